@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.25)
+
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  set(CMAKE_CXX_COMPILER clang++-19)
+endif()
+project(airlock VERSION 0.1.0 LANGUAGES CXX)
+
+option(AIRLOCK_TESTS "Build the unit tests and benchmarks" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(guest)

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// What the frames of the guest link say.
+///
+/// A request is its struct's fields plus `"op"`. A result is `{"ok": …}` or `{"error": Refusal}`.
+/// Readers ignore unknown fields and default missing ones, so adding a field needs no new version.
+/// Every request may arrive again on a later link, and takes effect once.
+namespace airlock::protocol {
+
+inline constexpr int version_oldest = 1;
+inline constexpr int version_newest = 1;
+
+/// The virtio-serial port that carries the link under QEMU.
+inline constexpr std::string_view serial_port_name = "airlock.link";
+
+/// The agent sends a process's output up to this far past the durable offset.
+inline constexpr std::uint64_t output_window_bytes = 1024 * 1024;
+
+enum class Channel : std::uint8_t { out = 1, err = 2 };
+
+struct Refusal {
+  /// `invalid`, `not_found`, `forbidden`, `conflict`, `exhausted`, `disk_full`,
+  /// `unknown_process`, `unsupported` or `internal`.
+  std::string code;
+  std::string message;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Refusal, code, message)
+
+/// First on every link. If `incarnation` is new to the agent, it takes on the identity given here.
+struct Hello {
+  static constexpr std::string_view op = "hello";
+  int oldest = version_oldest;
+  int newest = version_newest;
+  std::string incarnation;  ///< A UUID, which also serves as the boot id.
+  std::string host_name;
+  std::string machine_id;
+  std::string entropy;  ///< Random text, credited to the kernel on every hello.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hello, oldest, newest, incarnation, host_name,
+                                                machine_id, entropy)
+
+struct Welcome {
+  int version = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version)
+
+/// Apart from Hello, which can wait in a socket for as long as the guest takes to boot.
+struct SetClock {
+  static constexpr std::string_view op = "set_clock";
+  std::int64_t unix_nanoseconds = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SetClock, unix_nanoseconds)
+
+/// Answered once all that the guest has written is on its disk. It has no fields.
+inline constexpr std::string_view sync_op = "sync";
+
+/// Starts a process unless it is known already, and follows its output from `offset`, which counts
+/// the bytes of both channels and also acts as credit. The stream carries one Started notice, then
+/// data, and ends with Exit. It replaces any other stream that follows the process.
+struct Run {
+  static constexpr std::string_view op = "run";
+  std::string process;
+  std::uint64_t offset = 0;
+  std::vector<std::string> argv;  ///< Empty: only follow, or refuse with `unknown_process`.
+  std::map<std::string, std::string> env;
+  std::string user;             ///< Empty: root.
+  std::string cwd;              ///< Empty or relative: from the user's home.
+  std::int64_t timeout_ms = 0;  ///< 0: none.
+  bool input_open = false;      ///< Otherwise standard input is at its end.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
+                                                timeout_ms, input_open)
+
+struct Started {
+  int pid = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Started, pid)
+
+struct Exit {
+  int code = 0;    ///< Meaningful if `signal` is 0.
+  int signal = 0;  ///< The signal that ended the main process.
+  bool timed_out = false;
+  bool out_of_memory = false;  ///< The kernel killed one of the command's processes for memory.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Exit, code, signal, timed_out, out_of_memory)
+
+/// The bytes after the request are the process's input from `offset` on; those that it already has
+/// are skipped. Answered once all are in the pipe. Refused with `conflict` if they leave a gap, if
+/// the input is closed, or if another Input for the process still waits.
+struct Input {
+  static constexpr std::string_view op = "input";
+  std::string process;
+  std::uint64_t offset = 0;
+  bool close = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Input, process, offset, close)
+
+/// Does nothing if `serial` is not above the last one for this process, or if it has ended.
+struct Signal {
+  static constexpr std::string_view op = "signal";
+  std::string process;
+  std::uint64_t serial = 0;
+  int signal = 0;
+  bool descendants = false;  ///< Kill the command's whole cgroup. Only with SIGKILL.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Signal, process, serial, signal, descendants)
+
+/// The process's end is durable on the host, so the agent may drop its record. Always succeeds.
+struct Forget {
+  static constexpr std::string_view op = "forget";
+  std::string process;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Forget, process)
+
+}  // namespace airlock::protocol

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# The Debian packages that Airlock needs, and a function that installs the missing ones.
+# shellcheck disable=SC2034  # The lists are read by the scripts that source this file.
+
+build_packages=(
+  ccache clang-19 cmake lld-19 ninja-build
+  libboost1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
+  libssl-dev nlohmann-json3-dev zlib1g-dev
+)
+runtime_packages=(
+  ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod lz4
+  mmdebstrap qemu-system-x86
+)
+test_packages=(catch2 procps python3 python3-venv)
+lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)
+
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Airlock's scripts need Debian 12. Elsewhere, install the likes of: $*" >&2
+    return 1
+  fi
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable third-party source fails the update, but need not fail the installation.
+  "${as_root[@]}" apt-get update -qq </dev/null >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+}

@@ -1,2 +1,30 @@
 add_library(airlock_protocol STATIC protocol/framing.cpp)
 target_link_libraries(airlock_protocol PUBLIC nlohmann_json::nlohmann_json)
+
+add_executable(airlock-guest
+  agent/account.cpp
+  agent/agent.cpp
+  agent/boot.cpp
+  agent/cgroups.cpp
+  agent/command.cpp
+  agent/command_input.cpp
+  agent/command_output.cpp
+  agent/command_table.cpp
+  agent/devices.cpp
+  agent/disk_sync.cpp
+  agent/event_loop.cpp
+  agent/identity.cpp
+  agent/invocation.cpp
+  agent/link.cpp
+  agent/main.cpp
+  agent/output_buffer.cpp
+  agent/output_drain.cpp
+  agent/posix.cpp
+  agent/refusal.cpp
+  agent/serial_port.cpp
+  agent/spawn.cpp)
+target_link_libraries(airlock-guest PRIVATE airlock_protocol Threads::Threads)
+# Most of the compile time is the JSON header, so it is read once.
+set_target_properties(airlock-guest PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The initramfs has no libraries, and its bytes stay in every guest's memory.
+target_link_options(airlock-guest PRIVATE -static -s LINKER:--gc-sections)

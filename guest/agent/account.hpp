@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+namespace airlock::guest {
+
+struct Account {
+  std::string name;
+  uid_t user = 0;
+  gid_t group = 0;
+  std::vector<gid_t> groups;
+  std::string home;
+  std::string shell;
+};
+
+/// Reads /etc/passwd and /etc/group directly: a static program cannot load NSS modules.
+/// Throws Refused for an unknown name. `root` exists even if the files do not.
+Account find_account(const std::string& name);
+
+}  // namespace airlock::guest

@@ -1,0 +1,120 @@
+#include "guest/agent/boot.hpp"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <set>
+
+#include "guest/agent/devices.hpp"
+
+namespace airlock::guest {
+namespace {
+
+constexpr unsigned long inert_mount = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+void ensure_folder(const std::string& path) {
+  if (mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) throw_errno("make", path);
+}
+
+void mount_at(const std::string& target, const std::string& source, const char* type,
+              unsigned long flags, const char* options = nullptr) {
+  ensure_folder(target);
+  check(mount(source.c_str(), target.c_str(), type, flags, options), "mount",
+        source + " on " + target);
+}
+
+void load_modules() {
+  const std::filesystem::directory_iterator listing("/modules");
+  for (const auto& module : std::set<std::filesystem::path>(begin(listing), end(listing))) {
+    check(syscall(SYS_finit_module, open_file(module, O_RDONLY).number(), "", 0), "load",
+          module.native());
+  }
+  std::filesystem::remove_all("/modules");  // The initramfs stays in memory.
+}
+
+Descriptor mount_overlay() {
+  mount_at("/image", find_root_image(), "erofs", MS_RDONLY);
+  // By default ext4 would go on reading and writing in the background of an idle guest.
+  mount_at("/disk", find_disk(), "ext4", MS_NOATIME,
+           "noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro");
+  ensure_folder("/disk/upper");
+  ensure_folder("/disk/work");
+  mount_at("/overlay", "overlay", "overlay", MS_NOATIME,
+           "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on");
+  return open_file("/disk", O_RDONLY | O_DIRECTORY);
+}
+
+// pivot_root does not work from an initramfs.
+void switch_root() {
+  mount_at("/overlay/dev", "/dev", nullptr, MS_MOVE);
+  mount_at("/overlay/sys", "/sys", nullptr, MS_MOVE);
+  check(chdir("/overlay"), "enter the overlay");
+  check(mount(".", "/", nullptr, MS_MOVE, nullptr), "move the overlay to /");
+  check(chroot("."), "change the root");
+}
+
+void furnish_root() {
+  mount_at("/proc", "proc", "proc", inert_mount);
+  mount_at("/sys/fs/cgroup", "cgroup2", "cgroup2", inert_mount);
+  mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
+  mount_at("/dev/shm", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=50%");
+  mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%");
+  std::filesystem::create_symlink("/proc/self/fd", "/dev/fd");
+  std::filesystem::create_symlink("/proc/self/fd/0", "/dev/stdin");
+  std::filesystem::create_symlink("/proc/self/fd/1", "/dev/stdout");
+  std::filesystem::create_symlink("/proc/self/fd/2", "/dev/stderr");
+  for (const char* shared : {"/tmp", "/run/lock"}) {
+    ensure_folder(shared);
+    // A needless chmod would copy the folder up, which fails on a full disk.
+    if (std::filesystem::status(shared).permissions() != std::filesystem::perms{01777}) {
+      check(chmod(shared, 01777), "set the mode of", shared);
+    }
+  }
+}
+
+void raise_loopback() {
+  const Descriptor control(check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
+  ifreq request{};
+  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ);
+  request.ifr_flags = IFF_UP;
+  check(ioctl(control.number(), SIOCSIFFLAGS, &request), "bring up the loopback interface");
+}
+
+// Commands inherit these. The kernel's defaults shrink with memory, and are shared by all the
+// commands of a user, so one could use up what the others need.
+void raise_limits() {
+  const rlimit files{.rlim_cur = 65536, .rlim_max = 524288};
+  const rlimit unlimited{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
+  check(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+  check(setrlimit(RLIMIT_NPROC, &unlimited), "raise the limit on processes");
+  write_setting("/proc/sys/fs/file-max", "4194304");
+}
+
+}  // namespace
+
+Descriptor boot() {
+  umask(022);
+  mount_at("/dev", "devtmpfs", "devtmpfs", MS_NOSUID, "mode=755,size=1m");
+  mount_at("/sys", "sysfs", "sysfs", inert_mount);
+  load_modules();
+  Descriptor disk = mount_overlay();
+  switch_root();
+  furnish_root();
+  raise_loopback();
+  raise_limits();
+  // Its table of every process takes seconds on a serial console, and the guest stands still.
+  write_setting("/proc/sys/vm/oom_dump_tasks", "0");
+  write_setting("/proc/sys/vm/compaction_proactiveness", "0");
+  return disk;
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,123 @@
+#include "guest/agent/cgroups.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+namespace airlock::guest {
+namespace {
+
+constexpr std::size_t memory_bytes_reserved = 6 * 1024 * 1024;
+constexpr std::size_t tasks_reserved = 512;
+
+std::string in_commands_cgroup(std::string_view name) {
+  return std::string("/sys/fs/cgroup/commands/").append(name);
+}
+
+// A command that runs as root may have made cgroups inside its own.
+void remove_cgroup_tree(const std::string& path) {
+  if (rmdir(path.c_str()) == 0) return;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(path, ignored)) {
+    if (entry.is_directory(ignored)) remove_cgroup_tree(entry.path());
+  }
+  rmdir(path.c_str());
+}
+
+}  // namespace
+
+Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move(path)) {
+  check(mkdir(path_.c_str(), 0755), "make", path_);
+  folder_ = open_file(path_, O_RDONLY | O_DIRECTORY);
+  memory_events_ = open_file(path_ + "/memory.events", O_RDONLY);
+  events_ = open_file(path_ + "/cgroup.events", O_RDONLY);
+}
+
+// A command that runs as root can leave its cgroup and remove it. It is then empty, with nothing
+// to kill or report, so these three do not fail.
+
+void Cgroup::kill() {
+  const Descriptor control(openat(folder_.number(), "cgroup.kill", O_WRONLY | O_CLOEXEC));
+  if (write(control.number(), "1", 1) < 0) report("cannot kill " + path_);
+}
+
+bool Cgroup::saw_out_of_memory_kill() const {
+  try {
+    return number_after("oom_kill ", read_whole(memory_events_)) > 0;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
+
+bool Cgroup::is_empty() {
+  if (events_watch_) return !populated_;
+  const auto refresh = [this] {
+    try {
+      populated_ = number_after("populated ", read_whole(events_)) > 0;
+    } catch (const std::system_error&) {
+      populated_ = false;
+    }
+    if (!populated_) events_watch_.reset();
+  };
+  refresh();
+  if (populated_) events_watch_.emplace(loop_, events_, EPOLLPRI, refresh);
+  return !populated_;
+}
+
+void Cgroup::remove() { remove_cgroup_tree(path_); }
+
+// The kernel sizes threads-max to the memory. One command may have half of that, and the ceiling
+// is raised, so that other commands still start and fork beside a few fork bombs.
+Cgroups::Cgroups(EventLoop& loop)
+    : loop_(loop),
+      tasks_per_command_max_(std::stoul(read_file("/proc/sys/kernel/threads-max")) / 2) {
+  const std::size_t tasks_max = 4 * tasks_per_command_max_ + 2048;
+  write_setting("/proc/sys/kernel/threads-max", std::to_string(tasks_max + tasks_reserved));
+  write_setting("/proc/sys/kernel/pid_max", "4194304");
+
+  constexpr std::string_view controllers = "+cpu +memory +pids";
+  write_setting("/sys/fs/cgroup/cgroup.subtree_control", controllers);
+  std::filesystem::create_directory(in_commands_cgroup(""));
+  write_setting(in_commands_cgroup("cgroup.subtree_control"), controllers);
+  write_setting(in_commands_cgroup("pids.max"), std::to_string(tasks_max));
+
+  // The kernel never kills PID 1 for memory, but it panics when nothing else is left to kill.
+  const std::size_t free = number_after("MemFree:", read_file("/proc/meminfo")) * 1024;
+  write_setting(in_commands_cgroup("memory.max"),
+                std::to_string(free - std::min(memory_bytes_reserved, free / 2)));
+}
+
+std::unique_ptr<Cgroup> Cgroups::take() { return spare_ ? std::move(spare_) : make(); }
+
+void Cgroups::retire(std::unique_ptr<Cgroup> cgroup) {
+  retired_.push_back(std::move(cgroup));
+  // Not sooner: making the next one would compete with a short command for the processor.
+  wants_spare_ = true;
+}
+
+void Cgroups::tidy() {
+  retired_.remove_if([](const auto& cgroup) {
+    if (!cgroup->is_empty()) return false;
+    cgroup->remove();
+    return true;
+  });
+  if (std::exchange(wants_spare_, false) && !spare_) spare_ = make();
+}
+
+std::unique_ptr<Cgroup> Cgroups::make() {
+  const std::string path = in_commands_cgroup(std::to_string(++made_));
+  try {
+    auto cgroup = std::make_unique<Cgroup>(loop_, path);
+    write_setting(path + "/pids.max", std::to_string(tasks_per_command_max_));
+    return cgroup;
+  } catch (const std::exception&) {
+    rmdir(path.c_str());
+    throw;
+  }
+}
+
+}  // namespace airlock::guest

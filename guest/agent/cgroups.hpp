@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "guest/agent/event_loop.hpp"
+
+namespace airlock::guest {
+
+/// The cgroup of one command.
+class Cgroup {
+ public:
+  Cgroup(EventLoop& loop, std::string path);
+
+  const Descriptor& folder() const { return folder_; }
+  void kill();
+  bool saw_out_of_memory_kill() const;
+  /// Once this has answered false, the event loop wakes when the answer changes.
+  bool is_empty();
+  /// Requires that it is empty.
+  void remove();
+
+ private:
+  EventLoop& loop_;
+  std::string path_;
+  Descriptor folder_;
+  Descriptor memory_events_;
+  Descriptor events_;
+  std::optional<Watch> events_watch_;
+  bool populated_ = true;
+};
+
+/// Hands out cgroups under limits that leave memory, pids and processor time for the agent.
+class Cgroups {
+ public:
+  explicit Cgroups(EventLoop& loop);
+
+  std::unique_ptr<Cgroup> take();
+  /// The cgroup is removed once its last process has gone.
+  void retire(std::unique_ptr<Cgroup> cgroup);
+  /// Does the slow work of making and removing cgroups. Call it when no answer is waiting.
+  void tidy();
+
+ private:
+  std::unique_ptr<Cgroup> make();
+
+  EventLoop& loop_;
+  std::size_t tasks_per_command_max_;
+  std::uint64_t made_ = 0;
+  std::unique_ptr<Cgroup> spare_;
+  bool wants_spare_ = true;
+  std::list<std::unique_ptr<Cgroup>> retired_;
+};
+
+}  // namespace airlock::guest

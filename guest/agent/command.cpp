@@ -1,0 +1,156 @@
+#include "guest/agent/command.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "guest/agent/refusal.hpp"
+
+namespace airlock::guest {
+namespace {
+
+Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
+  constexpr std::chrono::years beyond_the_clock{100};
+  return timeout.count() == 0 || timeout > beyond_the_clock ? never : Clock::now() + timeout;
+}
+
+}  // namespace
+
+Command::Command(CommandContext& context, const protocol::Run& run)
+    : context_(context),
+      buffer_(context.output_budget),
+      output_(context.loop, buffer_),
+      input_(context.loop, context.link, context.input_budget) {
+  Invocation invocation = resolve_invocation(run);
+  const Descriptor in = run.input_open ? input_.open() : Descriptor();
+  const Descriptor out = output_.open(protocol::Channel::out);
+  const Descriptor err = output_.open(protocol::Channel::err);
+  const std::array streams{(in.is_open() ? in : context.empty_input).number(), out.number(),
+                           err.number()};
+  // All that can fail comes before the child exists, since it runs in memory that we would free.
+  Pipe settled = open_pipe();
+  spawn_settled_ = std::move(settled.reader);
+  spawn_watch_.emplace(context.loop, spawn_settled_, EPOLLIN, [this] { settle_spawn(); });
+  cgroup_ = context.cgroups.take();
+  try {
+    spawn_ = std::make_unique<Spawn>(std::move(invocation), streams, cgroup_->folder());
+  } catch (const std::exception&) {
+    context.cgroups.retire(std::move(cgroup_));
+    throw;
+  }
+  pid_ = spawn_->pid();
+  deadline_ = deadline_after(std::chrono::milliseconds(run.timeout_ms));
+}
+
+void Command::settle_spawn() {
+  if (auto refusal = spawn_->failure()) {
+    dismiss_follower(std::move(*refusal));
+    forget();
+  }
+  spawn_watch_.reset();
+  spawn_settled_.close();
+  spawn_.reset();
+}
+
+void Command::follow(StreamId stream, std::uint64_t offset) {
+  if (offset < buffer_.credited() || offset > buffer_.end()) {
+    throw Refused("invalid", "the offset must be from " + std::to_string(buffer_.credited()) +
+                                 " to " + std::to_string(buffer_.end()));
+  }
+  dismiss_follower({"conflict", "another stream now follows the process"});
+  buffer_.credit(offset);
+  follower_ = Follower{stream, offset};
+}
+
+void Command::dismiss_follower(protocol::Refusal refusal) {
+  if (follower_) context_.link.refuse(follower_->stream, std::move(refusal));
+  follower_.reset();
+}
+
+void Command::credit(std::uint64_t offset) { buffer_.credit(std::min(offset, follower_->sent)); }
+
+void Command::cancel(StreamId stream) {
+  if (is_followed_by(stream)) follower_.reset();
+  if (input_.waits_on(stream)) input_.drop_stream();
+}
+
+void Command::drop_streams() {
+  follower_.reset();
+  input_.drop_stream();
+}
+
+void Command::signal(const protocol::Signal& request) {
+  if (request.signal < 1 || request.signal >= NSIG) {
+    throw Refused("invalid", "there is no signal " + std::to_string(request.signal));
+  }
+  if (request.descendants && request.signal != SIGKILL) {
+    throw Refused("invalid", "only SIGKILL can be sent to descendants");
+  }
+  if (request.serial <= signal_serial_ || wait_status_) return;
+  signal_serial_ = request.serial;
+  if (request.descendants) return kill_all();
+  check(kill(pid_, request.signal), "signal the process");
+}
+
+void Command::kill_all() {
+  killed_all_ = true;
+  deadline_ = never;
+  cgroup_->kill();
+  kill(pid_, SIGKILL);  // It may have left the cgroup.
+}
+
+void Command::forget() {
+  forgotten_ = true;
+  dismiss_follower({"unknown_process", "the process was forgotten"});
+  input_.close();
+  output_.finish(context_.drain);
+  buffer_.credit(buffer_.end());
+}
+
+void Command::on_reaped(int wait_status) {
+  wait_status_ = wait_status;
+  deadline_ = never;
+  if (spawn_) settle_spawn();
+}
+
+void Command::advance() {
+  if (exit_) return;
+  if (deadline_ != never && Clock::now() >= deadline_) {
+    timed_out_ = true;
+    kill_all();
+  }
+  if (wait_status_ && (!killed_all_ || cgroup_->is_empty())) return end();
+  output_.resume();
+}
+
+void Command::end() {
+  const int status = *wait_status_;
+  output_.finish(context_.drain);
+  input_.close();
+  exit_ = protocol::Exit{.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+                         .timed_out = timed_out_,
+                         .out_of_memory = cgroup_->saw_out_of_memory_kill()};
+  context_.cgroups.retire(std::move(cgroup_));
+}
+
+bool Command::send_next() {
+  if (!follower_ || spawn_) return false;
+  if (!follower_->knows_pid) {
+    context_.link.send_notice(follower_->stream, protocol::Started{pid_});
+    follower_->knows_pid = true;
+    return true;
+  }
+  if (const auto piece = buffer_.piece_at(follower_->sent); !piece.bytes.empty()) {
+    context_.link.send_data(follower_->stream, piece.channel, piece.bytes);
+    follower_->sent += piece.bytes.size();
+    return true;
+  }
+  if (!exit_ || follower_->sent < buffer_.end()) return false;
+  context_.link.succeed(follower_->stream, *exit_);
+  follower_.reset();
+  return true;
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "guest/agent/cgroups.hpp"
+#include "guest/agent/command_input.hpp"
+#include "guest/agent/command_output.hpp"
+#include "guest/agent/spawn.hpp"
+
+namespace airlock::guest {
+
+/// What all commands share.
+struct CommandContext {
+  EventLoop& loop;
+  Link& link;
+  Cgroups& cgroups;
+  OutputDrain drain;
+  Descriptor empty_input;
+  MemoryBudget input_budget;
+  MemoryBudget output_budget;
+};
+
+/// The life of one command, from its spawn until the host has no more use for its record.
+class Command {
+ public:
+  /// Throws if no process could be made. A later failure to start is told to the follower.
+  Command(CommandContext& context, const protocol::Run& run);
+
+  /// Makes `stream` the one that gets the output from `offset` on. Throws Refused.
+  void follow(StreamId stream, std::uint64_t offset);
+  bool is_followed_by(StreamId stream) const { return follower_ && follower_->stream == stream; }
+  /// Requires a follower.
+  void credit(std::uint64_t offset);
+  void cancel(StreamId stream);
+  void drop_streams();
+
+  CommandInput& input() { return input_; }
+  void signal(const protocol::Signal& request);
+  /// A process that still runs is left to, under its timeout, and its output is discarded.
+  void forget();
+
+  bool awaits_child(pid_t pid) const { return pid == pid_ && !wait_status_; }
+  void on_reaped(int wait_status);
+
+  /// Call on every turn of the loop, and at `deadline()`.
+  void advance();
+  Clock::time_point deadline() const { return deadline_; }
+  /// Queues the follower's next frame, if one is due.
+  bool send_next();
+
+  /// Whether requests may no longer find it: it was forgotten, or never started.
+  bool is_forgotten() const { return forgotten_; }
+  bool has_ended() const { return exit_.has_value(); }
+
+ private:
+  struct Follower {
+    StreamId stream;
+    std::uint64_t sent;
+    bool knows_pid = false;
+  };
+  void settle_spawn();
+  void kill_all();
+  void end();
+  void dismiss_follower(protocol::Refusal refusal);
+
+  CommandContext& context_;
+  OutputBuffer buffer_;
+  CommandOutput output_;
+  CommandInput input_;
+  std::unique_ptr<Cgroup> cgroup_;
+  std::unique_ptr<Spawn> spawn_;
+  Descriptor spawn_settled_;  // Hangs up when the child execs or dies.
+  std::optional<Watch> spawn_watch_;
+  std::optional<Follower> follower_;
+  pid_t pid_ = 0;
+  Clock::time_point deadline_ = never;
+  std::uint64_t signal_serial_ = 0;
+  bool killed_all_ = false;
+  bool timed_out_ = false;
+  bool forgotten_ = false;
+  std::optional<int> wait_status_;
+  std::optional<protocol::Exit> exit_;
+};
+
+}  // namespace airlock::guest

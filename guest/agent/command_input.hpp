@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "guest/agent/event_loop.hpp"
+#include "guest/agent/link.hpp"
+#include "guest/agent/memory_budget.hpp"
+
+namespace airlock::guest {
+
+/// Feeds Input requests to a command's standard input, each byte once.
+class CommandInput {
+ public:
+  CommandInput(EventLoop& loop, Link& link, MemoryBudget& budget)
+      : loop_(loop), link_(link), budget_(budget) {}
+  CommandInput(const CommandInput&) = delete;
+  CommandInput& operator=(const CommandInput&) = delete;
+  ~CommandInput() { drop_stream(); }
+
+  /// Returns the end that the process reads. Until this is called, the input counts as closed.
+  Descriptor open();
+  /// Answers on `stream`, now or once the process has made room. Throws Refused.
+  void accept(StreamId stream, const protocol::Input& input, std::string_view bytes);
+  /// Refuses the request that waits, if any.
+  void close();
+
+  bool waits_on(StreamId stream) const { return waiting_ && waiting_->stream == stream; }
+  /// Forgets the request that waits. The bytes that reached the pipe still count.
+  void drop_stream();
+
+ private:
+  struct Waiting {
+    StreamId stream;
+    std::string bytes;
+    std::size_t written;
+    bool then_close;
+  };
+  void write_waiting();
+
+  EventLoop& loop_;
+  Link& link_;
+  MemoryBudget& budget_;
+  Descriptor pipe_;
+  std::optional<Watch> watch_;
+  std::optional<Waiting> waiting_;
+  std::uint64_t delivered_ = 0;
+};
+
+}  // namespace airlock::guest

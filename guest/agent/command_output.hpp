@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "guest/agent/event_loop.hpp"
+#include "guest/agent/output_buffer.hpp"
+#include "guest/agent/output_drain.hpp"
+
+namespace airlock::guest {
+
+/// Moves a command's standard output and error from their pipes into its buffer.
+class CommandOutput {
+ public:
+  CommandOutput(EventLoop& loop, OutputBuffer& buffer) : loop_(loop), buffer_(buffer) {}
+
+  /// Returns the end that the process writes to.
+  Descriptor open(protocol::Channel channel);
+  /// Call on every turn of the loop: reading pauses by itself when the buffer is full.
+  void resume();
+  /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `drain`.
+  void finish(OutputDrain& drain);
+
+ private:
+  struct Source {
+    protocol::Channel channel;
+    Descriptor pipe;
+    std::optional<Watch> watch;
+  };
+  void on_readable(Source& source);
+  std::size_t read_from(Source& source, std::size_t bytes_max);
+
+  EventLoop& loop_;
+  OutputBuffer& buffer_;
+  std::array<Source, 2> sources_{{{protocol::Channel::out}, {protocol::Channel::err}}};
+  // Takes turns, so that a flood on one channel cannot use all the room that credit makes.
+  Source* last_read_ = &sources_[1];
+};
+
+}  // namespace airlock::guest

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "guest/agent/posix.hpp"
+#include "guest/protocol/messages.hpp"
+
+namespace airlock::guest {
+
+/// What tells one clone of a snapshot from another: names, ids and the kernel's randomness.
+class Identity {
+ public:
+  /// Does all that can be done before the snapshot.
+  Identity();
+  /// Fields that are empty change nothing.
+  void adopt(const protocol::Hello& hello);
+
+ private:
+  void reseed(const std::string& entropy);
+
+  Descriptor random_;
+  Descriptor boot_id_;
+  std::string incarnation_;
+};
+
+}  // namespace airlock::guest

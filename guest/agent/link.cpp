@@ -1,0 +1,83 @@
+#include "guest/agent/link.hpp"
+
+#include "guest/agent/posix.hpp"
+
+namespace airlock::guest {
+namespace {
+
+constexpr std::size_t unsent_bytes_for_data_max = 64 * 1024;
+constexpr std::size_t unsent_bytes_for_requests_max = 512 * 1024;
+
+// JSON spells a byte in at most six, so this much always fits a frame.
+constexpr std::size_t refusal_bytes_max = protocol::payload_bytes_max_to_host / 8;
+
+}  // namespace
+
+bool Link::receive(Listener& listener) {
+  const bool caught_up = deliver_frames(listener);
+  if (is_congested()) return false;
+  const std::size_t count = transport_.receive(received_);
+  if (count == 0) return caught_up;
+  if (auto marker = decoder_.feed({received_.data(), count})) {
+    unsent_ = std::move(*marker);
+    listener.on_opening();
+  }
+  deliver_frames(listener);
+  return true;
+}
+
+bool Link::deliver_frames(Listener& listener) {
+  bool delivered = false;
+  while (!is_congested()) {
+    try {
+      const auto frame = decoder_.next();
+      if (!frame) break;
+      delivered = true;
+      listener.on_frame(*frame);
+    } catch (const protocol::Violation& violation) {
+      report(std::string("the host broke the protocol: ") + violation.what());
+    }
+  }
+  return delivered;
+}
+
+bool Link::flush() {
+  std::size_t sent = 0;
+  while (sent < unsent_.size()) {
+    const std::size_t count = transport_.send(std::string_view(unsent_).substr(sent));
+    if (count == 0) break;
+    sent += count;
+  }
+  unsent_.erase(0, sent);
+  return sent > 0;
+}
+
+bool Link::wants_data() const { return unsent_.size() < unsent_bytes_for_data_max; }
+
+bool Link::is_congested() const { return unsent_.size() >= unsent_bytes_for_requests_max; }
+
+void Link::send_data(StreamId stream, protocol::Channel channel, std::string_view bytes) {
+  protocol::Frame frame{protocol::FrameType::data, stream, {static_cast<char>(channel)}};
+  frame.payload += bytes;
+  unsent_ += protocol::encode_to_host(frame);
+}
+
+void Link::send_notice(StreamId stream, const nlohmann::json& notice) {
+  send_json(protocol::FrameType::notice, stream, notice);
+}
+
+void Link::succeed(StreamId stream, const nlohmann::json& value) {
+  send_json(protocol::FrameType::result, stream, {{"ok", value}});
+}
+
+void Link::refuse(StreamId stream, protocol::Refusal refusal) {
+  if (refusal.message.size() > refusal_bytes_max) refusal.message.resize(refusal_bytes_max);
+  send_json(protocol::FrameType::result, stream, {{"error", refusal}});
+}
+
+void Link::send_json(protocol::FrameType type, StreamId stream, const nlohmann::json& message) {
+  unsent_ += protocol::encode_to_host(
+      {type, stream, message.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)});
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "guest/agent/transport.hpp"
+#include "guest/protocol/framing.hpp"
+#include "guest/protocol/messages.hpp"
+
+namespace airlock::guest {
+
+using StreamId = std::uint32_t;
+
+/// The agent's end of the guest link: frames in, and a bounded queue of frames out.
+class Link {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    /// A new link began, so all streams are gone.
+    virtual void on_opening() = 0;
+    /// May throw protocol::Violation, which is reported on the console.
+    virtual void on_frame(const protocol::Frame& frame) = 0;
+  };
+
+  explicit Link(Transport& transport) : transport_(transport) {}
+
+  /// Takes one helping of input. Returns whether there was any, in which case there may be more.
+  /// Takes none while many answers are unsent, so a host that does not read cannot pile them up.
+  bool receive(Listener& listener);
+  /// Returns whether any bytes left.
+  bool flush();
+
+  /// Output is queued only while this holds, so that answers never wait behind much of it.
+  bool wants_data() const;
+  void send_data(StreamId stream, protocol::Channel channel, std::string_view bytes);
+  void send_notice(StreamId stream, const nlohmann::json& notice);
+  void succeed(StreamId stream, const nlohmann::json& value = nlohmann::json::object());
+  void refuse(StreamId stream, protocol::Refusal refusal);
+
+ private:
+  void send_json(protocol::FrameType type, StreamId stream, const nlohmann::json& message);
+  bool is_congested() const;
+  bool deliver_frames(Listener& listener);
+
+  Transport& transport_;
+  protocol::AgentDecoder decoder_;
+  std::vector<char> received_ = std::vector<char>(64 * 1024);
+  std::string unsent_;
+};
+
+}  // namespace airlock::guest

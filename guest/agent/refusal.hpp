@@ -1,0 +1,27 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "guest/protocol/messages.hpp"
+
+namespace airlock::guest {
+
+/// Thrown to refuse the request that is being handled.
+struct Refused : std::runtime_error {
+  Refused(const char* refusal_code, const std::string& message)
+      : std::runtime_error(message), code(refusal_code) {}
+  const char* code;
+};
+
+/// The code for an errno value that means the same whichever call gave it.
+const char* code_for_errno(int error);
+
+protocol::Refusal refusal_for(const std::exception& error);
+
+/// A name from a request in quotes, shortened so that the rest of the sentence is not cut off.
+std::string in_quotes(std::string_view name);
+
+}  // namespace airlock::guest

@@ -1,0 +1,72 @@
+#!/bin/bash
+# Usage: seed.sh OUT
+# Builds the root of the default template, a small Debian 12, as OUT/root.erofs.
+set -euo pipefail
+umask 022
+
+packages=bash,ca-certificates,curl,git,netbase,procps,python3,python3-pip,python3-venv,sudo
+
+CDPATH='' cd -- "${1:?usage: seed.sh OUT}"
+out=$PWD
+work=$(mktemp -d)
+trap 'rm -rf -- "$work"' EXIT
+cd -- "$work"
+
+# Package scripts inherit the environment, so they get only what a download may need.
+environment=(PATH=/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C.UTF-8)
+for name in http_proxy https_proxy no_proxy TMPDIR; do
+  [[ -z ${!name:-} ]] || environment+=("$name=${!name}")
+done
+
+quietly() {
+  if ! env -i "${environment[@]}" "$@" 2>log; then
+    tail -n 30 log >&2
+    echo "The template could not be built: $1 failed." >&2
+    exit 1
+  fi
+}
+
+# Replaces what mmdebstrap took from the host, and removes what must differ between sandboxes.
+configure_root() {
+  rm -rf etc/{hostname,hosts,resolv.conf,machine-id} etc/apt/apt.conf.d/*mmdebstrap* \
+    etc/apt/sources.list.d/* var/lib/dbus/machine-id var/lib/{systemd,urandom}/random-seed \
+    var/cache/ldconfig/aux-cache var/cache/debconf/*-old
+  find var/log -type f -delete
+  : >etc/resolv.conf
+  : >etc/machine-id
+  echo localhost >etc/hostname
+  printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >etc/hosts
+  printf 'deb %s main\n' 'http://deb.debian.org/debian bookworm' \
+    'http://deb.debian.org/debian bookworm-updates' \
+    'http://security.debian.org/debian-security bookworm-security' >etc/apt/sources.list
+  echo LANG=C.UTF-8 >etc/default/locale
+  echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >etc/sudoers.d/user
+  chmod 440 etc/sudoers.d/user
+  # A sandbox is disposable, so pip need not protect its system packages.
+  printf '[global]\nbreak-system-packages = true\n' >etc/pip.conf
+}
+
+# Runs under one fakeroot, which remembers the owners and modes that tar sets.
+pack_root() {
+  mkdir root
+  tar --extract --file=root.tar --directory=root --numeric-owner --same-owner --same-permissions \
+    --exclude='./dev/*'
+  rm root.tar
+  (cd root && configure_root)
+  # Python trusts a .pyc file only if its source has kept its time.
+  mkfs.erofs --quiet --preserve-mtime -x-1 root.erofs root >&2
+}
+
+echo "Installing Debian 12 with Python, git and curl (a minute or more)" >&2
+# shellcheck disable=SC2016  # mmdebstrap gives the hook its $1.
+quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$packages" \
+  --aptopt='Acquire::Retries "3"' \
+  --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
+  --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/locale/*/*' \
+  --dpkgopt='path-exclude=/usr/share/man/*/*' \
+  --customize-hook='chroot "$1" useradd --create-home --uid 1000 --shell /bin/bash -G sudo user' \
+  bookworm - ${AIRLOCK_DEBIAN_MIRROR:+"$AIRLOCK_DEBIAN_MIRROR"} >root.tar
+
+echo "Packing the root image" >&2
+quietly fakeroot bash -euc "$(declare -f configure_root pack_root); pack_root"
+mv root.erofs "$out/root.erofs"

@@ -9,5 +9,8 @@ option(AIRLOCK_TESTS "Build the unit tests and benchmarks" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
 
+add_subdirectory(events)
+add_subdirectory(projections)
 add_subdirectory(guest)

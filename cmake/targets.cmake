@@ -1,0 +1,23 @@
+# The headers that nearly every host-side file needs are compiled once.
+set(precompiled_source ${PROJECT_BINARY_DIR}/generated/precompiled.cpp)
+file(CONFIGURE OUTPUT ${precompiled_source} CONTENT "")
+add_library(airlock_precompiled STATIC ${precompiled_source})
+target_link_libraries(airlock_precompiled
+  PUBLIC Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)
+target_precompile_headers(airlock_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp)
+
+function(airlock_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_link_libraries(${name} PUBLIC airlock_precompiled)
+  target_precompile_headers(${name} REUSE_FROM airlock_precompiled)
+endfunction()
+
+# Makes the bytes of `file` available to `target` as `std::string_view airlock::embedded::name()`.
+function(airlock_embed target name file)
+  set(source ${PROJECT_BINARY_DIR}/generated/embedded_${name}.cpp)
+  add_custom_command(OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} -D name=${name} -D file=${file} -D source=${source}
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${file} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
+  target_sources(${target} PRIVATE ${source})
+endfunction()

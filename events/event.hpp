@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "events/support/json.hpp"
+
+namespace airlock {
+
+/// Who made something happen.
+struct Cause {
+  std::string principal = "system";
+  std::string request_id;
+  bool operator==(const Cause&) const = default;
+};
+
+/// One entry of one stream.
+struct Event {
+  std::string stream;          ///< The id of a sandbox, session, operation or idempotency key.
+  std::uint64_t sequence = 0;  ///< From 1, within the stream.
+  std::string sandbox;         ///< Whose hash chain it extends.
+  Instant time;
+  Cause cause;
+  std::string type;
+  int version = 1;  ///< Of `data`, for this type.
+  Json data;
+  bool operator==(const Event&) const = default;
+};
+
+using Events = std::vector<Event>;
+
+/// Every type is at version 1. Adding a field with a default keeps the version.
+inline constexpr int event_version_newest = 1;
+
+/// Sets an event's type and data. A fact is a described struct with a static `type`.
+template <class... Facts>
+void encode_fact(const std::variant<Facts...>& fact, Event& event) {
+  std::visit(
+      [&](const auto& alternative) {
+        event.type = alternative.type;
+        event.data = alternative;
+      },
+      fact);
+  event.version = event_version_newest;
+}
+
+/// Throws if the event is of none of the variant's types, or of a newer version.
+template <class Fact>
+Fact decode_fact(const Event& event) {
+  require_known_version("an event of type " + event.type, event.version, event_version_newest);
+  std::optional<Fact> fact;
+  boost::mp11::mp_for_each<boost::mp11::mp_transform<std::type_identity, Fact>>([&](auto tag) {
+    using Alternative = typename decltype(tag)::type;
+    if (event.type == Alternative::type) fact = event.data.get<Alternative>();
+  });
+  if (fact) return std::move(*fact);
+  throw Failure(Errc::failed_precondition,
+                "the log holds an event of unknown type " + event.type + "; use a newer Airlock");
+}
+
+/// Applies a stored event to the state of the entity that its stream belongs to.
+template <class State>
+void fold(State& state, const Event& event) {
+  state.id = event.stream;
+  evolve(state, decode_fact<typename State::Fact>(event), event.time);
+}
+
+}  // namespace airlock

@@ -1,0 +1,52 @@
+#include "events/ids.hpp"
+
+#include <boost/endian/conversion.hpp>
+#include <boost/uuid/uuid.hpp>
+#include <boost/uuid/uuid_io.hpp>
+
+namespace airlock {
+namespace {
+
+constexpr std::size_t uuid_characters = 36;
+constexpr std::size_t routing_key_digits = 8;
+
+}  // namespace
+
+std::string make_id(std::string_view prefix, Instant now, const RandomSource& random) {
+  boost::uuids::uuid uuid{};
+  boost::endian::store_big_u48(uuid.data, now.time_since_epoch().count());
+  const std::string noise = random(10);
+  std::copy(noise.begin(), noise.end(), uuid.data + 6);
+  uuid.data[6] = 0x70 | (uuid.data[6] & 0x0f);
+  uuid.data[8] = 0x80 | (uuid.data[8] & 0x3f);
+  return std::string(prefix) + to_string(uuid);
+}
+
+std::string make_id_within(std::string_view sandbox, std::string_view prefix, Instant now,
+                           const RandomSource& random) {
+  std::string id = make_id(prefix, now, random);
+  return id.replace(id.size() - routing_key_digits, routing_key_digits, routing_key(sandbox));
+}
+
+std::string_view routing_key(std::string_view id) {
+  return id.substr(id.size() - routing_key_digits);
+}
+
+bool is_id(std::string_view text, std::string_view prefix) {
+  if (!text.starts_with(prefix) || text.size() != prefix.size() + uuid_characters) return false;
+  for (std::size_t index = 0; index < uuid_characters; ++index) {
+    const char character = text[prefix.size() + index];
+    const bool hyphen_due = index == 8 || index == 13 || index == 18 || index == 23;
+    const std::string_view allowed = hyphen_due ? "-" : "0123456789abcdef";
+    if (allowed.find(character) == std::string_view::npos) return false;
+  }
+  return true;
+}
+
+std::string hex_digits_of(std::string_view id) {
+  std::string digits(id.substr(id.size() - uuid_characters));
+  std::erase(digits, '-');
+  return digits;
+}
+
+}  // namespace airlock

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "events/time.hpp"
+
+namespace airlock {
+
+namespace id_prefix {
+inline constexpr std::string_view sandbox = "sbx_";
+inline constexpr std::string_view operation = "op_";
+inline constexpr std::string_view process = "proc_";
+inline constexpr std::string_view request = "req_";
+}  // namespace id_prefix
+
+/// Returns that many random bytes. A seam, so that tests can be seeded.
+using RandomSource = std::function<std::string(std::size_t)>;
+
+/// `prefix` and a version 7 UUID.
+std::string make_id(std::string_view prefix, Instant now, const RandomSource& random);
+
+/// An id that has the routing key of `sandbox`, so that it leads there with no lookup.
+std::string make_id_within(std::string_view sandbox, std::string_view prefix, Instant now,
+                           const RandomSource& random);
+
+std::string_view routing_key(std::string_view id);
+
+/// Whether `text` is `prefix` and a hyphenated UUID in lower case.
+bool is_id(std::string_view text, std::string_view prefix);
+
+/// The 32 hex digits of an id's UUID.
+std::string hex_digits_of(std::string_view id);
+
+}  // namespace airlock

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "events/event.hpp"
+
+namespace airlock {
+
+BOOST_DEFINE_ENUM_CLASS(OperationKind, create_sandbox, delete_sandbox)
+BOOST_DEFINE_ENUM_CLASS(OperationPhase, queued, running, succeeded, failed, canceled)
+
+struct OperationCreated {
+  static constexpr std::string_view type = "operation.created";
+  std::string tenant;
+  std::string sandbox;
+  OperationKind kind{};
+};
+BOOST_DESCRIBE_STRUCT(OperationCreated, (), (tenant, sandbox, kind))
+
+struct OperationClaimed {
+  static constexpr std::string_view type = "operation.claimed";
+};
+BOOST_DESCRIBE_STRUCT(OperationClaimed, (), ())
+
+struct OperationCompleted {
+  static constexpr std::string_view type = "operation.completed";
+  std::string sandbox_state;
+};
+BOOST_DESCRIBE_STRUCT(OperationCompleted, (), (sandbox_state))
+
+struct OperationFailed {
+  static constexpr std::string_view type = "operation.failed";
+  Error error;
+};
+BOOST_DESCRIBE_STRUCT(OperationFailed, (), (error))
+
+struct OperationCanceled {
+  static constexpr std::string_view type = "operation.canceled";
+  Error error;
+};
+BOOST_DESCRIBE_STRUCT(OperationCanceled, (), (error))
+
+/// One request to change a sandbox, from its acceptance to its end.
+struct Operation {
+  using Fact = std::variant<OperationCreated, OperationClaimed, OperationCompleted, OperationFailed,
+                            OperationCanceled>;
+
+  std::string id;
+  std::string tenant;
+  std::string sandbox;  ///< Empty until it exists.
+  OperationKind kind{};
+  OperationPhase phase = OperationPhase::queued;
+  std::string sandbox_state;  ///< Where a successful operation left the sandbox.
+  std::optional<Error> error;
+  Instant created_at;
+  Instant updated_at;
+  std::optional<Instant> started_at;
+  std::optional<Instant> completed_at;
+
+  [[nodiscard]] bool exists() const { return !sandbox.empty(); }
+  [[nodiscard]] bool ended() const { return completed_at.has_value(); }
+};
+BOOST_DESCRIBE_STRUCT(Operation, (),
+                      (id, tenant, sandbox, kind, phase, sandbox_state, error, created_at,
+                       updated_at, started_at, completed_at))
+
+void evolve(Operation& operation, const Operation::Fact& fact, Instant at);
+
+}  // namespace airlock

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <boost/describe/class.hpp>
+#include <cstdint>
+#include <string>
+
+namespace airlock {
+
+enum class Channel : std::uint8_t { out = 1, err = 2 };
+
+inline constexpr std::size_t chunk_bytes_max = 64 * 1024;
+
+/// A piece of a command's output. Offsets count the bytes of both channels together.
+struct Chunk {
+  Channel channel = Channel::out;
+  std::string bytes;
+  bool operator==(const Chunk&) const = default;
+};
+
+struct OutputSummary {
+  std::uint64_t length = 0;
+  std::string sha256;  ///< In hex. docs/storage.md says what it covers.
+  bool operator==(const OutputSummary&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(OutputSummary, (), (length, sha256))
+
+}  // namespace airlock

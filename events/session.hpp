@@ -1,0 +1,106 @@
+#pragma once
+
+#include "events/event.hpp"
+#include "events/output.hpp"
+
+namespace airlock {
+
+BOOST_DEFINE_ENUM_CLASS(SessionPhase, absent, pending, starting, running, exited, failed)
+BOOST_DEFINE_ENUM_CLASS(ExitStatus, exited, signaled, timed_out, unknown)
+
+/// A command that nobody has attached to within this time can no longer be started.
+inline constexpr std::chrono::hours session_start_window{24};
+
+struct CommandSpec {
+  std::vector<std::string> argv;
+  std::optional<std::string> cwd;
+  std::optional<std::string> user;
+  std::vector<std::string> env_names;  ///< The values are in the secret store.
+  std::optional<std::int64_t> timeout_ms;
+  bool accepts_input = false;
+};
+BOOST_DESCRIBE_STRUCT(CommandSpec, (), (argv, cwd, user, env_names, timeout_ms, accepts_input))
+
+struct ProcessEnd {
+  ExitStatus status = ExitStatus::unknown;
+  int exit_code = 1;
+  std::optional<int> signal;
+  std::optional<Reason> reason;
+  bool operator==(const ProcessEnd&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ProcessEnd, (), (status, exit_code, signal, reason))
+
+struct SessionCreated {
+  static constexpr std::string_view type = "session.created";
+  std::string tenant;
+  std::string sandbox;
+  CommandSpec command;
+};
+BOOST_DESCRIBE_STRUCT(SessionCreated, (), (tenant, sandbox, command))
+
+struct SessionStarting {
+  static constexpr std::string_view type = "session.starting";
+  std::string incarnation;
+  bool input_open = false;
+};
+BOOST_DESCRIBE_STRUCT(SessionStarting, (), (incarnation, input_open))
+
+struct SessionStarted {
+  static constexpr std::string_view type = "session.started";
+  int pid = 0;
+};
+BOOST_DESCRIBE_STRUCT(SessionStarted, (), (pid))
+
+/// The guest could not start the command.
+struct SessionFailed {
+  static constexpr std::string_view type = "session.failed";
+  Error error;
+};
+BOOST_DESCRIBE_STRUCT(SessionFailed, (), (error))
+
+struct SessionSignaled {
+  static constexpr std::string_view type = "session.signaled";
+  int signal = 0;
+  bool descendants = false;
+};
+BOOST_DESCRIBE_STRUCT(SessionSignaled, (), (signal, descendants))
+
+struct SessionExited {
+  static constexpr std::string_view type = "session.exited";
+  ProcessEnd end;
+  OutputSummary output;
+};
+BOOST_DESCRIBE_STRUCT(SessionExited, (), (end, output))
+
+/// One command in one sandbox.
+struct Session {
+  using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
+                            SessionSignaled, SessionExited>;
+
+  std::string id;
+  std::string tenant;
+  std::string sandbox;
+  CommandSpec command;
+  SessionPhase phase = SessionPhase::absent;
+  std::string incarnation;  ///< The only one in which it may run.
+  bool input_open = false;
+  std::optional<int> pid;
+  std::uint64_t signals_sent = 0;
+  std::optional<Error> error;
+  std::optional<ProcessEnd> end;
+  OutputSummary output;  ///< Once it has exited.
+  Instant created_at;
+  Instant updated_at;
+
+  [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
+  [[nodiscard]] bool in_guest() const {
+    return phase == SessionPhase::starting || phase == SessionPhase::running;
+  }
+};
+BOOST_DESCRIBE_STRUCT(Session, (),
+                      (id, tenant, sandbox, command, phase, incarnation, input_open, pid,
+                       signals_sent, error, end, output, created_at, updated_at))
+
+void evolve(Session& session, const Session::Fact& fact, Instant at);
+
+}  // namespace airlock

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "events/support/files.hpp"
+
+namespace airlock {
+
+/// Where everything lies in a data directory. docs/storage.md describes each part.
+class DataDirectory {
+ public:
+  explicit DataDirectory(const Path& root);
+
+  /// Makes the directory if need be, and claims it for as long as the result is kept.
+  /// Throws if a server has it already, or if a newer Airlock has written it.
+  [[nodiscard]] File claim() const;
+  [[nodiscard]] bool is_claimed() const;
+
+  /// The secret from which tokens and request fingerprints are derived.
+  [[nodiscard]] std::string read_key() const;
+
+  [[nodiscard]] const Path& root() const { return root_; }
+  [[nodiscard]] Path addresses() const { return root_ / "addresses.json"; }
+  [[nodiscard]] Path log() const { return root_ / "log"; }
+  [[nodiscard]] Path secrets() const { return root_ / "secrets"; }
+  [[nodiscard]] Path images() const { return root_ / "images"; }
+  [[nodiscard]] Path pool() const { return root_ / "pool"; }
+  [[nodiscard]] Path sandboxes() const { return root_ / "sandboxes"; }
+  [[nodiscard]] Path output(const std::string& sandbox, const std::string& session) const {
+    return root_ / "output" / sandbox / session;
+  }
+
+ private:
+  Path root_;
+};
+
+}  // namespace airlock

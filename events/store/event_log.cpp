@@ -1,0 +1,150 @@
+#include "events/store/event_log.hpp"
+
+#include "events/support/crypto.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr int log_format_version = 1;
+
+// Ownership of a sandbox never moves on a single host.
+constexpr int owner_epoch = 1;
+
+constexpr const char* log_format_key = "log/format";
+constexpr const char* last_position_key = "log/position";
+constexpr const char* record_prefix = "log/record/";
+
+std::string stream_prefix(std::string_view stream) {
+  return std::string("log/stream/").append(stream) + '/';
+}
+
+std::string chain_prefix(std::string_view sandbox) {
+  return std::string("log/chain/").append(sandbox) + '/';
+}
+
+Record record_from(std::uint64_t position, std::string_view stored) {
+  return {position, std::string(stored.substr(0, sha256_bytes)),
+          std::string(stored.substr(sha256_bytes))};
+}
+
+bool is_next_in_stream(const KeyLookup& stored, const Event& event) {
+  const std::string prefix = stream_prefix(event.stream);
+  const auto holds = [&](std::uint64_t sequence) {
+    return stored.get(prefix + encode_ordinal(sequence)).has_value();
+  };
+  return !holds(event.sequence) && (event.sequence == 1 || holds(event.sequence - 1));
+}
+
+std::string stored_bytes(const Event& event, std::uint64_t link) {
+  return to_text({{"type", event.type},
+                  {"version", event.version},
+                  {"stream", event.stream},
+                  {"sequence", event.sequence},
+                  {"sandbox", event.sandbox},
+                  {"link", link},
+                  {"epoch", owner_epoch},
+                  {"time", event.time},
+                  {"principal", event.cause.principal},
+                  {"request_id", event.cause.request_id},
+                  {"data", event.data}});
+}
+
+}  // namespace
+
+Event Record::event() const {
+  Json json = Json::parse(bytes);
+  return {.stream = json.at("stream"),
+          .sequence = json.at("sequence"),
+          .sandbox = json.at("sandbox"),
+          .time = json.at("time").get<Instant>(),
+          .cause = {json.at("principal"), json.at("request_id")},
+          .type = json.at("type"),
+          .version = json.at("version"),
+          .data = std::move(json.at("data"))};
+}
+
+EventLog::EventLog(KeyValueStore& store, Projector projector)
+    : store_(store), projector_(std::move(projector)) {
+  if (const auto format = store_.get(log_format_key)) {
+    require_known_version("the event log", std::stoi(*format), log_format_version);
+  } else {
+    store_.write({{log_format_key, std::to_string(log_format_version)},
+                  {last_position_key, encode_ordinal(0)}});
+  }
+}
+
+std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
+  Transaction batch(store_);
+  std::vector<Result<Done>> results;
+  results.reserve(appends.size());
+  for (const Events& append : appends) {
+    results.push_back(attempt([&] {
+      Transaction whole(batch);
+      for (const Event& event : append) stage(whole, event);
+      batch.absorb(std::move(whole));
+      return Done{};
+    }));
+  }
+  try {
+    if (!batch.changes().empty()) store_.write(batch.changes());
+  } catch (const std::exception& exception) {
+    // Conflicts too: they may have been with events of this batch.
+    results.assign(appends.size(), error_of(exception));
+  }
+  return results;
+}
+
+void EventLog::stage(Transaction& transaction, const Event& event) const {
+  if (!is_next_in_stream(transaction, event)) {
+    throw Failure(Errc::version_conflict, "another request changed " + event.stream + " first");
+  }
+  const std::string head_key = "log/head/" + event.sandbox;
+  const std::string head =
+      transaction.get(head_key).value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
+  const std::uint64_t link = decode_ordinal(head) + 1;
+  const std::string bytes = stored_bytes(event, link);
+  const std::string hash = sha256(head.substr(ordinal_bytes) + bytes);
+  const std::uint64_t position = decode_ordinal(transaction.get(last_position_key).value()) + 1;
+  const std::string position_bytes = encode_ordinal(position);
+
+  transaction.put(record_prefix + position_bytes, hash + bytes);
+  transaction.put(stream_prefix(event.stream) + encode_ordinal(event.sequence), position_bytes);
+  transaction.put(chain_prefix(event.sandbox) + encode_ordinal(link), position_bytes);
+  transaction.put(head_key, encode_ordinal(link) + hash);
+  transaction.put(last_position_key, position_bytes);
+  projector_(transaction, event, position);
+}
+
+std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_t after,
+                                         std::size_t limit) const {
+  std::vector<Record> records;
+  store_.scan(prefix, encode_ordinal(after), [&](auto /*key*/, std::string_view position) {
+    const auto stored = store_.get(std::string(record_prefix).append(position));
+    if (!stored) throw Failure(Errc::internal, "the event log lacks an event that it indexes");
+    records.push_back(record_from(decode_ordinal(position), *stored));
+    return records.size() < limit;
+  });
+  return records;
+}
+
+Events EventLog::read_stream(std::string_view stream, std::uint64_t after_sequence,
+                             std::size_t limit) const {
+  Events events;
+  for (const Record& record : read_index(stream_prefix(stream), after_sequence, limit)) {
+    events.push_back(record.event());
+  }
+  return events;
+}
+
+std::vector<Record> EventLog::read_chain(std::string_view sandbox) const {
+  return read_index(chain_prefix(sandbox), 0, SIZE_MAX);
+}
+
+void EventLog::scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const {
+  store_.scan(record_prefix, encode_ordinal(position),
+              [&](std::string_view key, std::string_view stored) {
+                return visit(record_from(decode_ordinal(key), stored));
+              });
+}
+
+}  // namespace airlock

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+
+#include "events/event.hpp"
+#include "events/store/key_value.hpp"
+
+namespace airlock {
+
+/// An event as the log holds it.
+struct Record {
+  std::uint64_t position = 0;  ///< From 1, across all streams. Local to this log, and not hashed.
+  std::string hash;            ///< SHA-256 of the chain's previous hash and `bytes`.
+  std::string bytes;           ///< The event as JSON, with its place in the chain and the epoch.
+
+  [[nodiscard]] Event event() const;
+};
+
+/// The durable, ordered history of every stream. All other state can be rebuilt from it.
+///
+/// Any thread may read; one thread at a time may commit. Calls wait for the disk.
+class EventLog {
+ public:
+  /// Adds what follows from an event to the transaction that stores it.
+  using Projector = std::function<void(Transaction&, const Event&, std::uint64_t position)>;
+
+  /// Throws if the store holds a log of a newer format.
+  EventLog(KeyValueStore& store, Projector projector);
+
+  /// Commits all appends with one sync. Each is stored whole or not at all.
+  ///
+  /// version_conflict: an event's sequence is not the next of its stream; nothing was stored.
+  /// Any other error: the append may or may not be there after a restart.
+  std::vector<Result<Done>> commit(std::span<const Events> appends);
+
+  [[nodiscard]] Events read_stream(std::string_view stream, std::uint64_t after_sequence = 0,
+                                   std::size_t limit = SIZE_MAX) const;
+
+  /// All records of one sandbox, with those of its sessions and operations, in chain order.
+  [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox) const;
+
+  /// Visits the records after `position`, in order, while `visit` returns true.
+  void scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const;
+
+ private:
+  void stage(Transaction& transaction, const Event& event) const;
+  [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
+                                               std::size_t limit) const;
+
+  KeyValueStore& store_;
+  Projector projector_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace airlock {
+
+/// New values by key. An empty optional removes the key.
+using Changes = std::map<std::string, std::optional<std::string>, std::less<>>;
+
+class KeyLookup {
+ public:
+  virtual ~KeyLookup() = default;
+  [[nodiscard]] virtual std::optional<std::string> get(std::string_view key) const = 0;
+};
+
+/// Ordered, durable storage under the log and the projections.
+///
+/// Any thread may call any method. Calls wait for the disk, so never make them from a CAF worker
+/// or the I/O thread. Failures are thrown.
+class KeyValueStore : public KeyLookup {
+ public:
+  /// Gets each key without the scanned prefix. Returns whether to go on.
+  using Visitor = std::function<bool(std::string_view key, std::string_view value)>;
+
+  /// Visits in order the keys that start with `prefix` and come after `prefix + after`.
+  virtual void scan(std::string_view prefix, std::string_view after,
+                    const Visitor& visit) const = 0;
+
+  /// Stores all changes or none, and returns once they are synced. Readers see none before that.
+  virtual void write(const Changes& changes) = 0;
+};
+
+/// Changes that are not stored yet, laid over what is.
+class Transaction final : public KeyLookup {
+ public:
+  explicit Transaction(const KeyLookup& base) : base_(base) {}
+
+  [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
+    const auto changed = changes_.find(key);
+    return changed == changes_.end() ? base_.get(key) : changed->second;
+  }
+  void put(std::string key, std::string value) {
+    changes_.insert_or_assign(std::move(key), std::move(value));
+  }
+  void erase(std::string key) { changes_.insert_or_assign(std::move(key), std::nullopt); }
+  void absorb(Transaction&& later) {
+    for (auto& [key, value] : later.changes_) changes_.insert_or_assign(key, std::move(value));
+  }
+  [[nodiscard]] const Changes& changes() const { return changes_; }
+
+ private:
+  const KeyLookup& base_;
+  Changes changes_;
+};
+
+inline constexpr std::size_t ordinal_bytes = 8;
+
+/// A number as bytes that sort as it does.
+std::string encode_ordinal(std::uint64_t number);
+/// Reads the start of `bytes`.
+std::uint64_t decode_ordinal(std::string_view bytes);
+
+}  // namespace airlock

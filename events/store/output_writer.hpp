@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "events/output.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/files.hpp"
+
+namespace airlock {
+
+/// Stores one command's output. One thread at a time may use it; calls wait for the disk.
+class OutputWriter {
+ public:
+  /// Goes on after whatever `folder` holds, cutting off a write that a crash tore.
+  /// Once more than `limit_bytes` are stored, the oldest segments go.
+  OutputWriter(Path folder, std::uint64_t limit_bytes);
+
+  /// Returns once the chunks are synced. If it throws, make a new writer.
+  void append(std::span<const Chunk> chunks);
+
+  [[nodiscard]] std::uint64_t length() const { return length_; }
+  [[nodiscard]] OutputSummary summary() const;
+
+ private:
+  void recover_last_segment();
+  void begin_segment(const std::string& records);
+  void extend_segment(const std::string& records);
+
+  Path folder_;
+  std::uint64_t segment_bytes_full_;
+  std::size_t segments_max_;
+  std::deque<std::uint64_t> segments_;
+  std::uint64_t length_ = 0;
+  std::uint64_t chunk_count_ = 0;
+  std::uint64_t segment_bytes_ = 0;
+  Sha256 segment_hash_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,72 @@
+#include "events/support/async.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/redirect_error.hpp>
+
+namespace airlock {
+
+void spawn(const Executor& executor, Task<void> task) {
+  asio::co_spawn(executor, std::move(task), [](const std::exception_ptr& escaped) {
+    try {
+      if (escaped) std::rethrow_exception(escaped);
+    } catch (const std::exception& exception) {
+      spdlog::error("a background task failed: {}", exception.what());
+    }
+  });
+}
+
+void post(const Executor& executor, std::function<void()> work) {
+  asio::post(executor, [work = std::move(work)] { work(); });
+}
+
+Task<void> until_called(std::function<void(std::function<void()>)> start) {
+  const auto initiate = [&start](auto handler) {
+    auto home = asio::prefer(asio::get_associated_executor(handler),
+                             asio::execution::outstanding_work.tracked);
+    auto slot = std::make_shared<decltype(handler)>(std::move(handler));
+    start([home, slot] { asio::post(home, std::move(*slot)); });
+  };
+  co_await asio::async_initiate<const asio::use_awaitable_t<>, void()>(initiate,
+                                                                       asio::use_awaitable);
+}
+
+Task<std::optional<Error>> error_from(Task<void> task) {
+  try {
+    co_await std::move(task);
+  } catch (const std::exception& exception) {
+    co_return error_of(exception);
+  }
+  co_return std::nullopt;
+}
+
+Task<void> interruptible(asio::cancellation_signal& interrupt, Task<void> task) {
+  const Executor executor = co_await asio::this_coro::executor;
+  const auto initiate = [&](auto handler) {
+    if (auto caller = asio::get_associated_cancellation_slot(handler); caller.is_connected()) {
+      caller.assign([&interrupt](asio::cancellation_type type) { interrupt.emit(type); });
+    }
+    auto finish = [&interrupt, handler = std::move(handler)](std::exception_ptr error) mutable {
+      interrupt.slot().clear();
+      std::move(handler)(std::move(error));
+    };
+    asio::co_spawn(executor, std::move(task),
+                   asio::bind_cancellation_slot(interrupt.slot(), std::move(finish)));
+  };
+  co_await asio::async_initiate<const asio::use_awaitable_t<>, void(std::exception_ptr)>(
+      initiate, asio::use_awaitable);
+}
+
+Task<void> Condition::wait() {
+  boost::system::error_code always_aborted;
+  co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, always_aborted));
+  const asio::cancellation_state state = co_await asio::this_coro::cancellation_state;
+  if (state.cancelled() != asio::cancellation_type::none) {
+    throw boost::system::system_error(asio::error::operation_aborted);
+  }
+}
+
+}  // namespace airlock

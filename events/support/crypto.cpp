@@ -1,0 +1,112 @@
+#include "events/support/crypto.hpp"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+
+#include <boost/algorithm/hex.hpp>
+
+#include "events/error.hpp"
+
+namespace airlock {
+namespace {
+
+const unsigned char* input_bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+unsigned char* output_bytes(std::string& text) {
+  return reinterpret_cast<unsigned char*>(text.data());
+}
+
+void require_openssl(bool succeeded) {
+  if (!succeeded) throw Failure(Errc::internal, "an OpenSSL call failed");
+}
+
+// Looked up once: OpenSSL 3 otherwise searches its providers for every digest.
+const EVP_MD* sha256_algorithm() {
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  return algorithm;
+}
+
+}  // namespace
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  require_openssl(context_ && EVP_DigestInit_ex(context_.get(), sha256_algorithm(), nullptr) == 1);
+}
+
+Sha256& Sha256::update(std::string_view bytes) {
+  require_openssl(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+  return *this;
+}
+
+std::string Sha256::digest() const {
+  const Sha256 copy;
+  std::string digest(sha256_bytes, 0);
+  require_openssl(EVP_MD_CTX_copy_ex(copy.context_.get(), context_.get()) == 1 &&
+                  EVP_DigestFinal_ex(copy.context_.get(), output_bytes(digest), nullptr) == 1);
+  return digest;
+}
+
+std::string sha256(std::string_view bytes) {
+  std::string digest(sha256_bytes, 0);
+  require_openssl(EVP_Digest(bytes.data(), bytes.size(), output_bytes(digest), nullptr,
+                             sha256_algorithm(), nullptr) == 1);
+  return digest;
+}
+
+std::string hmac_sha256(std::string_view key, std::string_view message) {
+  std::string code(sha256_bytes, 0);
+  require_openssl(HMAC(sha256_algorithm(), key.data(), static_cast<int>(key.size()),
+                       input_bytes(message), message.size(), output_bytes(code),
+                       nullptr) != nullptr);
+  return code;
+}
+
+std::string random_bytes(std::size_t count) {
+  std::string bytes(count, 0);
+  require_openssl(RAND_bytes(output_bytes(bytes), static_cast<int>(count)) == 1);
+  return bytes;
+}
+
+bool equal_in_constant_time(std::string_view left, std::string_view right) {
+  return left.size() == right.size() && CRYPTO_memcmp(left.data(), right.data(), left.size()) == 0;
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string text;
+  boost::algorithm::hex_lower(bytes, std::back_inserter(text));
+  return text;
+}
+
+std::optional<std::string> from_hex(std::string_view text) {
+  std::string bytes;
+  try {
+    boost::algorithm::unhex(text, std::back_inserter(bytes));
+  } catch (const boost::algorithm::hex_decode_error&) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, 0);
+  EVP_EncodeBlock(output_bytes(text), input_bytes(bytes), static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  if (text.size() % 4 != 0) return std::nullopt;
+  // OpenSSL decodes '=' as zero bits wherever it stands, and skips white space at either end.
+  const std::size_t padding = text.size() - std::min(text.find('='), text.size());
+  if (padding > 2 || (padding == 2 && text.back() != '=')) return std::nullopt;
+  std::string bytes(text.size() / 4 * 3, 0);
+  const int decoded =
+      EVP_DecodeBlock(output_bytes(bytes), input_bytes(text), static_cast<int>(text.size()));
+  if (decoded != static_cast<int>(bytes.size())) return std::nullopt;
+  bytes.resize(bytes.size() - padding);
+  return bytes;
+}
+
+}  // namespace airlock

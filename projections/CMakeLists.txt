@@ -1,0 +1,2 @@
+airlock_library(airlock_projections projector.cpp views.cpp)
+target_link_libraries(airlock_projections PUBLIC airlock_events)

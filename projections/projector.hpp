@@ -1,0 +1,17 @@
+#pragma once
+
+#include "events/store/event_log.hpp"
+
+namespace airlock {
+
+/// Folds one event into the projections, in the transaction that stores it.
+void project(Transaction& transaction, const Event& event, std::uint64_t position);
+
+/// Brings the projections up to the end of the log, from nothing if another version wrote them.
+/// Call it before the first commit.
+void catch_up_projections(KeyValueStore& store, const EventLog& log);
+
+/// Throws the projections away and folds them again. Nothing may commit meanwhile.
+void rebuild_projections(KeyValueStore& store, const EventLog& log);
+
+}  // namespace airlock

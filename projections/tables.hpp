@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "events/sandbox.hpp"
+#include "events/store/key_value.hpp"
+
+/// The keys of the projections, which share the log's store.
+namespace airlock::table {
+
+inline constexpr std::string_view all = "view/";
+
+/// The version of the projections' format, then the position of the last event in them.
+inline constexpr std::string_view progress = "view/progress";
+
+/// The state of a sandbox, session, operation or idempotency key.
+inline std::string state(std::string_view id) { return std::string("view/state/").append(id); }
+
+/// A tenant's sandboxes that exist, newest first.
+inline std::string listing(std::string_view tenant) {
+  return std::string("view/listing/").append(tenant) + '/';
+}
+
+inline std::string place_in_listing(const Sandbox& sandbox) {
+  std::string place = encode_ordinal(sandbox.created_at.time_since_epoch().count()) + sandbox.id;
+  for (char& byte : place) byte = static_cast<char>(~byte);
+  return place;
+}
+
+/// The sandboxes that exist, of all tenants.
+inline constexpr std::string_view live_sandboxes = "view/live/";
+
+/// The sessions that have a process in a guest, by sandbox.
+inline constexpr std::string_view live_sessions = "view/processes/";
+
+inline std::string live_sessions_of(std::string_view sandbox) {
+  return std::string(live_sessions).append(sandbox) + '/';
+}
+
+}  // namespace airlock::table

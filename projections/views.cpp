@@ -1,0 +1,72 @@
+#include "projections/views.hpp"
+
+#include "projections/tables.hpp"
+
+namespace airlock {
+namespace {
+
+// An index can name what has changed since the scan began, so `listed` tests each state again.
+template <class State, class Predicate>
+Page<State> read_page(const KeyValueStore& store, const std::string& index,
+                      const PageRequest& request, Predicate listed) {
+  Page<State> page;
+  std::string last_place;
+  std::size_t bytes = 0;
+  store.scan(index, request.after, [&](std::string_view place, std::string_view id) {
+    const std::string stored = store.get(table::state(id)).value();
+    auto state = Json::parse(stored).get<State>();
+    if (!listed(state)) return true;
+    bytes += stored.size();
+    if (page.items.size() == request.limit || bytes > Views::page_bytes_max) {
+      page.next = last_place;
+      return false;
+    }
+    page.items.push_back(std::move(state));
+    last_place = place;
+    return true;
+  });
+  return page;
+}
+
+std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view index) {
+  std::vector<std::string> ids;
+  store.scan(index, "", [&](std::string_view /*place*/, std::string_view id) {
+    ids.emplace_back(id);
+    return true;
+  });
+  return ids;
+}
+
+}  // namespace
+
+template <class State>
+State Views::find(const std::string& id) const {
+  const std::optional<std::string> stored = store_.get(table::state(id));
+  return stored ? Json::parse(*stored).get<State>() : State{.id = id};
+}
+
+template Sandbox Views::find(const std::string&) const;
+template Session Views::find(const std::string&) const;
+template Operation Views::find(const std::string&) const;
+template IdempotencyKey Views::find(const std::string&) const;
+
+Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page) const {
+  return read_page<Sandbox>(store_, table::listing(tenant), page,
+                            [](const Sandbox& sandbox) { return sandbox.exists(); });
+}
+
+Page<Session> Views::processes(const std::string& sandbox, const PageRequest& page) const {
+  return read_page<Session>(
+      store_, table::live_sessions_of(sandbox), page,
+      [](const Session& session) { return session.phase == SessionPhase::running; });
+}
+
+std::vector<std::string> Views::live_sandbox_ids() const {
+  return ids_in(store_, table::live_sandboxes);
+}
+
+std::vector<std::string> Views::live_session_ids() const {
+  return ids_in(store_, table::live_sessions);
+}
+
+}  // namespace airlock

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "events/idempotency.hpp"
+#include "events/sandbox.hpp"
+#include "events/session.hpp"
+#include "events/store/key_value.hpp"
+
+namespace airlock {
+
+struct PageRequest {
+  std::size_t limit = 0;
+  std::string after;  ///< The `next` of the page before, or empty.
+};
+
+template <class Item>
+struct Page {
+  std::vector<Item> items;
+  std::optional<std::string> next;  ///< Opaque bytes. Empty on the last page.
+};
+
+/// Reads the projections. They hold every event whose append has been answered.
+/// Any thread may call any method. Calls wait for the disk.
+class Views {
+ public:
+  /// A page ends early once its items take this much in storage.
+  static constexpr std::size_t page_bytes_max = 8 * 1024 * 1024;
+
+  explicit Views(const KeyValueStore& store) : store_(store) {}
+
+  /// The state of a Sandbox, Session, Operation or IdempotencyKey. One that has no events is in its
+  /// initial state.
+  template <class State>
+  [[nodiscard]] State find(const std::string& id) const;
+
+  [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page) const;
+  /// Those of a sandbox's sessions whose process is running, by id.
+  [[nodiscard]] Page<Session> processes(const std::string& sandbox, const PageRequest& page) const;
+
+  [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
+  [[nodiscard]] std::vector<std::string> live_session_ids() const;
+
+ private:
+  const KeyValueStore& store_;
+};
+
+}  // namespace airlock

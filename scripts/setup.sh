@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# The set-up that the scripts share. Source it from bash.
+# Nothing here reads standard input or writes to standard output: both belong to the caller.
+
+root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." >/dev/null && pwd -P)
+build=$root/build
+venv=$build/venv
+
+# shellcheck source=scripts/packages.sh
+source "$root/scripts/packages.sh"
+
+# Prints how many compilers fit: one for each core, as far as each gets 1.5 GB of memory.
+job_count() {
+  local kib limit=max jobs cores
+  kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
+  # In a container, /proc/meminfo describes the host.
+  if [[ -r /sys/fs/cgroup/memory.max ]]; then limit=$(</sys/fs/cgroup/memory.max); fi
+  if [[ $limit != max ]] && ((limit / 1024 < kib)); then kib=$((limit / 1024)); fi
+  jobs=$((kib / 1500000))
+  cores=$(nproc)
+  echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
+}
+
+# Two scripts may start together, as in a pipeline, and neither Ninja nor pip takes a lock.
+with_build_lock() {
+  mkdir -p "$build"
+  (
+    flock 9
+    "$@" 9>&-
+  ) 9>"$build/setup.lock" </dev/null >&2
+}
+
+# configure [OPTION...]: makes sure that build/ is configured with these CMake options on.
+configure() { with_build_lock configure_unlocked "$@"; }
+
+configure_unlocked() {
+  local option missing=()
+  for option in "$@"; do
+    grep -qsx "$option:BOOL=ON" "$build/CMakeCache.txt" || missing+=("-D$option=ON")
+  done
+  if [[ ! -f $build/build.ninja ]] || ((${#missing[@]})); then
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${missing[@]}"
+  fi
+}
+
+# build_targets TARGET...: says nothing if they are up to date.
+build_targets() { with_build_lock build_targets_unlocked "$@"; }
+
+build_targets_unlocked() {
+  if [[ $(ninja -C "$build" -n "$@" 2>&1) != *"no work to do"* ]]; then
+    ninja -C "$build" -j "$(job_count)" "$@"
+  fi
+}
+
+# Makes build/venv hold exactly the pinned tools.
+install_python_tools() { with_build_lock install_python_tools_unlocked; }
+
+install_python_tools_unlocked() {
+  local wanted=$root/requirements-dev.txt installed=$venv/requirements.txt
+  if cmp -s "$wanted" "$installed"; then return; fi
+  echo "Installing the Python tools in $venv"
+  /usr/bin/python3 -m venv --clear "$venv" &&
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted" &&
+    cp "$wanted" "$installed"
+}
+
+# Builds every target, and the images for software emulation, which tests and benchmarks use.
+build_everything() {
+  install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
+  configure AIRLOCK_TESTS
+  build_targets all
+  "$build/airlock" doctor --build-images --accel tcg </dev/null >&2
+}

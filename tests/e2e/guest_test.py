@@ -1,0 +1,48 @@
+"""What the default template offers."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        pytest.param("bash -lc 'echo ${BASH_VERSION:+bash}'", "bash", id="bash"),
+        pytest.param("python3 -c 'print(6*7)'", "42", id="python3"),
+        pytest.param("python3 -m pip --version | cut -d' ' -f1", "pip", id="pip"),
+        pytest.param("cd $(mktemp -d); git init -q; git rev-parse --git-dir", ".git", id="git"),
+        pytest.param("echo text > /tmp/page; curl -sS file:///tmp/page", "text", id="curl"),
+        pytest.param(
+            "grep -m1 BEGIN /etc/ssl/certs/ca-certificates.crt",
+            "-----BEGIN CERTIFICATE-----",
+            id="CA certificates",
+        ),
+        pytest.param("ps -o comm= -p $$; true", "sh", id="procps"),
+        pytest.param("sudo -n id -un 2>&1", "root", id="sudo, with no warning"),
+        pytest.param("stat -fc %T /proc /sys /dev/pts", "proc\nsysfs\ndevpts", id="mounts"),
+        pytest.param("cd /dev; stat -Lc %a null zero urandom ptmx | uniq", "666", id="devices"),
+        pytest.param("bash -c 'cat <(echo piped)'", "piped", id="/dev/fd"),
+        pytest.param("echo named > /dev/stdout", "named", id="/dev/stdout"),
+        pytest.param("stat -c %a /tmp /dev/shm", "1777\n1777", id="temporary folders"),
+        pytest.param("touch ~/mine; stat -c %U ~ ~/mine", "user\nuser", id="home"),
+        pytest.param("locale charmap; printf é | wc -m", "UTF-8\n1", id="UTF-8 locale"),
+    ],
+)
+def test_a_facility_works(sandbox, script, expected):
+    assert sandbox.output_of(script) == expected
+
+
+def test_terminals_shared_memory_and_loopback_work(sandbox):
+    program = """
+import multiprocessing, os, socket
+with multiprocessing.Lock():
+    print(os.ttyname(os.openpty()[1]).rstrip("0123456789"))
+listener = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(("localhost", listener.getsockname()[1])).sendall(b"loopback")
+print(listener.accept()[0].recv(8).decode())
+"""
+    assert sandbox.output_of(["python3", "-c", program]) == "/dev/pts/\nloopback"
+
+
+def test_tmp_is_on_the_20_gib_disk(sandbox):
+    blocks, block_size = sandbox.output_of(["stat", "-fc", "%b %S", "/tmp"]).split()
+    assert 18 < int(blocks) * int(block_size) / 2**30 <= 20

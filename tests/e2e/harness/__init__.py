@@ -1,0 +1,5 @@
+"""What the end-to-end tests share: ways to run the real binary, and to talk to it."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness.api", "harness.contract", "harness.sse", "harness.server")

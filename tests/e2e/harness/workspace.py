@@ -1,0 +1,78 @@
+"""A temporary folder in which tests run `airlock`. Closing it ends all that they started."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.contract import ROOT
+from harness.server import Server
+from harness.vms import kill_processes_in
+from harness.waiting import DEADLINE_SECONDS
+
+BINARY = ROOT / "build/airlock"
+FREE_PORT = "127.0.0.1:0"
+
+
+def serve_arguments(**flags):
+    flags = {"data_dir": "data", "listen": FREE_PORT, "data_listen": FREE_PORT, "warm": 0, **flags}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+
+
+class Workspace:
+    def __init__(self):
+        self.root = Path(tempfile.mkdtemp(prefix="airlock-test-")).resolve()
+        self.temp = self.root / "tmp"
+        self.temp.mkdir()
+        self.binary = BINARY
+        self.account = {}
+        self._processes = []
+        # Nothing may lead a test to the developer's own server or data, or to KVM.
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("SPACE_", "E2B_", "AIRLOCK_"))
+            and not name.lower().endswith("_proxy")
+        } | {
+            "AIRLOCK_ACCEL": "tcg",
+            "AIRLOCK_WARM": "0",
+            "TMPDIR": str(self.temp),
+            "XDG_DATA_HOME": str(self.root / "share"),
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._processes:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        kill_processes_in(self.root)
+        shutil.rmtree(self.root)
+
+    def spawn(self, *arguments, program=None, env=None, **streams):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [program or self.binary, *arguments],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            start_new_session=True,
+            **(pipes | streams | self.account),
+        )
+        self._processes.append(process)
+        return process
+
+    def run(self, *arguments, stdin=b"", **options):
+        process = self.spawn(*arguments, stdin=subprocess.PIPE, **options)
+        stdout, stderr = process.communicate(stdin, DEADLINE_SECONDS)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def serve(self, *, data_dir="data", env=None, **flags):
+        return Server(self, serve_arguments(data_dir=data_dir, **flags), data_dir, env)
+
+    def log_tails(self):
+        for log in sorted(self.root.glob("server-*.log")):
+            yield log.name, "\n".join(log.read_text(errors="replace").splitlines()[-30:])

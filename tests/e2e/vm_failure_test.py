@@ -1,0 +1,68 @@
+"""A VM that dies or never boots is reported with the reason, and can be deleted."""
+
+from harness.vms import kill_processes_in
+from harness.waiting import wait_until
+
+
+def assert_failed_and_deletable(server, sandbox):
+    read = sandbox.read()
+    assert (read["state"], read["failure_code"]) == ("failed", "runtime_failure")
+    assert read["state_reason"]["code"]
+    assert read["state_reason"]["message"]
+    refused = sandbox.post_command(["true"])
+    assert refused.refusal == (409, "conflict")
+    assert refused.details == {"reason": "sandbox_not_running", "state": "failed"}
+    wait_until(lambda: not server.vm_pids(sandbox), "the VM's process ends")
+
+    sandbox.delete()
+    assert not server.vm_folder(sandbox).exists()
+
+
+def terminal_error_of(sandbox):
+    operation = sandbox.await_create()
+    assert operation["state"] == "failed"
+    assert operation["terminal_error"]["reason"]
+    return operation["terminal_error"]
+
+
+def test_a_vmm_that_exits_fails_the_create(workspace, qemu):
+    server = workspace.serve(env=qemu.env)
+    with qemu.failing():
+        sandbox = server.api.begin_create()
+        assert qemu.COMPLAINT in terminal_error_of(sandbox)["message"]
+    assert_failed_and_deletable(server, sandbox)
+    assert server.api.create().output_of("echo fine") == "fine"
+
+
+def test_a_vm_that_never_boots_fails_the_create(workspace, qemu):
+    server = workspace.serve(env=qemu.env, boot_timeout=2)
+    with qemu.held():
+        sandbox = server.api.begin_create()
+        assert terminal_error_of(sandbox)["message"]
+        assert_failed_and_deletable(server, sandbox)
+
+
+def test_a_killed_vm_ends_its_commands_and_no_others(server, sandbox, new_sandbox):
+    victim = new_sandbox()
+    pending = victim.command(["true"])
+    stream = victim.command("echo before; sleep 600").attach().read_until_stdout(b"before\n")
+    kill_processes_in(server.vm_folder(victim))
+
+    assert stream.finish().ending == ("unknown", 1)
+    assert stream.exit["reason"]
+    wait_until(lambda: victim.read()["state"] == "failed", "the sandbox fails")
+    assert pending.try_attach().refusal == (409, "conflict")
+    assert_failed_and_deletable(server, victim)
+    assert sandbox.output_of("echo fine") == "fine"
+
+
+def test_a_kernel_panic_fails_the_sandbox(server, new_sandbox):
+    victim = new_sandbox()
+    command = victim.command("read line; echo c > /proc/sysrq-trigger", user="root", stdin=True)
+    command.input(0, b"go").expect(200)
+    stream = command.attach()
+    # The guest may die before it confirms the input, so the answer could be either.
+    command.input(2, b"\n")
+    assert stream.finish().ending == ("unknown", 1)
+    wait_until(lambda: victim.read()["state"] == "failed", "the sandbox fails")
+    assert_failed_and_deletable(server, victim)

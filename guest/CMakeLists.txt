@@ -24,7 +24,6 @@ add_executable(airlock-guest
   agent/serial_port.cpp
   agent/spawn.cpp)
 target_link_libraries(airlock-guest PRIVATE airlock_protocol Threads::Threads)
-# Most of the compile time is the JSON header, so it is read once.
-set_target_properties(airlock-guest PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_precompile_headers(airlock-guest PRIVATE <nlohmann/json.hpp>)
 # The initramfs has no libraries, and its bytes stay in every guest's memory.
 target_link_options(airlock-guest PRIVATE -static -s LINKER:--gc-sections)

@@ -32,6 +32,13 @@ void mount_at(const std::string& target, const std::string& source, const char* 
         source + " on " + target);
 }
 
+// Without a console, PID 1 starts with no descriptors, and the link could become standard error.
+void fill_standard_streams() {
+  for (int stream = 0; stream < 3; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) check(open("/dev/null", O_RDWR), "open", "/dev/null");
+  }
+}
+
 void load_modules() {
   const std::filesystem::directory_iterator listing("/modules");
   for (const auto& module : std::set<std::filesystem::path>(begin(listing), end(listing))) {
@@ -99,11 +106,20 @@ void raise_limits() {
   write_setting("/proc/sys/fs/file-max", "4194304");
 }
 
+void quieten_kernel() {
+  // The guest stands still while it writes to the serial console, and a storm of out-of-memory
+  // kills would write a lot. A panic is still shown.
+  write_setting("/proc/sys/kernel/printk", "3");
+  write_setting("/proc/sys/vm/oom_dump_tasks", "0");
+  write_setting("/proc/sys/vm/compaction_proactiveness", "0");
+}
+
 }  // namespace
 
 Descriptor boot() {
   umask(022);
   mount_at("/dev", "devtmpfs", "devtmpfs", MS_NOSUID, "mode=755,size=1m");
+  fill_standard_streams();
   mount_at("/sys", "sysfs", "sysfs", inert_mount);
   load_modules();
   Descriptor disk = mount_overlay();
@@ -111,9 +127,7 @@ Descriptor boot() {
   furnish_root();
   raise_loopback();
   raise_limits();
-  // Its table of every process takes seconds on a serial console, and the guest stands still.
-  write_setting("/proc/sys/vm/oom_dump_tasks", "0");
-  write_setting("/proc/sys/vm/compaction_proactiveness", "0");
+  quieten_kernel();
   return disk;
 }
 

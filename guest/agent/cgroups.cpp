@@ -11,8 +11,9 @@
 namespace airlock::guest {
 namespace {
 
-constexpr std::size_t memory_bytes_reserved = 6 * 1024 * 1024;
-constexpr std::size_t tasks_reserved = 512;
+constexpr std::size_t memory_bytes_for_agent = 4 * 1024 * 1024;
+constexpr std::size_t memory_bytes_for_next_command = 8 * 1024 * 1024;
+constexpr std::size_t tasks_for_agent_and_kernel = 512;
 
 std::string in_commands_cgroup(std::string_view name) {
   return std::string("/sys/fs/cgroup/commands/").append(name);
@@ -70,13 +71,14 @@ bool Cgroup::is_empty() {
 
 void Cgroup::remove() { remove_cgroup_tree(path_); }
 
-// The kernel sizes threads-max to the memory. One command may have half of that, and the ceiling
-// is raised, so that other commands still start and fork beside a few fork bombs.
+// The kernel sizes threads-max to the memory. A quarter of that many shells fit in it, so one
+// command may have as many. The ceiling is raised, so that others still fork beside a fork bomb.
 Cgroups::Cgroups(EventLoop& loop)
     : loop_(loop),
-      tasks_per_command_max_(std::stoul(read_file("/proc/sys/kernel/threads-max")) / 2) {
-  const std::size_t tasks_max = 4 * tasks_per_command_max_ + 2048;
-  write_setting("/proc/sys/kernel/threads-max", std::to_string(tasks_max + tasks_reserved));
+      tasks_per_command_max_(std::stoul(read_file("/proc/sys/kernel/threads-max")) / 4) {
+  const std::size_t tasks_max = 8 * tasks_per_command_max_ + 2048;
+  write_setting("/proc/sys/kernel/threads-max",
+                std::to_string(tasks_max + tasks_for_agent_and_kernel));
   write_setting("/proc/sys/kernel/pid_max", "4194304");
 
   constexpr std::string_view controllers = "+cpu +memory +pids";
@@ -87,8 +89,9 @@ Cgroups::Cgroups(EventLoop& loop)
 
   // The kernel never kills PID 1 for memory, but it panics when nothing else is left to kill.
   const std::size_t free = number_after("MemFree:", read_file("/proc/meminfo")) * 1024;
-  write_setting(in_commands_cgroup("memory.max"),
-                std::to_string(free - std::min(memory_bytes_reserved, free / 2)));
+  const std::size_t shared = free - std::min(memory_bytes_for_agent, free / 4);
+  write_setting(in_commands_cgroup("memory.max"), std::to_string(shared));
+  memory_bytes_per_command_max_ = shared - std::min(memory_bytes_for_next_command, shared / 4);
 }
 
 std::unique_ptr<Cgroup> Cgroups::take() { return spare_ ? std::move(spare_) : make(); }
@@ -113,6 +116,7 @@ std::unique_ptr<Cgroup> Cgroups::make() {
   try {
     auto cgroup = std::make_unique<Cgroup>(loop_, path);
     write_setting(path + "/pids.max", std::to_string(tasks_per_command_max_));
+    write_setting(path + "/memory.max", std::to_string(memory_bytes_per_command_max_));
     return cgroup;
   } catch (const std::exception&) {
     rmdir(path.c_str());

@@ -33,7 +33,8 @@ class Cgroup {
   bool populated_ = true;
 };
 
-/// Hands out cgroups under limits that leave memory, pids and processor time for the agent.
+/// Hands out cgroups under limits that leave memory, pids and processor time for the agent,
+/// and let no single command keep the next one from running.
 class Cgroups {
  public:
   explicit Cgroups(EventLoop& loop);
@@ -49,6 +50,7 @@ class Cgroups {
 
   EventLoop& loop_;
   std::size_t tasks_per_command_max_;
+  std::size_t memory_bytes_per_command_max_ = 0;
   std::uint64_t made_ = 0;
   std::unique_ptr<Cgroup> spare_;
   bool wants_spare_ = true;

@@ -1,6 +1,7 @@
 #include "guest/agent/command_table.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -132,7 +133,17 @@ Clock::time_point CommandTable::advance() {
   }
   entries_.remove_if(
       [](const Entry& entry) { return entry.command.is_forgotten() && entry.command.has_ended(); });
+  return_spare_memory();
   return deadline;
+}
+
+// The allocator keeps what lies below a live block, and after a flood that can be a tenth of a
+// small guest.
+void CommandTable::return_spare_memory() {
+  if (context_.output_budget.is_spent() || context_.input_budget.is_spent()) was_flooded_ = true;
+  if (!was_flooded_ || context_.output_budget.used + context_.input_budget.used > 0) return;
+  was_flooded_ = false;
+  malloc_trim(0);
 }
 
 void CommandTable::send_frames() {

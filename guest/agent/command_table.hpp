@@ -38,11 +38,13 @@ class CommandTable {
   Command& require(const std::string& process);
   Command& start(const protocol::Run& request);
   void reap_children();
+  void return_spare_memory();
 
   CommandContext context_;
   std::list<Entry> entries_;  // Whoever has waited longest for the link is first.
   Descriptor child_signals_;
   Watch child_watch_;
+  bool was_flooded_ = false;
 };
 
 }  // namespace airlock::guest

@@ -138,7 +138,7 @@ std::optional<protocol::Refusal> Spawn::failure() const {
   const std::string reason = std::strerror(error);
   const bool missing = error == ENOENT;
   std::string message;
-  switch (failed_step_) {
+  switch (failed_step_.load()) {
     case Step::prepare:
       return protocol::Refusal{code_for_errno(error), "cannot prepare the process: " + reason};
     case Step::enter_directory:

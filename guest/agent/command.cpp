@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/spawn.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -28,29 +29,27 @@ Command::Command(CommandContext& context, const protocol::Run& run)
   const Descriptor err = output_.open(protocol::Channel::err);
   const std::array streams{(in.is_open() ? in : context.empty_input).number(), out.number(),
                            err.number()};
-  // All that can fail comes before the child exists, since it runs in memory that we would free.
-  Pipe settled = open_pipe();
-  spawn_settled_ = std::move(settled.reader);
-  spawn_watch_.emplace(context.loop, spawn_settled_, EPOLLIN, [this] { settle_spawn(); });
+  // All that can fail comes before the child exists, so that none runs without a record.
+  Pipe outcome = open_pipe();
+  spawn_outcome_ = std::move(outcome.reader);
+  spawn_watch_.emplace(context.loop, spawn_outcome_, EPOLLIN, [this] { settle_spawn(); });
   cgroup_ = context.cgroups.take();
   try {
-    spawn_ = std::make_unique<Spawn>(std::move(invocation), streams, cgroup_->folder());
+    pid_ = spawn(std::move(invocation), streams, cgroup_->folder(), outcome.writer);
   } catch (const std::exception&) {
     context.cgroups.retire(std::move(cgroup_));
     throw;
   }
-  pid_ = spawn_->pid();
   deadline_ = deadline_after(std::chrono::milliseconds(run.timeout_ms));
 }
 
 void Command::settle_spawn() {
-  if (auto refusal = spawn_->failure()) {
+  if (auto refusal = read_spawn_failure(spawn_outcome_)) {
     dismiss_follower(std::move(*refusal));
     forget();
   }
   spawn_watch_.reset();
-  spawn_settled_.close();
-  spawn_.reset();
+  spawn_outcome_.close();
 }
 
 void Command::follow(StreamId stream, std::uint64_t offset) {
@@ -111,7 +110,7 @@ void Command::forget() {
 void Command::on_reaped(int wait_status) {
   wait_status_ = wait_status;
   deadline_ = never;
-  if (spawn_) settle_spawn();
+  if (spawn_outcome_.is_open()) settle_spawn();
 }
 
 void Command::advance() {
@@ -136,7 +135,7 @@ void Command::end() {
 }
 
 bool Command::send_next() {
-  if (!follower_ || spawn_) return false;
+  if (!follower_ || spawn_outcome_.is_open()) return false;
   if (!follower_->knows_pid) {
     context_.link.send_notice(follower_->stream, protocol::Started{pid_});
     follower_->knows_pid = true;

@@ -6,7 +6,6 @@
 #include "guest/agent/cgroups.hpp"
 #include "guest/agent/command_input.hpp"
 #include "guest/agent/command_output.hpp"
-#include "guest/agent/spawn.hpp"
 
 namespace airlock::guest {
 
@@ -69,8 +68,7 @@ class Command {
   CommandOutput output_;
   CommandInput input_;
   std::unique_ptr<Cgroup> cgroup_;
-  std::unique_ptr<Spawn> spawn_;
-  Descriptor spawn_settled_;  // Hangs up when the child execs or dies.
+  Descriptor spawn_outcome_;  // Open until it is known whether the program started.
   std::optional<Watch> spawn_watch_;
   std::optional<Follower> follower_;
   pid_t pid_ = 0;

@@ -141,7 +141,8 @@ Clock::time_point CommandTable::advance() {
 // small guest.
 void CommandTable::return_spare_memory() {
   if (context_.output_budget.is_spent() || context_.input_budget.is_spent()) was_flooded_ = true;
-  if (!was_flooded_ || context_.output_budget.used + context_.input_budget.used > 0) return;
+  const std::size_t held = context_.output_budget.used + context_.input_budget.used;
+  if (!was_flooded_ || held > context_.output_budget.limit / 16) return;
   was_flooded_ = false;
   malloc_trim(0);
 }

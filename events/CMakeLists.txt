@@ -4,5 +4,5 @@ airlock_library(airlock_events
   store/output_reader.cpp store/output_segment.cpp store/output_writer.cpp store/rocks_store.cpp
   store/secret_store.cpp
   support/async.cpp support/clock.cpp support/crypto.cpp support/files.cpp
-  support/untrusted_json.cpp)
+  support/threads.cpp support/untrusted_json.cpp)
 target_link_libraries(airlock_events PRIVATE OpenSSL::Crypto RocksDB::rocksdb-shared ZLIB::ZLIB)

@@ -13,6 +13,7 @@ void apply(Session& session, const SessionCreated& created) {
 void apply(Session& session, const SessionStarting& starting) {
   session.incarnation = starting.incarnation;
   session.input_open = starting.input_open;
+  session.error.reset();
   session.phase = SessionPhase::starting;
 }
 
@@ -24,6 +25,11 @@ void apply(Session& session, const SessionStarted& started) {
 void apply(Session& session, const SessionFailed& failed) {
   session.error = failed.error;
   session.phase = SessionPhase::failed;
+}
+
+void apply(Session& session, const SessionDeferred& deferred) {
+  session.error = deferred.error;
+  session.phase = SessionPhase::pending;
 }
 
 void apply(Session& session, const SessionSignaled& /*signaled*/) { ++session.signals_sent; }

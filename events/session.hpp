@@ -58,6 +58,13 @@ struct SessionFailed {
 };
 BOOST_DESCRIBE_STRUCT(SessionFailed, (), (error))
 
+/// The guest had no room for the command. A later attachment may start it.
+struct SessionDeferred {
+  static constexpr std::string_view type = "session.deferred";
+  Error error;
+};
+BOOST_DESCRIBE_STRUCT(SessionDeferred, (), (error))
+
 struct SessionSignaled {
   static constexpr std::string_view type = "session.signaled";
   int signal = 0;
@@ -75,7 +82,7 @@ BOOST_DESCRIBE_STRUCT(SessionExited, (), (end, output))
 /// One command in one sandbox.
 struct Session {
   using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
-                            SessionSignaled, SessionExited>;
+                            SessionDeferred, SessionSignaled, SessionExited>;
 
   std::string id;
   std::string tenant;

@@ -1,5 +1,7 @@
 #include "events/store/secret_store.hpp"
 
+#include <mutex>
+
 #include "events/support/untrusted_json.hpp"
 
 namespace airlock {
@@ -11,6 +13,7 @@ constexpr int secrets_format_version = 1;
 
 void SecretStore::put(const std::string& sandbox, const std::string& owner,
                       const Environment& values) const {
+  const std::shared_lock lock(erasing_);
   make_folder(folder_ / sandbox);
   replace_file(folder_ / sandbox / owner,
                to_text({{"version", secrets_format_version}, {"env", values}}));
@@ -26,10 +29,15 @@ Environment SecretStore::get(const std::string& sandbox, const std::string& owne
 }
 
 void SecretStore::erase(const std::string& sandbox, const std::string& owner) const {
+  const std::shared_lock lock(erasing_);
   remove_path(folder_ / sandbox / owner);
 }
 
-void SecretStore::erase_all_of(const std::string& sandbox) const { remove_path(folder_ / sandbox); }
+void SecretStore::erase_all_of(const std::string& sandbox) const {
+  if (!exists(folder_ / sandbox)) return;
+  const std::unique_lock lock(erasing_);
+  remove_path(folder_ / sandbox);
+}
 
 std::vector<std::string> SecretStore::sandboxes() const { return list_folder(folder_); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <shared_mutex>
 #include <string>
 
 #include "events/support/files.hpp"
@@ -25,6 +26,7 @@ class SecretStore {
 
  private:
   Path folder_;
+  mutable std::shared_mutex erasing_;  ///< Keeps a sandbox's folder from going under a writer.
 };
 
 }  // namespace airlock

@@ -60,6 +60,28 @@ Task<void> interruptible(asio::cancellation_signal& interrupt, Task<void> task) 
       initiate, asio::use_awaitable);
 }
 
+Task<void> finally(Task<void> task, Task<void> clean_up) {
+  const Executor executor = co_await asio::this_coro::executor;
+  std::exception_ptr thrown;
+  try {
+    co_await std::move(task);
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  const bool throws_if_cancelled = co_await asio::this_coro::throw_if_cancelled();
+  co_await asio::this_coro::throw_if_cancelled(false);
+  auto uncancellable = asio::co_spawn(
+      executor, std::move(clean_up),
+      asio::bind_cancellation_slot(asio::cancellation_slot(), asio::use_awaitable));
+  try {
+    co_await std::move(uncancellable);
+  } catch (...) {
+    if (!thrown) thrown = std::current_exception();
+  }
+  co_await asio::this_coro::throw_if_cancelled(throws_if_cancelled);
+  if (thrown) std::rethrow_exception(thrown);
+}
+
 Task<void> Condition::wait() {
   boost::system::error_code always_aborted;
   co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, always_aborted));
@@ -67,6 +89,15 @@ Task<void> Condition::wait() {
   if (state.cancelled() != asio::cancellation_type::none) {
     throw boost::system::system_error(asio::error::operation_aborted);
   }
+}
+
+Task<Mutex::Guard> Mutex::lock() {
+  while (held_) co_await released_.wait();
+  held_ = true;
+  co_return Guard(this, [](Mutex* mutex) {
+    mutex->held_ = false;
+    mutex->released_.notify();
+  });
 }
 
 }  // namespace airlock

@@ -59,12 +59,20 @@ Task<T> blocking(Executor pool, Work work) {
   }
 }
 
+template <class T>
+Task<void> discard(Task<T> task) {
+  co_await std::move(task);
+}
+
 /// Turns what `task` throws into a value, since a catch block cannot await.
 Task<std::optional<Error>> error_from(Task<void> task);
 
 /// Runs `task` so that `interrupt` can cancel it and leave the caller running.
 /// Cancelling the caller cancels it too.
 Task<void> interruptible(asio::cancellation_signal& interrupt, Task<void> task);
+
+/// Runs `task`, and then `clean_up` to its end, even if `task` throws or is cancelled.
+Task<void> finally(Task<void> task, Task<void> clean_up);
 
 /// A condition variable for coroutines.
 class Condition {
@@ -84,6 +92,19 @@ class Condition {
 
  private:
   asio::steady_timer timer_;
+};
+
+/// Lets one coroutine at a time through a stretch that has waits in it.
+class Mutex {
+ public:
+  using Guard = std::unique_ptr<Mutex, void (*)(Mutex*)>;
+
+  explicit Mutex(const Executor& executor) : released_(executor) {}
+  Task<Guard> lock();
+
+ private:
+  Condition released_;
+  bool held_ = false;
 };
 
 }  // namespace airlock

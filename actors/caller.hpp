@@ -1,0 +1,19 @@
+#pragma once
+
+#include "events/event.hpp"
+
+namespace airlock {
+
+/// Who asks. Another tenant's things do not exist for them.
+struct Caller {
+  std::string tenant;
+  Cause cause;
+};
+
+/// Makes a request take effect once, however often it is sent. Neither part is stored as it is.
+struct Idempotency {
+  std::string scoped_key;  ///< The client's key, with the route that it was used on.
+  std::string request;     ///< The same for requests that mean the same.
+};
+
+}  // namespace airlock

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "actors/sandbox_requests.hpp"
+#include "actors/session_requests.hpp"
+#include "events/store/output_reader.hpp"
+
+namespace airlock {
+
+/// The seams of the core. All of it outlives the core.
+struct CoreSurroundings {
+  Runtime runtime;
+  Executor log_executor;  ///< Commits block it, so it should have a thread of its own.
+  ActorScheduling scheduling = ActorScheduling::threads;
+  DataDirectory data;
+  std::string secret;
+  RandomSource random;
+  KeyValueStore& store;
+  Vmm& vmm;
+  Templates& templates;
+};
+
+/// The facade: all that the APIs see of actors, log and VMs. For the I/O thread only.
+///
+/// To shut down: stop the I/O thread, call stop_actors(), let the other executors finish, destroy
+/// the I/O thread's pending work, and then destroy this.
+class Core {
+ public:
+  /// Opens the log and brings the projections up to date, which blocks.
+  Core(const CoreSurroundings& surroundings, const CoreSettings& settings);
+  ~Core();
+
+  /// Picks up every sandbox and command that the log shows alive. Await it before any request.
+  Task<void> recover();
+
+  /// Gives up what should not outlive the server. Sandboxes keep running.
+  Task<void> drain();
+
+  /// Why a create cannot succeed at the moment, if it cannot.
+  [[nodiscard]] std::optional<std::string> obstacle() const;
+
+  [[nodiscard]] const SandboxRequests& sandboxes() const;
+  [[nodiscard]] const SessionRequests& sessions() const;
+  [[nodiscard]] std::vector<Release> templates() const;
+  [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
+  [[nodiscard]] const Runtime& runtime() const;
+
+  /// See ActorScheduling::stepped.
+  bool step_actors();
+  void stop_actors();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace airlock

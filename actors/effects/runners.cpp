@@ -1,0 +1,66 @@
+#include "actors/effects/runners.hpp"
+
+namespace airlock {
+namespace {
+
+template <class Registry>
+Task<void> run_and_retire(Registry& registry, std::string id) {
+  const auto runner = registry.at(id);
+  co_await runner->run();
+  registry.erase(id);
+}
+
+template <class Runner, class State, class Helper>
+void hand_to_runner(std::map<std::string, std::shared_ptr<Runner>>& registry,
+                    const Services& services, Helper& helper, const State& state, ActorHold hold) {
+  if (const auto found = registry.find(state.id); found != registry.end()) {
+    found->second->observe(state, std::move(hold));
+  } else if (Runner::has_work(state)) {
+    registry.emplace(state.id, std::make_shared<Runner>(services, helper, state, std::move(hold)));
+    spawn(services.runtime.io, run_and_retire(registry, state.id));
+  }
+  services.watchers.notify(state.id);
+}
+
+}  // namespace
+
+void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
+  hand_to_runner(sandboxes_, services_, pool_, sandbox, std::move(hold));
+}
+
+void Runners::observe(const Session& session, ActorHold hold) {
+  hand_to_runner(sessions_, services_, *this, session, std::move(hold));
+}
+
+void Runners::observe(const Operation& operation, ActorHold /*hold*/) {
+  services_.watchers.notify(operation.id);
+}
+
+Task<GuestAccess> Runners::wait_for_link(std::string id, Predicate worth_waiting) {
+  Watchers::Watch watch(services_.watchers, id);
+  for (;; co_await watch.next_change()) {
+    const auto found = sandboxes_.find(id);
+    GuestAccess access = found != sandboxes_.end()
+                             ? GuestAccess{found->second->sandbox(), found->second->guest()}
+                             : GuestAccess{co_await services_.read<Sandbox>(id)};
+    if (!worth_waiting(access.sandbox)) access.guest.reset();
+    if (access.guest || !worth_waiting(access.sandbox)) co_return access;
+  }
+}
+
+Task<GuestAccess> Runners::guest_of(std::string sandbox) {
+  return wait_for_link(std::move(sandbox), runs_or_will_run);
+}
+
+Task<GuestAccess> Runners::guest_of(std::string sandbox, std::string incarnation) {
+  return wait_for_link(std::move(sandbox), [incarnation](const Sandbox& state) {
+    return !end_of_incarnation(state, incarnation);
+  });
+}
+
+const SessionRunner* Runners::session_runner(const std::string& session) const {
+  const auto found = sessions_.find(session);
+  return found == sessions_.end() ? nullptr : found->second.get();
+}
+
+}  // namespace airlock

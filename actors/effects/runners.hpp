@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "actors/effects/sandbox_runner.hpp"
+#include "actors/effects/session_runner.hpp"
+
+namespace airlock {
+
+struct GuestAccess {
+  Sandbox sandbox;
+  std::shared_ptr<Guest> guest;  ///< Null if there will be none.
+};
+
+/// Gives each sandbox and session a runner for as long as its state calls for effects.
+class Runners final : public StateObserver {
+ public:
+  Runners(const Services& services, WarmPool& pool) : services_(services), pool_(pool) {}
+
+  void observe(const Sandbox& sandbox, ActorHold hold) override;
+  void observe(const Session& session, ActorHold hold) override;
+  void observe(const Operation& operation, ActorHold hold) override;
+
+  /// Waits until the sandbox runs and has a link, or will not run without another request.
+  Task<GuestAccess> guest_of(std::string sandbox);
+
+  /// Waits until the incarnation has a link, or has ended.
+  Task<GuestAccess> guest_of(std::string sandbox, std::string incarnation);
+
+  /// Null unless the session has a process in a guest.
+  [[nodiscard]] const SessionRunner* session_runner(const std::string& session) const;
+
+ private:
+  template <class Runner>
+  using Registry = std::map<std::string, std::shared_ptr<Runner>>;
+
+  using Predicate = std::function<bool(const Sandbox&)>;
+
+  Task<GuestAccess> wait_for_link(std::string id, Predicate worth_waiting);
+
+  const Services& services_;
+  WarmPool& pool_;
+  Registry<SandboxRunner> sandboxes_;
+  Registry<SessionRunner> sessions_;
+};
+
+}  // namespace airlock

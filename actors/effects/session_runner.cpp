@@ -1,0 +1,128 @@
+#include "actors/effects/session_runner.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "actors/effects/runners.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr int timed_out_exit_code = 124;
+constexpr int signaled_exit_code_base = 128;
+
+ProcessEnd end_from(const protocol::Exit& exit) {
+  ProcessEnd end{.status = ExitStatus::exited, .exit_code = exit.code};
+  if (exit.timed_out) {
+    end = {.status = ExitStatus::timed_out, .exit_code = timed_out_exit_code};
+  } else if (exit.signal != 0) {
+    end = {ExitStatus::signaled, signaled_exit_code_base + exit.signal, exit.signal};
+  }
+  if (exit.out_of_memory) {
+    end.reason = {"out_of_memory", "the guest ran out of memory and killed a process of the command"};
+  }
+  return end;
+}
+
+}  // namespace
+
+void SessionRunner::observe(Session session, ActorHold hold) {
+  session_ = std::move(session);
+  hold_ = std::move(hold);
+}
+
+Task<void> SessionRunner::run() {
+  while (has_work(session_)) {
+    const std::optional<Error> error = co_await error_from(follow_on_one_link());
+    if (!error || error->code == Errc::link_lost || !has_work(session_)) continue;
+    spdlog::warn("{} will be tried again: {}", session_.id, error->message);
+    writer_.reset();
+    co_await services_.runtime.clock.sleep(retry_delay);
+  }
+}
+
+Task<void> SessionRunner::follow_on_one_link() {
+  if (!writer_) {
+    const Path folder = services_.data.output(session_.sandbox, session_.id);
+    writer_ = co_await services_.on_pool(
+        [&] { return OutputWriter(folder, services_.settings.output_bytes_max); });
+    publish_length();
+  }
+  const GuestAccess access = co_await runners_.guest_of(session_.sandbox, session_.incarnation);
+  if (!access.guest) {
+    co_return co_await report_end({.reason = end_of_incarnation(access.sandbox, session_.incarnation)});
+  }
+
+  const std::unique_ptr<ProcessStream> stream =
+      access.guest->run(co_await request_for(access.sandbox));
+  int pid = 0;
+  const auto start = [&]() -> Task<void> { pid = co_await stream->started(); };
+  if (const std::optional<Error> refusal = co_await error_from(start())) {
+    co_return co_await report_refusal(*refusal);
+  }
+  if (session_.phase == SessionPhase::starting) co_await report(SessionStarted{pid});
+  if (!session_.command.env_names.empty()) {
+    co_await services_.on_pool([this, session = session_] {
+      services_.secrets.erase(session.sandbox, session.id);
+    });
+  }
+  co_await report_end(co_await store_output(*stream));
+  co_await access.guest->call(protocol::Forget{session_.id});
+}
+
+Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
+  protocol::Run request{.process = session_.id, .offset = writer_->length()};
+  if (session_.phase != SessionPhase::starting) co_return request;
+
+  const CommandSpec command = session_.command;
+  request.argv = command.argv;
+  request.user = command.user.value_or(sandbox.provision->user);
+  request.cwd = command.cwd.value_or("");
+  request.timeout_ms = command.timeout_ms.value_or(0);
+  request.input_open = session_.input_open;
+  if (!command.env_names.empty() || !sandbox.spec.env_names.empty()) {
+    co_await services_.on_pool([&] {
+      const SecretStore& secrets = services_.secrets;
+      if (!command.env_names.empty()) request.env = secrets.get(sandbox.id, request.process);
+      if (!sandbox.spec.env_names.empty()) request.env.merge(secrets.get(sandbox.id, sandbox.id));
+    });
+  }
+  co_return request;
+}
+
+Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
+  for (;;) {
+    const ProcessProgress progress = co_await stream.next();
+    if (!progress.chunks.empty()) {
+      co_await services_.on_pool([&] { writer_->append(progress.chunks); });
+      stream.acknowledge(writer_->length());
+      publish_length();
+    }
+    if (progress.exit) co_return end_from(*progress.exit);
+  }
+}
+
+Task<void> SessionRunner::report_refusal(Error refusal) {
+  if (refusal.code == Errc::link_lost) throw Failure(refusal);
+  if (session_.phase != SessionPhase::starting) {
+    co_await report_end({.reason = Reason{"process_lost", refusal.message}});
+  } else if (refusal.code == Errc::rate_limited) {
+    co_await report(SessionDeferred{refusal});
+  } else {
+    co_await report(SessionFailed{refusal});
+  }
+}
+
+Task<void> SessionRunner::report_end(ProcessEnd end) {
+  co_await report(SessionExited{std::move(end), writer_->summary()});
+}
+
+Task<void> SessionRunner::report(SessionCommand outcome) {
+  co_await services_.entities.submit(session_.id, std::move(outcome), {});
+}
+
+void SessionRunner::publish_length() {
+  output_length_ = writer_->length();
+  services_.watchers.notify(session_.id);
+}
+
+}  // namespace airlock

@@ -1,0 +1,40 @@
+#include "actors/idempotent.hpp"
+
+#include "events/support/crypto.hpp"
+
+namespace airlock {
+
+Task<KeyClaimed> IdempotencyGate::once(Caller caller, std::optional<Idempotency> idempotency,
+                                       KeyClaimed proposal, Commit commit) const {
+  if (!idempotency) {
+    co_await commit({});
+    co_return proposal;
+  }
+  const std::string stream =
+      std::string(key_stream_prefix) +
+      to_hex(hmac_sha256(secret_, "key\n" + caller.tenant + '\n' + idempotency->scoped_key));
+  proposal.fingerprint = to_hex(hmac_sha256(secret_, "request\n" + idempotency->request));
+
+  auto key = co_await services_.read<IdempotencyKey>(stream);
+  const Instant now = services_.runtime.clock.now();
+  if (key.claims == 0 || now >= key.claimed_at + idempotency_window) {
+    Event claim{stream, key.claims + 1, proposal.sandbox, now, caller.cause};
+    encode_fact(IdempotencyKey::Fact{proposal}, claim);
+    const std::optional<Error> error = co_await error_from(commit({claim}));
+    if (!error) co_return proposal;
+    // A twin that got there first explains any refusal, also "no such sandbox" after a delete.
+    key = co_await services_.read<IdempotencyKey>(stream);
+    if (key.claims < claim.sequence) throw Failure(*error);
+  }
+  if (key.latest.fingerprint != proposal.fingerprint) {
+    throw Failure(Errc::idempotency_conflict,
+                  "this idempotency key was used for a different request; use a new key");
+  }
+  co_return key.latest;
+}
+
+bool may_have_been_stored(const Error& error) {
+  return error.code == Errc::service_unavailable || error.code == Errc::capacity_unavailable;
+}
+
+}  // namespace airlock

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "actors/caller.hpp"
+#include "actors/services.hpp"
+
+namespace airlock {
+
+/// Lets one request for each idempotency key through. The key is claimed in the same append as
+/// what the request makes, so the log decides every race.
+class IdempotencyGate {
+ public:
+  /// Commits the request's events with the given ones.
+  using Commit = std::function<Task<void>(Events claim)>;
+
+  IdempotencyGate(const Services& services, std::string secret)
+      : services_(services), secret_(std::move(secret)) {}
+
+  /// Returns `proposal` if it was committed, or else what the key's first request made.
+  /// Throws `idempotency_conflict` if that request was a different one.
+  Task<KeyClaimed> once(Caller caller, std::optional<Idempotency> idempotency, KeyClaimed proposal,
+                        Commit commit) const;
+
+ private:
+  const Services& services_;
+  std::string secret_;
+};
+
+/// Whether an append that failed with `error` may be in the log all the same.
+bool may_have_been_stored(const Error& error);
+
+}  // namespace airlock

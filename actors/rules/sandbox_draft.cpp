@@ -1,0 +1,43 @@
+#include "actors/rules/sandbox_draft.hpp"
+
+namespace airlock {
+
+void SandboxDraft::record(Sandbox::Fact fact) {
+  evolve(sandbox_, fact, now_);
+  decision_.facts.push_back(std::move(fact));
+}
+
+void SandboxDraft::enqueue(const std::string& operation, OperationKind kind) {
+  record(OperationQueued{operation, kind});
+  tell_operation(operation, OperationCreated{sandbox_.tenant, sandbox_.id, kind});
+}
+
+void SandboxDraft::claim(const std::string& operation) {
+  tell_operation(operation, OperationClaimed{});
+}
+
+void SandboxDraft::settle(std::string operation, OperationCommand outcome) {
+  record(OperationSettled{operation});
+  tell_operation(operation, std::move(outcome));
+}
+
+void SandboxDraft::settle_all(const OperationCommand& outcome) {
+  while (!sandbox_.operations.empty()) settle(sandbox_.operations.front().operation, outcome);
+}
+
+void SandboxDraft::open_session(const std::string& session, CommandSpec command) {
+  decision_.delegations.push_back(
+      {session, std::vector<SessionCommand>{
+                    SessionCreated{sandbox_.tenant, sandbox_.id, std::move(command)}}});
+}
+
+void SandboxDraft::tell_operation(const std::string& operation, OperationCommand command) {
+  auto& delegations = decision_.delegations;
+  auto found = std::ranges::find(delegations, operation, &Delegation::id);
+  if (found == delegations.end()) {
+    found = delegations.insert(found, {operation, std::vector<OperationCommand>{}});
+  }
+  std::get<std::vector<OperationCommand>>(found->commands).push_back(std::move(command));
+}
+
+}  // namespace airlock

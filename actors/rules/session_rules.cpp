@@ -1,0 +1,49 @@
+#include "actors/rules/session_rules.hpp"
+
+namespace airlock {
+namespace {
+
+Result<bool> is_news(const Session& session, const SessionCreated& /*created*/, Instant /*now*/) {
+  if (session.exists()) return Error{Errc::conflict, "the session exists already"};
+  return true;
+}
+
+Result<bool> is_news(const Session& session, const SessionStarting& /*starting*/, Instant now) {
+  if (session.phase != SessionPhase::pending) return false;
+  if (now < session.created_at + session_start_window) return true;
+  return Error{Errc::conflict,
+               "the command was not started within 24 hours; create another",
+               {{"reason", "session_ended"}}};
+}
+
+template <class Outcome>
+  requires std::same_as<Outcome, SessionStarted> || std::same_as<Outcome, SessionFailed> ||
+           std::same_as<Outcome, SessionDeferred>
+Result<bool> is_news(const Session& session, const Outcome& /*outcome*/, Instant /*now*/) {
+  return session.phase == SessionPhase::starting;
+}
+
+Result<bool> is_news(const Session& session, const SessionSignaled& /*signaled*/, Instant /*now*/) {
+  if (session.phase == SessionPhase::running) return true;
+  if (session.phase == SessionPhase::exited) return false;
+  return Error{Errc::not_found, "the command has no process"};
+}
+
+Result<bool> is_news(const Session& session, const SessionExited& /*exited*/, Instant /*now*/) {
+  return session.in_guest();
+}
+
+}  // namespace
+
+Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,
+                                 Instant now) {
+  if (!session.exists() && !std::holds_alternative<SessionCreated>(command)) {
+    return Error{Errc::not_found, "there is no such session"};
+  }
+  Result<bool> news =
+      std::visit([&](const auto& fact) { return is_news(session, fact, now); }, command);
+  if (const Error* refusal = news.error()) return *refusal;
+  return news.value() ? Decision<Session>{.facts = {command}} : Decision<Session>{};
+}
+
+}  // namespace airlock

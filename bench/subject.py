@@ -1,0 +1,112 @@
+"""The two things that the benchmarks compare: a real server, and the bare VMM under it."""
+
+import contextlib
+import http.client
+import json
+import os
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+START_SECONDS_MAX = 120
+
+
+class Server:
+    """`airlock serve` on free loopback ports, and a client of it."""
+
+    def __init__(self, data_dir: Path, accel: str) -> None:
+        self.data_dir = data_dir
+        flags = ["--data-dir", str(data_dir), "--accel", accel, "--warm", "0"]
+        flags += ["--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
+        self.process = subprocess.Popen(
+            [BUILD / "airlock", "serve", *flags],
+            stderr=subprocess.PIPE,
+            text=True,
+            env={key: value for key, value in os.environ.items() if not key.startswith("AIRLOCK_")},
+        )
+        assert self.process.stderr
+        if not any("listening on" in line for line in self.process.stderr):
+            raise RuntimeError("the server did not start")
+        printed = subprocess.check_output([BUILD / "airlock", "env", *flags[:2]], text=True)
+        self._settings = dict(line.split()[1].split("=", 1) for line in printed.splitlines())
+        self._address = urlsplit(self._settings["SPACE_API_URL"]).netloc
+
+    def close(self) -> None:
+        try:
+            for sandbox in self.call("GET", "/v1/sandboxes?limit=1000")["data"]:
+                self.delete(sandbox["id"])
+        finally:
+            self.process.terminate()
+            self.process.communicate()
+
+    @contextlib.contextmanager
+    def _send(
+        self, method: str, path: str, body: object, accept: str
+    ) -> Iterator[http.client.HTTPResponse]:
+        headers = {
+            "Authorization": f"Bearer {self._settings['SPACE_API_TOKEN']}",
+            "Idempotency-Key": str(uuid.uuid4()),
+            "Content-Type": "application/json",
+            "Prefer": f"wait={START_SECONDS_MAX}",
+            "Accept": accept,
+        }
+        connection = http.client.HTTPConnection(self._address, timeout=2 * START_SECONDS_MAX)
+        with contextlib.closing(connection):
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            if response.status >= http.HTTPStatus.BAD_REQUEST:
+                raise RuntimeError(f"{method} {path}: {response.read().decode()}")
+            yield response
+
+    def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        with self._send(method, path, body, "application/json") as response:
+            answer: dict[str, Any] = json.load(response)
+        if "operation_id" in answer and answer["operation"]["state"] != "succeeded":
+            raise RuntimeError(f"{method} {path}: {answer}")
+        return answer
+
+    def create(self) -> str:
+        return str(self.call("POST", "/v1/sandboxes", {"template": "seed"})["sandbox_id"])
+
+    def delete(self, sandbox: str) -> None:
+        self.call("DELETE", f"/v1/sandboxes/{sandbox}")
+
+    def run_true(self, sandbox: str) -> None:
+        path = f"/v1/sandboxes/{sandbox}/commands"
+        with self._send("POST", path, {"command": ["/bin/true"]}, "text/event-stream") as stream:
+            for line in stream:
+                event = json.loads(line[5:]) if line.startswith(b"data:") else {}
+                if event.get("type") == "process_exited" and event["exit_code"] == 0:
+                    return
+        raise RuntimeError("/bin/true failed")
+
+
+class Floor:
+    """`airlock-floor`, on the snapshot that a server's default sandboxes come from."""
+
+    def __init__(self, server: Server, accel: str) -> None:
+        (image,) = (server.data_dir / "images").glob("base-*-1-512-20480")
+        self._process = subprocess.Popen(
+            [BUILD / "airlock-floor", accel, image, server.data_dir.parent / "floor"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def milliseconds(self, measurement: str) -> float:
+        assert self._process.stdin
+        assert self._process.stdout
+        print(measurement, file=self._process.stdin, flush=True)
+        return float(self._process.stdout.readline())
+
+
+def milliseconds_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1000

@@ -1,0 +1,165 @@
+#include "cli/api_client.hpp"
+
+#include <curl/curl.h>
+
+#include <thread>
+
+#include "events/support/crypto.hpp"
+#include "events/support/untrusted_json.hpp"
+
+namespace airlock::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto outage_max = 30s;
+constexpr auto resend_delay = 200ms;
+constexpr long first_error_status = 300;
+
+// Shared by all clients of the process, since they talk to one server.
+std::atomic<std::uint64_t> answers_received = 0;
+
+struct Transfer {
+  CURLM* connections;
+  CURL* handle = curl_easy_init();
+  curl_slist* headers = nullptr;
+  std::string received;
+
+  explicit Transfer(CURLM* multi) : connections(multi) {}
+  Transfer(const Transfer&) = delete;
+  ~Transfer() {
+    curl_multi_remove_handle(connections, handle);
+    curl_easy_cleanup(handle);
+    curl_slist_free_all(headers);
+  }
+
+  [[nodiscard]] long status() const {
+    long code = 0;
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  static std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* transfer) {
+    static_cast<Transfer*>(transfer)->received.append(bytes, count);
+    return count;
+  }
+};
+
+Failure failure_from_answer(long status, const std::string& body) {
+  Json answer = Json::parse(body, nullptr, false);
+  if (answer.contains("error")) answer = Json(answer["error"]);
+  if (!answer.contains("message")) {
+    return {Errc::internal, "the server answered with status " + std::to_string(status)};
+  }
+  Errc code = Errc::internal;
+  boost::describe::enum_from_string(answer.value("code", "").c_str(), code);
+  return {code, answer["message"], answer.value("details", std::vector<Detail>())};
+}
+
+}  // namespace
+
+ApiClient::ApiClient(Endpoint endpoint, const StopSignal* stop)
+    : endpoint_(std::move(endpoint)), stop_(stop), connections_(curl_multi_init()) {}
+
+ApiClient::~ApiClient() { curl_multi_cleanup(connections_); }
+
+void ApiClient::transfer(const std::string& url, const ApiRequest& request, const Receiver& receive) {
+  Transfer transfer(connections_);
+  const std::string body = request.body.is_null() ? "" : request.body.dump();
+  for (const std::string& header : request.headers) {
+    transfer.headers = curl_slist_append(transfer.headers, header.c_str());
+  }
+  curl_easy_setopt(transfer.handle, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(transfer.handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(transfer.handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  curl_easy_setopt(transfer.handle, CURLOPT_HTTPHEADER, transfer.headers);
+  curl_easy_setopt(transfer.handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(transfer.handle, CURLOPT_CONNECTTIMEOUT, 10L);
+  curl_easy_setopt(transfer.handle, CURLOPT_BUFFERSIZE, 256L * 1024);
+  curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
+  curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
+  if (!body.empty()) curl_easy_setopt(transfer.handle, CURLOPT_POSTFIELDS, body.c_str());
+  // A proxy could not reach this host's loopback, and has no business seeing the token.
+  if (url.starts_with("http://127.") || url.starts_with("http://[::1]") ||
+      url.starts_with("http://localhost:")) {
+    curl_easy_setopt(transfer.handle, CURLOPT_PROXY, "");
+  }
+  curl_multi_add_handle(connections_, transfer.handle);
+
+  for (int running = 1; running != 0;) {
+    if (stop_ != nullptr) stop_->wait(-1, 0, 0);
+    curl_multi_perform(connections_, &running);
+    if (!transfer.received.empty() && transfer.status() < first_error_status) {
+      receive(std::exchange(transfer.received, {}));
+    }
+    curl_waitfd stop{.fd = stop_ != nullptr ? stop_->descriptor() : -1, .events = CURL_WAIT_POLLIN};
+    if (running != 0) curl_multi_poll(connections_, &stop, 1, INT_MAX, nullptr);
+  }
+  if (transfer.status() != 0) ++answers_received;
+
+  int unread = 0;
+  const CURLMsg* end = curl_multi_info_read(connections_, &unread);
+  if (const CURLcode result = end != nullptr ? end->data.result : CURLE_FAILED_INIT) {
+    throw Failure(Errc::link_lost, "cannot reach the server at " + endpoint_.api_url + ": " +
+                                       curl_easy_strerror(result));
+  }
+  if (transfer.status() >= first_error_status) {
+    throw failure_from_answer(transfer.status(), transfer.received);
+  }
+}
+
+void ApiClient::persist(const std::function<void()>& attempt) {
+  std::uint64_t answers_before_outage = 0;
+  std::chrono::steady_clock::time_point give_up_at;
+  for (;; std::this_thread::sleep_for(resend_delay)) {
+    try {
+      return attempt();
+    } catch (const Failure& failure) {
+      const bool busy = failure.code() == Errc::not_ready || failure.code() == Errc::rate_limited ||
+                        failure.code() == Errc::service_unavailable;
+      const auto now = std::chrono::steady_clock::now();
+      const std::uint64_t answers = answers_received;
+      if (std::exchange(answers_before_outage, answers) != answers) give_up_at = now + outage_max;
+      const bool restarting = failure.code() == Errc::link_lost && now < give_up_at;
+      if (!busy && !restarting) throw;
+    }
+  }
+}
+
+Json ApiClient::call(ApiRequest request) {
+  request.headers.insert(request.headers.end(), {"Authorization: Bearer " + endpoint_.token,
+                                                 "Idempotency-Key: " + to_hex(random_bytes(16)),
+                                                 "Content-Type: application/json", "Expect:"});
+  std::string answer;
+  persist([&] {
+    answer.clear();
+    transfer(endpoint_.api_url + request.path, request, [&](std::string_view part) { answer += part; });
+  });
+  return parse_untrusted_json(answer);
+}
+
+void ApiClient::follow(const std::string& path, const std::string& token,
+                       const std::string& last_event_id, const EventHandler& handle) {
+  std::string unfinished_line;
+  std::string data;
+  std::string id;
+  const auto take_line = [&](std::string_view line) {
+    if (line.starts_with("data: ")) data = line.substr(6);
+    if (line.starts_with("id: ")) id = line.substr(4);
+    if (line.empty() && !data.empty()) {
+      handle(parse_untrusted_json(std::exchange(data, {})), std::exchange(id, {}));
+    }
+  };
+  const ApiRequest request{
+      .method = "GET", .headers = {"Authorization: Bearer " + token, "Last-Event-ID: " + last_event_id}};
+  transfer(endpoint_.data_plane_url + path, request, [&](std::string_view part) {
+    for (std::size_t end = 0; (end = part.find('\n')) != std::string_view::npos;) {
+      take_line(unfinished_line.append(part.substr(0, end)));
+      unfinished_line.clear();
+      part.remove_prefix(end + 1);
+    }
+    unfinished_line += part;
+  });
+}
+
+}  // namespace airlock::cli

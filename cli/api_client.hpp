@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+
+#include "cli/server.hpp"
+#include "cli/stop_signal.hpp"
+#include "events/support/json.hpp"
+
+namespace airlock::cli {
+
+struct ApiRequest {
+  std::string method;
+  std::string path;
+  Json body;
+  std::vector<std::string> headers;
+};
+
+/// A blocking client of the native API, for one thread. The server's refusals are thrown as
+/// Failure, and a connection that fails as `link_lost`. If `stop` is raised, calls throw Stopped.
+class ApiClient {
+ public:
+  using EventHandler = std::function<void(const Json& event, const std::string& id)>;
+
+  ApiClient(Endpoint endpoint, const StopSignal* stop);
+  ~ApiClient();
+
+  /// Sends it under a new idempotency key, so that it can be sent again if the server is busy or
+  /// restarts.
+  Json call(ApiRequest request);
+
+  /// Reads a session's stream until it ends.
+  void follow(const std::string& path, const std::string& token, const std::string& last_event_id,
+              const EventHandler& handle);
+
+  /// Runs `attempt` until it succeeds or fails for good. A server that has never answered gets no
+  /// second chance, and one that has gone away gets half a minute.
+  void persist(const std::function<void()>& attempt);
+
+ private:
+  using Receiver = std::function<void(std::string_view)>;
+  void transfer(const std::string& url, const ApiRequest& request, const Receiver& receive);
+
+  Endpoint endpoint_;
+  const StopSignal* stop_;
+  void* connections_;
+};
+
+}  // namespace airlock::cli

@@ -1,0 +1,91 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/remote_command.hpp"
+#include "cli/temporary_server.hpp"
+#include "images/image_cache.hpp"
+#include "images/recipes.hpp"
+#include "vmm-adapter/host.hpp"
+#include "vmm-adapter/select.hpp"
+
+namespace airlock::cli {
+namespace {
+
+class Report {
+ public:
+  static void fine(std::string_view topic, std::string_view finding) { print("ok", topic, finding); }
+  static void warning(std::string_view topic, std::string_view finding) {
+    print("warning", topic, finding);
+  }
+  void problem(std::string_view topic, std::string_view finding) {
+    print("PROBLEM", topic, finding);
+    healthy_ = false;
+  }
+  [[nodiscard]] bool healthy() const { return healthy_; }
+
+ private:
+  static void print(std::string_view verdict, std::string_view topic, std::string_view finding) {
+    fmt::print("{:<8} {:<12} {}\n", verdict, topic, finding);
+    std::ignore = std::fflush(stdout);
+  }
+
+  bool healthy_ = true;
+};
+
+void examine_vmm(Report& report, const HostOptions& host) {
+  const Platform platform = choose_vmm(host.vmm, host.accel).platform;
+  report.fine("VMM", "QEMU " + platform.vmm_version + ", machine microvm");
+  if (platform.accel == "kvm") return report.fine("Acceleration", "KVM");
+  report.warning("Acceleration",
+                 "software emulation, which is slow, and which QEMU does not treat as a security boundary");
+  if (host.accel != "tcg") report.warning("KVM", kvm_obstacle().value_or("it works now"));
+}
+
+void examine_tools(Report& report, const HostOptions& /*host*/) {
+  std::vector<std::string> packages;
+  for (const HostTool& tool : missing_recipe_tools()) packages.push_back(tool.package);
+  if (packages.empty()) return report.fine("Image tools", "all that templates are built with");
+  report.problem("Image tools", fmt::format("run: sudo apt-get install {}", fmt::join(packages, " ")));
+}
+
+void examine_cache(Report& report, const HostOptions& /*host*/) {
+  const Path cache = default_cache_folder();
+  make_folder(cache);
+  if (access(cache.c_str(), W_OK) != 0) throw_system_failure("write to " + cache.string());
+  const std::uintmax_t free_gib = space(cache).available >> 30;
+  const std::string finding = fmt::format("{}, with {} GiB free", cache.string(), free_gib);
+  if (free_gib >= 2) return report.fine("Image cache", finding);
+  report.warning("Image cache", finding + "; building the default template takes about 2 GiB");
+}
+
+void examine_sandbox(Report& report, const HostOptions& host) {
+  std::ignore = interruption();
+  const TemporaryServer server(host);
+  const ScopedSandbox sandbox(server.endpoint(), "seed:latest");
+  const int status = run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
+  if (status == 0) return report.fine("Sandbox", "the default template is built, and ran a command");
+  report.problem("Sandbox", fmt::format("`true` ended with status {}", status));
+}
+
+}  // namespace
+
+int execute(const DoctorOptions& options) try {
+  Report report;
+  const auto examine = [&](const char* topic, void (*examination)(Report&, const HostOptions&)) {
+    try {
+      examination(report, options.host);
+    } catch (const std::exception& exception) {
+      report.problem(topic, exception.what());
+    }
+  };
+  report.fine("Host", fmt::format("{} CPUs ({})", host_cpu_count(), host_cpu()));
+  examine("VMM", examine_vmm);
+  examine("Image tools", examine_tools);
+  examine("Image cache", examine_cache);
+  if (options.build_images && report.healthy()) examine("Sandbox", examine_sandbox);
+  return report.healthy() ? 0 : 1;
+} catch (const Stopped&) {
+  return interrupted_status();
+}
+
+}  // namespace airlock::cli

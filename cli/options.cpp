@@ -1,0 +1,160 @@
+#include "cli/options.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/config_file.hpp"
+
+namespace airlock::cli {
+namespace {
+
+constexpr int usage_status = 2;
+
+std::string default_data_dir() {
+  if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
+    return std::string(data) + "/airlock";
+  }
+  const char* home = std::getenv("HOME");
+  return home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
+}
+
+/// A flag that AIRLOCK_<FLAG> can set too.
+template <class Value>
+CLI::Option* add_setting(CLI::App& command, const std::string& flag, const char* value_name,
+                         Value& value, const char* help) {
+  std::string variable = "AIRLOCK_" + flag;
+  for (char& letter : variable) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  return command.add_option("--" + flag, value, help)
+      ->type_name(value_name)
+      ->envname(variable)
+      ->capture_default_str();
+}
+
+CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
+
+void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
+  data_dir = default_data_dir();
+  add_setting(command, "data-dir", "DIR", data_dir, help)
+      ->check([](const std::string& path) { return path.empty() ? "may not be empty" : ""; });
+}
+
+void add_host_options(CLI::App& command, HostOptions& host) {
+  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
+      ->transform(CLI::IsMember({"auto", "qemu"}, CLI::ignore_case));
+  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
+      ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
+}
+
+CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
+  CLI::App& serve = *app.add_subcommand("serve", "Run the server");
+  add_setting(serve, "config", "FILE", config, "A TOML file of these flags, such as `warm = 4`");
+  add_data_dir(serve, options.data_dir, "Where the log, output and sandboxes are kept");
+  add_setting(serve, "listen", "HOST:PORT", options.listen, "The API's address; port 0 picks a free one");
+  add_setting(serve, "data-listen", "HOST:PORT", options.data_listen, "The address for output streams");
+  add_host_options(serve, options.host);
+  add_setting(serve, "warm", "N", options.warm, "How many VMs to keep ready in advance")
+      ->check(between(0, 1024));
+  add_setting(serve, "max-memory-mib", "MIB", options.max_memory_mib,
+              "The most memory that one sandbox may ask for")
+      ->check(between(128, 1024 * 1024));
+  add_setting(serve, "output-limit-mib", "MIB", options.output_limit_mib,
+              "How much output is kept for each command; past it the oldest goes")
+      ->check(between(1, 1024 * 1024));
+  add_setting(serve, "boot-timeout", "SECONDS", options.boot_timeout_seconds,
+              "How long a VM may take to start")
+      ->check(between(1, 3600));
+  add_setting(serve, "request-timeout", "SECONDS", options.request_timeout_seconds,
+              "How long a request may take to arrive")
+      ->check(between(1, 3600));
+  serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
+  return &serve;
+}
+
+void apply_config_file(CLI::App& serve, const std::string& path) {
+  for (const auto& [name, value] : read_config_file(path)) {
+    CLI::Option* option = serve.get_option_no_throw("--" + name);
+    if (option == nullptr || name == "config" || name == "help") {
+      throw CLI::ValidationError(path, "there is no setting called " + name);
+    }
+    if (option->empty()) option->add_result(value)->run_callback();
+  }
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App& run = *app.add_subcommand("run", "Run one command in a new sandbox, and delete that");
+  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
+      ->type_name("NAME")
+      ->envname("SPACE_TEMPLATE")
+      ->capture_default_str();
+  run.add_option("-e,--env", options.env, "Set a variable for the command; repeatable")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
+  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
+  run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
+      ->type_name("DURATION");
+  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
+  add_host_options(run, options.host);
+  run.prefix_command()->footer(
+      "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
+      "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
+      "one of its own. The exit status is the command's, or 124 after a timeout, 125 if Airlock\n"
+      "failed, 126 if the program cannot be executed, and 127 if it does not exist.");
+  return &run;
+}
+
+}  // namespace
+
+Invocation parse_command_line(int argc, const char* const* argv) {
+  CLI::App app("Airlock runs code in virtual machines of its own.", "airlock");
+  app.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
+  app.require_subcommand(0, 1)->get_formatter()->column_width(28);
+
+  ServeOptions serve_options;
+  std::string config;
+  CLI::App* serve = add_serve(app, serve_options, config);
+
+  EnvOptions env_options;
+  CLI::App* env = app.add_subcommand("env", "Print the shell variables that lead clients to a server");
+  add_data_dir(*env, env_options.data_dir, "The server's data directory");
+  env->footer("Example: eval \"$(airlock env)\"");
+
+  RunOptions run_options;
+  CLI::App* run = add_run(app, run_options);
+
+  DoctorOptions doctor_options;
+  CLI::App* doctor = app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
+  add_host_options(*doctor, doctor_options.host);
+  doctor->add_flag("--build-images", doctor_options.build_images,
+                   "Also build the default template, and run a command in it");
+
+  // CLI11 would read the command's own words as lists and flags, so they never reach it.
+  const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+    if (!config.empty()) apply_config_file(*serve, config);
+    if (*run) {
+      run_options.argv = run->remaining();
+      if (!run_options.argv.empty() && run_options.argv.front().starts_with('-')) {
+        throw CLI::ExtrasError({run_options.argv.front()});
+      }
+      const bool separates = run_options.argv.empty() && dashes != argv + argc;
+      run_options.argv.insert(run_options.argv.end(), dashes + (separates ? 1 : 0), argv + argc);
+      if (run_options.argv.empty()) throw CLI::RequiredError("A command");
+      return run_options;
+    }
+    if (dashes != argv + argc) throw CLI::ExtrasError({"--"});
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return ExitNow{0};
+    return ExitNow{*run ? run_failed_status : usage_status};
+  }
+  if (*serve) return serve_options;
+  if (*env) return env_options;
+  if (*doctor) return doctor_options;
+  std::cerr << app.help();
+  return ExitNow{usage_status};
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace airlock::cli {
+
+struct HostOptions {
+  std::string vmm = "auto";
+  std::string accel = "auto";
+};
+
+struct ServeOptions {
+  std::string data_dir;
+  std::string listen = "127.0.0.1:8080";
+  std::string data_listen = "127.0.0.1:8090";
+  HostOptions host;
+  int warm = 2;
+  int max_memory_mib = 8192;
+  int output_limit_mib = 1024;
+  int boot_timeout_seconds = 60;
+  int request_timeout_seconds = 30;
+};
+
+struct EnvOptions {
+  std::string data_dir;
+};
+
+struct RunOptions {
+  std::string data_dir;
+  HostOptions host;
+  std::string template_reference = "seed:latest";
+  std::vector<std::string> env;
+  std::optional<std::string> user;
+  std::optional<std::string> cwd;
+  std::optional<std::string> timeout;
+  std::vector<std::string> argv;
+};
+
+struct DoctorOptions {
+  HostOptions host;
+  bool build_images = false;
+};
+
+/// Help or a complaint has been printed, and nothing is left to do.
+struct ExitNow {
+  int status = 0;
+};
+
+using Invocation = std::variant<ExitNow, ServeOptions, EnvOptions, RunOptions, DoctorOptions>;
+
+Invocation parse_command_line(int argc, const char* const* argv);
+
+}  // namespace airlock::cli

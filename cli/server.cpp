@@ -1,0 +1,143 @@
+#include "cli/server.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <boost/asio/signal_set.hpp>
+
+#include "events/store/rocks_store.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/threads.hpp"
+#include "http/listener.hpp"
+#include "http/native/api.hpp"
+#include "images/stock_templates.hpp"
+#include "vmm-adapter/select.hpp"
+
+namespace airlock::cli {
+namespace {
+
+CoreSettings core_settings(const ServeOptions& options) {
+  return {.warm_machines = options.warm,
+          .memory_mib_max = options.max_memory_mib,
+          .output_bytes_max = std::uint64_t{1024} * 1024 * options.output_limit_mib,
+          .boot_timeout = std::chrono::seconds(options.boot_timeout_seconds)};
+}
+
+File claim_for_new_server(const DataDirectory& data) {
+  File claim = data.claim();
+  remove_path(data.addresses());
+  return claim;
+}
+
+// Each VM and each stream takes descriptors, and the usual soft limit is 1024.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+std::optional<Endpoint> find_server(const DataDirectory& data) {
+  const auto text = data.is_claimed() ? read_file(data.addresses()) : std::nullopt;
+  if (!text) return std::nullopt;
+  const Json addresses = Json::parse(*text);
+  return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
+                  http::Credentials(data.read_key()).administrator_token()};
+}
+
+struct Server::Parts {
+  Parts(const ServeOptions& options, ServerRole role)
+      : data(options.data_dir),
+        claim(claim_for_new_server(data)),
+        runtime(threads.runtime()),
+        listener(runtime.io, options.listen),
+        data_listener(runtime.io, options.data_listen),
+        vmm(make_vmm(runtime, choose_vmm(options.host.vmm, options.host.accel),
+                     role == ServerRole::standalone ? MachineLifetime::beyond_server
+                                                    : MachineLifetime::with_server)),
+        templates(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
+                  core_settings(options).boot_timeout),
+        store(open_rocks_store(data.log())),
+        credentials(data.read_key()),
+        core({.runtime = runtime,
+              .log_executor = threads.log_executor(),
+              .data = data,
+              .secret = data.read_key(),
+              .random = random_bytes,
+              .store = *store,
+              .vmm = *vmm,
+              .templates = templates},
+             core_settings(options)),
+        api(core, credentials),
+        service{api, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
+        endpoint{listener.url(), data_listener.url(), credentials.administrator_token()},
+        signals(runtime.io),
+        stop_requested(runtime.io) {}
+
+  ~Parts() {
+    core.stop_actors();
+    threads.shut_down();
+  }
+
+  void request_stop() {
+    stopping = true;
+    stop_requested.notify();
+  }
+
+  Task<void> serve() {
+    signals.async_wait([this](auto /*error*/, int /*number*/) { request_stop(); });
+    co_await core.recover();
+    spawn(runtime.io, listener.serve(service));
+    spawn(runtime.io, data_listener.serve(service));
+    co_await stop_requested.until([this] { return stopping; });
+    co_await core.drain();
+  }
+
+  DataDirectory data;
+  File claim;
+  Threads threads;
+  Runtime runtime;
+  http::Listener listener;
+  http::Listener data_listener;
+  std::unique_ptr<Vmm> vmm;
+  StockTemplates templates;
+  std::unique_ptr<KeyValueStore> store;
+  http::Credentials credentials;
+  Core core;
+  http::native::Api api;
+  http::Service service;
+  Endpoint endpoint;
+  asio::signal_set signals;
+  Condition stop_requested;
+  bool stopping = false;
+};
+
+Server::Server(const ServeOptions& options, ServerRole role) {
+  raise_descriptor_limit();
+  parts_ = std::make_unique<Parts>(options, role);
+  if (role == ServerRole::standalone) {
+    parts_->signals.add(SIGINT);
+    parts_->signals.add(SIGTERM);
+  }
+  if (parts_->vmm->platform().accel == "tcg" && options.host.accel != "tcg") {
+    spdlog::warn(
+        "no KVM here, so VMs run in software emulation: it is slow, and QEMU does not treat it as "
+        "a security boundary (see `airlock doctor`)");
+  }
+  replace_file(parts_->data.addresses(), to_text({{"api_url", endpoint().api_url},
+                                                  {"data_plane_url", endpoint().data_plane_url}}));
+}
+
+Server::~Server() = default;
+
+const Endpoint& Server::endpoint() const { return parts_->endpoint; }
+
+void Server::run() { parts_->threads.run(parts_->serve()); }
+
+void Server::stop() {
+  post(parts_->runtime.io, [this] { parts_->request_stop(); });
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,63 @@
+#include "cli/temporary_server.hpp"
+
+#include "cli/commands.hpp"
+#include "images/image_cache.hpp"
+
+namespace airlock::cli {
+namespace {
+
+constexpr std::string_view temporary_prefix = "airlock-run-";
+
+// Beside the cache, images are linked rather than copied, and no guest's disk ends up in RAM.
+Path temporary_parent() {
+  const char* chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != 0 ? Path(chosen) : default_cache_folder();
+}
+
+// What a command that was killed has left.
+void remove_abandoned(const Path& parent) {
+  for (const std::string& name : list_folder(parent)) {
+    if (!name.starts_with(temporary_prefix)) continue;
+    const DataDirectory data(parent / name);
+    std::error_code someone_elses;
+    if (exists(data.addresses(), someone_elses) && !data.is_claimed()) {
+      remove_all(parent / name, someone_elses);
+    }
+  }
+}
+
+}  // namespace
+
+TemporaryServer::Folder::Folder() {
+  const Path parent = temporary_parent();
+  make_folder(parent);
+  remove_abandoned(parent);
+  std::string name = parent / std::string(temporary_prefix).append("XXXXXX");
+  if (mkdtemp(name.data()) == nullptr) throw_system_failure("make a folder in " + parent.string());
+  path = name;
+}
+
+TemporaryServer::Folder::~Folder() {
+  std::error_code left_for_the_next_run;
+  remove_all(path, left_for_the_next_run);
+}
+
+TemporaryServer::TemporaryServer(const HostOptions& host)
+    : server_({.data_dir = folder_.path,
+               .listen = "127.0.0.1:0",
+               .data_listen = "127.0.0.1:0",
+               .host = host,
+               .warm = 0},
+              ServerRole::temporary),
+      thread_([this] {
+        try {
+          server_.run();
+        } catch (const std::exception& exception) {
+          complain(exception.what());
+          std::_Exit(run_failed_status);
+        }
+      }) {}
+
+TemporaryServer::~TemporaryServer() { server_.stop(); }
+
+}  // namespace airlock::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <thread>
+
+#include "cli/server.hpp"
+
+namespace airlock::cli {
+
+/// A server inside another command, on free loopback ports and a data directory that it removes.
+class TemporaryServer {
+ public:
+  explicit TemporaryServer(const HostOptions& host);
+  ~TemporaryServer();
+
+  [[nodiscard]] const Endpoint& endpoint() const { return server_.endpoint(); }
+
+ private:
+  struct Folder {
+    Folder();
+    Folder(const Folder&) = delete;
+    ~Folder();
+    Path path;
+  };
+
+  Folder folder_;
+  Server server_;
+  std::jthread thread_;
+};
+
+}  // namespace airlock::cli

@@ -1,0 +1,190 @@
+#include "http/connection.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http.hpp>
+
+#include "http/target.hpp"
+
+namespace airlock::http {
+namespace {
+
+namespace wire = boost::beast::http;
+using boost::system::error_code;
+using Socket = asio::ip::tcp::socket;
+using Parser = wire::request_parser<wire::string_body>;
+
+constexpr std::chrono::seconds linger_time{2};
+constexpr unsigned http_1_1 = 11;
+
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Socket socket, Service service) : socket_(std::move(socket)), service_(service) {}
+
+  Task<void> serve() {
+    socket_.set_option(asio::ip::tcp::no_delay(true));
+    while (co_await serve_request()) {
+    }
+    // Closing with input unread would reset the connection, and could destroy the answer.
+    shut_down(Socket::shutdown_send);
+    const Alarm deadline = service_.clock.after(linger_time, [this] { close(); });
+    if (!discarding_) co_await discard_input();
+    co_await input_ended_.until([this] { return !discarding_; });
+  }
+
+  void close() {
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
+  }
+
+ private:
+  /// Returns whether the connection can take another.
+  Task<bool> serve_request() {
+    Parser parser;
+    parser.header_limit(header_bytes_max);
+    parser.body_limit(body_bytes_max);
+    const error_code error = co_await read_request(parser);
+    if (error && !parser.got_some()) co_return false;
+
+    auto& message = parser.get();
+    Request request{.method = std::string(message.method_string()),
+                    .body = std::move(message.body())};
+    for (const auto& field : message) {
+      auto [entry, added] = request.headers.try_emplace(
+          boost::to_lower_copy(std::string(field.name_string())), field.value());
+      if (!added) entry->second.append(", ").append(field.value());
+    }
+    const bool has_target = parse_target(message.target(), request);
+    if (error || !has_target) {
+      const auto [status, reason] = refusal_for(error);
+      co_await send(service_.handler.refuse(request, status, reason), message, false);
+      co_return false;
+    }
+    co_return co_await send(co_await service_.handler.handle(std::move(request)), message,
+                            message.keep_alive());
+  }
+
+  Task<error_code> read_request(Parser& parser) {
+    error_code error;
+    auto token = asio::redirect_error(asio::use_awaitable, error);
+    bool late = false;
+    const auto start_deadline = [&] {
+      return service_.clock.after(service_.timeout, [&] {
+        late = true;
+        shut_down(Socket::shutdown_receive);
+      });
+    };
+    Alarm deadline = start_deadline();
+    if (buffer_.size() == 0) {
+      co_await socket_.async_wait(Socket::wait_read, token);
+      if (late || error) co_return asio::error::timed_out;
+      deadline = start_deadline();
+    }
+
+    const std::size_t header_bytes = co_await wire::async_read_header(socket_, buffer_, parser, token);
+    // Beast applies its limit to the request line and to the fields apart.
+    if (!error && header_bytes > header_bytes_max) error = wire::error::header_limit;
+    if (!error && boost::beast::iequals(parser.get()[wire::field::expect], "100-continue")) {
+      constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
+      co_await asio::async_write(socket_, asio::buffer(go_on), token);
+    }
+    if (!error && !parser.is_done()) {
+      buffer_.reserve(header_bytes_max);  // Beast reads as much at a time as the buffer has room for.
+      co_await wire::async_read(socket_, buffer_, parser, token);
+    }
+    buffer_.shrink_to_fit();
+    co_return late ? asio::error::timed_out : error;
+  }
+
+  [[nodiscard]] std::pair<int, std::string> refusal_for(error_code error) const {
+    if (!error) return {400, "the request's target is not a valid path"};
+    if (error == asio::error::timed_out) {
+      return {408, fmt::format("the request did not arrive within {} s", service_.timeout.count() / 1000)};
+    }
+    if (error == wire::error::body_limit) {
+      return {413, fmt::format("a body may have at most {} bytes", body_bytes_max)};
+    }
+    if (error == wire::error::header_limit || error == wire::error::buffer_overflow) {
+      return {431, fmt::format("headers may have at most {} bytes", header_bytes_max)};
+    }
+    return {400, "the request is not valid HTTP: " + error.message()};
+  }
+
+  Task<bool> send(Response response, const wire::request_header<>& request, bool keep_alive) {
+    const bool streams = response.stream && request.method() != wire::verb::head;
+    const bool chunked = streams && request.version() >= http_1_1;
+    wire::response<wire::string_body> message(static_cast<wire::status>(response.status),
+                                              request.version(), std::move(response.body));
+    for (const auto& [name, value] : response.headers) message.insert(name, value);
+    message.keep_alive(keep_alive && !response.stream);
+    if (!response.stream && response.status != 204) message.content_length(message.body().size());
+    if (chunked) message.chunked(true);
+
+    wire::response_serializer<wire::string_body> serializer(message);
+    Alarm deadline = service_.clock.after(service_.timeout, [this] { close(); });
+    if (streams || request.method() == wire::verb::head) {
+      co_await wire::async_write_header(socket_, serializer, asio::use_awaitable);
+    } else {
+      co_await wire::async_write(socket_, serializer, asio::use_awaitable);
+    }
+    deadline.reset();
+    if (streams) co_await send_stream(response, chunked);
+    co_return message.keep_alive();
+  }
+
+  Task<void> send_stream(const Response& response, bool chunked) {
+    const auto write = [this, chunked](std::string bytes) -> Task<void> {
+      const std::string before = chunked ? fmt::format("{:x}\r\n", bytes.size()) : "";
+      const std::string_view after = chunked ? "\r\n" : "";
+      const std::array<asio::const_buffer, 3> parts{asio::buffer(before), asio::buffer(bytes),
+                                                    asio::buffer(after)};
+      co_await asio::async_write(socket_, parts, asio::use_awaitable);
+    };
+    discarding_ = true;
+    spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
+    co_await interruptible(hung_up_, response.stream(write));
+    co_await write("");
+  }
+
+  Task<void> watch_for_hang_up(std::shared_ptr<Connection> /*self*/) {
+    co_await discard_input();
+    discarding_ = false;
+    input_ended_.notify();
+    hung_up_.emit(asio::cancellation_type::terminal);
+  }
+
+  Task<void> discard_input() {
+    std::array<char, 1024> bytes{};
+    for (error_code error; !error;) {
+      co_await socket_.async_read_some(asio::buffer(bytes),
+                                       asio::redirect_error(asio::use_awaitable, error));
+    }
+  }
+
+  void shut_down(Socket::shutdown_type direction) {
+    error_code ignored;
+    std::ignore = socket_.shutdown(direction, ignored);
+  }
+
+  Socket socket_;
+  Service service_;
+  boost::beast::flat_buffer buffer_{4 * header_bytes_max};
+  asio::cancellation_signal hung_up_;
+  Condition input_ended_{socket_.get_executor()};
+  bool discarding_ = false;
+};
+
+}  // namespace
+
+Task<void> serve_connection(asio::ip::tcp::socket socket, Service service) {
+  const auto connection = std::make_shared<Connection>(std::move(socket), service);
+  // A client that goes away is no error of the server's.
+  co_await error_from(connection->serve());
+  connection->close();
+}
+
+}  // namespace airlock::http

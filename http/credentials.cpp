@@ -1,0 +1,81 @@
+#include "http/credentials.hpp"
+
+#include "events/store/key_value.hpp"
+#include "events/support/crypto.hpp"
+
+namespace airlock::http {
+namespace {
+
+// An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over those.
+constexpr std::string_view attachment_prefix = "dpt_";
+constexpr std::size_t expiry_bytes = 6;
+constexpr std::size_t nonce_bytes = 2;
+constexpr std::size_t session_tag_bytes = 8;
+constexpr std::size_t claim_bytes = expiry_bytes + nonce_bytes + session_tag_bytes;
+constexpr std::size_t seal_bytes = 16;
+
+constexpr std::string_view cursor_prefix = "pc1_";
+
+}  // namespace
+
+Credentials::Credentials(std::string key)
+    : key_(std::move(key)),
+      administrator_token_("alk_" + to_hex(seal("administrator", "", sha256_bytes))) {}
+
+std::string Credentials::seal(std::string_view purpose, std::string_view message,
+                              std::size_t bytes) const {
+  return hmac_sha256(key_, std::string(purpose).append("\n").append(message)).substr(0, bytes);
+}
+
+bool Credentials::is_administrator(std::string_view token) const {
+  return equal_in_constant_time(token, administrator_token_);
+}
+
+AttachmentToken Credentials::attachment_token(std::string_view session, Instant now) const {
+  const Instant expiry = now + attachment_lifetime;
+  const std::string claim =
+      encode_ordinal(expiry.time_since_epoch().count()).substr(ordinal_bytes - expiry_bytes) +
+      random_bytes(nonce_bytes) + seal("session", session, session_tag_bytes);
+  return {std::string(attachment_prefix) + to_hex(claim + seal("attachment", claim, seal_bytes)),
+          expiry};
+}
+
+void Credentials::require_attachment(std::string_view token, std::string_view session,
+                                     Instant now) const {
+  if (token.empty()) {
+    throw Failure(Errc::unauthorized, "send the attachment token as Authorization: Bearer <token>");
+  }
+  const std::string bytes = token.starts_with(attachment_prefix)
+                                ? from_hex(token.substr(attachment_prefix.size())).value_or("")
+                                : "";
+  if (bytes.size() != claim_bytes + seal_bytes) {
+    throw Failure(Errc::invalid_request,
+                  "this is not an attachment token; use the command's attach.token");
+  }
+  const std::string claim = bytes.substr(0, claim_bytes);
+  const Instant expiry{Duration(decode_ordinal(std::string(ordinal_bytes - expiry_bytes, 0) + claim))};
+  if (!equal_in_constant_time(bytes.substr(claim_bytes), seal("attachment", claim, seal_bytes)) ||
+      now >= expiry) {
+    throw Failure(Errc::unauthorized,
+                  "the attachment token is unknown or has expired; get a new one from :attach");
+  }
+  if (!equal_in_constant_time(claim.substr(expiry_bytes + nonce_bytes),
+                              seal("session", session, session_tag_bytes))) {
+    throw Failure(Errc::forbidden, "the attachment token is for another session");
+  }
+}
+
+std::string Credentials::cursor(std::string_view list, std::string_view place) const {
+  return std::string(cursor_prefix) + to_hex(place) + '.' +
+         to_hex(seal("cursor", std::string(list).append("\n").append(place), seal_bytes));
+}
+
+std::string Credentials::read_cursor(std::string_view list, std::string_view text) const {
+  const std::string_view head = text.substr(0, text.find('.'));
+  const auto place = from_hex(head.substr(std::min(head.size(), cursor_prefix.size())));
+  if (place && equal_in_constant_time(text, cursor(list, *place))) return *place;
+  throw Failure(Errc::invalid_request, "the cursor is not one that this list gave out",
+                {{"field", "cursor"}});
+}
+
+}  // namespace airlock::http

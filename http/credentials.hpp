@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "events/error.hpp"
+#include "events/time.hpp"
+
+namespace airlock::http {
+
+struct AttachmentToken {
+  std::string text;
+  Instant expires_at;
+};
+
+/// Tokens and page cursors. All are derived from the data directory's key, so none is stored.
+class Credentials {
+ public:
+  static constexpr std::chrono::minutes attachment_lifetime{5};
+
+  explicit Credentials(std::string key);
+
+  [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
+  [[nodiscard]] bool is_administrator(std::string_view token) const;
+
+  [[nodiscard]] AttachmentToken attachment_token(std::string_view session, Instant now) const;
+  /// Throws `invalid_request` if the token is malformed, `unauthorized` if it is unknown or
+  /// expired, and `forbidden` if it is another session's.
+  void require_attachment(std::string_view token, std::string_view session, Instant now) const;
+
+  /// A cursor fits only the list that it was made for.
+  [[nodiscard]] std::string cursor(std::string_view list, std::string_view place) const;
+  /// Returns the place, or throws `invalid_request`.
+  [[nodiscard]] std::string read_cursor(std::string_view list, std::string_view text) const;
+
+ private:
+  [[nodiscard]] std::string seal(std::string_view purpose, std::string_view message,
+                                 std::size_t bytes) const;
+
+  std::string key_;
+  std::string administrator_token_;
+};
+
+}  // namespace airlock::http

@@ -1,0 +1,147 @@
+#include "http/native/api.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "events/support/crypto.hpp"
+#include "http/syntax.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+constexpr const char* default_tenant = "default";
+constexpr std::size_t request_id_bytes_max = 128;
+
+Plane plane_of(Access access) {
+  return access == Access::attachment_token ? Plane::data : Plane::management;
+}
+
+// Any origin may call: credentials travel only in a header that a page must set itself.
+Response with_common_headers(Response response, const std::string& request_id) {
+  response.headers.insert(
+      response.headers.end(),
+      {{"x-request-id", request_id},
+       {"Access-Control-Allow-Origin", "*"},
+       {"Access-Control-Expose-Headers", "x-request-id, retry-after, preference-applied"},
+       {"X-Content-Type-Options", "nosniff"}});
+  return response;
+}
+
+Response preflight_response() {
+  return {204,
+          {{"Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE"},
+           {"Access-Control-Allow-Headers",
+            "authorization, content-type, idempotency-key, last-event-id, prefer, x-request-id, *"},
+           {"Access-Control-Max-Age", "86400"}}};
+}
+
+bool names_sandbox_action(std::span<const std::string> path) {
+  return path.size() >= 3 && path[path.size() - 2] == "sandboxes" &&
+         path.back().find(':') != std::string::npos;
+}
+
+}  // namespace
+
+std::vector<Route> versioned_routes() {
+  std::vector<Route> all;
+  for (const auto group :
+       {sandbox_routes, operation_routes, command_routes, process_routes, template_routes}) {
+    std::ranges::move(group(), std::back_inserter(all));
+  }
+  return all;
+}
+
+Api::Match Api::match(const Request& request) const {
+  std::span<const std::string> path = request.path;
+  if (!path.empty() && path.front() == "api") path = path.subspan(1);
+  const bool versioned = !path.empty() && path.front() == "v1";
+  if (versioned) path = path.subspan(1);
+
+  Match found;
+  for (const Route& route : versioned ? versioned_ : unversioned_) {
+    std::optional<PathParameters> parameters = route.pattern.match(path);
+    if (!parameters) continue;
+    // Attaching starts a command, which a HEAD must not do.
+    const bool serves_head = route.method == "GET" && route.access != Access::attachment_token;
+    found.methods += (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
+    found.access = route.access;
+    found.parameters = std::move(*parameters);
+    if (request.method == route.method || (request.method == "HEAD" && serves_head)) {
+      found.route = &route;
+    }
+  }
+  return found;
+}
+
+Task<Response> Api::handle(Request request) {
+  const std::string request_id = request_id_of(request);
+  const Match found = match(request);
+  Response response;
+  try {
+    response = co_await dispatch(request, found, request_id);
+  } catch (const InvalidRequest& refusal) {
+    response = error_response(refusal.error(), plane_of(found.access), request_id, refusal.status());
+  } catch (const std::exception& exception) {
+    const Error error = error_of(exception);
+    if (error.code == Errc::internal) spdlog::error("{} failed: {}", request_id, error.message);
+    response = error_response(error, plane_of(found.access), request_id);
+  }
+  if (response.status == 405) response.headers.emplace_back("Allow", found.methods);
+  co_return with_common_headers(std::move(response), request_id);
+}
+
+Task<Response> Api::dispatch(const Request& request, const Match& match,
+                             std::string request_id) const {
+  if (request.method == "OPTIONS") co_return preflight_response();
+  Caller caller = authenticate(request, match);
+  caller.cause.request_id = std::move(request_id);
+  if (match.route != nullptr) {
+    const Call call{core_, credentials_, *match.route, request, match.parameters, std::move(caller)};
+    co_return co_await match.route->serve(call);
+  }
+  if (!match.methods.empty()) throw InvalidRequest(405, "this route takes " + match.methods);
+  if (request.method == "POST" && names_sandbox_action(request.path)) {
+    throw Failure(Errc::invalid_request, "a sandbox has no such action; see /openapi.json");
+  }
+  throw Failure(Errc::not_found, "there is no such route; see /openapi.json");
+}
+
+Caller Api::authenticate(const Request& request, const Match& match) const {
+  const std::string token = bearer_token(request);
+  switch (match.access) {
+    case Access::anyone: return {};
+    case Access::api_token:
+      if (credentials_.is_administrator(token)) return {default_tenant, {"administrator"}};
+      throw Failure(Errc::unauthorized,
+                    "send the API token as Authorization: Bearer <token>; `airlock env` prints it");
+    case Access::attachment_token: break;
+  }
+  for (const char* name : {"token", "access_token", "data_plane_token"}) {
+    if (!request.query.contains(name)) continue;
+    throw Failure(Errc::invalid_request, "a token may not be in the URL, where it would be logged");
+  }
+  const std::string& session = match.parameters.at("session_id");
+  if (!is_id(session, id_prefix::process)) {
+    throw Failure(Errc::invalid_request, "session_id must be proc_ and a UUID");
+  }
+  credentials_.require_attachment(token, session, core_.runtime().clock.now());
+  return {.cause = {"attachment"}};
+}
+
+std::string Api::request_id_of(const Request& request) const {
+  std::string_view given = request.header("x-request-id").value_or("");
+  if (given.empty()) given = request.header("x-correlation-id").value_or("");
+  const bool plain = std::ranges::all_of(given, [](unsigned char character) {
+    return std::isalnum(character) != 0 || std::string_view("._:-").find(static_cast<char>(character)) != std::string_view::npos;
+  });
+  if (plain && !given.empty() && given.size() <= request_id_bytes_max) return std::string(given);
+  return make_id(id_prefix::request, core_.runtime().clock.now(), random_bytes);
+}
+
+Response Api::refuse(const Request& request, int status, std::string message) {
+  const std::string request_id = request_id_of(request);
+  return with_common_headers(error_response({Errc::invalid_request, std::move(message)},
+                                            plane_of(match(request).access), request_id, status),
+                             request_id);
+}
+
+}  // namespace airlock::http::native

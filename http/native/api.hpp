@@ -1,0 +1,38 @@
+#pragma once
+
+#include "http/native/call.hpp"
+
+namespace airlock::http::native {
+
+/// Every route under /v1.
+std::vector<Route> versioned_routes();
+
+/// SPACE's API: finds a request's route, checks its token, and wraps whatever is thrown.
+class Api final : public Handler {
+ public:
+  Api(const Core& core, Credentials credentials)
+      : core_(core), credentials_(std::move(credentials)) {}
+
+  Task<Response> handle(Request request) override;
+  Response refuse(const Request& request, int status, std::string message) override;
+
+ private:
+  struct Match {
+    const Route* route = nullptr;
+    PathParameters parameters;
+    std::string methods;  ///< All that the path has.
+    Access access = Access::api_token;
+  };
+
+  [[nodiscard]] Match match(const Request& request) const;
+  Task<Response> dispatch(const Request& request, const Match& match, std::string request_id) const;
+  [[nodiscard]] Caller authenticate(const Request& request, const Match& match) const;
+  [[nodiscard]] std::string request_id_of(const Request& request) const;
+
+  const Core& core_;
+  Credentials credentials_;
+  std::vector<Route> versioned_ = versioned_routes();
+  std::vector<Route> unversioned_ = service_routes();
+};
+
+}  // namespace airlock::http::native

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "actors/core.hpp"
+#include "http/credentials.hpp"
+#include "http/message.hpp"
+#include "http/native/errors.hpp"
+#include "http/route_pattern.hpp"
+
+namespace airlock::http::native {
+
+struct Call;
+
+enum class Access { anyone, api_token, attachment_token };
+
+struct Route {
+  std::string method;
+  RoutePattern pattern;
+  Task<Response> (*serve)(const Call&);
+  Access access = Access::api_token;
+};
+
+/// One authenticated request on its route, and the conventions that all routes share.
+/// What does not follow them is thrown as a refusal.
+struct Call {
+  const Core& core;
+  const Credentials& credentials;
+  const Route& route;
+  const Request& request;
+  PathParameters parameters;
+  Caller caller;
+
+  /// A path parameter that must be an id.
+  [[nodiscard]] std::string id(std::string_view parameter, std::string_view prefix) const;
+  [[nodiscard]] std::string sandbox_id() const { return id("sandbox_id", id_prefix::sandbox); }
+
+  [[nodiscard]] Json json_body() const;
+
+  /// From the Idempotency-Key header. `meaning` is the request as it was understood.
+  [[nodiscard]] Idempotency idempotency(const Json& meaning) const;
+
+  [[nodiscard]] bool accepts_event_stream() const;
+
+  /// The Last-Event-ID header, unless it is absent or blank.
+  [[nodiscard]] std::optional<std::uint64_t> last_event_id() const;
+
+  /// From `Prefer: wait`. Zero without it.
+  [[nodiscard]] Duration patience() const;
+  [[nodiscard]] Response with_patience_applied(Response response) const;
+
+  [[nodiscard]] PageRequest page_request() const;
+
+  template <class Item, class Describe>
+  [[nodiscard]] Response page_response(const Page<Item>& page, Describe describe) const {
+    Json items = Json::array();
+    for (const Item& item : page.items) items.push_back(describe(item));
+    const Json cursor = page.next ? Json(credentials.cursor(scope(), *page.next)) : Json();
+    return json_response(200, {{"data", std::move(items)}, {"next_cursor", cursor}});
+  }
+
+ private:
+  /// The route and its parameters: what a key or a cursor is good for.
+  [[nodiscard]] std::string scope() const;
+};
+
+std::vector<Route> sandbox_routes();
+std::vector<Route> operation_routes();
+std::vector<Route> command_routes();
+std::vector<Route> process_routes();
+std::vector<Route> template_routes();
+
+/// The routes outside /v1.
+std::vector<Route> service_routes();
+
+}  // namespace airlock::http::native

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include "http/event_stream.hpp"
+#include "http/native/field.hpp"
+#include "http/native/representations.hpp"
+#include "http/native/session_stream.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+constexpr std::size_t argv_words_max = 4096;
+constexpr std::size_t argv_bytes_max = 256 * 1024;
+constexpr std::size_t path_bytes_max = 4096;
+constexpr std::size_t user_bytes_max = 256;
+
+std::vector<std::string> read_argv(const Field& field) {
+  if (field.array().empty() || field.array().size() > argv_words_max) {
+    field.refuse(fmt::format("must have 1 to {} strings", argv_words_max));
+  }
+  std::vector<std::string> argv;
+  std::size_t bytes = 0;
+  for (const Json& word : field.array()) {
+    argv.push_back(field.part(word).text(argv_bytes_max));
+    bytes += argv.back().size() + 1;
+  }
+  if (bytes > argv_bytes_max) field.refuse(fmt::format("may have at most {} bytes", argv_bytes_max));
+  return argv;
+}
+
+std::string read_path(const Field& field) {
+  std::string path = field.text(path_bytes_max);
+  const auto is_control = [](unsigned char character) { return std::iscntrl(character) != 0; };
+  const bool has_drive =
+      path.size() >= 2 && std::isalpha(static_cast<unsigned char>(path[0])) != 0 && path[1] == ':';
+  if (path.empty() || std::ranges::any_of(path, is_control) || has_drive || path.starts_with("//") ||
+      path.starts_with("\\\\")) {
+    field.refuse("must be a Linux path with no control characters");
+  }
+  return path;
+}
+
+CommandSpec read_command_spec(const Field& body) {
+  if (body["pty"]) body["pty"].refuse("is not supported by this server");
+  CommandSpec command{.argv = read_argv(body["command"])};
+  if (body["cwd"]) command.cwd = read_path(body["cwd"]);
+  if (body["user"]) command.user = body["user"].text(user_bytes_max);
+  if (command.user == "") body["user"].refuse("may not be empty");
+  if (body["timeout"]) command.timeout_ms = body["timeout"].duration().count();
+  command.accepts_input = body["stdin"] && body["stdin"].boolean();
+  return command;
+}
+
+Environment read_command_environment(const Field& field) {
+  Environment env = read_environment(field);
+  const auto is_word = [](unsigned char character) {
+    return std::isalnum(character) != 0 || character == '_';
+  };
+  for (const auto& [name, value] : env) {
+    if (!std::ranges::all_of(name, is_word) || std::isdigit(static_cast<unsigned char>(name[0])) != 0) {
+      field.refuse("needs names of letters, digits and '_' that do not start with a digit");
+    }
+  }
+  return env;
+}
+
+Task<Response> attach_stream(const Call& call, std::string session,
+                             std::optional<std::uint64_t> last_event_id, int status, std::string lead) {
+  SessionProgress progress = co_await call.core.sessions().start(call.caller.cause, session, false);
+  co_return stream_response(status, std::bind_front(stream_session, std::cref(call.core),
+                                                    std::move(progress), last_event_id, std::move(lead)));
+}
+
+Task<Response> create_command(const Call& call) {
+  const std::string sandbox = call.sandbox_id();
+  const Json json = call.json_body();
+  const Field body(json);
+  const CommandSpec spec = read_command_spec(body);
+  const Environment env = read_command_environment(body["env"]);
+  const auto last_event_id = call.accepts_event_stream() ? call.last_event_id() : std::nullopt;
+  const Session session = co_await call.core.sessions().create(
+      call.caller, call.idempotency({spec, env}), sandbox, spec, env);
+
+  const Json command = describe_command(call, session);
+  if (!call.accepts_event_stream()) co_return json_response(201, command);
+  try {
+    co_return co_await attach_stream(call, session.id, last_event_id, 201,
+                                     session_event("command", {{"command", command}}));
+  } catch (const Failure&) {
+    // The command exists all the same, and attaching to it tells why it did not start.
+    co_return json_response(201, command);
+  }
+}
+
+Task<Response> get_session_events(const Call& call) {
+  return attach_stream(call, call.id("session_id", id_prefix::process), call.last_event_id(), 200, {});
+}
+
+Task<Response> issue_attachment(const Call& call) {
+  const Session session = co_await call.core.sessions().get(
+      call.caller, call.sandbox_id(), call.id("session_id", id_prefix::process));
+  co_return json_response(200, describe_attach(call, session));
+}
+
+}  // namespace
+
+std::vector<Route> command_routes() {
+  return {{"POST", "/sandboxes/{sandbox_id}/commands", create_command},
+          {"POST", "/sandboxes/{sandbox_id}/sessions/{session_id}:attach", issue_attachment},
+          {"GET", "/sessions/{session_id}/events", get_session_events, Access::attachment_token}};
+}
+
+}  // namespace airlock::http::native

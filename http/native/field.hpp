@@ -1,0 +1,49 @@
+#pragma once
+
+#include "events/store/secret_store.hpp"
+#include "events/support/json.hpp"
+
+namespace airlock::http::native {
+
+/// A part of a request's JSON, which knows its own name. A wrong type is refused with 422 and a
+/// wrong value with 400. Null counts as absent. No message quotes a value, which may be a secret.
+class Field {
+ public:
+  /// Views `value`, which must outlive it.
+  explicit Field(const Json& value, std::string name = {}) : value_(&value), name_(std::move(name)) {}
+
+  /// A member of this object. Those of an absent object are absent.
+  [[nodiscard]] Field operator[](const char* member) const;
+  explicit operator bool() const { return !value_->is_null(); }
+  [[nodiscard]] const Json& json() const { return *value_; }
+
+  /// At most `bytes_max` long, with no NUL.
+  [[nodiscard]] std::string text(std::size_t bytes_max) const;
+  [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  [[nodiscard]] bool boolean() const;
+  [[nodiscard]] Duration duration() const;
+  [[nodiscard]] std::string base64(std::size_t bytes_max) const;
+  [[nodiscard]] const Json::array_t& array() const;
+  [[nodiscard]] const Json::object_t& object() const;
+  /// Must be one of `choices`.
+  [[nodiscard]] std::string choice(std::initializer_list<std::string_view> choices) const;
+
+  /// A member or element, whose faults are reported under this field's name.
+  [[nodiscard]] Field part(const Json& value) const { return Field(value, name_); }
+
+  /// `rule` completes a sentence that starts with the field's name.
+  [[noreturn]] void refuse(const std::string& rule) const;
+  void require_type(bool holds, const std::string& type) const;
+
+ private:
+  const Json* value_;
+  std::string name_;
+};
+
+/// A positive decimal and one of s, m, h, d. It is rounded up to whole milliseconds.
+std::optional<Duration> parse_duration(std::string_view text);
+
+Environment read_environment(const Field& field);
+Json read_metadata(const Field& field);
+
+}  // namespace airlock::http::native

@@ -1,0 +1,171 @@
+#include "http/native/representations.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+Json condition(const char* type, const char* status, const std::string& reason,
+               const std::string& message) {
+  return {{"condition_type", type}, {"status", status}, {"reason", reason}, {"message", message}};
+}
+
+Json conditions_of(const Sandbox& sandbox) {
+  const std::string state = name_of(sandbox.phase);
+  const bool placed = sandbox.provision.has_value();
+  return {condition("ready", sandbox.phase == SandboxPhase::running ? "true" : "false", state,
+                    sandbox.reason ? sandbox.reason->message : "the sandbox is " + state),
+          condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : "not_placed",
+                    "the sandbox has loopback only")};
+}
+
+std::string verb_of(OperationKind kind) {
+  const std::string name = name_of(kind);
+  return name.substr(0, name.rfind('_'));
+}
+
+Json result_of(const Operation& operation) {
+  if (operation.phase != OperationPhase::succeeded) return nullptr;
+  const bool creates = operation.kind == OperationKind::create_sandbox;
+  return {{"type", "sandbox"},
+          {"sandbox_id", operation.sandbox},
+          {"state", operation.sandbox_state},
+          {"action", creates ? Json() : Json(verb_of(operation.kind))},
+          {"controller_response", nullptr}};
+}
+
+Json terminal_error_of(const Operation& operation) {
+  if (!operation.error) return nullptr;
+  Json error{{"operation_id", operation.id},
+             {"kind", operation.kind},
+             {"message", operation.error->message}};
+  for (const auto& [key, value] : operation.error->details) error[key] = value;
+  return error;
+}
+
+const char* command_state(SessionPhase phase) {
+  switch (phase) {
+    case SessionPhase::absent:
+    case SessionPhase::pending: return "pending";
+    case SessionPhase::starting: return "attaching";
+    case SessionPhase::running: return "open";
+    case SessionPhase::exited: return "closed";
+    case SessionPhase::failed: return "failed";
+  }
+  std::abort();
+}
+
+}  // namespace
+
+Json describe_sandbox(const Sandbox& sandbox) {
+  const std::optional<Provision>& got = sandbox.provision;
+  return {{"id", sandbox.id},
+          {"name", sandbox.spec.name},
+          {"state", sandbox.phase},
+          {"state_reason", sandbox.reason},
+          {"failure_code", sandbox.phase == SandboxPhase::failed ? Json("runtime_failure") : Json()},
+          {"template", sandbox.spec.template_reference},
+          {"template_digest", got ? Json(got->template_digest) : Json()},
+          {"metadata", sandbox.spec.metadata},
+          {"resources", sandbox.spec.size},
+          {"machine", got ? Json(got->size) : Json()},
+          {"runtime", got ? Json(got->platform.vmm) : Json()},
+          {"accel", got ? Json(got->platform.accel) : Json()},
+          {"conditions", conditions_of(sandbox)},
+          {"expires_at", nullptr},
+          {"idle_timeout", nullptr},
+          {"idle_action", nullptr},
+          {"created_at", sandbox.created_at},
+          {"updated_at", sandbox.updated_at}};
+}
+
+Json describe_operation(const Operation& operation) {
+  return {{"id", operation.id},
+          {"kind", operation.kind},
+          {"state", operation.phase},
+          {"progress_message", operation.error ? operation.error->message
+                                               : verb_of(operation.kind) + ' ' + name_of(operation.phase)},
+          {"target_type", "sandbox"},
+          {"target_id", operation.sandbox},
+          {"result", result_of(operation)},
+          {"terminal_error_code", operation.error ? Json(public_code(operation.error->code)) : Json()},
+          {"terminal_error", terminal_error_of(operation)},
+          {"created_at", operation.created_at},
+          {"updated_at", operation.updated_at},
+          {"started_at", operation.started_at},
+          {"completed_at", operation.completed_at}};
+}
+
+Json describe_operation_event(const Event& event) {
+  return {{"operation_id", event.stream},
+          {"sequence", event.sequence},
+          {"event_type", event.type},
+          {"event", event.data},
+          {"created_at", event.time}};
+}
+
+Json describe_process(const Session& session) {
+  Json process{{"process_id", session.id},   {"pid", session.pid},
+               {"command", session.command.argv}, {"cwd", session.command.cwd},
+               {"user", session.command.user}, {"tag", nullptr}};
+  if (!session.end) return process;
+  process.update({{"state", "exited"},
+                  {"exit_code", session.end->exit_code},
+                  {"exit_status", session.end->status},
+                  {"ended_at", session.updated_at}});
+  if (session.end->signal) process["signal"] = *session.end->signal;
+  return process;
+}
+
+Json describe_template(const Release& release) {
+  Json snapshots = Json::array();
+  for (const auto& [size, key] : release.snapshots) {
+    snapshots.push_back(
+        {{"vcpu", size.vcpu}, {"memory_mib", size.memory_mib}, {"snapshot_hash", key}});
+  }
+  const Json variant{{"reference", release.name + ':' + release.tag},
+                     {"content_hash", release.digest},
+                     {"runtime", nullptr},
+                     {"arch", "x86_64"},
+                     {"built_at", release.built_at},
+                     {"artifact_size_bytes", release.root_bytes},
+                     {"has_base_snapshot", !snapshots.empty()},
+                     {"base_snapshot_size_bytes", nullptr},
+                     {"snapshots", snapshots},
+                     {"resources", release.default_size}};
+  return {{"name", release.name},
+          {"description", release.description},
+          {"variants", Json::array({variant})},
+          {"created_at", release.built_at},
+          {"updated_at", release.built_at}};
+}
+
+Json describe_attach(const Call& call, const Session& session) {
+  const AttachmentToken token =
+      call.credentials.attachment_token(session.id, call.core.runtime().clock.now());
+  const std::string base = "/v1/sessions/" + session.id;
+  return {{"url", base + "/attach"},
+          {"events_url", base + "/events"},
+          {"token", token.text},
+          {"expires_at", token.expires_at},
+          {"token_transport", {"first_frame", "sec_websocket_protocol", "authorization_header"}}};
+}
+
+Json describe_command(const Call& call, const Session& session) {
+  return {{"session_id", session.id},
+          {"process_id", session.id},
+          {"sandbox_id", session.sandbox},
+          {"state", command_state(session.phase)},
+          {"attach", describe_attach(call, session)},
+          {"created_at", session.created_at},
+          {"updated_at", session.updated_at},
+          {"expires_at", Instant(session.created_at + session_start_window)}};
+}
+
+Task<Response> accepted_response(const Call& call, Accepted accepted) {
+  Json body{{"operation_id", accepted.operation}, {"sandbox_id", accepted.sandbox}};
+  const Operation operation =
+      co_await call.core.sandboxes().operation(call.caller, accepted.operation, call.patience());
+  if (operation.ended()) body["operation"] = describe_operation(operation);
+  co_return call.with_patience_applied(json_response(202, body));
+}
+
+}  // namespace airlock::http::native

@@ -1,0 +1,33 @@
+#include "http/native/call.hpp"
+#include "http/native/openapi.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+Response text_response(int status, std::string text) {
+  return {status, {{"Content-Type", "text/plain; charset=utf-8"}}, std::move(text)};
+}
+
+Task<Response> get_health(const Call& /*call*/) { co_return text_response(200, "ok"); }
+
+Task<Response> get_readiness(const Call& call) {
+  const std::optional<std::string> obstacle = call.core.obstacle();
+  co_return text_response(obstacle ? 503 : 200, obstacle.value_or("ok"));
+}
+
+Task<Response> get_openapi(const Call& /*call*/) {
+  co_return Response{
+      200, {{"Content-Type", "application/json"}}, std::string(embedded::openapi_document())};
+}
+
+}  // namespace
+
+std::vector<Route> service_routes() {
+  return {{"GET", "/healthz", get_health, Access::anyone},
+          {"GET", "/readyz", get_readiness, Access::anyone},
+          {"GET", "/openapi.json", get_openapi, Access::anyone},
+          {"GET", "/openapi-m1.json", get_openapi, Access::anyone},
+          {"GET", "/openapi-full.json", get_openapi}};
+}
+
+}  // namespace airlock::http::native

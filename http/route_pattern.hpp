@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace airlock::http {
+
+using PathParameters = std::map<std::string, std::string, std::less<>>;
+
+/// A path as OpenAPI writes it, such as `/sandboxes/{sandbox_id}:wake`.
+/// A parameter takes a whole segment, up to any colon.
+class RoutePattern {
+ public:
+  RoutePattern(const char* text) : RoutePattern(std::string(text)) {}
+  RoutePattern(std::string text);
+
+  [[nodiscard]] std::optional<PathParameters> match(std::span<const std::string> path) const;
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  struct Segment {
+    std::string parameter;  ///< Empty if it has none.
+    std::string literal;    ///< What follows the parameter.
+  };
+
+  std::string text_;
+  std::vector<Segment> segments_;
+};
+
+}  // namespace airlock::http

@@ -1,0 +1,48 @@
+#include "http/syntax.hpp"
+
+#include <boost/algorithm/string.hpp>
+#include <charconv>
+
+namespace airlock::http {
+namespace {
+
+/// The items of a comma-separated header, in lower case, without parameters, spaces or quotes.
+std::vector<std::string> list_items(const Request& request, std::string_view header) {
+  std::vector<std::string> items;
+  boost::split(items, request.header(header).value_or(""), boost::is_any_of(","));
+  for (std::string& item : items) {
+    item = boost::to_lower_copy(item.substr(0, item.find(';')));
+    std::erase_if(item, boost::is_any_of(" \t\""));
+  }
+  return items;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+bool names_media_type(const Request& request, std::string_view header, std::string_view type) {
+  return std::ranges::count(list_items(request, header), type) > 0;
+}
+
+std::string bearer_token(const Request& request) {
+  constexpr std::string_view scheme = "bearer ";
+  const std::string_view value = request.header("authorization").value_or("");
+  if (!boost::istarts_with(value, scheme)) return {};
+  return boost::trim_copy(std::string(value.substr(scheme.size())));
+}
+
+std::optional<std::uint64_t> preferred_wait(const Request& request) {
+  constexpr std::string_view name = "wait=";
+  for (const std::string& item : list_items(request, "prefer")) {
+    if (item.starts_with(name)) return parse_unsigned(std::string_view(item).substr(name.size()));
+  }
+  return std::nullopt;
+}
+
+}  // namespace airlock::http

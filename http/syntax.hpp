@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "events/time.hpp"
+#include "http/message.hpp"
+
+/// Small pieces of HTTP's grammar.
+namespace airlock::http {
+
+/// Decimal digits and nothing else.
+std::optional<std::uint64_t> parse_unsigned(std::string_view text);
+
+/// Whether the header, a list of media types with parameters, names `type`.
+bool names_media_type(const Request& request, std::string_view header, std::string_view type);
+
+/// The token of `Authorization: Bearer`, or nothing.
+std::string bearer_token(const Request& request);
+
+/// The seconds of `Prefer: wait=N` (RFC 7240).
+std::optional<std::uint64_t> preferred_wait(const Request& request);
+
+}  // namespace airlock::http

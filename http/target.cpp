@@ -1,0 +1,16 @@
+#include "http/target.hpp"
+
+#include <boost/url/parse.hpp>
+#include <boost/url/src.hpp>
+
+namespace airlock::http {
+
+bool parse_target(std::string_view target, Request& request) {
+  const auto url = boost::urls::parse_origin_form(target);
+  if (!url) return false;
+  for (std::string segment : url->segments()) request.path.push_back(std::move(segment));
+  for (auto parameter : url->params()) request.query.emplace(parameter.key, parameter.value);
+  return true;
+}
+
+}  // namespace airlock::http

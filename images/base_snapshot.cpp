@@ -1,0 +1,71 @@
+#include "images/base_snapshot.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "events/ids.hpp"
+#include "events/support/crypto.hpp"
+#include "images/recipes.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock {
+namespace {
+
+Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
+  const std::shared_ptr<Machine> machine = co_await vmm.boot(folder, BootPurpose::image);
+  co_await machine->resume();
+  const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
+  const std::shared_ptr<Guest> guest = co_await machine->connect(identity_of(nobody, nobody));
+
+  // What these read stays in the page cache, which all clones then share.
+  for (const char* script : {"/bin/true; cat /dev/null", "bash -c true", "python3 -c pass"}) {
+    co_await run_to_end(
+        *guest, {.process = "warm-up", .argv = {"/bin/sh", "-c", script}, .user = plan.user});
+  }
+  co_await guest->call(protocol::sync_op, Json::object(), {});
+  co_await machine->pause();
+  co_await machine->save();
+}
+
+}  // namespace
+
+Error boot_timed_out(Duration timeout) {
+  return {Errc::operation_failed,
+          fmt::format("the guest did not answer within {} s", timeout.count() / 1000),
+          {{"reason", "boot_timeout"}}};
+}
+
+void link_boot_parts(const BootParts& parts, const Path& folder) {
+  for (const Path& file : {parts.kernel / machine_file::kernel,
+                           parts.initramfs / machine_file::initramfs,
+                           parts.root / machine_file::root}) {
+    if (!exists(folder / file.filename())) share_file(file, folder / file.filename());
+  }
+}
+
+Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, Path folder,
+                              int lock) {
+  spdlog::info("Booting a guest to snapshot it ({} vCPU, {} MiB of memory, {} MiB of disk)",
+               plan.size.vcpu, plan.size.memory_mib, plan.size.disk_mib);
+  co_await run_recipe(runtime, {"disk",
+                                embedded::disk_recipe(),
+                                {folder / machine_file::disk, std::to_string(plan.size.disk_mib)},
+                                lock});
+  co_await blocking(runtime.pool, [&] {
+    link_boot_parts(plan.parts, folder);
+    write_manifest(folder, {.size = plan.size, .platform = vmm.platform()});
+  });
+
+  co_await finally(runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),
+                                        boot_timed_out(plan.boot_timeout)),
+                   vmm.halt(folder));
+
+  co_await blocking(runtime.pool, [&] {
+    using namespace machine_file;
+    for (const char* name :
+         {kernel, initramfs, root, process_record, vmm_log, control_socket, link_socket}) {
+      std::filesystem::remove(folder / name);
+    }
+  });
+}
+
+}  // namespace airlock

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "events/support/clock.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock {
+
+/// The folders of the built parts that a guest boots from.
+struct BootParts {
+  Path kernel;
+  Path initramfs;
+  Path root;
+};
+
+/// Links into `folder` those of the parts' files that it lacks. It may wait for the disk.
+void link_boot_parts(const BootParts& parts, const Path& folder);
+
+struct BaseSnapshotPlan {
+  BootParts parts;
+  MachineSize size;
+  std::string user;
+  Duration boot_timeout;
+};
+
+/// Boots a guest in the empty `folder`, warms it up, and leaves its disk and memory image there.
+/// The parts are left out, so that a cache on another filesystem holds each only once.
+Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, Path folder,
+                              int lock);
+
+/// The error for a guest whose agent did not answer in time.
+Error boot_timed_out(Duration timeout);
+
+}  // namespace airlock

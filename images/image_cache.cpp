@@ -1,0 +1,91 @@
+#include "images/image_cache.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr Duration lock_poll_interval{50};
+
+Path fresh_draft_of(const Path& entry) {
+  Path draft = entry.string() + ".draft";
+  remove_path(draft);
+  make_folder(draft);
+  return draft;
+}
+
+void publish(const Path& draft, const Path& entry) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(draft)) sync_path(file);
+  sync_path(draft);
+  move_path(draft, entry);
+}
+
+void share_entry(const Path& from, const Path& to) {
+  const Path draft = fresh_draft_of(to);
+  for (const auto& file : std::filesystem::recursive_directory_iterator(from)) {
+    const Path target = draft / file.path().lexically_relative(from);
+    if (file.is_directory()) {
+      make_folder(target);
+    } else {
+      share_file(file, target);
+    }
+  }
+  publish(draft, to);
+}
+
+}  // namespace
+
+Path default_cache_folder() {
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/') {
+    return Path(cache) / "airlock";
+  }
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) throw Failure(Errc::failed_precondition, "set HOME or XDG_CACHE_HOME");
+  return Path(home) / ".cache" / "airlock";
+}
+
+Task<File> ImageCache::lock(std::string name) {
+  File file = co_await blocking(runtime_.pool, [&] {
+    make_folder(shared_);
+    return File(shared_ / (name + ".lock"), O_RDONLY | O_CREAT);
+  });
+  while (!file.try_lock()) co_await runtime_.clock.sleep(lock_poll_interval);
+  co_return file;
+}
+
+Task<Path> ImageCache::ensure(std::string name, Builder build) {
+  asked_for_.insert(name);
+  const Path entry = local_ / name;
+  if (co_await blocking(runtime_.pool, [&] { return exists(entry); })) co_return entry;
+
+  const File held = co_await lock(name);
+  const std::optional<Path> draft = co_await blocking(runtime_.pool, [&]() -> std::optional<Path> {
+    if (!exists(entry) && exists(shared_ / name)) share_entry(shared_ / name, entry);
+    return exists(entry) ? std::nullopt : std::optional(fresh_draft_of(entry));
+  });
+  if (!draft) co_return entry;
+
+  co_await build(*draft, held.descriptor());
+  co_await blocking(runtime_.pool, [&] {
+    publish(*draft, entry);
+    try {
+      share_entry(entry, shared_ / name);
+    } catch (const std::exception& exception) {
+      spdlog::warn("{} was built, but could not be cached: {}", name, exception.what());
+    }
+  });
+  co_return entry;
+}
+
+Task<void> ImageCache::prune(std::string kept_prefix) {
+  const std::set<std::string> wanted = asked_for_;
+  co_await blocking(runtime_.pool, [&] {
+    for (const std::string& name : list_folder(local_)) {
+      if (!wanted.contains(name) && !name.starts_with(kept_prefix)) remove_path(local_ / name);
+    }
+  });
+}
+
+}  // namespace airlock

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <set>
+
+#include "events/support/clock.hpp"
+#include "events/support/files.hpp"
+
+namespace airlock {
+
+/// $XDG_CACHE_HOME/airlock, or its usual default.
+Path default_cache_folder();
+
+/// Built images by name. A name stands for its content, so an entry never changes.
+///
+/// Each is used from the data directory, and shared with other servers through the cache by hard
+/// links where possible. The cache may be cleared at any time.
+class ImageCache {
+ public:
+  /// Fills the empty folder that it is given. While any copy of `lock` is open, nobody else builds
+  /// the entry, so a builder hands it to the processes that it starts.
+  using Builder = std::function<Task<void>(Path folder, int lock)>;
+
+  ImageCache(Runtime runtime, Path local, Path shared)
+      : runtime_(std::move(runtime)), local_(std::move(local)), shared_(std::move(shared)) {}
+
+  /// The entry's folder in the data directory. Of many callers in many processes, one builds it.
+  Task<Path> ensure(std::string name, Builder build);
+
+  /// Removes from the data directory each entry that has not been asked for since the start, unless
+  /// its name begins with `kept_prefix`.
+  Task<void> prune(std::string kept_prefix);
+
+ private:
+  Task<File> lock(std::string name);
+
+  Runtime runtime_;
+  Path local_;
+  Path shared_;
+  std::set<std::string> asked_for_;
+};
+
+}  // namespace airlock

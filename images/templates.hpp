@@ -1,0 +1,56 @@
+#pragma once
+
+#include "events/machine.hpp"
+#include "events/support/async.hpp"
+#include "events/support/files.hpp"
+#include "events/time.hpp"
+
+namespace airlock {
+
+inline constexpr const char* default_template = "seed:latest";
+
+/// `name`, `name:tag` or `name@sha256:<digits>`.
+struct TemplateReference {
+  std::string name;
+  std::string tag = "latest";
+  std::string digest_prefix;  ///< With its `sha256:`. If set, the tag does not count.
+
+  /// Throws `invalid_request`.
+  static TemplateReference parse(std::string_view text);
+};
+
+struct BaseSnapshot {
+  MachineSize size;
+  std::string key;
+};
+
+/// One immutable build of a template.
+struct Release {
+  std::string name;
+  std::string tag;
+  std::string description;
+  std::string digest;
+  MachineSize default_size;
+  std::string user;
+  Instant built_at;
+  std::uint64_t root_bytes = 0;
+  std::vector<BaseSnapshot> snapshots;
+};
+
+/// The templates that sandboxes are made from. For the I/O thread only.
+class Templates {
+ public:
+  virtual ~Templates() = default;
+
+  /// Builds the template if need be, which can take minutes.
+  /// Throws `not_found` for an unknown name, and `failed_precondition` for an unknown release.
+  virtual Task<Release> resolve(TemplateReference reference) = 0;
+
+  /// The folder of an image of the booted release, made on first use.
+  virtual Task<Path> base_image(Release release, MachineSize size) = 0;
+
+  /// Those that have been built.
+  [[nodiscard]] virtual std::vector<Release> releases() const = 0;
+};
+
+}  // namespace airlock

@@ -1,0 +1,133 @@
+#include "events/store/event_log.hpp"
+
+#include <catch2/catch.hpp>
+
+#include "events/sandbox.hpp"
+#include "events/store/log_writer.hpp"
+#include "events/store/rocks_store.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/event_loop.hpp"
+#include "tests/support/helpers.hpp"
+#include "tests/support/memory_store.hpp"
+
+namespace airlock::testing {
+namespace {
+
+void project_nothing(Transaction& /*transaction*/, const Event& /*event*/, std::uint64_t /*at*/) {}
+
+Event note(const char* stream, std::uint64_t sequence, const char* sandbox = "sbx_a") {
+  return event_of<Sandbox>(stream, sequence, sandbox, OperationSettled{"op_é"});
+}
+
+std::vector<std::string> commit_all(EventLog& log, const std::vector<Events>& appends) {
+  std::vector<std::string> outcomes;
+  for (Result<Done>& result : log.commit(appends)) {
+    outcomes.push_back(refusal_of([&] { return result.value(); }));
+  }
+  return outcomes;
+}
+
+TEST_CASE("events come back unchanged from a log that was opened again") {
+  const TemporaryFolder folder;
+  const Events written{note("sbx_a", 1), note("op_1", 1), note("sbx_a", 2)};
+  {
+    const auto store = open_rocks_store(folder.path);
+    EventLog log(*store, project_nothing);
+    REQUIRE(commit_all(log, {written}).front() == "none");
+  }
+  const auto store = open_rocks_store(folder.path);
+  EventLog log(*store, project_nothing);
+  CHECK(log.read_stream("sbx_a") == Events{written[0], written[2]});
+  CHECK(log.read_stream("sbx_a", 1) == Events{written[2]});
+  CHECK(log.read_stream("sbx_").empty());
+  CHECK(commit_all(log, {{note("sbx_a", 2)}, {note("sbx_a", 3)}}) ==
+        std::vector<std::string>{"version_conflict", "none"});
+  CHECK(log.read_chain("sbx_a").back().position == 4);
+}
+
+TEST_CASE("an append is stored whole or not at all, whatever its neighbours in the batch do") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  const auto outcomes = commit_all(log, {{note("key_1", 1)},
+                                         {note("sbx_b", 1, "sbx_b"), note("key_1", 1, "sbx_b")},
+                                         {note("sbx_a", 2)},
+                                         {note("sbx_a", 1)}});
+  CHECK(outcomes == std::vector<std::string>{"none", "version_conflict", "version_conflict", "none"});
+  CHECK(log.read_stream("sbx_b").empty());
+  CHECK(log.read_chain("sbx_b").empty());
+  CHECK(log.read_chain("sbx_a").back().position == 2);
+}
+
+TEST_CASE("a sandbox's chain covers all its streams, and does not depend on other sandboxes") {
+  const auto hashes = [](const std::vector<Events>& appends) {
+    MemoryStore store;
+    EventLog log(store, project_nothing);
+    commit_all(log, appends);
+    std::vector<std::string> chain{std::string(sha256_bytes, 0)};
+    for (const Record& record : log.read_chain("sbx_a")) {
+      CHECK(record.hash == sha256(chain.back() + record.bytes));
+      CHECK(Json::parse(record.bytes).at("link") == chain.size());
+      chain.push_back(record.hash);
+    }
+    return chain;
+  };
+  const auto alone = hashes({{note("sbx_a", 1), note("op_1", 1)}, {note("proc_1", 1)}});
+  CHECK(alone.size() == 4);
+  CHECK(alone == hashes({{note("sbx_b", 1, "sbx_b")},
+                         {note("sbx_a", 1)},
+                         {note("sbx_b", 2, "sbx_b"), note("op_1", 1), note("proc_1", 1)}}));
+}
+
+TEST_CASE("the stored form of an event stays as it is") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  commit_all(log, {{note("sbx_a", 1)}});
+  CHECK(log.read_chain("sbx_a").front().bytes ==
+        R"({"data":{"operation":"op_é"},"epoch":1,"link":1,"principal":"tester",)"
+        R"("request_id":"req_1","sandbox":"sbx_a","sequence":1,"stream":"sbx_a",)"
+        R"("time":"2023-11-14T22:13:20.000Z","type":"sandbox.operation_settled","version":1})");
+}
+
+TEST_CASE("a failed write fails every append in it, and the log goes on afterwards") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  store.before_write = [] { throw Failure(Errc::capacity_unavailable, "the disk is full"); };
+  CHECK(commit_all(log, {{note("sbx_a", 1)}, {note("sbx_a", 1)}}) ==
+        std::vector<std::string>(2, "capacity_unavailable"));
+  store.before_write = nullptr;
+  CHECK(commit_all(log, {{note("sbx_a", 1)}}).front() == "none");
+  CHECK(log.read_chain("sbx_a").size() == 1);
+}
+
+TEST_CASE("all that waits is committed with one sync, and answered after it") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  EventLoop loop;
+  LogWriter writer(log, loop.get_executor());
+  const int writes_before = store.writes;
+  std::vector<int> writes_at_answer;
+  for (std::uint64_t sequence = 1; sequence <= 100; ++sequence) {
+    writer.append({note("sbx_a", sequence)}, [&](const Result<Done>& result) {
+      writes_at_answer.push_back(result.error() == nullptr ? store.writes - writes_before : -1);
+    });
+  }
+  CHECK(writes_at_answer.empty());
+  loop.run();
+  CHECK(writes_at_answer == std::vector<int>(100, 1));
+}
+
+TEST_CASE("what a newer Airlock wrote is refused") {
+  MemoryStore store;
+  store.entries["log/format"] = "2";
+  CHECK_THROWS_WITH(EventLog(store, project_nothing), Catch::Contains("use a newer Airlock"));
+
+  Event event = note("sbx_a", 1);
+  event.version = 2;
+  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), Catch::Contains("use a newer Airlock"));
+  event.version = 1;
+  event.type = "sandbox.teleported";
+  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), Catch::Contains("use a newer Airlock"));
+}
+
+}  // namespace
+}  // namespace airlock::testing

@@ -1,0 +1,32 @@
+#include <catch2/catch.hpp>
+
+#include "http/native/api.hpp"
+#include "http/native/openapi.hpp"
+
+namespace airlock::testing {
+namespace {
+
+TEST_CASE("the OpenAPI document names exactly the routes that are served") {
+  std::set<std::string> served;
+  for (const auto& route : http::native::versioned_routes()) {
+    served.insert(route.method + " /v1" + route.pattern.text());
+  }
+  for (const auto& route : http::native::service_routes()) {
+    if (!route.pattern.text().starts_with("/openapi")) served.insert(route.method + ' ' + route.pattern.text());
+  }
+
+  std::set<std::string> documented;
+  const Json document = Json::parse(embedded::openapi_document());
+  for (const auto& [path, item] : document.at("paths").items()) {
+    for (const auto& [key, operation] : item.items()) {
+      if (!operation.contains("responses")) continue;
+      std::string route = key;
+      for (char& letter : route) letter = static_cast<char>(std::toupper(letter));
+      documented.insert(route.append(item.contains("servers") ? " " : " /v1").append(path));
+    }
+  }
+  CHECK(documented == served);
+}
+
+}  // namespace
+}  // namespace airlock::testing

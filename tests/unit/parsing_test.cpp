@@ -1,0 +1,76 @@
+#include <catch2/catch.hpp>
+
+#include "cli/config_file.hpp"
+#include "events/ids.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/untrusted_json.hpp"
+#include "http/native/field.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace airlock::testing {
+namespace {
+
+TEST_CASE("durations are exact, and round up to a millisecond") {
+  const auto [text, milliseconds] = GENERATE(table<const char*, long>({
+      {"30s", 30'000}, {"1.5m", 90'000}, {"0.1s", 100}, {"1.1h", 3'960'000}, {"0.0001s", 1},
+      {"007s", 7000}, {"999999999d", 86'399'999'913'600'000}, {"1.000000000000000000001s", 1001},
+      {"0s", -1}, {"0.0s", -1}, {".5s", -1}, {"5.s", -1}, {"+5s", -1}, {"1e3s", -1}, {"s", -1},
+      {"5 s", -1}, {"5S", -1}, {"1.2.3s", -1}, {"1.0000000000000000000001s", -1}}));
+  CAPTURE(text);
+  CHECK(http::native::parse_duration(text).value_or(Duration(-1)).count() == milliseconds);
+}
+
+TEST_CASE("base64 comes back as it went, and only in its one form") {
+  Dice dice(1);
+  for (std::size_t size = 0; size < 50; ++size) {
+    const std::string bytes = dice.bytes(size);
+    CHECK(from_base64(to_base64(bytes)) == bytes);
+  }
+  CHECK(to_base64("\xfb\xff") == "+/8=");
+  for (const char* text : {"A", "AAA", "A===", "AA=A", "AA==AAAA", "    AAAA", "AAAA\n\n\n\n", "-_8=", "AAAA----"}) {
+    CAPTURE(text);
+    CHECK_FALSE(from_base64(text).has_value());
+  }
+}
+
+TEST_CASE("untrusted JSON is limited in depth, and never quoted") {
+  const auto nested = [](std::size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  CHECK(parse_untrusted_json(nested(json_depth_max)).is_array());
+  CHECK_THROWS_WITH(parse_untrusted_json(nested(json_depth_max + 1)), Catch::Contains("nested"));
+  CHECK_THROWS_WITH(parse_untrusted_json(R"({"KEY": "hunter2)"), !Catch::Contains("hunter2"));
+  CHECK_THROWS_AS(parse_untrusted_json(std::string("{}\0{", 4)), Failure);
+}
+
+TEST_CASE("ids carry their time and their sandbox's routing key") {
+  const std::string sandbox = make_id(id_prefix::sandbox, some_time, random_bytes);
+  const std::string session = make_id_within(sandbox, id_prefix::process, some_time, random_bytes);
+  CHECK(sandbox.starts_with("sbx_018bcfe5-6800-7"));
+  CHECK(is_id(session, id_prefix::process));
+  CHECK_FALSE(is_id(session, id_prefix::sandbox));
+  CHECK(routing_key(session) == routing_key(sandbox));
+  CHECK(hex_digits_of(session) != hex_digits_of(sandbox));
+}
+
+TEST_CASE("times are written and read in one form") {
+  CHECK(format_instant(some_time + Duration(7)) == "2023-11-14T22:13:20.007Z");
+  CHECK(parse_instant("2023-11-14T22:13:20.007Z") == some_time + Duration(7));
+  CHECK_THROWS_AS(parse_instant("2023-11-14T22:13:20Z"), Failure);
+}
+
+TEST_CASE("a configuration file reads the same however it was typed and saved") {
+  const TemporaryFolder folder;
+  const auto read = [&](std::string_view text) {
+    replace_file(folder.path / "airlock.toml", text);
+    const auto settings = cli::read_config_file(folder.path / "airlock.toml");
+    return std::map(settings.begin(), settings.end());
+  };
+  const std::map<std::string, std::string> expected{{"data-dir", "/a #1, b"}, {"warm", "4"}};
+  CHECK(read("data-dir = \"/a #1, b\"\nwarm = 4\n") == expected);
+  CHECK(read("\xef\xbb\xbf\r\n  Data_Dir='/a #1, b'  # here\r\n\r\n\tWARM\t=\t4") == expected);
+  CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), Catch::Contains("set twice"));
+  CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), Catch::Contains("line 2"));
+  CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), Catch::Contains("outside any table"));
+}
+
+}  // namespace
+}  // namespace airlock::testing

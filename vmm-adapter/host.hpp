@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+/// What this host offers. Calls may block.
+namespace airlock {
+
+/// The first value of a field in the text of /proc/cpuinfo.
+std::string cpu_field(std::string_view cpuinfo, std::string_view name);
+
+bool cpu_can_virtualize(std::string_view cpuinfo);
+
+/// Why KVM cannot be used, if it cannot.
+std::optional<std::string> kvm_obstacle();
+
+/// The vendor, family and model: what a memory image depends on.
+std::string host_cpu();
+
+int host_cpu_count();
+
+/// The rate of the time-stamp counter, measured.
+long host_tsc_khz();
+
+}  // namespace airlock

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "events/error.hpp"
+
+/// Turns what a guest or a VMM last printed into a reason for its death.
+namespace airlock {
+
+/// The last lines of untrusted text, as one short line of printable ASCII.
+std::string last_words(std::string_view text);
+
+/// For a guest that reset or powered itself off.
+Reason reason_from_console(std::string_view console);
+
+}  // namespace airlock

@@ -1,0 +1,40 @@
+#include "vmm-adapter/machine_folder.hpp"
+
+#include <unistd.h>
+
+#include "events/support/json.hpp"
+
+namespace airlock {
+
+void write_manifest(const Path& folder, const MachineManifest& manifest) {
+  replace_file(folder / machine_file::manifest, to_text(manifest));
+}
+
+MachineManifest read_manifest(const Path& folder) {
+  const File file(folder / machine_file::manifest, O_RDONLY);
+  const Json stored = Json::parse(file.read_at(0, file.size()));
+  require_known_version(folder, stored.at("version"), MachineManifest{}.version);
+  return stored.get<MachineManifest>();
+}
+
+void share_file(const Path& from, const Path& to) {
+  if (link(from.c_str(), to.c_str()) == 0) return;
+  if (errno != EXDEV && errno != EPERM && errno != EMLINK) {
+    throw_system_failure("link " + from.string() + " to " + to.string());
+  }
+  copy_sparse_file(from, to);
+  permissions(to, status(from).permissions());
+  sync_path(to);
+}
+
+void clone_machine_folder(const Path& image, const Path& to) {
+  using namespace machine_file;
+  std::filesystem::create_directory(to);
+  for (const char* name : {manifest, kernel, initramfs, root, memory, state}) {
+    share_file(image / name, to / name);
+  }
+  copy_sparse_file(image / disk, to / disk);
+  for (const Path& path : {to / disk, to, to.parent_path()}) sync_path(path);
+}
+
+}  // namespace airlock

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "events/machine.hpp"
+#include "events/support/files.hpp"
+
+/// The files of one VM or image. A VMM opens them by these relative names, so a folder can be moved
+/// or cloned, and its path may hold any character. Calls may wait for the disk.
+namespace airlock::machine_file {
+
+// Never written once they exist, and shared between folders by hard links.
+inline constexpr const char* manifest = "machine.json";
+inline constexpr const char* kernel = "vmlinux";
+inline constexpr const char* initramfs = "initramfs";
+inline constexpr const char* root = "root.erofs";
+inline constexpr const char* memory = "memory";
+inline constexpr const char* state = "state";
+
+// Each folder has its own.
+inline constexpr const char* disk = "disk.ext4";
+inline constexpr const char* process_record = "vmm.process";
+inline constexpr const char* vmm_log = "vmm.log";
+inline constexpr const char* control_socket = "control.sock";
+inline constexpr const char* link_socket = "link.sock";
+
+}  // namespace airlock::machine_file
+
+namespace airlock {
+
+struct MachineManifest {
+  int version = 1;
+  MachineSize size;
+  Platform platform;
+};
+BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform))
+
+void write_manifest(const Path& folder, const MachineManifest& manifest);
+MachineManifest read_manifest(const Path& folder);
+
+/// Hard-links a file that will never change, or copies it durably where that is impossible.
+void share_file(const Path& from, const Path& to);
+
+/// Makes the folder `to`, durably, with the image's shared files and a copy of its disk.
+void clone_machine_folder(const Path& image, const Path& to);
+
+}  // namespace airlock

@@ -1,0 +1,181 @@
+#include "vmm-adapter/process.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <boost/algorithm/string/split.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <csignal>
+#include <sstream>
+
+namespace airlock {
+namespace {
+
+constexpr std::size_t child_stack_bytes = 64 * 1024;
+constexpr int prompt_program_ms = 10000;
+
+std::string host_boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("\n"); }
+
+/// Field 22 of /proc/PID/stat. Field 2, the name, can hold anything, but ends at the last bracket.
+std::string start_time_in(const std::string& stat) {
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string field;
+  for (int number = 3; number <= 22; ++number) {
+    if (!(fields >> field)) return {};
+  }
+  return field;
+}
+
+struct ChildPlan {
+  const ProcessSpec& spec;
+  std::vector<char*> argv;
+  std::vector<int> descriptors;
+  int record = -1;
+  pid_t parent = getpid();
+  int error = 0;
+};
+
+// The child borrows the server's memory until it calls exec, so it makes system calls only.
+bool prepare_child(ChildPlan& plan) {
+  if (setsid() < 0 || chdir(plan.spec.folder.c_str()) != 0) return false;
+  if (const int signal = plan.spec.signal_when_orphaned; signal != 0) {
+    if (prctl(PR_SET_PDEATHSIG, signal) != 0 || getppid() != plan.parent) return false;
+  }
+  if (plan.record >= 0) {
+    std::array<char, 2048> stat{};
+    const ssize_t size = read(open("/proc/self/stat", O_RDONLY | O_CLOEXEC), stat.data(), stat.size());
+    if (size <= 0 || write(plan.record, stat.data(), size) != size) return false;
+  }
+  // Moved out of the way first, since one may already have the number that another needs.
+  const int count = static_cast<int>(plan.descriptors.size());
+  for (int& descriptor : plan.descriptors) descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, count);
+  for (int number = 0; number < count; ++number) {
+    if (dup2(plan.descriptors[number], number) < 0) return false;
+  }
+  closefrom(count);
+  for (int number = 1; number < NSIG; ++number) std::ignore = std::signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  return sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
+}
+
+int run_child(void* argument) {
+  ChildPlan& plan = *static_cast<ChildPlan*>(argument);
+  if (prepare_child(plan)) execv(plan.spec.program.c_str(), plan.argv.data());
+  plan.error = errno;
+  return 127;
+}
+
+std::optional<int> reap(int handle, int flags) {
+  siginfo_t info{};
+  if (waitid(P_PIDFD, handle, &info, WEXITED | flags) != 0 || info.si_pid == 0) return std::nullopt;
+  return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}
+
+}  // namespace
+
+Process Process::start(const ProcessSpec& spec) {
+  const File no_input("/dev/null", O_RDONLY);
+  ChildPlan plan{.spec = spec, .descriptors = {no_input.descriptor()}};
+  plan.descriptors.insert(plan.descriptors.end(), spec.descriptors.begin(), spec.descriptors.end());
+  for (const std::string& word : spec.argv) plan.argv.push_back(const_cast<char*>(word.c_str()));
+  plan.argv.push_back(nullptr);
+  std::optional<File> record;
+  if (spec.record) {
+    record.emplace(*spec.record, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
+    record->write_at(0, host_boot_id());
+    plan.record = record->descriptor();
+  }
+
+  // No handler of the server's may run in the child.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::vector<char> stack(child_stack_bytes);
+  int handle = -1;
+  const int pid = clone(run_child, stack.data() + stack.size(),
+                        CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &plan, &handle);
+  const int error = pid < 0 ? errno : plan.error;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+
+  Process process(pid, Descriptor(handle));
+  if (error == 0) return process;
+  if (pid > 0) reap(handle, 0);
+  errno = error;
+  throw_system_failure("start " + spec.program.string());
+}
+
+std::optional<Process> Process::find(const Path& record) {
+  const std::string text = read_file(record).value_or("");
+  const std::string boot = host_boot_id();
+  const std::string start_time = start_time_in(text);
+  if (!text.starts_with(boot) || start_time.empty()) return std::nullopt;
+
+  const int pid = std::stoi(text.substr(boot.size()));
+  Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!handle) {
+    // The last two: the pid now names a thread.
+    if (errno == ESRCH || errno == EINVAL || errno == ENOENT) return std::nullopt;
+    throw_system_failure("look for process " + std::to_string(pid));
+  }
+  // Read after the descriptor was taken, so that both are of the same process.
+  auto stat = attempt([&] { return read_file(Path("/proc") / std::to_string(pid) / "stat"); });
+  if (stat.error() != nullptr && kill(pid, 0) != 0 && errno == ESRCH) return std::nullopt;
+  if (start_time_in(stat.value().value_or("")) != start_time) return std::nullopt;
+  return Process(pid, std::move(handle));
+}
+
+void Process::signal(int number) const {
+  syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0);
+}
+
+void Process::signal_group(int number) const {
+  // The group's id cannot be used again until its leader has been reaped.
+  if (syscall(SYS_pidfd_send_signal, handle_.get(), 0, nullptr, 0) == 0) kill(-pid_, number);
+}
+
+Task<std::optional<int>> Process::ended() const {
+  const Executor executor = co_await asio::this_coro::executor;
+  Descriptor copy(fcntl(handle_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) throw_system_failure("watch process " + std::to_string(pid_));
+  asio::posix::stream_descriptor watch(executor, copy.release());
+  co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  co_return reap(watch.native_handle(), WNOHANG);
+}
+
+std::optional<Path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  const std::string search = std::string(path != nullptr ? path : "/usr/bin") + ":/usr/sbin:/sbin";
+  std::vector<std::string> folders;
+  boost::algorithm::split(folders, search, [](char character) { return character == ':'; });
+  for (const std::string& folder : folders) {
+    const Path candidate = Path(folder) / name;
+    if (!folder.empty() && access(candidate.c_str(), X_OK) == 0 && !is_directory(candidate)) {
+      return absolute(candidate);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string output_of(const Path& program, std::vector<std::string> argv) {
+  const Descriptor output(memfd_create("output", MFD_CLOEXEC));
+  const Process process = Process::start({.program = program,
+                                          .argv = std::move(argv),
+                                          .folder = "/",
+                                          .descriptors = {output.get(), output.get()}});
+  const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, process.pid(), 0)));
+  pollfd end{.fd = handle.get(), .events = POLLIN};
+  if (TEMP_FAILURE_RETRY(poll(&end, 1, prompt_program_ms)) <= 0) process.signal_group(SIGKILL);
+  const std::optional<int> status = reap(handle.get(), 0);
+  std::string text = read_file("/proc/self/fd/" + std::to_string(output.get())).value();
+  if (status == 0) return text;
+  throw Failure(Errc::failed_precondition,
+                program.string() + " does not work: " + text.substr(0, text.find('\n')));
+}
+
+}  // namespace airlock

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "events/support/async.hpp"
+#include "events/support/files.hpp"
+
+namespace airlock {
+
+struct ProcessSpec {
+  Path program;
+  std::vector<std::string> argv;
+  Path folder;
+  /// Become the child's descriptors 1, 2, 3 and so on. It gets no others, and no input.
+  std::vector<int> descriptors;
+  /// The child writes who it is to this file before it runs the program. Until then it shares the
+  /// server's lock on the data directory, so no later server can miss it.
+  std::optional<Path> record;
+  /// The signal that it gets when the server ends. With none, it lives on.
+  int signal_when_orphaned = 0;
+};
+
+/// A process of the host, in a session of its own. It is held by descriptor, so a pid that has been
+/// used again is never mistaken for it.
+class Process {
+ public:
+  /// Both may wait for the disk.
+  static Process start(const ProcessSpec& spec);
+  /// The process that wrote `record`, if one with its pid, start time and host boot still exists.
+  static std::optional<Process> find(const Path& record);
+
+  void signal(int number) const;
+  void signal_group(int number) const;
+
+  /// Waits for its end. The status is as from a shell, and known only to the first caller in the
+  /// server that started it.
+  [[nodiscard]] Task<std::optional<int>> ended() const;
+
+  [[nodiscard]] int pid() const { return pid_; }
+
+ private:
+  Process(int pid, Descriptor handle) : pid_(pid), handle_(std::move(handle)) {}
+
+  int pid_;
+  Descriptor handle_;
+};
+
+/// Looks on PATH, and then where Debian keeps administrators' programs.
+std::optional<Path> find_program(const std::string& name);
+
+/// Runs a program that ends promptly, and returns what it printed. It blocks.
+std::string output_of(const Path& program, std::vector<std::string> argv);
+
+}  // namespace airlock

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "events/machine.hpp"
+
+namespace airlock {
+
+/// Change it whenever the command line below changes what a guest sees, since memory images do not
+/// survive that.
+inline constexpr const char* qemu_devices = "microvm-1";
+
+inline constexpr const char* qemu_console_id = "console";
+inline constexpr int qemu_console_bytes = 16 * 1024;
+
+/// QEMU inherits its two listening sockets, so they can be dialled before it has started.
+inline constexpr int qemu_control_descriptor = 3;
+inline constexpr int qemu_link_descriptor = 4;
+
+enum class QemuMemory {
+  anonymous,
+  shared_file,   ///< The folder's memory file is the RAM.
+  private_file,  ///< The RAM starts as that file, and is copied on write.
+};
+
+struct QemuLaunch {
+  MachineSize size;
+  bool kvm = false;
+  QemuMemory memory = QemuMemory::anonymous;
+  bool awaits_state = false;
+  long tsc_khz = 0;  ///< For a boot in emulation.
+};
+
+std::vector<std::string> qemu_command_line(const QemuLaunch& launch);
+
+}  // namespace airlock

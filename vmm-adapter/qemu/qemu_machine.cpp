@@ -1,0 +1,195 @@
+#include "vmm-adapter/qemu/qemu_machine.hpp"
+
+#include <csignal>
+
+#include "events/support/crypto.hpp"
+#include "vmm-adapter/guest_link.hpp"
+#include "vmm-adapter/last_words.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/qemu/command_line.hpp"
+
+namespace airlock {
+namespace {
+
+using namespace std::chrono_literals;
+
+// QEMU closes its sockets a moment before it is gone.
+constexpr Duration exit_grace = 2s;
+
+Task<Reason> reason_for_exit(const Runtime& runtime, const Path& folder, const Process& process) {
+  std::optional<int> status;
+  const auto wait = [&]() -> Task<void> { status = co_await process.ended(); };
+  if (!co_await runtime.clock.finishes_within(exit_grace, wait())) {
+    process.signal(SIGKILL);
+    co_await wait();
+  }
+  std::string message = "QEMU ended";
+  if (status) {
+    message += *status > 128 ? " on signal " + std::to_string(*status - 128)
+                             : " with status " + std::to_string(*status);
+  }
+  const std::string words = co_await blocking(runtime.pool, [&] {
+    const auto log = File::open_if_present(folder / machine_file::vmm_log, O_RDONLY);
+    if (!log) return std::string();
+    return last_words(log->read_at(log->size() - std::min<std::uint64_t>(log->size(), 4096), 4096));
+  });
+  co_return Reason{"vmm_exited", words.empty() ? message : message + ": " + words};
+}
+
+}  // namespace
+
+QemuMachine::QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
+                         bool shares_memory)
+    : runtime_(std::move(runtime)),
+      folder_(std::move(folder)),
+      process_(std::move(process)),
+      qmp_(std::move(control)),
+      shares_memory_(shares_memory),
+      died_(runtime_.io) {}
+
+Task<std::shared_ptr<QemuMachine>> QemuMachine::attach(Runtime runtime, Path folder,
+                                                       Process process, bool shares_memory) {
+  std::optional<UnixSocket> control;
+  try {
+    control = co_await connect_to(folder / machine_file::control_socket);
+  } catch (const boost::system::system_error& error) {
+    if (error.code() != asio::error::connection_refused) throw;
+  }
+  if (!control) throw failure_from(co_await reason_for_exit(runtime, folder, process));
+
+  const auto machine = std::make_shared<QemuMachine>(runtime, std::move(folder), std::move(process),
+                                                     std::move(*control), shares_memory);
+  // The machine's own coroutines keep it alive, so its users' references are counted apart.
+  const std::shared_ptr<QemuMachine> handle(machine.get(), [machine](QemuMachine* /*machine*/) {
+    machine->released_ = true;
+    machine->qmp_.close();
+  });
+  spawn(runtime.io, machine->read_control(machine));
+  try {
+    co_await machine->qmp_.execute("qmp_capabilities");
+  } catch (const Failure& failure) {
+    if (failure.code() != Errc::link_lost) throw;
+  }
+  spawn(runtime.io, machine->supervise(machine));
+  if (!machine->qmp_.is_open()) co_await machine->throw_death();
+  co_return handle;
+}
+
+Task<void> QemuMachine::read_control(std::shared_ptr<QemuMachine> /*self*/) {
+  co_await qmp_.read_messages();
+}
+
+Task<void> QemuMachine::supervise(std::shared_ptr<QemuMachine> /*self*/) {
+  std::optional<Reason> stopped;
+  try {
+    stopped = co_await wait_for_guest_to_stop();
+  } catch (const std::exception&) {
+    qmp_.close();
+  }
+  if (released_) co_return;
+  if (stopped) process_.signal(SIGKILL);
+  const Reason exited = co_await reason_for_exit(runtime_, folder_, process_);
+  death_ = stopped.value_or(exited);
+  died_.notify();
+}
+
+// QEMU is told to pause when the guest resets, so that the console can still be read.
+Task<std::optional<Reason>> QemuMachine::wait_for_guest_to_stop() {
+  while (qmp_.is_open()) {
+    const std::uint64_t seen = qmp_.events_seen();
+    const std::string status = (co_await qmp_.execute("query-status")).at("status");
+    if (status == "shutdown" || status == "guest-panicked") {
+      const std::string console = co_await qmp_.execute(
+          "ringbuf-read",
+          {{"device", qemu_console_id}, {"size", qemu_console_bytes}, {"format", "base64"}});
+      co_return reason_from_console(from_base64(console).value_or(""));
+    }
+    if (status == "internal-error") co_return Reason{"vmm_exited", "QEMU cannot run the guest on"};
+    co_await qmp_.event_after(seen);
+  }
+  co_return std::nullopt;
+}
+
+Task<Reason> QemuMachine::death() {
+  co_await died_.until([this] { return death_.has_value(); });
+  co_return *death_;
+}
+
+Task<void> QemuMachine::throw_death() { throw failure_from(co_await death()); }
+
+Task<Json> QemuMachine::execute(std::string command, Json arguments, int descriptor) {
+  try {
+    co_return co_await qmp_.execute(std::move(command), std::move(arguments), descriptor);
+  } catch (const Failure& failure) {
+    if (failure.code() != Errc::link_lost) throw;
+  }
+  throw failure_from(co_await death());
+}
+
+Task<void> QemuMachine::resume() { co_await execute("cont"); }
+
+Task<void> QemuMachine::pause() {
+  // A port that is saved while its socket is full stays throttled after a restore.
+  close_link();
+  co_await execute("stop");
+}
+
+void QemuMachine::close_link() {
+  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->close();
+}
+
+Task<std::shared_ptr<Guest>> QemuMachine::connect(Identity identity) {
+  close_link();  // QEMU serves one connection at a time.
+  std::shared_ptr<Guest> guest;
+  const auto open = [&]() -> Task<void> {
+    guest = co_await open_guest_link(co_await connect_to(folder_ / machine_file::link_socket),
+                                     std::move(identity));
+  };
+  if (const std::optional<Error> error = co_await error_from(open())) {
+    co_await execute("query-status");  // Throws the better reason if QEMU has died.
+    throw Failure(*error);
+  }
+  guest_ = guest;
+  co_return guest;
+}
+
+Task<void> QemuMachine::migrate(std::string command, const File& stream, bool without_ram) {
+  const Json capabilities =
+      Json::array({{{"capability", "events"}, {"state", true}},
+                   {{"capability", "x-ignore-shared"}, {"state", without_ram}}});
+  co_await execute("migrate-set-capabilities", {{"capabilities", capabilities}});
+  co_await execute("getfd", {{"fdname", "stream"}}, stream.descriptor());
+  co_await execute(std::move(command), {{"uri", "fd:stream"}});
+  for (;;) {
+    const std::uint64_t seen = qmp_.events_seen();
+    const Json progress = co_await execute("query-migrate");
+    const std::string status = progress.value("status", "");
+    if (status == "completed") co_return;
+    if (status == "failed" || status == "cancelled") {
+      throw Failure(Errc::operation_failed, "QEMU could not transfer the guest's state: " +
+                                                progress.value("error-desc", status));
+    }
+    co_await qmp_.event_after(seen);
+  }
+}
+
+Task<void> QemuMachine::load() {
+  const File state = co_await blocking(
+      runtime_.pool, [this] { return File(folder_ / machine_file::state, O_RDONLY); });
+  co_await migrate("migrate-incoming", state, true);
+}
+
+Task<void> QemuMachine::save() {
+  const Path draft = folder_ / "state.new";
+  const File state = co_await blocking(
+      runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
+  co_await migrate("migrate", state, shares_memory_);
+  co_await blocking(runtime_.pool, [&] {
+    state.sync();
+    if (shares_memory_) sync_path(folder_ / machine_file::memory);
+    sync_path(folder_ / machine_file::disk);
+    move_path(draft, folder_ / machine_file::state);
+  });
+}
+
+}  // namespace airlock

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "events/support/clock.hpp"
+#include "vmm-adapter/process.hpp"
+#include "vmm-adapter/qemu/qmp.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock {
+
+/// One QEMU process, driven over QMP.
+class QemuMachine final : public Machine, public std::enable_shared_from_this<QemuMachine> {
+ public:
+  /// `shares_memory`: the guest's RAM is the folder's memory file itself.
+  static Task<std::shared_ptr<QemuMachine>> attach(Runtime runtime, Path folder, Process process,
+                                                   bool shares_memory);
+
+  QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
+              bool shares_memory);
+
+  /// Loads device state into a process that was started to receive it.
+  Task<void> load();
+
+  Task<void> resume() override;
+  Task<void> pause() override;
+  Task<std::shared_ptr<Guest>> connect(Identity identity) override;
+  Task<void> save() override;
+  Task<Reason> death() override;
+
+ private:
+  Task<void> read_control(std::shared_ptr<QemuMachine> self);
+  Task<void> supervise(std::shared_ptr<QemuMachine> self);
+  Task<std::optional<Reason>> wait_for_guest_to_stop();
+  Task<Json> execute(std::string command, Json arguments = Json::object(), int descriptor = -1);
+  Task<void> migrate(std::string command, const File& stream, bool without_ram);
+  Task<void> throw_death();
+  void close_link();
+
+  Runtime runtime_;
+  Path folder_;
+  Process process_;
+  Qmp qmp_;
+  bool shares_memory_;
+  bool released_ = false;
+  std::weak_ptr<Guest> guest_;
+  std::optional<Reason> death_;
+  Condition died_;
+};
+
+}  // namespace airlock

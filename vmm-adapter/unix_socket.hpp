@@ -1,0 +1,18 @@
+#pragma once
+
+#include <boost/asio/local/stream_protocol.hpp>
+
+#include "events/support/async.hpp"
+#include "events/support/files.hpp"
+
+/// Unix sockets at paths of any length. The kernel takes at most 107 bytes.
+namespace airlock {
+
+using UnixSocket = asio::local::stream_protocol::socket;
+
+/// Replaces any socket at `path`. It may wait for the disk.
+Descriptor listen_at(const Path& path);
+
+Task<UnixSocket> connect_to(Path path);
+
+}  // namespace airlock

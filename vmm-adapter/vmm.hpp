@@ -1,0 +1,83 @@
+#pragma once
+
+#include "events/machine.hpp"
+#include "events/support/files.hpp"
+#include "vmm-adapter/guest.hpp"
+
+namespace airlock {
+
+/// Who a guest is. It takes this on when it meets an incarnation that is new to it.
+struct Identity {
+  std::string incarnation;
+  std::string host_name;
+  std::string machine_id;
+};
+
+Identity identity_of(std::string_view sandbox, std::string incarnation);
+
+/// A VMM process. Dropping the last reference leaves the process as it is.
+/// If the process dies, calls throw `operation_failed` with a `reason` detail.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  /// Both do nothing if the machine is in that state already. Pausing closes the link.
+  virtual Task<void> resume() = 0;
+  virtual Task<void> pause() = 0;
+
+  /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
+  virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
+
+  /// Writes the memory image of a paused machine into its folder, and syncs that and the disk.
+  virtual Task<void> save() = 0;
+
+  /// Waits until the process has ended.
+  virtual Task<Reason> death() = 0;
+};
+
+enum class BootPurpose {
+  sandbox,
+  image,  ///< It will be saved once, for many clones to share. It dies with the server.
+};
+
+/// Runs virtual machines, each out of a folder that holds all that it needs (machine_folder.hpp).
+/// An image is such a folder with a memory image in it and no process.
+///
+/// For the I/O thread only. No call has a deadline of its own, but each can be cancelled. Whatever
+/// a failed or cancelled call leaves behind, halt() or remove() clears away.
+class Vmm {
+ public:
+  virtual ~Vmm() = default;
+
+  [[nodiscard]] virtual const Platform& platform() const = 0;
+
+  /// Start a paused process: from the folder's disk, or from its memory image.
+  virtual Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) = 0;
+  virtual Task<std::shared_ptr<Machine>> restore(Path folder) = 0;
+
+  /// Takes over the folder's process, which nobody else may hold. Null if there is none.
+  virtual Task<std::shared_ptr<Machine>> adopt(Path folder) = 0;
+
+  /// Kills the folder's process, if it has one, and waits until it is gone.
+  virtual Task<void> halt(Path folder) = 0;
+
+  /// Makes the new folder `to` from an image, sharing all that can be shared.
+  virtual Task<void> clone(Path image, Path to) = 0;
+
+  /// Renames a folder, with its process if it has one. Nobody may hold that process.
+  virtual Task<void> move(Path from, Path to) = 0;
+
+  /// Halts the folder's process and removes the folder, which need not exist.
+  virtual Task<void> remove(Path folder) = 0;
+
+  /// The names of the folders in `parent`.
+  virtual Task<std::vector<std::string>> list(Path parent) = 0;
+};
+
+/// The error that a call on a dead machine throws.
+Failure failure_from(const Reason& reason);
+
+/// The reverse. An error with no `reason` detail gets the code `otherwise`.
+Reason reason_from(const Error& error, std::string otherwise);
+
+}  // namespace airlock

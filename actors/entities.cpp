@@ -75,7 +75,8 @@ struct Entities::System final : ActorHost {
     stopped_ = true;
     const auto addresses = std::exchange(directory_, {});
     lock.unlock();
-    for (const auto& [id, address] : addresses) caf::anon_send_exit(address, caf::exit_reason::kill);
+    for (const auto& [id, address] : addresses)
+      caf::anon_send_exit(address, caf::exit_reason::kill);
     while (step()) {
     }
     actors_.await_all_actors_done();

@@ -101,7 +101,8 @@ class EntityActor final : public EntityHandle<State>::base {
     for (const CommandOf<State>& command : submit.commands) {
       Decision<State> decision = std::move(decide(proposed_, command, now).value());
       for (const typename State::Fact& fact : decision.facts) {
-        Event event{.stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
+        Event event{
+            .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
         encode_fact(fact, event);
         fold(proposed_, event);
         event.sandbox = chain_of(proposed_);

@@ -69,7 +69,8 @@ Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
 }
 
 Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page) const {
-  co_return co_await services_.on_pool([&] { return services_.views.sandboxes(caller.tenant, page); });
+  co_return co_await services_.on_pool(
+      [&] { return services_.views.sandboxes(caller.tenant, page); });
 }
 
 Task<Operation> SandboxRequests::read_operation(const Caller& caller, const std::string& id) const {

@@ -17,7 +17,8 @@ Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> 
                                       std::string sandbox, CommandSpec command,
                                       Environment env) const {
   command.env_names = names_in(env);
-  const AdmitSession admit{services_.new_id_within(sandbox, id_prefix::process), std::move(command)};
+  const AdmitSession admit{services_.new_id_within(sandbox, id_prefix::process),
+                           std::move(command)};
   const auto commit = [&](Events claim) -> Task<void> {
     co_await sandboxes_.get(caller, sandbox);
     if (!env.empty()) {
@@ -63,8 +64,9 @@ Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
 }
 
 Task<SessionProgress> SessionRequests::start(Cause cause, std::string id, bool input_open) const {
-  return services_.runtime.clock.within(
-      guest_patience, start_and_wait(std::move(cause), std::move(id), input_open), guest_not_ready());
+  return services_.runtime.clock.within(guest_patience,
+                                        start_and_wait(std::move(cause), std::move(id), input_open),
+                                        guest_not_ready());
 }
 
 Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string id,
@@ -93,7 +95,8 @@ Task<SessionProgress> SessionRequests::wait_for(std::string id, Predicate reache
   Watchers::Watch watch(services_.watchers, id);
   for (;; co_await watch.next_change()) {
     const SessionRunner* runner = runners_.session_runner(id);
-    std::optional<std::uint64_t> length = runner != nullptr ? runner->output_length() : std::nullopt;
+    std::optional<std::uint64_t> length =
+        runner != nullptr ? runner->output_length() : std::nullopt;
     Session session = runner != nullptr ? runner->session() : co_await services_.read<Session>(id);
     if (!session.in_guest()) length = session.output.length;
     if (!length) continue;
@@ -105,7 +108,8 @@ Task<SessionProgress> SessionRequests::wait_for(std::string id, Predicate reache
 Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignaled signal) const {
   session = co_await services_.entities.submit(session.id, signal, caller.cause);
   if (session.phase != SessionPhase::running) co_return;
-  const protocol::Signal request{session.id, session.signals_sent, signal.signal, signal.descendants};
+  const protocol::Signal request{session.id, session.signals_sent, signal.signal,
+                                 signal.descendants};
   co_await services_.runtime.clock.within(
       guest_patience, deliver(session, [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());
@@ -121,7 +125,8 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
   const bool delivered =
       session.in_guest() &&
       co_await services_.runtime.clock.within(
-          guest_patience, deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
+          guest_patience,
+          deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw Failure(Errc::conflict, "the command has ended");
 }

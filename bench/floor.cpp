@@ -35,7 +35,9 @@ class Floor {
   }
 
  private:
-  [[nodiscard]] std::string new_id() const { return make_id("", runtime_.clock.now(), random_bytes); }
+  [[nodiscard]] std::string new_id() const {
+    return make_id("", runtime_.clock.now(), random_bytes);
+  }
 
   [[nodiscard]] Path clone_unsynced(const Path& image) const {
     using namespace machine_file;

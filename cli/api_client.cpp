@@ -63,7 +63,8 @@ ApiClient::ApiClient(Endpoint endpoint, const StopSignal* stop)
 
 ApiClient::~ApiClient() { curl_multi_cleanup(connections_); }
 
-void ApiClient::transfer(const std::string& url, const ApiRequest& request, const Receiver& receive) {
+void ApiClient::transfer(const std::string& url, const ApiRequest& request,
+                         const Receiver& receive) {
   Transfer transfer(connections_);
   const std::string body = request.body.is_null() ? "" : request.body.dump();
   for (const std::string& header : request.headers) {
@@ -133,7 +134,8 @@ Json ApiClient::call(ApiRequest request) {
   std::string answer;
   persist([&] {
     answer.clear();
-    transfer(endpoint_.api_url + request.path, request, [&](std::string_view part) { answer += part; });
+    transfer(endpoint_.api_url + request.path, request,
+             [&](std::string_view part) { answer += part; });
   });
   return parse_untrusted_json(answer);
 }
@@ -151,7 +153,8 @@ void ApiClient::follow(const std::string& path, const std::string& token,
     }
   };
   const ApiRequest request{
-      .method = "GET", .headers = {"Authorization: Bearer " + token, "Last-Event-ID: " + last_event_id}};
+      .method = "GET",
+      .headers = {"Authorization: Bearer " + token, "Last-Event-ID: " + last_event_id}};
   transfer(endpoint_.data_plane_url + path, request, [&](std::string_view part) {
     for (std::size_t end = 0; (end = part.find('\n')) != std::string_view::npos;) {
       take_line(unfinished_line.append(part.substr(0, end)));

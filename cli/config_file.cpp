@@ -13,7 +13,8 @@ namespace airlock::cli {
 // CLI11's own reader only resembles TOML: it cuts a quoted path at a '#' without a word.
 std::vector<std::pair<std::string, std::string>> read_config_file(const std::string& path) {
   const auto complaint = [&](const toml::source_region& where, std::string_view what) {
-    return Failure(Errc::invalid_request, fmt::format("{}, line {}: {}", path, where.begin.line, what));
+    return Failure(Errc::invalid_request,
+                   fmt::format("{}, line {}: {}", path, where.begin.line, what));
   };
   const std::optional<std::string> text = read_file(path);
   if (!text) throw Failure(Errc::not_found, "there is no file " + path);
@@ -40,7 +41,8 @@ std::vector<std::pair<std::string, std::string>> read_config_file(const std::str
     } else if (value.is_boolean()) {
       settings.emplace_back(name, value.as_boolean()->get() ? "true" : "false");
     } else {
-      throw complaint(key.source(), name + " must be a string, a number or a boolean, outside any table");
+      throw complaint(key.source(),
+                      name + " must be a string, a number or a boolean, outside any table");
     }
   }
   return settings;

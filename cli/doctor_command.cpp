@@ -13,7 +13,9 @@ namespace {
 
 class Report {
  public:
-  static void fine(std::string_view topic, std::string_view finding) { print("ok", topic, finding); }
+  static void fine(std::string_view topic, std::string_view finding) {
+    print("ok", topic, finding);
+  }
   static void warning(std::string_view topic, std::string_view finding) {
     print("warning", topic, finding);
   }
@@ -36,8 +38,9 @@ void examine_vmm(Report& report, const HostOptions& host) {
   const Platform platform = choose_vmm(host.vmm, host.accel).platform;
   report.fine("VMM", "QEMU " + platform.vmm_version + ", machine microvm");
   if (platform.accel == "kvm") return report.fine("Acceleration", "KVM");
-  report.warning("Acceleration",
-                 "software emulation, which is slow, and which QEMU does not treat as a security boundary");
+  report.warning(
+      "Acceleration",
+      "software emulation, which is slow, and which QEMU does not treat as a security boundary");
   if (host.accel != "tcg") report.warning("KVM", kvm_obstacle().value_or("it works now"));
 }
 
@@ -45,7 +48,8 @@ void examine_tools(Report& report, const HostOptions& /*host*/) {
   std::vector<std::string> packages;
   for (const HostTool& tool : missing_recipe_tools()) packages.push_back(tool.package);
   if (packages.empty()) return report.fine("Image tools", "all that templates are built with");
-  report.problem("Image tools", fmt::format("run: sudo apt-get install {}", fmt::join(packages, " ")));
+  report.problem("Image tools",
+                 fmt::format("run: sudo apt-get install {}", fmt::join(packages, " ")));
 }
 
 void examine_cache(Report& report, const HostOptions& /*host*/) {
@@ -62,8 +66,10 @@ void examine_sandbox(Report& report, const HostOptions& host) {
   std::ignore = interruption();
   const TemporaryServer server(host);
   const ScopedSandbox sandbox(server.endpoint(), "seed:latest");
-  const int status = run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
-  if (status == 0) return report.fine("Sandbox", "the default template is built, and ran a command");
+  const int status =
+      run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
+  if (status == 0)
+    return report.fine("Sandbox", "the default template is built, and ran a command");
   report.problem("Sandbox", fmt::format("`true` ended with status {}", status));
 }
 

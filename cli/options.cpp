@@ -25,7 +25,8 @@ template <class Value>
 CLI::Option* add_setting(CLI::App& command, const std::string& flag, const char* value_name,
                          Value& value, const char* help) {
   std::string variable = "AIRLOCK_" + flag;
-  for (char& letter : variable) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  for (char& letter : variable)
+    letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
   return command.add_option("--" + flag, value, help)
       ->type_name(value_name)
       ->envname(variable)
@@ -36,8 +37,9 @@ CLI::Validator between(int least, int most) { return CLI::Range(least, most).des
 
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   data_dir = default_data_dir();
-  add_setting(command, "data-dir", "DIR", data_dir, help)
-      ->check([](const std::string& path) { return path.empty() ? "may not be empty" : ""; });
+  add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
+    return path.empty() ? "may not be empty" : "";
+  });
 }
 
 void add_host_options(CLI::App& command, HostOptions& host) {
@@ -51,8 +53,10 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   CLI::App& serve = *app.add_subcommand("serve", "Run the server");
   add_setting(serve, "config", "FILE", config, "A TOML file of these flags, such as `warm = 4`");
   add_data_dir(serve, options.data_dir, "Where the log, output and sandboxes are kept");
-  add_setting(serve, "listen", "HOST:PORT", options.listen, "The API's address; port 0 picks a free one");
-  add_setting(serve, "data-listen", "HOST:PORT", options.data_listen, "The address for output streams");
+  add_setting(serve, "listen", "HOST:PORT", options.listen,
+              "The API's address; port 0 picks a free one");
+  add_setting(serve, "data-listen", "HOST:PORT", options.data_listen,
+              "The address for output streams");
   add_host_options(serve, options.host);
   add_setting(serve, "warm", "N", options.warm, "How many VMs to keep ready in advance")
       ->check(between(0, 1024));
@@ -117,7 +121,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App* serve = add_serve(app, serve_options, config);
 
   EnvOptions env_options;
-  CLI::App* env = app.add_subcommand("env", "Print the shell variables that lead clients to a server");
+  CLI::App* env =
+      app.add_subcommand("env", "Print the shell variables that lead clients to a server");
   add_data_dir(*env, env_options.data_dir, "The server's data directory");
   env->footer("Example: eval \"$(airlock env)\"");
 
@@ -125,7 +130,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App* run = add_run(app, run_options);
 
   DoctorOptions doctor_options;
-  CLI::App* doctor = app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
   add_host_options(*doctor, doctor_options.host);
   doctor->add_flag("--build-images", doctor_options.build_images,
                    "Also build the default template, and run a command in it");

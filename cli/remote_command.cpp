@@ -45,9 +45,11 @@ class InputForwarder {
       const ssize_t got = read(STDIN_FILENO, block.data(), block.size());
       if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
       const std::size_t count = std::max<ssize_t>(got, 0);
-      client.call({"POST", path, {{"offset", offset},
-                                  {"data_base64", to_base64({block.data(), count})},
-                                  {"close", count == 0}}});
+      client.call({"POST",
+                   path,
+                   {{"offset", offset},
+                    {"data_base64", to_base64({block.data(), count})},
+                    {"close", count == 0}}});
       if (count == 0) return;
       offset += count;
     }
@@ -74,7 +76,8 @@ std::optional<int> show_event(const Json& event) {
   if (type == "resync_required") complain("some output was dropped before it could be shown");
   if (type == "error") throw Failure(Errc::internal, event.at("message"));
   if (type != "process_exited") return std::nullopt;
-  if (event.contains("reason")) complain("the command ended: " + event["reason"].get<std::string>());
+  if (event.contains("reason"))
+    complain("the command ended: " + event["reason"].get<std::string>());
   return event.at("status") == "unknown" ? run_failed_status : event.at("exit_code").get<int>();
 }
 
@@ -121,8 +124,8 @@ int run_remote_command(const Endpoint& server, const std::string& sandbox, Json 
 ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& template_reference)
     : server_(server) {
   // Not interruptible: only the answer tells what there is to delete.
-  const Json accepted =
-      ApiClient(server, nullptr).call({"POST", "/v1/sandboxes", {{"template", template_reference}}});
+  const Json accepted = ApiClient(server, nullptr)
+                            .call({"POST", "/v1/sandboxes", {{"template", template_reference}}});
   id_ = accepted.at("sandbox_id");
   operation_ = accepted.at("operation_id");
 }
@@ -130,7 +133,8 @@ ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& template
 const std::string& ScopedSandbox::running() const {
   ApiClient client(server_, &interruption());
   for (;;) {
-    const Json operation = client.call({"GET", "/v1/operations/" + operation_, {}, {"Prefer: wait=300"}});
+    const Json operation =
+        client.call({"GET", "/v1/operations/" + operation_, {}, {"Prefer: wait=300"}});
     if (operation.at("state") == "succeeded") return id_;
     if (!operation.at("terminal_error").is_null()) {
       throw Failure(Errc::operation_failed, operation["terminal_error"].at("message"));

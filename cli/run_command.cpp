@@ -38,8 +38,10 @@ Json command_request(const RunOptions& options) {
     if (!value) throw Failure(Errc::invalid_request, "--env " + setting + ": it is not set here");
     env[setting.substr(0, equals)] = *value;
   }
-  Json request{{"command", options.argv}, {"env", env},
-               {"user", options.user},    {"cwd", options.cwd},
+  Json request{{"command", options.argv},
+               {"env", env},
+               {"user", options.user},
+               {"cwd", options.cwd},
                {"timeout", options.timeout}};
   try {
     std::ignore = request.dump();

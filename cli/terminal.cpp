@@ -16,7 +16,8 @@ void complain(std::string_view message) {
     if (starts_c1_control) {
       line += fmt::format("\\u{:04x}", static_cast<unsigned char>(message[++index]));
     } else {
-      line += std::iscntrl(byte) != 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, message[index]);
+      line +=
+          std::iscntrl(byte) != 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, message[index]);
     }
   }
   std::ignore = std::fputs((line + '\n').c_str(), stderr);

@@ -87,7 +87,7 @@ struct Sandbox {
   SandboxPhase phase = SandboxPhase::absent;
   std::string incarnation;  ///< Names one unbroken life of the guest's memory.
   std::optional<Provision> provision;
-  std::optional<Reason> reason;            ///< Why it does not run, if no client asked for that.
+  std::optional<Reason> reason;             ///< Why it does not run, if no client asked for that.
   std::vector<OperationQueued> operations;  ///< Unfinished, oldest first.
   Instant created_at;
   Instant updated_at;

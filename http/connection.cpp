@@ -85,7 +85,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       deadline = start_deadline();
     }
 
-    const std::size_t header_bytes = co_await wire::async_read_header(socket_, buffer_, parser, token);
+    const std::size_t header_bytes =
+        co_await wire::async_read_header(socket_, buffer_, parser, token);
     // Beast applies its limit to the request line and to the fields apart.
     if (!error && header_bytes > header_bytes_max) error = wire::error::header_limit;
     if (!error && boost::beast::iequals(parser.get()[wire::field::expect], "100-continue")) {
@@ -93,7 +94,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       co_await asio::async_write(socket_, asio::buffer(go_on), token);
     }
     if (!error && !parser.is_done()) {
-      buffer_.reserve(header_bytes_max);  // Beast reads as much at a time as the buffer has room for.
+      buffer_.reserve(
+          header_bytes_max);  // Beast reads as much at a time as the buffer has room for.
       co_await wire::async_read(socket_, buffer_, parser, token);
     }
     buffer_.shrink_to_fit();
@@ -103,7 +105,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   [[nodiscard]] std::pair<int, std::string> refusal_for(error_code error) const {
     if (!error) return {400, "the request's target is not a valid path"};
     if (error == asio::error::timed_out) {
-      return {408, fmt::format("the request did not arrive within {} s", service_.timeout.count() / 1000)};
+      return {408, fmt::format("the request did not arrive within {} s",
+                               service_.timeout.count() / 1000)};
     }
     if (error == wire::error::body_limit) {
       return {413, fmt::format("a body may have at most {} bytes", body_bytes_max)};

@@ -6,7 +6,8 @@
 namespace airlock::http {
 namespace {
 
-// An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over those.
+// An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
+// those.
 constexpr std::string_view attachment_prefix = "dpt_";
 constexpr std::size_t expiry_bytes = 6;
 constexpr std::size_t nonce_bytes = 2;
@@ -53,7 +54,8 @@ void Credentials::require_attachment(std::string_view token, std::string_view se
                   "this is not an attachment token; use the command's attach.token");
   }
   const std::string claim = bytes.substr(0, claim_bytes);
-  const Instant expiry{Duration(decode_ordinal(std::string(ordinal_bytes - expiry_bytes, 0) + claim))};
+  const Instant expiry{
+      Duration(decode_ordinal(std::string(ordinal_bytes - expiry_bytes, 0) + claim))};
   if (!equal_in_constant_time(bytes.substr(claim_bytes), seal("attachment", claim, seal_bytes)) ||
       now >= expiry) {
     throw Failure(Errc::unauthorized,

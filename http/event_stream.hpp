@@ -20,9 +20,10 @@ inline std::string stream_event(std::string_view type, std::string_view data,
 }
 
 inline Response stream_response(int status, std::function<Task<void>(BodyWriter)> stream) {
-  return {.status = status,
-          .headers = {{"Content-Type", std::string(event_stream_type)}, {"Cache-Control", "no-cache"}},
-          .stream = std::move(stream)};
+  return {
+      .status = status,
+      .headers = {{"Content-Type", std::string(event_stream_type)}, {"Cache-Control", "no-cache"}},
+      .stream = std::move(stream)};
 }
 
 }  // namespace airlock::http

@@ -23,7 +23,9 @@ tcp::endpoint resolve_address(const Executor& executor, const std::string& addre
   }
   std::string host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  return *tcp::resolver(executor).resolve(host, std::to_string(*port), tcp::resolver::passive).begin();
+  return *tcp::resolver(executor)
+              .resolve(host, std::to_string(*port), tcp::resolver::passive)
+              .begin();
 }
 
 }  // namespace

@@ -35,9 +35,9 @@ Error boot_timed_out(Duration timeout) {
 }
 
 void link_boot_parts(const BootParts& parts, const Path& folder) {
-  for (const Path& file : {parts.kernel / machine_file::kernel,
-                           parts.initramfs / machine_file::initramfs,
-                           parts.root / machine_file::root}) {
+  for (const Path& file :
+       {parts.kernel / machine_file::kernel, parts.initramfs / machine_file::initramfs,
+        parts.root / machine_file::root}) {
     if (!exists(folder / file.filename())) share_file(file, folder / file.filename());
   }
 }
@@ -55,9 +55,10 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
     write_manifest(folder, {.size = plan.size, .platform = vmm.platform()});
   });
 
-  co_await finally(runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),
-                                        boot_timed_out(plan.boot_timeout)),
-                   vmm.halt(folder));
+  co_await finally(
+      runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),
+                           boot_timed_out(plan.boot_timeout)),
+      vmm.halt(folder));
 
   co_await blocking(runtime.pool, [&] {
     using namespace machine_file;

@@ -56,8 +56,9 @@ Task<StockTemplates::Seed> StockTemplates::build_seed() {
       machine_file::initramfs, [&](Path folder, int lock) -> Task<void> {
         const Path agent = folder / "airlock-guest";
         co_await blocking(runtime_.pool, [&] { replace_file(agent, embedded::guest_agent()); });
-        co_await run_recipe(runtime_, {"initramfs", embedded::initramfs_recipe(),
-                                       {folder, kernel.folder, agent}, lock});
+        co_await run_recipe(
+            runtime_,
+            {"initramfs", embedded::initramfs_recipe(), {folder, kernel.folder, agent}, lock});
         co_await blocking(runtime_.pool, [&] { remove_path(agent); });
       });
 
@@ -91,7 +92,7 @@ Task<Release> StockTemplates::resolve(TemplateReference reference) {
   if (reference.digest_prefix.empty() ? reference.tag != release.tag
                                       : !release.digest.starts_with(reference.digest_prefix)) {
     throw Failure(Errc::failed_precondition,
-                  "the template '" + reference.name + "' has no such release",
+                  "there is no release '" + reference.text() + "'; try " + default_template,
                   {{"reason", "template_release_not_found"}});
   }
   co_return release;

@@ -17,6 +17,10 @@ struct TemplateReference {
 
   /// Throws `invalid_request`.
   static TemplateReference parse(std::string_view text);
+
+  [[nodiscard]] std::string text() const {
+    return digest_prefix.empty() ? name + ':' + tag : name + '@' + digest_prefix;
+  }
 };
 
 struct BaseSnapshot {

@@ -23,7 +23,8 @@ std::string last_words(std::string_view text) {
 
 Reason reason_from_console(std::string_view console) {
   const std::size_t panic = console.rfind("Kernel panic");
-  if (const std::size_t agent = console.rfind("airlock-guest: cannot boot"); agent != std::string_view::npos) {
+  if (const std::size_t agent = console.rfind("airlock-guest: cannot boot");
+      agent != std::string_view::npos) {
     return {"boot_failed", line_at(console, agent)};
   }
   if (panic == std::string_view::npos) return {"guest_shutdown", "the guest shut itself down"};

@@ -13,10 +13,10 @@ constexpr int exit_code_max = 255;
 
 Error error_from_refusal(const protocol::Refusal& refusal) {
   static const std::map<std::string, Errc> codes = {
-      {"invalid", Errc::invalid_request},         {"not_found", Errc::not_found},
-      {"forbidden", Errc::forbidden},             {"conflict", Errc::conflict},
-      {"exhausted", Errc::rate_limited},          {"disk_full", Errc::failed_precondition},
-      {"unknown_process", Errc::conflict},        {"unsupported", Errc::failed_precondition},
+      {"invalid", Errc::invalid_request},  {"not_found", Errc::not_found},
+      {"forbidden", Errc::forbidden},      {"conflict", Errc::conflict},
+      {"exhausted", Errc::rate_limited},   {"disk_full", Errc::failed_precondition},
+      {"unknown_process", Errc::conflict}, {"unsupported", Errc::failed_precondition},
   };
   const auto found = codes.find(refusal.code);
   return {found == codes.end() ? Errc::internal : found->second,

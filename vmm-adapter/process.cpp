@@ -47,7 +47,8 @@ bool prepare_child(ChildPlan& plan) {
   }
   if (plan.record >= 0) {
     std::array<char, 2048> stat{};
-    const ssize_t size = read(open("/proc/self/stat", O_RDONLY | O_CLOEXEC), stat.data(), stat.size());
+    const ssize_t size =
+        read(open("/proc/self/stat", O_RDONLY | O_CLOEXEC), stat.data(), stat.size());
     if (size <= 0 || write(plan.record, stat.data(), size) != size) return false;
   }
   // Moved out of the way first, since one may already have the number that another needs.

@@ -23,7 +23,8 @@ Descriptor listen_at(const Path& path) {
   std::filesystem::remove(path);
   const ShortAddress address(path);
   Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!listener || bind(listener.get(), address.endpoint().data(), address.endpoint().size()) != 0 ||
+  if (!listener ||
+      bind(listener.get(), address.endpoint().data(), address.endpoint().size()) != 0 ||
       listen(listener.get(), 16) != 0) {
     throw_system_failure("listen at " + path.string());
   }

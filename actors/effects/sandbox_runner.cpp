@@ -84,7 +84,8 @@ Task<void> SandboxRunner::start_from_template(Provision& provision) {
 
   const Path image = co_await services_.templates.base_image(release, size);
   const Duration timeout = services_.settings.boot_timeout;
-  co_await services_.runtime.clock.within(timeout, start_from_image(image), boot_timed_out(timeout));
+  co_await services_.runtime.clock.within(timeout, start_from_image(image),
+                                          boot_timed_out(timeout));
 }
 
 Task<void> SandboxRunner::start_from_image(Path image) {

@@ -18,7 +18,8 @@ ProcessEnd end_from(const protocol::Exit& exit) {
     end = {ExitStatus::signaled, signaled_exit_code_base + exit.signal, exit.signal};
   }
   if (exit.out_of_memory) {
-    end.reason = {"out_of_memory", "the guest ran out of memory and killed a process of the command"};
+    end.reason = {"out_of_memory",
+                  "the guest ran out of memory and killed a process of the command"};
   }
   return end;
 }
@@ -49,7 +50,8 @@ Task<void> SessionRunner::follow_on_one_link() {
   }
   const GuestAccess access = co_await runners_.guest_of(session_.sandbox, session_.incarnation);
   if (!access.guest) {
-    co_return co_await report_end({.reason = end_of_incarnation(access.sandbox, session_.incarnation)});
+    co_return co_await report_end(
+        {.reason = end_of_incarnation(access.sandbox, session_.incarnation)});
   }
 
   const std::unique_ptr<ProcessStream> stream =
@@ -61,9 +63,8 @@ Task<void> SessionRunner::follow_on_one_link() {
   }
   if (session_.phase == SessionPhase::starting) co_await report(SessionStarted{pid});
   if (!session_.command.env_names.empty()) {
-    co_await services_.on_pool([this, session = session_] {
-      services_.secrets.erase(session.sandbox, session.id);
-    });
+    co_await services_.on_pool(
+        [this, session = session_] { services_.secrets.erase(session.sandbox, session.id); });
   }
   co_await report_end(co_await store_output(*stream));
   co_await access.guest->call(protocol::Forget{session_.id});

@@ -13,7 +13,8 @@ constexpr Duration pool_retry_delay_max = std::chrono::minutes(5);
 
 Task<void> WarmPool::maintain() {
   maintaining_ = true;
-  for (Duration delay = retry_delay; !draining_; delay = std::min(2 * delay, pool_retry_delay_max)) {
+  for (Duration delay = retry_delay; !draining_;
+       delay = std::min(2 * delay, pool_retry_delay_max)) {
     const std::optional<Error> error = co_await error_from(interruptible(interrupt_, fill()));
     if (draining_) break;
     spdlog::error("cannot prepare sandboxes in advance: {}", error->message);
@@ -61,7 +62,8 @@ Task<std::shared_ptr<Machine>> WarmPool::take(Path image, Path folder) {
     changed_.notify();
     try {
       co_await services_.vmm.move(pooled, folder);
-      if (std::shared_ptr<Machine> machine = co_await services_.vmm.adopt(folder)) co_return machine;
+      if (std::shared_ptr<Machine> machine = co_await services_.vmm.adopt(folder))
+        co_return machine;
     } catch (const Failure& failure) {
       spdlog::warn("a VM in the warm pool is unusable: {}", failure.what());
     }

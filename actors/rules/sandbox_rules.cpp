@@ -76,7 +76,9 @@ Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& c
   return std::move(draft).finish();
 }
 
-Error no_such_sandbox(const std::string& id) { return {Errc::not_found, "there is no sandbox " + id}; }
+Error no_such_sandbox(const std::string& id) {
+  return {Errc::not_found, "there is no sandbox " + id};
+}
 
 Error sandbox_not_running(const Sandbox& sandbox) {
   const std::string state = name_of(sandbox.phase);

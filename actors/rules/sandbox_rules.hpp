@@ -34,7 +34,8 @@ struct ReportRemoved {};
 using SandboxCommand = std::variant<CreateSandbox, RequestOperation, AdmitSession,
                                     ReportProvisioned, ReportFailure, ReportRemoved>;
 
-Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command, Instant now);
+Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
+                                 Instant now);
 
 Error no_such_sandbox(const std::string& id);
 

@@ -5,6 +5,7 @@
 namespace airlock {
 
 /// A command starts at most once, and ends once. Late or repeated reports change nothing.
-Result<Decision<Session>> decide(const Session& session, const SessionCommand& command, Instant now);
+Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,
+                                 Instant now);
 
 }  // namespace airlock

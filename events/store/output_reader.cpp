@@ -38,7 +38,8 @@ void OutputReader::seek(OutputPage& page) {
   const std::vector<std::uint64_t> segments = segment::list(folder_);
   if (segments.empty()) throw_damaged();
   if (offset_ < segments.front()) page.skipped_to = offset_ = segments.front();
-  const std::uint64_t first = *std::prev(std::upper_bound(segments.begin(), segments.end(), offset_));
+  const std::uint64_t first =
+      *std::prev(std::upper_bound(segments.begin(), segments.end(), offset_));
 
   // The writer may drop the segment at any moment; the caller then seeks again.
   place_.reset();

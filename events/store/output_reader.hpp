@@ -25,8 +25,8 @@ class OutputReader {
  public:
   OutputReader(Path folder, std::uint64_t offset) : folder_(std::move(folder)), offset_(offset) {}
 
-  /// Moves on by at least a byte, and returns at most a few hundred KiB. `durable_length` is one that
-  /// the writer has had, and must be above offset(). Throws if the stored output is damaged.
+  /// Moves on by at least a byte, and returns at most a few hundred KiB. `durable_length` is one
+  /// that the writer has had, and must be above offset(). Throws if the stored output is damaged.
   OutputPage read(std::uint64_t durable_length);
 
   [[nodiscard]] std::uint64_t offset() const { return offset_; }

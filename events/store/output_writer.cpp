@@ -65,7 +65,8 @@ void OutputWriter::append(std::span<const Chunk> chunks) {
 }
 
 void OutputWriter::begin_segment(const std::string& records) {
-  const std::string bytes = segment::encode_header({chunk_count_, segment_hash_.digest()}) + records;
+  const std::string bytes =
+      segment::encode_header({chunk_count_, segment_hash_.digest()}) + records;
   make_folder(folder_);
   replace_file(segment::path_of(folder_, length_), bytes);
   segments_.push_back(length_);

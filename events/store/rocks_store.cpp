@@ -62,7 +62,8 @@ class RocksStore final : public KeyValueStore {
 
     const std::unique_ptr<rocksdb::Iterator> entry(database_->NewIterator(options));
     for (entry->Seek(std::string(prefix).append(after) + '\0'); entry->Valid(); entry->Next()) {
-      if (!visit(entry->key().ToStringView().substr(prefix.size()), entry->value().ToStringView())) {
+      if (!visit(entry->key().ToStringView().substr(prefix.size()),
+                 entry->value().ToStringView())) {
         return;
       }
     }

@@ -70,9 +70,9 @@ Task<void> finally(Task<void> task, Task<void> clean_up) {
   }
   const bool throws_if_cancelled = co_await asio::this_coro::throw_if_cancelled();
   co_await asio::this_coro::throw_if_cancelled(false);
-  auto uncancellable = asio::co_spawn(
-      executor, std::move(clean_up),
-      asio::bind_cancellation_slot(asio::cancellation_slot(), asio::use_awaitable));
+  auto uncancellable =
+      asio::co_spawn(executor, std::move(clean_up),
+                     asio::bind_cancellation_slot(asio::cancellation_slot(), asio::use_awaitable));
   try {
     co_await std::move(uncancellable);
   } catch (...) {

@@ -73,8 +73,8 @@ std::string File::read_at(std::uint64_t offset, std::size_t count) const {
   std::string bytes(count, 0);
   std::size_t filled = 0;
   while (filled < count) {
-    const ssize_t got = TEMP_FAILURE_RETRY(pread(descriptor(), &bytes[filled], count - filled,
-                                                 static_cast<off_t>(offset + filled)));
+    const ssize_t got = TEMP_FAILURE_RETRY(
+        pread(descriptor(), &bytes[filled], count - filled, static_cast<off_t>(offset + filled)));
     if (got < 0) throw_system_failure("read " + path_.string());
     if (got == 0) break;
     filled += got;

@@ -62,7 +62,8 @@ Api::Match Api::match(const Request& request) const {
     if (!parameters) continue;
     // Attaching starts a command, which a HEAD must not do.
     const bool serves_head = route.method == "GET" && route.access != Access::attachment_token;
-    found.methods += (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
+    found.methods +=
+        (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
     found.access = route.access;
     found.parameters = std::move(*parameters);
     if (request.method == route.method || (request.method == "HEAD" && serves_head)) {
@@ -79,7 +80,8 @@ Task<Response> Api::handle(Request request) {
   try {
     response = co_await dispatch(request, found, request_id);
   } catch (const InvalidRequest& refusal) {
-    response = error_response(refusal.error(), plane_of(found.access), request_id, refusal.status());
+    response =
+        error_response(refusal.error(), plane_of(found.access), request_id, refusal.status());
   } catch (const std::exception& exception) {
     const Error error = error_of(exception);
     if (error.code == Errc::internal) spdlog::error("{} failed: {}", request_id, error.message);
@@ -95,7 +97,8 @@ Task<Response> Api::dispatch(const Request& request, const Match& match,
   Caller caller = authenticate(request, match);
   caller.cause.request_id = std::move(request_id);
   if (match.route != nullptr) {
-    const Call call{core_, credentials_, *match.route, request, match.parameters, std::move(caller)};
+    const Call call{core_,   credentials_,     *match.route,
+                    request, match.parameters, std::move(caller)};
     co_return co_await match.route->serve(call);
   }
   if (!match.methods.empty()) throw InvalidRequest(405, "this route takes " + match.methods);
@@ -131,7 +134,8 @@ std::string Api::request_id_of(const Request& request) const {
   std::string_view given = request.header("x-request-id").value_or("");
   if (given.empty()) given = request.header("x-correlation-id").value_or("");
   const bool plain = std::ranges::all_of(given, [](unsigned char character) {
-    return std::isalnum(character) != 0 || std::string_view("._:-").find(static_cast<char>(character)) != std::string_view::npos;
+    return std::isalnum(character) != 0 ||
+           std::string_view("._:-").find(static_cast<char>(character)) != std::string_view::npos;
   });
   if (plain && !given.empty() && given.size() <= request_id_bytes_max) return std::string(given);
   return make_id(id_prefix::request, core_.runtime().clock.now(), random_bytes);

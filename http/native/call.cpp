@@ -39,8 +39,9 @@ std::string Call::scope() const {
 
 Idempotency Call::idempotency(const Json& meaning) const {
   const std::string_view key = request.header("idempotency-key").value_or("");
-  const bool printable = std::ranges::all_of(
-      key, [](char character) { return (character >= ' ' && character <= '~') || character == '\t'; });
+  const bool printable = std::ranges::all_of(key, [](char character) {
+    return (character >= ' ' && character <= '~') || character == '\t';
+  });
   if (key.empty() || key.size() > idempotency_key_bytes_max || !printable) {
     throw Failure(Errc::invalid_request,
                   "this route needs an Idempotency-Key header of 1 to 1024 printable ASCII "

@@ -23,7 +23,8 @@ std::vector<std::string> read_argv(const Field& field) {
     argv.push_back(field.part(word).text(argv_bytes_max));
     bytes += argv.back().size() + 1;
   }
-  if (bytes > argv_bytes_max) field.refuse(fmt::format("may have at most {} bytes", argv_bytes_max));
+  if (bytes > argv_bytes_max)
+    field.refuse(fmt::format("may have at most {} bytes", argv_bytes_max));
   return argv;
 }
 
@@ -32,8 +33,8 @@ std::string read_path(const Field& field) {
   const auto is_control = [](unsigned char character) { return std::iscntrl(character) != 0; };
   const bool has_drive =
       path.size() >= 2 && std::isalpha(static_cast<unsigned char>(path[0])) != 0 && path[1] == ':';
-  if (path.empty() || std::ranges::any_of(path, is_control) || has_drive || path.starts_with("//") ||
-      path.starts_with("\\\\")) {
+  if (path.empty() || std::ranges::any_of(path, is_control) || has_drive ||
+      path.starts_with("//") || path.starts_with("\\\\")) {
     field.refuse("must be a Linux path with no control characters");
   }
   return path;
@@ -56,7 +57,8 @@ Environment read_command_environment(const Field& field) {
     return std::isalnum(character) != 0 || character == '_';
   };
   for (const auto& [name, value] : env) {
-    if (!std::ranges::all_of(name, is_word) || std::isdigit(static_cast<unsigned char>(name[0])) != 0) {
+    if (!std::ranges::all_of(name, is_word) ||
+        std::isdigit(static_cast<unsigned char>(name[0])) != 0) {
       field.refuse("needs names of letters, digits and '_' that do not start with a digit");
     }
   }
@@ -64,10 +66,12 @@ Environment read_command_environment(const Field& field) {
 }
 
 Task<Response> attach_stream(const Call& call, std::string session,
-                             std::optional<std::uint64_t> last_event_id, int status, std::string lead) {
+                             std::optional<std::uint64_t> last_event_id, int status,
+                             std::string lead) {
   SessionProgress progress = co_await call.core.sessions().start(call.caller.cause, session, false);
-  co_return stream_response(status, std::bind_front(stream_session, std::cref(call.core),
-                                                    std::move(progress), last_event_id, std::move(lead)));
+  co_return stream_response(
+      status, std::bind_front(stream_session, std::cref(call.core), std::move(progress),
+                              last_event_id, std::move(lead)));
 }
 
 Task<Response> create_command(const Call& call) {
@@ -92,7 +96,8 @@ Task<Response> create_command(const Call& call) {
 }
 
 Task<Response> get_session_events(const Call& call) {
-  return attach_stream(call, call.id("session_id", id_prefix::process), call.last_event_id(), 200, {});
+  return attach_stream(call, call.id("session_id", id_prefix::process), call.last_event_id(), 200,
+                       {});
 }
 
 Task<Response> issue_attachment(const Call& call) {

@@ -28,7 +28,8 @@ void require_within(const Field& field, const MapLimits& limits) {
     if (key.size() > limits.key_bytes || key.find('\0') != std::string::npos) {
       field.refuse(fmt::format("needs keys of at most {} bytes, with no NUL", limits.key_bytes));
     }
-    total += key.size() + (value.is_string() ? field.part(value).text(limits.value_bytes).size() : 0);
+    total +=
+        key.size() + (value.is_string() ? field.part(value).text(limits.value_bytes).size() : 0);
   }
   if (total > limits.total_bytes) {
     field.refuse(fmt::format("may have at most {} bytes in all", limits.total_bytes));
@@ -52,11 +53,11 @@ void Field::refuse(const std::string& rule) const {
 void Field::require_type(bool holds, const std::string& type) const {
   if (holds) return;
   if (name_.empty()) throw InvalidRequest(422, "the body must be " + type);
-  throw InvalidRequest(422,
-                       *this ? fmt::format("{} needs {}, not a value of type {}", name_, type,
-                                           value_->type_name())
-                             : fmt::format("{} is missing {}", name_, type),
-                       {{"field", name_}});
+  throw InvalidRequest(
+      422,
+      *this ? fmt::format("{} needs {}, not a value of type {}", name_, type, value_->type_name())
+            : fmt::format("{} is missing {}", name_, type),
+      {{"field", name_}});
 }
 
 std::string Field::text(std::size_t bytes_max) const {
@@ -121,7 +122,8 @@ std::optional<Duration> parse_duration(std::string_view text) {
   text.remove_suffix(1);
 
   const std::string_view whole = text.substr(0, text.find('.'));
-  const std::string_view fraction = whole.size() < text.size() ? text.substr(whole.size() + 1) : "0";
+  const std::string_view fraction =
+      whole.size() < text.size() ? text.substr(whole.size() + 1) : "0";
   const std::optional<std::uint64_t> units = parse_unsigned(whole);
   if (!units || whole.size() > 9 || fraction.empty() ||
       fraction.find_first_not_of("0123456789") != std::string_view::npos) {
@@ -153,8 +155,9 @@ Json read_metadata(const Field& field) {
   if (!field) return Json::object();
   require_within(field, metadata_limits);
   for (const auto& [key, value] : field.object()) {
-    field.part(value).require_type(value.is_string() || value.is_boolean() || value.is_number_integer(),
-                                   "strings, integers or booleans");
+    field.part(value).require_type(
+        value.is_string() || value.is_boolean() || value.is_number_integer(),
+        "strings, integers or booleans");
     if (value.is_number()) std::ignore = field.part(value).integer(INT64_MIN, INT64_MAX);
   }
   return field.json();

@@ -10,7 +10,8 @@ namespace airlock::http::native {
 class Field {
  public:
   /// Views `value`, which must outlive it.
-  explicit Field(const Json& value, std::string name = {}) : value_(&value), name_(std::move(name)) {}
+  explicit Field(const Json& value, std::string name = {})
+      : value_(&value), name_(std::move(name)) {}
 
   /// A member of this object. Those of an absent object are absent.
   [[nodiscard]] Field operator[](const char* member) const;

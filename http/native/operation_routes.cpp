@@ -29,8 +29,9 @@ Task<Response> get_operation_events(const Call& call) {
   const std::string id = call.id("operation_id", id_prefix::operation);
   if (call.accepts_event_stream()) {
     co_await call.core.sandboxes().operation(call.caller, id);
-    co_return stream_response(200, std::bind_front(follow_operation, std::cref(call.core), call.caller,
-                                                   id, call.last_event_id().value_or(0)));
+    co_return stream_response(
+        200, std::bind_front(follow_operation, std::cref(call.core), call.caller, id,
+                             call.last_event_id().value_or(0)));
   }
   const PageRequest asked = call.page_request();
   Page<Event> page{co_await call.core.sandboxes().operation_events(

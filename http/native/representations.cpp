@@ -57,41 +57,44 @@ const char* command_state(SessionPhase phase) {
 
 Json describe_sandbox(const Sandbox& sandbox) {
   const std::optional<Provision>& got = sandbox.provision;
-  return {{"id", sandbox.id},
-          {"name", sandbox.spec.name},
-          {"state", sandbox.phase},
-          {"state_reason", sandbox.reason},
-          {"failure_code", sandbox.phase == SandboxPhase::failed ? Json("runtime_failure") : Json()},
-          {"template", sandbox.spec.template_reference},
-          {"template_digest", got ? Json(got->template_digest) : Json()},
-          {"metadata", sandbox.spec.metadata},
-          {"resources", sandbox.spec.size},
-          {"machine", got ? Json(got->size) : Json()},
-          {"runtime", got ? Json(got->platform.vmm) : Json()},
-          {"accel", got ? Json(got->platform.accel) : Json()},
-          {"conditions", conditions_of(sandbox)},
-          {"expires_at", nullptr},
-          {"idle_timeout", nullptr},
-          {"idle_action", nullptr},
-          {"created_at", sandbox.created_at},
-          {"updated_at", sandbox.updated_at}};
+  return {
+      {"id", sandbox.id},
+      {"name", sandbox.spec.name},
+      {"state", sandbox.phase},
+      {"state_reason", sandbox.reason},
+      {"failure_code", sandbox.phase == SandboxPhase::failed ? Json("runtime_failure") : Json()},
+      {"template", sandbox.spec.template_reference},
+      {"template_digest", got ? Json(got->template_digest) : Json()},
+      {"metadata", sandbox.spec.metadata},
+      {"resources", sandbox.spec.size},
+      {"machine", got ? Json(got->size) : Json()},
+      {"runtime", got ? Json(got->platform.vmm) : Json()},
+      {"accel", got ? Json(got->platform.accel) : Json()},
+      {"conditions", conditions_of(sandbox)},
+      {"expires_at", nullptr},
+      {"idle_timeout", nullptr},
+      {"idle_action", nullptr},
+      {"created_at", sandbox.created_at},
+      {"updated_at", sandbox.updated_at}};
 }
 
 Json describe_operation(const Operation& operation) {
-  return {{"id", operation.id},
-          {"kind", operation.kind},
-          {"state", operation.phase},
-          {"progress_message", operation.error ? operation.error->message
-                                               : verb_of(operation.kind) + ' ' + name_of(operation.phase)},
-          {"target_type", "sandbox"},
-          {"target_id", operation.sandbox},
-          {"result", result_of(operation)},
-          {"terminal_error_code", operation.error ? Json(public_code(operation.error->code)) : Json()},
-          {"terminal_error", terminal_error_of(operation)},
-          {"created_at", operation.created_at},
-          {"updated_at", operation.updated_at},
-          {"started_at", operation.started_at},
-          {"completed_at", operation.completed_at}};
+  return {
+      {"id", operation.id},
+      {"kind", operation.kind},
+      {"state", operation.phase},
+      {"progress_message", operation.error
+                               ? operation.error->message
+                               : verb_of(operation.kind) + ' ' + name_of(operation.phase)},
+      {"target_type", "sandbox"},
+      {"target_id", operation.sandbox},
+      {"result", result_of(operation)},
+      {"terminal_error_code", operation.error ? Json(public_code(operation.error->code)) : Json()},
+      {"terminal_error", terminal_error_of(operation)},
+      {"created_at", operation.created_at},
+      {"updated_at", operation.updated_at},
+      {"started_at", operation.started_at},
+      {"completed_at", operation.completed_at}};
 }
 
 Json describe_operation_event(const Event& event) {
@@ -103,9 +106,9 @@ Json describe_operation_event(const Event& event) {
 }
 
 Json describe_process(const Session& session) {
-  Json process{{"process_id", session.id},   {"pid", session.pid},
+  Json process{{"process_id", session.id},        {"pid", session.pid},
                {"command", session.command.argv}, {"cwd", session.command.cwd},
-               {"user", session.command.user}, {"tag", nullptr}};
+               {"user", session.command.user},    {"tag", nullptr}};
   if (!session.end) return process;
   process.update({{"state", "exited"},
                   {"exit_code", session.end->exit_code},

@@ -21,10 +21,11 @@ SandboxSpec read_sandbox_spec(const Field& body) {
         body["runtime"].choice({"firecracker", "fc", "cloud-hypervisor", "ch", "gvisor", "gv"});
   }
   const Field resources = body["resources"];
-  SandboxSpec spec{.template_reference = body["template"].text(SIZE_MAX),
-                   .metadata = read_metadata(body["metadata"]),
-                   .size = {read_quantity(resources["vcpu"]), read_quantity(resources["memory_mib"]),
-                            read_quantity(resources["disk_mib"])}};
+  SandboxSpec spec{
+      .template_reference = body["template"].text(SIZE_MAX),
+      .metadata = read_metadata(body["metadata"]),
+      .size = {read_quantity(resources["vcpu"]), read_quantity(resources["memory_mib"]),
+               read_quantity(resources["disk_mib"])}};
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
   return spec;
 }
@@ -35,12 +36,13 @@ Task<Response> create_sandbox(const Call& call) {
   const SandboxSpec spec = read_sandbox_spec(body);
   const Environment env = read_environment(body["env"]);
   co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().create(call.caller, call.idempotency({spec, env}), spec, env));
+      call,
+      co_await call.core.sandboxes().create(call.caller, call.idempotency({spec, env}), spec, env));
 }
 
 Task<Response> list_sandboxes(const Call& call) {
-  co_return call.page_response(co_await call.core.sandboxes().list(call.caller, call.page_request()),
-                               describe_sandbox);
+  co_return call.page_response(
+      co_await call.core.sandboxes().list(call.caller, call.page_request()), describe_sandbox);
 }
 
 Task<Response> get_sandbox(const Call& call) {
@@ -49,9 +51,9 @@ Task<Response> get_sandbox(const Call& call) {
 }
 
 Task<Response> delete_sandbox(const Call& call) {
-  co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().request(call.caller, call.idempotency({}),
-                                                   call.sandbox_id(), OperationKind::delete_sandbox));
+  co_return co_await accepted_response(call, co_await call.core.sandboxes().request(
+                                                 call.caller, call.idempotency({}),
+                                                 call.sandbox_id(), OperationKind::delete_sandbox));
 }
 
 }  // namespace

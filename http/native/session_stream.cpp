@@ -47,8 +47,8 @@ class OutputEvents {
       // Written directly: base64 needs no escaping, and this is the bulk of all traffic.
       const char* type = chunk.channel == Channel::out ? "stdout" : "stderr";
       text += stream_event(type,
-                           fmt::format(R"({{"type":"{}","seq":{},"data_base64":"{}"}})", type, number,
-                                       to_base64(chunk.bytes)),
+                           fmt::format(R"({{"type":"{}","seq":{},"data_base64":"{}"}})", type,
+                                       number, to_base64(chunk.bytes)),
                            output_id_base + end_offset);
     }
     return text;
@@ -85,8 +85,8 @@ Task<void> follow_output(const Core& core, SessionProgress progress, OutputEvent
   };
   for (;;) {
     while (output.has_more(progress.output_length)) {
-      co_await write(
-          co_await blocking(core.runtime().pool, [&] { return output.next(progress.output_length); }));
+      co_await write(co_await blocking(core.runtime().pool,
+                                       [&] { return output.next(progress.output_length); }));
     }
     if (progress.session.end) break;
     if (!co_await core.runtime().clock.finishes_within(keep_alive_interval, wait_for_more())) {
@@ -108,7 +108,8 @@ Task<void> stream_session(const Core& core, SessionProgress progress,
                           BodyWriter write) {
   const Session& session = progress.session;
   lead += session_event(
-      "attached", {{"session_id", session.id}, {"route_generation", 1}, {"current_node_id", "local"}});
+      "attached",
+      {{"session_id", session.id}, {"route_generation", 1}, {"current_node_id", "local"}});
   lead += session_event("process_started", {{"process_id", session.id}, {"pid", session.pid}});
   co_await write(std::move(lead));
 

@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <thread>
 
 #include "events/support/threads.hpp"
 
@@ -31,7 +32,8 @@ TEST_CASE("blocking work runs on another thread, and its error comes back") {
   Threads threads;
   const auto body = [&]() -> Task<void> {
     const Executor pool = threads.runtime().pool;
-    const std::thread::id worker = co_await blocking(pool, [] { return std::this_thread::get_id(); });
+    const std::thread::id worker =
+        co_await blocking(pool, [] { return std::this_thread::get_id(); });
     CHECK(worker != std::this_thread::get_id());
     co_await blocking(pool, [] { throw Failure(Errc::conflict, "from the pool"); });
   };

@@ -16,7 +16,8 @@ TEST_CASE("an attachment token opens its own session for five minutes") {
   CHECK(verdict(token, "proc_a", std::chrono::minutes(5) - Duration(1)) == "none");
   CHECK(verdict(token, "proc_a", std::chrono::minutes(5)) == "unauthorized");
   CHECK(verdict(token, "proc_b") == "forbidden");
-  CHECK(verdict(http::Credentials("other").attachment_token("proc_a", some_time).text, "proc_a") == "unauthorized");
+  CHECK(verdict(http::Credentials("other").attachment_token("proc_a", some_time).text, "proc_a") ==
+        "unauthorized");
   CHECK(verdict(credentials.administrator_token(), "proc_a") == "invalid_request");
   CHECK_FALSE(credentials.is_administrator(token));
   for (std::size_t index = 4; index < token.size(); ++index) {

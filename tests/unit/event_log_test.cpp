@@ -52,7 +52,8 @@ TEST_CASE("an append is stored whole or not at all, whatever its neighbours in t
                                          {note("sbx_b", 1, "sbx_b"), note("key_1", 1, "sbx_b")},
                                          {note("sbx_a", 2)},
                                          {note("sbx_a", 1)}});
-  CHECK(outcomes == std::vector<std::string>{"none", "version_conflict", "version_conflict", "none"});
+  CHECK(outcomes ==
+        std::vector<std::string>{"none", "version_conflict", "version_conflict", "none"});
   CHECK(log.read_stream("sbx_b").empty());
   CHECK(log.read_chain("sbx_b").empty());
   CHECK(log.read_chain("sbx_a").back().position == 2);

@@ -8,15 +8,19 @@ namespace {
 
 using protocol::FrameType;
 
-protocol::Frame frame_of(FrameType type, std::string payload) { return {type, 1, std::move(payload)}; }
-protocol::Frame output_frame(std::string_view bytes) { return frame_of(FrameType::data, std::string("\1").append(bytes)); }
+protocol::Frame frame_of(FrameType type, std::string payload) {
+  return {type, 1, std::move(payload)};
+}
+protocol::Frame output_frame(std::string_view bytes) {
+  return frame_of(FrameType::data, std::string("\1").append(bytes));
+}
 protocol::Frame started_frame() { return frame_of(FrameType::notice, R"({"pid":7})"); }
 
 TEST_CASE("a process's frames become chunks and an exit") {
   LinkInbox inbox(0);
-  for (const auto& frame : {started_frame(), output_frame("a"), output_frame("b"),
-                            frame_of(FrameType::data, "\2c"),
-                            frame_of(FrameType::result, R"({"ok":{"code":3,"later":"ignored"}})")}) {
+  for (const auto& frame :
+       {started_frame(), output_frame("a"), output_frame("b"), frame_of(FrameType::data, "\2c"),
+        frame_of(FrameType::result, R"({"ok":{"code":3,"later":"ignored"}})")}) {
     inbox.receive(frame);
   }
   const ProcessProgress progress = inbox.take_progress();

@@ -14,7 +14,8 @@ namespace {
 TEST_CASE("only the flags vmx and svm count as hardware virtualization") {
   CHECK(cpu_can_virtualize("model\t: 1\nflags\t\t: fpu vmx sse\n"));
   CHECK(cpu_can_virtualize("flags\t\t: fpu svm\n"));
-  CHECK_FALSE(cpu_can_virtualize("model name\t: svm\nvmx flags\t: vmx\nflags\t\t: svm_lock vmmcall\n"));
+  CHECK_FALSE(
+      cpu_can_virtualize("model name\t: svm\nvmx flags\t: vmx\nflags\t\t: svm_lock vmmcall\n"));
 }
 
 TEST_CASE("a process is found again only by pid, start time and host boot together") {
@@ -32,7 +33,8 @@ TEST_CASE("a process is found again only by pid, start time and host boot togeth
   };
   const std::size_t stat = written.find('\n') + 1;
   CHECK_FALSE(is_found_with("another boot\n" + written.substr(stat)));
-  CHECK_FALSE(is_found_with(written.substr(0, stat) + "1" + written.substr(written.find(' ', stat))));
+  CHECK_FALSE(
+      is_found_with(written.substr(0, stat) + "1" + written.substr(written.find(' ', stat))));
   CHECK_FALSE(is_found_with(written.substr(0, stat)));
   REQUIRE(is_found_with(written));
 
@@ -52,8 +54,9 @@ TEST_CASE("a program that cannot start is an error that names it") {
 
 TEST_CASE("a guest's console becomes a reason in plain text") {
   CHECK(reason_from_console("[ 9.1] reboot: Power down\n").code == "guest_shutdown");
-  CHECK(reason_from_console("Kernel panic - not syncing: System is deadlocked on memory\r\n").code ==
-        "guest_out_of_memory");
+  CHECK(
+      reason_from_console("Kernel panic - not syncing: System is deadlocked on memory\r\n").code ==
+      "guest_out_of_memory");
   CHECK(reason_from_console("x\n[ 1.0] Kernel panic - \x1b[2J\xff oops\r\ntrace\n") ==
         Reason{"guest_kernel_panic", "the guest's kernel stopped: Kernel panic -  [2J  oops"});
 }

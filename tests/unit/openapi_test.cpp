@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <set>
 
 #include "http/native/api.hpp"
 #include "http/native/openapi.hpp"
@@ -12,7 +13,8 @@ TEST_CASE("the OpenAPI document names exactly the routes that are served") {
     served.insert(route.method + " /v1" + route.pattern.text());
   }
   for (const auto& route : http::native::service_routes()) {
-    if (!route.pattern.text().starts_with("/openapi")) served.insert(route.method + ' ' + route.pattern.text());
+    if (!route.pattern.text().starts_with("/openapi"))
+      served.insert(route.method + ' ' + route.pattern.text());
   }
 
   std::set<std::string> documented;

@@ -42,7 +42,9 @@ std::vector<Chunk> random_chunks(Dice& dice, Transcript& transcript) {
   return chunks;
 }
 
-Path last_segment(const Path& folder) { return segment::path_of(folder, segment::list(folder).back()); }
+Path last_segment(const Path& folder) {
+  return segment::path_of(folder, segment::list(folder).back());
+}
 
 TEST_CASE("output reads back exactly from any offset, whatever crashes tore") {
   const std::uint64_t seed = GENERATE(range(1, 7));
@@ -67,7 +69,8 @@ TEST_CASE("output reads back exactly from any offset, whatever crashes tore") {
   for (const std::uint64_t offset : {std::uint64_t{0}, dice.below(written.bytes.size()),
                                      segment::list(folder.path).back(), written.bytes.size() - 1}) {
     CAPTURE(offset);
-    CHECK(read_from({folder.path, offset}, writer->length()).digest_from(0) == written.digest_from(offset));
+    CHECK(read_from({folder.path, offset}, writer->length()).digest_from(0) ==
+          written.digest_from(offset));
   }
 }
 
@@ -101,8 +104,9 @@ TEST_CASE("past the limit the oldest output goes, and a reader is told") {
   CHECK(read_from({folder.path, 0}, writer.length()).digest_from(0) == written.digest_from(oldest));
 
   const std::vector<std::uint64_t> kept = segment::list(folder.path);
-  CHECK(segment::decode_header(*read_file(segment::path_of(folder.path, kept[1]))).previous_digest ==
-        sha256_of_file(segment::path_of(folder.path, kept[0])));
+  CHECK(
+      segment::decode_header(*read_file(segment::path_of(folder.path, kept[1]))).previous_digest ==
+      sha256_of_file(segment::path_of(folder.path, kept[0])));
 }
 
 TEST_CASE("damaged output is an error, never wrong bytes") {

@@ -11,11 +11,26 @@ namespace airlock::testing {
 namespace {
 
 TEST_CASE("durations are exact, and round up to a millisecond") {
-  const auto [text, milliseconds] = GENERATE(table<const char*, long>({
-      {"30s", 30'000}, {"1.5m", 90'000}, {"0.1s", 100}, {"1.1h", 3'960'000}, {"0.0001s", 1},
-      {"007s", 7000}, {"999999999d", 86'399'999'913'600'000}, {"1.000000000000000000001s", 1001},
-      {"0s", -1}, {"0.0s", -1}, {".5s", -1}, {"5.s", -1}, {"+5s", -1}, {"1e3s", -1}, {"s", -1},
-      {"5 s", -1}, {"5S", -1}, {"1.2.3s", -1}, {"1.0000000000000000000001s", -1}}));
+  const auto [text, milliseconds] =
+      GENERATE(table<const char*, long>({{"30s", 30'000},
+                                         {"1.5m", 90'000},
+                                         {"0.1s", 100},
+                                         {"1.1h", 3'960'000},
+                                         {"0.0001s", 1},
+                                         {"007s", 7000},
+                                         {"999999999d", 86'399'999'913'600'000},
+                                         {"1.000000000000000000001s", 1001},
+                                         {"0s", -1},
+                                         {"0.0s", -1},
+                                         {".5s", -1},
+                                         {"5.s", -1},
+                                         {"+5s", -1},
+                                         {"1e3s", -1},
+                                         {"s", -1},
+                                         {"5 s", -1},
+                                         {"5S", -1},
+                                         {"1.2.3s", -1},
+                                         {"1.0000000000000000000001s", -1}}));
   CAPTURE(text);
   CHECK(http::native::parse_duration(text).value_or(Duration(-1)).count() == milliseconds);
 }
@@ -27,14 +42,17 @@ TEST_CASE("base64 comes back as it went, and only in its one form") {
     CHECK(from_base64(to_base64(bytes)) == bytes);
   }
   CHECK(to_base64("\xfb\xff") == "+/8=");
-  for (const char* text : {"A", "AAA", "A===", "AA=A", "AA==AAAA", "    AAAA", "AAAA\n\n\n\n", "-_8=", "AAAA----"}) {
+  for (const char* text :
+       {"A", "AAA", "A===", "AA=A", "AA==AAAA", "    AAAA", "AAAA\n\n\n\n", "-_8=", "AAAA----"}) {
     CAPTURE(text);
     CHECK_FALSE(from_base64(text).has_value());
   }
 }
 
 TEST_CASE("untrusted JSON is limited in depth, and never quoted") {
-  const auto nested = [](std::size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  const auto nested = [](std::size_t depth) {
+    return std::string(depth, '[') + std::string(depth, ']');
+  };
   CHECK(parse_untrusted_json(nested(json_depth_max)).is_array());
   CHECK_THROWS_WITH(parse_untrusted_json(nested(json_depth_max + 1)), Catch::Contains("nested"));
   CHECK_THROWS_WITH(parse_untrusted_json(R"({"KEY": "hunter2)"), !Catch::Contains("hunter2"));

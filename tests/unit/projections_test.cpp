@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <set>
 
 #include "events/ids.hpp"
 #include "projections/projector.hpp"

@@ -13,8 +13,9 @@ std::string outcome_of(Result<Decision<Sandbox>> decided) {
   if (const Error* refusal = decided.error()) return name_of(refusal->code);
   std::string text = types_of(decided.value().facts);
   for (const Delegation& delegation : decided.value().delegations) {
-    text += "; " + delegation.id + ": " +
-            std::visit([](const auto& commands) { return types_of(commands); }, delegation.commands);
+    text +=
+        "; " + delegation.id + ": " +
+        std::visit([](const auto& commands) { return types_of(commands); }, delegation.commands);
   }
   return text;
 }
@@ -52,12 +53,19 @@ TEST_CASE("a sandbox's rules") {
       {"the VM dies", {create, up}, died, "failed"},
       {"delete nothing", {}, remove, "not_found"},
       {"delete", {create, up}, remove, "deleting operation_queued; delete: created claimed"},
-      {"delete after a failure", {create, died}, remove, "deleting operation_queued; delete: created claimed"},
-      {"delete during create", {create}, remove,
+      {"delete after a failure",
+       {create, died},
+       remove,
+       "deleting operation_queued; delete: created claimed"},
+      {"delete during create",
+       {create},
+       remove,
        "operation_settled deleting operation_queued; create: canceled; delete: created claimed"},
       {"up too late", {create, remove}, up, ""},
       {"a death during delete", {create, up, remove}, died, ""},
-      {"two deletes end together", {create, up, remove, remove_again}, gone,
+      {"two deletes end together",
+       {create, up, remove, remove_again},
+       gone,
        "deleted operation_settled operation_settled; delete: completed; again: completed"},
       {"delete the deleted", {create, remove, gone}, remove_again, "not_found"},
       {"a command while creating", {create}, admit, "; proc: created"},

@@ -28,10 +28,17 @@ TEST_CASE("a session's rules") {
       {"a second attachment", {created, starting}, starting, ""},
       {"an attachment after the exit", {created, starting, started, exited}, starting, ""},
       {"an attachment after a refusal", {created, starting, SessionFailed{}}, starting, ""},
-      {"an attachment after a full guest", {created, starting, SessionDeferred{}}, starting, "starting"},
+      {"an attachment after a full guest",
+       {created, starting, SessionDeferred{}},
+       starting,
+       "starting"},
       {"just in time", {created}, starting, "starting", session_start_window - Duration(1)},
       {"too late", {created}, starting, "conflict", session_start_window},
-      {"reading is never too late", {created, starting, started}, starting, "", session_start_window},
+      {"reading is never too late",
+       {created, starting, started},
+       starting,
+       "",
+       session_start_window},
       {"a repeated start report", {created, starting, started}, started, ""},
       {"a refusal after the start", {created, starting, started}, SessionFailed{}, ""},
       {"a signal before the start", {created}, signaled, "not_found"},
@@ -46,7 +53,8 @@ TEST_CASE("a session's rules") {
       for (const Session::Fact& fact : row.given) evolve(session, fact, some_time);
       Result<Decision<Session>> decided = decide(session, row.when, some_time + row.age);
       const Error* refusal = decided.error();
-      CHECK((refusal != nullptr ? name_of(refusal->code) : types_of(decided.value().facts)) == row.then);
+      CHECK((refusal != nullptr ? name_of(refusal->code) : types_of(decided.value().facts)) ==
+            row.then);
     }
   }
 }

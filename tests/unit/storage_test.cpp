@@ -59,7 +59,8 @@ TEST_CASE("a sparse copy has the same bytes, and no blocks for holes") {
   source.write_at(30'000'000, dice.bytes(1'100'000));
   source.resize(40'000'001);
   copy_sparse_file(folder.path / "source", folder.path / "copy");
-  CHECK(to_hex(sha256_of_file(folder.path / "copy")) == to_hex(sha256_of_file(folder.path / "source")));
+  CHECK(to_hex(sha256_of_file(folder.path / "copy")) ==
+        to_hex(sha256_of_file(folder.path / "source")));
   struct stat copy{};
   REQUIRE(stat((folder.path / "copy").c_str(), &copy) == 0);
   CHECK(copy.st_blocks * 512 < 8'000'000);

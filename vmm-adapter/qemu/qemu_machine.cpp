@@ -181,8 +181,8 @@ Task<void> QemuMachine::load() {
 
 Task<void> QemuMachine::save() {
   const Path draft = folder_ / "state.new";
-  const File state = co_await blocking(
-      runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
+  const File state =
+      co_await blocking(runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
   co_await migrate("migrate", state, shares_memory_);
   co_await blocking(runtime_.pool, [&] {
     state.sync();

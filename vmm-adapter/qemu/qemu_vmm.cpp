@@ -54,8 +54,8 @@ Task<std::shared_ptr<Machine>> QemuVmm::boot(Path folder, BootPurpose purpose) {
 }
 
 Task<std::shared_ptr<Machine>> QemuVmm::restore(Path folder) {
-  const std::shared_ptr<QemuMachine> machine =
-      co_await launch(std::move(folder), {.memory = QemuMemory::private_file, .awaits_state = true});
+  const std::shared_ptr<QemuMachine> machine = co_await launch(
+      std::move(folder), {.memory = QemuMemory::private_file, .awaits_state = true});
   co_await machine->load();
   co_return machine;
 }

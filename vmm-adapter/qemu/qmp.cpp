@@ -41,7 +41,8 @@ void Qmp::send(const std::string& line, int descriptor) {
     message.msg_control = control.data();
     message.msg_controllen = control.size();
     cmsghdr* header = CMSG_FIRSTHDR(&message);
-    *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *header = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
   }
   // Commands are short and few, so the socket is full only if QEMU is past helping.
@@ -51,7 +52,8 @@ void Qmp::send(const std::string& line, int descriptor) {
 
 Task<Json> Qmp::execute(std::string command, Json arguments, int descriptor) {
   const std::uint64_t id = ++last_id_;
-  send(to_text({{"execute", command}, {"arguments", std::move(arguments)}, {"id", id}}), descriptor);
+  send(to_text({{"execute", command}, {"arguments", std::move(arguments)}, {"id", id}}),
+       descriptor);
   while (!replies_.contains(id)) {
     if (!is_open()) throw Failure(Errc::link_lost, "QEMU closed its control socket");
     co_await changed_.wait();

@@ -58,6 +58,7 @@ TemporaryServer::TemporaryServer(const HostOptions& host)
         }
       }) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): posting throws only when memory has run out.
 TemporaryServer::~TemporaryServer() { server_.stop(); }
 
 }  // namespace airlock::cli

@@ -50,6 +50,7 @@ Error error_of(const std::exception& exception);
 using Done = std::monostate;
 
 template <class T>
+// NOLINTNEXTLINE(bugprone-exception-escape): moving a variant does not throw as it assumes.
 struct [[nodiscard]] Result : std::variant<T, Error> {  // std::expected is C++23.
   using std::variant<T, Error>::variant;
 

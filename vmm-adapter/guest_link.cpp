@@ -185,6 +185,7 @@ LinkStream::LinkStream(std::shared_ptr<GuestLink> link, std::string request,
   link_->send({FrameType::request, number_, std::move(request)});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): sending throws only when memory has run out.
 LinkStream::~LinkStream() {
   link_->streams_.erase(number_);
   link_->release_output(inbox_.held_bytes());

@@ -136,7 +136,7 @@ void sync_path(const Path& path) { File(path, O_RDONLY).sync(); }
 void make_folder(const Path& path) {
   if (std::filesystem::is_directory(path)) return;
   make_folder(folder_of(path));
-  if (mkdir(path.c_str(), 0700) != 0 && !(errno == EEXIST && std::filesystem::is_directory(path))) {
+  if (mkdir(path.c_str(), 0700) != 0 && (errno != EEXIST || !std::filesystem::is_directory(path))) {
     throw_system_failure("make the folder " + path.string());
   }
   sync_path(folder_of(path));

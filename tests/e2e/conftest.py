@@ -67,7 +67,7 @@ def sandbox(api):
 
 @pytest.fixture
 def new_sandbox(api):
-    """Creates sandboxes on the shared server, and deletes those that the test leaves."""
+    """Creates sandboxes on the shared server, and deletes those left, with their forks."""
     created = []
 
     def create(**fields):
@@ -75,6 +75,8 @@ def new_sandbox(api):
         return created[-1]
 
     yield create
-    for sandbox in created:
+    while created:
+        sandbox = created.pop()
+        created += sandbox.children
         if api.get(sandbox.path).status != 404:
             sandbox.delete()

@@ -4,15 +4,15 @@ import signal
 
 import pytest
 
-from harness.api import ABSENT_TEMPLATE, unique
-from harness.guest import Flood, Gate, summary
+from harness.api import ABSENT_TEMPLATE, succeeded, unique
+from harness.guest import Counter, Flood, Gate, first_of_count, summary
 from harness.vms import kill_processes_in
 from harness.waiting import wait_until
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)
 def test_records_keys_and_output_come_back(workspace, how):
-    server = workspace.serve()
+    server = workspace.serve(on_exit="keep")
     api, key = server.api, unique()
     request = {"key": key, "name": "survivor", "metadata": {"n": 1}, "env": {"NAME": "kept"}}
     sandbox = api.create(**request)
@@ -90,18 +90,45 @@ def test_a_create_in_flight_is_finished_by_the_next_server(workspace, qemu):
     assert len(server.vm_pids()) == 1
 
 
-def test_a_vm_that_died_with_no_server_is_reported(workspace):
+def test_after_a_host_reboot_sandboxes_start_or_wake(workspace):
     server = workspace.serve()
     sandbox = server.api.create()
+    sleeper = server.api.create()
+    counter = Counter(sleeper)
+    sleeper.do("suspend")
+    sandbox.output_of("echo synced > file; sync")
     command = sandbox.command("echo before; sleep 600")
     command.attach().read_until_stdout(b"before\n")
     server.stop()
     kill_processes_in(server.vm_folder(sandbox))
     server.start()
 
-    wait_until(lambda: sandbox.read()["state"] == "failed", "the sandbox fails")
+    sandbox.await_state("stopped")
+    assert sandbox.state_and_reason == ("stopped", "vm_lost")
     assert sandbox.read()["state_reason"]["message"]
     replay = command.attach().finish()
     assert (replay.stdout, replay.ending) == (b"before\n", ("unknown", 1))
-    sandbox.delete()
-    assert not server.vm_folder(sandbox).exists()
+    assert replay.exit["reason"] == "vm_lost"
+    sandbox.do("start")
+    assert sandbox.output_of("cat file") == "synced"
+
+    assert sleeper.state == "suspended"
+    sleeper.do("wake")
+    counter.stream = counter.command.attach()
+    counter.assert_undisturbed()
+
+
+def test_a_stream_has_no_gap_or_repeat_across_suspends_and_crashes(workspace):
+    server = workspace.serve()
+    sandbox = server.api.create()
+    counter = Counter(sandbox)
+    for verb in ("suspend", "wake", "pause", "resume"):
+        operation_id = sandbox.begin(verb)
+        server.crash_and_restart()
+        succeeded(server.api.await_operation(operation_id))
+
+    counter.gate.open()
+    rest = counter.command.attach(after=counter.stream.last_id).finish()
+    assert first_of_count(counter.stream.stdout + rest.stdout) == 1
+    assert rest.ending == ("exited", 0)
+    assert len(server.vm_pids()) == 1

@@ -1,5 +1,7 @@
 """A VM that dies or never boots is reported with the reason, and can be deleted."""
 
+import pytest
+
 from harness.vms import kill_processes_in
 from harness.waiting import wait_until
 
@@ -49,20 +51,40 @@ def test_a_killed_vm_ends_its_commands_and_no_others(server, sandbox, new_sandbo
     kill_processes_in(server.vm_folder(victim))
 
     assert stream.finish().ending == ("unknown", 1)
-    assert stream.exit["reason"]
-    wait_until(lambda: victim.read()["state"] == "failed", "the sandbox fails")
+    assert stream.exit["reason"] == "vmm_exited"
+    victim.await_state("failed")
+    assert victim.state_and_reason == ("failed", "vmm_exited")
     assert pending.try_attach().refusal == (409, "conflict")
     assert_failed_and_deletable(server, victim)
     assert sandbox.output_of("echo fine") == "fine"
 
 
-def test_a_kernel_panic_fails_the_sandbox(server, new_sandbox):
+def test_a_failed_sandbox_starts_again_from_its_disk(server, new_sandbox):
     victim = new_sandbox()
-    command = victim.command("read line; echo c > /proc/sysrq-trigger", user="root", stdin=True)
+    victim.output_of("echo synced > file; sync")
+    kill_processes_in(server.vm_folder(victim))
+    victim.await_state("failed")
+    victim.do("start")
+    assert victim.state_and_reason == ("running", None)
+    assert victim.output_of("cat file") == "synced"
+
+    kill_processes_in(server.vm_folder(victim))
+    victim.await_state("failed")
+    assert victim.do("stop")["state"] == "stopped"
+
+
+@pytest.mark.parametrize(("sysrq", "code"), [("c", "guest_kernel_panic"), ("b", "guest_shutdown")])
+def test_a_guest_that_ends_itself_fails_the_sandbox(server, new_sandbox, sysrq, code):
+    victim = new_sandbox()
+    command = victim.command(
+        f"read line; echo {sysrq} > /proc/sysrq-trigger", user="root", stdin=True
+    )
     command.input(0, b"go").expect(200)
     stream = command.attach()
     # The guest may die before it confirms the input, so the answer could be either.
     command.input(2, b"\n")
     assert stream.finish().ending == ("unknown", 1)
-    wait_until(lambda: victim.read()["state"] == "failed", "the sandbox fails")
+    victim.await_state("failed")
+    assert victim.state_and_reason == ("failed", code)
+    assert stream.exit["reason"] == code
     assert_failed_and_deletable(server, victim)

@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness.api", "harness.contract", "harness.sse", "harness.server")
+pytest.register_assert_rewrite(
+    "harness.api", "harness.contract", "harness.guest", "harness.sse", "harness.server"
+)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from harness import contract
 from harness.sse import Stream
-from harness.waiting import DEADLINE_SECONDS
+from harness.waiting import DEADLINE_SECONDS, wait_until
 
 TEMPLATE = "seed:latest"
 # A create from it is accepted and then fails, which gives a sandbox record without a VM.
@@ -28,6 +28,26 @@ def unknown_id(prefix):
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
+
+
+def succeeded(operation):
+    assert operation["state"] == "succeeded", operation
+    return operation["result"]
+
+
+def failure_of(operation):
+    assert operation["state"] == "failed", operation
+    return operation["terminal_error_code"], operation["terminal_error"].get("reason")
+
+
+def idle_policy(*stages, source="access", wake_on=()):
+    """An `auto_lifecycle` with one condition set. Each stage is (delay, action)."""
+    name = f"{source}_idle"
+    return {
+        "wake": {"on": list(wake_on)},
+        "condition_sets": {name: {"kind": "inactivity", "activity_source": source}},
+        "stages": [{"condition_set": name, "at": at, "action": action} for at, action in stages],
+    }
 
 
 class Answer:
@@ -131,7 +151,8 @@ class Api:
         return self.get(f"/v1/operations/{operation_id}", headers=WAIT).expect(200)
 
     def begin_create(self, *, key=None, **fields):
-        answer = self.post("/v1/sandboxes", {"template": TEMPLATE, **fields}, key=key or unique())
+        body = fields if "snapshot" in fields else {"template": TEMPLATE, **fields}
+        answer = self.post("/v1/sandboxes", body, key=key or unique())
         return Sandbox(self, answer.expect(202))
 
     def create(self, **fields):
@@ -145,11 +166,65 @@ class Sandbox:
     def __init__(self, api, accepted):
         self.api = api
         self.id = accepted["sandbox_id"]
-        self.operation_id = accepted["operation_id"]
+        self.operation_id = accepted.get("operation_id")
+        self.children = []
         self.path = f"/v1/sandboxes/{self.id}"
 
     def read(self):
         return self.api.get(self.path).expect(200)
+
+    @property
+    def state(self):
+        return self.read()["state"]
+
+    @property
+    def state_and_reason(self):
+        read = self.read()
+        return read["state"], read["state_reason"] and read["state_reason"]["code"]
+
+    def await_state(self, state):
+        wait_until(lambda: self.state == state, f"the sandbox is {state}")
+
+    def post_action(self, verb, body=None, *, key=None):
+        return self.api.post(f"{self.path}:{verb}", body, key=key or unique())
+
+    def begin(self, verb, *, key=None, **fields):
+        """Returns the operation's id."""
+        return self.post_action(verb, fields or None, key=key).expect(202)["operation_id"]
+
+    def attempt(self, verb, **fields):
+        """Returns the operation, however it ended."""
+        return self.api.await_operation(self.begin(verb, **fields))
+
+    def do(self, verb, **fields):
+        """Returns the result of an action that must succeed."""
+        return succeeded(self.attempt(verb, **fields))
+
+    def fork(self, **fields):
+        children = [Sandbox(self.api, each) for each in self.do("fork", **fields)["results"]]
+        self.children += children
+        return children
+
+    def checkpoint(self, **fields):
+        return self.do("checkpoint", **fields)["controller_response"]["snapshot_id"]
+
+    def patch(self, **fields):
+        return self.api.request("PATCH", self.path, fields, key=unique(), headers=WAIT)
+
+    def update(self, **fields):
+        operation = self.patch(**fields).expect(202)["operation"]
+        assert operation["kind"] == "update_sandbox"
+        succeeded(operation)
+
+    def set_timeout(self, seconds):
+        return self.post_action("set_timeout", {"timeout": f"{seconds}s"})
+
+    def processes(self):
+        return self.api.list(f"{self.path}/processes")
+
+    def existing_command(self, session_id):
+        attach = self.api.post(f"{self.path}/sessions/{session_id}:attach").expect(200)
+        return Command(self, {"session_id": session_id, "attach": attach})
 
     def await_create(self):
         return self.api.await_operation(self.operation_id)

@@ -47,7 +47,8 @@ class Stream:
                     self.events.append(_parse_event(lines))
                     yield self.events[-1]
         self.close()
-        assert pending == b"", "the stream ended inside an event"
+        if pending:
+            raise ConnectionError("the stream ended inside an event")
 
     def close(self):
         self._response.close()

@@ -1,0 +1,44 @@
+"""A memory image that cannot be trusted is never run, and the disk can still be booted."""
+
+import json
+
+from harness.api import failure_of
+
+
+def replace(file, content):
+    # The file may be a hard link that other sandboxes share.
+    file.unlink()
+    file.write_bytes(content)
+
+
+def assert_refused_and_bootable(server, sandbox, reason):
+    assert failure_of(sandbox.attempt("wake")) == ("failed_precondition", reason)
+    assert sandbox.state == "suspended"
+    assert server.vm_pids(sandbox) == []
+    sandbox.do("stop")
+    sandbox.do("start")
+    assert sandbox.output_of("cat file") == "kept"
+
+
+def test_a_cut_or_altered_image_is_refused(server, new_sandbox):
+    sandbox = new_sandbox()
+    sandbox.output_of("echo kept > file")
+    sandbox.do("suspend")
+    file = server.vm_folder(sandbox) / "state"
+    image = bytearray(file.read_bytes())
+    replace(file, image[:-1])
+    assert failure_of(sandbox.attempt("wake")) == ("failed_precondition", "memory_image_damaged")
+    image[len(image) // 2] ^= 1
+    replace(file, image)
+    assert_refused_and_bootable(server, sandbox, "memory_image_damaged")
+
+
+def test_an_image_from_another_cpu_is_refused(server, new_sandbox):
+    sandbox = new_sandbox()
+    sandbox.output_of("echo kept > file")
+    sandbox.do("suspend")
+    file = server.vm_folder(sandbox) / "machine.json"
+    machine = json.loads(file.read_text())
+    machine["platform"]["cpu"] = "another"
+    replace(file, json.dumps(machine).encode())
+    assert_refused_and_bootable(server, sandbox, "memory_image_incompatible")

@@ -1,6 +1,10 @@
 #include "actors/core.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "actors/effects/runners.hpp"
+#include "actors/effects/shutdown.hpp"
+#include "actors/effects/sweep.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock {
@@ -13,13 +17,15 @@ struct Core::Parts {
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
         entities({around.runtime, log, writer, runners}, around.scheduling),
-        services{around.runtime, settings,         around.data, around.random,
-                 around.vmm,     around.templates, log,         views,
-                 secrets,        entities,         watchers},
+        services{around.runtime, settings,         around.data, around.random, around.host_room,
+                 around.vmm,     around.templates, log,         views,         secrets,
+                 entities,       watchers},
         pool(services),
-        runners(services, pool),
+        capacity(services),
+        runners(services, {pool, capacity}),
+        snapshots(services),
         gate(services, around.secret),
-        sandboxes(services, gate),
+        sandboxes(services, gate, snapshots, runners),
         sessions(services, gate, sandboxes, runners) {
     catch_up_projections(around.store, log);
   }
@@ -32,11 +38,12 @@ struct Core::Parts {
   Entities entities;
   Services services;
   WarmPool pool;
+  Capacity capacity;
   Runners runners;
+  SnapshotRequests snapshots;
   IdempotencyGate gate;
   SandboxRequests sandboxes;
   SessionRequests sessions;
-  bool draining = false;
 };
 
 Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
@@ -46,14 +53,17 @@ Core::~Core() = default;
 
 Task<void> Core::recover() {
   const Services& services = parts_->services;
-  co_await services.on_pool([&] {
-    // Values are stored before the event that names them, and a crash can come in between.
-    for (const std::string& id : services.secrets.sandboxes()) {
-      if (!services.views.find<Sandbox>(id).exists()) services.secrets.erase_all_of(id);
+  co_await sweep_unreferenced_files(services);
+  const auto sandboxes =
+      co_await services.on_pool([&] { return services.views.live_sandbox_ids(); });
+  for (const std::string& id : sandboxes) co_await services.entities.recall_sandbox(id);
+  // Only now is it known how much room the adopted VMs take.
+  parts_->capacity.open();
+  for (const std::string& id : sandboxes) {
+    const Revive revive{services.new_id_within(id, id_prefix::operation)};
+    if (const auto error = co_await error_from(discard(services.entities.submit(id, revive, {})))) {
+      spdlog::warn("{} stays suspended: {}", id, error->message);
     }
-  });
-  for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
-    co_await services.entities.recall_sandbox(std::move(id));
   }
   for (auto& id : co_await services.on_pool([&] { return services.views.live_session_ids(); })) {
     co_await services.entities.recall_session(std::move(id));
@@ -61,18 +71,22 @@ Task<void> Core::recover() {
   spawn(services.runtime.io, parts_->pool.maintain());
 }
 
-Task<void> Core::drain() {
-  parts_->draining = true;
+Task<void> Core::drain(bool suspend) {
+  Services& services = parts_->services;
+  services.draining = true;
   co_await parts_->pool.drain();
+  if (suspend) co_await suspend_all(services, parts_->runners);
 }
 
 std::optional<std::string> Core::obstacle() const {
-  return parts_->draining ? "draining" : parts_->pool.obstacle();
+  return parts_->services.draining ? "draining" : parts_->pool.obstacle();
 }
 
 const SandboxRequests& Core::sandboxes() const { return parts_->sandboxes; }
 
 const SessionRequests& Core::sessions() const { return parts_->sessions; }
+
+const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 
 std::vector<Release> Core::templates() const { return parts_->services.templates.releases(); }
 

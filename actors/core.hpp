@@ -1,7 +1,9 @@
 #pragma once
 
+#include "actors/rules/idle_rules.hpp"
 #include "actors/sandbox_requests.hpp"
 #include "actors/session_requests.hpp"
+#include "actors/snapshot_requests.hpp"
 #include "events/store/output_reader.hpp"
 
 namespace airlock {
@@ -14,6 +16,7 @@ struct CoreSurroundings {
   DataDirectory data;
   std::string secret;
   RandomSource random;
+  HostProbe host_room;
   KeyValueStore& store;
   Vmm& vmm;
   Templates& templates;
@@ -32,14 +35,16 @@ class Core {
   /// Picks up every sandbox and command that the log shows alive. Await it before any request.
   Task<void> recover();
 
-  /// Gives up what should not outlive the server. Sandboxes keep running.
-  Task<void> drain();
+  /// Refuses new work from now on, and gives up the warm pool. With `suspend`, it also suspends
+  /// every sandbox that has a VM; the next recover() wakes those that ran.
+  Task<void> drain(bool suspend);
 
   /// Why a create cannot succeed at the moment, if it cannot.
   [[nodiscard]] std::optional<std::string> obstacle() const;
 
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
+  [[nodiscard]] const SnapshotRequests& snapshots() const;
   [[nodiscard]] std::vector<Release> templates() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;

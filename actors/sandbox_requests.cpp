@@ -2,13 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "actors/effects/offspring.hpp"
+#include "actors/effects/runners.hpp"
+
 namespace airlock {
 namespace {
 
 constexpr int vcpu_max = 32;
 constexpr int disk_mib_max = 128 * 1024;
 
-void require_in_range(const char* name, std::optional<int> value, int least, int most) {
+constexpr std::size_t lifecycle_links_per_read = 512;
+
+void require_quantity(const char* name, std::optional<int> value, int least, int most) {
   if (!value || (*value >= least && *value <= most)) return;
   throw Failure(Errc::invalid_request, fmt::format("{} must be from {} to {}", name, least, most),
                 {{"field", std::string("resources.") + name}});
@@ -23,24 +28,33 @@ std::vector<std::string> names_in(const Environment& env) {
   return names;
 }
 
-Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
-                                       SandboxSpec spec, Environment env) const {
-  std::ignore = TemplateReference::parse(spec.template_reference);
-  require_in_range("vcpu", spec.size.vcpu, 1, vcpu_max);
-  require_in_range("memory_mib", spec.size.memory_mib, memory_mib_min,
+Error guest_not_ready() { return {Errc::not_ready, "the guest has not answered yet; try again"}; }
+
+void SandboxRequests::require_in_range(const RequestedSize& size) const {
+  require_quantity("vcpu", size.vcpu, 1, vcpu_max);
+  require_quantity("memory_mib", size.memory_mib, memory_mib_min,
                    services_.settings.memory_mib_max);
-  require_in_range("disk_mib", spec.size.disk_mib, 1, disk_mib_max);
+  require_quantity("disk_mib", size.disk_mib, 1, disk_mib_max);
+}
+
+Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
+                                       SandboxSpec spec, Environment env,
+                                       std::optional<std::string> snapshot) const {
+  if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
+  require_in_range(spec.size);
   spec.env_names = names_in(env);
 
   const std::string id = services_.new_id(id_prefix::sandbox);
   const CreateSandbox command{{caller.tenant, std::move(spec), services_.new_id("")},
                               services_.new_id_within(id, id_prefix::operation)};
   const auto commit = [&](Events claim) -> Task<void> {
-    if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
-    const std::optional<Error> error = co_await error_from(
-        discard(services_.entities.submit(id, command, caller.cause, std::move(claim))));
+    services_.require_serving();
+    co_await services_.require_disk_room();
+    const std::optional<Error> error =
+        co_await error_from(commit_creation(caller, id, command, env, snapshot, std::move(claim)));
     if (!error) co_return;
-    if (!env.empty() && !may_have_been_stored(*error)) {
+    if (!may_have_been_stored(*error)) {
+      if (snapshot) co_await services_.vmm.remove(services_.data.seeds() / id);
       co_await services_.on_pool([&] { services_.secrets.erase_all_of(id); });
     }
     throw Failure(*error);
@@ -50,16 +64,130 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   co_return Accepted{claim.sandbox, claim.made};
 }
 
-Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency> idempotency,
-                                        std::string sandbox, OperationKind kind) const {
-  const RequestOperation command{services_.new_id_within(sandbox, id_prefix::operation), kind};
+Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, CreateSandbox command,
+                                            Environment env, std::optional<std::string> snapshot,
+                                            Events claim) const {
+  if (snapshot) {
+    const Snapshot source = co_await snapshots_.get(caller, std::nullopt, *snapshot);
+    const std::optional<Error> error = co_await error_from(
+        services_.vmm.share(services_.data.snapshots() / source.id, services_.data.seeds() / id));
+    co_await snapshots_.get(caller, std::nullopt,
+                            *snapshot);  // It may have been deleted meanwhile.
+    if (error) throw Failure(*error);
+    command.created.spec.template_reference = source.template_reference;
+    command.created.ancestry = co_await ancestry_from(services_, source.sandbox, source.provision);
+    command.created.ancestry->snapshot = source.id;
+  }
+  if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
+  co_await services_.entities.submit(id, std::move(command), caller.cause, std::move(claim));
+}
+
+Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempotency> idempotency,
+                                            std::string sandbox, std::string operation,
+                                            SandboxCommand command) const {
   const auto commit = [&](Events claim) -> Task<void> {
     co_await get(caller, sandbox);
+    services_.require_serving();
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
-  const KeyClaimed claim = co_await gate_.once(
-      caller, std::move(idempotency), {.sandbox = sandbox, .made = command.operation}, commit);
+  const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
+                                               {.sandbox = sandbox, .made = operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};
+}
+
+Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency> idempotency,
+                                        std::string sandbox, OperationRequest asked) const {
+  OperationQueued operation{services_.new_id_within(sandbox, id_prefix::operation), asked.kind};
+  if (asked.kind == OperationKind::fork_sandbox) {
+    if (asked.children < 1 || asked.children > fork_children_max) {
+      throw Failure(Errc::invalid_request,
+                    fmt::format("count must be from 1 to {}", fork_children_max),
+                    {{"field", "count"}});
+    }
+    while (std::ssize(operation.children) < asked.children)
+      operation.children.push_back(services_.new_id(id_prefix::sandbox));
+  } else if (asked.kind == OperationKind::checkpoint_sandbox) {
+    if (is_id(asked.snapshot.value_or(""), id_prefix::snapshot)) {
+      throw Failure(Errc::invalid_request, "a label may not look like an id", {{"field", "label"}});
+    }
+    operation.snapshot = services_.new_id_within(sandbox, id_prefix::snapshot);
+    operation.label = asked.snapshot;
+  } else if (asked.kind == OperationKind::rollback_sandbox) {
+    operation.snapshot = asked.snapshot.value_or("");
+    operation.restart = asked.restart;
+  }
+  if (asked.kind == OperationKind::start_sandbox || asked.kind == OperationKind::rollback_sandbox)
+    operation.incarnation = services_.new_id("");
+  co_return co_await submit_once(caller, idempotency, sandbox, operation.operation,
+                                 RequestOperation{operation});
+}
+
+Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency> idempotency,
+                                       std::string sandbox, SandboxUpdated changes) const {
+  if (changes.size.disk_mib)
+    throw Failure(Errc::invalid_request, "a disk cannot be resized",
+                  {{"field", "resources.disk_mib"}});
+  require_in_range(changes.size);
+  const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
+  co_return co_await submit_once(caller, idempotency, sandbox, operation,
+                                 UpdateSandbox{operation, changes});
+}
+
+Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,
+                                                 std::optional<Idempotency> idempotency,
+                                                 std::string sandbox, Duration timeout) const {
+  const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
+  co_return co_await submit_once(caller, idempotency, sandbox, operation,
+                                 SetIdleTimeout{operation, timeout});
+}
+
+Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity activity) const {
+  services_.require_serving();
+  const auto before = co_await services_.read<Sandbox>(sandbox);
+  if (!before.exists()) throw Failure(sandbox_not_running(before));
+  co_await services_.entities.submit(
+      sandbox, UseSandbox{activity, services_.new_id_within(sandbox, id_prefix::operation)}, cause);
+  GuestAccess access = co_await services_.runtime.clock.within(
+      guest_patience, runners_.guest_of(sandbox), guest_not_ready());
+  if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  co_return std::move(access.sandbox);
+}
+
+Task<protocol::Usage> SandboxRequests::usage(Caller caller, std::string sandbox) const {
+  const Sandbox state = co_await get(caller, sandbox);
+  if (public_phase(state) != SandboxPhase::running) throw Failure(sandbox_not_running(state));
+  const auto ask = [&]() -> Task<protocol::Usage> {
+    const GuestAccess access = co_await runners_.guest_of(sandbox);
+    if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+    co_return (co_await access.guest->call(protocol::usage_op, Json::object(), {}))
+        .get<protocol::Usage>();
+  };
+  co_return co_await services_.runtime.clock.within(guest_patience, ask(),
+                                                    {Errc::conflict, "the guest does not answer"});
+}
+
+Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::string sandbox,
+                                                        std::uint64_t link,
+                                                        Duration patience) const {
+  LifecycleEvents found{.last_link = link};
+  co_await watch(sandbox, patience, [&] {
+    return services_.on_pool([&] {
+      const auto state = services_.views.find<Sandbox>(sandbox);
+      if (state.tenant != caller.tenant) throw Failure(no_such_sandbox(sandbox));
+      const std::vector<Record> records =
+          services_.log.read_chain(sandbox, found.last_link, lifecycle_links_per_read);
+      for (const Record& record : records) {
+        Event event = record.event();
+        ++found.last_link;
+        if (event.stream.starts_with(id_prefix::operation))
+          found.events.emplace_back(found.last_link, std::move(event));
+      }
+      const bool read_all = records.size() < lifecycle_links_per_read;
+      found.ended = read_all && !state.exists();
+      return found.ended || !read_all || !found.events.empty();
+    });
+  });
+  co_return found;
 }
 
 Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {

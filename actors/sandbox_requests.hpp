@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/idempotent.hpp"
+#include "actors/snapshot_requests.hpp"
 
 namespace airlock {
 
@@ -9,19 +10,54 @@ struct Accepted {
   std::string operation;
 };
 
+class Runners;
+
+struct OperationRequest {
+  OperationKind kind{};
+  int children = 0;                     ///< Of a fork.
+  std::optional<std::string> snapshot;  ///< A checkpoint's label; a rollback's id or label.
+  bool restart = false;
+};
+
+struct LifecycleEvents {
+  std::vector<std::pair<std::uint64_t, Event>> events;  ///< Each with its link.
+  std::uint64_t last_link = 0;                          ///< How far the chain has been read.
+  bool ended = false;                                   ///< There will be no more.
+};
+
 /// What clients can do with sandboxes and their operations. Refusals are thrown.
 class SandboxRequests {
  public:
+  /// How long a request waits for a guest that is starting or busy, before it is `not_ready`.
+  static constexpr std::chrono::seconds guest_patience{45};
   static constexpr int memory_mib_min = 128;
 
-  SandboxRequests(const Services& services, const IdempotencyGate& gate)
-      : services_(services), gate_(gate) {}
+  static constexpr int fork_children_max = 100;
 
-  /// The names in `spec` are set from `env`.
+  SandboxRequests(const Services& services, const IdempotencyGate& gate,
+                  const SnapshotRequests& snapshots, Runners& runners)
+      : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners) {}
+
+  /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
-                        Environment env) const;
+                        Environment env, std::optional<std::string> snapshot = {}) const;
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
-                         OperationKind kind) const;
+                         OperationRequest asked) const;
+  Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                        SandboxUpdated changes) const;
+  Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
+                                  std::string sandbox, Duration timeout) const;
+
+  /// Counts as use of the sandbox, and waits for a wake if its policy makes one.
+  /// Returns it once it is running, or throws why it will not be.
+  Task<Sandbox> use(Cause cause, std::string sandbox, Activity activity) const;
+
+  Task<protocol::Usage> usage(Caller caller, std::string sandbox) const;
+
+  /// The events of a sandbox's operations after the `link` of its chain, some at a time.
+  /// Waits up to `patience` for more.
+  Task<LifecycleEvents> lifecycle_events(Caller caller, std::string sandbox, std::uint64_t link,
+                                         Duration patience = {}) const;
 
   Task<Sandbox> get(Caller caller, std::string id) const;
   Task<Page<Sandbox>> list(Caller caller, PageRequest page) const;
@@ -37,11 +73,21 @@ class SandboxRequests {
  private:
   /// Runs `look` now and after each change to `id`, until it returns true or `patience` is over.
   Task<void> watch(std::string id, Duration patience, std::function<Task<bool>()> look) const;
+  Task<Accepted> submit_once(Caller caller, std::optional<Idempotency> idempotency,
+                             std::string sandbox, std::string operation,
+                             SandboxCommand command) const;
+  Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
+                             std::optional<std::string> snapshot, Events claim) const;
+  void require_in_range(const RequestedSize& size) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 
   const Services& services_;
   const IdempotencyGate& gate_;
+  const SnapshotRequests& snapshots_;
+  Runners& runners_;
 };
+
+Error guest_not_ready();
 
 std::vector<std::string> names_in(const Environment& env);
 

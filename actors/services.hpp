@@ -4,6 +4,7 @@
 #include "actors/settings.hpp"
 #include "events/ids.hpp"
 #include "events/store/data_directory.hpp"
+#include "events/store/disk_reserve.hpp"
 #include "events/store/secret_store.hpp"
 #include "events/support/watchers.hpp"
 #include "images/templates.hpp"
@@ -12,12 +13,22 @@
 
 namespace airlock {
 
+/// What the host has free.
+struct HostRoom {
+  std::int64_t memory_mib = 0;
+  std::int64_t disk_mib = 0;
+};
+
+/// It may block.
+using HostProbe = std::function<HostRoom()>;
+
 /// What the core's coroutines work with. It outlives them all.
 struct Services {
   Runtime runtime;
   CoreSettings settings;
   DataDirectory data;
   RandomSource random;
+  HostProbe host_room;
   Vmm& vmm;
   Templates& templates;
   const EventLog& log;
@@ -25,6 +36,7 @@ struct Services {
   const SecretStore& secrets;
   Entities& entities;
   Watchers& watchers;
+  bool draining = false;
 
   template <class Work>
   auto on_pool(Work work) const {
@@ -34,6 +46,16 @@ struct Services {
   template <class State>
   Task<State> read(std::string id) const {
     return on_pool([this, id = std::move(id)] { return views.find<State>(id); });
+  }
+
+  /// Throws if what is left of the disk should be kept for the log.
+  Task<void> require_disk_room() const {
+    if ((co_await on_pool(host_room)).disk_mib >= disk_floor_mib) co_return;
+    throw Failure(Errc::capacity_unavailable, "the host's disk is full; delete something");
+  }
+
+  void require_serving() const {
+    if (draining) throw Failure(Errc::service_unavailable, "the server is shutting down");
   }
 
   [[nodiscard]] std::string new_id(std::string_view prefix) const {

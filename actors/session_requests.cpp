@@ -5,7 +5,7 @@
 namespace airlock {
 namespace {
 
-Error guest_not_ready() { return {Errc::not_ready, "the guest has not answered yet; try again"}; }
+constexpr Duration guest_patience = SandboxRequests::guest_patience;
 
 Failure no_such_session(const std::string& id) {
   return {Errc::not_found, "there is no session " + id};
@@ -17,10 +17,12 @@ Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> 
                                       std::string sandbox, CommandSpec command,
                                       Environment env) const {
   command.env_names = names_in(env);
-  const AdmitSession admit{services_.new_id_within(sandbox, id_prefix::process),
-                           std::move(command)};
+  const AdmitSession admit{services_.new_id_within(sandbox, id_prefix::process), std::move(command),
+                           services_.new_id_within(sandbox, id_prefix::operation)};
   const auto commit = [&](Events claim) -> Task<void> {
     co_await sandboxes_.get(caller, sandbox);
+    services_.require_serving();
+    co_await services_.require_disk_room();
     if (!env.empty()) {
       co_await services_.on_pool([&] { services_.secrets.put(sandbox, admit.session, env); });
     }
@@ -59,7 +61,8 @@ Task<Session> SessionRequests::get(Caller caller, std::string sandbox, std::stri
 Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
                                              PageRequest page) const {
   const Sandbox owner = co_await sandboxes_.get(caller, sandbox);
-  if (owner.phase != SandboxPhase::running) throw Failure(sandbox_not_running(owner));
+  if (owner.phase == SandboxPhase::creating) throw Failure(sandbox_not_running(owner));
+  co_await sandboxes_.use(caller.cause, sandbox, Activity::access);
   co_return co_await services_.on_pool([&] { return services_.views.processes(sandbox, page); });
 }
 
@@ -74,9 +77,8 @@ Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string i
   const auto session = co_await services_.read<Session>(id);
   if (!session.exists()) throw no_such_session(id);
   if (session.phase == SessionPhase::pending) {
-    const GuestAccess access = co_await runners_.guest_of(session.sandbox);
-    if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
-    co_await services_.entities.submit(id, SessionStarting{access.sandbox.incarnation, input_open},
+    const Sandbox sandbox = co_await sandboxes_.use(cause, session.sandbox, Activity::command);
+    co_await services_.entities.submit(id, SessionStarting{sandbox.incarnation, input_open},
                                        std::move(cause));
   }
   SessionProgress progress = co_await wait_for(
@@ -106,9 +108,10 @@ Task<SessionProgress> SessionRequests::wait_for(std::string id, Predicate reache
 }
 
 Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignaled signal) const {
+  if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
   session = co_await services_.entities.submit(session.id, signal, caller.cause);
   if (session.phase != SessionPhase::running) co_return;
-  const protocol::Signal request{session.id, session.signals_sent, signal.signal,
+  const protocol::Signal request{session.name_in_guest(), session.signals_sent, signal.signal,
                                  signal.descendants};
   co_await services_.runtime.clock.within(
       guest_patience, deliver(session, [&](Guest& guest) { return guest.call(request); }),
@@ -120,8 +123,9 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
   if (!session.command.accepts_input) {
     throw Failure(Errc::conflict, "the command was not created with standard input");
   }
+  if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
   session = (co_await start(caller.cause, session.id, true)).session;
-  const protocol::Input request{session.id, offset, close};
+  const protocol::Input request{session.name_in_guest(), offset, close};
   const bool delivered =
       session.in_guest() &&
       co_await services_.runtime.clock.within(

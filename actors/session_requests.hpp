@@ -14,9 +14,6 @@ struct SessionProgress {
 /// What clients can do with commands. Refusals are thrown.
 class SessionRequests {
  public:
-  /// How long a request waits for a guest that is starting or busy, before it is `not_ready`.
-  static constexpr std::chrono::seconds guest_patience{45};
-
   SessionRequests(const Services& services, const IdempotencyGate& gate,
                   const SandboxRequests& sandboxes, Runners& runners)
       : services_(services), gate_(gate), sandboxes_(sandboxes), runners_(runners) {}

@@ -1,3 +1,7 @@
-add_executable(airlock-floor floor.cpp)
+add_executable(airlock-floor bare_vm.cpp floor.cpp)
 target_link_libraries(airlock-floor PRIVATE airlock_vmm)
 target_precompile_headers(airlock-floor REUSE_FROM airlock_precompiled)
+
+add_executable(airlock-history history.cpp)
+target_link_libraries(airlock-history PRIVATE airlock_projections)
+target_precompile_headers(airlock-history REUSE_FROM airlock_precompiled)

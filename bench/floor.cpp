@@ -1,78 +1,97 @@
-// The floor of the benchmarks: the bare VMM and guest link, with no log, hash, sync or HTTP.
+// The floors of the benchmarks, on the bare VMM.
 //
 // Usage: airlock-floor ACCEL IMAGE SCRATCH
 // It reads the name of a measurement from each line of input, and prints its milliseconds.
 
 #include <iostream>
 
+#include "bench/bare_vm.hpp"
 #include "events/ids.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
-#include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/select.hpp"
 
-namespace airlock {
+namespace airlock::bench {
 namespace {
 
 using Stopwatch = std::chrono::steady_clock;
 
+constexpr int forks = 10;
+
 class Floor {
  public:
-  Floor(Runtime runtime, const std::string& accel, Path image, Path scratch)
-      : runtime_(std::move(runtime)),
-        vmm_(make_vmm(runtime_, choose_vmm("qemu", accel), MachineLifetime::with_server)),
-        image_(std::move(image)),
-        scratch_(std::move(scratch)) {}
+  Floor(const std::string& accel, Path image, Path scratch)
+      : qemu_(choose_vmm("qemu", accel)), image_(std::move(image)), scratch_(std::move(scratch)) {}
 
   Task<void> measure(std::string name) {
-    if (name != "restore") throw Failure(Errc::invalid_request, "no measurement is called " + name);
-    const Stopwatch::time_point start = Stopwatch::now();
-    const Path folder = clone_unsynced(image_);
-    co_await run_true(co_await vmm_->restore(folder));
+    Stopwatch::time_point start = Stopwatch::now();
+    const Path folder = new_folder();
+    const std::shared_ptr<BareVm> first =
+        co_await run_clone(image_, folder, QemuMemory::private_file);
+    if (name == "wake") {
+      co_await first->save(false);
+      co_await first->kill();
+      start = Stopwatch::now();
+      co_await (co_await restore(folder, QemuMemory::anonymous))->run_true(folder.filename());
+    } else if (name == "fork-shared" || name == "fork-copied") {
+      start = Stopwatch::now();
+      co_await fork(*first, folder, name == "fork-shared");
+    } else if (name != "restore") {
+      throw Failure(Errc::invalid_request, "no measurement is called " + name);
+    }
     const std::chrono::duration<double, std::milli> elapsed = Stopwatch::now() - start;
-    co_await vmm_->remove(folder);
+    for (const std::shared_ptr<BareVm>& vm : std::exchange(started_, {})) co_await vm->kill();
+    remove_path(scratch_);
     std::cout << elapsed.count() << '\n' << std::flush;
   }
 
  private:
-  [[nodiscard]] std::string new_id() const {
-    return make_id("", runtime_.clock.now(), random_bytes);
+  [[nodiscard]] Path new_folder() const { return scratch_ / make_id("", {}, random_bytes); }
+
+  Task<std::shared_ptr<BareVm>> restore(Path folder, QemuMemory memory) {
+    std::shared_ptr<BareVm> vm = co_await BareVm::restore(qemu_, std::move(folder), memory);
+    started_.push_back(vm);
+    co_return vm;
   }
 
-  [[nodiscard]] Path clone_unsynced(const Path& image) const {
-    using namespace machine_file;
-    Path folder = scratch_ / new_id();
-    create_directories(folder);
-    for (const char* name : {manifest, kernel, initramfs, root, memory, state}) {
-      create_hard_link(image / name, folder / name);
+  Task<std::shared_ptr<BareVm>> run_clone(Path image, Path folder, QemuMemory memory) {
+    BareVm::clone(image, folder);
+    std::shared_ptr<BareVm> vm = co_await restore(folder, memory);
+    co_await vm->run_true(folder.filename());
+    co_return vm;
+  }
+
+  Task<void> run_clones(Path image, QemuMemory memory, int count) {
+    if (count == 0) co_return;
+    co_await together(discard(run_clone(image, new_folder(), memory)),
+                      run_clones(image, memory, count - 1));
+  }
+
+  Task<void> fork(BareVm& parent, Path folder, bool shares_memory) {
+    const Path snapshot = new_folder();
+    co_await parent.save(false);
+    BareVm::clone(folder, snapshot);
+    co_await parent.resume();
+    if (shares_memory) {
+      const std::shared_ptr<BareVm> flattener = co_await restore(snapshot, QemuMemory::shared_file);
+      co_await flattener->save(true);
     }
-    copy_sparse_file(image / disk, folder / disk);
-    return folder;
+    co_await run_clones(snapshot, shares_memory ? QemuMemory::private_file : QemuMemory::anonymous,
+                        forks);
   }
 
-  Task<void> run_true(std::shared_ptr<Machine> machine) const {
-    co_await machine->resume();
-    const std::string id = new_id();
-    const std::shared_ptr<Guest> guest = co_await machine->connect(identity_of(id, id));
-    const auto stream = guest->run({.process = id, .argv = {"/bin/true"}, .user = "user"});
-    co_await stream->started();
-    const std::optional<protocol::Exit> exit = (co_await stream->next()).exit;
-    if (!exit || exit->code != 0 || exit->signal != 0) throw Failure(Errc::internal, "true failed");
-  }
-
-  Runtime runtime_;
-  std::unique_ptr<Vmm> vmm_;
+  VmmChoice qemu_;
   Path image_;
   Path scratch_;
+  std::vector<std::shared_ptr<BareVm>> started_;
 };
 
 }  // namespace
-}  // namespace airlock
+}  // namespace airlock::bench
 
 int main(int argc, char** argv) try {
   if (argc != 4) throw std::invalid_argument("usage: airlock-floor ACCEL IMAGE SCRATCH");
   airlock::Threads threads;
-  airlock::Floor floor(threads.runtime(), argv[1], argv[2], argv[3]);
+  airlock::bench::Floor floor(argv[1], argv[2], argv[3]);
   for (std::string name; std::getline(std::cin, name);) threads.run(floor.measure(name));
   threads.shut_down();
   return 0;

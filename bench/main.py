@@ -4,19 +4,25 @@ import argparse
 import contextlib
 import os
 import statistics
+import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from subject import BUILD, Floor, Server, milliseconds_since
 
+FORKS = 10
 
-def report(name: str, ours: list[float], floor: list[float], target: float) -> None:
+
+def report(
+    name: str, ours: list[float], floor: list[float], target: float, unit: str = "ms"
+) -> None:
     ours_median, floor_median = statistics.median(ours), statistics.median(floor)
     ratio = ours_median / floor_median
     verdict = "met" if ratio <= target else "MISSED"
     print(
-        f"{name}: {ours_median:.0f} ms against {floor_median:.0f} ms = {ratio:.2f}"
+        f"{name}: {ours_median:.0f} {unit} against {floor_median:.0f} {unit} = {ratio:.2f}"
         f" (target {target}: {verdict}; medians of {len(ours)})",
         flush=True,
     )
@@ -24,33 +30,90 @@ def report(name: str, ours: list[float], floor: list[float], target: float) -> N
 
 def create_to_first_exit(server: Server) -> float:
     start = time.perf_counter()
+    server.run_true(server.create())
+    return milliseconds_since(start)
+
+
+def wake_to_first_exit(server: Server, sandbox: str) -> float:
+    server.call("POST", f"/v1/sandboxes/{sandbox}:suspend")
+    start = time.perf_counter()
+    server.call("POST", f"/v1/sandboxes/{sandbox}:wake")
+    server.run_true(sandbox)
+    return milliseconds_since(start)
+
+
+def forks_to_first_exits(server: Server, sandbox: str) -> float:
+    start = time.perf_counter()
+    answer = server.call("POST", f"/v1/sandboxes/{sandbox}:fork", {"count": FORKS})
+    children = [child["sandbox_id"] for child in answer["operation"]["result"]["results"]]
+    with ThreadPoolExecutor(FORKS) as clients:
+        list(clients.map(server.run_true, children))
+    return milliseconds_since(start)
+
+
+def used_sandbox(server: Server) -> str:
     sandbox = server.create()
     server.run_true(sandbox)
-    elapsed = milliseconds_since(start)
-    server.delete(sandbox)
-    return elapsed
+    return sandbox
 
 
 def measure_sandboxes(scratch: Path, accel: str, rounds: int) -> None:
     start = time.perf_counter()
     with contextlib.closing(Server(scratch / "data", accel)) as server:
-        first = server.create()
-        server.run_true(first)
+        used_sandbox(server)
         print(f"New data directory to first exit: {milliseconds_since(start):.0f} ms", flush=True)
-        server.delete(first)
+        server.delete_all()
 
         with contextlib.closing(Floor(server, accel)) as floor:
             ours, bare = [], []
             for _ in range(rounds):
                 bare.append(floor.milliseconds("restore"))
                 ours.append(create_to_first_exit(server))
+                server.delete_all()
             report("Create to first exit, against a bare restore", ours, bare, 1.25)
+
+            ours, bare = [], []
+            for _ in range(rounds):
+                bare.append(floor.milliseconds("wake"))
+                ours.append(wake_to_first_exit(server, used_sandbox(server)))
+                server.delete_all()
+            report("Wake to first exit, against the bare VMM", ours, bare, 1.25)
+
+            ours, shared, copied = [], [], []
+            for _ in range(max(rounds // 3, 1)):
+                shared.append(floor.milliseconds("fork-shared"))
+                copied.append(floor.milliseconds("fork-copied"))
+                ours.append(forks_to_first_exits(server, used_sandbox(server)))
+                server.delete_all()
+            # Bare clones can map one memory file or each load their own copy. The faster counts.
+            bare = min(shared, copied, key=statistics.median)
+            report("Ten forks to their first exits, against the bare VMM", ours, bare, 1.25)
+
+
+def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
+    sizes = (1_000_000, 100_000)
+    for events in sizes:
+        subprocess.run([BUILD / "airlock-history", scratch / str(events), str(events)], check=True)
+    times: dict[int, list[float]] = {events: [] for events in sizes}
+    memory: dict[int, list[float]] = {events: [] for events in sizes}
+    for _ in range(rounds):
+        for events in sizes:
+            start = time.perf_counter()
+            with contextlib.closing(Server(scratch / str(events), accel)) as server:
+                server.call("GET", "/v1/sandboxes")
+                times[events].append(milliseconds_since(start))
+                memory[events].append(server.resident_mib())
+    name = "with 1,000,000 events, against 100,000"
+    report(f"Start-up to first answer {name}", times[sizes[0]], times[sizes[1]], 1.5)
+    report(f"Memory {name}", memory[sizes[0]], memory[sizes[1]], 1.5, "MiB")
 
 
 def main() -> None:
+    groups = {"sandboxes": measure_sandboxes, "start-up": measure_start_up}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--accel", choices=["tcg", "kvm"], default="tcg")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--only", choices=list(groups))
     options = parser.parse_args()
 
     cpuinfo = Path("/proc/cpuinfo").read_text().splitlines()
@@ -58,7 +121,9 @@ def main() -> None:
     print(f"{os.cpu_count()} CPUs ({model}), QEMU with {options.accel}", flush=True)
     # Not in /tmp, which may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=BUILD, prefix="bench-") as scratch:
-        measure_sandboxes(Path(scratch), options.accel, options.rounds)
+        for name, measure in groups.items():
+            if options.only in (None, name):
+                measure(Path(scratch), options.accel, options.rounds)
 
 
 if __name__ == "__main__":

@@ -38,8 +38,7 @@ class Server:
 
     def close(self) -> None:
         try:
-            for sandbox in self.call("GET", "/v1/sandboxes?limit=1000")["data"]:
-                self.delete(sandbox["id"])
+            self.delete_all()
         finally:
             self.process.terminate()
             self.process.communicate()
@@ -73,8 +72,13 @@ class Server:
     def create(self) -> str:
         return str(self.call("POST", "/v1/sandboxes", {"template": "seed"})["sandbox_id"])
 
-    def delete(self, sandbox: str) -> None:
-        self.call("DELETE", f"/v1/sandboxes/{sandbox}")
+    def delete_all(self) -> None:
+        for sandbox in self.call("GET", "/v1/sandboxes?limit=1000")["data"]:
+            self.call("DELETE", f"/v1/sandboxes/{sandbox['id']}")
+
+    def resident_mib(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmRSS:")[2].split()[0]) / 1024
 
     def run_true(self, sandbox: str) -> None:
         path = f"/v1/sandboxes/{sandbox}/commands"

@@ -49,6 +49,29 @@ void add_host_options(CLI::App& command, HostOptions& host) {
       ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
 }
 
+void add_admission_options(CLI::App& serve, ServeOptions& options) {
+  const auto add = [&](const char* flag, const char* value_name, auto& value, int least,
+                       const char* help) {
+    add_setting(serve, flag, value_name, value, help)
+        ->check(between(least, INT32_MAX))
+        ->group("When a VM may start");
+  };
+  add("max-sandboxes", "N", options.max_sandboxes, 1, "How many may have a VM at once");
+  add("memory-budget-mib", "MIB", options.memory_budget_mib, 0,
+      "The memory that all VMs share; 0 is all of the host's");
+  add_setting(serve, "overcommit", "RATIO", options.overcommit,
+              "How many times that budget their sizes may add up to")
+      ->check(CLI::Range(0.1, 1000.0).description(""))
+      ->group("When a VM may start");
+  add("min-free-memory-mib", "MIB", options.min_free_memory_mib, 0,
+      "The memory that the host must have available");
+  add("min-free-disk-mib", "MIB", options.min_free_disk_mib, 0,
+      "The space that the data directory's disk must have free");
+  add("admission-queue", "N", options.admission_queue, 0, "How many may wait for room");
+  add("admission-timeout", "SECONDS", options.admission_timeout_seconds, 1,
+      "How long each may wait");
+}
+
 CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   CLI::App& serve = *app.add_subcommand("serve", "Run the server");
   add_setting(serve, "config", "FILE", config, "A TOML file of these flags, such as `warm = 4`");
@@ -72,6 +95,10 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "request-timeout", "SECONDS", options.request_timeout_seconds,
               "How long a request may take to arrive")
       ->check(between(1, 3600));
+  add_setting(serve, "on-exit", "", options.on_exit,
+              "On SIGTERM, suspend all sandboxes, or keep their VMs running")
+      ->transform(CLI::IsMember({"suspend", "keep"}, CLI::ignore_case));
+  add_admission_options(serve, options);
   serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
   return &serve;
 }

@@ -23,6 +23,14 @@ struct ServeOptions {
   int output_limit_mib = 1024;
   int boot_timeout_seconds = 60;
   int request_timeout_seconds = 30;
+  std::string on_exit = "suspend";
+  int max_sandboxes = 1000;
+  int memory_budget_mib = 0;  ///< 0: all of the host's.
+  double overcommit = 4;
+  int min_free_memory_mib = 256;
+  int min_free_disk_mib = 1024;
+  int admission_queue = 1024;
+  int admission_timeout_seconds = 30;
 };
 
 struct EnvOptions {

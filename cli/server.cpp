@@ -11,16 +11,27 @@
 #include "http/listener.hpp"
 #include "http/native/api.hpp"
 #include "images/stock_templates.hpp"
+#include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
 
 namespace airlock::cli {
 namespace {
 
 CoreSettings core_settings(const ServeOptions& options) {
+  const std::int64_t budget_mib =
+      options.memory_budget_mib != 0 ? options.memory_budget_mib : host_memory_mib("MemTotal");
   return {.warm_machines = options.warm,
           .memory_mib_max = options.max_memory_mib,
           .output_bytes_max = std::uint64_t{1024} * 1024 * options.output_limit_mib,
-          .boot_timeout = std::chrono::seconds(options.boot_timeout_seconds)};
+          .boot_timeout = std::chrono::seconds(options.boot_timeout_seconds),
+          .starts_at_once = 2 * host_cpu_count(),
+          .admission = {
+              .machines = options.max_sandboxes,
+              .memory_mib = std::llround(static_cast<double>(budget_mib) * options.overcommit),
+              .free_memory_mib = options.min_free_memory_mib,
+              .free_disk_mib = options.min_free_disk_mib,
+              .queue_length = options.admission_queue,
+              .timeout = std::chrono::seconds(options.admission_timeout_seconds)}};
 }
 
 File claim_for_new_server(const DataDirectory& data) {
@@ -66,6 +77,10 @@ struct Server::Parts {
               .data = data,
               .secret = data.read_key(),
               .random = random_bytes,
+              .host_room =
+                  [root = data.root()] {
+                    return HostRoom{host_memory_mib("MemAvailable"), free_disk_mib(root)};
+                  },
               .store = *store,
               .vmm = *vmm,
               .templates = templates},
@@ -74,7 +89,8 @@ struct Server::Parts {
         service{api, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
         endpoint{listener.url(), data_listener.url(), credentials.administrator_token()},
         signals(runtime.io),
-        stop_requested(runtime.io) {}
+        stop_requested(runtime.io),
+        suspends_on_exit(options.on_exit == "suspend") {}
 
   ~Parts() {
     core.stop_actors();
@@ -92,7 +108,7 @@ struct Server::Parts {
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));
     co_await stop_requested.until([this] { return stopping; });
-    co_await core.drain();
+    co_await core.drain(suspends_on_exit);
   }
 
   DataDirectory data;
@@ -111,6 +127,7 @@ struct Server::Parts {
   Endpoint endpoint;
   asio::signal_set signals;
   Condition stop_requested;
+  bool suspends_on_exit;
   bool stopping = false;
 };
 

@@ -18,7 +18,7 @@ struct Endpoint {
 std::optional<Endpoint> find_server(const DataDirectory& data);
 
 enum class ServerRole {
-  standalone,  ///< SIGINT and SIGTERM stop it, and its VMs outlive it.
+  standalone,  ///< SIGINT and SIGTERM stop it, and its VMs can outlive it.
   temporary,   ///< Part of another command. Its VMs die with the process.
 };
 

@@ -47,7 +47,9 @@ TemporaryServer::TemporaryServer(const HostOptions& host)
                .listen = "127.0.0.1:0",
                .data_listen = "127.0.0.1:0",
                .host = host,
-               .warm = 0},
+               .warm = 0,
+               .on_exit = "keep",
+               .min_free_disk_mib = 0},
               ServerRole::temporary),
       thread_([this] {
         try {

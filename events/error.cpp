@@ -17,4 +17,15 @@ void require_known_version(const std::string& what, int version, int version_new
                             what, version, version_newest));
 }
 
+Failure failure_from(const Reason& reason) {
+  return {Errc::operation_failed, reason.message, {{"reason", reason.code}}};
+}
+
+Reason reason_from(const Error& error, std::string otherwise) {
+  for (const Detail& detail : error.details) {
+    if (detail.key == "reason") return {detail.value, error.message};
+  }
+  return {std::move(otherwise), error.message};
+}
+
 }  // namespace airlock

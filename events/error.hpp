@@ -81,6 +81,12 @@ struct Reason {
 };
 BOOST_DESCRIBE_STRUCT(Reason, (), (code, message))
 
+/// An `operation_failed` with the code as its `reason` detail.
+Failure failure_from(const Reason& reason);
+
+/// The reverse. An error with no `reason` detail gets the code `otherwise`.
+Reason reason_from(const Error& error, std::string otherwise);
+
 /// Throws unless this build can read `version` of the stored format called `what`.
 void require_known_version(const std::string& what, int version, int version_newest);
 

@@ -12,6 +12,7 @@ namespace id_prefix {
 inline constexpr std::string_view sandbox = "sbx_";
 inline constexpr std::string_view operation = "op_";
 inline constexpr std::string_view process = "proc_";
+inline constexpr std::string_view snapshot = "snap_";
 inline constexpr std::string_view request = "req_";
 }  // namespace id_prefix
 

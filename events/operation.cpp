@@ -18,6 +18,7 @@ void apply(Operation& operation, const OperationClaimed& /*claimed*/, Instant at
 void apply(Operation& operation, const OperationCompleted& completed, Instant at) {
   operation.phase = OperationPhase::succeeded;
   operation.sandbox_state = completed.sandbox_state;
+  operation.made = completed.made;
   operation.completed_at = at;
 }
 

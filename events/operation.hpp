@@ -4,7 +4,10 @@
 
 namespace airlock {
 
-BOOST_DEFINE_ENUM_CLASS(OperationKind, create_sandbox, delete_sandbox)
+BOOST_DEFINE_ENUM_CLASS(OperationKind, create_sandbox, delete_sandbox, update_sandbox,
+                        pause_sandbox, resume_sandbox, suspend_sandbox, restore_sandbox,
+                        wake_sandbox, stop_sandbox, kill_sandbox, start_sandbox, checkpoint_sandbox,
+                        rollback_sandbox, fork_sandbox)
 BOOST_DEFINE_ENUM_CLASS(OperationPhase, queued, running, succeeded, failed, canceled)
 
 struct OperationCreated {
@@ -23,8 +26,9 @@ BOOST_DESCRIBE_STRUCT(OperationClaimed, (), ())
 struct OperationCompleted {
   static constexpr std::string_view type = "operation.completed";
   std::string sandbox_state;
+  std::vector<std::string> made;  ///< A fork's children, or a checkpoint's snapshot.
 };
-BOOST_DESCRIBE_STRUCT(OperationCompleted, (), (sandbox_state))
+BOOST_DESCRIBE_STRUCT(OperationCompleted, (), (sandbox_state, made))
 
 struct OperationFailed {
   static constexpr std::string_view type = "operation.failed";
@@ -49,6 +53,7 @@ struct Operation {
   OperationKind kind{};
   OperationPhase phase = OperationPhase::queued;
   std::string sandbox_state;  ///< Where a successful operation left the sandbox.
+  std::vector<std::string> made;
   std::optional<Error> error;
   Instant created_at;
   Instant updated_at;
@@ -59,7 +64,7 @@ struct Operation {
   [[nodiscard]] bool ended() const { return completed_at.has_value(); }
 };
 BOOST_DESCRIBE_STRUCT(Operation, (),
-                      (id, tenant, sandbox, kind, phase, sandbox_state, error, created_at,
+                      (id, tenant, sandbox, kind, phase, sandbox_state, made, error, created_at,
                        updated_at, started_at, completed_at))
 
 void evolve(Operation& operation, const Operation::Fact& fact, Instant at);

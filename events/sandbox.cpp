@@ -3,47 +3,107 @@
 namespace airlock {
 namespace {
 
-void apply(Sandbox& sandbox, const SandboxCreated& created) {
+void apply(Sandbox& sandbox, const SandboxCreated& created, Instant at) {
   sandbox.tenant = created.tenant;
   sandbox.spec = created.spec;
+  sandbox.ancestry = created.ancestry;
   sandbox.incarnation = created.incarnation;
+  sandbox.inherits = created.ancestry.has_value();
   sandbox.phase = SandboxPhase::creating;
+  sandbox.created_at = sandbox.accessed_at = sandbox.commanded_at = at;
 }
 
-void apply(Sandbox& sandbox, const OperationQueued& queued) {
+void apply(Sandbox& sandbox, const OperationQueued& queued, Instant /*at*/) {
   sandbox.operations.push_back(queued);
 }
 
-void apply(Sandbox& sandbox, const OperationSettled& settled) {
+void apply(Sandbox& sandbox, const OperationSettled& settled, Instant /*at*/) {
   std::erase_if(sandbox.operations, [&](const OperationQueued& queued) {
     return queued.operation == settled.operation;
   });
 }
 
-void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned) {
+void apply(Sandbox& sandbox, const TransitionBegan& began, Instant /*at*/) {
+  sandbox.origin = std::exchange(sandbox.phase, began.state);
+  ++sandbox.step;
+  if (began.state == SandboxPhase::stopping) {
+    sandbox.incarnation_end = {"sandbox_stopped", "the sandbox was stopped"};
+  } else if (began.state == SandboxPhase::deleting) {
+    sandbox.incarnation_end = {"sandbox_deleted", "the sandbox was deleted"};
+  }
+}
+
+void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
+  const SandboxPhase left = std::exchange(sandbox.phase, reached.state);
+  const bool went_back = reached.state == sandbox.origin;
+  ++sandbox.step;
+  sandbox.origin = reached.state;
+  sandbox.reason = reached.reason;
+
+  const bool by_policy =
+      !sandbox.operations.empty() && sandbox.operations[0].by == Requester::idle_policy;
+  sandbox.policy_failed_at = by_policy && went_back ? std::optional(at) : std::nullopt;
+  if (reached.state == SandboxPhase::running && !went_back) {
+    sandbox.inherits = false;
+    sandbox.accessed_at = sandbox.commanded_at = at;
+  }
+  const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;
+  if (down && left != SandboxPhase::stopping && reached.reason) {
+    sandbox.incarnation_end = *reached.reason;
+  }
+}
+
+void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned, Instant /*at*/) {
   sandbox.provision = provisioned.provision;
-  sandbox.phase = SandboxPhase::running;
 }
 
-void apply(Sandbox& sandbox, const SandboxFailed& failed) {
-  sandbox.reason = failed.reason;
-  sandbox.phase = SandboxPhase::failed;
+void apply(Sandbox& sandbox, const IncarnationBegan& began, Instant /*at*/) {
+  sandbox.incarnation = began.incarnation;
+  sandbox.inherits = began.snapshot.has_value();
+  if (began.snapshot) sandbox.incarnation_end = {"rolled_back", "the sandbox was rolled back"};
 }
 
-void apply(Sandbox& sandbox, const SandboxDeleting& /*deleting*/) {
-  sandbox.phase = SandboxPhase::deleting;
+void apply(Sandbox& sandbox, const SandboxUpdated& updated, Instant at) {
+  if (updated.metadata) sandbox.spec.metadata = *updated.metadata;
+  if (updated.size.vcpu) sandbox.spec.size.vcpu = updated.size.vcpu;
+  if (updated.size.memory_mib) sandbox.spec.size.memory_mib = updated.size.memory_mib;
+  if (updated.policy) {
+    sandbox.spec.policy = *updated.policy;
+    sandbox.accessed_at = sandbox.commanded_at = at;
+  }
 }
 
-void apply(Sandbox& sandbox, const SandboxDeleted& /*deleted*/) {
-  sandbox.phase = SandboxPhase::deleted;
+void apply(Sandbox& sandbox, const SandboxUsed& used, Instant at) {
+  sandbox.accessed_at = at;
+  if (used.activity == Activity::command) sandbox.commanded_at = at;
+}
+
+void apply(Sandbox& sandbox, const SnapshotTaken& taken, Instant /*at*/) {
+  sandbox.snapshots.push_back(taken.snapshot);
+}
+
+void apply(Sandbox& sandbox, const SnapshotDeleted& deleted, Instant /*at*/) {
+  std::erase_if(sandbox.snapshots, [&](const Snapshot& one) { return one.id == deleted.snapshot; });
 }
 
 }  // namespace
 
+const Snapshot* Sandbox::snapshot(std::string_view name) const {
+  const auto found = std::ranges::find_if(
+      snapshots, [&](const Snapshot& one) { return one.id == name || one.label == name; });
+  return found == snapshots.end() ? nullptr : &*found;
+}
+
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
-  if (sandbox.phase == SandboxPhase::absent) sandbox.created_at = at;
-  std::visit([&](const auto& alternative) { apply(sandbox, alternative); }, fact);
-  sandbox.updated_at = at;
+  std::visit([&](const auto& alternative) { apply(sandbox, alternative, at); }, fact);
+  if (!std::holds_alternative<SandboxUsed>(fact)) sandbox.updated_at = at;
+}
+
+SandboxPhase public_phase(const Sandbox& sandbox) {
+  if (sandbox.phase == SandboxPhase::rolling_back) return SandboxPhase::restoring;
+  if (sandbox.phase != SandboxPhase::capturing) return sandbox.phase;
+  const bool forks = sandbox.operations.front().kind == OperationKind::fork_sandbox;
+  return forks ? sandbox.origin : SandboxPhase::suspending;
 }
 
 }  // namespace airlock

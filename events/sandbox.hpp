@@ -1,53 +1,39 @@
 #pragma once
 
 #include "events/event.hpp"
-#include "events/machine.hpp"
 #include "events/operation.hpp"
+#include "events/sandbox_spec.hpp"
 
 namespace airlock {
 
-BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, running, failed, deleting, deleted)
+BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, starting, running, pausing, paused,
+                        resuming, suspending, suspended, restoring, stopping, stopped, capturing,
+                        rolling_back, failed, deleting, deleted)
 
-/// What a client asked for. The template supplies the rest.
-struct RequestedSize {
-  std::optional<int> vcpu;
-  std::optional<int> memory_mib;
-  std::optional<int> disk_mib;
-};
-BOOST_DESCRIBE_STRUCT(RequestedSize, (), (vcpu, memory_mib, disk_mib))
-
-struct SandboxSpec {
-  std::string template_reference;
-  std::optional<std::string> name;
-  Json metadata = Json::object();
-  RequestedSize size;
-  std::vector<std::string> env_names;  ///< The values are in the secret store.
-};
-BOOST_DESCRIBE_STRUCT(SandboxSpec, (), (template_reference, name, metadata, size, env_names))
-
-/// What a sandbox really got.
-struct Provision {
-  std::string template_digest;
-  MachineSize size;
-  Platform platform;
-  std::string user;  ///< Runs the commands that name no other.
-};
-BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user))
+BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown)
 
 struct SandboxCreated {
   static constexpr std::string_view type = "sandbox.created";
   std::string tenant;
   SandboxSpec spec;
   std::string incarnation;
+  std::optional<Ancestry> ancestry;
 };
-BOOST_DESCRIBE_STRUCT(SandboxCreated, (), (tenant, spec, incarnation))
+BOOST_DESCRIBE_STRUCT(SandboxCreated, (), (tenant, spec, incarnation, ancestry))
 
 struct OperationQueued {
   static constexpr std::string_view type = "sandbox.operation_queued";
   std::string operation;
   OperationKind kind{};
+  Requester by = Requester::client;
+  std::string incarnation;            ///< The one that a start or a rollback begins.
+  std::vector<std::string> children;  ///< Of a fork.
+  std::string snapshot;  ///< The id that a checkpoint makes; the id or label that a rollback wants.
+  std::optional<std::string> label;  ///< Of a checkpoint.
+  bool restart = false;              ///< Whether a rollback wakes the sandbox.
 };
-BOOST_DESCRIBE_STRUCT(OperationQueued, (), (operation, kind))
+BOOST_DESCRIBE_STRUCT(OperationQueued, (),
+                      (operation, kind, by, incarnation, children, snapshot, label, restart))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";
@@ -55,51 +41,104 @@ struct OperationSettled {
 };
 BOOST_DESCRIBE_STRUCT(OperationSettled, (), (operation))
 
+/// The intent: durable before the VM is touched.
+struct TransitionBegan {
+  static constexpr std::string_view type = "sandbox.transition_began";
+  SandboxPhase state{};
+  std::string operation;
+};
+BOOST_DESCRIBE_STRUCT(TransitionBegan, (), (state, operation))
+
+/// The outcome, or a death that nobody asked for.
+struct StateReached {
+  static constexpr std::string_view type = "sandbox.state_reached";
+  SandboxPhase state{};
+  std::optional<Reason> reason;
+};
+BOOST_DESCRIBE_STRUCT(StateReached, (), (state, reason))
+
 struct SandboxProvisioned {
   static constexpr std::string_view type = "sandbox.provisioned";
   Provision provision;
 };
 BOOST_DESCRIBE_STRUCT(SandboxProvisioned, (), (provision))
 
-struct SandboxFailed {
-  static constexpr std::string_view type = "sandbox.failed";
-  Reason reason;
+struct IncarnationBegan {
+  static constexpr std::string_view type = "sandbox.incarnation_began";
+  std::string incarnation;
+  std::optional<std::string> snapshot;  ///< What it was rolled back to. Otherwise it boots.
 };
-BOOST_DESCRIBE_STRUCT(SandboxFailed, (), (reason))
+BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot))
 
-struct SandboxDeleting {
-  static constexpr std::string_view type = "sandbox.deleting";
+/// What is empty stays as it is.
+struct SandboxUpdated {
+  static constexpr std::string_view type = "sandbox.updated";
+  std::optional<Json> metadata;
+  RequestedSize size;
+  std::optional<IdlePolicy> policy;
 };
-BOOST_DESCRIBE_STRUCT(SandboxDeleting, (), ())
+BOOST_DESCRIBE_STRUCT(SandboxUpdated, (), (metadata, size, policy))
 
-struct SandboxDeleted {
-  static constexpr std::string_view type = "sandbox.deleted";
+struct SandboxUsed {
+  static constexpr std::string_view type = "sandbox.used";
+  Activity activity{};
 };
-BOOST_DESCRIBE_STRUCT(SandboxDeleted, (), ())
+BOOST_DESCRIBE_STRUCT(SandboxUsed, (), (activity))
+
+struct SnapshotTaken {
+  static constexpr std::string_view type = "sandbox.snapshot_taken";
+  Snapshot snapshot;
+};
+BOOST_DESCRIBE_STRUCT(SnapshotTaken, (), (snapshot))
+
+struct SnapshotDeleted {
+  static constexpr std::string_view type = "sandbox.snapshot_deleted";
+  std::string snapshot;
+};
+BOOST_DESCRIBE_STRUCT(SnapshotDeleted, (), (snapshot))
 
 struct Sandbox {
-  using Fact = std::variant<SandboxCreated, OperationQueued, OperationSettled, SandboxProvisioned,
-                            SandboxFailed, SandboxDeleting, SandboxDeleted>;
+  using Fact = std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan,
+                            StateReached, SandboxProvisioned, IncarnationBegan, SandboxUpdated,
+                            SandboxUsed, SnapshotTaken, SnapshotDeleted>;
 
   std::string id;
   std::string tenant;
   SandboxSpec spec;
+  std::optional<Ancestry> ancestry;
+  std::optional<Provision> provision;  ///< Set once it has a disk of its own.
+
   SandboxPhase phase = SandboxPhase::absent;
-  std::string incarnation;  ///< Names one unbroken life of the guest's memory.
-  std::optional<Provision> provision;
+  SandboxPhase origin = SandboxPhase::absent;  ///< Where the transition in progress started.
+  std::uint64_t step = 0;                      ///< Counts changes of phase.
   std::optional<Reason> reason;             ///< Why it does not run, if no client asked for that.
-  std::vector<OperationQueued> operations;  ///< Unfinished, oldest first.
+  std::vector<OperationQueued> operations;  ///< Unfinished. A transition serves the first.
+
+  std::string incarnation;  ///< Names one unbroken life of the guest's memory.
+  bool inherits = false;    ///< The incarnation may have processes that have no session yet.
+  Reason incarnation_end;   ///< Why the latest incarnation to end did so.
+
+  std::vector<Snapshot> snapshots;  ///< Oldest first.
+  Instant accessed_at;
+  Instant commanded_at;
+  std::optional<Instant> policy_failed_at;
   Instant created_at;
   Instant updated_at;
 
   [[nodiscard]] bool exists() const {
     return phase != SandboxPhase::absent && phase != SandboxPhase::deleted;
   }
+  /// By id or label. Null if it has none.
+  [[nodiscard]] const Snapshot* snapshot(std::string_view name) const;
 };
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
-                      (id, tenant, spec, phase, incarnation, provision, reason, operations,
-                       created_at, updated_at))
+                      (id, tenant, spec, ancestry, provision, phase, origin, step, reason,
+                       operations, incarnation, inherits, incarnation_end, snapshots, accessed_at,
+                       commanded_at, policy_failed_at, created_at, updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
+
+/// The state as clients know it: SPACE has no names for `capturing` and `rolling_back`.
+SandboxPhase public_phase(const Sandbox& sandbox);
 
 }  // namespace airlock

@@ -7,6 +7,7 @@ void apply(Session& session, const SessionCreated& created) {
   session.tenant = created.tenant;
   session.sandbox = created.sandbox;
   session.command = created.command;
+  session.inheritance = created.inheritance;
   session.phase = SessionPhase::pending;
 }
 

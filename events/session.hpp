@@ -30,13 +30,22 @@ struct ProcessEnd {
 };
 BOOST_DESCRIBE_STRUCT(ProcessEnd, (), (status, exit_code, signal, reason))
 
+/// A process that came with a copy of a guest, where it had another session.
+struct Inheritance {
+  std::string process;       ///< Its name in the guest: the id of the session that started it.
+  std::uint64_t offset = 0;  ///< Where in its output this session's begins.
+  int pid = 0;
+};
+BOOST_DESCRIBE_STRUCT(Inheritance, (), (process, offset, pid))
+
 struct SessionCreated {
   static constexpr std::string_view type = "session.created";
   std::string tenant;
   std::string sandbox;
   CommandSpec command;
+  std::optional<Inheritance> inheritance;
 };
-BOOST_DESCRIBE_STRUCT(SessionCreated, (), (tenant, sandbox, command))
+BOOST_DESCRIBE_STRUCT(SessionCreated, (), (tenant, sandbox, command, inheritance))
 
 struct SessionStarting {
   static constexpr std::string_view type = "session.starting";
@@ -88,6 +97,7 @@ struct Session {
   std::string tenant;
   std::string sandbox;
   CommandSpec command;
+  std::optional<Inheritance> inheritance;
   SessionPhase phase = SessionPhase::absent;
   std::string incarnation;  ///< The only one in which it may run.
   bool input_open = false;
@@ -100,13 +110,16 @@ struct Session {
   Instant updated_at;
 
   [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
+  [[nodiscard]] const std::string& name_in_guest() const {
+    return inheritance ? inheritance->process : id;
+  }
   [[nodiscard]] bool in_guest() const {
     return phase == SessionPhase::starting || phase == SessionPhase::running;
   }
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
-                      (id, tenant, sandbox, command, phase, incarnation, input_open, pid,
-                       signals_sent, error, end, output, created_at, updated_at))
+                      (id, tenant, sandbox, command, inheritance, phase, incarnation, input_open,
+                       pid, signals_sent, error, end, output, created_at, updated_at))
 
 void evolve(Session& session, const Session::Fact& fact, Instant at);
 

@@ -22,7 +22,8 @@ add_executable(airlock-guest
   agent/posix.cpp
   agent/refusal.cpp
   agent/serial_port.cpp
-  agent/spawn.cpp)
+  agent/spawn.cpp
+  agent/usage.cpp)
 target_link_libraries(airlock-guest PRIVATE airlock_protocol Threads::Threads)
 target_precompile_headers(airlock-guest PRIVATE <nlohmann/json.hpp>)
 # The initramfs has no libraries, and its bytes stay in every guest's memory.

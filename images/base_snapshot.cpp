@@ -11,7 +11,7 @@ namespace airlock {
 namespace {
 
 Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
-  const std::shared_ptr<Machine> machine = co_await vmm.boot(folder, BootPurpose::image);
+  const std::shared_ptr<Machine> machine = co_await vmm.boot(folder, plan.size, BootPurpose::image);
   co_await machine->resume();
   const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
   const std::shared_ptr<Guest> guest = co_await machine->connect(identity_of(nobody, nobody));
@@ -50,10 +50,7 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
                                 embedded::disk_recipe(),
                                 {folder / machine_file::disk, std::to_string(plan.size.disk_mib)},
                                 lock});
-  co_await blocking(runtime.pool, [&] {
-    link_boot_parts(plan.parts, folder);
-    write_manifest(folder, {.size = plan.size, .platform = vmm.platform()});
-  });
+  co_await blocking(runtime.pool, [&] { link_boot_parts(plan.parts, folder); });
 
   co_await finally(
       runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),

@@ -13,7 +13,7 @@ constexpr const char* seed_name = "seed";
 constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
-constexpr int snapshot_procedure = 1;
+constexpr int snapshot_procedure = 2;
 
 std::string short_hash(std::string_view inputs) { return to_hex(sha256(inputs)).substr(0, 16); }
 
@@ -85,7 +85,7 @@ Task<Release> StockTemplates::resolve(TemplateReference reference) {
                   {{"reason", "template_not_found"}});
   }
   if (!seed_) {
-    const Mutex::Guard building = co_await building_.lock();
+    const Semaphore::Guard building = co_await building_.acquire();
     if (!seed_) seed_ = co_await build_seed();
   }
   const Release& release = seed_->release;
@@ -108,7 +108,7 @@ Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
     return make_base_snapshot(runtime_, vmm_, {seed_->parts, size, release.user, boot_timeout_},
                               std::move(folder), lock);
   });
-  const Mutex::Guard linking = co_await building_.lock();
+  const Semaphore::Guard linking = co_await building_.acquire();
   co_await blocking(runtime_.pool, [&] { link_boot_parts(seed_->parts, image); });
   if (seed_->images.emplace(size, image).second) {
     seed_->release.snapshots.push_back({size, "sha256:" + to_hex(sha256(name))});

@@ -16,7 +16,7 @@ class StockTemplates final : public Templates {
         vmm_(vmm),
         cache_(std::move(cache)),
         boot_timeout_(boot_timeout),
-        building_(runtime_.io) {}
+        building_(runtime_.io, 1) {}
 
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
@@ -44,7 +44,7 @@ class StockTemplates final : public Templates {
   Vmm& vmm_;
   ImageCache cache_;
   Duration boot_timeout_;
-  Mutex building_;
+  Semaphore building_;
   std::optional<Seed> seed_;
 };
 

@@ -21,7 +21,21 @@ void set_membership(Transaction& transaction, std::string key, const std::string
   }
 }
 
+void index_snapshots(Transaction& transaction, const Sandbox& with, const Sandbox& without,
+                     bool member) {
+  for (const Snapshot& snapshot : with.snapshots) {
+    if (without.snapshot(snapshot.id) != nullptr) continue;
+    set_membership(transaction, table::state(snapshot.id), to_text(snapshot), member);
+    for (const std::string& owner : {with.tenant, with.id}) {
+      set_membership(transaction, table::snapshots_of(owner) + table::place_in_listing(snapshot),
+                     snapshot.id, member);
+    }
+  }
+}
+
 void update_indexes(Transaction& transaction, const Sandbox& before, const Sandbox& after) {
+  index_snapshots(transaction, after, before, true);
+  index_snapshots(transaction, before, after, false);
   if (before.exists() == after.exists()) return;
   set_membership(transaction, table::listing(after.tenant) + table::place_in_listing(after),
                  after.id, after.exists());

@@ -21,8 +21,14 @@ inline std::string listing(std::string_view tenant) {
   return std::string("view/listing/").append(tenant) + '/';
 }
 
-inline std::string place_in_listing(const Sandbox& sandbox) {
-  std::string place = encode_ordinal(sandbox.created_at.time_since_epoch().count()) + sandbox.id;
+/// The snapshots of a tenant or of a sandbox, newest first. Each one's state is itself.
+inline std::string snapshots_of(std::string_view owner) {
+  return std::string("view/snapshots/").append(owner) + '/';
+}
+
+template <class Item>
+std::string place_in_listing(const Item& item) {
+  std::string place = encode_ordinal(item.created_at.time_since_epoch().count()) + item.id;
   for (char& byte : place) byte = static_cast<char>(~byte);
   return place;
 }

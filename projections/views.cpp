@@ -13,7 +13,7 @@ Page<State> read_page(const KeyValueStore& store, const std::string& index,
   std::string last_place;
   std::size_t bytes = 0;
   store.scan(index, request.after, [&](std::string_view place, std::string_view id) {
-    const std::string stored = store.get(table::state(id)).value();
+    const std::string stored = store.get(table::state(id)).value_or("{}");
     auto state = Json::parse(stored).get<State>();
     if (!listed(state)) return true;
     bytes += stored.size();
@@ -59,6 +59,16 @@ Page<Session> Views::processes(const std::string& sandbox, const PageRequest& pa
   return read_page<Session>(
       store_, table::live_sessions_of(sandbox), page,
       [](const Session& session) { return session.phase == SessionPhase::running; });
+}
+
+std::optional<Snapshot> Views::snapshot(const std::string& id) const {
+  const std::optional<std::string> stored = store_.get(table::state(id));
+  return stored ? std::optional(Json::parse(*stored).get<Snapshot>()) : std::nullopt;
+}
+
+Page<Snapshot> Views::snapshots(const std::string& owner, const PageRequest& page) const {
+  return read_page<Snapshot>(store_, table::snapshots_of(owner), page,
+                             [](const Snapshot& snapshot) { return !snapshot.id.empty(); });
 }
 
 std::vector<std::string> Views::live_sandbox_ids() const {

@@ -36,6 +36,10 @@ class Views {
   /// Those of a sandbox's sessions whose process is running, by id.
   [[nodiscard]] Page<Session> processes(const std::string& sandbox, const PageRequest& page) const;
 
+  [[nodiscard]] std::optional<Snapshot> snapshot(const std::string& id) const;
+  /// `owner` is a tenant or a sandbox.
+  [[nodiscard]] Page<Snapshot> snapshots(const std::string& owner, const PageRequest& page) const;
+
   [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
   [[nodiscard]] std::vector<std::string> live_session_ids() const;
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/process.hpp"
 
 namespace airlock {
@@ -16,7 +17,19 @@ Task<void> FolderVmm::halt(Path folder) {
 }
 
 Task<void> FolderVmm::clone(Path image, Path to) {
-  co_await blocking(runtime_.pool, [&] { clone_machine_folder(image, to); });
+  co_await blocking(runtime_.pool, [&] { clone_machine_folder(image, to, copy_sparse_file); });
+}
+
+Task<void> FolderVmm::share(Path image, Path to) {
+  co_await blocking(runtime_.pool, [&] { clone_machine_folder(image, to, share_file); });
+}
+
+Task<bool> FolderVmm::has_image(Path folder) {
+  co_return co_await blocking(runtime_.pool, [&] { return has_memory_image(folder); });
+}
+
+Task<void> FolderVmm::discard_image(Path folder) {
+  co_await blocking(runtime_.pool, [&] { discard_memory_image(folder); });
 }
 
 Task<void> FolderVmm::move(Path from, Path to) {

@@ -10,6 +10,9 @@ class FolderVmm : public Vmm {
  public:
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
+  Task<void> share(Path image, Path to) override;
+  Task<bool> has_image(Path folder) override;
+  Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;
   Task<void> remove(Path folder) override;
   Task<std::vector<std::string>> list(Path parent) override;

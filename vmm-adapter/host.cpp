@@ -33,8 +33,8 @@ TscSample sample_tsc() {
 
 }  // namespace
 
-std::string cpu_field(std::string_view cpuinfo, std::string_view name) {
-  std::istringstream lines{std::string(cpuinfo)};
+std::string proc_field(std::string_view text, std::string_view name) {
+  std::istringstream lines{std::string(text)};
   for (std::string line; std::getline(lines, line);) {
     const std::size_t colon = line.find(':');
     if (colon != std::string::npos && boost::trim_copy(line.substr(0, colon)) == name) {
@@ -45,7 +45,7 @@ std::string cpu_field(std::string_view cpuinfo, std::string_view name) {
 }
 
 bool cpu_can_virtualize(std::string_view cpuinfo) {
-  const std::string flags = ' ' + cpu_field(cpuinfo, "flags") + ' ';
+  const std::string flags = ' ' + proc_field(cpuinfo, "flags") + ' ';
   return flags.find(" vmx ") != std::string::npos || flags.find(" svm ") != std::string::npos;
 }
 
@@ -62,11 +62,15 @@ std::optional<std::string> kvm_obstacle() {
 
 std::string host_cpu() {
   const std::string cpuinfo = read_cpuinfo();
-  return cpu_field(cpuinfo, "vendor_id") + '-' + cpu_field(cpuinfo, "cpu family") + '-' +
-         cpu_field(cpuinfo, "model");
+  return proc_field(cpuinfo, "vendor_id") + '-' + proc_field(cpuinfo, "cpu family") + '-' +
+         proc_field(cpuinfo, "model");
 }
 
 int host_cpu_count() { return std::max(1, static_cast<int>(std::thread::hardware_concurrency())); }
+
+std::int64_t host_memory_mib(std::string_view name) {
+  return std::stoll(proc_field(read_file("/proc/meminfo").value_or(""), name)) / 1024;
+}
 
 long host_tsc_khz() {
   static const long khz = [] {

@@ -7,8 +7,8 @@
 /// What this host offers. Calls may block.
 namespace airlock {
 
-/// The first value of a field in the text of /proc/cpuinfo.
-std::string cpu_field(std::string_view cpuinfo, std::string_view name);
+/// The first value of a field in the text of /proc/cpuinfo or /proc/meminfo.
+std::string proc_field(std::string_view text, std::string_view name);
 
 bool cpu_can_virtualize(std::string_view cpuinfo);
 
@@ -19,6 +19,9 @@ std::optional<std::string> kvm_obstacle();
 std::string host_cpu();
 
 int host_cpu_count();
+
+/// A field of /proc/meminfo, such as `MemAvailable`.
+std::int64_t host_memory_mib(std::string_view name);
 
 /// The rate of the time-stamp counter, measured.
 long host_tsc_khz();

@@ -27,13 +27,15 @@ void share_file(const Path& from, const Path& to) {
   sync_path(to);
 }
 
-void clone_machine_folder(const Path& image, const Path& to) {
+void clone_machine_folder(const Path& image, const Path& to,
+                          void (*carry_disk)(const Path&, const Path&)) {
   using namespace machine_file;
   std::filesystem::create_directory(to);
-  for (const char* name : {manifest, kernel, initramfs, root, memory, state}) {
+  for (const char* name : {manifest, kernel, initramfs, root, state, image_record}) {
     share_file(image / name, to / name);
   }
-  copy_sparse_file(image / disk, to / disk);
+  if (exists(image / memory)) share_file(image / memory, to / memory);
+  carry_disk(image / disk, to / disk);
   for (const Path& path : {to / disk, to, to.parent_path()}) sync_path(path);
 }
 

@@ -14,6 +14,7 @@ inline constexpr const char* initramfs = "initramfs";
 inline constexpr const char* root = "root.erofs";
 inline constexpr const char* memory = "memory";
 inline constexpr const char* state = "state";
+inline constexpr const char* image_record = "image.json";
 
 // Each folder has its own.
 inline constexpr const char* disk = "disk.ext4";
@@ -29,7 +30,7 @@ namespace airlock {
 struct MachineManifest {
   int version = 1;
   MachineSize size;
-  Platform platform;
+  Platform platform;  ///< Where the guest was booted.
 };
 BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform))
 
@@ -39,7 +40,8 @@ MachineManifest read_manifest(const Path& folder);
 /// Hard-links a file that will never change, or copies it durably where that is impossible.
 void share_file(const Path& from, const Path& to);
 
-/// Makes the folder `to`, durably, with the image's shared files and a copy of its disk.
-void clone_machine_folder(const Path& image, const Path& to);
+/// Makes the folder `to`, durably, with the image's shared files and its disk.
+void clone_machine_folder(const Path& image, const Path& to,
+                          void (*carry_disk)(const Path&, const Path&));
 
 }  // namespace airlock

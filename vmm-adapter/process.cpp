@@ -131,6 +131,11 @@ std::optional<Process> Process::find(const Path& record) {
   return Process(pid, std::move(handle));
 }
 
+bool Process::has_ended() const {
+  pollfd end{.fd = handle_.get(), .events = POLLIN};
+  return poll(&end, 1, 0) > 0;
+}
+
 void Process::signal(int number) const {
   syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0);
 }

@@ -38,6 +38,7 @@ class Process {
   /// server that started it.
   [[nodiscard]] Task<std::optional<int>> ended() const;
 
+  [[nodiscard]] bool has_ended() const;
   [[nodiscard]] int pid() const { return pid_; }
 
  private:

@@ -10,15 +10,4 @@ Identity identity_of(std::string_view sandbox, std::string incarnation) {
   return {std::move(incarnation), "sbx-" + digits.substr(digits.size() - 12), digits};
 }
 
-Failure failure_from(const Reason& reason) {
-  return {Errc::operation_failed, reason.message, {{"reason", reason.code}}};
-}
-
-Reason reason_from(const Error& error, std::string otherwise) {
-  for (const Detail& detail : error.details) {
-    if (detail.key == "reason") return {detail.value, error.message};
-  }
-  return {std::move(otherwise), error.message};
-}
-
 }  // namespace airlock

@@ -22,6 +22,7 @@ class Machine {
   virtual ~Machine() = default;
 
   /// Both do nothing if the machine is in that state already. Pausing closes the link.
+  /// Resuming first discards the folder's memory image for good, since the disk will move on.
   virtual Task<void> resume() = 0;
   virtual Task<void> pause() = 0;
 
@@ -51,8 +52,10 @@ class Vmm {
 
   [[nodiscard]] virtual const Platform& platform() const = 0;
 
-  /// Start a paused process: from the folder's disk, or from its memory image.
-  virtual Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) = 0;
+  /// Start a paused process: from the folder's disk, discarding any memory image; or from that
+  /// image, which throws `failed_precondition` if it is damaged or from another platform.
+  virtual Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size,
+                                              BootPurpose purpose) = 0;
   virtual Task<std::shared_ptr<Machine>> restore(Path folder) = 0;
 
   /// Takes over the folder's process, which nobody else may hold. Null if there is none.
@@ -64,6 +67,15 @@ class Vmm {
   /// Makes the new folder `to` from an image, sharing all that can be shared.
   virtual Task<void> clone(Path image, Path to) = 0;
 
+  /// Like clone(), but shares the disk too. `to` may then only be cloned or removed.
+  virtual Task<void> share(Path image, Path to) = 0;
+
+  /// Rewrites an image, if need be, so that its clones share memory.
+  virtual Task<void> make_shareable(Path image) = 0;
+
+  virtual Task<bool> has_image(Path folder) = 0;
+  virtual Task<void> discard_image(Path folder) = 0;
+
   /// Renames a folder, with its process if it has one. Nobody may hold that process.
   virtual Task<void> move(Path from, Path to) = 0;
 
@@ -73,11 +85,5 @@ class Vmm {
   /// The names of the folders in `parent`.
   virtual Task<std::vector<std::string>> list(Path parent) = 0;
 };
-
-/// The error that a call on a dead machine throws.
-Failure failure_from(const Reason& reason);
-
-/// The reverse. An error with no `reason` detail gets the code `otherwise`.
-Reason reason_from(const Error& error, std::string otherwise);
 
 }  // namespace airlock

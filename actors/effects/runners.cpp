@@ -25,7 +25,8 @@ void hand_to_runner(std::map<std::string, std::shared_ptr<Runner>>& registry,
 }  // namespace
 
 void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
-  hand_to_runner(sandboxes_, services_, pool_, sandbox, std::move(hold));
+  hand_to_runner(sandboxes_, services_, host_, sandbox, std::move(hold));
+  idle_timers_.observe(sandbox);
 }
 
 void Runners::observe(const Session& session, ActorHold hold) {
@@ -34,6 +35,7 @@ void Runners::observe(const Session& session, ActorHold hold) {
 
 void Runners::observe(const Operation& operation, ActorHold /*hold*/) {
   services_.watchers.notify(operation.id);
+  services_.watchers.notify(operation.sandbox);
 }
 
 Task<GuestAccess> Runners::wait_for_link(std::string id, Predicate worth_waiting) {
@@ -56,6 +58,13 @@ Task<GuestAccess> Runners::guest_of(std::string sandbox, std::string incarnation
   return wait_for_link(std::move(sandbox), [incarnation](const Sandbox& state) {
     return !end_of_incarnation(state, incarnation);
   });
+}
+
+std::vector<std::string> Runners::busy_sandboxes() const {
+  std::vector<std::string> ids;
+  ids.reserve(sandboxes_.size());
+  for (const auto& [id, runner] : sandboxes_) ids.push_back(id);
+  return ids;
 }
 
 const SessionRunner* Runners::session_runner(const std::string& session) const {

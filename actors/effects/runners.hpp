@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "actors/effects/idle_timers.hpp"
 #include "actors/effects/sandbox_runner.hpp"
 #include "actors/effects/session_runner.hpp"
 
@@ -15,7 +16,8 @@ struct GuestAccess {
 /// Gives each sandbox and session a runner for as long as its state calls for effects.
 class Runners final : public StateObserver {
  public:
-  Runners(const Services& services, WarmPool& pool) : services_(services), pool_(pool) {}
+  Runners(const Services& services, SharedHost host)
+      : services_(services), host_(host), idle_timers_(services) {}
 
   void observe(const Sandbox& sandbox, ActorHold hold) override;
   void observe(const Session& session, ActorHold hold) override;
@@ -26,6 +28,9 @@ class Runners final : public StateObserver {
 
   /// Waits until the incarnation has a link, or has ended.
   Task<GuestAccess> guest_of(std::string sandbox, std::string incarnation);
+
+  /// The sandboxes that have a VM or are in a transition.
+  [[nodiscard]] std::vector<std::string> busy_sandboxes() const;
 
   /// Null unless the session has a process in a guest.
   [[nodiscard]] const SessionRunner* session_runner(const std::string& session) const;
@@ -39,7 +44,8 @@ class Runners final : public StateObserver {
   Task<GuestAccess> wait_for_link(std::string id, Predicate worth_waiting);
 
   const Services& services_;
-  WarmPool& pool_;
+  SharedHost host_;
+  IdleTimers idle_timers_;
   Registry<SandboxRunner> sandboxes_;
   Registry<SessionRunner> sessions_;
 };

@@ -2,147 +2,250 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/effects/offspring.hpp"
 #include "images/base_snapshot.hpp"
 
 namespace airlock {
 namespace {
 
-// Keeps a guest that cuts its link at once from making the server spin.
-constexpr Duration relink_delay{20};
+using Phase = SandboxPhase;
+
+// Long enough to build a template, or to copy a large disk.
+constexpr std::chrono::minutes transition_time_max{30};
+
+Identity identity_in(const Sandbox& sandbox) {
+  return identity_of(sandbox.id, sandbox.incarnation);
+}
 
 }  // namespace
 
-SandboxRunner::SandboxRunner(const Services& services, WarmPool& pool, Sandbox sandbox,
+SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
                              ActorHold hold)
     : services_(services),
-      pool_(pool),
+      pool_(host.pool),
       sandbox_(std::move(sandbox)),
       hold_(std::move(hold)),
-      folder_(services.data.sandboxes() / sandbox_.id) {}
+      machine_(services, host.capacity, sandbox_),
+      seed_(services.data.seeds() / sandbox_.id),
+      scratch_(services.data.scratch() / sandbox_.id) {}
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) {
-  return sandbox.exists() && sandbox.phase != SandboxPhase::failed;
+  return !is_settled(sandbox.phase) || holds_machine(sandbox);
 }
 
 void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
-  const bool moved_on = sandbox.phase != sandbox_.phase;
+  const bool moved_on = sandbox.step != sandbox_.step;
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
 }
 
 std::shared_ptr<Guest> SandboxRunner::guest() const {
-  return sandbox_.phase == SandboxPhase::running && guest_ && guest_->is_open() ? guest_ : nullptr;
+  const bool serves = sandbox_.phase == Phase::running || sandbox_.phase == Phase::capturing;
+  return serves ? machine_.guest() : nullptr;
 }
 
 Task<void> SandboxRunner::run() {
-  while (has_work(sandbox_)) {
-    const SandboxPhase phase = sandbox_.phase;
-    const std::optional<Error> error = co_await error_from(interruptible(interrupt_, carry_out()));
-    if (!error || sandbox_.phase != phase) continue;
-    spdlog::warn("{} is {}, and will be tried again: {}", sandbox_.id, name_of(phase),
+  for (bool may_have_seed = sandbox_.ancestry.has_value(); has_work(sandbox_) || may_have_seed;) {
+    if (may_have_seed && sandbox_.phase != Phase::creating) {
+      may_have_seed = false;
+      co_await error_from(services_.vmm.remove(seed_));  // The next start clears what this cannot.
+      continue;
+    }
+    const std::uint64_t step = sandbox_.step;
+    const std::optional<Error> error =
+        co_await error_from(interruptible(interrupt_, take_step(sandbox_)));
+    if (!error || sandbox_.step != step) continue;
+    spdlog::warn("{} is {}, and will be tried again: {}", sandbox_.id, name_of(sandbox_.phase),
                  error->message);
+    machine_.let_go();
     co_await error_from(interruptible(interrupt_, services_.runtime.clock.sleep(retry_delay)));
   }
-  let_go();
+  machine_.let_go();
 }
 
-Task<void> SandboxRunner::carry_out() {
-  switch (sandbox_.phase) {
-    case SandboxPhase::creating: co_return co_await create();
-    case SandboxPhase::running: co_return co_await keep_linked();
-    case SandboxPhase::deleting: co_return co_await remove();
-    case SandboxPhase::absent:
-    case SandboxPhase::failed:
-    case SandboxPhase::deleted: co_return;
+Task<void> SandboxRunner::take_step(Sandbox sandbox) {
+  ReportDone done{.step = sandbox.step};
+  Task<void> effect = carry_out(sandbox, done);
+  const bool settled = is_settled(sandbox.phase);
+  const std::optional<Error> error = co_await error_from(
+      settled ? std::move(effect)
+              : services_.runtime.clock.within(
+                    transition_time_max, std::move(effect),
+                    failure_from({"operation_deadline_exceeded", "the operation took too long"})
+                        .error()));
+  if (!error && settled) co_return;
+  const SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
+
+  // The effect has happened, so only the report is tried again.
+  while (co_await error_from(discard(services_.entities.submit(sandbox.id, outcome, {})))) {
+    co_await services_.runtime.clock.sleep(retry_delay);
   }
 }
 
-Task<void> SandboxRunner::create() {
+Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
+  const Identity identity = identity_in(sandbox);
+  switch (sandbox.phase) {
+    case Phase::creating:
+      co_await create(sandbox, done);
+      co_return co_await claim_processes(sandbox, done);
+    case Phase::starting:
+      done.provision = sandbox.provision;
+      done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
+      done.provision->platform = services_.vmm.platform();
+      co_return co_await machine_.boot(done.provision->size, identity);
+    case Phase::running: co_await machine_.run(identity); co_return co_await machine_.watch_link();
+    case Phase::pausing: co_await machine_.flush(identity); co_return co_await machine_.pause();
+    case Phase::paused: co_return co_await machine_.watch_paused();
+    case Phase::resuming: co_return co_await machine_.run(identity);
+    case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
+    case Phase::restoring:
+      co_await machine_.wake(sandbox.provision->size, identity);
+      co_return co_await claim_processes(sandbox, done);
+    case Phase::stopping: co_return co_await stop(sandbox);
+    case Phase::capturing:
+      co_return co_await finally(
+          sandbox.operations.front().children.empty() ? checkpoint(sandbox) : fork(sandbox),
+          services_.vmm.remove(scratch_));
+    case Phase::rolling_back:
+      co_return co_await finally(roll_back(sandbox), services_.vmm.remove(scratch_));
+    case Phase::deleting: co_return co_await remove(sandbox);
+    case Phase::absent:
+    case Phase::suspended:
+    case Phase::stopped:
+    case Phase::failed:
+    case Phase::deleted: co_return;
+  }
+}
+
+// Brings the host into line with the outcome that it returns. To have the effect tried again,
+// throws.
+Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error error) {
+  if (error.code == Errc::link_lost) error.code = Errc::operation_failed;
+  if (sandbox.phase == Phase::creating) {
+    co_await machine_.halt();
+    co_await services_.vmm.remove(machine_.folder());
+    co_return ReportAbandoned{sandbox.step, error};
+  }
+  if (sandbox.phase == Phase::stopping || sandbox.phase == Phase::deleting) throw Failure(error);
+
+  const bool can_sleep_on =
+      (sandbox.phase == Phase::restoring || sandbox.phase == Phase::suspending) &&
+      co_await services_.vmm.has_image(machine_.folder());
+  if (can_sleep_on || sandbox.phase == Phase::starting) {
+    co_await machine_.halt();
+    if (sandbox.phase == Phase::suspending) co_return ReportDone{sandbox.step};
+    co_return ReportAbandoned{sandbox.step, error};
+  }
+  const bool woke_unresponsive =
+      sandbox.phase == Phase::restoring && reason_from(error, "").code == "boot_timeout";
+  if (is_death(error) || woke_unresponsive) {
+    co_await machine_.halt();
+    co_return ReportDeath{sandbox.step, reason_from(error, "")};
+  }
+  // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
+  const bool past_return =
+      sandbox.phase == Phase::restoring ||
+      (sandbox.phase == Phase::rolling_back && reason_from(error, "").code != "rollback_refused");
+  if (is_settled(sandbox.phase) || past_return) throw Failure(error);
+  machine_.let_go();
+  co_return ReportAbandoned{sandbox.step, error};
+}
+
+Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   const std::shared_ptr<void> priority = pool_.give_way();
   // No command has run in an earlier attempt, so nothing of it is worth keeping.
-  let_go();
-  co_await services_.vmm.remove(folder_);
-  Provision provision;
-  const std::optional<Error> error = co_await error_from(start_from_template(provision));
-  if (!error) co_return co_await report(ReportProvisioned{provision});
-
-  let_go();
-  co_await services_.vmm.remove(folder_);
-  const Errc code = error->code == Errc::link_lost ? Errc::operation_failed : error->code;
-  co_await report(ReportFailure{code, reason_from(*error, "create_failed")});
+  machine_.let_go();
+  co_await services_.vmm.remove(machine_.folder());
+  Path image = seed_;
+  if (sandbox.ancestry) {
+    done.provision = sandbox.ancestry->provision;
+  } else {
+    const Release release = co_await services_.templates.resolve(
+        TemplateReference::parse(sandbox.spec.template_reference));
+    done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
+                      services_.vmm.platform(), release.user};
+    image = co_await services_.templates.base_image(release, done.provision->size);
+  }
+  co_await machine_.create(image, done.provision->size, pool_, identity_in(sandbox));
 }
 
-Task<void> SandboxRunner::start_from_template(Provision& provision) {
-  const Release release = co_await services_.templates.resolve(
-      TemplateReference::parse(sandbox_.spec.template_reference));
-  const RequestedSize& asked = sandbox_.spec.size;
-  const MachineSize size{asked.vcpu.value_or(release.default_size.vcpu),
-                         asked.memory_mib.value_or(release.default_size.memory_mib),
-                         asked.disk_mib.value_or(release.default_size.disk_mib)};
-  provision = {release.digest, size, services_.vmm.platform(), release.user};
-
-  const Path image = co_await services_.templates.base_image(release, size);
+Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& done) {
+  if (!sandbox.inherits) co_return;
+  const std::shared_ptr<Guest> linked = machine_.guest();
+  if (!linked) throw Failure(Errc::link_lost, "the link to the guest was cut");
   const Duration timeout = services_.settings.boot_timeout;
-  co_await services_.runtime.clock.within(timeout, start_from_image(image),
-                                          boot_timed_out(timeout));
+  done.inherited = co_await services_.runtime.clock.within(
+      timeout, inherited_processes(services_, sandbox, linked), boot_timed_out(timeout));
 }
 
-Task<void> SandboxRunner::start_from_image(Path image) {
-  machine_ = co_await pool_.take(image, folder_);
-  if (!machine_) {
-    co_await services_.vmm.clone(image, folder_);
-    machine_ = co_await services_.vmm.restore(folder_);
+Task<void> SandboxRunner::save(const Sandbox& sandbox) {
+  if (co_await services_.vmm.has_image(machine_.folder())) co_return;
+  co_await services_.require_disk_room();
+  // A guest that is paused was flushed then.
+  if (sandbox.origin == Phase::running) co_await machine_.flush(identity_in(sandbox));
+  co_await machine_.save();
+}
+
+Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
+  if (sandbox.origin == Phase::running &&
+      sandbox.operations.front().kind == OperationKind::stop_sandbox) {
+    co_await error_from(
+        machine_.flush(identity_in(sandbox)));  // It may have died, and that will do.
   }
-  co_await link();
+  co_await machine_.halt();
+  co_await services_.vmm.discard_image(machine_.folder());
 }
 
-Task<void> SandboxRunner::link() {
-  co_await machine_->resume();
-  guest_ = co_await machine_->connect(identity_of(sandbox_.id, sandbox_.incarnation));
-  services_.watchers.notify(sandbox_.id);
+Task<void> SandboxRunner::capture(const Sandbox& sandbox, Path image) {
+  co_await services_.vmm.remove(image);
+  co_await save(sandbox);
+  co_await services_.vmm.clone(machine_.folder(), image);
+  if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
+  co_await services_.vmm.make_shareable(image);
 }
 
-Task<void> SandboxRunner::keep_linked() {
-  while (!death_) {
-    const std::optional<Error> error = co_await error_from(link_until_cut());
-    if (!error) continue;
-    // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
-    if (Reason reason = reason_from(*error, ""); !reason.code.empty()) death_ = std::move(reason);
-    if (!death_) throw Failure(*error);
+Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox) {
+  const Path stored = services_.data.snapshots() / sandbox.operations.front().snapshot;
+  co_await services_.vmm.remove(stored);
+  co_await capture(sandbox, scratch_);
+  unreported_snapshot_ = sandbox.operations.front().snapshot;
+  co_await services_.vmm.move(scratch_, stored);
+}
+
+Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
+  const std::vector<std::string>& children = sandbox.operations.front().children;
+  if (!co_await all_children_exist(services_, children)) {
+    co_await capture(sandbox, scratch_);
+    co_await create_children(services_, sandbox, scratch_);
   }
-  let_go();
-  co_await services_.vmm.halt(folder_);
-  co_await report(ReportFailure{.reason = *death_});
+  if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
+  co_await await_children(services_, children);
 }
 
-Task<void> SandboxRunner::link_until_cut() {
-  if (!machine_) machine_ = co_await services_.vmm.adopt(folder_);
-  if (!machine_) throw failure_from({"vmm_exited", "the VM ended while the server was down"});
-  if (!guest()) co_await link();
-  const std::shared_ptr<Guest> linked = guest_;
-  if (const std::optional<std::string> violation = co_await linked->closed()) {
-    throw failure_from(
-        {"guest_protocol_violation", "the guest broke the link's protocol: " + *violation});
+Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
+  const Path stored =
+      services_.data.snapshots() / sandbox.snapshot(sandbox.operations.front().snapshot)->id;
+  co_await services_.vmm.remove(scratch_);
+  // Until the copy exists nothing is touched, so a full disk only refuses the rollback.
+  if (const std::optional<Error> error =
+          co_await error_from(services_.vmm.clone(stored, scratch_))) {
+    throw Failure(error->code, error->message, {{"reason", "rollback_refused"}});
   }
-  co_await services_.runtime.clock.sleep(relink_delay);
+  co_await machine_.halt();
+  co_await services_.vmm.remove(machine_.folder());
+  co_await services_.vmm.move(scratch_, machine_.folder());
 }
 
-Task<void> SandboxRunner::remove() {
-  let_go();
-  co_await services_.vmm.remove(folder_);
-  co_await services_.on_pool([this, id = sandbox_.id] { services_.secrets.erase_all_of(id); });
-  co_await report(ReportRemoved{});
-}
-
-Task<void> SandboxRunner::report(SandboxCommand outcome) {
-  co_await services_.entities.submit(sandbox_.id, std::move(outcome), {});
-}
-
-void SandboxRunner::let_go() {
-  if (guest_) guest_->close();
-  guest_.reset();
-  machine_.reset();
+Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
+  co_await machine_.halt();
+  co_await services_.vmm.remove(machine_.folder());
+  co_await services_.on_pool([&] { services_.secrets.erase_all_of(sandbox.id); });
+  co_await services_.vmm.remove(seed_);
+  co_await services_.vmm.remove(scratch_);
+  if (unreported_snapshot_ && sandbox.snapshot(*unreported_snapshot_) == nullptr) {
+    co_await services_.vmm.remove(services_.data.snapshots() / *unreported_snapshot_);
+  }
 }
 
 }  // namespace airlock

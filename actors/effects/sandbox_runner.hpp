@@ -1,50 +1,58 @@
 #pragma once
 
-#include "actors/effects/warm_pool.hpp"
-#include "actors/services.hpp"
+#include "actors/effects/sandbox_machine.hpp"
 
 namespace airlock {
+
+/// What all sandboxes on the host share.
+struct SharedHost {
+  WarmPool& pool;
+  Capacity& capacity;
+};
 
 /// Carries out whatever effect one sandbox's committed state calls for, and reports the outcome to
 /// its actor. It starts from the state and from what exists on the host, so it is also recovery.
 class SandboxRunner {
  public:
-  SandboxRunner(const Services& services, WarmPool& pool, Sandbox sandbox, ActorHold hold);
+  SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox, ActorHold hold);
 
   static bool has_work(const Sandbox& sandbox);
 
   /// Returns once the sandbox has no work left.
   Task<void> run();
 
-  /// A change of phase cancels the effect in progress.
+  /// A new step cancels the effect in progress.
   void observe(Sandbox sandbox, ActorHold hold);
 
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
-  /// Null unless the sandbox is running and its link is open. Watchers of the sandbox hear of
-  /// each new link.
+  /// Null unless commands can run now. Watchers of the sandbox hear of each new link.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
 
  private:
-  Task<void> carry_out();
-  Task<void> create();
-  Task<void> start_from_template(Provision& provision);
-  Task<void> start_from_image(Path image);
-  Task<void> keep_linked();
-  Task<void> link_until_cut();
-  Task<void> remove();
-  Task<void> link();
-  Task<void> report(SandboxCommand outcome);
-  void let_go();
+  // Effects get their own copy of the state, since a commit can change the runner's at any wait.
+  Task<void> take_step(Sandbox sandbox);
+  Task<void> carry_out(const Sandbox& sandbox, ReportDone& done);
+  Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
+
+  Task<void> create(const Sandbox& sandbox, ReportDone& done);
+  Task<void> claim_processes(const Sandbox& sandbox, ReportDone& done);
+  Task<void> save(const Sandbox& sandbox);
+  Task<void> stop(const Sandbox& sandbox);
+  Task<void> capture(const Sandbox& sandbox, Path image);
+  Task<void> checkpoint(const Sandbox& sandbox);
+  Task<void> fork(const Sandbox& sandbox);
+  Task<void> roll_back(const Sandbox& sandbox);
+  Task<void> remove(const Sandbox& sandbox);
 
   const Services& services_;
   WarmPool& pool_;
   Sandbox sandbox_;
   ActorHold hold_;
-  Path folder_;
+  SandboxMachine machine_;
+  Path seed_;
+  Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
+  std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.
   asio::cancellation_signal interrupt_;
-  std::shared_ptr<Machine> machine_;
-  std::shared_ptr<Guest> guest_;
-  std::optional<Reason> death_;  ///< Kept until it has been reported.
 };
 
 }  // namespace airlock

@@ -67,11 +67,11 @@ Task<void> SessionRunner::follow_on_one_link() {
         [this, session = session_] { services_.secrets.erase(session.sandbox, session.id); });
   }
   co_await report_end(co_await store_output(*stream));
-  co_await access.guest->call(protocol::Forget{session_.id});
+  co_await access.guest->call(protocol::Forget{session_.name_in_guest()});
 }
 
 Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
-  protocol::Run request{.process = session_.id, .offset = writer_->length()};
+  protocol::Run request{.process = session_.name_in_guest(), .offset = offset_in_guest()};
   if (session_.phase != SessionPhase::starting) co_return request;
 
   const CommandSpec command = session_.command;
@@ -94,8 +94,9 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
   for (;;) {
     const ProcessProgress progress = co_await stream.next();
     if (!progress.chunks.empty()) {
+      co_await services_.require_disk_room();
       co_await services_.on_pool([&] { writer_->append(progress.chunks); });
-      stream.acknowledge(writer_->length());
+      stream.acknowledge(offset_in_guest());
       publish_length();
     }
     if (progress.exit) co_return end_from(*progress.exit);
@@ -119,6 +120,10 @@ Task<void> SessionRunner::report_end(ProcessEnd end) {
 
 Task<void> SessionRunner::report(SessionCommand outcome) {
   co_await services_.entities.submit(session_.id, std::move(outcome), {});
+}
+
+std::uint64_t SessionRunner::offset_in_guest() const {
+  return (session_.inheritance ? session_.inheritance->offset : 0) + writer_->length();
 }
 
 void SessionRunner::publish_length() {

@@ -33,6 +33,7 @@ class SessionRunner {
   Task<void> report_refusal(Error refusal);
   Task<void> report_end(ProcessEnd end);
   Task<void> report(SessionCommand outcome);
+  [[nodiscard]] std::uint64_t offset_in_guest() const;
   void publish_length();
 
   const Services& services_;

@@ -7,9 +7,16 @@ void SandboxDraft::record(Sandbox::Fact fact) {
   decision_.facts.push_back(std::move(fact));
 }
 
-void SandboxDraft::enqueue(const std::string& operation, OperationKind kind) {
-  record(OperationQueued{operation, kind});
+void SandboxDraft::enqueue(const OperationQueued& operation) {
+  record(operation);
+  tell_operation(operation.operation,
+                 OperationCreated{sandbox_.tenant, sandbox_.id, operation.kind});
+}
+
+void SandboxDraft::complete_at_once(const std::string& operation, OperationKind kind) {
   tell_operation(operation, OperationCreated{sandbox_.tenant, sandbox_.id, kind});
+  claim(operation);
+  tell_operation(operation, success());
 }
 
 void SandboxDraft::claim(const std::string& operation) {
@@ -25,10 +32,8 @@ void SandboxDraft::settle_all(const OperationCommand& outcome) {
   while (!sandbox_.operations.empty()) settle(sandbox_.operations.front().operation, outcome);
 }
 
-void SandboxDraft::open_session(const std::string& session, CommandSpec command) {
-  decision_.delegations.push_back(
-      {session, std::vector<SessionCommand>{
-                    SessionCreated{sandbox_.tenant, sandbox_.id, std::move(command)}}});
+void SandboxDraft::tell_session(const std::string& session, std::vector<SessionCommand> commands) {
+  decision_.delegations.push_back({session, std::move(commands)});
 }
 
 void SandboxDraft::tell_operation(const std::string& operation, OperationCommand command) {

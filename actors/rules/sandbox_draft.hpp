@@ -15,14 +15,16 @@ class SandboxDraft {
   [[nodiscard]] Instant now() const { return now_; }
 
   void record(Sandbox::Fact fact);
-  void enqueue(const std::string& operation, OperationKind kind);
+  void enqueue(const OperationQueued& operation);
+  /// An operation that needs no effect, and so never enters the queue.
+  void complete_at_once(const std::string& operation, OperationKind kind);
   void claim(const std::string& operation);
   /// Takes the operation off the queue, and ends it with `outcome`.
   void settle(std::string operation, OperationCommand outcome);
   void settle_all(const OperationCommand& outcome);
   /// The outcome of an operation that has brought the sandbox to where it is now.
-  [[nodiscard]] OperationCompleted success() const { return {name_of(sandbox_.phase)}; }
-  void open_session(const std::string& session, CommandSpec command);
+  [[nodiscard]] OperationCompleted success() const { return {name_of(public_phase(sandbox_))}; }
+  void tell_session(const std::string& session, std::vector<SessionCommand> commands);
 
   Decision<Sandbox> finish() && { return std::move(decision_); }
 

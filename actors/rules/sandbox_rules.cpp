@@ -1,6 +1,7 @@
 #include "actors/rules/sandbox_rules.hpp"
 
-#include "actors/rules/sandbox_draft.hpp"
+#include "actors/rules/idle_rules.hpp"
+#include "actors/rules/transitions.hpp"
 
 namespace airlock {
 namespace {
@@ -12,56 +13,132 @@ Refusal consider(SandboxDraft& draft, const CreateSandbox& create) {
     return Error{Errc::conflict, "the sandbox exists already"};
   }
   draft.record(create.created);
-  draft.enqueue(create.operation, OperationKind::create_sandbox);
+  draft.enqueue({create.operation, OperationKind::create_sandbox});
   draft.claim(create.operation);
   return std::nullopt;
 }
 
 Refusal consider(SandboxDraft& draft, const RequestOperation& request) {
   const Sandbox& sandbox = draft.sandbox();
+  const OperationQueued& operation = request.operation;
+  const bool deletes = operation.kind == OperationKind::delete_sandbox;
   if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
-  if (request.kind != OperationKind::delete_sandbox) {
-    return Error{Errc::conflict, "the sandbox exists already"};
-  }
-  if (sandbox.phase != SandboxPhase::deleting) {
+  if (deletes && sandbox.phase != SandboxPhase::deleting) {
+    draft.record(TransitionBegan{SandboxPhase::deleting, operation.operation});
     draft.settle_all(OperationCanceled{
         {Errc::conflict, "the sandbox was deleted first", {{"reason", "sandbox_deleted"}}}});
-    draft.record(SandboxDeleting{});
   }
-  if (sandbox.operations.size() >= operations_per_sandbox_max) {
+  if (sandbox.operations.size() >= operations_per_sandbox_max &&
+      operation.by == Requester::client) {
     return Error{Errc::rate_limited, "too many operations are waiting on this sandbox"};
   }
-  draft.enqueue(request.operation, request.kind);
-  draft.claim(request.operation);
+  draft.enqueue(operation);
+  if (sandbox.phase == SandboxPhase::deleting) {
+    draft.claim(operation.operation);
+    if (!deletes) draft.settle(operation.operation, OperationFailed{sandbox_not_running(sandbox)});
+  }
   return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const UpdateSandbox& update) {
+  if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
+  draft.record(update.changes);
+  draft.complete_at_once(update.operation, OperationKind::update_sandbox);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const SetIdleTimeout& request) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
+  if (sandbox.phase == SandboxPhase::failed || sandbox.phase == SandboxPhase::deleting) {
+    return Error{Errc::failed_precondition, "the sandbox is " + name_of(sandbox.phase)};
+  }
+  IdlePolicy policy = sandbox.spec.policy;
+  if (policy.plain_timeout() == nullptr) {
+    return Error{Errc::failed_precondition,
+                 "the sandbox's policy is not a plain idle timeout; update auto_lifecycle instead"};
+  }
+  policy.stages[0].after_ms = request.timeout.count();
+  return consider(draft, UpdateSandbox{request.operation, {.policy = policy}});
+}
+
+bool is_or_will_be_asleep(const Sandbox& sandbox) {
+  using enum SandboxPhase;
+  const SandboxPhase phase = sandbox.phase == capturing ? sandbox.origin : sandbox.phase;
+  return phase == pausing || phase == paused || phase == suspending || phase == suspended;
+}
+
+Refusal consider(SandboxDraft& draft, const UseSandbox& use) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
+  const bool needs_waking = !runs_or_will_run(sandbox);
+  if (needs_waking &&
+      !(is_or_will_be_asleep(sandbox) && wakes_on(sandbox.spec.policy, use.activity))) {
+    return sandbox_not_running(sandbox);
+  }
+  if (is_worth_recording(sandbox, use.activity, draft.now()))
+    draft.record(SandboxUsed{use.activity});
+  if (!needs_waking) return std::nullopt;
+  return consider(draft, RequestOperation{{use.wake_operation, OperationKind::wake_sandbox}});
 }
 
 Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
-  if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
-  if (!runs_or_will_run(draft.sandbox())) return sandbox_not_running(draft.sandbox());
-  draft.open_session(admit.session, admit.command);
+  if (Refusal refusal = consider(draft, UseSandbox{Activity::command, admit.wake_operation}))
+    return refusal;
+  const Sandbox& sandbox = draft.sandbox();
+  draft.tell_session(admit.session, {SessionCreated{sandbox.tenant, sandbox.id, admit.command}});
   return std::nullopt;
 }
 
-Refusal consider(SandboxDraft& draft, const ReportProvisioned& report) {
-  if (draft.sandbox().phase != SandboxPhase::creating) return std::nullopt;
-  draft.record(SandboxProvisioned{report.provision});
-  draft.settle_all(draft.success());
+Refusal consider(SandboxDraft& draft, const DeleteSnapshot& request) {
+  const Sandbox& sandbox = draft.sandbox();
+  const Snapshot* snapshot = sandbox.snapshot(request.snapshot);
+  if (snapshot == nullptr)
+    return Error{Errc::not_found, "there is no snapshot " + request.snapshot};
+  for (const OperationQueued& operation : sandbox.operations) {
+    if (sandbox.snapshot(operation.snapshot) != snapshot) continue;
+    return Error{Errc::conflict, "the sandbox is being rolled back to this snapshot"};
+  }
+  draft.record(SnapshotDeleted{snapshot->id});
   return std::nullopt;
 }
 
-Refusal consider(SandboxDraft& draft, const ReportFailure& report) {
-  if (!runs_or_will_run(draft.sandbox())) return std::nullopt;
-  draft.record(SandboxFailed{report.reason});
-  draft.settle_all(
-      OperationFailed{{report.code, report.reason.message, {{"reason", report.reason.code}}}});
+Refusal consider(SandboxDraft& draft, const ApplyIdlePolicy& apply) {
+  const std::optional<OperationKind> kind = idle_action_due(draft.sandbox(), draft.now());
+  if (!kind) return std::nullopt;
+  return consider(draft, RequestOperation{{apply.operation, *kind, Requester::idle_policy}});
+}
+
+Refusal consider(SandboxDraft& draft, const Revive& revive) {
+  const Sandbox& sandbox = draft.sandbox();
+  // A crash in the middle of a shutdown leaves the suspend unfinished.
+  const bool ran = sandbox.operations.empty()
+                       ? sandbox.phase == SandboxPhase::suspended && sandbox.reason &&
+                             sandbox.reason->code == name_of(Requester::server_shutdown) &&
+                             sandbox.reason->message != paused_at_shutdown
+                       : sandbox.operations.back().by == Requester::server_shutdown &&
+                             sandbox.origin != SandboxPhase::paused &&
+                             sandbox.operations.size() == 1;
+  if (!ran) return std::nullopt;
+  return consider(draft, RequestOperation{{revive.operation, OperationKind::wake_sandbox}});
+}
+
+bool serves_transition(const Sandbox& sandbox, std::uint64_t step) {
+  return sandbox.step == step && !is_settled(sandbox.phase);
+}
+
+Refusal consider(SandboxDraft& draft, const ReportDone& report) {
+  if (serves_transition(draft.sandbox(), report.step)) complete_transition(draft, report);
   return std::nullopt;
 }
 
-Refusal consider(SandboxDraft& draft, const ReportRemoved& /*report*/) {
-  if (draft.sandbox().phase != SandboxPhase::deleting) return std::nullopt;
-  draft.record(SandboxDeleted{});
-  draft.settle_all(draft.success());
+Refusal consider(SandboxDraft& draft, const ReportAbandoned& report) {
+  if (serves_transition(draft.sandbox(), report.step)) abandon_transition(draft, report.error);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const ReportDeath& report) {
+  if (draft.sandbox().step == report.step) record_death(draft, report.reason);
   return std::nullopt;
 }
 
@@ -73,27 +150,8 @@ Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& c
   const Refusal refusal =
       std::visit([&](const auto& alternative) { return consider(draft, alternative); }, command);
   if (refusal) return *refusal;
+  advance(draft);
   return std::move(draft).finish();
-}
-
-Error no_such_sandbox(const std::string& id) {
-  return {Errc::not_found, "there is no sandbox " + id};
-}
-
-Error sandbox_not_running(const Sandbox& sandbox) {
-  const std::string state = name_of(sandbox.phase);
-  return {Errc::conflict,
-          "the sandbox is " + state + ", not running",
-          {{"reason", "sandbox_not_running"}, {"state", state}}};
-}
-
-bool runs_or_will_run(const Sandbox& sandbox) {
-  return sandbox.phase == SandboxPhase::creating || sandbox.phase == SandboxPhase::running;
-}
-
-std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation) {
-  if (runs_or_will_run(sandbox) && sandbox.incarnation == incarnation) return std::nullopt;
-  return sandbox.reason.value_or(Reason{"sandbox_deleted", "the sandbox was deleted"});
 }
 
 }  // namespace airlock

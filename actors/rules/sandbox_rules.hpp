@@ -1,51 +1,77 @@
 #pragma once
 
 #include "actors/rules/decision.hpp"
-#include "events/sandbox.hpp"
+#include "actors/rules/sandbox_status.hpp"
 
 namespace airlock {
 
 inline constexpr std::size_t operations_per_sandbox_max = 64;
 
-// What clients ask for.
+// What clients and timers ask for.
 struct CreateSandbox {
   SandboxCreated created;
   std::string operation;
 };
 struct RequestOperation {
+  OperationQueued operation;
+};
+struct UpdateSandbox {
   std::string operation;
-  OperationKind kind{};
+  SandboxUpdated changes;
+};
+struct SetIdleTimeout {
+  std::string operation;
+  Duration timeout;
+};
+/// Restarts the idle clock. A sandbox that sleeps is woken if its policy says so, or else refuses.
+struct UseSandbox {
+  Activity activity{};
+  std::string wake_operation;
 };
 struct AdmitSession {
   std::string session;
   CommandSpec command;
+  std::string wake_operation;
+};
+struct DeleteSnapshot {
+  std::string snapshot;
+};
+/// Begins whatever the idle policy calls for by now.
+struct ApplyIdlePolicy {
+  std::string operation;
+};
+/// Wakes the sandbox if it ran until the server's shutdown suspended it.
+struct Revive {
+  std::string operation;
 };
 
-// What effects report. Reports can be late or repeated, and then change nothing.
-struct ReportProvisioned {
-  Provision provision;
+struct InheritedProcess {
+  std::string session;
+  CommandSpec command;
+  Inheritance inheritance;
 };
-struct ReportFailure {
-  Errc code = Errc::operation_failed;
+
+// What effects report. Each names the step that it served, so a late or repeated one is ignored.
+struct ReportDone {
+  std::uint64_t step = 0;
+  std::optional<Provision> provision;  ///< If a VM was made or booted.
+  std::vector<InheritedProcess> inherited;
+};
+/// The effect failed, and has left the sandbox as it was.
+struct ReportAbandoned {
+  std::uint64_t step = 0;
+  Error error;
+};
+struct ReportDeath {
+  std::uint64_t step = 0;
   Reason reason;
 };
-struct ReportRemoved {};
 
-using SandboxCommand = std::variant<CreateSandbox, RequestOperation, AdmitSession,
-                                    ReportProvisioned, ReportFailure, ReportRemoved>;
+using SandboxCommand = std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout,
+                                    UseSandbox, AdmitSession, DeleteSnapshot, ApplyIdlePolicy,
+                                    Revive, ReportDone, ReportAbandoned, ReportDeath>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);
-
-Error no_such_sandbox(const std::string& id);
-
-/// The refusal of work that needs the sandbox to be running.
-Error sandbox_not_running(const Sandbox& sandbox);
-
-/// Whether the sandbox runs, or will with no further request.
-bool runs_or_will_run(const Sandbox& sandbox);
-
-/// Why the processes of `incarnation` are gone for good, if they are.
-std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation);
 
 }  // namespace airlock

@@ -24,6 +24,9 @@ class DataDirectory {
   [[nodiscard]] Path images() const { return root_ / "images"; }
   [[nodiscard]] Path pool() const { return root_ / "pool"; }
   [[nodiscard]] Path sandboxes() const { return root_ / "sandboxes"; }
+  [[nodiscard]] Path snapshots() const { return root_ / "snapshots"; }
+  [[nodiscard]] Path seeds() const { return root_ / "seeds"; }
+  [[nodiscard]] Path scratch() const { return root_ / "scratch"; }
   [[nodiscard]] Path output(const std::string& sandbox, const std::string& session) const {
     return root_ / "output" / sandbox / session;
   }

@@ -12,6 +12,7 @@ constexpr int owner_epoch = 1;
 
 constexpr const char* log_format_key = "log/format";
 constexpr const char* last_position_key = "log/position";
+constexpr const char* head_prefix = "log/head/";
 constexpr const char* record_prefix = "log/record/";
 
 std::string stream_prefix(std::string_view stream) {
@@ -98,7 +99,7 @@ void EventLog::stage(Transaction& transaction, const Event& event) const {
   if (!is_next_in_stream(transaction, event)) {
     throw Failure(Errc::version_conflict, "another request changed " + event.stream + " first");
   }
-  const std::string head_key = "log/head/" + event.sandbox;
+  const std::string head_key = head_prefix + event.sandbox;
   const std::string head =
       transaction.get(head_key).value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
   const std::uint64_t link = decode_ordinal(head) + 1;
@@ -136,8 +137,13 @@ Events EventLog::read_stream(std::string_view stream, std::uint64_t after_sequen
   return events;
 }
 
-std::vector<Record> EventLog::read_chain(std::string_view sandbox) const {
-  return read_index(chain_prefix(sandbox), 0, SIZE_MAX);
+std::vector<Record> EventLog::read_chain(std::string_view sandbox, std::uint64_t after_link,
+                                         std::size_t limit) const {
+  return read_index(chain_prefix(sandbox), after_link, limit);
+}
+
+std::string EventLog::chain_head(const std::string& sandbox) const {
+  return store_.get(head_prefix + sandbox).value().substr(ordinal_bytes);
 }
 
 void EventLog::scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const {

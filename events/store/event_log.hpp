@@ -37,7 +37,12 @@ class EventLog {
                                    std::size_t limit = SIZE_MAX) const;
 
   /// All records of one sandbox, with those of its sessions and operations, in chain order.
-  [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox) const;
+  [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox,
+                                               std::uint64_t after_link = 0,
+                                               std::size_t limit = SIZE_MAX) const;
+
+  /// The hash of the sandbox's latest event.
+  [[nodiscard]] std::string chain_head(const std::string& sandbox) const;
 
   /// Visits the records after `position`, in order, while `visit` returns true.
   void scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const;

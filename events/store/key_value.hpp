@@ -20,8 +20,8 @@ class KeyLookup {
 
 /// Ordered, durable storage under the log and the projections.
 ///
-/// Any thread may call any method. Calls wait for the disk, so never make them from a CAF worker
-/// or the I/O thread. Failures are thrown.
+/// Any thread may read, and one at a time may write. Calls wait for the disk, so never make them
+/// from a CAF worker or the I/O thread. Failures are thrown.
 class KeyValueStore : public KeyLookup {
  public:
   /// Gets each key without the scanned prefix. Returns whether to go on.

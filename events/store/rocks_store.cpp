@@ -2,10 +2,12 @@
 
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/listener.h>
 #include <rocksdb/table.h>
 #include <rocksdb/write_batch.h>
 
 #include "events/error.hpp"
+#include "events/store/disk_reserve.hpp"
 
 namespace airlock {
 namespace {
@@ -16,8 +18,18 @@ void require_rocks(const rocksdb::Status& status, const std::string& action) {
                 "cannot " + action + " the event log: " + status.ToString());
 }
 
+// RocksDB's own recovery waits for far more free space than one commit needs.
+struct ManualRecovery final : rocksdb::EventListener {
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* automatic) override {
+    *automatic = false;
+  }
+};
+
 rocksdb::Options rocks_options() {
   rocksdb::Options options;
+  options.listeners.push_back(std::make_shared<ManualRecovery>());
+  options.allow_fallocate = false;
   options.create_if_missing = true;
   options.compression = rocksdb::kLZ4Compression;
   options.keep_log_file_num = 3;
@@ -38,8 +50,8 @@ rocksdb::Options rocks_options() {
 
 class RocksStore final : public KeyValueStore {
  public:
-  explicit RocksStore(const Path& folder) {
-    make_folder(folder);
+  explicit RocksStore(const Path& folder) : reserve_(folder) {
+    reserve_.adjust();
     rocksdb::DB* opened = nullptr;
     require_rocks(rocksdb::DB::Open(rocks_options(), folder, &opened), "open");
     database_.reset(opened);
@@ -77,16 +89,24 @@ class RocksStore final : public KeyValueStore {
     }
     rocksdb::WriteOptions options;
     options.sync = true;
-    require_rocks(database_->Write(options, &batch), "write");
+    reserve_.adjust();
+    // After one failure RocksDB refuses all writes until it is told to resume.
+    if (failed_) require_rocks(database_->Resume(), "write");
+    const rocksdb::Status status = database_->Write(options, &batch);
+    failed_ = !status.ok();
+    require_rocks(status, "write");
   }
 
  private:
+  DiskReserve reserve_;
   std::unique_ptr<rocksdb::DB> database_;
+  bool failed_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<KeyValueStore> open_rocks_store(const Path& folder) {
+  make_folder(folder);
   return std::make_unique<RocksStore>(folder);
 }
 

@@ -91,13 +91,34 @@ Task<void> Condition::wait() {
   }
 }
 
-Task<Mutex::Guard> Mutex::lock() {
-  while (held_) co_await released_.wait();
-  held_ = true;
-  co_return Guard(this, [](Mutex* mutex) {
-    mutex->held_ = false;
-    mutex->released_.notify();
+Task<Semaphore::Guard> Semaphore::acquire() {
+  while (free_ == 0) co_await released_.wait();
+  --free_;
+  co_return Guard(this, [](Semaphore* semaphore) {
+    ++semaphore->free_;
+    semaphore->released_.notify();
   });
+}
+
+Task<void> together(Task<void> first, Task<void> second) {
+  const Executor executor = co_await asio::this_coro::executor;
+  struct Outcome {
+    Condition changed;
+    bool known = false;
+    std::exception_ptr thrown;
+  };
+  const auto outcome = std::make_shared<Outcome>(Outcome{Condition(executor)});
+  asio::co_spawn(executor, std::move(first), [outcome](std::exception_ptr thrown) {
+    outcome->known = true;
+    outcome->thrown = std::move(thrown);
+    outcome->changed.notify();
+  });
+  try {
+    co_await finally(std::move(second), outcome->changed.until([&] { return outcome->known; }));
+  } catch (...) {
+    if (!outcome->thrown) throw;
+  }
+  if (outcome->thrown) std::rethrow_exception(outcome->thrown);
 }
 
 }  // namespace airlock

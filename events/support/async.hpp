@@ -94,17 +94,20 @@ class Condition {
   asio::steady_timer timer_;
 };
 
-/// Lets one coroutine at a time through a stretch that has waits in it.
-class Mutex {
+/// Lets a few coroutines at a time through a stretch that has waits in it.
+class Semaphore {
  public:
-  using Guard = std::unique_ptr<Mutex, void (*)(Mutex*)>;
+  using Guard = std::unique_ptr<Semaphore, void (*)(Semaphore*)>;
 
-  explicit Mutex(const Executor& executor) : released_(executor) {}
-  Task<Guard> lock();
+  Semaphore(const Executor& executor, int places) : released_(executor), free_(places) {}
+  Task<Guard> acquire();
 
  private:
   Condition released_;
-  bool held_ = false;
+  int free_;
 };
+
+/// Runs both to their ends at the same time. If both throw, `first`'s error counts.
+Task<void> together(Task<void> first, Task<void> second);
 
 }  // namespace airlock

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <system_error>
@@ -27,15 +28,26 @@ void for_each_block(const File& file, std::size_t block_bytes, Visit visit) {
   }
 }
 
-void write_all_but_zero_pages(const File& file, std::uint64_t offset, std::string_view bytes) {
+/// Visits each run of pages that are not all zeroes, with its offset.
+template <class Visit>
+void for_each_data_run(const File& file, const Path& path, Visit visit) {
   static const std::string zeroes(page_bytes, 0);
-  std::size_t run_start = 0;
-  for (std::size_t page = 0; page < bytes.size(); page += page_bytes) {
-    if (bytes.substr(page, page_bytes) != zeroes) continue;
-    file.write_at(offset + run_start, bytes.substr(run_start, page - run_start));
-    run_start = page + page_bytes;
+  for (off_t offset = 0; (offset = lseek(file.descriptor(), offset, SEEK_DATA)) >= 0;) {
+    const off_t hole = lseek(file.descriptor(), offset, SEEK_HOLE);
+    if (hole < 0) throw_system_failure("read " + path.string());
+    const std::string block =
+        file.read_at(offset, std::min<off_t>(hole - offset, copy_block_bytes));
+    const std::string_view bytes = block;
+    std::size_t start = 0;
+    for (std::size_t page = 0; page < bytes.size(); page += page_bytes) {
+      if (bytes.substr(page, page_bytes) != zeroes) continue;
+      if (page > start) visit(offset + start, bytes.substr(start, page - start));
+      start = page + page_bytes;
+    }
+    if (start < bytes.size()) visit(offset + start, bytes.substr(start));
+    offset += std::ssize(bytes);
   }
-  file.write_at(offset + run_start, bytes.substr(run_start));
+  if (errno != ENXIO) throw_system_failure("read " + path.string());
 }
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
@@ -166,14 +178,29 @@ void copy_sparse_file(const Path& from, const Path& to) {
   const File copy(to, O_WRONLY | O_CREAT | O_EXCL);
   if (ioctl(copy.descriptor(), FICLONE, source.descriptor()) == 0) return;
   copy.resize(source.size());
-  for (off_t offset = 0; (offset = lseek(source.descriptor(), offset, SEEK_DATA)) >= 0;) {
-    const off_t hole = lseek(source.descriptor(), offset, SEEK_HOLE);
-    if (hole < 0) throw_system_failure("read " + from.string());
-    const auto count = std::min<off_t>(hole - offset, copy_block_bytes);
-    write_all_but_zero_pages(copy, offset, source.read_at(offset, count));
-    offset += count;
-  }
-  if (errno != ENXIO) throw_system_failure("read " + from.string());
+  for_each_data_run(source, from, [&](std::uint64_t offset, std::string_view bytes) {
+    copy.write_at(offset, bytes);
+  });
+}
+
+std::uint32_t checksum_of_sparse_file(const Path& path) {
+  const File file(path, O_RDONLY);
+  std::uint32_t checksum = 0;
+  const auto add = [&](std::uint64_t offset, std::string_view bytes) {
+    checksum = crc32_z(checksum, reinterpret_cast<const unsigned char*>(&offset), sizeof offset);
+    checksum =
+        crc32_z(checksum, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  };
+  add(file.size(), "");
+  for_each_data_run(file, path, [&](std::uint64_t offset, std::string_view bytes) {
+    for (std::size_t page = 0; page < bytes.size(); page += page_bytes)
+      add(offset + page, bytes.substr(page, page_bytes));
+  });
+  return checksum;
+}
+
+std::int64_t free_disk_mib(const Path& path) {
+  return static_cast<std::int64_t>(space(path).available >> 20);
 }
 
 std::string sha256_of_file(const Path& path) {

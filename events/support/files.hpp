@@ -84,6 +84,12 @@ std::vector<std::string> list_folder(const Path& path);
 /// The copy is not synced.
 void copy_sparse_file(const Path& from, const Path& to);
 
+/// A CRC-32 of the size, and of each page that is not all zeroes with its offset.
+std::uint32_t checksum_of_sparse_file(const Path& path);
+
+/// What an unprivileged user may still write to the filesystem that holds `path`.
+std::int64_t free_disk_mib(const Path& path);
+
 std::string sha256_of_file(const Path& path);
 
 }  // namespace airlock

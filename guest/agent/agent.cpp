@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/usage.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -81,6 +82,9 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
     return link_.succeed(stream, greet(request.get<protocol::Hello>()));
   if (!greeted_) throw Refused("invalid", "a link must begin with hello");
 
+  if (op == protocol::processes_op) return link_.succeed(stream, commands_.list());
+  if (op == protocol::usage_op) return link_.succeed(stream, measure_usage());
+
   // These answer when they are done.
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
   if (op == protocol::sync_op) return disk_sync_.request(stream);
@@ -107,6 +111,7 @@ protocol::Welcome Agent::greet(const protocol::Hello& hello) {
                                      std::to_string(protocol::version_oldest) + " to " +
                                      std::to_string(protocol::version_newest) + " of the link");
   }
+  if (hello.incarnation != identity_.incarnation()) commands_.begin_incarnation();
   identity_.adopt(hello);
   greeted_ = true;
   return {version};

@@ -50,6 +50,10 @@ class Command {
 
   /// Whether requests may no longer find it: it was forgotten, or never started.
   bool is_forgotten() const { return forgotten_; }
+  pid_t pid() const { return pid_; }
+  std::uint64_t oldest_offset() const { return buffer_.credited(); }
+  /// A new incarnation's host numbers its signals from 1 again.
+  void restart_signal_serial() { signal_serial_ = 0; }
   bool has_ended() const { return exit_.has_value(); }
 
  private:

@@ -154,4 +154,17 @@ void CommandTable::send_frames() {
   }
 }
 
+void CommandTable::begin_incarnation() {
+  for (Entry& entry : entries_) entry.command.restart_signal_serial();
+}
+
+protocol::Processes CommandTable::list() const {
+  protocol::Processes processes;
+  for (const auto& [process, command] : entries_) {
+    if (command.is_forgotten() || processes.size() == protocol::processes_listed_max) continue;
+    processes[process] = {command.pid(), command.oldest_offset()};
+  }
+  return processes;
+}
+
 }  // namespace airlock::guest

@@ -21,6 +21,8 @@ class CommandTable {
   void credit(StreamId stream, std::uint64_t offset);
   void cancel(StreamId stream);
   void drop_streams();
+  void begin_incarnation();
+  protocol::Processes list() const;
 
   /// Call on every turn of the loop. Returns when it must be called again at the latest.
   Clock::time_point advance();

@@ -14,6 +14,7 @@ class Identity {
   Identity();
   /// Fields that are empty change nothing.
   void adopt(const protocol::Hello& hello);
+  const std::string& incarnation() const { return incarnation_; }
 
  private:
   void reseed(const std::string& entropy);

@@ -102,7 +102,8 @@ struct Input {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Input, process, offset, close)
 
-/// Does nothing if `serial` is not above the last one for this process, or if it has ended.
+/// Does nothing if `serial` is not above the last one for this process in this incarnation,
+/// or if the process has ended.
 struct Signal {
   static constexpr std::string_view op = "signal";
   std::string process;
@@ -118,5 +119,23 @@ struct Forget {
   std::string process;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Forget, process)
+
+/// Has no fields, and is answered with Processes: those that have started and are not forgotten.
+inline constexpr std::string_view processes_op = "processes";
+/// Each one's pid, and the offset of the oldest output that the agent still has.
+using Processes = std::map<std::string, std::pair<int, std::uint64_t>>;
+/// No more are listed, so that the answer fits a frame.
+inline constexpr std::size_t processes_listed_max = 800;
+
+/// Has no fields, and is answered with Usage.
+inline constexpr std::string_view usage_op = "usage";
+struct Usage {
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t tasks = 0;
+  std::uint64_t tasks_max = 0;
+  std::uint64_t cpu_microseconds = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Usage, memory_bytes, tasks, tasks_max,
+                                                cpu_microseconds)
 
 }  // namespace airlock::protocol

@@ -43,8 +43,8 @@ bool names_sandbox_action(std::span<const std::string> path) {
 
 std::vector<Route> versioned_routes() {
   std::vector<Route> all;
-  for (const auto group :
-       {sandbox_routes, operation_routes, command_routes, process_routes, template_routes}) {
+  for (const auto group : {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes,
+                           command_routes, process_routes, template_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

@@ -63,6 +63,8 @@ struct Call {
 };
 
 std::vector<Route> sandbox_routes();
+std::vector<Route> lifecycle_routes();
+std::vector<Route> snapshot_routes();
 std::vector<Route> operation_routes();
 std::vector<Route> command_routes();
 std::vector<Route> process_routes();

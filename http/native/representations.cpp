@@ -1,5 +1,7 @@
 #include "http/native/representations.hpp"
 
+#include "http/native/idle_policy.hpp"
+
 namespace airlock::http::native {
 namespace {
 
@@ -9,9 +11,9 @@ Json condition(const char* type, const char* status, const std::string& reason,
 }
 
 Json conditions_of(const Sandbox& sandbox) {
-  const std::string state = name_of(sandbox.phase);
+  const std::string state = name_of(public_phase(sandbox));
   const bool placed = sandbox.provision.has_value();
-  return {condition("ready", sandbox.phase == SandboxPhase::running ? "true" : "false", state,
+  return {condition("ready", state == "running" ? "true" : "false", state,
                     sandbox.reason ? sandbox.reason->message : "the sandbox is " + state),
           condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : "not_placed",
                     "the sandbox has loopback only")};
@@ -24,12 +26,18 @@ std::string verb_of(OperationKind kind) {
 
 Json result_of(const Operation& operation) {
   if (operation.phase != OperationPhase::succeeded) return nullptr;
+  if (operation.kind == OperationKind::fork_sandbox) {
+    Json results = Json::array();
+    for (const std::string& child : operation.made) results.push_back({{"sandbox_id", child}});
+    return {{"type", "fork"}, {"results", std::move(results)}};
+  }
   const bool creates = operation.kind == OperationKind::create_sandbox;
   return {{"type", "sandbox"},
           {"sandbox_id", operation.sandbox},
           {"state", operation.sandbox_state},
           {"action", creates ? Json() : Json(verb_of(operation.kind))},
-          {"controller_response", nullptr}};
+          {"controller_response",
+           operation.made.empty() ? Json() : Json{{"snapshot_id", operation.made[0]}}}};
 }
 
 Json terminal_error_of(const Operation& operation) {
@@ -57,10 +65,11 @@ const char* command_state(SessionPhase phase) {
 
 Json describe_sandbox(const Sandbox& sandbox) {
   const std::optional<Provision>& got = sandbox.provision;
-  return {
+  const std::optional<Ancestry>& ancestry = sandbox.ancestry;
+  Json described{
       {"id", sandbox.id},
       {"name", sandbox.spec.name},
-      {"state", sandbox.phase},
+      {"state", public_phase(sandbox)},
       {"state_reason", sandbox.reason},
       {"failure_code", sandbox.phase == SandboxPhase::failed ? Json("runtime_failure") : Json()},
       {"template", sandbox.spec.template_reference},
@@ -71,11 +80,12 @@ Json describe_sandbox(const Sandbox& sandbox) {
       {"runtime", got ? Json(got->platform.vmm) : Json()},
       {"accel", got ? Json(got->platform.accel) : Json()},
       {"conditions", conditions_of(sandbox)},
-      {"expires_at", nullptr},
-      {"idle_timeout", nullptr},
-      {"idle_action", nullptr},
+      {"parent_id", ancestry ? Json(ancestry->parent) : Json()},
+      {"snapshot_id", ancestry ? Json(ancestry->snapshot) : Json()},
       {"created_at", sandbox.created_at},
       {"updated_at", sandbox.updated_at}};
+  described.update(describe_idle_fields(sandbox));
+  return described;
 }
 
 Json describe_operation(const Operation& operation) {
@@ -116,6 +126,21 @@ Json describe_process(const Session& session) {
                   {"ended_at", session.updated_at}});
   if (session.end->signal) process["signal"] = *session.end->signal;
   return process;
+}
+
+Json describe_snapshot(const Snapshot& snapshot) {
+  return {{"id", snapshot.id},
+          {"sandbox_id", snapshot.sandbox},
+          {"snapshot_type", "full"},
+          {"state", "ready"},
+          {"label", snapshot.label},
+          {"retention_tier", nullptr},
+          {"size_bytes", nullptr},
+          {"resources", snapshot.provision.size},
+          {"template", snapshot.template_reference},
+          {"template_digest", snapshot.provision.template_digest},
+          {"failure_reason", nullptr},
+          {"created_at", snapshot.created_at}};
 }
 
 Json describe_template(const Release& release) {

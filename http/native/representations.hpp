@@ -9,6 +9,7 @@ Json describe_sandbox(const Sandbox& sandbox);
 Json describe_operation(const Operation& operation);
 Json describe_operation_event(const Event& event);
 Json describe_process(const Session& session);
+Json describe_snapshot(const Snapshot& snapshot);
 Json describe_template(const Release& release);
 
 /// Each has a fresh attachment token in it.

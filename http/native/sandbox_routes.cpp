@@ -1,4 +1,4 @@
-#include "http/native/field.hpp"
+#include "http/native/idle_policy.hpp"
 #include "http/native/representations.hpp"
 
 namespace airlock::http::native {
@@ -12,20 +12,35 @@ std::optional<int> read_quantity(const Field& field) {
   return static_cast<int>(field.integer(INT32_MIN, INT32_MAX));
 }
 
-SandboxSpec read_sandbox_spec(const Field& body) {
-  for (const char* name : {"network_policy", "auto_lifecycle", "idle_timeout", "idle_action"}) {
-    if (body[name]) body[name].refuse("is not supported by this server");
+RequestedSize read_size(const Field& resources) {
+  return {read_quantity(resources["vcpu"]), read_quantity(resources["memory_mib"]),
+          read_quantity(resources["disk_mib"])};
+}
+
+void refuse_network_policy(const Field& body) {
+  if (body["network_policy"]) body["network_policy"].refuse("is not supported by this server");
+}
+
+std::optional<std::string> read_source_snapshot(const Field& body) {
+  if (!body["snapshot"]) return std::nullopt;
+  for (const char* name : {"template", "resources"}) {
+    if (body[name]) body[name].refuse("comes from the snapshot, so leave it out");
   }
+  std::string id = body["snapshot"].text(SIZE_MAX);
+  if (!is_id(id, id_prefix::snapshot)) body["snapshot"].refuse("must be snap_ and a UUID");
+  return id;
+}
+
+SandboxSpec read_sandbox_spec(const Field& body) {
+  refuse_network_policy(body);
   if (body["runtime"]) {
     std::ignore =
         body["runtime"].choice({"firecracker", "fc", "cloud-hypervisor", "ch", "gvisor", "gv"});
   }
-  const Field resources = body["resources"];
-  SandboxSpec spec{
-      .template_reference = body["template"].text(SIZE_MAX),
-      .metadata = read_metadata(body["metadata"]),
-      .size = {read_quantity(resources["vcpu"]), read_quantity(resources["memory_mib"]),
-               read_quantity(resources["disk_mib"])}};
+  SandboxSpec spec{.template_reference = body["snapshot"] ? "" : body["template"].text(SIZE_MAX),
+                   .metadata = read_metadata(body["metadata"]),
+                   .size = read_size(body["resources"]),
+                   .policy = read_initial_policy(body)};
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
   return spec;
 }
@@ -33,11 +48,24 @@ SandboxSpec read_sandbox_spec(const Field& body) {
 Task<Response> create_sandbox(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
+  const std::optional<std::string> snapshot = read_source_snapshot(body);
   const SandboxSpec spec = read_sandbox_spec(body);
   const Environment env = read_environment(body["env"]);
   co_return co_await accepted_response(
-      call,
-      co_await call.core.sandboxes().create(call.caller, call.idempotency({spec, env}), spec, env));
+      call, co_await call.core.sandboxes().create(
+                call.caller, call.idempotency({spec, env, snapshot}), spec, env, snapshot));
+}
+
+Task<Response> update_sandbox(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  refuse_network_policy(body);
+  SandboxUpdated changes{.size = read_size(body["resources"])};
+  if (body["metadata"]) changes.metadata.emplace(read_metadata(body["metadata"]));
+  if (body["auto_lifecycle"]) changes.policy = read_policy_change(body["auto_lifecycle"]);
+  co_return co_await accepted_response(
+      call, co_await call.core.sandboxes().update(call.caller, call.idempotency(changes),
+                                                  call.sandbox_id(), changes));
 }
 
 Task<Response> list_sandboxes(const Call& call) {
@@ -51,9 +79,10 @@ Task<Response> get_sandbox(const Call& call) {
 }
 
 Task<Response> delete_sandbox(const Call& call) {
-  co_return co_await accepted_response(call, co_await call.core.sandboxes().request(
-                                                 call.caller, call.idempotency({}),
-                                                 call.sandbox_id(), OperationKind::delete_sandbox));
+  co_return co_await accepted_response(
+      call,
+      co_await call.core.sandboxes().request(call.caller, call.idempotency({}), call.sandbox_id(),
+                                             {OperationKind::delete_sandbox}));
 }
 
 }  // namespace
@@ -62,6 +91,7 @@ std::vector<Route> sandbox_routes() {
   return {{"POST", "/sandboxes", create_sandbox},
           {"GET", "/sandboxes", list_sandboxes},
           {"GET", "/sandboxes/{sandbox_id}", get_sandbox},
+          {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},
           {"DELETE", "/sandboxes/{sandbox_id}", delete_sandbox}};
 }
 

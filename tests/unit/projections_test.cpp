@@ -31,7 +31,7 @@ struct History {
     }
     if (reached == 2 || reached == 3) live_sessions.insert(session);
     if (dice.one_in(3)) {
-      events.push_back(event_of<Sandbox>(id, 2, id, SandboxDeleted{}, now));
+      events.push_back(event_of<Sandbox>(id, 2, id, StateReached{SandboxPhase::deleted}, now));
     } else if (tenant == "ours") {
       listed.emplace(now, id);
     }

@@ -1,7 +1,9 @@
 #include "actors/rules/sandbox_rules.hpp"
 
 #include <catch2/catch.hpp>
+#include <sstream>
 
+#include "actors/rules/idle_rules.hpp"
 #include "actors/rules/operation_rules.hpp"
 #include "tests/support/helpers.hpp"
 
@@ -20,65 +22,115 @@ std::string outcome_of(Result<Decision<Sandbox>> decided) {
   return text;
 }
 
-Sandbox sandbox_after(const std::vector<SandboxCommand>& commands) {
+/// A word is a report on the step in progress, or an action, whose operation gets that name.
+SandboxCommand command_for(const Sandbox& sandbox, const std::string& word) {
+  if (word == "create") return CreateSandbox{{"ours", {}, "first"}, word};
+  if (word == "command") return AdmitSession{"proc", {}, "wake"};
+  if (word == "done") return ReportDone{sandbox.step, Provision{}};
+  if (word == "stale") return ReportDone{sandbox.step - 1, Provision{}};
+  if (word == "abandoned") return ReportAbandoned{sandbox.step};
+  if (word == "died") return ReportDeath{sandbox.step, {"vmm_exited", ""}};
+  if (word == "lost") return ReportDeath{sandbox.step, {std::string(vm_lost), ""}};
+  if (word == "revive") return Revive{"wake"};
+  if (word == "shutdown")
+    return RequestOperation{{word, OperationKind::suspend_sandbox, Requester::server_shutdown}};
+  if (word == "wakeable") return UpdateSandbox{word, {.policy = IdlePolicy{{Activity::command}}}};
+  return RequestOperation{{.operation = word,
+                           .kind = Json(word + "_sandbox").get<OperationKind>(),
+                           .incarnation = "second",
+                           .snapshot = word == "checkpoint" || word == "rollback" ? "snap" : ""}};
+}
+
+Sandbox sandbox_after(const std::string& script) {
   Sandbox sandbox{.id = "sbx_1"};
-  for (const SandboxCommand& command : commands) {
-    Result<Decision<Sandbox>> decided = decide(sandbox, command, some_time);
+  std::istringstream words(script);
+  for (std::string word; words >> word;) {
+    Result<Decision<Sandbox>> decided = decide(sandbox, command_for(sandbox, word), some_time);
     for (const Sandbox::Fact& fact : decided.value().facts) evolve(sandbox, fact, some_time);
   }
   return sandbox;
 }
 
 TEST_CASE("a sandbox's rules") {
-  const CreateSandbox create{{"ours", {}, "first"}, "create"};
-  const RequestOperation remove{"delete", OperationKind::delete_sandbox};
-  const RequestOperation remove_again{"again", OperationKind::delete_sandbox};
-  const AdmitSession admit{"proc"};
-  const ReportProvisioned up;
-  const ReportFailure died{.reason = {"vmm_exited", "it died"}};
-  const ReportRemoved gone;
+  const auto [given, when, then] = GENERATE(table<std::string, std::string, std::string>(
+      {{"", "create", "created operation_queued; create: created claimed"},
+       {"create", "create", "conflict"},
+       {"create", "done", "provisioned state_reached operation_settled; create: completed"},
+       {"create", "abandoned", "state_reached operation_settled; create: failed"},
+       {"create done", "done", ""},
+       {"create done", "died", "state_reached"},
+       {"create", "pause", "operation_queued; pause: created"},
+       {"create pause", "done",
+        "provisioned state_reached operation_settled transition_began; create: completed; pause: "
+        "claimed"},
+       {"create pause done", "stale", ""},
+       {"create done", "wake",
+        "operation_queued operation_settled; wake: created claimed completed"},
+       {"create done stop done", "wake",
+        "operation_queued operation_settled; wake: created claimed failed"},
+       {"create done", "rollback",
+        "operation_queued operation_settled; rollback: created claimed failed"},
+       {"", "delete", "not_found"},
+       {"create", "delete",
+        "transition_began operation_settled operation_queued; create: canceled; delete: created "
+        "claimed"},
+       {"create delete", "stale", ""},
+       {"create delete", "pause",
+        "operation_queued operation_settled; pause: created claimed failed"},
+       {"create delete done", "delete", "not_found"},
+       {"create", "command", "; proc: created"},
+       {"create abandoned", "command", "conflict"},
+       {"create done suspend done", "command", "conflict"},
+       {"create done suspend wake", "command", "; proc: created"},
+       {"create done wakeable suspend done", "command",
+        "operation_queued transition_began; wake: created claimed; proc: created"},
+       {"create done wakeable stop done", "command", "conflict"},
+       {"create done delete", "command", "conflict"},
+       {"create delete done", "command", "not_found"}}));
+  CAPTURE(given, when);
+  const Sandbox sandbox = sandbox_after(given);
+  CHECK(outcome_of(decide(sandbox, command_for(sandbox, when), some_time)) == then);
+}
 
-  struct Row {
-    const char* name;
-    std::vector<SandboxCommand> given;
-    SandboxCommand when;
-    const char* then;
-  };
-  const std::vector<Row> rows{
-      {"create", {}, create, "created operation_queued; create: created claimed"},
-      {"create twice", {create}, create, "conflict"},
-      {"the VM is up", {create}, up, "provisioned operation_settled; create: completed"},
-      {"a repeated report", {create, up}, up, ""},
-      {"the VM never starts", {create}, died, "failed operation_settled; create: failed"},
-      {"the VM dies", {create, up}, died, "failed"},
-      {"delete nothing", {}, remove, "not_found"},
-      {"delete", {create, up}, remove, "deleting operation_queued; delete: created claimed"},
-      {"delete after a failure",
-       {create, died},
-       remove,
-       "deleting operation_queued; delete: created claimed"},
-      {"delete during create",
-       {create},
-       remove,
-       "operation_settled deleting operation_queued; create: canceled; delete: created claimed"},
-      {"up too late", {create, remove}, up, ""},
-      {"a death during delete", {create, up, remove}, died, ""},
-      {"two deletes end together",
-       {create, up, remove, remove_again},
-       gone,
-       "deleted operation_settled operation_settled; delete: completed; again: completed"},
-      {"delete the deleted", {create, remove, gone}, remove_again, "not_found"},
-      {"a command while creating", {create}, admit, "; proc: created"},
-      {"a command while running", {create, up}, admit, "; proc: created"},
-      {"a command after a failure", {create, died}, admit, "conflict"},
-      {"a command during delete", {create, up, remove}, admit, "conflict"},
-      {"a command after delete", {create, remove, gone}, admit, "not_found"},
-  };
-  for (const Row& row : rows) {
-    DYNAMIC_SECTION(row.name) {
-      CHECK(outcome_of(decide(sandbox_after(row.given), row.when, some_time)) == row.then);
-    }
-  }
+TEST_CASE("where operations leave a running sandbox, and what becomes of its processes") {
+  const auto [script, state, end] = GENERATE(table<std::string, std::string, std::string>(
+      {{"pause done", "paused", ""},
+       {"pause done suspend done wake done", "running", ""},
+       {"suspend abandoned", "running", ""},
+       {"suspend done wake abandoned", "suspended", ""},
+       {"suspend died", "failed", "vmm_exited"},
+       {"lost", "stopped", "vm_lost"},
+       {"died start done", "running", "vmm_exited"},
+       {"stop start done done", "running", "sandbox_stopped"},
+       {"pause done checkpoint done", "paused", ""},
+       {"checkpoint done rollback abandoned", "running", ""},
+       {"checkpoint done rollback done", "suspended", "rolled_back"},
+       {"shutdown done revive done", "running", ""},
+       {"shutdown revive done done", "running", ""},
+       {"pause done shutdown done revive", "suspended", ""},
+       {"pause done shutdown done resume done", "running", ""},
+       {"suspend done revive", "suspended", ""},
+       {"suspend delete done", "deleted", "sandbox_deleted"}}));
+  CAPTURE(script);
+  const Sandbox sandbox = sandbox_after("create done " + script);
+  CHECK(name_of(sandbox.phase) == state);
+  CHECK(sandbox.operations.empty());
+  CHECK(end_of_incarnation(sandbox, "first").value_or(Reason{}).code == end);
+}
+
+TEST_CASE("an idle stage never comes early, although not every use is recorded") {
+  using namespace std::chrono_literals;
+  Sandbox sandbox = sandbox_after("create done");
+  sandbox.spec.policy.stages = {{Activity::access, 100'000, IdleAction::pause},
+                                {Activity::command, 200'000, IdleAction::remove}};
+  CHECK_FALSE(is_worth_recording(sandbox, Activity::access, some_time + 1s));
+  CHECK(is_worth_recording(sandbox, Activity::access, some_time + 1001ms));
+  CHECK(idle_deadline(sandbox) == some_time + 100s);
+  CHECK_FALSE(idle_action_due(sandbox, some_time + 100999ms).has_value());
+  CHECK(idle_action_due(sandbox, some_time + 101s) == OperationKind::pause_sandbox);
+  CHECK(idle_action_due(sandbox, some_time + 201s) == OperationKind::delete_sandbox);
+  sandbox.phase = SandboxPhase::suspended;
+  CHECK(idle_deadline(sandbox) == some_time + 200s);
 }
 
 TEST_CASE("an operation is claimed once and ends once") {

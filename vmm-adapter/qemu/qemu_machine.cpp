@@ -2,10 +2,12 @@
 
 #include <csignal>
 
+#include "events/store/disk_reserve.hpp"
 #include "events/support/crypto.hpp"
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 
 namespace airlock {
@@ -105,7 +107,7 @@ Task<std::optional<Reason>> QemuMachine::wait_for_guest_to_stop() {
       co_return reason_from_console(from_base64(console).value_or(""));
     }
     if (status == "internal-error") co_return Reason{"vmm_exited", "QEMU cannot run the guest on"};
-    co_await qmp_.event_after(seen);
+    co_await (status == "io-error" ? resume_once_disk_has_room() : qmp_.event_after(seen));
   }
   co_return std::nullopt;
 }
@@ -126,11 +128,26 @@ Task<Json> QemuMachine::execute(std::string command, Json arguments, int descrip
   throw failure_from(co_await death());
 }
 
-Task<void> QemuMachine::resume() { co_await execute("cont"); }
+Task<void> QemuMachine::resume() {
+  if (!shares_memory_) co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+  meant_to_run_ = true;
+  co_await execute("cont");
+}
+
+// On a full disk QEMU freezes the guest, where an I/O error would make it lose its writes.
+Task<void> QemuMachine::resume_once_disk_has_room() {
+  co_await runtime_.clock.sleep(1s);
+  const std::int64_t free_mib = co_await blocking(runtime_.pool, [this] {
+    std::error_code moved_away;
+    return exists(folder_, moved_away) ? free_disk_mib(folder_) : 0;
+  });
+  if (meant_to_run_ && free_mib >= 2 * disk_floor_mib) co_await qmp_.execute("cont");
+}
 
 Task<void> QemuMachine::pause() {
   // A port that is saved while its socket is full stays throttled after a restore.
   close_link();
+  meant_to_run_ = false;
   co_await execute("stop");
 }
 
@@ -160,36 +177,55 @@ Task<void> QemuMachine::migrate(std::string command, const File& stream, bool wi
   co_await execute("migrate-set-capabilities", {{"capabilities", capabilities}});
   co_await execute("getfd", {{"fdname", "stream"}}, stream.descriptor());
   co_await execute(std::move(command), {{"uri", "fd:stream"}});
+  const Json outcome = co_await migration_outcome();
+  if (outcome.value("status", "") == "completed") co_return;
+  const std::string cause = outcome.value("error-desc", "no reason given");
+  throw Failure(cause.find("No space left") != std::string::npos ? Errc::capacity_unavailable
+                                                                 : Errc::operation_failed,
+                "QEMU could not transfer the guest's state: " + cause);
+}
+
+Task<Json> QemuMachine::migration_outcome() {
   for (;;) {
     const std::uint64_t seen = qmp_.events_seen();
-    const Json progress = co_await execute("query-migrate");
+    Json progress = co_await execute("query-migrate");
     const std::string status = progress.value("status", "");
-    if (status == "completed") co_return;
-    if (status == "failed" || status == "cancelled") {
-      throw Failure(Errc::operation_failed, "QEMU could not transfer the guest's state: " +
-                                                progress.value("error-desc", status));
-    }
+    if (status == "completed" || status == "failed" || status == "cancelled") co_return progress;
     co_await qmp_.event_after(seen);
   }
 }
 
-Task<void> QemuMachine::load() {
+Task<void> QemuMachine::cancel_save() {
+  if (!(co_await execute("query-migrate")).contains("status")) co_return;
+  co_await execute("migrate_cancel");
+  co_await migration_outcome();
+}
+
+Task<void> QemuMachine::load(bool without_ram) {
   const File state = co_await blocking(
       runtime_.pool, [this] { return File(folder_ / machine_file::state, O_RDONLY); });
-  co_await migrate("migrate-incoming", state, true);
+  co_await migrate("migrate-incoming", state, without_ram);
 }
 
 Task<void> QemuMachine::save() {
+  // QEMU refuses to save twice in one pause.
+  if ((co_await execute("query-status")).at("status") == "postmigrate") {
+    co_await resume();
+    co_await pause();
+  }
+  // The default is 128 MiB a second.
+  co_await execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
   const Path draft = folder_ / "state.new";
-  const File state =
-      co_await blocking(runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
-  co_await migrate("migrate", state, shares_memory_);
-  co_await blocking(runtime_.pool, [&] {
-    state.sync();
-    if (shares_memory_) sync_path(folder_ / machine_file::memory);
-    sync_path(folder_ / machine_file::disk);
-    move_path(draft, folder_ / machine_file::state);
-  });
+  const auto write = [&]() -> Task<void> {
+    const File state =
+        co_await blocking(runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
+    co_await migrate("migrate", state, shares_memory_);
+    co_await blocking(runtime_.pool, [&] {
+      std::filesystem::rename(draft, folder_ / machine_file::state);
+      publish_memory_image(folder_, shares_memory_);
+    });
+  };
+  co_await finally(write(), blocking(runtime_.pool, [&] { std::filesystem::remove(draft); }));
 }
 
 }  // namespace airlock

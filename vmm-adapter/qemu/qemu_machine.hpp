@@ -17,8 +17,11 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
               bool shares_memory);
 
-  /// Loads device state into a process that was started to receive it.
-  Task<void> load();
+  /// Loads the folder's state into a process that was started to receive it.
+  Task<void> load(bool without_ram);
+
+  /// Ends a save that an earlier holder began, which would stop the guest when it completes.
+  Task<void> cancel_save();
 
   Task<void> resume() override;
   Task<void> pause() override;
@@ -33,6 +36,8 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<Json> execute(std::string command, Json arguments = Json::object(), int descriptor = -1);
   Task<void> migrate(std::string command, const File& stream, bool without_ram);
   Task<void> throw_death();
+  Task<Json> migration_outcome();
+  Task<void> resume_once_disk_has_room();
   void close_link();
 
   Runtime runtime_;
@@ -41,6 +46,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Qmp qmp_;
   bool shares_memory_;
   bool released_ = false;
+  bool meant_to_run_ = false;
   std::weak_ptr<Guest> guest_;
   std::optional<Reason> death_;
   Condition died_;

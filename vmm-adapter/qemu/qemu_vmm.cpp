@@ -47,24 +47,58 @@ Task<std::shared_ptr<QemuMachine>> QemuVmm::launch(Path folder, QemuLaunch optio
   co_return co_await QemuMachine::attach(runtime(), folder, std::move(process), shares_memory);
 }
 
-Task<std::shared_ptr<Machine>> QemuVmm::boot(Path folder, BootPurpose purpose) {
+Task<std::shared_ptr<Machine>> QemuVmm::boot(Path folder, MachineSize size, BootPurpose purpose) {
+  co_await blocking(runtime().pool, [&] {
+    discard_memory_image(folder);
+    write_manifest(folder, {.size = size, .platform = platform()});
+  });
   const QemuMemory memory =
       purpose == BootPurpose::image ? QemuMemory::shared_file : QemuMemory::anonymous;
   co_return co_await launch(std::move(folder), {.memory = memory});
 }
 
-Task<std::shared_ptr<Machine>> QemuVmm::restore(Path folder) {
-  const std::shared_ptr<QemuMachine> machine = co_await launch(
-      std::move(folder), {.memory = QemuMemory::private_file, .awaits_state = true});
-  co_await machine->load();
+Task<std::shared_ptr<QemuMachine>> QemuVmm::load(Path folder, ImageRecord image,
+                                                 QemuMemory memory) {
+  std::shared_ptr<QemuMachine> machine;
+  const auto launch_and_load = [&]() -> Task<void> {
+    machine = co_await launch(folder, {.memory = memory, .awaits_state = true});
+    co_await machine->load(image.flat);
+  };
+  // The guest stays paused, so the check need not come first.
+  co_await together(blocking(runtime().pool, [&] { verify_memory_image(folder, image); }),
+                    launch_and_load());
   co_return machine;
+}
+
+Task<std::shared_ptr<Machine>> QemuVmm::restore(Path folder) {
+  const ImageRecord image =
+      co_await blocking(runtime().pool, [&] { return read_memory_image(folder, platform()); });
+  co_return co_await load(folder, image,
+                          image.flat ? QemuMemory::private_file : QemuMemory::anonymous);
+}
+
+// A migration stream cannot be mapped, so a scratch process loads it into a file and saves the
+// rest.
+Task<void> QemuVmm::make_shareable(Path image) {
+  const ImageRecord record =
+      co_await blocking(runtime().pool, [&] { return read_memory_image(image, platform()); });
+  if (record.flat) co_return;
+  const auto rewrite = [&]() -> Task<void> {
+    const std::shared_ptr<QemuMachine> scratch =
+        co_await load(image, record, QemuMemory::shared_file);
+    co_await scratch->save();
+  };
+  co_await finally(rewrite(), halt(image));
 }
 
 Task<std::shared_ptr<Machine>> QemuVmm::adopt(Path folder) {
   std::optional<Process> process = co_await blocking(
       runtime().pool, [&] { return Process::find(folder / machine_file::process_record); });
-  if (!process) co_return nullptr;
-  co_return co_await QemuMachine::attach(runtime(), folder, std::move(*process), false);
+  if (!process || process->has_ended()) co_return nullptr;
+  const std::shared_ptr<QemuMachine> machine =
+      co_await QemuMachine::attach(runtime(), folder, std::move(*process), false);
+  co_await machine->cancel_save();
+  co_return machine;
 }
 
 }  // namespace airlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vmm-adapter/folder_vmm.hpp"
+#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/select.hpp"
 
@@ -15,11 +16,13 @@ class QemuVmm final : public FolderVmm {
       : FolderVmm(std::move(runtime)), choice_(std::move(choice)), lifetime_(lifetime) {}
 
   [[nodiscard]] const Platform& platform() const override { return choice_.platform; }
-  Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) override;
+  Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
+  Task<void> make_shareable(Path image) override;
 
  private:
+  Task<std::shared_ptr<QemuMachine>> load(Path folder, ImageRecord image, QemuMemory memory);
   Task<std::shared_ptr<QemuMachine>> launch(Path folder, QemuLaunch options);
 
   VmmChoice choice_;

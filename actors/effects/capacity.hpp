@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+
+#include "actors/services.hpp"
+
+namespace airlock {
+
+/// Decides how many VMs the host takes at once, and who waits.
+class Capacity {
+ public:
+  /// Room for one VM, until it is dropped.
+  using Lease = std::shared_ptr<void>;
+
+  /// A sandbox that exists goes before one that does not yet.
+  enum class Priority { wake, create };
+
+  explicit Capacity(const Services& services)
+      : services_(services),
+        changed_(services.runtime.io),
+        starts_(services.runtime.io, services.settings.starts_at_once) {}
+
+  /// Waits for room. Throws `capacity_unavailable` if the queue is full, or at the deadline.
+  Task<Lease> admit(MachineSize size, Priority priority);
+
+  /// Nothing is admitted until this is called.
+  void open() {
+    open_ = true;
+    changed_.notify();
+  }
+
+  /// For a VM that runs already, whether it fits or not.
+  Lease count(const MachineSize& size);
+
+  /// Hold it while starting a VM, so that a burst of starts does not starve them all.
+  Task<Semaphore::Guard> turn_to_start() { return starts_.acquire(); }
+
+ private:
+  Task<Lease> wait_for_room(MachineSize size, Priority priority);
+  [[nodiscard]] bool fits(const MachineSize& size) const;
+
+  const Services& services_;
+  Condition changed_;
+  Semaphore starts_;
+  std::list<Priority> waiting_;  ///< In the order in which they will be served.
+  std::int64_t memory_mib_ = 0;
+  int machines_ = 0;
+  bool open_ = false;
+};
+
+}  // namespace airlock

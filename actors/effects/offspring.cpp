@@ -1,0 +1,80 @@
+#include "actors/effects/offspring.hpp"
+
+#include "events/support/crypto.hpp"
+
+namespace airlock {
+namespace {
+
+Task<void> create_child(const Services& services, const Sandbox& parent, const Path& image,
+                        const std::string& id) {
+  const Path seed = services.data.seeds() / id;
+  co_await services.vmm.remove(seed);
+  co_await services.vmm.share(image, seed);
+  if (!parent.spec.env_names.empty()) {
+    co_await services.on_pool(
+        [&] { services.secrets.put(id, id, services.secrets.get(parent.id, parent.id)); });
+  }
+  SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
+                         co_await ancestry_from(services, parent.id, *parent.provision)};
+  created.spec.name.reset();
+  co_await services.entities.submit(
+      id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {});
+}
+
+Task<bool> was_created(const Services& services, std::string id) {
+  co_return (co_await services.read<Sandbox>(std::move(id))).phase != SandboxPhase::absent;
+}
+
+Task<void> clear_if_unborn(const Services& services, std::string id) {
+  if (co_await was_created(services, id)) co_return;
+  co_await services.vmm.remove(services.data.seeds() / id);
+  co_await services.on_pool([&] { services.secrets.erase_all_of(id); });
+}
+
+}  // namespace
+
+Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision) {
+  const std::string head =
+      co_await services.on_pool([&] { return services.log.chain_head(parent); });
+  co_return Ancestry{
+      .parent = parent, .parent_head = to_hex(head), .provision = std::move(provision)};
+}
+
+Task<void> create_children(const Services& services, Sandbox parent, Path image) {
+  for (const std::string& id : parent.operations.front().children) {
+    if (co_await was_created(services, id)) continue;
+    co_await finally(create_child(services, parent, image, id), clear_if_unborn(services, id));
+  }
+}
+
+Task<bool> all_children_exist(const Services& services, std::vector<std::string> children) {
+  return was_created(services, children.back());  // They are made in order.
+}
+
+Task<void> await_children(const Services& services, std::vector<std::string> children) {
+  for (const std::string& id : children) {
+    Watchers::Watch watch(services.watchers, id);
+    while ((co_await services.read<Sandbox>(id)).phase == SandboxPhase::creating) {
+      co_await watch.next_change();
+    }
+  }
+}
+
+Task<std::vector<InheritedProcess>> inherited_processes(const Services& services, Sandbox sandbox,
+                                                        std::shared_ptr<Guest> guest) {
+  std::vector<InheritedProcess> inherited;
+  const Json answer = co_await guest->call(protocol::processes_op, Json::object(), {});
+  for (const auto& [process, known] : answer.get<protocol::Processes>()) {
+    if (!is_id(process, id_prefix::process)) continue;
+    const auto session = co_await services.read<Session>(process);
+    if (session.tenant != sandbox.tenant) continue;
+    CommandSpec command = session.command;
+    command.env_names.clear();
+    inherited.push_back({services.new_id_within(sandbox.id, id_prefix::process),
+                         std::move(command),
+                         {process, known.second, known.first}});
+  }
+  co_return inherited;
+}
+
+}  // namespace airlock

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "actors/services.hpp"
+
+/// Sandboxes that start as copies of another.
+///
+/// Each has a seed: its own hard links to the image, made before its first event and dropped once
+/// it has been created. So nothing that happens to the parent or the snapshot can harm it.
+namespace airlock {
+
+Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision);
+
+/// Creates those of a fork's children that do not exist yet, from `image`.
+Task<void> create_children(const Services& services, Sandbox parent, Path image);
+
+Task<bool> all_children_exist(const Services& services, std::vector<std::string> children);
+
+/// Waits until none of them is `creating`.
+Task<void> await_children(const Services& services, std::vector<std::string> children);
+
+/// Asks a guest that is a copy which processes it has, and names a new session for each.
+Task<std::vector<InheritedProcess>> inherited_processes(const Services& services, Sandbox sandbox,
+                                                        std::shared_ptr<Guest> guest);
+
+}  // namespace airlock

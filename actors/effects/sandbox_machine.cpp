@@ -1,0 +1,144 @@
+#include "actors/effects/sandbox_machine.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "images/base_snapshot.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::chrono::seconds flush_patience{30};
+
+// Keeps a guest that cuts its link at once from making the server spin.
+constexpr Duration relink_delay{20};
+
+}  // namespace
+
+bool is_death(const Error& error) {
+  const std::string code = reason_from(error, "").code;
+  return code == vm_lost || code == "vmm_exited" || code.starts_with("guest_");
+}
+
+SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, const Sandbox& sandbox)
+    : services_(services),
+      capacity_(capacity),
+      id_(sandbox.id),
+      folder_(services.data.sandboxes() / sandbox.id) {
+  if (holds_machine(sandbox)) lease_ = capacity.count(sandbox.provision->size);
+}
+
+std::shared_ptr<Guest> SandboxMachine::guest() const {
+  return guest_ && guest_->is_open() ? guest_ : nullptr;
+}
+
+Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
+                                 Identity identity) {
+  if (!lease_) lease_ = co_await capacity_.admit(size, priority);
+  const Semaphore::Guard turn = co_await capacity_.turn_to_start();
+  const auto launch_and_link = [&]() -> Task<void> {
+    co_await std::move(launch);
+    co_await run(identity);
+  };
+  const Duration timeout = services_.settings.boot_timeout;
+  co_await services_.runtime.clock.within(timeout, launch_and_link(), boot_timed_out(timeout));
+}
+
+Task<void> SandboxMachine::create(Path image, MachineSize size, WarmPool& pool, Identity identity) {
+  const auto launch = [&]() -> Task<void> {
+    machine_ = co_await pool.take(image, folder_);
+    if (machine_) co_return;
+    co_await services_.vmm.clone(image, folder_);
+    machine_ = co_await services_.vmm.restore(folder_);
+  };
+  co_await start(size, Capacity::Priority::create, launch(), std::move(identity));
+}
+
+Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
+  const auto launch = [&]() -> Task<void> {
+    machine_ = co_await services_.vmm.boot(folder_, size, BootPurpose::sandbox);
+  };
+  co_await halt();
+  co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
+}
+
+Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
+  if (!co_await services_.vmm.has_image(folder_)) {
+    // An earlier attempt got as far as running the guest.
+    if (!lease_) lease_ = capacity_.count(size);
+    const Duration timeout = services_.settings.boot_timeout;
+    co_return co_await services_.runtime.clock.within(timeout, run(identity),
+                                                      boot_timed_out(timeout));
+  }
+  const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
+  co_await halt();
+  co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
+}
+
+Task<std::shared_ptr<Machine>> SandboxMachine::process() {
+  if (!machine_) machine_ = co_await services_.vmm.adopt(folder_);
+  if (machine_) co_return machine_;
+  throw failure_from(
+      {std::string(vm_lost),
+       "the VM was gone when the server looked for it, as after a reboot of the host"});
+}
+
+Task<void> SandboxMachine::run(Identity identity) {
+  if (guest()) co_return;
+  const std::shared_ptr<Machine> machine = co_await process();
+  co_await machine->resume();
+  guest_ = co_await machine->connect(std::move(identity));
+  services_.watchers.notify(id_);
+}
+
+Task<void> SandboxMachine::flush(Identity identity) {
+  const auto link_and_sync = [&]() -> Task<void> {
+    co_await run(identity);
+    const std::shared_ptr<Guest> linked = guest_;
+    co_await linked->call(protocol::sync_op, Json::object(), {});
+  };
+  const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
+      flush_patience, link_and_sync(), {Errc::not_ready, "it did not answer"}));
+  if (!error) co_return;
+  if (is_death(*error)) throw Failure(*error);
+  spdlog::debug("{} did not sync its disk: {}", id_, error->message);
+}
+
+Task<void> SandboxMachine::pause() {
+  const std::shared_ptr<Machine> machine = co_await process();
+  co_await machine->pause();
+}
+
+Task<void> SandboxMachine::save() {
+  const std::shared_ptr<Machine> machine = co_await process();
+  co_await machine->pause();
+  co_await machine->save();
+}
+
+Task<void> SandboxMachine::halt() {
+  let_go();
+  co_await services_.vmm.halt(folder_);
+  lease_.reset();
+}
+
+Task<void> SandboxMachine::watch_link() {
+  const std::shared_ptr<Guest> linked = guest_;
+  if (const std::optional<std::string> violation = co_await linked->closed()) {
+    throw failure_from(
+        {"guest_protocol_violation", "the guest broke the link's protocol: " + *violation});
+  }
+  co_await services_.runtime.clock.sleep(relink_delay);
+}
+
+Task<void> SandboxMachine::watch_paused() {
+  const std::shared_ptr<Machine> machine = co_await process();
+  co_await machine->pause();
+  throw failure_from(co_await machine->death());
+}
+
+void SandboxMachine::let_go() {
+  if (guest_) guest_->close();
+  guest_.reset();
+  machine_.reset();
+}
+
+}  // namespace airlock

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "actors/effects/capacity.hpp"
+#include "actors/effects/warm_pool.hpp"
+
+namespace airlock {
+
+/// One sandbox's VM, as steps that can each be repeated from whatever a crash has left.
+///
+/// They rest on one fact: a folder has a memory image only if its guest has not run since.
+/// A step that finds the VM dead throws an error for which is_death() holds.
+class SandboxMachine {
+ public:
+  SandboxMachine(const Services& services, Capacity& capacity, const Sandbox& sandbox);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  /// Null unless the link is open.
+  [[nodiscard]] std::shared_ptr<Guest> guest() const;
+
+  /// Each ends with the guest running and linked.
+  Task<void> create(Path image, MachineSize size, WarmPool& pool, Identity identity);
+  Task<void> boot(MachineSize size, Identity identity);
+  Task<void> wake(MachineSize size, Identity identity);
+  Task<void> run(Identity identity);
+
+  /// Has a running guest write its caches to its disk. One that does not answer is not waited for.
+  Task<void> flush(Identity identity);
+  Task<void> pause();
+  /// Leaves the VM paused, with a memory image in its folder.
+  Task<void> save();
+  /// Ends the process, and gives up its room on the host.
+  Task<void> halt();
+
+  /// Each returns, or throws, when there is something to do again.
+  Task<void> watch_link();
+  Task<void> watch_paused();
+
+  /// Forgets all that it knows of the process, so that the next step looks afresh.
+  void let_go();
+
+ private:
+  Task<std::shared_ptr<Machine>> process();
+  Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
+                   Identity identity);
+
+  const Services& services_;
+  Capacity& capacity_;
+  std::string id_;
+  Path folder_;
+  Capacity::Lease lease_;
+  std::shared_ptr<Machine> machine_;
+  std::shared_ptr<Guest> guest_;
+};
+
+bool is_death(const Error& error);
+
+}  // namespace airlock

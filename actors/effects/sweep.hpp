@@ -1,0 +1,11 @@
+#pragma once
+
+#include "actors/services.hpp"
+
+namespace airlock {
+
+/// Removes the files that no event refers to. Files are made before the event that names them and
+/// removed after the one that ends them, and a crash can come in between. Run it before any effect.
+Task<void> sweep_unreferenced_files(const Services& services);
+
+}  // namespace airlock

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "events/sandbox.hpp"
+
+namespace airlock {
+
+/// When the next stage that would change the sandbox falls due, going by recorded use.
+std::optional<Instant> idle_deadline(const Sandbox& sandbox);
+
+/// When the policy should next be applied. It is a little after the deadline, since use is recorded
+/// only so often, and a stage must never come early.
+std::optional<Instant> idle_check_time(const Sandbox& sandbox);
+
+/// The most severe action that is due and would change the sandbox, if any.
+std::optional<OperationKind> idle_action_due(const Sandbox& sandbox, Instant now);
+
+/// Whether this use moves a deadline enough to be worth an event.
+bool is_worth_recording(const Sandbox& sandbox, Activity activity, Instant now);
+
+bool wakes_on(const IdlePolicy& policy, Activity activity);
+
+}  // namespace airlock

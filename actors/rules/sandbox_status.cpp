@@ -1,0 +1,59 @@
+#include "actors/rules/sandbox_status.hpp"
+
+namespace airlock {
+namespace {
+
+template <class Value>
+bool is_among(Value value, std::initializer_list<Value> values) {
+  return std::ranges::count(values, value) > 0;
+}
+
+}  // namespace
+
+bool is_settled(SandboxPhase phase) {
+  using enum SandboxPhase;
+  return is_among(phase, {absent, running, paused, suspended, stopped, failed, deleted});
+}
+
+bool holds_machine(const Sandbox& sandbox) {
+  return is_among(sandbox.origin, {SandboxPhase::running, SandboxPhase::paused});
+}
+
+bool runs_or_will_run(const Sandbox& sandbox) {
+  using enum OperationKind;
+  if (sandbox.phase == SandboxPhase::running) return true;
+  if (sandbox.phase == SandboxPhase::capturing && sandbox.origin == SandboxPhase::running)
+    return true;
+  return std::ranges::any_of(sandbox.operations, [](const OperationQueued& queued) {
+    return queued.restart || is_among(queued.kind, {create_sandbox, start_sandbox, resume_sandbox,
+                                                    restore_sandbox, wake_sandbox});
+  });
+}
+
+std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation) {
+  using enum SandboxPhase;
+  const bool down =
+      is_among(sandbox.phase, {stopping, deleting}) ||
+      (sandbox.phase != starting && is_among(sandbox.origin, {stopped, failed, deleted}));
+  if (!down && sandbox.incarnation == incarnation) return std::nullopt;
+  return sandbox.incarnation_end;
+}
+
+Error no_such_sandbox(const std::string& id) {
+  return {Errc::not_found, "there is no sandbox " + id};
+}
+
+Error sandbox_not_running(const Sandbox& sandbox) {
+  using enum SandboxPhase;
+  const SandboxPhase phase = public_phase(sandbox);
+  Error error{Errc::conflict,
+              "the sandbox is " + name_of(phase),
+              {{"reason", "sandbox_not_running"}, {"state", name_of(phase)}}};
+  if (is_among(phase, {creating, failed, deleting, deleted})) return error;
+  const std::string action = is_among(phase, {stopping, stopped}) ? "start" : "wake";
+  error.message += "; " + action + " it first";
+  error.details.push_back({"wake", "POST /v1/sandboxes/" + sandbox.id + ':' + action});
+  return error;
+}
+
+}  // namespace airlock

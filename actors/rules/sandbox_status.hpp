@@ -1,0 +1,28 @@
+#pragma once
+
+#include "events/sandbox.hpp"
+
+/// Questions about a sandbox's state.
+namespace airlock {
+
+/// The code of a VM that was gone when the server came back, as after a reboot of the host.
+inline constexpr std::string_view vm_lost = "vm_lost";
+
+/// Whether no transition is in progress.
+bool is_settled(SandboxPhase phase);
+
+/// Whether the sandbox has a VMM process for sure, and so takes up room on the host.
+bool holds_machine(const Sandbox& sandbox);
+
+/// Whether the sandbox runs, or will with no further request.
+bool runs_or_will_run(const Sandbox& sandbox);
+
+/// Why the processes of `incarnation` are gone for good, if they are.
+std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation);
+
+Error no_such_sandbox(const std::string& id);
+
+/// The refusal of work that needs the sandbox to be running.
+Error sandbox_not_running(const Sandbox& sandbox);
+
+}  // namespace airlock

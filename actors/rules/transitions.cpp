@@ -1,0 +1,159 @@
+#include "actors/rules/transitions.hpp"
+
+namespace airlock {
+namespace {
+
+using Phase = SandboxPhase;
+
+/// The phase to go through; or the present one, if nothing needs doing; or why it cannot be done.
+using Plan = Result<Phase>;
+
+Plan plan_among(const Sandbox& sandbox, std::initializer_list<std::pair<Phase, Phase>> ways) {
+  for (const auto& [from, through] : ways) {
+    if (sandbox.phase == from) return through;
+  }
+  return sandbox_not_running(sandbox);
+}
+
+Plan plan_capture(const Sandbox& sandbox, const OperationQueued& operation) {
+  if (operation.label && sandbox.snapshot(*operation.label) != nullptr) {
+    return Error{Errc::conflict, "the sandbox has a snapshot with this label already"};
+  }
+  if (!operation.snapshot.empty() && sandbox.snapshots.size() >= snapshots_per_sandbox_max) {
+    return Error{Errc::failed_precondition, "the sandbox has too many snapshots; delete some"};
+  }
+  using enum SandboxPhase;
+  return plan_among(sandbox, {{running, capturing}, {paused, capturing}, {suspended, capturing}});
+}
+
+Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
+  using enum SandboxPhase;
+  if (!sandbox.provision) return sandbox_not_running(sandbox);
+  switch (operation.kind) {
+    case OperationKind::pause_sandbox:
+      return plan_among(sandbox, {{running, pausing}, {paused, paused}});
+    case OperationKind::resume_sandbox:
+      if (sandbox.phase == suspended && sandbox.reason &&
+          sandbox.reason->message == paused_at_shutdown) {
+        return restoring;
+      }
+      return plan_among(sandbox, {{paused, resuming}, {running, running}});
+    case OperationKind::suspend_sandbox:
+      return plan_among(sandbox,
+                        {{running, suspending}, {paused, suspending}, {suspended, suspended}});
+    case OperationKind::restore_sandbox:
+      return plan_among(sandbox, {{suspended, restoring}, {running, running}});
+    case OperationKind::wake_sandbox:
+      return plan_among(sandbox, {{paused, resuming}, {suspended, restoring}, {running, running}});
+    case OperationKind::stop_sandbox:
+    case OperationKind::kill_sandbox: return sandbox.phase == stopped ? stopped : stopping;
+    case OperationKind::start_sandbox:
+      return plan_among(sandbox, {{stopped, starting}, {failed, starting}, {running, running}});
+    case OperationKind::checkpoint_sandbox:
+    case OperationKind::fork_sandbox: return plan_capture(sandbox, operation);
+    case OperationKind::rollback_sandbox:
+      if (sandbox.snapshot(operation.snapshot) != nullptr) return rolling_back;
+      return Error{Errc::not_found, "the sandbox has no such snapshot"};
+    case OperationKind::create_sandbox:
+    case OperationKind::delete_sandbox:
+    case OperationKind::update_sandbox: break;  // These never wait in the queue.
+  }
+  return Error{Errc::invalid_request, "this operation cannot be queued"};
+}
+
+std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
+  switch (by) {
+    case Requester::client: return std::nullopt;
+    case Requester::idle_policy: return Reason{name_of(by), "the sandbox was idle for too long"};
+    case Requester::server_shutdown:
+      return Reason{name_of(by), sandbox.origin == Phase::paused ? std::string(paused_at_shutdown)
+                                                                 : "the server shut down"};
+  }
+  std::abort();
+}
+
+void complete_capture(SandboxDraft& draft, const OperationQueued& operation) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (operation.kind == OperationKind::checkpoint_sandbox) {
+    draft.record(SnapshotTaken{{operation.snapshot, sandbox.id, operation.label,
+                                sandbox.spec.template_reference, *sandbox.provision, draft.now()}});
+  }
+  draft.record(StateReached{sandbox.origin, sandbox.reason});
+  OperationCompleted outcome = draft.success();
+  outcome.made = operation.snapshot.empty() ? operation.children : std::vector{operation.snapshot};
+  draft.settle(operation.operation, outcome);
+}
+
+void complete_rollback(SandboxDraft& draft, const OperationQueued& operation) {
+  const Snapshot snapshot = *draft.sandbox().snapshot(operation.snapshot);
+  draft.record(SandboxProvisioned{snapshot.provision});
+  draft.record(IncarnationBegan{operation.incarnation, snapshot.id});
+  draft.record(StateReached{Phase::suspended});
+  if (operation.restart)
+    return draft.record(TransitionBegan{Phase::restoring, operation.operation});
+  draft.settle(operation.operation, draft.success());
+}
+
+Phase destination_of(Phase transition) {
+  if (transition == Phase::pausing) return Phase::paused;
+  if (transition == Phase::suspending) return Phase::suspended;
+  if (transition == Phase::stopping) return Phase::stopped;
+  return transition == Phase::deleting ? Phase::deleted : Phase::running;
+}
+
+}  // namespace
+
+void advance(SandboxDraft& draft) {
+  const Sandbox& sandbox = draft.sandbox();
+  while (is_settled(sandbox.phase) && !sandbox.operations.empty()) {
+    const OperationQueued operation = sandbox.operations.front();
+    draft.claim(operation.operation);
+    Plan planned = plan(sandbox, operation);
+    if (const Error* refusal = planned.error()) {
+      draft.settle(operation.operation, OperationFailed{*refusal});
+    } else if (planned.value() == sandbox.phase) {
+      draft.settle(operation.operation, draft.success());
+    } else {
+      if (planned.value() == Phase::starting) draft.record(IncarnationBegan{operation.incarnation});
+      draft.record(TransitionBegan{planned.value(), operation.operation});
+    }
+  }
+}
+
+void complete_transition(SandboxDraft& draft, const ReportDone& report) {
+  const Sandbox& sandbox = draft.sandbox();
+  const OperationQueued operation = sandbox.operations.front();
+  if (sandbox.phase == Phase::capturing) return complete_capture(draft, operation);
+  if (sandbox.phase == Phase::rolling_back) return complete_rollback(draft, operation);
+
+  if (report.provision) draft.record(SandboxProvisioned{*report.provision});
+  for (const InheritedProcess& process : report.inherited) {
+    draft.tell_session(
+        process.session,
+        {SessionCreated{sandbox.tenant, sandbox.id, process.command, process.inheritance},
+         SessionStarting{sandbox.incarnation, process.command.accepts_input},
+         SessionStarted{process.inheritance.pid}});
+  }
+  draft.record(StateReached{destination_of(sandbox.phase), reason_for(sandbox, operation.by)});
+  if (sandbox.phase == Phase::deleted) return draft.settle_all(draft.success());
+  draft.settle(operation.operation, draft.success());
+}
+
+void abandon_transition(SandboxDraft& draft, const Error& error) {
+  const Sandbox& sandbox = draft.sandbox();
+  const std::string operation = sandbox.operations.front().operation;
+  draft.record(sandbox.phase == Phase::creating
+                   ? StateReached{Phase::failed, reason_from(error, "create_failed")}
+                   : StateReached{sandbox.origin, sandbox.reason});
+  draft.settle(operation, OperationFailed{error});
+}
+
+void record_death(SandboxDraft& draft, const Reason& reason) {
+  const bool in_transition = !is_settled(draft.sandbox().phase);
+  draft.record(StateReached{reason.code == vm_lost ? Phase::stopped : Phase::failed, reason});
+  if (!in_transition) return;
+  draft.settle(draft.sandbox().operations.front().operation,
+               OperationFailed{failure_from(reason).error()});
+}
+
+}  // namespace airlock

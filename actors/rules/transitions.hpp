@@ -1,0 +1,22 @@
+#pragma once
+
+#include "actors/rules/sandbox_draft.hpp"
+#include "actors/rules/sandbox_rules.hpp"
+
+/// How a sandbox works through its queue of operations.
+namespace airlock {
+
+inline constexpr std::size_t snapshots_per_sandbox_max = 100;
+
+/// The reason of a sandbox that was paused when the server's shutdown suspended it.
+inline constexpr std::string_view paused_at_shutdown = "the server shut down while it was paused";
+
+/// Takes up queued operations until one needs an effect, or none is left.
+void advance(SandboxDraft& draft);
+
+/// Each ends the transition in progress, and the operation that it served.
+void complete_transition(SandboxDraft& draft, const ReportDone& report);
+void abandon_transition(SandboxDraft& draft, const Error& error);
+void record_death(SandboxDraft& draft, const Reason& reason);
+
+}  // namespace airlock

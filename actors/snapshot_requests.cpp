@@ -1,0 +1,33 @@
+#include "actors/snapshot_requests.hpp"
+
+namespace airlock {
+
+Task<Snapshot> SnapshotRequests::get(Caller caller, std::optional<std::string> sandbox,
+                                     std::string id) const {
+  co_return co_await services_.on_pool([&] {
+    const std::optional<Snapshot> found = services_.views.snapshot(id);
+    if (!found || found->sandbox != sandbox.value_or(found->sandbox) ||
+        services_.views.find<Sandbox>(found->sandbox).tenant != caller.tenant) {
+      throw Failure(Errc::not_found, "there is no snapshot " + id);
+    }
+    return *found;
+  });
+}
+
+Task<Page<Snapshot>> SnapshotRequests::list(Caller caller, std::optional<std::string> sandbox,
+                                            PageRequest page) const {
+  co_return co_await services_.on_pool([&] {
+    if (sandbox && services_.views.find<Sandbox>(*sandbox).tenant != caller.tenant) {
+      throw Failure(no_such_sandbox(*sandbox));
+    }
+    return services_.views.snapshots(sandbox.value_or(caller.tenant), page);
+  });
+}
+
+Task<void> SnapshotRequests::remove(Caller caller, std::string sandbox, std::string id) const {
+  co_await get(caller, sandbox, id);
+  co_await services_.entities.submit(sandbox, DeleteSnapshot{id}, caller.cause);
+  co_await services_.vmm.remove(services_.data.snapshots() / id);
+}
+
+}  // namespace airlock

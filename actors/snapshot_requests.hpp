@@ -1,0 +1,24 @@
+#pragma once
+
+#include "actors/caller.hpp"
+#include "actors/services.hpp"
+
+namespace airlock {
+
+/// Reading and deleting snapshots, also those of deleted sandboxes. Refusals are thrown.
+class SnapshotRequests {
+ public:
+  explicit SnapshotRequests(const Services& services) : services_(services) {}
+
+  /// With a `sandbox`, only its snapshots count.
+  Task<Snapshot> get(Caller caller, std::optional<std::string> sandbox, std::string id) const;
+  /// Newest first.
+  Task<Page<Snapshot>> list(Caller caller, std::optional<std::string> sandbox,
+                            PageRequest page) const;
+  Task<void> remove(Caller caller, std::string sandbox, std::string id) const;
+
+ private:
+  const Services& services_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,72 @@
+// Fills a data directory with finished history: sandboxes that ran a command and were deleted.
+//
+// Usage: airlock-history DATA_DIR EVENTS
+
+#include <iostream>
+
+#include "events/ids.hpp"
+#include "events/sandbox.hpp"
+#include "events/session.hpp"
+#include "events/store/data_directory.hpp"
+#include "events/store/rocks_store.hpp"
+#include "events/support/crypto.hpp"
+#include "projections/projector.hpp"
+
+namespace airlock::bench {
+namespace {
+
+constexpr std::size_t lives_per_commit = 64;
+
+Events one_life(Instant now) {
+  const std::string id = make_id(id_prefix::sandbox, now, random_bytes);
+  Events events;
+  const auto add_stream = [&]<class Fact>(const std::string& stream,
+                                          const std::vector<Fact>& facts) {
+    std::uint64_t sequence = 0;
+    for (const Fact& fact : facts)
+      encode_fact(fact, events.emplace_back(Event{stream, ++sequence, id, now}));
+  };
+  const auto add_operation = [&](OperationKind kind) {
+    std::string operation = make_id_within(id, id_prefix::operation, now, random_bytes);
+    add_stream(operation, std::vector<Operation::Fact>{OperationCreated{"default", id, kind},
+                                                       OperationClaimed{}, OperationCompleted{}});
+    return operation;
+  };
+  const std::string create = add_operation(OperationKind::create_sandbox);
+  const std::string remove = add_operation(OperationKind::delete_sandbox);
+  add_stream(make_id_within(id, id_prefix::process, now, random_bytes),
+             std::vector<Session::Fact>{SessionCreated{"default", id, {{"/bin/true"}}},
+                                        SessionStarting{}, SessionStarted{}, SessionExited{}});
+  add_stream(id, std::vector<Sandbox::Fact>{
+                     SandboxCreated{"default", {"seed"}}, OperationQueued{create},
+                     SandboxProvisioned{}, StateReached{SandboxPhase::running},
+                     OperationSettled{create}, TransitionBegan{SandboxPhase::deleting, remove},
+                     OperationQueued{remove, OperationKind::delete_sandbox},
+                     StateReached{SandboxPhase::deleted}, OperationSettled{remove}});
+  return events;
+}
+
+void fill(const DataDirectory& data, std::size_t events) {
+  const File claim = data.claim();
+  const std::unique_ptr<KeyValueStore> store = open_rocks_store(data.log());
+  EventLog log(*store, project);
+  Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  for (std::size_t written = 0; written < events;) {
+    std::vector<Events> lives;
+    while (lives.size() < lives_per_commit)
+      written += lives.emplace_back(one_life(now += Duration(1))).size();
+    for (Result<Done>& result : log.commit(lives)) result.value();
+  }
+}
+
+}  // namespace
+}  // namespace airlock::bench
+
+int main(int argc, char** argv) try {
+  if (argc != 3) throw std::invalid_argument("usage: airlock-history DATA_DIR EVENTS");
+  airlock::bench::fill(airlock::DataDirectory(argv[1]), std::stoul(argv[2]));
+  return 0;
+} catch (const std::exception& exception) {
+  std::cerr << exception.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "events/support/json.hpp"
+
+namespace airlock {
+
+/// Any use of a sandbox is access; starting a command is also `command`.
+BOOST_DEFINE_ENUM_CLASS(Activity, access, command)
+
+/// In order of severity.
+BOOST_DEFINE_ENUM_CLASS(IdleAction, none, pause, suspend, stop, remove)
+
+struct IdleStage {
+  Activity without{};
+  std::int64_t after_ms = 0;
+  IdleAction action{};
+};
+BOOST_DESCRIBE_STRUCT(IdleStage, (), (without, after_ms, action))
+
+struct IdlePolicy {
+  std::vector<Activity> wake_on;
+  std::vector<IdleStage> stages;
+
+  static IdlePolicy standard() {
+    return {.stages = {
+                {Activity::access, Duration(std::chrono::hours(6)).count(), IdleAction::suspend}}};
+  }
+
+  /// The stage of a policy that is a plain idle timeout. Null for any other.
+  [[nodiscard]] const IdleStage* plain_timeout() const {
+    if (stages.size() != 1 || stages[0].without != Activity::access) return nullptr;
+    const IdleAction action = stages[0].action;
+    return action == IdleAction::suspend || action == IdleAction::remove ? stages.data() : nullptr;
+  }
+};
+BOOST_DESCRIBE_STRUCT(IdlePolicy, (), (wake_on, stages))
+
+}  // namespace airlock

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "events/idle_policy.hpp"
+#include "events/machine.hpp"
+
+namespace airlock {
+
+/// What a client asked for. The template supplies the rest.
+struct RequestedSize {
+  std::optional<int> vcpu;
+  std::optional<int> memory_mib;
+  std::optional<int> disk_mib;
+
+  [[nodiscard]] MachineSize over(const MachineSize& defaults) const {
+    return {vcpu.value_or(defaults.vcpu), memory_mib.value_or(defaults.memory_mib),
+            disk_mib.value_or(defaults.disk_mib)};
+  }
+};
+BOOST_DESCRIBE_STRUCT(RequestedSize, (), (vcpu, memory_mib, disk_mib))
+
+struct SandboxSpec {
+  std::string template_reference;
+  std::optional<std::string> name;
+  Json metadata = Json::object();
+  RequestedSize size;
+  std::vector<std::string> env_names;  ///< The values are in the secret store.
+  IdlePolicy policy = IdlePolicy::standard();
+};
+BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
+                      (template_reference, name, metadata, size, env_names, policy))
+
+/// What a sandbox really got.
+struct Provision {
+  std::string template_digest;
+  MachineSize size;
+  Platform platform;
+  std::string user;  ///< Runs the commands that name no other.
+};
+BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user))
+
+/// Where a sandbox comes from that starts as a copy of another.
+struct Ancestry {
+  std::string parent;
+  std::string parent_head;  ///< The last hash of the parent's chain at the time, in hex.
+  std::optional<std::string> snapshot;
+  Provision provision;
+};
+BOOST_DESCRIBE_STRUCT(Ancestry, (), (parent, parent_head, snapshot, provision))
+
+/// A sandbox's memory and disk at one moment. It outlives the sandbox.
+struct Snapshot {
+  std::string id;
+  std::string sandbox;
+  std::optional<std::string> label;
+  std::string template_reference;
+  Provision provision;
+  Instant created_at;
+};
+BOOST_DESCRIBE_STRUCT(Snapshot, (), (id, sandbox, label, template_reference, provision, created_at))
+
+}  // namespace airlock

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "events/sandbox.hpp"
+#include "http/native/field.hpp"
+
+/// SPACE's ways of writing an idle policy.
+namespace airlock::http::native {
+
+/// From a create's `auto_lifecycle`, or its `idle_timeout` and `idle_action`.
+IdlePolicy read_initial_policy(const Field& body);
+
+/// From an update's `auto_lifecycle`.
+IdlePolicy read_policy_change(const Field& field);
+
+Duration read_whole_seconds(const Field& field);
+
+/// A sandbox's `expires_at`, `idle_timeout` and `idle_action`.
+Json describe_idle_fields(const Sandbox& sandbox);
+
+}  // namespace airlock::http::native

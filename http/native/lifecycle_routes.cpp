@@ -1,0 +1,134 @@
+#include "http/event_stream.hpp"
+#include "http/native/idle_policy.hpp"
+#include "http/native/representations.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+constexpr std::size_t label_bytes_max = 128;
+
+Task<Response> request_action(const Call& call, OperationRequest asked) {
+  const Idempotency idempotency = call.idempotency({asked.children, asked.snapshot, asked.restart});
+  co_return co_await accepted_response(
+      call,
+      co_await call.core.sandboxes().request(call.caller, idempotency, call.sandbox_id(), asked));
+}
+
+template <OperationKind kind>
+Task<Response> plain_action(const Call& call) {
+  return request_action(call, {kind});
+}
+
+Json optional_body(const Call& call) {
+  return call.request.body.empty() ? Json::object() : call.json_body();
+}
+
+std::string read_label(const Field& field) {
+  std::string label = field.text(label_bytes_max);
+  if (label.empty()) field.refuse("may not be empty");
+  return label;
+}
+
+Task<Response> fork_action(const Call& call) {
+  const Json json = optional_body(call);
+  const Field count = Field(json)["count"];
+  return request_action(
+      call, {OperationKind::fork_sandbox,
+             count ? static_cast<int>(count.integer(1, SandboxRequests::fork_children_max)) : 1});
+}
+
+Task<Response> checkpoint_action(const Call& call) {
+  const Json json = optional_body(call);
+  OperationRequest asked{OperationKind::checkpoint_sandbox};
+  if (const Field label = Field(json)["label"]) asked.snapshot = read_label(label);
+  return request_action(call, asked);
+}
+
+Task<Response> rollback_action(const Call& call) try {
+  const Json json = call.json_body();
+  const Field body(json);
+  return request_action(call, {.kind = OperationKind::rollback_sandbox,
+                               .snapshot = read_label(body["snapshot_name"]),
+                               .restart = body["auto_restart"] && body["auto_restart"].boolean()});
+} catch (const Failure& refusal) {
+  throw Failure(refusal.error());  // SPACE answers 400 to every fault here.
+}
+
+Task<Response> set_timeout_action(const Call& call) {
+  const Json json = call.json_body();
+  const Duration timeout = read_whole_seconds(Field(json)["timeout"]);
+  const SandboxRequests& sandboxes = call.core.sandboxes();
+  const Accepted accepted = co_await sandboxes.set_idle_timeout(
+      call.caller, call.idempotency(timeout.count()), call.sandbox_id(), timeout);
+  // From the operation's time, so that a replay gets the same answer.
+  const Operation operation = co_await sandboxes.operation(call.caller, accepted.operation);
+  co_return json_response(200, {{"sandbox_id", accepted.sandbox},
+                                {"idle_timeout", std::to_string(timeout.count() / 1000) + 's'},
+                                {"expires_at", Instant(operation.created_at + timeout)}});
+}
+
+Task<Response> get_stats(const Call& call) {
+  const std::string id = call.sandbox_id();
+  const protocol::Usage usage = co_await call.core.sandboxes().usage(call.caller, id);
+  const MachineSize size = (co_await call.core.sandboxes().get(call.caller, id)).provision->size;
+  Json stats{{"sandbox_id", id},
+             {"cpu_max", std::to_string(size.vcpu * 100000) + " 100000"},  // As a cgroup writes it.
+             {"memory_max", std::uint64_t{1024} * 1024 * size.memory_mib},
+             {"memory_current", usage.memory_bytes},
+             {"pids_max", usage.tasks_max},
+             {"pids_current", usage.tasks},
+             {"cpu_usage_usec", usage.cpu_microseconds},
+             {"net_gateway_reachable", false}};
+  // A sandbox has no network device.
+  for (const char* counter :
+       {"network_tx_bytes", "network_rx_bytes", "tcp_active_connections", "tcp_total_connections",
+        "tcp_denied_connections", "udp_active_mappings", "bytes_forwarded"}) {
+    stats[counter] = 0;
+  }
+  co_return json_response(200, stats);
+}
+
+Task<void> follow_lifecycle(const Core& core, Caller caller, std::string sandbox,
+                            LifecycleEvents found, BodyWriter write) {
+  for (;;) {
+    std::string text;
+    for (const auto& [link, event] : found.events) {
+      text += stream_event(event.type, to_text(describe_operation_event(event)), link);
+    }
+    co_await write(text.empty() ? keep_alive_comment : text);
+    if (found.ended) co_return;
+    found = co_await core.sandboxes().lifecycle_events(caller, sandbox, found.last_link,
+                                                       keep_alive_interval);
+  }
+}
+
+Task<Response> get_lifecycle_events(const Call& call) {
+  const std::string id = call.sandbox_id();
+  LifecycleEvents first = co_await call.core.sandboxes().lifecycle_events(
+      call.caller, id, call.last_event_id().value_or(0));
+  co_return stream_response(200, std::bind_front(follow_lifecycle, std::cref(call.core),
+                                                 call.caller, id, std::move(first)));
+}
+
+}  // namespace
+
+std::vector<Route> lifecycle_routes() {
+  using enum OperationKind;
+  const std::string sandbox = "/sandboxes/{sandbox_id}";
+  return {{"POST", sandbox + ":pause", plain_action<pause_sandbox>},
+          {"POST", sandbox + ":resume", plain_action<resume_sandbox>},
+          {"POST", sandbox + ":suspend", plain_action<suspend_sandbox>},
+          {"POST", sandbox + ":restore", plain_action<restore_sandbox>},
+          {"POST", sandbox + ":wake", plain_action<wake_sandbox>},
+          {"POST", sandbox + ":stop", plain_action<stop_sandbox>},
+          {"POST", sandbox + ":kill", plain_action<kill_sandbox>},
+          {"POST", sandbox + ":start", plain_action<start_sandbox>},
+          {"POST", sandbox + ":fork", fork_action},
+          {"POST", sandbox + ":checkpoint", checkpoint_action},
+          {"POST", sandbox + ":rollback", rollback_action},
+          {"POST", sandbox + ":set_timeout", set_timeout_action},
+          {"GET", sandbox + "/stats", get_stats},
+          {"GET", sandbox + "/lifecycle-events", get_lifecycle_events}};
+}
+
+}  // namespace airlock::http::native

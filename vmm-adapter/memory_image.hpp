@@ -1,0 +1,34 @@
+#pragma once
+
+#include "events/machine.hpp"
+#include "events/support/files.hpp"
+
+/// The memory image in a machine's folder. It exists from when its record is written until that is
+/// removed, whatever other files a crash has left. Calls wait for the disk.
+namespace airlock {
+
+struct ImageRecord {
+  int version = 1;
+  /// The RAM is in the file `memory`, which clones can map. Otherwise it is part of `state`.
+  bool flat = false;
+  std::uint32_t state_checksum = 0;
+  std::uint32_t memory_checksum = 0;
+};
+BOOST_DESCRIBE_STRUCT(ImageRecord, (), (version, flat, state_checksum, memory_checksum))
+
+bool has_memory_image(const Path& folder);
+
+/// Syncs the image's files and the disk, and then writes the record.
+void publish_memory_image(const Path& folder, bool flat);
+
+/// Once it returns, the image cannot come back.
+void discard_memory_image(const Path& folder);
+
+/// Throws `failed_precondition` if the image is missing or cannot be loaded on `platform`.
+ImageRecord read_memory_image(const Path& folder, const Platform& platform);
+
+/// Reads the whole image, unless it has been read before and has not changed.
+/// Throws `failed_precondition` if it is damaged.
+void verify_memory_image(const Path& folder, const ImageRecord& record);
+
+}  // namespace airlock

@@ -6,6 +6,7 @@ endif()
 project(airlock VERSION 0.1.0 LANGUAGES CXX)
 
 option(AIRLOCK_TESTS "Build the unit tests and benchmarks" OFF)
+option(AIRLOCK_SANITIZE "Build the host's side with ASan, UBSan and coverage for fuzzing" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

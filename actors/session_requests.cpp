@@ -111,10 +111,9 @@ Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignal
   if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
   session = co_await services_.entities.submit(session.id, signal, caller.cause);
   if (session.phase != SessionPhase::running) co_return;
-  const protocol::Signal request{session.name_in_guest(), session.signals_sent, signal.signal,
-                                 signal.descendants};
+  const protocol::Signal request = last_signal_of(session);
   co_await services_.runtime.clock.within(
-      guest_patience, deliver(session, [&](Guest& guest) { return guest.call(request); }),
+      guest_patience, runners_.deliver(session, [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());
 }
 
@@ -130,22 +129,9 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
       session.in_guest() &&
       co_await services_.runtime.clock.within(
           guest_patience,
-          deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
+          runners_.deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw Failure(Errc::conflict, "the command has ended");
-}
-
-Task<bool> SessionRequests::deliver(Session session, std::function<Task<Json>(Guest&)> call) const {
-  for (;;) {
-    const GuestAccess access = co_await runners_.guest_of(session.sandbox, session.incarnation);
-    if (!access.guest) co_return false;
-    try {
-      co_await call(*access.guest);
-      co_return true;
-    } catch (const Failure& failure) {
-      if (failure.code() != Errc::link_lost) throw;
-    }
-  }
 }
 
 }  // namespace airlock

@@ -43,8 +43,6 @@ class SessionRequests {
   using Predicate = std::function<bool(const SessionProgress&)>;
   Task<SessionProgress> wait_for(std::string id, Predicate reached) const;
   Task<SessionProgress> start_and_wait(Cause cause, std::string id, bool input_open) const;
-  /// Repeats `call` on each new link until one answers. False if the incarnation ends first.
-  Task<bool> deliver(Session session, std::function<Task<Json>(Guest&)> call) const;
   Task<void> erase_unused_secrets(std::string sandbox, std::string session) const;
 
   const Services& services_;

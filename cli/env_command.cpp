@@ -4,7 +4,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/server.hpp"
-#include "events/error.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -20,15 +19,10 @@ std::string shell_word(const std::string& text) {
 }  // namespace
 
 int execute(const EnvOptions& options) {
-  const DataDirectory data(options.data_dir);
-  const std::optional<Endpoint> server = find_server(data);
-  if (!server) {
-    throw Failure(Errc::not_found, "no server is running on " + data.root().string() +
-                                       "; start one with `airlock serve`");
-  }
+  const Endpoint server = require_server(DataDirectory(options.data_dir));
   fmt::print("export SPACE_API_URL={}\nexport SPACE_DATA_PLANE_URL={}\nexport SPACE_API_TOKEN={}\n",
-             shell_word(server->api_url), shell_word(server->data_plane_url),
-             shell_word(server->token));
+             shell_word(server.api_url), shell_word(server.data_plane_url),
+             shell_word(server.token));
   return 0;
 }
 

@@ -1,11 +1,27 @@
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "cli/commands.hpp"
 
+namespace {
+
+// Otherwise the next file to be opened would be taken for the input, or get the log.
+void fill_closed_standard_descriptors() {
+  int descriptor = 0;
+  do {
+    descriptor = open("/dev/null", O_RDWR);
+  } while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+  close(descriptor);
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
+  fill_closed_standard_descriptors();
   using namespace airlock::cli;
   int failure_status = 1;
   try {

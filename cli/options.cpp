@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "events/error.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -38,6 +39,7 @@ CLI::Validator between(int least, int most) { return CLI::Range(least, most).des
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   data_dir = default_data_dir();
   add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
+    if (path.starts_with('~')) return "only a shell expands ~, so write the path in full";
     return path.empty() ? "may not be empty" : "";
   });
 }
@@ -104,7 +106,9 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
 }
 
 void apply_config_file(CLI::App& serve, const std::string& path) {
-  for (const auto& [name, value] : read_config_file(path)) {
+  auto settings = attempt([&] { return read_config_file(path); });
+  if (const Error* error = settings.error()) throw CLI::ValidationError(error->message);
+  for (const auto& [name, value] : settings.value()) {
     CLI::Option* option = serve.get_option_no_throw("--" + name);
     if (option == nullptr || name == "config" || name == "help") {
       throw CLI::ValidationError(path, "there is no setting called " + name);
@@ -169,6 +173,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     app.parse(static_cast<int>(dashes - argv), argv);
     if (!config.empty()) apply_config_file(*serve, config);
     if (*run) {
+      run_options.needs_server = run->count("--data-dir") > 0;
       run_options.argv = run->remaining();
       if (!run_options.argv.empty() && run_options.argv.front().starts_with('-')) {
         throw CLI::ExtrasError({run_options.argv.front()});

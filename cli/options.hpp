@@ -39,6 +39,7 @@ struct EnvOptions {
 
 struct RunOptions {
   std::string data_dir;
+  bool needs_server = false;  ///< The data directory was chosen, so it must have one.
   HostOptions host;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;

@@ -73,7 +73,10 @@ std::optional<int> show_event(const Json& event) {
     write_output(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO,
                  from_base64(event.at("data_base64").get_ref<const std::string&>()).value());
   }
-  if (type == "resync_required") complain("some output was dropped before it could be shown");
+  if (type == "resync_required") {
+    throw Failure(Errc::internal,
+                  "output was dropped before it was read; raise --output-limit-mib");
+  }
   if (type == "error") throw Failure(Errc::internal, event.at("message"));
   if (type != "process_exited") return std::nullopt;
   if (event.contains("reason"))

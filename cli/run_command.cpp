@@ -18,6 +18,7 @@ std::string without_final_slash(std::string url) {
 std::optional<Endpoint> configured_server(const RunOptions& options) {
   const std::string url = variable("SPACE_API_URL").value_or("");
   if (url.empty()) {
+    if (options.needs_server) return require_server(DataDirectory(options.data_dir));
     return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
   }
   const std::string token = variable("SPACE_API_TOKEN").value_or("");

@@ -58,6 +58,12 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
                   http::Credentials(data.read_key()).administrator_token()};
 }
 
+Endpoint require_server(const DataDirectory& data) {
+  if (const std::optional<Endpoint> server = find_server(data)) return *server;
+  throw Failure(Errc::not_found, "no server is running on " + data.root().string() +
+                                     "; start one with `airlock serve`");
+}
+
 struct Server::Parts {
   Parts(const ServeOptions& options, ServerRole role)
       : data(options.data_dir),
@@ -137,6 +143,8 @@ Server::Server(const ServeOptions& options, ServerRole role) {
   if (role == ServerRole::standalone) {
     parts_->signals.add(SIGINT);
     parts_->signals.add(SIGTERM);
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
+      parts_->signals.add(SIGHUP);  // Unless under nohup.
   }
   if (parts_->vmm->platform().accel == "tcg" && options.host.accel != "tcg") {
     spdlog::warn(

@@ -17,8 +17,11 @@ struct Endpoint {
 /// Empty unless a server is running on the directory.
 std::optional<Endpoint> find_server(const DataDirectory& data);
 
+/// Like find_server(), but throws if there is none.
+Endpoint require_server(const DataDirectory& data);
+
 enum class ServerRole {
-  standalone,  ///< SIGINT and SIGTERM stop it, and its VMs can outlive it.
+  standalone,  ///< SIGINT, SIGTERM and SIGHUP stop it, and its VMs can outlive it.
   temporary,   ///< Part of another command. Its VMs die with the process.
 };
 

@@ -11,7 +11,7 @@ constexpr std::string_view temporary_prefix = "airlock-run-";
 // Beside the cache, images are linked rather than copied, and no guest's disk ends up in RAM.
 Path temporary_parent() {
   const char* chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != 0 ? Path(chosen) : default_cache_folder();
+  return chosen != nullptr && *chosen != 0 ? Path(chosen) : default_cache_folder().concat("-run");
 }
 
 // What a command that was killed has left.

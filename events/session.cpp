@@ -33,7 +33,10 @@ void apply(Session& session, const SessionDeferred& deferred) {
   session.phase = SessionPhase::pending;
 }
 
-void apply(Session& session, const SessionSignaled& /*signaled*/) { ++session.signals_sent; }
+void apply(Session& session, const SessionSignaled& signaled) {
+  ++session.signals_sent;
+  session.last_signal = signaled;
+}
 
 void apply(Session& session, const SessionExited& exited) {
   session.end = exited.end;

@@ -103,6 +103,7 @@ struct Session {
   bool input_open = false;
   std::optional<int> pid;
   std::uint64_t signals_sent = 0;
+  SessionSignaled last_signal;
   std::optional<Error> error;
   std::optional<ProcessEnd> end;
   OutputSummary output;  ///< Once it has exited.
@@ -119,7 +120,7 @@ struct Session {
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, phase, incarnation, input_open,
-                       pid, signals_sent, error, end, output, created_at, updated_at))
+                       pid, signals_sent, last_signal, error, end, output, created_at, updated_at))
 
 void evolve(Session& session, const Session::Fact& fact, Instant at);
 

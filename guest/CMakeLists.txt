@@ -1,5 +1,5 @@
 add_library(airlock_protocol STATIC protocol/framing.cpp)
-target_link_libraries(airlock_protocol PUBLIC nlohmann_json::nlohmann_json)
+target_link_libraries(airlock_protocol PUBLIC airlock_precompiled)
 
 add_executable(airlock-guest
   agent/account.cpp
@@ -23,8 +23,10 @@ add_executable(airlock-guest
   agent/refusal.cpp
   agent/serial_port.cpp
   agent/spawn.cpp
-  agent/usage.cpp)
-target_link_libraries(airlock-guest PRIVATE airlock_protocol Threads::Threads)
+  agent/usage.cpp
+  # Compiled again here, so that the host's options, such as sanitizers, stay out of the agent.
+  protocol/framing.cpp)
+target_link_libraries(airlock-guest PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 target_precompile_headers(airlock-guest PRIVATE <nlohmann/json.hpp>)
 # The initramfs has no libraries, and its bytes stay in every guest's memory.
 target_link_options(airlock-guest PRIVATE -static -s LINKER:--gc-sections)

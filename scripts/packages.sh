@@ -11,7 +11,7 @@ runtime_packages=(
   ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod lz4
   mmdebstrap qemu-system-x86
 )
-test_packages=(catch2 curl jq procps python3 python3-venv)
+test_packages=(catch2 libclang-rt-19-dev curl jq procps python3 python3-venv)
 lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)
 
 install_packages() {

@@ -14,3 +14,6 @@ target_link_libraries(airlock-unit-tests PRIVATE airlock_cli airlock_test_main)
 target_compile_options(airlock-unit-tests PRIVATE -O0)
 target_precompile_headers(airlock-unit-tests
   PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp <catch2/catch.hpp>)
+
+add_subdirectory(fuzz)
+add_subdirectory(simulation)

@@ -60,6 +60,19 @@ Task<GuestAccess> Runners::guest_of(std::string sandbox, std::string incarnation
   });
 }
 
+Task<bool> Runners::deliver(Session session, std::function<Task<Json>(Guest&)> call) {
+  for (;;) {
+    const GuestAccess access = co_await guest_of(session.sandbox, session.incarnation);
+    if (!access.guest) co_return false;
+    try {
+      co_await call(*access.guest);
+      co_return true;
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::link_lost) throw;
+    }
+  }
+}
+
 std::vector<std::string> Runners::busy_sandboxes() const {
   std::vector<std::string> ids;
   ids.reserve(sandboxes_.size());

@@ -29,6 +29,9 @@ class Runners final : public StateObserver {
   /// Waits until the incarnation has a link, or has ended.
   Task<GuestAccess> guest_of(std::string sandbox, std::string incarnation);
 
+  /// Repeats `call` on each new link until one answers. False if the incarnation ends first.
+  Task<bool> deliver(Session session, std::function<Task<Json>(Guest&)> call);
+
   /// The sandboxes that have a VM or are in a transition.
   [[nodiscard]] std::vector<std::string> busy_sandboxes() const;
 

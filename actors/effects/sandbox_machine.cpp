@@ -120,6 +120,33 @@ Task<void> SandboxMachine::halt() {
   lease_.reset();
 }
 
+Task<void> SandboxMachine::keep_running(Identity identity) {
+  Clock& clock = services_.runtime.clock;
+  const Duration patience = services_.settings.boot_timeout;
+  for (int silences = 0; silences < 2;) {
+    if (silences == 0 && guest_) co_await clock.finishes_within(patience / 2, watch_link());
+    if (co_await clock.finishes_within(patience, ping(identity))) {
+      silences = 0;
+    } else {
+      // A guest that a full disk has frozen is not to blame.
+      const bool frozen =
+          (co_await services_.on_pool(services_.host_room)).disk_mib < 2 * disk_floor_mib;
+      silences = frozen ? 0 : silences + 1;
+    }
+  }
+  throw failure_from({"guest_unresponsive", "the guest stopped answering"});
+}
+
+Task<void> SandboxMachine::ping(Identity identity) {
+  const std::shared_ptr<Guest> linked = guest();
+  if (!linked) co_return co_await run(std::move(identity));
+  try {
+    co_await linked->call(protocol::usage_op, Json::object(), {});
+  } catch (const Failure&) {
+    co_return;  // A refusal is an answer too, and watch_link() finds out why a link was cut.
+  }
+}
+
 Task<void> SandboxMachine::watch_link() {
   const std::shared_ptr<Guest> linked = guest_;
   if (const std::optional<std::string> violation = co_await linked->closed()) {

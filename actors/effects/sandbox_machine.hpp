@@ -31,14 +31,16 @@ class SandboxMachine {
   /// Ends the process, and gives up its room on the host.
   Task<void> halt();
 
-  /// Each returns, or throws, when there is something to do again.
-  Task<void> watch_link();
+  /// Each keeps the VM as it is until it is cancelled, or throws.
+  Task<void> keep_running(Identity identity);
   Task<void> watch_paused();
 
   /// Forgets all that it knows of the process, so that the next step looks afresh.
   void let_go();
 
  private:
+  Task<void> ping(Identity identity);
+  Task<void> watch_link();
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                    Identity identity);

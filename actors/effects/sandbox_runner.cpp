@@ -74,7 +74,6 @@ Task<void> SandboxRunner::take_step(Sandbox sandbox) {
                     transition_time_max, std::move(effect),
                     failure_from({"operation_deadline_exceeded", "the operation took too long"})
                         .error()));
-  if (!error && settled) co_return;
   const SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
 
   // The effect has happened, so only the report is tried again.
@@ -94,7 +93,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
       done.provision->platform = services_.vmm.platform();
       co_return co_await machine_.boot(done.provision->size, identity);
-    case Phase::running: co_await machine_.run(identity); co_return co_await machine_.watch_link();
+    case Phase::running: co_return co_await machine_.keep_running(identity);
     case Phase::pausing: co_await machine_.flush(identity); co_return co_await machine_.pause();
     case Phase::paused: co_return co_await machine_.watch_paused();
     case Phase::resuming: co_return co_await machine_.run(identity);

@@ -26,6 +26,11 @@ ProcessEnd end_from(const protocol::Exit& exit) {
 
 }  // namespace
 
+protocol::Signal last_signal_of(const Session& session) {
+  return {session.name_in_guest(), session.signals_sent, session.last_signal.signal,
+          session.last_signal.descendants};
+}
+
 void SessionRunner::observe(Session session, ActorHold hold) {
   session_ = std::move(session);
   hold_ = std::move(hold);
@@ -66,8 +71,12 @@ Task<void> SessionRunner::follow_on_one_link() {
     co_await services_.on_pool(
         [this, session = session_] { services_.secrets.erase(session.sandbox, session.id); });
   }
+  // A crash may have come between its event and its delivery. The agent ignores a repeat.
+  if (session_.signals_sent > 0) co_await access.guest->call(last_signal_of(session_));
   co_await report_end(co_await store_output(*stream));
-  co_await access.guest->call(protocol::Forget{session_.name_in_guest()});
+  co_await runners_.deliver(session_, [this](Guest& guest) {
+    return guest.call(protocol::Forget{session_.name_in_guest()});
+  });
 }
 
 Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {

@@ -7,6 +7,8 @@ namespace airlock {
 
 class Runners;
 
+protocol::Signal last_signal_of(const Session& session);
+
 /// Starts one command in its guest and moves its output into the store, over as many links as it
 /// takes, until it can report the end. The bytes never pass through an actor.
 class SessionRunner {

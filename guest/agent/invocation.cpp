@@ -1,5 +1,7 @@
 #include "guest/agent/invocation.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <climits>
 #include <map>
@@ -53,6 +55,8 @@ Invocation resolve_invocation(const protocol::Run& run) {
   const Account& account = invocation.account;
 
   invocation.directory = run.cwd.starts_with('/') ? run.cwd : account.home;
+  // Some accounts, such as nobody, name a home that does not exist.
+  if (run.cwd.empty() && access(account.home.c_str(), F_OK) != 0) invocation.directory = "/";
   if (!run.cwd.empty() && !run.cwd.starts_with('/')) invocation.directory += '/' + run.cwd;
 
   std::map<std::string, std::string> variables = run.env;

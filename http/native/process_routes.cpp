@@ -24,7 +24,8 @@ Task<Response> list_processes(const Call& call) {
 Task<Response> get_process(const Call& call) {
   const Session session = co_await session_of(call);
   if (!session.pid)
-    throw Failure(Errc::not_found, "the command has no process; attach to start it");
+    throw Failure(Errc::not_found,
+                  "the command has no process; attach to start it, or to learn why");
   co_return json_response(200, describe_process(session));
 }
 

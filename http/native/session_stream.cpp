@@ -110,7 +110,8 @@ Task<void> stream_session(const Core& core, SessionProgress progress,
   lead += session_event(
       "attached",
       {{"session_id", session.id}, {"route_generation", 1}, {"current_node_id", "local"}});
-  lead += session_event("process_started", {{"process_id", session.id}, {"pid", session.pid}});
+  if (session.pid)
+    lead += session_event("process_started", {{"process_id", session.id}, {"pid", session.pid}});
   co_await write(std::move(lead));
 
   OutputEvents output = resume(core, progress, last_event_id);

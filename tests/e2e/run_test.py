@@ -8,7 +8,7 @@ import pytest
 from harness.contract import ROOT
 from harness.guest import Flood, summary
 from harness.vms import processes_in
-from harness.waiting import DEADLINE_SECONDS
+from harness.waiting import DEADLINE_SECONDS, wait_until
 
 
 @pytest.fixture
@@ -116,3 +116,32 @@ def test_the_script_runs_a_command_with_no_server(workspace):
 
 def test_the_script_greets_when_given_no_command(client):
     assert client.run(program=ROOT / "scripts/run").stdout.startswith(b"Hello from ")
+
+
+@pytest.mark.parametrize("closed", ["<&-", "2>&-"])
+def test_a_closed_standard_descriptor_does_no_harm(client, closed):
+    script = f"""exec "$0" run -- sh -c 'echo aside >&2; cat; echo out' {closed}"""
+    done = client.run("-c", script, client.binary, program="sh")
+    assert (done.returncode, done.stdout) == (0, b"out\n")
+
+
+def test_a_user_without_a_home_can_run_commands(client):
+    assert client.run("run", "--user", "nobody", "--", "pwd").stdout == b"/\n"
+
+
+def test_a_chosen_data_directory_must_have_a_server(workspace):
+    done = workspace.run("run", "--data-dir", "typo", "--", "true")
+    assert done.returncode == 125
+    assert b"no server is running" in done.stderr
+
+
+def test_dropped_output_is_a_failure(workspace):
+    server = workspace.serve(output_limit_mib=1)
+    flood = ["head", "-c", "30M", "/dev/zero"]
+    process = workspace.spawn("run", "--data-dir", "data", "--", *flood)
+    assert process.stdout.read(1) == b"\0"
+    processes = f"/v1/sandboxes/{server.api.sandbox_ids()[0]}/processes"
+    wait_until(lambda: not server.api.list(processes), "the flood has ended")
+    _, complaint = process.communicate(timeout=DEADLINE_SECONDS)
+    assert process.returncode == 125
+    assert b"dropped" in complaint

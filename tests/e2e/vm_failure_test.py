@@ -88,3 +88,10 @@ def test_a_guest_that_ends_itself_fails_the_sandbox(server, new_sandbox, sysrq, 
     assert victim.state_and_reason == ("failed", code)
     assert stream.exit["reason"] == code
     assert_failed_and_deletable(server, victim)
+
+
+def test_a_guest_that_goes_silent_is_ended(workspace):
+    sandbox = workspace.serve(boot_timeout=6).api.create()
+    halt = "import ctypes; ctypes.CDLL(None).reboot(0xCDEF0123)"
+    assert sandbox.run(["python3", "-c", halt], user="root").ending == ("unknown", 1)
+    assert sandbox.read()["state_reason"]["code"] == "guest_unresponsive"

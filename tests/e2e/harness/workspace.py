@@ -12,7 +12,7 @@ from harness.server import Server
 from harness.vms import kill_processes_in
 from harness.waiting import DEADLINE_SECONDS
 
-BINARY = ROOT / "build/airlock"
+BINARY = Path(os.environ.get("AIRLOCK_TEST_BINARY", ROOT / "build/airlock"))
 FREE_PORT = "127.0.0.1:0"
 
 

@@ -1,0 +1,62 @@
+// Both ends of the guest link, fed in pieces of any size.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cassert>
+
+#include "vmm-adapter/link_inbox.hpp"
+
+namespace airlock::fuzzing {
+namespace {
+
+void as_host(FuzzedDataProvider& input) {
+  const std::string marker(protocol::marker_bytes, 'a');
+  protocol::HostDecoder decoder(marker);
+  LinkInbox inbox(input.ConsumeBool() ? std::optional<std::uint64_t>(0) : std::nullopt);
+  decoder.feed(marker);
+  while (input.remaining_bytes() > 0) {
+    const auto type = static_cast<protocol::FrameType>(input.ConsumeIntegralInRange(0, 6));
+    const std::string bytes = input.ConsumeRandomLengthString();
+    // Mostly whole frames, so that the search gets past the header.
+    decoder.feed(type == protocol::FrameType{} ? bytes
+                                               : protocol::encode_to_host({type, 1, bytes}));
+    while (const std::optional<protocol::Frame> frame = decoder.next()) inbox.receive(*frame);
+  }
+  for (const Chunk& chunk : inbox.take_progress().chunks) {
+    assert(!chunk.bytes.empty() && chunk.bytes.size() <= chunk_bytes_max);
+  }
+}
+
+void as_agent(FuzzedDataProvider& input) {
+  protocol::AgentDecoder decoder;
+  decoder.feed(input.ConsumeRandomLengthString());
+  std::ignore = attempt([&] { return decoder.next(); });
+
+  // Whatever came before, a new link works.
+  const std::string marker(protocol::marker_bytes, 'b');
+  const protocol::Frame sent{protocol::FrameType::request, 1,
+                             input.ConsumeRemainingBytesAsString()};
+  const auto opened =
+      decoder.feed(protocol::encode_opening(marker) + protocol::encode_to_agent(sent));
+  const auto received = decoder.next();
+  assert(opened == marker && received == sent);
+}
+
+}  // namespace
+}  // namespace airlock::fuzzing
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  FuzzedDataProvider input(data, size);
+  if (input.ConsumeBool()) {
+    airlock::fuzzing::as_agent(input);
+    return 0;
+  }
+  try {
+    airlock::fuzzing::as_host(input);
+  } catch (const airlock::protocol::Violation&) {
+    return 0;
+  } catch (const airlock::Failure&) {  // The guest's refusal.
+    return 0;
+  }
+  return 0;
+}

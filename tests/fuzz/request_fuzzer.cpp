@@ -1,0 +1,66 @@
+// What clients send. Bad input may only ever be refused with a Failure.
+
+#include <cassert>
+
+#include "events/ids.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/untrusted_json.hpp"
+#include "http/credentials.hpp"
+#include "http/native/idle_policy.hpp"
+#include "http/route_pattern.hpp"
+#include "http/syntax.hpp"
+#include "http/target.hpp"
+#include "images/templates.hpp"
+
+namespace airlock::fuzzing {
+namespace {
+
+void as_body(const std::string& text) {
+  const Json json = parse_untrusted_json(text);
+  const http::native::Field body(json);
+  http::native::read_environment(body["env"]);
+  http::native::read_metadata(body["metadata"]);
+  http::native::read_initial_policy(body);
+}
+
+void as_headers(const std::string& text) {
+  http::Request request{.headers = {{"accept", text}, {"authorization", text}, {"prefer", text}}};
+  http::names_media_type(request, "accept", "text/event-stream");
+  http::bearer_token(request);
+  http::preferred_wait(request);
+  if (http::parse_target(text, request))
+    std::ignore = http::RoutePattern("/a/{id}:b").match(request.path);
+}
+
+void as_value(const std::string& text) {
+  assert(http::native::parse_duration(text).value_or(Duration(1)) > Duration::zero());
+  if (const auto bytes = from_base64(text)) assert(to_base64(*bytes).size() == text.size());
+  if (is_id(text, id_prefix::sandbox)) assert(hex_digits_of(text).size() == 32);
+  assert(text.starts_with(TemplateReference::parse(text).name));
+}
+
+void as_token(const std::string& text) {
+  http::Credentials("key").require_attachment(text, "proc", {});
+  assert(false && "a token was guessed");
+}
+
+void as_cursor(const std::string& text) {
+  const http::Credentials credentials("key");
+  assert(credentials.cursor("list", credentials.read_cursor("list", text)) == text);
+}
+
+}  // namespace
+}  // namespace airlock::fuzzing
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace airlock::fuzzing;
+  const std::string text(data, data + size);
+  for (const auto read : {as_body, as_headers, as_value, as_token, as_cursor}) {
+    try {
+      read(text);
+    } catch (const airlock::Failure&) {
+      continue;
+    }
+  }
+  return 0;
+}

@@ -84,7 +84,7 @@ class EntityActor final : public EntityHandle<State>::base {
       return state;
     });
     if (const Error* error = folded.error()) {
-      answer(*error);
+      if (!backlog_.empty()) answer(*error);
     } else {
       state_ = std::move(folded.value());
       sequence_ = events.value().size();
@@ -118,6 +118,7 @@ class EntityActor final : public EntityHandle<State>::base {
     if (const Error* error = outcome.error()) {
       state_.reset();  // Only the log knows what became of the append.
       answer(*error);
+      load();  // At once: if it was stored, a runner has to hear of it.
     } else {
       state_ = std::move(proposed_);
       if (std::exchange(sequence_, proposed_sequence_) != proposed_sequence_) publish();

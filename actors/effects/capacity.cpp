@@ -19,7 +19,8 @@ Task<Capacity::Lease> Capacity::admit(MachineSize size, Priority priority) {
   }
   const auto ahead =
       std::ranges::count_if(waiting_, [&](Priority other) { return other <= priority; });
-  if (ahead >= limits.queue_length && (ahead > 0 || !fits(size))) {
+  // A burst that the host has room for, as after a start, only passes through the queue.
+  if (ahead >= limits.queue_length && !fits(size, ahead + 1)) {
     throw Failure(no_room("the host is full, and too many sandboxes are waiting for room"));
   }
   co_return co_await services_.runtime.clock.within(
@@ -46,9 +47,10 @@ Task<Capacity::Lease> Capacity::wait_for_room(MachineSize size, Priority priorit
   }
 }
 
-bool Capacity::fits(const MachineSize& size) const {
+bool Capacity::fits(const MachineSize& size, std::int64_t machines) const {
   const AdmissionSettings& limits = services_.settings.admission;
-  return machines_ < limits.machines && memory_mib_ + size.memory_mib <= limits.memory_mib;
+  return machines_ + machines <= limits.machines &&
+         memory_mib_ + machines * size.memory_mib <= limits.memory_mib;
 }
 
 Capacity::Lease Capacity::count(const MachineSize& size) {

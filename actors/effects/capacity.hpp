@@ -29,6 +29,8 @@ class Capacity {
     changed_.notify();
   }
 
+  [[nodiscard]] bool is_open() const { return open_; }
+
   /// For a VM that runs already, whether it fits or not.
   Lease count(const MachineSize& size);
 
@@ -37,7 +39,7 @@ class Capacity {
 
  private:
   Task<Lease> wait_for_room(MachineSize size, Priority priority);
-  [[nodiscard]] bool fits(const MachineSize& size) const;
+  [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
 
   const Services& services_;
   Condition changed_;

@@ -27,7 +27,10 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       hold_(std::move(hold)),
       machine_(services, host.capacity, sandbox_),
       seed_(services.data.seeds() / sandbox_.id),
-      scratch_(services.data.scratch() / sandbox_.id) {}
+      scratch_(services.data.scratch() / sandbox_.id) {
+  // During recovery, nothing says how far the last server got.
+  if (!host.capacity.is_open()) committed_step_ = sandbox_.step;
+}
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) {
   return !is_settled(sandbox.phase) || holds_machine(sandbox);
@@ -145,7 +148,7 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
   // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
   const bool past_return =
       sandbox.phase == Phase::restoring ||
-      (sandbox.phase == Phase::rolling_back && reason_from(error, "").code != "rollback_refused");
+      (sandbox.phase == Phase::rolling_back && committed_step_ == sandbox.step);
   if (is_settled(sandbox.phase) || past_return) throw Failure(error);
   machine_.let_go();
   co_return ReportAbandoned{sandbox.step, error};
@@ -231,6 +234,7 @@ Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
           co_await error_from(services_.vmm.clone(stored, scratch_))) {
     throw Failure(error->code, error->message, {{"reason", "rollback_refused"}});
   }
+  committed_step_ = sandbox.step;
   co_await machine_.halt();
   co_await services_.vmm.remove(machine_.folder());
   co_await services_.vmm.move(scratch_, machine_.folder());

@@ -52,6 +52,8 @@ class SandboxRunner {
   Path seed_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
   std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.
+  /// The step in which a rollback may have touched the VM or its folder, and so has no way back.
+  std::optional<std::uint64_t> committed_step_;
   asio::cancellation_signal interrupt_;
 };
 

@@ -1,0 +1,164 @@
+#include "tests/simulation/checks.hpp"
+
+#include "projections/projector.hpp"
+
+namespace airlock::simulation {
+namespace {
+
+constexpr std::string_view nothing_lost = "nothing acknowledged is lost";
+
+bool is_whole_image(const Folder& folder) {
+  return folder.disk && folder.image && folder.image->disk_generation == folder.disk->generation;
+}
+
+}  // namespace
+
+void Checks::sandbox_at_rest(const Sandbox& sandbox) const {
+  const std::string subject = sandbox.id + " is " + name_of(sandbox.phase);
+  const Folder folder = host.look_at(data.sandboxes() / sandbox.id);
+  world.require(is_settled(sandbox.phase) && sandbox.operations.empty(), "no sandbox is stuck",
+                subject);
+  if (holds_machine(sandbox)) {
+    world.require(folder.vm && folder.vm->running == (sandbox.phase == SandboxPhase::running),
+                  "a VM is as the log says", subject);
+  }
+  world.require(!sandbox.provision || folder.disk, "a sandbox keeps its disk", subject);
+  world.require(sandbox.phase != SandboxPhase::suspended || is_whole_image(folder),
+                "a suspended sandbox can wake", subject);
+  world.require(!idle_action_due(sandbox, world.now()), "idle policies are applied", subject);
+}
+
+void Checks::at_rest() const {
+  world.require(clients.calls_in_flight == 0, "every call is answered", "some still wait");
+  for (const std::string& id : views.live_sandbox_ids()) sandbox_at_rest(views.find<Sandbox>(id));
+  for (const auto& [path, folder] : host.folders) {
+    if (!folder.vm || path.parent_path() == data.pool()) continue;
+    // A failed clean-up of a scratch folder is left to the next start.
+    if (path.parent_path() == data.scratch()) continue;
+    world.require(holds_machine(views.find<Sandbox>(path.filename())), "no VM is leaked",
+                  path.native());
+  }
+  for (const Snapshot& snapshot : views.snapshots(tenant, {.limit = SIZE_MAX}).items) {
+    world.require(is_whole_image(host.look_at(data.snapshots() / snapshot.id)),
+                  "a snapshot can be restored", snapshot.id);
+  }
+  for (const std::string& id : views.live_session_ids()) {
+    const auto live = views.find<Session>(id);
+    const auto owner = views.find<Sandbox>(live.sandbox);
+    const bool asleep =
+        owner.phase == SandboxPhase::paused || owner.phase == SandboxPhase::suspended;
+    world.require(asleep && owner.incarnation == live.incarnation, "no command is stuck", id);
+  }
+}
+
+void Checks::nothing_is_left() const {
+  for (const std::string& id : views.live_sandbox_ids()) world.require(false, "delete works", id);
+  for (const auto& [path, folder] : host.folders) {
+    world.require(path.parent_path() == data.images(), "no folder is leaked", path.native());
+  }
+  world.require(list_folder(data.secrets()).empty(), "no secret is leaked", "some are left");
+}
+
+void Checks::session(const Session& session) const {
+  if (!session.end) return;
+  const std::uint64_t from = session.inheritance ? session.inheritance->offset : 0;
+  const std::uint64_t to = from + session.output.length;
+  std::string stored;
+  for (OutputReader reader(data.output(session.sandbox, session.id), 0);
+       reader.offset() < session.output.length;) {
+    for (const auto& one : reader.read(session.output.length).chunks) stored += one.chunk.bytes;
+  }
+  const bool finished = session.end->status == ExitStatus::exited;
+  world.require(stored == printed_by(session.name_in_guest(), from, to) &&
+                    (!finished || to == std::stoull(session.command.argv[0])),
+                "output is exact", session.id);
+  world.require(finished || session.end->reason->code != "process_lost",
+                "an incarnation keeps its processes", session.id);
+}
+
+void Checks::answer(const Request& request) const {
+  if (request.made.starts_with(id_prefix::operation)) {
+    const auto operation = views.find<Operation>(request.made);
+    world.require(
+        operation.exists() && operation.phase == request.outcome.value_or(operation.phase),
+        nothing_lost, request.made);
+    for (const std::string& made : operation.made) {
+      world.require(host.files_by_snapshot.contains(made) || views.find<Sandbox>(made).step > 0,
+                    nothing_lost, made);
+    }
+  } else if (!request.made.empty()) {
+    const auto made = views.find<Session>(request.made);
+    world.require(made.exists() && made.output.length >= request.output_seen, nothing_lost,
+                  made.id);
+  }
+}
+
+void Checks::files_and_deaths(const Events& events) const {
+  Sandbox sandbox;
+  std::optional<std::string> files;
+  for (const Event& event : events) {
+    const bool was_made = sandbox.provision.has_value();
+    const std::string incarnation = sandbox.incarnation;
+    fold(sandbox, event);
+    if (was_made && event.type == StateReached::type && sandbox.reason) {
+      const bool died = sandbox.reason->code == vm_lost || sandbox.reason->code == "vmm_exited";
+      world.require(!died || host.killed.contains(sandbox.id), "the server loses no VM",
+                    sandbox.id);
+    }
+    if (sandbox.incarnation == incarnation) continue;
+    const Json source = sandbox.step == 0 ? Json(sandbox.ancestry) : event.data;
+    if (source.contains("snapshot") && source.at("snapshot").is_string()) {
+      files = host.files_by_snapshot.at(source.at("snapshot"));
+    }
+    const auto seen = host.history.files_by_incarnation.find(sandbox.incarnation);
+    if (seen == host.history.files_by_incarnation.end()) continue;
+    world.require(!files || files == seen->second.first, "a new incarnation has the right files",
+                  sandbox.id);
+    files = seen->second.latest;
+  }
+}
+
+void Checks::chain(const std::string& sandbox, const std::vector<Record>& records) const {
+  std::string head(sha256_bytes, 0);
+  std::map<std::string, int> ends;
+  Events own;
+  for (const Record& record : records) {
+    head = sha256(head.append(record.bytes));
+    world.require(record.hash == head, "hash chains hold", sandbox);
+    const Event event = record.event();
+    if (event.stream == sandbox) own.push_back(event);
+    if (event.type == SessionCreated::type) session(views.find<Session>(event.stream));
+    if (event.stream.starts_with(id_prefix::operation)) {
+      const bool ending =
+          event.type != OperationCreated::type && event.type != OperationClaimed::type;
+      ends[event.stream] += ending ? 1 : 0;
+    }
+  }
+  for (const auto& [id, count] : ends) world.require(count == 1, "each operation ends once", id);
+  files_and_deaths(own);
+}
+
+void Checks::history() const {
+  testing::MemoryStore rebuilt = store;
+  const EventLog log(rebuilt, project);
+  std::set<std::string> sandboxes;
+  std::set<std::string> requests_served;
+  log.scan(0, [&](const Record& record) {
+    const Event event = record.event();
+    sandboxes.insert(event.sandbox);
+    // A command may also make a wake, so the two are counted apart.
+    const bool makes = event.type == OperationCreated::type || event.type == SessionCreated::type;
+    if (makes && !event.cause.request_id.empty()) {
+      world.require(requests_served.insert(event.cause.request_id + event.type).second,
+                    "a request takes effect once", event.cause.request_id);
+    }
+    return true;
+  });
+  for (const std::string& id : sandboxes) chain(id, log.read_chain(id));
+  for (const Request& request : clients.requests) answer(request);
+  rebuild_projections(rebuilt, log);
+  world.require(rebuilt.entries == store.entries, "rebuilt projections equal the live ones",
+                "they differ");
+}
+
+}  // namespace airlock::simulation

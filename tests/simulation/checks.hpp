@@ -1,0 +1,32 @@
+#pragma once
+
+#include "tests/simulation/clients.hpp"
+#include "tests/simulation/fake_host.hpp"
+
+namespace airlock::simulation {
+
+/// What must hold once faults have stopped and all has settled. Violations go to the world.
+struct Checks {
+  World& world;
+  const testing::MemoryStore& store;
+  const Views& views;
+  const DataDirectory& data;
+  const FakeHost& host;
+  const Clients& clients;
+
+  /// The host is as the log says, and nothing is under way.
+  void at_rest() const;
+  /// For when everything has been deleted, and the server restarted and drained.
+  void nothing_is_left() const;
+  /// The log agrees with itself, with what clients were told, and with what guests did.
+  void history() const;
+
+ private:
+  void sandbox_at_rest(const Sandbox& sandbox) const;
+  void chain(const std::string& sandbox, const std::vector<Record>& records) const;
+  void files_and_deaths(const Events& events) const;
+  void session(const Session& session) const;
+  void answer(const Request& request) const;
+};
+
+}  // namespace airlock::simulation

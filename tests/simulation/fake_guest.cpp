@@ -1,0 +1,141 @@
+#include "tests/simulation/fake_guest.hpp"
+
+namespace airlock::simulation {
+namespace {
+
+constexpr std::uint64_t credit_window_bytes = 16;
+
+struct Wire {
+  World& world;
+  GuestHistory& history;
+  std::shared_ptr<Vm> vm;
+  std::uint64_t number;
+  GuestHistory::Files& files;
+
+  [[nodiscard]] bool is_open() const { return vm->alive && vm->link == number; }
+
+  void cut() const {
+    if (is_open()) ++vm->link;
+    world.changed->notify();
+  }
+
+  /// One frame's way, on which the link can be lost.
+  [[nodiscard]] Task<void> travel(Duration delay = 1ms) const {
+    bool arrived = false;
+    const Alarm alarm = world.after(delay, [&] {
+      arrived = true;
+      world.changed->notify();
+    });
+    if (world.strikes("a link is cut")) cut();
+    co_await world.changed->until([&] { return arrived || !is_open(); });
+    if (!is_open()) throw Failure(Errc::link_lost, "the link is closed");
+  }
+};
+
+class FakeStream final : public ProcessStream {
+ public:
+  FakeStream(Wire wire, protocol::Run request)
+      : wire_(std::move(wire)), request_(std::move(request)), sent_(request_.offset) {}
+
+  Task<int> started() override {
+    co_await wire_.travel();
+    if (!wire_.vm->memory.contains(request_.process)) start();
+    wire_.world.require(sent_ >= process().credited, "credit only for stored output",
+                        request_.process);
+    process().credited = sent_;
+    co_await wire_.travel();
+    co_return process().pid;
+  }
+
+  Task<ProcessProgress> next() override {
+    co_await wire_.travel(process().pace);
+    const std::uint64_t end = std::min({process().length, process().credited + credit_window_bytes,
+                                        sent_ + 1 + wire_.world.dice.below(credit_window_bytes)});
+    ProcessProgress progress;
+    if (end > sent_) progress.chunks = {{Channel::out, printed_by(request_.process, sent_, end)}};
+    sent_ = end;
+    if (sent_ == process().length) progress.exit.emplace();
+    co_return progress;
+  }
+
+  void acknowledge(std::uint64_t offset) override {
+    if (wire_.is_open()) process().credited = offset;
+  }
+
+ private:
+  GuestProcess& process() { return wire_.vm->memory.at(request_.process); }
+
+  void start() {
+    World& world = wire_.world;
+    const std::vector<std::string>& argv = request_.argv;
+    if (argv.empty() || sent_ > 0) throw Failure(Errc::not_found, "no such process");
+    GuestProcess begun{.pid = static_cast<int>(world.dice.below(30000)) + 2};
+    if (argv.size() > 1) {  // Otherwise it only warms up a VM of the pool.
+      world.trace("run", request_.process);
+      world.require(wire_.history.commands_run.insert(request_.process).second,
+                    "no command runs twice", request_.process);
+      world.require(argv.size() == 2 || request_.env.contains(argv[2]),
+                    "a command gets its variables", request_.process);
+      begun.length = std::stoull(argv[0]);
+      begun.pace = Duration(std::stoll(argv[1]));
+      wire_.files.latest = wire_.vm->disk->last_writer = request_.process;
+    }
+    wire_.vm->memory[request_.process] = begun;
+  }
+
+  Wire wire_;
+  protocol::Run request_;
+  std::uint64_t sent_;
+};
+
+class FakeGuest final : public Guest {
+ public:
+  explicit FakeGuest(Wire wire) : wire_(std::move(wire)) {}
+
+  std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {
+    return std::make_unique<FakeStream>(wire_, request);
+  }
+
+  Task<Json> call(std::string_view op, Json fields, std::string /*attachment*/) override {
+    co_await wire_.travel();
+    protocol::Processes listed;
+    if (op == protocol::Forget::op) wire_.vm->memory.erase(fields.at("process").get<std::string>());
+    if (op == protocol::processes_op) {
+      for (const auto& [name, one] : wire_.vm->memory) listed[name] = {one.pid, one.credited};
+    }
+    co_await wire_.travel();
+    co_return Json(listed);
+  }
+
+  void close() override { wire_.cut(); }
+  [[nodiscard]] bool is_open() const override { return wire_.is_open(); }
+
+  Task<std::optional<std::string>> closed() override {
+    co_await wire_.world.changed->until([this] { return !is_open(); });
+    co_return std::nullopt;
+  }
+
+ private:
+  Wire wire_;
+};
+
+}  // namespace
+
+std::string printed_by(const std::string& process, std::uint64_t from, std::uint64_t to) {
+  std::string bytes;
+  for (; from < to; ++from) bytes += static_cast<char>(process[from % process.size()] + from);
+  return bytes;
+}
+
+std::shared_ptr<Guest> link_to(World& world, GuestHistory& history, std::shared_ptr<Vm> vm,
+                               const std::string& incarnation) {
+  const std::string& found = vm->disk->last_writer;
+  GuestHistory::Files& files =
+      history.files_by_incarnation.insert({incarnation, {found, found}}).first->second;
+  world.require(files.latest == found, "an incarnation keeps its files", incarnation);
+  const std::uint64_t number = ++vm->link;
+  world.changed->notify();
+  return std::make_shared<FakeGuest>(Wire{world, history, std::move(vm), number, files});
+}
+
+}  // namespace airlock::simulation

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <set>
+
+#include "tests/simulation/world.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock::simulation {
+
+/// Its command line is its output's length, the milliseconds between chunks, and its variables.
+struct GuestProcess {
+  int pid = 0;
+  std::uint64_t length = 0;
+  Duration pace{};
+  std::uint64_t credited = 0;  ///< The output below this is gone.
+};
+
+using GuestMemory = std::map<std::string, GuestProcess>;
+
+struct Disk {
+  std::uint64_t generation = 0;  ///< Moves on whenever a guest runs on it.
+  std::string last_writer;       ///< Stands for the files: every command overwrites it.
+};
+
+/// A VMM process. It outlives the server.
+struct Vm {
+  std::shared_ptr<Disk> disk;
+  GuestMemory memory;
+  bool alive = true;
+  bool running = false;
+  std::uint64_t link = 0;  ///< Raising it cuts the link.
+};
+
+/// What guests have really done, to hold the log against.
+struct GuestHistory {
+  struct Files {
+    std::string first;
+    std::string latest;
+  };
+  std::set<std::string> commands_run;
+  std::map<std::string, Files> files_by_incarnation;
+};
+
+/// The bytes that `process` prints from offset `from` up to `to`.
+std::string printed_by(const std::string& process, std::uint64_t from, std::uint64_t to);
+
+std::shared_ptr<Guest> link_to(World& world, GuestHistory& history, std::shared_ptr<Vm> vm,
+                               const std::string& incarnation);
+
+}  // namespace airlock::simulation

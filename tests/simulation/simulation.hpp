@@ -1,0 +1,16 @@
+#pragma once
+
+#include "events/support/files.hpp"
+
+namespace airlock::simulation {
+
+struct Verdict {
+  std::optional<std::string> violation;
+  std::size_t fingerprint = 0;  ///< Of all that the run stored.
+};
+
+/// Runs the real core under random clients and faults, and checks what is left. The same seed gives
+/// the same run. Output and secrets go into `folder`, which is emptied first.
+Verdict simulate(std::uint64_t seed, const Path& folder, bool tracing);
+
+}  // namespace airlock::simulation

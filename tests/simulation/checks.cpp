@@ -72,7 +72,7 @@ void Checks::session(const Session& session) const {
   world.require(stored == printed_by(session.name_in_guest(), from, to) &&
                     (!finished || to == std::stoull(session.command.argv[0])),
                 "output is exact", session.id);
-  world.require(finished || session.end->reason->code != "process_lost",
+  world.require(finished || session.end->reason.value_or(Reason{}).code != "process_lost",
                 "an incarnation keeps its processes", session.id);
 }
 

@@ -40,12 +40,13 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   sandbox.origin = reached.state;
   sandbox.reason = reached.reason;
 
-  const bool by_policy =
-      !sandbox.operations.empty() && sandbox.operations[0].by == Requester::idle_policy;
-  sandbox.policy_failed_at = by_policy && went_back ? std::optional(at) : std::nullopt;
+  const Requester by = sandbox.operations.empty() ? Requester::client : sandbox.operations[0].by;
+  sandbox.policy_failed_at =
+      by == Requester::idle_policy && went_back ? std::optional(at) : std::nullopt;
   if (reached.state == SandboxPhase::running && !went_back) {
     sandbox.inherits = false;
-    sandbox.accessed_at = sandbox.commanded_at = at;
+    // Coming back after the server's restart is nobody's use.
+    if (by == Requester::client) sandbox.accessed_at = sandbox.commanded_at = at;
   }
   const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;
   if (down && left != SandboxPhase::stopping && reached.reason) {

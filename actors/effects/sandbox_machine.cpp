@@ -33,8 +33,18 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
-  if (!lease_) lease_ = co_await capacity_.admit(size, priority);
-  const Semaphore::Guard turn = co_await capacity_.turn_to_start();
+  const AdmissionSettings& limits = services_.settings.admission;
+  Semaphore::Guard turn(nullptr, nullptr);
+  while (!turn) {
+    if (!lease_) lease_ = co_await capacity_.admit(size, priority);
+    turn = co_await capacity_.turn_to_start();
+    // Those ahead in a burst may have used up what was free when this one was admitted.
+    const HostRoom room = co_await services_.on_pool(services_.host_room);
+    if (room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib) {
+      turn.reset();
+      lease_.reset();
+    }
+  }
   const auto launch_and_link = [&]() -> Task<void> {
     co_await std::move(launch);
     co_await run(identity);
@@ -100,7 +110,7 @@ Task<void> SandboxMachine::flush(Identity identity) {
       flush_patience, link_and_sync(), {Errc::not_ready, "it did not answer"}));
   if (!error) co_return;
   if (is_death(*error)) throw Failure(*error);
-  spdlog::debug("{} did not sync its disk: {}", id_, error->message);
+  spdlog::warn("{} did not sync its disk: {}", id_, error->message);
 }
 
 Task<void> SandboxMachine::pause() {

@@ -143,6 +143,7 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
       sandbox.phase == Phase::restoring && reason_from(error, "").code == "boot_timeout";
   if (is_death(error) || woke_unresponsive) {
     co_await machine_.halt();
+    spdlog::warn("{} has died: {}", sandbox.id, error.message);
     co_return ReportDeath{sandbox.step, reason_from(error, "")};
   }
   // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
@@ -204,7 +205,12 @@ Task<void> SandboxRunner::capture(const Sandbox& sandbox, Path image) {
   co_await save(sandbox);
   co_await services_.vmm.clone(machine_.folder(), image);
   if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
-  co_await services_.vmm.make_shareable(image);
+  // This runs a process of its own, whose death must not be taken for the sandbox's.
+  if (const std::optional<Error> error = co_await error_from(services_.vmm.make_shareable(image))) {
+    co_await services_.require_disk_room();
+    if (!is_death(*error)) throw Failure(*error);
+    throw Failure(Errc::operation_failed, "the memory could not be copied: " + error->message);
+  }
 }
 
 Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox) {

@@ -1,5 +1,7 @@
 #include "actors/rules/sandbox_draft.hpp"
 
+#include <boost/algorithm/string/join.hpp>
+
 namespace airlock {
 
 void SandboxDraft::record(Sandbox::Fact fact) {
@@ -24,6 +26,17 @@ void SandboxDraft::claim(const std::string& operation) {
 }
 
 void SandboxDraft::settle(std::string operation, OperationCommand outcome) {
+  // A fork that is cut short may have made children, and its caller has to be able to find them.
+  const auto queued =
+      std::ranges::find(sandbox_.operations, operation, &OperationQueued::operation);
+  std::visit(
+      [&](auto& fact) {
+        if constexpr (requires { fact.error; }) {
+          if (!queued->children.empty())
+            fact.error.details.push_back({"children", boost::join(queued->children, " ")});
+        }
+      },
+      outcome);
   record(OperationSettled{operation});
   tell_operation(operation, std::move(outcome));
 }

@@ -117,10 +117,12 @@ Refusal consider(SandboxDraft& draft, const Revive& revive) {
                              sandbox.reason->code == name_of(Requester::server_shutdown) &&
                              sandbox.reason->message != paused_at_shutdown
                        : sandbox.operations.back().by == Requester::server_shutdown &&
+                             sandbox.operations.back().kind == OperationKind::suspend_sandbox &&
                              sandbox.origin != SandboxPhase::paused &&
                              sandbox.operations.size() == 1;
   if (!ran) return std::nullopt;
-  return consider(draft, RequestOperation{{revive.operation, OperationKind::wake_sandbox}});
+  return consider(draft, RequestOperation{{revive.operation, OperationKind::wake_sandbox,
+                                           Requester::server_shutdown}});
 }
 
 bool serves_transition(const Sandbox& sandbox, std::uint64_t step) {

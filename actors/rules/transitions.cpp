@@ -66,6 +66,7 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
     case Requester::client: return std::nullopt;
     case Requester::idle_policy: return Reason{name_of(by), "the sandbox was idle for too long"};
     case Requester::server_shutdown:
+      if (sandbox.phase != Phase::suspending) return std::nullopt;
       return Reason{name_of(by), sandbox.origin == Phase::paused ? std::string(paused_at_shutdown)
                                                                  : "the server shut down"};
   }

@@ -110,3 +110,15 @@ def test_an_unknown_snapshot_harms_nothing(api, sandbox):
 @pytest.mark.parametrize("body", [None, b"{", {}, {"snapshot_name": 7}], ids=repr)
 def test_a_bad_rollback_is_refused(sandbox, body):
     assert sandbox.post_action("rollback", body).refusal == (400, "invalid_request")
+
+
+@pytest.mark.parametrize(("action", "state"), [("wake", "running"), ("suspend", "suspended")])
+def test_a_checkpoint_that_fails_leaves_its_sandbox_as_it_was(workspace, qemu, action, state):
+    sandbox = workspace.serve(env=qemu.env).api.create()
+    sandbox.output_of("echo kept > /dev/shm/only-in-memory")
+    sandbox.do(action)
+    with qemu.failing():
+        assert sandbox.attempt("checkpoint")["state"] == "failed"
+    assert sandbox.read()["state"] == state
+    sandbox.do("wake")
+    assert sandbox.output_of("cat /dev/shm/only-in-memory") == "kept"

@@ -52,7 +52,8 @@ Sandbox sandbox_after(const std::string& script) {
 }
 
 TEST_CASE("a sandbox's rules") {
-  const auto [given, when, then] = GENERATE(table<std::string, std::string, std::string>(
+  const auto [given, when, then] = GENERATE(Catch::Generators::table<std::string, std::string,
+                                                                     std::string>(
       {{"", "create", "created operation_queued; create: created claimed"},
        {"create", "create", "conflict"},
        {"create", "done", "provisioned state_reached operation_settled; create: completed"},
@@ -93,29 +94,50 @@ TEST_CASE("a sandbox's rules") {
 }
 
 TEST_CASE("where operations leave a running sandbox, and what becomes of its processes") {
-  const auto [script, state, end] = GENERATE(table<std::string, std::string, std::string>(
-      {{"pause done", "paused", ""},
-       {"pause done suspend done wake done", "running", ""},
-       {"suspend abandoned", "running", ""},
-       {"suspend done wake abandoned", "suspended", ""},
-       {"suspend died", "failed", "vmm_exited"},
-       {"lost", "stopped", "vm_lost"},
-       {"died start done", "running", "vmm_exited"},
-       {"stop start done done", "running", "sandbox_stopped"},
-       {"pause done checkpoint done", "paused", ""},
-       {"checkpoint done rollback abandoned", "running", ""},
-       {"checkpoint done rollback done", "suspended", "rolled_back"},
-       {"shutdown done revive done", "running", ""},
-       {"shutdown revive done done", "running", ""},
-       {"pause done shutdown done revive", "suspended", ""},
-       {"pause done shutdown done resume done", "running", ""},
-       {"suspend done revive", "suspended", ""},
-       {"suspend delete done", "deleted", "sandbox_deleted"}}));
+  const auto [script, state, end] =
+      GENERATE(Catch::Generators::table<std::string, std::string, std::string>(
+          {{"pause done", "paused", ""},
+           {"pause done suspend done wake done", "running", ""},
+           {"suspend abandoned", "running", ""},
+           {"suspend done wake abandoned", "suspended", ""},
+           {"suspend died", "failed", "vmm_exited"},
+           {"lost", "stopped", "vm_lost"},
+           {"died start done", "running", "vmm_exited"},
+           {"stop start done done", "running", "sandbox_stopped"},
+           {"pause done checkpoint done", "paused", ""},
+           {"checkpoint done rollback abandoned", "running", ""},
+           {"checkpoint done rollback done", "suspended", "rolled_back"},
+           {"shutdown done revive done", "running", ""},
+           {"shutdown revive done done", "running", ""},
+           {"pause done shutdown done revive", "suspended", ""},
+           {"pause done shutdown done resume done", "running", ""},
+           {"suspend done revive", "suspended", ""},
+           {"suspend delete done", "deleted", "sandbox_deleted"}}));
   CAPTURE(script);
   const Sandbox sandbox = sandbox_after("create done " + script);
   CHECK(name_of(sandbox.phase) == state);
   CHECK(sandbox.operations.empty());
   CHECK(end_of_incarnation(sandbox, "first").value_or(Reason{}).code == end);
+}
+
+TEST_CASE("a restart of the server moves no idle deadline") {
+  Sandbox sandbox = sandbox_after("create done shutdown done revive");
+  const Instant later = some_time + std::chrono::hours(1);
+  Result<Decision<Sandbox>> woken = decide(sandbox, ReportDone{sandbox.step}, later);
+  for (const Sandbox::Fact& fact : woken.value().facts) evolve(sandbox, fact, later);
+  CHECK(sandbox.phase == SandboxPhase::running);
+  CHECK_FALSE(sandbox.reason.has_value());
+  CHECK(idle_deadline(sandbox) == some_time + std::chrono::hours(6));
+}
+
+TEST_CASE("a fork that is cut short names its children") {
+  Sandbox sandbox = sandbox_after("create done fork");
+  sandbox.operations.front().children = {"sbx_2", "sbx_3"};
+  Result<Decision<Sandbox>> deleted = decide(sandbox, command_for(sandbox, "delete"), some_time);
+  const auto& told =
+      std::get<std::vector<OperationCommand>>(deleted.value().delegations[0].commands);
+  CHECK(std::get<OperationCanceled>(told.back()).error.details.back() ==
+        Detail{"children", "sbx_2 sbx_3"});
 }
 
 TEST_CASE("an idle stage never comes early, although not every use is recorded") {

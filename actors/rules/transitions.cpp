@@ -142,11 +142,17 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
 
 void abandon_transition(SandboxDraft& draft, const Error& error) {
   const Sandbox& sandbox = draft.sandbox();
-  const std::string operation = sandbox.operations.front().operation;
-  draft.record(sandbox.phase == Phase::creating
-                   ? StateReached{Phase::failed, reason_from(error, "create_failed")}
-                   : StateReached{sandbox.origin, sandbox.reason});
-  draft.settle(operation, OperationFailed{error});
+  const OperationQueued operation = sandbox.operations.front();
+  StateReached reached{sandbox.origin, sandbox.reason};
+  if (sandbox.phase == Phase::creating) {
+    reached = {Phase::failed, reason_from(error, "create_failed")};
+  } else if (sandbox.phase == Phase::restoring && operation.by == Requester::server_shutdown) {
+    // Or every later start would try again, and could take the room of a sandbox that ran.
+    reached.reason = {"wake_failed",
+                      "it could not be woken after the server's restart: " + error.message};
+  }
+  draft.record(reached);
+  draft.settle(operation.operation, OperationFailed{error});
 }
 
 void record_death(SandboxDraft& draft, const Reason& reason) {

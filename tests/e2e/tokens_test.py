@@ -22,6 +22,7 @@ def command(sandbox):
 def test_management_takes_only_the_api_token(api, sandbox, command, method, template):
     path = "/v1" + template.format(
         sandbox_id=sandbox.id,
+        snapshot_id=unknown_id("snap"),
         operation_id=sandbox.operation_id,
         session_id=command.id,
         process_id=command.id,

@@ -112,6 +112,7 @@ TEST_CASE("where operations leave a running sandbox, and what becomes of its pro
            {"pause done shutdown done revive", "suspended", ""},
            {"pause done shutdown done resume done", "running", ""},
            {"suspend done revive", "suspended", ""},
+           {"shutdown done revive abandoned revive", "suspended", ""},
            {"suspend delete done", "deleted", "sandbox_deleted"}}));
   CAPTURE(script);
   const Sandbox sandbox = sandbox_after("create done " + script);

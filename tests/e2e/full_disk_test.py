@@ -54,12 +54,19 @@ def cramped_api(workspace, disk):
     return workspace.serve(data_dir="disk/data", min_free_disk_mib=1).api
 
 
+def with_own_memory(sandbox):
+    # A new VM maps a sparse file. Unlike a disk, a full tmpfs kills whoever touches a hole in it.
+    sandbox.do("suspend")
+    sandbox.do("wake")
+    return sandbox
+
+
 def await_service(sandbox):
     wait_until(lambda: sandbox.post_command(["true"]).status == 201, "commands are accepted")
 
 
 def test_new_work_is_refused_and_nothing_is_lost(disk, cramped_api):
-    sandbox, spare = cramped_api.create(), cramped_api.create()
+    sandbox, spare = with_own_memory(cramped_api.create()), cramped_api.create()
     sandbox.output_of("echo memory > /dev/shm/file")
     disk.fill(leaving_mib=8)
     wait_until(lambda: sandbox.post_command(["true"]).status != 201, "commands are refused")
@@ -79,7 +86,7 @@ def test_new_work_is_refused_and_nothing_is_lost(disk, cramped_api):
 
 
 def test_a_guest_that_writes_waits_for_room_and_a_delete_still_works(disk, cramped_api):
-    sandbox, spare = cramped_api.create(), cramped_api.create()
+    sandbox, spare = with_own_memory(cramped_api.create()), cramped_api.create()
     disk.fill(leaving_mib=48)
     writer = sandbox.command("yes | head -c 128M > file && sync file").attach()
     wait_until(lambda: disk.free_mib() < 1, "the guest has filled the disk")

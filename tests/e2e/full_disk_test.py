@@ -25,6 +25,12 @@ class SmallDisk:
         with self._filler.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, int((self.free_mib() - leaving_mib) * MIB))
 
+    def fill_holes(self, pattern):
+        # Unlike a disk, a full tmpfs kills a process that touches a hole in a mapped file.
+        (path,) = self._folder.glob(pattern)
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+
     def free(self):
         self._filler.unlink()
 
@@ -36,7 +42,7 @@ def disk(workspace):
         pytest.skip("unshare or nsenter is missing")
     folder = workspace.root / "disk"
     folder.mkdir()
-    script = "mount -t tmpfs -o size=900m tmpfs disk && echo mounted && exec sleep infinity"
+    script = "mount -t tmpfs -o size=1400m tmpfs disk && echo mounted && exec sleep infinity"
     holder = workspace.spawn("-Urm", "sh", "-c", script, program="unshare")
     if holder.stdout.readline() != b"mounted\n":
         pytest.skip(f"cannot mount a tmpfs in a namespace: {holder.stderr.read().decode()}")
@@ -51,14 +57,9 @@ def disk(workspace):
 
 @pytest.fixture
 def cramped_api(workspace, disk):
-    return workspace.serve(data_dir="disk/data", min_free_disk_mib=1).api
-
-
-def with_own_memory(sandbox):
-    # A new VM maps a sparse file. Unlike a disk, a full tmpfs kills whoever touches a hole in it.
-    sandbox.do("suspend")
-    sandbox.do("wake")
-    return sandbox
+    api = workspace.serve(data_dir="disk/data", min_free_disk_mib=1).api
+    disk.fill_holes("data/images/base-*/memory")
+    return api
 
 
 def await_service(sandbox):
@@ -66,7 +67,7 @@ def await_service(sandbox):
 
 
 def test_new_work_is_refused_and_nothing_is_lost(disk, cramped_api):
-    sandbox, spare = with_own_memory(cramped_api.create()), cramped_api.create()
+    sandbox, spare = cramped_api.create(), cramped_api.create()
     sandbox.output_of("echo memory > /dev/shm/file")
     disk.fill(leaving_mib=8)
     wait_until(lambda: sandbox.post_command(["true"]).status != 201, "commands are refused")
@@ -86,7 +87,7 @@ def test_new_work_is_refused_and_nothing_is_lost(disk, cramped_api):
 
 
 def test_a_guest_that_writes_waits_for_room_and_a_delete_still_works(disk, cramped_api):
-    sandbox, spare = with_own_memory(cramped_api.create()), cramped_api.create()
+    sandbox, spare = cramped_api.create(), cramped_api.create()
     disk.fill(leaving_mib=48)
     writer = sandbox.command("yes | head -c 128M > file && sync file").attach()
     wait_until(lambda: disk.free_mib() < 1, "the guest has filled the disk")

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from harness.settings import scaled
 from harness.vms import FaultyQemu
 from harness.workspace import BINARY, Workspace
 
@@ -18,6 +19,15 @@ def open_workspace():
             yield workspace
         finally:
             open_workspaces.remove(workspace)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("timeout") is not None:
+        return
+    for item in items:
+        own = item.get_closest_marker("timeout")
+        seconds = own.args[0] if own else float(config.getini("timeout"))
+        item.add_marker(pytest.mark.timeout(scaled(seconds)), append=False)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,7 @@
 
 import time
 
+from harness.settings import scaled
 from harness.vms import processes_in
 from harness.waiting import wait_until
 
@@ -10,7 +11,7 @@ date +%s.%N
 od -An -N16 -tx8 /dev/urandom
 cat /etc/machine-id /proc/sys/kernel/random/boot_id /proc/sys/kernel/hostname
 """
-CLOCK_ERROR_SECONDS_MAX = 2
+CLOCK_ERROR_SECONDS_MAX = scaled(2)
 
 
 def identity_at_first_command(sandbox):
@@ -32,8 +33,9 @@ def test_each_has_the_right_time_and_its_own_identity_and_randomness(new_sandbox
 
 def test_the_same_holds_for_vms_from_the_warm_pool(workspace):
     server = workspace.serve(warm=2)
-    wait_until(lambda: len(processes_in(server.data_dir)) == 2, "the pool is full")
-    pooled = set(processes_in(server.data_dir))
+    pool = server.data_dir / "pool"
+    wait_until(lambda: len(processes_in(pool)) == 2, "the pool is full")
+    pooled = set(processes_in(pool))
     # Long enough for a clock that stands still in the pool to show.
     time.sleep(CLOCK_ERROR_SECONDS_MAX + 1)
     sandboxes = [server.api.create() for _ in range(3)]

@@ -6,6 +6,7 @@ import pytest
 
 from harness.api import failure_of, succeeded, unique, unknown_id
 from harness.guest import Counter, identity_of
+from harness.settings import scaled
 
 VERBS = [
     "pause",
@@ -141,13 +142,13 @@ def test_the_clock_is_right_after_a_resume_a_wake_and_a_fork(new_sandbox):
     def assert_on_time(sandbox):
         before = time.time()
         guest = float(sandbox.output_of(["date", "+%s.%N"]))
-        assert before - 1 < guest < time.time() + 1
+        assert before - scaled(1) < guest < time.time() + scaled(1)
 
     paused, suspended = new_sandbox(), new_sandbox()
     paused.do("pause")
     suspended.do("suspend")
     # Long enough for a clock that stood still to be off by more than the tolerance.
-    time.sleep(3)
+    time.sleep(scaled(3))
     assert_on_time(*suspended.fork())
     paused.do("resume")
     assert_on_time(paused)

@@ -1,7 +1,9 @@
-"""Finds VM processes from outside. A VM's working directory is its sandbox's folder."""
+"""Finds VM processes from outside. Jailed or not, a VMM's stderr is `vmm.log` in its folder."""
 
 import contextlib
+import errno
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -10,6 +12,18 @@ from pathlib import Path
 from harness.waiting import wait_until
 
 QEMU = "qemu-system-x86_64"
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _target_of(link):
+    return Path(str(link.readlink()).removesuffix(" (deleted)"))
+
+
+def _works_in(process, folder):
+    if _target_of(process / "cwd").is_relative_to(folder):
+        return True
+    log = _target_of(process / "fd/2")
+    return log.name == "vmm.log" and log.is_relative_to(folder)
 
 
 def processes_in(folder):
@@ -17,10 +31,40 @@ def processes_in(folder):
     pids = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            cwd = str((process / "cwd").readlink()).removesuffix(" (deleted)")
-            if Path(cwd).is_relative_to(folder):
+            if _works_in(process, folder):
                 pids.append(int(process.name))
     return sorted(pids)
+
+
+def vm_cgroups_of(pid):
+    """The folders of the cgroups that Airlock made for this process, in either version."""
+    try:
+        lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return set()
+    groups = (line.split(":", 2)[1:] for line in lines)
+    return {
+        CGROUPS / controllers / path.lstrip("/")
+        for controllers, path in groups
+        if re.search(r"/airlock-\d+-\d+$", path)
+    }
+
+
+def vm_cgroups_in(folder):
+    return {cgroup for pid in processes_in(folder) for cgroup in vm_cgroups_of(pid)}
+
+
+def remove_cgroups(cgroups):
+    def removed(cgroup):
+        try:
+            cgroup.rmdir()
+        except OSError as error:
+            # A killed process stays in its cgroup until it has given back its memory.
+            if error.errno not in (errno.EBUSY, errno.ENOENT):
+                raise
+        return not cgroup.exists()
+
+    wait_until(lambda: all(map(removed, cgroups)), "the VMs' cgroups are empty")
 
 
 def kill_processes_in(folder):
@@ -43,7 +87,12 @@ class FaultyQemu:
         folder.mkdir()
         self._fail = folder / "fail"
         self._hold = folder / "hold"
-        self.env = {"PATH": f"{folder}:{os.environ['PATH']}"}
+        # A jail holds no shell to run the wrapper with.
+        self.env = {
+            "PATH": f"{folder}:{os.environ['PATH']}",
+            "AIRLOCK_VMM": "qemu",
+            "AIRLOCK_JAIL": "off",
+        }
         real = shlex.quote(shutil.which(QEMU))
         wrapper = folder / QEMU
         wrapper.write_text(f"""#!/bin/sh

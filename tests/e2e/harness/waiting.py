@@ -4,8 +4,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.settings import scaled
+
 # Only a failing test waits this long, so it can allow for an emulated VM on a busy host.
-DEADLINE_SECONDS = 90
+DEADLINE_SECONDS = scaled(90)
 
 
 def wait_until(condition, what):

@@ -9,15 +9,19 @@ from pathlib import Path
 
 from harness.contract import ROOT
 from harness.server import Server
-from harness.vms import kill_processes_in
+from harness.settings import ACCEL, VMM, scaled
+from harness.vms import kill_processes_in, remove_cgroups, vm_cgroups_in
 from harness.waiting import DEADLINE_SECONDS
 
 BINARY = Path(os.environ.get("AIRLOCK_TEST_BINARY", ROOT / "build/airlock"))
 FREE_PORT = "127.0.0.1:0"
+# The server's defaults, in seconds.
+TIMEOUTS = {"boot_timeout": 60, "admission_timeout": 30, "request_timeout": 30}
 
 
 def serve_arguments(**flags):
     flags = {"data_dir": "data", "listen": FREE_PORT, "data_listen": FREE_PORT, "warm": 0, **flags}
+    flags |= {name: scaled(flags[name]) for name in TIMEOUTS if name in flags}
     return [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
 
 
@@ -29,14 +33,16 @@ class Workspace:
         self.binary = BINARY
         self.account = {}
         self._processes = []
-        # Nothing may lead a test to the developer's own server or data, or to KVM.
+        # Nothing may lead a test to the developer's own server or data, or unasked to KVM.
         self.env = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(("SPACE_", "E2B_", "AIRLOCK_"))
             and not name.lower().endswith("_proxy")
         } | {
-            "AIRLOCK_ACCEL": "tcg",
+            **{f"AIRLOCK_{name.upper()}": str(scaled(value)) for name, value in TIMEOUTS.items()},
+            "AIRLOCK_VMM": VMM,
+            "AIRLOCK_ACCEL": ACCEL,
             "AIRLOCK_WARM": "0",
             "TMPDIR": str(self.temp),
             "XDG_DATA_HOME": str(self.root / "share"),
@@ -46,11 +52,15 @@ class Workspace:
         return self
 
     def __exit__(self, *_):
+        # Some VMs die with their server, and others start until it is dead: look before and after.
+        cgroups = vm_cgroups_in(self.root)
         for process in self._processes:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+        cgroups |= vm_cgroups_in(self.root)
         kill_processes_in(self.root)
+        remove_cgroups(cgroups)
         shutil.rmtree(self.root)
 
     def spawn(self, *arguments, program=None, env=None, **streams):

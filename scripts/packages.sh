@@ -12,6 +12,7 @@ runtime_packages=(
   mmdebstrap qemu-system-x86
 )
 test_packages=(catch2 libclang-rt-19-dev curl jq procps python3 python3-venv)
+lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)
 
 install_packages() {

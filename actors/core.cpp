@@ -52,11 +52,12 @@ Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
 Core::~Core() = default;
 
 Task<void> Core::recover() {
-  const Services& services = parts_->services;
+  Services& services = parts_->services;
   co_await sweep_unreferenced_files(services);
   const auto sandboxes =
       co_await services.on_pool([&] { return services.views.live_sandbox_ids(); });
   for (const std::string& id : sandboxes) co_await services.entities.recall_sandbox(id);
+  services.recovered = true;
   // Only now is it known how much room the adopted VMs take.
   parts_->capacity.open();
   for (const std::string& id : sandboxes) {

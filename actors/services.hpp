@@ -36,6 +36,7 @@ struct Services {
   const SecretStore& secrets;
   Entities& entities;
   Watchers& watchers;
+  bool recovered = false;  ///< Every sandbox that the last server left has been taken up.
   bool draining = false;
 
   template <class Work>

@@ -16,13 +16,13 @@ void BareVm::clone(const Path& image, const Path& folder) {
   copy_sparse_file(image / disk, folder / disk);
 }
 
-Task<std::shared_ptr<BareVm>> BareVm::restore(VmmChoice qemu, Path folder, QemuMemory memory) {
+Task<std::shared_ptr<BareVm>> BareVm::restore(QemuInstall qemu, Path folder, QemuMemory memory) {
   Process process = [&] {
     const Descriptor control = listen_at(folder / machine_file::control_socket);
     const Descriptor link = listen_at(folder / machine_file::link_socket);
     const QemuLaunch launch{read_manifest(folder).size, qemu.platform.accel == "kvm", memory, true};
     return Process::start({.program = qemu.program,
-                           .argv = qemu_command_line(launch),
+                           .argv = qemu_command_line(qemu.program, launch),
                            .folder = folder,
                            .descriptors = {STDERR_FILENO, STDERR_FILENO, control.get(), link.get()},
                            .signal_when_orphaned = SIGKILL});

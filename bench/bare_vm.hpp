@@ -2,8 +2,8 @@
 
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
+#include "vmm-adapter/qemu/qemu_driver.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
-#include "vmm-adapter/select.hpp"
 
 namespace airlock::bench {
 
@@ -14,7 +14,7 @@ class BareVm {
   static void clone(const Path& image, const Path& folder);
 
   /// Starts QEMU on the folder's memory image, paused.
-  static Task<std::shared_ptr<BareVm>> restore(VmmChoice qemu, Path folder, QemuMemory memory);
+  static Task<std::shared_ptr<BareVm>> restore(QemuInstall qemu, Path folder, QemuMemory memory);
 
   BareVm(Path folder, Process process, UnixSocket control)
       : folder_(std::move(folder)), process_(std::move(process)), qmp_(std::move(control)) {}

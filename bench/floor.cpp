@@ -20,7 +20,7 @@ constexpr int forks = 10;
 class Floor {
  public:
   Floor(const std::string& accel, Path image, Path scratch)
-      : qemu_(choose_vmm("qemu", accel)), image_(std::move(image)), scratch_(std::move(scratch)) {}
+      : qemu_(find_qemu(accel == "kvm")), image_(std::move(image)), scratch_(std::move(scratch)) {}
 
   Task<void> measure(std::string name) {
     Stopwatch::time_point start = Stopwatch::now();
@@ -79,7 +79,7 @@ class Floor {
                         forks);
   }
 
-  VmmChoice qemu_;
+  QemuInstall qemu_;
   Path image_;
   Path scratch_;
   std::vector<std::shared_ptr<BareVm>> started_;

@@ -5,6 +5,7 @@
 #include "cli/temporary_server.hpp"
 #include "images/image_cache.hpp"
 #include "images/recipes.hpp"
+#include "vmm-adapter/firecracker/firecracker_driver.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
 
@@ -34,9 +35,11 @@ class Report {
   bool healthy_ = true;
 };
 
-void examine_vmm(Report& report, const HostOptions& host) {
-  const Platform platform = choose_vmm(host.vmm, host.accel).platform;
-  report.fine("VMM", "QEMU " + platform.vmm_version + ", machine microvm");
+void examine_vmm(Report& report, const VmmSettings& host) {
+  const Platform platform =
+      choose_platform(host, choose_jail({.jail = host.jail, .cgroup_parent = host.cgroup_parent}));
+  report.fine("VMM", platform.vmm == "qemu" ? "QEMU " + platform.vmm_version + ", machine microvm"
+                                            : "Firecracker " + platform.vmm_version);
   if (platform.accel == "kvm") return report.fine("Acceleration", "KVM");
   report.warning(
       "Acceleration",
@@ -44,7 +47,30 @@ void examine_vmm(Report& report, const HostOptions& host) {
   if (host.accel != "tcg") report.warning("KVM", kvm_obstacle().value_or("it works now"));
 }
 
-void examine_tools(Report& report, const HostOptions& /*host*/) {
+// Only a warning: where Firecracker would be used, examine_vmm() reports the problem.
+void examine_firecracker(Report& report, const VmmSettings& /*host*/) {
+  auto found = attempt([] { return find_firecracker(geteuid() == 0); });
+  if (const Error* error = found.error()) return report.warning("Firecracker", error->message);
+  if (const std::optional<FirecrackerInstall>& install = found.value()) {
+    return report.fine("Firecracker",
+                       install->platform.vmm_version + " at " + install->program.string());
+  }
+  report.warning("Firecracker", fmt::format("not on PATH; on a host with KVM, "
+                                            "scripts/install-firecracker installs version {}x",
+                                            firecracker_series));
+}
+
+void examine_isolation(Report& report, const VmmSettings& host) {
+  const Jail jail = choose_jail(host);
+  if (jail.shortfalls().empty()) {
+    return report.fine("Isolation",
+                       "full: a user, namespaces, seccomp and cgroup limits for each VM");
+  }
+  report.warning("Isolation", fmt::format("{}: {}", jail.isolation().level(),
+                                          fmt::join(jail.shortfalls(), "; ")));
+}
+
+void examine_tools(Report& report, const VmmSettings& /*host*/) {
   std::vector<std::string> packages;
   for (const HostTool& tool : missing_recipe_tools()) packages.push_back(tool.package);
   if (packages.empty()) return report.fine("Image tools", "all that templates are built with");
@@ -52,7 +78,7 @@ void examine_tools(Report& report, const HostOptions& /*host*/) {
                  fmt::format("run: sudo apt-get install {}", fmt::join(packages, " ")));
 }
 
-void examine_cache(Report& report, const HostOptions& /*host*/) {
+void examine_cache(Report& report, const VmmSettings& /*host*/) {
   const Path cache = default_cache_folder();
   make_folder(cache);
   if (access(cache.c_str(), W_OK) != 0) throw_system_failure("write to " + cache.string());
@@ -62,7 +88,7 @@ void examine_cache(Report& report, const HostOptions& /*host*/) {
   report.warning("Image cache", finding + "; building the default template takes about 2 GiB");
 }
 
-void examine_sandbox(Report& report, const HostOptions& host) {
+void examine_sandbox(Report& report, const VmmSettings& host) {
   std::ignore = interruption();
   const TemporaryServer server(host);
   const ScopedSandbox sandbox(server.endpoint(), "seed:latest");
@@ -77,7 +103,7 @@ void examine_sandbox(Report& report, const HostOptions& host) {
 
 int execute(const DoctorOptions& options) try {
   Report report;
-  const auto examine = [&](const char* topic, void (*examination)(Report&, const HostOptions&)) {
+  const auto examine = [&](const char* topic, void (*examination)(Report&, const VmmSettings&)) {
     try {
       examination(report, options.host);
     } catch (const std::exception& exception) {
@@ -86,6 +112,8 @@ int execute(const DoctorOptions& options) try {
   };
   report.fine("Host", fmt::format("{} CPUs ({})", host_cpu_count(), host_cpu()));
   examine("VMM", examine_vmm);
+  examine("Firecracker", examine_firecracker);
+  examine("Isolation", examine_isolation);
   examine("Image tools", examine_tools);
   examine("Image cache", examine_cache);
   if (options.build_images && report.healthy()) examine("Sandbox", examine_sandbox);

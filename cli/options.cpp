@@ -44,11 +44,19 @@ void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   });
 }
 
-void add_host_options(CLI::App& command, HostOptions& host) {
+void add_host_options(CLI::App& command, VmmSettings& host) {
   add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
-      ->transform(CLI::IsMember({"auto", "qemu"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
   add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
       ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
+  add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
+      ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
+  add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
+              "The cgroup under which each VM gets its own");
+  command
+      .add_flag("--require-isolation", host.requires_isolation,
+                "Refuse to work without KVM and the full jail")
+      ->envname("AIRLOCK_REQUIRE_ISOLATION");
 }
 
 void add_admission_options(CLI::App& serve, ServeOptions& options) {
@@ -91,6 +99,12 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "output-limit-mib", "MIB", options.output_limit_mib,
               "How much output is kept for each command; past it the oldest goes")
       ->check(between(1, 1024 * 1024));
+  add_setting(serve, "disk-mib-per-second", "MIB", options.host.disk_limits.mib_per_second,
+              "How fast a VM may read and write each disk; 0 is no limit")
+      ->check(between(0, 1024 * 1024));
+  add_setting(serve, "disk-iops", "N", options.host.disk_limits.operations_per_second,
+              "How many times a second; 0 is no limit")
+      ->check(between(0, INT32_MAX));
   add_setting(serve, "boot-timeout", "SECONDS", options.boot_timeout_seconds,
               "How long a VM may take to start")
       ->check(between(1, 3600));

@@ -6,18 +6,15 @@
 #include <variant>
 #include <vector>
 
-namespace airlock::cli {
+#include "vmm-adapter/select.hpp"
 
-struct HostOptions {
-  std::string vmm = "auto";
-  std::string accel = "auto";
-};
+namespace airlock::cli {
 
 struct ServeOptions {
   std::string data_dir;
   std::string listen = "127.0.0.1:8080";
   std::string data_listen = "127.0.0.1:8090";
-  HostOptions host;
+  VmmSettings host;
   int warm = 2;
   int max_memory_mib = 8192;
   int output_limit_mib = 1024;
@@ -40,7 +37,7 @@ struct EnvOptions {
 struct RunOptions {
   std::string data_dir;
   bool needs_server = false;  ///< The data directory was chosen, so it must have one.
-  HostOptions host;
+  VmmSettings host;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;
   std::optional<std::string> user;
@@ -50,7 +47,7 @@ struct RunOptions {
 };
 
 struct DoctorOptions {
-  HostOptions host;
+  VmmSettings host;
   bool build_images = false;
 };
 

@@ -34,6 +34,12 @@ CoreSettings core_settings(const ServeOptions& options) {
               .timeout = std::chrono::seconds(options.admission_timeout_seconds)}};
 }
 
+VmmSettings vmm_settings(const ServeOptions& options, ServerRole role) {
+  VmmSettings settings = options.host;
+  if (role == ServerRole::standalone) settings.lifetime = MachineLifetime::beyond_server;
+  return settings;
+}
+
 File claim_for_new_server(const DataDirectory& data) {
   File claim = data.claim();
   remove_path(data.addresses());
@@ -71,9 +77,7 @@ struct Server::Parts {
         runtime(threads.runtime()),
         listener(runtime.io, options.listen),
         data_listener(runtime.io, options.data_listen),
-        vmm(make_vmm(runtime, choose_vmm(options.host.vmm, options.host.accel),
-                     role == ServerRole::standalone ? MachineLifetime::beyond_server
-                                                    : MachineLifetime::with_server)),
+        vmm(make_vmm(runtime, vmm_settings(options, role))),
         templates(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
                   core_settings(options).boot_timeout),
         store(open_rocks_store(data.log())),
@@ -150,6 +154,11 @@ Server::Server(const ServeOptions& options, ServerRole role) {
     spdlog::warn(
         "no KVM here, so VMs run in software emulation: it is slow, and QEMU does not treat it as "
         "a security boundary (see `airlock doctor`)");
+  }
+  if (role == ServerRole::standalone) {
+    const Platform& platform = parts_->vmm->platform();
+    spdlog::info("Sandboxes run on {} {} ({}), with isolation level {}", platform.vmm,
+                 platform.vmm_version, platform.accel, parts_->vmm->isolation().level());
   }
   replace_file(parts_->data.addresses(), to_text({{"api_url", endpoint().api_url},
                                                   {"data_plane_url", endpoint().data_plane_url}}));

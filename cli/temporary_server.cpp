@@ -42,7 +42,7 @@ TemporaryServer::Folder::~Folder() {
   remove_all(path, left_for_the_next_run);
 }
 
-TemporaryServer::TemporaryServer(const HostOptions& host)
+TemporaryServer::TemporaryServer(const VmmSettings& host)
     : server_({.data_dir = folder_.path,
                .listen = "127.0.0.1:0",
                .data_listen = "127.0.0.1:0",

@@ -24,4 +24,19 @@ struct Platform {
 };
 BOOST_DESCRIBE_STRUCT(Platform, (), (vmm, vmm_version, accel, cpu, devices))
 
+/// The walls around a VMM's process. docs/security.md says what each gives.
+struct Isolation {
+  bool own_user = false;
+  bool namespaces = false;
+  bool seccomp = false;
+  bool cgroups = false;
+  bool operator==(const Isolation&) const = default;
+
+  [[nodiscard]] const char* level() const {
+    if (!namespaces) return "none";
+    return own_user && seccomp && cgroups ? "full" : "partial";
+  }
+};
+BOOST_DESCRIBE_STRUCT(Isolation, (), (own_user, namespaces, seccomp, cgroups))
+
 }  // namespace airlock

@@ -37,6 +37,9 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   const SandboxPhase left = std::exchange(sandbox.phase, reached.state);
   const bool went_back = reached.state == sandbox.origin;
   ++sandbox.step;
+  if (left == SandboxPhase::suspending) {
+    sandbox.suspended_while_paused = sandbox.origin == SandboxPhase::paused;
+  }
   sandbox.origin = reached.state;
   sandbox.reason = reached.reason;
 

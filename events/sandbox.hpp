@@ -110,7 +110,8 @@ struct Sandbox {
 
   SandboxPhase phase = SandboxPhase::absent;
   SandboxPhase origin = SandboxPhase::absent;  ///< Where the transition in progress started.
-  std::uint64_t step = 0;                      ///< Counts changes of phase.
+  bool suspended_while_paused = false;
+  std::uint64_t step = 0;                   ///< Counts changes of phase.
   std::optional<Reason> reason;             ///< Why it does not run, if no client asked for that.
   std::vector<OperationQueued> operations;  ///< Unfinished. A transition serves the first.
 
@@ -132,9 +133,9 @@ struct Sandbox {
   [[nodiscard]] const Snapshot* snapshot(std::string_view name) const;
 };
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
-                      (id, tenant, spec, ancestry, provision, phase, origin, step, reason,
-                       operations, incarnation, inherits, incarnation_end, snapshots, accessed_at,
-                       commanded_at, policy_failed_at, created_at, updated_at))
+                      (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
+                       step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
+                       accessed_at, commanded_at, policy_failed_at, created_at, updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

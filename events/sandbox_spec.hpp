@@ -35,8 +35,9 @@ struct Provision {
   MachineSize size;
   Platform platform;
   std::string user;  ///< Runs the commands that name no other.
+  Isolation isolation;
 };
-BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user))
+BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user, isolation))
 
 /// Where a sandbox comes from that starts as a copy of another.
 struct Ancestry {

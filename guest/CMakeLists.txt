@@ -24,6 +24,7 @@ add_executable(airlock-guest
   agent/serial_port.cpp
   agent/spawn.cpp
   agent/usage.cpp
+  agent/vsock_port.cpp
   # Compiled again here, so that the host's options, such as sanitizers, stay out of the agent.
   protocol/framing.cpp)
 target_link_libraries(airlock-guest PRIVATE nlohmann_json::nlohmann_json Threads::Threads)

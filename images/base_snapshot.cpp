@@ -59,10 +59,8 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
 
   co_await blocking(runtime.pool, [&] {
     using namespace machine_file;
-    for (const char* name :
-         {kernel, initramfs, root, process_record, vmm_log, control_socket, link_socket}) {
-      std::filesystem::remove(folder / name);
-    }
+    for (const char* name : {kernel, initramfs, root}) std::filesystem::remove(folder / name);
+    remove_process_files(folder);
   });
 }
 

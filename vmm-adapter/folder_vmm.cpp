@@ -2,18 +2,69 @@
 
 #include <csignal>
 
+#include "vmm-adapter/firecracker/firecracker_machine.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
-#include "vmm-adapter/process.hpp"
+#include "vmm-adapter/qemu/qemu_machine.hpp"
 
 namespace airlock {
+
+Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, BootPurpose purpose) {
+  co_await blocking(runtime_.pool, [&] {
+    discard_memory_image(folder);
+    std::filesystem::remove(folder / machine_file::kept_vmm);
+    std::filesystem::remove(folder / machine_file::kept_jailer);
+    write_manifest(folder, {.size = size, .platform = platform()});
+  });
+  co_return co_await drivers_.front()->boot(std::move(folder), purpose);
+}
+
+// With no driver of its own, the first says what is wrong with the image.
+Task<Driver*> FolderVmm::driver_of(Path image) {
+  const std::string vmm = co_await blocking(runtime_.pool, [&] {
+    require_memory_image(image);
+    return read_manifest(image).platform.vmm;
+  });
+  const auto found =
+      std::ranges::find(drivers_, vmm, [](const auto& driver) { return driver->platform().vmm; });
+  co_return found != drivers_.end() ? found->get() : drivers_.front().get();
+}
+
+Task<std::shared_ptr<Machine>> FolderVmm::restore(Path folder) {
+  Driver* driver = co_await driver_of(folder);
+  co_return co_await driver->restore(std::move(folder));
+}
+
+// A process that runs needs no driver, so its VMM need not be installed any more.
+Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
+  std::string vmm;
+  std::optional<Process> process = co_await blocking(runtime_.pool, [&] {
+    std::optional<Process> found = Process::find(folder / machine_file::process_record);
+    if (found) vmm = read_manifest(folder).platform.vmm;
+    return found;
+  });
+  if (!process || process->has_ended()) co_return nullptr;
+  const auto take_over = vmm == "firecracker" ? FirecrackerMachine::adopt : QemuMachine::adopt;
+  co_return co_await take_over(runtime_, std::move(folder), std::move(*process));
+}
 
 Task<void> FolderVmm::halt(Path folder) {
   const std::optional<Process> process = co_await blocking(
       runtime_.pool, [&] { return Process::find(folder / machine_file::process_record); });
-  if (!process) co_return;
-  process->signal(SIGKILL);
-  co_await process->ended();
+  if (process) {
+    process->signal(SIGKILL);
+    co_await process->ended();
+  }
+  co_await blocking(runtime_.pool, [&] {
+    jail_->release(folder);
+    // A save that was cut short leaves as much there as the guest has memory.
+    remove_all(folder / machine_file::workshop);
+  });
+}
+
+Task<void> FolderVmm::make_shareable(Path image) {
+  Driver* driver = co_await driver_of(image);
+  co_await finally(driver->make_shareable(image), halt(image));
 }
 
 Task<void> FolderVmm::clone(Path image, Path to) {

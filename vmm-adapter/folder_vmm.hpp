@@ -1,28 +1,37 @@
 #pragma once
 
-#include "events/support/clock.hpp"
-#include "vmm-adapter/vmm.hpp"
+#include "vmm-adapter/driver.hpp"
 
 namespace airlock {
 
-/// The part of a driver that only handles folders and processes, and is the same for every VMM.
-class FolderVmm : public Vmm {
+/// The real Vmm. It handles folders and processes, and leaves the rest to a folder's driver.
+class FolderVmm final : public Vmm {
  public:
+  /// The first driver boots all guests. The others only serve those that they once booted.
+  FolderVmm(const DriverContext& context, std::vector<std::unique_ptr<Driver>> drivers)
+      : runtime_(context.runtime), jail_(context.jail), drivers_(std::move(drivers)) {}
+
+  [[nodiscard]] const Platform& platform() const override { return drivers_.front()->platform(); }
+  [[nodiscard]] const Isolation& isolation() const override { return jail_->isolation(); }
+  Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
+  Task<std::shared_ptr<Machine>> restore(Path folder) override;
+  Task<std::shared_ptr<Machine>> adopt(Path folder) override;
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override;
+  Task<void> make_shareable(Path image) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;
   Task<void> remove(Path folder) override;
   Task<std::vector<std::string>> list(Path parent) override;
 
- protected:
-  explicit FolderVmm(Runtime runtime) : runtime_(std::move(runtime)) {}
-  [[nodiscard]] const Runtime& runtime() const { return runtime_; }
-
  private:
+  Task<Driver*> driver_of(Path image);
+
   Runtime runtime_;
+  std::shared_ptr<const Jail> jail_;
+  std::vector<std::unique_ptr<Driver>> drivers_;
 };
 
 }  // namespace airlock

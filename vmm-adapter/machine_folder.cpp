@@ -1,5 +1,6 @@
 #include "vmm-adapter/machine_folder.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "events/support/json.hpp"
@@ -15,6 +16,21 @@ MachineManifest read_manifest(const Path& folder) {
   const Json stored = Json::parse(file.read_at(0, file.size()));
   require_known_version(folder, stored.at("version"), MachineManifest{}.version);
   return stored.get<MachineManifest>();
+}
+
+void remove_process_files(const Path& folder) {
+  using namespace machine_file;
+  for (const char* name :
+       {process_record, vmm_log, control_socket, link_socket, console, workshop}) {
+    remove_all(folder / name);
+  }
+}
+
+File open_untrusted(const Path& path) {
+  File file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) == 0 && S_ISREG(status.st_mode)) return file;
+  throw Failure(Errc::operation_failed, path.string() + " is not a plain file");
 }
 
 void share_file(const Path& from, const Path& to) {
@@ -34,7 +50,9 @@ void clone_machine_folder(const Path& image, const Path& to,
   for (const char* name : {manifest, kernel, initramfs, root, state, image_record}) {
     share_file(image / name, to / name);
   }
-  if (exists(image / memory)) share_file(image / memory, to / memory);
+  for (const char* name : {memory, kept_vmm, kept_jailer}) {
+    if (exists(image / name)) share_file(image / name, to / name);
+  }
   carry_disk(image / disk, to / disk);
   for (const Path& path : {to / disk, to, to.parent_path()}) sync_path(path);
 }

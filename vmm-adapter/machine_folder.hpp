@@ -15,6 +15,8 @@ inline constexpr const char* root = "root.erofs";
 inline constexpr const char* memory = "memory";
 inline constexpr const char* state = "state";
 inline constexpr const char* image_record = "image.json";
+inline constexpr const char* kept_vmm = "firecracker";
+inline constexpr const char* kept_jailer = "jailer";
 
 // Each folder has its own.
 inline constexpr const char* disk = "disk.ext4";
@@ -22,6 +24,9 @@ inline constexpr const char* process_record = "vmm.process";
 inline constexpr const char* vmm_log = "vmm.log";
 inline constexpr const char* control_socket = "control.sock";
 inline constexpr const char* link_socket = "link.sock";
+inline constexpr const char* console = "console.fifo";
+/// The one folder in which a VMM can make files.
+inline constexpr const char* workshop = "vmm";
 
 }  // namespace airlock::machine_file
 
@@ -36,6 +41,12 @@ BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform))
 
 void write_manifest(const Path& folder, const MachineManifest& manifest);
 MachineManifest read_manifest(const Path& folder);
+
+/// Removes what only a process needs, which must have ended.
+void remove_process_files(const Path& folder);
+
+/// Opens a file that a VMM has made, for reading. Throws unless it is a plain file.
+File open_untrusted(const Path& path);
 
 /// Hard-links a file that will never change, or copies it durably where that is impossible.
 void share_file(const Path& from, const Path& to);

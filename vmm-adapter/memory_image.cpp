@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <mutex>
 
@@ -40,6 +41,13 @@ std::uint32_t remembered_checksum(const Path& file) {
   return known[identity] = checksum;
 }
 
+/// Every VM's user may then read the file, if its jail shows it, and none may change it.
+void seal(const Path& file) {
+  if (chown(file.c_str(), geteuid(), getegid()) != 0 || chmod(file.c_str(), 0444) != 0) {
+    throw_system_failure("seal " + file.string());
+  }
+}
+
 /// Releases of one series, such as 7.2.x, read each other's images.
 Platform series_of(Platform platform) {
   std::string& version = platform.vmm_version;
@@ -56,10 +64,16 @@ std::string describe_platform(const Platform& platform) {
 
 bool has_memory_image(const Path& folder) { return exists(folder / machine_file::image_record); }
 
+void require_memory_image(const Path& folder) {
+  if (!has_memory_image(folder)) throw damaged_image();
+}
+
 void publish_memory_image(const Path& folder, bool flat) {
   using namespace machine_file;
   ImageRecord record{.flat = flat, .state_checksum = checksum_of_sparse_file(folder / state)};
+  seal(folder / state);
   if (flat) {
+    seal(folder / memory);
     sync_path(folder / memory);
     record.memory_checksum = remembered_checksum(folder / memory);
   }

@@ -17,6 +17,8 @@ struct ImageRecord {
 BOOST_DESCRIBE_STRUCT(ImageRecord, (), (version, flat, state_checksum, memory_checksum))
 
 bool has_memory_image(const Path& folder);
+/// Throws `failed_precondition` if there is none.
+void require_memory_image(const Path& folder);
 
 /// Syncs the image's files and the disk, and then writes the record.
 void publish_memory_image(const Path& folder, bool flat);

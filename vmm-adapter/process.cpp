@@ -36,14 +36,28 @@ struct ChildPlan {
   std::vector<int> descriptors;
   int record = -1;
   pid_t parent = getpid();
+  std::string user_map = "0 " + std::to_string(geteuid()) + " 1";
+  std::string group_map = "0 " + std::to_string(getegid()) + " 1";
   int error = 0;
 };
 
+bool write_to(const char* path, std::string_view text) {
+  return write(open(path, O_WRONLY | O_CLOEXEC), text.data(), text.size()) >= 0;
+}
+
 // The child borrows the server's memory until it calls exec, so it makes system calls only.
 bool prepare_child(ChildPlan& plan) {
+  // Only root keeps its capabilities through exec.
+  if ((plan.spec.namespaces & CLONE_NEWUSER) != 0 &&
+      !(write_to("/proc/self/setgroups", "deny") && write_to("/proc/self/uid_map", plan.user_map) &&
+        write_to("/proc/self/gid_map", plan.group_map))) {
+    return false;
+  }
   if (setsid() < 0 || chdir(plan.spec.folder.c_str()) != 0) return false;
   if (const int signal = plan.spec.signal_when_orphaned; signal != 0) {
-    if (prctl(PR_SET_PDEATHSIG, signal) != 0 || getppid() != plan.parent) return false;
+    if (prctl(PR_SET_PDEATHSIG, signal) != 0) return false;
+    // From a new pid namespace the parent cannot be seen.
+    if ((plan.spec.namespaces & CLONE_NEWPID) == 0 && getppid() != plan.parent) return false;
   }
   if (plan.record >= 0) {
     std::array<char, 2048> stat{};
@@ -99,8 +113,9 @@ Process Process::start(const ProcessSpec& spec) {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   std::vector<char> stack(child_stack_bytes);
   int handle = -1;
-  const int pid = clone(run_child, stack.data() + stack.size(),
-                        CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &plan, &handle);
+  const int pid =
+      clone(run_child, stack.data() + stack.size(),
+            CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD | spec.namespaces, &plan, &handle);
   const int error = pid < 0 ? errno : plan.error;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 
@@ -108,7 +123,7 @@ Process Process::start(const ProcessSpec& spec) {
   if (error == 0) return process;
   if (pid > 0) reap(handle, 0);
   errno = error;
-  throw_system_failure("start " + spec.program.string());
+  throw_system_failure("start " + spec.argv.front());
 }
 
 std::optional<Process> Process::find(const Path& record) {
@@ -129,6 +144,20 @@ std::optional<Process> Process::find(const Path& record) {
   if (stat.error() != nullptr && kill(pid, 0) != 0 && errno == ESRCH) return std::nullopt;
   if (start_time_in(stat.value().value_or("")) != start_time) return std::nullopt;
   return Process(pid, std::move(handle));
+}
+
+std::optional<std::string> Process::name_in(const Path& record) {
+  const std::string text = read_file(record).value_or("");
+  const std::string start_time = start_time_in(text);
+  if (start_time.empty()) return std::nullopt;
+  const std::size_t pid = text.find('\n') + 1;
+  return text.substr(pid, text.find(' ', pid) - pid) + '-' + start_time;
+}
+
+std::optional<int> Process::wait_briefly() const {
+  pollfd end{.fd = handle_.get(), .events = POLLIN};
+  if (TEMP_FAILURE_RETRY(poll(&end, 1, prompt_program_ms)) <= 0) signal_group(SIGKILL);
+  return reap(handle_.get(), 0);
 }
 
 bool Process::has_ended() const {
@@ -168,20 +197,28 @@ std::optional<Path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
-std::string output_of(const Path& program, std::vector<std::string> argv) {
-  const Descriptor output(memfd_create("output", MFD_CLOEXEC));
-  const Process process = Process::start({.program = program,
-                                          .argv = std::move(argv),
-                                          .folder = "/",
-                                          .descriptors = {output.get(), output.get()}});
-  const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, process.pid(), 0)));
-  pollfd end{.fd = handle.get(), .events = POLLIN};
-  if (TEMP_FAILURE_RETRY(poll(&end, 1, prompt_program_ms)) <= 0) process.signal_group(SIGKILL);
-  const std::optional<int> status = reap(handle.get(), 0);
-  std::string text = read_file("/proc/self/fd/" + std::to_string(output.get())).value();
-  if (status == 0) return text;
-  throw Failure(Errc::failed_precondition,
-                program.string() + " does not work: " + text.substr(0, text.find('\n')));
+CapturedOutput::CapturedOutput() : file_(memfd_create("output", MFD_CLOEXEC)) {
+  if (!file_) throw_system_failure("capture a program's output");
+}
+
+std::string CapturedOutput::text() const {
+  return read_file("/proc/self/fd/" + std::to_string(get())).value();
+}
+
+std::string version_of(const Path& program) {
+  const CapturedOutput output;
+  const std::optional<int> status = Process::start({.program = program,
+                                                    .argv = {program, "--version"},
+                                                    .folder = "/",
+                                                    .descriptors = {output.get(), output.get()}})
+                                        .wait_briefly();
+  const std::string text = output.text();
+  if (status != 0) {
+    throw Failure(Errc::failed_precondition,
+                  program.string() + " does not work: " + text.substr(0, text.find('\n')));
+  }
+  const std::size_t start = std::min(text.find_first_of("0123456789"), text.size());
+  return text.substr(start, text.find_first_of(" \n", start) - start);
 }
 
 }  // namespace airlock

@@ -20,6 +20,8 @@ struct ProcessSpec {
   std::optional<Path> record;
   /// The signal that it gets when the server ends. With none, it lives on.
   int signal_when_orphaned = 0;
+  /// CLONE_NEW… flags. In a new user namespace the server's user is root.
+  int namespaces = 0;
 };
 
 /// A process of the host, in a session of its own. It is held by descriptor, so a pid that has been
@@ -30,6 +32,8 @@ class Process {
   static Process start(const ProcessSpec& spec);
   /// The process that wrote `record`, if one with its pid, start time and host boot still exists.
   static std::optional<Process> find(const Path& record);
+  /// The pid and start time of the process that wrote `record`, even if it has ended.
+  static std::optional<std::string> name_in(const Path& record);
 
   void signal(int number) const;
   void signal_group(int number) const;
@@ -37,6 +41,9 @@ class Process {
   /// Waits for its end. The status is as from a shell, and known only to the first caller in the
   /// server that started it.
   [[nodiscard]] Task<std::optional<int>> ended() const;
+
+  /// Blocks until a child that should end promptly has, and kills it if it does not.
+  [[nodiscard]] std::optional<int> wait_briefly() const;
 
   [[nodiscard]] bool has_ended() const;
   [[nodiscard]] int pid() const { return pid_; }
@@ -51,7 +58,18 @@ class Process {
 /// Looks on PATH, and then where Debian keeps administrators' programs.
 std::optional<Path> find_program(const std::string& name);
 
-/// Runs a program that ends promptly, and returns what it printed. It blocks.
-std::string output_of(const Path& program, std::vector<std::string> argv);
+/// A file in memory, for what a child prints.
+class CapturedOutput {
+ public:
+  CapturedOutput();
+  [[nodiscard]] int get() const { return file_.get(); }
+  [[nodiscard]] std::string text() const;
+
+ private:
+  Descriptor file_;
+};
+
+/// The number that a program prints for --version. It blocks.
+std::string version_of(const Path& program);
 
 }  // namespace airlock

@@ -1,25 +1,76 @@
 #include "vmm-adapter/select.hpp"
 
+#include <fmt/format.h>
+
+#include "vmm-adapter/firecracker/firecracker_driver.hpp"
+#include "vmm-adapter/folder_vmm.hpp"
 #include "vmm-adapter/host.hpp"
-#include "vmm-adapter/qemu/qemu_vmm.hpp"
+#include "vmm-adapter/qemu/qemu_driver.hpp"
 
 namespace airlock {
+namespace {
 
-VmmChoice choose_vmm(const std::string& vmm, const std::string& accel) {
-  if (vmm != "auto" && vmm != "qemu") {
-    throw Failure(Errc::invalid_request, "there is no VMM called '" + vmm + "'; use qemu");
-  }
-  if (accel == "tcg") return find_qemu(false);
-  const std::optional<std::string> obstacle = kvm_obstacle();
-  if (obstacle && accel == "kvm") {
-    throw Failure(Errc::failed_precondition, "KVM cannot be used: " + *obstacle);
-  }
-  return find_qemu(!obstacle);
+using Install = std::variant<FirecrackerInstall, QemuInstall>;
+
+bool chooses_kvm(const VmmSettings& settings) {
+  const std::optional<std::string> obstacle =
+      settings.accel == "tcg" ? "--accel is tcg" : kvm_obstacle();
+  if (!obstacle) return true;
+  const auto refuse = [&](const char* finding) {
+    throw Failure(Errc::failed_precondition, finding + *obstacle);
+  };
+  if (settings.requires_isolation) refuse("--require-isolation needs KVM, but ");
+  if (settings.vmm == "firecracker") refuse("Firecracker needs KVM, but ");
+  if (settings.accel == "kvm") refuse("KVM cannot be used: ");
+  return false;
 }
 
-std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmChoice& choice,
-                              MachineLifetime lifetime) {
-  return std::make_unique<QemuVmm>(runtime, choice, lifetime);
+Install choose_install(const VmmSettings& settings, const Jail& jail) {
+  const bool kvm = chooses_kvm(settings);
+  if (kvm && settings.vmm != "qemu") {
+    if (auto firecracker = find_firecracker(jail.suits_jailer())) return *firecracker;
+  }
+  if (settings.vmm != "firecracker") return find_qemu(kvm);
+  throw Failure(Errc::failed_precondition,
+                "firecracker is not on PATH; scripts/install-firecracker installs it");
+}
+
+std::unique_ptr<Driver> driver_for(const DriverContext& context, const Install& install) {
+  if (const auto* qemu = std::get_if<QemuInstall>(&install)) {
+    return std::make_unique<QemuDriver>(context, *qemu);
+  }
+  return std::make_unique<FirecrackerDriver>(context, std::get<FirecrackerInstall>(install));
+}
+
+}  // namespace
+
+Jail choose_jail(const VmmSettings& settings) {
+  Jail jail({.enabled = settings.jail != "off", .cgroup_parent = settings.cgroup_parent});
+  if (!settings.requires_isolation || jail.shortfalls().empty()) return jail;
+  throw Failure(Errc::failed_precondition,
+                fmt::format("--require-isolation needs the full jail: {}",
+                            fmt::join(jail.shortfalls(), "; ")));
+}
+
+Platform choose_platform(const VmmSettings& settings, const Jail& jail) {
+  return std::visit([](const auto& install) { return install.platform; },
+                    choose_install(settings, jail));
+}
+
+std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmSettings& settings) {
+  const DriverContext context{runtime, std::make_shared<Jail>(choose_jail(settings)),
+                              settings.lifetime, settings.disk_limits};
+  std::vector<std::unique_ptr<Driver>> drivers;
+  drivers.push_back(driver_for(context, choose_install(settings, *context.jail)));
+
+  // Sandboxes that were suspended under the other VMM can then still wake.
+  if (const Platform& chosen = drivers.front()->platform(); chosen.accel == "kvm") {
+    VmmSettings other = settings;
+    other.vmm = chosen.vmm == "qemu" ? "firecracker" : "qemu";
+    auto install = attempt([&] { return choose_install(other, *context.jail); });
+    if (install.error() == nullptr) drivers.push_back(driver_for(context, install.value()));
+  }
+  return std::make_unique<FolderVmm>(context, std::move(drivers));
 }
 
 }  // namespace airlock

@@ -1,22 +1,25 @@
 #pragma once
 
-#include "events/support/clock.hpp"
-#include "vmm-adapter/vmm.hpp"
+#include "vmm-adapter/driver.hpp"
 
 namespace airlock {
 
-struct VmmChoice {
-  Path program;
-  Platform platform;
+struct VmmSettings {
+  std::string vmm = "auto";
+  std::string accel = "auto";
+  std::string jail = "auto";
+  std::string cgroup_parent;
+  DiskLimits disk_limits;
+  bool requires_isolation = false;
+  MachineLifetime lifetime = MachineLifetime::with_server;
 };
 
-enum class MachineLifetime { with_server, beyond_server };
-
-/// Settles `--vmm` and `--accel` against what the host has. It blocks, and throws what is missing.
+/// Settles the settings against what the host has. It blocks, and throws what is missing.
 /// With `tcg` it leaves /dev/kvm alone.
-VmmChoice choose_vmm(const std::string& vmm, const std::string& accel);
+std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmSettings& settings);
 
-std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmChoice& choice,
-                              MachineLifetime lifetime);
+/// The same choices, for whoever only reports them.
+Jail choose_jail(const VmmSettings& settings);
+Platform choose_platform(const VmmSettings& settings, const Jail& jail);
 
 }  // namespace airlock

@@ -3,39 +3,43 @@
 namespace airlock {
 namespace {
 
-/// Reaches a path through a descriptor of its folder.
-class ShortAddress {
- public:
-  explicit ShortAddress(const Path& path)
-      : folder_(path.parent_path(), O_PATH | O_DIRECTORY),
-        endpoint_("/proc/self/fd/" + std::to_string(folder_.descriptor()) + "/" +
-                  path.filename().string()) {}
-  [[nodiscard]] const asio::local::stream_protocol::endpoint& endpoint() const { return endpoint_; }
+using Endpoint = asio::local::stream_protocol::endpoint;
 
- private:
-  File folder_;
-  asio::local::stream_protocol::endpoint endpoint_;
-};
+std::string short_path_of(const File& file) {
+  return "/proc/self/fd/" + std::to_string(file.descriptor());
+}
 
 }  // namespace
 
 Descriptor listen_at(const Path& path) {
   std::filesystem::remove(path);
-  const ShortAddress address(path);
+  const File folder(path.parent_path(), O_PATH | O_DIRECTORY);
+  const Endpoint address(short_path_of(folder) + '/' + path.filename().string());
   Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!listener ||
-      bind(listener.get(), address.endpoint().data(), address.endpoint().size()) != 0 ||
+  if (!listener || bind(listener.get(), address.data(), address.size()) != 0 ||
       listen(listener.get(), 16) != 0) {
     throw_system_failure("listen at " + path.string());
   }
   return listener;
 }
 
-Task<UnixSocket> connect_to(Path path) {
-  const ShortAddress address(path);
+Task<std::optional<UnixSocket>> connect_if_listening(Path path) {
+  const std::optional<File> node = File::open_if_present(path, O_PATH | O_NOFOLLOW);
+  if (!node) co_return std::nullopt;
   UnixSocket connection(co_await asio::this_coro::executor);
-  co_await connection.async_connect(address.endpoint(), asio::use_awaitable);
+  try {
+    co_await connection.async_connect(Endpoint(short_path_of(*node)), asio::use_awaitable);
+  } catch (const boost::system::system_error& error) {
+    if (error.code() != asio::error::connection_refused) throw;
+    co_return std::nullopt;
+  }
   co_return connection;
+}
+
+Task<UnixSocket> connect_to(Path path) {
+  std::optional<UnixSocket> connection = co_await connect_if_listening(path);
+  if (!connection) throw Failure(Errc::link_lost, "nothing listens at " + path.string());
+  co_return std::move(*connection);
 }
 
 }  // namespace airlock

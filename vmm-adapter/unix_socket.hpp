@@ -13,6 +13,8 @@ using UnixSocket = asio::local::stream_protocol::socket;
 /// Replaces any socket at `path`. It may wait for the disk.
 Descriptor listen_at(const Path& path);
 
+/// Neither follows a symbolic link at `path`, which a VMM may have put there.
 Task<UnixSocket> connect_to(Path path);
+Task<std::optional<UnixSocket>> connect_if_listening(Path path);
 
 }  // namespace airlock

@@ -50,7 +50,9 @@ class Vmm {
  public:
   virtual ~Vmm() = default;
 
+  /// Both describe the processes that it starts from now on.
   [[nodiscard]] virtual const Platform& platform() const = 0;
+  [[nodiscard]] virtual const Isolation& isolation() const = 0;
 
   /// Start a paused process: from the folder's disk, discarding any memory image; or from that
   /// image, which throws `failed_precondition` if it is damaged or from another platform.

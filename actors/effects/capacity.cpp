@@ -12,6 +12,21 @@ Error no_room(std::string message) {
 
 }  // namespace
 
+Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, MachineSize size, Priority priority) {
+  for (;; lease.reset()) {
+    if (!lease) lease = co_await admit(size, priority);
+    Semaphore::Guard turn = co_await starts_.acquire();
+    // Those ahead in a burst may have used up what was free when this one was admitted.
+    if (co_await host_has_room()) co_return turn;
+  }
+}
+
+Task<bool> Capacity::host_has_room() {
+  const AdmissionSettings& limits = services_.settings.admission;
+  const HostRoom room = co_await services_.on_pool(services_.host_room);
+  co_return room.memory_mib >= limits.free_memory_mib&& room.disk_mib >= limits.free_disk_mib;
+}
+
 Task<Capacity::Lease> Capacity::admit(MachineSize size, Priority priority) {
   const AdmissionSettings& limits = services_.settings.admission;
   if (size.memory_mib > limits.memory_mib) {
@@ -29,7 +44,6 @@ Task<Capacity::Lease> Capacity::admit(MachineSize size, Priority priority) {
 }
 
 Task<Capacity::Lease> Capacity::wait_for_room(MachineSize size, Priority priority) {
-  const AdmissionSettings& limits = services_.settings.admission;
   const auto place = waiting_.insert(std::ranges::upper_bound(waiting_, priority), priority);
   const std::shared_ptr<void> leave(nullptr, [&](void* /*nothing*/) {
     waiting_.erase(place);
@@ -38,8 +52,7 @@ Task<Capacity::Lease> Capacity::wait_for_room(MachineSize size, Priority priorit
   const auto is_next = [&] { return open_ && place == waiting_.begin() && fits(size); };
   for (;;) {
     co_await changed_.until(is_next);
-    const HostRoom room = co_await services_.on_pool(services_.host_room);
-    if (room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib) {
+    if (!co_await host_has_room()) {
       co_await services_.runtime.clock.sleep(host_poll_interval);
     } else if (is_next()) {
       co_return count(size);

@@ -20,8 +20,10 @@ class Capacity {
         changed_(services.runtime.io),
         starts_(services.runtime.io, services.settings.starts_at_once) {}
 
-  /// Waits for room. Throws `capacity_unavailable` if the queue is full, or at the deadline.
-  Task<Lease> admit(MachineSize size, Priority priority);
+  /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
+  /// VM, so that a burst of starts does not starve them all.
+  /// Throws `capacity_unavailable` if the queue is full, or at the deadline.
+  Task<Semaphore::Guard> turn_to_start(Lease& lease, MachineSize size, Priority priority);
 
   /// Nothing is admitted until this is called.
   void open() {
@@ -29,15 +31,12 @@ class Capacity {
     changed_.notify();
   }
 
-  [[nodiscard]] bool is_open() const { return open_; }
-
   /// For a VM that runs already, whether it fits or not.
   Lease count(const MachineSize& size);
 
-  /// Hold it while starting a VM, so that a burst of starts does not starve them all.
-  Task<Semaphore::Guard> turn_to_start() { return starts_.acquire(); }
-
  private:
+  Task<Lease> admit(MachineSize size, Priority priority);
+  Task<bool> host_has_room();
   Task<Lease> wait_for_room(MachineSize size, Priority priority);
   [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
 

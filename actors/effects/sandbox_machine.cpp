@@ -11,6 +11,7 @@ constexpr std::chrono::seconds flush_patience{30};
 
 // Keeps a guest that cuts its link at once from making the server spin.
 constexpr Duration relink_delay{20};
+constexpr Duration handshake_retry_delay{200};
 
 }  // namespace
 
@@ -33,21 +34,10 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
-  const AdmissionSettings& limits = services_.settings.admission;
-  Semaphore::Guard turn(nullptr, nullptr);
-  while (!turn) {
-    if (!lease_) lease_ = co_await capacity_.admit(size, priority);
-    turn = co_await capacity_.turn_to_start();
-    // Those ahead in a burst may have used up what was free when this one was admitted.
-    const HostRoom room = co_await services_.on_pool(services_.host_room);
-    if (room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib) {
-      turn.reset();
-      lease_.reset();
-    }
-  }
+  const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, size, priority);
   const auto launch_and_link = [&]() -> Task<void> {
     co_await std::move(launch);
-    co_await run(identity);
+    co_await link(identity);
   };
   const Duration timeout = services_.settings.boot_timeout;
   co_await services_.runtime.clock.within(timeout, launch_and_link(), boot_timed_out(timeout));
@@ -76,7 +66,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
     // An earlier attempt got as far as running the guest.
     if (!lease_) lease_ = capacity_.count(size);
     const Duration timeout = services_.settings.boot_timeout;
-    co_return co_await services_.runtime.clock.within(timeout, run(identity),
+    co_return co_await services_.runtime.clock.within(timeout, link(identity),
                                                       boot_timed_out(timeout));
   }
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
@@ -92,17 +82,28 @@ Task<std::shared_ptr<Machine>> SandboxMachine::process() {
        "the VM was gone when the server looked for it, as after a reboot of the host"});
 }
 
+Task<void> SandboxMachine::link(Identity identity) {
+  while (!guest()) {
+    const std::shared_ptr<Machine> machine = co_await process();
+    co_await machine->resume();
+    try {
+      guest_ = co_await machine->connect(identity);
+      services_.watchers.notify(id_);
+      co_return;
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::link_lost || is_death(failure.error())) throw;
+    }
+    co_await services_.runtime.clock.sleep(handshake_retry_delay);
+  }
+}
+
 Task<void> SandboxMachine::run(Identity identity) {
-  if (guest()) co_return;
-  const std::shared_ptr<Machine> machine = co_await process();
-  co_await machine->resume();
-  guest_ = co_await machine->connect(std::move(identity));
-  services_.watchers.notify(id_);
+  if (!guest()) co_await await_answer(std::move(identity));
 }
 
 Task<void> SandboxMachine::flush(Identity identity) {
   const auto link_and_sync = [&]() -> Task<void> {
-    co_await run(identity);
+    co_await link(identity);
     const std::shared_ptr<Guest> linked = guest_;
     co_await linked->call(protocol::sync_op, Json::object(), {});
   };
@@ -131,25 +132,26 @@ Task<void> SandboxMachine::halt() {
 }
 
 Task<void> SandboxMachine::keep_running(Identity identity) {
-  Clock& clock = services_.runtime.clock;
+  const Duration interval = services_.settings.boot_timeout / 2;
+  for (;; co_await await_answer(identity)) {
+    if (guest_) co_await services_.runtime.clock.finishes_within(interval, watch_link());
+  }
+}
+
+Task<void> SandboxMachine::await_answer(Identity identity) {
   const Duration patience = services_.settings.boot_timeout;
   for (int silences = 0; silences < 2;) {
-    if (silences == 0 && guest_) co_await clock.finishes_within(patience / 2, watch_link());
-    if (co_await clock.finishes_within(patience, ping(identity))) {
-      silences = 0;
-    } else {
-      // A guest that a full disk has frozen is not to blame.
-      const bool frozen =
-          (co_await services_.on_pool(services_.host_room)).disk_mib < 2 * disk_floor_mib;
-      silences = frozen ? 0 : silences + 1;
-    }
+    if (co_await services_.runtime.clock.finishes_within(patience, ping(identity))) co_return;
+    // A guest that a full disk has frozen is not to blame.
+    const HostRoom room = co_await services_.on_pool(services_.host_room);
+    silences = room.disk_mib < 2 * disk_floor_mib ? 0 : silences + 1;
   }
   throw failure_from({"guest_unresponsive", "the guest stopped answering"});
 }
 
 Task<void> SandboxMachine::ping(Identity identity) {
   const std::shared_ptr<Guest> linked = guest();
-  if (!linked) co_return co_await run(std::move(identity));
+  if (!linked) co_return co_await link(std::move(identity));
   try {
     co_await linked->call(protocol::usage_op, Json::object(), {});
   } catch (const Failure&) {

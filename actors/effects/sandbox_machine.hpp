@@ -39,8 +39,11 @@ class SandboxMachine {
   void let_go();
 
  private:
+  /// These have no deadline, unlike await_answer().
+  Task<void> link(Identity identity);
   Task<void> ping(Identity identity);
   Task<void> watch_link();
+  Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                    Identity identity);

@@ -29,7 +29,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       seed_(services.data.seeds() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
   // During recovery, nothing says how far the last server got.
-  if (!host.capacity.is_open()) committed_step_ = sandbox_.step;
+  if (!services.recovered) committed_step_ = sandbox_.step;
 }
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) {
@@ -95,6 +95,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision = sandbox.provision;
       done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
       done.provision->platform = services_.vmm.platform();
+      done.provision->isolation = services_.vmm.isolation();
       co_return co_await machine_.boot(done.provision->size, identity);
     case Phase::running: co_return co_await machine_.keep_running(identity);
     case Phase::pausing: co_await machine_.flush(identity); co_return co_await machine_.pause();
@@ -102,6 +103,10 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::resuming: co_return co_await machine_.run(identity);
     case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
     case Phase::restoring:
+      if (sandbox.provision->isolation != services_.vmm.isolation()) {
+        done.provision = sandbox.provision;
+        done.provision->isolation = services_.vmm.isolation();
+      }
       co_await machine_.wake(sandbox.provision->size, identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
@@ -170,6 +175,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
                       services_.vmm.platform(), release.user};
     image = co_await services_.templates.base_image(release, done.provision->size);
   }
+  done.provision->isolation = services_.vmm.isolation();
   co_await machine_.create(image, done.provision->size, pool_, identity_in(sandbox));
 }
 
@@ -236,10 +242,7 @@ Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
       services_.data.snapshots() / sandbox.snapshot(sandbox.operations.front().snapshot)->id;
   co_await services_.vmm.remove(scratch_);
   // Until the copy exists nothing is touched, so a full disk only refuses the rollback.
-  if (const std::optional<Error> error =
-          co_await error_from(services_.vmm.clone(stored, scratch_))) {
-    throw Failure(error->code, error->message, {{"reason", "rollback_refused"}});
-  }
+  co_await services_.vmm.clone(stored, scratch_);
   committed_step_ = sandbox.step;
   co_await machine_.halt();
   co_await services_.vmm.remove(machine_.folder());

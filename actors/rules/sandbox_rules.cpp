@@ -113,9 +113,7 @@ Refusal consider(SandboxDraft& draft, const Revive& revive) {
   const Sandbox& sandbox = draft.sandbox();
   // A crash in the middle of a shutdown leaves the suspend unfinished.
   const bool ran = sandbox.operations.empty()
-                       ? sandbox.phase == SandboxPhase::suspended && sandbox.reason &&
-                             sandbox.reason->code == name_of(Requester::server_shutdown) &&
-                             sandbox.reason->message != paused_at_shutdown
+                       ? is_suspended_by_shutdown(sandbox) && !sandbox.suspended_while_paused
                        : sandbox.operations.back().by == Requester::server_shutdown &&
                              sandbox.operations.back().kind == OperationKind::suspend_sandbox &&
                              sandbox.origin != SandboxPhase::paused &&

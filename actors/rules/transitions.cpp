@@ -33,10 +33,7 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::pause_sandbox:
       return plan_among(sandbox, {{running, pausing}, {paused, paused}});
     case OperationKind::resume_sandbox:
-      if (sandbox.phase == suspended && sandbox.reason &&
-          sandbox.reason->message == paused_at_shutdown) {
-        return restoring;
-      }
+      if (is_suspended_by_shutdown(sandbox) && sandbox.suspended_while_paused) return restoring;
       return plan_among(sandbox, {{paused, resuming}, {running, running}});
     case OperationKind::suspend_sandbox:
       return plan_among(sandbox,
@@ -67,8 +64,7 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
     case Requester::idle_policy: return Reason{name_of(by), "the sandbox was idle for too long"};
     case Requester::server_shutdown:
       if (sandbox.phase != Phase::suspending) return std::nullopt;
-      return Reason{name_of(by), sandbox.origin == Phase::paused ? std::string(paused_at_shutdown)
-                                                                 : "the server shut down"};
+      return Reason{name_of(by), "the server shut down"};
   }
   std::abort();
 }
@@ -103,6 +99,11 @@ Phase destination_of(Phase transition) {
 }
 
 }  // namespace
+
+bool is_suspended_by_shutdown(const Sandbox& sandbox) {
+  return sandbox.phase == Phase::suspended && sandbox.reason &&
+         sandbox.reason->code == name_of(Requester::server_shutdown);
+}
 
 void advance(SandboxDraft& draft) {
   const Sandbox& sandbox = draft.sandbox();

@@ -8,8 +8,7 @@ namespace airlock {
 
 inline constexpr std::size_t snapshots_per_sandbox_max = 100;
 
-/// The reason of a sandbox that was paused when the server's shutdown suspended it.
-inline constexpr std::string_view paused_at_shutdown = "the server shut down while it was paused";
+bool is_suspended_by_shutdown(const Sandbox& sandbox);
 
 /// Takes up queued operations until one needs an effect, or none is left.
 void advance(SandboxDraft& draft);

@@ -30,7 +30,8 @@ void for_each_block(const File& file, std::size_t block_bytes, Visit visit) {
 
 /// Visits each run of pages that are not all zeroes, with its offset.
 template <class Visit>
-void for_each_data_run(const File& file, const Path& path, Visit visit) {
+void for_each_data_run(const File& file, Visit visit) {
+  const Path& path = file.path();
   static const std::string zeroes(page_bytes, 0);
   for (off_t offset = 0; (offset = lseek(file.descriptor(), offset, SEEK_DATA)) >= 0;) {
     const off_t hole = lseek(file.descriptor(), offset, SEEK_HOLE);
@@ -48,6 +49,12 @@ void for_each_data_run(const File& file, const Path& path, Visit visit) {
     offset += std::ssize(bytes);
   }
   if (errno != ENXIO) throw_system_failure("read " + path.string());
+}
+
+void copy_data(const File& source, const File& copy) {
+  copy.resize(source.size());
+  for_each_data_run(
+      source, [&](std::uint64_t offset, std::string_view bytes) { copy.write_at(offset, bytes); });
 }
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
@@ -176,11 +183,11 @@ std::vector<std::string> list_folder(const Path& path) {
 void copy_sparse_file(const Path& from, const Path& to) {
   const File source(from, O_RDONLY);
   const File copy(to, O_WRONLY | O_CREAT | O_EXCL);
-  if (ioctl(copy.descriptor(), FICLONE, source.descriptor()) == 0) return;
-  copy.resize(source.size());
-  for_each_data_run(source, from, [&](std::uint64_t offset, std::string_view bytes) {
-    copy.write_at(offset, bytes);
-  });
+  if (ioctl(copy.descriptor(), FICLONE, source.descriptor()) != 0) copy_data(source, copy);
+}
+
+void copy_without_zeroes(const File& source, const Path& to) {
+  copy_data(source, File(to, O_WRONLY | O_CREAT | O_EXCL));
 }
 
 std::uint32_t checksum_of_sparse_file(const Path& path) {
@@ -192,7 +199,7 @@ std::uint32_t checksum_of_sparse_file(const Path& path) {
         crc32_z(checksum, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   };
   add(file.size(), "");
-  for_each_data_run(file, path, [&](std::uint64_t offset, std::string_view bytes) {
+  for_each_data_run(file, [&](std::uint64_t offset, std::string_view bytes) {
     for (std::size_t page = 0; page < bytes.size(); page += page_bytes)
       add(offset + page, bytes.substr(page, page_bytes));
   });

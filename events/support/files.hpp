@@ -51,6 +51,7 @@ class File {
   [[nodiscard]] std::uint64_t size() const;
   /// Takes the file's lock until it is closed. False if someone else has it.
   [[nodiscard]] bool try_lock() const;
+  [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] int descriptor() const { return descriptor_.get(); }
 
  private:
@@ -83,6 +84,8 @@ std::vector<std::string> list_folder(const Path& path);
 /// Shares blocks where the filesystem can, and else leaves holes for holes and zeroes.
 /// The copy is not synced.
 void copy_sparse_file(const Path& from, const Path& to);
+/// The same, but shares no blocks, so that it leaves holes on every filesystem.
+void copy_without_zeroes(const File& source, const Path& to);
 
 /// A CRC-32 of the size, and of each page that is not all zeroes with its offset.
 std::uint32_t checksum_of_sparse_file(const Path& path);

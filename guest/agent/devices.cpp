@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <functional>
@@ -54,6 +55,13 @@ std::string find_root_image() {
 std::string find_disk() {
   return wait_for_device("block", "ext4 disk",
                          [](const auto&, const auto& node) { return holds_ext4(node); });
+}
+
+bool has_vsock() {
+  const std::filesystem::directory_iterator devices("/sys/bus/virtio/devices");
+  return std::any_of(begin(devices), end(devices), [](const auto& device) {
+    return read_file(device.path() / "device") == "0x0013\n";
+  });
 }
 
 std::string find_serial_port(std::string_view name) {

@@ -11,4 +11,7 @@ std::string find_root_image();
 std::string find_disk();
 std::string find_serial_port(std::string_view name);
 
+/// This one does not wait.
+bool has_vsock();
+
 }  // namespace airlock::guest

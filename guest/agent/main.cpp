@@ -4,10 +4,13 @@
 #include <unistd.h>
 
 #include <exception>
+#include <memory>
 
 #include "guest/agent/agent.hpp"
 #include "guest/agent/boot.hpp"
+#include "guest/agent/devices.hpp"
 #include "guest/agent/serial_port.hpp"
+#include "guest/agent/vsock_port.hpp"
 
 int main() {
   using namespace airlock::guest;
@@ -21,8 +24,13 @@ int main() {
   try {
     Descriptor disk = boot();
     EventLoop loop;
-    SerialPort port(loop, airlock::protocol::serial_port_name);
-    Agent(loop, port, std::move(disk)).serve();
+    std::unique_ptr<Transport> port;
+    if (has_vsock()) {
+      port = std::make_unique<VsockPort>(loop, airlock::protocol::vsock_port);
+    } else {
+      port = std::make_unique<SerialPort>(loop, airlock::protocol::serial_port_name);
+    }
+    Agent(loop, *port, std::move(disk)).serve();
   } catch (const std::exception& error) {
     report(std::string("cannot boot: ") + error.what());
   }

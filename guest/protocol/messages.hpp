@@ -19,6 +19,8 @@ inline constexpr int version_newest = 1;
 
 /// The virtio-serial port that carries the link under QEMU.
 inline constexpr std::string_view serial_port_name = "airlock.link";
+/// The vsock port that does under Firecracker. Only root can listen on one this low.
+inline constexpr unsigned vsock_port = 52;
 
 /// The agent sends a process's output up to this far past the durable offset.
 inline constexpr std::uint64_t output_window_bytes = 1024 * 1024;

@@ -61,6 +61,15 @@ const char* command_state(SessionPhase phase) {
   std::abort();
 }
 
+Json describe_isolation(const Isolation& isolation) {
+  const Json applied_by_measure = isolation;
+  Json measures = Json::array();
+  for (const auto& [measure, applied] : applied_by_measure.items()) {
+    if (applied) measures.push_back(measure);
+  }
+  return {{"level", isolation.level()}, {"measures", measures}};
+}
+
 }  // namespace
 
 Json describe_sandbox(const Sandbox& sandbox) {
@@ -79,6 +88,7 @@ Json describe_sandbox(const Sandbox& sandbox) {
       {"machine", got ? Json(got->size) : Json()},
       {"runtime", got ? Json(got->platform.vmm) : Json()},
       {"accel", got ? Json(got->platform.accel) : Json()},
+      {"isolation", got ? describe_isolation(got->isolation) : Json()},
       {"conditions", conditions_of(sandbox)},
       {"parent_id", ancestry ? Json(ancestry->parent) : Json()},
       {"snapshot_id", ancestry ? Json(ancestry->snapshot) : Json()},

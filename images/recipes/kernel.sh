@@ -5,7 +5,9 @@ set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
 umask 022
 
-wanted_modules=(virtio_mmio virtio_blk virtio_console erofs overlay)
+wanted_modules=(
+  virtio_mmio virtio_blk virtio_console virtio_balloon vmw_vsock_virtio_transport erofs overlay
+)
 
 CDPATH='' cd -- "${1:?usage: kernel.sh OUT}"
 out=$PWD

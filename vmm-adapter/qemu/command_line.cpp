@@ -9,9 +9,7 @@ namespace airlock {
 namespace {
 
 std::string kernel_arguments(const QemuLaunch& launch) {
-  std::string arguments =
-      "console=ttyS0 quiet panic=-1 reboot=t no_timer_check nowatchdog cryptomgr.notests "
-      "transparent_hugepage=never init_on_alloc=0 audit=0 initcall_blacklist=tracer_init_tracefs";
+  std::string arguments = std::string(common_kernel_arguments) + " reboot=t";
   // An emulated CPU does not speculate, and on a busy host its clock cannot be calibrated.
   // QEMU keeps translated code by address, so random addresses would triple a command's start.
   if (!launch.kvm) arguments += " mitigations=off tsc=reliable norandmaps";
@@ -34,8 +32,8 @@ std::string inherited_listener(std::string_view id, int descriptor) {
 
 }  // namespace
 
-std::vector<std::string> qemu_command_line(const QemuLaunch& launch) {
-  std::vector<std::string> words{"qemu-system-x86_64", "-S", "-nodefaults", "-no-user-config"};
+std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch& launch) {
+  std::vector<std::string> words{program, "-S", "-nodefaults", "-no-user-config"};
   const auto add = [&](const char* option, std::string value) {
     words.emplace_back(option);
     words.push_back(std::move(value));
@@ -47,6 +45,7 @@ std::vector<std::string> qemu_command_line(const QemuLaunch& launch) {
   add("-m", std::to_string(launch.size.memory_mib));
   add("-object", memory_backend(launch));
   add("-display", "none");
+  add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
   add("-action", "reboot=shutdown,shutdown=pause");
 
   add("-kernel", machine_file::kernel);
@@ -59,11 +58,14 @@ std::vector<std::string> qemu_command_line(const QemuLaunch& launch) {
   add("-chardev", fmt::format("ringbuf,id={},size={}", qemu_console_id, qemu_console_bytes));
   add("-serial", fmt::format("chardev:{}", qemu_console_id));
 
-  add("-drive", fmt::format("id=root,file={},format=raw,if=none,readonly=on,file.locking=off",
-                            machine_file::root));
+  const std::string drive = fmt::format(
+      "format=raw,if=none,throttling.bps-total={},throttling.iops-total={}",
+      launch.disk_limits.mib_per_second << 20, launch.disk_limits.operations_per_second);
+  add("-drive",
+      fmt::format("id=root,file={},{},readonly=on,file.locking=off", machine_file::root, drive));
   add("-device", "virtio-blk-device,drive=root");
-  add("-drive", fmt::format("id=disk,file={},format=raw,if=none,cache=writeback,discard=unmap",
-                            machine_file::disk));
+  add("-drive",
+      fmt::format("id=disk,file={},{},cache=writeback,discard=unmap", machine_file::disk, drive));
   add("-device", "virtio-blk-device,drive=disk");
 
   add("-device", "virtio-serial-device,max_ports=2");

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "events/machine.hpp"
+#include "vmm-adapter/driver.hpp"
 
 namespace airlock {
 
@@ -30,8 +30,9 @@ struct QemuLaunch {
   QemuMemory memory = QemuMemory::anonymous;
   bool awaits_state = false;
   long tsc_khz = 0;  ///< For a boot in emulation.
+  DiskLimits disk_limits;
 };
 
-std::vector<std::string> qemu_command_line(const QemuLaunch& launch);
+std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch& launch);
 
 }  // namespace airlock

@@ -9,33 +9,16 @@
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
+#include "vmm-adapter/vmm_exit.hpp"
 
 namespace airlock {
 namespace {
 
 using namespace std::chrono_literals;
 
-// QEMU closes its sockets a moment before it is gone.
-constexpr Duration exit_grace = 2s;
-
-Task<Reason> reason_for_exit(const Runtime& runtime, const Path& folder, const Process& process) {
-  std::optional<int> status;
-  const auto wait = [&]() -> Task<void> { status = co_await process.ended(); };
-  if (!co_await runtime.clock.finishes_within(exit_grace, wait())) {
-    process.signal(SIGKILL);
-    co_await wait();
-  }
-  std::string message = "QEMU ended";
-  if (status) {
-    message += *status > 128 ? " on signal " + std::to_string(*status - 128)
-                             : " with status " + std::to_string(*status);
-  }
-  const std::string words = co_await blocking(runtime.pool, [&] {
-    const auto log = File::open_if_present(folder / machine_file::vmm_log, O_RDONLY);
-    if (!log) return std::string();
-    return last_words(log->read_at(log->size() - std::min<std::uint64_t>(log->size(), 4096), 4096));
-  });
-  co_return Reason{"vmm_exited", words.empty() ? message : message + ": " + words};
+Task<Reason> reason_for_end(const Runtime& runtime, const Path& folder, const Process& process) {
+  co_return co_await reason_for_exit(runtime, folder, "QEMU",
+                                     co_await await_exit(runtime, process));
 }
 
 }  // namespace
@@ -51,13 +34,8 @@ QemuMachine::QemuMachine(Runtime runtime, Path folder, Process process, UnixSock
 
 Task<std::shared_ptr<QemuMachine>> QemuMachine::attach(Runtime runtime, Path folder,
                                                        Process process, bool shares_memory) {
-  std::optional<UnixSocket> control;
-  try {
-    control = co_await connect_to(folder / machine_file::control_socket);
-  } catch (const boost::system::system_error& error) {
-    if (error.code() != asio::error::connection_refused) throw;
-  }
-  if (!control) throw failure_from(co_await reason_for_exit(runtime, folder, process));
+  auto control = co_await connect_if_listening(folder / machine_file::control_socket);
+  if (!control) throw failure_from(co_await reason_for_end(runtime, folder, process));
 
   const auto machine = std::make_shared<QemuMachine>(runtime, std::move(folder), std::move(process),
                                                      std::move(*control), shares_memory);
@@ -77,6 +55,13 @@ Task<std::shared_ptr<QemuMachine>> QemuMachine::attach(Runtime runtime, Path fol
   co_return handle;
 }
 
+Task<std::shared_ptr<Machine>> QemuMachine::adopt(Runtime runtime, Path folder, Process process) {
+  const std::shared_ptr<QemuMachine> machine =
+      co_await attach(std::move(runtime), std::move(folder), std::move(process), false);
+  co_await machine->cancel_save();
+  co_return machine;
+}
+
 Task<void> QemuMachine::read_control(std::shared_ptr<QemuMachine> /*self*/) {
   co_await qmp_.read_messages();
 }
@@ -90,7 +75,7 @@ Task<void> QemuMachine::supervise(std::shared_ptr<QemuMachine> /*self*/) {
   }
   if (released_) co_return;
   if (stopped) process_.signal(SIGKILL);
-  const Reason exited = co_await reason_for_exit(runtime_, folder_, process_);
+  const Reason exited = co_await reason_for_end(runtime_, folder_, process_);
   death_ = stopped.value_or(exited);
   died_.notify();
 }

@@ -14,14 +14,14 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   static Task<std::shared_ptr<QemuMachine>> attach(Runtime runtime, Path folder, Process process,
                                                    bool shares_memory);
 
+  /// Takes over a process that an earlier holder started.
+  static Task<std::shared_ptr<Machine>> adopt(Runtime runtime, Path folder, Process process);
+
   QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
               bool shares_memory);
 
   /// Loads the folder's state into a process that was started to receive it.
   Task<void> load(bool without_ram);
-
-  /// Ends a save that an earlier holder began, which would stop the guest when it completes.
-  Task<void> cancel_save();
 
   Task<void> resume() override;
   Task<void> pause() override;
@@ -30,6 +30,8 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<Reason> death() override;
 
  private:
+  /// Ends a save that an earlier holder began, which would stop the guest when it completes.
+  Task<void> cancel_save();
   Task<void> read_control(std::shared_ptr<QemuMachine> self);
   Task<void> supervise(std::shared_ptr<QemuMachine> self);
   Task<std::optional<Reason>> wait_for_guest_to_stop();

@@ -1,0 +1,169 @@
+#include "vmm-adapter/firecracker/firecracker_machine.hpp"
+
+#include <boost/asio/read.hpp>
+#include <boost/asio/write.hpp>
+
+#include "vmm-adapter/firecracker/requests.hpp"
+#include "vmm-adapter/guest_link.hpp"
+#include "vmm-adapter/last_words.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
+#include "vmm-adapter/vmm_exit.hpp"
+
+namespace airlock {
+namespace {
+
+/// Nothing announces that a socket is listened on, and usually it soon is.
+class Backoff {
+ public:
+  Task<void> wait(Clock& clock) { return clock.sleep(Duration(1 + std::min(tries_++ / 8, 50))); }
+
+ private:
+  int tries_ = 0;
+};
+
+/// Whether Firecracker has put the connection through to the agent's port.
+Task<bool> reaches_agent(UnixSocket& socket) try {
+  const std::string request = "CONNECT " + std::to_string(protocol::vsock_port) + '\n';
+  co_await asio::async_write(socket, asio::buffer(request), asio::use_awaitable);
+  // The rest of the line is noise before the link's marker, which the link skips.
+  std::string answer(3, 0);
+  co_await asio::async_read(socket, asio::buffer(answer), asio::use_awaitable);
+  co_return answer == "OK ";
+} catch (const boost::system::system_error& error) {
+  if (error.code() == asio::error::operation_aborted) throw;
+  co_return false;
+}
+
+}  // namespace
+
+FirecrackerMachine::FirecrackerMachine(Runtime runtime, Path folder, Process process,
+                                       Descriptor console)
+    : runtime_(std::move(runtime)),
+      folder_(std::move(folder)),
+      process_(std::move(process)),
+      console_(runtime_, std::move(console)) {}
+
+Task<std::shared_ptr<Machine>> FirecrackerMachine::adopt(Runtime runtime, Path folder,
+                                                         Process process) {
+  Descriptor console =
+      co_await blocking(runtime.pool, [&] { return open_console(folder / machine_file::console); });
+  const auto machine = std::make_shared<FirecrackerMachine>(runtime, std::move(folder),
+                                                            std::move(process), std::move(console));
+  // Requests are served one by one, so this outlasts a save that the earlier holder began.
+  co_await machine->state();
+  co_await blocking(runtime.pool, [&] { machine->remove_drafts(); });
+  co_return machine;
+}
+
+Task<void> FirecrackerMachine::prepare(std::vector<FirecrackerRequest> requests) {
+  for (Backoff backoff; !process_.has_ended(); co_await backoff.wait(runtime_.clock)) {
+    if (co_await connect_if_listening(folder_ / firecracker::api_socket)) break;
+  }
+  for (FirecrackerRequest& request : requests) co_await demand(std::move(request));
+}
+
+Task<FirecrackerAnswer> FirecrackerMachine::ask(FirecrackerRequest request) {
+  // A connection for each request, so that a cancelled one leaves no answer for the next to find.
+  if (auto socket = co_await connect_if_listening(folder_ / firecracker::api_socket)) {
+    auto answer = co_await ask_firecracker(std::move(*socket), std::move(request));
+    if (answer) co_return std::move(*answer);
+  }
+  throw failure_from(co_await reason_for(co_await await_exit(runtime_, process_)));
+}
+
+Task<Json> FirecrackerMachine::demand(FirecrackerRequest request) {
+  FirecrackerAnswer answer = co_await ask(request);
+  if (!answer.fault) co_return std::move(answer.body);
+  const bool disk_full = answer.fault->find("os error 28") != std::string::npos;
+  throw Failure(disk_full ? Errc::capacity_unavailable : Errc::operation_failed,
+                "Firecracker refused " + request.target + ": " + *answer.fault);
+}
+
+Task<std::string> FirecrackerMachine::state() {
+  co_return (co_await demand({"GET", "/"})).at("state").get<std::string>();
+}
+
+Task<Reason> FirecrackerMachine::death() {
+  co_return co_await reason_for(co_await process_.ended());
+}
+
+Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
+  if (status) exit_status_ = status;
+  const std::string console = console_.text();
+  // The status of a process that an earlier server started is known only from its logger.
+  const bool guest_reset =
+      exit_status_ ? exit_status_ == 0 : console.find("exit_code=0") != std::string::npos;
+  if (guest_reset) co_return reason_from_console(console);
+  co_return co_await reason_for_exit(runtime_, folder_, "Firecracker", exit_status_);
+}
+
+Task<void> FirecrackerMachine::resume() {
+  co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+  const std::string found = co_await state();
+  if (found == "Not started") {
+    co_await demand({"PUT", "/actions", {{"action_type", "InstanceStart"}}});
+  } else if (found == "Paused") {
+    // On resuming, 1.16.0 and 1.16.1 hold back all vsock traffic until the guest has answered a
+    // reset, even if none was sent. A second reset does no harm.
+    co_await ask(firecracker::vsock_reset_request());
+    co_await demand({"PATCH", "/vm", {{"state", "Resumed"}}});
+  }
+}
+
+Task<void> FirecrackerMachine::pause() {
+  close_link();
+  if (co_await state() == "Running") co_await demand({"PATCH", "/vm", {{"state", "Paused"}}});
+}
+
+void FirecrackerMachine::close_link() {
+  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->close();
+}
+
+Task<UnixSocket> FirecrackerMachine::dial_agent() {
+  for (Backoff backoff; !process_.has_ended(); co_await backoff.wait(runtime_.clock)) {
+    auto socket = co_await connect_if_listening(folder_ / firecracker::vsock_socket);
+    if (socket && co_await reaches_agent(*socket)) co_return std::move(*socket);
+  }
+  throw failure_from(co_await death());
+}
+
+Task<std::shared_ptr<Guest>> FirecrackerMachine::connect(Identity identity) {
+  close_link();
+  UnixSocket socket = co_await dial_agent();
+  std::shared_ptr<Guest> guest;
+  const auto open = [&]() -> Task<void> {
+    guest = co_await open_guest_link(std::move(socket), std::move(identity));
+  };
+  if (const std::optional<Error> error = co_await error_from(open())) {
+    co_await state();  // Throws the better reason if Firecracker has died.
+    throw Failure(*error);
+  }
+  guest_ = guest;
+  co_return guest;
+}
+
+Task<void> FirecrackerMachine::save() {
+  const auto write = [&]() -> Task<void> {
+    co_await demand(firecracker::snapshot_request());
+    // Copied and not renamed: the copies are sparse, and Firecracker has never had them open.
+    co_await blocking(runtime_.pool, [this] {
+      // An image that is there already holds the same, since the guest has not run since.
+      if (has_memory_image(folder_)) return;
+      discard_memory_image(folder_);
+      copy_without_zeroes(open_untrusted(folder_ / firecracker::state_draft),
+                          folder_ / machine_file::state);
+      copy_without_zeroes(open_untrusted(folder_ / firecracker::memory_draft),
+                          folder_ / machine_file::memory);
+      publish_memory_image(folder_, true);
+    });
+  };
+  co_await finally(write(), blocking(runtime_.pool, [this] { remove_drafts(); }));
+}
+
+void FirecrackerMachine::remove_drafts() const {
+  std::filesystem::remove(folder_ / firecracker::state_draft);
+  std::filesystem::remove(folder_ / firecracker::memory_draft);
+}
+
+}  // namespace airlock

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "vmm-adapter/firecracker/api_client.hpp"
+#include "vmm-adapter/firecracker/console_tail.hpp"
+#include "vmm-adapter/process.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock {
+
+/// One Firecracker process, driven over its API.
+class FirecrackerMachine final : public Machine {
+ public:
+  /// Takes over a process that an earlier holder started.
+  static Task<std::shared_ptr<Machine>> adopt(Runtime runtime, Path folder, Process process);
+
+  FirecrackerMachine(Runtime runtime, Path folder, Process process, Descriptor console);
+
+  /// Waits until a new process listens, and sends it these.
+  Task<void> prepare(std::vector<FirecrackerRequest> requests);
+
+  Task<void> resume() override;
+  Task<void> pause() override;
+  Task<std::shared_ptr<Guest>> connect(Identity identity) override;
+  Task<void> save() override;
+  Task<Reason> death() override;
+
+ private:
+  Task<FirecrackerAnswer> ask(FirecrackerRequest request);
+  Task<Json> demand(FirecrackerRequest request);
+  Task<std::string> state();
+  Task<UnixSocket> dial_agent();
+  Task<Reason> reason_for(std::optional<int> status);
+  void close_link();
+  void remove_drafts() const;
+
+  Runtime runtime_;
+  Path folder_;
+  Process process_;
+  ConsoleTail console_;
+  std::weak_ptr<Guest> guest_;
+  std::optional<int> exit_status_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,77 @@
+#include "vmm-adapter/firecracker/requests.hpp"
+
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock::firecracker {
+namespace {
+
+// Guests are reached by their sockets' paths, so all can have the same address.
+constexpr int guest_cid = 3;
+
+// Firecracker knows of a reset only through the keyboard controller, and has no keyboard.
+constexpr const char* own_kernel_arguments =
+    " reboot=k i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd swiotlb=noforce";
+
+/// A bucket of size 0 limits nothing.
+Json rate_limiter(const DiskLimits& limits) {
+  return {{"bandwidth", {{"size", limits.mib_per_second << 20}, {"refill_time", 1000}}},
+          {"ops", {{"size", limits.operations_per_second}, {"refill_time", 1000}}}};
+}
+
+FirecrackerRequest add_drive(const std::string& id, const char* file, bool read_only,
+                             const DiskLimits& limits) {
+  return {"PUT",
+          "/drives/" + id,
+          {{"drive_id", id},
+           {"path_on_host", file},
+           {"is_root_device", false},
+           {"is_read_only", read_only},
+           // By default a guest's fsync would never reach the host's disk.
+           {"cache_type", "Writeback"},
+           {"rate_limiter", rate_limiter(limits)}}};
+}
+
+FirecrackerRequest limit_drive(const std::string& id, const DiskLimits& limits) {
+  return {"PATCH", "/drives/" + id, {{"drive_id", id}, {"rate_limiter", rate_limiter(limits)}}};
+}
+
+FirecrackerRequest snapshot_to(const char* state, const char* memory) {
+  return {"PUT",
+          "/snapshot/create",
+          {{"snapshot_type", "Full"}, {"snapshot_path", state}, {"mem_file_path", memory}}};
+}
+
+}  // namespace
+
+std::vector<FirecrackerRequest> boot_requests(const MachineSize& size, const DiskLimits& limits) {
+  return {
+      {"PUT", "/machine-config", {{"vcpu_count", size.vcpu}, {"mem_size_mib", size.memory_mib}}},
+      {"PUT",
+       "/boot-source",
+       {{"kernel_image_path", machine_file::kernel},
+        {"initrd_path", machine_file::initramfs},
+        {"boot_args", std::string(common_kernel_arguments) + own_kernel_arguments}}},
+      add_drive("root", machine_file::root, true, limits),
+      add_drive("disk", machine_file::disk, false, limits),
+      {"PUT", "/vsock", {{"guest_cid", guest_cid}, {"uds_path", vsock_socket}}},
+      {"PUT",
+       "/balloon",
+       {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}}}};
+}
+
+std::vector<FirecrackerRequest> restore_requests(const DiskLimits& limits) {
+  return {{"PUT",
+           "/snapshot/load",
+           {{"snapshot_path", machine_file::state},
+            {"mem_backend", {{"backend_type", "File"}, {"backend_path", machine_file::memory}}}}},
+          // The image holds the limits of whoever made it.
+          limit_drive("root", limits),
+          limit_drive("disk", limits)};
+}
+
+FirecrackerRequest snapshot_request() { return snapshot_to(state_draft, memory_draft); }
+
+// A snapshot resets vsock before it opens its first file.
+FirecrackerRequest vsock_reset_request() { return snapshot_to("nowhere/state", "nowhere/memory"); }
+
+}  // namespace airlock::firecracker

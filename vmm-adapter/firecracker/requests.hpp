@@ -1,0 +1,27 @@
+#pragma once
+
+#include "vmm-adapter/driver.hpp"
+#include "vmm-adapter/firecracker/api_client.hpp"
+
+/// What Firecracker is told, apart from how it is told.
+namespace airlock::firecracker {
+
+/// Change it whenever the requests below change what a guest sees.
+inline constexpr const char* devices = "mmio-1";
+
+// Firecracker makes these itself, so they lie in machine_file::workshop and are never trusted.
+inline constexpr const char* api_socket = "vmm/control.sock";
+inline constexpr const char* vsock_socket = "vmm/link.sock";
+inline constexpr const char* state_draft = "vmm/state";
+inline constexpr const char* memory_draft = "vmm/memory";
+
+/// Each leaves the guest ready to run, and not running.
+std::vector<FirecrackerRequest> boot_requests(const MachineSize& size, const DiskLimits& limits);
+std::vector<FirecrackerRequest> restore_requests(const DiskLimits& limits);
+
+FirecrackerRequest snapshot_request();
+
+/// Makes Firecracker reset the guest's vsock, and is then refused, having written nothing.
+FirecrackerRequest vsock_reset_request();
+
+}  // namespace airlock::firecracker

@@ -1,0 +1,187 @@
+#include "vmm-adapter/jail/jail.hpp"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "events/support/json.hpp"
+#include "vmm-adapter/last_words.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock {
+
+namespace embedded {
+std::string_view jail_helper();
+}
+
+namespace {
+
+// A VMM's uid is this plus its pid, so no two on a host are alike, and nothing need be recorded.
+// systemd hands out no uids from here to 0x7ffdffff.
+constexpr unsigned first_user = 0x70000000;
+
+constexpr int own_namespaces =
+    CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
+constexpr const char* jailer_id = "vm";
+
+Descriptor program_in_memory(std::string_view bytes) {
+  constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux knows from 6.3 on.
+  Descriptor file(memfd_create("airlock-jail", MFD_CLOEXEC | executable));
+  if (!file) file = Descriptor(memfd_create("airlock-jail", MFD_CLOEXEC));
+  if (!file || write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) {
+    throw_system_failure("unpack the jail's program");
+  }
+  // A file that is open for writing cannot be run.
+  return Descriptor(
+      open(("/proc/self/fd/" + std::to_string(file.get())).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+std::uint64_t file_bytes_max(const MachineSize& size) {
+  // A memory image is a little larger than the memory.
+  return std::uint64_t{1024} * 1024 * std::max(size.disk_mib, 2 * size.memory_mib);
+}
+
+void put_under_jailer(jail::Plan& plan, const Path& jailer) {
+  const Path program = canonical(Path(plan.argv.front()));
+  const std::string user = std::to_string(plan.user);
+  plan.runs_jailer = true;
+  plan.root = jail::staging_folder / program.filename() / jailer_id / "root";
+  plan.argv.front() = "--";
+  plan.argv.insert(plan.argv.begin(),
+                   {jailer, "--id", jailer_id, "--exec-file", program, "--uid", user, "--gid", user,
+                    "--chroot-base-dir", jail::staging_folder});
+}
+
+}  // namespace
+
+/// The helper does nothing until it has its plan, and ends if this is dropped first.
+struct Jail::Waiting {
+  void proceed(const jail::Plan& plan) {
+    const std::string text = to_text(plan);
+    // A helper that has died says why through its exit.
+    send(line.get(), text.data(), text.size(), MSG_NOSIGNAL);
+    line = {};
+  }
+
+  Process process;
+  Descriptor line;
+};
+
+Jail::Jail(const JailSettings& settings)
+    : helper_program_(program_in_memory(embedded::jail_helper())) {
+  if (!settings.enabled) {
+    shortfalls_.emplace_back("--jail is off");
+    return;
+  }
+  choose_walls();
+  choose_cgroups(settings.cgroup_parent);
+}
+
+void Jail::choose_walls() {
+  std::optional<std::string> no_user;
+  std::optional<std::string> no_namespaces;
+  for (const auto& [namespaces, own_user] :
+       {std::pair{true, true}, {true, false}, {false, true}, {false, false}}) {
+    isolation_.namespaces = namespaces;
+    isolation_.own_user = own_user;
+    const std::optional<std::string> obstacle =
+        own_user && geteuid() != 0 ? "the server does not run as root" : rehearse();
+    if (!obstacle) break;
+    (own_user ? no_user : no_namespaces) = obstacle;
+  }
+  if (!isolation_.own_user) shortfalls_.push_back("no user for each VM: " + no_user.value());
+  if (!isolation_.namespaces) shortfalls_.push_back("no namespaces: " + no_namespaces.value());
+}
+
+void Jail::choose_cgroups(const std::string& parent) {
+  auto found = attempt([&] { return Cgroups(parent); });
+  if (found.error() == nullptr) cgroups_ = found.value();
+  const std::optional<std::string> obstacle = cgroups_ ? rehearse() : found.error()->message;
+  isolation_.cgroups = !obstacle;
+  if (!obstacle) return;
+  cgroups_.reset();
+  shortfalls_.push_back("no cgroup limits: " + *obstacle);
+}
+
+std::optional<std::string> Jail::rehearse() const {
+  std::string name;
+  const auto outcome = attempt([&] {
+    const CapturedOutput complaints;
+    Waiting helper =
+        start_helper({.folder = "/", .descriptors = {complaints.get(), complaints.get()}});
+    name = std::to_string(helper.process.pid());
+    jail::Plan plan = plan_for(helper.process);
+    plan.devices = {"/dev/null"};
+    plan.file_bytes_max = 4096;
+    if (cgroups_) plan.cgroup_doors = cgroups_->create(name, {.vcpu = 1});
+    helper.proceed(plan);
+    if (helper.process.wait_briefly() == 0) return Done{};
+    throw Failure(Errc::failed_precondition, last_words(complaints.text()));
+  });
+  if (cgroups_) cgroups_->remove(name);
+  return outcome.error() != nullptr ? std::optional(outcome.error()->message) : std::nullopt;
+}
+
+Jail::Waiting Jail::start_helper(ProcessSpec spec) const {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_system_failure("prepare a jail");
+  }
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  spec.descriptors.push_back(helper_program_.get());
+  spec.program = "/proc/self/fd/" + std::to_string(spec.descriptors.size());
+  spec.descriptors.push_back(theirs.get());
+  spec.argv = {"airlock-jail", std::to_string(spec.descriptors.size())};
+  if (isolation_.namespaces) {
+    spec.namespaces = own_namespaces | (isolation_.own_user ? 0 : CLONE_NEWUSER);
+  }
+  return {Process::start(spec), std::move(ours)};
+}
+
+jail::Plan Jail::plan_for(const Process& helper) const {
+  return {.root = isolation_.namespaces ? jail::staging_folder : "",
+          .user = isolation_.own_user ? first_user + helper.pid() : 0};
+}
+
+Process Jail::start(const Path& folder, const Inmate& inmate) const {
+  release(folder);  // The record of the last process is about to be replaced.
+  const Path record = folder / machine_file::process_record;
+  const bool dies_with_server = inmate.lifetime == MachineLifetime::with_server;
+  Waiting helper = start_helper({.folder = folder,
+                                 .descriptors = inmate.descriptors,
+                                 .record = record,
+                                 .signal_when_orphaned = dies_with_server ? SIGKILL : 0});
+  jail::Plan plan = plan_for(helper.process);
+  plan.argv = inmate.argv;
+  plan.devices = inmate.devices;
+  plan.file_bytes_max = file_bytes_max(inmate.size);
+  plan.dies_with_server = dies_with_server;
+  plan.reads_memory_only = inmate.reads_memory_only && isolation_.namespaces;
+  if (cgroups_) plan.cgroup_doors = cgroups_->create(Process::name_in(record).value(), inmate.size);
+  if (inmate.jailer) put_under_jailer(plan, *inmate.jailer);
+
+  for (const std::string& path : inmate.readable) {
+    if (exists(folder / path)) plan.binds.push_back({path, false});
+  }
+  for (const std::string& path : inmate.writable) {
+    plan.binds.push_back({path, true});
+    if (plan.user != 0 && lchown((folder / path).c_str(), plan.user, plan.user) != 0) {
+      throw_system_failure("hand " + path + " to its VM");
+    }
+  }
+  if (plan.user != 0 && plan.root.empty()) permissions(folder, std::filesystem::perms(0711));
+  helper.proceed(plan);
+  return std::move(helper.process);
+}
+
+void Jail::release(const Path& folder) const {
+  const std::optional<std::string> process =
+      Process::name_in(folder / machine_file::process_record);
+  if (cgroups_ && process) cgroups_->remove(*process);
+}
+
+}  // namespace airlock

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "vmm-adapter/jail/cgroups.hpp"
+#include "vmm-adapter/jail/plan.hpp"
+#include "vmm-adapter/process.hpp"
+
+namespace airlock {
+
+enum class MachineLifetime { with_server, beyond_server };
+
+struct JailSettings {
+  bool enabled = true;
+  std::string cgroup_parent;  ///< Empty for the default.
+};
+
+/// A VMM to start, and all that it may see.
+struct Inmate {
+  std::vector<std::string> argv;  ///< The first is the program's path.
+  MachineSize size;
+  MachineLifetime lifetime{};
+  std::vector<int> descriptors;       ///< Become 1, 2, 3 and so on.
+  std::vector<std::string> readable;  ///< In the folder, or absolute. Missing ones are left out.
+  std::vector<std::string> writable;  ///< In the folder. The VMM's user becomes their owner.
+  std::vector<std::string> devices;
+  bool reads_memory_only = false;
+  std::optional<Path> jailer;  ///< Requires Jail::suits_jailer().
+};
+
+/// Starts VMMs with as much isolation as the host and the server's privileges allow.
+/// Calls may block, and any thread may make them.
+class Jail {
+ public:
+  /// Tries out what is possible.
+  explicit Jail(const JailSettings& settings);
+
+  [[nodiscard]] const Isolation& isolation() const { return isolation_; }
+  /// One sentence for each measure that is missing.
+  [[nodiscard]] const std::vector<std::string>& shortfalls() const { return shortfalls_; }
+  [[nodiscard]] bool suits_jailer() const { return isolation_.own_user && isolation_.namespaces; }
+
+  /// If the jail cannot be entered, the process says why on its descriptor 2 and ends.
+  [[nodiscard]] Process start(const Path& folder, const Inmate& inmate) const;
+
+  /// Clears away what the folder's process, which has ended, has left on the host.
+  void release(const Path& folder) const;
+
+ private:
+  struct Waiting;
+
+  [[nodiscard]] Waiting start_helper(ProcessSpec spec) const;
+  [[nodiscard]] jail::Plan plan_for(const Process& helper) const;
+  /// What goes wrong with the present choice of measures, if anything does.
+  [[nodiscard]] std::optional<std::string> rehearse() const;
+  void choose_walls();
+  void choose_cgroups(const std::string& parent);
+
+  Descriptor helper_program_;
+  Isolation isolation_{.seccomp = true};
+  std::optional<Cgroups> cgroups_;
+  std::vector<std::string> shortfalls_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+/// What the server tells `airlock-jail`, the small program that locks itself in and becomes a VMM.
+namespace airlock::jail {
+
+/// Where a jail's files are gathered, in its own mount namespace. Every host has this folder, and
+/// nothing that a jail needs lies in it.
+inline constexpr const char* staging_folder = "/sys";
+
+struct Bind {
+  std::string path;  ///< The same inside and outside. A relative one ends up at the top.
+  bool writable = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bind, path, writable)
+
+struct Plan {
+  std::vector<std::string> cgroup_doors;  ///< Writing to each of these files joins a cgroup.
+  std::uint64_t file_bytes_max = 0;
+  std::string root;  ///< In the staging folder. Empty if the jail has no namespaces.
+  std::vector<Bind> binds;
+  std::vector<std::string> devices;
+  bool reads_memory_only = false;  ///< See read_only_memory.cpp.
+  /// The program is Firecracker's jailer, which enters the root and changes the user by itself.
+  bool runs_jailer = false;
+  bool dies_with_server = false;
+  unsigned user = 0;              ///< Also the group. With 0, both stay as they are.
+  std::vector<std::string> argv;  ///< With none, it only shows that the jail can be entered.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, cgroup_doors, file_bytes_max, root, binds, devices,
+                                   reads_memory_only, runs_jailer, dies_with_server, user, argv)
+
+}  // namespace airlock::jail

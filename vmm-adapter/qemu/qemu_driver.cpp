@@ -1,0 +1,110 @@
+#include "vmm-adapter/qemu/qemu_driver.hpp"
+
+#include <set>
+
+#include "vmm-adapter/host.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/qemu/qemu_machine.hpp"
+
+namespace airlock {
+namespace {
+
+Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
+  using namespace machine_file;
+  const Path program = canonical(installed);
+  Inmate inmate{
+      .argv = qemu_command_line(program, options),
+      .size = options.size,
+      .readable = {kernel, initramfs, root, program, "/etc/ld.so.cache", "/lib", "/lib64"},
+      .writable = {disk},
+      .devices = {"/dev/null", "/dev/urandom"},
+      .reads_memory_only = options.memory == QemuMemory::private_file};
+  for (const Path& prefix : std::set<Path>{"/usr", program.parent_path().parent_path()}) {
+    for (const char* folder : {"lib", "lib64", "share/qemu", "share/seabios"}) {
+      inmate.readable.push_back(prefix / folder);
+    }
+  }
+  if (options.kvm) inmate.devices.emplace_back("/dev/kvm");
+  if (options.memory == QemuMemory::private_file) inmate.readable.emplace_back(memory);
+  if (options.memory == QemuMemory::shared_file) inmate.writable.emplace_back(memory);
+  return inmate;
+}
+
+}  // namespace
+
+QemuInstall find_qemu(bool kvm) {
+  const std::optional<Path> program = find_program("qemu-system-x86_64");
+  if (!program) {
+    throw Failure(Errc::failed_precondition,
+                  "qemu-system-x86_64 is not on PATH; install the package qemu-system-x86");
+  }
+  return {*program,
+          {.vmm = "qemu",
+           .vmm_version = version_of(*program),
+           .accel = kvm ? "kvm" : "tcg",
+           .cpu = host_cpu(),
+           .devices = qemu_devices}};
+}
+
+Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch options) {
+  const bool shares_memory = options.memory == QemuMemory::shared_file;
+  options.disk_limits = context_.disk_limits;
+  options.kvm = platform().accel == "kvm";
+  Process process = co_await blocking(context_.runtime.pool, [&] {
+    options.size = read_manifest(folder).size;
+    if (!options.kvm && !options.awaits_state) options.tsc_khz = host_tsc_khz();
+    if (shares_memory) {
+      // One that an attempt before a crash has left may be sealed already.
+      std::filesystem::remove(folder / machine_file::memory);
+      std::ignore = File(folder / machine_file::memory, O_WRONLY | O_CREAT);
+    }
+    const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
+    const Descriptor control = listen_at(folder / machine_file::control_socket);
+    const Descriptor link = listen_at(folder / machine_file::link_socket);
+    Inmate inmate = inmate_for(install_.program, options);
+    inmate.lifetime = shares_memory ? MachineLifetime::with_server : context_.lifetime;
+    inmate.descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get()};
+    return context_.jail->start(folder, inmate);
+  });
+  co_return co_await QemuMachine::attach(context_.runtime, folder, std::move(process),
+                                         shares_memory);
+}
+
+Task<std::shared_ptr<Machine>> QemuDriver::boot(Path folder, BootPurpose purpose) {
+  const QemuMemory memory =
+      purpose == BootPurpose::image ? QemuMemory::shared_file : QemuMemory::anonymous;
+  co_return co_await launch(std::move(folder), {.memory = memory});
+}
+
+Task<std::shared_ptr<QemuMachine>> QemuDriver::load(Path folder, ImageRecord image,
+                                                    QemuMemory memory) {
+  std::shared_ptr<QemuMachine> machine;
+  const auto launch_and_load = [&]() -> Task<void> {
+    machine = co_await launch(folder, {.memory = memory, .awaits_state = true});
+    co_await machine->load(image.flat);
+  };
+  // The guest stays paused, so the check need not come first.
+  co_await together(blocking(context_.runtime.pool, [&] { verify_memory_image(folder, image); }),
+                    launch_and_load());
+  co_return machine;
+}
+
+Task<std::shared_ptr<Machine>> QemuDriver::restore(Path folder) {
+  const ImageRecord image = co_await blocking(
+      context_.runtime.pool, [&] { return read_memory_image(folder, platform()); });
+  co_return co_await load(folder, image,
+                          image.flat ? QemuMemory::private_file : QemuMemory::anonymous);
+}
+
+// A migration stream cannot be mapped, so a scratch process loads it into a file and saves the
+// rest.
+Task<void> QemuDriver::make_shareable(Path image) {
+  const ImageRecord record = co_await blocking(
+      context_.runtime.pool, [&] { return read_memory_image(image, platform()); });
+  if (record.flat) co_return;
+  const std::shared_ptr<QemuMachine> scratch =
+      co_await load(image, record, QemuMemory::shared_file);
+  co_await scratch->save();
+}
+
+}  // namespace airlock

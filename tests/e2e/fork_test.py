@@ -32,6 +32,7 @@ def test_children_inherit_everything_but_identity_and_outlive_the_parent(server,
         assert found == ["disk", child.id, "memory", "value"]
 
 
+@pytest.mark.lab
 def test_a_running_command_goes_on_in_both(new_sandbox):
     parent = new_sandbox()
     counter = Counter(parent)

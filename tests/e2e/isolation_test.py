@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from harness.settings import scaled
 from harness.vms import processes_in
 from harness.waiting import wait_until
@@ -31,6 +33,7 @@ def test_each_has_the_right_time_and_its_own_identity_and_randomness(new_sandbox
     assert_all_differ([new_sandbox(), new_sandbox()])
 
 
+@pytest.mark.lab
 def test_the_same_holds_for_vms_from_the_warm_pool(workspace):
     server = workspace.serve(warm=2)
     pool = server.data_dir / "pool"

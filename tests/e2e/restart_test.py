@@ -78,6 +78,27 @@ def test_running_commands_do_not_notice_a_crash(workspace):
     assert (rest.stdout, rest.ending) == (b"after\n", ("exited", 6))
 
 
+@pytest.mark.lab
+def test_running_and_paused_vms_are_adopted(workspace):
+    server = workspace.serve()
+    running, paused = server.api.create(), server.api.create()
+    counters = [Counter(running), Counter(paused)]
+    paused.do("pause")
+    vms = server.vm_pids()
+
+    server.crash_and_restart()
+
+    assert (running.state, paused.state) == ("running", "paused")
+    paused.do("resume")
+    for counter in counters:
+        counter.stream = counter.command.attach()
+        counter.assert_undisturbed()
+    assert server.vm_pids() == vms
+    running.delete()
+    paused.delete()
+    assert server.vm_pids() == []
+
+
 def test_a_create_in_flight_is_finished_by_the_next_server(workspace, qemu):
     server = workspace.serve(env=qemu.env)
     with qemu.held():

@@ -3,8 +3,10 @@
 import pytest
 
 from harness.api import ABSENT_TEMPLATE, unique, unknown_id
+from harness.settings import ACCEL, VMM
 
 
+@pytest.mark.lab
 def test_a_running_sandbox_describes_itself(new_sandbox):
     metadata = {"text": "é", "number": -(2**63), "flag": True}
     sandbox = new_sandbox(name="described", runtime="fc", metadata=metadata, unknown_key=[1])
@@ -21,8 +23,9 @@ def test_a_running_sandbox_describes_itself(new_sandbox):
         "idle_timeout": "21600s",
         "idle_action": "suspend",
         "metadata": metadata,
-        "runtime": "qemu",
-        "accel": "tcg",
+        # What `auto` takes depends on the host.
+        "runtime": read["runtime"] if VMM == "auto" else VMM,
+        "accel": read["accel"] if ACCEL == "auto" else ACCEL,
         "resources": {"vcpu": None, "memory_mib": None, "disk_mib": None},
         "machine": {"vcpu": 1, "memory_mib": 512, "disk_mib": 20480},
     }
@@ -43,6 +46,7 @@ def test_the_guest_has_the_size_that_was_asked_for(new_sandbox):
     assert 850 < disk_mib <= 1024
 
 
+@pytest.mark.lab
 def test_a_create_restores_a_snapshot_instead_of_booting(sandbox, new_sandbox):
     # A boot would give the kernel's messages other times.
     script = "dmesg | head -n 150"
@@ -51,6 +55,7 @@ def test_a_create_restores_a_snapshot_instead_of_booting(sandbox, new_sandbox):
     assert new_sandbox().output_of(script, user="root") == boot
 
 
+@pytest.mark.lab
 def test_delete_leaves_only_history_and_output(server, api, new_sandbox):
     sandbox = new_sandbox(env={"NAME": "value"})
     command = sandbox.command("echo kept; sleep 600")

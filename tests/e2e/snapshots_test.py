@@ -39,6 +39,7 @@ def test_snapshots_are_listed_and_outlive_their_sandbox(server, api, new_sandbox
         wait_until(lambda folder=folder: not folder.exists(), "the snapshot's files are gone")
 
 
+@pytest.mark.lab
 def test_a_rollback_returns_files_memory_and_processes(new_sandbox):
     sandbox = new_sandbox()
     counter = Counter(sandbox)

@@ -34,6 +34,7 @@ def assert_impossible(sandbox, verb, details):
     assert sandbox.state == details["state"]
 
 
+@pytest.mark.lab
 def test_processes_streams_and_identity_outlast_every_kind_of_sleep(server, new_sandbox):
     sandbox = new_sandbox()
     identity, counter = identity_of(sandbox), Counter(sandbox)
@@ -86,7 +87,9 @@ def test_a_sleeping_sandbox_refuses_work_and_says_how_to_wake_it(api, new_sandbo
     assert pending.attach().finish().stdout == b"late\n"
 
 
-@pytest.mark.parametrize(("verb", "sync"), [("stop", "true"), ("kill", "sync")])
+@pytest.mark.parametrize(
+    ("verb", "sync"), [pytest.param("stop", "true", marks=pytest.mark.lab), ("kill", "sync")]
+)
 def test_a_start_boots_the_same_machine_from_its_disk(server, new_sandbox, verb, sync):
     sandbox = new_sandbox(env={"NAME": "value"})
     before, counter = identity_of(sandbox), Counter(sandbox)

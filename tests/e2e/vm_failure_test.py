@@ -44,6 +44,7 @@ def test_a_vm_that_never_boots_fails_the_create(workspace, qemu):
         assert_failed_and_deletable(server, sandbox)
 
 
+@pytest.mark.lab
 def test_a_killed_vm_ends_its_commands_and_no_others(server, sandbox, new_sandbox):
     victim = new_sandbox()
     pending = victim.command(["true"])
@@ -73,6 +74,7 @@ def test_a_failed_sandbox_starts_again_from_its_disk(server, new_sandbox):
     assert victim.do("stop")["state"] == "stopped"
 
 
+@pytest.mark.lab
 @pytest.mark.parametrize(("sysrq", "code"), [("c", "guest_kernel_panic"), ("b", "guest_shutdown")])
 def test_a_guest_that_ends_itself_fails_the_sandbox(server, new_sandbox, sysrq, code):
     victim = new_sandbox()

@@ -1,13 +1,11 @@
 """A running `airlock serve`."""
 
 import contextlib
-import re
 import shlex
 import signal
-from pathlib import Path
 
 from harness.api import Api, unique
-from harness.vms import processes_in
+from harness.vms import memory_bytes_of, processes_in
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 
@@ -23,8 +21,9 @@ class Server:
         self._env = env
         self.start()
 
-    def start(self):
+    def start(self, env=None):
         """Returns once the server is ready. Its ports are new, and `api` follows them."""
+        self._env = env or self._env
         with self.log.open("ab") as log:
             self.process = self._workspace.spawn(
                 "serve", *self._arguments, env=self._env, stdout=log, stderr=log
@@ -60,6 +59,4 @@ class Server:
         return processes_in(self.vm_folder(sandbox) if sandbox else self.data_dir / "sandboxes")
 
     def memory_bytes(self):
-        """Resident memory, without the file pages that the kernel can drop."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]) * 1024
+        return memory_bytes_of(self.process.pid)

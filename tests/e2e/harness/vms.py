@@ -36,6 +36,12 @@ def processes_in(folder):
     return sorted(pids)
 
 
+def memory_bytes_of(pid):
+    """Resident memory, without the file pages that the kernel can drop."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]) * 1024
+
+
 def vm_cgroups_of(pid):
     """The folders of the cgroups that Airlock made for this process, in either version."""
     try:

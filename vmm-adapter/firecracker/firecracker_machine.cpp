@@ -95,7 +95,12 @@ Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
   const bool guest_reset =
       exit_status_ ? exit_status_ == 0 : console.find("exit_code=0") != std::string::npos;
   if (guest_reset) co_return reason_from_console(console);
-  co_return co_await reason_for_exit(runtime_, folder_, "Firecracker", exit_status_);
+  Reason reason = co_await reason_for_exit(runtime_, folder_, "Firecracker", exit_status_);
+  // Only the logger says which signal or forbidden system call it was.
+  if (const std::size_t last = console.rfind("Shutting down VM"); last != std::string::npos) {
+    reason.message += ": " + last_words(console.substr(last, console.find('\n', last) - last));
+  }
+  co_return reason;
 }
 
 Task<void> FirecrackerMachine::resume() {

@@ -1,4 +1,6 @@
-add_executable(airlock-simulation
-  checks.cpp clients.cpp fake_guest.cpp fake_host.cpp main.cpp simulation.cpp)
-target_link_libraries(airlock-simulation PRIVATE airlock_actors)
+airlock_library(airlock_fake_host fake_guest.cpp fake_host.cpp)
+target_link_libraries(airlock_fake_host PUBLIC airlock_images)
+
+add_executable(airlock-simulation checks.cpp clients.cpp main.cpp simulation.cpp)
+target_link_libraries(airlock-simulation PRIVATE airlock_actors airlock_fake_host)
 target_precompile_headers(airlock-simulation REUSE_FROM airlock_precompiled)

@@ -16,7 +16,7 @@ struct Wire {
 
   void cut() const {
     if (is_open()) ++vm->link;
-    world.changed->notify();
+    if (world.changed != nullptr) world.changed->notify();
   }
 
   /// One frame's way, on which the link can be lost.
@@ -68,7 +68,7 @@ class FakeStream final : public ProcessStream {
   void start() {
     World& world = wire_.world;
     const std::vector<std::string>& argv = request_.argv;
-    if (argv.empty() || sent_ > 0) throw Failure(Errc::not_found, "no such process");
+    if (argv.empty() || sent_ > 0) throw Failure(Errc::conflict, "no such process");
     GuestProcess begun{.pid = static_cast<int>(world.dice.below(30000)) + 2};
     if (argv.size() > 1) {  // Otherwise it only warms up a VM of the pool.
       world.trace("run", request_.process);
@@ -91,6 +91,8 @@ class FakeStream final : public ProcessStream {
 class FakeGuest final : public Guest {
  public:
   explicit FakeGuest(Wire wire) : wire_(std::move(wire)) {}
+  FakeGuest(const FakeGuest&) = delete;
+  ~FakeGuest() override { wire_.cut(); }
 
   std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {
     return std::make_unique<FakeStream>(wire_, request);

@@ -29,6 +29,7 @@ struct Vm {
   bool alive = true;
   bool running = false;
   std::uint64_t link = 0;  ///< Raising it cuts the link.
+  std::string host_name;
 };
 
 /// What guests have really done, to hold the log against.

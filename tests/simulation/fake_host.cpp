@@ -26,6 +26,7 @@ class FakeHost::FakeMachine final : public Machine {
     co_await order("connect", [&] {
       host_.world_.require(vm_->running, "only a running guest is linked", folder_.native());
       guest = link_to(host_.world_, host_.history, vm_, identity.incarnation);
+      vm_->host_name = identity.host_name;
     });
     co_return guest;
   }
@@ -102,6 +103,9 @@ Task<std::shared_ptr<Machine>> FakeHost::launch(Path folder, bool from_image) {
   std::shared_ptr<Vm> vm;
   co_await step(from_image ? "restore" : "boot", folder, [&] {
     Folder& home = whole(folder, from_image);
+    if (from_image && !home.image->usable) {
+      throw Failure(Errc::failed_precondition, "the memory image cannot be used");
+    }
     world_.require(!home.vm, "a disk has one VM at most", folder.native());
     world_.require(!from_image || home.image->disk_generation == home.disk->generation,
                    "no memory image meets a newer disk", folder.native());

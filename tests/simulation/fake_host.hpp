@@ -9,6 +9,7 @@ namespace airlock::simulation {
 struct MemoryImage {
   GuestMemory memory;
   std::uint64_t disk_generation = 0;
+  bool usable = true;  ///< Otherwise it is damaged, or from another platform.
 };
 
 /// One that is half made or half removed lacks its disk.
@@ -25,6 +26,7 @@ class FakeHost final : public Vmm, public Templates {
   FakeHost(World& world, const DataDirectory& data);
 
   [[nodiscard]] const Platform& platform() const override { return platform_; }
+  [[nodiscard]] const Isolation& isolation() const override { return isolation_; }
   Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
@@ -65,6 +67,7 @@ class FakeHost final : public Vmm, public Templates {
   World& world_;
   DataDirectory data_;
   Platform platform_;
+  Isolation isolation_;
 };
 
 }  // namespace airlock::simulation

@@ -92,6 +92,7 @@ class FakeGuest final : public Guest {
  public:
   explicit FakeGuest(Wire wire) : wire_(std::move(wire)) {}
   FakeGuest(const FakeGuest&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail.
   ~FakeGuest() override { wire_.cut(); }
 
   std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {

@@ -5,6 +5,9 @@
 #include "actors/effects/runners.hpp"
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
+#include "actors/file_requests.hpp"
+#include "actors/port_requests.hpp"
+#include "actors/template_requests.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock {
@@ -26,7 +29,11 @@ struct Core::Parts {
         snapshots(services),
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners),
-        sessions(services, gate, sandboxes, runners) {
+        sessions(services, gate, sandboxes, runners),
+        context{services, gate, sandboxes, sessions, snapshots, runners},
+        files(context),
+        ports(context),
+        templates(context) {
     catch_up_projections(around.store, log);
   }
 
@@ -44,6 +51,10 @@ struct Core::Parts {
   IdempotencyGate gate;
   SandboxRequests sandboxes;
   SessionRequests sessions;
+  RequestContext context;
+  FileRequests files;
+  PortRequests ports;
+  TemplateRequests templates;
 };
 
 Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
@@ -69,6 +80,7 @@ Task<void> Core::recover() {
   for (auto& id : co_await services.on_pool([&] { return services.views.live_session_ids(); })) {
     co_await services.entities.recall_session(std::move(id));
   }
+  co_await parts_->templates.recover();
   spawn(services.runtime.io, parts_->pool.maintain());
 }
 
@@ -89,7 +101,11 @@ const SessionRequests& Core::sessions() const { return parts_->sessions; }
 
 const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 
-std::vector<Release> Core::templates() const { return parts_->services.templates.releases(); }
+FileRequests& Core::files() const { return parts_->files; }
+
+PortRequests& Core::ports() const { return parts_->ports; }
+
+TemplateRequests& Core::templates() const { return parts_->templates; }
 
 OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {
   return {parts_->services.data.output(session.sandbox, session.id), offset};

@@ -8,6 +8,12 @@
 
 namespace airlock {
 
+// Each has a header of its own, which belongs to the facade too.
+class FileRequests;
+class NetworkRequests;
+class PortRequests;
+class TemplateRequests;
+
 /// The seams of the core. All of it outlives the core.
 struct CoreSurroundings {
   Runtime runtime;
@@ -45,7 +51,10 @@ class Core {
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
-  [[nodiscard]] std::vector<Release> templates() const;
+  [[nodiscard]] FileRequests& files() const;
+  [[nodiscard]] NetworkRequests& network() const;
+  [[nodiscard]] PortRequests& ports() const;
+  [[nodiscard]] TemplateRequests& templates() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;
 

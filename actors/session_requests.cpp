@@ -17,8 +17,22 @@ Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> 
                                       std::string sandbox, CommandSpec command,
                                       Environment env) const {
   command.env_names = names_in(env);
-  const AdmitSession admit{services_.new_id_within(sandbox, id_prefix::process), std::move(command),
-                           services_.new_id_within(sandbox, id_prefix::operation)};
+  return admit(std::move(caller), std::move(idempotency), std::move(sandbox),
+               {.command = std::move(command)}, std::move(env));
+}
+
+Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> idempotency,
+                                      std::string sandbox, SessionKind kind,
+                                      SessionTarget target) const {
+  return admit(std::move(caller), std::move(idempotency), std::move(sandbox),
+               {.kind = kind, .target = std::move(target)}, {});
+}
+
+Task<Session> SessionRequests::admit(Caller caller, std::optional<Idempotency> idempotency,
+                                     std::string sandbox, AdmitSession admit,
+                                     Environment env) const {
+  admit.session = services_.new_id_within(sandbox, id_prefix_of(admit.kind));
+  admit.wake_operation = services_.new_id_within(sandbox, id_prefix::operation);
   const auto commit = [&](Events claim) -> Task<void> {
     co_await sandboxes_.get(caller, sandbox);
     services_.require_serving();
@@ -52,7 +66,7 @@ Task<void> SessionRequests::erase_unused_secrets(std::string sandbox, std::strin
 }
 
 Task<Session> SessionRequests::get(Caller caller, std::string sandbox, std::string id) const {
-  if (!is_id(id, id_prefix::process)) throw no_such_session(id);
+  if (!is_session_id(id)) throw no_such_session(id);
   auto session = co_await services_.read<Session>(id);
   if (session.sandbox != sandbox || session.tenant != caller.tenant) throw no_such_session(id);
   co_return session;

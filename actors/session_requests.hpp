@@ -22,6 +22,10 @@ class SessionRequests {
   Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                        CommandSpec command, Environment env) const;
 
+  /// Records a session that leads to a port or a folder.
+  Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                       SessionKind kind, SessionTarget target) const;
+
   /// Also finds the sessions of a deleted sandbox.
   Task<Session> get(Caller caller, std::string sandbox, std::string id) const;
   Task<Page<Session>> running(Caller caller, std::string sandbox, PageRequest page) const;
@@ -41,6 +45,8 @@ class SessionRequests {
 
  private:
   using Predicate = std::function<bool(const SessionProgress&)>;
+  Task<Session> admit(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                      AdmitSession admit, Environment env) const;
   Task<SessionProgress> wait_for(std::string id, Predicate reached) const;
   Task<SessionProgress> start_and_wait(Cause cause, std::string id, bool input_open) const;
   Task<void> erase_unused_secrets(std::string sandbox, std::string session) const;

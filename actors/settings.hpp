@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "events/time.hpp"
+#include "events/network_policy.hpp"
 
 namespace airlock {
 
@@ -24,6 +24,7 @@ struct CoreSettings {
   Duration boot_timeout = std::chrono::seconds(60);
   int starts_at_once = 4;
   AdmissionSettings admission;
+  EgressSettings egress;
 };
 
 }  // namespace airlock

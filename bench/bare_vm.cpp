@@ -10,9 +10,11 @@ namespace airlock::bench {
 void BareVm::clone(const Path& image, const Path& folder) {
   using namespace machine_file;
   create_directories(folder);
-  for (const char* name : {manifest, kernel, initramfs, root, memory, state}) {
+  for (const char* name : {manifest, kernel, initramfs, memory, state}) {
     if (exists(image / name)) create_hard_link(image / name, folder / name);
   }
+  for (const std::string& name : read_only_drives(image))
+    create_hard_link(image / name, folder / name);
   copy_sparse_file(image / disk, folder / disk);
 }
 
@@ -20,7 +22,8 @@ Task<std::shared_ptr<BareVm>> BareVm::restore(QemuInstall qemu, Path folder, Qem
   Process process = [&] {
     const Descriptor control = listen_at(folder / machine_file::control_socket);
     const Descriptor link = listen_at(folder / machine_file::link_socket);
-    const QemuLaunch launch{read_manifest(folder).size, qemu.platform.accel == "kvm", memory, true};
+    QemuLaunch launch{read_manifest(folder).size, qemu.platform.accel == "kvm", memory, true};
+    launch.read_only_drives = read_only_drives(folder);
     return Process::start({.program = qemu.program,
                            .argv = qemu_command_line(qemu.program, launch),
                            .folder = folder,

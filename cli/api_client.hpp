@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "cli/server.hpp"
+#include "cli/endpoint.hpp"
 #include "cli/stop_signal.hpp"
 #include "events/support/json.hpp"
 

@@ -10,6 +10,7 @@ namespace airlock::cli {
 inline constexpr int run_failed_status = 125;
 
 inline int execute(const ExitNow& exit) { return exit.status; }
+inline int execute(const Action& action) { return action(); }
 int execute(const ServeOptions& options);
 int execute(const EnvOptions& options);
 int execute(const RunOptions& options);

@@ -1,11 +1,8 @@
 #include "cli/options.hpp"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
-
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "cli/subcommand.hpp"
 #include "events/error.hpp"
 
 namespace airlock::cli {
@@ -21,28 +18,7 @@ std::string default_data_dir() {
   return home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
 }
 
-/// A flag that AIRLOCK_<FLAG> can set too.
-template <class Value>
-CLI::Option* add_setting(CLI::App& command, const std::string& flag, const char* value_name,
-                         Value& value, const char* help) {
-  std::string variable = "AIRLOCK_" + flag;
-  for (char& letter : variable)
-    letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  return command.add_option("--" + flag, value, help)
-      ->type_name(value_name)
-      ->envname(variable)
-      ->capture_default_str();
-}
-
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
-
-void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
-  data_dir = default_data_dir();
-  add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
-    if (path.starts_with('~')) return "only a shell expands ~, so write the path in full";
-    return path.empty() ? "may not be empty" : "";
-  });
-}
 
 void add_host_options(CLI::App& command, VmmSettings& host) {
   add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
@@ -156,6 +132,14 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 
 }  // namespace
 
+void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
+  data_dir = default_data_dir();
+  add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
+    if (path.starts_with('~')) return "only a shell expands ~, so write the path in full";
+    return path.empty() ? "may not be empty" : "";
+  });
+}
+
 Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App app("Airlock runs code in virtual machines of its own.", "airlock");
   app.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
@@ -181,6 +165,11 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   doctor->add_flag("--build-images", doctor_options.build_images,
                    "Also build the default template, and run a command in it");
 
+  Action chosen;
+  add_copy_command(app, chosen);
+  add_shell_command(app, chosen);
+  add_template_command(app, chosen);
+
   // CLI11 would read the command's own words as lists and flags, so they never reach it.
   const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));
   try {
@@ -202,6 +191,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     if (app.exit(error) == 0) return ExitNow{0};
     return ExitNow{*run ? run_failed_status : usage_status};
   }
+  if (chosen) return chosen;
   if (*serve) return serve_options;
   if (*env) return env_options;
   if (*doctor) return doctor_options;

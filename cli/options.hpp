@@ -21,6 +21,7 @@ struct ServeOptions {
   int boot_timeout_seconds = 60;
   int request_timeout_seconds = 30;
   std::string on_exit = "suspend";
+  std::string domain = "localhost";  ///< Guests' ports are served on host names below it.
   int max_sandboxes = 1000;
   int memory_budget_mib = 0;  ///< 0: all of the host's.
   double overcommit = 4;
@@ -56,7 +57,11 @@ struct ExitNow {
   int status = 0;
 };
 
-using Invocation = std::variant<ExitNow, ServeOptions, EnvOptions, RunOptions, DoctorOptions>;
+/// Returns the exit status, or throws.
+using Action = std::function<int()>;
+
+using Invocation =
+    std::variant<ExitNow, Action, ServeOptions, EnvOptions, RunOptions, DoctorOptions>;
 
 Invocation parse_command_line(int argc, const char* const* argv);
 

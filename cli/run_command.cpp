@@ -10,24 +10,10 @@ std::optional<std::string> variable(const std::string& name) {
   return value == nullptr ? std::nullopt : std::optional<std::string>(value);
 }
 
-std::string without_final_slash(std::string url) {
-  if (url.ends_with('/')) url.pop_back();
-  return url;
-}
-
 std::optional<Endpoint> configured_server(const RunOptions& options) {
-  const std::string url = variable("SPACE_API_URL").value_or("");
-  if (url.empty()) {
-    if (options.needs_server) return require_server(DataDirectory(options.data_dir));
-    return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
-  }
-  const std::string token = variable("SPACE_API_TOKEN").value_or("");
-  if (token.empty() || token.find_first_of("\r\n") != std::string::npos) {
-    throw Failure(Errc::unauthorized,
-                  "with SPACE_API_URL set, SPACE_API_TOKEN must be a token on one line");
-  }
-  return Endpoint{without_final_slash(url),
-                  without_final_slash(variable("SPACE_DATA_PLANE_URL").value_or(url)), token};
+  if (options.needs_server) return locate_server(options.data_dir);
+  if (std::optional<Endpoint> named = server_from_environment()) return named;
+  return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
 }
 
 Json command_request(const RunOptions& options) {

@@ -56,20 +56,6 @@ void raise_descriptor_limit() {
 
 }  // namespace
 
-std::optional<Endpoint> find_server(const DataDirectory& data) {
-  const auto text = data.is_claimed() ? read_file(data.addresses()) : std::nullopt;
-  if (!text) return std::nullopt;
-  const Json addresses = Json::parse(*text);
-  return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
-                  http::Credentials(data.read_key()).administrator_token()};
-}
-
-Endpoint require_server(const DataDirectory& data) {
-  if (const std::optional<Endpoint> server = find_server(data)) return *server;
-  throw Failure(Errc::not_found, "no server is running on " + data.root().string() +
-                                     "; start one with `airlock serve`");
-}
-
 struct Server::Parts {
   Parts(const ServeOptions& options, ServerRole role)
       : data(options.data_dir),

@@ -2,23 +2,10 @@
 
 #include <memory>
 
+#include "cli/endpoint.hpp"
 #include "cli/options.hpp"
-#include "events/store/data_directory.hpp"
 
 namespace airlock::cli {
-
-/// How clients reach a server.
-struct Endpoint {
-  std::string api_url;
-  std::string data_plane_url;
-  std::string token;
-};
-
-/// Empty unless a server is running on the directory.
-std::optional<Endpoint> find_server(const DataDirectory& data);
-
-/// Like find_server(), but throws if there is none.
-Endpoint require_server(const DataDirectory& data);
 
 enum class ServerRole {
   standalone,  ///< SIGINT, SIGTERM and SIGHUP stop it, and its VMs can outlive it.

@@ -12,6 +12,10 @@ namespace id_prefix {
 inline constexpr std::string_view sandbox = "sbx_";
 inline constexpr std::string_view operation = "op_";
 inline constexpr std::string_view process = "proc_";
+inline constexpr std::string_view terminal = "term_";
+inline constexpr std::string_view file_watch = "watch_";
+inline constexpr std::string_view port = "port_";
+inline constexpr std::string_view protocol = "proto_";
 inline constexpr std::string_view snapshot = "snap_";
 inline constexpr std::string_view request = "req_";
 }  // namespace id_prefix

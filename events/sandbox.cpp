@@ -71,6 +71,7 @@ void apply(Sandbox& sandbox, const SandboxUpdated& updated, Instant at) {
   if (updated.metadata) sandbox.spec.metadata = *updated.metadata;
   if (updated.size.vcpu) sandbox.spec.size.vcpu = updated.size.vcpu;
   if (updated.size.memory_mib) sandbox.spec.size.memory_mib = updated.size.memory_mib;
+  if (updated.network || updated.inherits_network) sandbox.spec.network = updated.network;
   if (updated.policy) {
     sandbox.spec.policy = *updated.policy;
     sandbox.accessed_at = sandbox.commanded_at = at;
@@ -90,6 +91,20 @@ void apply(Sandbox& sandbox, const SnapshotDeleted& deleted, Instant /*at*/) {
   std::erase_if(sandbox.snapshots, [&](const Snapshot& one) { return one.id == deleted.snapshot; });
 }
 
+void apply(Sandbox& sandbox, const PortChanged& changed, Instant at) {
+  auto port = std::ranges::lower_bound(sandbox.ports, changed.port, {}, &Exposure::port);
+  if (port == sandbox.ports.end() || port->port != changed.port) {
+    port = sandbox.ports.insert(port, {.port = changed.port, .created_at = at});
+  }
+  port->is_public = changed.open && changed.is_public.value_or(port->is_public);
+  port->open = changed.open;
+  port->updated_at = at;
+}
+
+void apply(Sandbox& /*sandbox*/, const FilesAccessed& /*accessed*/, Instant /*at*/) {}
+
+void apply(Sandbox& /*sandbox*/, const NetworkObserved& /*observed*/, Instant /*at*/) {}
+
 }  // namespace
 
 const Snapshot* Sandbox::snapshot(std::string_view name) const {
@@ -100,7 +115,10 @@ const Snapshot* Sandbox::snapshot(std::string_view name) const {
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
   std::visit([&](const auto& alternative) { apply(sandbox, alternative, at); }, fact);
-  if (!std::holds_alternative<SandboxUsed>(fact)) sandbox.updated_at = at;
+  const bool only_tells = std::holds_alternative<SandboxUsed>(fact) ||
+                          std::holds_alternative<FilesAccessed>(fact) ||
+                          std::holds_alternative<NetworkObserved>(fact);
+  if (!only_tells) sandbox.updated_at = at;
 }
 
 SandboxPhase public_phase(const Sandbox& sandbox) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/event.hpp"
+#include "events/exposure.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox_spec.hpp"
 
@@ -76,8 +77,10 @@ struct SandboxUpdated {
   std::optional<Json> metadata;
   RequestedSize size;
   std::optional<IdlePolicy> policy;
+  std::optional<NetworkPolicy> network;
+  bool inherits_network = false;  ///< It goes back to the template's policy.
 };
-BOOST_DESCRIBE_STRUCT(SandboxUpdated, (), (metadata, size, policy))
+BOOST_DESCRIBE_STRUCT(SandboxUpdated, (), (metadata, size, policy, network, inherits_network))
 
 struct SandboxUsed {
   static constexpr std::string_view type = "sandbox.used";
@@ -97,10 +100,21 @@ struct SnapshotDeleted {
 };
 BOOST_DESCRIBE_STRUCT(SnapshotDeleted, (), (snapshot))
 
+/// A client has read or changed files. Their content is not recorded.
+struct FilesAccessed {
+  static constexpr std::string_view type = "sandbox.files_accessed";
+  std::string verb;
+  std::vector<std::string> paths;
+  std::string user;
+  std::uint64_t bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(FilesAccessed, (), (verb, paths, user, bytes))
+
 struct Sandbox {
-  using Fact = std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan,
-                            StateReached, SandboxProvisioned, IncarnationBegan, SandboxUpdated,
-                            SandboxUsed, SnapshotTaken, SnapshotDeleted>;
+  using Fact =
+      std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan, StateReached,
+                   SandboxProvisioned, IncarnationBegan, SandboxUpdated, SandboxUsed, SnapshotTaken,
+                   SnapshotDeleted, PortChanged, FilesAccessed, NetworkObserved>;
 
   std::string id;
   std::string tenant;
@@ -120,6 +134,7 @@ struct Sandbox {
   Reason incarnation_end;   ///< Why the latest incarnation to end did so.
 
   std::vector<Snapshot> snapshots;  ///< Oldest first.
+  std::vector<Exposure> ports;
   Instant accessed_at;
   Instant commanded_at;
   std::optional<Instant> policy_failed_at;
@@ -135,7 +150,7 @@ struct Sandbox {
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
-                       accessed_at, commanded_at, policy_failed_at, created_at, updated_at))
+                       ports, accessed_at, commanded_at, policy_failed_at, created_at, updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

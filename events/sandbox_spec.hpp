@@ -2,6 +2,7 @@
 
 #include "events/idle_policy.hpp"
 #include "events/machine.hpp"
+#include "events/network_policy.hpp"
 
 namespace airlock {
 
@@ -25,9 +26,10 @@ struct SandboxSpec {
   RequestedSize size;
   std::vector<std::string> env_names;  ///< The values are in the secret store.
   IdlePolicy policy = IdlePolicy::standard();
+  std::optional<NetworkPolicy> network;  ///< Empty: the template's.
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
-                      (template_reference, name, metadata, size, env_names, policy))
+                      (template_reference, name, metadata, size, env_names, policy, network))
 
 /// What a sandbox really got.
 struct Provision {
@@ -36,8 +38,9 @@ struct Provision {
   Platform platform;
   std::string user;  ///< Runs the commands that name no other.
   Isolation isolation;
+  std::optional<NetworkPolicy> network;  ///< The template's. Empty: the server's default.
 };
-BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user, isolation))
+BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user, isolation, network))
 
 /// Where a sandbox comes from that starts as a copy of another.
 struct Ancestry {

@@ -1,13 +1,21 @@
 #include "events/session.hpp"
 
+#include "events/ids.hpp"
+
 namespace airlock {
 namespace {
+
+// In the order of SessionKind.
+constexpr std::array session_prefixes{id_prefix::process, id_prefix::terminal,
+                                      id_prefix::file_watch, id_prefix::port, id_prefix::protocol};
 
 void apply(Session& session, const SessionCreated& created) {
   session.tenant = created.tenant;
   session.sandbox = created.sandbox;
   session.command = created.command;
   session.inheritance = created.inheritance;
+  session.kind = created.kind;
+  session.target = created.target;
   session.phase = SessionPhase::pending;
 }
 
@@ -44,7 +52,17 @@ void apply(Session& session, const SessionExited& exited) {
   session.phase = SessionPhase::exited;
 }
 
+void apply(Session& session, const SessionRevoked& /*revoked*/) { session.revoked = true; }
+
 }  // namespace
+
+std::string_view id_prefix_of(SessionKind kind) {
+  return session_prefixes.at(static_cast<std::size_t>(kind));
+}
+
+bool is_session_id(std::string_view text) {
+  return std::ranges::any_of(session_prefixes, [&](auto prefix) { return is_id(text, prefix); });
+}
 
 void evolve(Session& session, const Session::Fact& fact, Instant at) {
   if (session.phase == SessionPhase::absent) session.created_at = at;

@@ -8,8 +8,26 @@ namespace airlock {
 BOOST_DEFINE_ENUM_CLASS(SessionPhase, absent, pending, starting, running, exited, failed)
 BOOST_DEFINE_ENUM_CLASS(ExitStatus, exited, signaled, timed_out, unknown)
 
+BOOST_DEFINE_ENUM_CLASS(SessionKind, process, terminal, file_watch, port, protocol)
+
 /// A command that nobody has attached to within this time can no longer be started.
 inline constexpr std::chrono::hours session_start_window{24};
+
+struct TerminalSize {
+  int columns = 0;
+  int rows = 0;
+};
+BOOST_DESCRIBE_STRUCT(TerminalSize, (), (columns, rows))
+
+/// What a session that runs no command leads to: a port, or a path to watch.
+struct SessionTarget {
+  int port = 0;
+  std::string protocol;
+  std::string path;
+  bool recursive = false;
+  std::optional<std::string> user;
+};
+BOOST_DESCRIBE_STRUCT(SessionTarget, (), (port, protocol, path, recursive, user))
 
 struct CommandSpec {
   std::vector<std::string> argv;
@@ -18,8 +36,10 @@ struct CommandSpec {
   std::vector<std::string> env_names;  ///< The values are in the secret store.
   std::optional<std::int64_t> timeout_ms;
   bool accepts_input = false;
+  std::optional<TerminalSize> terminal;
 };
-BOOST_DESCRIBE_STRUCT(CommandSpec, (), (argv, cwd, user, env_names, timeout_ms, accepts_input))
+BOOST_DESCRIBE_STRUCT(CommandSpec, (),
+                      (argv, cwd, user, env_names, timeout_ms, accepts_input, terminal))
 
 struct ProcessEnd {
   ExitStatus status = ExitStatus::unknown;
@@ -44,8 +64,10 @@ struct SessionCreated {
   std::string sandbox;
   CommandSpec command;
   std::optional<Inheritance> inheritance;
+  SessionKind kind = SessionKind::process;
+  std::optional<SessionTarget> target;
 };
-BOOST_DESCRIBE_STRUCT(SessionCreated, (), (tenant, sandbox, command, inheritance))
+BOOST_DESCRIBE_STRUCT(SessionCreated, (), (tenant, sandbox, command, inheritance, kind, target))
 
 struct SessionStarting {
   static constexpr std::string_view type = "session.starting";
@@ -88,16 +110,25 @@ struct SessionExited {
 };
 BOOST_DESCRIBE_STRUCT(SessionExited, (), (end, output))
 
-/// One command in one sandbox.
+/// No token works for the session any more. Its process, if it has one, is left alone.
+struct SessionRevoked {
+  static constexpr std::string_view type = "session.revoked";
+};
+BOOST_DESCRIBE_STRUCT(SessionRevoked, (), ())
+
+/// One command in one sandbox, or access to one of its ports or folders.
 struct Session {
   using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
-                            SessionDeferred, SessionSignaled, SessionExited>;
+                            SessionDeferred, SessionSignaled, SessionExited, SessionRevoked>;
 
   std::string id;
   std::string tenant;
   std::string sandbox;
   CommandSpec command;
   std::optional<Inheritance> inheritance;
+  SessionKind kind = SessionKind::process;
+  std::optional<SessionTarget> target;
+  bool revoked = false;
   SessionPhase phase = SessionPhase::absent;
   std::string incarnation;  ///< The only one in which it may run.
   bool input_open = false;
@@ -119,8 +150,12 @@ struct Session {
   }
 };
 BOOST_DESCRIBE_STRUCT(Session, (),
-                      (id, tenant, sandbox, command, inheritance, phase, incarnation, input_open,
-                       pid, signals_sent, last_signal, error, end, output, created_at, updated_at))
+                      (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
+                       incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
+                       created_at, updated_at))
+
+std::string_view id_prefix_of(SessionKind kind);
+bool is_session_id(std::string_view text);
 
 void evolve(Session& session, const Session::Fact& fact, Instant at);
 

@@ -16,7 +16,32 @@ namespace {
 namespace wire = boost::beast::http;
 using boost::system::error_code;
 using Socket = asio::ip::tcp::socket;
-using Parser = wire::request_parser<wire::string_body>;
+
+/// Unlike Beast's, it reserves nothing for the length that a client merely declares.
+struct GrowingBody {
+  // NOLINTBEGIN(readability-identifier-naming): Beast chooses these names.
+  using value_type = std::string;
+  class reader {
+   public:
+    template <class Header>
+    reader(Header& /*header*/, std::string& body) : body_(body) {}
+    static void init(const boost::optional<std::uint64_t>& /*length*/, error_code& error) {
+      error = {};
+    }
+    std::size_t put(asio::const_buffer bytes, error_code& error) {
+      error = {};
+      body_.append(static_cast<const char*>(bytes.data()), bytes.size());
+      return bytes.size();
+    }
+    static void finish(error_code& error) { error = {}; }
+
+   private:
+    std::string& body_;
+  };
+  // NOLINTEND(readability-identifier-naming)
+};
+
+using Parser = wire::request_parser<GrowingBody>;
 
 constexpr std::chrono::seconds linger_time{2};
 constexpr unsigned http_1_1 = 11;
@@ -44,62 +69,84 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
-    Parser parser;
+    Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
-    parser.body_limit(body_bytes_max);
-    const error_code error = co_await read_request(parser);
+    parser.body_limit(UINT64_MAX);
+    error_code error = co_await read_head();
     if (error && !parser.got_some()) co_return false;
 
     auto& message = parser.get();
     Request request{.method = std::string(message.method_string()),
-                    .body = std::move(message.body())};
+                    .target = std::string(message.target())};
     for (const auto& field : message) {
       auto [entry, added] = request.headers.try_emplace(
           boost::to_lower_copy(std::string(field.name_string())), field.value());
       if (!added) entry->second.append(", ").append(field.value());
     }
     const bool has_target = parse_target(message.target(), request);
+    plan_ = service_.handler.plan_body(request);
+    parser.body_limit(plan_.bytes_max);
+    if (!error && parser.content_length().value_or(0) > plan_.bytes_max)
+      error = wire::error::body_limit;
+    awaits_invitation_ = boost::beast::iequals(message[wire::field::expect], "100-continue");
+    while (!error && !plan_.streamed && !parser.is_done()) error = co_await read_more();
+    deadline_.reset();
     if (error || !has_target) {
       const auto [status, reason] = refusal_for(error);
       co_await send(service_.handler.refuse(request, status, reason), message, false);
       co_return false;
     }
-    co_return co_await send(co_await service_.handler.handle(std::move(request)), message,
-                            message.keep_alive());
+    buffer_.shrink_to_fit();
+    request.body = std::exchange(message.body(), {});
+    if (plan_.streamed) request.read_body = [this] { return read_body_part(); };
+    Response response = co_await service_.handler.handle(std::move(request));
+    co_return co_await send(std::move(response), message, message.keep_alive() && parser.is_done());
   }
 
-  Task<error_code> read_request(Parser& parser) {
+  void start_deadline() {
+    deadline_ = service_.clock.after(service_.timeout, [this] {
+      late_ = true;
+      shut_down(Socket::shutdown_receive);
+    });
+  }
+
+  Task<error_code> read_head() {
     error_code error;
     auto token = asio::redirect_error(asio::use_awaitable, error);
-    bool late = false;
-    const auto start_deadline = [&] {
-      return service_.clock.after(service_.timeout, [&] {
-        late = true;
-        shut_down(Socket::shutdown_receive);
-      });
-    };
-    Alarm deadline = start_deadline();
+    start_deadline();
     if (buffer_.size() == 0) {
       co_await socket_.async_wait(Socket::wait_read, token);
-      if (late || error) co_return asio::error::timed_out;
-      deadline = start_deadline();
+      if (late_ || error) co_return asio::error::timed_out;
+      start_deadline();
     }
-
-    const std::size_t header_bytes =
-        co_await wire::async_read_header(socket_, buffer_, parser, token);
+    const std::size_t bytes = co_await wire::async_read_header(socket_, buffer_, *parser_, token);
     // Beast applies its limit to the request line and to the fields apart.
-    if (!error && header_bytes > header_bytes_max) error = wire::error::header_limit;
-    if (!error && boost::beast::iequals(parser.get()[wire::field::expect], "100-continue")) {
+    if (!error && bytes > header_bytes_max) error = wire::error::header_limit;
+    co_return late_ ? asio::error::timed_out : error;
+  }
+
+  Task<error_code> read_more() {
+    error_code error;
+    auto token = asio::redirect_error(asio::use_awaitable, error);
+    if (std::exchange(awaits_invitation_, false)) {
       constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
       co_await asio::async_write(socket_, asio::buffer(go_on), token);
     }
-    if (!error && !parser.is_done()) {
-      buffer_.reserve(
-          header_bytes_max);  // Beast reads as much at a time as the buffer has room for.
-      co_await wire::async_read(socket_, buffer_, parser, token);
+    // Beast reads as much at a time as the buffer has room for.
+    buffer_.reserve(plan_.streamed ? buffer_.max_size() : header_bytes_max);
+    if (!error) co_await wire::async_read_some(socket_, buffer_, *parser_, token);
+    co_return late_ ? asio::error::timed_out : error;
+  }
+
+  /// A streamed body may take any time, as long as it never stalls.
+  Task<std::string> read_body_part() {
+    while (!parser_->is_done() && parser_->get().body().empty()) {
+      start_deadline();
+      const error_code error = co_await read_more();
+      deadline_.reset();
+      if (error) throw Failure(Errc::invalid_request, refusal_for(error).second);
     }
-    buffer_.shrink_to_fit();
-    co_return late ? asio::error::timed_out : error;
+    co_return std::exchange(parser_->get().body(), {});
   }
 
   [[nodiscard]] std::pair<int, std::string> refusal_for(error_code error) const {
@@ -109,7 +156,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
                                service_.timeout.count() / 1000)};
     }
     if (error == wire::error::body_limit) {
-      return {413, fmt::format("a body may have at most {} bytes", body_bytes_max)};
+      return {413, fmt::format("a body may have at most {} bytes", plan_.bytes_max)};
     }
     if (error == wire::error::header_limit || error == wire::error::buffer_overflow) {
       return {431, fmt::format("headers may have at most {} bytes", header_bytes_max)};
@@ -119,12 +166,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Task<bool> send(Response response, const wire::request_header<>& request, bool keep_alive) {
     const bool streams = response.stream && request.method() != wire::verb::head;
-    const bool chunked = streams && request.version() >= http_1_1;
+    const bool chunked = streams && !response.stream_bytes && request.version() >= http_1_1;
     wire::response<wire::string_body> message(static_cast<wire::status>(response.status),
                                               request.version(), std::move(response.body));
     for (const auto& [name, value] : response.headers) message.insert(name, value);
     message.keep_alive(keep_alive && !response.stream);
     if (!response.stream && response.status != 204) message.content_length(message.body().size());
+    if (response.stream_bytes) message.content_length(*response.stream_bytes);
     if (chunked) message.chunked(true);
 
     wire::response_serializer<wire::string_body> serializer(message);
@@ -147,8 +195,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
                                                     asio::buffer(after)};
       co_await asio::async_write(socket_, parts, asio::use_awaitable);
     };
-    discarding_ = true;
-    spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
+    if (parser_->is_done()) {
+      discarding_ = true;
+      spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
+    }
     co_await interruptible(hung_up_, response.stream(write));
     co_await write("");
   }
@@ -176,6 +226,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Socket socket_;
   Service service_;
   boost::beast::flat_buffer buffer_{4 * header_bytes_max};
+  std::optional<Parser> parser_;
+  BodyPlan plan_;
+  bool awaits_invitation_ = false;
+  Alarm deadline_;
+  bool late_ = false;
   asio::cancellation_signal hung_up_;
   Condition input_ended_{socket_.get_executor()};
   bool discarding_ = false;

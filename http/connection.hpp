@@ -8,7 +8,6 @@
 namespace airlock::http {
 
 inline constexpr std::size_t header_bytes_max = 16 * 1024;
-inline constexpr std::size_t body_bytes_max = 2 * 1024 * 1024;
 
 struct Service {
   Handler& handler;

@@ -9,13 +9,25 @@
 /// Requests and responses with no Beast type in them, since Beast is slow to compile.
 namespace airlock::http {
 
+/// Returns the next part of a body, or nothing at its end. Throws if the rest does not come.
+using BodyReader = std::function<Task<std::string>()>;
+
+/// How a request's body is to be read, which its head decides.
+struct BodyPlan {
+  std::uint64_t bytes_max = 2 * 1024 * 1024;
+  bool streamed = false;
+};
+
 struct Request {
   std::string method;
+  std::string target;             ///< As it was sent.
   std::vector<std::string> path;  ///< Decoded segments.
   std::map<std::string, std::string, std::less<>> query;
   /// By lower-case name. The values of a repeated header are joined with commas.
   std::map<std::string, std::string, std::less<>> headers;
   std::string body;
+  BodyReader
+      read_body;  ///< In its place, if the body is streamed. It lasts until the answer is sent.
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     const auto found = headers.find(name);
@@ -32,11 +44,13 @@ struct Response {
   std::string body;
   /// If set, it makes the body. It is cancelled when the client goes away.
   std::function<Task<void>(BodyWriter)> stream;
+  std::optional<std::uint64_t> stream_bytes;  ///< If that is known in advance.
 };
 
 class Handler {
  public:
   virtual ~Handler() = default;
+  [[nodiscard]] virtual BodyPlan plan_body(const Request& head) const = 0;
   virtual Task<Response> handle(Request request) = 0;
   /// The answer to a request that could not be read. `request` holds as much as could.
   virtual Response refuse(const Request& request, int status, std::string message) = 0;

@@ -35,11 +35,15 @@ Error boot_timed_out(Duration timeout) {
 }
 
 void link_boot_parts(const BootParts& parts, const Path& folder) {
-  for (const Path& file :
-       {parts.kernel / machine_file::kernel, parts.initramfs / machine_file::initramfs,
-        parts.root / machine_file::root}) {
-    if (!exists(folder / file.filename())) share_file(file, folder / file.filename());
-  }
+  using namespace machine_file;
+  const auto link = [&](const Path& file, const std::string& name) {
+    if (!exists(folder / name)) share_file(file, folder / name);
+  };
+  link(parts.kernel / kernel, kernel);
+  link(parts.kernel / modules, modules);
+  link(parts.initramfs / initramfs, initramfs);
+  for (std::size_t number = 0; number < parts.layers.size(); ++number)
+    link(parts.layers[number], layer(number));
 }
 
 Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, Path folder,
@@ -59,7 +63,8 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
 
   co_await blocking(runtime.pool, [&] {
     using namespace machine_file;
-    for (const char* name : {kernel, initramfs, root}) std::filesystem::remove(folder / name);
+    for (const char* name : {kernel, initramfs}) std::filesystem::remove(folder / name);
+    for (const std::string& name : read_only_drives(folder)) std::filesystem::remove(folder / name);
     remove_process_files(folder);
   });
 }

@@ -5,11 +5,11 @@
 
 namespace airlock {
 
-/// The folders of the built parts that a guest boots from.
+/// What a guest boots from.
 struct BootParts {
-  Path kernel;
+  Path kernel;  ///< These two are the folders of built parts.
   Path initramfs;
-  Path root;
+  std::vector<Path> layers;  ///< The files of its root, lowest first.
 };
 
 /// Links into `folder` those of the parts' files that it lacks. It may wait for the disk.

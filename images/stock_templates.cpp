@@ -10,6 +10,7 @@ namespace airlock {
 namespace {
 
 constexpr const char* seed_name = "seed";
+constexpr const char* root_file = "root.erofs";
 constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
@@ -47,9 +48,8 @@ Task<StockTemplates::Seed> StockTemplates::build_seed() {
   const Part kernel =
       co_await ensure_part("kernel", std::string(embedded::kernel_recipe()), machine_file::kernel,
                            from_recipe("kernel", embedded::kernel_recipe()));
-  const Part root =
-      co_await ensure_part(seed_name, std::string(embedded::seed_recipe()), machine_file::root,
-                           from_recipe("template seed", embedded::seed_recipe()));
+  const Part root = co_await ensure_part(seed_name, std::string(embedded::seed_recipe()), root_file,
+                                         from_recipe("template seed", embedded::seed_recipe()));
   const Part initramfs = co_await ensure_part(
       "initramfs",
       kernel.digest().append(embedded::initramfs_recipe()).append(embedded::guest_agent()),
@@ -72,7 +72,7 @@ Task<StockTemplates::Seed> StockTemplates::build_seed() {
                         .user = "user",
                         .built_at = root.record.at("built_at").get<Instant>(),
                         .root_bytes = root.record.at("bytes")},
-            .parts = {kernel.folder, initramfs.folder, root.folder},
+            .parts = {kernel.folder, initramfs.folder, {root.folder / root_file}},
             .snapshot_prefix = "base-" + short_hash(to_text(snapshot_inputs))};
   co_await cache_.prune(seed.snapshot_prefix);
   co_return seed;

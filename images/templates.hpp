@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/machine.hpp"
+#include "events/network_policy.hpp"
 #include "events/support/async.hpp"
 #include "events/support/files.hpp"
 #include "events/time.hpp"
@@ -39,6 +40,7 @@ struct Release {
   Instant built_at;
   std::uint64_t root_bytes = 0;
   std::vector<BaseSnapshot> snapshots;
+  std::optional<NetworkPolicy> network;
 };
 
 /// The templates that sandboxes are made from. For the I/O thread only.

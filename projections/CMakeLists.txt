@@ -1,2 +1,2 @@
-airlock_library(airlock_projections projector.cpp views.cpp)
+airlock_library(airlock_projections)
 target_link_libraries(airlock_projections PUBLIC airlock_events)

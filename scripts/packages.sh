@@ -4,12 +4,13 @@
 
 build_packages=(
   ccache clang-19 cmake lld-19 ninja-build
+  libacl1-dev libarchive-dev
   libboost1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
   libssl-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev
 )
 runtime_packages=(
   ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod lz4
-  mmdebstrap qemu-system-x86
+  mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng
 )
 test_packages=(catch2 libclang-rt-19-dev curl jq procps python3 python3-venv)
 lab_packages=(libeatmydata1 util-linux xz-utils)

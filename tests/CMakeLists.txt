@@ -19,12 +19,9 @@ function(airlock_catch_test name)
   target_precompile_headers(${name} REUSE_FROM airlock_test_precompiled)
 endfunction()
 
-airlock_catch_test(airlock-unit-tests
-  unit/async_test.cpp unit/credentials_test.cpp unit/event_log_test.cpp unit/framing_test.cpp
-  unit/guest_link_test.cpp unit/host_test.cpp unit/openapi_test.cpp unit/output_store_test.cpp
-  unit/parsing_test.cpp unit/projections_test.cpp unit/sandbox_rules_test.cpp
-  unit/session_rules_test.cpp unit/storage_test.cpp)
-target_link_libraries(airlock-unit-tests PRIVATE airlock_cli)
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cpp)
+airlock_catch_test(airlock-unit-tests ${unit_tests})
+target_link_libraries(airlock-unit-tests PRIVATE airlock_cli LibArchive::LibArchive)
 
 add_subdirectory(contract)
 add_subdirectory(fuzz)

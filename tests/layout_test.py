@@ -51,12 +51,14 @@ def may_include(file, bracket, header, sources):
         return folder in MAY_USE_CAF
     if bracket == "<" and header not in sources:
         return True
+    if folder == "http" and re.fullmatch(r"actors/\w+_requests\.hpp", header):
+        return True
     from_root = header == os.path.normpath(header) and folder_of(header) in ALLOWED
     return from_root and header.startswith((f"{folder}/", *ALLOWED[folder]))
 
 
 def reachable_from(start, sources):
-    reached, waiting = set(), [start]
+    reached, waiting = set(), list(start)
     while waiting:
         for _, header in INCLUDE.findall(sources.get(waiting.pop(), "")):
             if header not in reached:
@@ -76,7 +78,8 @@ def violations(sources):
             for bracket, header in INCLUDE.findall(text)
             if not may_include(file, bracket, header, sources)
         ]
-    leaked = [header for header in reachable_from(FACADE, sources) if folder_of(header) == "caf"]
+    facade = [FACADE, *(file for file in sources if file.endswith("_requests.hpp"))]
+    leaked = [header for header in reachable_from(facade, sources) if folder_of(header) == "caf"]
     return found + [f"{FACADE} reaches {header}" for header in sorted(leaked)]
 
 

@@ -1,19 +1,13 @@
-airlock_library(airlock_vmm
-  folder_vmm.cpp guest.cpp guest_link.cpp host.cpp last_words.cpp link_inbox.cpp machine_folder.cpp
-  memory_image.cpp process.cpp select.cpp unix_socket.cpp vmm.cpp vmm_exit.cpp
-  firecracker/api_client.cpp firecracker/console_tail.cpp firecracker/firecracker_driver.cpp
-  firecracker/firecracker_machine.cpp firecracker/requests.cpp
-  jail/cgroups.cpp jail/jail.cpp
-  qemu/command_line.cpp qemu/qemu_driver.cpp qemu/qemu_machine.cpp qemu/qmp.cpp)
+airlock_library(airlock_vmm EXCEPT jail/helper/)
 target_link_libraries(airlock_vmm PUBLIC airlock_events airlock_protocol)
 
-add_library(airlock_read_only_memory MODULE jail/read_only_memory.cpp)
+add_library(airlock_read_only_memory MODULE jail/helper/read_only_memory.cpp)
 set_target_properties(airlock_read_only_memory PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_options(airlock_read_only_memory PRIVATE -s -nostdlib++ LINKER:--as-needed)
 
 # Static, because it starts once for every VM.
-add_executable(airlock-jail jail/enter.cpp)
+add_executable(airlock-jail jail/helper/enter.cpp)
 target_link_libraries(airlock-jail PRIVATE nlohmann_json::nlohmann_json)
 target_link_options(airlock-jail PRIVATE -static -s LINKER:--gc-sections)
 add_dependencies(airlock-jail airlock_read_only_memory)

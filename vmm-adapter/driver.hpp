@@ -20,6 +20,8 @@ struct DriverContext {
   DiskLimits disk_limits;
 };
 
+inline constexpr const char* guest_mac = "06:00:a9:fe:4d:02";
+
 /// The part of Vmm that differs between VMMs.
 class Driver {
  public:

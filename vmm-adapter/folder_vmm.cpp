@@ -48,6 +48,8 @@ Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
   co_return co_await take_over(runtime_, std::move(folder), std::move(*process));
 }
 
+Task<std::optional<GateSockets>> FolderVmm::open_gate(Path /*folder*/) { co_return std::nullopt; }
+
 Task<void> FolderVmm::halt(Path folder) {
   const std::optional<Process> process = co_await blocking(
       runtime_.pool, [&] { return Process::find(folder / machine_file::process_record); });

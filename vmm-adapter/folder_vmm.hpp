@@ -16,6 +16,7 @@ class FolderVmm final : public Vmm {
   Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
+  Task<std::optional<GateSockets>> open_gate(Path folder) override;
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override;

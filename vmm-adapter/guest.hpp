@@ -1,7 +1,7 @@
 #pragma once
 
 #include "events/output.hpp"
-#include "events/support/async.hpp"
+#include "events/support/byte_stream.hpp"
 #include "events/support/json.hpp"
 #include "guest/protocol/messages.hpp"
 
@@ -24,6 +24,17 @@ class ProcessStream {
   virtual void acknowledge(std::uint64_t offset) = 0;
 };
 
+/// Bytes to and from a tool or a port in a guest. Nothing of it outlives the link, and dropping it
+/// aborts the other end. Each call throws the guest's refusal once there is one; read() only after
+/// the bytes that came before it. What is written after the other end has succeeded is dropped.
+class GuestPipe : public ByteStream {
+ public:
+  /// What the other end announced when it began, or else its result.
+  virtual Task<Json> opened() = 0;
+  /// It comes only after all bytes have been read.
+  virtual Task<Json> result() = 0;
+};
+
 /// One link to a guest's agent, for the I/O thread only. Dropping the last reference closes it.
 ///
 /// Once it is closed, every call throws `link_lost`, and the request may or may not have taken
@@ -33,6 +44,8 @@ class Guest {
   virtual ~Guest() = default;
 
   virtual std::unique_ptr<ProcessStream> run(const protocol::Run& request) = 0;
+
+  virtual std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) = 0;
 
   /// Returns the agent's answer, or throws its refusal.
   virtual Task<Json> call(std::string_view op, Json fields, std::string attachment) = 0;

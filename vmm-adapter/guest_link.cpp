@@ -4,6 +4,7 @@
 
 #include "events/support/crypto.hpp"
 #include "vmm-adapter/link_inbox.hpp"
+#include "vmm-adapter/link_pipe.hpp"
 
 namespace airlock {
 namespace {
@@ -15,6 +16,9 @@ constexpr std::size_t link_read_bytes = 128 * 1024;
 constexpr std::size_t held_output_bytes_max = 8 * 1024 * 1024;
 // Past this new requests are refused, so that a guest that stops reading costs no more.
 constexpr std::size_t unsent_bytes_max = 16 * 1024 * 1024;
+
+// Past this pipes wait, so that they never bring a link near that limit.
+constexpr std::size_t unsent_bytes_for_pipes_max = 1024 * 1024;
 
 class GuestLink;
 
@@ -58,6 +62,16 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     return open_stream(protocol::Run::op, request, {}, request.offset);
   }
 
+  std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) override {
+    std::string request = encode_request(op, std::move(fields), {});
+    const std::uint32_t number = ++last_stream_;
+    auto pipe = std::make_unique<LinkPipe>(socket_.get_executor(),
+                                           std::make_unique<PipeLine>(shared_from_this(), number));
+    pipes_.emplace(number, pipe.get());
+    send({FrameType::request, number, std::move(request)});
+    return pipe;
+  }
+
   Task<Json> call(std::string_view op, Json fields, std::string attachment) override {
     const auto stream = open_stream(op, std::move(fields), attachment, std::nullopt);
     co_return co_await stream->answer();
@@ -69,6 +83,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     unsent_ = std::string();
     changed_.notify();
     for (const auto& [number, stream] : streams_) stream->changed_.notify();
+    for (const auto& [number, pipe] : pipes_) pipe->on_link_closed();
   }
 
   [[nodiscard]] bool is_open() const override { return socket_.is_open(); }
@@ -81,9 +96,43 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
  private:
   friend LinkStream;
 
+  class PipeLine final : public LinkPipe::Line {
+   public:
+    PipeLine(std::shared_ptr<GuestLink> link, std::uint32_t number)
+        : link_(std::move(link)), number_(number) {}
+    PipeLine(const PipeLine&) = delete;
+    PipeLine& operator=(const PipeLine&) = delete;
+    ~PipeLine() override { link_->pipes_.erase(number_); }
+
+    void send(FrameType type, std::string payload) override {
+      link_->send({type, number_, std::move(payload)});
+    }
+    void require_open() const override { link_->require_open(); }
+    Task<void> room() override {
+      return link_->changed_.until(
+          [this] { return link_->unsent_.size() < unsent_bytes_for_pipes_max; });
+    }
+
+   private:
+    std::shared_ptr<GuestLink> link_;
+    std::uint32_t number_;
+  };
+
+  void require_open() const {
+    if (is_open()) return;
+    if (!violation_) throw Failure(Errc::link_lost, "the link to the guest was cut");
+    throw Failure(Errc::link_lost, "the guest broke the link's protocol: " + *violation_,
+                  {{"reason", "guest_protocol_violation"}});
+  }
+
   std::unique_ptr<LinkStream> open_stream(std::string_view op, Json fields,
                                           std::string_view attachment,
                                           std::optional<std::uint64_t> offset) {
+    return std::make_unique<LinkStream>(shared_from_this(),
+                                        encode_request(op, std::move(fields), attachment), offset);
+  }
+
+  std::string encode_request(std::string_view op, Json fields, std::string_view attachment) const {
     fields["op"] = op;
     std::string request = (to_text(fields) + '\n').append(attachment);
     if (request.size() > protocol::payload_bytes_max_to_agent) {
@@ -92,7 +141,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     if (unsent_.size() > unsent_bytes_max) {
       throw Failure(Errc::rate_limited, "the guest is not keeping up with its requests");
     }
-    return std::make_unique<LinkStream>(shared_from_this(), std::move(request), offset);
+    return request;
   }
 
   void send(const protocol::Frame& frame) {
@@ -109,6 +158,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     try {
       while (!unsent_.empty()) {
         const std::string bytes = std::exchange(unsent_, {});
+        if (bytes.size() >= unsent_bytes_for_pipes_max) changed_.notify();
         co_await asio::async_write(socket_, asio::buffer(bytes), asio::use_awaitable);
       }
     } catch (const boost::system::system_error&) {
@@ -143,6 +193,9 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   void deliver(const protocol::Frame& frame) {
+    if (const auto pipe = pipes_.find(frame.stream); pipe != pipes_.end()) {
+      return pipe->second->receive(frame);
+    }
     const auto found = streams_.find(frame.stream);
     if (found == streams_.end()) {
       if (frame.stream > last_stream_) throw protocol::Violation("a frame is on an unknown stream");
@@ -168,6 +221,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   UnixSocket socket_;
   Condition changed_;
   std::map<std::uint32_t, LinkStream*> streams_;
+  std::map<std::uint32_t, LinkPipe*> pipes_;
   std::uint32_t last_stream_ = 0;
   std::string unsent_;
   bool writing_ = false;
@@ -193,10 +247,8 @@ LinkStream::~LinkStream() {
 }
 
 Task<void> LinkStream::wait_for_frame() {
-  if (link_->is_open()) co_return co_await changed_.wait();
-  if (!link_->violation_) throw Failure(Errc::link_lost, "the link to the guest was cut");
-  throw Failure(Errc::link_lost, "the guest broke the link's protocol: " + *link_->violation_,
-                {{"reason", "guest_protocol_violation"}});
+  link_->require_open();
+  co_await changed_.wait();
 }
 
 Task<int> LinkStream::started() {

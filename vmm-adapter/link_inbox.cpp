@@ -25,6 +25,12 @@ Error error_from_refusal(const protocol::Refusal& refusal) {
 
 }  // namespace
 
+Result<Json> result_from(const Json& message) {
+  if (!message.contains("error")) return Result<Json>(std::in_place_type<Json>, message.at("ok"));
+  return Result<Json>(std::in_place_type<Error>,
+                      error_from_refusal(message.at("error").get<protocol::Refusal>()));
+}
+
 void LinkInbox::receive(const protocol::Frame& frame) try {
   if (ended()) throw Violation("a frame follows its stream's result");
   switch (frame.type) {
@@ -64,11 +70,7 @@ void LinkInbox::receive_data(std::string_view payload) {
 }
 
 void LinkInbox::receive_result(const Json& result) {
-  if (result.contains("error")) {
-    result_.emplace(error_from_refusal(result.at("error").get<protocol::Refusal>()));
-    return;
-  }
-  if (follows_process_) {
+  if (follows_process_ && !result.contains("error")) {
     const auto exit = result.at("ok").get<protocol::Exit>();
     if (!pid_) throw Violation("a process ended before it started");
     if (exit.signal < 0 || exit.signal > signal_number_max || exit.code < 0 ||
@@ -77,7 +79,7 @@ void LinkInbox::receive_result(const Json& result) {
     }
     exit_ = exit;
   }
-  result_.emplace(std::in_place_type<Json>, result.at("ok"));
+  result_ = result_from(result);
 }
 
 ProcessProgress LinkInbox::take_progress() {

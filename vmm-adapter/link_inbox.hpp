@@ -5,6 +5,9 @@
 
 namespace airlock {
 
+/// The answer or refusal in a result frame. Throws if it has the wrong shape.
+Result<Json> result_from(const Json& message);
+
 /// What a guest has sent on one stream, checked and not yet taken.
 class LinkInbox {
  public:

@@ -18,6 +18,14 @@ MachineManifest read_manifest(const Path& folder) {
   return stored.get<MachineManifest>();
 }
 
+std::vector<std::string> read_only_drives(const Path& folder) {
+  std::vector<std::string> names{machine_file::modules};
+  while (exists(folder / machine_file::layer(names.size() - 1))) {
+    names.push_back(machine_file::layer(names.size() - 1));
+  }
+  return names;
+}
+
 void remove_process_files(const Path& folder) {
   using namespace machine_file;
   for (const char* name :
@@ -47,9 +55,10 @@ void clone_machine_folder(const Path& image, const Path& to,
                           void (*carry_disk)(const Path&, const Path&)) {
   using namespace machine_file;
   std::filesystem::create_directory(to);
-  for (const char* name : {manifest, kernel, initramfs, root, state, image_record}) {
+  for (const char* name : {manifest, kernel, initramfs, state, image_record}) {
     share_file(image / name, to / name);
   }
+  for (const std::string& name : read_only_drives(image)) share_file(image / name, to / name);
   for (const char* name : {memory, kept_vmm, kept_jailer}) {
     if (exists(image / name)) share_file(image / name, to / name);
   }

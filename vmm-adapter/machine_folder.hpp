@@ -11,7 +11,7 @@ namespace airlock::machine_file {
 inline constexpr const char* manifest = "machine.json";
 inline constexpr const char* kernel = "vmlinux";
 inline constexpr const char* initramfs = "initramfs";
-inline constexpr const char* root = "root.erofs";
+inline constexpr const char* modules = "modules.erofs";
 inline constexpr const char* memory = "memory";
 inline constexpr const char* state = "state";
 inline constexpr const char* image_record = "image.json";
@@ -28,6 +28,10 @@ inline constexpr const char* console = "console.fifo";
 /// The one folder in which a VMM can make files.
 inline constexpr const char* workshop = "vmm";
 
+/// A layer of the root, as EROFS or SquashFS. The lowest is 0, and each takes a virtual device.
+inline std::string layer(std::size_t number) { return "layer-" + std::to_string(number) + ".img"; }
+inline constexpr std::size_t layers_max = 10;
+
 }  // namespace airlock::machine_file
 
 namespace airlock {
@@ -41,6 +45,9 @@ BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform))
 
 void write_manifest(const Path& folder, const MachineManifest& manifest);
 MachineManifest read_manifest(const Path& folder);
+
+/// The names of the drives that a guest only reads, in the order in which it must get them.
+std::vector<std::string> read_only_drives(const Path& folder);
 
 /// Removes what only a process needs, which must have ended.
 void remove_process_files(const Path& folder);

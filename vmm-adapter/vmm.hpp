@@ -15,6 +15,12 @@ struct Identity {
 
 Identity identity_of(std::string_view sandbox, std::string incarnation);
 
+/// Sockets in a VM's network namespace, where all of its TCP and DNS arrives.
+struct GateSockets {
+  Descriptor tcp;
+  Descriptor dns;
+};
+
 /// A VMM process. Dropping the last reference leaves the process as it is.
 /// If the process dies, calls throw `operation_failed` with a `reason` detail.
 class Machine {
@@ -62,6 +68,9 @@ class Vmm {
 
   /// Takes over the folder's process, which nobody else may hold. Null if there is none.
   virtual Task<std::shared_ptr<Machine>> adopt(Path folder) = 0;
+
+  /// Empty if the folder's process has no network. Close the earlier ones first.
+  virtual Task<std::optional<GateSockets>> open_gate(Path folder) = 0;
 
   /// Kills the folder's process, if it has one, and waits until it is gone.
   virtual Task<void> halt(Path folder) = 0;

@@ -173,6 +173,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
         TemplateReference::parse(sandbox.spec.template_reference));
     done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
                       services_.vmm.platform(), release.user};
+    done.provision->network = release.network;
     image = co_await services_.templates.base_image(release, done.provision->size);
   }
   done.provision->isolation = services_.vmm.isolation();

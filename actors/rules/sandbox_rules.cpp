@@ -82,11 +82,35 @@ Refusal consider(SandboxDraft& draft, const UseSandbox& use) {
   return consider(draft, RequestOperation{{use.wake_operation, OperationKind::wake_sandbox}});
 }
 
-Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
-  if (Refusal refusal = consider(draft, UseSandbox{Activity::command, admit.wake_operation}))
-    return refusal;
+Refusal consider(SandboxDraft& draft, const PortChanged& change) {
   const Sandbox& sandbox = draft.sandbox();
-  draft.tell_session(admit.session, {SessionCreated{sandbox.tenant, sandbox.id, admit.command}});
+  if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
+  if (sandbox.ports.size() >= ports_per_sandbox_max &&
+      std::ranges::count(sandbox.ports, change.port, &Exposure::port) == 0) {
+    return Error{Errc::failed_precondition, "a sandbox can expose at most 256 different ports"};
+  }
+  draft.record(change);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
+  const Activity activity = admit.target ? Activity::access : Activity::command;
+  if (Refusal refusal = consider(draft, UseSandbox{activity, admit.wake_operation})) return refusal;
+  if (admit.target && admit.target->port != 0) {
+    if (Refusal refusal = consider(draft, PortChanged{admit.target->port, true})) return refusal;
+  }
+  const Sandbox& sandbox = draft.sandbox();
+  draft.tell_session(admit.session, {SessionCreated{sandbox.tenant, sandbox.id, admit.command,
+                                                    std::nullopt, admit.kind, admit.target}});
+  return std::nullopt;
+}
+
+// What has happened belongs in the history, even if a delete has overtaken its report.
+template <class Fact>
+  requires std::same_as<Fact, FilesAccessed> || std::same_as<Fact, NetworkObserved>
+Refusal consider(SandboxDraft& draft, const Fact& fact) {
+  if (draft.sandbox().phase == SandboxPhase::absent) return no_such_sandbox(draft.sandbox().id);
+  draft.record(fact);
   return std::nullopt;
 }
 

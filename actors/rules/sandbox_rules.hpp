@@ -6,6 +6,7 @@
 namespace airlock {
 
 inline constexpr std::size_t operations_per_sandbox_max = 64;
+inline constexpr std::size_t ports_per_sandbox_max = 256;
 
 // What clients and timers ask for.
 struct CreateSandbox {
@@ -32,6 +33,8 @@ struct AdmitSession {
   std::string session;
   CommandSpec command;
   std::string wake_operation;
+  SessionKind kind = SessionKind::process;
+  std::optional<SessionTarget> target;  ///< A port is opened too.
 };
 struct DeleteSnapshot {
   std::string snapshot;
@@ -67,9 +70,10 @@ struct ReportDeath {
   Reason reason;
 };
 
-using SandboxCommand = std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout,
-                                    UseSandbox, AdmitSession, DeleteSnapshot, ApplyIdlePolicy,
-                                    Revive, ReportDone, ReportAbandoned, ReportDeath>;
+using SandboxCommand =
+    std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout, UseSandbox,
+                 AdmitSession, PortChanged, FilesAccessed, NetworkObserved, DeleteSnapshot,
+                 ApplyIdlePolicy, Revive, ReportDone, ReportAbandoned, ReportDeath>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

@@ -33,6 +33,10 @@ Result<bool> is_news(const Session& session, const SessionExited& /*exited*/, In
   return session.in_guest();
 }
 
+Result<bool> is_news(const Session& session, const SessionRevoked& /*revoked*/, Instant /*now*/) {
+  return !session.revoked;
+}
+
 }  // namespace
 
 Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,

@@ -15,8 +15,8 @@ struct flock whole_file_lock() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET
 // The server empties some of its folders at start-up, so it must not take over someone else's.
 void require_unused(const Path& root) {
   for (const std::string& name : list_folder(root)) {
-    for (const char* ours : {"log", "secrets", "images", "pool", "sandboxes", "snapshots", "seeds",
-                             "scratch", "output", "key"}) {
+    for (const char* ours : {"log", "secrets", "images", "templates", "pool", "sandboxes",
+                             "snapshots", "seeds", "scratch", "output", "key"}) {
       if (name != ours) continue;
       throw Failure(Errc::conflict, root.string() + " is not an Airlock data directory, and " +
                                         "already holds '" + name + "'; choose another");
@@ -44,8 +44,8 @@ File DataDirectory::claim() const {
     replace_file(root_ / "airlock.json", to_text({{"version", layout_version}}));
   }
   if (!std::filesystem::exists(root_ / "key")) replace_file(root_ / "key", random_bytes(key_bytes));
-  for (const Path& folder : {secrets(), images(), pool(), sandboxes(), snapshots(), seeds(),
-                             scratch(), root_ / "output"}) {
+  for (const Path& folder : {secrets(), images(), templates(), pool(), sandboxes(), snapshots(),
+                             seeds(), scratch(), root_ / "output"}) {
     make_folder(folder);
   }
   return lock;

@@ -22,6 +22,7 @@ class DataDirectory {
   [[nodiscard]] Path log() const { return root_ / "log"; }
   [[nodiscard]] Path secrets() const { return root_ / "secrets"; }
   [[nodiscard]] Path images() const { return root_ / "images"; }
+  [[nodiscard]] Path templates() const { return root_ / "templates"; }
   [[nodiscard]] Path pool() const { return root_ / "pool"; }
   [[nodiscard]] Path sandboxes() const { return root_ / "sandboxes"; }
   [[nodiscard]] Path snapshots() const { return root_ / "snapshots"; }

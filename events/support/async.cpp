@@ -4,6 +4,8 @@
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/deferred.hpp>
+#include <boost/asio/experimental/parallel_group.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 
@@ -98,6 +100,33 @@ Task<Semaphore::Guard> Semaphore::acquire() {
     ++semaphore->free_;
     semaphore->released_.notify();
   });
+}
+
+namespace {
+
+template <class Ending>
+Task<void> run_group(Task<void> first, Task<void> second, Ending ending) {
+  const Executor executor = co_await asio::this_coro::executor;
+  auto group = asio::experimental::make_parallel_group(
+      asio::co_spawn(executor, std::move(first), asio::deferred),
+      asio::co_spawn(executor, std::move(second), asio::deferred));
+  const auto [order, first_error, second_error] =
+      co_await group.async_wait(ending, asio::use_awaitable);
+  const std::array errors{first_error, second_error};
+  if (errors[order[0]]) std::rethrow_exception(errors[order[0]]);
+  if (std::same_as<Ending, asio::experimental::wait_for_one_error> && errors[order[1]]) {
+    std::rethrow_exception(errors[order[1]]);
+  }
+}
+
+}  // namespace
+
+Task<void> both(Task<void> first, Task<void> second) {
+  return run_group(std::move(first), std::move(second), asio::experimental::wait_for_one_error());
+}
+
+Task<void> either(Task<void> first, Task<void> second) {
+  return run_group(std::move(first), std::move(second), asio::experimental::wait_for_one());
 }
 
 Task<void> together(Task<void> first, Task<void> second) {

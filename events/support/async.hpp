@@ -110,4 +110,11 @@ class Semaphore {
 /// Runs both to their ends at the same time. If both throw, `first`'s error counts.
 Task<void> together(Task<void> first, Task<void> second);
 
+/// Runs both at the same time. One that throws cancels the other, and cancelling the caller cancels
+/// both.
+Task<void> both(Task<void> first, Task<void> second);
+
+/// The same, but whichever ends first cancels the other, and only its outcome counts.
+Task<void> either(Task<void> first, Task<void> second);
+
 }  // namespace airlock

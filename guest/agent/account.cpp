@@ -2,6 +2,8 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <memory>
@@ -64,6 +66,13 @@ std::vector<gid_t> read_groups(const Account& account) {
 }
 
 }  // namespace
+
+// glibc's wrappers would try to change the agent's other thread too, which the child lacks.
+void become(const Account& account) {
+  check(syscall(SYS_setgroups, account.groups.size(), account.groups.data()), "join the groups");
+  check(syscall(SYS_setgid, account.group), "change the group");
+  check(syscall(SYS_setuid, account.user), "change the user");
+}
 
 Account find_account(const std::string& name) {
   std::optional<Account> account = read_passwd_entry(name);

@@ -20,4 +20,7 @@ struct Account {
 /// Throws Refused for an unknown name. `root` exists even if the files do not.
 Account find_account(const std::string& name);
 
+/// For a child of the agent.
+void become(const Account& account);
+
 }  // namespace airlock::guest

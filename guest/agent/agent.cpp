@@ -1,5 +1,7 @@
 #include "guest/agent/agent.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <ctime>
 
@@ -23,7 +25,9 @@ Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk)
       link_(transport),
       cgroups_(loop),
       commands_(loop, link_, cgroups_),
-      disk_sync_(loop, link_, std::move(disk)) {}
+      disk_(check(fcntl(disk.number(), F_DUPFD_CLOEXEC, 0), "keep the disk open")),
+      disk_sync_(loop, link_, std::move(disk)),
+      pipes_(loop, link_) {}
 
 void Agent::serve() {
   for (;;) {
@@ -42,16 +46,21 @@ void Agent::serve() {
 Clock::time_point Agent::take_turn() {
   const bool received = link_.receive(*this);
   const Clock::time_point deadline = commands_.advance();
-  commands_.send_frames();
+  // They take turns to go first, since either can fill the link.
+  pipes_go_first_ = !pipes_go_first_;
+  if (!pipes_go_first_) commands_.send_frames();
+  const bool piped = pipes_.advance();
+  if (pipes_go_first_) commands_.send_frames();
   const bool sent = link_.flush();
   cgroups_.tidy();
-  return received || sent ? at_once : deadline;
+  return received || piped || sent ? at_once : deadline;
 }
 
 void Agent::on_opening() {
   greeted_ = false;
   commands_.drop_streams();
   disk_sync_.drop_streams();
+  pipes_.drop_streams();
 }
 
 void Agent::on_frame(const protocol::Frame& frame) {
@@ -62,12 +71,14 @@ void Agent::on_frame(const protocol::Frame& frame) {
       }
       return;
     case protocol::FrameType::credit:
+      pipes_.credit(frame.stream, protocol::decode_offset(frame.payload));
       return commands_.credit(frame.stream, protocol::decode_offset(frame.payload));
     case protocol::FrameType::cancel:
       commands_.cancel(frame.stream);
+      pipes_.cancel(frame.stream);
       return disk_sync_.cancel(frame.stream);
+    case protocol::FrameType::data: return pipes_.on_data(frame.stream, frame.payload);
     case protocol::FrameType::notice:
-    case protocol::FrameType::data:
     case protocol::FrameType::result: throw protocol::Violation("a frame goes the wrong way");
   }
 }
@@ -87,6 +98,7 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
 
   // These answer when they are done.
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
+  if (op == protocol::tool_op) return open_tool(stream, request);
   if (op == protocol::sync_op) return disk_sync_.request(stream);
   if (op == protocol::Input::op) {
     return commands_.input(stream, request.get<protocol::Input>(), bytes);
@@ -102,6 +114,13 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
     throw Refused("unsupported", "this agent does not know the request " + in_quotes(op));
   }
   link_.succeed(stream);
+}
+
+void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
+  pipes_.require_room();
+  Descriptor socket;
+  auto tool = std::make_unique<ToolProcess>(loop_, cgroups_, disk_, request, socket);
+  pipes_.add(stream, std::move(socket), std::move(tool));
 }
 
 protocol::Welcome Agent::greet(const protocol::Hello& hello) {

@@ -3,6 +3,7 @@
 #include "guest/agent/command_table.hpp"
 #include "guest/agent/disk_sync.hpp"
 #include "guest/agent/identity.hpp"
+#include "guest/agent/pipes.hpp"
 
 namespace airlock::guest {
 
@@ -18,6 +19,7 @@ class Agent final : private Link::Listener {
   void on_opening() override;
   void on_frame(const protocol::Frame& frame) override;
   void handle_request(StreamId stream, std::string_view payload);
+  void open_tool(StreamId stream, const nlohmann::json& request);
   protocol::Welcome greet(const protocol::Hello& hello);
 
   EventLoop& loop_;
@@ -25,7 +27,10 @@ class Agent final : private Link::Listener {
   Identity identity_;
   Cgroups cgroups_;
   CommandTable commands_;
+  Descriptor disk_;
   DiskSync disk_sync_;
+  Pipes pipes_;
+  bool pipes_go_first_ = false;
   bool greeted_ = false;
 };
 

@@ -1,13 +1,11 @@
 #include "guest/agent/boot.hpp"
 
 #include <fcntl.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,6 +13,7 @@
 #include <set>
 
 #include "guest/agent/devices.hpp"
+#include "guest/agent/network.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -48,15 +47,21 @@ void load_modules() {
   std::filesystem::remove_all("/modules");  // The initramfs stays in memory.
 }
 
-Descriptor mount_overlay() {
-  mount_at("/image", find_root_image(), "erofs", MS_RDONLY);
+Descriptor mount_overlay(const Drives& drives) {
+  std::string lower;
+  for (const std::string& node : drives.layers) {
+    const std::string folder = node.substr(node.rfind('/'));
+    mount_at(folder, node, filesystem_of_layer(node), MS_RDONLY);
+    lower.insert(0, lower.empty() ? folder : folder + ':');
+  }
   // By default ext4 would go on reading and writing in the background of an idle guest.
-  mount_at("/disk", find_disk(), "ext4", MS_NOATIME,
+  mount_at("/disk", drives.disk, "ext4", MS_NOATIME,
            "noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro");
   ensure_folder("/disk/upper");
   ensure_folder("/disk/work");
-  mount_at("/overlay", "overlay", "overlay", MS_NOATIME,
-           "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on");
+  const std::string options =
+      "lowerdir=" + lower + ",upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on";
+  mount_at("/overlay", "overlay", "overlay", MS_NOATIME, options.c_str());
   return open_file("/disk", O_RDONLY | O_DIRECTORY);
 }
 
@@ -88,12 +93,29 @@ void furnish_root() {
   }
 }
 
-void raise_loopback() {
-  const Descriptor control(check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
-  ifreq request{};
-  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ);
-  request.ifr_flags = IFF_UP;
-  check(ioctl(control.number(), SIOCSIFFLAGS, &request), "bring up the loopback interface");
+// This and the next are extras, which an odd root or a full disk may rule out.
+void add_kernel_modules(const std::string& node) try {
+  utsname kernel{};
+  check(uname(&kernel), "name the kernel");
+  const std::string folder = std::string("/lib/modules/") + kernel.release;
+  std::filesystem::create_directories(folder);
+  mount_at(folder, node, "erofs", MS_RDONLY);
+  write_setting("/proc/sys/kernel/modprobe", folder + "/bin/modprobe");
+} catch (const std::system_error& error) {
+  report(error.what());
+}
+
+// An overlay cannot hold the upper layer of another.
+void add_container_storage(const Descriptor& disk) try {
+  for (const char* engine : {"containerd", "containers", "docker"}) {
+    const std::string source = "/proc/self/fd/" + std::to_string(disk.number()) + '/' + engine;
+    const std::string target = std::string("/var/lib/") + engine;
+    ensure_folder(source);
+    std::filesystem::create_directories(target);
+    mount_at(target, source, nullptr, MS_BIND);
+  }
+} catch (const std::system_error& error) {
+  report(error.what());
 }
 
 // Commands inherit these. The kernel's defaults shrink with memory, and are shared by all the
@@ -122,10 +144,13 @@ Descriptor boot() {
   fill_standard_streams();
   mount_at("/sys", "sysfs", "sysfs", inert_mount);
   load_modules();
-  Descriptor disk = mount_overlay();
+  const Drives drives = find_drives();
+  Descriptor disk = mount_overlay(drives);
   switch_root();
   furnish_root();
-  raise_loopback();
+  add_kernel_modules(drives.modules);
+  add_container_storage(disk);
+  set_up_network();
   raise_limits();
   quieten_kernel();
   return disk;

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
-#include <functional>
 #include <stdexcept>
 #include <thread>
 
@@ -15,46 +14,29 @@
 namespace airlock::guest {
 namespace {
 
-using DeviceTest = std::function<bool(const std::string& sysfs_folder, const std::string& node)>;
-
-std::string wait_for_device(const std::string& kind, const std::string& description,
-                            const DeviceTest& matches) {
-  using namespace std::chrono_literals;
-  const auto deadline = std::chrono::steady_clock::now() + 10s;
-  do {
-    std::error_code absent;
-    for (const auto& entry : std::filesystem::directory_iterator("/sys/class/" + kind, absent)) {
-      std::string node = "/dev" / entry.path().filename();
-      if (access(node.c_str(), F_OK) == 0 && matches(entry.path(), node)) return node;
-    }
-    std::this_thread::sleep_for(2ms);
-  } while (std::chrono::steady_clock::now() < deadline);
-  throw std::runtime_error("the VM has no " + description);
-}
-
 bool has_magic(const std::string& node, off_t offset, std::string_view magic) {
   std::string found(magic.size(), 0);
   return pread(open_file(node, O_RDONLY).number(), found.data(), found.size(), offset) > 0 &&
          found == magic;
 }
 
-bool holds_erofs(const std::string& node) { return has_magic(node, 1024, "\xe2\xe1\xf5\xe0"); }
-
-// An EROFS superblock has its random UUID where ext4 has its two bytes of magic.
-bool holds_ext4(const std::string& node) {
-  return has_magic(node, 1080, "\x53\xef") && !holds_erofs(node);
-}
-
 }  // namespace
 
-std::string find_root_image() {
-  return wait_for_device("block", "EROFS root image",
-                         [](const auto&, const auto& node) { return holds_erofs(node); });
+Drives find_drives() {
+  std::vector<std::string> nodes;
+  for (const auto& entry : std::filesystem::directory_iterator("/sys/block")) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("vd")) nodes.push_back("/dev/" + name);
+  }
+  if (nodes.size() < 3) throw std::runtime_error("the VM lacks a drive");
+  std::ranges::sort(nodes);
+  // The host attaches the one writable drive first, and some VMMs list their devices backwards.
+  if (read_file("/sys/block/vda/ro") != "0\n") std::ranges::reverse(nodes);
+  return {nodes[0], nodes[1], {nodes.begin() + 2, nodes.end()}};
 }
 
-std::string find_disk() {
-  return wait_for_device("block", "ext4 disk",
-                         [](const auto&, const auto& node) { return holds_ext4(node); });
+const char* filesystem_of_layer(const std::string& node) {
+  return has_magic(node, 0, "hsqs") ? "squashfs" : "erofs";
 }
 
 bool has_vsock() {
@@ -65,12 +47,23 @@ bool has_vsock() {
 }
 
 std::string find_serial_port(std::string_view name) {
+  using namespace std::chrono_literals;
   const std::string line = std::string(name) + '\n';
-  return wait_for_device("virtio-ports", "virtio-serial port named " + std::string(name),
-                         [&](const std::string& folder, const auto&) {
-                           const std::string path = folder + "/name";
-                           return access(path.c_str(), F_OK) == 0 && read_file(path) == line;
-                         });
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  do {
+    std::error_code absent;
+    for (const auto& port :
+         std::filesystem::directory_iterator("/sys/class/virtio-ports", absent)) {
+      std::string node = "/dev" / port.path().filename();
+      const std::string name_path = port.path() / "name";
+      if (access(node.c_str(), F_OK) == 0 && access(name_path.c_str(), F_OK) == 0 &&
+          read_file(name_path) == line) {
+        return node;
+      }
+    }
+    std::this_thread::sleep_for(2ms);
+  } while (std::chrono::steady_clock::now() < deadline);
+  throw std::runtime_error("the VM has no virtio-serial port named " + std::string(name));
 }
 
 }  // namespace airlock::guest

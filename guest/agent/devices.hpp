@@ -2,16 +2,23 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-/// Finds the VM's devices by what they are, since their order differs between VMMs.
-/// Each function needs /dev and /sys, and waits some seconds for a device to appear.
+/// Finds the VM's devices. Each function needs /dev and /sys, and the drivers loaded.
 namespace airlock::guest {
 
-std::string find_root_image();
-std::string find_disk();
-std::string find_serial_port(std::string_view name);
+struct Drives {
+  std::string disk;
+  std::string modules;
+  std::vector<std::string> layers;  ///< Of the root, lowest first.
+};
 
-/// This one does not wait.
+Drives find_drives();
+const char* filesystem_of_layer(const std::string& node);
+
 bool has_vsock();
+
+/// It waits some seconds for the port to appear.
+std::string find_serial_port(std::string_view name);
 
 }  // namespace airlock::guest

@@ -62,6 +62,19 @@ void Link::send_data(StreamId stream, protocol::Channel channel, std::string_vie
   unsent_ += protocol::encode_to_host(frame);
 }
 
+void Link::send_bytes(StreamId stream, std::string_view bytes) {
+  unsent_ += protocol::encode_to_host({protocol::FrameType::data, stream, std::string(bytes)});
+}
+
+void Link::send_credit(StreamId stream, std::uint64_t offset) {
+  unsent_ += protocol::encode_to_host(
+      {protocol::FrameType::credit, stream, protocol::encode_offset(offset)});
+}
+
+void Link::send_result(StreamId stream, const nlohmann::json& result) {
+  send_json(protocol::FrameType::result, stream, result);
+}
+
 void Link::send_notice(StreamId stream, const nlohmann::json& notice) {
   send_json(protocol::FrameType::notice, stream, notice);
 }

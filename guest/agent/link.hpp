@@ -35,6 +35,9 @@ class Link {
   /// Output is queued only while this holds, so that answers never wait behind much of it.
   bool wants_data() const;
   void send_data(StreamId stream, protocol::Channel channel, std::string_view bytes);
+  void send_bytes(StreamId stream, std::string_view bytes);
+  void send_credit(StreamId stream, std::uint64_t offset);
+  void send_result(StreamId stream, const nlohmann::json& result);
   void send_notice(StreamId stream, const nlohmann::json& notice);
   void succeed(StreamId stream, const nlohmann::json& value = nlohmann::json::object());
   void refuse(StreamId stream, protocol::Refusal refusal);

@@ -38,13 +38,6 @@ const char* code_for_path_errno(int error) {
   }
 }
 
-// glibc's wrappers would try to change the agent's other thread too, which the child lacks.
-void become(const Account& account) {
-  check(syscall(SYS_setgroups, account.groups.size(), account.groups.data()), "join the groups");
-  check(syscall(SYS_setgid, account.group), "change the group");
-  check(syscall(SYS_setuid, account.user), "change the user");
-}
-
 void enter_directory(const std::string& directory) {
   if (chdir(directory.c_str()) == 0) return;
   const int error = errno;

@@ -14,8 +14,10 @@ namespace airlock::protocol {
 enum class FrameType : std::uint8_t {
   request = 1,  ///< To the agent: a line of JSON, then any bytes that go with it.
   notice = 2,   ///< To the host: JSON about a request that is still going on.
-  data = 3,     ///< To the host: one byte that names the channel, then output.
-  credit = 4,   ///< To the agent: the offset below which the stream's output is durable.
+  data = 3,     ///< To the host: one byte that names the channel, then output. On a pipe: either
+                ///< way, plain bytes, and none for the end.
+  credit = 4,   ///< To the agent: the offset below which the stream's output is durable. On a
+                ///< pipe: either way, how much has been taken.
   result = 5,   ///< To the host: JSON that ends the stream.
   cancel = 6,   ///< To the agent: ends the stream and leaves its process alone.
 };

@@ -25,6 +25,10 @@ inline constexpr unsigned vsock_port = 52;
 /// The agent sends a process's output up to this far past the durable offset.
 inline constexpr std::uint64_t output_window_bytes = 1024 * 1024;
 
+/// Either end of a pipe sends up to this far past what the other has taken.
+inline constexpr std::size_t pipe_window_bytes = 128 * 1024;
+inline constexpr std::size_t pipes_max = 256;
+
 enum class Channel : std::uint8_t { out = 1, err = 2 };
 
 struct Refusal {
@@ -76,9 +80,11 @@ struct Run {
   std::string cwd;              ///< Empty or relative: from the user's home.
   std::int64_t timeout_ms = 0;  ///< 0: none.
   bool input_open = false;      ///< Otherwise standard input is at its end.
+  int columns = 0;              ///< With these, all three streams are a terminal of this size.
+  int rows = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
-                                                timeout_ms, input_open)
+                                                timeout_ms, input_open, columns, rows)
 
 struct Started {
   int pid = 0;
@@ -128,6 +134,9 @@ inline constexpr std::string_view processes_op = "processes";
 using Processes = std::map<std::string, std::pair<int, std::uint64_t>>;
 /// No more are listed, so that the answer fits a frame.
 inline constexpr std::size_t processes_listed_max = 800;
+
+/// Opens a pipe to the tool that the field `tool` names, run as `user`. The rest is the tool's.
+inline constexpr std::string_view tool_op = "tool";
 
 /// Has no fields, and is answered with Usage.
 inline constexpr std::string_view usage_op = "usage";

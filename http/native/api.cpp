@@ -44,10 +44,25 @@ bool names_sandbox_action(std::span<const std::string> path) {
 std::vector<Route> versioned_routes() {
   std::vector<Route> all;
   for (const auto group : {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes,
-                           command_routes, process_routes, template_routes}) {
+                           command_routes, process_routes, template_routes, file_routes,
+                           network_routes, port_routes, session_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;
+}
+
+std::vector<Route> unversioned_routes() {
+  std::vector<Route> all = service_routes();
+  std::ranges::move(operator_routes(), std::back_inserter(all));
+  return all;
+}
+
+BodyPlan Api::plan_body(const Request& head) const {
+  const Route* route = match(head).route;
+  if (route == nullptr) return {};
+  // Only a known caller can make the server hold a large body.
+  return route->body.streamed || credentials_.is_administrator(bearer_token(head)) ? route->body
+                                                                                   : BodyPlan{};
 }
 
 Api::Match Api::match(const Request& request) const {
@@ -123,8 +138,8 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
     throw Failure(Errc::invalid_request, "a token may not be in the URL, where it would be logged");
   }
   const std::string& session = match.parameters.at("session_id");
-  if (!is_id(session, id_prefix::process)) {
-    throw Failure(Errc::invalid_request, "session_id must be proc_ and a UUID");
+  if (!is_session_id(session)) {
+    throw Failure(Errc::invalid_request, "session_id must be a prefix such as proc_ and a UUID");
   }
   credentials_.require_attachment(token, session, core_.runtime().clock.now());
   return {.cause = {"attachment"}};

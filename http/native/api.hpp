@@ -6,6 +6,7 @@ namespace airlock::http::native {
 
 /// Every route under /v1.
 std::vector<Route> versioned_routes();
+std::vector<Route> unversioned_routes();
 
 /// SPACE's API: finds a request's route, checks its token, and wraps whatever is thrown.
 class Api final : public Handler {
@@ -13,6 +14,7 @@ class Api final : public Handler {
   Api(const Core& core, Credentials credentials)
       : core_(core), credentials_(std::move(credentials)) {}
 
+  [[nodiscard]] BodyPlan plan_body(const Request& head) const override;
   Task<Response> handle(Request request) override;
   Response refuse(const Request& request, int status, std::string message) override;
 
@@ -32,7 +34,7 @@ class Api final : public Handler {
   const Core& core_;
   Credentials credentials_;
   std::vector<Route> versioned_ = versioned_routes();
-  std::vector<Route> unversioned_ = service_routes();
+  std::vector<Route> unversioned_ = unversioned_routes();
 };
 
 }  // namespace airlock::http::native

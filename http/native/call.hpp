@@ -17,6 +17,7 @@ struct Route {
   RoutePattern pattern;
   Task<Response> (*serve)(const Call&);
   Access access = Access::api_token;
+  BodyPlan body;
 };
 
 /// One authenticated request on its route, and the conventions that all routes share.
@@ -69,8 +70,13 @@ std::vector<Route> operation_routes();
 std::vector<Route> command_routes();
 std::vector<Route> process_routes();
 std::vector<Route> template_routes();
+std::vector<Route> file_routes();
+std::vector<Route> network_routes();
+std::vector<Route> port_routes();
+std::vector<Route> session_routes();
 
 /// The routes outside /v1.
 std::vector<Route> service_routes();
+std::vector<Route> operator_routes();
 
 }  // namespace airlock::http::native

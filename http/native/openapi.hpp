@@ -1,10 +1,10 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
-namespace airlock::embedded {
+namespace airlock::http::native {
 
-/// openapi.json, which the build puts into the program.
-std::string_view openapi_document();
+/// The files in openapi/, which the build puts into the program, merged into one document.
+const std::string& openapi_document();
 
-}  // namespace airlock::embedded
+}  // namespace airlock::http::native

@@ -153,29 +153,6 @@ Json describe_snapshot(const Snapshot& snapshot) {
           {"created_at", snapshot.created_at}};
 }
 
-Json describe_template(const Release& release) {
-  Json snapshots = Json::array();
-  for (const auto& [size, key] : release.snapshots) {
-    snapshots.push_back(
-        {{"vcpu", size.vcpu}, {"memory_mib", size.memory_mib}, {"snapshot_hash", key}});
-  }
-  const Json variant{{"reference", release.name + ':' + release.tag},
-                     {"content_hash", release.digest},
-                     {"runtime", nullptr},
-                     {"arch", "x86_64"},
-                     {"built_at", release.built_at},
-                     {"artifact_size_bytes", release.root_bytes},
-                     {"has_base_snapshot", !snapshots.empty()},
-                     {"base_snapshot_size_bytes", nullptr},
-                     {"snapshots", snapshots},
-                     {"resources", release.default_size}};
-  return {{"name", release.name},
-          {"description", release.description},
-          {"variants", Json::array({variant})},
-          {"created_at", release.built_at},
-          {"updated_at", release.built_at}};
-}
-
 Json describe_attach(const Call& call, const Session& session) {
   const AttachmentToken token =
       call.credentials.attachment_token(session.id, call.core.runtime().clock.now());

@@ -10,7 +10,6 @@ Json describe_operation(const Operation& operation);
 Json describe_operation_event(const Event& event);
 Json describe_process(const Session& session);
 Json describe_snapshot(const Snapshot& snapshot);
-Json describe_template(const Release& release);
 
 /// Each has a fresh attachment token in it.
 Json describe_attach(const Call& call, const Session& session);

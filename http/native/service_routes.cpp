@@ -16,8 +16,7 @@ Task<Response> get_readiness(const Call& call) {
 }
 
 Task<Response> get_openapi(const Call& /*call*/) {
-  co_return Response{
-      200, {{"Content-Type", "application/json"}}, std::string(embedded::openapi_document())};
+  co_return Response{200, {{"Content-Type", "application/json"}}, openapi_document()};
 }
 
 }  // namespace

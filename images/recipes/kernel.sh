@@ -1,12 +1,14 @@
 #!/bin/bash
 # Usage: kernel.sh OUT
 # Unpacks Debian's cloud kernel into OUT/vmlinux and OUT/modules/NN-name.ko, numbered in load order.
+# OUT/modules.erofs has all modules, for guests to load on demand.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
 umask 022
 
 wanted_modules=(
-  virtio_mmio virtio_blk virtio_console virtio_balloon vmw_vsock_virtio_transport erofs overlay
+  virtio_mmio virtio_blk virtio_console virtio_balloon virtio_net vmw_vsock_virtio_transport
+  erofs overlay squashfs
 )
 
 CDPATH='' cd -- "${1:?usage: kernel.sh OUT}"
@@ -76,6 +78,16 @@ copy_modules() {
   done < <(sed -n 's|^insmod .*/lib/modules/\([^ ]*\).*|\1|p' log | awk '!/crc32c-intel/ && !seen[$0]++')
 }
 
+# The image brings its own modprobe, since a template need not have one.
+pack_all_modules() {
+  local folder=package/lib/modules/$1
+  quietly dpkg-deb -x busybox-static_*.deb busybox
+  install -D busybox/bin/busybox "$folder/bin/busybox"
+  ln -s busybox "$folder/bin/modprobe"
+  quietly mkfs.erofs --quiet --all-root -x-1 -T0 modules.erofs "$folder"
+  install -m 444 modules.erofs "$out/modules.erofs"
+}
+
 echo "Finding Debian's cloud kernel" >&2
 configure_apt
 quietly apt-get update --error-on=any
@@ -84,9 +96,10 @@ release=$(sed -n 's/^ *Depends: linux-image-//p' log)
 [[ -n $release ]] || fail "The Debian mirror has no cloud kernel."
 
 echo "Downloading Linux $release" >&2
-quietly apt-get download "linux-image-$release"
+quietly apt-get download "linux-image-$release" busybox-static
 
 echo "Unpacking the kernel" >&2
 quietly dpkg-deb -x linux-image-*.deb package
 unpack_elf "package/boot/vmlinuz-$release"
 copy_modules "$release"
+pack_all_modules "$release"

@@ -20,7 +20,7 @@ FIRST_USER = 1879048192
 FULL = ("full", {"own_user", "namespaces", "seccomp", "cgroups"})
 UNJAILED = ("none", {"seccomp"})
 
-BOOT_FILES = {"vmlinux", "initramfs", "root.erofs"}
+BOOT_FILES = {"vmlinux", "initramfs", "modules.erofs", "layer-0.img"}
 SHARED_FILES = {*BOOT_FILES, "memory", "state"}
 DEVICES = {"null", "urandom", "kvm"}
 # What each VMM has beside those: folders of the host, other files, and other devices.

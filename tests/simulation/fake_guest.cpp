@@ -110,6 +110,10 @@ class FakeGuest final : public Guest {
     co_return Json(listed);
   }
 
+  std::unique_ptr<GuestPipe> open_pipe(std::string_view /*op*/, Json /*fields*/) override {
+    throw Failure(Errc::failed_precondition, "the simulated guest has no files or ports");
+  }
+
   void close() override { wire_.cut(); }
   [[nodiscard]] bool is_open() const override { return wire_.is_open(); }
 

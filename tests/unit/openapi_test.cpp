@@ -12,13 +12,13 @@ TEST_CASE("the OpenAPI document names exactly the routes that are served") {
   for (const auto& route : http::native::versioned_routes()) {
     served.insert(route.method + " /v1" + route.pattern.text());
   }
-  for (const auto& route : http::native::service_routes()) {
+  for (const auto& route : http::native::unversioned_routes()) {
     if (!route.pattern.text().starts_with("/openapi"))
       served.insert(route.method + ' ' + route.pattern.text());
   }
 
   std::set<std::string> documented;
-  const Json document = Json::parse(embedded::openapi_document());
+  const Json document = Json::parse(http::native::openapi_document());
   for (const auto& [path, item] : document.at("paths").items()) {
     for (const auto& [key, operation] : item.items()) {
       if (!operation.contains("responses")) continue;

@@ -80,10 +80,11 @@ Task<std::shared_ptr<Machine>> FirecrackerDriver::launch(Path folder, Firecracke
                   .size = read_manifest(folder).size,
                   .lifetime = lifetime,
                   .descriptors = {console.get(), log.descriptor()},
-                  .readable = {kernel, initramfs, root, memory, state},
+                  .readable = {kernel, initramfs, memory, state},
                   .writable = {disk, workshop},
                   .devices = {"/dev/kvm", "/dev/urandom"},
                   .jailer = install.jailer};
+    std::ranges::copy(read_only_drives(folder), std::back_inserter(inmate.readable));
     if (!install.jailer) inmate.readable.push_back(install.program);
     return context_.jail->start(folder, inmate);
   });
@@ -94,26 +95,27 @@ Task<std::shared_ptr<Machine>> FirecrackerDriver::launch(Path folder, Firecracke
 }
 
 Task<std::shared_ptr<Machine>> FirecrackerDriver::boot(Path folder, BootPurpose purpose) {
-  const MachineSize size = co_await blocking(context_.runtime.pool, [&] {
+  std::vector<FirecrackerRequest> requests = co_await blocking(context_.runtime.pool, [&] {
     keep_programs_in(folder);
-    return read_manifest(folder).size;
+    return firecracker::boot_requests(folder, context_.disk_limits);
   });
   co_return co_await launch(
       std::move(folder), install_,
       purpose == BootPurpose::image ? MachineLifetime::with_server : context_.lifetime,
-      firecracker::boot_requests(size, context_.disk_limits));
+      std::move(requests));
 }
 
 Task<std::shared_ptr<Machine>> FirecrackerDriver::restore(Path folder) {
   FirecrackerInstall install;
+  std::vector<FirecrackerRequest> requests;
   const ImageRecord image = co_await blocking(context_.runtime.pool, [&] {
     install = install_for_image(folder);
+    requests = firecracker::restore_requests(folder, context_.disk_limits);
     return read_memory_image(folder, install.platform);
   });
   std::shared_ptr<Machine> machine;
   const auto load = [&]() -> Task<void> {
-    machine = co_await launch(folder, install, context_.lifetime,
-                              firecracker::restore_requests(context_.disk_limits));
+    machine = co_await launch(folder, install, context_.lifetime, std::move(requests));
   };
   // The guest stays paused, so the check need not come first.
   co_await together(blocking(context_.runtime.pool, [&] { verify_memory_image(folder, image); }),

@@ -18,7 +18,13 @@ Json rate_limiter(const DiskLimits& limits) {
           {"ops", {{"size", limits.operations_per_second}, {"refill_time", 1000}}}};
 }
 
-FirecrackerRequest add_drive(const std::string& id, const char* file, bool read_only,
+std::vector<std::string> drives_in(const Path& folder) {
+  std::vector<std::string> drives = read_only_drives(folder);
+  drives.insert(drives.begin(), machine_file::disk);
+  return drives;
+}
+
+FirecrackerRequest add_drive(const std::string& id, const std::string& file, bool read_only,
                              const DiskLimits& limits) {
   return {"PUT",
           "/drives/" + id,
@@ -43,30 +49,40 @@ FirecrackerRequest snapshot_to(const char* state, const char* memory) {
 
 }  // namespace
 
-std::vector<FirecrackerRequest> boot_requests(const MachineSize& size, const DiskLimits& limits) {
-  return {
+std::vector<FirecrackerRequest> boot_requests(const Path& folder, const DiskLimits& limits) {
+  const MachineSize size = read_manifest(folder).size;
+  std::vector<FirecrackerRequest> requests{
       {"PUT", "/machine-config", {{"vcpu_count", size.vcpu}, {"mem_size_mib", size.memory_mib}}},
       {"PUT",
        "/boot-source",
        {{"kernel_image_path", machine_file::kernel},
         {"initrd_path", machine_file::initramfs},
         {"boot_args", std::string(common_kernel_arguments) + own_kernel_arguments}}},
-      add_drive("root", machine_file::root, true, limits),
-      add_drive("disk", machine_file::disk, false, limits),
+      {"PUT",
+       "/network-interfaces/net",
+       {{"iface_id", "net"}, {"host_dev_name", jail::tap_name}, {"guest_mac", guest_mac}}},
       {"PUT", "/vsock", {{"guest_cid", guest_cid}, {"uds_path", vsock_socket}}},
       {"PUT",
        "/balloon",
        {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}}}};
+  const std::vector<std::string> drives = drives_in(folder);
+  for (std::size_t place = 0; place < drives.size(); ++place) {
+    requests.push_back(add_drive(std::to_string(place), drives[place], place != 0, limits));
+  }
+  return requests;
 }
 
-std::vector<FirecrackerRequest> restore_requests(const DiskLimits& limits) {
-  return {{"PUT",
-           "/snapshot/load",
-           {{"snapshot_path", machine_file::state},
-            {"mem_backend", {{"backend_type", "File"}, {"backend_path", machine_file::memory}}}}},
-          // The image holds the limits of whoever made it.
-          limit_drive("root", limits),
-          limit_drive("disk", limits)};
+std::vector<FirecrackerRequest> restore_requests(const Path& folder, const DiskLimits& limits) {
+  std::vector<FirecrackerRequest> requests{
+      {"PUT",
+       "/snapshot/load",
+       {{"snapshot_path", machine_file::state},
+        {"mem_backend", {{"backend_type", "File"}, {"backend_path", machine_file::memory}}}}}};
+  // The image holds the limits of whoever made it.
+  for (std::size_t place = drives_in(folder).size(); place-- > 0;) {
+    requests.push_back(limit_drive(std::to_string(place), limits));
+  }
+  return requests;
 }
 
 FirecrackerRequest snapshot_request() { return snapshot_to(state_draft, memory_draft); }

@@ -11,6 +11,8 @@ namespace airlock::jail {
 /// nothing that a jail needs lies in it.
 inline constexpr const char* staging_folder = "/sys";
 
+inline constexpr const char* tap_name = "tap0";
+
 struct Bind {
   std::string path;  ///< The same inside and outside. A relative one ends up at the top.
   bool writable = false;

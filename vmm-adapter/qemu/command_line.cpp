@@ -62,11 +62,19 @@ std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch
       "format=raw,if=none,throttling.bps-total={},throttling.iops-total={}",
       launch.disk_limits.mib_per_second << 20, launch.disk_limits.operations_per_second);
   add("-drive",
-      fmt::format("id=root,file={},{},readonly=on,file.locking=off", machine_file::root, drive));
-  add("-device", "virtio-blk-device,drive=root");
-  add("-drive",
       fmt::format("id=disk,file={},{},cache=writeback,discard=unmap", machine_file::disk, drive));
   add("-device", "virtio-blk-device,drive=disk");
+  for (const std::string& file : launch.read_only_drives) {
+    add("-drive", fmt::format("id={0},file={0},{1},readonly=on,file.locking=off", file, drive));
+    add("-device", "virtio-blk-device,drive=" + file);
+  }
+
+  // With no offloads the guest sees the same device either way, so its image can move between them.
+  add("-netdev",
+      launch.has_tap
+          ? fmt::format("tap,id=net,ifname={},script=no,downscript=no,vnet_hdr=off", jail::tap_name)
+          : "hubport,id=net,hubid=0");
+  add("-device", fmt::format("virtio-net-device,netdev=net,mac={},guest_announce=off", guest_mac));
 
   add("-device", "virtio-serial-device,max_ports=2");
   add("-chardev", inherited_listener("link", qemu_link_descriptor));

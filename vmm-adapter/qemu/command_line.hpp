@@ -9,7 +9,7 @@ namespace airlock {
 
 /// Change it whenever the command line below changes what a guest sees, since memory images do not
 /// survive that.
-inline constexpr const char* qemu_devices = "microvm-1";
+inline constexpr const char* qemu_devices = "microvm-2";
 
 inline constexpr const char* qemu_console_id = "console";
 inline constexpr int qemu_console_bytes = 16 * 1024;
@@ -31,6 +31,8 @@ struct QemuLaunch {
   bool awaits_state = false;
   long tsc_khz = 0;  ///< For a boot in emulation.
   DiskLimits disk_limits;
+  std::vector<std::string> read_only_drives;
+  bool has_tap = false;  ///< Otherwise the network device leads nowhere.
 };
 
 std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch& launch);

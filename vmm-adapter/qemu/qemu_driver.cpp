@@ -12,13 +12,13 @@ namespace {
 Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
   using namespace machine_file;
   const Path program = canonical(installed);
-  Inmate inmate{
-      .argv = qemu_command_line(program, options),
-      .size = options.size,
-      .readable = {kernel, initramfs, root, program, "/etc/ld.so.cache", "/lib", "/lib64"},
-      .writable = {disk},
-      .devices = {"/dev/null", "/dev/urandom"},
-      .reads_memory_only = options.memory == QemuMemory::private_file};
+  Inmate inmate{.argv = qemu_command_line(program, options),
+                .size = options.size,
+                .readable = {kernel, initramfs, program, "/etc/ld.so.cache", "/lib", "/lib64"},
+                .writable = {disk},
+                .devices = {"/dev/null", "/dev/urandom"},
+                .reads_memory_only = options.memory == QemuMemory::private_file};
+  std::ranges::copy(options.read_only_drives, std::back_inserter(inmate.readable));
   for (const Path& prefix : std::set<Path>{"/usr", program.parent_path().parent_path()}) {
     for (const char* folder : {"lib", "lib64", "share/qemu", "share/seabios"}) {
       inmate.readable.push_back(prefix / folder);
@@ -52,6 +52,7 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
   options.kvm = platform().accel == "kvm";
   Process process = co_await blocking(context_.runtime.pool, [&] {
     options.size = read_manifest(folder).size;
+    options.read_only_drives = read_only_drives(folder);
     if (!options.kvm && !options.awaits_state) options.tsc_khz = host_tsc_khz();
     if (shares_memory) {
       // One that an attempt before a crash has left may be sealed already.

@@ -8,8 +8,16 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).resolve().parents[3]
-DOCUMENT_TEXT = (ROOT / "http/native/openapi.json").read_text()
-DOCUMENT = json.loads(DOCUMENT_TEXT)
+
+
+def _merge(document, part):
+    both = {key for key in document.keys() & part.keys() if isinstance(part[key], dict)}
+    return document | part | {key: _merge(document[key], part[key]) for key in both}
+
+
+_PARTS = sorted((ROOT / "http/native/openapi").glob("*.json"))
+DOCUMENT = functools.reduce(_merge, (json.loads(part.read_text()) for part in _PARTS))
+DOCUMENT_TEXT = json.dumps(DOCUMENT)
 
 
 def _forbid_undocumented_fields(node):

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "actors/session_requests.hpp"
+
+namespace airlock {
+
+/// What the requests that build on sandboxes and commands work with. It outlives them.
+struct RequestContext {
+  const Services& services;
+  const IdempotencyGate& gate;
+  const SandboxRequests& sandboxes;
+  const SessionRequests& sessions;
+  const SnapshotRequests& snapshots;
+  Runners& runners;
+};
+
+}  // namespace airlock

@@ -1,0 +1,52 @@
+#include "cli/endpoint.hpp"
+
+#include "events/support/json.hpp"
+#include "http/credentials.hpp"
+
+namespace airlock::cli {
+namespace {
+
+std::string variable_or(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? fallback : value;
+}
+
+std::string without_final_slash(std::string url) {
+  if (url.ends_with('/')) url.pop_back();
+  return url;
+}
+
+}  // namespace
+
+std::optional<Endpoint> find_server(const DataDirectory& data) {
+  const auto text = data.is_claimed() ? read_file(data.addresses()) : std::nullopt;
+  if (!text) return std::nullopt;
+  const Json addresses = Json::parse(*text);
+  return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
+                  http::Credentials(data.read_key()).administrator_token()};
+}
+
+Endpoint require_server(const DataDirectory& data) {
+  if (const std::optional<Endpoint> server = find_server(data)) return *server;
+  throw Failure(Errc::not_found, "no server is running on " + data.root().string() +
+                                     "; start one with `airlock serve`");
+}
+
+std::optional<Endpoint> server_from_environment() {
+  const std::string url = variable_or("SPACE_API_URL", "");
+  if (url.empty()) return std::nullopt;
+  const std::string token = variable_or("SPACE_API_TOKEN", "");
+  if (token.empty() || token.find_first_of("\r\n") != std::string::npos) {
+    throw Failure(Errc::unauthorized,
+                  "with SPACE_API_URL set, SPACE_API_TOKEN must be a token on one line");
+  }
+  return Endpoint{without_final_slash(url),
+                  without_final_slash(variable_or("SPACE_DATA_PLANE_URL", url)), token};
+}
+
+Endpoint locate_server(const std::string& data_dir) {
+  const std::optional<Endpoint> named = server_from_environment();
+  return named ? *named : require_server(DataDirectory(data_dir));
+}
+
+}  // namespace airlock::cli

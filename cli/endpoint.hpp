@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "events/store/data_directory.hpp"
+
+namespace airlock::cli {
+
+struct Endpoint {
+  std::string api_url;
+  std::string data_plane_url;
+  std::string token;
+};
+
+/// The server that runs on a data directory.
+std::optional<Endpoint> find_server(const DataDirectory& data);
+Endpoint require_server(const DataDirectory& data);
+
+/// The server that SPACE_API_URL names, if that is set.
+std::optional<Endpoint> server_from_environment();
+
+/// That one, or else the one on the data directory.
+Endpoint locate_server(const std::string& data_dir);
+
+}  // namespace airlock::cli

@@ -1,0 +1,7 @@
+#include "cli/subcommand.hpp"
+
+namespace airlock::cli {
+
+void add_template_command(CLI::App& /*app*/, Action& /*chosen*/) {}
+
+}  // namespace airlock::cli

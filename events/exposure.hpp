@@ -1,0 +1,25 @@
+#pragma once
+
+#include "events/support/json.hpp"
+
+namespace airlock {
+
+/// A port of a guest that can be reached from outside, or once could.
+struct Exposure {
+  int port = 0;
+  bool open = false;
+  bool is_public = false;
+  Instant created_at;
+  Instant updated_at;
+};
+BOOST_DESCRIBE_STRUCT(Exposure, (), (port, open, is_public, created_at, updated_at))
+
+struct PortChanged {
+  static constexpr std::string_view type = "sandbox.port_changed";
+  int port = 0;
+  bool open = false;
+  std::optional<bool> is_public;  ///< Empty: as it was, or else private.
+};
+BOOST_DESCRIBE_STRUCT(PortChanged, (), (port, open, is_public))
+
+}  // namespace airlock

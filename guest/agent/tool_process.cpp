@@ -1,0 +1,117 @@
+#include "guest/agent/tool_process.hpp"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "guest/agent/refusal.hpp"
+#include "guest/protocol/framing.hpp"
+
+namespace airlock::guest {
+namespace {
+
+using Json = nlohmann::json;
+
+// Where a tool finds what it has of the agent's descriptors.
+enum ToolDescriptor { pipe_descriptor = 3, reports_descriptor, disk_descriptor };
+
+constexpr std::size_t report_bytes_max = protocol::payload_bytes_max_to_host / 2;
+
+Pipe open_socket_pair(int type) {
+  std::array<int, 2> ends{};
+  check(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "make a pair of sockets");
+  Pipe pair{Descriptor(ends[0]), Descriptor(ends[1])};
+  check(fcntl(ends[0], F_SETFL, O_NONBLOCK), "set up a socket");
+  return pair;
+}
+
+ToolFunction find_tool(const std::string& name) {
+  for (const ToolTable& table : {file_tools(), image_tools()}) {
+    if (const auto found = table.find(name); found != table.end()) return found->second;
+  }
+  throw Refused("unsupported", "this agent has no tool " + in_quotes(name));
+}
+
+void send_report(const Json& report) {
+  const std::string text = report.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (text.size() > report_bytes_max) throw Refused("invalid", "the answer is too large");
+  check(write(reports_descriptor, text.data(), text.size()), "report to the agent");
+}
+
+// Allocating is safe here, because the agent's other thread never holds the allocator's lock.
+[[noreturn]] void run_tool(ToolFunction function, const Json& request, const Account& account,
+                           std::array<int, 3> descriptors) noexcept {
+  for (int& number : descriptors) number = fcntl(number, F_DUPFD, disk_descriptor + 1);
+  for (int place = 0; place < 3; ++place) dup2(descriptors[place], pipe_descriptor + place);
+  closefrom(account.user == 0 ? disk_descriptor + 1 : disk_descriptor);
+  try {
+    try {
+      become(account);
+      const Tool tool{request, account, pipe_descriptor, account.user == 0 ? disk_descriptor : -1,
+                      [](const Json& notice) { send_report({{"notice", notice}}); }};
+      send_report({{"ok", function(tool)}});
+    } catch (const std::exception& error) {
+      send_report({{"error", refusal_for(error)}});
+    }
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& disk,
+                         const Json& request, Descriptor& socket)
+    : cgroups_(cgroups) {
+  const ToolFunction function = find_tool(request.at("tool"));
+  const std::string user = request.value("user", "");
+  const Account account = find_account(user.empty() ? "root" : user);
+  Pipe bytes = open_socket_pair(SOCK_STREAM);
+  Pipe reports = open_socket_pair(SOCK_SEQPACKET);
+  socket = std::move(bytes.reader);
+  reports_ = std::move(reports.reader);
+  watch_.emplace(loop, reports_, EPOLLIN, [this] { read_reports(); });
+
+  cgroup_ = cgroups.take();
+  int handle = -1;
+  clone_args arguments{.flags = CLONE_INTO_CGROUP | CLONE_PIDFD,
+                       .pidfd = reinterpret_cast<std::uint64_t>(&handle),
+                       .exit_signal = SIGCHLD,
+                       .cgroup = static_cast<std::uint64_t>(cgroup_->folder().number())};
+  const long pid = syscall(SYS_clone3, &arguments, sizeof arguments);
+  if (pid == 0) {
+    run_tool(function, request, account,
+             {bytes.writer.number(), reports.writer.number(), disk.number()});
+  }
+  if (pid < 0) cgroups.retire(std::move(cgroup_));
+  check(pid, "make a process");
+  handle_ = Descriptor(handle);
+}
+
+ToolProcess::~ToolProcess() {
+  syscall(SYS_pidfd_send_signal, handle_.number(), SIGKILL, nullptr, 0);
+  cgroups_.retire(std::move(cgroup_));
+}
+
+void ToolProcess::read_reports() {
+  static std::array<char, report_bytes_max> block;
+  const ssize_t count = read(reports_.number(), block.data(), block.size());
+  if (count < 0 && errno == EAGAIN) return;
+  Json report =
+      Json::parse(block.data(), block.data() + std::max<ssize_t>(count, 0), nullptr, false);
+  if (report.contains("notice")) {
+    notice_ = std::move(report["notice"]);
+  } else {
+    const protocol::Refusal killed{"internal", "the guest killed the process that did the work"};
+    result_ = report.is_object() ? std::move(report) : Json{{"error", killed}};
+    watch_.reset();
+  }
+  on_news_();
+}
+
+}  // namespace airlock::guest

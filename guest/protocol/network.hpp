@@ -1,0 +1,13 @@
+#pragma once
+
+/// Every VM has a network of its own, and so all have the same addresses.
+namespace airlock::protocol {
+
+inline constexpr const char* guest_address = "169.254.77.2";
+inline constexpr const char* gateway_address = "169.254.77.1";
+inline constexpr const char* network_mask = "255.255.255.252";
+
+/// No packet goes further than the host, so large ones only save work.
+inline constexpr int network_mtu = 32768;
+
+}  // namespace airlock::protocol

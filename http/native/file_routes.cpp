@@ -1,0 +1,7 @@
+#include "http/native/call.hpp"
+
+namespace airlock::http::native {
+
+std::vector<Route> file_routes() { return {}; }
+
+}  // namespace airlock::http::native

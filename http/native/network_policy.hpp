@@ -1,0 +1,12 @@
+#pragma once
+
+#include "events/network_policy.hpp"
+#include "http/native/field.hpp"
+
+/// A network policy as SPACE writes it.
+namespace airlock::http::native {
+
+NetworkPolicy read_network_policy(const Field& field);
+Json describe_network_policy(const NetworkPolicy& policy);
+
+}  // namespace airlock::http::native

@@ -1,0 +1,30 @@
+#include "http/native/openapi.hpp"
+
+#include "events/support/json.hpp"
+
+namespace airlock::embedded {
+
+std::string_view openapi_core();
+std::string_view openapi_files();
+std::string_view openapi_network();
+std::string_view openapi_sessions();
+std::string_view openapi_templates();
+
+}  // namespace airlock::embedded
+
+namespace airlock::http::native {
+
+const std::string& openapi_document() {
+  static const std::string text = [] {
+    using namespace embedded;
+    Json document = Json::object();
+    for (const auto part :
+         {openapi_core, openapi_files, openapi_network, openapi_sessions, openapi_templates}) {
+      document.update(Json::parse(part()), true);
+    }
+    return to_text(document);
+  }();
+  return text;
+}
+
+}  // namespace airlock::http::native

@@ -40,7 +40,10 @@ class Server:
             name, _, value = assignment.partition("=")
             self.settings[name] = value
         with contextlib.suppress(ConnectionError):
-            return self.api.get("/readyz").status == 200
+            answer = self.api.get("/readyz")
+            # Anything else is a failure, which the server would go on retrying until the deadline.
+            assert answer.status == 200 or answer.body.startswith(b"preparing"), answer
+            return answer.status == 200
         return False
 
     def stop(self, how=signal.SIGKILL):

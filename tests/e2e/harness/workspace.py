@@ -26,10 +26,10 @@ def serve_arguments(**flags):
 
 
 class Workspace:
-    def __init__(self):
-        self.root = Path(tempfile.mkdtemp(prefix="airlock-test-")).resolve()
+    def __init__(self, root=None):
+        self.root = root or Path(tempfile.mkdtemp(prefix="airlock-test-")).resolve()
         self.temp = self.root / "tmp"
-        self.temp.mkdir()
+        self.temp.mkdir(parents=True, exist_ok=True)
         self.binary = BINARY
         self.account = {}
         self._processes = []

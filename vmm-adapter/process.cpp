@@ -123,7 +123,7 @@ Process Process::start(const ProcessSpec& spec) {
   if (error == 0) return process;
   if (pid > 0) reap(handle, 0);
   errno = error;
-  throw_system_failure("start " + spec.argv.front());
+  throw_system_failure("start " + spec.program.string());
 }
 
 std::optional<Process> Process::find(const Path& record) {

@@ -22,10 +22,7 @@ void LinkPipe::receive(const protocol::Frame& frame) try {
       notice_ = parse_untrusted_json(frame.payload);
       return;
     case FrameType::data: return receive_data(frame.payload);
-    case FrameType::credit:
-      credited_ = protocol::decode_offset(frame.payload);
-      if (credited_ > sent_) throw Violation("credit came for bytes that were not sent");
-      return;
+    case FrameType::credit: return receive_credit(protocol::decode_offset(frame.payload));
     case FrameType::result: result_ = result_from(parse_untrusted_json(frame.payload)); return;
     case FrameType::request:
     case FrameType::cancel: throw Violation("a frame is of a type that only hosts send");
@@ -43,6 +40,12 @@ void LinkPipe::receive_data(std::string_view bytes) {
   }
   at_end_ = bytes.empty();
   unread_ += bytes;
+}
+
+void LinkPipe::receive_credit(std::uint64_t offset) {
+  if (offset > sent_) throw Violation("credit came for bytes that were not sent");
+  if (offset < credited_) throw Violation("credit was taken back");
+  credited_ = offset;
 }
 
 Task<void> LinkPipe::wait() {

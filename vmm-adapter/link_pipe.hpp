@@ -37,6 +37,7 @@ class LinkPipe final : public GuestPipe {
 
  private:
   void receive_data(std::string_view bytes);
+  void receive_credit(std::uint64_t offset);
   Task<void> wait();
 
   std::unique_ptr<Line> line_;

@@ -41,6 +41,34 @@ protocol::Refusal refusal_for(const std::exception& error) {
   return {"internal", error.what()};
 }
 
+protocol::Refusal tool_refusal_for(const std::exception& error) {
+  // An archive can bring a name of any length, and the reason comes last.
+  constexpr std::size_t shown_max = 1024;
+  protocol::Refusal refusal = refusal_for(error);
+  if (refusal.message.size() > 2 * shown_max) {
+    refusal.message.replace(shown_max, refusal.message.size() - 2 * shown_max, "...");
+  }
+  if (dynamic_cast<const std::invalid_argument*>(&error) != nullptr) refusal.code = "invalid";
+  const auto* failure = dynamic_cast<const std::system_error*>(&error);
+  switch (failure != nullptr ? failure->code().value() : 0) {
+    case ENOENT: refusal.code = "not_found"; break;
+    case EACCES:
+    case EPERM:
+    case EROFS: refusal.code = "forbidden"; break;
+    case EBUSY:
+    case EEXIST:
+    case ENOTEMPTY:
+    case ETXTBSY: refusal.code = "conflict"; break;
+    case EFBIG:
+    case EISDIR:
+    case ELOOP:
+    case ENOTDIR:
+    case EXDEV: refusal.code = "invalid"; break;
+    default: break;
+  }
+  return refusal;
+}
+
 std::string in_quotes(std::string_view name) {
   constexpr std::size_t shown_max = 512;
   return "'" + std::string(name.substr(0, shown_max)) + (name.size() > shown_max ? "...'" : "'");

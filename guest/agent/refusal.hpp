@@ -21,6 +21,9 @@ const char* code_for_errno(int error);
 
 protocol::Refusal refusal_for(const std::exception& error);
 
+/// The same for a tool, whose failures on files are the fault of the request, not of the agent.
+protocol::Refusal tool_refusal_for(const std::exception& error);
+
 /// A name from a request in quotes, shortened so that the rest of the sentence is not cut off.
 std::string in_quotes(std::string_view name);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -48,6 +49,7 @@ void send_report(const Json& report) {
   for (int& number : descriptors) number = fcntl(number, F_DUPFD, disk_descriptor + 1);
   for (int place = 0; place < 3; ++place) dup2(descriptors[place], pipe_descriptor + place);
   closefrom(account.user == 0 ? disk_descriptor + 1 : disk_descriptor);
+  umask(S_IWGRP | S_IWOTH);
   try {
     try {
       become(account);
@@ -55,7 +57,7 @@ void send_report(const Json& report) {
                       [](const Json& notice) { send_report({{"notice", notice}}); }};
       send_report({{"ok", function(tool)}});
     } catch (const std::exception& error) {
-      send_report({{"error", refusal_for(error)}});
+      send_report({{"error", tool_refusal_for(error)}});
     }
   } catch (const std::exception& error) {
     report(error.what());
@@ -94,8 +96,17 @@ ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& di
 }
 
 ToolProcess::~ToolProcess() {
-  syscall(SYS_pidfd_send_signal, handle_.number(), SIGKILL, nullptr, 0);
+  for (const int signal : {SIGTERM, SIGCONT}) {
+    syscall(SYS_pidfd_send_signal, handle_.number(), signal, nullptr, 0);
+  }
   cgroups_.retire(std::move(cgroup_));
+}
+
+void detach_from_tool() {
+  close(pipe_descriptor);
+  close(reports_descriptor);
+  if (getuid() == 0) close(disk_descriptor);
+  setsid();
 }
 
 void ToolProcess::read_reports() {

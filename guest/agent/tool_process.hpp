@@ -6,7 +6,7 @@
 namespace airlock::guest {
 
 /// A copy of the agent that runs one tool as one user. It may block or run out of memory and harm
-/// nothing else. Dropping this kills it.
+/// nothing else. Dropping this ends it with SIGTERM, which it may catch to remove unfinished work.
 class ToolProcess {
  public:
   /// The tool gets the other end of `socket`, which this sets. Throws Refused.
@@ -33,5 +33,8 @@ class ToolProcess {
   std::optional<nlohmann::json> notice_;
   std::optional<nlohmann::json> result_;
 };
+
+/// For a child of a tool that is to outlive it: lets go of all that leads to the agent.
+void detach_from_tool();
 
 }  // namespace airlock::guest

@@ -1,7 +1,40 @@
-#include "guest/agent/tools/tool.hpp"
+#include "guest/agent/tools/file_tools.hpp"
+
+#include "guest/agent/tools/file_access.hpp"
 
 namespace airlock::guest {
+namespace {
 
-ToolTable file_tools() { return {}; }
+/// Drops what it gets, and then sends `bytes`: the link's own rate, with no file behind it.
+nlohmann::json exercise_link(const Tool& tool) {
+  while (!read_block(tool.pipe).empty()) {
+  }
+  const std::string block(block_bytes, 'x');
+  for (std::uint64_t left = tool.request.at("bytes"); left > 0;) {
+    const std::string_view part = std::string_view(block).substr(0, left);
+    write_all(tool.pipe, part);
+    left -= part.size();
+  }
+  return nlohmann::json::object();
+}
+
+}  // namespace
+
+ToolTable file_tools() {
+  return {{"stat", stat_path},
+          {"list", list_folder},
+          {"read", send_file},
+          {"read_tar", send_archive},
+          {"write", receive_files},
+          {"write_tar", receive_archive},
+          {"mkdir", make_folder},
+          {"remove", remove_path},
+          {"rename", rename_path},
+          {"watch", watch_path},
+          {"changes_enable", enable_tracking},
+          {"changes_disable", disable_tracking},
+          {"modified", send_tracked_changes},
+          {"exercise_link", exercise_link}};
+}
 
 }  // namespace airlock::guest

@@ -1,0 +1,153 @@
+#include <fcntl.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "guest/agent/refusal.hpp"
+#include "guest/agent/tools/file_access.hpp"
+#include "guest/agent/tools/file_tools.hpp"
+#include "guest/files/tar.hpp"
+#include "guest/protocol/file_names.hpp"
+
+namespace airlock::guest {
+namespace {
+
+using Json = nlohmann::json;
+using protocol::name_to_text;
+
+constexpr std::size_t listed_entries_max = 10'000;
+
+const char* type_of(mode_t mode) {
+  if (S_ISREG(mode)) return "file";
+  if (S_ISDIR(mode)) return "directory";
+  return S_ISLNK(mode) ? "symlink" : "other";
+}
+
+Json describe(const std::string& path, const struct stat& status) {
+  constexpr std::int64_t seconds_max = 253'402'300'799;  // The end of the year 9999.
+  const std::int64_t seconds = std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, seconds_max);
+  Json entry{{"path", name_to_text(without_final_slash(path))},
+             {"type", type_of(status.st_mode)},
+             {"size_bytes", status.st_size},
+             {"mode", status.st_mode & ALLPERMS},
+             {"modified_ms", seconds * 1000 + status.st_mtim.tv_nsec / 1'000'000},
+             {"owner_uid", status.st_uid},
+             {"owner_gid", status.st_gid},
+             {"link_count", status.st_nlink}};
+  if (S_ISLNK(status.st_mode)) {
+    std::error_code error;  // /proc has links that only their owner may read.
+    const std::string target = std::filesystem::read_symlink(path, error);
+    if (!error) entry["symlink_target"] = name_to_text(target);
+  }
+  return entry;
+}
+
+class Listing {
+ public:
+  explicit Listing(int pipe) : pipe_(pipe) {}
+
+  void add(const std::string& folder, int depth, bool is_top) {
+    std::error_code error;
+    std::set<std::string> paths;
+    for (const auto& child : std::filesystem::directory_iterator(folder, error)) {
+      paths.insert(child.path());
+      if (++count_ <= listed_entries_max) continue;
+      throw Refused("invalid", "there are more than " + std::to_string(listed_entries_max) +
+                                   " entries; list a smaller folder, or less deep");
+    }
+    if (error && is_top) throw std::system_error(error, "cannot list " + in_quotes(folder));
+    for (const std::string& path : paths) {
+      struct stat status {};
+      if (lstat(path.c_str(), &status) < 0) {
+        if (errno == ENOENT || !is_top) continue;
+        throw_errno("reach", in_quotes(path));
+      }
+      unsent_ += describe(path, status).dump() + '\n';
+      if (unsent_.size() >= block_bytes) flush();
+      if (S_ISDIR(status.st_mode) && depth > 1) add(path, depth - 1, false);
+    }
+  }
+
+  void flush() { write_all(pipe_, std::exchange(unsent_, {})); }
+
+ private:
+  int pipe_;
+  std::size_t count_ = 0;
+  std::string unsent_;
+};
+
+// The files of /proc and /sys are made up as they are read, whatever size they claim.
+bool has_true_size(const Descriptor& file) {
+  struct statfs filesystem {};
+  return fstatfs(file.number(), &filesystem) == 0 && filesystem.f_blocks > 0;
+}
+
+}  // namespace
+
+Json stat_path(const Tool& tool) {
+  const std::string path = path_from(tool, tool.request.at("path"));
+  struct stat status {};
+  check(lstat(path.c_str(), &status), "reach", in_quotes(path));
+  write_all(tool.pipe, describe(path, status).dump() + '\n');
+  return Json::object();
+}
+
+Json list_folder(const Tool& tool) {
+  const std::string path = path_from(tool, tool.request.at("path"));
+  require_folder(path);
+  Listing listing(tool.pipe);
+  listing.add(path, tool.request.at("depth"), true);
+  listing.flush();
+  return Json::object();
+}
+
+Json send_file(const Tool& tool) {
+  const std::string path = path_from(tool, tool.request.at("path"));
+  struct stat status {};
+  // Before it is opened, which alone sets some devices going.
+  check(stat(path.c_str(), &status), "read", in_quotes(path));
+  require_regular(status, path);
+  const Descriptor file(
+      check(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY), "read", in_quotes(path)));
+  check(fstat(file.number(), &status), "read", in_quotes(path));
+
+  const bool sized = has_true_size(file);
+  std::uint64_t offset = tool.request.at("offset");
+  std::uint64_t left = tool.request.at("length");
+  Json notice = Json::object();
+  if (sized) {
+    const std::uint64_t size = status.st_size;
+    offset = tool.request.at("from_end") ? size - std::min(left, size) : std::min(offset, size);
+    left = std::min(left, size - offset);
+    notice = {{"size", size}, {"offset", offset}, {"length", left}};
+  } else if (tool.request.at("only_if_sized")) {
+    offset = 0;
+    left = UINT64_MAX;
+  }
+  if (offset > 0) check(lseek(file.number(), static_cast<off_t>(offset), SEEK_SET), "seek");
+
+  std::string_view block = read_block(file.number(), left);
+  tool.announce(notice);
+  for (; !block.empty(); block = read_block(file.number(), left)) {
+    write_all(tool.pipe, block);
+    left -= block.size();
+  }
+  if (sized && left > 0) throw Refused("conflict", in_quotes(path) + " shrank while it was read");
+  return Json::object();
+}
+
+Json send_archive(const Tool& tool) {
+  const Json& given = tool.request.at("path");
+  bool announced = false;
+  // Late, so that a small tree that cannot be read gets a proper refusal.
+  files::pack(path_from(tool, given), files::top_name_of(bytes_of_name(given)),
+              [&](std::string_view bytes) {
+                if (!std::exchange(announced, true)) tool.announce(Json::object());
+                write_all(tool.pipe, bytes);
+              });
+  return Json::object();
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,103 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <list>
+
+#include "guest/agent/refusal.hpp"
+#include "guest/agent/tools/file_tools.hpp"
+#include "guest/agent/tools/staged_write.hpp"
+#include "guest/files/tar.hpp"
+#include "guest/files/uninterrupted.hpp"
+
+namespace airlock::guest {
+namespace {
+
+using Json = nlohmann::json;
+
+/// A path whose last part is the entry to change, even if that is a symbolic link.
+std::string entry_from(const Tool& tool, const Json& text) {
+  if (files::top_name_of(bytes_of_name(text)) == ".") {
+    throw Refused("invalid", "the path must end with a name, not with '.' or '..', nor be '/'");
+  }
+  return without_final_slash(path_from(tool, text));
+}
+
+void commit_together(std::list<StagedWrite>& writes) {
+  const files::Uninterrupted guard;
+  std::map<dev_t, std::string> filesystems;
+  for (StagedWrite& write : writes) {
+    write.commit(false);
+    const std::string folder = parent_of(write.path());
+    if (const auto status = status_if_present(folder)) filesystems.emplace(status->st_dev, folder);
+  }
+  for (const auto& [device, folder] : filesystems) sync_filesystem_of(folder);
+}
+
+}  // namespace
+
+// The pipe has the files' bytes one after another. A file with no `size` takes all the rest.
+Json receive_files(const Tool& tool) {
+  const Json& entries = tool.request.at("files");
+  std::list<StagedWrite> writes;
+  for (const Json& entry : entries) {
+    const std::string path = path_from(tool, entry.at("path"));
+    if (tool.request.at("parents")) make_folders(parent_of(path));
+    writes.emplace_back(path, entry.value("append", false));
+  }
+  tool.announce(Json::object());
+
+  auto entry = entries.begin();
+  for (StagedWrite& write : writes) {
+    for (std::uint64_t left = (entry++)->value("size", UINT64_MAX); left > 0;) {
+      const std::string_view block = read_block(tool.pipe, left);
+      if (block.empty()) break;
+      write.add(block);
+      left -= block.size();
+    }
+  }
+  writes.size() == 1 ? writes.front().commit(true) : commit_together(writes);
+  return Json::object();
+}
+
+Json receive_archive(const Tool& tool) {
+  const std::string folder = path_from(tool, tool.request.at("path"));
+  if (tool.request.at("parents")) make_folders(folder);
+  require_folder(folder);
+  tool.announce(Json::object());
+  files::unpack([&] { return read_block(tool.pipe); }, folder, {});
+  sync_filesystem_of(".");
+  return Json::object();
+}
+
+Json make_folder(const Tool& tool) {
+  const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
+  if (!tool.request.at("parents")) require_folder(parent_of(path));
+  make_folders(path);
+  const std::optional<struct stat> status = status_if_present(path);
+  if (!status || !S_ISDIR(status->st_mode)) {
+    throw Refused("conflict", in_quotes(path) + " exists, and is not a folder");
+  }
+  return Json::object();
+}
+
+Json remove_path(const Tool& tool) {
+  const std::string path = entry_from(tool, tool.request.at("path"));
+  std::error_code error;
+  const bool removed = tool.request.at("recursive") ? std::filesystem::remove_all(path, error) > 0
+                                                    : std::filesystem::remove(path, error);
+  if (error) throw std::system_error(error, "cannot remove " + in_quotes(path));
+  if (removed) sync_folder(parent_of(path));
+  return Json::object();
+}
+
+Json rename_path(const Tool& tool) {
+  const std::string from = entry_from(tool, tool.request.at("path"));
+  const std::string to = entry_from(tool, tool.request.at("new_path"));
+  const std::string both = in_quotes(from) + " to " + in_quotes(to);
+  check(rename(from.c_str(), to.c_str()), "rename", both);
+  sync_folder(parent_of(to));
+  if (parent_of(from) != parent_of(to)) sync_folder(parent_of(from));
+  return Json::object();
+}
+
+}  // namespace airlock::guest

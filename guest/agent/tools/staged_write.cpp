@@ -1,0 +1,104 @@
+#include "guest/agent/tools/staged_write.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "guest/agent/refusal.hpp"
+#include "guest/files/uninterrupted.hpp"
+
+namespace airlock::guest {
+namespace {
+
+// Unlike realpath(), it also follows a link to a file that is yet to be made.
+std::string follow_links(std::filesystem::path path) {
+  constexpr int links_max = 40;
+  for (int followed = 0; followed < links_max; ++followed) {
+    std::error_code no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+Descriptor create(const files::DraftName& name, mode_t mode) {
+  return Descriptor(open(name.path().c_str(), O_RDWR | O_CREAT | O_EXCL, mode));
+}
+
+}  // namespace
+
+StagedWrite::StagedWrite(const std::string& path, bool append) : append_(append) {
+  if (path.ends_with('/')) throw Refused("invalid", in_quotes(path) + " names a folder");
+  old_ = status_if_present(path);
+  path_ = follow_links(path);
+  if (old_) {
+    require_regular(*old_, path);
+    check(access(path_.c_str(), W_OK), "write", in_quotes(path));
+  }
+  if (append) {
+    if (!old_) check(access(parent_of(path_).c_str(), W_OK), "write", in_quotes(path));
+    content_ = Descriptor(check(memfd_create("append", 0), "gather the bytes"));
+  } else if (!begin_draft()) {
+    if (!old_ || errno == ENOSPC || errno == EDQUOT) throw_errno("write", in_quotes(path));
+    gather_apart();
+  }
+}
+
+bool StagedWrite::begin_draft() {
+  content_ = create(draft_.emplace(path_), old_ ? S_IRUSR | S_IWUSR : DEFFILEMODE);
+  if (!content_.is_open()) return false;
+  return !old_ || fchown(content_.number(), old_->st_uid, old_->st_gid) == 0;
+}
+
+void StagedWrite::gather_apart() {
+  content_ = create(draft_.emplace("/tmp/"), S_IRUSR | S_IWUSR);
+  check(content_.number(), "gather in /tmp the bytes for", in_quotes(path_));
+  draft_.reset();
+}
+
+void StagedWrite::commit(bool durably) {
+  if (!draft_) return copy_in(durably);
+  // Only now, since writing clears the set-id bits.
+  if (old_) check(fchmod(content_.number(), old_->st_mode), "keep the mode of", in_quotes(path_));
+  if (durably) sync_file(content_);
+  if (rename(draft_->path().c_str(), path_.c_str()) < 0) {
+    if (errno != EBUSY) throw_errno("write", in_quotes(path_));
+    return copy_in(durably);  // It is a mount point.
+  }
+  if (durably) sync_folder(parent_of(path_));
+}
+
+void StagedWrite::copy_in(bool durably) {
+  const int flags = O_WRONLY | O_NONBLOCK | (append_ ? O_APPEND : 0) | (old_ ? 0 : O_CREAT);
+  const Descriptor file(check(open(path_.c_str(), flags, DEFFILEMODE), "write", in_quotes(path_)));
+  const off_t size = lseek(content_.number(), 0, SEEK_END);
+  struct stat before {};
+  check(fstat(file.number(), &before), "write", in_quotes(path_));
+
+  const files::Uninterrupted guard;
+  // So that a full disk shows before a byte has changed.
+  const off_t start = append_ ? before.st_size : 0;
+  if (size > 0 && fallocate(file.number(), FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    const int error = errno;
+    std::ignore = ftruncate(file.number(), before.st_size);  // Gives back what it did reserve.
+    throw std::system_error(error, std::generic_category(), "cannot write " + in_quotes(path_));
+  }
+  if (size > 0) {
+    // In one write, which no other appender can come between.
+    void* bytes = mmap(nullptr, size, PROT_READ, MAP_SHARED, content_.number(), 0);
+    if (bytes == MAP_FAILED) throw_errno("write", in_quotes(path_));
+    write_all(file.number(), {static_cast<char*>(bytes), static_cast<std::size_t>(size)}, path_);
+    munmap(bytes, size);
+  }
+  if (!append_ && before.st_size > size) {
+    check(ftruncate(file.number(), size), "shorten", in_quotes(path_));
+  }
+  if (durably) sync_file(file);
+  if (durably && !old_) sync_folder(parent_of(path_));
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "guest/agent/tools/file_access.hpp"
+#include "guest/files/draft_name.hpp"
+
+namespace airlock::guest {
+
+/// New content for a file, which leaves the file alone until commit().
+///
+/// It gathers beside the file and takes its place by a rename. Where the user may write the file
+/// but not make its like, or appends, it gathers in a file with no name and is then copied in.
+class StagedWrite {
+ public:
+  /// Follows symbolic links. Throws if the user could not write the file.
+  StagedWrite(const std::string& path, bool append);
+
+  void add(std::string_view bytes) { write_all(content_.number(), bytes, path_); }
+  /// Unless `durably`, the caller syncs the filesystem afterwards.
+  void commit(bool durably);
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  bool begin_draft();
+  void gather_apart();
+  void copy_in(bool durably);
+
+  std::string path_;
+  bool append_;
+  std::optional<struct stat> old_;
+  std::optional<files::DraftName> draft_;
+  Descriptor content_;
+};
+
+}  // namespace airlock::guest

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,7 +48,6 @@ void send_report(const Json& report) {
   for (int& number : descriptors) number = fcntl(number, F_DUPFD, disk_descriptor + 1);
   for (int place = 0; place < 3; ++place) dup2(descriptors[place], pipe_descriptor + place);
   closefrom(account.user == 0 ? disk_descriptor + 1 : disk_descriptor);
-  umask(S_IWGRP | S_IWOTH);
   try {
     try {
       become(account);

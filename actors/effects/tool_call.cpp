@@ -1,0 +1,102 @@
+#include "actors/effects/tool_call.hpp"
+
+#include "actors/effects/runners.hpp"
+#include "actors/rules/sandbox_status.hpp"
+#include "events/support/untrusted_json.hpp"
+
+namespace airlock {
+namespace {
+
+// Long enough to sync or remove a large tree.
+constexpr std::chrono::minutes tool_patience{5};
+constexpr std::chrono::milliseconds tool_use_interval{500};
+constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
+constexpr std::size_t tool_line_bytes_max = 128 * 1024;
+
+}  // namespace
+
+Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
+                                               std::string tool, Json fields) {
+  co_await context.sandboxes.get(scope.caller, scope.sandbox);
+  co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
+  const GuestAccess access = co_await context.services.runtime.clock.within(
+      SandboxRequests::guest_patience, context.runners.guest_of(scope.sandbox), guest_not_ready());
+  if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  if (!scope.user) scope.user = access.sandbox.provision->user;
+  fields["tool"] = tool;
+  fields["user"] = *scope.user;
+  co_return std::make_shared<ToolCall>(
+      context, std::move(scope), access.guest->open_pipe(protocol::tool_op, std::move(fields)));
+}
+
+ToolCall::ToolCall(const RequestContext& context, FileScope scope, std::unique_ptr<GuestPipe> pipe)
+    : context_(context),
+      scope_(std::move(scope)),
+      pipe_(std::move(pipe)),
+      used_at_(context.services.runtime.clock.now()) {}
+
+template <class T>
+Task<T> ToolCall::step(Task<T> task) {
+  Clock& clock = context_.services.runtime.clock;
+  if (clock.now() > used_at_ + tool_use_interval) {
+    used_at_ = clock.now();
+    const UseSandbox use{Activity::access,
+                         context_.services.new_id_within(scope_.sandbox, id_prefix::operation)};
+    // A refusal is no reason to stop: a paused guest goes on with its tool once it is resumed.
+    co_await error_from(
+        discard(context_.services.entities.submit(scope_.sandbox, use, scope_.caller.cause)));
+  }
+  try {
+    co_return co_await clock.within(
+        tool_patience, std::move(task),
+        {Errc::not_ready, "the guest has made no progress with the files for 5 minutes"});
+  } catch (const Failure& failure) {
+    throw file_failure(failure.error());
+  }
+}
+
+Task<Json> ToolCall::opened() { return step(pipe_->opened()); }
+
+Task<std::string> ToolCall::read() { return step(pipe_->read()); }
+
+Task<void> ToolCall::write(std::string bytes) { return step(pipe_->write(std::move(bytes))); }
+
+Task<std::string> ToolCall::finish() {
+  co_await pipe_->finish();
+  std::string answer;
+  for (std::string part; !(part = co_await read()).empty(); answer += part) {
+    if (answer.size() + part.size() <= tool_answer_bytes_max) continue;
+    throw Failure(Errc::invalid_request, "the answer would be over 16 MiB; ask for less");
+  }
+  co_await step(pipe_->result());
+  co_return answer;
+}
+
+Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
+  access.user = *scope_.user;
+  co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
+                                             std::move(companions));
+}
+
+Failure file_failure(Error error) {
+  if (error.code == Errc::not_found) error.details.push_back({"resource", "path"});
+  return Failure(std::move(error));
+}
+
+Failure malformed_answer() {
+  return {Errc::internal, "the guest's answer about its files has the wrong shape"};
+}
+
+Json take_json_line(std::string_view& text) {
+  const std::size_t end = text.find('\n');
+  if (end > tool_line_bytes_max) throw malformed_answer();
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(end + 1);
+  try {
+    return parse_untrusted_json(line);
+  } catch (const Failure&) {
+    throw malformed_answer();
+  }
+}
+
+}  // namespace airlock

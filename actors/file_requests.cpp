@@ -1,0 +1,152 @@
+#include "actors/file_requests.hpp"
+
+#include "actors/effects/tool_call.hpp"
+#include "guest/protocol/file_names.hpp"
+
+namespace airlock {
+namespace {
+
+/// Holds the guest to the length that it announced, which the client has been told.
+Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
+                                   std::optional<std::uint64_t>& left) {
+  std::string bytes = co_await call->read();
+  if (left) {
+    if (bytes.size() > *left || (bytes.empty() && *left > 0)) throw malformed_answer();
+    *left -= bytes.size();
+  }
+  co_return bytes;
+}
+
+Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {
+  const auto extent = record_from<FileExtent>(co_await call->opened());
+  std::optional<std::uint64_t> left;
+  if (extent.size) {
+    if (extent.offset > *extent.size || extent.length > *extent.size - extent.offset) {
+      throw malformed_answer();
+    }
+    left = access.bytes = extent.length;
+  }
+  // First, so that no byte leaves without a record.
+  co_await call->record(std::move(access));
+  co_return Download{extent, [call, left]() mutable { return next_of_download(call, left); }};
+}
+
+}  // namespace
+
+std::string path_from_bytes(std::string_view bytes) { return protocol::name_to_text(bytes); }
+
+std::optional<std::string> bytes_of_path(std::string_view path) {
+  return protocol::name_from_text(path);
+}
+
+Task<FileInfo> FileRequests::stat(FileScope scope, std::string path) const {
+  const auto call = co_await ToolCall::open(context_, std::move(scope), "stat", {{"path", path}});
+  const std::string answer = co_await call->finish();
+  std::string_view lines = answer;
+  auto info = record_from<FileInfo>(take_json_line(lines));
+  co_await call->record({"stat", {path}});
+  co_return info;
+}
+
+Task<std::vector<FileInfo>> FileRequests::list(FileScope scope, std::string path, int depth) const {
+  const auto call = co_await ToolCall::open(context_, std::move(scope), "list",
+                                            {{"path", path}, {"depth", depth}});
+  const std::string answer = co_await call->finish();
+  co_await call->record({"list", {path}});
+  co_return co_await context_.services.on_pool([&] { return records_from<FileInfo>(answer); });
+}
+
+Task<Download> FileRequests::read(FileScope scope, std::string path, ByteRange range) const {
+  Json fields = range;
+  fields["path"] = path;
+  co_return co_await begin_download(
+      co_await ToolCall::open(context_, std::move(scope), "read", std::move(fields)),
+      {"read", {path}});
+}
+
+Task<Download> FileRequests::read_tar(FileScope scope, std::string path) const {
+  co_return co_await begin_download(
+      co_await ToolCall::open(context_, std::move(scope), "read_tar", {{"path", path}}),
+      {"read_tar", {path}});
+}
+
+Task<std::uint64_t> FileRequests::upload(FileScope scope, std::string path, FileFormat format,
+                                         bool parents, NextBytes body) const {
+  FilesAccessed access{format == FileFormat::tar ? "write_tar" : "write", {path}};
+  Json fields{{"path", path}};
+  if (format == FileFormat::raw) fields = {{"files", Json::array({fields})}};
+  fields["parents"] = parents;
+  const auto call = co_await ToolCall::open(context_, std::move(scope), access.verb, fields);
+  co_await call->opened();
+
+  const auto send = [&]() -> Task<void> {
+    for (std::string bytes; !(bytes = co_await body()).empty();) {
+      access.bytes += bytes.size();
+      co_await call->write(std::move(bytes));
+    }
+    co_await call->finish();
+  };
+  const std::optional<Error> error = co_await error_from(send());
+  // An archive that fails has still changed the files that came before.
+  if (!error || format == FileFormat::tar) co_await call->record(access);
+  if (error) throw Failure(*error);
+  co_return access.bytes;
+}
+
+Task<void> FileRequests::write(FileScope scope, std::optional<Idempotency> idempotency,
+                               std::vector<FileWrite> files, bool parents) {
+  FilesAccessed access{"write"};
+  Json entries = Json::array();
+  for (const FileWrite& file : files) {
+    entries.push_back({{"path", file.path}, {"append", file.append}, {"size", file.bytes.size()}});
+    access.paths.push_back(file.path);
+    access.bytes += file.bytes.size();
+  }
+  return change(std::move(scope), std::move(idempotency), Replay::skips, std::move(access),
+                {{"files", std::move(entries)}, {"parents", parents}}, std::move(files));
+}
+
+Task<void> FileRequests::rename(FileScope scope, std::optional<Idempotency> idempotency,
+                                std::string path, std::string new_path) {
+  return change(std::move(scope), std::move(idempotency), Replay::skips,
+                {"rename", {path, new_path}}, {{"path", path}, {"new_path", new_path}});
+}
+
+Task<void> FileRequests::make_folder(FileScope scope, std::optional<Idempotency> idempotency,
+                                     std::string path, bool parents) {
+  return change(std::move(scope), std::move(idempotency), Replay::runs_again, {"mkdir", {path}},
+                {{"path", path}, {"parents", parents}});
+}
+
+Task<void> FileRequests::remove(FileScope scope, std::optional<Idempotency> idempotency,
+                                std::string path, bool recursive) {
+  return change(std::move(scope), std::move(idempotency), Replay::runs_again, {"remove", {path}},
+                {{"path", path}, {"recursive", recursive}});
+}
+
+// The key is claimed with the record of the work, so a request that fails leaves it free. Until
+// then the log cannot hold a twin back, so that waits here.
+Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idempotency,
+                                Replay replay, FilesAccessed access, Json fields,
+                                std::vector<FileWrite> attachments) {
+  bool ran = false;
+  const auto run = [&](Events claim) -> Task<void> {
+    ran = true;
+    const auto call = co_await ToolCall::open(context_, scope, access.verb, fields);
+    for (FileWrite& file : attachments) co_await call->write(std::move(file.bytes));
+    co_await call->finish();
+    co_await call->record(access, std::move(claim));
+  };
+  if (!idempotency) co_return co_await run({});
+
+  const std::string key = scope.caller.tenant + '\n' + idempotency->scoped_key;
+  co_await key_released_.until([&] { return keys_in_use_.insert(key).second; });
+  const std::optional<Error> error = co_await error_from(
+      discard(context_.gate.once(scope.caller, idempotency, {.sandbox = scope.sandbox}, run)));
+  keys_in_use_.erase(key);
+  key_released_.notify();
+  if (error) throw Failure(*error);
+  if (!ran && replay == Replay::runs_again) co_await run({});
+}
+
+}  // namespace airlock

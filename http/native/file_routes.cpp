@@ -1,7 +1,0 @@
-#include "http/native/call.hpp"
-
-namespace airlock::http::native {
-
-std::vector<Route> file_routes() { return {}; }
-
-}  // namespace airlock::http::native

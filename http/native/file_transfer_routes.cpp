@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include "http/byte_range.hpp"
+#include "http/native/file_call.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+struct Transfer {
+  FileScope scope;
+  std::string path;
+  FileFormat format = FileFormat::raw;
+  bool parents = false;
+};
+
+Transfer read_transfer(const Call& call) {
+  Json json{{"path", ""}, {"format", "raw"}, {"parents", "false"}};
+  for (const auto& [name, value] : call.request.query) json[name] = path_from_bytes(value);
+  const Field query(json);
+  return {read_file_scope(call, query), read_file_path(query["path"]),
+          query["format"].choice({"raw", "tar"}) == "tar" ? FileFormat::tar : FileFormat::raw,
+          query["parents"].choice({"true", "false"}) == "true"};
+}
+
+std::optional<ByteRange> requested_range(const Request& request) {
+  const std::optional<RangeHeader> header = parse_range(request.header("range").value_or(""));
+  // No validator is ever sent, so none can match.
+  if (!header || request.header("if-range")) return std::nullopt;
+  ByteRange range{.only_if_sized = true};
+  if (!header->first) {
+    range.from_end = true;
+    range.length = *header->last;
+  } else {
+    range.offset = *header->first;
+    if (header->last) range.length = std::min(*header->last - range.offset, UINT64_MAX - 1) + 1;
+  }
+  return range;
+}
+
+Response unsatisfiable_range(const Call& call, std::uint64_t size) {
+  Response response = error_response(
+      {Errc::invalid_request, fmt::format("the range lies outside the file's {} bytes", size)},
+      Plane::management, call.caller.cause.request_id, 416);
+  response.headers.emplace_back("Content-Range", fmt::format("bytes */{}", size));
+  return response;
+}
+
+Task<Response> download(const Call& call) {
+  const auto [scope, path, format, parents] = read_transfer(call);
+  const std::string name = path.substr(path.rfind('/') + 1);
+  if (format == FileFormat::tar) {
+    co_return download_response(co_await call.core.files().read_tar(scope, path),
+                                "application/x-tar",
+                                (name.empty() || name == "." ? "files" : name) + ".tar");
+  }
+  const std::optional<ByteRange> range = requested_range(call.request);
+  Download file = co_await call.core.files().read(scope, path, range.value_or(ByteRange{}));
+  const auto [size, offset, length] = file.extent;
+  if (size && range && length == 0) co_return unsatisfiable_range(call, *size);
+
+  Response response = download_response(std::move(file), "application/octet-stream", name);
+  response.headers.emplace_back("Accept-Ranges", size ? "bytes" : "none");
+  if (size && range) {
+    response.status = 206;
+    response.headers.emplace_back(
+        "Content-Range", fmt::format("bytes {}-{}/{}", offset, offset + length - 1, *size));
+  }
+  co_return response;
+}
+
+Task<Response> upload(const Call& call) {
+  const auto [scope, path, format, parents] = read_transfer(call);
+  // Taken as it is, each of these would silently store something other than what was meant.
+  if (call.request.header("content-range")) {
+    throw InvalidRequest(400, "a PUT replaces the whole file, and takes no Content-Range");
+  }
+  if (call.request.header("content-encoding").value_or("identity") != "identity" ||
+      call.request.header("content-type").value_or("").starts_with("multipart/form-data")) {
+    throw InvalidRequest(415, "send the bytes as they are: not compressed, and not in a form");
+  }
+  const std::uint64_t bytes =
+      co_await call.core.files().upload(scope, path, format, parents, call.request.read_body);
+  co_return json_response(200, {{"bytes_written", bytes}});
+}
+
+}  // namespace
+
+std::vector<Route> file_transfer_routes() {
+  const std::string files = "/sandboxes/{sandbox_id}/files";
+  return {{"GET", files, download},
+          {"PUT", files, upload, Access::api_token, {.bytes_max = UINT64_MAX, .streamed = true}}};
+}
+
+}  // namespace airlock::http::native

@@ -6,8 +6,10 @@
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
 #include "actors/file_requests.hpp"
+#include "actors/network_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
+#include "network/dialer.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock {
@@ -25,13 +27,15 @@ struct Core::Parts {
                  entities,       watchers},
         pool(services),
         capacity(services),
-        runners(services, {pool, capacity}),
+        dialer(around.runtime, settings.egress),
+        runners(services, {pool, capacity, dialer}),
         snapshots(services),
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners),
         sessions(services, gate, sandboxes, runners),
         context{services, gate, sandboxes, sessions, snapshots, runners},
         files(context),
+        network(context),
         ports(context),
         templates(context) {
     catch_up_projections(around.store, log);
@@ -46,6 +50,7 @@ struct Core::Parts {
   Services services;
   WarmPool pool;
   Capacity capacity;
+  Dialer dialer;
   Runners runners;
   SnapshotRequests snapshots;
   IdempotencyGate gate;
@@ -53,6 +58,7 @@ struct Core::Parts {
   SessionRequests sessions;
   RequestContext context;
   FileRequests files;
+  NetworkRequests network;
   PortRequests ports;
   TemplateRequests templates;
 };
@@ -102,6 +108,8 @@ const SessionRequests& Core::sessions() const { return parts_->sessions; }
 const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 
 FileRequests& Core::files() const { return parts_->files; }
+
+NetworkRequests& Core::network() const { return parts_->network; }
 
 PortRequests& Core::ports() const { return parts_->ports; }
 

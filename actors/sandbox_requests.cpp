@@ -37,11 +37,18 @@ void SandboxRequests::require_in_range(const RequestedSize& size) const {
   require_quantity("disk_mib", size.disk_mib, 1, disk_mib_max);
 }
 
+void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy) const {
+  const std::optional<std::string> obstacle = services_.vmm.network_obstacle();
+  if (!obstacle || !policy || (!policy->allows_by_default && policy->allow.empty())) return;
+  throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
+}
+
 Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
                                        SandboxSpec spec, Environment env,
                                        std::optional<std::string> snapshot) const {
   if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
   require_in_range(spec.size);
+  require_network_for(spec.network);
   spec.env_names = names_in(env);
 
   const std::string id = services_.new_id(id_prefix::sandbox);
@@ -128,6 +135,7 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
     throw Failure(Errc::invalid_request, "a disk cannot be resized",
                   {{"field", "resources.disk_mib"}});
   require_in_range(changes.size);
+  require_network_for(changes.network);
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
   co_return co_await submit_once(caller, idempotency, sandbox, operation,
                                  UpdateSandbox{operation, changes});
@@ -188,6 +196,29 @@ Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::stri
     });
   });
   co_return found;
+}
+
+Task<Page<Event>> SandboxRequests::history(Caller caller, std::string sandbox,
+                                           PageRequest page) const {
+  co_return co_await services_.on_pool([&] {
+    if (services_.views.find<Sandbox>(sandbox).tenant != caller.tenant) {
+      throw Failure(no_such_sandbox(sandbox));
+    }
+    const std::uint64_t after = page.after.empty() ? 0 : decode_ordinal(page.after);
+    Page<Event> found;
+    // One at a time, since an event can be large.
+    for (std::size_t bytes = 0;;) {
+      const std::uint64_t link = after + found.items.size();
+      const std::vector<Record> next = services_.log.read_chain(sandbox, link, 1);
+      if (next.empty()) return found;
+      bytes += next[0].bytes.size();
+      if (found.items.size() == page.limit || bytes > Views::page_bytes_max) {
+        found.next = encode_ordinal(link);
+        return found;
+      }
+      found.items.push_back(next[0].event());
+    }
+  });
 }
 
 Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {

@@ -59,6 +59,10 @@ class SandboxRequests {
   Task<LifecycleEvents> lifecycle_events(Caller caller, std::string sandbox, std::uint64_t link,
                                          Duration patience = {}) const;
 
+  /// All events of the sandbox and of its sessions and operations, oldest first, even once it is
+  /// deleted.
+  Task<Page<Event>> history(Caller caller, std::string sandbox, PageRequest page) const;
+
   Task<Sandbox> get(Caller caller, std::string id) const;
   Task<Page<Sandbox>> list(Caller caller, PageRequest page) const;
 
@@ -78,6 +82,7 @@ class SandboxRequests {
                              SandboxCommand command) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
                              std::optional<std::string> snapshot, Events claim) const;
+  void require_network_for(const std::optional<NetworkPolicy>& policy) const;
   void require_in_range(const RequestedSize& size) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 

@@ -40,6 +40,12 @@ std::vector<std::pair<std::string, std::string>> read_config_file(const std::str
       settings.emplace_back(name, fmt::format("{}", value.as_floating_point()->get()));
     } else if (value.is_boolean()) {
       settings.emplace_back(name, value.as_boolean()->get() ? "true" : "false");
+    } else if (const toml::array* list = value.as_array();
+               list != nullptr && name == "allow-private") {
+      std::string joined;
+      for (const toml::node& item : *list)
+        joined += (joined.empty() ? "" : ",") + item.value_or<std::string>("?");
+      if (!joined.empty()) settings.emplace_back(name, joined);
     } else {
       throw complaint(key.source(),
                       name + " must be a string, a number or a boolean, outside any table");

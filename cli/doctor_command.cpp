@@ -62,12 +62,19 @@ void examine_firecracker(Report& report, const VmmSettings& /*host*/) {
 
 void examine_isolation(Report& report, const VmmSettings& host) {
   const Jail jail = choose_jail(host);
+  if (const std::optional<std::string>& obstacle = jail.network_obstacle()) {
+    report.warning("Network", "guests have none: " + *obstacle);
+  } else {
+    report.fine("Network", "guests reach what their policies allow");
+  }
   if (jail.shortfalls().empty()) {
     return report.fine("Isolation",
                        "full: a user, namespaces, seccomp and cgroup limits for each VM");
   }
-  report.warning("Isolation", fmt::format("{}: {}", jail.isolation().level(),
-                                          fmt::join(jail.shortfalls(), "; ")));
+  report.warning("Isolation",
+                 fmt::format("{}: {}. The full jail takes root, on a host or in a container that "
+                             "lets it make namespaces and cgroups",
+                             jail.isolation().level(), fmt::join(jail.shortfalls(), "; ")));
 }
 
 void examine_tools(Report& report, const VmmSettings& /*host*/) {

@@ -28,11 +28,24 @@ void add_host_options(CLI::App& command, VmmSettings& host) {
   add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
       ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
   add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
-              "The cgroup under which each VM gets its own");
+              "The cgroup under which each VM gets its own")
+      ->check([](const std::string& path) {
+        return path.find("..") == std::string::npos ? "" : "may not hold ..";
+      });
   command
       .add_flag("--require-isolation", host.requires_isolation,
                 "Refuse to work without KVM and the full jail")
       ->envname("AIRLOCK_REQUIRE_ISOLATION");
+}
+
+void add_egress_options(CLI::App& command, EgressSettings& egress) {
+  add_setting(command, "allow-private", "CIDR,...", egress.private_ranges,
+              "Host, private or link-local addresses that a policy may allow")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  add_setting(command, "egress-proxy", "URL", egress.proxy,
+              "An HTTP proxy for guests' connections");
 }
 
 void add_admission_options(CLI::App& serve, ServeOptions& options) {
@@ -90,6 +103,11 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "on-exit", "", options.on_exit,
               "On SIGTERM, suspend all sandboxes, or keep their VMs running")
       ->transform(CLI::IsMember({"suspend", "keep"}, CLI::ignore_case));
+  serve
+      .add_flag("--internet", options.egress.allows_by_default,
+                "Let sandboxes with no network policy reach public addresses")
+      ->envname("AIRLOCK_INTERNET");
+  add_egress_options(serve, options.egress);
   add_admission_options(serve, options);
   serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
   return &serve;
@@ -121,7 +139,13 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
       ->type_name("DURATION");
   add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
+  run.add_flag("--internet", options.internet, "Let it reach public addresses");
+  run.add_option("--allow", options.allow,
+                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
+      ->type_name("DESTINATION")
+      ->allow_extra_args(false);
   add_host_options(run, options.host);
+  add_egress_options(run, options.egress);
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "events/network_policy.hpp"
 #include "vmm-adapter/select.hpp"
 
 namespace airlock::cli {
@@ -15,6 +16,7 @@ struct ServeOptions {
   std::string listen = "127.0.0.1:8080";
   std::string data_listen = "127.0.0.1:8090";
   VmmSettings host;
+  EgressSettings egress;
   int warm = 2;
   int max_memory_mib = 8192;
   int output_limit_mib = 1024;
@@ -39,6 +41,9 @@ struct RunOptions {
   std::string data_dir;
   bool needs_server = false;  ///< The data directory was chosen, so it must have one.
   VmmSettings host;
+  EgressSettings egress;  ///< For a server of its own.
+  bool internet = false;
+  std::vector<std::string> allow;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;
   std::optional<std::string> user;

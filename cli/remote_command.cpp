@@ -124,11 +124,15 @@ int run_remote_command(const Endpoint& server, const std::string& sandbox, Json 
   }
 }
 
-ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& template_reference)
+ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& template_reference,
+                             const Json& network_policy)
     : server_(server) {
   // Not interruptible: only the answer tells what there is to delete.
-  const Json accepted = ApiClient(server, nullptr)
-                            .call({"POST", "/v1/sandboxes", {{"template", template_reference}}});
+  const Json accepted =
+      ApiClient(server, nullptr)
+          .call({"POST",
+                 "/v1/sandboxes",
+                 {{"template", template_reference}, {"network_policy", network_policy}}});
   id_ = accepted.at("sandbox_id");
   operation_ = accepted.at("operation_id");
 }

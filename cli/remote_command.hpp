@@ -11,7 +11,8 @@ int run_remote_command(const Endpoint& server, const std::string& sandbox, Json 
 /// A sandbox that is deleted when this goes.
 class ScopedSandbox {
  public:
-  ScopedSandbox(const Endpoint& server, const std::string& template_reference);
+  ScopedSandbox(const Endpoint& server, const std::string& template_reference,
+                const Json& network_policy = {});
   ScopedSandbox(const ScopedSandbox&) = delete;
   ~ScopedSandbox();
 

@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/network_flags.hpp"
 #include "cli/remote_command.hpp"
 #include "cli/temporary_server.hpp"
 
@@ -38,16 +39,26 @@ Json command_request(const RunOptions& options) {
   return request;
 }
 
+// The server may be someone else's, with settings of its own.
+void require_isolation(const Endpoint& server, const std::string& id) {
+  const Json sandbox = ApiClient(server, &interruption()).call({"GET", "/v1/sandboxes/" + id});
+  if (sandbox.at("accel") == "kvm" && sandbox.at("isolation").at("level") == "full") return;
+  throw Failure(Errc::failed_precondition,
+                "--require-isolation needs KVM and the full jail, and the server lacks one");
+}
+
 }  // namespace
 
 int execute(const RunOptions& options) try {
   const Json command = command_request(options);
+  const Json policy = policy_from_flags(options.internet, options.allow);
   std::ignore = interruption();
   std::optional<TemporaryServer> own;
   std::optional<Endpoint> server = configured_server(options);
-  if (!server) server = own.emplace(options.host).endpoint();
+  if (!server) server = own.emplace(options.host, options.egress).endpoint();
 
-  const ScopedSandbox sandbox(*server, options.template_reference);
+  const ScopedSandbox sandbox(*server, options.template_reference, policy);
+  if (options.host.requires_isolation) require_isolation(*server, sandbox.running());
   return run_remote_command(*server, sandbox.running(), command);
 } catch (const Stopped&) {
   return interrupted_status();

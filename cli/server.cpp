@@ -25,13 +25,14 @@ CoreSettings core_settings(const ServeOptions& options) {
           .output_bytes_max = std::uint64_t{1024} * 1024 * options.output_limit_mib,
           .boot_timeout = std::chrono::seconds(options.boot_timeout_seconds),
           .starts_at_once = 2 * host_cpu_count(),
-          .admission = {
-              .machines = options.max_sandboxes,
-              .memory_mib = std::llround(static_cast<double>(budget_mib) * options.overcommit),
-              .free_memory_mib = options.min_free_memory_mib,
-              .free_disk_mib = options.min_free_disk_mib,
-              .queue_length = options.admission_queue,
-              .timeout = std::chrono::seconds(options.admission_timeout_seconds)}};
+          .admission = {.machines = options.max_sandboxes,
+                        .memory_mib =
+                            std::llround(static_cast<double>(budget_mib) * options.overcommit),
+                        .free_memory_mib = options.min_free_memory_mib,
+                        .free_disk_mib = options.min_free_disk_mib,
+                        .queue_length = options.admission_queue,
+                        .timeout = std::chrono::seconds(options.admission_timeout_seconds)},
+          .egress = options.egress};
 }
 
 VmmSettings vmm_settings(const ServeOptions& options, ServerRole role) {
@@ -145,6 +146,9 @@ Server::Server(const ServeOptions& options, ServerRole role) {
     const Platform& platform = parts_->vmm->platform();
     spdlog::info("Sandboxes run on {} {} ({}), with isolation level {}", platform.vmm,
                  platform.vmm_version, platform.accel, parts_->vmm->isolation().level());
+    if (const auto obstacle = parts_->vmm->network_obstacle()) {
+      spdlog::warn("Guests have no network: {}", *obstacle);
+    }
   }
   replace_file(parts_->data.addresses(), to_text({{"api_url", endpoint().api_url},
                                                   {"data_plane_url", endpoint().data_plane_url}}));

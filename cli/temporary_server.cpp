@@ -42,11 +42,12 @@ TemporaryServer::Folder::~Folder() {
   remove_all(path, left_for_the_next_run);
 }
 
-TemporaryServer::TemporaryServer(const VmmSettings& host)
+TemporaryServer::TemporaryServer(const VmmSettings& host, const EgressSettings& egress)
     : server_({.data_dir = folder_.path,
                .listen = "127.0.0.1:0",
                .data_listen = "127.0.0.1:0",
                .host = host,
+               .egress = egress,
                .warm = 0,
                .on_exit = "keep",
                .min_free_disk_mib = 0},

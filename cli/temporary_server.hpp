@@ -9,7 +9,7 @@ namespace airlock::cli {
 /// A server inside another command, on free loopback ports and a data directory that it removes.
 class TemporaryServer {
  public:
-  explicit TemporaryServer(const VmmSettings& host);
+  explicit TemporaryServer(const VmmSettings& host, const EgressSettings& egress = {});
   ~TemporaryServer();
 
   [[nodiscard]] const Endpoint& endpoint() const { return server_.endpoint(); }

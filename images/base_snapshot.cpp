@@ -10,7 +10,8 @@
 namespace airlock {
 namespace {
 
-Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
+Task<std::shared_ptr<Machine>> boot_and_pause(Runtime runtime, Vmm& vmm,
+                                              const BaseSnapshotPlan& plan, Path folder) {
   const std::shared_ptr<Machine> machine = co_await vmm.boot(folder, plan.size, BootPurpose::image);
   co_await machine->resume();
   const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
@@ -23,6 +24,14 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
   }
   co_await guest->call(protocol::sync_op, Json::object(), {});
   co_await machine->pause();
+  co_return machine;
+}
+
+// The save is not the guest's to answer for: it takes as long as the host's disk needs.
+Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
+  const std::shared_ptr<Machine> machine = co_await runtime.clock.within(
+      plan.boot_timeout, boot_and_pause(runtime, vmm, plan, std::move(folder)),
+      boot_timed_out(plan.boot_timeout));
   co_await machine->save();
 }
 
@@ -56,10 +65,7 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
                                 lock});
   co_await blocking(runtime.pool, [&] { link_boot_parts(plan.parts, folder); });
 
-  co_await finally(
-      runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),
-                           boot_timed_out(plan.boot_timeout)),
-      vmm.halt(folder));
+  co_await finally(boot_and_save(runtime, vmm, plan, folder), vmm.halt(folder));
 
   co_await blocking(runtime.pool, [&] {
     using namespace machine_file;

@@ -7,7 +7,7 @@ set_target_properties(airlock_read_only_memory PROPERTIES
 target_link_options(airlock_read_only_memory PRIVATE -s -nostdlib++ LINKER:--as-needed)
 
 # Static, because it starts once for every VM.
-add_executable(airlock-jail jail/helper/enter.cpp)
+add_executable(airlock-jail jail/helper/enter.cpp jail/helper/network.cpp)
 target_link_libraries(airlock-jail PRIVATE nlohmann_json::nlohmann_json)
 target_link_options(airlock-jail PRIVATE -static -s LINKER:--gc-sections)
 add_dependencies(airlock-jail airlock_read_only_memory)

@@ -48,7 +48,9 @@ Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
   co_return co_await take_over(runtime_, std::move(folder), std::move(*process));
 }
 
-Task<std::optional<GateSockets>> FolderVmm::open_gate(Path /*folder*/) { co_return std::nullopt; }
+Task<std::optional<GateSockets>> FolderVmm::open_gate(Path folder) {
+  co_return co_await blocking(runtime_.pool, [&] { return jail_->open_gate(folder); });
+}
 
 Task<void> FolderVmm::halt(Path folder) {
   const std::optional<Process> process = co_await blocking(

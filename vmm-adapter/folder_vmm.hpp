@@ -13,6 +13,9 @@ class FolderVmm final : public Vmm {
 
   [[nodiscard]] const Platform& platform() const override { return drivers_.front()->platform(); }
   [[nodiscard]] const Isolation& isolation() const override { return jail_->isolation(); }
+  [[nodiscard]] std::optional<std::string> network_obstacle() const override {
+    return jail_->network_obstacle();
+  }
   Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;

@@ -32,6 +32,9 @@ void remove_process_files(const Path& folder) {
        {process_record, vmm_log, control_socket, link_socket, console, workshop}) {
     remove_all(folder / name);
   }
+  // The VM's uid will come round again.
+  if (chown((folder / disk).c_str(), geteuid(), getegid()) != 0)
+    throw_system_failure("take a disk back");
 }
 
 File open_untrusted(const Path& path) {

@@ -46,6 +46,7 @@ class Process {
   [[nodiscard]] std::optional<int> wait_briefly() const;
 
   [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] int descriptor() const { return handle_.get(); }
   [[nodiscard]] int pid() const { return pid_; }
 
  private:

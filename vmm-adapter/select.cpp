@@ -27,7 +27,12 @@ bool chooses_kvm(const VmmSettings& settings) {
 
 Install choose_install(const VmmSettings& settings, const Jail& jail) {
   const bool kvm = chooses_kvm(settings);
-  if (kvm && settings.vmm != "qemu") {
+  // Its guests always have a network device, which it can only back with a tap.
+  if (settings.vmm == "firecracker" && !jail.has_tap()) {
+    throw Failure(Errc::failed_precondition,
+                  "Firecracker needs a tap device: " + jail.network_obstacle().value());
+  }
+  if (kvm && settings.vmm != "qemu" && jail.has_tap()) {
     if (auto firecracker = find_firecracker(jail.suits_jailer())) return *firecracker;
   }
   if (settings.vmm != "firecracker") return find_qemu(kvm);

@@ -69,6 +69,9 @@ class Vmm {
   /// Takes over the folder's process, which nobody else may hold. Null if there is none.
   virtual Task<std::shared_ptr<Machine>> adopt(Path folder) = 0;
 
+  /// Why guests can have no network, if they cannot.
+  [[nodiscard]] virtual std::optional<std::string> network_obstacle() const { return {}; }
+
   /// Empty if the folder's process has no network. Close the earlier ones first.
   virtual Task<std::optional<GateSockets>> open_gate(Path folder) = 0;
 

@@ -80,6 +80,11 @@ std::vector<std::string> Runners::busy_sandboxes() const {
   return ids;
 }
 
+const SandboxRunner* Runners::sandbox_runner(const std::string& sandbox) const {
+  const auto found = sandboxes_.find(sandbox);
+  return found == sandboxes_.end() ? nullptr : found->second.get();
+}
+
 const SessionRunner* Runners::session_runner(const std::string& session) const {
   const auto found = sessions_.find(session);
   return found == sessions_.end() ? nullptr : found->second.get();

@@ -35,6 +35,8 @@ class Runners final : public StateObserver {
   /// The sandboxes that have a VM or are in a transition.
   [[nodiscard]] std::vector<std::string> busy_sandboxes() const;
 
+  /// Null unless the sandbox is busy.
+  [[nodiscard]] const SandboxRunner* sandbox_runner(const std::string& sandbox) const;
   /// Null unless the session has a process in a guest.
   [[nodiscard]] const SessionRunner* session_runner(const std::string& session) const;
 

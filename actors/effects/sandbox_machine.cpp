@@ -20,9 +20,11 @@ bool is_death(const Error& error) {
   return code == vm_lost || code == "vmm_exited" || code.starts_with("guest_");
 }
 
-SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, const Sandbox& sandbox)
+SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity,
+                               SandboxNetwork& network, const Sandbox& sandbox)
     : services_(services),
       capacity_(capacity),
+      network_(network),
       id_(sandbox.id),
       folder_(services.data.sandboxes() / sandbox.id) {
   if (holds_machine(sandbox)) lease_ = capacity.count(sandbox.provision->size);
@@ -85,9 +87,14 @@ Task<std::shared_ptr<Machine>> SandboxMachine::process() {
 Task<void> SandboxMachine::link(Identity identity) {
   while (!guest()) {
     const std::shared_ptr<Machine> machine = co_await process();
-    co_await machine->resume();
+    std::shared_ptr<Guest> linked;
+    const auto resume_and_connect = [&]() -> Task<void> {
+      co_await machine->resume();
+      linked = co_await machine->connect(identity);
+    };
     try {
-      guest_ = co_await machine->connect(identity);
+      co_await together(network_.open(folder_), resume_and_connect());
+      guest_ = std::move(linked);
       services_.watchers.notify(id_);
       co_return;
     } catch (const Failure& failure) {
@@ -178,6 +185,7 @@ void SandboxMachine::let_go() {
   if (guest_) guest_->close();
   guest_.reset();
   machine_.reset();
+  network_.close();
 }
 
 }  // namespace airlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/effects/capacity.hpp"
+#include "actors/effects/sandbox_network.hpp"
 #include "actors/effects/warm_pool.hpp"
 
 namespace airlock {
@@ -11,7 +12,8 @@ namespace airlock {
 /// A step that finds the VM dead throws an error for which is_death() holds.
 class SandboxMachine {
  public:
-  SandboxMachine(const Services& services, Capacity& capacity, const Sandbox& sandbox);
+  SandboxMachine(const Services& services, Capacity& capacity, SandboxNetwork& network,
+                 const Sandbox& sandbox);
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   /// Null unless the link is open.
@@ -50,6 +52,7 @@ class SandboxMachine {
 
   const Services& services_;
   Capacity& capacity_;
+  SandboxNetwork& network_;
   std::string id_;
   Path folder_;
   Capacity::Lease lease_;

@@ -25,7 +25,8 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       pool_(host.pool),
       sandbox_(std::move(sandbox)),
       hold_(std::move(hold)),
-      machine_(services, host.capacity, sandbox_),
+      network_(services, host.dialer, sandbox_),
+      machine_(services, host.capacity, network_, sandbox_),
       seed_(services.data.seeds() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
   // During recovery, nothing says how far the last server got.
@@ -40,6 +41,7 @@ void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   const bool moved_on = sandbox.step != sandbox_.step;
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
+  network_.observe(sandbox_);
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
 }
 

@@ -8,6 +8,7 @@ namespace airlock {
 struct SharedHost {
   WarmPool& pool;
   Capacity& capacity;
+  Dialer& dialer;
 };
 
 /// Carries out whatever effect one sandbox's committed state calls for, and reports the outcome to
@@ -27,6 +28,7 @@ class SandboxRunner {
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
   /// Null unless commands can run now. Watchers of the sandbox hear of each new link.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
+  [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
 
  private:
   // Effects get their own copy of the state, since a commit can change the runner's at any wait.
@@ -48,6 +50,7 @@ class SandboxRunner {
   WarmPool& pool_;
   Sandbox sandbox_;
   ActorHold hold_;
+  SandboxNetwork network_;
   SandboxMachine machine_;
   Path seed_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.

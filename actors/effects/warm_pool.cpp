@@ -47,6 +47,7 @@ Task<void> WarmPool::fill() {
 Task<void> WarmPool::warm_up(Path folder, std::string user) {
   co_await services_.vmm.clone(image_, folder);
   const std::shared_ptr<Machine> machine = co_await services_.vmm.restore(folder);
+  co_await services_.vmm.open_gate(folder);  // The first time is the slow one.
   co_await machine->resume();
   const std::string nobody = folder.filename();
   const std::shared_ptr<Guest> guest = co_await machine->connect(identity_of(nobody, nobody));

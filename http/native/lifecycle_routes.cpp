@@ -1,3 +1,4 @@
+#include "actors/network_requests.hpp"
 #include "http/event_stream.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/representations.hpp"
@@ -70,21 +71,26 @@ Task<Response> set_timeout_action(const Call& call) {
 Task<Response> get_stats(const Call& call) {
   const std::string id = call.sandbox_id();
   const protocol::Usage usage = co_await call.core.sandboxes().usage(call.caller, id);
-  const MachineSize size = (co_await call.core.sandboxes().get(call.caller, id)).provision->size;
-  Json stats{{"sandbox_id", id},
-             {"cpu_max", std::to_string(size.vcpu * 100000) + " 100000"},  // As a cgroup writes it.
-             {"memory_max", std::uint64_t{1024} * 1024 * size.memory_mib},
-             {"memory_current", usage.memory_bytes},
-             {"pids_max", usage.tasks_max},
-             {"pids_current", usage.tasks},
-             {"cpu_usage_usec", usage.cpu_microseconds},
-             {"net_gateway_reachable", false}};
-  // A sandbox has no network device.
-  for (const char* counter :
-       {"network_tx_bytes", "network_rx_bytes", "tcp_active_connections", "tcp_total_connections",
-        "tcp_denied_connections", "udp_active_mappings", "bytes_forwarded"}) {
-    stats[counter] = 0;
-  }
+  const Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, id);
+  const MachineSize size = sandbox.provision->size;
+  const std::optional<Traffic> gateway = call.core.network().traffic(sandbox);
+  const Traffic traffic = gateway.value_or(Traffic{});
+  const Json stats{
+      {"sandbox_id", id},
+      {"cpu_max", std::to_string(size.vcpu * 100000) + " 100000"},  // As a cgroup writes it.
+      {"memory_max", std::uint64_t{1024} * 1024 * size.memory_mib},
+      {"memory_current", usage.memory_bytes},
+      {"pids_max", usage.tasks_max},
+      {"pids_current", usage.tasks},
+      {"cpu_usage_usec", usage.cpu_microseconds},
+      {"net_gateway_reachable", gateway.has_value()},
+      {"network_tx_bytes", traffic.sent_bytes},
+      {"network_rx_bytes", traffic.received_bytes},
+      {"bytes_forwarded", traffic.sent_bytes + traffic.received_bytes},
+      {"tcp_active_connections", traffic.open_connections},
+      {"tcp_total_connections", traffic.connections},
+      {"tcp_denied_connections", traffic.denied_connections},
+      {"udp_active_mappings", 0}};
   co_return json_response(200, stats);
 }
 

@@ -1,4 +1,5 @@
 #include "http/native/idle_policy.hpp"
+#include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
 
 namespace airlock::http::native {
@@ -17,10 +18,6 @@ RequestedSize read_size(const Field& resources) {
           read_quantity(resources["disk_mib"])};
 }
 
-void refuse_network_policy(const Field& body) {
-  if (body["network_policy"]) body["network_policy"].refuse("is not supported by this server");
-}
-
 std::optional<std::string> read_source_snapshot(const Field& body) {
   if (!body["snapshot"]) return std::nullopt;
   for (const char* name : {"template", "resources"}) {
@@ -32,7 +29,6 @@ std::optional<std::string> read_source_snapshot(const Field& body) {
 }
 
 SandboxSpec read_sandbox_spec(const Field& body) {
-  refuse_network_policy(body);
   if (body["runtime"]) {
     std::ignore =
         body["runtime"].choice({"firecracker", "fc", "cloud-hypervisor", "ch", "gvisor", "gv"});
@@ -41,6 +37,7 @@ SandboxSpec read_sandbox_spec(const Field& body) {
                    .metadata = read_metadata(body["metadata"]),
                    .size = read_size(body["resources"]),
                    .policy = read_initial_policy(body)};
+  if (body["network_policy"]) spec.network = read_network_policy(body["network_policy"]);
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
   return spec;
 }
@@ -59,9 +56,12 @@ Task<Response> create_sandbox(const Call& call) {
 Task<Response> update_sandbox(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  refuse_network_policy(body);
   SandboxUpdated changes{.size = read_size(body["resources"])};
   if (body["metadata"]) changes.metadata.emplace(read_metadata(body["metadata"]));
+  if (const Field change = body["network_policy"]) {
+    changes.inherits_network = change["mode"].choice({"set", "inherit_template_default"}) != "set";
+    if (!changes.inherits_network) changes.network = read_network_policy(change["policy"]);
+  }
   if (body["auto_lifecycle"]) changes.policy = read_policy_change(body["auto_lifecycle"]);
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().update(call.caller, call.idempotency(changes),
@@ -78,6 +78,22 @@ Task<Response> get_sandbox(const Call& call) {
       200, describe_sandbox(co_await call.core.sandboxes().get(call.caller, call.sandbox_id())));
 }
 
+Json describe_history_event(const Event& event) {
+  return {{"type", event.type},
+          {"stream", event.stream},
+          {"sequence", event.sequence},
+          {"time", event.time},
+          {"principal", event.cause.principal},
+          {"request_id", event.cause.request_id},
+          {"data", event.data}};
+}
+
+Task<Response> get_history(const Call& call) {
+  co_return call.page_response(
+      co_await call.core.sandboxes().history(call.caller, call.sandbox_id(), call.page_request()),
+      describe_history_event);
+}
+
 Task<Response> delete_sandbox(const Call& call) {
   co_return co_await accepted_response(
       call,
@@ -91,6 +107,7 @@ std::vector<Route> sandbox_routes() {
   return {{"POST", "/sandboxes", create_sandbox},
           {"GET", "/sandboxes", list_sandboxes},
           {"GET", "/sandboxes/{sandbox_id}", get_sandbox},
+          {"GET", "/sandboxes/{sandbox_id}/history", get_history},
           {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},
           {"DELETE", "/sandboxes/{sandbox_id}", delete_sandbox}};
 }

@@ -1,10 +1,16 @@
 #!/bin/bash
-# Usage: seed.sh OUT
-# Builds the root of the default template, a small Debian 12, as OUT/root.erofs.
+# Usage: seed.sh OUT [seed|code-runtime]
+# Builds the root of a stock template, a Debian 12, as OUT/root.erofs.
 set -euo pipefail
 umask 022
 
 packages=bash,ca-certificates,curl,git,netbase,procps,python3,python3-pip,python3-venv,sudo
+contents='Python, git and curl (a minute or more)'
+if [[ ${2:-seed} == code-runtime ]]; then
+  packages+=,build-essential,nodejs,npm,python-is-python3,python3-dev
+  packages+=,python3-matplotlib,python3-numpy,python3-pandas
+  contents='Python, Node.js and a compiler (several minutes)'
+fi
 
 CDPATH='' cd -- "${1:?usage: seed.sh OUT}"
 out=$PWD
@@ -32,7 +38,7 @@ configure_root() {
     etc/apt/sources.list.d/* var/lib/dbus/machine-id var/lib/{systemd,urandom}/random-seed \
     var/cache/ldconfig/aux-cache var/cache/debconf/*-old
   find var/log -type f -delete
-  : >etc/resolv.conf
+  echo nameserver 169.254.77.1 >etc/resolv.conf
   : >etc/machine-id
   echo localhost >etc/hostname
   printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >etc/hosts
@@ -44,6 +50,9 @@ configure_root() {
   chmod 440 etc/sudoers.d/user
   # A sandbox is disposable, so pip need not protect its system packages.
   printf '[global]\nbreak-system-packages = true\n' >etc/pip.conf
+  # So that plain `pip install` and `npm install -g` work, and put their programs on PATH.
+  chown -R 1000:1000 usr/local
+  mkdir -p lib/modules var/lib/{containerd,containers,docker}
 }
 
 # Runs under one fakeroot, which remembers the owners and modes that tar sets.
@@ -57,7 +66,7 @@ pack_root() {
   mkfs.erofs --quiet --preserve-mtime -x-1 root.erofs root >&2
 }
 
-echo "Installing Debian 12 with Python, git and curl (a minute or more)" >&2
+echo "Installing Debian 12 with $contents" >&2
 # shellcheck disable=SC2016  # mmdebstrap gives the hook its $1.
 quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$packages" \
   --aptopt='Acquire::Retries "3"' \

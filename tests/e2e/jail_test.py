@@ -22,11 +22,11 @@ UNJAILED = ("none", {"seccomp"})
 
 BOOT_FILES = {"vmlinux", "initramfs", "modules.erofs", "layer-0.img"}
 SHARED_FILES = {*BOOT_FILES, "memory", "state"}
-DEVICES = {"null", "urandom", "kvm"}
+DEVICES = {"null", "urandom", "kvm", "net/tun"}
 # What each VMM has beside those: folders of the host, other files, and other devices.
 QEMU_FROM_HOST = r".*/(lib|lib64|share/qemu|share/seabios|qemu-system-x86_64)|/etc/ld\.so\.cache"
 OTHER_FILES = {"qemu": r"preload\.so", "firecracker": r"firecracker(\.pid)?|vmm/[^/]+"}
-OTHER_DEVICES = {"qemu": set(), "firecracker": {"tun", "userfaultfd"}}
+OTHER_DEVICES = {"qemu": {"tun"}, "firecracker": {"tun", "userfaultfd"}}
 
 
 def inmate_of(server, sandbox):
@@ -54,7 +54,7 @@ def assert_own_user(vm):
 def assert_own_namespaces(server, vm):
     for other in {server.process.pid, *server.vm_pids()} - {vm.pid}:
         assert not vm.namespaces() & Inmate(other).namespaces()
-    assert vm.network_devices() == ["lo"]
+    assert vm.network_devices() == ["lo", "tap0"]
     assert b"AIRLOCK_" not in (vm.proc / "environ").read_bytes()
 
 

@@ -28,7 +28,7 @@ def test_metadata_changes_at_once_and_size_at_the_next_start(new_sandbox):
         {"resources": {"disk_mib": 1024}},
         {"resources": {"vcpu": 33}},
         {"metadata": {"k" * 129: 1}},
-        {"network_policy": {"mode": "inherit_template_default"}},
+        {"network_policy": {"mode": "inherit"}},
     ],
     ids=["disk", "vcpu", "metadata", "network"],
 )

@@ -69,7 +69,6 @@ def test_a_create_within_the_limits_is_accepted(create, fields):
         ("resources.memory_mib", 8193),
         ("resources.disk_mib", 0),
         ("resources.disk_mib", 131073),
-        ("network_policy", {"default_action": "deny"}),
     ],
     ids=brief,
 )

@@ -7,10 +7,12 @@
 #include "events/support/untrusted_json.hpp"
 #include "http/credentials.hpp"
 #include "http/native/idle_policy.hpp"
+#include "http/native/network_policy.hpp"
 #include "http/route_pattern.hpp"
 #include "http/syntax.hpp"
 #include "http/target.hpp"
 #include "images/templates.hpp"
+#include "network/dns_message.hpp"
 
 namespace airlock::fuzzing {
 namespace {
@@ -21,6 +23,7 @@ void as_body(const std::string& text) {
   http::native::read_environment(body["env"]);
   http::native::read_metadata(body["metadata"]);
   http::native::read_initial_policy(body);
+  http::native::read_network_policy(body);
 }
 
 void as_headers(const std::string& text) {
@@ -35,6 +38,8 @@ void as_headers(const std::string& text) {
 void as_value(const std::string& text) {
   assert(http::native::parse_duration(text).value_or(Duration(1)) > Duration::zero());
   if (const auto bytes = from_base64(text)) assert(to_base64(*bytes).size() == text.size());
+  if (const auto query = parse_dns_query(text))
+    assert(dns_answer(*query, DnsStatus::found).size() <= text.size());
   if (is_id(text, id_prefix::sandbox)) assert(hex_digits_of(text).size() == 32);
   assert(text.starts_with(TemplateReference::parse(text).name));
 }

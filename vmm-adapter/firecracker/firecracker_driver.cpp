@@ -74,12 +74,14 @@ Task<std::shared_ptr<Machine>> FirecrackerDriver::launch(Path folder, Firecracke
     remove_all(folder / workshop);
     create_directory(folder / workshop);
     permissions(folder / workshop, std::filesystem::perms::owner_all);
+    // Opened apart, or Firecracker could make the server's end block.
+    const Descriptor its_console = open_console(folder / machine_file::console);
     console = open_console(folder / machine_file::console);
     const File log(folder / vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
     Inmate inmate{.argv = {install.program, "--api-sock", firecracker::api_socket},
                   .size = read_manifest(folder).size,
                   .lifetime = lifetime,
-                  .descriptors = {console.get(), log.descriptor()},
+                  .descriptors = {its_console.get(), log.descriptor()},
                   .readable = {kernel, initramfs, memory, state},
                   .writable = {disk, workshop},
                   .devices = {"/dev/kvm", "/dev/urandom"},

@@ -4,7 +4,9 @@
 #include <boost/asio/write.hpp>
 
 #include "vmm-adapter/firecracker/requests.hpp"
+#include "vmm-adapter/firecracker/snapshot_drafts.hpp"
 #include "vmm-adapter/guest_link.hpp"
+#include "vmm-adapter/host.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
@@ -21,6 +23,22 @@ class Backoff {
  private:
   int tries_ = 0;
 };
+
+/// Once it has served a request, the thread that did so is under its filter, if the build has any.
+void require_seccomp(UnixSocket& api) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(api.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    throw_system_failure("find Firecracker's process");
+  }
+  const Path threads = Path("/proc") / std::to_string(peer.pid) / "task";
+  for (const std::string& thread : list_folder(threads)) {
+    if (proc_field(read_file(threads / thread / "status").value_or(""), "Seccomp") == "2") return;
+  }
+  throw Failure(
+      Errc::failed_precondition,
+      "this Firecracker has no seccomp filters; scripts/install-firecracker installs one that has");
+}
 
 /// Whether Firecracker has put the connection through to the agent's port.
 Task<bool> reaches_agent(UnixSocket& socket) try {
@@ -52,15 +70,19 @@ Task<std::shared_ptr<Machine>> FirecrackerMachine::adopt(Runtime runtime, Path f
                                                             std::move(process), std::move(console));
   // Requests are served one by one, so this outlasts a save that the earlier holder began.
   co_await machine->state();
-  co_await blocking(runtime.pool, [&] { machine->remove_drafts(); });
+  co_await blocking(runtime.pool, [&] { firecracker::remove_drafts(machine->folder_); });
   co_return machine;
 }
 
 Task<void> FirecrackerMachine::prepare(std::vector<FirecrackerRequest> requests) {
+  std::optional<UnixSocket> first;
   for (Backoff backoff; !process_.has_ended(); co_await backoff.wait(runtime_.clock)) {
-    if (co_await connect_if_listening(folder_ / firecracker::api_socket)) break;
+    first = co_await connect_if_listening(folder_ / firecracker::api_socket);
+    if (first) break;
   }
   for (FirecrackerRequest& request : requests) co_await demand(std::move(request));
+  vsock_reset_pending_ = true;  // Every image holds one, and a boot needs none.
+  co_await blocking(runtime_.pool, [&] { require_seccomp(first.value()); });
 }
 
 Task<FirecrackerAnswer> FirecrackerMachine::ask(FirecrackerRequest request) {
@@ -105,13 +127,14 @@ Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
 
 Task<void> FirecrackerMachine::resume() {
   co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+  const bool reset_is_pending = std::exchange(vsock_reset_pending_, false);
   const std::string found = co_await state();
   if (found == "Not started") {
     co_await demand({"PUT", "/actions", {{"action_type", "InstanceStart"}}});
   } else if (found == "Paused") {
     // On resuming, 1.16.0 and 1.16.1 hold back all vsock traffic until the guest has answered a
     // reset, even if none was sent. A second reset does no harm.
-    co_await ask(firecracker::vsock_reset_request());
+    if (!reset_is_pending) co_await ask(firecracker::vsock_reset_request());
     co_await demand({"PATCH", "/vm", {{"state", "Resumed"}}});
   }
 }
@@ -150,25 +173,17 @@ Task<std::shared_ptr<Guest>> FirecrackerMachine::connect(Identity identity) {
 
 Task<void> FirecrackerMachine::save() {
   const auto write = [&]() -> Task<void> {
+    std::optional<File> ballast =
+        co_await blocking(runtime_.pool, [this] { return firecracker::reserve_drafts(folder_); });
     co_await demand(firecracker::snapshot_request());
-    // Copied and not renamed: the copies are sparse, and Firecracker has never had them open.
-    co_await blocking(runtime_.pool, [this] {
-      // An image that is there already holds the same, since the guest has not run since.
-      if (has_memory_image(folder_)) return;
-      discard_memory_image(folder_);
-      copy_without_zeroes(open_untrusted(folder_ / firecracker::state_draft),
-                          folder_ / machine_file::state);
-      copy_without_zeroes(open_untrusted(folder_ / firecracker::memory_draft),
-                          folder_ / machine_file::memory);
-      publish_memory_image(folder_, true);
+    vsock_reset_pending_ = true;
+    co_await blocking(runtime_.pool, [&] {
+      ballast.reset();
+      firecracker::publish_drafts(folder_);
     });
   };
-  co_await finally(write(), blocking(runtime_.pool, [this] { remove_drafts(); }));
-}
-
-void FirecrackerMachine::remove_drafts() const {
-  std::filesystem::remove(folder_ / firecracker::state_draft);
-  std::filesystem::remove(folder_ / firecracker::memory_draft);
+  co_await finally(write(),
+                   blocking(runtime_.pool, [this] { firecracker::remove_drafts(folder_); }));
 }
 
 }  // namespace airlock

@@ -31,7 +31,6 @@ class FirecrackerMachine final : public Machine {
   Task<UnixSocket> dial_agent();
   Task<Reason> reason_for(std::optional<int> status);
   void close_link();
-  void remove_drafts() const;
 
   Runtime runtime_;
   Path folder_;
@@ -39,6 +38,7 @@ class FirecrackerMachine final : public Machine {
   ConsoleTail console_;
   std::weak_ptr<Guest> guest_;
   std::optional<int> exit_status_;
+  bool vsock_reset_pending_ = false;
 };
 
 }  // namespace airlock

@@ -1,8 +1,10 @@
 #include "vmm-adapter/jail/jail.hpp"
 
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -39,9 +41,39 @@ Descriptor program_in_memory(std::string_view bytes) {
       open(("/proc/self/fd/" + std::to_string(file.get())).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
+std::pair<Descriptor, Descriptor> socket_pair(int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_system_failure("prepare a jail");
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+GateSockets receive_gate(const Descriptor& line) {
+  std::array<int, 2> sockets{-1, -1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof sockets)> control{};
+  msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+  const bool received = recvmsg(line.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) >= 0;
+  if (const cmsghdr* header = received ? CMSG_FIRSTHDR(&message) : nullptr) {
+    std::memcpy(sockets.data(), CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
+  }
+  GateSockets gate{Descriptor(sockets[0]), Descriptor(sockets[1])};
+  if (!gate.dns) throw Failure(Errc::capacity_unavailable, "the server is out of descriptors");
+  return gate;
+}
+
 std::uint64_t file_bytes_max(const MachineSize& size) {
   // A memory image is a little larger than the memory.
   return std::uint64_t{1024} * 1024 * std::max(size.disk_mib, 2 * size.memory_mib);
+}
+
+/// On tmpfs a VM's files are memory too, which its cgroup is charged for and cannot give back.
+MachineSize size_to_charge(const Path& folder, MachineSize size) {
+  struct statfs filesystem{};
+  if (statfs(folder.c_str(), &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC) {
+    size.memory_mib += size.disk_mib + 2 * size.memory_mib;
+  }
+  return size;
 }
 
 void put_under_jailer(jail::Plan& plan, const Path& jailer) {
@@ -78,6 +110,7 @@ Jail::Jail(const JailSettings& settings)
   }
   choose_walls();
   choose_cgroups(settings.cgroup_parent);
+  if (isolation_.namespaces) choose_network();
 }
 
 void Jail::choose_walls() {
@@ -106,15 +139,26 @@ void Jail::choose_cgroups(const std::string& parent) {
   shortfalls_.push_back("no cgroup limits: " + *obstacle);
 }
 
+void Jail::choose_network() {
+  has_tap_ = true;
+  network_obstacle_ = rehearse();
+  has_tap_ = !network_obstacle_;
+  if (!has_tap_) return;
+  nft_ = find_program("nft");
+  network_obstacle_ = nft_ ? rehearse() : "nft is missing; install the package nftables";
+}
+
 std::optional<std::string> Jail::rehearse() const {
   std::string name;
   const auto outcome = attempt([&] {
     const CapturedOutput complaints;
-    Waiting helper =
-        start_helper({.folder = "/", .descriptors = {complaints.get(), complaints.get()}});
+    Waiting helper = start_helper({.folder = "/",
+                                   .descriptors = {complaints.get(), complaints.get()},
+                                   .namespaces = namespace_flags()});
     name = std::to_string(helper.process.pid());
     jail::Plan plan = plan_for(helper.process);
     plan.devices = {"/dev/null"};
+    plan.nft = nft_.value_or("");
     plan.file_bytes_max = 4096;
     if (cgroups_) plan.cgroup_doors = cgroups_->create(name, {.vcpu = 1});
     helper.proceed(plan);
@@ -126,24 +170,22 @@ std::optional<std::string> Jail::rehearse() const {
 }
 
 Jail::Waiting Jail::start_helper(ProcessSpec spec) const {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw_system_failure("prepare a jail");
-  }
-  Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
+  auto [ours, theirs] = socket_pair(SOCK_STREAM);
   spec.descriptors.push_back(helper_program_.get());
   spec.program = "/proc/self/fd/" + std::to_string(spec.descriptors.size());
   spec.descriptors.push_back(theirs.get());
   spec.argv = {"airlock-jail", std::to_string(spec.descriptors.size())};
-  if (isolation_.namespaces) {
-    spec.namespaces = own_namespaces | (isolation_.own_user ? 0 : CLONE_NEWUSER);
-  }
   return {Process::start(spec), std::move(ours)};
 }
 
+int Jail::namespace_flags() const {
+  if (!isolation_.namespaces) return 0;
+  return own_namespaces | (isolation_.own_user ? 0 : CLONE_NEWUSER);
+}
+
 jail::Plan Jail::plan_for(const Process& helper) const {
-  return {.root = isolation_.namespaces ? jail::staging_folder : "",
+  return {.makes_tap = has_tap_,
+          .root = isolation_.namespaces ? jail::staging_folder : "",
           .user = isolation_.own_user ? first_user + helper.pid() : 0};
 }
 
@@ -154,14 +196,18 @@ Process Jail::start(const Path& folder, const Inmate& inmate) const {
   Waiting helper = start_helper({.folder = folder,
                                  .descriptors = inmate.descriptors,
                                  .record = record,
-                                 .signal_when_orphaned = dies_with_server ? SIGKILL : 0});
+                                 .signal_when_orphaned = dies_with_server ? SIGKILL : 0,
+                                 .namespaces = namespace_flags()});
   jail::Plan plan = plan_for(helper.process);
   plan.argv = inmate.argv;
   plan.devices = inmate.devices;
+  if (has_tap_) plan.devices.emplace_back("/dev/net/tun");
   plan.file_bytes_max = file_bytes_max(inmate.size);
   plan.dies_with_server = dies_with_server;
   plan.reads_memory_only = inmate.reads_memory_only && isolation_.namespaces;
-  if (cgroups_) plan.cgroup_doors = cgroups_->create(Process::name_in(record).value(), inmate.size);
+  if (cgroups_)
+    plan.cgroup_doors =
+        cgroups_->create(Process::name_in(record).value(), size_to_charge(folder, inmate.size));
   if (inmate.jailer) put_under_jailer(plan, *inmate.jailer);
 
   for (const std::string& path : inmate.readable) {
@@ -176,6 +222,28 @@ Process Jail::start(const Path& folder, const Inmate& inmate) const {
   if (plan.user != 0 && plan.root.empty()) permissions(folder, std::filesystem::perms(0711));
   helper.proceed(plan);
   return std::move(helper.process);
+}
+
+std::optional<GateSockets> Jail::open_gate(const Path& folder) const {
+  const std::optional<Process> vmm = Process::find(folder / machine_file::process_record);
+  if (network_obstacle_ || !vmm) return std::nullopt;
+  // An earlier server may have started it with no network, even in the host's own namespace.
+  const Path about = "/proc/" + std::to_string(vmm->pid());
+  std::error_code ended;
+  if (equivalent(about / "ns/net", "/proc/self/ns/net", ended) || ended ||
+      read_file(about / "net/dev").value_or("").find(jail::tap_name) == std::string::npos) {
+    return std::nullopt;
+  }
+  const auto [ours, theirs] = socket_pair(SOCK_DGRAM);
+  const CapturedOutput complaints;
+  Waiting helper = start_helper(
+      {.folder = "/",
+       .descriptors = {complaints.get(), complaints.get(), vmm->descriptor(), theirs.get()}});
+  helper.proceed({.opens_gate = true, .nft = *nft_});
+  if (helper.process.wait_briefly() == 0) return receive_gate(ours);
+  if (vmm->has_ended()) return std::nullopt;
+  throw Failure(Errc::operation_failed,
+                "the VM's network could not be opened: " + last_words(complaints.text()));
 }
 
 void Jail::release(const Path& folder) const {

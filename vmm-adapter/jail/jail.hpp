@@ -3,6 +3,7 @@
 #include "vmm-adapter/jail/cgroups.hpp"
 #include "vmm-adapter/jail/plan.hpp"
 #include "vmm-adapter/process.hpp"
+#include "vmm-adapter/vmm.hpp"
 
 namespace airlock {
 
@@ -38,8 +39,17 @@ class Jail {
   [[nodiscard]] const std::vector<std::string>& shortfalls() const { return shortfalls_; }
   [[nodiscard]] bool suits_jailer() const { return isolation_.own_user && isolation_.namespaces; }
 
+  [[nodiscard]] bool has_tap() const { return has_tap_; }
+  /// Why guests can have no network, if they cannot.
+  [[nodiscard]] const std::optional<std::string>& network_obstacle() const {
+    return network_obstacle_;
+  }
+
   /// If the jail cannot be entered, the process says why on its descriptor 2 and ends.
   [[nodiscard]] Process start(const Path& folder, const Inmate& inmate) const;
+
+  /// See Vmm::open_gate().
+  [[nodiscard]] std::optional<GateSockets> open_gate(const Path& folder) const;
 
   /// Clears away what the folder's process, which has ended, has left on the host.
   void release(const Path& folder) const;
@@ -48,15 +58,20 @@ class Jail {
   struct Waiting;
 
   [[nodiscard]] Waiting start_helper(ProcessSpec spec) const;
+  [[nodiscard]] int namespace_flags() const;
   [[nodiscard]] jail::Plan plan_for(const Process& helper) const;
   /// What goes wrong with the present choice of measures, if anything does.
   [[nodiscard]] std::optional<std::string> rehearse() const;
   void choose_walls();
+  void choose_network();
   void choose_cgroups(const std::string& parent);
 
   Descriptor helper_program_;
   Isolation isolation_{.seccomp = true};
   std::optional<Cgroups> cgroups_;
+  bool has_tap_ = false;
+  std::optional<Path> nft_;
+  std::optional<std::string> network_obstacle_ = "VMs have no network namespace";
   std::vector<std::string> shortfalls_;
 };
 

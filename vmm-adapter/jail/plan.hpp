@@ -13,6 +13,10 @@ inline constexpr const char* staging_folder = "/sys";
 
 inline constexpr const char* tap_name = "tap0";
 
+/// For a plan that opens a gate: the VMM's pidfd, and the socket to send the gate's sockets on.
+inline constexpr int gate_vmm_descriptor = 3;
+inline constexpr int gate_reply_descriptor = 4;
+
 struct Bind {
   std::string path;  ///< The same inside and outside. A relative one ends up at the top.
   bool writable = false;
@@ -20,6 +24,9 @@ struct Bind {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bind, path, writable)
 
 struct Plan {
+  bool opens_gate = false;  ///< Into a jail that exists. Of the rest, only `nft` then counts.
+  bool makes_tap = false;
+  std::string nft;  ///< The program that redirects the tap's traffic. Empty: not now.
   std::vector<std::string> cgroup_doors;  ///< Writing to each of these files joins a cgroup.
   std::uint64_t file_bytes_max = 0;
   std::string root;  ///< In the staging folder. Empty if the jail has no namespaces.
@@ -32,7 +39,8 @@ struct Plan {
   unsigned user = 0;              ///< Also the group. With 0, both stay as they are.
   std::vector<std::string> argv;  ///< With none, it only shows that the jail can be entered.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, cgroup_doors, file_bytes_max, root, binds, devices,
-                                   reads_memory_only, runs_jailer, dies_with_server, user, argv)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, opens_gate, makes_tap, nft, cgroup_doors, file_bytes_max,
+                                   root, binds, devices, reads_memory_only, runs_jailer,
+                                   dies_with_server, user, argv)
 
 }  // namespace airlock::jail

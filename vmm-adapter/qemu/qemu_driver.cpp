@@ -48,6 +48,7 @@ QemuInstall find_qemu(bool kvm) {
 
 Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch options) {
   const bool shares_memory = options.memory == QemuMemory::shared_file;
+  options.has_tap = context_.jail->has_tap();
   options.disk_limits = context_.disk_limits;
   options.kvm = platform().accel == "kvm";
   Process process = co_await blocking(context_.runtime.pool, [&] {

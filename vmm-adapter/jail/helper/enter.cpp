@@ -16,6 +16,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "vmm-adapter/jail/helper/network.hpp"
+#include "vmm-adapter/jail/helper/system.hpp"
 #include "vmm-adapter/jail/plan.hpp"
 
 namespace airlock::embedded {
@@ -26,10 +28,6 @@ namespace airlock::jail {
 namespace {
 
 using Path = std::filesystem::path;
-
-void check(long result, const std::string& action) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), "cannot " + action);
-}
 
 void write_file(const Path& path, std::string_view bytes, int flags) {
   const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0555);
@@ -128,10 +126,13 @@ void limit(int resource, rlim_t most) {
 }
 
 void enter(Plan plan) {
+  if (plan.opens_gate) return open_gate(plan.nft);
   umask(022);
   for (const std::string& door : plan.cgroup_doors) write_file(door, "0", 0);
   limit(RLIMIT_CORE, 0);
   limit(RLIMIT_FSIZE, plan.file_bytes_max);
+  if (plan.makes_tap) make_tap(plan.user);
+  if (!plan.nft.empty()) redirect_to_gate(plan.nft);
   if (!plan.root.empty()) furnish(plan);
   if (!plan.runs_jailer) give_up_privileges(plan);
   if (plan.runs_jailer && plan.dies_with_server) stay_as_keeper();

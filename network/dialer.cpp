@@ -1,0 +1,138 @@
+#include "network/dialer.hpp"
+
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <sys/eventfd.h>
+
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/read.hpp>
+#include <boost/asio/write.hpp>
+#include <future>
+#include <regex>
+#include <thread>
+
+#include "events/support/crypto.hpp"
+#include "events/support/files.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::chrono::seconds connect_time_max{10};
+constexpr std::chrono::seconds host_addresses_lifetime{1};
+constexpr std::size_t proxy_answer_bytes_max = 8192;
+
+Address address_in(const sockaddr* address) {
+  return Address(ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr));
+}
+
+std::vector<Address> host_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) throw_system_failure("list the host's addresses");
+  const std::shared_ptr<ifaddrs> list(first, freeifaddrs);
+  std::vector<Address> addresses;
+  for (const ifaddrs* device = first; device != nullptr; device = device->ifa_next) {
+    if (device->ifa_addr == nullptr || device->ifa_addr->sa_family != AF_INET) continue;
+    addresses.push_back(address_in(device->ifa_addr));
+  }
+  return addresses;
+}
+
+std::vector<Address> look_up(const std::string& name) {
+  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  const int error = getaddrinfo(name.c_str(), nullptr, &hints, &first);
+  if (error == EAI_NONAME || error == EAI_NODATA) return {};
+  if (error != 0) throw Failure(Errc::service_unavailable, gai_strerror(error));
+  const std::shared_ptr<addrinfo> list(first, freeaddrinfo);
+  std::vector<Address> addresses;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    addresses.push_back(address_in(entry->ai_addr));
+  }
+  return addresses;
+}
+
+}  // namespace
+
+Dialer::Dialer(Runtime runtime, const EgressSettings& settings) : runtime_(std::move(runtime)) {
+  for (const std::string& text : settings.private_ranges) {
+    const std::optional<AddressRange> range = parse_range(text);
+    if (!range) {
+      throw Failure(Errc::invalid_request,
+                    "--allow-private: '" + text + "' is not an IPv4 address or range");
+    }
+    reserved_.exceptions.push_back(*range);
+  }
+  if (settings.proxy.empty()) return;
+  const std::regex form(R"(http://(?:(.*)@)?([\w.-]+):(\d{1,5})/?)", std::regex::icase);
+  std::smatch parts;
+  // The message leaves the URL out, since it may hold a password.
+  if (!std::regex_match(settings.proxy, parts, form) || std::stoi(parts[3]) > UINT16_MAX) {
+    throw Failure(Errc::invalid_request, "--egress-proxy must be http://[USER:PASSWORD@]HOST:PORT");
+  }
+  proxy_ = {parts[2], std::stoi(parts[3])};
+  if (parts[1].matched) {
+    proxy_->authorization = "Proxy-Authorization: Basic " + to_base64(parts[1].str()) + "\r\n";
+  }
+}
+
+const ReservedAddresses& Dialer::reserved() {
+  const Instant now = runtime_.clock.now();
+  if (abs(now - host_examined_at_) >= host_addresses_lifetime) {
+    reserved_.of_host = host_addresses();
+    host_examined_at_ = now;
+  }
+  return reserved_;
+}
+
+// A thread for each, so that a name that is slow to answer holds up no other, nor the server's
+// exit.
+Task<std::vector<Address>> Dialer::resolve(std::string name) const {
+  const auto done = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
+  asio::posix::stream_descriptor watch(runtime_.io, fcntl(done->get(), F_DUPFD_CLOEXEC, 0));
+  std::packaged_task<std::vector<Address>()> work([name] { return look_up(name); });
+  std::future<std::vector<Address>> outcome = work.get_future();
+  std::thread([done, work = std::move(work)]() mutable {
+    work();
+    eventfd_write(done->get(), 1);
+  }).detach();
+  co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  co_return outcome.get();
+}
+
+Task<TcpSocket> Dialer::dial(std::vector<Address> addresses, std::string name, int port) const {
+  if (!proxy_) return connect(std::move(addresses), port);
+  const std::string host = name.empty() ? addresses.at(0).to_string() : name;
+  return runtime_.clock.within(3 * connect_time_max, tunnel(fmt::format("{}:{}", host, port)),
+                               {Errc::service_unavailable, "the proxy did not answer"});
+}
+
+Task<TcpSocket> Dialer::connect(std::vector<Address> addresses, int port) const {
+  for (const Address& address : addresses) {
+    TcpSocket socket(runtime_.io);
+    const auto reach = [&]() -> Task<void> {
+      co_await socket.async_connect({address, static_cast<std::uint16_t>(port)},
+                                    asio::use_awaitable);
+    };
+    if (!co_await error_from(runtime_.clock.within(connect_time_max, reach(), {})))
+      co_return socket;
+  }
+  throw Failure(Errc::service_unavailable, "no address could be reached");
+}
+
+Task<TcpSocket> Dialer::tunnel(std::string target) const {
+  TcpSocket socket = co_await connect(co_await resolve(proxy_->host), proxy_->port);
+  const std::string request =
+      fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n", target, proxy_->authorization);
+  co_await asio::async_write(socket, asio::buffer(request), asio::use_awaitable);
+  // A byte at a time, since the target's own greeting may follow at once.
+  std::string answer;
+  while (!answer.ends_with("\r\n\r\n") && answer.size() < proxy_answer_bytes_max) {
+    co_await asio::async_read(socket, asio::dynamic_buffer(answer), asio::transfer_exactly(1),
+                              asio::use_awaitable);
+  }
+  if (answer.starts_with("HTTP/1.0 2") || answer.starts_with("HTTP/1.1 2")) co_return socket;
+  throw Failure(Errc::forbidden, "the proxy refused");
+}
+
+}  // namespace airlock

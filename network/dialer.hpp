@@ -1,0 +1,43 @@
+#pragma once
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "events/support/clock.hpp"
+#include "network/egress_rules.hpp"
+
+namespace airlock {
+
+using TcpSocket = asio::ip::tcp::socket;
+
+/// Looks up names and connects from the host, for all guests. It checks no policy.
+class Dialer {
+ public:
+  /// Throws `invalid_request` if a setting is malformed.
+  Dialer(Runtime runtime, const EgressSettings& settings);
+
+  [[nodiscard]] const ReservedAddresses& reserved();
+  [[nodiscard]] bool uses_proxy() const { return proxy_.has_value(); }
+
+  /// Empty if the name has no IPv4 address. Throws if that cannot be found out.
+  Task<std::vector<Address>> resolve(std::string name) const;
+
+  /// Tries each address in turn. A proxy is given `name` instead, if there is one.
+  Task<TcpSocket> dial(std::vector<Address> addresses, std::string name, int port) const;
+
+ private:
+  struct Proxy {
+    std::string host;
+    int port = 0;
+    std::string authorization;  ///< A whole header line, or empty.
+  };
+
+  Task<TcpSocket> connect(std::vector<Address> addresses, int port) const;
+  Task<TcpSocket> tunnel(std::string target) const;
+
+  Runtime runtime_;
+  std::optional<Proxy> proxy_;
+  ReservedAddresses reserved_;
+  Instant host_examined_at_;
+};
+
+}  // namespace airlock

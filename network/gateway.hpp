@@ -1,0 +1,35 @@
+#pragma once
+
+#include "events/network_policy.hpp"
+#include "events/support/clock.hpp"
+#include "network/traffic.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock {
+
+class Dialer;
+
+/// One guest's only way out. It answers the guest's look-ups, and dials for it where its policy
+/// allows. Dropping it cuts every connection. For the I/O thread only.
+class Gateway {
+ public:
+  using Reporter = std::function<void(NetworkObserved)>;
+
+  Gateway(const Runtime& runtime, Dialer& dialer, GateSockets sockets, NetworkPolicy policy,
+          Reporter report);
+  Gateway(const Gateway&) = delete;
+  Gateway& operator=(const Gateway&) = delete;
+  ~Gateway();
+
+  /// Cuts the connections that the new policy denies.
+  void set_policy(NetworkPolicy policy);
+  /// Reports now what would have been reported later.
+  void flush();
+  [[nodiscard]] Traffic traffic() const;
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace airlock

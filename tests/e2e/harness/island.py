@@ -1,0 +1,87 @@
+"""Two network namespaces with no route out: one for the tests and Airlock, one for their servers."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+CLONE_NEWNET = 0x40000000
+# A range set aside for documentation stands for the internet.
+HOST = "203.0.113.1"
+PUBLIC = "203.0.113.10"
+OTHER_PUBLIC = "203.0.113.20"
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _ip(*commands):
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+def _unshare():
+    if _libc.unshare(CLONE_NEWNET) != 0:
+        pytest.skip(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+
+
+class Island:
+    """While it is open, this thread and all that it starts are in the first namespace."""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            home = stack.enter_context(Path("/proc/thread-self/ns/net").open("rb"))
+            _unshare()
+            stack.callback(_libc.setns, home.fileno(), CLONE_NEWNET)
+            self._far = stack.enter_context(ThreadPoolExecutor(1))
+            self.far_side(_unshare)
+            far_thread = self.far_side(threading.get_native_id)
+            _ip(
+                "link set lo up",
+                f"link add near type veth peer name far netns {far_thread}",
+                f"address add {HOST}/24 dev near",
+                "link set near up",
+            )
+            addresses = [f"address add {each}/24 dev far" for each in (PUBLIC, OTHER_PUBLIC)]
+            self.far_side(_ip, *addresses, "link set far up", "link set lo up")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def far_side(self, function, *arguments):
+        """Calls it in the second namespace."""
+        return self._far.submit(function, *arguments).result()
+
+    def serve(self, kind, address, handler):
+        """Starts a `socketserver` of that kind. It is on the far side unless it is on loopback."""
+        is_near = address[0] == "127.0.0.1"
+        server = kind(address, handler) if is_near else self.far_side(kind, address, handler)
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        self._stack.callback(server.server_close)
+        self._stack.callback(server.shutdown)
+        return server
+
+
+def give_names(workspace, addresses_by_name):
+    """Makes the workspace's Airlock know these names, and ask no DNS server."""
+    hosts = "".join(f"{address} {name}\n" for name, address in addresses_by_name.items())
+    mounts = []
+    for name, text in {"hosts": hosts, "nsswitch.conf": "hosts: files\n"}.items():
+        (workspace.root / name).write_text(text)
+        mounts.append(shlex.join(["mount", "--bind", str(workspace.root / name), f"/etc/{name}"]))
+    script = " && ".join([*mounts, 'exec "$0" "$@"'])
+    command = shlex.join(["unshare", "-m", "sh", "-c", script, str(workspace.binary)])
+    workspace.binary = workspace.root / "airlock-with-names"
+    workspace.binary.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    workspace.binary.chmod(0o755)
+
+
+def policy(*allow, deny=(), default="deny"):
+    return {"egress": {"default_action": default, "allow": list(allow), "deny": list(deny)}}

@@ -20,6 +20,17 @@ std::string default_data_dir() {
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
 
+std::string plain_domain(std::string name) {
+  name = CLI::detail::to_lower(name);
+  if (name.starts_with("*.")) name.erase(0, 2);
+  if (name.ends_with('.')) name.pop_back();
+  if (name.empty() || name.starts_with('.') ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") != std::string::npos) {
+    throw CLI::ValidationError("must be a host name with no scheme or port, such as example.com");
+  }
+  return name;
+}
+
 void add_host_options(CLI::App& command, VmmSettings& host) {
   add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
       ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
@@ -66,6 +77,9 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
               "The API's address; port 0 picks a free one");
   add_setting(serve, "data-listen", "HOST:PORT", options.data_listen,
               "The address for output streams");
+  add_setting(serve, "domain", "NAME", options.domain,
+              "Guests' ports are served at <port>-<sandbox>.NAME")
+      ->transform(plain_domain);
   add_host_options(serve, options.host);
   add_setting(serve, "warm", "N", options.warm, "How many VMs to keep ready in advance")
       ->check(between(0, 1024));

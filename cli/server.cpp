@@ -81,7 +81,7 @@ struct Server::Parts {
               .vmm = *vmm,
               .templates = templates},
              core_settings(options)),
-        api(core, credentials),
+        api(core, credentials, options.domain),
         service{api, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
         endpoint{listener.url(), data_listener.url(), credentials.administrator_token()},
         signals(runtime.io),
@@ -104,6 +104,7 @@ struct Server::Parts {
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));
     co_await stop_requested.until([this] { return stopping; });
+    co_await api.close_sockets();
     co_await core.drain(suspends_on_exit);
   }
 

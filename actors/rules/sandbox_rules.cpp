@@ -85,11 +85,14 @@ Refusal consider(SandboxDraft& draft, const UseSandbox& use) {
 Refusal consider(SandboxDraft& draft, const PortChanged& change) {
   const Sandbox& sandbox = draft.sandbox();
   if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
-  if (sandbox.ports.size() >= ports_per_sandbox_max &&
-      std::ranges::count(sandbox.ports, change.port, &Exposure::port) == 0) {
+  const auto known = std::ranges::find(sandbox.ports, change.port, &Exposure::port);
+  if (known == sandbox.ports.end() && sandbox.ports.size() >= ports_per_sandbox_max) {
     return Error{Errc::failed_precondition, "a sandbox can expose at most 256 different ports"};
   }
-  draft.record(change);
+  // Links and connections last until the port changes, so a repeat must not count as a change.
+  const bool repeats = known != sandbox.ports.end() && known->open == change.open &&
+                       change.is_public.value_or(known->is_public) == known->is_public;
+  if (!repeats) draft.record(change);
   return std::nullopt;
 }
 

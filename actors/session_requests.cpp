@@ -1,6 +1,7 @@
 #include "actors/session_requests.hpp"
 
 #include "actors/effects/runners.hpp"
+#include "guest/protocol/interaction.hpp"
 
 namespace airlock {
 namespace {
@@ -11,14 +12,62 @@ Failure no_such_session(const std::string& id) {
   return {Errc::not_found, "there is no session " + id};
 }
 
+Failure command_has_ended() { return {Errc::conflict, "the command has ended"}; }
+
+void require_input(const Session& session, bool close) {
+  if (!session.command.accepts_input) {
+    throw Failure(Errc::conflict, "the command was not created with standard input");
+  }
+  if (close && session.command.terminal) {
+    throw Failure(Errc::conflict, "a terminal's input cannot be closed; send Ctrl-D instead");
+  }
+}
+
+/// The right to be the one who writes to a session's input.
+class FeedingTurn {
+ public:
+  FeedingTurn(std::set<std::string>& taken, Watchers& watchers, std::string name)
+      : taken_(taken), watchers_(watchers), name_(std::move(name)) {}
+  FeedingTurn(const FeedingTurn&) = delete;
+  FeedingTurn& operator=(const FeedingTurn&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail.
+  ~FeedingTurn() {
+    if (!held_) return;
+    taken_.erase(name_);
+    watchers_.notify(name_);
+  }
+
+  Task<void> take() {
+    Watchers::Watch watch(watchers_, name_);
+    while (!taken_.insert(name_).second) co_await watch.next_change();
+    held_ = true;
+  }
+
+ private:
+  std::set<std::string>& taken_;
+  Watchers& watchers_;
+  std::string name_;
+  bool held_ = false;
+};
+
 }  // namespace
 
+void require_attachable(const Session& session, Instant now) {
+  const bool expired = session.target && now >= session.created_at + session_start_window;
+  if (!session.revoked && !expired) return;
+  throw Failure(Errc::conflict,
+                session.revoked ? "the session has been revoked; create another"
+                                : "the session has expired; create another",
+                {{"reason", "session_ended"}});
+}
+
 Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> idempotency,
-                                      std::string sandbox, CommandSpec command,
-                                      Environment env) const {
+                                      std::string sandbox, CommandSpec command, Environment env,
+                                      SessionKind kind) const {
+  if (command.terminal) command.accepts_input = true;
   command.env_names = names_in(env);
   return admit(std::move(caller), std::move(idempotency), std::move(sandbox),
-               {.command = std::move(command)}, std::move(env));
+               {.command = std::move(command), .kind = kind}, std::move(env));
 }
 
 Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> idempotency,
@@ -50,7 +99,9 @@ Task<Session> SessionRequests::admit(Caller caller, std::optional<Idempotency> i
   };
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = admit.session}, commit);
-  co_return co_await services_.read<Session>(claim.made);
+  auto session = co_await services_.read<Session>(claim.made);
+  require_attachable(session, services_.runtime.clock.now());
+  co_return session;
 }
 
 Task<void> SessionRequests::erase_unused_secrets(std::string sandbox, std::string session) const {
@@ -80,6 +131,38 @@ Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
   co_return co_await services_.on_pool([&] { return services_.views.processes(sandbox, page); });
 }
 
+Task<Page<Session>> SessionRequests::list(Caller caller, std::string sandbox,
+                                          std::optional<SessionKind> kind, PageRequest page) const {
+  co_await sandboxes_.get(caller, sandbox);
+  const Instant since = services_.runtime.clock.now() - session_start_window;
+  co_return co_await services_.on_pool(
+      [&] { return services_.views.sessions(sandbox, kind, since, page); });
+}
+
+Task<Session> SessionRequests::attach(std::string id) const {
+  auto session = co_await services_.read<Session>(id);
+  if (!session.exists()) throw no_such_session(id);
+  if (session.revoked) {
+    throw Failure(Errc::unauthorized, "the session has been revoked",
+                  {{"reason", "session_ended"}});
+  }
+  co_return session;
+}
+
+Task<Session> SessionRequests::revoke(Caller caller, std::string sandbox, std::string id) const {
+  co_await get(caller, sandbox, id);
+  Session session = co_await services_.entities.submit(id, SessionRevoked{}, caller.cause);
+  if (session.phase == SessionPhase::pending && !session.command.env_names.empty()) {
+    co_await erase_unused_secrets(sandbox, id);
+  }
+  co_return session;
+}
+
+Task<void> SessionRequests::revocation(std::string id) const {
+  return discard(
+      wait_for(std::move(id), [](const SessionProgress& now) { return now.session.revoked; }));
+}
+
 Task<SessionProgress> SessionRequests::start(Cause cause, std::string id, bool input_open) const {
   return services_.runtime.clock.within(guest_patience,
                                         start_and_wait(std::move(cause), std::move(id), input_open),
@@ -103,7 +186,7 @@ Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string i
 
 Task<SessionProgress> SessionRequests::progress_beyond(std::string id, std::uint64_t offset) const {
   return wait_for(std::move(id), [offset](const SessionProgress& now) {
-    return now.output_length > offset || !now.session.in_guest();
+    return now.output_length > offset || !now.session.in_guest() || now.session.revoked;
   });
 }
 
@@ -133,9 +216,7 @@ Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignal
 
 Task<void> SessionRequests::write_input(Caller caller, Session session, std::uint64_t offset,
                                         std::string bytes, bool close) const {
-  if (!session.command.accepts_input) {
-    throw Failure(Errc::conflict, "the command was not created with standard input");
-  }
+  require_input(session, close);
   if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
   session = (co_await start(caller.cause, session.id, true)).session;
   const protocol::Input request{session.name_in_guest(), offset, close};
@@ -145,7 +226,40 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
           guest_patience,
           runners_.deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
-  if (!delivered) throw Failure(Errc::conflict, "the command has ended");
+  if (!delivered) throw command_has_ended();
+}
+
+Task<std::uint64_t> SessionRequests::feed(Cause cause, Session session,
+                                          std::optional<std::uint64_t> offset, std::string bytes,
+                                          bool close) const {
+  require_input(session, close);
+  FeedingTurn turn(being_fed_, services_.watchers, "input of " + session.id);
+  co_await turn.take();
+  if (runners_.session_runner(session.id) == nullptr) throw command_has_ended();
+  co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
+  // The offset is fixed before the first attempt, so that a repeat on the next link is harmless.
+  const auto write = [&](Guest& guest) -> Task<Json> {
+    if (!offset) {
+      const Json length = co_await guest.call(protocol::InputLength{session.name_in_guest()});
+      if (!length.is_number_unsigned()) {
+        throw Failure(Errc::operation_failed, "the guest's answer has the wrong shape");
+      }
+      offset = length.get<std::uint64_t>();
+    }
+    co_return co_await guest.call(protocol::Input{session.name_in_guest(), *offset, close}, bytes);
+  };
+  if (!co_await runners_.deliver(session, write)) throw command_has_ended();
+  co_return *offset + bytes.size();
+}
+
+Task<void> SessionRequests::resize(Cause cause, Session session, TerminalSize size) const {
+  if (!session.command.terminal) throw Failure(Errc::conflict, "the command has no terminal");
+  if (runners_.session_runner(session.id) == nullptr) co_return;
+  co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
+  const protocol::Resize request{session.name_in_guest(), size.columns, size.rows};
+  co_await services_.runtime.clock.within(
+      guest_patience, runners_.deliver(session, [&](Guest& guest) { return guest.call(request); }),
+      guest_not_ready());
 }
 
 }  // namespace airlock

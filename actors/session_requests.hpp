@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "actors/sandbox_requests.hpp"
 
 namespace airlock {
@@ -11,7 +13,11 @@ struct SessionProgress {
   std::uint64_t output_length = 0;  ///< All of it is durable.
 };
 
-/// What clients can do with commands. Refusals are thrown.
+/// Throws `conflict` if the session can get no new token: it is revoked, or it has expired and has
+/// no output to read.
+void require_attachable(const Session& session, Instant now);
+
+/// What clients can do with sessions. Refusals are thrown.
 class SessionRequests {
  public:
   SessionRequests(const Services& services, const IdempotencyGate& gate,
@@ -20,7 +26,8 @@ class SessionRequests {
 
   /// Records a command, which start() then runs. The names in `command` are set from `env`.
   Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
-                       CommandSpec command, Environment env) const;
+                       CommandSpec command, Environment env,
+                       SessionKind kind = SessionKind::process) const;
 
   /// Records a session that leads to a port or a folder.
   Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
@@ -29,12 +36,24 @@ class SessionRequests {
   /// Also finds the sessions of a deleted sandbox.
   Task<Session> get(Caller caller, std::string sandbox, std::string id) const;
   Task<Page<Session>> running(Caller caller, std::string sandbox, PageRequest page) const;
+  /// Those that have not expired, newest first.
+  Task<Page<Session>> list(Caller caller, std::string sandbox, std::optional<SessionKind> kind,
+                           PageRequest page) const;
+
+  /// For the holder of its token. Throws `unauthorized` if it has been revoked.
+  Task<Session> attach(std::string id) const;
+
+  /// Ends all access by token. A process is left alone.
+  Task<Session> revoke(Caller caller, std::string sandbox, std::string id) const;
+  /// Returns once the session is revoked.
+  Task<void> revocation(std::string id) const;
 
   /// Starts the command unless that has been done, and waits until it has a process or has ended.
   /// Throws why it could not start. The caller's right to the session is not checked.
   Task<SessionProgress> start(Cause cause, std::string id, bool input_open) const;
 
-  /// Waits until there is durable output past `offset`, or the command has ended.
+  /// Waits until there is durable output past `offset`, the command has ended, or the session
+  /// is revoked.
   Task<SessionProgress> progress_beyond(std::string id, std::uint64_t offset) const;
 
   Task<void> signal(Caller caller, Session session, SessionSignaled signal) const;
@@ -42,6 +61,14 @@ class SessionRequests {
   /// Writes `bytes` at `offset` of the command's input, starting the command if need be.
   Task<void> write_input(Caller caller, Session session, std::uint64_t offset, std::string bytes,
                          bool close) const;
+
+  /// Like write_input() for a command that has started, but it waits for its turn and for as long
+  /// as the command takes to read. With no `offset`, the bytes go after all that it has had.
+  /// Returns the offset after them.
+  Task<std::uint64_t> feed(Cause cause, Session session, std::optional<std::uint64_t> offset,
+                           std::string bytes, bool close) const;
+
+  Task<void> resize(Cause cause, Session session, TerminalSize size) const;
 
  private:
   using Predicate = std::function<bool(const SessionProgress&)>;
@@ -55,6 +82,7 @@ class SessionRequests {
   const IdempotencyGate& gate_;
   const SandboxRequests& sandboxes_;
   Runners& runners_;
+  mutable std::set<std::string> being_fed_;
 };
 
 }  // namespace airlock

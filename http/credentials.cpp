@@ -6,6 +6,8 @@
 namespace airlock::http {
 namespace {
 
+constexpr std::string_view administrator_prefix = "alk_";
+
 // An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
 // those.
 constexpr std::string_view attachment_prefix = "dpt_";
@@ -21,7 +23,8 @@ constexpr std::string_view cursor_prefix = "pc1_";
 
 Credentials::Credentials(std::string key)
     : key_(std::move(key)),
-      administrator_token_("alk_" + to_hex(seal("administrator", "", sha256_bytes))) {}
+      administrator_token_(std::string(administrator_prefix) +
+                           to_hex(seal("administrator", "", sha256_bytes))) {}
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,
                               std::size_t bytes) const {
@@ -32,8 +35,9 @@ bool Credentials::is_administrator(std::string_view token) const {
   return equal_in_constant_time(token, administrator_token_);
 }
 
-AttachmentToken Credentials::attachment_token(std::string_view session, Instant now) const {
-  const Instant expiry = now + attachment_lifetime;
+AttachmentToken Credentials::attachment_token(std::string_view session, Instant now,
+                                              Duration lifetime) const {
+  const Instant expiry = now + lifetime;
   const std::string claim =
       encode_ordinal(expiry.time_since_epoch().count()).substr(ordinal_bytes - expiry_bytes) +
       random_bytes(nonce_bytes) + seal("session", session, session_tag_bytes);
@@ -65,6 +69,29 @@ void Credentials::require_attachment(std::string_view token, std::string_view se
                               seal("session", session, session_tag_bytes))) {
     throw Failure(Errc::forbidden, "the attachment token is for another session");
   }
+}
+
+bool Credentials::opens(std::string_view token, std::string_view session, Instant now) const {
+  return attempt([&] { return require_attachment(token, session, now), Done{}; }).error() ==
+         nullptr;
+}
+
+bool Credentials::appear_in(std::string_view text) const {
+  for (; text.size() >= administrator_token_.size(); text.remove_prefix(1)) {
+    if (text.starts_with(administrator_prefix) &&
+        is_administrator(text.substr(0, administrator_token_.size()))) {
+      return true;
+    }
+    if (!text.starts_with(attachment_prefix)) continue;
+    const auto bytes =
+        from_hex(text.substr(attachment_prefix.size(), 2 * (claim_bytes + seal_bytes)));
+    if (bytes &&
+        equal_in_constant_time(bytes->substr(claim_bytes),
+                               seal("attachment", bytes->substr(0, claim_bytes), seal_bytes))) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::string Credentials::cursor(std::string_view list, std::string_view place) const {

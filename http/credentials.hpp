@@ -23,10 +23,16 @@ class Credentials {
   [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
   [[nodiscard]] bool is_administrator(std::string_view token) const;
 
-  [[nodiscard]] AttachmentToken attachment_token(std::string_view session, Instant now) const;
+  /// `session` is an id, or any other text that names what the token opens.
+  [[nodiscard]] AttachmentToken attachment_token(std::string_view session, Instant now,
+                                                 Duration lifetime = attachment_lifetime) const;
   /// Throws `invalid_request` if the token is malformed, `unauthorized` if it is unknown or
   /// expired, and `forbidden` if it is another session's.
   void require_attachment(std::string_view token, std::string_view session, Instant now) const;
+  [[nodiscard]] bool opens(std::string_view token, std::string_view session, Instant now) const;
+
+  /// Whether a token of this server, expired or not, is anywhere in `text`.
+  [[nodiscard]] bool appear_in(std::string_view text) const;
 
   /// A cursor fits only the list that it was made for.
   [[nodiscard]] std::string cursor(std::string_view list, std::string_view place) const;

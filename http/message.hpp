@@ -16,6 +16,7 @@ using BodyReader = std::function<Task<std::string>()>;
 struct BodyPlan {
   std::uint64_t bytes_max = 2 * 1024 * 1024;
   bool streamed = false;
+  bool forwarded = false;  ///< The target is another server's to judge, so it need not parse.
 };
 
 struct Request {
@@ -38,6 +39,8 @@ struct Request {
 /// Sends the next part of a body. It returns once the client has room for it.
 using BodyWriter = std::function<Task<void>(std::string)>;
 
+struct Wire;
+
 struct Response {
   int status = 200;
   std::vector<std::pair<std::string, std::string>> headers;
@@ -45,6 +48,9 @@ struct Response {
   /// If set, it makes the body. It is cancelled when the client goes away.
   std::function<Task<void>(BodyWriter)> stream;
   std::optional<std::uint64_t> stream_bytes;  ///< If that is known in advance.
+  /// If set, it answers in place of all of the above. It returns whether it has left the
+  /// connection fit for another request.
+  std::function<Task<bool>(Wire&)> take_over;
 };
 
 class Handler {

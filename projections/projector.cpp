@@ -9,7 +9,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a state changes shape; the next start then rebuilds.
-constexpr std::uint64_t projections_version = 1;
+constexpr std::uint64_t projections_version = 2;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -44,6 +44,9 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
 }
 
 void update_indexes(Transaction& transaction, const Session& before, const Session& after) {
+  if (!before.exists()) {
+    transaction.put(table::sessions_of(after.sandbox) + table::place_in_listing(after), after.id);
+  }
   if (before.in_guest() == after.in_guest()) return;
   set_membership(transaction, table::live_sessions_of(after.sandbox) + after.id, after.id,
                  after.in_guest());

@@ -26,6 +26,11 @@ inline std::string snapshots_of(std::string_view owner) {
   return std::string("view/snapshots/").append(owner) + '/';
 }
 
+/// All sessions of a sandbox, newest first.
+inline std::string sessions_of(std::string_view sandbox) {
+  return std::string("view/sessions/").append(sandbox) + '/';
+}
+
 template <class Item>
 std::string place_in_listing(const Item& item) {
   std::string place = encode_ordinal(item.created_at.time_since_epoch().count()) + item.id;

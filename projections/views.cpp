@@ -6,15 +6,18 @@ namespace airlock {
 namespace {
 
 // An index can name what has changed since the scan began, so `listed` tests each state again.
+// An index that is newest first is read only as far back as `since`.
 template <class State, class Predicate>
 Page<State> read_page(const KeyValueStore& store, const std::string& index,
-                      const PageRequest& request, Predicate listed) {
+                      const PageRequest& request, Predicate listed,
+                      Instant since = Instant::min()) {
   Page<State> page;
   std::string last_place;
   std::size_t bytes = 0;
   store.scan(index, request.after, [&](std::string_view place, std::string_view id) {
     const std::string stored = store.get(table::state(id)).value_or("{}");
     auto state = Json::parse(stored).get<State>();
+    if (state.created_at <= since) return false;
     if (!listed(state)) return true;
     bytes += stored.size();
     if (page.items.size() == request.limit || bytes > Views::page_bytes_max) {
@@ -59,6 +62,13 @@ Page<Session> Views::processes(const std::string& sandbox, const PageRequest& pa
   return read_page<Session>(
       store_, table::live_sessions_of(sandbox), page,
       [](const Session& session) { return session.phase == SessionPhase::running; });
+}
+
+Page<Session> Views::sessions(const std::string& sandbox, std::optional<SessionKind> kind,
+                              Instant since, const PageRequest& page) const {
+  return read_page<Session>(
+      store_, table::sessions_of(sandbox), page,
+      [kind](const Session& session) { return !kind || session.kind == kind; }, since);
 }
 
 std::optional<Snapshot> Views::snapshot(const std::string& id) const {

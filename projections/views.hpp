@@ -35,6 +35,9 @@ class Views {
   [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page) const;
   /// Those of a sandbox's sessions whose process is running, by id.
   [[nodiscard]] Page<Session> processes(const std::string& sandbox, const PageRequest& page) const;
+  /// Those made after `since`, newest first.
+  [[nodiscard]] Page<Session> sessions(const std::string& sandbox, std::optional<SessionKind> kind,
+                                       Instant since, const PageRequest& page) const;
 
   [[nodiscard]] std::optional<Snapshot> snapshot(const std::string& id) const;
   /// `owner` is a tenant or a sandbox.

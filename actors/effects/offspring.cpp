@@ -65,7 +65,7 @@ Task<std::vector<InheritedProcess>> inherited_processes(const Services& services
   std::vector<InheritedProcess> inherited;
   const Json answer = co_await guest->call(protocol::processes_op, Json::object(), {});
   for (const auto& [process, known] : answer.get<protocol::Processes>()) {
-    if (!is_id(process, id_prefix::process)) continue;
+    if (!is_session_id(process)) continue;
     const auto session = co_await services.read<Session>(process);
     if (session.tenant != sandbox.tenant) continue;
     CommandSpec command = session.command;

@@ -96,6 +96,11 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
       if (!sandbox.spec.env_names.empty()) request.env.merge(secrets.get(sandbox.id, sandbox.id));
     });
   }
+  if (command.terminal) {
+    request.columns = command.terminal->columns;
+    request.rows = command.terminal->rows;
+    request.env.try_emplace("TERM", "xterm-256color");
+  }
   co_return request;
 }
 

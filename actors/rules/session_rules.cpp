@@ -10,6 +10,10 @@ Result<bool> is_news(const Session& session, const SessionCreated& /*created*/, 
 
 Result<bool> is_news(const Session& session, const SessionStarting& /*starting*/, Instant now) {
   if (session.phase != SessionPhase::pending) return false;
+  if (session.target) return Error{Errc::invalid_request, "the session has no command"};
+  if (session.revoked) {
+    return Error{Errc::conflict, "the session has been revoked", {{"reason", "session_ended"}}};
+  }
   if (now < session.created_at + session_start_window) return true;
   return Error{Errc::conflict,
                "the command was not started within 24 hours; create another",

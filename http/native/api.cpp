@@ -12,7 +12,8 @@ constexpr const char* default_tenant = "default";
 constexpr std::size_t request_id_bytes_max = 128;
 
 Plane plane_of(Access access) {
-  return access == Access::attachment_token ? Plane::data : Plane::management;
+  return access == Access::attachment_token || access == Access::socket_token ? Plane::data
+                                                                              : Plane::management;
 }
 
 // Any origin may call: credentials travel only in a header that a page must set itself.
@@ -76,7 +77,7 @@ Api::Match Api::match(const Request& request) const {
     std::optional<PathParameters> parameters = route.pattern.match(path);
     if (!parameters) continue;
     // Attaching starts a command, which a HEAD must not do.
-    const bool serves_head = route.method == "GET" && route.access != Access::attachment_token;
+    const bool serves_head = route.method == "GET" && plane_of(route.access) != Plane::data;
     found.methods +=
         (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
     found.access = route.access;
@@ -112,8 +113,8 @@ Task<Response> Api::dispatch(const Request& request, const Match& match,
   Caller caller = authenticate(request, match);
   caller.cause.request_id = std::move(request_id);
   if (match.route != nullptr) {
-    const Call call{core_,   credentials_,     *match.route,
-                    request, match.parameters, std::move(caller)};
+    const Call call{core_, credentials_, *match.route, request, match.parameters, std::move(caller),
+                    *site_};
     co_return co_await match.route->serve(call);
   }
   if (!match.methods.empty()) throw InvalidRequest(405, "this route takes " + match.methods);
@@ -131,17 +132,14 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
       if (credentials_.is_administrator(token)) return {default_tenant, {"administrator"}};
       throw Failure(Errc::unauthorized,
                     "send the API token as Authorization: Bearer <token>; `airlock env` prints it");
-    case Access::attachment_token: break;
-  }
-  for (const char* name : {"token", "access_token", "data_plane_token"}) {
-    if (!request.query.contains(name)) continue;
-    throw Failure(Errc::invalid_request, "a token may not be in the URL, where it would be logged");
+    case Access::attachment_token:
+    case Access::socket_token: break;
   }
   const std::string& session = match.parameters.at("session_id");
-  if (!is_session_id(session)) {
-    throw Failure(Errc::invalid_request, "session_id must be a prefix such as proc_ and a UUID");
+  require_session_url(request, session);
+  if (match.access == Access::attachment_token) {
+    credentials_.require_attachment(token, session, core_.runtime().clock.now());
   }
-  credentials_.require_attachment(token, session, core_.runtime().clock.now());
   return {.cause = {"attachment"}};
 }
 

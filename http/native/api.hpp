@@ -1,6 +1,7 @@
 #pragma once
 
 #include "http/native/call.hpp"
+#include "http/native/site.hpp"
 
 namespace airlock::http::native {
 
@@ -11,8 +12,13 @@ std::vector<Route> unversioned_routes();
 /// SPACE's API: finds a request's route, checks its token, and wraps whatever is thrown.
 class Api final : public Handler {
  public:
-  Api(const Core& core, Credentials credentials)
-      : core_(core), credentials_(std::move(credentials)) {}
+  Api(const Core& core, Credentials credentials, std::string domain)
+      : core_(core),
+        credentials_(std::move(credentials)),
+        site_(new Site{std::move(domain), OpenSockets(core.runtime())}) {}
+
+  /// Tells the clients of WebSockets that the server restarts.
+  Task<void> close_sockets() { return site_->sockets.close_all(); }
 
   [[nodiscard]] BodyPlan plan_body(const Request& head) const override;
   Task<Response> handle(Request request) override;
@@ -33,6 +39,7 @@ class Api final : public Handler {
 
   const Core& core_;
   Credentials credentials_;
+  std::unique_ptr<Site> site_;
   std::vector<Route> versioned_ = versioned_routes();
   std::vector<Route> unversioned_ = unversioned_routes();
 };

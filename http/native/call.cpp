@@ -15,7 +15,26 @@ constexpr std::uint64_t page_size_max = 1000;
 // The largest integer that JavaScript can hold is one less.
 constexpr std::uint64_t event_id_end = std::uint64_t{1} << 53;
 
+void require_session_id(std::string_view text) {
+  if (is_session_id(text)) return;
+  throw Failure(Errc::invalid_request, "session_id must be a prefix such as proc_ and a UUID");
+}
+
 }  // namespace
+
+void require_session_url(const Request& request, std::string_view session) {
+  for (const char* name : {"token", "access_token", "data_plane_token"}) {
+    if (!request.query.contains(name)) continue;
+    throw Failure(Errc::invalid_request, "a token may not be in the URL, where it would be logged");
+  }
+  require_session_id(session);
+}
+
+std::string Call::session_id() const {
+  const std::string& text = parameters.at("session_id");
+  require_session_id(text);
+  return text;
+}
 
 std::string Call::id(std::string_view parameter, std::string_view prefix) const {
   const std::string& text = parameters.find(parameter)->second;

@@ -9,8 +9,14 @@
 namespace airlock::http::native {
 
 struct Call;
+struct Site;
 
-enum class Access { anyone, api_token, attachment_token };
+enum class Access {
+  anyone,
+  api_token,
+  attachment_token,
+  socket_token,  ///< An attachment token that the route checks, since it may follow the upgrade.
+};
 
 struct Route {
   std::string method;
@@ -29,10 +35,13 @@ struct Call {
   const Request& request;
   PathParameters parameters;
   Caller caller;
+  Site& site;
 
   /// A path parameter that must be an id.
   [[nodiscard]] std::string id(std::string_view parameter, std::string_view prefix) const;
   [[nodiscard]] std::string sandbox_id() const { return id("sandbox_id", id_prefix::sandbox); }
+  /// Of any kind.
+  [[nodiscard]] std::string session_id() const;
 
   [[nodiscard]] Json json_body() const;
 
@@ -62,6 +71,9 @@ struct Call {
   /// The route and its parameters: what a key or a cursor is good for.
   [[nodiscard]] std::string scope() const;
 };
+
+/// Throws unless a data-plane URL has a well-formed session id and no token.
+void require_session_url(const Request& request, std::string_view session);
 
 std::vector<Route> sandbox_routes();
 std::vector<Route> lifecycle_routes();

@@ -49,8 +49,9 @@ Json terminal_error_of(const Operation& operation) {
   return error;
 }
 
-const char* command_state(SessionPhase phase) {
-  switch (phase) {
+const char* session_state(const Session& session) {
+  if (session.revoked) return "revoked";
+  switch (session.phase) {
     case SessionPhase::absent:
     case SessionPhase::pending: return "pending";
     case SessionPhase::starting: return "attaching";
@@ -157,22 +158,50 @@ Json describe_attach(const Call& call, const Session& session) {
   const AttachmentToken token =
       call.credentials.attachment_token(session.id, call.core.runtime().clock.now());
   const std::string base = "/v1/sessions/" + session.id;
-  return {{"url", base + "/attach"},
-          {"events_url", base + "/events"},
+  const bool proxies = session.kind == SessionKind::port || session.kind == SessionKind::protocol;
+  const bool has_events = !proxies && session.kind != SessionKind::terminal;
+  Json transports{"first_frame", "sec_websocket_protocol", "authorization_header"};
+  if (proxies) transports.erase(0);
+  return {{"url", base + (proxies ? "/proxy" : "/attach")},
+          {"events_url", has_events ? Json(base + "/events") : Json()},
           {"token", token.text},
           {"expires_at", token.expires_at},
-          {"token_transport", {"first_frame", "sec_websocket_protocol", "authorization_header"}}};
+          {"token_transport", transports}};
 }
 
 Json describe_command(const Call& call, const Session& session) {
   return {{"session_id", session.id},
           {"process_id", session.id},
           {"sandbox_id", session.sandbox},
-          {"state", command_state(session.phase)},
+          {"state", session_state(session)},
           {"attach", describe_attach(call, session)},
           {"created_at", session.created_at},
           {"updated_at", session.updated_at},
           {"expires_at", Instant(session.created_at + session_start_window)}};
+}
+
+Json describe_session_without_token(const Session& session) {
+  const SessionTarget target = session.target.value_or(SessionTarget{});
+  return {{"id", session.id},
+          {"sandbox_id", session.sandbox},
+          {"kind", session.kind},
+          {"state", session_state(session)},
+          {"reconnect_count", 0},
+          {"last_reconnect_reason", nullptr},
+          {"scopes", Json::array({name_of(session.kind) + ":connect"})},
+          {"target_port", target.port != 0 ? Json(target.port) : Json()},
+          {"target_protocol", target.protocol.empty() ? Json() : Json(target.protocol)},
+          {"target_path", target.path.empty() ? Json() : Json(target.path)},
+          {"attach", nullptr},
+          {"created_at", session.created_at},
+          {"updated_at", session.updated_at},
+          {"expires_at", Instant(session.created_at + session_start_window)}};
+}
+
+Json describe_session(const Call& call, const Session& session) {
+  Json described = describe_session_without_token(session);
+  described["attach"] = describe_attach(call, session);
+  return described;
 }
 
 Task<Response> accepted_response(const Call& call, Accepted accepted) {

@@ -14,6 +14,9 @@ Json describe_snapshot(const Snapshot& snapshot);
 /// Each has a fresh attachment token in it.
 Json describe_attach(const Call& call, const Session& session);
 Json describe_command(const Call& call, const Session& session);
+Json describe_session(const Call& call, const Session& session);
+
+Json describe_session_without_token(const Session& session);
 
 /// The answer to a request that began an operation, after waiting as long as the client prefers.
 Task<Response> accepted_response(const Call& call, Accepted accepted);

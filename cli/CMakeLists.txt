@@ -1,4 +1,7 @@
 airlock_library(airlock_cli EXCEPT main.cpp)
+# `airlock cp` packs and unpacks with the agent's code.
+file(GLOB tar_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/guest/files/*.cpp)
+target_sources(airlock_cli PRIVATE ${tar_sources})
 target_link_libraries(airlock_cli
   PUBLIC airlock_http PRIVATE CLI11::CLI11 CURL::libcurl LibArchive::LibArchive)
 

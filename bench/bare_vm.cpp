@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "events/support/crypto.hpp"
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -60,16 +61,28 @@ Task<void> BareVm::migrate(std::string command, File stream, bool without_ram) {
 
 Task<void> BareVm::run_true(std::string identity) {
   co_await resume();
-  const std::shared_ptr<Guest> guest = co_await open_guest_link(
-      co_await connect_to(folder_ / machine_file::link_socket), identity_of(identity, identity));
+  guest_ = co_await open_guest_link(co_await connect_to(folder_ / machine_file::link_socket),
+                                    identity_of(identity, identity));
   const std::string process = std::to_string(process_.pid());
-  const auto stream = guest->run({.process = process, .argv = {"/bin/true"}, .user = "user"});
+  const auto stream = guest_->run({.process = process, .argv = {"/bin/true"}, .user = "user"});
   co_await stream->started();
   const std::optional<protocol::Exit> exit = (co_await stream->next()).exit;
   if (!exit || exit->code != 0 || exit->signal != 0) throw Failure(Errc::internal, "true failed");
 }
 
+Task<void> BareVm::exercise_link(std::size_t mib_in, std::size_t mib_out) {
+  constexpr std::size_t mebibyte = 1024 * 1024;
+  const auto pipe = guest_->open_pipe(protocol::tool_op,
+                                      {{"tool", "exercise_link"}, {"bytes", mib_out * mebibyte}});
+  const std::string block = random_bytes(mebibyte);
+  for (std::size_t sent = 0; sent < mib_in; ++sent) co_await pipe->write(block);
+  co_await pipe->finish();
+  while (!(co_await pipe->read()).empty()) {
+  }
+}
+
 Task<void> BareVm::save(bool without_ram) {
+  guest_.reset();
   co_await qmp_.execute("stop");
   co_await qmp_.execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
   std::filesystem::remove(folder_ / machine_file::state);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vmm-adapter/guest.hpp"
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/qemu/qemu_driver.hpp"
@@ -21,6 +22,9 @@ class BareVm {
 
   /// Lets the guest run, and runs /bin/true to its exit. `identity` is a UUID.
   Task<void> run_true(std::string identity);
+  /// After run_true(): sends the guest random bytes, which it drops, or takes bytes that it makes
+  /// up.
+  Task<void> exercise_link(std::size_t mib_in, std::size_t mib_out);
   /// Pauses, and replaces the folder's state. With `without_ram`, the RAM is its memory file.
   Task<void> save(bool without_ram);
   Task<void> resume();
@@ -32,6 +36,7 @@ class BareVm {
   Path folder_;
   Process process_;
   Qmp qmp_;
+  std::shared_ptr<Guest> guest_;
 };
 
 }  // namespace airlock::bench

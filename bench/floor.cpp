@@ -16,6 +16,7 @@ namespace {
 using Stopwatch = std::chrono::steady_clock;
 
 constexpr int forks = 10;
+constexpr std::size_t transfer_mib = 1024;
 
 class Floor {
  public:
@@ -35,6 +36,10 @@ class Floor {
     } else if (name == "fork-shared" || name == "fork-copied") {
       start = Stopwatch::now();
       co_await fork(*first, folder, name == "fork-shared");
+    } else if (name == "link-in" || name == "link-out") {
+      start = Stopwatch::now();
+      co_await first->exercise_link(name == "link-in" ? transfer_mib : 0,
+                                    name == "link-out" ? transfer_mib : 0);
     } else if (name != "restore") {
       throw Failure(Errc::invalid_request, "no measurement is called " + name);
     }

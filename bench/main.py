@@ -13,6 +13,9 @@ from pathlib import Path
 from subject import BUILD, Floor, Server, milliseconds_since
 
 FORKS = 10
+TRANSFER_MIB = 1024
+TRANSFER_MEMORY_MIB = 256
+RATE = "MiB/s"
 
 
 def report(
@@ -20,7 +23,7 @@ def report(
 ) -> None:
     ours_median, floor_median = statistics.median(ours), statistics.median(floor)
     ratio = ours_median / floor_median
-    verdict = "met" if ratio <= target else "MISSED"
+    verdict = "met" if (ratio >= target if unit == RATE else ratio <= target) else "MISSED"
     print(
         f"{name}: {ours_median:.0f} {unit} against {floor_median:.0f} {unit} = {ratio:.2f}"
         f" (target {target}: {verdict}; medians of {len(ours)})",
@@ -90,6 +93,32 @@ def measure_sandboxes(scratch: Path, accel: str, rounds: int) -> None:
             report("Ten forks to their first exits, against the bare VMM", ours, bare, 1.25)
 
 
+def measure_files(scratch: Path, accel: str, rounds: int) -> None:
+    block = os.urandom(2**20)
+    size = {"memory_mib": TRANSFER_MEMORY_MIB}
+    ours: dict[str, list[float]] = {"in": [], "out": []}
+    bare: dict[str, list[float]] = {"in": [], "out": []}
+    with contextlib.closing(Server(scratch / "files", accel)) as server:
+        server.run_true(server.create(resources=size))
+        server.delete_all()
+        peak_before = server.resident_mib("VmHWM")
+        with contextlib.closing(Floor(server, accel, TRANSFER_MEMORY_MIB)) as floor:
+            for _ in range(max(rounds // 5, 1)):
+                sandbox = server.create(resources=size)
+                server.run_true(sandbox)
+                for way, transfer in (("in", server.upload), ("out", server.download)):
+                    bare[way].append(TRANSFER_MIB * 1000 / floor.milliseconds(f"link-{way}"))
+                    start = time.perf_counter()
+                    transfer(sandbox, block, TRANSFER_MIB)
+                    ours[way].append(TRANSFER_MIB * 1000 / milliseconds_since(start))
+                server.delete_all()
+        for way, rates in ours.items():
+            name = f"1 GiB {way}, with a 256 MiB sandbox, against the bare link"
+            report(name, rates, bare[way], 0.6, RATE)
+        peak = server.resident_mib("VmHWM")
+        print(f"The server's peak memory: {peak_before:.0f} MiB before, {peak:.0f} MiB after")
+
+
 def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
     sizes = (1_000_000, 100_000)
     for events in sizes:
@@ -109,7 +138,7 @@ def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
 
 
 def main() -> None:
-    groups = {"sandboxes": measure_sandboxes, "start-up": measure_start_up}
+    groups = {"sandboxes": measure_sandboxes, "files": measure_files, "start-up": measure_start_up}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--accel", choices=["tcg", "kvm"], default="tcg")
     parser.add_argument("--rounds", type=int, default=15)

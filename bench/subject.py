@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import subprocess
@@ -56,7 +57,8 @@ class Server:
         }
         connection = http.client.HTTPConnection(self._address, timeout=2 * START_SECONDS_MAX)
         with contextlib.closing(connection):
-            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            content = body if body is None or isinstance(body, Iterator) else json.dumps(body)
+            connection.request(method, path, content, headers)
             response = connection.getresponse()
             if response.status >= http.HTTPStatus.BAD_REQUEST:
                 raise RuntimeError(f"{method} {path}: {response.read().decode()}")
@@ -69,16 +71,27 @@ class Server:
             raise RuntimeError(f"{method} {path}: {answer}")
         return answer
 
-    def create(self) -> str:
-        return str(self.call("POST", "/v1/sandboxes", {"template": "seed"})["sandbox_id"])
+    def create(self, **fields: object) -> str:
+        return str(self.call("POST", "/v1/sandboxes", {"template": "seed", **fields})["sandbox_id"])
+
+    def upload(self, sandbox: str, block: bytes, count: int) -> None:
+        path = f"/v1/sandboxes/{sandbox}/files?path=large"
+        with self._send("PUT", path, itertools.repeat(block, count), "application/json") as answer:
+            if json.load(answer)["bytes_written"] != len(block) * count:
+                raise RuntimeError("the upload was cut short")
+
+    def download(self, sandbox: str, block: bytes, count: int) -> None:
+        with self._send("GET", f"/v1/sandboxes/{sandbox}/files?path=large", None, "*/*") as stream:
+            if any(stream.read(len(block)) != block for _ in range(count)) or stream.read():
+                raise RuntimeError("the download differs from the upload")
 
     def delete_all(self) -> None:
         for sandbox in self.call("GET", "/v1/sandboxes?limit=1000")["data"]:
             self.call("DELETE", f"/v1/sandboxes/{sandbox['id']}")
 
-    def resident_mib(self) -> float:
+    def resident_mib(self, field: str = "VmRSS") -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def run_true(self, sandbox: str) -> None:
         path = f"/v1/sandboxes/{sandbox}/commands"
@@ -91,10 +104,10 @@ class Server:
 
 
 class Floor:
-    """`airlock-floor`, on the snapshot that a server's default sandboxes come from."""
+    """`airlock-floor`, on the snapshot that a server's sandboxes of one size come from."""
 
-    def __init__(self, server: Server, accel: str) -> None:
-        (image,) = (server.data_dir / "images").glob("base-*-1-512-20480")
+    def __init__(self, server: Server, accel: str, memory_mib: int = 512) -> None:
+        (image,) = (server.data_dir / "images").glob(f"base-*-1-{memory_mib}-20480")
         self._process = subprocess.Popen(
             [BUILD / "airlock-floor", accel, image, server.data_dir.parent / "floor"],
             stdin=subprocess.PIPE,

@@ -211,5 +211,20 @@ def test_a_sandbox_that_sleeps_is_woken_only_if_its_policy_says_so(new_sandbox):
     sandbox.do("pause")
     refused = Files(sandbox).post("stat", path="/")
     assert (refused.status, refused.details["reason"]) == (409, "sandbox_not_running")
-    sandbox.update(auto_lifecycle=idle_policy(("1h", "pause"), wake_on=["access"]))
+    policy = idle_policy(("1h", "pause"), wake_on=["access"])
+    sandbox.update(auto_lifecycle={"mode": "set", "policy": policy})
     assert Files(sandbox).stat("/")["file_type"] == "directory"
+
+
+def test_the_history_says_who_touched_what_but_not_the_content(new_sandbox):
+    files = Files(new_sandbox())
+    files.write("a", b"private").expect(200)
+    files.do("rename", old_path="a", new_path="b")
+    files.content("/home/user/b", user="root")
+    assert files.get("absent").status == 404
+    history = files.api.list(f"{files.sandbox.path}/history")
+    assert [event["data"] for event in history if event["type"] == "sandbox.files_accessed"] == [
+        {"verb": "write", "paths": ["a"], "user": "user", "bytes": 7},
+        {"verb": "rename", "paths": ["a", "b"], "user": "user", "bytes": 0},
+        {"verb": "read", "paths": ["/home/user/b"], "user": "root", "bytes": 7},
+    ]

@@ -4,6 +4,7 @@
 
 #include <cassert>
 
+#include "tests/support/pipe_rig.hpp"
 #include "vmm-adapter/link_inbox.hpp"
 
 namespace airlock::fuzzing {
@@ -25,6 +26,29 @@ void as_host(FuzzedDataProvider& input) {
   for (const Chunk& chunk : inbox.take_progress().chunks) {
     assert(!chunk.bytes.empty() && chunk.bytes.size() <= chunk_bytes_max);
   }
+}
+
+void as_pipe(FuzzedDataProvider& input) {
+  testing::PipeRig rig;
+  rig.start(
+      both(rig.read_to_end(), rig.pipe->write(std::string(2 * protocol::pipe_window_bytes, 0))));
+  std::uint64_t credit = 0;
+  try {
+    while (input.remaining_bytes() > 0) {
+      const auto type = static_cast<protocol::FrameType>(input.ConsumeIntegralInRange(1, 6));
+      const bool is_credit = type == protocol::FrameType::credit && input.ConsumeBool();
+      const auto offset = input.ConsumeIntegralInRange<std::uint64_t>(0, rig.bytes_sent + 1);
+      const std::string payload =
+          is_credit ? protocol::encode_offset(offset) : input.ConsumeRandomLengthString();
+      rig.receive(type, payload);
+      if (type == protocol::FrameType::credit) credit = protocol::decode_offset(payload);
+      assert(rig.bytes_sent <= credit + protocol::pipe_window_bytes);
+    }
+  } catch (const protocol::Violation&) {
+    rig.cut_link();
+  }
+  rig.cut_link();
+  assert(rig.outcome != "waiting");
 }
 
 void as_agent(FuzzedDataProvider& input) {
@@ -49,6 +73,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   FuzzedDataProvider input(data, size);
   if (input.ConsumeBool()) {
     airlock::fuzzing::as_agent(input);
+    return 0;
+  }
+  if (input.ConsumeBool()) {
+    airlock::fuzzing::as_pipe(input);
     return 0;
   }
   try {

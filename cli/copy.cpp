@@ -1,0 +1,164 @@
+#include "cli/copy.hpp"
+
+#include <unistd.h>
+
+#include "cli/api_client.hpp"
+#include "cli/archive_transfer.hpp"
+#include "cli/terminal.hpp"
+#include "events/ids.hpp"
+#include "guest/files/tar.hpp"
+#include "guest/protocol/file_names.hpp"
+
+namespace airlock::cli {
+namespace {
+
+using Direction = ArchiveTransfer::Direction;
+using Kind = std::filesystem::file_type;
+
+constexpr std::string_view standard_stream = "-";
+
+[[noreturn]] void refuse_copy(const std::string& message) {
+  throw Failure(Errc::invalid_request, message);
+}
+
+/// One end of a copy: a path here, or in a sandbox.
+class Side {
+ public:
+  Side(const std::string& argument, const CopyOptions& options) : options_(options) {
+    const std::size_t colon = argument.find(':');
+    const bool remote = colon < argument.find('/') && !argument.starts_with('.');
+    if (remote) sandbox_ = argument.substr(0, colon);
+    path = remote ? argument.substr(colon + 1) : argument;
+    if (remote && !is_id(sandbox_, id_prefix::sandbox)) {
+      refuse_copy("'" + sandbox_ + "' is no sandbox's id; put ./ before a local name with a colon");
+    }
+    if (remote && path.empty()) path = ".";
+    if (path.empty()) refuse_copy("a path may not be empty");
+  }
+
+  [[nodiscard]] bool is_remote() const { return !sandbox_.empty(); }
+  [[nodiscard]] Kind kind() const { return look().first; }
+
+  void follow_links() {
+    constexpr int links_max = 40;
+    for (int followed = 0; followed < links_max; ++followed) {
+      const auto [found, target] = look();
+      if (found != Kind::symlink) return;
+      path = Path(path).parent_path() / target;
+    }
+    refuse_copy("'" + path + "' leads through too many symbolic links");
+  }
+
+  [[nodiscard]] ArchiveTransfer open(Direction direction, const std::string& at) const {
+    return {locate_server(options_.data_dir), direction, {sandbox_, at, options_.user}};
+  }
+
+  std::string path;
+
+ private:
+  /// What is at the path, and where it leads if it is a symbolic link.
+  [[nodiscard]] std::pair<Kind, Path> look() const {
+    if (is_remote()) return look_in_sandbox();
+    std::error_code error;
+    const Kind found = std::filesystem::symlink_status(path, error).type();
+    if (found == Kind::none) refuse_copy("cannot reach '" + path + "': " + error.message());
+    return {found, found == Kind::symlink ? std::filesystem::read_symlink(path) : Path()};
+  }
+
+  [[nodiscard]] std::pair<Kind, Path> look_in_sandbox() const try {
+    const Json entry =
+        ApiClient(locate_server(options_.data_dir), nullptr)
+            .call({"POST",
+                   "/v1/sandboxes/" + sandbox_ + "/files:stat",
+                   {{"path", protocol::name_to_text(path)}, {"user", options_.user}}})
+            .at("entry");
+    const std::string type = entry.at("file_type");
+    if (type == "file") return {Kind::regular, {}};
+    if (type != "symlink") return {type == "directory" ? Kind::directory : Kind::unknown, {}};
+    return {Kind::symlink,
+            protocol::name_from_text(entry.value("symlink_target", "")).value_or("")};
+  } catch (const Failure& failure) {
+    if (std::ranges::count(failure.error().details, Detail{"resource", "path"}) == 0) throw;
+    return {Kind::not_found, {}};
+  }
+
+  const CopyOptions& options_;
+  std::string sandbox_;
+};
+
+/// The folder that a copy goes into, and its name there. "." merges it with the folder.
+struct Landing {
+  std::string folder;
+  std::string name;
+};
+
+Landing plan_landing(const std::string& name, Kind source, Side target) {
+  target.follow_links();
+  const Kind present = target.kind();
+  if (present == Kind::directory) return {target.path, name};
+  if (present != Kind::not_found && (source == Kind::directory || present != Kind::regular)) {
+    refuse_copy("'" + target.path + "' exists, and cannot be replaced with that");
+  }
+  if (source != Kind::directory && target.path.ends_with('/')) {
+    refuse_copy("there is no folder '" + target.path + "'");
+  }
+  Path place = target.path;
+  if (!place.has_filename()) place = place.parent_path();
+  return {place.has_parent_path() ? place.parent_path() : ".", place.filename()};
+}
+
+void upload_input(const Side& target) {
+  ArchiveTransfer transfer = target.open(Direction::upload, target.path);
+  std::string block(256 * 1024, 0);
+  while (const ssize_t count = read(STDIN_FILENO, block.data(), block.size())) {
+    if (count < 0) throw_system_failure("read the input");
+    transfer.write({block.data(), static_cast<std::size_t>(count)});
+  }
+  transfer.finish();
+}
+
+void download_to_output(const Side& source) {
+  if (isatty(STDOUT_FILENO) != 0) refuse_copy("a tar archive is not for a terminal; redirect it");
+  ArchiveTransfer transfer = source.open(Direction::download, source.path);
+  for (std::string_view bytes; !(bytes = transfer.read()).empty();) {
+    if (std::fwrite(bytes.data(), bytes.size(), 1, stdout) != 1 || std::fflush(stdout) != 0) {
+      throw_system_failure("write the output");
+    }
+  }
+}
+
+void upload(const Side& source, const Side& target, const Landing& landing) {
+  ArchiveTransfer transfer = target.open(Direction::upload, landing.folder);
+  files::pack(source.path, landing.name, [&](std::string_view bytes) { transfer.write(bytes); });
+  transfer.finish();
+}
+
+void download(const Side& source, const Landing& landing) {
+  ArchiveTransfer transfer = source.open(Direction::download, source.path);
+  const auto warn = [](const std::string& name) {
+    complain("left out '" + name + "', which is a device or a FIFO");
+  };
+  files::unpack([&] { return transfer.read(); }, landing.folder,
+                {files::top_name_of(source.path), landing.name, warn});
+}
+
+}  // namespace
+
+void copy_files(const CopyOptions& options) {
+  Side source(options.source, options);
+  const Side target(options.target, options);
+  if (source.is_remote() == target.is_remote()) {
+    refuse_copy("exactly one of SRC and DST must be SANDBOX:PATH");
+  }
+  if (options.source == standard_stream) return upload_input(target);
+  const std::string name = files::top_name_of(source.path);
+  if (options.follow_link) source.follow_links();
+  if (options.target == standard_stream) return download_to_output(source);
+
+  const Kind kind = source.kind();
+  if (kind == Kind::not_found) refuse_copy("there is no '" + source.path + "' to copy");
+  const Landing landing = plan_landing(name, kind, target);
+  target.is_remote() ? upload(source, target, landing) : download(source, landing);
+}
+
+}  // namespace airlock::cli

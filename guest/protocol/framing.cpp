@@ -39,12 +39,15 @@ std::string encode_to_host(const Frame& frame) {
 }
 
 std::string encode_to_agent(const Frame& frame) {
+  const std::string plain = encode_to_host(frame);
   std::string escaped;
-  escaped.reserve(header_bytes + frame.payload.size());
-  for (const char byte : encode_to_host(frame)) {
-    escaped += byte;
-    if (byte == escape) escaped += escaped_literal;
+  escaped.reserve(plain.size() + plain.size() / 64);
+  std::size_t start = 0;
+  for (std::size_t found = 0; (found = plain.find(escape, start)) != std::string::npos;) {
+    escaped.append(plain, start, found + 1 - start) += escaped_literal;
+    start = found + 1;
   }
+  escaped.append(plain, start);
   return escaped;
 }
 

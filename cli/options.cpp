@@ -31,21 +31,6 @@ std::string plain_domain(std::string name) {
   return name;
 }
 
-void add_host_options(CLI::App& command, VmmSettings& host) {
-  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
-      ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
-  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
-      ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
-  add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
-      ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
-  add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
-              "The cgroup under which each VM gets its own");
-  command
-      .add_flag("--require-isolation", host.requires_isolation,
-                "Refuse to work without KVM and the full jail")
-      ->envname("AIRLOCK_REQUIRE_ISOLATION");
-}
-
 void add_admission_options(CLI::App& serve, ServeOptions& options) {
   const auto add = [&](const char* flag, const char* value_name, auto& value, int least,
                        const char* help) {
@@ -145,6 +130,21 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 }
 
 }  // namespace
+
+void add_host_options(CLI::App& command, VmmSettings& host) {
+  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
+      ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
+  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
+      ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
+  add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
+      ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
+  add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
+              "The cgroup under which each VM gets its own");
+  command
+      .add_flag("--require-isolation", host.requires_isolation,
+                "Refuse to work without KVM and the full jail")
+      ->envname("AIRLOCK_REQUIRE_ISOLATION");
+}
 
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   data_dir = default_data_dir();

@@ -22,6 +22,7 @@ CLI::Option* add_setting(CLI::App& command, const std::string& flag, const char*
 }
 
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help);
+void add_host_options(CLI::App& command, VmmSettings& host);
 
 /// Each adds its subcommand, which sets `chosen` if it is the one on the command line.
 void add_copy_command(CLI::App& app, Action& chosen);

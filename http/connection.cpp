@@ -8,7 +8,9 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 
+#include "http/growing_body.hpp"
 #include "http/target.hpp"
+#include "http/wire.hpp"
 
 namespace airlock::http {
 namespace {
@@ -17,36 +19,12 @@ namespace wire = boost::beast::http;
 using boost::system::error_code;
 using Socket = asio::ip::tcp::socket;
 
-/// Unlike Beast's, it reserves nothing for the length that a client merely declares.
-struct GrowingBody {
-  // NOLINTBEGIN(readability-identifier-naming): Beast chooses these names.
-  using value_type = std::string;
-  class reader {
-   public:
-    template <class Header>
-    reader(Header& /*header*/, std::string& body) : body_(body) {}
-    static void init(const boost::optional<std::uint64_t>& /*length*/, error_code& error) {
-      error = {};
-    }
-    std::size_t put(asio::const_buffer bytes, error_code& error) {
-      error = {};
-      body_.append(static_cast<const char*>(bytes.data()), bytes.size());
-      return bytes.size();
-    }
-    static void finish(error_code& error) { error = {}; }
-
-   private:
-    std::string& body_;
-  };
-  // NOLINTEND(readability-identifier-naming)
-};
-
 using Parser = wire::request_parser<GrowingBody>;
 
 constexpr std::chrono::seconds linger_time{2};
 constexpr unsigned http_1_1 = 11;
 
-class Connection : public std::enable_shared_from_this<Connection> {
+class Connection final : public Wire, public std::enable_shared_from_this<Connection> {
  public:
   Connection(Socket socket, Service service) : socket_(std::move(socket)), service_(service) {}
 
@@ -66,6 +44,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.close(ignored);
   }
 
+  Socket& socket() override { return socket_; }
+  [[nodiscard]] bool takes_chunks() const override { return parser_->get().version() >= http_1_1; }
+  [[nodiscard]] bool is_reusable() const override {
+    return parser_->get().keep_alive() && parser_->is_done();
+  }
+
+  std::string take_unread() override {
+    std::string bytes(static_cast<const char*>(buffer_.data().data()), buffer_.size());
+    buffer_.clear();
+    return bytes;
+  }
+
+  Task<void> send_last(Response response) override {
+    co_await send(std::move(response), parser_->get(), false);
+  }
+
  private:
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
@@ -81,7 +75,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     for (const auto& field : message) {
       auto [entry, added] = request.headers.try_emplace(
           boost::to_lower_copy(std::string(field.name_string())), field.value());
-      if (!added) entry->second.append(", ").append(field.value());
+      if (!added)
+        entry->second.append(entry->first == "cookie" ? "; " : ", ").append(field.value());
     }
     const bool has_target = parse_target(message.target(), request);
     plan_ = service_.handler.plan_body(request);
@@ -91,7 +86,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     awaits_invitation_ = boost::beast::iequals(message[wire::field::expect], "100-continue");
     while (!error && !plan_.streamed && !parser.is_done()) error = co_await read_more();
     deadline_.reset();
-    if (error || !has_target) {
+    if (error || (!has_target && !plan_.forwarded)) {
       const auto [status, reason] = refusal_for(error);
       co_await send(service_.handler.refuse(request, status, reason), message, false);
       co_return false;
@@ -100,7 +95,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     request.body = std::exchange(message.body(), {});
     if (plan_.streamed) request.read_body = [this] { return read_body_part(); };
     Response response = co_await service_.handler.handle(std::move(request));
-    co_return co_await send(std::move(response), message, message.keep_alive() && parser.is_done());
+    if (response.take_over) co_return co_await response.take_over(*this);
+    co_return co_await send(std::move(response), message, is_reusable());
   }
 
   void start_deadline() {

@@ -27,7 +27,19 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
 }
 
 bool names_media_type(const Request& request, std::string_view header, std::string_view type) {
-  return std::ranges::count(list_items(request, header), type) > 0;
+  return lists(request, header, type);
+}
+
+bool lists(const Request& request, std::string_view header, std::string_view item) {
+  return std::ranges::count(list_items(request, header), item) > 0;
+}
+
+std::vector<std::string> split_list(std::string_view list, char separator) {
+  std::vector<std::string> items;
+  boost::split(items, list, [separator](char character) { return character == separator; });
+  for (std::string& item : items) boost::trim(item);
+  std::erase(items, "");
+  return items;
 }
 
 std::string bearer_token(const Request& request) {

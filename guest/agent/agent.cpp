@@ -27,7 +27,8 @@ Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk)
       commands_(loop, link_, cgroups_),
       disk_(check(fcntl(disk.number(), F_DUPFD_CLOEXEC, 0), "keep the disk open")),
       disk_sync_(loop, link_, std::move(disk)),
-      pipes_(loop, link_) {}
+      pipes_(loop, link_),
+      dialer_(loop, link_, pipes_) {}
 
 void Agent::serve() {
   for (;;) {
@@ -61,6 +62,7 @@ void Agent::on_opening() {
   commands_.drop_streams();
   disk_sync_.drop_streams();
   pipes_.drop_streams();
+  dialer_.drop_streams();
 }
 
 void Agent::on_frame(const protocol::Frame& frame) {
@@ -76,6 +78,7 @@ void Agent::on_frame(const protocol::Frame& frame) {
     case protocol::FrameType::cancel:
       commands_.cancel(frame.stream);
       pipes_.cancel(frame.stream);
+      dialer_.cancel(frame.stream);
       return disk_sync_.cancel(frame.stream);
     case protocol::FrameType::data: return pipes_.on_data(frame.stream, frame.payload);
     case protocol::FrameType::notice:
@@ -95,8 +98,12 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
 
   if (op == protocol::processes_op) return link_.succeed(stream, commands_.list());
   if (op == protocol::usage_op) return link_.succeed(stream, measure_usage());
+  if (op == protocol::InputLength::op) {
+    return link_.succeed(stream, commands_.input_length(request.get<protocol::InputLength>()));
+  }
 
   // These answer when they are done.
+  if (op == protocol::Connect::op) return dialer_.dial(stream, request.get<protocol::Connect>());
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
   if (op == protocol::tool_op) return open_tool(stream, request);
   if (op == protocol::sync_op) return disk_sync_.request(stream);
@@ -108,6 +115,8 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
     set_wall_clock(request.get<protocol::SetClock>());
   } else if (op == protocol::Signal::op) {
     commands_.signal(request.get<protocol::Signal>());
+  } else if (op == protocol::Resize::op) {
+    commands_.resize(request.get<protocol::Resize>());
   } else if (op == protocol::Forget::op) {
     commands_.forget(request.get<protocol::Forget>());
   } else {

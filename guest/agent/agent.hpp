@@ -4,6 +4,7 @@
 #include "guest/agent/disk_sync.hpp"
 #include "guest/agent/identity.hpp"
 #include "guest/agent/pipes.hpp"
+#include "guest/agent/port_dialer.hpp"
 
 namespace airlock::guest {
 
@@ -30,6 +31,7 @@ class Agent final : private Link::Listener {
   Descriptor disk_;
   DiskSync disk_sync_;
   Pipes pipes_;
+  PortDialer dialer_;
   bool pipes_go_first_ = false;
   bool greeted_ = false;
 };

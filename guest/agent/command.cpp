@@ -24,11 +24,19 @@ Command::Command(CommandContext& context, const protocol::Run& run)
       output_(context.loop, buffer_),
       input_(context.loop, context.link, context.input_budget) {
   Invocation invocation = resolve_invocation(run);
-  const Descriptor in = run.input_open ? input_.open() : Descriptor();
-  const Descriptor out = output_.open(protocol::Channel::out);
-  const Descriptor err = output_.open(protocol::Channel::err);
-  const std::array streams{(in.is_open() ? in : context.empty_input).number(), out.number(),
-                           err.number()};
+  std::array<Descriptor, 3> pipes;
+  std::array<int, 3> streams{};
+  if (run.columns != 0 || run.rows != 0) {
+    terminal_.emplace(invocation.account, run.columns, run.rows);
+    input_.open_terminal(terminal_->outer_end());
+    output_.open_terminal(terminal_->outer_end());
+    streams.fill(terminal_->inner_end().number());
+  } else {
+    pipes = {run.input_open ? input_.open() : Descriptor(), output_.open(protocol::Channel::out),
+             output_.open(protocol::Channel::err)};
+    streams = {(run.input_open ? pipes[0] : context.empty_input).number(), pipes[1].number(),
+               pipes[2].number()};
+  }
   // All that can fail comes before the child exists, so that none runs without a record.
   Pipe outcome = open_pipe();
   spawn_outcome_ = std::move(outcome.reader);
@@ -79,6 +87,16 @@ void Command::drop_streams() {
   input_.drop_stream();
 }
 
+void Command::resize(int columns, int rows) {
+  if (terminal_) terminal_->resize(columns, rows);
+}
+
+void Command::close_streams() {
+  output_.finish(context_.drain);
+  input_.close();
+  terminal_.reset();
+}
+
 void Command::signal(const protocol::Signal& request) {
   if (request.signal < 1 || request.signal >= NSIG) {
     throw Refused("invalid", "there is no signal " + std::to_string(request.signal));
@@ -102,8 +120,7 @@ void Command::kill_all() {
 void Command::forget() {
   forgotten_ = true;
   dismiss_follower({"unknown_process", "the process was forgotten"});
-  input_.close();
-  output_.finish(context_.drain);
+  close_streams();
   buffer_.credit(buffer_.end());
 }
 
@@ -125,8 +142,7 @@ void Command::advance() {
 
 void Command::end() {
   const int status = *wait_status_;
-  output_.finish(context_.drain);
-  input_.close();
+  close_streams();
   exit_ = protocol::Exit{.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                          .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                          .timed_out = timed_out_,

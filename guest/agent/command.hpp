@@ -6,6 +6,7 @@
 #include "guest/agent/cgroups.hpp"
 #include "guest/agent/command_input.hpp"
 #include "guest/agent/command_output.hpp"
+#include "guest/agent/terminal.hpp"
 
 namespace airlock::guest {
 
@@ -35,6 +36,7 @@ class Command {
   void drop_streams();
 
   CommandInput& input() { return input_; }
+  void resize(int columns, int rows);
   void signal(const protocol::Signal& request);
   /// A process that still runs is left to, under its timeout, and its output is discarded.
   void forget();
@@ -62,6 +64,7 @@ class Command {
     std::uint64_t sent;
     bool knows_pid = false;
   };
+  void close_streams();
   void settle_spawn();
   void kill_all();
   void end();
@@ -71,6 +74,7 @@ class Command {
   OutputBuffer buffer_;
   CommandOutput output_;
   CommandInput input_;
+  std::optional<Terminal> terminal_;
   std::unique_ptr<Cgroup> cgroup_;
   Descriptor spawn_outcome_;  // Open until it is known whether the program started.
   std::optional<Watch> spawn_watch_;

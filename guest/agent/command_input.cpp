@@ -51,7 +51,7 @@ void CommandInput::write_waiting() {
     const auto rest = std::string_view(waiting_->bytes).substr(waiting_->written);
     const ssize_t count = write(pipe_.number(), rest.data(), rest.size());
     if (count < 0) {
-      if (errno == EPIPE) return close();
+      if (errno == EPIPE || errno == EIO) return close();
       if (!watch_) watch_.emplace(loop_, pipe_, EPOLLOUT, [this] { write_waiting(); });
       return;
     }

@@ -20,6 +20,8 @@ class CommandInput {
 
   /// Returns the end that the process reads. Until this is called, the input counts as closed.
   Descriptor open();
+  void open_terminal(Descriptor terminal) { pipe_ = std::move(terminal); }
+  std::uint64_t delivered() const { return delivered_; }
   /// Answers on `stream`, now or once the process has made room. Throws Refused.
   void accept(StreamId stream, const protocol::Input& input, std::string_view bytes);
   /// Refuses the request that waits, if any.

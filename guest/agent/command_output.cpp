@@ -6,8 +6,20 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace airlock::guest {
+namespace {
+
+// More than the kernel buffers for a terminal, which cannot be asked how much it holds.
+constexpr std::size_t terminal_backlog_bytes_max = 128 * 1024;
+
+}  // namespace
+
+void CommandOutput::open_terminal(Descriptor terminal) {
+  sources_[0].pipe = std::move(terminal);
+  is_terminal_ = true;
+}
 
 Descriptor CommandOutput::open(protocol::Channel channel) {
   Pipe pipe = open_pipe();
@@ -38,7 +50,7 @@ std::size_t CommandOutput::read_from(Source& source, std::size_t bytes_max) {
   static std::array<char, OutputBuffer::piece_bytes_max> block;
   if (bytes_max == 0 || !source.pipe.is_open()) return 0;
   const ssize_t count = read(source.pipe.number(), block.data(), std::min(bytes_max, block.size()));
-  if (count == 0) {
+  if (count == 0 || (count < 0 && errno == EIO)) {
     source.watch.reset();
     source.pipe.close();
   }
@@ -55,8 +67,9 @@ void CommandOutput::finish(OutputDrain& drain) {
     // Counted first, because a descendant may refill the pipe as fast as it is read.
     int waiting = 0;
     check(ioctl(source.pipe.number(), FIONREAD, &waiting), "measure a pipe");
-    std::size_t left = waiting;
+    std::size_t left = is_terminal_ ? terminal_backlog_bytes_max : waiting;
     while (const std::size_t count = read_from(source, left)) left -= count;
+    if (is_terminal_) source.pipe.close();
     if (source.pipe.is_open()) drain.adopt(std::move(source.pipe));
   }
 }

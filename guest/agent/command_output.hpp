@@ -16,9 +16,12 @@ class CommandOutput {
 
   /// Returns the end that the process writes to.
   Descriptor open(protocol::Channel channel);
+  /// In place of both pipes. All that it shows counts as standard output.
+  void open_terminal(Descriptor terminal);
   /// Call on every turn of the loop: reading pauses by itself when the buffer is full.
   void resume();
   /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `drain`.
+  /// A terminal is let go instead, so that it can hang up.
   void finish(OutputDrain& drain);
 
  private:
@@ -33,6 +36,7 @@ class CommandOutput {
   EventLoop& loop_;
   OutputBuffer& buffer_;
   std::array<Source, 2> sources_{{{protocol::Channel::out}, {protocol::Channel::err}}};
+  bool is_terminal_ = false;
   // Takes turns, so that a flood on one channel cannot use all the room that credit makes.
   Source* last_read_ = &sources_[1];
 };

@@ -87,6 +87,14 @@ void CommandTable::input(StreamId stream, const protocol::Input& request, std::s
   require(request.process).input().accept(stream, request, bytes);
 }
 
+std::uint64_t CommandTable::input_length(const protocol::InputLength& request) {
+  return require(request.process).input().delivered();
+}
+
+void CommandTable::resize(const protocol::Resize& request) {
+  if (Command* command = find(request.process)) command->resize(request.columns, request.rows);
+}
+
 void CommandTable::signal(const protocol::Signal& request) {
   require(request.process).signal(request);
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "guest/agent/command.hpp"
+#include "guest/protocol/interaction.hpp"
 
 namespace airlock::guest {
 
@@ -16,6 +17,8 @@ class CommandTable {
 
   void run(StreamId stream, const protocol::Run& request);
   void input(StreamId stream, const protocol::Input& request, std::string_view bytes);
+  std::uint64_t input_length(const protocol::InputLength& request);
+  void resize(const protocol::Resize& request);
   void signal(const protocol::Signal& request);
   void forget(const protocol::Forget& request);
   void credit(StreamId stream, std::uint64_t offset);

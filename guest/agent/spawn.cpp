@@ -1,6 +1,7 @@
 #include "guest/agent/spawn.hpp"
 
 #include <linux/sched.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -78,6 +79,7 @@ void enter_directory(const std::string& directory) {
     for (int target = 0; target < 3; ++target) {
       check(dup2(standard_streams[target], target), "connect a standard stream");
     }
+    if (isatty(STDIN_FILENO) != 0) check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the terminal");
     become(invocation.account);
     sigset_t none;
     sigemptyset(&none);

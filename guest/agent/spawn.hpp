@@ -11,6 +11,7 @@
 namespace airlock::guest {
 
 /// Starts a process in `cgroup`, with `standard_streams` as its descriptors 0 to 2.
+/// If they are a terminal, it becomes the controlling one.
 ///
 /// It does not wait for the exec, since the child can be stopped, or wait long for memory or a
 /// file system. `outcome` is the writing end of a pipe, which the caller then closes.

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "events/support/crypto.hpp"
+#include "http/native/common_headers.hpp"
+#include "http/native/port_proxy.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {
@@ -14,25 +16,6 @@ constexpr std::size_t request_id_bytes_max = 128;
 Plane plane_of(Access access) {
   return access == Access::attachment_token || access == Access::socket_token ? Plane::data
                                                                               : Plane::management;
-}
-
-// Any origin may call: credentials travel only in a header that a page must set itself.
-Response with_common_headers(Response response, const std::string& request_id) {
-  response.headers.insert(
-      response.headers.end(),
-      {{"x-request-id", request_id},
-       {"Access-Control-Allow-Origin", "*"},
-       {"Access-Control-Expose-Headers", "x-request-id, retry-after, preference-applied"},
-       {"X-Content-Type-Options", "nosniff"}});
-  return response;
-}
-
-Response preflight_response() {
-  return {204,
-          {{"Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE"},
-           {"Access-Control-Allow-Headers",
-            "authorization, content-type, idempotency-key, last-event-id, prefer, x-request-id, *"},
-           {"Access-Control-Max-Age", "86400"}}};
 }
 
 bool names_sandbox_action(std::span<const std::string> path) {
@@ -59,7 +42,9 @@ std::vector<Route> unversioned_routes() {
 }
 
 BodyPlan Api::plan_body(const Request& head) const {
-  const Route* route = match(head).route;
+  const Match found = match(head);
+  if (found.port) return {.bytes_max = UINT64_MAX, .streamed = true, .forwarded = true};
+  const Route* route = found.route;
   if (route == nullptr) return {};
   // Only a known caller can make the server hold a large body.
   return route->body.streamed || credentials_.is_administrator(bearer_token(head)) ? route->body
@@ -67,6 +52,9 @@ BodyPlan Api::plan_body(const Request& head) const {
 }
 
 Api::Match Api::match(const Request& request) const {
+  if (std::optional<PortAddress> port = find_port_address(request, site_->domain)) {
+    return {.access = Access::attachment_token, .port = std::move(port)};
+  }
   std::span<const std::string> path = request.path;
   if (!path.empty() && path.front() == "api") path = path.subspan(1);
   const bool versioned = !path.empty() && path.front() == "v1";
@@ -109,6 +97,9 @@ Task<Response> Api::handle(Request request) {
 
 Task<Response> Api::dispatch(const Request& request, const Match& match,
                              std::string request_id) const {
+  if (match.port) {
+    co_return co_await proxy_to_port(core_, credentials_, request, *match.port, request_id);
+  }
   if (request.method == "OPTIONS") co_return preflight_response();
   Caller caller = authenticate(request, match);
   caller.cause.request_id = std::move(request_id);

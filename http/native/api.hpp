@@ -1,6 +1,7 @@
 #pragma once
 
 #include "http/native/call.hpp"
+#include "http/native/port_address.hpp"
 #include "http/native/site.hpp"
 
 namespace airlock::http::native {
@@ -30,6 +31,7 @@ class Api final : public Handler {
     PathParameters parameters;
     std::string methods;  ///< All that the path has.
     Access access = Access::api_token;
+    std::optional<PortAddress> port;  ///< If set, the request is for a guest and not for a route.
   };
 
   [[nodiscard]] Match match(const Request& request) const;

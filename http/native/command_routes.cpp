@@ -12,6 +12,7 @@ constexpr std::size_t argv_words_max = 4096;
 constexpr std::size_t argv_bytes_max = 256 * 1024;
 constexpr std::size_t path_bytes_max = 4096;
 constexpr std::size_t user_bytes_max = 256;
+constexpr TerminalSize default_terminal_size{80, 24};
 
 std::vector<std::string> read_argv(const Field& field) {
   if (field.array().empty() || field.array().size() > argv_words_max) {
@@ -40,9 +41,21 @@ std::string read_path(const Field& field) {
   return path;
 }
 
-CommandSpec read_command_spec(const Field& body) {
-  if (body["pty"]) body["pty"].refuse("is not supported by this server");
-  CommandSpec command{.argv = read_argv(body["command"])};
+TerminalSize read_terminal_size(const Field& field) {
+  // SPACE names the whole field as the one at fault.
+  const auto read = [&](const char* side) {
+    return static_cast<int>(field.part(field[side].json()).integer(1, UINT16_MAX));
+  };
+  return {read("cols"), read("rows")};
+}
+
+CommandSpec read_command_spec(const Field& body, SessionKind kind) {
+  CommandSpec command{.argv = {"/bin/sh"}};
+  if (body["command"] || kind != SessionKind::terminal) command.argv = read_argv(body["command"]);
+  if (kind == SessionKind::terminal) command.terminal = default_terminal_size;
+  if (const Field size = body[kind == SessionKind::terminal ? "size" : "pty"]) {
+    command.terminal = read_terminal_size(size);
+  }
   if (body["cwd"]) command.cwd = read_path(body["cwd"]);
   if (body["user"]) command.user = body["user"].text(user_bytes_max);
   if (command.user == "") body["user"].refuse("may not be empty");
@@ -78,7 +91,10 @@ Task<Response> create_command(const Call& call) {
   const std::string sandbox = call.sandbox_id();
   const Json json = call.json_body();
   const Field body(json);
-  const CommandSpec spec = read_command_spec(body);
+  const CommandSpec spec = read_command_spec(body, SessionKind::process);
+  if (spec.terminal && call.accepts_event_stream()) {
+    body["pty"].refuse("needs a WebSocket to start it; leave out Accept: text/event-stream");
+  }
   const Environment env = read_command_environment(body["env"]);
   const auto last_event_id = call.accepts_event_stream() ? call.last_event_id() : std::nullopt;
   const Session session = co_await call.core.sessions().create(
@@ -95,23 +111,40 @@ Task<Response> create_command(const Call& call) {
   }
 }
 
-Task<Response> get_session_events(const Call& call) {
-  return attach_stream(call, call.id("session_id", id_prefix::process), call.last_event_id(), 200,
-                       {});
+template <SessionKind Kind>
+Task<Response> create_session(const Call& call) {
+  const std::string sandbox = call.sandbox_id();
+  const bool is_bare = Kind == SessionKind::terminal && call.request.body.empty();
+  const Json json = is_bare ? Json::object() : call.json_body();
+  const Field body(json);
+  const CommandSpec spec = read_command_spec(body, Kind);
+  const Environment env = read_command_environment(body["env"]);
+  const Session session = co_await call.core.sessions().create(
+      call.caller, call.idempotency({spec, env}), sandbox, spec, env, Kind);
+  co_return json_response(201, describe_session(call, session));
 }
 
-Task<Response> issue_attachment(const Call& call) {
-  const Session session = co_await call.core.sessions().get(
-      call.caller, call.sandbox_id(), call.id("session_id", id_prefix::process));
-  co_return json_response(200, describe_attach(call, session));
+Task<Response> get_session_events(const Call& call) {
+  const std::optional<std::uint64_t> last_event_id = call.last_event_id();
+  const Session session = co_await call.core.sessions().attach(call.session_id());
+  if (session.kind != SessionKind::process) {
+    throw Failure(Errc::invalid_request,
+                  "this kind of session has no event stream; see attach.url");
+  }
+  if (session.command.terminal && session.phase == SessionPhase::pending) {
+    throw Failure(Errc::invalid_request, "a command with a pty needs a WebSocket to start it");
+  }
+  co_return co_await attach_stream(call, session.id, last_event_id, 200, {});
 }
 
 }  // namespace
 
 std::vector<Route> command_routes() {
-  return {{"POST", "/sandboxes/{sandbox_id}/commands", create_command},
-          {"POST", "/sandboxes/{sandbox_id}/sessions/{session_id}:attach", issue_attachment},
-          {"GET", "/sessions/{session_id}/events", get_session_events, Access::attachment_token}};
+  return {
+      {"POST", "/sandboxes/{sandbox_id}/commands", create_command},
+      {"POST", "/sandboxes/{sandbox_id}/process-sessions", create_session<SessionKind::process>},
+      {"POST", "/sandboxes/{sandbox_id}/terminal-sessions", create_session<SessionKind::terminal>},
+      {"GET", "/sessions/{session_id}/events", get_session_events, Access::attachment_token}};
 }
 
 }  // namespace airlock::http::native

@@ -60,6 +60,12 @@ Response error_response(const Error& error, Plane plane, const std::string& requ
   return response;
 }
 
+Response upstream_error_response(const Error& error) {
+  return json_response(
+      502,
+      {{"error", {{"code", "upstream_error"}, {"message", error.message}, {"retryable", true}}}});
+}
+
 Response json_response(int status, const Json& body) {
   return {status, {{"Content-Type", "application/json"}}, to_text(body)};
 }

@@ -28,6 +28,9 @@ Json describe_error(const Error& error, Plane plane);
 Response error_response(const Error& error, Plane plane, const std::string& request_id,
                         std::optional<int> status = std::nullopt);
 
+/// A guest's port did not give an answer that can be passed on.
+Response upstream_error_response(const Error& error);
+
 Response json_response(int status, const Json& body);
 
 }  // namespace airlock::http::native

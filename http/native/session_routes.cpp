@@ -1,7 +1,54 @@
-#include "http/native/call.hpp"
+#include "http/native/representations.hpp"
+#include "http/native/session_socket.hpp"
 
 namespace airlock::http::native {
+namespace {
 
-std::vector<Route> session_routes() { return {}; }
-std::vector<Route> port_routes() { return {}; }
+std::optional<SessionKind> read_kind(const Request& request) {
+  const auto given = request.query.find("kind");
+  if (given == request.query.end() || given->second.empty()) return std::nullopt;
+  SessionKind kind{};
+  if (boost::describe::enum_from_string(given->second.c_str(), kind)) return kind;
+  throw Failure(Errc::invalid_request,
+                "kind must be one of terminal, process, file_watch, port, protocol",
+                {{"field", "kind"}});
+}
+
+Task<Response> list_sessions(const Call& call) {
+  co_return call.page_response(
+      co_await call.core.sessions().list(call.caller, call.sandbox_id(), read_kind(call.request),
+                                         call.page_request()),
+      describe_session_without_token);
+}
+
+Task<Response> get_session(const Call& call) {
+  const Session session =
+      co_await call.core.sessions().get(call.caller, call.sandbox_id(), call.session_id());
+  co_return json_response(200, describe_session_without_token(session));
+}
+
+Task<Response> revoke_session(const Call& call) {
+  const Session session =
+      co_await call.core.sessions().revoke(call.caller, call.sandbox_id(), call.session_id());
+  co_return json_response(200, describe_session_without_token(session));
+}
+
+Task<Response> issue_attachment(const Call& call) {
+  const Session session =
+      co_await call.core.sessions().get(call.caller, call.sandbox_id(), call.session_id());
+  require_attachable(session, call.core.runtime().clock.now());
+  co_return json_response(200, describe_attach(call, session));
+}
+
+}  // namespace
+
+std::vector<Route> session_routes() {
+  const std::string session = "/sandboxes/{sandbox_id}/sessions/{session_id}";
+  return {{"GET", "/sandboxes/{sandbox_id}/sessions", list_sessions},
+          {"GET", session, get_session},
+          {"DELETE", session, revoke_session},
+          {"POST", session + ":attach", issue_attachment},
+          {"GET", "/sessions/{session_id}/attach", attach_socket, Access::socket_token}};
+}
+
 }  // namespace airlock::http::native

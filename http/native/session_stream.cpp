@@ -12,11 +12,16 @@ namespace {
 // as SPACE's clients expect.
 constexpr std::uint64_t output_id_base = std::uint64_t{1} << 52;
 
-std::string resync_event(const char* reason, std::uint64_t offset) {
-  return session_event("resync_required", {{"reason", reason}}, output_id_base + offset);
+SessionEvent make_event(const char* type, Json fields, std::optional<std::uint64_t> id = {}) {
+  fields["type"] = type;
+  return {type, to_text(fields), id};
 }
 
-std::string exit_events(const Session& session, bool truncated) {
+std::string as_sse(const SessionEvent& event) {
+  return stream_event(event.type, event.data, event.id);
+}
+
+SessionEvent exit_event(const Session& session, bool truncated) {
   const ProcessEnd& end = *session.end;
   Json fields{{"process_id", session.id},
               {"exit_code", end.exit_code},
@@ -24,34 +29,40 @@ std::string exit_events(const Session& session, bool truncated) {
               {"output_truncated", truncated}};
   if (end.signal) fields["signal"] = *end.signal;
   if (end.reason) fields["reason"] = end.reason->code;
-  return session_event("process_exited", std::move(fields)) +
-         session_event("closed", {{"reason", "backend_closed"}});
+  return make_event("process_exited", std::move(fields));
 }
 
 class OutputEvents {
  public:
-  OutputEvents(OutputReader reader, const char* resync_reason)
-      : reader_(std::move(reader)), resync_reason_(resync_reason) {}
+  OutputEvents(OutputReader reader, const OutputCursor& cursor)
+      : reader_(std::move(reader)),
+        resync_reason_(cursor.resync_reason),
+        for_socket_(cursor.for_socket) {}
 
   /// The events for some of the output below `length`. It waits for the disk.
-  std::string next(std::uint64_t length) {
+  SessionEvents next(std::uint64_t length) {
     const OutputPage page = reader_.read(length);
-    std::string text;
+    SessionEvents events;
     if (page.skipped_to || resync_reason_ != nullptr) {
-      text = resync_event(resync_reason_ != nullptr ? resync_reason_ : "cursor_out_of_window",
-                          page.skipped_to.value_or(0));
+      const std::uint64_t offset = page.skipped_to.value_or(0);
+      Json fields{{"reason", resync_reason_ != nullptr ? resync_reason_ : "cursor_out_of_window"}};
+      if (for_socket_) fields["offset"] = offset;
+      events.push_back(make_event("resync_required", std::move(fields), output_id_base + offset));
       resync_reason_ = nullptr;
     }
     truncated_ = truncated_ || page.skipped_to;
     for (const auto& [chunk, number, end_offset] : page.chunks) {
       // Written directly: base64 needs no escaping, and this is the bulk of all traffic.
       const char* type = chunk.channel == Channel::out ? "stdout" : "stderr";
-      text += stream_event(type,
-                           fmt::format(R"({{"type":"{}","seq":{},"data_base64":"{}"}})", type,
-                                       number, to_base64(chunk.bytes)),
-                           output_id_base + end_offset);
+      const std::string place = for_socket_
+                                    ? fmt::format(R"({},"offset":{})", ++chunks_sent_, end_offset)
+                                    : std::to_string(number);
+      events.push_back({type,
+                        fmt::format(R"({{"type":"{}","seq":{},"data_base64":"{}"}})", type, place,
+                                    to_base64(chunk.bytes)),
+                        output_id_base + end_offset});
     }
-    return text;
+    return events;
   }
 
   [[nodiscard]] bool has_more(std::uint64_t length) const {
@@ -63,64 +74,76 @@ class OutputEvents {
  private:
   OutputReader reader_;
   const char* resync_reason_;  ///< Set until the reader has been told that it starts over.
+  bool for_socket_;
+  std::uint64_t chunks_sent_ = 0;
   bool truncated_ = false;
 };
 
-OutputEvents resume(const Core& core, const SessionProgress& progress,
-                    std::optional<std::uint64_t> last_event_id) {
+OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
   const std::uint64_t id = last_event_id.value_or(output_id_base);
-  const char* reason = nullptr;
-  if (id < output_id_base) {
-    reason = "cursor_replay_unavailable";
-  } else if (id - output_id_base > progress.output_length) {
-    reason = "cursor_out_of_window";
-  }
-  return {core.read_output(progress.session, reason != nullptr ? 0 : id - output_id_base), reason};
-}
-
-Task<void> follow_output(const Core& core, SessionProgress progress, OutputEvents output,
-                         BodyWriter write) {
-  const auto wait_for_more = [&]() -> Task<void> {
-    progress = co_await core.sessions().progress_beyond(progress.session.id, output.offset());
-  };
-  for (;;) {
-    while (output.has_more(progress.output_length)) {
-      co_await write(co_await blocking(core.runtime().pool,
-                                       [&] { return output.next(progress.output_length); }));
-    }
-    if (progress.session.end) break;
-    if (!co_await core.runtime().clock.finishes_within(keep_alive_interval, wait_for_more())) {
-      co_await write(keep_alive_comment);
-    }
-  }
-  co_await write(exit_events(progress.session, output.truncated()));
+  return id < output_id_base ? OutputCursor{0, "cursor_replay_unavailable"}
+                             : OutputCursor{id - output_id_base};
 }
 
 }  // namespace
 
+SessionEvent attached_event(const std::string& session) {
+  return make_event(
+      "attached", {{"session_id", session}, {"route_generation", 1}, {"current_node_id", "local"}});
+}
+
 std::string session_event(const char* type, Json fields, std::optional<std::uint64_t> id) {
-  fields["type"] = type;
-  return stream_event(type, to_text(fields), id);
+  return as_sse(make_event(type, std::move(fields), id));
+}
+
+Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
+                                 std::function<Task<void>(SessionEvents)> send) {
+  const Session& session = progress.session;
+  if (session.pid) {
+    co_await send(
+        {make_event("process_started", {{"process_id", session.id}, {"pid", session.pid}})});
+  }
+  if (cursor.offset > progress.output_length)
+    cursor = {0, "cursor_out_of_window", cursor.for_socket};
+  OutputEvents output(core.read_output(session, cursor.offset), cursor);
+  const auto wait_for_more = [&]() -> Task<void> {
+    progress = co_await core.sessions().progress_beyond(session.id, output.offset());
+  };
+  while (!session.revoked) {
+    if (output.has_more(progress.output_length)) {
+      co_await send(co_await blocking(core.runtime().pool,
+                                      [&] { return output.next(progress.output_length); }));
+    } else if (session.end) {
+      co_await send({exit_event(session, output.truncated())});
+      co_return "backend_closed";
+    }
+    if (!co_await core.runtime().clock.finishes_within(keep_alive_interval, wait_for_more())) {
+      co_await send({});
+    }
+  }
+  co_return "revoked";
 }
 
 Task<void> stream_session(const Core& core, SessionProgress progress,
                           std::optional<std::uint64_t> last_event_id, std::string lead,
                           BodyWriter write) {
-  const Session& session = progress.session;
-  lead += session_event(
-      "attached",
-      {{"session_id", session.id}, {"route_generation", 1}, {"current_node_id", "local"}});
-  if (session.pid)
-    lead += session_event("process_started", {{"process_id", session.id}, {"pid", session.pid}});
-  co_await write(std::move(lead));
-
-  OutputEvents output = resume(core, progress, last_event_id);
-  const std::optional<Error> error =
-      co_await error_from(follow_output(core, std::move(progress), std::move(output), write));
-  if (!error) co_return;
-  Json fields = describe_error(*error, Plane::data);
-  fields["code"] = "backend_stream_error";
-  co_await write(session_event("error", std::move(fields)));
+  co_await write(lead + as_sse(attached_event(progress.session.id)));
+  const auto send = [&](const SessionEvents& events) {
+    std::string text = events.empty() ? keep_alive_comment : "";
+    for (const SessionEvent& event : events) text += as_sse(event);
+    return write(std::move(text));
+  };
+  std::string last;
+  try {
+    const char* reason =
+        co_await follow_command(core, std::move(progress), cursor_after(last_event_id), send);
+    last = session_event("closed", {{"reason", reason}});
+  } catch (const std::exception& exception) {
+    Json fields = describe_error(error_of(exception), Plane::data);
+    fields["code"] = "backend_stream_error";
+    last = session_event("error", std::move(fields));
+  }
+  co_await write(std::move(last));
 }
 
 }  // namespace airlock::http::native

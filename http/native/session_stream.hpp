@@ -4,8 +4,29 @@
 
 namespace airlock::http::native {
 
-/// One of a session's events, which repeat their type inside their data.
+/// What a session tells its clients, over SSE or a WebSocket.
+struct SessionEvent {
+  const char* type;
+  std::string data;  ///< One line of JSON, which repeats the type.
+  std::optional<std::uint64_t> id;
+};
+using SessionEvents = std::vector<SessionEvent>;
+
+SessionEvent attached_event(const std::string& session);
+
+/// One of a session's events as SSE.
 std::string session_event(const char* type, Json fields, std::optional<std::uint64_t> id = {});
+
+struct OutputCursor {
+  std::uint64_t offset = 0;
+  const char* resync_reason = nullptr;  ///< Why the client's own cursor was no use.
+  bool for_socket = false;  ///< Events carry their offset, and count from 1 on each socket.
+};
+
+/// Sends a started command's events from `process_started` on, and none now and then while it is
+/// quiet. Returns the reason for `closed`.
+Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
+                                 std::function<Task<void>(SessionEvents)> send);
 
 /// Writes `lead`, and then a started command's events from after `last_event_id` to its end.
 Task<void> stream_session(const Core& core, SessionProgress progress,

@@ -27,6 +27,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         session_id=command.id,
         process_id=command.id,
         name="seed",
+        port=8000,
     )
     for headers in [
         {"Authorization": None},

@@ -157,7 +157,7 @@ def test_a_command_past_a_limit_is_refused(command, fields):
     ("field", "value"),
     [
         *(("env", env) for env in [*ENV_OVER_LIMIT, {"1ST": ""}, {"A=B": ""}, {"": ""}]),
-        ("pty", {"cols": 80, "rows": 24}),
+        ("pty", {"cols": 0, "rows": 24}),
     ],
     ids=brief,
 )

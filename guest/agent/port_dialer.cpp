@@ -1,0 +1,88 @@
+#include "guest/agent/port_dialer.hpp"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "guest/agent/refusal.hpp"
+#include "guest/protocol/network.hpp"
+
+namespace airlock::guest {
+namespace {
+
+constexpr std::array own_addresses{"127.0.0.1", "::1", protocol::guest_address};
+
+union SocketAddress {
+  sockaddr_in6 v6;
+  sockaddr_in v4;
+  sockaddr any;
+};
+
+/// Closed if the attempt has failed already.
+Descriptor begin_connecting(const char* host, std::uint16_t port) {
+  SocketAddress address{};
+  if (inet_pton(AF_INET6, host, &address.v6.sin6_addr) == 1) {
+    address.v6.sin6_family = AF_INET6;
+    address.v6.sin6_port = htons(port);
+  } else {
+    address.v4 = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {inet_addr(host)}};
+  }
+  Descriptor socket(::socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket.is_open() && errno == EAFNOSUPPORT) return {};
+  const int on = 1;
+  setsockopt(check(socket.number(), "make a socket"), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (connect(socket.number(), &address.any, sizeof address) < 0 && errno != EINPROGRESS) return {};
+  return socket;
+}
+
+bool has_reached_listener(const Descriptor& socket) {
+  SocketAddress near{};
+  SocketAddress far{};
+  socklen_t size = sizeof far;
+  if (getpeername(socket.number(), &far.any, &size) < 0) return false;
+  // With no listener, a socket that is given the very port that it dials connects to itself.
+  return getsockname(socket.number(), &near.any, &size) == 0 && std::memcmp(&near, &far, size) != 0;
+}
+
+}  // namespace
+
+void PortDialer::dial(StreamId stream, const protocol::Connect& request) {
+  if (attempts_.size() >= protocol::pipes_max) {
+    throw Refused("exhausted", "too many connections are waiting to be accepted");
+  }
+  attempts_.erase(stream);
+  attempts_[stream].port = request.port;
+  proceed(stream);
+}
+
+void PortDialer::proceed(StreamId stream) {
+  try {
+    if (try_addresses(stream, attempts_.at(stream))) return;
+  } catch (const std::exception& error) {
+    link_.refuse(stream, refusal_for(error));
+  }
+  attempts_.erase(stream);
+}
+
+bool PortDialer::try_addresses(StreamId stream, Attempt& attempt) {
+  attempt.watch.reset();
+  if (attempt.socket.is_open() && has_reached_listener(attempt.socket)) {
+    pipes_.require_room();
+    pipes_.add(stream, std::move(attempt.socket));
+    return false;
+  }
+  while (attempt.addresses_tried < own_addresses.size()) {
+    attempt.socket = begin_connecting(own_addresses[attempt.addresses_tried++], attempt.port);
+    if (!attempt.socket.is_open()) continue;
+    attempt.watch.emplace(loop_, attempt.socket, EPOLLOUT, [this, stream] { proceed(stream); });
+    return true;
+  }
+  throw Refused("not_found",
+                "nothing in the guest listens on port " + std::to_string(attempt.port));
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "guest/agent/pipes.hpp"
+#include "guest/protocol/interaction.hpp"
+
+namespace airlock::guest {
+
+/// Connects to the guest's own TCP ports, at whichever of its addresses they listen, and makes a
+/// pipe of each connection.
+class PortDialer {
+ public:
+  PortDialer(EventLoop& loop, Link& link, Pipes& pipes) : loop_(loop), link_(link), pipes_(pipes) {}
+
+  /// Answers on `stream`. Throws Refused.
+  void dial(StreamId stream, const protocol::Connect& request);
+  void cancel(StreamId stream) { attempts_.erase(stream); }
+  void drop_streams() { attempts_.clear(); }
+
+ private:
+  struct Attempt {
+    std::uint16_t port = 0;
+    std::size_t addresses_tried = 0;
+    Descriptor socket;
+    std::optional<Watch> watch;
+  };
+
+  /// Goes on until it has to wait, has connected, or has no address left.
+  void proceed(StreamId stream);
+  /// Returns whether it has to wait. Throws why it cannot connect.
+  bool try_addresses(StreamId stream, Attempt& attempt);
+
+  EventLoop& loop_;
+  Link& link_;
+  Pipes& pipes_;
+  std::map<StreamId, Attempt> attempts_;
+};
+
+}  // namespace airlock::guest

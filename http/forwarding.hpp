@@ -1,0 +1,51 @@
+#pragma once
+
+#include "events/support/byte_stream.hpp"
+#include "http/wire.hpp"
+
+namespace airlock::http {
+
+/// With names in lower case.
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+/// What changes on the way. The functions see only end-to-end headers.
+struct Forwarding {
+  std::string target;
+  std::function<void(Headers&)> revise_request;
+  std::function<void(int status, Headers&)> revise_response;
+  /// If set, the answer's body is gathered for it, and must be small.
+  std::function<std::string(std::string)> revise_body;
+};
+
+/// Passes one request with a streamed body to a server that is not trusted, and its answer back.
+/// Both are parsed and framed anew, so neither side can slip in a second message.
+class Exchange {
+ public:
+  Exchange(const Request& request, Wire& client, const Forwarding& forwarding)
+      : request_(request), client_(client), forwarding_(forwarding) {}
+
+  /// Throws `operation_failed` if the server's answer is not good HTTP.
+  Task<void> run(ByteStream& server);
+
+  /// If so, a failure can be told only by cutting the connection.
+  [[nodiscard]] bool has_begun_answer() const { return begun_; }
+  [[nodiscard]] bool leaves_client_reusable() const { return reusable_; }
+
+ private:
+  class Answer;
+
+  [[nodiscard]] std::string request_head() const;
+  [[nodiscard]] bool asks_for_upgrade() const;
+  Task<void> send_body(ByteStream& server);
+  Task<void> relay_answer(Answer& answer);
+  Task<void> send_head(Answer& answer, Headers framing);
+  Task<void> write(std::string bytes);
+
+  const Request& request_;
+  Wire& client_;
+  const Forwarding& forwarding_;
+  bool begun_ = false;
+  bool reusable_ = false;
+};
+
+}  // namespace airlock::http

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "http/credentials.hpp"
+#include "http/forwarding.hpp"
+#include "http/native/port_address.hpp"
+
+namespace airlock::http::native {
+
+/// Carries a token to a port, and leaves Authorization to the guest's application.
+inline constexpr std::string_view token_header = "x-airlock-token";
+
+/// The entry of Sec-WebSocket-Protocol that is a token of this server, or nothing.
+std::string token_among_protocols(const Credentials& credentials, const Request& request);
+
+/// Keeps this server's tokens from the guest, and the guest's pages from the API's origin and from
+/// other guests'. It refers to its first three arguments.
+Forwarding forwarding_to(const Credentials& credentials, const Request& request,
+                         const PortAddress& address, int port);
+
+/// Makes the debugger addresses in Chrome's lists of targets lead through the proxy.
+void rewrite_debugger_urls(Forwarding& forwarding, const Request& request,
+                           const PortAddress& address, int port);
+
+}  // namespace airlock::http::native

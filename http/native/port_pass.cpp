@@ -1,0 +1,66 @@
+#include "http/native/port_pass.hpp"
+
+#include <fmt/core.h>
+
+#include "http/native/port_address.hpp"
+#include "http/syntax.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+constexpr std::chrono::hours pass_lifetime{12};
+
+std::string subject(std::string_view purpose, const OpenPort& port) {
+  return fmt::format("{} {} {} {}", purpose, port.sandbox, port.exposure.port,
+                     format_instant(port.exposure.updated_at));
+}
+
+// All guests' host names are one site, so SameSite does not keep one guest's page from another's.
+bool is_from_elsewhere(const Request& request) {
+  if (const auto origin = request.header("origin")) {
+    return !origin->ends_with(std::string("://").append(request.header("host").value_or("")));
+  }
+  const std::string_view site = request.header("sec-fetch-site").value_or("none");
+  const bool follows_link =
+      request.method == "GET" && request.header("sec-fetch-dest") == "document";
+  return site != "none" && site != "same-origin" && !follows_link;
+}
+
+}  // namespace
+
+AttachmentToken issue_ticket(const Credentials& credentials, const OpenPort& port, Instant now) {
+  return credentials.attachment_token(subject("ticket", port), now);
+}
+
+Response redeem_ticket(const Credentials& credentials, const Request& request, const OpenPort& port,
+                       Instant now) {
+  const std::string ticket = request.target.substr(entrance_target.size());
+  if (!credentials.opens(ticket.substr(0, ticket.find('&')), subject("ticket", port), now)) {
+    throw Failure(Errc::unauthorized,
+                  "this link has expired or is for another port; get a new one");
+  }
+  const AttachmentToken pass =
+      credentials.attachment_token(subject("pass", port), now, pass_lifetime);
+  return {303,
+          {{"Location", "/"},
+           {"Set-Cookie", fmt::format("{}={}; Path=/; HttpOnly; SameSite=Lax{}", pass_cookie,
+                                      pass.text, came_by_https(request) ? "; Secure" : "")},
+           {"Referrer-Policy", "no-referrer"},
+           {"Cache-Control", "no-store"}}};
+}
+
+bool shows_pass(const Credentials& credentials, const Request& request, const OpenPort& port,
+                Instant now) {
+  const std::string start = std::string(pass_cookie) + '=';
+  const bool shown = std::ranges::any_of(
+      split_list(request.header("cookie").value_or(""), ';'), [&](const std::string& cookie) {
+        return cookie.starts_with(start) &&
+               credentials.opens(cookie.substr(start.size()), subject("pass", port), now);
+      });
+  if (shown && is_from_elsewhere(request)) {
+    throw Failure(Errc::forbidden, "a private port takes no requests from other origins' pages");
+  }
+  return shown;
+}
+
+}  // namespace airlock::http::native

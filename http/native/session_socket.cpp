@@ -1,0 +1,231 @@
+#include "http/native/session_socket.hpp"
+
+#include "actors/port_requests.hpp"
+#include "events/support/untrusted_json.hpp"
+#include "http/native/command_socket.hpp"
+#include "http/native/field.hpp"
+#include "http/native/port_headers.hpp"
+#include "http/native/session_stream.hpp"
+#include "http/native/site.hpp"
+#include "http/native/socket_frames.hpp"
+#include "http/syntax.hpp"
+#include "http/wire.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+constexpr std::size_t sockets_per_sandbox_max = 512;
+constexpr std::size_t strangers_per_address_max = 64;
+constexpr std::size_t first_frame_bytes_max = 4096;
+constexpr std::size_t frame_bytes_max = 1536 * 1024;  // A mebibyte of input, in base64.
+constexpr std::chrono::seconds first_frame_patience{5};
+
+// How long a client may take to read what is left. One that was refused has only a line left.
+constexpr std::chrono::seconds closing_patience{60};
+constexpr std::chrono::seconds refusal_patience{2};
+
+std::optional<std::uint64_t> read_output_offset(const Request& request) {
+  const auto given = request.query.find("output_offset");
+  if (given == request.query.end()) return std::nullopt;
+  if (const auto offset = parse_unsigned(given->second)) return offset;
+  throw Failure(Errc::invalid_request, "output_offset must be a number of bytes");
+}
+
+const char* token_frame_code(Errc code) {
+  if (code == Errc::invalid_request) return "invalid_token";
+  if (code == Errc::not_found) return "session_not_found";
+  return code == Errc::forbidden ? "forbidden" : "unauthenticated";
+}
+
+/// One WebSocket, from its token to its close.
+class Attachment {
+ public:
+  explicit Attachment(const Call& call)
+      : core_(call.core),
+        credentials_(call.credentials),
+        sockets_(call.site.sockets),
+        request_(call.request),
+        cause_(call.caller.cause),
+        id_(call.session_id()),
+        output_offset_(read_output_offset(call.request)) {}
+
+  /// Checks the token, and starts the command or connects to the port.
+  Task<void> admit(std::string token) {
+    try {
+      credentials_.require_attachment(token, id_, core_.runtime().clock.now());
+      if (socket_) socket_->limit_messages(frame_bytes_max);
+      progress_.session = co_await core_.sessions().attach(id_);
+    } catch (const Failure& refusal) {
+      throw SocketRefusal(token_frame_code(refusal.code()), refusal.error());
+    }
+    const Session session = progress_.session;
+    if (session.target && session.target->protocol != "tcp") {
+      throw SocketRefusal("unsupported_session_kind",
+                          {Errc::invalid_request, "only commands and TCP ports take a WebSocket"});
+    }
+    place_ = sockets_.admit(session.sandbox, sockets_per_sandbox_max);
+    if (!place_) {
+      throw SocketRefusal("too_many_attached_streams",
+                          {Errc::rate_limited, "the sandbox has too many WebSockets open"});
+    }
+    if (session.target) {
+      port_ = co_await core_.ports().find(session.sandbox, session.target->port);
+      connection_ = co_await core_.ports().connect(cause_, port_);
+    } else {
+      progress_ = co_await core_.sessions().start(cause_, id_, session.command.accepts_input);
+      const bool first =
+          session.phase == SessionPhase::pending || session.phase == SessionPhase::starting;
+      if (!output_offset_) output_offset_ = first ? 0 : progress_.output_length;
+    }
+    admitted_ = true;
+  }
+
+  Task<bool> serve(Wire& client) {
+    if (!admitted_) {
+      place_ = sockets_.admit(client.socket().remote_endpoint().address().to_string(),
+                              strangers_per_address_max);
+    }
+    socket_.emplace(std::move(client.socket()), core_.runtime().clock,
+                    admitted_ ? frame_bytes_max : first_frame_bytes_max);
+    co_await socket_->accept(request_, token_among_protocols(credentials_, request_));
+    try {
+      co_await either(converse(), await_interruption());
+    } catch (const std::exception& exception) {
+      const Error error = error_of(exception);
+      const auto* refusal = dynamic_cast<const SocketRefusal*>(&exception);
+      const char* code =
+          error.code == Errc::not_ready ? "session_not_ready" : "backend_stream_error";
+      ending_ = {CloseCode::refused, error_frame(refusal ? refusal->frame_code() : code, error)};
+    }
+    connection_.reset();
+    const Ending ending = ending_.value_or(Ending{});
+    co_await socket_->close(ending.code, ending.last_frame,
+                            admitted_ ? closing_patience : refusal_patience);
+    co_return false;
+  }
+
+ private:
+  struct Ending {
+    CloseCode code = CloseCode::normal;
+    std::string last_frame;
+  };
+
+  void end_with(const char* reason) {
+    if (!ending_) ending_ = {CloseCode::normal, frame_text("closed", {{"reason", reason}})};
+  }
+
+  Task<void> await_interruption() {
+    const auto await_restart = [this]() -> Task<void> {
+      co_await sockets_.closing();
+      ending_ = {CloseCode::restart};
+    };
+    co_await either(await_restart(), socket_->ended());
+  }
+
+  Task<void> converse() {
+    if (!admitted_) co_await admit(co_await receive_token());
+    co_await socket_->send({attached_event(id_).data});
+    const auto await_revocation = [this]() -> Task<void> {
+      co_await core_.sessions().revocation(id_);
+      end_with("revoked");
+    };
+    co_await either(connection_ ? carry_bytes() : drive_command(), await_revocation());
+  }
+
+  Task<std::string> receive_token() {
+    if (!place_) {
+      throw SocketRefusal("too_many_unauthenticated_sockets",
+                          {Errc::rate_limited, "too many sockets have yet to send their token"});
+    }
+    std::optional<SocketMessage> message;
+    const auto receive = [&]() -> Task<void> { message = co_await socket_->receive(); };
+    if (!co_await core_.runtime().clock.finishes_within(first_frame_patience, receive())) {
+      throw SocketRefusal("attach_deadline_exceeded",
+                          {Errc::unauthorized, "send an attach frame within 5 s"});
+    }
+    try {
+      const Json json = parse_untrusted_json(message && !message->binary ? message->bytes : "");
+      const Field frame(json);
+      if (frame["type"].text(SIZE_MAX) == "attach") co_return frame["token"].text(SIZE_MAX);
+    } catch (const Failure& refusal) {
+      throw SocketRefusal("attach_frame_invalid", refusal.error());
+    }
+    throw SocketRefusal("attach_required", {Errc::unauthorized, "send an attach frame first"});
+  }
+
+  Task<void> drive_command() {
+    end_with(co_await drive_command_over(*socket_, core_, cause_, progress_, *output_offset_));
+  }
+
+  Task<void> carry_bytes() {
+    const auto await_withdrawal = [this]() -> Task<void> {
+      co_await core_.ports().withdrawal(port_);
+      end_with("revoked");
+    };
+    co_await either(either(carry_to_guest(), carry_from_guest()), await_withdrawal());
+  }
+
+  Task<void> carry_from_guest() {
+    for (std::string bytes; !(bytes = co_await connection_->read()).empty();) {
+      co_await socket_->send({std::move(bytes), true});
+    }
+    end_with("backend_closed");
+  }
+
+  Task<void> carry_to_guest() {
+    bool finished = false;
+    while (std::optional<SocketMessage> message = co_await socket_->receive()) {
+      if (message->binary) {
+        if (finished) throw Failure(Errc::invalid_request, "bytes may not follow close_stdin");
+        co_await connection_->write(std::move(message->bytes));
+        continue;
+      }
+      const Json json = parse_untrusted_json(message->bytes);
+      const std::string type =
+          Field(json)["type"].choice({"attach", "close", "close_stdin", "heartbeat"});
+      if (type == "close") co_return end_with("client_closed");
+      if (type == "close_stdin" && !std::exchange(finished, true)) co_await connection_->finish();
+      co_await socket_->send(
+          {type == "attach" ? already_attached_frame()
+                            : frame_text("control_accepted",
+                                         {{"seq", Field(json)["seq"].integer(0, INT64_MAX)}})});
+    }
+  }
+
+  const Core& core_;
+  const Credentials& credentials_;
+  OpenSockets& sockets_;
+  Request request_;
+  Cause cause_;
+  std::string id_;
+  std::optional<std::uint64_t> output_offset_;
+  OpenSockets::Place place_;
+  SessionProgress progress_;
+  OpenPort port_;
+  std::unique_ptr<ByteStream> connection_;
+  std::optional<WebSocket> socket_;
+  std::optional<Ending> ending_;
+  bool admitted_ = false;
+};
+
+}  // namespace
+
+Task<Response> attach_socket(const Call& call) {
+  if (!asks_for_web_socket(call.request)) {
+    throw Failure(Errc::invalid_request, "this route takes a WebSocket handshake, version 13");
+  }
+  const auto attachment = std::make_shared<Attachment>(call);
+  std::string token = bearer_token(call.request);
+  if (token.empty()) token = token_among_protocols(call.credentials, call.request);
+  if (!token.empty()) {
+    try {
+      co_await attachment->admit(std::move(token));
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::operation_failed) throw;
+      co_return upstream_error_response(failure.error());
+    }
+  }
+  co_return Response{.take_over = [attachment](Wire& client) { return attachment->serve(client); }};
+}
+
+}  // namespace airlock::http::native

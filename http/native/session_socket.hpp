@@ -1,0 +1,10 @@
+#pragma once
+
+#include "http/native/call.hpp"
+
+namespace airlock::http::native {
+
+/// Upgrades to a WebSocket that leads to a session's command or TCP port.
+Task<Response> attach_socket(const Call& call);
+
+}  // namespace airlock::http::native

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "http/message.hpp"
+
+namespace airlock::http {
+
+/// A client's connection, for a response that takes it over.
+struct Wire {
+  virtual ~Wire() = default;
+  virtual asio::ip::tcp::socket& socket() = 0;
+  [[nodiscard]] virtual bool takes_chunks() const = 0;
+  /// Whether the request has been read to its end, and its client would send another.
+  [[nodiscard]] virtual bool is_reusable() const = 0;
+  /// What has arrived after the request.
+  virtual std::string take_unread() = 0;
+  /// Sends an ordinary response after all, as the connection's last.
+  virtual Task<void> send_last(Response response) = 0;
+};
+
+}  // namespace airlock::http

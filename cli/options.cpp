@@ -31,6 +31,34 @@ std::string plain_domain(std::string name) {
   return name;
 }
 
+void add_host_options(CLI::App& command, VmmSettings& host) {
+  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
+      ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
+  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
+      ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
+  add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
+      ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
+  add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
+              "The cgroup under which each VM gets its own")
+      ->check([](const std::string& path) {
+        return path.find("..") == std::string::npos ? "" : "may not hold ..";
+      });
+  command
+      .add_flag("--require-isolation", host.requires_isolation,
+                "Refuse to work without KVM and the full jail")
+      ->envname("AIRLOCK_REQUIRE_ISOLATION");
+}
+
+void add_egress_options(CLI::App& command, EgressSettings& egress) {
+  add_setting(command, "allow-private", "CIDR,...", egress.private_ranges,
+              "Host, private or link-local addresses that a policy may allow")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  add_setting(command, "egress-proxy", "URL", egress.proxy,
+              "An HTTP proxy for guests' connections");
+}
+
 void add_admission_options(CLI::App& serve, ServeOptions& options) {
   const auto add = [&](const char* flag, const char* value_name, auto& value, int least,
                        const char* help) {
@@ -89,6 +117,11 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "on-exit", "", options.on_exit,
               "On SIGTERM, suspend all sandboxes, or keep their VMs running")
       ->transform(CLI::IsMember({"suspend", "keep"}, CLI::ignore_case));
+  serve
+      .add_flag("--internet", options.egress.allows_by_default,
+                "Let sandboxes with no network policy reach public addresses")
+      ->envname("AIRLOCK_INTERNET");
+  add_egress_options(serve, options.egress);
   add_admission_options(serve, options);
   serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
   return &serve;
@@ -108,19 +141,12 @@ void apply_config_file(CLI::App& serve, const std::string& path) {
 
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App& run = *app.add_subcommand("run", "Run one command in a new sandbox, and delete that");
-  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
-      ->type_name("NAME")
-      ->envname("SPACE_TEMPLATE")
-      ->capture_default_str();
   run.add_option("-e,--env", options.env, "Set a variable for the command; repeatable")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
-  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
-  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
   run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
       ->type_name("DURATION");
-  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
-  add_host_options(run, options.host);
+  add_run_options(run, options);
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
@@ -131,19 +157,21 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 
 }  // namespace
 
-void add_host_options(CLI::App& command, VmmSettings& host) {
-  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
-      ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
-  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
-      ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
-  add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
-      ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
-  add_setting(command, "cgroup-parent", "PATH", host.cgroup_parent,
-              "The cgroup under which each VM gets its own");
-  command
-      .add_flag("--require-isolation", host.requires_isolation,
-                "Refuse to work without KVM and the full jail")
-      ->envname("AIRLOCK_REQUIRE_ISOLATION");
+void add_run_options(CLI::App& run, RunOptions& options) {
+  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
+      ->type_name("NAME")
+      ->envname("SPACE_TEMPLATE")
+      ->capture_default_str();
+  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
+  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
+  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
+  run.add_flag("--internet", options.internet, "Let it reach public addresses");
+  run.add_option("--allow", options.allow,
+                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
+      ->type_name("DESTINATION")
+      ->allow_extra_args(false);
+  add_host_options(run, options.host);
+  add_egress_options(run, options.egress);
 }
 
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {

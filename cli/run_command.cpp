@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
+#include "cli/new_sandbox.hpp"
 #include "cli/remote_command.hpp"
-#include "cli/temporary_server.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -8,12 +8,6 @@ namespace {
 std::optional<std::string> variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   return value == nullptr ? std::nullopt : std::optional<std::string>(value);
-}
-
-std::optional<Endpoint> configured_server(const RunOptions& options) {
-  if (options.needs_server) return locate_server(options.data_dir);
-  if (std::optional<Endpoint> named = server_from_environment()) return named;
-  return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
 }
 
 Json command_request(const RunOptions& options) {
@@ -42,13 +36,9 @@ Json command_request(const RunOptions& options) {
 
 int execute(const RunOptions& options) try {
   const Json command = command_request(options);
-  std::ignore = interruption();
-  std::optional<TemporaryServer> own;
-  std::optional<Endpoint> server = configured_server(options);
-  if (!server) server = own.emplace(options.host).endpoint();
-
-  const ScopedSandbox sandbox(*server, options.template_reference);
-  return run_remote_command(*server, sandbox.running(), command);
+  return in_new_sandbox(options, [&](const Endpoint& server, const std::string& sandbox) {
+    return run_remote_command(server, sandbox, command);
+  });
 } catch (const Stopped&) {
   return interrupted_status();
 }

@@ -1,24 +1,18 @@
 #include <unistd.h>
 
 #include "cli/commands.hpp"
+#include "cli/new_sandbox.hpp"
 #include "cli/raw_terminal.hpp"
 #include "cli/remote_command.hpp"
 #include "cli/remote_terminal.hpp"
 #include "cli/subcommand.hpp"
-#include "cli/temporary_server.hpp"
 #include "events/ids.hpp"
 
 namespace airlock::cli {
 namespace {
 
-struct ShellOptions {
+struct ShellOptions : RunOptions {
   std::string sandbox;
-  std::string data_dir;
-  std::string template_reference = "seed:latest";
-  std::optional<std::string> user;
-  std::optional<std::string> cwd;
-  VmmSettings host;
-  bool needs_server = false;
 };
 
 int open_shell(const Endpoint& server, const std::string& sandbox, const ShellOptions& options) {
@@ -40,22 +34,15 @@ int open_shell(const Endpoint& server, const std::string& sandbox, const ShellOp
   return join_terminal(server, sandbox, session.at("id"));
 }
 
-std::optional<Endpoint> configured_server(const ShellOptions& options) {
-  if (options.needs_server) return locate_server(options.data_dir);
-  if (std::optional<Endpoint> named = server_from_environment()) return named;
-  return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
-}
-
 int run_shell(const ShellOptions& options) try {
-  std::ignore = interruption();
-  if (!options.sandbox.empty()) {
-    return open_shell(locate_server(options.data_dir), options.sandbox, options);
+  if (options.sandbox.empty()) {
+    return in_new_sandbox(options, [&](const Endpoint& server, const std::string& sandbox) {
+      return open_shell(server, sandbox, options);
+    });
   }
-  std::optional<TemporaryServer> own;
-  std::optional<Endpoint> server = configured_server(options);
-  if (!server) server = own.emplace(options.host).endpoint();
-  const ScopedSandbox sandbox(*server, options.template_reference);
-  return open_shell(*server, sandbox.running(), options);
+  const Endpoint server = locate_server(options.data_dir);
+  if (options.host.requires_isolation) require_isolation(server, options.sandbox);
+  return open_shell(server, options.sandbox, options);
 } catch (const Stopped&) {
   return interrupted_status();
 } catch (const std::exception& exception) {
@@ -75,18 +62,19 @@ void add_shell_command(CLI::App& app, Action& chosen) {
       ->check([](const std::string& id) {
         return is_id(id, id_prefix::sandbox) ? "" : "must be sbx_ and a UUID";
       });
-  shell.add_option("-t,--template", options->template_reference, "What a new sandbox is made from")
-      ->type_name("NAME")
-      ->envname("SPACE_TEMPLATE")
-      ->capture_default_str();
-  shell.add_option("-u,--user", options->user, "The guest account to log in as")->type_name("NAME");
-  shell.add_option("--cwd", options->cwd, "The folder in the guest to start in")->type_name("DIR");
-  add_data_dir(shell, options->data_dir, "Use the server that runs on this directory");
-  add_host_options(shell, options->host);
+  add_run_options(shell, *options);
   shell.footer(
       "It reconnects by itself. To leave a shell that hangs, type Enter, ~ and a full stop.\n"
       "The exit status is the shell's, or 125 if Airlock failed.");
   shell.callback([options, &shell, &chosen] {
+    // SPACE_TEMPLATE counts as the flag, but may be set for the sake of other commands.
+    const char* usual = std::getenv("SPACE_TEMPLATE");
+    const bool names_template =
+        shell.count("--template") > 0 && (usual == nullptr || options->template_reference != usual);
+    if (!options->sandbox.empty() &&
+        (names_template || options->internet || !options->allow.empty())) {
+      throw CLI::ValidationError("--template, --internet and --allow are for a new sandbox");
+    }
     options->needs_server = shell.count("--data-dir") > 0;
     chosen = [options] { return run_shell(*options); };
   });

@@ -1,8 +1,10 @@
 #include "http/forwarding.hpp"
 
 #include <fmt/core.h>
+#include <netinet/tcp.h>
 
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <set>
@@ -58,11 +60,21 @@ std::string as_chunk(std::string_view bytes) {
   return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
 }
 
+// An exchange has no time limit, so only this ends one whose client has vanished.
+void probe_when_quiet(asio::ip::tcp::socket& socket) {
+  constexpr int quiet_seconds = 60;
+  socket.set_option(asio::socket_base::keep_alive(true));
+  setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, &quiet_seconds,
+             sizeof quiet_seconds);
+}
+
 /// Throws if the client hangs up, and otherwise never returns.
 Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket) {
   std::array<char, 1> next{};
+  boost::system::error_code error;
   co_await socket.async_receive(asio::buffer(next), asio::socket_base::message_peek,
-                                asio::use_awaitable);
+                                asio::redirect_error(asio::use_awaitable, error));
+  if (error) throw Failure(Errc::invalid_request, "keep the connection open until the answer");
   Condition never(socket.get_executor());
   for (;;) co_await never.wait();
 }
@@ -148,6 +160,7 @@ class Exchange::Answer {
 };
 
 Task<void> Exchange::run(ByteStream& server) {
+  probe_when_quiet(client_.socket());
   co_await server.write(request_head());
   Answer answer(server, request_.method == "HEAD");
   co_await either(send_body(server), relay_answer(answer));

@@ -4,6 +4,7 @@
 #include "http/native/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_stream.hpp"
+#include "http/native/watch_stream.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -127,6 +128,7 @@ Task<Response> create_session(const Call& call) {
 Task<Response> get_session_events(const Call& call) {
   const std::optional<std::uint64_t> last_event_id = call.last_event_id();
   const Session session = co_await call.core.sessions().attach(call.session_id());
+  if (session.kind == SessionKind::file_watch) co_return co_await watch_response(call, session);
   if (session.kind != SessionKind::process) {
     throw Failure(Errc::invalid_request,
                   "this kind of session has no event stream; see attach.url");

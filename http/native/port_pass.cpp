@@ -17,13 +17,14 @@ std::string subject(std::string_view purpose, const OpenPort& port) {
 
 // All guests' host names are one site, so SameSite does not keep one guest's page from another's.
 bool is_from_elsewhere(const Request& request) {
+  const std::string_view site = request.header("sec-fetch-site").value_or("none");
+  if (site == "same-origin") return false;
   if (const auto origin = request.header("origin")) {
     return !origin->ends_with(std::string("://").append(request.header("host").value_or("")));
   }
-  const std::string_view site = request.header("sec-fetch-site").value_or("none");
   const bool follows_link =
       request.method == "GET" && request.header("sec-fetch-dest") == "document";
-  return site != "none" && site != "same-origin" && !follows_link;
+  return site != "none" && !follows_link;
 }
 
 }  // namespace

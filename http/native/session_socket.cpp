@@ -1,5 +1,6 @@
 #include "http/native/session_socket.hpp"
 
+#include "actors/file_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "http/native/command_socket.hpp"
@@ -59,16 +60,18 @@ class Attachment {
       throw SocketRefusal(token_frame_code(refusal.code()), refusal.error());
     }
     const Session session = progress_.session;
-    if (session.target && session.target->protocol != "tcp") {
+    if (session.target && session.target->port != 0 && session.target->protocol != "tcp") {
       throw SocketRefusal("unsupported_session_kind",
-                          {Errc::invalid_request, "only commands and TCP ports take a WebSocket"});
+                          {Errc::invalid_request, "this session has a proxy; see its attach.url"});
     }
     place_ = sockets_.admit(session.sandbox, sockets_per_sandbox_max);
     if (!place_) {
       throw SocketRefusal("too_many_attached_streams",
                           {Errc::rate_limited, "the sandbox has too many WebSockets open"});
     }
-    if (session.target) {
+    if (session.kind == SessionKind::file_watch) {
+      next_changes_ = co_await core_.files().watch(cause_, session);
+    } else if (session.target) {
       port_ = co_await core_.ports().find(session.sandbox, session.target->port);
       connection_ = co_await core_.ports().connect(cause_, port_);
     } else {
@@ -98,6 +101,7 @@ class Attachment {
       ending_ = {CloseCode::refused, error_frame(refusal ? refusal->frame_code() : code, error)};
     }
     connection_.reset();
+    next_changes_ = nullptr;
     const Ending ending = ending_.value_or(Ending{});
     co_await socket_->close(ending.code, ending.last_frame,
                             admitted_ ? closing_patience : refusal_patience);
@@ -129,7 +133,7 @@ class Attachment {
       co_await core_.sessions().revocation(id_);
       end_with("revoked");
     };
-    co_await either(connection_ ? carry_bytes() : drive_command(), await_revocation());
+    co_await either(serve_session(), await_revocation());
   }
 
   Task<std::string> receive_token() {
@@ -153,6 +157,25 @@ class Attachment {
     throw SocketRefusal("attach_required", {Errc::unauthorized, "send an attach frame first"});
   }
 
+  Task<void> serve_session() {
+    if (next_changes_) return either(send_changes(), take_frames());
+    return connection_ ? carry_bytes() : drive_command();
+  }
+
+  Task<void> send_changes() {
+    std::uint64_t seq = 0;
+    for (std::vector<FileChange> changes; !(changes = co_await next_changes_()).empty();) {
+      for (const FileChange& change : changes) {
+        co_await socket_->send(
+            {change.kind == ChangeKind::lost
+                 ? frame_text("resync_required", {{"reason", "file_watch_restarted"}})
+                 : frame_text("file_event",
+                              {{"seq", ++seq}, {"path", change.path}, {"kind", change.kind}})});
+      }
+    }
+    end_with("backend_closed");
+  }
+
   Task<void> drive_command() {
     end_with(co_await drive_command_over(*socket_, core_, cause_, progress_, *output_offset_));
   }
@@ -162,7 +185,7 @@ class Attachment {
       co_await core_.ports().withdrawal(port_);
       end_with("revoked");
     };
-    co_await either(either(carry_to_guest(), carry_from_guest()), await_withdrawal());
+    co_await either(either(take_frames(), carry_from_guest()), await_withdrawal());
   }
 
   Task<void> carry_from_guest() {
@@ -172,11 +195,12 @@ class Attachment {
     end_with("backend_closed");
   }
 
-  Task<void> carry_to_guest() {
-    bool finished = false;
+  /// For a session that has no command.
+  Task<void> take_frames() {
+    bool finished = !connection_;
     while (std::optional<SocketMessage> message = co_await socket_->receive()) {
       if (message->binary) {
-        if (finished) throw Failure(Errc::invalid_request, "bytes may not follow close_stdin");
+        if (finished) throw Failure(Errc::invalid_request, "this socket takes no more bytes");
         co_await connection_->write(std::move(message->bytes));
         continue;
       }
@@ -203,6 +227,7 @@ class Attachment {
   SessionProgress progress_;
   OpenPort port_;
   std::unique_ptr<ByteStream> connection_;
+  NextChanges next_changes_;
   std::optional<WebSocket> socket_;
   std::optional<Ending> ending_;
   bool admitted_ = false;

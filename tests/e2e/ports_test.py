@@ -126,7 +126,7 @@ def test_a_request_of_doubtful_length_is_refused(public):
 
 
 def test_bodies_stream_with_flat_memory(server, public):
-    mib = 64
+    mib = 32
     expected = hashlib.md5(BLOCK * mib).hexdigest()
     before = server.memory_bytes()
     growth = []
@@ -136,13 +136,14 @@ def test_bodies_stream_with_flat_memory(server, public):
             growth.append(server.memory_bytes() - before)
             yield BLOCK
 
-    assert json_of(public.by_path(method="PUT", body=upload()))["md5"] == expected
+    # Nobody reads the download while the upload goes on.
     response, digest = public.by_path(f"/flood?{mib}"), hashlib.md5()
+    assert json_of(public.by_path(method="PUT", body=upload()))["md5"] == expected
     while part := response.read(MIB):
         growth.append(server.memory_bytes() - before)
         digest.update(part)
     assert digest.hexdigest() == expected
-    assert max(growth) < 16 * MIB
+    assert max(growth) < 12 * MIB
 
 
 def test_an_answer_can_begin_before_its_request_ends(api, public):
@@ -195,6 +196,8 @@ def test_a_link_lets_a_browser_into_one_private_port(site, private):
     assert private.by_path(headers=browser).status == 401
     for headers, status in [
         ({"Origin": f"http://{private.host}"}, 200),
+        ({"Origin": "null", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
         ({"Origin": f"http://{neighbour.host}"}, 403),
         ({"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "script"}, 403),

@@ -186,6 +186,24 @@ def test_a_fork_inherits_a_terminal(api, new_sandbox):
     assert [each["scopes"] for each in terminals] == [["terminal:connect"]]
 
 
+def test_a_watch_takes_a_socket_too(sandbox):
+    folder = sandbox.output_of("mktemp -d")
+    socket = Session(sandbox, "file-watch", path=folder).attach()
+    sandbox.output_of(["mkdir", f"{folder}/new"])
+    event = socket.read_until("file_event")
+    assert (event["seq"], event["kind"], event["path"][-3:]) == (1, "created", "new")
+    socket.send("close")
+    assert socket.finish().frames[-1] == {"type": "closed", "reason": "client_closed"}
+
+
+def test_a_sandboxs_sockets_are_limited(new_sandbox):
+    session = shell_session(new_sandbox(), "sleep 600")
+    sockets = [session.attach() for _ in range(512)]
+    assert refusal_of(session.attach) == (429, "rate_limited")
+    session.revoke()
+    assert {socket.finish().frames[-1]["reason"] for socket in sockets} == {"revoked"}
+
+
 def test_unknown_sessions_and_kinds_are_refused(api, sandbox):
     assert api.get(f"{sandbox.path}/sessions?kind=shell").details == {"field": "kind"}
     assert api.get(f"{sandbox.path}/sessions/nonsense").status == 400

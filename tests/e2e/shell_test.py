@@ -81,6 +81,32 @@ def test_failures_are_told(workspace, server, sandbox):
         assert (console.wait(), console.is_restored) == (125, True)
 
 
+def test_flags_for_a_new_sandbox_are_refused_with_an_old_one(workspace):
+    for flags in (["--internet"], ["--template", "seed"]):
+        ran = workspace.run("shell", unknown_id("sbx"), *flags)
+        assert (ran.returncode, b"for a new sandbox" in ran.stderr) == (2, True)
+
+
+def test_with_no_server_it_runs_its_own(workspace):
+    console = Console(workspace, "shell", "--user", "root")
+    console.expect("# ")
+    console.type("exit $((4 + $(id -u)))\r")
+    assert (console.wait(), console.is_restored) == (4, True)
+
+
+def test_it_waits_for_a_sandbox_that_sleeps_and_ends_with_one_that_goes(shell, new_sandbox):
+    sandbox = new_sandbox()
+    console = shell(sandbox.id)
+    sandbox.do("pause")
+    console.type("echo $((6*7))\r")
+    console.expect("the sandbox is paused")
+    sandbox.do("wake")
+    console.expect("42\r\n")
+    sandbox.delete()
+    console.expect("sandbox_deleted")
+    assert (console.wait(), console.is_restored) == (125, True)
+
+
 def test_nothing_is_lost_or_repeated_across_outages(workspace):
     server = workspace.serve()
     sandbox = server.api.create()

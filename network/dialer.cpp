@@ -96,7 +96,9 @@ Task<std::vector<Address>> Dialer::resolve(std::string name) const {
     work();
     eventfd_write(done->get(), 1);
   }).detach();
-  co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  while (outcome.wait_for(Duration::zero()) != std::future_status::ready) {
+    co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  }
   co_return outcome.get();
 }
 

@@ -179,7 +179,10 @@ Task<std::optional<int>> Process::ended() const {
   Descriptor copy(fcntl(handle_.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) throw_system_failure("watch process " + std::to_string(pid_));
   asio::posix::stream_descriptor watch(executor, copy.release());
-  co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  // Asio can pass on a stale event of a descriptor that was just closed.
+  while (!has_ended()) {
+    co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  }
   co_return reap(watch.native_handle(), WNOHANG);
 }
 

@@ -285,11 +285,11 @@ def test_a_server_refuses_what_it_cannot_give(workspace, arguments, cause):
 @pytest.mark.usefixtures("sandbox")  # So that the base snapshot is made with no limit.
 @pytest.mark.parametrize(
     ("limit", "work"),
-    [({"disk_mib_per_second": 2}, "bs=256k count=32"), ({"disk_iops": 25}, "bs=4k count=100")],
+    [({"disk_mib_per_second": 2}, "bs=256k count=40"), ({"disk_iops": 25}, "bs=4k count=125")],
     ids=["bytes", "operations"],
 )
 def test_each_disk_is_held_to_its_rate(workspace, limit, work):
-    """The work is four seconds' worth, of which a limiter may let one through at once."""
+    """The work is five seconds' worth, of which a limiter may let two through at once."""
     sandbox = workspace.serve(**limit).api.create()
     root_disk = "/dev/$(grep -l 1 /sys/block/vd*/ro | cut -d/ -f4)"
 

@@ -55,7 +55,7 @@ void send_report(const Json& report) {
                       [](const Json& notice) { send_report({{"notice", notice}}); }};
       send_report({{"ok", function(tool)}});
     } catch (const std::exception& error) {
-      send_report({{"error", refusal_for(error)}});
+      send_report({{"error", tool_refusal_for(error)}});
     }
   } catch (const std::exception& error) {
     report(error.what());
@@ -94,8 +94,17 @@ ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& di
 }
 
 ToolProcess::~ToolProcess() {
-  syscall(SYS_pidfd_send_signal, handle_.number(), SIGKILL, nullptr, 0);
+  for (const int signal : {SIGTERM, SIGCONT}) {
+    syscall(SYS_pidfd_send_signal, handle_.number(), signal, nullptr, 0);
+  }
   cgroups_.retire(std::move(cgroup_));
+}
+
+void detach_from_tool() {
+  close(pipe_descriptor);
+  close(reports_descriptor);
+  if (getuid() == 0) close(disk_descriptor);
+  setsid();
 }
 
 void ToolProcess::read_reports() {

@@ -30,7 +30,7 @@ DraftName::DraftName(const std::string& target) {
   if (getrandom(&random, sizeof random, 0) < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make up a name");
   }
-  struct stat status {};
+  struct stat status{};
   path_ = target.substr(0, target.rfind('/') + 1);
   path_ += lstat(target.c_str(), &status) == 0 ? replacing_draft_prefix : new_draft_prefix;
   path_ += std::to_string(random);

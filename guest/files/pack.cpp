@@ -36,7 +36,7 @@ class Packer {
   ~Packer() { abandoned_ = true; }
 
   void add(const std::string& path, const std::string& name) {
-    struct stat status {};
+    struct stat status{};
     if (lstat(path.c_str(), &status) < 0) throw_unreadable(path);
     if (S_ISSOCK(status.st_mode)) return;
     const std::unique_ptr<archive_entry, void (*)(archive_entry*)> owned(archive_entry_new(),

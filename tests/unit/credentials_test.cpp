@@ -27,6 +27,19 @@ TEST_CASE("an attachment token opens its own session for five minutes") {
   }
 }
 
+TEST_CASE("a server finds its own tokens in any text, and no other server's") {
+  const http::Credentials ours("key");
+  const http::Credentials theirs("other");
+  for (const http::Credentials* maker : {&ours, &theirs}) {
+    for (const std::string& token :
+         {maker->administrator_token(), maker->attachment_token("proc_a", some_time).text}) {
+      CHECK(ours.appear_in(token) == (maker == &ours));
+      CHECK(ours.appear_in("dpt_alk_" + token + "00") == (maker == &ours));
+      CHECK_FALSE(ours.appear_in("padding " + token.substr(0, token.size() - 2)));
+    }
+  }
+}
+
 TEST_CASE("a cursor fits only its own list") {
   const http::Credentials credentials("key");
   const std::string place("\0\xff place", 8);

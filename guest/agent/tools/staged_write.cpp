@@ -75,7 +75,7 @@ void StagedWrite::copy_in(bool durably) {
   const int flags = O_WRONLY | O_NONBLOCK | (append_ ? O_APPEND : 0) | (old_ ? 0 : O_CREAT);
   const Descriptor file(check(open(path_.c_str(), flags, DEFFILEMODE), "write", in_quotes(path_)));
   const off_t size = lseek(content_.number(), 0, SEEK_END);
-  struct stat before {};
+  struct stat before{};
   check(fstat(file.number(), &before), "write", in_quotes(path_));
 
   const files::Uninterrupted guard;

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -84,6 +85,16 @@ bool has_true_size(const Descriptor& file) {
   return fstatfs(file.number(), &filesystem) == 0 && filesystem.f_blocks > 0;
 }
 
+/// Returns how much it sent. Plain reads find out why it stopped short, or do the rest.
+std::uint64_t send_without_copying(const Descriptor& file, int pipe, std::uint64_t length) {
+  posix_fadvise(file.number(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  std::uint64_t sent = 0;
+  for (ssize_t count = 0; (count = sendfile(pipe, file.number(), nullptr, length - sent)) > 0;) {
+    sent += count;
+  }
+  return sent;
+}
+
 }  // namespace
 
 Json stat_path(const Tool& tool) {
@@ -130,6 +141,12 @@ Json send_file(const Tool& tool) {
 
   std::string_view block = read_block(file.number(), left);
   tool.announce(notice);
+  if (sized) {
+    write_all(tool.pipe, block);
+    left -= block.size();
+    left -= send_without_copying(file, tool.pipe, left);
+    block = read_block(file.number(), left);
+  }
   for (; !block.empty(); block = read_block(file.number(), left)) {
     write_all(tool.pipe, block);
     left -= block.size();

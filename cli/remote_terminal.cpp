@@ -31,6 +31,7 @@ constexpr Duration connect_patience = 10s;
 constexpr Duration heartbeat_interval = 5s;
 constexpr int unanswered_heartbeats_max = 3;
 constexpr Duration hang_up_patience = 2s;
+constexpr Duration hang_up_interval = 500ms;
 constexpr int signal_status_base = 128;
 
 /// Whether the session may well be reached on another try.
@@ -99,14 +100,18 @@ class RemoteTerminal {
   /// As when an ssh connection ends, so that no shell is left behind.
   Task<void> hang_up() {
     if (!socket_) co_return;
-    const auto signal = [this]() -> Task<void> {
-      co_await send({{"type", "signal"}, {"signal", SIGHUP}, {"seq", 1}});
-      while (const auto message = co_await socket_->receive()) {
-        const Json frame = parse_untrusted_json(message->bytes);
-        if (frame.at("type") == "control_accepted" && frame.at("seq") == 1) break;
+    // Bash overlooks a signal that comes just as it begins to wait for a key.
+    const auto insist = [this]() -> Task<void> {
+      for (;;) {
+        co_await send({{"type", "signal"}, {"signal", SIGHUP}, {"seq", 0}});
+        co_await runtime_.clock.sleep(hang_up_interval);
       }
     };
-    co_await error_from(signal());
+    const auto await_close = [this]() -> Task<void> {
+      while (co_await socket_->receive()) {
+      }
+    };
+    co_await error_from(either(insist(), await_close()));
   }
 
   Task<void> stay_attached() {

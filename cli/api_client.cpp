@@ -1,6 +1,7 @@
 #include "cli/api_client.hpp"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -24,6 +25,8 @@ struct Transfer {
   CURL* handle = curl_easy_init();
   curl_slist* headers = nullptr;
   std::string received;
+  const File* upload = nullptr;
+  off_t uploaded = 0;
 
   explicit Transfer(CURLM* multi) : connections(multi) {}
   Transfer(const Transfer&) = delete;
@@ -37,6 +40,14 @@ struct Transfer {
     long code = 0;
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &code);
     return code;
+  }
+
+  static std::size_t on_room(char* room, std::size_t /*one*/, std::size_t count, void* context) {
+    Transfer& transfer = *static_cast<Transfer*>(context);
+    const ssize_t size = pread(transfer.upload->descriptor(), room, count, transfer.uploaded);
+    if (size < 0) return CURL_READFUNC_ABORT;
+    transfer.uploaded += size;
+    return size;
   }
 
   static std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* transfer) {
@@ -80,6 +91,15 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
   if (!body.empty()) curl_easy_setopt(transfer.handle, CURLOPT_POSTFIELDS, body.c_str());
+  if (request.upload != nullptr) {
+    transfer.upload = request.upload;
+    curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(transfer.handle, CURLOPT_INFILESIZE_LARGE,
+                     static_cast<curl_off_t>(request.upload->size()));
+    curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD_BUFFERSIZE, 1024L * 1024);
+    curl_easy_setopt(transfer.handle, CURLOPT_READFUNCTION, Transfer::on_room);
+    curl_easy_setopt(transfer.handle, CURLOPT_READDATA, &transfer);
+  }
   // A proxy could not reach this host's loopback, and has no business seeing the token.
   if (url.starts_with("http://127.") || url.starts_with("http://[::1]") ||
       url.starts_with("http://localhost:")) {
@@ -128,16 +148,24 @@ void ApiClient::persist(const std::function<void()>& attempt) {
 }
 
 Json ApiClient::call(ApiRequest request) {
-  request.headers.insert(request.headers.end(), {"Authorization: Bearer " + endpoint_.token,
-                                                 "Idempotency-Key: " + to_hex(random_bytes(16)),
-                                                 "Content-Type: application/json", "Expect:"});
+  request.headers.insert(
+      request.headers.end(),
+      {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
+       request.upload != nullptr ? "Content-Type: application/octet-stream"
+                                 : "Content-Type: application/json",
+       "Expect:"});
   std::string answer;
   persist([&] {
     answer.clear();
     transfer(endpoint_.api_url + request.path, request,
              [&](std::string_view part) { answer += part; });
   });
-  return parse_untrusted_json(answer);
+  return answer.empty() ? Json() : parse_untrusted_json(answer);
+}
+
+void ApiClient::download(const std::string& path, const Receiver& receive) {
+  transfer(endpoint_.api_url + path,
+           {.method = "GET", .headers = {"Authorization: Bearer " + endpoint_.token}}, receive);
 }
 
 void ApiClient::follow(const std::string& path, const std::string& token,

@@ -13,20 +13,25 @@ struct ApiRequest {
   std::string path;
   Json body;
   std::vector<std::string> headers;
+  const File* upload = nullptr;  ///< The body, if it is not JSON.
 };
 
 /// A blocking client of the native API, for one thread. The server's refusals are thrown as
 /// Failure, and a connection that fails as `link_lost`. If `stop` is raised, calls throw Stopped.
 class ApiClient {
  public:
+  using Receiver = std::function<void(std::string_view)>;
   using EventHandler = std::function<void(const Json& event, const std::string& id)>;
 
   ApiClient(Endpoint endpoint, const StopSignal* stop);
   ~ApiClient();
 
   /// Sends it under a new idempotency key, so that it can be sent again if the server is busy or
-  /// restarts.
+  /// restarts. An empty answer is null.
   Json call(ApiRequest request);
+
+  /// Hands over the answer to a GET as it arrives.
+  void download(const std::string& path, const Receiver& receive);
 
   /// Reads a session's stream until it ends.
   void follow(const std::string& path, const std::string& token, const std::string& last_event_id,
@@ -37,7 +42,6 @@ class ApiClient {
   void persist(const std::function<void()>& attempt);
 
  private:
-  using Receiver = std::function<void(std::string_view)>;
   void transfer(const std::string& url, const ApiRequest& request, const Receiver& receive);
 
   Endpoint endpoint_;

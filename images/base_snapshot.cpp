@@ -5,25 +5,44 @@
 #include "events/ids.hpp"
 #include "events/support/crypto.hpp"
 #include "images/recipes.hpp"
+#include "images/template_services.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
 
-Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
-  const std::shared_ptr<Machine> machine = co_await vmm.boot(folder, plan.size, BootPurpose::image);
-  co_await machine->resume();
-  const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
-  const std::shared_ptr<Guest> guest = co_await machine->connect(identity_of(nobody, nobody));
-
-  // What these read stays in the page cache, which all clones then share.
+// What these read stays in the page cache, which all clones then share.
+Task<void> warm_up(Guest& guest, std::string user) try {
   for (const char* script : {"/bin/true; cat /dev/null", "bash -c true", "python3 -c pass"}) {
-    co_await run_to_end(
-        *guest, {.process = "warm-up", .argv = {"/bin/sh", "-c", script}, .user = plan.user});
+    co_await run_to_end(guest,
+                        {.process = "warm-up", .argv = {"/bin/sh", "-c", script}, .user = user});
   }
-  co_await guest->call(protocol::sync_op, Json::object(), {});
-  co_await machine->pause();
-  co_await machine->save();
+} catch (const Failure& failure) {
+  // An image need not have a shell, but it must have its user.
+  if (failure.code() != Errc::not_found && failure.code() != Errc::forbidden) throw;
+}
+
+Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan, Path folder) {
+  std::shared_ptr<Machine> machine;
+  std::shared_ptr<Guest> guest;
+  const auto boot = [&]() -> Task<void> {
+    machine = co_await vmm.boot(folder, plan.size, BootPurpose::image);
+    co_await machine->resume();
+    const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
+    guest = co_await machine->connect(identity_of(nobody, nobody));
+    co_await warm_up(*guest, plan.user);
+  };
+  const auto save = [&]() -> Task<void> {
+    co_await guest->call(protocol::sync_op, Json::object(), {});
+    co_await machine->pause();
+    co_await machine->save();
+  };
+  co_await runtime.clock.within(plan.boot_timeout, boot(), boot_timed_out(plan.boot_timeout));
+  for (TemplateService service : plan.services) {
+    if (service.user.empty()) service.user = plan.user;
+    co_await start_service(runtime.clock, *guest, service, plan.boot_timeout);
+  }
+  co_await runtime.clock.within(plan.boot_timeout, save(), boot_timed_out(plan.boot_timeout));
 }
 
 }  // namespace
@@ -56,10 +75,7 @@ Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, 
                                 lock});
   co_await blocking(runtime.pool, [&] { link_boot_parts(plan.parts, folder); });
 
-  co_await finally(
-      runtime.clock.within(plan.boot_timeout, boot_and_save(runtime, vmm, plan, folder),
-                           boot_timed_out(plan.boot_timeout)),
-      vmm.halt(folder));
+  co_await finally(boot_and_save(runtime, vmm, plan, folder), vmm.halt(folder));
 
   co_await blocking(runtime.pool, [&] {
     using namespace machine_file;

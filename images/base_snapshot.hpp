@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/support/clock.hpp"
+#include "images/build_plan.hpp"
 #include "vmm-adapter/vmm.hpp"
 
 namespace airlock {
@@ -20,10 +21,12 @@ struct BaseSnapshotPlan {
   MachineSize size;
   std::string user;
   Duration boot_timeout;
+  std::vector<TemplateService> services;
 };
 
-/// Boots a guest in the empty `folder`, warms it up, and leaves its disk and memory image there.
-/// The parts are left out, so that a cache on another filesystem holds each only once.
+/// Boots a guest in the empty `folder`, warms it up, starts its services, and leaves its disk and
+/// memory image there. The parts are left out, so that a cache on another filesystem holds each
+/// only once.
 Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, Path folder,
                               int lock);
 

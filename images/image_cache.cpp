@@ -71,7 +71,7 @@ Task<Path> ImageCache::ensure(std::string name, Builder build) {
   co_await blocking(runtime_.pool, [&] {
     publish(*draft, entry);
     try {
-      share_entry(entry, shared_ / name);
+      if (shared_ != local_) share_entry(entry, shared_ / name);
     } catch (const std::exception& exception) {
       spdlog::warn("{} was built, but could not be cached: {}", name, exception.what());
     }
@@ -79,12 +79,30 @@ Task<Path> ImageCache::ensure(std::string name, Builder build) {
   co_return entry;
 }
 
-Task<void> ImageCache::prune(std::string kept_prefix) {
+Task<void> ImageCache::prune(std::vector<std::string> kept_prefixes) {
   const std::set<std::string> wanted = asked_for_;
   co_await blocking(runtime_.pool, [&] {
     for (const std::string& name : list_folder(local_)) {
-      if (!wanted.contains(name) && !name.starts_with(kept_prefix)) remove_path(local_ / name);
+      const auto is_prefix = [&](const std::string& prefix) { return name.starts_with(prefix); };
+      if (!wanted.contains(name) && std::ranges::none_of(kept_prefixes, is_prefix)) {
+        remove_path(local_ / name);
+      }
     }
+  });
+}
+
+Task<void> ImageCache::evict(std::string name) {
+  asked_for_.erase(name);
+  const File held = co_await lock(name);
+  co_await blocking(runtime_.pool, [&] {
+    for (const Path& entry : {local_ / name, shared_ / name}) {
+      if (!exists(entry)) continue;
+      // Half an entry must never have its name.
+      const Path doomed = fresh_draft_of(entry);
+      move_path(entry, doomed);
+      remove_path(doomed);
+    }
+    if (shared_ == local_) remove_path(held.path());
   });
 }
 

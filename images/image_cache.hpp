@@ -13,7 +13,8 @@ Path default_cache_folder();
 /// Built images by name. A name stands for its content, so an entry never changes.
 ///
 /// Each is used from the data directory, and shared with other servers through the cache by hard
-/// links where possible. The cache may be cleared at any time.
+/// links where possible. The cache may be cleared at any time. If both folders are the same,
+/// nothing is shared.
 class ImageCache {
  public:
   /// Fills the empty folder that it is given. While any copy of `lock` is open, nobody else builds
@@ -27,8 +28,11 @@ class ImageCache {
   Task<Path> ensure(std::string name, Builder build);
 
   /// Removes from the data directory each entry that has not been asked for since the start, unless
-  /// its name begins with `kept_prefix`.
-  Task<void> prune(std::string kept_prefix);
+  /// its name begins with one of `kept_prefixes`.
+  Task<void> prune(std::vector<std::string> kept_prefixes);
+
+  /// Removes an entry that this server does not use, also from the cache. Others keep their links.
+  Task<void> evict(std::string name);
 
  private:
   Task<File> lock(std::string name);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/split.hpp>
+
 #include "events/support/crypto.hpp"
 #include "images/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -9,50 +11,75 @@
 namespace airlock {
 namespace {
 
-constexpr const char* seed_name = "seed";
 constexpr const char* root_file = "root.erofs";
 constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
 constexpr int snapshot_procedure = 2;
 
+struct Stock {
+  std::string_view name;
+  const char* description;
+  int memory_mib;
+};
+
+constexpr std::array stock{
+    Stock{"seed", "Debian 12 with bash, Python, git and curl", 512},
+    Stock{"code-runtime", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024}};
+
 std::string short_hash(std::string_view inputs) { return to_hex(sha256(inputs)).substr(0, 16); }
+
+std::string part_name(std::string_view kind, std::string_view inputs) {
+  return std::string(kind) + '-' + short_hash(inputs);
+}
 
 }  // namespace
 
-Task<StockTemplates::Part> StockTemplates::ensure_part(std::string kind, std::string inputs,
-                                                       std::string main_file,
+std::string snapshot_name(const std::string& prefix, MachineSize size) {
+  return fmt::format("{}-{}-{}-{}", prefix, size.vcpu, size.memory_mib, size.disk_mib);
+}
+
+BaseSnapshot snapshot_named(const std::string& name) {
+  std::vector<std::string> parts;
+  boost::algorithm::split(parts, name, [](char letter) { return letter == '-'; });
+  const auto from_end = [&](std::size_t place) {
+    return std::stoi(parts.at(parts.size() - place));
+  };
+  return {{from_end(3), from_end(2), from_end(1)}, "sha256:" + to_hex(sha256(name))};
+}
+
+bool StockTemplates::is_stock(std::string_view name) {
+  return std::ranges::count(stock, name, &Stock::name) != 0;
+}
+
+Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::string main_file,
                                                        ImageCache::Builder build) {
-  const Path entry = co_await cache_.ensure(
-      kind + '-' + short_hash(inputs), [&](Path folder, int lock) -> Task<void> {
-        co_await build(folder, lock);
-        co_await blocking(runtime_.pool, [&] {
-          const Path file = folder / main_file;
-          permissions(file, std::filesystem::perms(0444));
-          replace_file(folder / part_record, to_text({{"sha256", to_hex(sha256_of_file(file))},
-                                                      {"bytes", file_size(file)},
-                                                      {"built_at", runtime_.clock.now()}}));
-        });
-      });
+  const Path entry = co_await cache_.ensure(name, [&](Path folder, int lock) -> Task<void> {
+    co_await build(folder, lock);
+    co_await blocking(runtime_.pool, [&] {
+      const Path file = folder / main_file;
+      permissions(file, std::filesystem::perms(0444));
+      replace_file(folder / part_record, to_text({{"sha256", to_hex(sha256_of_file(file))},
+                                                  {"bytes", file_size(file)},
+                                                  {"built_at", runtime_.clock.now()}}));
+    });
+  });
   co_return co_await blocking(runtime_.pool, [&] {
     return Part{entry, Json::parse(read_file(entry / part_record).value_or(""))};
   });
 }
 
-Task<StockTemplates::Seed> StockTemplates::build_seed() {
-  const auto from_recipe = [this](const char* name, std::string_view script) {
-    return [=, this](Path folder, int lock) {
-      return run_recipe(runtime_, {name, script, {std::move(folder)}, lock});
-    };
-  };
-  const Part kernel =
-      co_await ensure_part("kernel", std::string(embedded::kernel_recipe()), machine_file::kernel,
-                           from_recipe("kernel", embedded::kernel_recipe()));
-  const Part root = co_await ensure_part(seed_name, std::string(embedded::seed_recipe()), root_file,
-                                         from_recipe("template seed", embedded::seed_recipe()));
+Task<StockTemplates::BootKit> StockTemplates::build_kit() {
+  const Part kernel = co_await ensure_part(
+      part_name("kernel", embedded::kernel_recipe()), machine_file::kernel,
+      [this](Path folder, int lock) {
+        return run_recipe(runtime_,
+                          {"kernel", embedded::kernel_recipe(), {std::move(folder)}, lock});
+      });
   const Part initramfs = co_await ensure_part(
-      "initramfs",
-      kernel.digest().append(embedded::initramfs_recipe()).append(embedded::guest_agent()),
+      part_name(
+          "initramfs",
+          kernel.digest().append(embedded::initramfs_recipe()).append(embedded::guest_agent())),
       machine_file::initramfs, [&](Path folder, int lock) -> Task<void> {
         const Path agent = folder / "airlock-guest";
         co_await blocking(runtime_.pool, [&] { replace_file(agent, embedded::guest_agent()); });
@@ -63,62 +90,101 @@ Task<StockTemplates::Seed> StockTemplates::build_seed() {
       });
 
   const Json snapshot_inputs{snapshot_procedure, vmm_.platform(), kernel.digest(),
-                             initramfs.digest(), root.digest(),   embedded::disk_recipe()};
-  Seed seed{.release = {.name = seed_name,
-                        .tag = "latest",
-                        .description = "Debian 12 with bash, Python, git and curl",
-                        .digest = "sha256:" + root.digest(),
-                        .default_size = {.vcpu = 1, .memory_mib = 512, .disk_mib = 20 * 1024},
-                        .user = "user",
-                        .built_at = root.record.at("built_at").get<Instant>(),
-                        .root_bytes = root.record.at("bytes")},
-            .parts = {kernel.folder, initramfs.folder, {root.folder / root_file}},
-            .snapshot_prefix = "base-" + short_hash(to_text(snapshot_inputs))};
-  co_await cache_.prune(seed.snapshot_prefix);
-  co_return seed;
+                             initramfs.digest(), embedded::disk_recipe()};
+  BootKit kit{{kernel.folder, initramfs.folder}, part_name("base", to_text(snapshot_inputs))};
+  std::vector kept{kit.key + '-' + short_hash(embedded::seed_recipe())};
+  for (const Stock& each : stock) kept.push_back(part_name(each.name, embedded::seed_recipe()));
+  co_await cache_.prune(kept);
+  co_return kit;
+}
+
+Task<void> StockTemplates::ensure_kit() {
+  if (kit_) co_return;
+  const Semaphore::Guard alone = co_await building_kit_.acquire();
+  if (!kit_) kit_ = co_await build_kit();
+}
+
+Task<StockTemplates::Built> StockTemplates::build(std::string name) {
+  co_await ensure_kit();
+  const std::string_view recipe = embedded::seed_recipe();
+  const Part root =
+      co_await ensure_part(part_name(name, recipe), root_file, [&](Path folder, int lock) {
+        return run_recipe(runtime_, {"template " + name, recipe, {std::move(folder), name}, lock});
+      });
+  const Stock& kind = *std::ranges::find(stock, name, &Stock::name);
+  co_return Built{
+      .release = {.name = name,
+                  .tag = "latest",
+                  .description = kind.description,
+                  .digest = "sha256:" + root.digest(),
+                  .default_size = {.vcpu = 1, .memory_mib = kind.memory_mib, .disk_mib = 20 * 1024},
+                  .user = "user",
+                  .built_at = root.record.at("built_at").get<Instant>(),
+                  .root_bytes = root.record.at("bytes")},
+      .root = root.folder / root_file,
+      .snapshot_prefix = kit_->key + '-' + short_hash(recipe) + '-' + root.digest().substr(0, 16)};
 }
 
 Task<Release> StockTemplates::resolve(TemplateReference reference) {
-  if (reference.name != seed_name) {
+  if (!is_stock(reference.name)) {
     throw Failure(Errc::not_found,
                   "there is no template '" + reference.name + "'; try " + default_template,
                   {{"reason", "template_not_found"}});
   }
-  if (!seed_) {
-    const Semaphore::Guard building = co_await building_.acquire();
-    if (!seed_) seed_ = co_await build_seed();
+  if (!built_.contains(reference.name)) {
+    Built built = co_await build(reference.name);
+    built_.try_emplace(reference.name, std::move(built));
   }
-  const Release& release = seed_->release;
+  Release release = built_.at(reference.name).release;
   if (reference.digest_prefix.empty() ? reference.tag != release.tag
                                       : !release.digest.starts_with(reference.digest_prefix)) {
-    throw Failure(Errc::failed_precondition,
-                  "there is no release '" + reference.text() + "'; try " + default_template,
-                  {{"reason", "template_release_not_found"}});
+    throw Failure(
+        Errc::failed_precondition,
+        "there is no release '" + reference.text() + "'; try " + release.name + ':' + release.tag,
+        {{"reason", "template_release_not_found"}});
   }
   co_return release;
 }
 
+Task<BaseSnapshotPlan> StockTemplates::plan_without_root(MachineSize size) {
+  co_await ensure_kit();
+  co_return BaseSnapshotPlan{.parts = kit_->parts, .size = size, .boot_timeout = boot_timeout_};
+}
+
 Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
-  if (const auto known = seed_->images.find(size); known != seed_->images.end()) {
+  Built& built = built_.at(release.name);
+  if (const auto known = built.images.find(size); known != built.images.end()) {
     co_return known->second;
   }
-  const std::string name =
-      fmt::format("{}-{}-{}-{}", seed_->snapshot_prefix, size.vcpu, size.memory_mib, size.disk_mib);
-  const Path image = co_await cache_.ensure(name, [&](Path folder, int lock) {
-    return make_base_snapshot(runtime_, vmm_, {seed_->parts, size, release.user, boot_timeout_},
-                              std::move(folder), lock);
-  });
-  const Semaphore::Guard linking = co_await building_.acquire();
-  co_await blocking(runtime_.pool, [&] { link_boot_parts(seed_->parts, image); });
-  if (seed_->images.emplace(size, image).second) {
-    seed_->release.snapshots.push_back({size, "sha256:" + to_hex(sha256(name))});
-  }
+  BaseSnapshotPlan plan = co_await plan_without_root(size);
+  plan.parts.layers = {built.root};
+  plan.user = release.user;
+  const Path image = co_await cache_.ensure(
+      snapshot_name(built.snapshot_prefix, size), [&](Path folder, int lock) {
+        return make_base_snapshot(runtime_, vmm_, plan, std::move(folder), lock);
+      });
+  const Semaphore::Guard alone = co_await linking_.acquire();
+  co_await blocking(runtime_.pool, [&] { link_boot_parts(plan.parts, image); });
+  built.images.emplace(size, image);
   co_return image;
 }
 
+Task<void> StockTemplates::evict(Path image) {
+  for (auto& [name, built] : built_) {
+    std::erase_if(built.images, [&](const auto& known) { return known.second == image; });
+  }
+  return cache_.evict(image.filename());
+}
+
 std::vector<Release> StockTemplates::releases() const {
-  if (!seed_) return {};
-  return {seed_->release};
+  std::vector<Release> all;
+  for (const auto& [name, built] : built_) {
+    all.push_back(built.release);
+    for (const auto& [size, image] : built.images) {
+      all.back().snapshots.push_back(snapshot_named(image.filename()));
+    }
+  }
+  return all;
 }
 
 }  // namespace airlock

@@ -16,17 +16,37 @@ class StockTemplates final : public Templates {
         vmm_(vmm),
         cache_(std::move(cache)),
         boot_timeout_(boot_timeout),
-        building_(runtime_.io, 1) {}
+        building_kit_(runtime_.io, 1),
+        linking_(runtime_.io, 1) {}
+
+  static bool is_stock(std::string_view name);
 
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
   [[nodiscard]] std::vector<Release> releases() const override;
 
+  /// Removes a folder that base_image() has returned, and that nobody uses.
+  Task<void> evict(Path image);
+
+  /// Of a template that has been resolved.
+  [[nodiscard]] Path root_of(const std::string& name) const { return built_.at(name).root; }
+
+  /// How any other root boots.
+  Task<BaseSnapshotPlan> plan_without_root(MachineSize size);
+  /// Stands for all but root and size that a snapshot depends on. Empty until that is known.
+  [[nodiscard]] std::string boot_key() const { return kit_ ? kit_->key : ""; }
+  [[nodiscard]] Vmm& vmm() const { return vmm_; }
+
  private:
-  struct Seed {
-    Release release;
+  struct BootKit {
     BootParts parts;
-    std::string snapshot_prefix;  ///< Stands for everything but size that a snapshot depends on.
+    std::string key;
+  };
+
+  struct Built {
+    Release release;
+    Path root;
+    std::string snapshot_prefix;
     std::map<MachineSize, Path> images;
   };
 
@@ -36,16 +56,23 @@ class StockTemplates final : public Templates {
     [[nodiscard]] std::string digest() const { return record.at("sha256"); }
   };
 
-  Task<Seed> build_seed();
-  Task<Part> ensure_part(std::string kind, std::string inputs, std::string main_file,
-                         ImageCache::Builder build);
+  Task<BootKit> build_kit();
+  Task<void> ensure_kit();
+  Task<Built> build(std::string name);
+  Task<Part> ensure_part(std::string name, std::string main_file, ImageCache::Builder build);
 
   Runtime runtime_;
   Vmm& vmm_;
   ImageCache cache_;
   Duration boot_timeout_;
-  Semaphore building_;
-  std::optional<Seed> seed_;
+  Semaphore building_kit_;
+  Semaphore linking_;
+  std::optional<BootKit> kit_;
+  std::map<std::string, Built> built_;
 };
+
+/// The name of a base snapshot's folder, and what that says about it.
+std::string snapshot_name(const std::string& prefix, MachineSize size);
+BaseSnapshot snapshot_named(const std::string& name);
 
 }  // namespace airlock

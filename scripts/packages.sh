@@ -12,7 +12,9 @@ runtime_packages=(
   ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod lz4
   mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng
 )
-test_packages=(catch2 libclang-rt-19-dev curl jq procps python3 python3-venv)
+test_packages=(
+  busybox-static catch2 curl docker-registry jq libclang-rt-19-dev musl procps python3 python3-venv
+)
 lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)
 

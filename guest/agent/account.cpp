@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cstdio>
 #include <memory>
 #include <optional>
@@ -40,11 +41,29 @@ std::string field_or(const char* field, const char* fallback) {
   return field != nullptr && *field != 0 ? field : fallback;
 }
 
+std::optional<id_t> parse_id(const std::string& text) {
+  id_t id = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
+  // To the kernel, the highest means "leave it as it is".
+  if (error != std::errc() || end != text.data() + text.size() || id == UINT32_MAX) return {};
+  return id;
+}
+
+gid_t find_group(const std::string& name) {
+  if (const std::optional<id_t> id = parse_id(name)) return *id;
+  const AccountTable table("/etc/group");
+  while (const group* entry = fgetgrent(table.file())) {
+    if (name == entry->gr_name) return entry->gr_gid;
+  }
+  if (name == "root") return 0;
+  throw Refused("invalid", "the sandbox has no group " + in_quotes(name));
+}
+
 std::optional<Account> read_passwd_entry(const std::string& name) {
   const AccountTable table("/etc/passwd");
   while (const passwd* entry = fgetpwent(table.file())) {
-    if (name != entry->pw_name) continue;
-    return Account{.name = name,
+    if (name != entry->pw_name && parse_id(name) != entry->pw_uid) continue;
+    return Account{.name = entry->pw_name,
                    .user = entry->pw_uid,
                    .group = entry->pw_gid,
                    .home = field_or(entry->pw_dir, "/"),
@@ -74,11 +93,20 @@ void become(const Account& account) {
   check(syscall(SYS_setuid, account.user), "change the user");
 }
 
-Account find_account(const std::string& name) {
+Account find_account(const std::string& user) {
+  const std::size_t colon = user.find(':');
+  const std::string name = user.substr(0, colon);
   std::optional<Account> account = read_passwd_entry(name);
-  if (!account && name == "root") account = Account{.name = name, .home = "/", .shell = "/bin/sh"};
+  if (const std::optional<id_t> id = name == "root" ? 0 : parse_id(name); id && !account) {
+    account = Account{.name = name, .user = *id, .home = "/", .shell = "/bin/sh"};
+  }
   if (!account) throw Refused("invalid", "the sandbox has no user " + in_quotes(name));
-  account->groups = read_groups(*account);
+  if (colon == std::string::npos) {
+    account->groups = read_groups(*account);
+  } else {
+    account->group = find_group(user.substr(colon + 1));
+    account->groups = {account->group};
+  }
   return std::move(*account);
 }
 

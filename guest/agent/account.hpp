@@ -17,8 +17,9 @@ struct Account {
 };
 
 /// Reads /etc/passwd and /etc/group directly: a static program cannot load NSS modules.
-/// Throws Refused for an unknown name. `root` exists even if the files do not.
-Account find_account(const std::string& name);
+/// Takes `user` or `user:group`, each a name or a number. Throws Refused for an unknown name.
+/// `root` and all numbers exist even if the files do not.
+Account find_account(const std::string& user);
 
 /// For a child of the agent.
 void become(const Account& account);

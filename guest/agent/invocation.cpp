@@ -6,13 +6,21 @@
 #include <climits>
 #include <map>
 
+#include "guest/agent/posix.hpp"
 #include "guest/agent/refusal.hpp"
+#include "guest/protocol/image_settings.hpp"
 
 namespace airlock::guest {
 namespace {
 
-constexpr const char* default_search_path =
-    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+// A sandbox whose owner has damaged the file must still run commands.
+protocol::ImageSettings read_image_settings() try {
+  if (access(protocol::image_settings_path, F_OK) != 0) return {};
+  return nlohmann::json::parse(read_file(protocol::image_settings_path))
+      .get<protocol::ImageSettings>();
+} catch (const std::exception&) {
+  return {};
+}
 
 void refuse_nul(const std::string& text, const char* role) {
   if (text.find('\0') != std::string::npos) {
@@ -54,13 +62,17 @@ Invocation resolve_invocation(const protocol::Run& run) {
                         .arguments = run.argv};
   const Account& account = invocation.account;
 
-  invocation.directory = run.cwd.starts_with('/') ? run.cwd : account.home;
+  const protocol::ImageSettings image = read_image_settings();
+  const std::string& start =
+      access(image.workdir.c_str(), F_OK) == 0 ? image.workdir : account.home;
+  invocation.directory = run.cwd.starts_with('/') ? run.cwd : start;
   // Some accounts, such as nobody, name a home that does not exist.
-  if (run.cwd.empty() && access(account.home.c_str(), F_OK) != 0) invocation.directory = "/";
+  if (run.cwd.empty() && access(start.c_str(), F_OK) != 0) invocation.directory = "/";
   if (!run.cwd.empty() && !run.cwd.starts_with('/')) invocation.directory += '/' + run.cwd;
 
   std::map<std::string, std::string> variables = run.env;
-  variables.insert({{"PATH", default_search_path},
+  variables.insert(image.env.begin(), image.env.end());
+  variables.insert({{"PATH", protocol::default_search_path},
                     {"HOME", account.home},
                     {"USER", account.name},
                     {"LOGNAME", account.name},

@@ -4,46 +4,62 @@
 namespace airlock::http::native {
 namespace {
 
-Json describe_template(const Release& release) {
+using Variants = std::vector<Release>;
+
+Json describe_variant(const Release& release) {
   Json snapshots = Json::array();
   for (const auto& [size, key] : release.snapshots) {
     snapshots.push_back(
         {{"vcpu", size.vcpu}, {"memory_mib", size.memory_mib}, {"snapshot_hash", key}});
   }
-  const Json variant{{"reference", release.name + ':' + release.tag},
-                     {"content_hash", release.digest},
-                     {"runtime", nullptr},
-                     {"arch", "x86_64"},
-                     {"built_at", release.built_at},
-                     {"artifact_size_bytes", release.root_bytes},
-                     {"has_base_snapshot", !snapshots.empty()},
-                     {"base_snapshot_size_bytes", nullptr},
-                     {"snapshots", snapshots},
-                     {"resources", release.default_size}};
-  return {{"name", release.name},
-          {"description", release.description},
-          {"variants", Json::array({variant})},
-          {"created_at", release.built_at},
-          {"updated_at", release.built_at}};
+  return {{"reference",
+           release.name + (release.tag.empty() ? '@' + release.digest : ':' + release.tag)},
+          {"content_hash", release.digest},
+          {"runtime", nullptr},
+          {"arch", "x86_64"},
+          {"built_at", release.built_at},
+          {"artifact_size_bytes", release.root_bytes},
+          {"has_base_snapshot", !snapshots.empty()},
+          {"base_snapshot_size_bytes", nullptr},
+          {"snapshots", snapshots},
+          {"resources", release.default_size}};
+}
+
+Json describe_template(const Variants& releases) {
+  Json variants = Json::array();
+  for (const Release& release : releases) variants.push_back(describe_variant(release));
+  const auto [oldest, newest] = std::ranges::minmax_element(releases, {}, &Release::built_at);
+  return {{"name", newest->name},
+          {"description", newest->description.empty() ? Json() : Json(newest->description)},
+          {"variants", variants},
+          {"created_at", oldest->built_at},
+          {"updated_at", newest->built_at}};
+}
+
+std::map<std::string, Variants> templates_by_name(const Call& call) {
+  std::map<std::string, Variants> all;
+  for (const Release& release : call.core.templates().releases())
+    all[release.name].push_back(release);
+  return all;
 }
 
 Task<Response> list_templates(const Call& call) {
   const PageRequest asked = call.page_request();
-  Page<Release> page{call.core.templates().releases()};
-  std::ranges::sort(page.items, {}, &Release::name);
-  std::erase_if(page.items, [&](const Release& release) { return release.name <= asked.after; });
+  Page<Variants> page;
+  for (auto& [name, variants] : templates_by_name(call)) {
+    if (name > asked.after) page.items.push_back(std::move(variants));
+  }
   if (page.items.size() > asked.limit) {
     page.items.resize(asked.limit);
-    page.next = page.items.back().name;
+    page.next = page.items.back().front().name;
   }
   co_return call.page_response(page, describe_template);
 }
 
 Task<Response> get_template(const Call& call) {
   const std::string& name = call.parameters.at("name");
-  for (const Release& release : call.core.templates().releases()) {
-    if (release.name == name) co_return json_response(200, describe_template(release));
-  }
+  const std::map<std::string, Variants> all = templates_by_name(call);
+  if (all.contains(name)) co_return json_response(200, describe_template(all.at(name)));
   throw Failure(Errc::not_found, "there is no template '" + name + "'");
 }
 

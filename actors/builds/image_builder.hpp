@@ -1,0 +1,14 @@
+#pragma once
+
+#include "actors/builds/build_log.hpp"
+#include "actors/request_context.hpp"
+#include "images/template_catalog.hpp"
+
+namespace airlock {
+
+/// Carries out a plan. It leaves its sandbox and scratch folder for the caller to remove, who must
+/// also hold the catalog for a build.
+Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog, std::string build,
+                                const BuildPlan& plan, BuildLog& log);
+
+}  // namespace airlock

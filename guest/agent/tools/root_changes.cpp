@@ -1,0 +1,236 @@
+#include "guest/agent/tools/root_changes.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "guest/agent/posix.hpp"
+#include "guest/agent/refusal.hpp"
+
+namespace airlock::guest {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+/// Of a file in the upper layer.
+struct Stamp {
+  std::uint64_t inode = 0;
+  std::int64_t born_ns = 0;
+  std::int64_t changed_ns = 0;
+  bool operator==(const Stamp&) const = default;
+};
+
+/// By path from the root. Each starts with a slash.
+using Stamps = std::map<std::string, Stamp>;
+
+std::string through(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+std::string upper_of(const Tool& tool) { return through(tool.disk) + "/upper"; }
+std::string notes_of(const Tool& tool) { return through(tool.disk) + "/build-notes"; }
+std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+
+Stamps stamp_all(const std::string& upper) {
+  const auto nanoseconds = [](statx_timestamp time) {
+    return (time.tv_sec * 1'000'000'000) + time.tv_nsec;
+  };
+  Stamps stamps;
+  for (const fs::path& path : fs::recursive_directory_iterator(upper)) {
+    struct statx status{};
+    check(statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_CTIME,
+                &status),
+          "examine", path.native());
+    stamps[path.native().substr(upper.size())] = {status.stx_ino, nanoseconds(status.stx_btime),
+                                                  nanoseconds(status.stx_ctime)};
+  }
+  return stamps;
+}
+
+void save_notes(const Tool& tool, const Stamps& stamps) {
+  std::ofstream file(notes_of(tool));
+  for (const auto& [path, stamp] : stamps) {
+    file << path << '\0' << stamp.inode << ' ' << stamp.born_ns << ' ' << stamp.changed_ns << ' ';
+  }
+  if (!file.flush()) throw Refused("disk_full", "the sandbox's disk is full");
+}
+
+Stamps load_notes(const Tool& tool) {
+  std::ifstream file(notes_of(tool));
+  if (!file) throw Refused("conflict", "the root has not been noted");
+  Stamps stamps;
+  for (std::string path; std::getline(file >> std::ws, path, '\0');) {
+    Stamp& stamp = stamps[path];
+    file >> stamp.inode >> stamp.born_ns >> stamp.changed_ns;
+  }
+  return stamps;
+}
+
+/// Writes files of the root into a tar archive, each after its folders.
+class LayerWriter {
+ public:
+  explicit LayerWriter(int pipe)
+      // This view of the root has nothing mounted on it.
+      : view_(check(open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE), "open the root")),
+        root_(through(view_.number())) {
+    archive_write_set_format_pax_restricted(archive_.get());
+    archive_write_set_options(archive_.get(), "hdrcharset=BINARY");
+    require(archive_write_open_fd(archive_.get(), pipe));
+  }
+
+  [[nodiscard]] fs::file_type type_of(const std::string& path) const {
+    std::error_code missing;
+    return fs::symlink_status(root_ + path + (path.empty() ? "/" : ""), missing).type();
+  }
+
+  void add(const std::string& path) {
+    for (std::size_t end = 1; (end = path.find('/', end)) != std::string::npos; ++end) {
+      if (folders_.insert(path.substr(0, end)).second) write(path.substr(0, end));
+    }
+    if (!path.empty() && !folders_.contains(path)) write(path);
+  }
+
+  void add_deletion(const std::string& path) {
+    add_marker(parent_of(path), ".wh." + path.substr(path.rfind('/') + 1));
+  }
+
+  /// With all that is in it, and nothing that the layers below have there.
+  void add_whole_folder(const std::string& path) {
+    add_marker(path, ".wh..wh..opq");
+    for (const fs::path& inner : fs::recursive_directory_iterator(root_ + path)) {
+      add(inner.native().substr(root_.size()));
+    }
+  }
+
+  void finish() { require(archive_write_close(archive_.get())); }
+
+ private:
+  using Entry = std::unique_ptr<archive_entry, void (*)(archive_entry*)>;
+
+  void require(la_ssize_t status) const {
+    if (status >= 0 || status == ARCHIVE_WARN) return;
+    throw Refused("internal", "cannot send the layer");
+  }
+
+  void add_marker(const std::string& folder, const std::string& name) {
+    add(folder);
+    const Entry entry(archive_entry_new(), archive_entry_free);
+    archive_entry_copy_pathname(entry.get(), (folder + '/' + name).c_str());
+    archive_entry_set_mode(entry.get(), S_IFREG);
+    archive_entry_set_size(entry.get(), 0);
+    require(archive_write_header(archive_.get(), entry.get()));
+  }
+
+  void add_attributes(archive_entry* entry, const std::string& file) {
+    const std::string names(
+        block_.data(),
+        std::max<ssize_t>(llistxattr(file.c_str(), block_.data(), block_.size()), 0));
+    for (std::size_t at = 0; at < names.size(); at = names.find('\0', at) + 1) {
+      const ssize_t size = lgetxattr(file.c_str(), &names[at], block_.data(), block_.size());
+      if (size >= 0) archive_entry_xattr_add_entry(entry, &names[at], block_.data(), size);
+    }
+  }
+
+  void write(const std::string& path) {
+    const std::string file = root_ + path;
+    struct stat status{};
+    check(lstat(file.c_str(), &status), "examine", path);
+    if (S_ISSOCK(status.st_mode)) return;  // Nothing listens on it any more.
+    if (fs::path(path).filename().native().starts_with(".wh.")) {
+      throw Refused("invalid",
+                    "a layer cannot hold " + in_quotes(path) + ", which starts with .wh.");
+    }
+    const Entry entry(archive_entry_new(), archive_entry_free);
+    archive_entry_copy_stat(entry.get(), &status);
+    archive_entry_copy_pathname(entry.get(), path.c_str());
+    add_attributes(entry.get(), file);
+    bool has_content = S_ISREG(status.st_mode);
+    if (S_ISDIR(status.st_mode)) folders_.insert(path);
+    if (S_ISLNK(status.st_mode)) {
+      archive_entry_copy_symlink(entry.get(), fs::read_symlink(file).c_str());
+    }
+    if (has_content && status.st_nlink > 1) {
+      const auto [first, is_first] = linked_.try_emplace({status.st_dev, status.st_ino}, path);
+      if (!is_first) archive_entry_copy_hardlink(entry.get(), first->second.c_str());
+      has_content = is_first;
+    }
+    if (!has_content) archive_entry_set_size(entry.get(), 0);
+    require(archive_write_header(archive_.get(), entry.get()));
+    if (!has_content) return;
+    const Descriptor content = open_file(file, O_RDONLY);
+    while (const ssize_t count =
+               check(read(content.number(), block_.data(), block_.size()), "read", path)) {
+      require(archive_write_data(archive_.get(), block_.data(), count));
+    }
+  }
+
+  Descriptor view_;
+  std::string root_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
+  std::set<std::string> folders_;
+  std::map<std::pair<dev_t, ino_t>, std::string> linked_;
+  std::vector<char> block_ = std::vector<char>(64 * 1024);
+};
+
+// It was made in place of a deleted one, or renamed from where its lower part still lies.
+bool is_cut_off_from_below(const std::string& folder) {
+  return lgetxattr(folder.c_str(), "trusted.overlay.opaque", nullptr, 0) >= 0 ||
+         lgetxattr(folder.c_str(), "trusted.overlay.redirect", nullptr, 0) >= 0;
+}
+
+bool is_below_any(const std::set<std::string>& folders, std::string path) {
+  while (!(path = parent_of(path)).empty()) {
+    if (folders.contains(path)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Json note_root(const Tool& tool) {
+  save_notes(tool, stamp_all(upper_of(tool)));
+  return Json::object();
+}
+
+Json export_changes(const Tool& tool) {
+  kill(-1, SIGKILL);  // It spares the agent and this process.
+  const std::string upper = upper_of(tool);
+  const Stamps before = load_notes(tool);
+  const Stamps now = stamp_all(upper);
+  LayerWriter layer(tool.pipe);
+
+  std::set<std::string> replaced;  // Nothing that was below these counts any more.
+  for (const auto& [path, stamp] : now) {
+    const auto old = before.find(path);
+    if ((old != before.end() && old->second == stamp) || is_below_any(replaced, path)) continue;
+    const bool is_new = old == before.end() || old->second.inode != stamp.inode ||
+                        old->second.born_ns != stamp.born_ns;
+    const fs::file_type type = layer.type_of(path);
+    if (type == fs::file_type::not_found) {
+      layer.add_deletion(path);
+    } else if (type == fs::file_type::directory && is_new && is_cut_off_from_below(upper + path)) {
+      layer.add_whole_folder(path);
+    } else {
+      layer.add(path);
+      if (type == fs::file_type::directory || old == before.end()) continue;
+    }
+    replaced.insert(path);
+  }
+  for (const auto& [path, stamp] : before) {
+    if (now.contains(path) || is_below_any(replaced, path)) continue;
+    layer.add_deletion(path);
+    replaced.insert(path);
+  }
+  layer.finish();
+  save_notes(tool, now);
+  return Json::object();
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace airlock::protocol {
+
+inline constexpr const char* default_search_path =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// A template's defaults for commands. They lie in its root, and so go wherever a sandbox goes.
+struct ImageSettings {
+  std::map<std::string, std::string> env;
+  std::string workdir;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ImageSettings, env, workdir)
+
+inline constexpr const char* image_settings_path = "/.airlock-image.json";
+
+}  // namespace airlock::protocol

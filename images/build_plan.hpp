@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+
+#include "events/sandbox_spec.hpp"
+
+/// What a Dockerfile and a recipe both come down to.
+namespace airlock {
+
+using Variables = std::map<std::string, std::string>;
+
+/// A shell command that runs from before a template's snapshot is taken.
+struct TemplateService {
+  std::string command;
+  std::string ready_command;  ///< Tried until it succeeds. Empty: the service is ready at once.
+  std::string user;           ///< Empty: the template's.
+  int ready_timeout_seconds = 60;
+};
+BOOST_DESCRIBE_STRUCT(TemplateService, (), (command, ready_command, user, ready_timeout_seconds))
+
+/// All of a template that is not a file.
+struct ImageConfig {
+  Variables env;
+  std::string user = "root";
+  std::string workdir;
+  std::vector<std::string> shell{"/bin/sh", "-c"};
+  std::vector<TemplateService> services;
+};
+BOOST_DESCRIBE_STRUCT(ImageConfig, (), (env, user, workdir, shell, services))
+
+/// The words of each kind. Those marked * are expanded as in a Dockerfile: see words.hpp.
+///   run: an argv            shell_run: a command     shell: the argv that a command follows
+///   env*, argument*: names and values in turn        user*, workdir*: one
+///   copy*: patterns in the tar archive `blob`, and the destination
+///   add*: the same, but a tar archive among the files is unpacked
+///   write*: the destination of `blob`, or else of `content_base64`
+///   services, remark: none
+BOOST_DEFINE_ENUM_CLASS(StepKind, run, shell_run, shell, env, argument, user, workdir, copy, add,
+                        write, services, remark)
+
+struct BuildStep {
+  StepKind kind{};
+  std::string title;  ///< For the log, so it holds no value of a variable.
+  std::vector<std::string> words;
+  std::string user;  ///< Who runs it, or owns its files. Empty: the current user, or root.
+  std::optional<int> mode;
+  std::string blob;
+  std::string content_base64;
+  std::vector<TemplateService> services;
+};
+BOOST_DESCRIBE_STRUCT(BuildStep, (),
+                      (kind, title, words, user, mode, blob, content_base64, services))
+
+/// `named` is a template if there is one of that name and tag, and else in a registry.
+BOOST_DEFINE_ENUM_CLASS(OriginKind, nothing, release, registry, archive, named)
+
+struct BuildOrigin {
+  OriginKind kind{};
+  std::string reference;  ///< For an archive, its blob.
+};
+BOOST_DESCRIBE_STRUCT(BuildOrigin, (), (kind, reference))
+
+struct RegistryAccess {
+  std::string username;
+  std::string password;
+  std::vector<std::string> mirrors;
+  bool insecure = false;  ///< Allows plain HTTP, and any certificate.
+};
+BOOST_DESCRIBE_STRUCT(RegistryAccess, (), (username, password, mirrors, insecure))
+
+/// It can hold secrets, so it is never stored.
+struct BuildPlan {
+  BuildOrigin origin;
+  RegistryAccess registry;
+  std::vector<BuildStep> steps;
+  RequestedSize size;     ///< Of the sandbox that runs the steps, and the release's default.
+  NetworkPolicy network;  ///< Of that sandbox.
+  bool ignores_cache = false;
+};
+BOOST_DESCRIBE_STRUCT(BuildPlan, (), (origin, registry, steps, size, network, ignores_cache))
+
+inline constexpr std::size_t build_steps_max = 500;
+
+}  // namespace airlock

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "images/blob_store.hpp"
+#include "images/stock_templates.hpp"
+#include "images/template_record.hpp"
+
+namespace airlock {
+
+/// The stock templates and those that users build: their records, layers and base snapshots.
+class TemplateCatalog final : public Templates {
+ public:
+  using Hold = std::shared_ptr<void>;
+
+  /// Reads the records, which blocks.
+  TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
+
+  /// Null if `templates` is a stand-in that builds nothing.
+  static TemplateCatalog* behind(Templates& templates);
+
+  Task<Release> resolve(TemplateReference reference) override;
+  Task<Path> base_image(Release release, MachineSize size) override;
+  [[nodiscard]] std::vector<Release> releases() const override;
+
+  /// Keeps the files of the template's releases, even deleted ones, and its base snapshots.
+  [[nodiscard]] Hold hold(const std::string& name);
+  /// Keeps all layers and blobs.
+  Task<Hold> hold_for_build();
+  /// Lets sandboxes be made from `image` as the template `name`, which is listed nowhere.
+  [[nodiscard]] Hold offer(const std::string& name, const TemplateImage& image);
+
+  /// What a build that starts from a release starts with.
+  Task<TemplateImage> image_of(TemplateReference reference);
+  [[nodiscard]] bool has(const TemplateReference& reference) const;
+
+  [[nodiscard]] const std::map<std::string, TemplateRecord>& records() const { return records_; }
+  /// Throws if there is none, or if it is a stock template.
+  [[nodiscard]] const TemplateRecord& record(const std::string& name) const;
+
+  /// Each is durable and whole before anyone sees it. `edit` may throw to refuse.
+  Task<void> add(TemplateRecord record);
+  Task<void> change(std::string name, std::function<void(TemplateRecord&)> edit);
+  Task<void> remove(std::string name);
+
+  /// Removes unused files from now on, whenever there may be some.
+  Task<void> keep_tidy();
+
+  [[nodiscard]] const LayerStore& layers() const { return layers_; }
+  [[nodiscard]] BlobStore& blobs() { return blobs_; }
+  [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
+  [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
+
+ private:
+  struct StoredSnapshot {
+    Instant used_at;
+    std::set<std::string> used_by;  ///< Names of templates.
+    bool is_stock = false;
+    bool is_linked = false;  ///< Since the start, it has been made whole.
+  };
+
+  struct Retired {
+    std::string name;
+    TemplateImage image;
+  };
+
+  [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
+  [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
+  [[nodiscard]] std::string snapshot_prefix(const TemplateImage& image) const;
+  [[nodiscard]] Path record_file(const std::string& name) const;
+  Task<Path> ensure_snapshot(std::string name, TemplateImage image, MachineSize size);
+  void retire(const TemplateRecord& before, const TemplateRecord& after);
+  void ask_for_tidying();
+  [[nodiscard]] std::vector<Path> snapshots_to_evict() const;
+  Task<void> evict_snapshots();
+  Task<void> collect_files();
+
+  Runtime runtime_;
+  StockTemplates& stock_;
+  Path folder_;
+  std::size_t snapshots_max_;
+  LayerStore layers_;
+  BlobStore blobs_;
+  ImageCache snapshot_cache_;
+  Semaphore editing_;
+  Semaphore linking_;
+  Condition changed_;
+  std::map<std::string, TemplateRecord> records_;
+  std::map<std::string, TemplateRecord> offers_;
+  std::map<Path, StoredSnapshot> snapshots_;
+  std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
+  std::multiset<std::string> held_;
+  int builds_ = 0;
+  bool untidy_ = true;
+  bool evicting_ = false;
+  bool collecting_ = false;
+};
+
+/// `sha256:` and the digest of all that the image is.
+std::string digest_of(const TemplateImage& image);
+
+}  // namespace airlock

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "images/build_plan.hpp"
+#include "images/layer_store.hpp"
+
+/// What is stored about a template. Field and value names are stored formats.
+namespace airlock {
+
+/// What a build gives.
+struct TemplateImage {
+  LayerStack layers;
+  std::optional<Layer> config_layer;  ///< On top of those. It tells the agent of `config`.
+  ImageConfig config;
+  MachineSize size{.vcpu = 1, .memory_mib = 512, .disk_mib = 20 * 1024};
+
+  [[nodiscard]] LayerStack all_layers() const {
+    LayerStack all = layers;
+    if (config_layer) all.push_back(*config_layer);
+    return all;
+  }
+};
+BOOST_DESCRIBE_STRUCT(TemplateImage, (), (layers, config_layer, config, size))
+
+struct ReleaseRecord {
+  std::string id;
+  std::string digest;
+  TemplateImage image;
+  Instant created_at;
+};
+BOOST_DESCRIBE_STRUCT(ReleaseRecord, (), (id, digest, image, created_at))
+
+BOOST_DEFINE_ENUM_CLASS(BuildState, pending, running, succeeded, failed)
+
+struct BuildRecord {
+  std::string id;
+  BuildState state = BuildState::pending;
+  std::optional<std::string> digest;
+  std::optional<std::string> error;
+  Instant created_at;
+
+  [[nodiscard]] bool ended() const { return digest || error; }
+};
+BOOST_DESCRIBE_STRUCT(BuildRecord, (), (id, state, digest, error, created_at))
+
+/// Which base snapshot a build makes before it publishes. Others are made on first use.
+struct SnapshotPolicy {
+  bool ensured = true;
+  RequestedSize size;
+};
+BOOST_DESCRIBE_STRUCT(SnapshotPolicy, (), (ensured, size))
+
+struct TemplateRecord {
+  int version = 1;
+  std::string name;
+  std::optional<std::string> description;
+  std::optional<NetworkPolicy> network;
+  SnapshotPolicy snapshot_policy;
+  std::vector<ReleaseRecord> releases;      ///< Oldest first, as are the builds.
+  std::map<std::string, std::string> tags;  ///< To the ids of releases.
+  std::vector<BuildRecord> builds;
+  Instant created_at;
+
+  [[nodiscard]] std::vector<std::string> tags_of(const ReleaseRecord& release) const {
+    std::vector<std::string> found;
+    for (const auto& [tag, id] : tags) {
+      if (id == release.id) found.push_back(tag);
+    }
+    return found;
+  }
+};
+BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
+                      (version, name, description, network, snapshot_policy, releases, tags, builds,
+                       created_at))
+
+}  // namespace airlock

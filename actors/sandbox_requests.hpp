@@ -70,6 +70,8 @@ class SandboxRequests {
   Task<Events> operation_events(Caller caller, std::string id, std::uint64_t sequence,
                                 Duration patience = {}) const;
 
+  void require_in_range(const RequestedSize& size) const;
+
  private:
   /// Runs `look` now and after each change to `id`, until it returns true or `patience` is over.
   Task<void> watch(std::string id, Duration patience, std::function<Task<bool>()> look) const;
@@ -78,7 +80,6 @@ class SandboxRequests {
                              SandboxCommand command) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
                              std::optional<std::string> snapshot, Events claim) const;
-  void require_in_range(const RequestedSize& size) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 
   const Services& services_;

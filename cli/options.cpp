@@ -89,6 +89,9 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "output-limit-mib", "MIB", options.output_limit_mib,
               "How much output is kept for each command; past it the oldest goes")
       ->check(between(1, 1024 * 1024));
+  add_setting(serve, "max-base-snapshots", "N", options.max_base_snapshots,
+              "How many snapshots of booted templates are kept; the least recently used go")
+      ->check(between(1, INT32_MAX));
   add_setting(serve, "disk-mib-per-second", "MIB", options.host.disk_limits.mib_per_second,
               "How fast a VM may read and write each disk; 0 is no limit")
       ->check(between(0, 1024 * 1024));

@@ -10,7 +10,7 @@
 #include "events/support/threads.hpp"
 #include "http/listener.hpp"
 #include "http/native/api.hpp"
-#include "images/stock_templates.hpp"
+#include "images/template_catalog.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
 
@@ -64,8 +64,9 @@ struct Server::Parts {
         listener(runtime.io, options.listen),
         data_listener(runtime.io, options.data_listen),
         vmm(make_vmm(runtime, vmm_settings(options, role))),
-        templates(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
-                  core_settings(options).boot_timeout),
+        stock(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
+              core_settings(options).boot_timeout),
+        templates(runtime, stock, data.templates(), options.max_base_snapshots),
         store(open_rocks_store(data.log())),
         credentials(data.read_key()),
         core({.runtime = runtime,
@@ -115,7 +116,8 @@ struct Server::Parts {
   http::Listener listener;
   http::Listener data_listener;
   std::unique_ptr<Vmm> vmm;
-  StockTemplates templates;
+  StockTemplates stock;
+  TemplateCatalog templates;
   std::unique_ptr<KeyValueStore> store;
   http::Credentials credentials;
   Core core;

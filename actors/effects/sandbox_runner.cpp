@@ -4,6 +4,7 @@
 
 #include "actors/effects/offspring.hpp"
 #include "images/base_snapshot.hpp"
+#include "images/template_catalog.hpp"
 
 namespace airlock {
 namespace {
@@ -166,11 +167,15 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   machine_.let_go();
   co_await services_.vmm.remove(machine_.folder());
   Path image = seed_;
+  TemplateCatalog::Hold files;
   if (sandbox.ancestry) {
     done.provision = sandbox.ancestry->provision;
   } else {
-    const Release release = co_await services_.templates.resolve(
-        TemplateReference::parse(sandbox.spec.template_reference));
+    const auto reference = TemplateReference::parse(sandbox.spec.template_reference);
+    if (TemplateCatalog* catalog = TemplateCatalog::behind(services_.templates)) {
+      files = catalog->hold(reference.name);
+    }
+    const Release release = co_await services_.templates.resolve(reference);
     done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
                       services_.vmm.platform(), release.user};
     done.provision->network = release.network;

@@ -1,7 +1,242 @@
+#include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
+#include "http/native/network_policy.hpp"
+#include "http/syntax.hpp"
 
 namespace airlock::http::native {
+namespace {
 
-std::vector<Route> operator_routes() { return {}; }
+constexpr std::size_t word_bytes_max = 256;
+constexpr std::uint64_t builds_listed_default = 20;
+constexpr std::uint64_t builds_listed_max = 50;
+
+const std::string& name_in(const Call& call) { return call.parameters.at("name"); }
+
+const TemplateRecord& record_in(const Call& call) {
+  return call.core.templates().record(name_in(call));
+}
+
+std::uint64_t number_in_query(const Call& call, const char* name, std::uint64_t fallback,
+                              std::uint64_t least, std::uint64_t most) {
+  const auto found = call.request.query.find(name);
+  if (found == call.request.query.end()) return fallback;
+  const std::optional<std::uint64_t> number = parse_unsigned(found->second);
+  if (number && *number >= least && *number <= most) return *number;
+  throw Failure(Errc::invalid_request, fmt::format("{} must be from {} to {}", name, least, most),
+                {{"field", name}});
+}
+
+Json describe_record(const TemplateRecord& record) {
+  Json latest;
+  for (const ReleaseRecord& release : record.releases) {
+    if (std::ranges::count(record.tags_of(release), "latest") != 0) latest = release.digest;
+  }
+  return {{"name", record.name},
+          {"description", record.description},
+          {"desired_state", "active"},
+          {"content_hash", latest},
+          {"network_policy", record.network ? describe_network_policy(*record.network) : Json()},
+          {"created_at", record.created_at}};
+}
+
+Json describe_build(const std::string& name, const BuildRecord& build) {
+  return {{"job_id", build.id},   {"template_name", name},
+          {"state", build.state}, {"content_hash", build.digest},
+          {"error", build.error}, {"created_at", build.created_at}};
+}
+
+Json describe_release(const TemplateRecord& owner, const ReleaseRecord& release) {
+  return {{"id", release.id},
+          {"template_name", owner.name},
+          {"runtime", nullptr},
+          {"content_hash", release.digest},
+          {"tags", owner.tags_of(release)},
+          {"warm_pools", Json::array()},
+          {"created_at", release.created_at}};
+}
+
+TemplateChanges read_changes(const Field& body) {
+  if (body["default_auto_lifecycle"]) {
+    body["default_auto_lifecycle"].refuse("is not supported; give auto_lifecycle in each create");
+  }
+  TemplateChanges changes;
+  if (body["description"]) changes.description = body["description"].text(description_bytes_max);
+  if (body["network_policy"]) changes.network = read_network_policy(body["network_policy"]);
+  return changes;
+}
+
+Task<Response> create_template(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  require_only(body, {"name", "description", "default_auto_lifecycle", "network_policy"});
+  const std::string name = body["name"].text(SIZE_MAX);
+  co_await call.core.templates().create(name, read_changes(body));
+  co_return json_response(201, describe_record(call.core.templates().record(name)));
+}
+
+Task<Response> list_records(const Call& call) {
+  Json all = Json::array();
+  for (const auto& [name, record] : call.core.templates().records()) {
+    all.push_back(describe_record(record));
+  }
+  co_return json_response(200, all);
+}
+
+Task<Response> get_record(const Call& call) {
+  co_return json_response(200, describe_record(record_in(call)));
+}
+
+Task<Response> update_template(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  require_only(body, {"description", "default_auto_lifecycle", "network_policy"});
+  co_await call.core.templates().update(name_in(call), read_changes(body));
+  co_return co_await get_record(call);
+}
+
+Task<Response> delete_template(const Call& call) {
+  Json deleted = describe_record(record_in(call));
+  deleted["desired_state"] = "deleted";
+  co_await call.core.templates().remove(name_in(call));
+  co_return json_response(202, {{"operation_id", nullptr}, {"template", deleted}});
+}
+
+Task<Response> get_snapshot_policy(const Call& call) {
+  const SnapshotPolicy& policy = record_in(call).snapshot_policy;
+  co_return json_response(200, {{"ensure_base_snapshot", policy.ensured},
+                                {"snapshot_vcpu", policy.size.vcpu},
+                                {"snapshot_memory_mib", policy.size.memory_mib}});
+}
+
+Task<Response> update_snapshot_policy(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  require_only(body, {"ensure_base_snapshot", "snapshot_vcpu", "snapshot_memory_mib"});
+  const auto quantity = [&](const char* name) -> std::optional<int> {
+    if (!body[name]) return std::nullopt;
+    return static_cast<int>(body[name].integer(1, INT32_MAX));
+  };
+  const SnapshotPolicy policy{body["ensure_base_snapshot"].boolean(),
+                              {quantity("snapshot_vcpu"), quantity("snapshot_memory_mib")}};
+  co_await call.core.templates().update(name_in(call), {.snapshot_policy = policy});
+  co_return co_await get_snapshot_policy(call);
+}
+
+Task<Response> upload_blob(const Call& call) {
+  co_return json_response(
+      201, {{"sha256", co_await call.core.templates().upload(call.request.read_body)}});
+}
+
+Task<Response> start_build(const Call& call) {
+  const Json json = call.json_body();
+  const StartedBuild build =
+      co_await call.core.templates().start_build(name_in(call), read_build_request(Field(json)));
+  co_return json_response(
+      202, {{"job_id", build.id}, {"template_name", name_in(call)}, {"shared", build.shared}});
+}
+
+Task<Response> list_builds(const Call& call) {
+  const std::uint64_t limit =
+      number_in_query(call, "limit", builds_listed_default, 1, builds_listed_max);
+  const std::vector<BuildRecord>& builds = record_in(call).builds;
+  Json newest = Json::array();
+  for (auto build = builds.rbegin(); build != builds.rend() && newest.size() < limit; ++build) {
+    newest.push_back(describe_build(name_in(call), *build));
+  }
+  co_return json_response(200, newest);
+}
+
+Task<Response> get_build(const Call& call) {
+  const BuildRecord build = co_await call.core.templates().build(
+      name_in(call), call.parameters.at("job_id"), call.patience());
+  co_return call.with_patience_applied(json_response(200, describe_build(name_in(call), build)));
+}
+
+Task<Response> cancel_build(const Call& call) {
+  const BuildRecord build =
+      co_await call.core.templates().cancel_build(name_in(call), call.parameters.at("job_id"));
+  co_return json_response(200, describe_build(name_in(call), build));
+}
+
+Task<void> send_log(TemplateRequests& templates, std::string build, std::uint64_t offset,
+                    BodyWriter write) {
+  for (;;) {
+    std::string part = co_await templates.read_log(build, offset);
+    if (part.empty()) co_return;
+    offset += part.size();
+    co_await write(std::move(part));
+  }
+}
+
+Task<Response> follow_log(const Call& call) {
+  TemplateRequests* templates = &call.core.templates();
+  const std::uint64_t offset = number_in_query(call, "offset", 0, 0, INT64_MAX);
+  const BuildRecord build = co_await templates->build(name_in(call), call.parameters.at("job_id"));
+  co_return Response{
+      .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"Cache-Control", "no-cache"}},
+      .stream = [=](BodyWriter write) {
+        return send_log(*templates, build.id, offset, std::move(write));
+      }};
+}
+
+Task<Response> list_releases(const Call& call) {
+  Json all = Json::array();
+  for (const auto& [name, record] : call.core.templates().records()) {
+    for (const ReleaseRecord& release : record.releases) {
+      all.push_back(describe_release(record, release));
+    }
+  }
+  co_return json_response(200, all);
+}
+
+Task<Response> delete_release(const Call& call) {
+  co_await call.core.templates().remove_release(call.parameters.at("release_id"));
+  co_return Response{204};
+}
+
+Task<Response> move_tag(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  require_only(body, {"tag", "expected_current_release_id"});
+  std::optional<std::string> expected;
+  if (const Field field = body["expected_current_release_id"])
+    expected = field.text(word_bytes_max);
+  const std::string& id = call.parameters.at("release_id");
+  const TemplateRecord& owner = call.core.templates().record(
+      co_await call.core.templates().move_tag(id, body["tag"].text(word_bytes_max), expected));
+  co_return json_response(
+      200, describe_release(owner, *std::ranges::find(owner.releases, id, &ReleaseRecord::id)));
+}
+
+Task<Response> delete_tag(const Call& call) {
+  co_await call.core.templates().remove_tag(name_in(call), call.parameters.at("tag"));
+  co_return Response{204};
+}
+
+}  // namespace
+
+std::vector<Route> operator_routes() {
+  return {{"POST",
+           "/admin/api/v1/blobs",
+           upload_blob,
+           Access::api_token,
+           {LayerStore::layer_bytes_max, true}},
+          {"POST", "/admin/api/v1/templates", create_template},
+          {"GET", "/admin/api/v1/templates", list_records},
+          {"GET", "/admin/api/v1/templates/{name}", get_record},
+          {"PATCH", "/admin/api/v1/templates/{name}", update_template},
+          {"DELETE", "/admin/api/v1/templates/{name}", delete_template},
+          {"GET", "/admin/api/v1/templates/{name}/base-snapshot-policy", get_snapshot_policy},
+          {"PATCH", "/admin/api/v1/templates/{name}/base-snapshot-policy", update_snapshot_policy},
+          {"POST", "/admin/api/v1/templates/{name}/builds", start_build},
+          {"GET", "/admin/api/v1/templates/{name}/builds", list_builds},
+          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}", get_build},
+          {"POST", "/admin/api/v1/templates/{name}/builds/{job_id}:cancel", cancel_build},
+          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}/log", follow_log},
+          {"DELETE", "/admin/api/v1/templates/{name}/tags/{tag}", delete_tag},
+          {"GET", "/admin/api/v1/template-releases", list_releases},
+          {"DELETE", "/admin/api/v1/template-releases/{release_id}", delete_release},
+          {"PUT", "/admin/api/v1/template-releases/{release_id}/tag", move_tag}};
+}
 
 }  // namespace airlock::http::native

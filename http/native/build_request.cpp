@@ -1,0 +1,253 @@
+#include "http/native/build_request.hpp"
+
+#include <fmt/format.h>
+
+#include "events/support/crypto.hpp"
+#include "http/native/errors.hpp"
+#include "http/native/network_policy.hpp"
+
+namespace airlock::http::native {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr std::size_t name_bytes_max = 1024;
+constexpr std::size_t command_bytes_max = 64 * 1024;
+constexpr std::size_t dockerfile_bytes_max = 256 * 1024;
+constexpr std::size_t inline_bytes_max = 1024 * 1024;
+constexpr std::size_t list_length_max = 1024;
+constexpr std::size_t services_max = 16;
+constexpr std::size_t title_bytes_max = 200;
+constexpr std::int64_t mib = 1024 * 1024;
+constexpr const char* scratch_image = "docker.io/library/ubuntu:24.04";
+
+std::string text_or_empty(const Field& field, std::size_t bytes_max = name_bytes_max) {
+  return field ? field.text(bytes_max) : "";
+}
+
+std::string filled_text(const Field& field, std::size_t bytes_max = name_bytes_max) {
+  std::string text = field.text(bytes_max);
+  if (text.empty()) field.refuse("may not be empty");
+  return text;
+}
+
+Words read_words(const Field& list) {
+  if (!list) return {};
+  if (list.array().size() > list_length_max) list.refuse("may have at most 1024 elements");
+  Words words;
+  for (const Json& element : list.array()) words.push_back(filled_text(list.part(element)));
+  return words;
+}
+
+/// Of an object that must have exactly one of `members`.
+std::string only_member(const Field& object, std::initializer_list<std::string_view> members) {
+  require_only(object, members);
+  if (object.object().size() != 1) {
+    object.refuse(fmt::format("must have exactly one of {}", fmt::join(members, ", ")));
+  }
+  return object.object().begin()->first;
+}
+
+TemplateService read_service(const Field& field) {
+  require_only(field, {"command", "ready_command", "ready_timeout_seconds", "user"});
+  TemplateService service{filled_text(field["command"], command_bytes_max),
+                          text_or_empty(field["ready_command"], command_bytes_max),
+                          text_or_empty(field["user"])};
+  if (const Field timeout = field["ready_timeout_seconds"]) {
+    service.ready_timeout_seconds = static_cast<int>(timeout.integer(1, 3600));
+  }
+  return service;
+}
+
+BuildStep as_root(std::string command) {
+  return {.kind = StepKind::shell_run,
+          .title = command.substr(0, title_bytes_max),
+          .words = {std::move(command)},
+          .user = "root"};
+}
+
+std::string with_words(std::string command, const Field& list) {
+  for (const std::string& word : read_words(list)) command += ' ' + quote_word(word);
+  return command;
+}
+
+BuildStep read_run(const Field& field) {
+  require_only(field, {"command", "user"});
+  BuildStep step = as_root(filled_text(field["command"], command_bytes_max));
+  if (field["user"]) step.user = filled_text(field["user"]);
+  return step;
+}
+
+BuildStep read_env(const Field& field) {
+  require_only(field, {"vars"});
+  BuildStep step{StepKind::env};
+  for (const auto& [name, value] : read_environment(field["vars"])) {
+    step.title += (step.title.empty() ? "" : " ") + name;
+    step.words.insert(step.words.end(), {quote_word(name), quote_word(value)});
+  }
+  return step;
+}
+
+BuildStep read_copy(const Field& field) {
+  require_only(field, {"dest", "inline_bytes_base64", "blob_sha256"});
+  const std::string destination = filled_text(field["dest"]);
+  if (const Path name = Path(destination).filename(); name.empty() || name == "." || name == "..") {
+    field["dest"].refuse("must name a file");
+  }
+  const Field bytes = field["inline_bytes_base64"];
+  if (static_cast<bool>(bytes) == static_cast<bool>(field["blob_sha256"])) {
+    field.refuse("must have exactly one of inline_bytes_base64, blob_sha256");
+  }
+  return {.kind = StepKind::write,
+          .title = destination,
+          .words = {quote_word(destination)},
+          .blob = bytes ? "" : filled_text(field["blob_sha256"]),
+          .content_base64 = bytes ? to_base64(bytes.base64(inline_bytes_max)) : ""};
+}
+
+BuildStep read_package_install(const Field& field) {
+  require_only(field, {"manager", "packages", "extra_args"});
+  static const Variables commands{
+      {"apt", "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y"},
+      {"pip", "python3 -m pip install --no-cache-dir"},
+      {"npm", "npm install"},
+      {"npm_global", "npm install --global"}};
+  const std::string manager = field["manager"].choice({"apt", "pip", "npm", "npm_global"});
+  if (field["packages"].array().empty()) field["packages"].refuse("may not be empty");
+  BuildStep step =
+      as_root(with_words(with_words(commands.at(manager), field["extra_args"]), field["packages"]));
+  step.title = with_words(manager, field["packages"]).substr(0, title_bytes_max);
+  return step;
+}
+
+BuildStep read_runtime(const Field& field) {
+  require_only(field, {"applications"});
+  const Field list = field["applications"];
+  if (list.array().size() > services_max) list.refuse("may have at most 16 elements");
+  BuildStep step{StepKind::services};
+  for (const Json& element : list.array())
+    step.services.push_back(read_service(list.part(element)));
+  return step;
+}
+
+void add_step(const Field& field, std::size_t number, std::vector<BuildStep>& steps) {
+  const std::string kind =
+      only_member(field, {"run", "env", "copy", "package_install", "playwright_install",
+                          "set_runtime", "clear_runtime"});
+  const Field body = field[kind.c_str()];
+  const auto add = [&](BuildStep step) {
+    step.title =
+        fmt::format("step {}: {}{}{}", number, kind, step.title.empty() ? "" : " ", step.title);
+    steps.push_back(std::move(step));
+  };
+  if (kind == "run") add(read_run(body));
+  if (kind == "env") add(read_env(body));
+  if (kind == "copy") add(read_copy(body));
+  if (kind == "package_install") add(read_package_install(body));
+  if (kind == "set_runtime") add(read_runtime(body));
+  if (kind == "clear_runtime") {
+    require_only(body, {});
+    add({StepKind::services});
+  }
+  if (kind == "playwright_install") {
+    require_only(body, {"browsers"});
+    // Else they would go to root's home, where no other user finds them.
+    add({.kind = StepKind::env, .words = {"PLAYWRIGHT_BROWSERS_PATH", "/opt/playwright"}});
+    add(
+        as_root(with_words("python3 -m pip install --no-cache-dir playwright && "
+                           "python3 -m playwright install --with-deps",
+                           body["browsers"])));
+  }
+}
+
+BuildOrigin read_origin(const Field& field) {
+  const std::string kind = only_member(field, {"from_template", "from_image", "from_scratch"});
+  const Field body = field[kind.c_str()];
+  if (kind == "from_scratch") {
+    require_only(body, {});
+    return {OriginKind::registry, scratch_image};
+  }
+  if (kind == "from_template") {
+    require_only(body, {"base"});
+    const std::string base = body["base"].text(name_bytes_max);
+    return {OriginKind::release, TemplateReference::parse(base).text()};
+  }
+  const std::string source = only_member(body, {"reference", "archive_sha256"});
+  return {source == "reference" ? OriginKind::registry : OriginKind::archive,
+          filled_text(body[source.c_str()])};
+}
+
+RequestedSize read_build_config(const Field& field) {
+  require_only(field, {"vcpu", "memory_bytes", "disk_bytes"});
+  const auto in_units = [&](const char* member, std::int64_t unit) -> std::optional<int> {
+    if (!field[member]) return std::nullopt;
+    return static_cast<int>((field[member].integer(1, INT32_MAX * unit) + unit - 1) / unit);
+  };
+  return {in_units("vcpu", 1), in_units("memory_bytes", mib), in_units("disk_bytes", mib)};
+}
+
+BuildRequest read_recipe(const Field& recipe) {
+  require_only(recipe, {"metadata", "origin", "build_config", "steps"});
+  require_only(recipe["metadata"], {"description"});
+  BuildRequest request{.plan = {.origin = read_origin(recipe["origin"]),
+                                .size = read_build_config(recipe["build_config"])}};
+  if (const Field description = recipe["metadata"]["description"]) {
+    request.description = description.text(description_bytes_max);
+  }
+  const Field steps = recipe["steps"];
+  if (!steps) return request;
+  if (steps.array().size() > build_steps_max) steps.refuse("may have at most 500 elements");
+  for (std::size_t index = 0; index < steps.array().size(); ++index) {
+    add_step(Field(steps.array()[index], fmt::format("recipe.steps[{}]", index)), index + 1,
+             request.plan.steps);
+  }
+  return request;
+}
+
+BuildRequest read_dockerfile(const Field& field) {
+  require_only(field, {"text", "context_sha256", "build_args"});
+  return {plan_dockerfile({field["text"].text(dockerfile_bytes_max),
+                           text_or_empty(field["context_sha256"]),
+                           read_environment(field["build_args"])})};
+}
+
+RegistryAccess read_registry(const Field& field) {
+  require_only(field, {"username", "password", "mirrors", "insecure"});
+  if (field["password"] && !field["username"]) field["password"].refuse("needs a username");
+  return {text_or_empty(field["username"]), text_or_empty(field["password"], command_bytes_max),
+          read_words(field["mirrors"]), field["insecure"] && field["insecure"].boolean()};
+}
+
+}  // namespace
+
+void require_only(const Field& object, std::initializer_list<std::string_view> members) {
+  if (!object) return;
+  for (const auto& [name, value] : object.object()) {
+    if (std::ranges::count(members, name) != 0) continue;
+    object[name.substr(0, title_bytes_max).c_str()].refuse("is not known to this server");
+  }
+}
+
+BuildRequest read_build_request(const Field& body) {
+  require_only(body, {"recipe", "dockerfile", "publish_tags", "force", "registry", "network_policy",
+                      "build_config", "start"});
+  if (static_cast<bool>(body["recipe"]) == static_cast<bool>(body["dockerfile"])) {
+    throw InvalidRequest(400, "a build needs exactly one of recipe and dockerfile");
+  }
+  BuildRequest request =
+      body["recipe"] ? read_recipe(body["recipe"]) : read_dockerfile(body["dockerfile"]);
+  BuildPlan& plan = request.plan;
+  request.tags = read_words(body["publish_tags"]);
+  plan.ignores_cache = body["force"] && body["force"].boolean();
+  plan.registry = read_registry(body["registry"]);
+  if (body["network_policy"]) plan.network = read_network_policy(body["network_policy"]);
+  if (body["build_config"]) plan.size = read_build_config(body["build_config"]);
+  if (body["start"]) {
+    plan.steps.push_back({.kind = StepKind::services,
+                          .title = "the start command",
+                          .services = {read_service(body["start"])}});
+  }
+  return request;
+}
+
+}  // namespace airlock::http::native

@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include "cli/build_context.hpp"
+#include "cli/network_flags.hpp"
 #include "cli/terminal.hpp"
-#include "events/destination.hpp"
 #include "events/support/untrusted_json.hpp"
-#include "http/native/network_policy.hpp"
 #include "images/dockerfile.hpp"
 #include "images/templates.hpp"
 
@@ -75,8 +74,10 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
       "to be uploaded", read_arguments(options.arguments)};
   // A fault shows before a long upload, and a Dockerfile that copies nothing needs none.
   const BuildPlan plan = plan_dockerfile(dockerfile);
-  if (attempt([&] { return Json(plan.steps).dump(); }).error() != nullptr) {
-    refuse("the Dockerfile is not text in UTF-8");
+  for (const BuildStep& step : plan.steps) {
+    if (attempt([&] { return Json(step.words).dump(); }).error() != nullptr) {
+      refuse(step.title + ": this is not UTF-8");
+    }
   }
   // Whatever is left that is not UTF-8 lies in comments.
   Json body{{"text", Json::parse(to_text(dockerfile.text))}, {"build_args", dockerfile.arguments}};
@@ -87,19 +88,9 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
   return body;
 }
 
-Json network_policy_of(const TemplateBuildOptions& options) {
-  NetworkPolicy policy{.allows_by_default = options.internet};
-  for (const std::string& text : options.allowed) {
-    const std::optional<Destination> destination = parse_destination(text);
-    if (!destination) refuse("--allow takes a name, *.name, an address or a range, not " + text);
-    policy.allow.push_back(*destination);
-  }
-  return http::native::describe_network_policy(policy);
-}
-
 Json settings_of(const TemplateBuildOptions& options) {
   Json body{{"force", options.ignores_cache},
-            {"network_policy", network_policy_of(options)},
+            {"network_policy", policy_from_flags(options.internet, options.allowed)},
             {"registry",
              {{"mirrors", options.registry_mirrors}, {"insecure", options.insecure_registry}}}};
   if (!options.registry_user.empty()) {
@@ -118,9 +109,11 @@ Json settings_of(const TemplateBuildOptions& options) {
   return body;
 }
 
-void show_log(ApiClient& client, const std::string& build) {
+/// Returns the last line.
+std::string show_log(ApiClient& client, const std::string& build) {
   std::uint64_t offset = 0;
   std::string line;
+  std::string last_line;
   client.persist([&] {
     client.download(fmt::format("{}/log?offset={}", build, offset), [&](std::string_view part) {
       offset += part.size();
@@ -128,11 +121,13 @@ void show_log(ApiClient& client, const std::string& build) {
         if (letter != '\n' && letter != '\r') {
           line += letter == '\t' ? ' ' : letter;
         } else if (!line.empty()) {
-          complain(std::exchange(line, {}));
+          last_line = std::exchange(line, {});
+          complain(last_line);
         }
       }
     });
   });
+  return last_line;
 }
 
 }  // namespace
@@ -160,8 +155,9 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
   ApiClient follower(server, &interruption());
   const Json started = client.call({"POST", builds, body});
   const std::string build = builds + '/' + started.at("job_id").get<std::string>();
+  std::string last_line;
   try {
-    show_log(follower, build);
+    last_line = show_log(follower, build);
   } catch (const Stopped&) {
     if (!started.value("shared", false)) client.call({"POST", build + ":cancel"});
     return interrupted_status();
@@ -169,9 +165,10 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
 
   const Json ended = client.call({"GET", build});
   if (ended.at("state") != "succeeded") {
-    throw Failure(Errc::operation_failed, ended.at("error").is_string()
-                                              ? ended.at("error").get<std::string>()
-                                              : "the build failed");
+    const Json& error = ended.at("error");
+    const std::string message = error.is_string() ? error.get<std::string>() : "the build failed";
+    if (!last_line.ends_with(message)) complain(message);
+    return 1;
   }
   fmt::print("{}@{}\n", reference.name, ended.at("content_hash").get<std::string>());
   return 0;

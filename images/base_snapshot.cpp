@@ -32,17 +32,18 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
     guest = co_await machine->connect(identity_of(nobody, nobody));
     co_await warm_up(*guest, plan.user);
   };
-  const auto save = [&]() -> Task<void> {
+  const auto pause = [&]() -> Task<void> {
     co_await guest->call(protocol::sync_op, Json::object(), {});
     co_await machine->pause();
-    co_await machine->save();
   };
   co_await runtime.clock.within(plan.boot_timeout, boot(), boot_timed_out(plan.boot_timeout));
   for (TemplateService service : plan.services) {
     if (service.user.empty()) service.user = plan.user;
     co_await start_service(runtime.clock, *guest, service, plan.boot_timeout);
   }
-  co_await runtime.clock.within(plan.boot_timeout, save(), boot_timed_out(plan.boot_timeout));
+  co_await runtime.clock.within(plan.boot_timeout, pause(), boot_timed_out(plan.boot_timeout));
+  // The save is not the guest's to answer for: it takes as long as the host's disk needs.
+  co_await machine->save();
 }
 
 }  // namespace

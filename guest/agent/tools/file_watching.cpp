@@ -10,7 +10,7 @@ namespace airlock::guest {
 
 nlohmann::json watch_path(const Tool& tool) {
   const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
-  struct stat status {};
+  struct stat status{};
   check(stat(path.c_str(), &status), "watch", in_quotes(path));
   // A file is watched through its folder, so that the watch outlives its replacement.
   const bool is_folder = S_ISDIR(status.st_mode);

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/endpoint.hpp"
+#include "cli/options.hpp"
+
+namespace airlock::cli {
+
+/// Makes a sandbox on the server that `options` lead to, or on one of its own, and deletes it when
+/// `work` is done. Returns what that does.
+int in_new_sandbox(const RunOptions& options,
+                   const std::function<int(const Endpoint&, const std::string& sandbox)>& work);
+
+/// Throws unless the sandbox has KVM and the full jail.
+void require_isolation(const Endpoint& server, const std::string& id);
+
+}  // namespace airlock::cli

@@ -1,0 +1,285 @@
+"""Building templates from Dockerfiles and recipes, and what becomes of their releases."""
+
+import base64
+import gzip
+
+import pytest
+
+from harness import images
+from harness.images import OPERATOR, Template, entry, from_template, tar
+from harness.waiting import wait_until
+
+pytestmark = pytest.mark.timeout(300)
+
+BASE = from_template("base")
+
+DOCKERFILE = r"""# An application.
+ARG BASE=base
+FROM ${BASE}
+ARG FLAVOUR=plain
+ENV APP=/srv/app \
+    MOTTO="two words"
+ENV PATH=$APP/bin:$PATH
+WORKDIR $APP
+COPY --chown=app:staff . ./
+COPY --chmod=755 tool.sh bin/tool
+COPY *.txt /texts/
+ADD bundle.tar.gz /unpacked
+RUN echo "building $FLAVOUR" && echo $FLAVOUR > flavour && ln flavour twin && \
+    mkdir -p /a/deep /b && touch /a/deep/file /b/old /short-lived && (sleep 999 &)
+RUN mv /a /moved && rm /short-lived /bin/vi && mv /home /people && rm -r /b && mkdir /b
+SHELL ["/bin/ash", "-ec"]
+RUN ! pidof sleep; touch /b/new; chmod 4711 /b/new
+USER app
+RUN ["sh", "-c", "id -u > /tmp/builder"]
+EXPOSE 80
+CMD ["tool"]
+"""
+
+
+def run(command):
+    return {"run": {"command": command}}
+
+
+def env(**variables):
+    return {"env": {"vars": variables}}
+
+
+def serve_with_base(workspace, **flags):
+    server = workspace.serve(**flags)
+    layout = images.write_layout(workspace.root / "base", [images.busybox_layer()])
+    origin = images.from_layout(server.api, layout)
+    Template(server.api, "base", snapshot=False).build(origin, build_config=images.SMALL)
+    return server
+
+
+@pytest.fixture(scope="module")
+def server(module_workspace):
+    return serve_with_base(module_workspace)
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    return server.api
+
+
+@pytest.fixture(scope="module")
+def template_command(server, module_workspace):
+    return lambda *words: module_workspace.run("template", *words, env=server.settings)
+
+
+@pytest.fixture(scope="module")
+def context(tmp_path_factory):
+    context = tmp_path_factory.mktemp("context")
+    files = {
+        "Dockerfile": DOCKERFILE.encode(),
+        ".dockerignore": b"Dockerfile*\r\n**/*.log\r\n!keep.log\r\n/secrets/\r\n.dockerignore",
+        "tool.sh": b"#!/bin/sh\necho $MOTTO\n",
+        "one.txt": b"1",
+        "twö.txt": b"2",
+        "keep.log": b"",
+        "src/main.c": b"",
+        "src/debug.log": b"",
+        "secrets/key": b"",
+        "bundle.tar.gz": gzip.compress(tar(entry("inner/file", b"bundled"))),
+    }
+    for name, content in files.items():
+        (context / name).parent.mkdir(exist_ok=True)
+        (context / name).write_bytes(content)
+    return context
+
+
+@pytest.fixture(scope="module")
+def built(template_command, context):
+    built = template_command("build", "app", context, "--build-arg", "FLAVOUR=spicy")
+    assert built.returncode == 0, built.stderr.decode()
+    return built
+
+
+@pytest.fixture(scope="module")
+def app(api, built):
+    return api.create(template=built.stdout.decode().strip())
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("tool; pwd; id -un; echo ${FLAVOUR-unset}", "two words /srv/app app unset"),
+        ("find . -name '*.log' -o -name '*.c' -o -name key | sort", "./keep.log ./src/main.c"),
+        ("stat -c %U:%G src/main.c bin/tool; stat -c %a /b/new", "app:staff root:root 4711"),
+        ("cat /texts/one.txt /texts/twö.txt /unpacked/inner/file", "12bundled"),
+        ("[ flavour -ef twin ] && cat twin /tmp/builder", "spicy 1234"),
+        ("find /moved /b; ls /people", "/moved /moved/deep /moved/deep/file /b /b/new app"),
+        (
+            "for f in /a /home /short-lived /bin/vi /moved; do [ ! -e $f ] || echo $f; done",
+            "/moved",
+        ),
+    ],
+)
+def test_a_dockerfile_gives_what_it_says(app, script, expected):
+    assert " ".join(app.output_of(script).split()) == expected
+
+
+def test_the_log_shows_steps_and_output_but_no_values(server, built):
+    log = built.stderr.decode()
+    assert "line 8: WORKDIR $APP" in log
+    assert "building spicy" in log
+    assert "two words" not in log + server.log.read_text()
+
+
+def test_a_dockerfile_from_windows_builds_the_same_from_the_cache(template_command, context, built):
+    text = DOCKERFILE.replace("RUN", "run").replace("ENV", "# A comment\n\n  Env")
+    windows = context / "Dockerfile.windows"
+    windows.write_bytes(b"\xef\xbb\xbf# caf\xe9\r\n" + text.replace("\n", " \r\n").encode())
+    (context / "one.txt").touch()
+    again = template_command("build", "app", context, "-f", windows, "--build-arg=FLAVOUR=spicy")
+    assert again.stdout == built.stdout, again.stderr.decode()
+    assert again.stderr.count(b"(cached)") == 9
+
+
+def test_a_fault_in_a_dockerfile_is_named_with_its_line(api, template_command, tmp_path):
+    text = "FROM base\n\nVOLUME /data\n"
+    (tmp_path / "Dockerfile").write_text(text)
+    refused = template_command("build", "faulty", tmp_path)
+    assert refused.returncode == 1
+    assert b"line 3: the instruction VOLUME is not supported" in refused.stderr
+    assert Template(api, "faulty").post_build(dockerfile={"text": text}).details == {"line": "3"}
+
+
+def test_a_failed_step_leaves_no_name_and_no_sandbox(server, api):
+    template = Template(api, "failing")
+    sandboxes = sorted((server.data_dir / "sandboxes").glob("*"))
+    build = template.attempt(BASE, run("echo last words >&2; exit 7"))
+    assert build["error"].endswith("exit 7: the command exited with 7")
+    assert "\nlast words\n" in template.log(build["job_id"])
+    assert api.get("/v1/templates/failing").status == 404
+    assert sorted((server.data_dir / "sandboxes").glob("*")) == sandboxes
+
+
+def test_identical_builds_share_one(api):
+    steps = (BASE, run("cat /proc/sys/kernel/random/uuid > /unique"))
+    first, other = Template(api, "first", snapshot=False), Template(api, "other", snapshot=False)
+    jobs = {first.begin(*steps) for _ in range(5)}
+    elsewhere = other.begin(*steps)
+    assert len(jobs) == 1
+    digest = first.finish(jobs.pop())["content_hash"]
+    assert digest is not None
+    assert other.finish(elsewhere)["content_hash"] == digest
+    assert first.build(*steps, force=True)["content_hash"] != digest
+
+
+def test_a_recipes_service_is_ready_in_every_sandbox(api):
+    page = base64.b64encode(b"it's \xff served").decode()
+    service = {
+        "command": "sleep 1; echo started; exec httpd -f -p $PORT -h /www",
+        "ready_command": "wget -qO- 127.0.0.1:$PORT/page",
+    }
+    Template(api, "served").build(
+        BASE,
+        env(PORT="8000", LITERAL="$PORT 'quoted'"),
+        {"copy": {"dest": "/www/page", "inline_bytes_base64": page}},
+        {"copy": {"dest": "/www/blob", "blob_sha256": images.upload(api, b"uploaded")}},
+        {"set_runtime": {"applications": [service]}},
+    )
+    script = 'wget -qO- 127.0.0.1:8000/page 127.0.0.1:8000/blob; echo " $LITERAL"'
+    printed = api.create(template="served").run(script).stdout
+    assert printed == b"it's \xff serveduploaded $PORT 'quoted'\n"
+
+
+def test_a_service_that_fails_fails_the_build(api):
+    start = {"command": "echo no such port; exit 1", "ready_command": "false"}
+    build = Template(api, "unready").attempt(BASE, start=start)
+    assert build["error"] == "the start command failed; its last output: no such port"
+    assert api.get("/v1/templates/unready").status == 404
+
+
+def test_releases_stay_and_tags_move(api, template_command):
+    template = Template(api, "tagged", snapshot=False)
+    old = template.build(BASE, env(VERSION="1"), publish_tags=["latest", "v1"])["content_hash"]
+    new = template.build(BASE, env(VERSION="2"))["content_hash"]
+
+    def references():
+        variants = api.get("/v1/templates/tagged").expect(200)["variants"]
+        return {variant["reference"]: variant["content_hash"] for variant in variants}
+
+    assert references() == {"tagged:v1": old, "tagged:latest": new}
+    first, second = (f"{OPERATOR}/template-releases/{one['id']}" for one in template.releases())
+    stale = {"tag": "v1", "expected_current_release_id": second.rpartition("/")[2]}
+    assert api.request("PUT", f"{second}/tag", stale).refusal == (409, "conflict")
+    assert api.request("DELETE", first).refusal == (409, "conflict")
+
+    assert template_command("tag", "tagged", "v1").returncode == 0
+    assert references() == {f"tagged@{old}": old, "tagged:v1": new, "tagged:latest": new}
+    assert f"tagged@{old[:19]} " in template_command("ls").stdout.decode()
+    for reference in (f"tagged@{old[:19]}", "tagged:v1"):
+        assert template_command("rm", reference).returncode == 0
+    assert references() == {"tagged:latest": new}
+    assert template_command("rm", "tagged").returncode == 0
+    assert api.get(template.path).status == 404
+    assert b"stock template" in template_command("rm", "seed").stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        ("", {"name": "../up"}, "name"),
+        ("", {"name": "fine", "colour": "red"}, "colour"),
+        ("/base/builds", {"recipe": {"origin": {}}}, "recipe.origin"),
+        ("/base/builds", {"recipe": {"origin": BASE, "steps": [{"x": 1}]}}, "recipe.steps[0].x"),
+        ("/base/builds", {"recipe": {"origin": BASE}, "publish_tags": ["a b"]}, "tag"),
+    ],
+)
+def test_a_bad_request_names_its_field(api, path, body, field):
+    answer = api.post(f"{OPERATOR}/templates{path}", body)
+    assert (answer.status, answer.details) == (400, {"field": field})
+
+
+def test_the_operator_api_needs_the_token(api):
+    answer = api.post(f"{OPERATOR}/blobs", b"bytes", headers={"Authorization": None})
+    assert answer.status == 401
+
+
+def test_without_a_server_the_command_says_how_to_start_one(workspace):
+    assert b"airlock serve" in workspace.run("template", "ls").stderr
+
+
+def test_a_cancel_and_a_crash_leave_nothing_behind(workspace):
+    server = serve_with_base(workspace)
+    template = Template(server.api, "stuck")
+
+    def begin_stuck_build():
+        job = template.begin(BASE, run("echo running; sleep 999"))
+        log = server.data_dir / "templates/logs" / job
+        wait_until(lambda: log.exists() and "\nrunning" in log.read_text(), "the step runs")
+        assert server.vm_pids()
+        assert server.api.sandbox_ids() == []
+        return job
+
+    job = begin_stuck_build()
+    assert server.api.request("DELETE", template.path).refusal == (409, "conflict")
+    canceled = server.api.post(f"{template.path}/builds/{job}:cancel").expect(200)
+    assert canceled["error"] == "the build was canceled"
+    assert not server.vm_pids()
+
+    job = begin_stuck_build()
+    server.crash_and_restart()
+    assert "the server stopped" in template.finish(job)["error"]
+    wait_until(lambda: not server.vm_pids(), "the build's VM is gone")
+    assert server.api.create(template="base").output_of("echo still here") == "still here"
+
+
+def test_evicting_and_deleting_harm_no_sandbox(workspace):
+    server = serve_with_base(workspace, max_base_snapshots=1)
+    store = server.data_dir / "templates"
+    first = server.api.create(template="base")
+    first.do("suspend")
+    (older,) = (store / "snapshots").glob("*[0-9]")
+    server.api.create(template="base", resources={"memory_mib": 160})
+    wait_until(lambda: not older.exists(), "the older snapshot is evicted")
+    (variant,) = server.api.get("/v1/templates/base").expect(200)["variants"]
+    assert [snapshot["memory_mib"] for snapshot in variant["snapshots"]] == [160]
+
+    server.api.request("DELETE", f"{OPERATOR}/templates/base").expect(202)
+    wait_until(lambda: not [*store.glob("snapshots/*"), *store.glob("layers/*")], "all is gone")
+    first.do("wake")
+    assert first.output_of("sha1sum /bin/busybox | wc -l") == "1"

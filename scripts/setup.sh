@@ -64,9 +64,21 @@ install_python_tools_unlocked() {
     cp "$wanted" "$installed"
 }
 
+# Unpacks Debian's docker-registry into build/registry. Installing it would start a service.
+unpack_registry() { with_build_lock unpack_registry_unlocked; }
+
+unpack_registry_unlocked() {
+  local draft=$build/registry.draft
+  if [[ -d $build/registry ]] || command -v docker-registry >/dev/null; then return; fi
+  rm -rf -- "$draft" && mkdir "$draft" &&
+    (cd "$draft" && apt-get download -qq docker-registry && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
+    mv -- "$draft" "$build/registry"
+}
+
 # Builds every target, and the images for software emulation, which tests and benchmarks use.
 build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
+  unpack_registry
   configure AIRLOCK_TESTS
   build_targets all
   "$build/airlock" doctor --build-images --accel tcg </dev/null >&2

@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/read.hpp>
@@ -38,6 +39,13 @@ std::vector<Address> host_addresses() {
   return addresses;
 }
 
+// Each takes two descriptors, and half of all are left for the log, the VMs and the API.
+int connections_for_all() {
+  rlimit descriptors{};
+  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) throw_system_failure("read a limit");
+  return static_cast<int>(std::min<rlim_t>(descriptors.rlim_cur / 4, INT32_MAX));
+}
+
 std::vector<Address> look_up(const std::string& name) {
   const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -54,7 +62,10 @@ std::vector<Address> look_up(const std::string& name) {
 
 }  // namespace
 
-Dialer::Dialer(Runtime runtime, const EgressSettings& settings) : runtime_(std::move(runtime)) {
+Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
+    : runtime_(std::move(runtime)),
+      reserved_{host_addresses()},
+      connections_(runtime_.io, connections_for_all()) {
   for (const std::string& text : settings.private_ranges) {
     const std::optional<AddressRange> range = parse_range(text);
     if (!range) {
@@ -79,7 +90,9 @@ Dialer::Dialer(Runtime runtime, const EgressSettings& settings) : runtime_(std::
 const ReservedAddresses& Dialer::reserved() {
   const Instant now = runtime_.clock.now();
   if (abs(now - host_examined_at_) >= host_addresses_lifetime) {
-    reserved_.of_host = host_addresses();
+    // Out of descriptors, the last list will do: a change of policy must not fail.
+    if (auto found = attempt(host_addresses); found.error() == nullptr)
+      reserved_.of_host = std::move(found.value());
     host_examined_at_ = now;
   }
   return reserved_;

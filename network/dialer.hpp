@@ -18,6 +18,9 @@ class Dialer {
   [[nodiscard]] const ReservedAddresses& reserved();
   [[nodiscard]] bool uses_proxy() const { return proxy_.has_value(); }
 
+  /// Hold it for as long as a guest's connection is open. All guests share a limit.
+  Task<Semaphore::Guard> room_for_connection() { return connections_.acquire(); }
+
   /// Empty if the name has no IPv4 address. Throws if that cannot be found out.
   Task<std::vector<Address>> resolve(std::string name) const;
 
@@ -38,6 +41,7 @@ class Dialer {
   std::optional<Proxy> proxy_;
   ReservedAddresses reserved_;
   Instant host_examined_at_;
+  Semaphore connections_;
 };
 
 }  // namespace airlock

@@ -105,6 +105,7 @@ class Gateway::State : public std::enable_shared_from_this<State> {
   struct Connection {
     TcpSocket guest;
     TcpSocket remote;
+    Semaphore::Guard room;
     EgressRoute route;
 
     void abort() {
@@ -131,9 +132,10 @@ class Gateway::State : public std::enable_shared_from_this<State> {
   Task<void> accept_connections() {
     const auto accept_one = [this]() -> Task<void> {
       TcpSocket guest = co_await listener_.async_accept(asio::use_awaitable);
+      Semaphore::Guard room = co_await dialer_.room_for_connection();
       if (!listener_.is_open()) co_return;
-      launch(serve(
-          connections_.insert(connections_.end(), {std::move(guest), TcpSocket(runtime_.io)})));
+      launch(serve(connections_.insert(
+          connections_.end(), {std::move(guest), TcpSocket(runtime_.io), std::move(room)})));
     };
     while (listener_.is_open()) {
       if (connections_.size() >= connections_max) {

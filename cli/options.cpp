@@ -141,25 +141,12 @@ void apply_config_file(CLI::App& serve, const std::string& path) {
 
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App& run = *app.add_subcommand("run", "Run one command in a new sandbox, and delete that");
-  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
-      ->type_name("NAME")
-      ->envname("SPACE_TEMPLATE")
-      ->capture_default_str();
   run.add_option("-e,--env", options.env, "Set a variable for the command; repeatable")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
-  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
-  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
   run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
       ->type_name("DURATION");
-  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
-  run.add_flag("--internet", options.internet, "Let it reach public addresses");
-  run.add_option("--allow", options.allow,
-                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
-      ->type_name("DESTINATION")
-      ->allow_extra_args(false);
-  add_host_options(run, options.host);
-  add_egress_options(run, options.egress);
+  add_run_options(run, options);
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
@@ -169,6 +156,23 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 }
 
 }  // namespace
+
+void add_run_options(CLI::App& run, RunOptions& options) {
+  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
+      ->type_name("NAME")
+      ->envname("SPACE_TEMPLATE")
+      ->capture_default_str();
+  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
+  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
+  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
+  run.add_flag("--internet", options.internet, "Let it reach public addresses");
+  run.add_option("--allow", options.allow,
+                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
+      ->type_name("DESTINATION")
+      ->allow_extra_args(false);
+  add_host_options(run, options.host);
+  add_egress_options(run, options.egress);
+}
 
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   data_dir = default_data_dir();

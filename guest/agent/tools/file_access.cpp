@@ -49,14 +49,14 @@ std::string child_of(const std::string& folder, std::string_view name) {
 }
 
 std::optional<struct stat> status_if_present(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) == 0) return status;
   if (errno != ENOENT) throw_errno("reach", in_quotes(path));
   return std::nullopt;
 }
 
 void require_folder(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   check(stat(path.c_str(), &status), "reach", in_quotes(path));
   if (!S_ISDIR(status.st_mode)) throw Refused("invalid", in_quotes(path) + " is not a folder");
 }

@@ -59,7 +59,7 @@ class Listing {
     }
     if (error && is_top) throw std::system_error(error, "cannot list " + in_quotes(folder));
     for (const std::string& path : paths) {
-      struct stat status {};
+      struct stat status{};
       if (lstat(path.c_str(), &status) < 0) {
         if (errno == ENOENT || !is_top) continue;
         throw_errno("reach", in_quotes(path));
@@ -80,7 +80,7 @@ class Listing {
 
 // The files of /proc and /sys are made up as they are read, whatever size they claim.
 bool has_true_size(const Descriptor& file) {
-  struct statfs filesystem {};
+  struct statfs filesystem{};
   return fstatfs(file.number(), &filesystem) == 0 && filesystem.f_blocks > 0;
 }
 
@@ -88,7 +88,7 @@ bool has_true_size(const Descriptor& file) {
 
 Json stat_path(const Tool& tool) {
   const std::string path = path_from(tool, tool.request.at("path"));
-  struct stat status {};
+  struct stat status{};
   check(lstat(path.c_str(), &status), "reach", in_quotes(path));
   write_all(tool.pipe, describe(path, status).dump() + '\n');
   return Json::object();
@@ -105,7 +105,7 @@ Json list_folder(const Tool& tool) {
 
 Json send_file(const Tool& tool) {
   const std::string path = path_from(tool, tool.request.at("path"));
-  struct stat status {};
+  struct stat status{};
   // Before it is opened, which alone sets some devices going.
   check(stat(path.c_str(), &status), "read", in_quotes(path));
   require_regular(status, path);

@@ -48,11 +48,21 @@ class Unit:
         return [replace(self, files=self.files[start : start + size]) for start in starts]
 
 
+def sources_in(file: Path) -> list[Path]:
+    if not file.name.startswith("unity_"):
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
+def is_ours(file: Path, build: Path) -> bool:
+    return file.suffix == ".cpp" and not file.resolve().is_relative_to(build)
+
+
 def read_units(build: Path) -> list[Unit]:
     groups: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file = Path(entry["file"])
-        if file.resolve().is_relative_to(build) or file.suffix != ".cpp":
+        files = [file for file in sources_in(Path(entry["file"])) if is_ours(file, build)]
+        if not files:
             continue
         # CMake ends each command with `-o OBJECT -c SOURCE`.
         _compiler, *arguments, _, output, _, _ = shlex.split(entry["command"])
@@ -60,7 +70,7 @@ def read_units(build: Path) -> list[Unit]:
         kept = PRECOMPILED_HEADER_FLAGS.sub("", "".join(f"{word}\0" for word in arguments))
         # The build reports compiler warnings. Here, one file's names would shadow another's.
         flags = (*kept.split("\0")[:-1], "-w")
-        groups[target.removesuffix(".dir"), flags].append(file)
+        groups[target.removesuffix(".dir"), flags].extend(files)
     return [
         unit
         for (target, flags), files in groups.items()

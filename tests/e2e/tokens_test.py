@@ -6,10 +6,10 @@ from harness.api import bearer, unique, unknown_id
 from harness.contract import DOCUMENT
 
 MANAGEMENT_ROUTES = [
-    (method.upper(), path)
+    (method.upper(), path if "servers" in operations else "/v1" + path)
     for path, operations in DOCUMENT["paths"].items()
     for method, operation in operations.items()
-    if method != "servers" and "security" not in operation
+    if "responses" in operation and "security" not in operation
 ]
 
 
@@ -18,9 +18,9 @@ def command(sandbox):
     return sandbox.command("echo private")
 
 
-@pytest.mark.parametrize(("method", "template"), [*MANAGEMENT_ROUTES, ("GET", "/no-such-route")])
+@pytest.mark.parametrize(("method", "template"), [*MANAGEMENT_ROUTES, ("GET", "/v1/no-route")])
 def test_management_takes_only_the_api_token(api, sandbox, command, method, template):
-    path = "/v1" + template.format(
+    path = template.format(
         sandbox_id=sandbox.id,
         snapshot_id=unknown_id("snap"),
         operation_id=sandbox.operation_id,
@@ -28,6 +28,9 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         process_id=command.id,
         name="seed",
         port=8000,
+        job_id=unknown_id("job"),
+        release_id=unknown_id("rel"),
+        tag="latest",
     )
     for headers in [
         {"Authorization": None},

@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "http/native/port_pass.hpp"
+#include "http/native/port_redirects.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {
@@ -50,17 +51,12 @@ void remove_tokens(const Credentials& credentials, Headers& headers) {
 }
 
 /// By path, the browser would apply these to the API's origin.
-void confine_to_path(Headers& headers, const std::string& prefix) {
+void confine_to_path(Headers& headers) {
   drop(headers, {"set-cookie", "set-cookie2", "service-worker-allowed", "clear-site-data",
                  "strict-transport-security", "alt-svc", "nel", "report-to", "accept-ch",
                  "critical-ch", "set-login"});
   std::erase_if(headers,
                 [](const auto& header) { return header.first.starts_with("access-control-"); });
-  for (auto& [name, value] : headers) {
-    if (name == "location" && value.starts_with('/') && !value.starts_with("//")) {
-      value.insert(0, prefix);
-    }
-  }
   // The page's origin is not even its own server's, so its scripts need CORS to load anything.
   headers.insert(headers.end(), {{"content-security-policy", sandbox_policy},
                                  {"access-control-allow-origin", "*"},
@@ -111,9 +107,16 @@ Forwarding forwarding_to(const Credentials& credentials, const Request& request,
   };
   const auto revise_response = [&credentials, &request, &address](int status, Headers& headers) {
     if (address.is_by_path()) {
-      confine_to_path(headers, address.prefix);
+      confine_to_path(headers);
     } else {
       confine_to_host(headers);
+    }
+    // A cookie goes only to the host that set it.
+    const bool has_token = std::ranges::any_of(request.headers, [&](const auto& header) {
+      return header.first != "cookie" && credentials.appear_in(header.second);
+    });
+    for (auto& [name, value] : headers) {
+      if (name == "location") value = confine_redirect(value, request, address, has_token);
     }
     // A browser that has offered subprotocols fails unless one is chosen.
     const std::string token = token_among_protocols(credentials, request);

@@ -54,6 +54,11 @@ Task<Response> create_link(const Call& call) {
   const int number = read_port(call.parameters.at("port"));
   co_await call.core.sandboxes().get(call.caller, call.sandbox_id());
   const OpenPort port = co_await call.core.ports().find(call.sandbox_id(), number);
+  // Elsewhere browsers do not tell which site's page made a request, and the cookie's check needs
+  // it.
+  if (!came_by_https(call.request) && !('.' + call.site.domain).ends_with(".localhost")) {
+    throw Failure(Errc::failed_precondition, "a link needs HTTPS, unless --domain is localhost");
+  }
   const AttachmentToken ticket =
       issue_ticket(call.credentials, port, call.core.runtime().clock.now());
   co_return json_response(200,

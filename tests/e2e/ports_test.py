@@ -229,6 +229,28 @@ def test_by_path_a_page_is_kept_from_the_apis_origin(public):
     assert public.by_path(headers={"Service-Worker": "script"}).status == 403
 
 
+def test_a_redirect_cannot_lead_a_token_away_from_the_port(api, public):
+    def redirect(send, location, headers):
+        target = raw(f"HTTP/1.1 307 Go\r\nLocation: {location}\r\n\r\n")
+        response = send(target, headers=headers)
+        return response.headers["Location"] if response.status == 307 else response.status
+
+    origin = "http://{}:{}".format(*api.address())
+    own = origin + public.prefix
+    elsewhere = ["http://other.test/", "//other.test", "/\\other.test", f"{origin}/v1/sandboxes"]
+    for token in (bearer(api.token), {"X-Airlock-Token": api.token}):
+        for location in ["/../x", "../x", "/a/%2E%2e/.%2e/x", "a\\..\\..\\x", f"{own}/../x"]:
+            assert redirect(public.by_path, location, token) == 502
+        for send in (public.by_path, public.by_host):
+            assert [redirect(send, location, token) for location in elsewhere] == [502] * 4
+        assert (
+            redirect(public.by_path, "a/../b?c=../..", token) == f"{public.prefix}/a/../b?c=../.."
+        )
+        assert redirect(public.by_path, f"{own}/a", token) == f"{own}/a"
+        assert redirect(public.by_host, "/a", token) == "/a"
+    assert redirect(public.by_host, elsewhere[0], {}) == elsewhere[0]
+
+
 def test_a_guests_host_name_is_the_guests_alone(api, public):
     seen = json_of(public.by_host("/v1/sandboxes", headers=bearer(api.token)))
     assert seen["target"] == "/v1/sandboxes"
@@ -344,6 +366,9 @@ def test_traffic_is_access_and_wakes_if_the_policy_says_so(workspace):
     sandbox = start_site(api.create())
     port = Port(sandbox, WEB_PORT, "public")
     assert port.host.partition(":")[0].endswith(".sandboxes.test")
+    assert api.post(f"{port.path}/link").refusal == (412, "failed_precondition")
+    link = api.post(f"{port.path}/link", headers={"X-Forwarded-Proto": "https"}).expect(200)
+    assert link["url"].startswith("https://")
     sandbox.do("suspend")
     assert refusal_in(port.by_host()) == (409, "conflict")
     sandbox.update(

@@ -23,6 +23,8 @@ constexpr const char* own_boot_id_path = "/run/airlock-boot-id";
 constexpr std::string_view hosts_line_ending = " # set by airlock\n";
 
 std::string with_host_line(std::string hosts, const std::string& host_name) {
+  // An OCI image leaves this to whatever runs it.
+  if (hosts.find("localhost") == std::string::npos) hosts.insert(0, "127.0.0.1\tlocalhost\n");
   const std::string line = ("127.0.1.1\t" + host_name).append(hosts_line_ending);
   const std::size_t ending = hosts.find(hosts_line_ending);
   if (ending == std::string::npos) {

@@ -1,13 +1,13 @@
 #include "images/blob_store.hpp"
 
 #include "events/support/crypto.hpp"
+#include "images/disk_guard.hpp"
 #include "images/layer_store.hpp"
 
 namespace airlock {
 namespace {
 
 constexpr std::chrono::hours blob_lifetime{1};
-constexpr std::int64_t spared_disk_mib = 512;
 
 }  // namespace
 
@@ -15,6 +15,7 @@ Task<std::string> receive_file(Runtime runtime, BlobStore::Source source, Path t
   const File file =
       co_await blocking(runtime.pool, [&] { return File(target, O_WRONLY | O_CREAT | O_TRUNC); });
   Sha256 hash;
+  DiskGuard disk(target);
   for (std::int64_t size = 0;;) {
     const std::string part = co_await source();
     if (part.empty()) co_return to_hex(hash.digest());
@@ -22,9 +23,7 @@ Task<std::string> receive_file(Runtime runtime, BlobStore::Source source, Path t
       throw Failure(Errc::invalid_request, "an upload or a layer may have at most 32 GiB");
     }
     co_await blocking(runtime.pool, [&] {
-      if (free_disk_mib(target) < spared_disk_mib) {
-        throw Failure(Errc::capacity_unavailable, "the host's disk is full; delete something");
-      }
+      disk.admit(part.size());
       hash.update(part);
       file.write_at(size, part);
     });

@@ -3,17 +3,19 @@
 #include <fnmatch.h>
 
 #include "events/support/crypto.hpp"
+#include "images/disk_guard.hpp"
 #include "images/layer_store.hpp"
 #include "images/tar.hpp"
 
 namespace airlock {
 namespace {
 
+constexpr std::size_t header_bytes = 1024;
 constexpr std::size_t read_bytes = 256 * 1024;
 
 class Selection {
  public:
-  explicit Selection(const Path& target) : writer_(target) {}
+  explicit Selection(const Path& target) : writer_(target), disk_(target) {}
 
   void begin(const TarEntry& entry, const std::string& name) {
     archive_entry* raw = entry.get();
@@ -24,10 +26,12 @@ class Selection {
         "{1}{0}{2}{0}{3}{0}{4} {5} {6} {7}{0}", '\0', name, or_empty(archive_entry_symlink(raw)),
         or_empty(archive_entry_hardlink(raw)), archive_entry_mode(raw), archive_entry_size(raw),
         archive_entry_uid(raw), archive_entry_gid(raw)));
+    disk_.admit(header_bytes);
     writer_.begin(entry, name);
   }
 
   void write(std::string_view content) {
+    disk_.admit(content.size());
     hash_.update(content);
     writer_.write(content);
   }
@@ -49,7 +53,10 @@ class Selection {
   bool add_unpacked(const TarEntry& entry, const std::string& name, TarReader& reader,
                     const Path& spare) {
     const File file(spare, O_RDWR | O_CREAT | O_TRUNC);
-    reader.read_content([&](std::string_view content) { file.write_at(file.size(), content); });
+    reader.read_content([&](std::string_view content) {
+      disk_.admit(content.size());
+      file.write_at(file.size(), content);
+    });
     auto has_entry = attempt([&] { return TarReader(spare).next() != nullptr; });
     if (has_entry.error() != nullptr || !has_entry.value()) {
       add(entry, name, file);
@@ -75,6 +82,7 @@ class Selection {
 
  private:
   TarWriter writer_;
+  DiskGuard disk_;
   Sha256 hash_;
   std::int64_t room_ = LayerStore::layer_bytes_max;
 };

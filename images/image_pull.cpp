@@ -4,7 +4,9 @@
 
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
+#include "images/disk_guard.hpp"
 #include "images/host_program.hpp"
+#include "images/layer_store.hpp"
 #include "images/tar.hpp"
 #include "vmm-adapter/process.hpp"
 
@@ -14,6 +16,7 @@ namespace {
 constexpr std::chrono::hours pull_time_max{1};
 constexpr std::uintmax_t document_bytes_max = 4 * 1024 * 1024;
 constexpr std::size_t image_layers_max = 256;
+constexpr int index_depth_max = 4;
 
 using Words = std::vector<std::string>;
 
@@ -65,6 +68,7 @@ std::string message_in(std::string line) {
 }
 
 Json read_document(const Path& file) {
+  if (!exists(file)) throw Failure(Errc::invalid_request, "the image has no index.json");
   if (file_size(file) > document_bytes_max) {
     throw Failure(Errc::invalid_request, "the image's manifest or configuration is too large");
   }
@@ -77,6 +81,10 @@ Path blob_of(const Json& descriptor, const Path& blobs) {
     throw Failure(Errc::invalid_request, "the image has a digest that is not SHA-256");
   }
   const Path file = blobs / "sha256" / digest.substr(7);
+  if (!is_regular_file(file)) {
+    throw Failure(Errc::invalid_request,
+                  "the image lacks its blob " + digest.substr(0, 71) + "; no URL is followed");
+  }
   last_write_time(file, std::filesystem::file_time_type::clock::now());
   return file;
 }
@@ -103,9 +111,28 @@ ImageConfig read_config(const Json& document) {
   return config;
 }
 
+Json find_manifest(Json index, const Path& blobs) {
+  for (int depth = 0; depth < index_depth_max && index.contains("manifests"); ++depth) {
+    std::map<std::string, Json> fitting;
+    for (const Json& listed : index.at("manifests")) {
+      const Json platform = listed.value("platform", Json::object());
+      if (platform.value("os", "linux") == "linux" &&
+          platform.value("architecture", "amd64") == "amd64") {
+        fitting[listed.at("digest").get<std::string>()] = listed;
+      }
+    }
+    if (fitting.size() != 1) {
+      throw Failure(Errc::invalid_request,
+                    fmt::format("the layout must hold one image for linux/amd64, and holds {}",
+                                fitting.size()));
+    }
+    index = read_document(blob_of(fitting.begin()->second, blobs));
+  }
+  return index;
+}
+
 PulledImage read_layout(const Path& layout, const Path& blobs) try {
-  const Json index = read_document(layout / "index.json");
-  const Json manifest = read_document(blob_of(index.at("manifests").at(0), blobs));
+  const Json manifest = find_manifest(read_document(layout / "index.json"), blobs);
   PulledImage image{.config = read_config(read_document(blob_of(manifest.at("config"), blobs)))};
   for (const Json& layer : manifest.at("layers")) image.layers.push_back(blob_of(layer, blobs));
   if (image.layers.size() > image_layers_max) {
@@ -132,29 +159,63 @@ Task<PulledImage> copy_image(Runtime runtime, Words options, Words source, PullP
                   "--dest-shared-blob-dir", place.blobs});
   options.insert(options.end(), source.begin(), source.end());
   options.emplace_back("oci:layout:image");
-  const std::optional<std::string> complaint = co_await runtime.clock.within(
-      pull_time_max,
-      run_host_script(runtime,
-                      {"pull", R"(cd -- "$1" && exec skopeo "${@:2}")", options, credentials}),
-      {Errc::operation_failed, "fetching the image took more than an hour"});
-  if (complaint) {
+  const auto copy = [&]() -> Task<void> {
+    const std::optional<std::string> complaint = co_await run_host_script(
+        runtime, {"pull", R"(cd -- "$1" && exec skopeo "${@:2}")", options, credentials});
+    if (!complaint) co_return;
     throw Failure(Errc::operation_failed, "cannot fetch the image: " + message_in(*complaint));
-  }
+  };
+  co_await runtime.clock.within(
+      pull_time_max, while_disk_has_room(runtime, place.scratch, copy()),
+      {Errc::operation_failed, "fetching the image took more than an hour"});
   co_return co_await blocking(runtime.pool,
                               [&] { return read_layout(place.scratch / "layout", place.blobs); });
 }
 
-std::string transport_of(const Path& archive) {
-  bool is_layout = false;
+/// False for the older format of `docker save`.
+bool is_oci_layout(const Path& archive) {
+  bool is_saved = false;
   TarReader reader(archive);
   while (archive_entry* entry = reader.next()) {
     const std::string name = clean_tar_name(archive_entry_pathname(entry));
-    if (name == "manifest.json") return "docker-archive";
-    is_layout |= name == "oci-layout";
+    if (name == "oci-layout") return true;
+    is_saved |= name == "manifest.json";
   }
-  if (is_layout) return "oci-archive";
+  if (is_saved) return false;
   throw Failure(Errc::invalid_request,
                 "the archive is neither from `docker save` nor an OCI layout");
+}
+
+// Not with skopeo, which would follow the archive's links on the host, and fetch its URLs.
+void unpack_layout(const Path& archive, const Path& layout) {
+  const std::string blobs = "blobs/sha256/";
+  make_folder(layout / blobs);
+  DiskGuard disk(layout);
+  std::int64_t room = LayerStore::layer_bytes_max;
+  TarReader reader(archive);
+  while (archive_entry* entry = reader.next()) {
+    const std::string name = clean_tar_name(archive_entry_pathname(entry));
+    const std::string digest = name.starts_with(blobs) ? name.substr(blobs.size()) : "";
+    const bool is_blob = digest.size() == 2 * sha256_bytes && from_hex(digest);
+    if ((!is_blob && name != "index.json") || archive_entry_filetype(entry) != AE_IFREG ||
+        archive_entry_hardlink(entry) != nullptr) {
+      continue;
+    }
+    room -= archive_entry_size(entry);
+    if (room < 0)
+      throw Failure(Errc::invalid_request, "an image's archive may hold at most 32 GiB");
+    const File file(layout / name, O_WRONLY | O_CREAT | O_TRUNC);
+    Sha256 hash;
+    reader.read_content([&](std::string_view content) {
+      disk.admit(content.size());
+      hash.update(content);
+      file.write_at(file.size(), content);
+    });
+    // The cache knows a layer by this digest.
+    if (is_blob && to_hex(hash.digest()) != digest) {
+      throw Failure(Errc::invalid_request, name + " does not match its digest");
+    }
+  }
 }
 
 }  // namespace
@@ -190,11 +251,15 @@ Task<PulledImage> pull_from_registry(Runtime runtime, std::string reference, Reg
 }
 
 Task<PulledImage> pull_from_archive(Runtime runtime, Path archive, Path scratch) {
-  const std::string transport = co_await blocking(runtime.pool, [&] {
-    create_hard_link(archive, scratch / "image.tar");
-    return transport_of(archive);
-  });
-  co_return co_await copy_image(runtime, {}, {transport + ":image.tar"},
+  if (co_await blocking(runtime.pool, [&] { return is_oci_layout(archive); })) {
+    co_return co_await blocking(runtime.pool, [&] {
+      unpack_layout(archive, scratch / "layout");
+      return read_layout(scratch / "layout", scratch / "layout" / "blobs");
+    });
+  }
+  // skopeo reads this format in place.
+  co_await blocking(runtime.pool, [&] { create_hard_link(archive, scratch / "image.tar"); });
+  co_return co_await copy_image(runtime, {}, {"docker-archive:image.tar"},
                                 {scratch, scratch / "blobs"}, -1);
 }
 

@@ -4,7 +4,7 @@
 #include "events/support/files.hpp"
 #include "images/build_plan.hpp"
 
-/// Fetches OCI images with skopeo, which checks each blob against its digest.
+/// Fetches OCI images, and checks each blob against its digest.
 namespace airlock {
 
 struct PulledImage {

@@ -1,6 +1,7 @@
 #include "images/layer_store.hpp"
 
 #include "events/support/crypto.hpp"
+#include "images/disk_guard.hpp"
 #include "images/host_program.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -11,7 +12,6 @@ namespace {
 constexpr int layer_procedure = 1;
 
 constexpr std::chrono::hours cache_lifetime{24};
-constexpr std::int64_t spared_disk_mib = 512;
 
 // Variants of one base differ in their top layers, so a merge of those could not be shared.
 constexpr std::size_t unmerged_top_layers = 3;
@@ -59,9 +59,12 @@ Task<void> LayerStore::remember(Json work, PackedLayer packed) const {
 
 Task<void> LayerStore::run_tool(std::string_view script, Path from, Path to) const {
   co_await require_host_program(runtime_, "tar2sqfs", "squashfs-tools-ng");
-  if (const auto complaint = co_await run_host_script(runtime_, {"layer", script, {from, to}})) {
-    throw Failure(Errc::operation_failed, "cannot pack a layer: " + *complaint);
-  }
+  const auto run = [&]() -> Task<void> {
+    if (const auto complaint = co_await run_host_script(runtime_, {"layer", script, {from, to}})) {
+      throw Failure(Errc::operation_failed, "cannot pack a layer: " + *complaint);
+    }
+  };
+  co_await while_disk_has_room(runtime_, to.parent_path(), run());
 }
 
 Task<PackedLayer> LayerStore::pack(Path archive, UnusualFolders below, Path scratch) const {
@@ -75,7 +78,7 @@ Task<PackedLayer> LayerStore::pack_all(std::vector<Path> archives, LayerDialect 
   PackedLayer packed;
   packed.shape = co_await blocking(runtime_.pool, [&] {
     // The archive and the image are both there for a moment.
-    const std::int64_t room = std::max<std::int64_t>(free_disk_mib(scratch) - spared_disk_mib, 0);
+    const std::int64_t room = build_room_mib(scratch);
     return write_layer_tar(archives, dialect, below, std::min(layer_bytes_max, (room / 2) << 20),
                            clean);
   });

@@ -89,7 +89,9 @@ const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) c
 }
 
 bool TemplateCatalog::has(const TemplateReference& reference) const {
-  return StockTemplates::is_stock(reference.name) || find(reference) != nullptr;
+  const auto found = records_.find(reference.name);
+  return StockTemplates::is_stock(reference.name) ||
+         (found != records_.end() && !found->second.releases.empty());
 }
 
 std::string TemplateCatalog::snapshot_prefix(const TemplateImage& image) const {

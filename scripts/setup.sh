@@ -68,11 +68,11 @@ install_python_tools_unlocked() {
 unpack_registry() { with_build_lock unpack_registry_unlocked; }
 
 unpack_registry_unlocked() {
-  local draft=$build/registry.draft
-  if [[ -d $build/registry ]] || command -v docker-registry >/dev/null; then return; fi
+  local registry=$root/build/registry draft=$build/registry.draft
+  if [[ -d $registry ]] || command -v docker-registry >/dev/null; then return; fi
   rm -rf -- "$draft" && mkdir "$draft" &&
     (cd "$draft" && apt-get download -qq docker-registry && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
-    mv -- "$draft" "$build/registry"
+    mv -- "$draft" "$registry"
 }
 
 # Builds every target, and the images for software emulation, which tests and benchmarks use.

@@ -58,7 +58,10 @@ class ImageBuilder {
       kind = known.error() == nullptr && known.value() ? OriginKind::release : OriginKind::registry;
     }
     if (kind == OriginKind::release) {
-      co_await log_.say("Starting from the template " + reference);
+      co_await log_.say("Starting from the template " + reference +
+                        (plan_.origin.kind == OriginKind::named
+                             ? " (for a registry's image, put its host before the name)"
+                             : ""));
       image_ = co_await catalog_.image_of(TemplateReference::parse(reference));
       if (StockTemplates::is_stock(TemplateReference::parse(reference).name)) stock_ = reference;
     } else if (kind == OriginKind::registry) {

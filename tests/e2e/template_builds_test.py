@@ -146,6 +146,12 @@ def test_a_fault_in_a_dockerfile_is_named_with_its_line(api, template_command, t
     assert Template(api, "faulty").post_build(dockerfile={"text": text}).details == {"line": "3"}
 
 
+def test_a_wrong_tag_of_a_template_is_not_looked_for_in_a_registry(api):
+    # skopeo refuses so short a digest, so no mistake here can reach a registry.
+    build = Template(api, "mistyped").attempt(dockerfile={"text": "FROM base@sha256:000000000000"})
+    assert "there is no release 'base@sha256:000000000000'" in build["error"]
+
+
 def test_a_failed_step_leaves_no_name_and_no_sandbox(server, api):
     template = Template(api, "failing")
     sandboxes = sorted((server.data_dir / "sandboxes").glob("*"))
@@ -172,7 +178,7 @@ def test_a_recipes_service_is_ready_in_every_sandbox(api):
     page = base64.b64encode(b"it's \xff served").decode()
     service = {
         "command": "sleep 1; echo started; exec httpd -f -p $PORT -h /www",
-        "ready_command": "wget -qO- 127.0.0.1:$PORT/page",
+        "ready_command": "wget -qO- localhost:$PORT/page",
     }
     Template(api, "served").build(
         BASE,

@@ -1,7 +1,9 @@
 """Templates from OCI images: where they come from, and what becomes of their layers."""
 
 import gzip
+import json
 import os
+import subprocess
 import tarfile
 
 import pytest
@@ -145,8 +147,8 @@ def test_a_registry_can_need_a_password(server, api, module_workspace, tmp_path)
         env=server.settings | {"AIRLOCK_REGISTRY_PASSWORD": images.REGISTRY_PASSWORD},
     )
     assert built.returncode == 0, built.stderr
-    stored = [file for file in (server.data_dir / "templates").glob("[lr]*s/*") if file.is_file()]
-    for file in (server.log, *stored):
+    store = server.data_dir / "templates"
+    for file in (server.log, *store.glob("logs/*"), *store.glob("records/*")):
         assert images.REGISTRY_PASSWORD.encode() not in file.read_bytes()
 
 
@@ -192,6 +194,69 @@ def test_what_is_no_usable_image_is_refused(api, tmp_path):
     assert "nor an OCI layout" in template.attempt(plain)["error"]
     absent = {"from_image": {"archive_sha256": "../records/unusable.json"}}
     assert template.post_build(absent).error["code"] == "failed_precondition"
+
+
+def test_a_layout_is_trusted_for_nothing(api, registry, tmp_path):
+    template = Template(api, "untrusted", snapshot=False)
+    layer = tar(entry("file"))
+    layout = images.write_layout(tmp_path / "layout", [layer])
+    files = {
+        str(file.relative_to(layout)): file.read_bytes()
+        for file in layout.rglob("*")
+        if file.is_file()
+    }
+
+    def attempt(files, *extras):
+        archive = tar(*extras, *(entry(name, content) for name, content in files.items()))
+        return template.attempt({"from_image": {"archive_sha256": images.upload(api, archive)}})
+
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    assert attempt(files, symlink("link", str(outside)), entry("link/file"))["error"] is None
+    assert list(outside.iterdir()) == []
+
+    def blob_name(descriptor):
+        return "blobs/" + descriptor["digest"].replace(":", "/")
+
+    index = json.loads(files["index.json"])
+    manifest = json.loads(files[blob_name(index["manifests"][0])])
+    layer_name = blob_name(manifest["layers"][0])
+    assert "does not match its digest" in attempt(files | {layer_name: layer})["error"]
+
+    manifest["layers"][0]["urls"] = [f"http://{registry.address}/lure"]
+    text = json.dumps(manifest).encode()
+    index["manifests"][0] |= {"digest": images.digest_of(text), "size": len(text)}
+    files |= {"index.json": json.dumps(index).encode(), blob_name(index["manifests"][0]): text}
+    del files[layer_name]
+    assert "lacks its blob" in attempt(files)["error"]
+    assert "lure" not in registry.log.read_text()
+
+
+@pytest.fixture
+def small_disk_server(workspace):
+    """Its templates lie on a filesystem with 16 MiB more than a build must spare."""
+    store = workspace.root / "data/templates"
+    workspace.serve().stop()
+    if subprocess.run(["unshare", "-m", "true"], check=False).returncode != 0:
+        pytest.skip("cannot make a mount namespace")
+    script = f'mount -t tmpfs -o size=528m tmpfs {store} && exec "$0" "$@"'
+    wrapper = workspace.root / "airlock-on-a-small-disk"
+    wrapper.write_text(f"#!/bin/sh\nexec unshare -m sh -c '{script}' {workspace.binary} \"$@\"\n")
+    wrapper.chmod(0o755)
+    workspace.binary = wrapper
+    return workspace.serve()
+
+
+def test_a_build_stops_before_the_disk_is_full(small_disk_server, registry, tmp_path):
+    api = small_disk_server.api
+    template = Template(api, "large", snapshot=False)
+    context = images.upload(api, gzip.compress(tar(entry("zeroes", bytes(64 << 20))), 1))
+    dockerfile = {"text": "FROM scratch\nADD zeroes /", "context_sha256": context}
+    assert "disk is full" in template.attempt(dockerfile=dockerfile)["error"]
+
+    large = images.write_layout(tmp_path / "large", [tar(entry("noise", os.urandom(24 << 20)))])
+    refused = template.attempt(images.from_registry(registry.push(large, "large:1")))
+    assert "disk" in refused["error"]
 
 
 def test_twenty_variants_take_under_twice_the_disk_of_one(workspace, registry, tmp_path):

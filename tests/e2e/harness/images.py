@@ -20,8 +20,8 @@ BUSYBOX = Path("/bin/busybox")
 MUSL = Path("/lib/ld-musl-x86_64.so.1")
 REGISTRY = shutil.which("docker-registry") or ROOT / "build/registry/usr/bin/docker-registry"
 OCI = "application/vnd.oci.image"
-REGISTRY_USER, REGISTRY_PASSWORD = "ali", "open sesame"
-PASSWORD_BCRYPT = "$2b$04$bow.e4GYS.J3AUl.bL9cwOuXNcRycDVGpPNkp54nE/hfiQDxuOU9G"
+REGISTRY_USER, REGISTRY_PASSWORD = "ali", "lantern 47 quince"
+PASSWORD_BCRYPT = "$2b$04$XeSzfDTWx3Mmek/eaxb1AOzbTicaZfJ4k8GjZp9cQBLPbghtzYgC."
 
 
 def entry(name, content=b"", **fields):
@@ -112,9 +112,7 @@ class Registry:
         (home / "config.yml").write_text(json.dumps(config))
         self.log = home / "log"
         with self.log.open("wb") as log:
-            workspace.spawn(
-                "serve", home / "config.yml", program=REGISTRY, stdout=log, stderr=log
-            )
+            workspace.spawn("serve", home / "config.yml", program=REGISTRY, stdout=log, stderr=log)
         wait_until(self._listening, "the registry listens")
         self.address = self._listening()[1]
 

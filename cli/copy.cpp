@@ -93,6 +93,10 @@ struct Landing {
 };
 
 Landing plan_landing(const std::string& name, Kind source, Side target) {
+  // A local link may be one that an earlier download left, and so lead wherever the guest chose.
+  const bool is_local_link = !target.is_remote() && target.kind() == Kind::symlink;
+  if (is_local_link)
+    refuse_copy("'" + target.path + "' is a symbolic link; name what it leads to, or remove it");
   target.follow_links();
   const Kind present = target.kind();
   if (present == Kind::directory) return {target.path, name};

@@ -23,7 +23,7 @@ struct Stock {
   int memory_mib;
 };
 
-constexpr std::array stock{
+constexpr std::array stock_templates{
     Stock{"seed", "Debian 12 with bash, Python, git and curl", 512},
     Stock{"code-runtime", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024}};
 
@@ -49,7 +49,7 @@ BaseSnapshot snapshot_named(const std::string& name) {
 }
 
 bool StockTemplates::is_stock(std::string_view name) {
-  return std::ranges::count(stock, name, &Stock::name) != 0;
+  return std::ranges::count(stock_templates, name, &Stock::name) != 0;
 }
 
 Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::string main_file,
@@ -93,7 +93,8 @@ Task<StockTemplates::BootKit> StockTemplates::build_kit() {
                              initramfs.digest(), embedded::disk_recipe()};
   BootKit kit{{kernel.folder, initramfs.folder}, part_name("base", to_text(snapshot_inputs))};
   std::vector kept{kit.key + '-' + short_hash(embedded::seed_recipe())};
-  for (const Stock& each : stock) kept.push_back(part_name(each.name, embedded::seed_recipe()));
+  for (const Stock& each : stock_templates)
+    kept.push_back(part_name(each.name, embedded::seed_recipe()));
   co_await cache_.prune(kept);
   co_return kit;
 }
@@ -111,7 +112,7 @@ Task<StockTemplates::Built> StockTemplates::build(std::string name) {
       co_await ensure_part(part_name(name, recipe), root_file, [&](Path folder, int lock) {
         return run_recipe(runtime_, {"template " + name, recipe, {std::move(folder), name}, lock});
       });
-  const Stock& kind = *std::ranges::find(stock, name, &Stock::name);
+  const Stock& kind = *std::ranges::find(stock_templates, name, &Stock::name);
   co_return Built{
       .release = {.name = name,
                   .tag = "latest",

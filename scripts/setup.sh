@@ -47,9 +47,8 @@ configure_unlocked() {
 build_targets() { with_build_lock build_targets_unlocked "$@"; }
 
 build_targets_unlocked() {
-  if [[ $(ninja -C "$build" -n "$@" 2>&1) != *"no work to do"* ]]; then
-    ninja -C "$build" -j "$(job_count)" "$@"
-  fi
+  ninja -C "$build" -j "$(job_count)" "$@" |
+    sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed directories/d'
 }
 
 # Makes build/venv hold exactly the pinned tools.

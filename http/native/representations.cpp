@@ -16,7 +16,7 @@ Json conditions_of(const Sandbox& sandbox) {
   return {condition("ready", state == "running" ? "true" : "false", state,
                     sandbox.reason ? sandbox.reason->message : "the sandbox is " + state),
           condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : "not_placed",
-                    "the sandbox has loopback only")};
+                    "its network policy decides what it can reach")};
 }
 
 std::string verb_of(OperationKind kind) {

@@ -88,7 +88,9 @@ def test_targets_are_chosen_as_docker_does(workspace, cp, files, top):
     assert found == {"link": "symlink", **dict.fromkeys(plain, "file")}
 
     files.write(f"{top}/named", b"new").expect(200)
-    cp("@/named", "link")
+    cp("@/named", "link", fails_with="symbolic link")
+    assert (here / "d/f").read_text() == "text"
+    cp("@/named", "d/f")
     cp("@/copy/.", "d/into")
     cp("@/named", ".")
     assert [(here / name).read_text() for name in ("d/f", "d/into/d/f", "named")] == [

@@ -19,7 +19,9 @@ DOCKER_PACKAGES = [
 
 TWO_CONTAINERS = """
 set -e
-for package in /tmp/*.deb; do dpkg-deb --fsys-tarfile $package | tar -x --keep-directory-symlink -C /; done
+for package in /tmp/*.deb; do
+  dpkg-deb --fsys-tarfile $package | tar -x --keep-directory-symlink -C /
+done
 ln -s xtables-nft-multi /usr/sbin/iptables
 dockerd >/tmp/dockerd.log 2>&1 &
 until docker info --format '{{.Driver}}' 2>/dev/null | grep .; do
@@ -29,7 +31,8 @@ done
 stat --file-system --format=%T /var/lib/docker
 tar -c -C /lib/modules/* bin/busybox | docker import - box >&2
 docker network create pair >&2
-docker run -d --network pair --name talker box /bin/busybox nc -ll -p 99 -e /bin/busybox echo hello >&2
+docker run -d --network pair --name talker box \
+  /bin/busybox nc -ll -p 99 -e /bin/busybox echo hello >&2
 docker run --network pair box /bin/busybox nc talker 99
 """
 

@@ -36,7 +36,7 @@ using Stamps = std::map<std::string, Stamp>;
 std::string through(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 std::string upper_of(const Tool& tool) { return through(tool.disk) + "/upper"; }
 std::string notes_of(const Tool& tool) { return through(tool.disk) + "/build-notes"; }
-std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+std::string folder_above(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
 Stamps stamp_all(const std::string& upper) {
   const auto nanoseconds = [](statx_timestamp time) {
@@ -98,7 +98,7 @@ class LayerWriter {
   }
 
   void add_deletion(const std::string& path) {
-    add_marker(parent_of(path), ".wh." + path.substr(path.rfind('/') + 1));
+    add_marker(folder_above(path), ".wh." + path.substr(path.rfind('/') + 1));
   }
 
   /// With all that is in it, and nothing that the layers below have there.
@@ -186,7 +186,7 @@ bool is_cut_off_from_below(const std::string& folder) {
 }
 
 bool is_below_any(const std::set<std::string>& folders, std::string path) {
-  while (!(path = parent_of(path)).empty()) {
+  while (!(path = folder_above(path)).empty()) {
     if (folders.contains(path)) return true;
   }
   return false;

@@ -1,4 +1,4 @@
-"""Two network namespaces with no route out: one for the tests and Airlock, one for their servers."""
+"""Two network namespaces with no route out: one for a test and Airlock, one for its servers."""
 
 import contextlib
 import ctypes

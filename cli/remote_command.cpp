@@ -14,7 +14,6 @@ namespace {
 
 constexpr int not_executable_status = 126;
 constexpr int not_found_status = 127;
-constexpr int signal_status_base = 128;
 constexpr std::size_t input_block_bytes = 256 * 1024;
 
 struct OutputClosed {};

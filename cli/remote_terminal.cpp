@@ -32,7 +32,6 @@ constexpr Duration heartbeat_interval = 5s;
 constexpr int unanswered_heartbeats_max = 3;
 constexpr Duration hang_up_patience = 2s;
 constexpr Duration hang_up_interval = 500ms;
-constexpr int signal_status_base = 128;
 
 /// Whether the session may well be reached on another try.
 bool may_pass(const Error& error) {

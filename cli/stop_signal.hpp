@@ -28,6 +28,8 @@ class StopSignal {
 /// Raised by SIGINT, SIGTERM and SIGHUP, which from the first call on no longer end the process.
 const StopSignal& interruption();
 
+inline constexpr int signal_status_base = 128;
+
 /// What to exit with after an interruption: 128 and the signal's number, as in a shell.
 int interrupted_status();
 

@@ -1,7 +1,7 @@
 """Runs clang-tidy on every source file of a CMake build.
 
-Walking the Asio, CAF and JSON headers is most of the cost, so a target's files are checked
-together, as one generated unit that includes them. A pass is remembered by the unit's content.
+Walking the Asio, CAF and JSON headers is most of the cost, so files are checked in the
+batches in which they are compiled. A pass is remembered by the unit's content.
 """
 
 import argparse
@@ -13,16 +13,14 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 CLANG = "clang++-19"
 CLANG_TIDY = "clang-tidy-19"
-UNIT_FILES_MAX = 16
 
 # Matched against the arguments, each followed by a NUL.
 PRECOMPILED_HEADER_FLAGS = re.compile(
@@ -42,11 +40,6 @@ class Unit:
             f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in self.files
         )
 
-    def split(self, count: int) -> list["Unit"]:
-        size = -(-len(self.files) // count)
-        starts = range(0, len(self.files), size)
-        return [replace(self, files=self.files[start : start + size]) for start in starts]
-
 
 def sources_in(file: Path) -> list[Path]:
     if not file.name.startswith("unity_"):
@@ -59,7 +52,7 @@ def is_ours(file: Path, build: Path) -> bool:
 
 
 def read_units(build: Path) -> list[Unit]:
-    groups: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         files = [file for file in sources_in(Path(entry["file"])) if is_ours(file, build)]
         if not files:
@@ -68,16 +61,10 @@ def read_units(build: Path) -> list[Unit]:
         _compiler, *arguments, _, output, _, _ = shlex.split(entry["command"])
         target = next(part for part in Path(output).parts if part.endswith(".dir"))
         kept = PRECOMPILED_HEADER_FLAGS.sub("", "".join(f"{word}\0" for word in arguments))
-        # The build reports compiler warnings. Here, one file's names would shadow another's.
+        # The build reports compiler warnings.
         flags = (*kept.split("\0")[:-1], "-w")
-        groups[target.removesuffix(".dir"), flags].extend(files)
-    return [
-        unit
-        for (target, flags), files in groups.items()
-        for unit in Unit(target, flags, tuple(sorted(files))).split(
-            -(-len(files) // UNIT_FILES_MAX)
-        )
-    ]
+        units.append(Unit(target.removesuffix(".dir"), flags, tuple(files)))
+    return units
 
 
 class Checker:
@@ -110,11 +97,6 @@ class Checker:
             return ""
         print(f"Checking {len(unit.files)} of {unit.target}'s files", flush=True)
         found = run_clang_tidy(unit)
-        if "[clang-diagnostic-error]" in found and len(unit.files) > 1:
-            # Files that compile alone can clash together, by using the same private name.
-            clash = next(line for line in found.splitlines() if "[clang-diagnostic-error]" in line)
-            print(f"Splitting {unit.target}, which is slower, because of {clash}", flush=True)
-            found = "".join(self.findings(half) for half in unit.split(2))
         # A file may have been edited while it was being checked.
         if not found and self.fingerprint(unit) == fingerprint:
             (self.passes / fingerprint).touch()

@@ -50,6 +50,10 @@ Json Call::json_body() const {
   return parse_untrusted_json(request.body);
 }
 
+Json Call::optional_json_body() const {
+  return request.body.empty() ? Json::object() : json_body();
+}
+
 std::string Call::scope() const {
   std::string text = route.method + ' ' + route.pattern.text();
   for (const auto& [name, value] : parameters) text += ' ' + value;

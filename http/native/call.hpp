@@ -44,6 +44,8 @@ struct Call {
   [[nodiscard]] std::string session_id() const;
 
   [[nodiscard]] Json json_body() const;
+  /// No body counts as an empty object.
+  [[nodiscard]] Json optional_json_body() const;
 
   /// From the Idempotency-Key header. `meaning` is the request as it was understood.
   [[nodiscard]] Idempotency idempotency(const Json& meaning) const;

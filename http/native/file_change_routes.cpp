@@ -13,10 +13,6 @@ constexpr std::size_t globs_max = 64;
 constexpr std::size_t glob_bytes_max = 256;
 constexpr std::size_t change_cursor_bytes_max = 64;
 
-Json optional_body(const Call& call) {
-  return call.request.body.empty() ? Json::object() : call.json_body();
-}
-
 std::string read_glob(const Field& field) {
   std::string glob = field.text(glob_bytes_max);
   if (glob.empty()) field.refuse("may not have an empty glob");
@@ -95,7 +91,7 @@ Json describe_modified(const ModifiedFiles& modified) {
 void require_key(const Call& call) { std::ignore = call.idempotency({}); }
 
 Task<Response> enable_changes(const Call& call) {
-  const Json json = optional_body(call);
+  const Json json = call.optional_json_body();
   const Field body(json);
   const FileScope scope = read_file_scope(call, body);
   const TrackingSpec spec{read_strings(body["roots"], tracked_roots_max, read_file_path),
@@ -113,14 +109,14 @@ Task<Response> enable_changes(const Call& call) {
 }
 
 Task<Response> disable_changes(const Call& call) {
-  const Json json = optional_body(call);
+  const Json json = call.optional_json_body();
   require_key(call);
   co_await call.core.files().disable_tracking(read_file_scope(call, Field(json)));
   co_return json_response(200, {{"ok", true}});
 }
 
 Task<Response> list_modified(const Call& call) {
-  const Json json = optional_body(call);
+  const Json json = call.optional_json_body();
   const Field body(json);
   const ModifiedFiles modified =
       co_await call.core.files().modified(read_file_scope(call, body), read_change_query(body));

@@ -20,10 +20,6 @@ Task<Response> plain_action(const Call& call) {
   return request_action(call, {kind});
 }
 
-Json optional_body(const Call& call) {
-  return call.request.body.empty() ? Json::object() : call.json_body();
-}
-
 std::string read_label(const Field& field) {
   std::string label = field.text(label_bytes_max);
   if (label.empty()) field.refuse("may not be empty");
@@ -31,7 +27,7 @@ std::string read_label(const Field& field) {
 }
 
 Task<Response> fork_action(const Call& call) {
-  const Json json = optional_body(call);
+  const Json json = call.optional_json_body();
   const Field count = Field(json)["count"];
   return request_action(
       call, {OperationKind::fork_sandbox,
@@ -39,7 +35,7 @@ Task<Response> fork_action(const Call& call) {
 }
 
 Task<Response> checkpoint_action(const Call& call) {
-  const Json json = optional_body(call);
+  const Json json = call.optional_json_body();
   OperationRequest asked{OperationKind::checkpoint_sandbox};
   if (const Field label = Field(json)["label"]) asked.snapshot = read_label(label);
   return request_action(call, asked);

@@ -18,7 +18,9 @@ def make_index(folder):
     info = "inflection-1.0.dist-info"
     with zipfile.ZipFile(package / "inflection-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("inflection.py", "titleize = str.title\n")
-        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: inflection\nVersion: 1.0\n")
+        wheel.writestr(
+            f"{info}/METADATA", "Metadata-Version: 2.1\nName: inflection\nVersion: 1.0\n"
+        )
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
     return functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)

@@ -5,4 +5,4 @@ import app
 
 class PageTest(unittest.TestCase):
     def test_the_greeting_is_a_title(self) -> None:
-        self.assertEqual(app.page(), "<h1>Hello From A Sandbox</h1>")
+        assert app.page() == "<h1>Hello From A Sandbox</h1>"

@@ -97,6 +97,7 @@ class Checker:
             return ""
         print(f"Checking {len(unit.files)} of {unit.target}'s files", flush=True)
         found = run_clang_tidy(unit)
+        print(found, end="", flush=True)
         # A file may have been edited while it was being checked.
         if not found and self.fingerprint(unit) == fingerprint:
             (self.passes / fingerprint).touch()
@@ -131,7 +132,6 @@ def main() -> int:
     units.sort(key=lambda unit: len(unit.files), reverse=True)
     with ThreadPoolExecutor(options.jobs) as pool:
         found = "".join(pool.map(Checker().findings, units))
-    print(found, end="")
     return 1 if found else 0
 
 

@@ -73,12 +73,16 @@ def remove_cgroups(cgroups):
     wait_until(lambda: all(map(removed, cgroups)), "the VMs' cgroups are empty")
 
 
+def kill_each(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
 def kill_processes_in(folder):
     def none_left():
         pids = processes_in(folder)
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill_each(pids)
         return not pids
 
     wait_until(none_left, f"no process works in {folder}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.contract import ROOT
 from harness.server import Server
 from harness.settings import ACCEL, VMM, scaled
-from harness.vms import kill_processes_in, remove_cgroups, vm_cgroups_in
+from harness.vms import kill_each, kill_processes_in, processes_in, remove_cgroups, vm_cgroups_in
 from harness.waiting import DEADLINE_SECONDS
 
 BINARY = Path(os.environ.get("AIRLOCK_TEST_BINARY", ROOT / "build/airlock"))
@@ -54,11 +54,14 @@ class Workspace:
     def __exit__(self, *_):
         # Some VMs die with their server, and others start until it is dead: look before and after.
         cgroups = vm_cgroups_in(self.root)
+        # Once a test's mount namespace has gone, its VMs' files no longer show their paths.
+        found = processes_in(self.root)
         for process in self._processes:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         cgroups |= vm_cgroups_in(self.root)
+        kill_each(found)
         kill_processes_in(self.root)
         remove_cgroups(cgroups)
         shutil.rmtree(self.root)

@@ -1,5 +1,7 @@
 #include "images/copied_files.hpp"
 
+#include <fmt/core.h>
+
 #include <fnmatch.h>
 
 #include "events/support/crypto.hpp"
@@ -99,6 +101,12 @@ std::optional<std::string> below_match(const std::string& pattern, const std::st
   }
 }
 
+void refuse_hard_link(archive_entry* entry, const std::string& name) {
+  if (archive_entry_hardlink(entry) == nullptr) return;
+  throw Failure(Errc::invalid_request,
+                "'" + name + "' is a hard link; make the context with --hard-dereference");
+}
+
 }  // namespace
 
 CopiedFiles select_files(const Path& context, const std::vector<std::string>& patterns,
@@ -115,10 +123,7 @@ CopiedFiles select_files(const Path& context, const std::vector<std::string>& pa
       const std::optional<std::string> below = below_match(pattern, name);
       if (!below) continue;
       matched = true;
-      if (archive_entry_hardlink(original) != nullptr) {
-        throw Failure(Errc::invalid_request,
-                      "'" + name + "' is a hard link; make the context with --hard-dereference");
-      }
+      refuse_hard_link(original, name);
       const TarEntry entry = copy_tar_entry(original);
       archive_entry_set_uid(entry.get(), 0);
       archive_entry_set_gid(entry.get(), 0);

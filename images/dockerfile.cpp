@@ -1,5 +1,7 @@
 #include "images/dockerfile.hpp"
 
+#include <fmt/core.h>
+
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/erase.hpp>
 #include <boost/algorithm/string/trim.hpp>

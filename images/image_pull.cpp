@@ -1,5 +1,7 @@
 #include "images/image_pull.hpp"
 
+#include <fmt/core.h>
+
 #include <unistd.h>
 
 #include "events/support/crypto.hpp"

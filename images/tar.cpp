@@ -1,5 +1,7 @@
 #include "images/tar.hpp"
 
+#include <fmt/core.h>
+
 #include <climits>
 
 #include "events/error.hpp"

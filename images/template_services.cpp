@@ -1,5 +1,7 @@
 #include "images/template_services.hpp"
 
+#include <fmt/core.h>
+
 #include "events/support/crypto.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/words.hpp"

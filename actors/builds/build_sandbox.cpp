@@ -1,5 +1,7 @@
 #include "actors/builds/build_sandbox.hpp"
 
+#include <fmt/core.h>
+
 #include "actors/effects/runners.hpp"
 #include "events/store/output_reader.hpp"
 #include "images/blob_store.hpp"

@@ -1,5 +1,7 @@
 #include "actors/builds/image_builder.hpp"
 
+#include <fmt/core.h>
+
 #include "actors/builds/build_sandbox.hpp"
 #include "events/support/crypto.hpp"
 #include "guest/protocol/image_settings.hpp"

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
 #include "http/native/network_policy.hpp"

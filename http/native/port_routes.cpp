@@ -38,7 +38,7 @@ Task<Response> list_ports(const Call& call) {
 template <bool Open>
 Task<Response> change_port(const Call& call) {
   PortChanged wanted{.port = read_port(call.parameters.at("port")), .open = Open};
-  const Json json = call.request.body.empty() ? Json::object() : call.json_body();
+  const Json json = call.optional_json_body();
   const Field body(json);
   if (body["protocol"]) std::ignore = body["protocol"].choice({"tcp"});
   if (Open) {

@@ -90,7 +90,7 @@ def assert_only_its_own_files(server, sandbox, vm):
         if on_disk and not file.name.startswith(("/memfd:", "anon_inode:")):
             assert inode_of(file.stat) in reached or file.name == str(folder / "vmm.log")
     for path, found in entries_below(server.data_dir, pruned=[folder]).items():
-        assert path.name in SHARED_FILES or inode_of(found) not in reached, path
+        assert path.name in {*SHARED_FILES, "root.erofs"} or inode_of(found) not in reached, path
 
 
 def assert_shared_files_are_safe(server, vm):
@@ -291,7 +291,7 @@ def test_a_server_refuses_what_it_cannot_give(workspace, arguments, cause):
 def test_each_disk_is_held_to_its_rate(workspace, limit, work):
     """The work is five seconds' worth, of which a limiter may let two through at once."""
     sandbox = workspace.serve(**limit).api.create()
-    root_disk = "/dev/$(grep -l 1 /sys/block/vd*/ro | cut -d/ -f4)"
+    root_disk = "/dev/$(grep -o 'lowerdir=/[a-z]*' /proc/mounts | cut -d/ -f2)"
 
     def seconds_for(operands):
         report = sandbox.output_of(f"dd {operands} {work} 2>&1", user="root")

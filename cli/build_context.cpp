@@ -1,5 +1,7 @@
 #include "cli/build_context.hpp"
 
+#include <set>
+
 #include <fnmatch.h>
 #include <sys/stat.h>
 

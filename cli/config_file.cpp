@@ -9,6 +9,24 @@
 #include "events/support/files.hpp"
 
 namespace airlock::cli {
+namespace {
+
+std::optional<std::string> as_flag_value(const toml::node& value) {
+  if (value.is_string()) return value.as_string()->get();
+  if (value.is_integer()) return std::to_string(value.as_integer()->get());
+  if (value.is_floating_point()) return fmt::format("{}", value.as_floating_point()->get());
+  if (value.is_boolean()) return value.as_boolean()->get() ? "true" : "false";
+  return std::nullopt;
+}
+
+std::string joined(const toml::array& list) {
+  std::string text;
+  for (const toml::node& item : list)
+    text += (text.empty() ? "" : ",") + as_flag_value(item).value_or("?");
+  return text;
+}
+
+}  // namespace
 
 // CLI11's own reader only resembles TOML: it cuts a quoted path at a '#' without a word.
 std::vector<std::pair<std::string, std::string>> read_config_file(const std::string& path) {
@@ -32,24 +50,15 @@ std::vector<std::pair<std::string, std::string>> read_config_file(const std::str
     if (std::ranges::count(settings, name, &std::pair<std::string, std::string>::first) > 0) {
       throw complaint(key.source(), name + " is set twice");
     }
-    if (value.is_string()) {
-      settings.emplace_back(name, value.as_string()->get());
-    } else if (value.is_integer()) {
-      settings.emplace_back(name, std::to_string(value.as_integer()->get()));
-    } else if (value.is_floating_point()) {
-      settings.emplace_back(name, fmt::format("{}", value.as_floating_point()->get()));
-    } else if (value.is_boolean()) {
-      settings.emplace_back(name, value.as_boolean()->get() ? "true" : "false");
-    } else if (const toml::array* list = value.as_array();
-               list != nullptr && name == "allow-private") {
-      std::string joined;
-      for (const toml::node& item : *list)
-        joined += (joined.empty() ? "" : ",") + item.value_or<std::string>("?");
-      if (!joined.empty()) settings.emplace_back(name, joined);
-    } else {
+    const toml::array* list = name == "allow-private" ? value.as_array() : nullptr;
+    if (list != nullptr && list->empty()) continue;
+    const std::optional<std::string> text_of_value =
+        list != nullptr ? joined(*list) : as_flag_value(value);
+    if (!text_of_value) {
       throw complaint(key.source(),
                       name + " must be a string, a number or a boolean, outside any table");
     }
+    settings.emplace_back(name, *text_of_value);
   }
   return settings;
 }

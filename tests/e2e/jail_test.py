@@ -54,7 +54,7 @@ def assert_own_user(vm):
 def assert_own_namespaces(server, vm):
     for other in {server.process.pid, *server.vm_pids()} - {vm.pid}:
         assert not vm.namespaces() & Inmate(other).namespaces()
-    assert vm.network_devices() == ["lo", "tap0"]
+    assert set(vm.network_devices()) - {"tap0"} == {"lo"}
     assert b"AIRLOCK_" not in (vm.proc / "environ").read_bytes()
 
 

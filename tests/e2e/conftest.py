@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from harness.files import Files
 from harness.settings import scaled
 from harness.vms import FaultyQemu
 from harness.workspace import BINARY, Workspace
@@ -73,6 +74,16 @@ def api(server):
 def sandbox(api):
     """Shared by all tests, so none may harm it."""
     return api.create()
+
+
+@pytest.fixture
+def files(sandbox):
+    return Files(sandbox)
+
+
+@pytest.fixture
+def top(files):
+    return files.new_folder()
 
 
 @pytest.fixture

@@ -12,19 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from harness.api import unknown_id
-from harness.files import Files, entry, folder, hard_link, open_tar, symlink, tar_of
+from harness.files import entry, folder, hard_link, open_tar, symlink, tar_of
 from harness.guest import MIB
 from harness.waiting import wait_until
-
-
-@pytest.fixture
-def files(sandbox):
-    return Files(sandbox)
-
-
-@pytest.fixture
-def top(files):
-    return files.new_folder()
 
 
 @pytest.fixture

@@ -13,11 +13,6 @@ def files(sandbox):
     files.do("changes_disable")
 
 
-@pytest.fixture
-def top(files):
-    return files.new_folder()
-
-
 def kinds_by_path(answer):
     return {file["path"]: set(file["kinds"]) for file in answer["files"]}
 

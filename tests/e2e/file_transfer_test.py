@@ -11,16 +11,6 @@ from harness.guest import MIB, summary
 from harness.waiting import wait_until
 
 
-@pytest.fixture
-def files(sandbox):
-    return Files(sandbox)
-
-
-@pytest.fixture
-def top(files):
-    return files.new_folder()
-
-
 def test_ranges(files, top):
     path = f"{top}/digits"
     files.put(path, b"0123456789").expect(200)

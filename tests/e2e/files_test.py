@@ -8,16 +8,6 @@ from harness.guest import MIB, summary
 from harness.waiting import at_once
 
 
-@pytest.fixture
-def files(sandbox):
-    return Files(sandbox)
-
-
-@pytest.fixture
-def top(files):
-    return files.new_folder()
-
-
 def test_a_file_is_written_described_read_renamed_and_removed(files):
     name = unique()
     assert files.write(name, b"hello world").expect(200) == {"bytes_written": 11}

@@ -6,6 +6,7 @@
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
 #include "actors/file_requests.hpp"
+#include "actors/guest_requests.hpp"
 #include "actors/network_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
@@ -35,6 +36,7 @@ struct Core::Parts {
         sessions(services, gate, sandboxes, runners),
         context{services, gate, sandboxes, sessions, snapshots, runners},
         files(context),
+        guests(context),
         network(context),
         ports(context),
         templates(context) {
@@ -58,6 +60,7 @@ struct Core::Parts {
   SessionRequests sessions;
   RequestContext context;
   FileRequests files;
+  GuestRequests guests;
   NetworkRequests network;
   PortRequests ports;
   TemplateRequests templates;
@@ -109,6 +112,7 @@ const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 
 FileRequests& Core::files() const { return parts_->files; }
 
+GuestRequests& Core::guests() const { return parts_->guests; }
 NetworkRequests& Core::network() const { return parts_->network; }
 
 PortRequests& Core::ports() const { return parts_->ports; }

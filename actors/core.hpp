@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/rules/idle_rules.hpp"
+#include "actors/rules/sandbox_status.hpp"
 #include "actors/sandbox_requests.hpp"
 #include "actors/session_requests.hpp"
 #include "actors/snapshot_requests.hpp"
@@ -10,6 +11,7 @@ namespace airlock {
 
 // Each has a header of its own, which belongs to the facade too.
 class FileRequests;
+class GuestRequests;
 class NetworkRequests;
 class PortRequests;
 class TemplateRequests;
@@ -52,6 +54,7 @@ class Core {
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
   [[nodiscard]] FileRequests& files() const;
+  [[nodiscard]] GuestRequests& guests() const;
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;

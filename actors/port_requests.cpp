@@ -11,11 +11,6 @@ namespace {
 // A busy connection tells its sandbox this often, which keeps bytes away from the actor.
 constexpr Duration traffic_report_interval{250};
 
-const Exposure* exposure_of(const Sandbox& sandbox, int port) {
-  const auto found = std::ranges::find(sandbox.ports, port, &Exposure::port);
-  return sandbox.exists() && found != sandbox.ports.end() ? &*found : nullptr;
-}
-
 }  // namespace
 
 class PortRequests::Connection final : public ByteStream {
@@ -96,8 +91,8 @@ Task<Exposure> PortRequests::change(Caller caller, std::optional<Idempotency> id
   };
   co_await context_.gate.once(caller, std::move(idempotency), {.sandbox = sandbox}, commit);
   const auto state = co_await services.read<Sandbox>(sandbox);
-  const auto found = std::ranges::find(state.ports, wanted.port, &Exposure::port);
-  if (found == state.ports.end()) throw Failure(no_such_sandbox(sandbox));
+  const Exposure* found = exposure_of(state, wanted.port);
+  if (found == nullptr) throw Failure(no_such_sandbox(sandbox));
   Exposure exposure = *found;
   exposure.open = wanted.open;
   exposure.is_public = wanted.open && wanted.is_public.value_or(exposure.is_public);

@@ -4,6 +4,7 @@
 
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
+#include "images/stock_templates.hpp"
 
 namespace airlock {
 namespace {
@@ -17,6 +18,19 @@ void require_quantity(const char* name, std::optional<int> value, int least, int
   if (!value || (*value >= least && *value <= most)) return;
   throw Failure(Errc::invalid_request, fmt::format("{} must be from {} to {}", name, least, most),
                 {{"field", std::string("resources.") + name}});
+}
+
+struct Resolution {
+  Condition changed;
+  bool has_ended = false;
+  std::optional<Error> error;
+};
+
+Task<void> resolve_into(std::shared_ptr<Resolution> resolution, Templates& templates,
+                        TemplateReference reference) {
+  resolution->error = co_await error_from(discard(templates.resolve(std::move(reference))));
+  resolution->has_ended = true;
+  resolution->changed.notify();
 }
 
 }  // namespace
@@ -41,6 +55,25 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
   const std::optional<std::string> obstacle = services_.vmm.network_obstacle();
   if (!obstacle || !policy || (!policy->allows_by_default && policy->allow.empty())) return;
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
+}
+
+bool SandboxRequests::knows_template(const std::string& name) const {
+  return StockTemplates::is_stock(name) ||
+         std::ranges::count(services_.templates.releases(), name, &Release::name) > 0;
+}
+
+Task<void> SandboxRequests::await_template(std::string reference, Duration patience) const {
+  const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
+  spawn(services_.runtime.io,
+        resolve_into(resolution, services_.templates, TemplateReference::parse(reference)));
+  co_await services_.runtime.clock.within(
+      patience, resolution->changed.until([&] { return resolution->has_ended; }),
+      {Errc::not_ready, "this host is building the template " + reference +
+                            " for its first use, which takes minutes; try again"});
+  if (const std::optional<Error>& error = resolution->error) {
+    const bool lacks_release = reason_from(*error, "").code == "template_release_not_found";
+    throw Failure(lacks_release ? Errc::not_found : error->code, error->message);
+  }
 }
 
 Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
@@ -111,6 +144,7 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
                     fmt::format("count must be from 1 to {}", fork_children_max),
                     {{"field", "count"}});
     }
+    operation.children_timeout_ms = asked.children_timeout_ms;
     while (std::ssize(operation.children) < asked.children)
       operation.children.push_back(services_.new_id(id_prefix::sandbox));
   } else if (asked.kind == OperationKind::checkpoint_sandbox) {
@@ -119,6 +153,7 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
     }
     operation.snapshot = services_.new_id_within(sandbox, id_prefix::snapshot);
     operation.label = asked.snapshot;
+    operation.snapshot_name = asked.snapshot_name;
   } else if (asked.kind == OperationKind::rollback_sandbox) {
     operation.snapshot = asked.snapshot.value_or("");
     operation.restart = asked.restart;
@@ -149,6 +184,28 @@ Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,
                                  SetIdleTimeout{operation, timeout});
 }
 
+Task<Sandbox> SandboxRequests::set_timeout(Caller caller, std::string sandbox,
+                                           SetTimeout timeout) const {
+  co_await get(caller, sandbox);
+  services_.require_serving();
+  co_return co_await services_.entities.submit(sandbox, timeout, caller.cause);
+}
+
+Task<void> SandboxRequests::set_retention(Caller caller, std::string sandbox,
+                                          RetentionSet retention) const {
+  co_await get(caller, sandbox);
+  services_.require_serving();
+  co_await services_.entities.submit(sandbox, retention, caller.cause);
+}
+
+Task<Operation> SandboxRequests::outcome(Caller caller, Accepted accepted) const {
+  Operation found;
+  while (!found.ended())
+    found = co_await operation(caller, accepted.operation, std::chrono::hours(1));
+  if (found.error) throw Failure(*found.error);
+  co_return found;
+}
+
 Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity activity) const {
   services_.require_serving();
   const auto before = co_await services_.read<Sandbox>(sandbox);
@@ -159,19 +216,6 @@ Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity ac
       guest_patience, runners_.guest_of(sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   co_return std::move(access.sandbox);
-}
-
-Task<protocol::Usage> SandboxRequests::usage(Caller caller, std::string sandbox) const {
-  const Sandbox state = co_await get(caller, sandbox);
-  if (public_phase(state) != SandboxPhase::running) throw Failure(sandbox_not_running(state));
-  const auto ask = [&]() -> Task<protocol::Usage> {
-    const GuestAccess access = co_await runners_.guest_of(sandbox);
-    if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
-    co_return (co_await access.guest->call(protocol::usage_op, Json::object(), {}))
-        .get<protocol::Usage>();
-  };
-  co_return co_await services_.runtime.clock.within(guest_patience, ask(),
-                                                    {Errc::conflict, "the guest does not answer"});
 }
 
 Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::string sandbox,
@@ -227,9 +271,10 @@ Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
   co_return sandbox;
 }
 
-Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page) const {
+Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
+                                          SandboxFilter filter) const {
   co_return co_await services_.on_pool(
-      [&] { return services_.views.sandboxes(caller.tenant, page); });
+      [&] { return services_.views.sandboxes(caller.tenant, page, filter); });
 }
 
 Task<Operation> SandboxRequests::read_operation(const Caller& caller, const std::string& id) const {

@@ -17,6 +17,8 @@ struct OperationRequest {
   int children = 0;                     ///< Of a fork.
   std::optional<std::string> snapshot;  ///< A checkpoint's label; a rollback's id or label.
   bool restart = false;
+  std::optional<std::string> snapshot_name;
+  std::optional<std::int64_t> children_timeout_ms;
 };
 
 struct LifecycleEvents {
@@ -48,11 +50,15 @@ class SandboxRequests {
   Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
                                   std::string sandbox, Duration timeout) const;
 
+  Task<Sandbox> set_timeout(Caller caller, std::string sandbox, SetTimeout timeout) const;
+  Task<void> set_retention(Caller caller, std::string sandbox, RetentionSet retention) const;
+
+  /// Waits for the operation's end, and returns it if it has succeeded. Throws why it has not.
+  Task<Operation> outcome(Caller caller, Accepted accepted) const;
+
   /// Counts as use of the sandbox, and waits for a wake if its policy makes one.
   /// Returns it once it is running, or throws why it will not be.
   Task<Sandbox> use(Cause cause, std::string sandbox, Activity activity) const;
-
-  Task<protocol::Usage> usage(Caller caller, std::string sandbox) const;
 
   /// The events of a sandbox's operations after the `link` of its chain, some at a time.
   /// Waits up to `patience` for more.
@@ -64,7 +70,7 @@ class SandboxRequests {
   Task<Page<Event>> history(Caller caller, std::string sandbox, PageRequest page) const;
 
   Task<Sandbox> get(Caller caller, std::string id) const;
-  Task<Page<Sandbox>> list(Caller caller, PageRequest page) const;
+  Task<Page<Sandbox>> list(Caller caller, PageRequest page, SandboxFilter filter = {}) const;
 
   /// Waits up to `patience` for the operation to end, and returns it as it then is.
   Task<Operation> operation(Caller caller, std::string id, Duration patience = {}) const;
@@ -74,7 +80,12 @@ class SandboxRequests {
   Task<Events> operation_events(Caller caller, std::string id, std::uint64_t sequence,
                                 Duration patience = {}) const;
 
+  [[nodiscard]] bool knows_template(const std::string& name) const;
+  /// Throws `not_found`, or `not_ready` if it is still being built. The build then goes on.
+  Task<void> await_template(std::string reference, Duration patience) const;
+
   void require_in_range(const RequestedSize& size) const;
+  [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }
 
  private:
   /// Runs `look` now and after each change to `id`, until it returns true or `patience` is over.

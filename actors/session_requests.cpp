@@ -131,6 +131,29 @@ Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
   co_return co_await services_.on_pool([&] { return services_.views.processes(sandbox, page); });
 }
 
+Task<std::optional<Session>> SessionRequests::find_process(
+    std::string sandbox, std::variant<int, std::string> pid_or_tag) const {
+  const auto search = [&](const Page<Session>& page) -> std::optional<Session> {
+    const int* pid = std::get_if<int>(&pid_or_tag);
+    const auto found = std::ranges::find_if(page.items, [&](const Session& session) {
+      return session.pid &&
+             (pid != nullptr ? session.pid == *pid
+                             : session.command.tag == std::get<std::string>(pid_or_tag));
+    });
+    return found == page.items.end() ? std::nullopt : std::optional(*found);
+  };
+  co_return co_await services_.on_pool([&] {
+    const Views& views = services_.views;
+    for (PageRequest next{.limit = 64};;) {
+      const Page<Session> page = views.processes(sandbox, next);
+      if (std::optional<Session> found = search(page)) return found;
+      if (!page.next) break;
+      next.after = *page.next;
+    }
+    return search(views.sessions(sandbox, std::nullopt, Instant::min(), {.limit = 1000}));
+  });
+}
+
 Task<Page<Session>> SessionRequests::list(Caller caller, std::string sandbox,
                                           std::optional<SessionKind> kind, PageRequest page) const {
   co_await sandboxes_.get(caller, sandbox);

@@ -36,6 +36,11 @@ class SessionRequests {
   /// Also finds the sessions of a deleted sandbox.
   Task<Session> get(Caller caller, std::string sandbox, std::string id) const;
   Task<Page<Session>> running(Caller caller, std::string sandbox, PageRequest page) const;
+  /// The command that has this pid or tag in the guest, or else the last that had it, among the
+  /// sandbox's latest thousand. The caller's right to the sandbox is not checked.
+  Task<std::optional<Session>> find_process(std::string sandbox,
+                                            std::variant<int, std::string> pid_or_tag) const;
+
   /// Those that have not expired, newest first.
   Task<Page<Session>> list(Caller caller, std::string sandbox, std::optional<SessionKind> kind,
                            PageRequest page) const;

@@ -24,6 +24,12 @@ Task<Page<Snapshot>> SnapshotRequests::list(Caller caller, std::optional<std::st
   });
 }
 
+Task<Page<Snapshot>> SnapshotRequests::named(Caller caller, std::string name,
+                                             PageRequest page) const {
+  co_return co_await services_.on_pool(
+      [&] { return services_.views.snapshots_named(caller.tenant, name, page); });
+}
+
 Task<void> SnapshotRequests::remove(Caller caller, std::string sandbox, std::string id) const {
   co_await get(caller, sandbox, id);
   co_await services_.entities.submit(sandbox, DeleteSnapshot{id}, caller.cause);

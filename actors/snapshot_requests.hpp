@@ -15,6 +15,9 @@ class SnapshotRequests {
   /// Newest first.
   Task<Page<Snapshot>> list(Caller caller, std::optional<std::string> sandbox,
                             PageRequest page) const;
+  /// Those that have been given the name, newest first.
+  Task<Page<Snapshot>> named(Caller caller, std::string name, PageRequest page) const;
+
   Task<void> remove(Caller caller, std::string sandbox, std::string id) const;
 
  private:

@@ -23,7 +23,8 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
   if (!text) return std::nullopt;
   const Json addresses = Json::parse(*text);
   return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
-                  http::Credentials(data.read_key()).administrator_token()};
+                  http::Credentials(data.read_key()).administrator_token(),
+                  addresses.value("domain", "localhost")};
 }
 
 Endpoint require_server(const DataDirectory& data) {

@@ -11,6 +11,7 @@ struct Endpoint {
   std::string api_url;
   std::string data_plane_url;
   std::string token;
+  std::string domain;  ///< Of guests' ports. Empty if it is not known.
 };
 
 /// The server that runs on a data directory.

@@ -20,9 +20,19 @@ std::string shell_word(const std::string& text) {
 
 int execute(const EnvOptions& options) {
   const Endpoint server = require_server(DataDirectory(options.data_dir));
-  fmt::print("export SPACE_API_URL={}\nexport SPACE_DATA_PLANE_URL={}\nexport SPACE_API_TOKEN={}\n",
-             shell_word(server.api_url), shell_word(server.data_plane_url),
-             shell_word(server.token));
+  const std::string& data_url = server.data_plane_url;
+  const std::initializer_list<std::pair<const char*, std::string>> variables{
+      {"SPACE_API_URL", server.api_url},
+      {"SPACE_DATA_PLANE_URL", data_url},
+      {"SPACE_API_TOKEN", server.token},
+      {"E2B_API_URL", server.api_url},
+      {"E2B_SANDBOX_URL", data_url},
+      {"E2B_VOLUME_API_URL", server.api_url},
+      {"E2B_DOMAIN", server.domain + data_url.substr(data_url.rfind(':'))},
+      {"E2B_API_KEY", http::as_e2b_key(server.token)},
+      // If it were left on, the SDKs would ignore the server and invent their sandboxes.
+      {"E2B_DEBUG", "false"}};
+  for (const auto& [name, value] : variables) fmt::print("export {}={}\n", name, shell_word(value));
   return 0;
 }
 

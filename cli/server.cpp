@@ -8,6 +8,7 @@
 #include "events/store/rocks_store.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
+#include "http/e2b/api.hpp"
 #include "http/listener.hpp"
 #include "http/native/api.hpp"
 #include "images/template_catalog.hpp"
@@ -84,8 +85,10 @@ struct Server::Parts {
               .templates = templates},
              core_settings(options)),
         api(core, credentials, options.domain),
-        service{api, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
-        endpoint{listener.url(), data_listener.url(), credentials.administrator_token()},
+        e2b(core, credentials, options.domain, api),
+        service{e2b, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
+        endpoint{listener.url(), data_listener.url(), credentials.administrator_token(),
+                 options.domain},
         signals(runtime.io),
         stop_requested(runtime.io),
         suspends_on_exit(options.on_exit == "suspend") {}
@@ -123,6 +126,7 @@ struct Server::Parts {
   http::Credentials credentials;
   Core core;
   http::native::Api api;
+  http::e2b::Api e2b;
   http::Service service;
   Endpoint endpoint;
   asio::signal_set signals;
@@ -154,7 +158,8 @@ Server::Server(const ServeOptions& options, ServerRole role) {
     }
   }
   replace_file(parts_->data.addresses(), to_text({{"api_url", endpoint().api_url},
-                                                  {"data_plane_url", endpoint().data_plane_url}}));
+                                                  {"data_plane_url", endpoint().data_plane_url},
+                                                  {"domain", options.domain}}));
 }
 
 Server::~Server() = default;

@@ -14,6 +14,13 @@ struct Exposure {
 };
 BOOST_DESCRIBE_STRUCT(Exposure, (), (port, open, is_public, created_at, updated_at))
 
+/// Opens every port of a sandbox, but for those that have an Exposure of their own.
+struct Ingress {
+  bool is_public = false;
+  std::string host_mask;  ///< If set, the guest sees it as Host, with `${PORT}` filled in.
+};
+BOOST_DESCRIBE_STRUCT(Ingress, (), (is_public, host_mask))
+
 struct PortChanged {
   static constexpr std::string_view type = "sandbox.port_changed";
   int port = 0;

@@ -43,6 +43,14 @@ bool is_id(std::string_view text, std::string_view prefix) {
   return true;
 }
 
+std::optional<std::string> id_from_hex_digits(std::string_view prefix, std::string_view digits) {
+  if (digits.size() != 32) return std::nullopt;
+  std::string id(digits);
+  for (const std::size_t hyphen : {8, 13, 18, 23}) id.insert(hyphen, "-");
+  id.insert(0, prefix);
+  return is_id(id, prefix) ? std::optional(id) : std::nullopt;
+}
+
 std::string hex_digits_of(std::string_view id) {
   std::string digits(id.substr(id.size() - uuid_characters));
   std::erase(digits, '-');

@@ -18,9 +18,10 @@ struct NetworkPolicy {
   bool allows_by_default = false;
   std::vector<Destination> allow;
   std::vector<Destination> deny;
+  bool allow_prevails = false;  ///< Over `deny`, for a destination that is in both.
   bool operator==(const NetworkPolicy&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(NetworkPolicy, (), (allows_by_default, allow, deny))
+BOOST_DESCRIBE_STRUCT(NetworkPolicy, (), (allows_by_default, allow, deny, allow_prevails))
 
 BOOST_DEFINE_ENUM_CLASS(Transport, tcp, dns)
 

@@ -33,6 +33,25 @@ void apply(Sandbox& sandbox, const TransitionBegan& began, Instant /*at*/) {
   }
 }
 
+void begin_retention(Sandbox& sandbox, Instant at) {
+  const std::optional<std::int64_t> retention = sandbox.spec.lifetime.retention_ms;
+  sandbox.deadline.reset();
+  if (retention) sandbox.deadline = {at + Duration(*retention), IdleAction::remove};
+}
+
+/// After a transition has taken the sandbox out of the phase `left`.
+void restart_lifetime(Sandbox& sandbox, SandboxPhase left, Instant at) {
+  const Lifetime& lifetime = sandbox.spec.lifetime;
+  const bool is_new = left == SandboxPhase::creating;
+  if (!is_new && sandbox.phase != SandboxPhase::running) return begin_retention(sandbox, at);
+
+  sandbox.deadline.reset();
+  if (!lifetime.timeout_ms) return;
+  const Duration timeout(*lifetime.timeout_ms);
+  sandbox.deadline = {at + (is_new ? timeout : std::max(timeout, timeout_after_wake_min)),
+                      sandbox.provision ? lifetime.action : IdleAction::remove};
+}
+
 void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   const SandboxPhase left = std::exchange(sandbox.phase, reached.state);
   const bool went_back = reached.state == sandbox.origin;
@@ -44,17 +63,20 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   sandbox.reason = reached.reason;
 
   const Requester by = sandbox.operations.empty() ? Requester::client : sandbox.operations[0].by;
-  sandbox.policy_failed_at =
-      by == Requester::idle_policy && went_back ? std::optional(at) : std::nullopt;
+  const bool by_timer = by == Requester::idle_policy || by == Requester::timeout;
+  sandbox.policy_failed_at = by_timer && went_back ? std::optional(at) : std::nullopt;
   if (reached.state == SandboxPhase::running && !went_back) {
     sandbox.inherits = false;
     // Coming back after the server's restart is nobody's use.
     if (by == Requester::client) sandbox.accessed_at = sandbox.commanded_at = at;
   }
   const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;
-  if (down && left != SandboxPhase::stopping && reached.reason) {
-    sandbox.incarnation_end = *reached.reason;
-  }
+  const bool died = down && left != SandboxPhase::stopping && reached.reason;
+  if (died) sandbox.incarnation_end = *reached.reason;
+
+  // Neither a death nor the server's restart gives a sandbox more time.
+  const bool moved = !went_back && !died && by != Requester::server_shutdown;
+  if (moved || left == SandboxPhase::creating) restart_lifetime(sandbox, left, at);
 }
 
 void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned, Instant /*at*/) {
@@ -99,6 +121,18 @@ void apply(Sandbox& sandbox, const PortChanged& changed, Instant at) {
   port->is_public = changed.open && changed.is_public.value_or(port->is_public);
   port->open = changed.open;
   port->updated_at = at;
+}
+
+void apply(Sandbox& sandbox, const TimeoutSet& set, Instant at) {
+  Lifetime& lifetime = sandbox.spec.lifetime;
+  if (!lifetime.timeout_ms) lifetime.timeout_ms = set.timeout_ms;
+  sandbox.deadline = {at + Duration(set.timeout_ms), lifetime.action};
+}
+
+void apply(Sandbox& sandbox, const RetentionSet& set, Instant at) {
+  sandbox.spec.lifetime.retention_ms = set.retention_ms;
+  const bool runs = sandbox.origin == SandboxPhase::running || !sandbox.provision;
+  if (!runs) begin_retention(sandbox, at);
 }
 
 void apply(Sandbox& /*sandbox*/, const FilesAccessed& /*accessed*/, Instant /*at*/) {}

@@ -11,7 +11,7 @@ BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, starting, running, pausi
                         resuming, suspending, suspended, restoring, stopping, stopped, capturing,
                         rolling_back, failed, deleting, deleted)
 
-BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown)
+BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout)
 
 struct SandboxCreated {
   static constexpr std::string_view type = "sandbox.created";
@@ -32,9 +32,12 @@ struct OperationQueued {
   std::string snapshot;  ///< The id that a checkpoint makes; the id or label that a rollback wants.
   std::optional<std::string> label;  ///< Of a checkpoint.
   bool restart = false;              ///< Whether a rollback wakes the sandbox.
+  std::optional<std::string> snapshot_name;
+  std::optional<std::int64_t> children_timeout_ms;  ///< Empty: that of their parent.
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
-                      (operation, kind, by, incarnation, children, snapshot, label, restart))
+                      (operation, kind, by, incarnation, children, snapshot, label, restart,
+                       snapshot_name, children_timeout_ms))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";
@@ -111,10 +114,10 @@ struct FilesAccessed {
 BOOST_DESCRIBE_STRUCT(FilesAccessed, (), (verb, paths, user, bytes))
 
 struct Sandbox {
-  using Fact =
-      std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan, StateReached,
-                   SandboxProvisioned, IncarnationBegan, SandboxUpdated, SandboxUsed, SnapshotTaken,
-                   SnapshotDeleted, PortChanged, FilesAccessed, NetworkObserved>;
+  using Fact = std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan,
+                            StateReached, SandboxProvisioned, IncarnationBegan, SandboxUpdated,
+                            SandboxUsed, SnapshotTaken, SnapshotDeleted, PortChanged, FilesAccessed,
+                            NetworkObserved, TimeoutSet, RetentionSet>;
 
   std::string id;
   std::string tenant;
@@ -138,6 +141,7 @@ struct Sandbox {
   Instant accessed_at;
   Instant commanded_at;
   std::optional<Instant> policy_failed_at;
+  std::optional<Deadline> deadline;  ///< Of its lifetime.
   Instant created_at;
   Instant updated_at;
 
@@ -150,7 +154,8 @@ struct Sandbox {
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
-                       ports, accessed_at, commanded_at, policy_failed_at, created_at, updated_at))
+                       ports, accessed_at, commanded_at, policy_failed_at, deadline, created_at,
+                       updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "events/idle_policy.hpp"
+#include "events/exposure.hpp"
+#include "events/lifetime.hpp"
 #include "events/machine.hpp"
 #include "events/network_policy.hpp"
 
@@ -27,9 +28,12 @@ struct SandboxSpec {
   std::vector<std::string> env_names;  ///< The values are in the secret store.
   IdlePolicy policy = IdlePolicy::standard();
   std::optional<NetworkPolicy> network;  ///< Empty: the template's.
+  Lifetime lifetime;
+  std::optional<Ingress> ingress;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
-                      (template_reference, name, metadata, size, env_names, policy, network))
+                      (template_reference, name, metadata, size, env_names, policy, network,
+                       lifetime, ingress))
 
 /// What a sandbox really got.
 struct Provision {
@@ -59,7 +63,10 @@ struct Snapshot {
   std::string template_reference;
   Provision provision;
   Instant created_at;
+  /// Unlike a label, it is the tenant's and not the sandbox's. The newest snapshot with it has it.
+  std::optional<std::string> name;
 };
-BOOST_DESCRIBE_STRUCT(Snapshot, (), (id, sandbox, label, template_reference, provision, created_at))
+BOOST_DESCRIBE_STRUCT(Snapshot, (),
+                      (id, sandbox, label, template_reference, provision, created_at, name))
 
 }  // namespace airlock

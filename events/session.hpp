@@ -37,9 +37,12 @@ struct CommandSpec {
   std::optional<std::int64_t> timeout_ms;
   bool accepts_input = false;
   std::optional<TerminalSize> terminal;
+  bool as_envd = false;  ///< It runs as under E2B's agent: see protocol::Run.
+  std::optional<std::string> tag;
 };
 BOOST_DESCRIBE_STRUCT(CommandSpec, (),
-                      (argv, cwd, user, env_names, timeout_ms, accepts_input, terminal))
+                      (argv, cwd, user, env_names, timeout_ms, accepts_input, terminal, as_envd,
+                       tag))
 
 struct ProcessEnd {
   ExitStatus status = ExitStatus::unknown;

@@ -93,7 +93,11 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     }
     buffer_.shrink_to_fit();
     request.body = std::exchange(message.body(), {});
-    if (plan_.streamed) request.read_body = [this] { return read_body_part(); };
+    may_stall_ = false;
+    if (plan_.streamed) {
+      request.read_body = [this] { return read_body_part(); };
+      request.allow_stalls = [this] { may_stall_ = true; };
+    }
     Response response = co_await service_.handler.handle(std::move(request));
     if (response.take_over) co_return co_await response.take_over(*this);
     co_return co_await send(std::move(response), message, is_reusable());
@@ -137,7 +141,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   /// A streamed body may take any time, as long as it never stalls.
   Task<std::string> read_body_part() {
     while (!parser_->is_done() && parser_->get().body().empty()) {
-      start_deadline();
+      if (!may_stall_) start_deadline();
       const error_code error = co_await read_more();
       deadline_.reset();
       if (error) throw Failure(Errc::invalid_request, refusal_for(error).second);
@@ -226,6 +230,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   BodyPlan plan_;
   bool awaits_invitation_ = false;
   Alarm deadline_;
+  bool may_stall_ = false;
   bool late_ = false;
   asio::cancellation_signal hung_up_;
   Condition input_ended_{socket_.get_executor()};

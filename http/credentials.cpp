@@ -7,6 +7,7 @@ namespace airlock::http {
 namespace {
 
 constexpr std::string_view administrator_prefix = "alk_";
+constexpr std::string_view e2b_key_prefix = "e2b_";
 
 // An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
 // those.
@@ -21,6 +22,10 @@ constexpr std::string_view cursor_prefix = "pc1_";
 
 }  // namespace
 
+std::string as_e2b_key(std::string_view token) {
+  return std::string(e2b_key_prefix).append(token.substr(administrator_prefix.size()));
+}
+
 Credentials::Credentials(std::string key)
     : key_(std::move(key)),
       administrator_token_(std::string(administrator_prefix) +
@@ -32,7 +37,21 @@ std::string Credentials::seal(std::string_view purpose, std::string_view message
 }
 
 bool Credentials::is_administrator(std::string_view token) const {
-  return equal_in_constant_time(token, administrator_token_);
+  return equal_in_constant_time(token, administrator_token_) ||
+         equal_in_constant_time(token, as_e2b_key(administrator_token_));
+}
+
+std::optional<Caller> Credentials::caller_with(std::string_view token) const {
+  if (!is_administrator(token)) return std::nullopt;
+  return Caller{"default", {"administrator"}};
+}
+
+std::string Credentials::access_token(std::string_view sandbox) const {
+  return to_hex(seal("access", sandbox, sha256_bytes));
+}
+
+std::string Credentials::traffic_token(std::string_view sandbox) const {
+  return to_hex(seal("traffic", sandbox, sha256_bytes));
 }
 
 AttachmentToken Credentials::attachment_token(std::string_view session, Instant now,
@@ -78,7 +97,7 @@ bool Credentials::opens(std::string_view token, std::string_view session, Instan
 
 bool Credentials::appear_in(std::string_view text) const {
   for (; text.size() >= administrator_token_.size(); text.remove_prefix(1)) {
-    if (text.starts_with(administrator_prefix) &&
+    if ((text.starts_with(administrator_prefix) || text.starts_with(e2b_key_prefix)) &&
         is_administrator(text.substr(0, administrator_token_.size()))) {
       return true;
     }

@@ -3,10 +3,14 @@
 #include <string>
 #include <string_view>
 
+#include "actors/core.hpp"
 #include "events/error.hpp"
 #include "events/time.hpp"
 
 namespace airlock::http {
+
+/// An API token in the form that E2B's SDKs insist on.
+std::string as_e2b_key(std::string_view token);
 
 struct AttachmentToken {
   std::string text;
@@ -22,6 +26,13 @@ class Credentials {
 
   [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
   [[nodiscard]] bool is_administrator(std::string_view token) const;
+  /// Who has this API token, in either of its spellings.
+  [[nodiscard]] std::optional<Caller> caller_with(std::string_view token) const;
+
+  /// Opens all of a sandbox's commands and files, and never changes.
+  [[nodiscard]] std::string access_token(std::string_view sandbox) const;
+  /// The same for its ports.
+  [[nodiscard]] std::string traffic_token(std::string_view sandbox) const;
 
   /// `session` is an id, or any other text that names what the token opens.
   [[nodiscard]] AttachmentToken attachment_token(std::string_view session, Instant now,

@@ -30,6 +30,9 @@ struct Request {
   BodyReader
       read_body;  ///< In its place, if the body is streamed. It lasts until the answer is sent.
 
+  /// Lets a streamed body fall silent for any time.
+  std::function<void()> allow_stalls;
+
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::nullopt : std::optional<std::string_view>(found->second);

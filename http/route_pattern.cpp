@@ -20,6 +20,10 @@ std::optional<PathParameters> RoutePattern::match(std::span<const std::string> p
   for (std::size_t index = 0; index < path.size(); ++index) {
     const auto& [parameter, literal] = segments_[index];
     const std::string_view segment = path[index];
+    if (literal == "*" && !segment.empty()) {
+      parameters.emplace(parameter, segment);
+      continue;
+    }
     const std::size_t taken = parameter.empty() ? 0 : std::min(segment.find(':'), segment.size());
     if (segment.substr(taken) != literal || (!parameter.empty() && taken == 0)) return std::nullopt;
     if (!parameter.empty()) parameters.emplace(parameter, segment.substr(0, taken));

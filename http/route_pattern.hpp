@@ -11,7 +11,7 @@ namespace airlock::http {
 using PathParameters = std::map<std::string, std::string, std::less<>>;
 
 /// A path as OpenAPI writes it, such as `/sandboxes/{sandbox_id}:wake`.
-/// A parameter takes a whole segment, up to any colon.
+/// A parameter takes a whole segment, up to any colon; one written as `{name}*` takes colons too.
 class RoutePattern {
  public:
   RoutePattern(const char* text) : RoutePattern(std::string(text)) {}

@@ -13,4 +13,10 @@ bool parse_target(std::string_view target, Request& request) {
   return true;
 }
 
+std::string percent_decode(std::string_view text) {
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  if (!encoded) throw Failure(Errc::invalid_request, "a % must be followed by two hex digits");
+  return encoded->decode({true, false, false});
+}
+
 }  // namespace airlock::http

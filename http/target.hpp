@@ -7,4 +7,7 @@ namespace airlock::http {
 /// Sets the request's path and query. False if `target` is not a path with an optional query.
 bool parse_target(std::string_view target, Request& request);
 
+/// As in a query, so `+` is a space. Throws `invalid_request`.
+std::string percent_decode(std::string_view text);
+
 }  // namespace airlock::http

@@ -60,8 +60,12 @@ bool EgressRules::allows_name(std::string_view name) const {
 
 bool EgressRules::allows(Address address, std::string_view name,
                          const ReservedAddresses& reserved) const {
-  if (reserved.contains(address) || is_in(denied_ranges_, address)) return false;
-  if (is_in(allowed_ranges_, address)) return true;
+  if (reserved.contains(address)) return false;
+  const bool listed = is_in(allowed_ranges_, address);
+  if (is_in(denied_ranges_, address)) {
+    return policy_.allow_prevails && (listed || is_named_in(policy_.allow, name));
+  }
+  if (listed) return true;
   return name.empty() ? policy_.allows_by_default : allows_name(name);
 }
 

@@ -9,7 +9,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a state changes shape; the next start then rebuilds.
-constexpr std::uint64_t projections_version = 2;
+constexpr std::uint64_t projections_version = 3;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -26,7 +26,9 @@ void index_snapshots(Transaction& transaction, const Sandbox& with, const Sandbo
   for (const Snapshot& snapshot : with.snapshots) {
     if (without.snapshot(snapshot.id) != nullptr) continue;
     set_membership(transaction, table::state(snapshot.id), to_text(snapshot), member);
-    for (const std::string& owner : {with.tenant, with.id}) {
+    std::vector owners{with.tenant, with.id};
+    if (snapshot.name) owners.push_back(table::snapshot_name(with.tenant, *snapshot.name));
+    for (const std::string& owner : owners) {
       set_membership(transaction, table::snapshots_of(owner) + table::place_in_listing(snapshot),
                      snapshot.id, member);
     }
@@ -38,6 +40,8 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
   index_snapshots(transaction, before, after, false);
   if (before.exists() == after.exists()) return;
   set_membership(transaction, table::listing(after.tenant) + table::place_in_listing(after),
+                 after.id, after.exists());
+  set_membership(transaction, table::reverse_listing(after.tenant) + table::place_by_age(after),
                  after.id, after.exists());
   set_membership(transaction, std::string(table::live_sandboxes) + after.id, after.id,
                  after.exists());

@@ -21,6 +21,16 @@ inline std::string listing(std::string_view tenant) {
   return std::string("view/listing/").append(tenant) + '/';
 }
 
+/// The same, oldest first.
+inline std::string reverse_listing(std::string_view tenant) {
+  return std::string("view/reverse_listing/").append(tenant) + '/';
+}
+
+/// Stands for the owner of the snapshots that have been given this name.
+inline std::string snapshot_name(std::string_view tenant, std::string_view name) {
+  return std::string(tenant).append(" ").append(name);
+}
+
 /// The snapshots of a tenant or of a sandbox, newest first. Each one's state is itself.
 inline std::string snapshots_of(std::string_view owner) {
   return std::string("view/snapshots/").append(owner) + '/';
@@ -32,8 +42,13 @@ inline std::string sessions_of(std::string_view sandbox) {
 }
 
 template <class Item>
+std::string place_by_age(const Item& item) {
+  return encode_ordinal(item.created_at.time_since_epoch().count()) + item.id;
+}
+
+template <class Item>
 std::string place_in_listing(const Item& item) {
-  std::string place = encode_ordinal(item.created_at.time_since_epoch().count()) + item.id;
+  std::string place = place_by_age(item);
   for (char& byte : place) byte = static_cast<char>(~byte);
   return place;
 }

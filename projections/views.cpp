@@ -53,9 +53,13 @@ template Session Views::find(const std::string&) const;
 template Operation Views::find(const std::string&) const;
 template IdempotencyKey Views::find(const std::string&) const;
 
-Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page) const {
-  return read_page<Sandbox>(store_, table::listing(tenant), page,
-                            [](const Sandbox& sandbox) { return sandbox.exists(); });
+Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page,
+                               const SandboxFilter& filter) const {
+  return read_page<Sandbox>(
+      store_, filter.oldest_first ? table::reverse_listing(tenant) : table::listing(tenant), page,
+      [&](const Sandbox& sandbox) {
+        return sandbox.exists() && (!filter.accepts || filter.accepts(sandbox));
+      });
 }
 
 Page<Session> Views::processes(const std::string& sandbox, const PageRequest& page) const {
@@ -79,6 +83,11 @@ std::optional<Snapshot> Views::snapshot(const std::string& id) const {
 Page<Snapshot> Views::snapshots(const std::string& owner, const PageRequest& page) const {
   return read_page<Snapshot>(store_, table::snapshots_of(owner), page,
                              [](const Snapshot& snapshot) { return !snapshot.id.empty(); });
+}
+
+Page<Snapshot> Views::snapshots_named(const std::string& tenant, const std::string& name,
+                                      const PageRequest& page) const {
+  return snapshots(table::snapshot_name(tenant, name), page);
 }
 
 std::vector<std::string> Views::live_sandbox_ids() const {

@@ -18,6 +18,11 @@ struct Page {
   std::optional<std::string> next;  ///< Opaque bytes. Empty on the last page.
 };
 
+struct SandboxFilter {
+  bool oldest_first = false;
+  std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
+};
+
 /// Reads the projections. They hold every event whose append has been answered.
 /// Any thread may call any method. Calls wait for the disk.
 class Views {
@@ -32,7 +37,8 @@ class Views {
   template <class State>
   [[nodiscard]] State find(const std::string& id) const;
 
-  [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page) const;
+  [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page,
+                                        const SandboxFilter& filter = {}) const;
   /// Those of a sandbox's sessions whose process is running, by id.
   [[nodiscard]] Page<Session> processes(const std::string& sandbox, const PageRequest& page) const;
   /// Those made after `since`, newest first.
@@ -42,6 +48,9 @@ class Views {
   [[nodiscard]] std::optional<Snapshot> snapshot(const std::string& id) const;
   /// `owner` is a tenant or a sandbox.
   [[nodiscard]] Page<Snapshot> snapshots(const std::string& owner, const PageRequest& page) const;
+
+  [[nodiscard]] Page<Snapshot> snapshots_named(const std::string& tenant, const std::string& name,
+                                               const PageRequest& page) const;
 
   [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
   [[nodiscard]] std::vector<std::string> live_session_ids() const;

@@ -63,6 +63,33 @@ install_python_tools_unlocked() {
     cp "$wanted" "$installed"
 }
 
+# Installs the pinned versions of E2B's SDKs in build/sdk, and a Node.js that can run them all.
+install_e2b_sdks() { with_build_lock install_e2b_sdks_unlocked; }
+
+install_e2b_sdks_unlocked() {
+  local age pins=$root/tests/e2b/sdks sdk=$build/sdk
+  local PATH=$sdk/node/bin:$PATH
+  mkdir -p "$sdk"
+  # Debian 12's Node.js is too old for them.
+  if [[ ! -e $sdk/node ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$sdk/node" --channel conda-forge nodejs=22 || return
+  fi
+  for age in old new; do
+    if ! cmp -s "$pins/python-$age.txt" "$sdk/python-$age/requirements.txt"; then
+      rm -rf -- "${sdk:?}/python-$age"
+      "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+        --target "$sdk/python-$age" -r "$pins/python-$age.txt" || return
+      cp "$pins/python-$age.txt" "$sdk/python-$age/requirements.txt"
+    fi
+    if command -v npm >/dev/null && ! cmp -s {"$pins","$sdk"}/"js-$age/package-lock.json"; then
+      rm -rf -- "${sdk:?}"/{draft,"js-$age"}
+      cp -r "$pins/js-$age" "$sdk/draft"
+      npm ci --prefix "$sdk/draft" --silent --ignore-scripts --no-audit --no-fund || return
+      mv -- "$sdk/draft" "$sdk/js-$age"
+    fi
+  done
+}
+
 # Unpacks Debian's docker-registry into build/registry. Installing it would start a service.
 unpack_registry() { with_build_lock unpack_registry_unlocked; }
 

@@ -17,6 +17,9 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
                          co_await ancestry_from(services, parent.id, *parent.provision)};
   created.spec.name.reset();
+  if (const auto timeout = parent.operations.front().children_timeout_ms) {
+    created.spec.lifetime.timeout_ms = timeout;
+  }
   co_await services.entities.submit(
       id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {});
 }

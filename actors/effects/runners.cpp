@@ -80,7 +80,7 @@ std::vector<std::string> Runners::busy_sandboxes() const {
   return ids;
 }
 
-const SandboxRunner* Runners::sandbox_runner(const std::string& sandbox) const {
+SandboxRunner* Runners::sandbox_runner(const std::string& sandbox) const {
   const auto found = sandboxes_.find(sandbox);
   return found == sandboxes_.end() ? nullptr : found->second.get();
 }

@@ -36,7 +36,7 @@ class Runners final : public StateObserver {
   [[nodiscard]] std::vector<std::string> busy_sandboxes() const;
 
   /// Null unless the sandbox is busy.
-  [[nodiscard]] const SandboxRunner* sandbox_runner(const std::string& sandbox) const;
+  [[nodiscard]] SandboxRunner* sandbox_runner(const std::string& sandbox) const;
   /// Null unless the session has a process in a guest.
   [[nodiscard]] const SessionRunner* session_runner(const std::string& session) const;
 

@@ -160,7 +160,9 @@ Task<void> SandboxMachine::ping(Identity identity) {
   const std::shared_ptr<Guest> linked = guest();
   if (!linked) co_return co_await link(std::move(identity));
   try {
-    co_await linked->call(protocol::usage_op, Json::object(), {});
+    const Json answer = co_await linked->call(protocol::usage_op, Json::object(), {});
+    Result<protocol::Usage> usage = attempt([&] { return answer.get<protocol::Usage>(); });
+    usage_history_.add({services_.runtime.clock.now(), usage.value()});
   } catch (const Failure&) {
     co_return;  // A refusal is an answer too, and watch_link() finds out why a link was cut.
   }

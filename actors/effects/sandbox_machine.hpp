@@ -2,6 +2,7 @@
 
 #include "actors/effects/capacity.hpp"
 #include "actors/effects/sandbox_network.hpp"
+#include "actors/effects/usage_history.hpp"
 #include "actors/effects/warm_pool.hpp"
 
 namespace airlock {
@@ -18,6 +19,8 @@ class SandboxMachine {
   [[nodiscard]] const Path& folder() const { return folder_; }
   /// Null unless the link is open.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
+
+  [[nodiscard]] UsageHistory& usage_history() { return usage_history_; }
 
   /// Each ends with the guest running and linked.
   Task<void> create(Path image, MachineSize size, WarmPool& pool, Identity identity);
@@ -58,6 +61,7 @@ class SandboxMachine {
   Capacity::Lease lease_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Guest> guest_;
+  UsageHistory usage_history_;
 };
 
 bool is_death(const Error& error);

@@ -29,6 +29,7 @@ class SandboxRunner {
   /// Null unless commands can run now. Watchers of the sandbox hear of each new link.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
   [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
+  [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
 
  private:
   // Effects get their own copy of the state, since a commit can change the runner's at any wait.

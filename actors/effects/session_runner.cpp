@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/effects/runners.hpp"
+#include "actors/rules/sandbox_status.hpp"
 
 namespace airlock {
 namespace {
@@ -89,6 +90,7 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
   request.cwd = command.cwd.value_or("");
   request.timeout_ms = command.timeout_ms.value_or(0);
   request.input_open = session_.input_open;
+  request.as_envd = command.as_envd;
   if (!command.env_names.empty() || !sandbox.spec.env_names.empty()) {
     co_await services_.on_pool([&] {
       const SecretStore& secrets = services_.secrets;
@@ -96,6 +98,7 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
       if (!sandbox.spec.env_names.empty()) request.env.merge(secrets.get(sandbox.id, sandbox.id));
     });
   }
+  if (command.as_envd) request.env.merge(envd_variables(sandbox));
   if (command.terminal) {
     request.columns = command.terminal->columns;
     request.rows = command.terminal->rows;

@@ -26,46 +26,59 @@ Instant last_use(const Sandbox& sandbox, Activity activity) {
   return activity == Activity::command ? sandbox.commanded_at : sandbox.accessed_at;
 }
 
-std::optional<Instant> deadline_of(const Sandbox& sandbox, const IdleStage& stage) {
-  if (!sandbox.exists() || stage.action <= severity_reached(sandbox.phase)) return std::nullopt;
-  return last_use(sandbox, stage.without) + Duration(stage.after_ms);
+struct Limit {
+  Deadline deadline;
+  Duration slack;  ///< Use is recorded only so often, and a stage must never come early.
+  Requester by;
+};
+
+/// Those that would change the sandbox.
+std::vector<Limit> limits_of(const Sandbox& sandbox) {
+  std::vector<Limit> limits;
+  for (const IdleStage& stage : sandbox.spec.policy.stages) {
+    limits.push_back({{last_use(sandbox, stage.without) + Duration(stage.after_ms), stage.action},
+                      recording_interval(sandbox.spec.policy),
+                      Requester::idle_policy});
+  }
+  if (sandbox.deadline) limits.push_back({*sandbox.deadline, {}, Requester::timeout});
+  std::erase_if(limits, [&](const Limit& limit) {
+    return !sandbox.exists() || limit.deadline.action <= severity_reached(sandbox.phase);
+  });
+  return limits;
 }
+
+Instant due_time(const Limit& limit) { return limit.deadline.at + limit.slack; }
 
 }  // namespace
 
 std::optional<Instant> idle_deadline(const Sandbox& sandbox) {
-  std::optional<Instant> earliest;
-  for (const IdleStage& stage : sandbox.spec.policy.stages) {
-    const std::optional<Instant> deadline = deadline_of(sandbox, stage);
-    if (deadline && (!earliest || deadline < earliest)) earliest = deadline;
-  }
-  return earliest;
+  const std::vector<Limit> limits = limits_of(sandbox);
+  if (limits.empty()) return std::nullopt;
+  return std::ranges::min(limits, {}, [](const Limit& limit) { return limit.deadline.at; })
+      .deadline.at;
 }
 
 std::optional<Instant> idle_check_time(const Sandbox& sandbox) {
-  const std::optional<Instant> deadline = idle_deadline(sandbox);
-  if (!deadline || !is_settled(sandbox.phase)) return std::nullopt;
-  const Instant due = *deadline + recording_interval(sandbox.spec.policy);
+  const std::vector<Limit> limits = limits_of(sandbox);
+  if (limits.empty() || !is_settled(sandbox.phase)) return std::nullopt;
+  const Instant due = due_time(std::ranges::min(limits, {}, due_time));
   return sandbox.policy_failed_at ? std::max(due, *sandbox.policy_failed_at + failed_stage_rest)
                                   : due;
 }
 
-std::optional<OperationKind> idle_action_due(const Sandbox& sandbox, Instant now) {
+std::optional<DueAction> idle_action_due(const Sandbox& sandbox, Instant now) {
   const std::optional<Instant> check_time = idle_check_time(sandbox);
   if (!check_time || now < *check_time) return std::nullopt;
-  IdleAction action = IdleAction::none;
-  for (const IdleStage& stage : sandbox.spec.policy.stages) {
-    const std::optional<Instant> deadline = deadline_of(sandbox, stage);
-    if (deadline && now >= *deadline + recording_interval(sandbox.spec.policy)) {
-      action = std::max(action, stage.action);
-    }
-  }
-  switch (action) {
+
+  const Limit limit = std::ranges::max(limits_of(sandbox), {}, [now](const Limit& each) {
+    return now >= due_time(each) ? each.deadline.action : IdleAction::none;
+  });
+  switch (limit.deadline.action) {
     case IdleAction::none: return std::nullopt;
-    case IdleAction::pause: return OperationKind::pause_sandbox;
-    case IdleAction::suspend: return OperationKind::suspend_sandbox;
-    case IdleAction::stop: return OperationKind::stop_sandbox;
-    case IdleAction::remove: return OperationKind::delete_sandbox;
+    case IdleAction::pause: return DueAction{OperationKind::pause_sandbox, limit.by};
+    case IdleAction::suspend: return DueAction{OperationKind::suspend_sandbox, limit.by};
+    case IdleAction::stop: return DueAction{OperationKind::stop_sandbox, limit.by};
+    case IdleAction::remove: return DueAction{OperationKind::delete_sandbox, limit.by};
   }
   std::abort();
 }

@@ -4,7 +4,13 @@
 
 namespace airlock {
 
-/// When the next stage that would change the sandbox falls due, going by recorded use.
+struct DueAction {
+  OperationKind kind{};
+  Requester by{};
+};
+
+/// When the next stage that would change the sandbox falls due, going by recorded use, or else the
+/// deadline of its lifetime, if that comes first.
 std::optional<Instant> idle_deadline(const Sandbox& sandbox);
 
 /// When the policy should next be applied. It is a little after the deadline, since use is recorded
@@ -12,7 +18,7 @@ std::optional<Instant> idle_deadline(const Sandbox& sandbox);
 std::optional<Instant> idle_check_time(const Sandbox& sandbox);
 
 /// The most severe action that is due and would change the sandbox, if any.
-std::optional<OperationKind> idle_action_due(const Sandbox& sandbox, Instant now);
+std::optional<DueAction> idle_action_due(const Sandbox& sandbox, Instant now);
 
 /// Whether this use moves a deadline enough to be worth an event.
 bool is_worth_recording(const Sandbox& sandbox, Activity activity, Instant now);

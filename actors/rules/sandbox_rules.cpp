@@ -62,6 +62,21 @@ Refusal consider(SandboxDraft& draft, const SetIdleTimeout& request) {
   return consider(draft, UpdateSandbox{request.operation, {.policy = policy}});
 }
 
+Refusal consider(SandboxDraft& draft, const SetTimeout& request) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
+  if (!is_running(sandbox)) return sandbox_not_running(sandbox);
+  const bool extends = sandbox.deadline && draft.now() + request.timeout > sandbox.deadline->at;
+  if (extends || !request.only_extends) draft.record(TimeoutSet{request.timeout.count()});
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const RetentionSet& request) {
+  if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
+  draft.record(request);
+  return std::nullopt;
+}
+
 bool is_or_will_be_asleep(const Sandbox& sandbox) {
   using enum SandboxPhase;
   const SandboxPhase phase = sandbox.phase == capturing ? sandbox.origin : sandbox.phase;
@@ -131,9 +146,9 @@ Refusal consider(SandboxDraft& draft, const DeleteSnapshot& request) {
 }
 
 Refusal consider(SandboxDraft& draft, const ApplyIdlePolicy& apply) {
-  const std::optional<OperationKind> kind = idle_action_due(draft.sandbox(), draft.now());
-  if (!kind) return std::nullopt;
-  return consider(draft, RequestOperation{{apply.operation, *kind, Requester::idle_policy}});
+  const std::optional<DueAction> due = idle_action_due(draft.sandbox(), draft.now());
+  if (!due) return std::nullopt;
+  return consider(draft, RequestOperation{{apply.operation, due->kind, due->by}});
 }
 
 Refusal consider(SandboxDraft& draft, const Revive& revive) {

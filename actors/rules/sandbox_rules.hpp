@@ -24,6 +24,12 @@ struct SetIdleTimeout {
   std::string operation;
   Duration timeout;
 };
+/// Moves the deadline of a running sandbox to `timeout` from now.
+struct SetTimeout {
+  Duration timeout;
+  bool only_extends = false;
+};
+
 /// Restarts the idle clock. A sandbox that sleeps is woken if its policy says so, or else refuses.
 struct UseSandbox {
   Activity activity{};
@@ -39,7 +45,7 @@ struct AdmitSession {
 struct DeleteSnapshot {
   std::string snapshot;
 };
-/// Begins whatever the idle policy calls for by now.
+/// Begins whatever the idle policy or the lifetime calls for by now.
 struct ApplyIdlePolicy {
   std::string operation;
 };
@@ -70,10 +76,10 @@ struct ReportDeath {
   Reason reason;
 };
 
-using SandboxCommand =
-    std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout, UseSandbox,
-                 AdmitSession, PortChanged, FilesAccessed, NetworkObserved, DeleteSnapshot,
-                 ApplyIdlePolicy, Revive, ReportDone, ReportAbandoned, ReportDeath>;
+using SandboxCommand = std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout,
+                                    SetTimeout, RetentionSet, UseSandbox, AdmitSession, PortChanged,
+                                    FilesAccessed, NetworkObserved, DeleteSnapshot, ApplyIdlePolicy,
+                                    Revive, ReportDone, ReportAbandoned, ReportDeath>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

@@ -1,5 +1,7 @@
 #include "actors/rules/sandbox_status.hpp"
 
+#include "events/ids.hpp"
+
 namespace airlock {
 namespace {
 
@@ -19,11 +21,14 @@ bool holds_machine(const Sandbox& sandbox) {
   return is_among(sandbox.origin, {SandboxPhase::running, SandboxPhase::paused});
 }
 
+bool is_running(const Sandbox& sandbox) {
+  const bool captures = sandbox.phase == SandboxPhase::capturing;
+  return (captures ? sandbox.origin : sandbox.phase) == SandboxPhase::running;
+}
+
 bool runs_or_will_run(const Sandbox& sandbox) {
   using enum OperationKind;
-  if (sandbox.phase == SandboxPhase::running) return true;
-  if (sandbox.phase == SandboxPhase::capturing && sandbox.origin == SandboxPhase::running)
-    return true;
+  if (is_running(sandbox)) return true;
   return std::ranges::any_of(sandbox.operations, [](const OperationQueued& queued) {
     return queued.restart || is_among(queued.kind, {create_sandbox, start_sandbox, resume_sandbox,
                                                     restore_sandbox, wake_sandbox});
@@ -37,6 +42,25 @@ std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::stri
       (sandbox.phase != starting && is_among(sandbox.origin, {stopped, failed, deleted}));
   if (!down && sandbox.incarnation == incarnation) return std::nullopt;
   return sandbox.incarnation_end;
+}
+
+const Exposure* exposure_of(const Sandbox& sandbox, int port) {
+  const auto found = std::ranges::find(sandbox.ports, port, &Exposure::port);
+  return sandbox.exists() && found != sandbox.ports.end() ? &*found : nullptr;
+}
+
+std::string template_id_of(const Sandbox& sandbox) {
+  if (sandbox.ancestry && sandbox.ancestry->snapshot) {
+    return hex_digits_of(*sandbox.ancestry->snapshot);
+  }
+  const std::string& reference = sandbox.spec.template_reference;
+  return reference.substr(0, reference.find_first_of(":@"));
+}
+
+std::map<std::string, std::string> envd_variables(const Sandbox& sandbox) {
+  return {{"E2B_SANDBOX", "true"},
+          {"E2B_SANDBOX_ID", hex_digits_of(sandbox.id)},
+          {"E2B_TEMPLATE_ID", template_id_of(sandbox)}};
 }
 
 Error no_such_sandbox(const std::string& id) {

@@ -14,11 +14,23 @@ bool is_settled(SandboxPhase phase);
 /// Whether the sandbox has a VMM process for sure, and so takes up room on the host.
 bool holds_machine(const Sandbox& sandbox);
 
+/// Whether it runs, but for the moment that a fork or a checkpoint takes.
+bool is_running(const Sandbox& sandbox);
+
 /// Whether the sandbox runs, or will with no further request.
 bool runs_or_will_run(const Sandbox& sandbox);
 
 /// Why the processes of `incarnation` are gone for good, if they are.
 std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation);
+
+/// Null unless the port has been opened or closed by name.
+const Exposure* exposure_of(const Sandbox& sandbox, int port);
+
+/// The name of its template, or the digits of the snapshot that it was made from.
+std::string template_id_of(const Sandbox& sandbox);
+
+/// What programs written for E2B look for in their environment.
+std::map<std::string, std::string> envd_variables(const Sandbox& sandbox);
 
 Error no_such_sandbox(const std::string& id);
 

@@ -62,6 +62,7 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
   switch (by) {
     case Requester::client: return std::nullopt;
     case Requester::idle_policy: return Reason{name_of(by), "the sandbox was idle for too long"};
+    case Requester::timeout: return Reason{name_of(by), "the sandbox's time was up"};
     case Requester::server_shutdown:
       if (sandbox.phase != Phase::suspending) return std::nullopt;
       return Reason{name_of(by), "the server shut down"};
@@ -73,7 +74,8 @@ void complete_capture(SandboxDraft& draft, const OperationQueued& operation) {
   const Sandbox& sandbox = draft.sandbox();
   if (operation.kind == OperationKind::checkpoint_sandbox) {
     draft.record(SnapshotTaken{{operation.snapshot, sandbox.id, operation.label,
-                                sandbox.spec.template_reference, *sandbox.provision, draft.now()}});
+                                sandbox.spec.template_reference, *sandbox.provision, draft.now(),
+                                operation.snapshot_name}});
   }
   draft.record(StateReached{sandbox.origin, sandbox.reason});
   OperationCompleted outcome = draft.success();

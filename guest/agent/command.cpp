@@ -22,7 +22,9 @@ Command::Command(CommandContext& context, const protocol::Run& run)
     : context_(context),
       buffer_(context.output_budget),
       output_(context.loop, buffer_),
-      input_(context.loop, context.link, context.input_budget) {
+      input_(context.loop, context.link, context.input_budget),
+      as_envd_(run.as_envd),
+      awaits_output_(run.as_envd && run.columns == 0) {
   Invocation invocation = resolve_invocation(run);
   std::array<Descriptor, 3> pipes;
   std::array<int, 3> streams{};
@@ -104,8 +106,10 @@ void Command::signal(const protocol::Signal& request) {
   if (request.descendants && request.signal != SIGKILL) {
     throw Refused("invalid", "only SIGKILL can be sent to descendants");
   }
-  if (request.serial <= signal_serial_ || wait_status_) return;
+  if (request.serial <= signal_serial_) return;
   signal_serial_ = request.serial;
+  awaits_output_ = false;
+  if (wait_status_) return;
   if (request.descendants) return kill_all();
   check(kill(pid_, request.signal), "signal the process");
 }
@@ -117,6 +121,14 @@ void Command::kill_all() {
   kill(pid_, SIGKILL);  // It may have left the cgroup.
 }
 
+void Command::time_out() {
+  timed_out_ = true;
+  awaits_output_ = false;
+  if (!as_envd_) return kill_all();
+  deadline_ = never;
+  if (!wait_status_) kill(pid_, SIGKILL);
+}
+
 void Command::forget() {
   forgotten_ = true;
   dismiss_follower({"unknown_process", "the process was forgotten"});
@@ -126,22 +138,21 @@ void Command::forget() {
 
 void Command::on_reaped(int wait_status) {
   wait_status_ = wait_status;
-  deadline_ = never;
+  if (!awaits_output_) deadline_ = never;
   if (spawn_outcome_.is_open()) settle_spawn();
 }
 
 void Command::advance() {
   if (exit_) return;
-  if (deadline_ != never && Clock::now() >= deadline_) {
-    timed_out_ = true;
-    kill_all();
-  }
-  if (wait_status_ && (!killed_all_ || cgroup_->is_empty())) return end();
+  if (deadline_ != never && Clock::now() >= deadline_) time_out();
+  const bool lingers = killed_all_ ? !cgroup_->is_empty() : awaits_output_ && output_.is_open();
+  if (wait_status_ && !lingers) return end();
   output_.resume();
 }
 
 void Command::end() {
   const int status = *wait_status_;
+  deadline_ = never;
   close_streams();
   exit_ = protocol::Exit{.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                          .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,

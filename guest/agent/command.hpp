@@ -67,6 +67,7 @@ class Command {
   void close_streams();
   void settle_spawn();
   void kill_all();
+  void time_out();
   void end();
   void dismiss_follower(protocol::Refusal refusal);
 
@@ -82,6 +83,8 @@ class Command {
   pid_t pid_ = 0;
   Clock::time_point deadline_ = never;
   std::uint64_t signal_serial_ = 0;
+  bool as_envd_;
+  bool awaits_output_;  // Whether descendants that hold its output keep it from ending.
   bool killed_all_ = false;
   bool timed_out_ = false;
   bool forgotten_ = false;

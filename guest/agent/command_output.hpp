@@ -20,6 +20,9 @@ class CommandOutput {
   void open_terminal(Descriptor terminal);
   /// Call on every turn of the loop: reading pauses by itself when the buffer is full.
   void resume();
+  /// Whether a process can still write to either pipe.
+  bool is_open() const { return sources_[0].pipe.is_open() || sources_[1].pipe.is_open(); }
+
   /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `drain`.
   /// A terminal is let go instead, so that it can hang up.
   void finish(OutputDrain& drain);

@@ -68,7 +68,11 @@ Invocation resolve_invocation(const protocol::Run& run) {
   invocation.directory = run.cwd.starts_with('/') ? run.cwd : start;
   // Some accounts, such as nobody, name a home that does not exist.
   if (run.cwd.empty() && access(start.c_str(), F_OK) != 0) invocation.directory = "/";
-  if (!run.cwd.empty() && !run.cwd.starts_with('/')) invocation.directory += '/' + run.cwd;
+  if (!run.cwd.empty() && !run.cwd.starts_with('/')) {
+    const bool from_tilde = run.as_envd && (run.cwd == "~" || run.cwd.starts_with("~/"));
+    invocation.directory =
+        (run.as_envd ? account.home : start) + '/' + run.cwd.substr(from_tilde ? 1 : 0);
+  }
 
   std::map<std::string, std::string> variables = run.env;
   variables.insert(image.env.begin(), image.env.end());

@@ -82,9 +82,12 @@ struct Run {
   bool input_open = false;      ///< Otherwise standard input is at its end.
   int columns = 0;              ///< With these, all three streams are a terminal of this size.
   int rows = 0;
+  /// As under E2B's agent: the command lasts until its output is closed too, a timeout kills only
+  /// the main process, and a relative `cwd` or `~` starts from the user's home.
+  bool as_envd = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
-                                                timeout_ms, input_open, columns, rows)
+                                                timeout_ms, input_open, columns, rows, as_envd)
 
 struct Started {
   int pid = 0;
@@ -145,8 +148,13 @@ struct Usage {
   std::uint64_t tasks = 0;
   std::uint64_t tasks_max = 0;
   std::uint64_t cpu_microseconds = 0;
+  std::uint64_t memory_total_bytes = 0;
+  std::uint64_t cache_bytes = 0;
+  std::uint64_t disk_bytes = 0;
+  std::uint64_t disk_total_bytes = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Usage, memory_bytes, tasks, tasks_max,
-                                                cpu_microseconds)
+                                                cpu_microseconds, memory_total_bytes, cache_bytes,
+                                                disk_bytes, disk_total_bytes)
 
 }  // namespace airlock::protocol

@@ -3,15 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include "events/support/crypto.hpp"
-#include "http/native/common_headers.hpp"
+#include "http/common_headers.hpp"
 #include "http/native/port_proxy.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {
 namespace {
-
-constexpr const char* default_tenant = "default";
-constexpr std::size_t request_id_bytes_max = 128;
 
 Plane plane_of(Access access) {
   return access == Access::attachment_token || access == Access::socket_token ? Plane::data
@@ -78,7 +75,7 @@ Api::Match Api::match(const Request& request) const {
 }
 
 Task<Response> Api::handle(Request request) {
-  const std::string request_id = request_id_of(request);
+  const std::string request_id = request_id_of(request, core_.runtime().clock.now());
   const Match found = match(request);
   Response response;
   try {
@@ -120,7 +117,7 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
   switch (match.access) {
     case Access::anyone: return {};
     case Access::api_token:
-      if (credentials_.is_administrator(token)) return {default_tenant, {"administrator"}};
+      if (std::optional<Caller> caller = credentials_.caller_with(token)) return std::move(*caller);
       throw Failure(Errc::unauthorized,
                     "send the API token as Authorization: Bearer <token>; `airlock env` prints it");
     case Access::attachment_token:
@@ -134,19 +131,8 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
   return {.cause = {"attachment"}};
 }
 
-std::string Api::request_id_of(const Request& request) const {
-  std::string_view given = request.header("x-request-id").value_or("");
-  if (given.empty()) given = request.header("x-correlation-id").value_or("");
-  const bool plain = std::ranges::all_of(given, [](unsigned char character) {
-    return std::isalnum(character) != 0 ||
-           std::string_view("._:-").find(static_cast<char>(character)) != std::string_view::npos;
-  });
-  if (plain && !given.empty() && given.size() <= request_id_bytes_max) return std::string(given);
-  return make_id(id_prefix::request, core_.runtime().clock.now(), random_bytes);
-}
-
 Response Api::refuse(const Request& request, int status, std::string message) {
-  const std::string request_id = request_id_of(request);
+  const std::string request_id = request_id_of(request, core_.runtime().clock.now());
   return with_common_headers(error_response({Errc::invalid_request, std::move(message)},
                                             plane_of(match(request).access), request_id, status),
                              request_id);

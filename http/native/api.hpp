@@ -1,8 +1,8 @@
 #pragma once
 
 #include "http/native/call.hpp"
-#include "http/native/port_address.hpp"
 #include "http/native/site.hpp"
+#include "http/port_address.hpp"
 
 namespace airlock::http::native {
 
@@ -37,7 +37,6 @@ class Api final : public Handler {
   [[nodiscard]] Match match(const Request& request) const;
   Task<Response> dispatch(const Request& request, const Match& match, std::string request_id) const;
   [[nodiscard]] Caller authenticate(const Request& request, const Match& match) const;
-  [[nodiscard]] std::string request_id_of(const Request& request) const;
 
   const Core& core_;
   Credentials credentials_;

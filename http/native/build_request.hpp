@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/template_requests.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 
 namespace airlock::http::native {
 

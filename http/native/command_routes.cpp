@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "http/event_stream.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/native/watch_stream.hpp"

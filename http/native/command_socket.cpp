@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "events/support/untrusted_json.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/native/socket_frames.hpp"
 

@@ -66,8 +66,4 @@ Response upstream_error_response(const Error& error) {
       {{"error", {{"code", "upstream_error"}, {"message", error.message}, {"retryable", true}}}});
 }
 
-Response json_response(int status, const Json& body) {
-  return {status, {{"Content-Type", "application/json"}}, to_text(body)};
-}
-
 }  // namespace airlock::http::native

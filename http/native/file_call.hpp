@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/file_requests.hpp"
+#include "http/field.hpp"
 #include "http/native/call.hpp"
-#include "http/native/field.hpp"
 
 /// What the routes for files share.
 namespace airlock::http::native {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "events/sandbox.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 
 /// SPACE's ways of writing an idle policy.
 namespace airlock::http::native {

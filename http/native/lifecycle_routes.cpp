@@ -1,3 +1,4 @@
+#include "actors/guest_requests.hpp"
 #include "actors/network_requests.hpp"
 #include "http/event_stream.hpp"
 #include "http/native/idle_policy.hpp"
@@ -66,7 +67,7 @@ Task<Response> set_timeout_action(const Call& call) {
 
 Task<Response> get_stats(const Call& call) {
   const std::string id = call.sandbox_id();
-  const protocol::Usage usage = co_await call.core.sandboxes().usage(call.caller, id);
+  const protocol::Usage usage = co_await call.core.guests().usage(call.caller, id);
   const Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, id);
   const MachineSize size = sandbox.provision->size;
   const std::optional<Traffic> gateway = call.core.network().traffic(sandbox);

@@ -60,11 +60,13 @@ NetworkPolicy read_network_policy(const Field& field) {
 }
 
 Json describe_network_policy(const NetworkPolicy& policy) {
-  return {{"version", "v1"},
-          {"egress",
-           {{"default_action", policy.allows_by_default ? "allow" : "deny"},
-            {"allow", describe_destinations(policy.allow)},
-            {"deny", describe_destinations(policy.deny)}}}};
+  Json described{{"version", "v1"},
+                 {"egress",
+                  {{"default_action", policy.allows_by_default ? "allow" : "deny"},
+                   {"allow", describe_destinations(policy.allow)},
+                   {"deny", describe_destinations(policy.deny)}}}};
+  if (policy.allow_prevails) described["allow_prevails"] = true;
+  return described;
 }
 
 }  // namespace airlock::http::native

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "events/network_policy.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 
 /// A network policy as SPACE writes it.
 namespace airlock::http::native {

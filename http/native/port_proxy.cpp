@@ -1,8 +1,8 @@
 #include "http/native/port_proxy.hpp"
 
-#include "http/native/common_headers.hpp"
-#include "http/native/port_headers.hpp"
-#include "http/native/port_pass.hpp"
+#include "http/common_headers.hpp"
+#include "http/port_headers.hpp"
+#include "http/port_pass.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 #include "http/native/representations.hpp"
 
 namespace airlock::http::native {

@@ -4,7 +4,7 @@
 #include "events/ids.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

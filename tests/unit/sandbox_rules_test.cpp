@@ -150,8 +150,8 @@ TEST_CASE("an idle stage never comes early, although not every use is recorded")
   CHECK(is_worth_recording(sandbox, Activity::access, some_time + 1001ms));
   CHECK(idle_deadline(sandbox) == some_time + 100s);
   CHECK_FALSE(idle_action_due(sandbox, some_time + 100999ms).has_value());
-  CHECK(idle_action_due(sandbox, some_time + 101s) == OperationKind::pause_sandbox);
-  CHECK(idle_action_due(sandbox, some_time + 201s) == OperationKind::delete_sandbox);
+  CHECK(idle_action_due(sandbox, some_time + 101s).value().kind == OperationKind::pause_sandbox);
+  CHECK(idle_action_due(sandbox, some_time + 201s).value().kind == OperationKind::delete_sandbox);
   sandbox.phase = SandboxPhase::suspended;
   CHECK(idle_deadline(sandbox) == some_time + 200s);
 }

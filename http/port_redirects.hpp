@@ -1,8 +1,8 @@
 #pragma once
 
-#include "http/native/port_address.hpp"
+#include "http/port_address.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 
 /// The Location to give the client in place of the guest's. A client that follows a redirect sends
 /// its token along, so this throws `operation_failed` for one that climbs out of the port's path,
@@ -10,4 +10,4 @@ namespace airlock::http::native {
 std::string confine_redirect(const std::string& location, const Request& request,
                              const PortAddress& address, bool has_token);
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

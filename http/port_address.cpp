@@ -1,4 +1,4 @@
-#include "http/native/port_address.hpp"
+#include "http/port_address.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "events/ids.hpp"
 #include "http/syntax.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 namespace {
 
 constexpr std::size_t id_digits = 32;
@@ -30,11 +30,12 @@ std::optional<PortAddress> by_host_name(const Request& request, std::string_view
   if (rest.ends_with('.')) rest.remove_suffix(1);
   const std::string port = take_until(rest, "-");
   if (!parse_unsigned(port) || !skip(rest, "-")) return std::nullopt;
-  std::string uuid = take_until(rest, ".");
-  if (uuid.size() != id_digits || !skip(rest, ".") || rest != domain) return std::nullopt;
-  for (const std::size_t hyphen : {8, 13, 18, 23}) uuid.insert(hyphen, "-");
-  return PortAddress{
-      .sandbox = std::string(id_prefix::sandbox) + uuid, .port = port, .target = request.target};
+  const std::string digits = take_until(rest, ".");
+  if (digits.size() != id_digits || !skip(rest, ".") || rest != domain) return std::nullopt;
+
+  return PortAddress{.sandbox = id_from_hex_digits(id_prefix::sandbox, digits).value_or(digits),
+                     .port = port,
+                     .target = request.target};
 }
 
 // On the target as it was sent, since the guest is to get its part unchanged.
@@ -74,15 +75,19 @@ std::string port_path(const std::string& sandbox, int port) {
   return fmt::format("/v1/sandboxes/{}/ports/{}/proxy/", sandbox, port);
 }
 
-std::string port_origin(const Request& request, std::string_view domain, const std::string& sandbox,
-                        int port) {
+std::string port_domain(const Request& request, std::string_view domain) {
   const std::string_view host = request.header("host").value_or("");
   const std::size_t colon = host.rfind(':');
   const bool has_port = colon != std::string_view::npos && parse_unsigned(host.substr(colon + 1));
-  return fmt::format("{}://{}-{}.{}{}", came_by_https(request) ? "https" : "http", port,
-                     hex_digits_of(sandbox), domain, has_port ? host.substr(colon) : "");
+  return std::string(domain).append(has_port ? host.substr(colon) : "");
+}
+
+std::string port_origin(const Request& request, std::string_view domain, const std::string& sandbox,
+                        int port) {
+  return fmt::format("{}://{}-{}.{}", came_by_https(request) ? "https" : "http", port,
+                     hex_digits_of(sandbox), port_domain(request, domain));
 }
 
 bool came_by_https(const Request& request) { return lists(request, "x-forwarded-proto", "https"); }
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

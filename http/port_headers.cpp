@@ -1,15 +1,15 @@
-#include "http/native/port_headers.hpp"
+#include "http/port_headers.hpp"
 
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/replace.hpp>
 
-#include "http/native/port_pass.hpp"
-#include "http/native/port_redirects.hpp"
+#include "http/port_pass.hpp"
+#include "http/port_redirects.hpp"
 #include "http/syntax.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 namespace {
 
 // With no allow-same-origin, a page gets an origin of its own that equals no other.
@@ -150,4 +150,4 @@ void rewrite_debugger_urls(Forwarding& forwarding, const Request& request,
   };
 }
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

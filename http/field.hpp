@@ -3,7 +3,7 @@
 #include "events/store/secret_store.hpp"
 #include "events/support/json.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 
 /// A part of a request's JSON, which knows its own name. A wrong type is refused with 422 and a
 /// wrong value with 400. Null counts as absent. No message quotes a value, which may be a secret.
@@ -17,6 +17,7 @@ class Field {
   [[nodiscard]] Field operator[](const char* member) const;
   explicit operator bool() const { return !value_->is_null(); }
   [[nodiscard]] const Json& json() const { return *value_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
 
   /// At most `bytes_max` long, with no NUL.
   [[nodiscard]] std::string text(std::size_t bytes_max) const;
@@ -47,4 +48,4 @@ std::optional<Duration> parse_duration(std::string_view text);
 Environment read_environment(const Field& field);
 Json read_metadata(const Field& field);
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

@@ -1,11 +1,11 @@
-#include "http/native/port_pass.hpp"
+#include "http/port_pass.hpp"
 
 #include <fmt/core.h>
 
-#include "http/native/port_address.hpp"
+#include "http/port_address.hpp"
 #include "http/syntax.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 namespace {
 
 constexpr std::chrono::hours pass_lifetime{12};
@@ -64,4 +64,4 @@ bool shows_pass(const Credentials& credentials, const Request& request, const Op
   return shown;
 }
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

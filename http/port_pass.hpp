@@ -7,7 +7,7 @@
 /// How a browser, which cannot set a header, gets into a private port: a link with a short-lived
 /// ticket leads to the port's own host name, which trades it for a cookie that scripts cannot read.
 /// Both are good for one port, until that is closed or changes its visibility.
-namespace airlock::http::native {
+namespace airlock::http {
 
 inline constexpr std::string_view pass_cookie = "airlock_pass";
 inline constexpr std::string_view entrance_target = "/.airlock/enter?ticket=";
@@ -22,4 +22,4 @@ Response redeem_ticket(const Credentials& credentials, const Request& request, c
 bool shows_pass(const Credentials& credentials, const Request& request, const OpenPort& port,
                 Instant now);
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

@@ -1,12 +1,12 @@
-#include "http/native/field.hpp"
+#include "http/field.hpp"
 
 #include <fmt/format.h>
 
 #include "events/support/crypto.hpp"
-#include "http/native/errors.hpp"
+#include "http/invalid_request.hpp"
 #include "http/syntax.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 namespace {
 
 struct MapLimits {
@@ -163,4 +163,4 @@ Json read_metadata(const Field& field) {
   return field.json();
 }
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

@@ -2,7 +2,7 @@
 
 #include "http/message.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 
 /// How a request names a guest's port. The ids are as the client wrote them.
 struct PortAddress {
@@ -23,6 +23,9 @@ int read_port(std::string_view text);
 
 std::string port_path(const std::string& sandbox, int port);
 
+/// `domain` with the TCP port that `request` came by.
+std::string port_domain(const Request& request, std::string_view domain);
+
 /// The origin of a port's host name, with the scheme and TCP port that `request` came by.
 std::string port_origin(const Request& request, std::string_view domain, const std::string& sandbox,
                         int port);
@@ -30,4 +33,4 @@ std::string port_origin(const Request& request, std::string_view domain, const s
 /// As a proxy in front of this server tells it.
 bool came_by_https(const Request& request);
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

@@ -2,9 +2,9 @@
 
 #include "http/credentials.hpp"
 #include "http/forwarding.hpp"
-#include "http/native/port_address.hpp"
+#include "http/port_address.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 
 /// Carries a token to a port, and leaves Authorization to the guest's application.
 inline constexpr std::string_view token_header = "x-airlock-token";
@@ -21,4 +21,4 @@ Forwarding forwarding_to(const Credentials& credentials, const Request& request,
 void rewrite_debugger_urls(Forwarding& forwarding, const Request& request,
                            const PortAddress& address, int port);
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

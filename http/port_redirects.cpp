@@ -1,10 +1,10 @@
-#include "http/native/port_redirects.hpp"
+#include "http/port_redirects.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
 
 #include "http/syntax.hpp"
 
-namespace airlock::http::native {
+namespace airlock::http {
 namespace {
 
 /// Without query and fragment, and as the most lenient client would read it.
@@ -54,4 +54,4 @@ std::string confine_redirect(const std::string& location, const Request& request
   return address.prefix + folder + location;
 }
 
-}  // namespace airlock::http::native
+}  // namespace airlock::http

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "events/time.hpp"
+#include "http/message.hpp"
+
+namespace airlock::http {
+
+/// The client's own, if it is plain enough to log, or else a new one.
+std::string request_id_of(const Request& request, Instant now);
+
+/// For every answer of Airlock's own.
+Response with_common_headers(Response response, const std::string& request_id);
+
+Response preflight_response();
+
+}  // namespace airlock::http

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "actors/core.hpp"
+#include "http/credentials.hpp"
+#include "http/e2b/errors.hpp"
+#include "http/field.hpp"
+#include "http/route_pattern.hpp"
+
+namespace airlock::http::e2b {
+
+/// One authenticated request to the control plane. Refusals are thrown.
+struct Call {
+  const Core& core;
+  const Credentials& credentials;
+  const Request& request;
+  PathParameters parameters;
+  Caller caller;
+  const std::string& domain;  ///< Guests' ports are served on host names below it.
+
+  /// The core's id for the path's `{sandbox}`.
+  [[nodiscard]] std::string sandbox_id() const;
+  /// No body counts as an empty object.
+  [[nodiscard]] Json json_body() const;
+  /// From the Idempotency-Key header, which is optional.
+  [[nodiscard]] std::optional<Idempotency> idempotency() const;
+  /// Empty if it is absent or blank.
+  [[nodiscard]] std::optional<std::string> query(std::string_view name) const;
+  [[nodiscard]] std::optional<std::uint64_t> query_number(std::string_view name) const;
+  /// Such as `http://127.0.0.1:8080`: where the client has found this server.
+  [[nodiscard]] std::string origin() const;
+
+  /// From `limit` and `nextToken`. A token fits only the `list` that it was made for.
+  [[nodiscard]] PageRequest page_request(std::string_view list) const;
+  [[nodiscard]] Response page_response(std::string_view list, const Json& items,
+                                       const std::optional<std::string>& next) const;
+};
+
+/// Refuses a member of `object` that is set and is not among `known`, so that no setting of a newer
+/// SDK is ignored. An empty list or object counts as not set.
+void refuse_other_members(const Field& object, std::initializer_list<std::string_view> known);
+
+struct Route {
+  std::string method;
+  RoutePattern pattern;
+  std::function<Task<Response>(const Call&)> serve;
+  bool needs_key = true;  ///< Otherwise the route checks the request's right itself.
+  BodyPlan body;
+};
+
+/// The first route that matches serves.
+std::vector<Route> sandbox_routes();
+std::vector<Route> lifecycle_routes();
+std::vector<Route> snapshot_routes();
+std::vector<Route> template_routes();
+
+}  // namespace airlock::http::e2b

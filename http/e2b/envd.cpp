@@ -1,0 +1,158 @@
+#include "http/e2b/envd.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/guest_requests.hpp"
+#include "events/support/crypto.hpp"
+#include "http/e2b/connect.hpp"
+#include "http/e2b/sandbox_views.hpp"
+#include "http/syntax.hpp"
+
+namespace airlock::http::e2b {
+namespace {
+
+// A client that has given up cannot be noticed while its call waits.
+constexpr std::chrono::minutes unary_time_default{5};
+
+std::string query_text(const Request& request, std::string_view name) {
+  const auto found = request.query.find(name);
+  return found == request.query.end() ? "" : found->second;
+}
+
+bool has_signature_of(const Request& request, const std::string& access_token) {
+  std::string text = fmt::format("{}:{}:{}:{}", query_text(request, "path"),
+                                 request.method == "POST" ? "write" : "read",
+                                 query_text(request, "username"), access_token);
+  if (request.query.contains("signature_expiration")) {
+    text += ':' + query_text(request, "signature_expiration");
+  }
+  std::string signature = "v1_" + to_base64(sha256(text));
+  std::erase(signature, '=');
+  return equal_in_constant_time(query_text(request, "signature"), signature);
+}
+
+void require_unexpired(const Request& request, Instant now) {
+  if (!request.query.contains("signature_expiration")) return;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(now.time_since_epoch()).count();
+  const auto expiry = parse_unsigned(query_text(request, "signature_expiration")).value_or(0);
+  if (std::cmp_less(expiry, seconds)) {
+    throw Failure(Errc::unauthorized, "signature is already expired");
+  }
+}
+
+void require_json_codec(const Request& request, EnvdStyle style) {
+  if (style == EnvdStyle::plain) return;
+  const char* type = style == EnvdStyle::unary ? "application/json" : "application/connect+json";
+  if (!names_media_type(request, "content-type", type)) {
+    throw ConnectError("unimplemented", fmt::format("this call takes only {}", type));
+  }
+  if (request.header("content-encoding").value_or("identity") != "identity") {
+    throw ConnectError("unimplemented", "compressed messages are not supported by Airlock");
+  }
+}
+
+Task<Response> report_health(const EnvdCall& /*call*/) { co_return Response{204}; }
+
+Task<Response> list_variables(const EnvdCall& call) {
+  Environment variables = co_await call.core.guests().environment(call.sandbox);
+  variables.merge(envd_variables(call.sandbox));
+  co_return json_response(200, variables);
+}
+
+Task<Response> answer_on(const EnvdRoute& route, EnvdCall call) {
+  require_json_codec(call.request, route.style);
+  if (!is_running(call.sandbox)) {
+    call.sandbox =
+        co_await call.core.sandboxes().use(call.caller.cause, call.sandbox.id, Activity::access);
+  }
+  if (route.style != EnvdStyle::unary) co_return co_await route.serve(call);
+  co_return co_await call.core.runtime().clock.within(
+      deadline_of(call.request).value_or(unary_time_default), route.serve(call),
+      deadline_exceeded());
+}
+
+}  // namespace
+
+std::optional<std::string> EnvdCall::user() const {
+  constexpr std::string_view scheme = "Basic ";
+  const std::string_view header = request.header("authorization").value_or("");
+  if (!header.starts_with(scheme)) return std::nullopt;
+  const std::optional<std::string> pair = from_base64(header.substr(scheme.size()));
+  if (!pair) throw Failure(Errc::unauthorized, "Authorization: Basic must be followed by base64");
+  std::string name = pair->substr(0, pair->find(':'));
+  return name.empty() ? std::nullopt : std::optional(std::move(name));
+}
+
+bool is_signed_url(const Request& request) {
+  return request.path == std::vector<std::string>{"files"} && request.query.contains("signature");
+}
+
+bool shows_access_token(const Credentials& credentials, const Request& request,
+                        const Sandbox& sandbox) {
+  return equal_in_constant_time(request.header("x-access-token").value_or(""),
+                                credentials.access_token(sandbox.id));
+}
+
+Envd::Envd(const Core& core, const Credentials& credentials)
+    : core_(core),
+      credentials_(credentials),
+      routes_{{"GET", "/health", EnvdStyle::plain, report_health},
+              {"GET", "/envs", EnvdStyle::plain, list_variables}} {
+  for (const auto group : {process_routes, filesystem_routes}) {
+    std::ranges::move(group(), std::back_inserter(routes_));
+  }
+}
+
+const EnvdRoute& Envd::route_of(const Request& request) const {
+  const std::string path = fmt::format("/{}", fmt::join(request.path, "/"));
+  const std::string method = request.method == "HEAD" ? "GET" : request.method;
+  const auto found = std::ranges::find_if(routes_, [&](const EnvdRoute& route) {
+    return route.path == path && route.method == method;
+  });
+  if (found == routes_.end()) throw unsupported(fmt::format("envd's {} {} is", method, path));
+  return *found;
+}
+
+std::string Envd::authorize(const Request& request, const Sandbox& sandbox) const {
+  if (shows_access_token(credentials_, request, sandbox)) return "access_token";
+  if (request.header("x-access-token") || !is_signed_url(request)) {
+    throw Failure(Errc::unauthorized, "send the sandbox's envdAccessToken as X-Access-Token");
+  }
+  if (!has_signature_of(request, credentials_.access_token(sandbox.id))) {
+    throw Failure(Errc::unauthorized, "invalid signature");
+  }
+  require_unexpired(request, core_.runtime().clock.now());
+  return "signed_url";
+}
+
+Task<Response> Envd::serve(const Request& request, Sandbox sandbox, std::string request_id) const {
+  if (!is_visible(sandbox)) co_return sandbox_gone_response();
+  const EnvdRoute& route = route_of(request);
+  if (route.path == "/health" && !shows_access_token(credentials_, request, sandbox)) {
+    co_return is_running(sandbox) ? Response{204} : sandbox_gone_response();
+  }
+  const Caller caller{sandbox.tenant, {authorize(request, sandbox), std::move(request_id)}};
+
+  Response refusal;
+  try {
+    co_return co_await answer_on(route, {core_, request, sandbox, caller});
+  } catch (const std::exception& exception) {
+    refusal = route.style == EnvdStyle::plain
+                  ? error_response(exception)
+                  : connect_error_response(error_of(exception), route.style);
+  }
+  // Whatever went wrong, the SDKs must not take a sandbox that has gone for a file that has.
+  co_return is_running(co_await core_.guests().find(sandbox.id)) ? refusal
+                                                                 : sandbox_gone_response();
+}
+
+Task<Response> Envd::serve_signed(const Request& request, std::string request_id) const {
+  const std::optional<std::string> id =
+      co_await core_.guests().search([&](const std::string& each) {
+        return has_signature_of(request, credentials_.access_token(each));
+      });
+  if (!id) throw Failure(Errc::unauthorized, "invalid signature, or its sandbox has been killed");
+  co_return co_await serve(request, co_await core_.guests().find(*id), std::move(request_id));
+}
+
+}  // namespace airlock::http::e2b

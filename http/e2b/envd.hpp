@@ -1,0 +1,36 @@
+#pragma once
+
+#include "http/credentials.hpp"
+#include "http/e2b/envd_call.hpp"
+
+namespace airlock::http::e2b {
+
+/// Stands in for E2B's agent: checks a request's right to its sandbox, wakes that if it may, and
+/// answers on the request's route.
+class Envd {
+ public:
+  Envd(const Core& core, const Credentials& credentials);
+
+  /// `sandbox` may be in any state.
+  Task<Response> serve(const Request& request, Sandbox sandbox, std::string request_id) const;
+
+  /// For a signed URL, which names no sandbox.
+  Task<Response> serve_signed(const Request& request, std::string request_id) const;
+
+ private:
+  [[nodiscard]] const EnvdRoute& route_of(const Request& request) const;
+  /// Returns the principal.
+  [[nodiscard]] std::string authorize(const Request& request, const Sandbox& sandbox) const;
+
+  const Core& core_;
+  const Credentials& credentials_;
+  std::vector<EnvdRoute> routes_;
+};
+
+bool is_signed_url(const Request& request);
+
+/// Whether the request has the sandbox's X-Access-Token.
+bool shows_access_token(const Credentials& credentials, const Request& request,
+                        const Sandbox& sandbox);
+
+}  // namespace airlock::http::e2b

@@ -1,0 +1,67 @@
+#include "http/e2b/errors.hpp"
+
+namespace airlock::http::e2b {
+namespace {
+
+int status_of(const Error& error) {
+  if (names_unknown_user(error)) return 401;
+  switch (error.code) {
+    case Errc::invalid_request:
+    case Errc::failed_precondition: return 400;
+    case Errc::unauthorized: return 401;
+    case Errc::forbidden: return 403;
+    case Errc::not_found: return 404;
+    case Errc::conflict:
+    case Errc::idempotency_conflict: return 409;
+    case Errc::rate_limited: return 429;
+    case Errc::not_ready:
+    case Errc::capacity_unavailable:
+    case Errc::service_unavailable:
+    case Errc::version_conflict:
+    case Errc::link_lost: return 503;
+    case Errc::operation_failed:
+    case Errc::internal: return 500;
+  }
+  std::abort();
+}
+
+}  // namespace
+
+Response error_response(int status, const std::string& message) {
+  return json_response(status, {{"code", status}, {"message", message}});
+}
+
+Response error_response(const std::exception& exception) {
+  const Error error = error_of(exception);
+  const auto* exact = dynamic_cast<const InvalidRequest*>(&exception);
+  const int status =
+      exact != nullptr && exact->status() != 422 ? exact->status() : status_of(error);
+  Json body{{"code", status}, {"message", error.message}};
+  if (error.code == Errc::idempotency_conflict) body["error_code"] = "idempotency_request_mismatch";
+
+  Response response = json_response(status, body);
+  // The SDKs repeat a request after these, which is safe only if it cannot have taken effect.
+  if (error.code == Errc::service_unavailable || error.code == Errc::link_lost) {
+    response.headers.emplace_back("Should-Retry", "false");
+  } else if (status == 429 || status == 503) {
+    response.headers.emplace_back("Retry-After", "2");
+  }
+  return response;
+}
+
+InvalidRequest unsupported(const std::string& what, const std::string& instead) {
+  return {501, what + " not supported by Airlock" + (instead.empty() ? "" : "; " + instead)};
+}
+
+Response sandbox_gone_response() { return error_response(502, "The sandbox was not found"); }
+
+bool says_not_running(const Error& error) {
+  return reason_from(error, "").code == "sandbox_not_running";
+}
+
+bool names_unknown_user(const Error& error) {
+  return error.code == Errc::invalid_request &&
+         error.message.starts_with("the sandbox has no user");
+}
+
+}  // namespace airlock::http::e2b

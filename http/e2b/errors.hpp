@@ -1,0 +1,26 @@
+#pragma once
+
+#include "http/invalid_request.hpp"
+#include "http/json_response.hpp"
+
+namespace airlock::http::e2b {
+
+/// E2B's `{code, message}`, which the SDKs show as it is.
+Response error_response(int status, const std::string& message);
+
+/// For whatever a route of the control plane, or a plain one of envd, has thrown.
+Response error_response(const std::exception& exception);
+
+/// A part of E2B's API that Airlock lacks. `what` starts a sentence, as in "Volumes are".
+InvalidRequest unsupported(const std::string& what, const std::string& instead = {});
+
+/// What traffic gets whose sandbox is unknown, killed or paused. The SDKs look for its words.
+Response sandbox_gone_response();
+
+/// Whether the core refused because the sandbox does not run.
+bool says_not_running(const Error& error);
+
+/// envd counts a user that the guest lacks as a failed authentication.
+bool names_unknown_user(const Error& error);
+
+}  // namespace airlock::http::e2b

@@ -1,0 +1,192 @@
+#include "actors/guest_requests.hpp"
+#include "actors/network_requests.hpp"
+#include "events/ids.hpp"
+#include "events/time_text.hpp"
+#include "http/e2b/names.hpp"
+#include "http/e2b/network_settings.hpp"
+#include "http/e2b/sandbox_settings.hpp"
+#include "http/e2b/sandbox_views.hpp"
+#include "http/e2b/snapshots.hpp"
+#include "http/syntax.hpp"
+#include "http/target.hpp"
+
+namespace airlock::http::e2b {
+namespace {
+
+// Below the SDKs' request timeout, so that they show the reason.
+constexpr std::chrono::seconds template_patience{40};
+
+SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
+  if (body["mcp"]) throw unsupported("E2B's MCP gateway is", "run MCP servers as commands");
+  // `secure` is known, and means nothing: a sandbox always has a token.
+  refuse_other_members(body, {"templateID", "timeout", "metadata", "envVars", "network", "secure",
+                              "allow_internet_access", "autoPause", "autoPauseMemory", "autoResume",
+                              "pausedRetentionSeconds", "cpuCount", "memoryMB"});
+  const Field network = body["network"];
+  refuse_other_members(network, {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost",
+                                 "exposeLocalhostPorts"});
+  SandboxSpec spec{.metadata = read_metadata(body["metadata"]),
+                   .size = read_machine_size(body),
+                   .network = read_egress(call, network, body["allow_internet_access"]),
+                   .ingress = read_ingress(network)};
+  read_lifecycle(body, spec);
+  return spec;
+}
+
+/// Returns the snapshot to start from, or else sets the template.
+Task<std::optional<std::string>> choose_origin(const Call& call, std::string name,
+                                               SandboxSpec& spec) {
+  const SandboxRequests& sandboxes = call.core.sandboxes();
+  const TemplateName parsed = TemplateName::parse(name);
+  if (!sandboxes.knows_template(parsed.name)) {
+    if (const std::optional<Snapshot> snapshot = co_await find_snapshot(call, name)) {
+      if (spec.size.over(snapshot->provision.size) != snapshot->provision.size) {
+        throw Failure(Errc::invalid_request,
+                      "a sandbox has the size of the snapshot that it is from");
+      }
+      co_return snapshot->id;
+    }
+  }
+  spec.template_reference = parsed.reference();
+  co_await sandboxes.await_template(spec.template_reference, template_patience);
+  co_return std::nullopt;
+}
+
+Task<Response> create_and_connect(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  SandboxSpec spec = read_new_sandbox(call, body);
+  Environment env = read_environment(body["envVars"]);
+  const auto snapshot = co_await choose_origin(call, body["templateID"].text(SIZE_MAX), spec);
+
+  const SandboxRequests& sandboxes = call.core.sandboxes();
+  const Accepted accepted = co_await sandboxes.create(call.caller, call.idempotency(),
+                                                      std::move(spec), std::move(env), snapshot);
+  if (const auto error = co_await error_from(discard(sandboxes.outcome(call.caller, accepted)))) {
+    // Its client never learns its id. If this fails too, its timeout removes it.
+    co_await error_from(discard(sandboxes.request(call.caller, std::nullopt, accepted.sandbox,
+                                                  {OperationKind::delete_sandbox})));
+    throw Failure(*error);
+  }
+  // Even if a short timeout has ended it already.
+  co_return json_response(
+      201, describe_connection(call, co_await call.core.guests().find(accepted.sandbox)));
+}
+
+Task<Response> get_details(const Call& call) {
+  const Sandbox sandbox = co_await visible_sandbox(call);
+  const NetworkPolicy policy = co_await call.core.network().policy(call.caller, sandbox.id);
+  co_return json_response(200, describe_details(call, sandbox, policy));
+}
+
+// The SDKs encode each key and value, then the list of pairs, and then the query.
+std::map<std::string, std::string> read_metadata_filter(const std::string& text) {
+  std::map<std::string, std::string> pairs;
+  for (const std::string& pair : split_list(text, '&')) {
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string::npos) {
+      throw Failure(Errc::invalid_request, "metadata must be pairs of key=value, joined by &");
+    }
+    const auto decode_twice = [](const std::string& part) {
+      return percent_decode(percent_decode(part));
+    };
+    pairs.emplace(decode_twice(pair.substr(0, equals)), decode_twice(pair.substr(equals + 1)));
+  }
+  return pairs;
+}
+
+Task<SandboxFilter> read_filter(const Call& call, const char* states_by_default) {
+  const std::vector<std::string> states =
+      split_list(call.query("state").value_or(states_by_default), ',');
+  const bool running = std::ranges::count(states, "running") > 0;
+  const bool paused = std::ranges::count(states, "paused") > 0;
+  if (std::ranges::any_of(states,
+                          [](const auto& one) { return one != "running" && one != "paused"; })) {
+    throw Failure(Errc::invalid_request, "state must be running, paused or both");
+  }
+  const std::string order = call.query("order").value_or("desc");
+  if (order != "asc" && order != "desc")
+    throw Failure(Errc::invalid_request, "order must be asc or desc");
+
+  const auto metadata = read_metadata_filter(call.query("metadata").value_or(""));
+  const auto after = call.query("startedAfter");
+  const Instant earliest = after ? parse_time(*after) : Instant::min();
+  std::optional<std::string> origin = call.query("template");
+  if (origin) {
+    const std::optional<Snapshot> snapshot = co_await find_snapshot(call, *origin);
+    origin = snapshot ? hex_digits_of(snapshot->id) : TemplateName::parse(*origin).name;
+  }
+  co_return SandboxFilter{order == "asc", [=](const Sandbox& sandbox) {
+                            return is_visible(sandbox) &&
+                                   (is_running(sandbox) ? running : paused) &&
+                                   sandbox.created_at >= earliest &&
+                                   (!origin || template_id_of(sandbox) == origin) &&
+                                   std::ranges::includes(metadata_as_text(sandbox), metadata);
+                          }};
+}
+
+Task<Response> list_filtered(const Call& call, const char* states_by_default) {
+  SandboxFilter filter = co_await read_filter(call, states_by_default);
+  const char* list = filter.oldest_first ? "sandboxes, oldest first" : "sandboxes";
+  const Page<Sandbox> page =
+      co_await call.core.sandboxes().list(call.caller, call.page_request(list), std::move(filter));
+  Json items = Json::array();
+  for (const Sandbox& sandbox : page.items) items.push_back(describe_listed(sandbox));
+  co_return call.page_response(list, items, page.next);
+}
+
+Task<Response> replace_egress(const Call& call) {
+  const Json json = call.json_body();
+  const Field body(json);
+  refuse_other_members(body, {"allowOut", "denyOut", "allow_internet_access"});
+  const NetworkPolicy policy = read_egress(call, body, body["allow_internet_access"]);
+  co_await call.core.sandboxes().update(call.caller, std::nullopt, call.sandbox_id(),
+                                        {.network = policy});
+  co_return Response{204};
+}
+
+Json describe_metric(const UsageSample& before, const UsageSample& sample, int cpus) {
+  const protocol::Usage& usage = sample.usage;
+  const double busy = static_cast<double>(usage.cpu_microseconds) -
+                      static_cast<double>(before.usage.cpu_microseconds);
+  const double passed =
+      1000.0 * cpus * static_cast<double>(std::max(sample.at - before.at, Duration(1)).count());
+  return {{"timestamp", sample.at},
+          {"timestampUnix", sample.at.time_since_epoch().count() / 1000},
+          {"cpuCount", cpus},
+          {"cpuUsedPct", std::clamp(100 * busy / passed, 0.0, 100.0)},
+          {"memUsed", usage.memory_bytes},
+          {"memTotal", usage.memory_total_bytes},
+          {"memCache", usage.cache_bytes},
+          {"diskUsed", usage.disk_bytes},
+          {"diskTotal", usage.disk_total_bytes}};
+}
+
+Task<Response> get_metrics(const Call& call) {
+  const std::uint64_t start = call.query_number("start").value_or(0);
+  const std::uint64_t end = call.query_number("end").value_or(UINT64_MAX);
+  const Sandbox sandbox = co_await visible_sandbox(call);
+  const auto samples = co_await call.core.guests().usage_history(call.caller, sandbox.id);
+  Json metrics = Json::array();
+  for (std::size_t index = 1; index < samples.size(); ++index) {
+    Json metric = describe_metric(samples[index - 1], samples[index], sandbox.provision->size.vcpu);
+    const std::uint64_t second = metric["timestampUnix"];
+    if (second >= start && second <= end) metrics.push_back(std::move(metric));
+  }
+  co_return json_response(200, metrics);
+}
+
+}  // namespace
+
+std::vector<Route> sandbox_routes() {
+  return {{"POST", "/sandboxes", create_and_connect},
+          {"POST", "/v2/sandboxes", create_and_connect},
+          {"GET", "/sandboxes", [](const Call& call) { return list_filtered(call, "running"); }},
+          {"GET", "/v2/sandboxes",
+           [](const Call& call) { return list_filtered(call, "running,paused"); }},
+          {"GET", "/sandboxes/{sandbox}", get_details},
+          {"GET", "/sandboxes/{sandbox}/metrics", get_metrics},
+          {"PUT", "/sandboxes/{sandbox}/network", replace_egress}};
+}
+
+}  // namespace airlock::http::e2b

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "events/sandbox_spec.hpp"
+#include "http/field.hpp"
+
+namespace airlock::http::e2b {
+
+/// Whole seconds. If absent, the SDKs' default.
+Duration read_timeout(const Field& timeout);
+
+std::optional<std::int64_t> read_retention_ms(const Field& seconds);
+
+/// The lifetime and idle policy that the body of a create asks for.
+void read_lifecycle(const Field& body, SandboxSpec& spec);
+
+/// From `cpuCount` and `memoryMB`.
+RequestedSize read_machine_size(const Field& body);
+
+inline bool read_flag(const Field& flag, bool otherwise) {
+  return flag ? flag.boolean() : otherwise;
+}
+
+}  // namespace airlock::http::e2b

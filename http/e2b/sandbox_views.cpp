@@ -1,0 +1,90 @@
+#include "http/e2b/sandbox_views.hpp"
+
+#include "events/ids.hpp"
+#include "http/e2b/envd_call.hpp"
+#include "http/e2b/network_settings.hpp"
+#include "http/e2b/traffic.hpp"
+#include "http/port_address.hpp"
+
+namespace airlock::http::e2b {
+namespace {
+
+// `endAt` is required, also of a sandbox that nothing will end.
+constexpr const char* never = "9999-01-01T00:00:00.000Z";
+
+Json describe_identity(const Sandbox& sandbox) {
+  return {{"sandboxID", hex_digits_of(sandbox.id)},
+          {"templateID", template_id_of(sandbox)},
+          {"alias", template_id_of(sandbox)},
+          {"clientID", "airlock"},
+          {"envdVersion", envd_version},
+          {"cpuCount", sandbox.provision->size.vcpu},
+          {"memoryMB", sandbox.provision->size.memory_mib}};
+}
+
+}  // namespace
+
+bool is_visible(const Sandbox& sandbox) {
+  return sandbox.exists() && sandbox.provision && sandbox.phase != SandboxPhase::deleting;
+}
+
+Task<Sandbox> visible_sandbox(const Call& call) {
+  Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, call.sandbox_id());
+  if (!is_visible(sandbox)) throw Failure(no_such_sandbox(sandbox.id));
+  co_return sandbox;
+}
+
+bool has_lost_memory(const Sandbox& sandbox) {
+  using enum SandboxPhase;
+  return sandbox.phase == stopping || sandbox.origin == stopped || sandbox.origin == failed;
+}
+
+std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox) {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : sandbox.spec.metadata.items()) {
+    texts.emplace(key, value.is_string() ? value.get<std::string>() : to_text(value));
+  }
+  return texts;
+}
+
+Json describe_connection(const Call& call, const Sandbox& sandbox) {
+  Json described = describe_identity(sandbox);
+  described["domain"] = port_domain(call.request, call.domain);
+  described["envdAccessToken"] = call.credentials.access_token(sandbox.id);
+  if (!takes_public_traffic(sandbox)) {
+    described["trafficAccessToken"] = call.credentials.traffic_token(sandbox.id);
+  }
+  return described;
+}
+
+Json describe_listed(const Sandbox& sandbox) {
+  const bool runs = is_running(sandbox);
+  const std::optional<Instant> deadline = idle_deadline(sandbox);
+  const std::optional<std::int64_t> retention = sandbox.spec.lifetime.retention_ms;
+  Json described = describe_identity(sandbox);
+  described.update({{"state", runs ? "running" : "paused"},
+                    {"startedAt", sandbox.created_at},
+                    {"endAt", runs ? deadline : sandbox.updated_at},
+                    {"diskSizeMB", sandbox.provision->size.disk_mib},
+                    {"metadata", metadata_as_text(sandbox)},
+                    {"pausedRetentionSeconds", retention ? Json(*retention / 1000) : Json()},
+                    {"expiresAt", !runs && retention ? deadline : std::nullopt}});
+  if (described["endAt"].is_null()) described["endAt"] = never;
+  return described;
+}
+
+Json describe_details(const Call& call, const Sandbox& sandbox, const NetworkPolicy& policy) {
+  const bool is_killed = sandbox.spec.lifetime.action == IdleAction::remove;
+  Json described = describe_listed(sandbox);
+  described.update(describe_connection(call, sandbox));
+  described.update({{"allowInternetAccess", policy.allows_by_default || !policy.allow.empty()},
+                    {"network", describe_network(sandbox, policy)},
+                    {"lifecycle",
+                     {{"onTimeout", is_killed ? "kill" : "pause"},
+                      {"autoResume", wakes_on(sandbox.spec.policy, Activity::access)}}}});
+  if (!is_running(sandbox))
+    described["pauseMode"] = has_lost_memory(sandbox) ? "filesystem" : "full";
+  return described;
+}
+
+}  // namespace airlock::http::e2b

@@ -15,17 +15,19 @@ constexpr const char* root_file = "root.erofs";
 constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
-constexpr int snapshot_procedure = 2;
+constexpr int snapshot_procedure = 3;
 
 struct Stock {
   std::string_view name;
+  const char* root;  ///< Its name in the recipe.
   const char* description;
   int memory_mib;
 };
 
 constexpr std::array stock_templates{
-    Stock{"seed", "Debian 12 with bash, Python, git and curl", 512},
-    Stock{"code-runtime", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024}};
+    Stock{"seed", "seed", "Debian 12 with bash, Python, git and curl", 512},
+    Stock{"base", "full", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024},
+    Stock{"code-runtime", "full", "base, under the name that SPACE gives it", 1024}};
 
 std::string short_hash(std::string_view inputs) { return to_hex(sha256(inputs)).substr(0, 16); }
 
@@ -94,7 +96,7 @@ Task<StockTemplates::BootKit> StockTemplates::build_kit() {
   BootKit kit{{kernel.folder, initramfs.folder}, part_name("base", to_text(snapshot_inputs))};
   std::vector kept{kit.key + '-' + short_hash(embedded::seed_recipe())};
   for (const Stock& each : stock_templates)
-    kept.push_back(part_name(each.name, embedded::seed_recipe()));
+    kept.push_back(part_name(each.root, embedded::seed_recipe()));
   co_await cache_.prune(kept);
   co_return kit;
 }
@@ -108,11 +110,12 @@ Task<void> StockTemplates::ensure_kit() {
 Task<StockTemplates::Built> StockTemplates::build(std::string name) {
   co_await ensure_kit();
   const std::string_view recipe = embedded::seed_recipe();
-  const Part root =
-      co_await ensure_part(part_name(name, recipe), root_file, [&](Path folder, int lock) {
-        return run_recipe(runtime_, {"template " + name, recipe, {std::move(folder), name}, lock});
-      });
   const Stock& kind = *std::ranges::find(stock_templates, name, &Stock::name);
+  const Part root =
+      co_await ensure_part(part_name(kind.root, recipe), root_file, [&](Path folder, int lock) {
+        return run_recipe(runtime_,
+                          {"template " + name, recipe, {std::move(folder), kind.root}, lock});
+      });
   co_return Built{
       .release = {.name = name,
                   .tag = "latest",

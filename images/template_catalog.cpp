@@ -164,7 +164,10 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
   const Path folder = co_await stock_.base_image(release, size);
   // The warm pool clones the default one at any time.
   if (release.name + ':' + release.tag != default_template || size != release.default_size) {
-    snapshots_[folder] = {runtime_.clock.now(), {release.name}, true};
+    StoredSnapshot& snapshot = snapshots_[folder];
+    snapshot.used_at = runtime_.clock.now();
+    snapshot.used_by.insert(release.name);
+    snapshot.is_stock = true;
   }
   co_return folder;
 }

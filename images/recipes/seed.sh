@@ -1,14 +1,17 @@
 #!/bin/bash
-# Usage: seed.sh OUT [seed|code-runtime]
-# Builds the root of a stock template, a Debian 12, as OUT/root.erofs.
+# Usage: seed.sh OUT [seed|full]
+# Builds a root for the stock templates, a Debian 12, as OUT/root.erofs.
 set -euo pipefail
 umask 022
 
-packages=bash,ca-certificates,curl,git,netbase,procps,python3,python3-pip,python3-venv,sudo
+packages=bash,ca-certificates,curl,git,iproute2,netbase,procps,sudo
+packages+=,python-is-python3,python3,python3-pip,python3-venv
 contents='Python, git and curl (a minute or more)'
-if [[ ${2:-seed} == code-runtime ]]; then
-  packages+=,build-essential,nodejs,npm,python-is-python3,python3-dev
-  packages+=,python3-matplotlib,python3-numpy,python3-pandas
+if [[ ${2:-seed} == full ]]; then
+  packages+=,build-essential,less,nodejs,npm,python3-dev,unzip,wget
+  packages+=,python3-ipykernel,python3-jupyter-client,python3-requests,python3-tornado
+  # Without munkres, matplotlib's font tools would pull in SciPy, and with it all of Boost.
+  packages+=,python3-matplotlib,python3-munkres,python3-numpy,python3-pandas
   contents='Python, Node.js and a compiler (several minutes)'
 fi
 
@@ -30,6 +33,25 @@ quietly() {
     echo "The template could not be built: $1 failed." >&2
     exit 1
   fi
+}
+
+# E2B's SDKs start every command in a login shell. Debian's profiles would fork for each, and
+# replace the command's PATH.
+configure_login_shell() {
+  cat >etc/profile <<'END'
+# Many commands start in a login shell, so this starts no program, and leaves PATH as it is.
+if [ "${PS1-}" ] && [ "${BASH-}" ] && [ -r /etc/bash.bashrc ]; then
+  . /etc/bash.bashrc
+fi
+for profile in /etc/profile.d/*.sh; do
+  if [ -r "$profile" ]; then
+    . "$profile"
+  fi
+done
+unset profile
+END
+  sed -i /^mesg/d root/.profile
+  rm -f {etc/skel,home/user}/.bash_logout
 }
 
 # Replaces what mmdebstrap took from the host, and removes what must differ between sandboxes.
@@ -61,7 +83,7 @@ pack_root() {
   tar --extract --file=root.tar --directory=root --numeric-owner --same-owner --same-permissions \
     --exclude='./dev/*'
   rm root.tar
-  (cd root && configure_root)
+  (cd root && configure_root && configure_login_shell)
   # Python trusts a .pyc file only if its source has kept its time.
   mkfs.erofs --quiet --preserve-mtime -x-1 root.erofs root >&2
 }
@@ -69,7 +91,7 @@ pack_root() {
 echo "Installing Debian 12 with $contents" >&2
 # shellcheck disable=SC2016  # mmdebstrap gives the hook its $1.
 quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$packages" \
-  --aptopt='Acquire::Retries "3"' \
+  --aptopt='Acquire::Retries "3"' --dpkgopt=force-unsafe-io \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
   --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/locale/*/*' \
   --dpkgopt='path-exclude=/usr/share/man/*/*' \
@@ -77,5 +99,5 @@ quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$
   bookworm - ${AIRLOCK_DEBIAN_MIRROR:+"$AIRLOCK_DEBIAN_MIRROR"} >root.tar
 
 echo "Packing the root image" >&2
-quietly fakeroot bash -euc "$(declare -f configure_root pack_root); pack_root"
+quietly fakeroot bash -euc "$(declare -f configure_login_shell configure_root pack_root); pack_root"
 mv root.erofs "$out/root.erofs"

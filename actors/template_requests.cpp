@@ -77,12 +77,12 @@ TemplateRequests::TemplateRequests(const RequestContext& context)
       jobs_changed_(context.services.runtime.io) {}
 
 TemplateCatalog& TemplateRequests::catalog() const {
-  if (TemplateCatalog* found = TemplateCatalog::behind(context_.services.templates)) return *found;
+  if (TemplateCatalog* found = context_.services.templates.catalog()) return *found;
   throw Failure(Errc::failed_precondition, "this server builds no templates");
 }
 
 Task<void> TemplateRequests::recover() {
-  if (TemplateCatalog::behind(context_.services.templates) == nullptr) co_return;
+  if (context_.services.templates.catalog() == nullptr) co_return;
   const auto settle = [this]() -> Task<void> {
     co_await BuildSandbox::delete_all(context_, std::nullopt, {});
     for (const auto& [name, found] : records()) {

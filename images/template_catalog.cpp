@@ -69,10 +69,6 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
   }
 }
 
-TemplateCatalog* TemplateCatalog::behind(Templates& templates) {
-  return dynamic_cast<TemplateCatalog*>(&templates);
-}
-
 const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) const {
   const auto& owners = offers_.contains(reference.name) ? offers_ : records_;
   const auto owner = owners.find(reference.name);
@@ -337,7 +333,7 @@ Task<void> TemplateCatalog::collect_files() {
   co_await blocking(runtime_.pool, [&] {
     layers_.collect(wanted, unwanted);
     for (const std::string& build : list_folder(folder_ / "logs")) {
-      if (!builds.contains(build)) remove_path(log_of(build));
+      if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
     }
   });
   co_await blobs_.collect();

@@ -14,9 +14,7 @@ class TemplateCatalog final : public Templates {
   /// Reads the records, which blocks.
   TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
 
-  /// Null if `templates` is a stand-in that builds nothing.
-  static TemplateCatalog* behind(Templates& templates);
-
+  TemplateCatalog* catalog() override { return this; }
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
   [[nodiscard]] std::vector<Release> releases() const override;

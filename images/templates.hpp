@@ -43,6 +43,8 @@ struct Release {
   std::optional<NetworkPolicy> network;
 };
 
+class TemplateCatalog;
+
 /// The templates that sandboxes are made from. For the I/O thread only.
 class Templates {
  public:
@@ -57,6 +59,9 @@ class Templates {
 
   /// Those that have been built.
   [[nodiscard]] virtual std::vector<Release> releases() const = 0;
+
+  /// Null if users can build none of these.
+  virtual TemplateCatalog* catalog() { return nullptr; }
 };
 
 }  // namespace airlock

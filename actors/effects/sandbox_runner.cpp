@@ -174,7 +174,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
     done.provision = sandbox.ancestry->provision;
   } else {
     const auto reference = TemplateReference::parse(sandbox.spec.template_reference);
-    if (TemplateCatalog* catalog = TemplateCatalog::behind(services_.templates)) {
+    if (TemplateCatalog* catalog = services_.templates.catalog()) {
       files = catalog->hold(reference.name);
     }
     const Release release = co_await services_.templates.resolve(reference);

@@ -69,10 +69,6 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
   }
 }
 
-TemplateCatalog* TemplateCatalog::behind(Templates& templates) {
-  return dynamic_cast<TemplateCatalog*>(&templates);
-}
-
 const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) const {
   const auto& owners = offers_.contains(reference.name) ? offers_ : records_;
   const auto owner = owners.find(reference.name);
@@ -164,7 +160,10 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
   const Path folder = co_await stock_.base_image(release, size);
   // The warm pool clones the default one at any time.
   if (release.name + ':' + release.tag != default_template || size != release.default_size) {
-    snapshots_[folder] = {runtime_.clock.now(), {release.name}, true};
+    StoredSnapshot& snapshot = snapshots_[folder];
+    snapshot.used_at = runtime_.clock.now();
+    snapshot.used_by.insert(release.name);
+    snapshot.is_stock = true;
   }
   co_return folder;
 }
@@ -337,7 +336,7 @@ Task<void> TemplateCatalog::collect_files() {
   co_await blocking(runtime_.pool, [&] {
     layers_.collect(wanted, unwanted);
     for (const std::string& build : list_folder(folder_ / "logs")) {
-      if (!builds.contains(build)) remove_path(log_of(build));
+      if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
     }
   });
   co_await blobs_.collect();

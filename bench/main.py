@@ -2,11 +2,13 @@
 
 import argparse
 import contextlib
+import importlib
 import os
 import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -119,6 +121,27 @@ def measure_files(scratch: Path, accel: str, rounds: int) -> None:
         print(f"The server's peak memory: {peak_before:.0f} MiB before, {peak:.0f} MiB after")
 
 
+def measure_sdk(scratch: Path, accel: str, rounds: int) -> None:
+    with contextlib.closing(Server(scratch / "sdk", accel)) as server:
+        native = server.create(template="base")
+        os.environ.update(server.settings, NO_PROXY="*")
+        commands = importlib.import_module("e2b").Sandbox.connect(native).commands
+        ways: dict[str, Callable[[], object]] = {
+            "sdk": lambda: commands.run("/bin/true"),
+            "native": lambda: server.run_true(native, ("/bin/bash", "-l", "-c", "/bin/true")),
+            "no shell": lambda: server.run_true(native),
+        }
+        times: dict[str, list[float]] = {name: [] for name in ways}
+        for _ in range(10 * rounds):
+            for name, run in ways.items():
+                start = time.perf_counter()
+                run()
+                times[name].append(milliseconds_since(start))
+    name = "A command through E2B's Python SDK, against the same argv through the native API"
+    report(name, times["sdk"], times["native"], 1.2)
+    print(f"The same with no login shell: {statistics.median(times['no shell']):.0f} ms")
+
+
 def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
     sizes = (1_000_000, 100_000)
     for events in sizes:
@@ -138,7 +161,12 @@ def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
 
 
 def main() -> None:
-    groups = {"sandboxes": measure_sandboxes, "files": measure_files, "start-up": measure_start_up}
+    groups = {
+        "sandboxes": measure_sandboxes,
+        "files": measure_files,
+        "sdk": measure_sdk,
+        "start-up": measure_start_up,
+    }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--accel", choices=["tcg", "kvm"], default="tcg")
     parser.add_argument("--rounds", type=int, default=15)

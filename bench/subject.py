@@ -34,8 +34,8 @@ class Server:
         if not any("listening on" in line for line in self.process.stderr):
             raise RuntimeError("the server did not start")
         printed = subprocess.check_output([BUILD / "airlock", "env", *flags[:2]], text=True)
-        self._settings = dict(line.split()[1].split("=", 1) for line in printed.splitlines())
-        self._address = urlsplit(self._settings["SPACE_API_URL"]).netloc
+        self.settings = dict(line.split()[1].split("=", 1) for line in printed.splitlines())
+        self._address = urlsplit(self.settings["SPACE_API_URL"]).netloc
 
     def close(self) -> None:
         try:
@@ -49,7 +49,7 @@ class Server:
         self, method: str, path: str, body: object, accept: str
     ) -> Iterator[http.client.HTTPResponse]:
         headers = {
-            "Authorization": f"Bearer {self._settings['SPACE_API_TOKEN']}",
+            "Authorization": f"Bearer {self.settings['SPACE_API_TOKEN']}",
             "Idempotency-Key": str(uuid.uuid4()),
             "Content-Type": "application/json",
             "Prefer": f"wait={START_SECONDS_MAX}",
@@ -93,9 +93,9 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
-    def run_true(self, sandbox: str) -> None:
+    def run_true(self, sandbox: str, argv: tuple[str, ...] = ("/bin/true",)) -> None:
         path = f"/v1/sandboxes/{sandbox}/commands"
-        with self._send("POST", path, {"command": ["/bin/true"]}, "text/event-stream") as stream:
+        with self._send("POST", path, {"command": argv}, "text/event-stream") as stream:
             for line in stream:
                 event = json.loads(line[5:]) if line.startswith(b"data:") else {}
                 if event.get("type") == "process_exited" and event["exit_code"] == 0:

@@ -99,12 +99,13 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       request.allow_stalls = [this] { may_stall_ = true; };
     }
     Response response = co_await service_.handler.handle(std::move(request));
+    idle_time_ = response.idle_time;
     if (response.take_over) co_return co_await response.take_over(*this);
     co_return co_await send(std::move(response), message, is_reusable());
   }
 
-  void start_deadline() {
-    deadline_ = service_.clock.after(service_.timeout, [this] {
+  void start_deadline(Duration at_least = {}) {
+    deadline_ = service_.clock.after(std::max(service_.timeout, at_least), [this] {
       late_ = true;
       shut_down(Socket::shutdown_receive);
     });
@@ -113,7 +114,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<error_code> read_head() {
     error_code error;
     auto token = asio::redirect_error(asio::use_awaitable, error);
-    start_deadline();
+    start_deadline(buffer_.size() == 0 ? idle_time_ : Duration::zero());
     if (buffer_.size() == 0) {
       co_await socket_.async_wait(Socket::wait_read, token);
       if (late_ || error) co_return asio::error::timed_out;
@@ -230,6 +231,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   BodyPlan plan_;
   bool awaits_invitation_ = false;
   Alarm deadline_;
+  Duration idle_time_{};
   bool may_stall_ = false;
   bool late_ = false;
   asio::cancellation_signal hung_up_;

@@ -51,6 +51,8 @@ struct Response {
   /// If set, it makes the body. It is cancelled when the client goes away.
   std::function<Task<void>(BodyWriter)> stream;
   std::optional<std::uint64_t> stream_bytes;  ///< If that is known in advance.
+  /// How long the connection may then be idle, if that is longer than the server's timeout.
+  std::chrono::seconds idle_time{};
   /// If set, it answers in place of all of the above. It returns whether it has left the
   /// connection fit for another request.
   std::function<Task<bool>(Wire&)> take_over;

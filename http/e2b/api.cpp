@@ -14,6 +14,9 @@ namespace {
 
 constexpr std::string_view sandbox_header = "e2b-sandbox-id";
 constexpr std::string_view port_header = "e2b-sandbox-port";
+// The SDKs keep a connection for five minutes, and do not repeat a request that dies on a stale
+// one.
+constexpr std::chrono::seconds pooled_connection_time{640};
 
 bool starts_in(const Request& request, std::initializer_list<std::string_view> folders) {
   return !request.path.empty() && std::ranges::count(folders, request.path.front()) > 0;
@@ -101,6 +104,7 @@ Task<Response> Api::handle(Request request) {
     response = error_response(exception);
   }
   if (!response) co_return co_await other_.handle(std::move(request));
+  if (response->status < 400) response->idle_time = pooled_connection_time;
   co_return with_common_headers(std::move(*response), request_id);
 }
 

@@ -57,7 +57,8 @@ def test_public_addresses_are_reached_unless_the_sandbox_opts_out(island, worksp
     assert printed.splitlines() == [
         everything,
         OTHER_PUBLIC,
-        "mirror.test",
+        # A name's rule opens the addresses that the guest has looked up.
+        f"{PUBLIC} mirror.test",
         everything,
         "",
         "False",

@@ -44,3 +44,8 @@ def test_file(node, project, name):
     run = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "# pass 0\n" not in run.stdout
+
+
+def test_the_example(node, project):
+    shutil.copy(ROOT / "examples/e2b/hello.mjs", project)
+    assert subprocess.check_output([node, "hello.mjs"], cwd=project) == b"Hello from linux\n"

@@ -44,7 +44,7 @@ def test_ports_are_public_until_one_is_closed_or_the_sandbox_goes(create, api):
     assert visit(api, sandbox, 8000)[1]["host"] == sandbox.get_host(8000)
 
     path = f"/v1/sandboxes/{native_id(sandbox)}/ports/8000"
-    api.request("DELETE", path, key="close").expect(200)
+    api.post(f"{path}/close", key="close").expect(200)
     assert visit(api, sandbox, 8000)[0] == 404
     sandbox.kill()
     assert visit(api, sandbox, 8001) == (502, {"code": 502, "message": "The sandbox was not found"})

@@ -1,5 +1,6 @@
 """The lives of sandboxes through the SDK."""
 
+import runpy
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,6 +15,7 @@ from e2b import (
 )
 
 from harness.api import unique
+from harness.contract import ROOT
 from harness.waiting import wait_until
 from sdk import native_id, needs_new_sdk, output_of
 
@@ -93,7 +95,8 @@ def test_a_pause_keeps_memory_or_only_the_disk(create):
 def test_a_timeout_can_pause_and_use_can_resume(create, resumes):
     sandbox = create(timeout=1, lifecycle={"on_timeout": "pause", "auto_resume": resumes})
     await_pause(sandbox)
-    assert sandbox.get_info().lifecycle == {"on_timeout": "pause", "auto_resume": resumes}
+    lifecycle = sandbox.get_info().lifecycle
+    assert (lifecycle["on_timeout"], lifecycle["auto_resume"]) == ("pause", resumes)
     if resumes:
         assert output_of(sandbox, "echo awake") == "awake\n"
         assert seconds_left(sandbox) > 60
@@ -107,9 +110,9 @@ def test_a_timeout_can_pause_and_use_can_resume(create, resumes):
 def test_a_paused_sandbox_can_be_kept_for_a_time(create):
     sandbox = create()
     sandbox.set_paused_retention(3600)
-    assert sandbox.get_info().expires_at is None
+    assert sandbox.get_info().paused_expires_at is None
     sandbox.pause()
-    assert sandbox.get_info().expires_at > datetime.now(UTC) + timedelta(minutes=50)
+    assert sandbox.get_info().paused_expires_at > datetime.now(UTC) + timedelta(minutes=50)
 
 
 def test_a_snapshot_is_a_template(create):
@@ -164,7 +167,7 @@ def test_both_apis_share_sandboxes_and_their_history(api):
     assert sandbox.get_info().metadata == {"number": "7"}
     assert native.read()["idle_timeout"] == "21600s"
     sandbox.commands.run("echo shared >file")
-    assert native.output_of(["cat", "file"]) == "shared\n"
+    assert native.output_of(["cat", "file"]) == "shared"
 
     sandbox.pause()
     assert native.state() == "suspended"
@@ -216,3 +219,8 @@ def test_volumes_are_refused_in_a_sentence():
 def test_a_wrong_key_is_refused():
     with pytest.raises(AuthenticationException, match="airlock env"):
         Sandbox.create("seed", api_key="e2b_" + "0" * 64)
+
+
+def test_the_example(capsys):
+    runpy.run_path(ROOT / "examples/e2b/hello.py", run_name="__main__")
+    assert capsys.readouterr().out == "Hello from linux\n"

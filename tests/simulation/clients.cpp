@@ -66,7 +66,12 @@ IdlePolicy Clients::random_policy() {
 }
 
 void Clients::create(const Core& core, std::optional<std::string> snapshot) {
-  const SandboxSpec spec{.template_reference = default_template, .policy = random_policy()};
+  SandboxSpec spec{.template_reference = default_template, .policy = random_policy()};
+  if (world_.dice.one_in(4)) {
+    using enum IdleAction;
+    spec.lifetime = {world_.pick({0, 3000, 30000}), world_.pick({suspend, stop, remove}),
+                     world_.pick({5000, 500'000})};
+  }
   const Environment env = world_.dice.one_in(3) ? Environment{{"SHARED", "1"}} : Environment{};
   send(core, [=](const Core& server, Caller caller, Idempotency key) {
     return server.sandboxes().create(caller, key, spec, env, snapshot);

@@ -38,6 +38,14 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("where allowances prevail, they still open no reserved address") {
+  const EgressRules rules(
+      {true, destinations({"203.0.113.5", "10.0.0.1"}), destinations({"203.0.113.0/24"}), true});
+  CHECK(rules.allows(address("203.0.113.5"), "", {}));
+  CHECK_FALSE(rules.allows(address("203.0.113.6"), "", {}));
+  CHECK_FALSE(rules.allows(address("10.0.0.1"), "", {}));
+}
+
 TEST_CASE("address denials beat address allowances, which beat names") {
   const EgressRules rules({false, destinations({"203.0.113.0/28", "*.a.test", "::/0"}),
                            destinations({"203.0.113.5", "no.a.test"})});

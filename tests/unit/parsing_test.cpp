@@ -4,11 +4,26 @@
 #include "events/ids.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
+#include "events/time_text.hpp"
 #include "http/field.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {
 namespace {
+
+TEST_CASE("a time is read as people and clients write it") {
+  for (const char* text :
+       {"2030-01-31T00:00:00Z", "2030-01-31", " 2030-01-31 00:00 ", "2030-01-31t01:30:00+01:30",
+        "2030-01-30T23:00:00.000000-0100", "2030-01-30T23:59:59.9991z"}) {
+    CAPTURE(text);
+    CHECK(format_instant(parse_time(text)) == "2030-01-31T00:00:00.000Z");
+  }
+  for (const char* text :
+       {"", "2030-02-30", "2030-01-31T", "2030-01-31T25:00", "2030-01-31T10:00 PM", "31/01/2030"}) {
+    CAPTURE(text);
+    CHECK(refusal_of([&] { return parse_time(text); }) == "invalid_request");
+  }
+}
 
 TEST_CASE("durations are exact, and round up to a millisecond") {
   const auto [text, milliseconds] =

@@ -41,12 +41,14 @@ SandboxCommand command_for(const Sandbox& sandbox, const std::string& word) {
                            .snapshot = word == "checkpoint" || word == "rollback" ? "snap" : ""}};
 }
 
-Sandbox sandbox_after(const std::string& script) {
-  Sandbox sandbox{.id = "sbx_1"};
+Sandbox sandbox_after(const std::string& script, Sandbox sandbox = {.id = "sbx_1"},
+                      Duration step = {}) {
+  Instant now = some_time;
   std::istringstream words(script);
   for (std::string word; words >> word;) {
-    Result<Decision<Sandbox>> decided = decide(sandbox, command_for(sandbox, word), some_time);
-    for (const Sandbox::Fact& fact : decided.value().facts) evolve(sandbox, fact, some_time);
+    now += step;
+    Result<Decision<Sandbox>> decided = decide(sandbox, command_for(sandbox, word), now);
+    for (const Sandbox::Fact& fact : decided.value().facts) evolve(sandbox, fact, now);
   }
   return sandbox;
 }
@@ -154,6 +156,42 @@ TEST_CASE("an idle stage never comes early, although not every use is recorded")
   CHECK(idle_action_due(sandbox, some_time + 201s).value().kind == OperationKind::delete_sandbox);
   sandbox.phase = SandboxPhase::suspended;
   CHECK(idle_deadline(sandbox) == some_time + 200s);
+}
+
+TEST_CASE("a timeout counts only while a sandbox runs, and its retention only while it does not") {
+  using namespace std::chrono_literals;
+  // One word happens each second.
+  const auto [script, seconds, action] =
+      GENERATE(Catch::Generators::table<std::string, int, IdleAction>(
+          {{"done", 1 + 10, IdleAction::suspend},
+           {"abandoned", 1 + 10, IdleAction::remove},
+           {"done command checkpoint done", 1 + 10, IdleAction::suspend},
+           {"done suspend abandoned", 1 + 10, IdleAction::suspend},
+           {"done shutdown done revive done", 1 + 10, IdleAction::suspend},
+           {"done died", 1 + 10, IdleAction::suspend},
+           {"done suspend done", 3 + 1000, IdleAction::remove},
+           {"done stop done", 3 + 1000, IdleAction::remove},
+           {"done suspend done wake done", 5 + 300, IdleAction::suspend}}));
+  CAPTURE(script);
+  Sandbox sandbox = sandbox_after("create");
+  sandbox.spec.lifetime = {10'000, IdleAction::suspend, 1'000'000};
+  sandbox = sandbox_after(script, sandbox, 1s);
+  CHECK(sandbox.deadline.value().at == some_time + std::chrono::seconds(seconds));
+  CHECK(sandbox.deadline.value().action == action);
+}
+
+TEST_CASE("a timeout acts at its deadline, and connecting only puts that off") {
+  using namespace std::chrono_literals;
+  Sandbox sandbox = sandbox_after("create done");
+  CHECK(outcome_of(decide(sandbox, SetTimeout{5s, true}, some_time)).empty());
+  evolve(sandbox, TimeoutSet{10'000}, some_time);
+  CHECK(outcome_of(decide(sandbox, SetTimeout{5s, true}, some_time)).empty());
+  CHECK(outcome_of(decide(sandbox, SetTimeout{11s, true}, some_time)) == "timeout_set");
+  CHECK(outcome_of(decide(sandbox, SetTimeout{5s}, some_time)) == "timeout_set");
+  CHECK_FALSE(idle_action_due(sandbox, some_time + 9999ms).has_value());
+  CHECK(idle_action_due(sandbox, some_time + 10s).value().by == Requester::timeout);
+  CHECK(outcome_of(decide(sandbox_after("create done pause"), SetTimeout{5s}, some_time)) ==
+        "conflict");
 }
 
 TEST_CASE("an operation is claimed once and ends once") {

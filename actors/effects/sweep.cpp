@@ -17,7 +17,10 @@ Task<void> sweep_unreferenced_files(const Services& services) {
   const Views& views = services.views;
   co_await services.on_pool([&] {
     for (const std::string& id : services.secrets.sandboxes()) {
-      if (!views.find<Sandbox>(id).exists()) services.secrets.erase_all_of(id);
+      const bool is_snapshot = id.starts_with(id_prefix::snapshot);
+      if (is_snapshot ? !views.snapshot(id) : !views.find<Sandbox>(id).exists()) {
+        services.secrets.erase_all_of(id);
+      }
     }
   });
   co_await sweep_folder(services, services.data.scratch(),

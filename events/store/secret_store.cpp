@@ -11,6 +11,10 @@ constexpr int secrets_format_version = 1;
 
 }  // namespace
 
+bool SecretStore::has(const std::string& sandbox, const std::string& owner) const {
+  return exists(folder_ / sandbox / owner);
+}
+
 void SecretStore::put(const std::string& sandbox, const std::string& owner,
                       const Environment& values) const {
   const std::shared_lock lock(erasing_);

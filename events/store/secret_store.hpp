@@ -11,13 +11,15 @@ namespace airlock {
 using Environment = std::map<std::string, std::string>;
 
 /// Environment values, which the log must not hold because it never forgets. Each owner, a sandbox
-/// or one of its sessions, has a file. Any thread may call any method; calls wait for the disk.
+/// or one of its sessions, has a file; a snapshot counts as a sandbox. Any thread may call any
+/// method; calls wait for the disk.
 class SecretStore {
  public:
   explicit SecretStore(Path folder) : folder_(std::move(folder)) {}
 
   /// Call it before the event that names the values.
   void put(const std::string& sandbox, const std::string& owner, const Environment& values) const;
+  [[nodiscard]] bool has(const std::string& sandbox, const std::string& owner) const;
   /// Throws if the owner has none.
   [[nodiscard]] Environment get(const std::string& sandbox, const std::string& owner) const;
   void erase(const std::string& sandbox, const std::string& owner) const;

@@ -58,6 +58,7 @@ Task<Response> create_and_connect(const Call& call) {
   SandboxSpec spec = read_new_sandbox(call, body);
   Environment env = read_environment(body["envVars"]);
   const auto snapshot = co_await choose_origin(call, body["templateID"].text(SIZE_MAX), spec);
+  if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 
   const SandboxRequests& sandboxes = call.core.sandboxes();
   const Accepted accepted = co_await sandboxes.create(call.caller, call.idempotency(),

@@ -1,5 +1,6 @@
 #include "http/e2b/snapshots.hpp"
 
+#include "actors/guest_requests.hpp"
 #include "actors/template_requests.hpp"
 #include "events/ids.hpp"
 #include "http/e2b/names.hpp"
@@ -44,8 +45,11 @@ Task<Response> take_snapshot(const Call& call) {
   }
   const SandboxRequests& sandboxes = call.core.sandboxes();
   const Sandbox source = co_await visible_sandbox(call);
+  Environment env = co_await call.core.guests().environment(source);
   const Operation taken = co_await sandboxes.outcome(
       call.caller, co_await sandboxes.request(call.caller, call.idempotency(), source.id, asked));
+  // On E2B they are in the agent's memory, and so part of the snapshot.
+  co_await call.core.snapshots().keep_environment(taken.made.at(0), std::move(env));
   co_return json_response(
       201, describe_as_template({.id = taken.made.at(0), .name = asked.snapshot_name}));
 }

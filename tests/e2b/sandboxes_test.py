@@ -115,8 +115,8 @@ def test_a_paused_sandbox_can_be_kept_for_a_time(create):
     assert sandbox.get_info().paused_expires_at > datetime.now(UTC) + timedelta(minutes=50)
 
 
-def test_a_snapshot_is_a_template(create):
-    source, name = create(), f"snapshot-{unique()}"
+def test_a_snapshot_is_a_template(create, server):
+    source, name = create(envs={"A": "source", "B": "source"}), f"snapshot-{unique()}"
     source.commands.run("echo old >file")
     old = source.create_snapshot(name=name)
     source.commands.run("echo new >file")
@@ -128,10 +128,12 @@ def test_a_snapshot_is_a_template(create):
     assert len(source.list_snapshots().next_items()) == 2
 
     source.kill()
-    assert output_of(create(name), "cat file") == "new\n"
+    copy = create(name, envs={"B": "own"})
+    assert output_of(copy, "echo $A $B $(cat file)") == "source own new\n"
     assert output_of(create(old.snapshot_id), "cat file") == "old\n"
     assert Sandbox.delete_snapshot(name)
     assert not Sandbox.delete_snapshot(old.snapshot_id)
+    assert not list(server.data_dir.glob("secrets/snap_*"))
     with pytest.raises(SandboxException, match=f"no template '{name}'"):
         create(name)
 

@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/split.hpp>
 
 #include "events/support/crypto.hpp"
+#include "images/code_interpreter.hpp"
 #include "images/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -22,18 +23,30 @@ struct Stock {
   const char* root;  ///< Its name in the recipe.
   const char* description;
   int memory_mib;
+  bool has_interpreter = false;
 };
 
 constexpr std::array stock_templates{
     Stock{"seed", "seed", "Debian 12 with bash, Python, git and curl", 512},
     Stock{"base", "full", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024},
-    Stock{"code-runtime", "full", "base, under the name that SPACE gives it", 1024}};
+    Stock{"code-runtime", "full", "base, under the name that SPACE gives it", 1024},
+    Stock{"code-interpreter-v1", "full", "base with a code interpreter for E2B's SDKs", 1024,
+          true}};
 
 std::string short_hash(std::string_view inputs) { return to_hex(sha256(inputs)).substr(0, 16); }
 
 std::string part_name(std::string_view kind, std::string_view inputs) {
   return std::string(kind) + '-' + short_hash(inputs);
 }
+
+/// Stands for all in this program that the template's snapshots depend on, besides how they boot.
+std::string source_hash(const Stock& kind) {
+  std::string inputs(embedded::seed_recipe());
+  if (kind.has_interpreter) inputs += interpreter_layer_inputs() + to_text(interpreter_service());
+  return short_hash(inputs);
+}
+
+std::string interpreter_part() { return part_name("interpreter", interpreter_layer_inputs()); }
 
 }  // namespace
 
@@ -94,9 +107,11 @@ Task<StockTemplates::BootKit> StockTemplates::build_kit() {
   const Json snapshot_inputs{snapshot_procedure, vmm_.platform(), kernel.digest(),
                              initramfs.digest(), embedded::disk_recipe()};
   BootKit kit{{kernel.folder, initramfs.folder}, part_name("base", to_text(snapshot_inputs))};
-  std::vector kept{kit.key + '-' + short_hash(embedded::seed_recipe())};
-  for (const Stock& each : stock_templates)
+  std::vector kept{interpreter_part()};
+  for (const Stock& each : stock_templates) {
     kept.push_back(part_name(each.root, embedded::seed_recipe()));
+    kept.push_back(kit.key + '-' + source_hash(each));
+  }
   co_await cache_.prune(kept);
   co_return kit;
 }
@@ -116,7 +131,7 @@ Task<StockTemplates::Built> StockTemplates::build(std::string name) {
         return run_recipe(runtime_,
                           {"template " + name, recipe, {std::move(folder), kind.root}, lock});
       });
-  co_return Built{
+  Built built{
       .release = {.name = name,
                   .tag = "latest",
                   .description = kind.description,
@@ -124,9 +139,26 @@ Task<StockTemplates::Built> StockTemplates::build(std::string name) {
                   .default_size = {.vcpu = 1, .memory_mib = kind.memory_mib, .disk_mib = 20 * 1024},
                   .user = "user",
                   .built_at = root.record.at("built_at").get<Instant>(),
-                  .root_bytes = root.record.at("bytes")},
-      .root = root.folder / root_file,
-      .snapshot_prefix = kit_->key + '-' + short_hash(recipe) + '-' + root.digest().substr(0, 16)};
+                  .root_bytes = root.bytes()},
+      .files = {root.folder / root_file},
+      .snapshot_prefix = kit_->key + '-' + source_hash(kind) + '-' + root.digest().substr(0, 16)};
+  built.image = {.layers = {{root.digest(), root.bytes(), true}},
+                 .config = {.user = built.release.user},
+                 .size = built.release.default_size};
+  if (kind.has_interpreter) co_await add_interpreter(built);
+  co_return built;
+}
+
+Task<void> StockTemplates::add_interpreter(Built& built) {
+  const Part layer = co_await ensure_part(
+      interpreter_part(), interpreter_layer_file, [this](Path folder, int lock) {
+        return build_interpreter_layer(runtime_, std::move(folder), lock);
+      });
+  built.release.digest = "sha256:" + to_hex(sha256(built.release.digest + layer.digest()));
+  built.release.root_bytes += layer.bytes();
+  built.image.layers.push_back({layer.digest(), layer.bytes()});
+  built.image.config.services = {interpreter_service()};
+  built.files.push_back(layer.folder / interpreter_layer_file);
 }
 
 Task<Release> StockTemplates::resolve(TemplateReference reference) {
@@ -161,7 +193,8 @@ Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
     co_return known->second;
   }
   BaseSnapshotPlan plan = co_await plan_without_root(size);
-  plan.parts.layers = {built.root};
+  plan.parts.layers = built.files;
+  plan.services = built.image.config.services;
   plan.user = release.user;
   const Path image = co_await cache_.ensure(
       snapshot_name(built.snapshot_prefix, size), [&](Path folder, int lock) {

@@ -4,6 +4,7 @@
 
 #include "images/base_snapshot.hpp"
 #include "images/image_cache.hpp"
+#include "images/template_record.hpp"
 #include "images/templates.hpp"
 
 namespace airlock {
@@ -28,8 +29,13 @@ class StockTemplates final : public Templates {
   /// Removes a folder that base_image() has returned, and that nobody uses.
   Task<void> evict(Path image);
 
-  /// Of a template that has been resolved.
-  [[nodiscard]] Path root_of(const std::string& name) const { return built_.at(name).root; }
+  /// Of a template that has been resolved: what it is, and the file of each layer.
+  [[nodiscard]] TemplateImage image_of(const std::string& name) const {
+    return built_.at(name).image;
+  }
+  [[nodiscard]] std::vector<Path> files_of(const std::string& name) const {
+    return built_.at(name).files;
+  }
 
   /// How any other root boots.
   Task<BaseSnapshotPlan> plan_without_root(MachineSize size);
@@ -45,7 +51,8 @@ class StockTemplates final : public Templates {
 
   struct Built {
     Release release;
-    Path root;
+    TemplateImage image;
+    std::vector<Path> files;
     std::string snapshot_prefix;
     std::map<MachineSize, Path> images;
   };
@@ -54,11 +61,13 @@ class StockTemplates final : public Templates {
     Path folder;
     Json record;  ///< About its main file.
     [[nodiscard]] std::string digest() const { return record.at("sha256"); }
+    [[nodiscard]] std::uint64_t bytes() const { return record.at("bytes"); }
   };
 
   Task<BootKit> build_kit();
   Task<void> ensure_kit();
   Task<Built> build(std::string name);
+  Task<void> add_interpreter(Built& built);
   Task<Part> ensure_part(std::string name, std::string main_file, ImageCache::Builder build);
 
   Runtime runtime_;

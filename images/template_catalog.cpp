@@ -1,7 +1,5 @@
 #include "images/template_catalog.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include "events/support/crypto.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -9,21 +7,11 @@ namespace airlock {
 namespace {
 
 constexpr int record_version_newest = 1;
-constexpr std::chrono::minutes tidying_interval{10};
 
 Failure no_such_template(const std::string& name) {
   return {Errc::not_found,
           "there is no template '" + name + "'; try " + default_template,
           {{"reason", "template_not_found"}}};
-}
-
-/// Counts as set for as long as it lives.
-std::shared_ptr<void> raised(bool& flag, Condition& lowered) {
-  flag = true;
-  return {nullptr, [&](void* /*nothing*/) {
-            flag = false;
-            lowered.notify();
-          }};
 }
 
 }  // namespace
@@ -37,16 +25,14 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
     : runtime_(std::move(runtime)),
       stock_(stock),
       folder_(folder),
-      snapshots_max_(snapshots_max),
       layers_(runtime_, folder),
       blobs_(runtime_, folder),
-      snapshot_cache_(runtime_, folder / "snapshots", folder / "snapshots"),
+      snapshots_(runtime_, stock, folder / "snapshots", snapshots_max),
       editing_(runtime_.io, 1),
-      linking_(runtime_.io, 1),
       changed_(runtime_.io) {
   layers_.prepare();
   remove_path(folder / "work");
-  for (const char* part : {"records", "logs", "snapshots"}) make_folder(folder / part);
+  for (const char* part : {"records", "logs"}) make_folder(folder / part);
   for (const std::string& name : list_folder(folder / "records")) {
     if (!name.ends_with(".json")) continue;
     const Path file = folder / "records" / name;
@@ -57,15 +43,6 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
     }
     require_known_version("template record", stored.value("version", 0), record_version_newest);
     records_[stored.at("name")] = stored.get<TemplateRecord>();
-  }
-  for (const std::string& name : list_folder(folder / "snapshots")) {
-    const Path snapshot = folder / "snapshots" / name;
-    if (snapshot.has_extension()) {
-      remove_path(snapshot);
-    } else {
-      snapshots_[snapshot].used_at = std::chrono::time_point_cast<Duration>(
-          std::chrono::file_clock::to_sys(last_write_time(snapshot)));
-    }
   }
 }
 
@@ -104,11 +81,7 @@ Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseReco
                   .built_at = stored.created_at,
                   .network = owner.network};
   for (const Layer& layer : stored.image.all_layers()) release.root_bytes += layer.bytes;
-  const std::string prefix = snapshot_prefix(stored.image);
-  for (const auto& [folder, snapshot] : snapshots_) {
-    const std::string name = folder.filename();
-    if (name.starts_with(prefix)) release.snapshots.push_back(snapshot_named(name));
-  }
+  release.snapshots = snapshots_.starting_with(snapshot_prefix(stored.image));
   return release;
 }
 
@@ -144,28 +117,21 @@ std::vector<Release> TemplateCatalog::releases() const {
 Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
   const Release release = co_await resolve(reference);
   if (!StockTemplates::is_stock(reference.name)) co_return find(reference)->image;
-  const Layer root{release.digest.substr(release.digest.find(':') + 1), release.root_bytes, true};
-  co_await layers_.adopt(root, stock_.root_of(release.name));
-  co_return TemplateImage{
-      .layers = {root}, .config = {.user = release.user}, .size = release.default_size};
+  const TemplateImage image = stock_.image_of(release.name);
+  const std::vector<Path> files = stock_.files_of(release.name);
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    co_await layers_.adopt(image.layers[at], files[at]);
+  }
+  co_return image;
 }
 
 Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
-  if (!StockTemplates::is_stock(release.name)) {
-    const ReleaseRecord* found = find({.name = release.name, .digest_prefix = release.digest});
-    if (found == nullptr) throw no_such_template(release.name);
-    co_return co_await ensure_snapshot(release.name, found->image, size);
+  if (StockTemplates::is_stock(release.name)) {
+    co_return co_await snapshots_.ensure_stock(release, size);
   }
-  co_await changed_.until([this] { return !evicting_; });
-  const Path folder = co_await stock_.base_image(release, size);
-  // The warm pool clones the default one at any time.
-  if (release.name + ':' + release.tag != default_template || size != release.default_size) {
-    StoredSnapshot& snapshot = snapshots_[folder];
-    snapshot.used_at = runtime_.clock.now();
-    snapshot.used_by.insert(release.name);
-    snapshot.is_stock = true;
-  }
-  co_return folder;
+  const ReleaseRecord* found = find({.name = release.name, .digest_prefix = release.digest});
+  if (found == nullptr) throw no_such_template(release.name);
+  co_return co_await ensure_snapshot(release.name, found->image, size);
 }
 
 Task<Path> TemplateCatalog::ensure_snapshot(std::string name, TemplateImage image,
@@ -175,32 +141,15 @@ Task<Path> TemplateCatalog::ensure_snapshot(std::string name, TemplateImage imag
   plan.services = image.config.services;
   for (const Layer& layer : image.all_layers()) plan.parts.layers.push_back(layers_.file_of(layer));
   const std::string entry = snapshot_name(snapshot_prefix(image), size);
-  const Path folder = folder_ / "snapshots" / entry;
-
-  co_await changed_.until([this] { return !evicting_; });
-  if (const auto known = snapshots_.find(folder); known != snapshots_.end()) {
-    known->second.used_at = runtime_.clock.now();
-    known->second.used_by.insert(name);
-    if (known->second.is_linked) co_return folder;
-  }
   // Another template with the same content may finish first and let go of it.
   const Hold making = hold(entry);
-  co_await snapshot_cache_.ensure(entry, [&](Path draft, int lock) {
-    return make_base_snapshot(runtime_, stock_.vmm(), plan, std::move(draft), lock);
-  });
-  const Semaphore::Guard alone = co_await linking_.acquire();
-  co_await blocking(runtime_.pool, [&] { link_boot_parts(plan.parts, folder); });
-  StoredSnapshot& snapshot = snapshots_[folder];
-  snapshot.used_at = runtime_.clock.now();
-  snapshot.used_by.insert(name);
-  snapshot.is_linked = true;
-  co_return folder;
+  co_return co_await snapshots_.ensure(entry, plan, name);
 }
 
 TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
   return {nullptr, [this, place = held_.insert(name)](void* /*nothing*/) {
             held_.erase(place);
-            if (!retired_.empty() || snapshots_.size() > snapshots_max_) ask_for_tidying();
+            if (!retired_.empty() || snapshots_.is_overfull()) ask_for_tidying();
           }};
 }
 
@@ -265,97 +214,6 @@ Task<void> TemplateCatalog::remove(std::string name) {
   retire(records_.at(name), {});
   records_.erase(name);
   ask_for_tidying();
-}
-
-void TemplateCatalog::retire(const TemplateRecord& before, const TemplateRecord& after) {
-  for (const ReleaseRecord& release : before.releases) {
-    if (std::ranges::count(after.releases, release.id, &ReleaseRecord::id) != 0) continue;
-    retired_.push_back({before.name, release.image});
-    ask_for_tidying();
-  }
-}
-
-void TemplateCatalog::ask_for_tidying() {
-  untidy_ = true;
-  changed_.notify();
-}
-
-std::vector<Path> TemplateCatalog::snapshots_to_evict() const {
-  std::set<std::string> orphaned;
-  for (const Retired& release : retired_) orphaned.insert(snapshot_prefix(release.image));
-  for (const auto& [name, owner] : records_) {
-    for (const ReleaseRecord& release : owner.releases) {
-      if (!orphaned.empty()) orphaned.erase(snapshot_prefix(release.image));
-    }
-  }
-  std::vector<Path> evicted;
-  std::multimap<Instant, Path> idle;
-  for (const auto& [folder, snapshot] : snapshots_) {
-    const std::string name = folder.filename();
-    const auto is_held = [this](const std::string& user) { return held_.contains(user); };
-    const auto is_prefix = [&](const std::string& prefix) { return name.starts_with(prefix); };
-    if (is_held(name) || std::ranges::any_of(snapshot.used_by, is_held)) continue;
-    if (!is_prefix(stock_.boot_key()) || std::ranges::any_of(orphaned, is_prefix)) {
-      evicted.push_back(folder);
-    } else {
-      idle.emplace(snapshot.used_at, folder);
-    }
-  }
-  for (const auto& [used_at, folder] : idle) {
-    if (snapshots_.size() - evicted.size() > snapshots_max_) evicted.push_back(folder);
-  }
-  return evicted;
-}
-
-Task<void> TemplateCatalog::evict_snapshots() {
-  const std::shared_ptr<void> busy = raised(evicting_, changed_);
-  for (const Path& folder : snapshots_to_evict()) {
-    const bool is_stock = snapshots_.extract(folder).mapped().is_stock;
-    co_await (is_stock ? stock_.evict(folder) : snapshot_cache_.evict(folder.filename()));
-  }
-}
-
-Task<void> TemplateCatalog::collect_files() {
-  const std::shared_ptr<void> busy = raised(collecting_, changed_);
-  std::set<std::string> wanted;
-  std::set<std::string> unwanted;
-  std::set<std::string> builds;
-  for (const auto& [name, owner] : records_) {
-    for (const BuildRecord& build : owner.builds) builds.insert(build.id);
-    for (const ReleaseRecord& release : owner.releases) {
-      for (const Layer& layer : release.image.all_layers()) wanted.insert(layer.digest);
-    }
-  }
-  std::erase_if(retired_, [&](const Retired& release) {
-    const bool in_use = held_.contains(release.name);
-    for (const Layer& layer : release.image.all_layers()) {
-      (in_use ? wanted : unwanted).insert(layer.digest);
-    }
-    return !in_use;
-  });
-  co_await blocking(runtime_.pool, [&] {
-    layers_.collect(wanted, unwanted);
-    for (const std::string& build : list_folder(folder_ / "logs")) {
-      if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
-    }
-  });
-  co_await blobs_.collect();
-}
-
-Task<void> TemplateCatalog::keep_tidy() {
-  const auto tidy = [this]() -> Task<void> {
-    co_await evict_snapshots();
-    // What was deleted meanwhile must first lose its snapshots.
-    if (builds_ == 0 && !untidy_) co_await collect_files();
-  };
-  for (;;) {
-    co_await runtime_.clock.finishes_within(tidying_interval,
-                                            changed_.until([this] { return untidy_; }));
-    untidy_ = false;
-    if (const std::optional<Error> error = co_await error_from(tidy())) {
-      spdlog::warn("cannot remove unused template files: {}", error->message);
-    }
-  }
 }
 
 }  // namespace airlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "images/blob_store.hpp"
+#include "images/snapshot_shelf.hpp"
 #include "images/stock_templates.hpp"
 #include "images/template_record.hpp"
 
@@ -48,13 +49,6 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
 
  private:
-  struct StoredSnapshot {
-    Instant used_at;
-    std::set<std::string> used_by;  ///< Names of templates.
-    bool is_stock = false;
-    bool is_linked = false;  ///< Since the start, it has been made whole.
-  };
-
   struct Retired {
     std::string name;
     TemplateImage image;
@@ -67,28 +61,23 @@ class TemplateCatalog final : public Templates {
   Task<Path> ensure_snapshot(std::string name, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
   void ask_for_tidying();
-  [[nodiscard]] std::vector<Path> snapshots_to_evict() const;
-  Task<void> evict_snapshots();
+  [[nodiscard]] std::set<std::string> orphaned_snapshot_prefixes() const;
   Task<void> collect_files();
 
   Runtime runtime_;
   StockTemplates& stock_;
   Path folder_;
-  std::size_t snapshots_max_;
   LayerStore layers_;
   BlobStore blobs_;
-  ImageCache snapshot_cache_;
+  SnapshotShelf snapshots_;
   Semaphore editing_;
-  Semaphore linking_;
   Condition changed_;
   std::map<std::string, TemplateRecord> records_;
   std::map<std::string, TemplateRecord> offers_;
-  std::map<Path, StoredSnapshot> snapshots_;
   std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
   std::multiset<std::string> held_;
   int builds_ = 0;
   bool untidy_ = true;
-  bool evicting_ = false;
   bool collecting_ = false;
 };
 

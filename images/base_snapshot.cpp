@@ -37,10 +37,11 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
     co_await machine->pause();
   };
   co_await runtime.clock.within(plan.boot_timeout, boot(), boot_timed_out(plan.boot_timeout));
-  for (TemplateService service : plan.services) {
+  std::vector<TemplateService> services = plan.services;
+  for (TemplateService& service : services) {
     if (service.user.empty()) service.user = plan.user;
-    co_await start_service(runtime.clock, *guest, service, plan.boot_timeout);
   }
+  co_await start_services(runtime.clock, *guest, services, plan.boot_timeout);
   co_await runtime.clock.within(plan.boot_timeout, pause(), boot_timed_out(plan.boot_timeout));
   // The save is not the guest's to answer for: it takes as long as the host's disk needs.
   co_await machine->save();

@@ -6,8 +6,10 @@
 
 namespace airlock {
 
-/// Starts the service in the background, and waits until it is ready. If it does not get there,
-/// throws its last output. `patience` is for each answer of the guest besides.
-Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Duration patience);
+/// Starts each in the background and waits until it is ready, then lists them all on the guest's
+/// disk for its later boots. If one does not get ready, throws its last output. `patience` is for
+/// each answer of the guest besides.
+Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
+                          Duration patience);
 
 }  // namespace airlock

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/services.hpp"
 #include "guest/agent/usage.hpp"
 
 namespace airlock::guest {
@@ -46,7 +47,7 @@ void Agent::serve() {
 
 Clock::time_point Agent::take_turn() {
   const bool received = link_.receive(*this);
-  const Clock::time_point deadline = commands_.advance();
+  const Clock::time_point deadline = std::min(commands_.advance(), dialer_.advance());
   // They take turns to go first, since either can fill the link.
   pipes_go_first_ = !pipes_go_first_;
   if (!pipes_go_first_) commands_.send_frames();
@@ -140,7 +141,11 @@ protocol::Welcome Agent::greet(const protocol::Hello& hello) {
                                      std::to_string(protocol::version_newest) + " of the link");
   }
   if (hello.incarnation != identity_.incarnation()) commands_.begin_incarnation();
+  const bool has_just_booted = identity_.incarnation().empty();
   identity_.adopt(hello);
+  if (has_just_booted && !hello.incarnation.empty() && start_template_services(cgroups_)) {
+    dialer_.expect_listeners();
+  }
   greeted_ = true;
   return {version};
 }

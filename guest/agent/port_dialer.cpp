@@ -4,9 +4,11 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "guest/agent/refusal.hpp"
 #include "guest/protocol/network.hpp"
@@ -15,6 +17,8 @@ namespace airlock::guest {
 namespace {
 
 constexpr std::array own_addresses{"127.0.0.1", "::1", protocol::guest_address};
+constexpr std::chrono::seconds listener_patience{8};
+constexpr std::chrono::milliseconds redial_interval{100};
 
 union SocketAddress {
   sockaddr_in6 v6;
@@ -59,6 +63,21 @@ void PortDialer::dial(StreamId stream, const protocol::Connect& request) {
   proceed(stream);
 }
 
+void PortDialer::expect_listeners() { patient_until_ = Clock::now() + listener_patience; }
+
+Clock::time_point PortDialer::advance() {
+  std::vector<StreamId> due;
+  for (auto& [stream, attempt] : attempts_) {
+    if (attempt.retry_at > Clock::now()) continue;
+    attempt.retry_at = never;
+    due.push_back(stream);
+  }
+  for (const StreamId stream : due) proceed(stream);
+  Clock::time_point deadline = never;
+  for (const auto& [stream, attempt] : attempts_) deadline = std::min(deadline, attempt.retry_at);
+  return deadline;
+}
+
 void PortDialer::proceed(StreamId stream) {
   try {
     if (try_addresses(stream, attempts_.at(stream))) return;
@@ -79,6 +98,12 @@ bool PortDialer::try_addresses(StreamId stream, Attempt& attempt) {
     attempt.socket = begin_connecting(own_addresses[attempt.addresses_tried++], attempt.port);
     if (!attempt.socket.is_open()) continue;
     attempt.watch.emplace(loop_, attempt.socket, EPOLLOUT, [this, stream] { proceed(stream); });
+    return true;
+  }
+  if (Clock::now() < patient_until_) {
+    attempt.socket = {};
+    attempt.addresses_tried = 0;
+    attempt.retry_at = Clock::now() + redial_interval;
     return true;
   }
   throw Refused("not_found",

@@ -16,10 +16,16 @@ class PortDialer {
   void cancel(StreamId stream) { attempts_.erase(stream); }
   void drop_streams() { attempts_.clear(); }
 
+  /// For the next few seconds, a port that is closed is tried again, since it may be about to open.
+  void expect_listeners();
+  /// Call on every turn of the loop. Returns when it must be called again at the latest.
+  Clock::time_point advance();
+
  private:
   struct Attempt {
     std::uint16_t port = 0;
     std::size_t addresses_tried = 0;
+    Clock::time_point retry_at = never;
     Descriptor socket;
     std::optional<Watch> watch;
   };
@@ -33,6 +39,7 @@ class PortDialer {
   Link& link_;
   Pipes& pipes_;
   std::map<StreamId, Attempt> attempts_;
+  Clock::time_point patient_until_;
 };
 
 }  // namespace airlock::guest

@@ -1,0 +1,34 @@
+#include "guest/agent/services.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <exception>
+#include <vector>
+
+#include "guest/agent/spawn.hpp"
+#include "guest/protocol/image_settings.hpp"
+
+namespace airlock::guest {
+
+// A sandbox whose owner has damaged the list, or removed a user, must still boot.
+bool start_template_services(Cgroups& cgroups) try {
+  if (access(protocol::service_list_path, F_OK) != 0) return false;
+  const auto services = nlohmann::json::parse(read_file(protocol::service_list_path))
+                            .get<std::vector<protocol::Run>>();
+  const Descriptor nothing = open_file("/dev/null", O_RDWR);
+  const int null = nothing.number();
+  for (const protocol::Run& service : services) {
+    if (service.argv.empty()) continue;
+    Invocation invocation = resolve_invocation(service);
+    std::unique_ptr<Cgroup> cgroup = cgroups.take();
+    spawn(std::move(invocation), {null, null, null}, cgroup->folder(), nothing);
+    cgroups.retire(std::move(cgroup));
+  }
+  return true;
+} catch (const std::exception& error) {
+  report(std::string("cannot start the template's services: ") + error.what());
+  return false;
+}
+
+}  // namespace airlock::guest

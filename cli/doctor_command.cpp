@@ -95,22 +95,29 @@ void examine_cache(Report& report, const VmmSettings& /*host*/) {
   report.warning("Image cache", finding + "; building the default template takes about 2 GiB");
 }
 
-void examine_sandbox(Report& report, const VmmSettings& host) {
+void examine_sandboxes(Report& report, const VmmSettings& host,
+                       std::vector<std::string> templates) {
   std::ignore = interruption();
   const TemporaryServer server(host);
-  const ScopedSandbox sandbox(server.endpoint(), "seed:latest");
-  const int status =
-      run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
-  if (status == 0)
-    return report.fine("Sandbox", "the default template is built, and ran a command");
-  report.problem("Sandbox", fmt::format("`true` ended with status {}", status));
+  // Last, since the server builds it by itself meanwhile.
+  templates.emplace_back("seed");
+  for (const std::string& name : templates) {
+    const ScopedSandbox sandbox(server.endpoint(), name);
+    const int status =
+        run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
+    if (status == 0) {
+      report.fine("Sandbox", fmt::format("the template {} is built, and ran a command", name));
+    } else {
+      report.problem("Sandbox", fmt::format("`true` ended with status {} in {}", status, name));
+    }
+  }
 }
 
 }  // namespace
 
 int execute(const DoctorOptions& options) try {
   Report report;
-  const auto examine = [&](const char* topic, void (*examination)(Report&, const VmmSettings&)) {
+  const auto examine = [&](const char* topic, const auto& examination) {
     try {
       examination(report, options.host);
     } catch (const std::exception& exception) {
@@ -123,7 +130,11 @@ int execute(const DoctorOptions& options) try {
   examine("Isolation", examine_isolation);
   examine("Image tools", examine_tools);
   examine("Image cache", examine_cache);
-  if (options.build_images && report.healthy()) examine("Sandbox", examine_sandbox);
+  if (options.build_images && report.healthy()) {
+    examine("Sandbox", [&](Report& findings, const VmmSettings& host) {
+      examine_sandboxes(findings, host, options.templates);
+    });
+  }
   return report.healthy() ? 0 : 1;
 } catch (const Stopped&) {
   return interrupted_status();

@@ -207,8 +207,12 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
   add_host_options(*doctor, doctor_options.host);
-  doctor->add_flag("--build-images", doctor_options.build_images,
-                   "Also build the default template, and run a command in it");
+  CLI::Option* build_images =
+      doctor->add_flag("--build-images", doctor_options.build_images,
+                       "Also build the default template, and run a command in it");
+  doctor->add_option("--template", doctor_options.templates, "Do the same for this stock template")
+      ->type_name("NAME")
+      ->needs(build_images);
 
   Action chosen;
   add_copy_command(app, chosen);

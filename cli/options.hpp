@@ -56,6 +56,7 @@ struct RunOptions {
 struct DoctorOptions {
   VmmSettings host;
   bool build_images = false;
+  std::vector<std::string> templates;
 };
 
 /// Help or a complaint has been printed, and nothing is left to do.

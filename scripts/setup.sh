@@ -80,5 +80,6 @@ build_everything() {
   unpack_registry
   configure AIRLOCK_TESTS
   build_targets all
-  "$build/airlock" doctor --build-images --accel tcg </dev/null >&2
+  "$build/airlock" doctor --build-images --template base --template code-interpreter-v1 \
+    --accel tcg </dev/null >&2
 }

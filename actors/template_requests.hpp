@@ -1,5 +1,7 @@
 #pragma once
 
+#include "actors/builds/announced_builds.hpp"
+#include "actors/builds/build_queue.hpp"
 #include "actors/request_context.hpp"
 #include "images/dockerfile.hpp"
 #include "images/template_record.hpp"
@@ -7,29 +9,20 @@
 
 namespace airlock {
 
-class TemplateCatalog;
-
-struct BuildRequest {
-  BuildPlan plan;
-  std::vector<std::string> tags;  ///< Moved to the release. None: `latest`.
-  std::optional<std::string> description;
-};
-
-struct StartedBuild {
-  std::string id;
-  bool shared = false;  ///< The same build was under way already.
-};
-
 struct TemplateChanges {
   std::optional<std::string> description;
   std::optional<NetworkPolicy> network;
   std::optional<SnapshotPolicy> snapshot_policy;
 };
 
-/// What operators can do with templates, their builds and their releases. Refusals are thrown.
+/// What operators can do with templates and their releases. Refusals are thrown.
 class TemplateRequests {
  public:
-  explicit TemplateRequests(const RequestContext& context);
+  explicit TemplateRequests(const RequestContext& context)
+      : context_(context), builds_(context), announced_(context, builds_) {}
+
+  [[nodiscard]] BuildQueue& builds() { return builds_; }
+  [[nodiscard]] AnnouncedBuilds& announced_builds() { return announced_; }
 
   /// One for each tag, and one with no tag for a release that has none.
   [[nodiscard]] std::vector<Release> releases() const {
@@ -38,6 +31,9 @@ class TemplateRequests {
 
   /// Settles what the last server left unfinished.
   Task<void> recover();
+
+  /// It has a release, or is a stock template, which gets one on first use.
+  [[nodiscard]] bool is_usable(const std::string& name) const;
 
   /// The templates that users have made, with or without a release.
   [[nodiscard]] const std::map<std::string, TemplateRecord>& records() const;
@@ -49,35 +45,26 @@ class TemplateRequests {
   /// Returns the SHA-256, in hex, by which a build names it. `source` ends with an empty part.
   Task<std::string> upload(std::function<Task<std::string>()> source);
 
-  Task<StartedBuild> start_build(std::string name, BuildRequest request);
-  /// Waits up to `patience` for the build to end, and returns it as it then is.
-  Task<BuildRecord> build(std::string name, std::string id, Duration patience = {});
-  Task<BuildRecord> cancel_build(std::string name, std::string id);
-  /// Waits for more of a build's log. Empty once the build has ended and there is no more.
-  Task<std::string> read_log(std::string id, std::uint64_t offset);
-
   /// Returns the name of the release's template. With `expected`, the tag must be on that release.
   Task<std::string> move_tag(std::string release, std::string tag,
                              std::optional<std::string> expected);
+  /// Puts all of `tags` where the tag `source` is, and returns that release's digest.
+  Task<std::string> copy_tag(std::string name, std::string source, std::vector<std::string> tags);
   /// Refused while it has a tag.
   Task<void> remove_release(std::string release);
-  Task<void> remove_tag(std::string name, std::string tag);
+  /// Removes all or none.
+  Task<void> remove_tags(std::string name, std::vector<std::string> tags);
+  Task<void> remove_tag(std::string name, std::string tag) {
+    return remove_tags(std::move(name), {std::move(tag)});
+  }
 
  private:
-  struct Job;
-
   [[nodiscard]] TemplateCatalog& catalog() const;
   [[nodiscard]] std::string owner_of(const std::string& release) const;
-  [[nodiscard]] bool may_run(const Job& job) const;
-  Task<void> carry_out(std::shared_ptr<Job> job);
-  Task<void> build_and_publish(Job& job);
-  Task<void> publish(const Job& job, TemplateImage image);
-  Task<void> clean_up(const Job& job);
 
   RequestContext context_;
-  Semaphore admitting_;
-  Condition jobs_changed_;
-  std::vector<std::shared_ptr<Job>> jobs_;  ///< Oldest first.
+  BuildQueue builds_;
+  AnnouncedBuilds announced_;
 };
 
 }  // namespace airlock

@@ -56,6 +56,15 @@ Task<Path> BlobStore::find(std::string digest) const {
                 "there is no blob " + digest + "; upload it to /admin/api/v1/blobs");
 }
 
+Task<bool> BlobStore::renew(std::string digest) {
+  const Semaphore::Guard alone = co_await naming_.acquire();
+  co_return co_await blocking(runtime_.pool, [&] {
+    std::error_code missing;
+    last_write_time(uploads_ / digest, std::chrono::file_clock::now(), missing);
+    return !missing;
+  });
+}
+
 Task<void> BlobStore::collect() {
   const Semaphore::Guard alone = co_await naming_.acquire();
   std::set<std::string> removed;

@@ -20,6 +20,9 @@ class BlobStore {
   /// Throws if there is none.
   Task<Path> find(std::string digest) const;
 
+  /// Lets an upload count as new. False if it is gone.
+  Task<bool> renew(std::string digest);
+
   [[nodiscard]] const Path& pulled() const { return pulled_; }
 
   /// One upload of it has served its purpose. When all have, it need not wait to grow old.

@@ -34,7 +34,8 @@ BOOST_DESCRIBE_STRUCT(ImageConfig, (), (env, user, workdir, shell, services))
 ///   copy*: patterns in the tar archive `blob`, and the destination
 ///   add*: the same, but a tar archive among the files is unpacked
 ///   write*: the destination of `blob`, or else of `content_base64`
-///   services, remark: none
+///   services: none. They replace the earlier ones, unless they are only ready checks
+///   remark: none
 BOOST_DEFINE_ENUM_CLASS(StepKind, run, shell_run, shell, env, argument, user, workdir, copy, add,
                         write, services, remark)
 
@@ -47,9 +48,11 @@ struct BuildStep {
   std::string blob;
   std::string content_base64;
   std::vector<TemplateService> services;
+  bool ignores_cache = false;  ///< Then so do all later steps.
 };
 BOOST_DESCRIBE_STRUCT(BuildStep, (),
-                      (kind, title, words, user, mode, blob, content_base64, services))
+                      (kind, title, words, user, mode, blob, content_base64, services,
+                       ignores_cache))
 
 /// `named` is a template if there is one of that name and tag, and else in a registry.
 BOOST_DEFINE_ENUM_CLASS(OriginKind, nothing, release, registry, archive, named)
@@ -68,6 +71,11 @@ struct RegistryAccess {
 };
 BOOST_DESCRIBE_STRUCT(RegistryAccess, (), (username, password, mirrors, insecure))
 
+/// Under E2B's, a foreign image gains the account `user`, which becomes the current one. With no
+/// working directory, steps start in the current user's home. That user owns copied files, and is
+/// made if missing.
+BOOST_DEFINE_ENUM_CLASS(BuildRules, docker, e2b)
+
 /// It can hold secrets, so it is never stored.
 struct BuildPlan {
   BuildOrigin origin;
@@ -76,8 +84,11 @@ struct BuildPlan {
   RequestedSize size;     ///< Of the sandbox that runs the steps, and the release's default.
   NetworkPolicy network;  ///< Of that sandbox.
   bool ignores_cache = false;
+  BuildRules rules = BuildRules::docker;
+  int disk_mib_min = 1;
 };
-BOOST_DESCRIBE_STRUCT(BuildPlan, (), (origin, registry, steps, size, network, ignores_cache))
+BOOST_DESCRIBE_STRUCT(BuildPlan, (),
+                      (origin, registry, steps, size, network, ignores_cache, rules, disk_mib_min))
 
 inline constexpr std::size_t build_steps_max = 500;
 

@@ -101,10 +101,22 @@ std::optional<std::string> below_match(const std::string& pattern, const std::st
   }
 }
 
-void refuse_hard_link(archive_entry* entry, const std::string& name) {
-  if (archive_entry_hardlink(entry) == nullptr) return;
-  throw Failure(Errc::invalid_request,
-                "'" + name + "' is a hard link; make the context with --hard-dereference");
+/// Only a link's first name has its content, so that must be in a folder that is copied too.
+TarEntry copy_selected_entry(archive_entry* original, const std::string& pattern,
+                             const std::string& name) {
+  TarEntry entry = copy_tar_entry(original);
+  archive_entry_set_uid(entry.get(), 0);
+  archive_entry_set_gid(entry.get(), 0);
+  const char* link = archive_entry_hardlink(original);
+  if (link == nullptr) return entry;
+  const std::string first_name = below_match(pattern, clean_tar_name(link)).value_or("");
+  if (first_name.empty() || below_match(pattern, name) == "") {
+    throw Failure(Errc::invalid_request,
+                  "'" + name + "' is a hard link; make the context with --hard-dereference");
+  }
+  archive_entry_set_filetype(entry.get(), AE_IFREG);
+  archive_entry_copy_hardlink(entry.get(), first_name.c_str());
+  return entry;
 }
 
 }  // namespace
@@ -123,10 +135,7 @@ CopiedFiles select_files(const Path& context, const std::vector<std::string>& pa
       const std::optional<std::string> below = below_match(pattern, name);
       if (!below) continue;
       matched = true;
-      refuse_hard_link(original, name);
-      const TarEntry entry = copy_tar_entry(original);
-      archive_entry_set_uid(entry.get(), 0);
-      archive_entry_set_gid(entry.get(), 0);
+      const TarEntry entry = copy_selected_entry(original, pattern, name);
       const unsigned type = archive_entry_filetype(original);
       const std::string leaf = Path(name).filename();
       if (!below->empty() || type == AE_IFDIR) {

@@ -31,16 +31,24 @@ BOOST_DESCRIBE_STRUCT(ReleaseRecord, (), (id, digest, image, created_at))
 
 BOOST_DEFINE_ENUM_CLASS(BuildState, pending, running, succeeded, failed)
 
+/// A build's stages are these two, and between them the numbers of its steps, from 1.
+inline constexpr const char* first_build_stage = "base";
+inline constexpr const char* last_build_stage = "finalize";
+
 struct BuildRecord {
   std::string id;
   BuildState state = BuildState::pending;
   std::optional<std::string> digest;
   std::optional<std::string> error;
   Instant created_at;
+  RequestedSize size;
+  std::optional<Instant> ended_at;
+  std::string failed_stage;  ///< Empty if none is to blame.
 
   [[nodiscard]] bool ended() const { return digest || error; }
 };
-BOOST_DESCRIBE_STRUCT(BuildRecord, (), (id, state, digest, error, created_at))
+BOOST_DESCRIBE_STRUCT(BuildRecord, (),
+                      (id, state, digest, error, created_at, size, ended_at, failed_stage))
 
 /// Which base snapshot a build makes before it publishes. Others are made on first use.
 struct SnapshotPolicy {

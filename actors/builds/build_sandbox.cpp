@@ -55,7 +55,7 @@ Task<void> BuildSandbox::start(SandboxSpec spec) {
   co_await call_tool({{"tool", "note_root"}});
 }
 
-Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log) {
+Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log, LogLevel level) {
   command.timeout_ms = Duration(step_time_max).count();
   const Session session =
       co_await context_.sessions.create(caller_, std::nullopt, id_, command, env);
@@ -68,7 +68,7 @@ Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log
         co_await context_.services.on_pool([&] { return reader.read(progress.output_length); });
     std::string text;
     for (const StoredChunk& stored : page.chunks) text += stored.chunk.bytes;
-    co_await log.add_output(std::move(text));
+    co_await log.add_output(std::move(text), level);
   }
   require_success(progress.session);
 }

@@ -18,7 +18,8 @@ class BuildSandbox {
   [[nodiscard]] bool has_started() const { return !id_.empty(); }
 
   /// Throws unless the command succeeds.
-  Task<void> run(CommandSpec command, Environment env, BuildLog& log);
+  Task<void> run(CommandSpec command, Environment env, BuildLog& log,
+                 LogLevel level = LogLevel::info);
 
   /// Runs one of the agent's image tools as root, with the file `input` if there is one.
   Task<void> call_tool(Json request, std::optional<Path> input = {});

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/builds/build_sandbox.hpp"
+#include "actors/builds/preparation.hpp"
 #include "events/support/crypto.hpp"
 #include "guest/protocol/image_settings.hpp"
 #include "images/copied_files.hpp"
@@ -32,19 +33,22 @@ class ImageBuilder {
         log_(log),
         scratch_(catalog.scratch_of(build)),
         offered_name_('_' + build),
-        sandbox_(context, build) {}
+        sandbox_(context, build),
+        ignores_cache_(plan.ignores_cache) {}
 
-  Task<TemplateImage> build() {
+  Task<TemplateImage> build(std::string& stage) {
+    stage = first_build_stage;
     co_await services_.on_pool([&] { make_folder(scratch_); });
     co_await take_origin();
     image_.size = plan_.size.over(image_.size);
+    image_.size.disk_mib = std::max(image_.size.disk_mib, plan_.disk_mib_min);
+    if (follows_e2b()) co_await titled("preparing the image with its /bin/sh", prepare_origin());
     for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
       const BuildStep& step = plan_.steps[index];
       co_await log_.say(fmt::format("[{}/{}] {}", index + 1, plan_.steps.size(), step.title));
-      if (std::optional<Error> error = co_await error_from(take_step(step))) {
-        error->message = step.title + ": " + error->message;
-        throw Failure(*error);
-      }
+      stage = std::to_string(index + 1);
+      ignores_cache_ |= step.ignores_cache;
+      co_await titled(step.title, take_step(step));
     }
     co_await add_config_layer();
     co_return image_;
@@ -52,6 +56,18 @@ class ImageBuilder {
 
  private:
   using Change = std::function<Task<void>()>;
+
+  static Task<void> titled(std::string title, Task<void> work) {
+    if (std::optional<Error> error = co_await error_from(std::move(work))) {
+      error->message = title + ": " + error->message;
+      throw Failure(*error);
+    }
+  }
+
+  [[nodiscard]] bool follows_e2b() const { return plan_.rules == BuildRules::e2b; }
+  [[nodiscard]] bool starts_at_home() const {
+    return follows_e2b() && image_.config.workdir.empty();
+  }
 
   Task<void> take_origin() {
     auto [kind, reference] = plan_.origin;
@@ -96,6 +112,22 @@ class ImageBuilder {
     }
   }
 
+  Task<void> prepare_origin() {
+    if (plan_.origin.kind != OriginKind::release) {
+      image_.config.user = "user";
+      image_.config.workdir.clear();
+    }
+    if (!image_.layers.empty() && image_.layers.front().is_stock) co_return;
+    co_await log_.say("Adding the account `user`, with sudo");
+    const CopiedFiles sudo =
+        co_await services_.on_pool([&] { return pack_stand_in_sudo(scratch_, copied_archive()); });
+    const CommandSpec command = image_preparation(plan_.network.allows_by_default);
+    co_await change_root({"prepare", command.argv, sudo.digest}, [&]() -> Task<void> {
+      co_await sandbox_.call_tool(placing(sudo, "/", "", std::nullopt), copied_archive());
+      co_await sandbox_.run(command, variables(), log_, LogLevel::warning);
+    });
+  }
+
   Task<void> take_step(const BuildStep& step) {
     ImageConfig& config = image_.config;
     switch (step.kind) {
@@ -104,14 +136,29 @@ class ImageBuilder {
       case StepKind::shell: config.shell = step.words; break;
       case StepKind::env: assign(config.env, expanded(step.words)); break;
       case StepKind::argument: assign(arguments_, expanded(step.words)); break;
-      case StepKind::user: config.user = expanded(step.words).at(0); break;
+      case StepKind::user: co_await switch_user(expanded(step.words).at(0)); break;
       case StepKind::workdir: co_await enter(expanded(step.words).at(0)); break;
       case StepKind::copy:
       case StepKind::add: co_await copy(step); break;
       case StepKind::write: co_await write(step); break;
-      case StepKind::services: config.services = step.services; break;
+      case StepKind::services: set_services(step.services); break;
       case StepKind::remark: break;
     }
+  }
+
+  Task<void> switch_user(std::string user) {
+    image_.config.user = user;
+    const std::optional<CommandSpec> command = account_preparation(user);
+    if (!follows_e2b() || !command) co_return;
+    co_await change_root({"account", command->argv}, [&] {
+      return sandbox_.run(*command, variables(), log_, LogLevel::warning);
+    });
+  }
+
+  void set_services(const std::vector<TemplateService>& given) {
+    std::vector<TemplateService>& services = image_.config.services;
+    if (given.empty() || !given.front().command.empty()) services.clear();
+    services.insert(services.end(), given.begin(), given.end());
   }
 
   [[nodiscard]] Variables variables() const {
@@ -123,6 +170,9 @@ class ImageBuilder {
   [[nodiscard]] Words expanded(Words words) const {
     Variables all = variables();
     all.emplace("PATH", protocol::default_search_path);
+    if (const std::string& user = image_.config.user; follows_e2b()) {
+      all.insert({{"USER", user}, {"HOME", user == "root" ? "/root" : "/home/" + user}});
+    }
     for (std::string& word : words) word = expand_word(word, all);
     return words;
   }
@@ -142,9 +192,9 @@ class ImageBuilder {
 
   Task<void> run(const BuildStep& step, Words argv) {
     argv.insert(argv.end(), step.words.begin(), step.words.end());
-    const CommandSpec command{.argv = argv,
-                              .cwd = image_.config.workdir.empty() ? "/" : image_.config.workdir,
-                              .user = step.user.empty() ? image_.config.user : step.user};
+    CommandSpec command{.argv = argv, .user = step.user.empty() ? image_.config.user : step.user};
+    if (!starts_at_home())
+      command.cwd = image_.config.workdir.empty() ? "/" : image_.config.workdir;
     co_await change_root({"run", command.argv, command.cwd, command.user, variables()},
                          [&]() -> Task<void> {
                            // An image can name a folder that it lacks.
@@ -190,17 +240,25 @@ class ImageBuilder {
 
   [[nodiscard]] Path copied_archive() const { return scratch_ / "copied.tar"; }
 
+  static Json placing(const CopiedFiles& files, const std::string& destination,
+                      const std::string& owner, std::optional<int> mode) {
+    return {{"tool", "place_files"},
+            {"destination", destination},
+            {"is_one_file", files.is_one_file},
+            {"owner", owner},
+            {"mode", mode}};
+  }
+
   Task<void> place(const BuildStep& step, CopiedFiles files, std::string destination) {
     std::string owner = expanded({step.user}).at(0);
+    if (owner.empty() && follows_e2b()) owner = image_.config.user;
     // As in Docker, a number alone names the group too.
     if (!owner.empty() && owner.find_first_not_of("0123456789") == std::string::npos) {
       owner += ':' + owner;
     }
-    const Json request{{"tool", "place_files"},
-                       {"destination", from_workdir(destination)},
-                       {"is_one_file", files.is_one_file},
-                       {"owner", owner},
-                       {"mode", step.mode}};
+    Json request = placing(files, starts_at_home() ? destination : from_workdir(destination), owner,
+                           step.mode);
+    if (starts_at_home()) request["home_of"] = image_.config.user;
     co_await change_root({"copy", files.digest, request},
                          [&] { return sandbox_.call_tool(request, copied_archive()); });
   }
@@ -210,7 +268,7 @@ class ImageBuilder {
     work.push_back(image_.layers);
     std::optional<PackedLayer> packed;
     // A sandbox that has started would lack what the cache supplies.
-    if (!plan_.ignores_cache && !sandbox_.has_started()) packed = co_await layers_.recall(work);
+    if (!ignores_cache_ && !sandbox_.has_started()) packed = co_await layers_.recall(work);
     if (packed) {
       co_await log_.say("(cached)");
     } else {
@@ -261,6 +319,7 @@ class ImageBuilder {
   Path scratch_;
   std::string offered_name_;
   BuildSandbox sandbox_;
+  bool ignores_cache_;
   TemplateCatalog::Hold offer_;
   TemplateImage image_;
   Variables arguments_;
@@ -270,9 +329,9 @@ class ImageBuilder {
 }  // namespace
 
 Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog, std::string build,
-                                const BuildPlan& plan, BuildLog& log) {
+                                const BuildPlan& plan, BuildLog& log, std::string& stage) {
   ImageBuilder builder(context, catalog, build, plan, log);
-  co_return co_await builder.build();
+  co_return co_await builder.build(stage);
 }
 
 }  // namespace airlock

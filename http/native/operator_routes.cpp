@@ -132,7 +132,7 @@ Task<Response> upload_blob(const Call& call) {
 Task<Response> start_build(const Call& call) {
   const Json json = call.json_body();
   const StartedBuild build =
-      co_await call.core.templates().start_build(name_in(call), read_build_request(Field(json)));
+      co_await call.core.templates().builds().start(name_in(call), read_build_request(Field(json)));
   co_return json_response(
       202, {{"job_id", build.id}, {"template_name", name_in(call)}, {"shared", build.shared}});
 }
@@ -149,21 +149,20 @@ Task<Response> list_builds(const Call& call) {
 }
 
 Task<Response> get_build(const Call& call) {
-  const BuildRecord build = co_await call.core.templates().build(
+  const BuildRecord build = co_await call.core.templates().builds().get(
       name_in(call), call.parameters.at("job_id"), call.patience());
   co_return call.with_patience_applied(json_response(200, describe_build(name_in(call), build)));
 }
 
 Task<Response> cancel_build(const Call& call) {
   const BuildRecord build =
-      co_await call.core.templates().cancel_build(name_in(call), call.parameters.at("job_id"));
+      co_await call.core.templates().builds().cancel(name_in(call), call.parameters.at("job_id"));
   co_return json_response(200, describe_build(name_in(call), build));
 }
 
-Task<void> send_log(TemplateRequests& templates, std::string build, std::uint64_t offset,
-                    BodyWriter write) {
+Task<void> send_log(BuildQueue& builds, std::string build, std::uint64_t offset, BodyWriter write) {
   for (;;) {
-    std::string part = co_await templates.read_log(build, offset);
+    std::string part = co_await builds.read_log(build, offset);
     if (part.empty()) co_return;
     offset += part.size();
     co_await write(std::move(part));
@@ -171,13 +170,13 @@ Task<void> send_log(TemplateRequests& templates, std::string build, std::uint64_
 }
 
 Task<Response> follow_log(const Call& call) {
-  TemplateRequests* templates = &call.core.templates();
+  BuildQueue* builds = &call.core.templates().builds();
   const std::uint64_t offset = number_in_query(call, "offset", 0, 0, INT64_MAX);
-  const BuildRecord build = co_await templates->build(name_in(call), call.parameters.at("job_id"));
+  const BuildRecord build = co_await builds->get(name_in(call), call.parameters.at("job_id"));
   co_return Response{
       .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"Cache-Control", "no-cache"}},
       .stream = [=](BodyWriter write) {
-        return send_log(*templates, build.id, offset, std::move(write));
+        return send_log(*builds, build.id, offset, std::move(write));
       }};
 }
 

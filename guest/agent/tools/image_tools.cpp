@@ -45,9 +45,15 @@ Json make_owned_folder(const Tool& tool) {
       "cannot write " + in_quotes(path.native()) + ": " + (reason == nullptr ? "" : reason));
 }
 
+fs::path destination_in(const Json& request) {
+  const fs::path given = request.at("destination").get<std::string>();
+  if (!request.contains("home_of")) return given;
+  return (find_account(request.at("home_of")).home / given).lexically_normal();
+}
+
 /// Unpacks the archive that the host sends, as a Dockerfile's COPY does.
 Json place_files(const Tool& tool) {
-  const fs::path destination = tool.request.at("destination").get<std::string>();
+  const fs::path destination = destination_in(tool.request);
   const bool renames = tool.request.at("is_one_file").get<bool>() && destination.has_filename() &&
                        !fs::is_directory(destination);
   const Json& mode = tool.request.at("mode");
@@ -68,6 +74,7 @@ Json place_files(const Tool& tool) {
     if (status == ARCHIVE_EOF) break;
     if (status < ARCHIVE_WARN) refuse_for(source.get(), destination);
     const fs::path path = renames ? destination : destination / archive_entry_pathname(entry);
+    if (owner) make_folders(path.parent_path(), owner);
     archive_entry_copy_pathname(entry, path.c_str());
     if (const char* link = archive_entry_hardlink(entry)) {
       archive_entry_copy_hardlink(entry, (destination / link).c_str());

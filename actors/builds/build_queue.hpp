@@ -1,0 +1,59 @@
+#pragma once
+
+#include "actors/builds/build_log.hpp"
+#include "actors/request_context.hpp"
+#include "images/template_record.hpp"
+
+namespace airlock {
+
+inline constexpr std::string_view build_id_prefix = "build_";
+
+struct BuildRequest {
+  BuildPlan plan;
+  std::vector<std::string> tags;  ///< Moved to the release. None: `latest`.
+  std::optional<std::string> description;
+  std::optional<std::string> id;  ///< If the client knows it already. Then it joins no other build.
+};
+
+struct StartedBuild {
+  std::string id;
+  bool shared = false;  ///< The same build was under way already.
+};
+
+/// Runs builds, a few at a time, and publishes what they give. Refusals are thrown.
+class BuildQueue {
+ public:
+  explicit BuildQueue(const RequestContext& context);
+
+  /// Settles what the last server left unfinished.
+  Task<void> recover();
+
+  Task<StartedBuild> start(std::string name, BuildRequest request);
+  /// Waits up to `patience` for the build to end, and returns it as it then is.
+  /// If it has ended, its log is whole.
+  Task<BuildRecord> get(std::string name, std::string id, Duration patience = {});
+  Task<BuildRecord> cancel(std::string name, std::string id);
+
+  /// Waits for more of a build's log. Empty once the build has ended and there is no more.
+  Task<std::string> read_log(std::string id, std::uint64_t offset);
+  /// Does not wait.
+  Task<std::vector<LogLine>> read_lines(std::string id, std::uint64_t first, std::size_t limit);
+
+ private:
+  struct Job;
+
+  [[nodiscard]] TemplateCatalog& catalog() const;
+  [[nodiscard]] bool may_run(const Job& job) const;
+  Task<void> require_blobs(const BuildPlan& plan);
+  Task<void> carry_out(std::shared_ptr<Job> job);
+  Task<void> build_and_publish(Job& job);
+  Task<void> publish(const Job& job, TemplateImage image);
+  Task<void> clean_up(const Job& job);
+
+  RequestContext context_;
+  Semaphore admitting_;
+  Condition jobs_changed_;
+  std::vector<std::shared_ptr<Job>> jobs_;  ///< Oldest first.
+};
+
+}  // namespace airlock

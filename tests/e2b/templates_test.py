@@ -237,7 +237,7 @@ def test_a_private_image_with_no_bash_or_sudo_becomes_usable(workspace, tmp_path
     with pytest.raises(CommandExitException, match="knows only"):
         sandbox.commands.run("sudo --list")
     native = api.create(template=name)
-    assert native.output_of(["id", "-un"]) == "user\n"
+    assert native.output_of(["id", "-un"]) == "user"
     native.delete()
 
 

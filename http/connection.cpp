@@ -200,7 +200,10 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       discarding_ = true;
       spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
     }
-    co_await interruptible(hung_up_, response.stream(write));
+    if (const auto error = co_await error_from(interruptible(hung_up_, response.stream(write)))) {
+      if (response.resets_if_cut) socket_.set_option(Socket::linger(true, 0));
+      throw Failure(*error);
+    }
     co_await write("");
   }
 

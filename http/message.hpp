@@ -51,6 +51,7 @@ struct Response {
   /// If set, it makes the body. It is cancelled when the client goes away.
   std::function<Task<void>(BodyWriter)> stream;
   std::optional<std::uint64_t> stream_bytes;  ///< If that is known in advance.
+  bool resets_if_cut = false;  ///< Otherwise a stream that fails just closes the connection.
   /// How long the connection may then be idle, if that is longer than the server's timeout.
   std::chrono::seconds idle_time{};
   /// If set, it answers in place of all of the above. It returns whether it has left the

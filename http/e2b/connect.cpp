@@ -200,7 +200,9 @@ Response stream_response(const EnvdCall& call, std::string keep_alive,
   const auto stream =
       std::make_shared<ServerStream>(call, std::move(keep_alive), std::move(produce));
   return {.headers = {{"Content-Type", stream_media_type}},
-          .stream = [stream](BodyWriter write) { return stream->run(std::move(write)); }};
+          .stream = [stream](BodyWriter write) { return stream->run(std::move(write)); },
+          // Only after a reset does the Python SDK ask whether the sandbox has gone.
+          .resets_if_cut = true};
 }
 
 Response single_message_response(const Json& message) {

@@ -17,11 +17,10 @@ namespace {
 constexpr std::chrono::seconds template_patience{40};
 
 SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
-  if (body["mcp"]) throw unsupported("E2B's MCP gateway is", "run MCP servers as commands");
-  // `secure` is known, and means nothing: a sandbox always has a token.
+  // As on E2B, a sandbox is always `secure`, and the SDK itself starts the gateway for `mcp`.
   refuse_other_members(body, {"templateID", "timeout", "metadata", "envVars", "network", "secure",
-                              "allow_internet_access", "autoPause", "autoPauseMemory", "autoResume",
-                              "pausedRetentionSeconds", "cpuCount", "memoryMB"});
+                              "mcp", "allow_internet_access", "autoPause", "autoPauseMemory",
+                              "autoResume", "pausedRetentionSeconds", "cpuCount", "memoryMB"});
   const Field network = body["network"];
   refuse_other_members(network, {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost",
                                  "exposeLocalhostPorts"});

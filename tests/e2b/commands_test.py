@@ -160,7 +160,7 @@ def test_a_command_whose_sandbox_is_killed_says_so(create):
     sandbox = create()
     handle = sandbox.commands.run("sleep 600", background=True)
     sandbox.kill()
-    with pytest.raises(TimeoutException, match=r"(?i)sandbox"):
+    with pytest.raises(TimeoutException, match="sandbox was killed"):
         handle.wait()
 
 

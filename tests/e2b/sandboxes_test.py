@@ -190,7 +190,7 @@ def test_both_apis_share_sandboxes_and_their_history(api):
     [
         ({"template": "absent"}, "there is no template 'absent'"),
         ({"template": "seed:absent"}, "there is no release 'seed:absent'"),
-        ({"mcp": {"time": {}}}, "MCP gateway is not supported by Airlock"),
+        ({"template": None, "mcp": {"time": {}}}, "there is no template 'mcp-gateway'"),
         ({"volume_mounts": {"/data": "name"}}, "volumeMounts is not supported by Airlock"),
         (
             {"network": {"rules": {"a.test": [{"transform": {"headers": {"a": "b"}}}]}}},

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import os
 import random
 import sys
@@ -69,6 +70,19 @@ def add_rich_results(formatter: Any) -> None:
     formatter.format = rich_format
 
 
+def allow_any_string(session: Any) -> None:
+    """Jupyter drops a message that has half a surrogate pair, which JSON can escape."""
+    plain_pack = session.pack
+
+    def pack(message: object) -> bytes:
+        try:
+            return bytes(plain_pack(message))
+        except UnicodeEncodeError:
+            return json.dumps(message, default=str).encode()
+
+    session.pack = pack
+
+
 def main() -> None:
     # Nobody can attach a debugger, and importing one is much of the time to start.
     hidden: Any = None
@@ -86,6 +100,7 @@ def main() -> None:
     application.shell.events.register("pre_execute", setting.enter)
     application.shell.events.register("post_execute", setting.leave)
     add_rich_results(application.shell.display_formatter)
+    allow_any_string(application.session)
     application.start()
 
 

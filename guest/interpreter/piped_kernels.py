@@ -83,9 +83,11 @@ class PipedKernel(Kernel):
         readable = asyncio.Event()
         for pipe in self._pipes:
             loop.add_reader(pipe.reading_end, readable.set)
-        await readable.wait()
-        for pipe in self._pipes:
-            loop.remove_reader(pipe.reading_end)
+        try:
+            await readable.wait()
+        finally:
+            for pipe in self._pipes:
+                loop.remove_reader(pipe.reading_end)
 
     async def close(self) -> None:
         await super().close()

@@ -23,9 +23,9 @@ def columns_of(frame: Any) -> dict[str, Any]:
 def added_fields(value: object) -> dict[str, Any]:
     """Raises if the value has no such form after all."""
     if isinstance(value, str):
-        return {"text": value.encode(errors="replace").decode()}
+        return {"text": value}
     if isinstance(value, dict | list):
-        return {"json": json.loads(json.dumps(value, allow_nan=False, ensure_ascii=False).encode())}
+        return {"json": json.loads(json.dumps(value, allow_nan=False))}
     if is_instance(value, "pandas", "DataFrame"):
         frame: Any = value
         return {"data": columns_of(frame)} if frame.size <= FRAME_CELLS_MAX else {}

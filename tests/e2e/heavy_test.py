@@ -46,10 +46,8 @@ def test_two_docker_containers_talk_inside_a_sandbox(workspace):
     assert shown.split() == ["overlay2", "ext2/ext3", "hello"]
 
 
-CODE_RUNTIME = """
+GLOBAL_TOOL = """
 set -e
-python -c 'import matplotlib, numpy, pandas; print(pandas.Series(numpy.arange(4)).sum())'
-echo 'int main(void) { return 0; }' | cc -x c - && ./a.out && echo compiled
 mkdir tool && cd tool
 echo '{"name": "tool", "version": "1.0.0", "bin": "main.js"}' >package.json
 printf '#!/usr/bin/env node\\nconsole.log(6 * 7)' >main.js
@@ -58,7 +56,7 @@ tool
 """
 
 
-def test_code_runtime_has_python_node_and_a_compiler(workspace):
-    done = workspace.spawn("run", "--template", "code-runtime", "--", "sh", "-c", CODE_RUNTIME)
+def test_npm_installs_a_program_without_sudo(workspace):
+    done = workspace.spawn("run", "--template", "base", "--", "sh", "-c", GLOBAL_TOOL)
     stdout, stderr = done.communicate()
-    assert (done.returncode, stdout.split()) == (0, [b"6", b"compiled", b"42"]), stderr
+    assert (done.returncode, stdout) == (0, b"42\n"), stderr

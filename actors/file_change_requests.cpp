@@ -8,7 +8,6 @@ namespace {
 
 constexpr std::array default_exclude_globs{".git", "node_modules", "__pycache__", ".cache",
                                            ".venv"};
-constexpr std::size_t change_line_bytes_max = 64 * 1024;
 
 ModifiedFiles modified_files_from(std::string_view lines) {
   auto state = record_from<TrackingState>(take_json_line(lines));
@@ -57,16 +56,7 @@ class FileWatch {
 
  private:
   Task<std::vector<FileChange>> read_changes() {
-    for (;;) {
-      const std::string bytes = co_await pipe_->read();
-      if (bytes.empty()) co_return std::vector<FileChange>();
-      std::string lines = unfinished_line_ + bytes;
-      const std::size_t whole = lines.rfind('\n') + 1;
-      unfinished_line_ = lines.substr(whole);
-      if (unfinished_line_.size() > change_line_bytes_max) throw malformed_answer();
-      lines.resize(whole);
-      if (whole > 0) co_return records_from<FileChange>(lines);
-    }
+    co_return records_from<FileChange>(co_await read_whole_lines(*pipe_, unfinished_line_));
   }
 
   Runners& runners_;

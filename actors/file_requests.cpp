@@ -4,34 +4,6 @@
 #include "guest/protocol/file_names.hpp"
 
 namespace airlock {
-namespace {
-
-/// Holds the guest to the length that it announced, which the client has been told.
-Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
-                                   std::optional<std::uint64_t>& left) {
-  std::string bytes = co_await call->read();
-  if (left) {
-    if (bytes.size() > *left || (bytes.empty() && *left > 0)) throw malformed_answer();
-    *left -= bytes.size();
-  }
-  co_return bytes;
-}
-
-Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {
-  const auto extent = record_from<FileExtent>(co_await call->opened());
-  std::optional<std::uint64_t> left;
-  if (extent.size) {
-    if (extent.offset > *extent.size || extent.length > *extent.size - extent.offset) {
-      throw malformed_answer();
-    }
-    left = access.bytes = extent.length;
-  }
-  // First, so that no byte leaves without a record.
-  co_await call->record(std::move(access));
-  co_return Download{extent, [call, left]() mutable { return next_of_download(call, left); }};
-}
-
-}  // namespace
 
 std::string path_from_bytes(std::string_view bytes) { return protocol::name_to_text(bytes); }
 

@@ -113,6 +113,8 @@ BOOST_DESCRIBE_STRUCT(FileChange, (), (path, kind))
 /// A call may be cancelled and made again.
 using NextChanges = std::function<Task<std::vector<FileChange>>()>;
 
+class RootFileRequests;
+
 /// What clients can do with a sandbox's files. Refusals are thrown. Each call counts as use of the
 /// sandbox, and what succeeds is on the guest's disk and in the sandbox's history.
 class FileRequests {
@@ -150,6 +152,8 @@ class FileRequests {
 
   /// Returns once the watch is armed. It does not keep the sandbox awake, and resumes with it.
   Task<NextChanges> watch(Cause cause, Session session) const;
+
+  [[nodiscard]] RootFileRequests as_root(FileScope scope) const;
 
  private:
   enum class Replay { skips, runs_again };

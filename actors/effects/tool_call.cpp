@@ -13,6 +13,17 @@ constexpr std::chrono::milliseconds tool_use_interval{500};
 constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
 constexpr std::size_t tool_line_bytes_max = 128 * 1024;
 
+/// Holds the guest to the length that it announced, which the client has been told.
+Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
+                                   std::optional<std::uint64_t>& left) {
+  std::string bytes = co_await call->read();
+  if (left) {
+    if (bytes.size() > *left || (bytes.empty() && *left > 0)) throw malformed_answer();
+    *left -= bytes.size();
+  }
+  co_return bytes;
+}
+
 }  // namespace
 
 Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
@@ -59,6 +70,8 @@ Task<Json> ToolCall::opened() { return step(pipe_->opened()); }
 
 Task<std::string> ToolCall::read() { return step(pipe_->read()); }
 
+Task<std::string> ToolCall::await_lines() { return read_whole_lines(*pipe_, unfinished_line_); }
+
 Task<void> ToolCall::write(std::string bytes) { return step(pipe_->write(std::move(bytes))); }
 
 Task<std::string> ToolCall::finish() {
@@ -76,6 +89,33 @@ Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
   access.user = *scope_.user;
   co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
                                              std::move(companions));
+}
+
+Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {
+  const auto extent = record_from<FileExtent>(co_await call->opened());
+  std::optional<std::uint64_t> left;
+  if (extent.size) {
+    if (extent.offset > *extent.size || extent.length > *extent.size - extent.offset) {
+      throw malformed_answer();
+    }
+    left = access.bytes = extent.length;
+  }
+  // First, so that no byte leaves without a record.
+  co_await call->record(std::move(access));
+  co_return Download{extent, [call, left]() mutable { return next_of_download(call, left); }};
+}
+
+Task<std::string> read_whole_lines(GuestPipe& pipe, std::string& unfinished_line) {
+  for (;;) {
+    const std::string bytes = co_await pipe.read();
+    if (bytes.empty()) co_return bytes;
+    std::string lines = unfinished_line + bytes;
+    const std::size_t whole = lines.rfind('\n') + 1;
+    unfinished_line = lines.substr(whole);
+    if (unfinished_line.size() > tool_line_bytes_max) throw malformed_answer();
+    lines.resize(whole);
+    if (whole > 0) co_return lines;
+  }
 }
 
 Failure file_failure(Error error) {

@@ -17,6 +17,8 @@ class ToolCall {
   Task<Json> opened();
   /// Empty once the tool has succeeded.
   Task<std::string> read();
+  /// For a tool that may be silent for long. It does not count as use of the sandbox.
+  Task<std::string> await_lines();
   Task<void> write(std::string bytes);
   /// Ends the input, and returns all the output of a tool that succeeds.
   Task<std::string> finish();
@@ -32,7 +34,14 @@ class ToolCall {
   FileScope scope_;
   std::unique_ptr<GuestPipe> pipe_;
   Instant used_at_;
+  std::string unfinished_line_;
 };
+
+/// Takes the extent that the tool announces, and records `access`.
+Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access);
+
+/// At least one line, or nothing at the end. It may be cancelled and called again.
+Task<std::string> read_whole_lines(GuestPipe& pipe, std::string& unfinished_line);
 
 /// A refusal of a tool as a client should see it.
 Failure file_failure(Error error);

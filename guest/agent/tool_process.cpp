@@ -29,9 +29,15 @@ Pipe open_socket_pair(int type) {
   return pair;
 }
 
-ToolFunction find_tool(const std::string& name) {
-  for (const ToolTable& table : {file_tools(), image_tools()}) {
-    if (const auto found = table.find(name); found != table.end()) return found->second;
+struct FoundTool {
+  ToolFunction function;
+  bool on_behalf;
+};
+
+FoundTool find_tool(const std::string& name) {
+  for (const auto list : {file_tools, image_tools, root_file_tools}) {
+    const ToolTable table = list();
+    if (table.contains(name)) return {table.at(name), list == root_file_tools};
   }
   throw Refused("unsupported", "this agent has no tool " + in_quotes(name));
 }
@@ -43,17 +49,22 @@ void send_report(const Json& report) {
 }
 
 // Allocating is safe here, because the agent's other thread never holds the allocator's lock.
-[[noreturn]] void run_tool(ToolFunction function, const Json& request, const Account& account,
+[[noreturn]] void run_tool(FoundTool found, const Json& request, const Account& account,
                            std::array<int, 3> descriptors) noexcept {
   for (int& number : descriptors) number = fcntl(number, F_DUPFD, disk_descriptor + 1);
   for (int place = 0; place < 3; ++place) dup2(descriptors[place], pipe_descriptor + place);
-  closefrom(account.user == 0 ? disk_descriptor + 1 : disk_descriptor);
+  const bool is_root = found.on_behalf || account.user == 0;
+  closefrom(is_root ? disk_descriptor + 1 : disk_descriptor);
   try {
     try {
-      become(account);
-      const Tool tool{request, account, pipe_descriptor, account.user == 0 ? disk_descriptor : -1,
-                      [](const Json& notice) { send_report({{"notice", notice}}); }};
-      send_report({{"ok", function(tool)}});
+      if (!found.on_behalf) become(account);
+      const Tool tool{request,
+                      account,
+                      pipe_descriptor,
+                      is_root ? disk_descriptor : -1,
+                      [](const Json& notice) { send_report({{"notice", notice}}); },
+                      found.on_behalf};
+      send_report({{"ok", found.function(tool)}});
     } catch (const std::exception& error) {
       send_report({{"error", tool_refusal_for(error)}});
     }
@@ -68,7 +79,7 @@ void send_report(const Json& report) {
 ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& disk,
                          const Json& request, Descriptor& socket)
     : cgroups_(cgroups) {
-  const ToolFunction function = find_tool(request.at("tool"));
+  const FoundTool found = find_tool(request.at("tool"));
   const std::string user = request.value("user", "");
   const Account account = find_account(user.empty() ? "root" : user);
   Pipe bytes = open_socket_pair(SOCK_STREAM);
@@ -85,7 +96,7 @@ ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& di
                        .cgroup = static_cast<std::uint64_t>(cgroup_->folder().number())};
   const long pid = syscall(SYS_clone3, &arguments, sizeof arguments);
   if (pid == 0) {
-    run_tool(function, request, account,
+    run_tool(found, request, account,
              {bytes.writer.number(), reports.writer.number(), disk.number()});
   }
   if (pid < 0) cgroups.retire(std::move(cgroup_));

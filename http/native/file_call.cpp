@@ -14,20 +14,6 @@ bool looks_like_windows(std::string_view path) {
   return has_drive || path.starts_with("//") || path.starts_with("\\\\");
 }
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    const bool plain = std::isalnum(byte) != 0 || byte == '.' || byte == '-' || byte == '_';
-    encoded += plain ? std::string(1, character) : fmt::format("%{:02X}", byte == 0 ? '_' : byte);
-  }
-  return encoded;
-}
-
-Task<void> send_download(NextBytes next, BodyWriter write) {
-  for (std::string bytes; !(bytes = co_await next()).empty();) co_await write(std::move(bytes));
-}
-
 }  // namespace
 
 std::string read_file_path(const Field& field) {
@@ -48,24 +34,6 @@ FileScope read_file_scope(const Call& call, const Field& body) {
   if (body["user"]) scope.user = body["user"].text(file_user_bytes_max);
   if (scope.user == "") body["user"].refuse("may not be empty");
   return scope;
-}
-
-std::string describe_guest_time(std::int64_t unix_ms) {
-  constexpr std::int64_t end_of_year_9999 = 253'402'300'799'999;
-  return format_instant(Instant(Duration(std::clamp<std::int64_t>(unix_ms, 0, end_of_year_9999))));
-}
-
-Response download_response(Download download, const char* media_type, std::string_view name) {
-  Response response{
-      .headers = {{"Content-Type", media_type},
-                  {"Content-Disposition", "attachment; filename*=UTF-8''" + percent_encoded(name)},
-                  {"Content-Security-Policy", "sandbox; default-src 'none'"},
-                  {"Cache-Control", "no-store"}},
-      .stream = [next = std::move(download.next)](BodyWriter write) {
-        return send_download(next, std::move(write));
-      }};
-  if (download.extent.size) response.stream_bytes = download.extent.length;
-  return response;
 }
 
 std::vector<Route> file_routes() {

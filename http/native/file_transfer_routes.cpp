@@ -1,6 +1,4 @@
-#include <fmt/core.h>
-
-#include "http/byte_range.hpp"
+#include "http/download.hpp"
 #include "http/native/file_call.hpp"
 
 namespace airlock::http::native {
@@ -22,29 +20,6 @@ Transfer read_transfer(const Call& call) {
           query["parents"].choice({"true", "false"}) == "true"};
 }
 
-std::optional<ByteRange> requested_range(const Request& request) {
-  const std::optional<RangeHeader> header = parse_range(request.header("range").value_or(""));
-  // No validator is ever sent, so none can match.
-  if (!header || request.header("if-range")) return std::nullopt;
-  ByteRange range{.only_if_sized = true};
-  if (!header->first) {
-    range.from_end = true;
-    range.length = *header->last;
-  } else {
-    range.offset = *header->first;
-    if (header->last) range.length = std::min(*header->last - range.offset, UINT64_MAX - 1) + 1;
-  }
-  return range;
-}
-
-Response unsatisfiable_range(const Call& call, std::uint64_t size) {
-  Response response = error_response(
-      {Errc::invalid_request, fmt::format("the range lies outside the file's {} bytes", size)},
-      Plane::management, call.caller.cause.request_id, 416);
-  response.headers.emplace_back("Content-Range", fmt::format("bytes */{}", size));
-  return response;
-}
-
 Task<Response> download(const Call& call) {
   const auto [scope, path, format, parents] = read_transfer(call);
   const std::string name = path.substr(path.rfind('/') + 1);
@@ -55,17 +30,11 @@ Task<Response> download(const Call& call) {
   }
   const std::optional<ByteRange> range = requested_range(call.request);
   Download file = co_await call.core.files().read(scope, path, range.value_or(ByteRange{}));
-  const auto [size, offset, length] = file.extent;
-  if (size && range && length == 0) co_return unsatisfiable_range(call, *size);
-
-  Response response = download_response(std::move(file), "application/octet-stream", name);
-  response.headers.emplace_back("Accept-Ranges", size ? "bytes" : "none");
-  if (size && range) {
-    response.status = 206;
-    response.headers.emplace_back(
-        "Content-Range", fmt::format("bytes {}-{}/{}", offset, offset + length - 1, *size));
-  }
-  co_return response;
+  co_return file_response(
+      std::move(file), range.has_value(), name, [&](int status, const std::string& message) {
+        return error_response({Errc::invalid_request, message}, Plane::management,
+                              call.caller.cause.request_id, status);
+      });
 }
 
 Task<Response> upload(const Call& call) {

@@ -1,18 +1,12 @@
-// Each user's tracker is a process of its own, so that it outlives links and servers. Tools reach
-// it on an abstract socket, with one question and its answer for each connection.
+// Each user's tracker is a resident.
 
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "guest/agent/refusal.hpp"
-#include "guest/agent/tool_process.hpp"
 #include "guest/agent/tools/change_tracker.hpp"
 #include "guest/agent/tools/file_access.hpp"
 #include "guest/agent/tools/file_tools.hpp"
+#include "guest/agent/tools/resident.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -22,39 +16,11 @@ using Json = nlohmann::json;
 constexpr const char* tracker_name = "airlock-changes";
 constexpr std::string_view not_tracking = "{\"enabled\":false}\n";
 
-/// A socket that `attach`, which is bind or connect, has joined to the user's tracker's address.
-Descriptor tracker_socket(int (*attach)(int, const sockaddr*, socklen_t)) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  (tracker_name + ('-' + std::to_string(getuid())))
-      .copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  Descriptor made(check(socket(AF_UNIX, SOCK_STREAM, 0), "make a socket"));
-  if (attach(made.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) < 0) return {};
-  return made;
-}
-
-bool peer_is_same_user(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == getuid();
-}
-
-std::string read_to_end(const Descriptor& socket) {
-  std::string all;
-  for (std::string_view block; !(block = read_block(socket.number())).empty();) all += block;
-  return all;
-}
+std::string tracker_address() { return tracker_name + ('-' + std::to_string(getuid())); }
 
 /// Empty if there is no tracker, or if it has stopped on hearing the question.
 std::string ask_tracker(const Json& question) {
-  const Descriptor socket = tracker_socket(connect);
-  if (!socket.is_open()) return {};
-  if (!peer_is_same_user(socket)) {
-    throw Refused("conflict", "another user's process has taken the change tracker's socket");
-  }
-  write_all(socket.number(), question.dump());
-  shutdown(socket.number(), SHUT_WR);
-  return read_to_end(socket);
+  return ask_resident(tracker_address(), "change tracker", question);
 }
 
 // A question with `rules` asks it to stop unless it has those.
@@ -62,9 +28,9 @@ std::string ask_tracker(const Json& question) {
   for (;;) {
     try {
       tracker.run_until_readable(listener);
-      const Descriptor asker(accept(listener.number(), nullptr, nullptr));
-      if (!peer_is_same_user(asker)) continue;
-      const Json question = Json::parse(read_to_end(asker));
+      const Descriptor asker = accept_asker(listener);
+      if (!asker.is_open()) continue;
+      const Json question = read_question(asker);
       if (question.value("rules", rules) != rules) {
         listener.close();  // First, so that the asker finds the address free.
         _exit(0);
@@ -97,14 +63,9 @@ TrackingRules rules_from(const Tool& tool) {
 }
 
 void start_tracker(ChangeTracker& tracker, const std::string& rules) {
-  Descriptor listener = tracker_socket(bind);
+  Descriptor listener = claim_address(tracker_address());
   if (!listener.is_open()) throw Refused("conflict", "another request is enabling change tracking");
-  check(listen(listener.number(), SOMAXCONN), "listen");
-  if (check(fork(), "make a process") != 0) return;
-  detach_from_tool();
-  prctl(PR_SET_NAME, tracker_name);
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  serve(tracker, rules, std::move(listener));
+  if (fork_resident(tracker_name)) serve(tracker, rules, std::move(listener));
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ std::string bytes_of_name(const nlohmann::json& text) {
 }
 
 std::string path_from(const Tool& tool, const nlohmann::json& text) {
-  const std::string given = bytes_of_name(text);
+  std::string given = bytes_of_name(text);
+  if (tool.on_behalf && (given == "~" || given.starts_with("~/"))) given.front() = '.';
   std::filesystem::path path = "/";
   // Not lexically_normal(): ".." after a symbolic link is for the kernel to resolve.
   for (const auto& part : std::filesystem::path(tool.account.home) / given) {
@@ -68,10 +69,18 @@ void require_regular(const struct stat& status, const std::string& path) {
                                                   : " is not a regular file"));
 }
 
-void make_folders(const std::string& path) {
+void refuse_folder(const struct stat& status, const std::string& path) {
+  if (S_ISDIR(status.st_mode)) throw Refused("invalid", in_quotes(path) + " is a directory");
+}
+
+void make_folders(const std::string& path, const Account* owner) {
   if (status_if_present(path)) return;
-  make_folders(parent_of(path));
-  if (mkdir(path.c_str(), ACCESSPERMS) < 0 && errno != EEXIST) throw_errno("make", in_quotes(path));
+  make_folders(parent_of(path), owner);
+  if (mkdir(path.c_str(), ACCESSPERMS) < 0) {
+    if (errno != EEXIST) throw_errno("make", in_quotes(path));
+  } else if (owner != nullptr) {
+    check(lchown(path.c_str(), owner->user, owner->group), "set the owner of", in_quotes(path));
+  }
   sync_folder(parent_of(path));
 }
 

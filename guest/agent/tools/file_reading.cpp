@@ -8,46 +8,20 @@
 
 #include "guest/agent/refusal.hpp"
 #include "guest/agent/tools/file_access.hpp"
+#include "guest/agent/tools/file_entries.hpp"
 #include "guest/agent/tools/file_tools.hpp"
 #include "guest/files/tar.hpp"
-#include "guest/protocol/file_names.hpp"
 
 namespace airlock::guest {
 namespace {
 
 using Json = nlohmann::json;
-using protocol::name_to_text;
 
 constexpr std::size_t listed_entries_max = 10'000;
 
-const char* type_of(mode_t mode) {
-  if (S_ISREG(mode)) return "file";
-  if (S_ISDIR(mode)) return "directory";
-  return S_ISLNK(mode) ? "symlink" : "other";
-}
-
-Json describe(const std::string& path, const struct stat& status) {
-  constexpr std::int64_t seconds_max = 253'402'300'799;  // The end of the year 9999.
-  const std::int64_t seconds = std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, seconds_max);
-  Json entry{{"path", name_to_text(without_final_slash(path))},
-             {"type", type_of(status.st_mode)},
-             {"size_bytes", status.st_size},
-             {"mode", status.st_mode & ALLPERMS},
-             {"modified_ms", seconds * 1000 + status.st_mtim.tv_nsec / 1'000'000},
-             {"owner_uid", status.st_uid},
-             {"owner_gid", status.st_gid},
-             {"link_count", status.st_nlink}};
-  if (S_ISLNK(status.st_mode)) {
-    std::error_code error;  // /proc has links that only their owner may read.
-    const std::string target = std::filesystem::read_symlink(path, error);
-    if (!error) entry["symlink_target"] = name_to_text(target);
-  }
-  return entry;
-}
-
 class Listing {
  public:
-  explicit Listing(int pipe) : pipe_(pipe) {}
+  explicit Listing(const Tool& tool) : pipe_(tool.pipe), entries_(tool) {}
 
   void add(const std::string& folder, int depth, bool is_top) {
     std::error_code error;
@@ -65,7 +39,7 @@ class Listing {
         if (errno == ENOENT || !is_top) continue;
         throw_errno("reach", in_quotes(path));
       }
-      unsent_ += describe(path, status).dump() + '\n';
+      unsent_ += entries_.line(path, status);
       if (unsent_.size() >= block_bytes) flush();
       if (S_ISDIR(status.st_mode) && depth > 1) add(path, depth - 1, false);
     }
@@ -75,6 +49,7 @@ class Listing {
 
  private:
   int pipe_;
+  FileEntries entries_;
   std::size_t count_ = 0;
   std::string unsent_;
 };
@@ -99,16 +74,14 @@ std::uint64_t send_without_copying(const Descriptor& file, int pipe, std::uint64
 
 Json stat_path(const Tool& tool) {
   const std::string path = path_from(tool, tool.request.at("path"));
-  struct stat status{};
-  check(lstat(path.c_str(), &status), "reach", in_quotes(path));
-  write_all(tool.pipe, describe(path, status).dump() + '\n');
+  send_entry(tool, path);
   return Json::object();
 }
 
 Json list_folder(const Tool& tool) {
   const std::string path = path_from(tool, tool.request.at("path"));
   require_folder(path);
-  Listing listing(tool.pipe);
+  Listing listing(tool);
   listing.add(path, tool.request.at("depth"), true);
   listing.flush();
   return Json::object();
@@ -119,6 +92,7 @@ Json send_file(const Tool& tool) {
   struct stat status{};
   // Before it is opened, which alone sets some devices going.
   check(stat(path.c_str(), &status), "read", in_quotes(path));
+  if (tool.on_behalf) refuse_folder(status, path);
   require_regular(status, path);
   const Descriptor file(
       check(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY), "read", in_quotes(path)));

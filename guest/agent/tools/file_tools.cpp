@@ -37,4 +37,18 @@ ToolTable file_tools() {
           {"exercise_link", exercise_link}};
 }
 
+ToolTable root_file_tools() {
+  return {{"root_stat", stat_path},
+          {"root_list", list_folder},
+          {"root_read", send_file},
+          {"root_write", receive_in_place},
+          {"root_mkdir", make_folder_for_user},
+          {"root_remove", remove_path},
+          {"root_rename", rename_path},
+          {"root_watch", stream_folder_events},
+          {"root_watcher_start", start_watcher},
+          {"root_watcher_poll", poll_watcher},
+          {"root_watcher_stop", stop_watcher}};
+}
+
 }  // namespace airlock::guest

@@ -12,7 +12,9 @@ nlohmann::json send_archive(const Tool& tool);
 
 nlohmann::json receive_files(const Tool& tool);
 nlohmann::json receive_archive(const Tool& tool);
+nlohmann::json receive_in_place(const Tool& tool);
 nlohmann::json make_folder(const Tool& tool);
+nlohmann::json make_folder_for_user(const Tool& tool);
 nlohmann::json remove_path(const Tool& tool);
 nlohmann::json rename_path(const Tool& tool);
 
@@ -20,5 +22,10 @@ nlohmann::json watch_path(const Tool& tool);
 nlohmann::json enable_tracking(const Tool& tool);
 nlohmann::json disable_tracking(const Tool& tool);
 nlohmann::json send_tracked_changes(const Tool& tool);
+
+nlohmann::json stream_folder_events(const Tool& tool);
+nlohmann::json start_watcher(const Tool& tool);
+nlohmann::json poll_watcher(const Tool& tool);
+nlohmann::json stop_watcher(const Tool& tool);
 
 }  // namespace airlock::guest

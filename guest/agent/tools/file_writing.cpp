@@ -4,6 +4,7 @@
 #include <list>
 
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/tools/file_entries.hpp"
 #include "guest/agent/tools/file_tools.hpp"
 #include "guest/agent/tools/staged_write.hpp"
 #include "guest/files/tar.hpp"
@@ -80,6 +81,16 @@ Json make_folder(const Tool& tool) {
   return Json::object();
 }
 
+// It sends no entry if the folder was there already.
+Json make_folder_for_user(const Tool& tool) {
+  const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
+  const bool existed = status_if_present(path).has_value();
+  make_folders(path, &tool.account);
+  require_folder(path);
+  if (!existed) send_entry(tool, path);
+  return Json::object();
+}
+
 Json remove_path(const Tool& tool) {
   const std::string path = entry_from(tool, tool.request.at("path"));
   std::error_code error;
@@ -93,10 +104,16 @@ Json remove_path(const Tool& tool) {
 Json rename_path(const Tool& tool) {
   const std::string from = entry_from(tool, tool.request.at("path"));
   const std::string to = entry_from(tool, tool.request.at("new_path"));
+  if (tool.on_behalf) {
+    struct stat status{};
+    check(lstat(from.c_str(), &status), "rename", in_quotes(from));
+    make_folders(parent_of(to), &tool.account);
+  }
   const std::string both = in_quotes(from) + " to " + in_quotes(to);
   check(rename(from.c_str(), to.c_str()), "rename", both);
   sync_folder(parent_of(to));
   if (parent_of(from) != parent_of(to)) sync_folder(parent_of(from));
+  if (tool.on_behalf) send_entry(tool, to);
   return Json::object();
 }
 

@@ -8,7 +8,8 @@
 
 namespace airlock::guest {
 
-/// What a tool works with. It runs in a process of its own, as the user that the request names.
+/// What a tool works with. It runs in a process of its own, as the user that the request names,
+/// or as root on that user's behalf.
 /// If the host gives up, the tool is killed, so the end of `pipe` always means that all has come.
 struct Tool {
   const nlohmann::json& request;
@@ -17,6 +18,9 @@ struct Tool {
   int disk;  ///< The top of the ext4 disk, with the overlay's `upper` in it. Only for root.
   /// Tells the host that the work has begun well. At most once.
   std::function<void(const nlohmann::json&)> announce;
+  /// It has root's permissions, and `account` only decides where paths start and who owns new
+  /// files.
+  bool on_behalf = false;
 };
 
 /// Returns a small result, or throws.
@@ -25,5 +29,7 @@ using ToolTable = std::map<std::string, ToolFunction>;
 
 ToolTable file_tools();
 ToolTable image_tools();
+/// These run on their user's behalf.
+ToolTable root_file_tools();
 
 }  // namespace airlock::guest

@@ -29,9 +29,10 @@ bool is_draft(std::string_view name) {
 
 }  // namespace
 
-TreeWatcher::TreeWatcher(std::string top, Filter enters)
+TreeWatcher::TreeWatcher(std::string top, Filter enters, const char* arrival_kind)
     : top_(std::move(top)),
       enters_(std::move(enters)),
+      arrival_kind_(arrival_kind),
       inotify_(check(inotify_init1(IN_NONBLOCK), "begin another watch")) {
   enter("", nullptr);
 }
@@ -112,7 +113,7 @@ void TreeWatcher::translate(const inotify_event& event, std::vector<Change>& cha
     if (draft_was_new_) changes.push_back({path, "created"});
     changes.push_back({path, "modified"});
   } else {
-    changes.push_back({path, kind_of(event.mask)});
+    changes.push_back({path, is(IN_MOVED_TO) ? arrival_kind_ : kind_of(event.mask)});
     if (!is(IN_ISDIR)) return;
     if (is(IN_MOVED_FROM)) leave(path);
     if (is(IN_CREATE | IN_MOVED_TO) && enters_(path)) enter(path, &changes);

@@ -28,7 +28,8 @@ class TreeWatcher {
   static constexpr int taken_bytes_min = 60 * 1024;
 
   /// It also follows the folders below that `enters` accepts, and that the user may read.
-  TreeWatcher(std::string top, Filter enters);
+  /// `arrival_kind` is what a rename shows as under the new name.
+  TreeWatcher(std::string top, Filter enters, const char* arrival_kind = "renamed");
 
   /// Readable when there is something to take.
   [[nodiscard]] int descriptor() const { return inotify_.number(); }
@@ -44,6 +45,7 @@ class TreeWatcher {
 
   std::string top_;
   Filter enters_;
+  const char* arrival_kind_;
   Descriptor inotify_;
   std::map<int, std::string> folders_;
   std::uint32_t draft_cookie_ = 0;

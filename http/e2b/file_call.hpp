@@ -1,0 +1,27 @@
+#pragma once
+
+#include "actors/root_file_requests.hpp"
+#include "http/e2b/envd_call.hpp"
+
+/// What envd's routes for files share.
+namespace airlock::http::e2b {
+
+inline constexpr std::size_t guest_path_bytes_max = 4096;
+
+/// Without a `user`, for the template's.
+RootFileRequests files_for(const EnvdCall& call, std::optional<std::string> user);
+
+/// The core's spelling of a path that a client has sent. Throws `invalid_request`.
+std::string core_path(std::string_view bytes);
+
+/// E2B's API has no spelling for a byte that is not UTF-8, so in JSON that becomes U+FFFD.
+std::string shown_path(const std::string& core);
+std::string shown_file_name(const std::string& core);
+
+Json describe_entry(const FileEntry& entry);
+Json describe_folder_event(const FolderEvent& event);
+
+Task<Response> download_file(const EnvdCall& call);
+Task<Response> upload_files(const EnvdCall& call);
+
+}  // namespace airlock::http::e2b

@@ -2,9 +2,9 @@
 
 #include "actors/file_requests.hpp"
 #include "http/download.hpp"
+#include "http/field.hpp"
 #include "http/guest_time.hpp"
 #include "http/native/call.hpp"
-#include "http/native/field.hpp"
 
 /// What the routes for files share.
 namespace airlock::http::native {

@@ -1,7 +1,123 @@
-#include "http/e2b/envd_call.hpp"
+#include "http/e2b/connect.hpp"
+#include "http/e2b/file_call.hpp"
 
 namespace airlock::http::e2b {
+namespace {
 
-std::vector<EnvdRoute> filesystem_routes() { return {}; }
+constexpr std::size_t watcher_id_bytes_max = 64;
+
+/// Protobuf leaves an empty string out. It stands for `otherwise`.
+std::string read_message_path(const Field& field, std::string_view otherwise = {}) {
+  const std::string path = field ? field.text(guest_path_bytes_max) : "";
+  return core_path(path.empty() ? otherwise : path);
+}
+
+FolderWatchSpec read_folder_watch(const Field& message) {
+  const auto flag = [&](const char* name) { return message[name] && message[name].boolean(); };
+  return {read_message_path(message["path"], "~"), flag("recursive"), flag("includeEntry"),
+          flag("allowNetworkMounts")};
+}
+
+std::string read_watcher_id(const Field& message) {
+  return message["watcherId"] ? message["watcherId"].text(watcher_id_bytes_max) : "";
+}
+
+Task<Json> stat_entry(const RootFileRequests& files, const Field& message) {
+  const FileEntry entry = co_await files.stat(read_message_path(message["path"], "~"));
+  co_return Json{{"entry", describe_entry(entry)}};
+}
+
+Task<Json> make_directory(const RootFileRequests& files, const Field& message) {
+  const std::string path = read_message_path(message["path"], "~");
+  const std::optional<FileEntry> entry = co_await files.make_folder(path);
+  if (!entry) throw ConnectError("already_exists", "the directory exists already: " + path);
+  co_return Json{{"entry", describe_entry(*entry)}};
+}
+
+Task<Json> move_entry(const RootFileRequests& files, const Field& message) {
+  const FileEntry entry = co_await files.rename(read_message_path(message["source"]),
+                                                read_message_path(message["destination"]));
+  co_return Json{{"entry", describe_entry(entry)}};
+}
+
+Task<Json> list_directory(const RootFileRequests& files, const Field& message) {
+  const std::int64_t depth = message["depth"] ? message["depth"].integer(0, UINT32_MAX) : 1;
+  const std::vector<FileEntry> found =
+      co_await files.list(read_message_path(message["path"], "~"),
+                          static_cast<int>(std::clamp<std::int64_t>(depth, 1, INT32_MAX)));
+  Json entries = Json::array();
+  for (const FileEntry& entry : found) entries.push_back(describe_entry(entry));
+  co_return Json{{"entries", std::move(entries)}};
+}
+
+Task<Json> remove_entry(const RootFileRequests& files, const Field& message) {
+  co_await files.remove(read_message_path(message["path"]));
+  co_return Json::object();
+}
+
+Task<Json> create_watcher(const RootFileRequests& files, const Field& message) {
+  const std::string id = co_await files.start_watcher(read_folder_watch(message));
+  co_return Json{{"watcherId", id}};
+}
+
+Task<Json> get_watcher_events(const RootFileRequests& files, const Field& message) {
+  const std::vector<FolderEvent> polled = co_await files.poll_watcher(read_watcher_id(message));
+  Json events = Json::array();
+  for (const FolderEvent& event : polled) events.push_back(describe_folder_event(event));
+  co_return Json{{"events", std::move(events)}};
+}
+
+Task<Json> remove_watcher(const RootFileRequests& files, const Field& message) {
+  co_await files.stop_watcher(read_watcher_id(message));
+  co_return Json::object();
+}
+
+using FilesystemMethod = Task<Json> (*)(const RootFileRequests&, const Field&);
+
+Task<Response> serve_filesystem_method(const EnvdCall& call, FilesystemMethod method) {
+  const Json message = co_await read_message(call);
+  co_return json_response(200, co_await method(files_for(call, call.user()), Field(message)));
+}
+
+EnvdRoute filesystem_method(const std::string& name, FilesystemMethod method) {
+  return {"POST", "/filesystem.Filesystem/" + name, EnvdStyle::unary,
+          [method](const EnvdCall& call) { return serve_filesystem_method(call, method); }};
+}
+
+Task<void> send_folder_events(NextFolderEvents next, SendMessages send) {
+  std::vector<std::string> messages{R"({"start":{}})"};
+  while (!messages.empty()) {
+    co_await send(std::exchange(messages, {}));
+    const std::vector<FolderEvent> events = co_await next();
+    for (const FolderEvent& event : events) {
+      messages.push_back(to_text({{"filesystem", describe_folder_event(event)}}));
+    }
+  }
+}
+
+Task<Response> watch_directory(const EnvdCall& call) {
+  const Json message = co_await read_message(call);
+  const NextFolderEvents next =
+      co_await files_for(call, call.user()).watch(read_folder_watch(Field(message)));
+  co_return stream_response(call, R"({"keepalive":{}})", [next](SendMessages send) {
+    return send_folder_events(next, std::move(send));
+  });
+}
+
+}  // namespace
+
+std::vector<EnvdRoute> filesystem_routes() {
+  return {filesystem_method("Stat", stat_entry),
+          filesystem_method("MakeDir", make_directory),
+          filesystem_method("Move", move_entry),
+          filesystem_method("ListDir", list_directory),
+          filesystem_method("Remove", remove_entry),
+          filesystem_method("CreateWatcher", create_watcher),
+          filesystem_method("GetWatcherEvents", get_watcher_events),
+          filesystem_method("RemoveWatcher", remove_watcher),
+          {"POST", "/filesystem.Filesystem/WatchDir", EnvdStyle::streaming, watch_directory},
+          {"GET", "/files", EnvdStyle::plain, download_file},
+          {"POST", "/files", EnvdStyle::plain, upload_files}};
+}
 
 }  // namespace airlock::http::e2b

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from e2b import Sandbox
 
@@ -16,6 +18,13 @@ def environment(server):
 def sandbox(environment):
     """Shared by all tests, so none may harm it."""
     return Sandbox.create("seed", timeout=3600)
+
+
+@pytest.fixture
+def folder(sandbox):
+    path = f"/home/user/{uuid.uuid4().hex}"
+    assert sandbox.files.make_dir(path)
+    return path
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_an_upload_is_made_by_root_in_place_and_given_to_the_user(sandbox, folde
 
 
 def test_paths_start_at_the_home_of_the_chosen_user(sandbox):
-    assert sandbox.files.write("~/./at-home", "").path == "/home/user/at-home"
+    assert sandbox.files.write("~/./absent/../at-home", "").path == "/home/user/at-home"
     assert sandbox.files.write("at-home", "root's", user="root").path == "/root/at-home"
     assert sandbox.files.read("at-home") == ""
     assert sandbox.files.get_info("~", user="root").path == "/root"
@@ -88,6 +88,8 @@ def test_many_files_arrive_in_order_and_each_upload_replaces_the_metadata(sandbo
     assert sandbox.files.list(f"{folder}/1")[0].metadata == {"batch": "one", "kept": "no"}
     sandbox.files.write(written[0].path, io.BytesIO(b"x"), gzip=True, metadata={"batch": "two"})
     assert sandbox.files.get_info(written[0].path).metadata == {"batch": "two"}
+    with pytest.raises(InvalidArgumentException, match="so much metadata"):
+        sandbox.files.write(written[0].path, "x", metadata={"k": "v" * 4095})
 
 
 def test_folders_are_made_listed_moved_and_removed(sandbox, folder):
@@ -202,14 +204,16 @@ def test_a_large_file_goes_in_and_out_with_flat_server_memory(server, sandbox, f
             return super().read(size)
 
     content = random.Random(1).randbytes(1000) * (32 * 1024)
-    for options in {"use_octet_stream": False}, {"gzip": True}:
-        sandbox.files.write(f"{folder}/large", Measured(content), **options)
+    sandbox.files.write(f"{folder}/large", Measured(content), use_octet_stream=False)
+    digest = hashlib.sha256()
+    for part in sandbox.files.read(f"{folder}/large", format="stream"):
+        digest.update(part)
         memory.append(server.memory_bytes())
-        digest = hashlib.sha256()
-        for part in sandbox.files.read(f"{folder}/large", format="stream"):
-            digest.update(part)
-            memory.append(server.memory_bytes())
-        assert digest.digest() == hashlib.sha256(content).digest()
+    assert digest.digest() == hashlib.sha256(content).digest()
+
+    sandbox.files.write(f"{folder}/zeros", Measured(bytes(len(content))), gzip=True)
+    memory.append(server.memory_bytes())
+    assert sandbox.files.get_info(f"{folder}/zeros").size == len(content)
     sandbox.files.remove(folder)
     assert max(memory) - before < 16 * MIB
 

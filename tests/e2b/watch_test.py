@@ -9,9 +9,11 @@ from e2b import (
     InvalidArgumentException,
     NotFoundException,
     RateLimitException,
+    Sandbox,
 )
 
 from harness.waiting import DEADLINE_SECONDS
+from sdk import point_sdk_at
 
 
 def summary(events):
@@ -57,8 +59,10 @@ def test_a_watcher_that_overflows_says_so_once_and_goes_on(sandbox, folder):
     watcher.stop()
 
 
-def test_watchers_are_limited_and_outlive_a_pause(create):
-    sandbox = create()
+def test_watchers_are_limited_and_outlive_a_pause_and_a_crash(workspace, monkeypatch):
+    server = workspace.serve()
+    point_sdk_at(server, monkeypatch)
+    sandbox = Sandbox.create("seed")
     watchers = [sandbox.files.watch_dir("~") for _ in range(64)]
     with pytest.raises(RateLimitException, match="64 watchers"):
         sandbox.files.watch_dir("~")
@@ -66,12 +70,19 @@ def test_watchers_are_limited_and_outlive_a_pause(create):
     newest = sandbox.files.watch_dir("~")
     with pytest.raises(NotFoundException):
         watchers[0].stop()
+    watchers[1].stop()
 
     sandbox.files.make_dir("before")
     sandbox.pause()
     sandbox.connect()
-    sandbox.files.remove("before")
-    assert [kind for kind, _ in summary(newest.get_new_events())] == ["create", "chmod", "remove"]
+    server.crash_and_restart()
+    point_sdk_at(server, monkeypatch)
+    files = Sandbox.connect(sandbox.sandbox_id).files
+    files.remove("before")
+    # The server has new ports, which the old handle does not know.
+    moved = files.watch_dir("/tmp")
+    moved._watcher_id = newest._watcher_id
+    assert [kind for kind, _ in summary(moved.get_new_events())] == ["create", "chmod", "remove"]
 
 
 def test_a_stream_brings_events_until_its_directory_is_removed(sandbox, folder):

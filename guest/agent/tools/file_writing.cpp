@@ -17,10 +17,11 @@ using Json = nlohmann::json;
 
 /// A path whose last part is the entry to change, even if that is a symbolic link.
 std::string entry_from(const Tool& tool, const Json& text) {
-  if (files::top_name_of(bytes_of_name(text)) == ".") {
+  std::string path = without_final_slash(path_from(tool, text));
+  if (files::top_name_of(bytes_of_name(text)) == "." || path == "/") {
     throw Refused("invalid", "the path must end with a name, not with '.' or '..', nor be '/'");
   }
-  return without_final_slash(path_from(tool, text));
+  return path;
 }
 
 void commit_together(std::list<StagedWrite>& writes) {

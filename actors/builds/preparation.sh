@@ -103,6 +103,26 @@ provide_sudo() {
   chmod 4755 /usr/bin/sudo
 }
 
+# For the SDKs' wait_for_port. In /proc/net, 0A is a TCP listener and 07 an open UDP port.
+provide_ss() {
+  if has ss; then return; fi
+  echo "The image has no ss, so it gets Airlock's stand-in, which only finds a listening port"
+  cat >/bin/ss <<'END'
+#!/bin/sh
+if [ "$1 $2 $3" != '-Htuln sport =' ]; then
+  echo "ss: this is Airlock's stand-in, which knows only: ss -Htuln sport = :PORT" >&2
+  exit 1
+fi
+port=$(printf %04X "${4#:}")
+for table in tcp tcp6 udp udp6; do
+  [ ! -r /proc/net/$table ] || while read -r _ address _ state _; do
+    case $table/${address#*:}/$state in tcp*/$port/0A | udp*/$port/07) echo "$table $4" ;; esac
+  done </proc/net/$table
+done
+END
+  chmod 755 /bin/ss
+}
+
 # Most profiles reset PATH. It is put back before the files of profile.d add to it.
 # shellcheck disable=SC2016  # These expand at each login.
 keep_search_path() {
@@ -122,7 +142,8 @@ if [ "$3" = online ]; then install_tools; fi
 add_account user
 provide_bash
 provide_sudo "$2"
+provide_ss
 keep_search_path
-for tool in ss curl pgrep; do
+for tool in curl pgrep; do
   has $tool || echo "The image has no $tool, so a ready check that uses it cannot pass"
 done

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 import os
+import socketserver
 import traceback
 from urllib.parse import urlsplit
 
@@ -15,10 +16,12 @@ from e2b import (
     Template,
     TemplateException,
     wait_for_file,
+    wait_for_port,
 )
 
 from harness import images
 from harness.api import unique
+from harness.island import PUBLIC, Island
 from harness.waiting import wait_until
 from sdk import needs_new_sdk, output_of, point_sdk_at
 
@@ -36,6 +39,11 @@ def build(template, name, size=LIKE_SEED, **options):
     log = []
     Template.build(template, name, on_build_logs=log.append, **size, **options)
     return log
+
+
+def name_with_no_snapshot(api):
+    """Its builds spare the time of booting it."""
+    return images.Template(api, new_name(), snapshot=False).name
 
 
 def messages(log):
@@ -126,14 +134,14 @@ def test_a_rebuild_uploads_and_runs_nothing(built, context):
     assert "said it" not in lines
 
 
-def test_skip_cache_holds_from_its_step_on():
-    word = unique()
+def test_skip_cache_holds_from_its_step_on(api):
+    name = name_with_no_snapshot(api)
 
     def steps_that_ran(*, skips_second=False, **options):
-        template = Template().from_template("seed").run_cmd(f"echo first # {word}")
+        template = Template().from_template("seed").run_cmd(f"echo first # {name}")
         if skips_second:
             template = template.skip_cache()
-        lines = messages(build(template.run_cmd("echo second"), new_name(), **options))
+        lines = messages(build(template.run_cmd("echo second"), name, **options))
         return [line for line in lines if line in {"first", "second"}]
 
     assert steps_that_ran() == ["first", "second"]
@@ -221,7 +229,8 @@ def test_a_private_image_with_no_bash_or_sudo_becomes_usable(workspace, tmp_path
 
     name = new_name()
     template = Template().from_image(reference, images.REGISTRY_USER, images.REGISTRY_PASSWORD)
-    log = build(template.run_cmd("sudo touch /made"), name, SMALL)
+    template = template.run_cmd("sudo touch /made")
+    log = build(template.set_start_cmd("httpd -f -p 8000", wait_for_port(8000)), name, SMALL)
     warnings = " ".join(entry.message for entry in log if entry.level == "warn")
     assert "no bash" in warnings
     assert "no sudo" in warnings
@@ -232,6 +241,7 @@ def test_a_private_image_with_no_bash_or_sudo_becomes_usable(workspace, tmp_path
     assert output_of(sandbox, text).split() == [
         *("user", "/home/user", "/opt/own:/usr/bin:/bin", "root", "user", "app", "b")
     ]
+    assert output_of(sandbox, "ss -Htuln sport = :800; ss -Htuln sport = :8000").count("\n") == 1
     with pytest.raises(CommandExitException, match="app may not use sudo"):
         sandbox.commands.run("sudo true", user="app")
     with pytest.raises(CommandExitException, match="knows only"):
@@ -241,13 +251,48 @@ def test_a_private_image_with_no_bash_or_sudo_becomes_usable(workspace, tmp_path
     native.delete()
 
 
-def test_the_async_sdk_builds_on_a_template_of_the_operator_api(api, create):
-    base, name = new_name(), new_name()
-    steps = [{"env": {"vars": {"FROM": "operator"}}}]
-    images.Template(api, base, snapshot=False).build(images.from_template("seed"), *steps)
-    template = AsyncTemplate().from_template(base).set_envs({"FROM": "$FROM and SDK"})
-    asyncio.run(AsyncTemplate.build(template, name, **LIKE_SEED))
-    assert output_of(create(name), "echo $FROM") == "operator and SDK\n"
+def test_the_async_sdk_builds_on_a_template_of_the_operator_api(api):
+    base, log = images.Template(api, new_name(), snapshot=False), []
+    base.build(images.from_template("seed"), {"env": {"vars": {"FROM": "operator"}}})
+    template = AsyncTemplate().from_template(base.name).set_envs({"FROM": "$FROM and SDK"})
+    building = AsyncTemplate.build(
+        template.run_cmd("echo $FROM"), base.name, on_build_logs=log.append, **LIKE_SEED
+    )
+    asyncio.run(building)
+    assert "operator and SDK" in messages(log)
+
+
+@pytest.mark.parametrize("image", ["e2bdev/base", "docker.io/e2bdev/base:latest"])
+def test_the_default_image_is_the_stock_template(api, image):
+    log = build(Template().from_image(image), name_with_no_snapshot(api))
+    assert "Starting from the template base:latest" in messages(log)
+
+
+class Page(socketserver.StreamRequestHandler):
+    def handle(self):
+        b"".join(iter(self.rfile.readline, b"\r\n"))
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nfetched")
+
+
+def test_a_build_reaches_public_addresses_and_asks_for_missing_tools(workspace, monkeypatch):
+    with Island() as island:
+        island.serve(socketserver.ThreadingTCPServer, (PUBLIC, 80), Page)
+        server = workspace.serve()
+        point_sdk_at(server, monkeypatch)
+        apt = images.entry("bin/apt-get", b'#!/bin/sh\necho "$*"; [ $1 = update ]', mode=0o755)
+        layers = [images.busybox_layer(), images.tar(apt)]
+        layout = images.write_layout(workspace.root / "image", layers)
+        image = images.Registry(workspace, "open").push(layout, "small")
+        plan = {"fromImage": image, "steps": [{"type": "RUN", "args": [f"wget -qO- {PUBLIC}"]}]}
+        # The SDK's own threads are not on the island.
+        path = announce(name_with_no_snapshot(server.api))
+        assert call("POST", f"/v2{path}", plan)[0] == 202
+        wait_until(lambda: call("GET", f"{path}/status")[1]["status"] != "building", "it ends")
+        lines = call("GET", f"{path}/status")[1]["logs"]
+    assert "install -y --no-install-recommends bash sudo curl ca-certificates iproute2" in str(
+        lines
+    )
+    assert "fetched" in lines
 
 
 @pytest.mark.parametrize(

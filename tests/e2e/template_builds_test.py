@@ -11,7 +11,7 @@ from harness.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(300)
 
-BASE = from_template("base")
+BASE = from_template("small")
 
 DOCKERFILE = r"""# An application.
 ARG BASE=base
@@ -47,9 +47,9 @@ def env(**variables):
 
 def serve_with_base(workspace, **flags):
     server = workspace.serve(**flags)
-    layout = images.write_layout(workspace.root / "base", [images.busybox_layer()])
+    layout = images.write_layout(workspace.root / "small", [images.busybox_layer()])
     origin = images.from_layout(server.api, layout)
-    Template(server.api, "base", snapshot=False).build(origin, build_config=images.SMALL)
+    Template(server.api, "small", snapshot=False).build(origin, build_config=images.SMALL)
     return server
 
 
@@ -138,7 +138,7 @@ def test_a_dockerfile_from_windows_builds_the_same_from_the_cache(template_comma
 
 
 def test_a_fault_in_a_dockerfile_is_named_with_its_line(api, template_command, tmp_path):
-    text = "FROM base\n\nVOLUME /data\n"
+    text = "FROM small\n\nVOLUME /data\n"
     (tmp_path / "Dockerfile").write_text(text)
     refused = template_command("build", "faulty", tmp_path)
     assert refused.returncode == 1
@@ -148,8 +148,8 @@ def test_a_fault_in_a_dockerfile_is_named_with_its_line(api, template_command, t
 
 def test_a_wrong_tag_of_a_template_is_not_looked_for_in_a_registry(api):
     # skopeo refuses so short a digest, so no mistake here can reach a registry.
-    build = Template(api, "mistyped").attempt(dockerfile={"text": "FROM base@sha256:000000000000"})
-    assert "there is no release 'base@sha256:000000000000'" in build["error"]
+    build = Template(api, "mistyped").attempt(dockerfile={"text": "FROM small@sha256:000000000000"})
+    assert "there is no release 'small@sha256:000000000000'" in build["error"]
 
 
 def test_a_failed_step_leaves_no_name_and_no_sandbox(server, api):
@@ -230,9 +230,9 @@ def test_releases_stay_and_tags_move(api, template_command):
     [
         ("", {"name": "../up"}, "name"),
         ("", {"name": "fine", "colour": "red"}, "colour"),
-        ("/base/builds", {"recipe": {"origin": {}}}, "recipe.origin"),
-        ("/base/builds", {"recipe": {"origin": BASE, "steps": [{"x": 1}]}}, "recipe.steps[0].x"),
-        ("/base/builds", {"recipe": {"origin": BASE}, "publish_tags": ["a b"]}, "tag"),
+        ("/small/builds", {"recipe": {"origin": {}}}, "recipe.origin"),
+        ("/small/builds", {"recipe": {"origin": BASE, "steps": [{"x": 1}]}}, "recipe.steps[0].x"),
+        ("/small/builds", {"recipe": {"origin": BASE}, "publish_tags": ["a b"]}, "tag"),
     ],
 )
 def test_a_bad_request_names_its_field(api, path, body, field):
@@ -271,21 +271,21 @@ def test_a_cancel_and_a_crash_leave_nothing_behind(workspace):
     server.crash_and_restart()
     assert "the server stopped" in template.finish(job)["error"]
     wait_until(lambda: not server.vm_pids(), "the build's VM is gone")
-    assert server.api.create(template="base").output_of("echo still here") == "still here"
+    assert server.api.create(template="small").output_of("echo still here") == "still here"
 
 
 def test_evicting_and_deleting_harm_no_sandbox(workspace):
     server = serve_with_base(workspace, max_base_snapshots=1)
     store = server.data_dir / "templates"
-    first = server.api.create(template="base")
+    first = server.api.create(template="small")
     first.do("suspend")
     (older,) = (store / "snapshots").glob("*[0-9]")
-    server.api.create(template="base", resources={"memory_mib": 160})
+    server.api.create(template="small", resources={"memory_mib": 160})
     wait_until(lambda: not older.exists(), "the older snapshot is evicted")
-    (variant,) = server.api.get("/v1/templates/base").expect(200)["variants"]
+    (variant,) = server.api.get("/v1/templates/small").expect(200)["variants"]
     assert [snapshot["memory_mib"] for snapshot in variant["snapshots"]] == [160]
 
-    server.api.request("DELETE", f"{OPERATOR}/templates/base").expect(202)
+    server.api.request("DELETE", f"{OPERATOR}/templates/small").expect(202)
     wait_until(lambda: not [*store.glob("snapshots/*"), *store.glob("layers/*")], "all is gone")
     first.do("wake")
     assert first.output_of("sha1sum /bin/busybox | wc -l") == "1"

@@ -6,6 +6,7 @@
 #include "actors/builds/preparation.hpp"
 #include "events/support/crypto.hpp"
 #include "guest/protocol/image_settings.hpp"
+#include "images/code_interpreter.hpp"
 #include "images/copied_files.hpp"
 #include "images/image_pull.hpp"
 #include "images/words.hpp"
@@ -157,7 +158,9 @@ class ImageBuilder {
 
   void set_services(const std::vector<TemplateService>& given) {
     std::vector<TemplateService>& services = image_.config.services;
-    if (given.empty() || !given.front().command.empty()) services.clear();
+    if (given.empty() || !given.front().command.empty()) {
+      std::erase_if(services, std::not_fn(is_interpreter));
+    }
     services.insert(services.end(), given.begin(), given.end());
   }
 

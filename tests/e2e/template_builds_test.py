@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(300)
 BASE = from_template("small")
 
 DOCKERFILE = r"""# An application.
-ARG BASE=base
+ARG BASE=small
 FROM ${BASE}
 ARG FLAVOUR=plain
 ENV APP=/srv/app \

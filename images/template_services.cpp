@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "events/support/crypto.hpp"
-#include "guest/protocol/image_settings.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/words.hpp"
 #include "vmm-adapter/last_words.hpp"

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "guest/agent/spawn.hpp"
-#include "guest/protocol/image_settings.hpp"
 
 namespace airlock::guest {
 

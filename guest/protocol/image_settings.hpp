@@ -18,8 +18,4 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ImageSettings, env, workdir)
 
 inline constexpr const char* image_settings_path = "/.airlock-image.json";
 
-/// The Run requests that start a template's services, as a JSON array. It is written to the disk of
-/// a base snapshot, so only a sandbox's later boots find it.
-inline constexpr const char* service_list_path = "/.airlock-services.json";
-
 }  // namespace airlock::protocol

@@ -89,6 +89,10 @@ struct Run {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
                                                 timeout_ms, input_open, columns, rows, as_envd)
 
+/// The Run requests that start a template's services, as a JSON array. It is written to the disk of
+/// a base snapshot, so only a sandbox's later boots find it.
+inline constexpr const char* service_list_path = "/.airlock-services.json";
+
 struct Started {
   int pid = 0;
 };

@@ -55,10 +55,6 @@ InvalidRequest unsupported(const std::string& what, const std::string& instead) 
 
 Response sandbox_gone_response() { return error_response(502, "The sandbox was not found"); }
 
-bool says_not_running(const Error& error) {
-  return reason_from(error, "").code == "sandbox_not_running";
-}
-
 bool names_unknown_user(const Error& error) {
   return error.code == Errc::invalid_request &&
          error.message.starts_with("the sandbox has no user");

@@ -17,9 +17,6 @@ InvalidRequest unsupported(const std::string& what, const std::string& instead =
 /// What traffic gets whose sandbox is unknown, killed or paused. The SDKs look for its words.
 Response sandbox_gone_response();
 
-/// Whether the core refused because the sandbox does not run.
-bool says_not_running(const Error& error);
-
 /// envd counts a user that the guest lacks as a failed authentication.
 bool names_unknown_user(const Error& error);
 

@@ -4,7 +4,7 @@
 
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
-#include "images/stock_templates.hpp"
+#include "images/template_catalog.hpp"
 
 namespace airlock {
 namespace {
@@ -27,8 +27,15 @@ struct Resolution {
 };
 
 Task<void> resolve_into(std::shared_ptr<Resolution> resolution, Templates& templates,
-                        TemplateReference reference) {
-  resolution->error = co_await error_from(discard(templates.resolve(std::move(reference))));
+                        TemplateReference reference, RequestedSize size) {
+  const auto prepare = [&]() -> Task<void> {
+    TemplateCatalog* catalog = templates.catalog();
+    const TemplateCatalog::Hold files =
+        catalog != nullptr ? catalog->hold(reference.name) : nullptr;
+    const Release release = co_await templates.resolve(reference);
+    co_await templates.base_image(release, size.over(release.default_size));
+  };
+  resolution->error = co_await error_from(prepare());
   resolution->has_ended = true;
   resolution->changed.notify();
 }
@@ -62,14 +69,16 @@ bool SandboxRequests::knows_template(const std::string& name) const {
          std::ranges::count(services_.templates.releases(), name, &Release::name) > 0;
 }
 
-Task<void> SandboxRequests::await_template(std::string reference, Duration patience) const {
+Task<void> SandboxRequests::await_template(SandboxSpec spec, Duration patience) const {
+  require_in_range(spec.size);
+  const std::string& reference = spec.template_reference;
   const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
-  spawn(services_.runtime.io,
-        resolve_into(resolution, services_.templates, TemplateReference::parse(reference)));
+  spawn(services_.runtime.io, resolve_into(resolution, services_.templates,
+                                           TemplateReference::parse(reference), spec.size));
   co_await services_.runtime.clock.within(
       patience, resolution->changed.until([&] { return resolution->has_ended; }),
-      {Errc::not_ready, "this host is building the template " + reference +
-                            " for its first use, which takes minutes; try again"});
+      {Errc::not_ready, "this host is preparing the template " + reference +
+                            " for its first use, which can take minutes; try again"});
   if (const std::optional<Error>& error = resolution->error) {
     const bool lacks_release = reason_from(*error, "").code == "template_release_not_found";
     throw Failure(lacks_release ? Errc::not_found : error->code, error->message);

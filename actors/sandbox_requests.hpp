@@ -81,8 +81,9 @@ class SandboxRequests {
                                 Duration patience = {}) const;
 
   [[nodiscard]] bool knows_template(const std::string& name) const;
-  /// Throws `not_found`, or `not_ready` if it is still being built. The build then goes on.
-  Task<void> await_template(std::string reference, Duration patience) const;
+  /// Waits until its template has a snapshot of its size. Throws `not_found`, or `not_ready` if
+  /// that is still being made, which then goes on.
+  Task<void> await_template(SandboxSpec spec, Duration patience) const;
 
   void require_in_range(const RequestedSize& size) const;
   [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }

@@ -33,6 +33,13 @@ struct Request {
   /// Lets a streamed body fall silent for any time.
   std::function<void()> allow_stalls;
 
+  /// Of the query. Empty if it is absent or blank.
+  [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const {
+    const auto found = query.find(name);
+    return found == query.end() || found->second.empty() ? std::nullopt
+                                                         : std::optional(found->second);
+  }
+
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::nullopt : std::optional<std::string_view>(found->second);

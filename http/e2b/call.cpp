@@ -27,12 +27,6 @@ std::optional<Idempotency> Call::idempotency() const {
   return Idempotency{fmt::format("e2b {}\n{}", request.target, key), to_text(json_body())};
 }
 
-std::optional<std::string> Call::query(std::string_view name) const {
-  const auto found = request.query.find(name);
-  if (found == request.query.end() || found->second.empty()) return std::nullopt;
-  return found->second;
-}
-
 std::optional<std::uint64_t> Call::query_number(std::string_view name) const {
   const std::optional<std::string> text = query(name);
   if (!text) return std::nullopt;

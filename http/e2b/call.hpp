@@ -24,7 +24,9 @@ struct Call {
   /// From the Idempotency-Key header, which is optional.
   [[nodiscard]] std::optional<Idempotency> idempotency() const;
   /// Empty if it is absent or blank.
-  [[nodiscard]] std::optional<std::string> query(std::string_view name) const;
+  [[nodiscard]] std::optional<std::string> query(std::string_view name) const {
+    return request.parameter(name);
+  }
   [[nodiscard]] std::optional<std::uint64_t> query_number(std::string_view name) const;
   /// Such as `http://127.0.0.1:8080`: where the client has found this server.
   [[nodiscard]] std::string origin() const;

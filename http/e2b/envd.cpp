@@ -14,27 +14,23 @@ namespace {
 // A client that has given up cannot be noticed while its call waits.
 constexpr std::chrono::minutes unary_time_default{5};
 
-std::string query_text(const Request& request, std::string_view name) {
-  const auto found = request.query.find(name);
-  return found == request.query.end() ? "" : found->second;
-}
-
 bool has_signature_of(const Request& request, const std::string& access_token) {
-  std::string text = fmt::format("{}:{}:{}:{}", query_text(request, "path"),
+  std::string text = fmt::format("{}:{}:{}:{}", request.parameter("path").value_or(""),
                                  request.method == "POST" ? "write" : "read",
-                                 query_text(request, "username"), access_token);
+                                 request.parameter("username").value_or(""), access_token);
   if (request.query.contains("signature_expiration")) {
-    text += ':' + query_text(request, "signature_expiration");
+    text += ':' + request.parameter("signature_expiration").value_or("");
   }
   std::string signature = "v1_" + to_base64(sha256(text));
   std::erase(signature, '=');
-  return equal_in_constant_time(query_text(request, "signature"), signature);
+  return equal_in_constant_time(request.parameter("signature").value_or(""), signature);
 }
 
 void require_unexpired(const Request& request, Instant now) {
   if (!request.query.contains("signature_expiration")) return;
   const auto seconds = std::chrono::floor<std::chrono::seconds>(now.time_since_epoch()).count();
-  const auto expiry = parse_unsigned(query_text(request, "signature_expiration")).value_or(0);
+  const auto expiry =
+      parse_unsigned(request.parameter("signature_expiration").value_or("")).value_or(0);
   if (std::cmp_less(expiry, seconds)) {
     throw Failure(Errc::unauthorized, "signature is already expired");
   }

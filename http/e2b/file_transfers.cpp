@@ -19,15 +19,8 @@ bool is_printable_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
 
-/// Empty if it is absent or blank.
-std::optional<std::string> transfer_parameter(const Request& request, std::string_view name) {
-  const auto found = request.query.find(name);
-  if (found == request.query.end() || found->second.empty()) return std::nullopt;
-  return found->second;
-}
-
 RootFileRequests files_for_transfer(const EnvdCall& call) {
-  const std::optional<std::string> user = transfer_parameter(call.request, "username");
+  const std::optional<std::string> user = call.request.parameter("username");
   if (user && user->size() > file_user_name_bytes_max) {
     throw Failure(Errc::invalid_request, "username may have at most 256 bytes");
   }
@@ -35,7 +28,7 @@ RootFileRequests files_for_transfer(const EnvdCall& call) {
 }
 
 std::string required_transfer_path(const Request& request) {
-  const std::optional<std::string> path = transfer_parameter(request, "path");
+  const std::optional<std::string> path = request.parameter("path");
   if (!path) throw Failure(Errc::invalid_request, "the query needs a path");
   return core_path(*path);
 }
@@ -74,7 +67,7 @@ class FormFiles {
  public:
   explicit FormFiles(const Request& request)
       : form_(request.header("content-type").value_or(""), decoded_upload(request)),
-        path_(transfer_parameter(request, "path")) {}
+        path_(request.parameter("path")) {}
 
   Task<std::optional<std::string>> next_path() {
     while (const std::optional<FormPart> part = co_await form_.next_part()) {

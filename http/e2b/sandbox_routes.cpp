@@ -47,7 +47,7 @@ Task<std::optional<std::string>> choose_origin(const Call& call, std::string nam
     }
   }
   spec.template_reference = parsed.reference();
-  co_await sandboxes.await_template(spec.template_reference, template_patience);
+  co_await sandboxes.await_template(spec, template_patience);
   co_return std::nullopt;
 }
 

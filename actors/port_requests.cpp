@@ -113,6 +113,7 @@ Task<void> PortRequests::withdrawal(OpenPort port) const {
   for (Exposure before = port.exposure;; co_await watch.next_change()) {
     const auto state = co_await context_.services.read<Sandbox>(port.sandbox);
     const Exposure* now = exposure_of(state, before.port);
+    if (now == nullptr && !before.open && state.exists()) continue;
     if (now == nullptr || !now->open) co_return;
     // Going public is the one change that harms nobody. Any other may hide a close.
     const bool went_public = now->is_public && !before.is_public;

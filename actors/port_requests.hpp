@@ -27,7 +27,8 @@ class PortRequests {
   /// right.
   Task<OpenPort> find(std::string sandbox, int port) const;
 
-  /// Returns once the port has been closed, or is no longer public as it was.
+  /// Returns once the port has been closed, or is no longer public as it was. One that only the
+  /// sandbox's Ingress has opened is passed with an Exposure that is not `open`.
   Task<void> withdrawal(OpenPort port) const;
 
   /// Connecting and traffic count as access. Throws `operation_failed` if nothing listens.

@@ -163,6 +163,7 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
     operation.snapshot = services_.new_id_within(sandbox, id_prefix::snapshot);
     operation.label = asked.snapshot;
     operation.snapshot_name = asked.snapshot_name;
+    operation.keeps_environment = asked.keeps_environment;
   } else if (asked.kind == OperationKind::rollback_sandbox) {
     operation.snapshot = asked.snapshot.value_or("");
     operation.restart = asked.restart;

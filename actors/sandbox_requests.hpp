@@ -19,6 +19,7 @@ struct OperationRequest {
   bool restart = false;
   std::optional<std::string> snapshot_name;
   std::optional<std::int64_t> children_timeout_ms;
+  bool keeps_environment = false;
 };
 
 struct LifecycleEvents {

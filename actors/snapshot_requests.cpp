@@ -30,14 +30,6 @@ Task<Page<Snapshot>> SnapshotRequests::named(Caller caller, std::string name,
       [&] { return services_.views.snapshots_named(caller.tenant, name, page); });
 }
 
-Task<void> SnapshotRequests::keep_environment(std::string id, Environment env) const {
-  if (env.empty()) co_return;
-  co_await services_.on_pool([&] {
-    services_.secrets.put(id, id, env);
-    if (!services_.views.snapshot(id)) services_.secrets.erase_all_of(id);  // A delete came first.
-  });
-}
-
 Task<Environment> SnapshotRequests::kept_environment(std::string id) const {
   co_return co_await services_.on_pool([&] {
     return services_.secrets.has(id, id) ? services_.secrets.get(id, id) : Environment{};

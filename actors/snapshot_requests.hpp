@@ -18,9 +18,7 @@ class SnapshotRequests {
   /// Those that have been given the name, newest first.
   Task<Page<Snapshot>> named(Caller caller, std::string name, PageRequest page) const;
 
-  /// Keeps variables for as long as the snapshot lasts. The caller's right is not checked.
-  Task<void> keep_environment(std::string id, Environment env) const;
-  /// Empty if none were kept.
+  /// The variables of its sandbox, if it was taken with them. The caller's right is not checked.
   Task<Environment> kept_environment(std::string id) const;
 
   Task<void> remove(Caller caller, std::string sandbox, std::string id) const;

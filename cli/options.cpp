@@ -55,6 +55,11 @@ void add_egress_options(CLI::App& command, EgressSettings& egress) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->default_str("");
+  add_setting(command, "egress-ceiling", "DESTINATION,...", egress.ceiling,
+              "The most that any policy can allow, or none")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
   add_setting(command, "egress-proxy", "URL", egress.proxy,
               "An HTTP proxy for guests' connections");
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "events/support/json.hpp"
 
 namespace airlock {
@@ -17,9 +19,10 @@ BOOST_DESCRIBE_STRUCT(Exposure, (), (port, open, is_public, created_at, updated_
 /// Opens every port of a sandbox, but for those that have an Exposure of their own.
 struct Ingress {
   bool is_public = false;
-  std::string host_mask;  ///< If set, the guest sees it as Host, with `${PORT}` filled in.
+  std::string host_mask;    ///< If set, the guest sees it as Host, with `${PORT}` filled in.
+  std::vector<int> closed;  ///< Of a fork: those that its parent had closed or made private.
 };
-BOOST_DESCRIBE_STRUCT(Ingress, (), (is_public, host_mask))
+BOOST_DESCRIBE_STRUCT(Ingress, (), (is_public, host_mask, closed))
 
 struct PortChanged {
   static constexpr std::string_view type = "sandbox.port_changed";

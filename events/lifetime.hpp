@@ -19,8 +19,9 @@ inline constexpr Duration timeout_after_wake_min = std::chrono::minutes(5);
 struct Deadline {
   Instant at;
   IdleAction action{};
+  bool is_retention = false;  ///< Otherwise it is the timeout's.
 };
-BOOST_DESCRIBE_STRUCT(Deadline, (), (at, action))
+BOOST_DESCRIBE_STRUCT(Deadline, (), (at, action, is_retention))
 
 struct TimeoutSet {
   static constexpr std::string_view type = "sandbox.timeout_set";

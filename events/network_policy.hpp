@@ -49,7 +49,10 @@ BOOST_DESCRIBE_STRUCT(NetworkObserved, (), (attempts, other_allowed, other_denie
 struct EgressSettings {
   bool allows_by_default = false;           ///< For a sandbox and template with no policy.
   std::vector<std::string> private_ranges;  ///< Reserved addresses that a policy may allow.
-  std::string proxy;                        ///< The URL of an HTTP proxy to dial through.
+  /// Unless it is empty, no policy reaches more than these destinations. `none` stands for no
+  /// destination.
+  std::vector<std::string> ceiling;
+  std::string proxy;  ///< The URL of an HTTP proxy to dial through.
 };
 
 }  // namespace airlock

@@ -36,7 +36,7 @@ void apply(Sandbox& sandbox, const TransitionBegan& began, Instant /*at*/) {
 void begin_retention(Sandbox& sandbox, Instant at) {
   const std::optional<std::int64_t> retention = sandbox.spec.lifetime.retention_ms;
   sandbox.deadline.reset();
-  if (retention) sandbox.deadline = {at + Duration(*retention), IdleAction::remove};
+  if (retention) sandbox.deadline = {at + Duration(*retention), IdleAction::remove, true};
 }
 
 /// After a transition has taken the sandbox out of the phase `left`.
@@ -76,7 +76,11 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
 
   // Neither a death nor the server's restart gives a sandbox more time.
   const bool moved = !went_back && !died && by != Requester::server_shutdown;
-  if (moved || left == SandboxPhase::creating) restart_lifetime(sandbox, left, at);
+  if (moved || left == SandboxPhase::creating) {
+    restart_lifetime(sandbox, left, at);
+  } else if (died && sandbox.spec.lifetime.action != IdleAction::remove) {
+    begin_retention(sandbox, at);  // Its timeout would only have paused it.
+  }
 }
 
 void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned, Instant /*at*/) {

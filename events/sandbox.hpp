@@ -34,10 +34,11 @@ struct OperationQueued {
   bool restart = false;              ///< Whether a rollback wakes the sandbox.
   std::optional<std::string> snapshot_name;
   std::optional<std::int64_t> children_timeout_ms;  ///< Empty: that of their parent.
+  bool keeps_environment = false;  ///< Whether a checkpoint gets a copy of the variables.
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
-                       snapshot_name, children_timeout_ms))
+                       snapshot_name, children_timeout_ms, keeps_environment))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";

@@ -9,16 +9,6 @@
 namespace airlock::http {
 namespace {
 
-struct MapLimits {
-  std::size_t entries;
-  std::size_t key_bytes;
-  std::size_t value_bytes;
-  std::size_t total_bytes;
-};
-
-constexpr MapLimits environment_limits{256, 128, 8192, 65536};
-constexpr MapLimits metadata_limits{64, 128, 1024, 16384};
-
 void require_within(const Field& field, const MapLimits& limits) {
   if (field.object().size() > limits.entries) {
     field.refuse(fmt::format("may have at most {} entries", limits.entries));
@@ -138,10 +128,10 @@ std::optional<Duration> parse_duration(std::string_view text) {
   return duration > Duration::zero() ? std::optional(duration) : std::nullopt;
 }
 
-Environment read_environment(const Field& field) {
+Environment read_environment(const Field& field, const MapLimits& limits) {
   Environment environment;
   if (!field) return environment;
-  require_within(field, environment_limits);
+  require_within(field, limits);
   for (const auto& [name, value] : field.object()) {
     if (name.empty() || name.find('=') != std::string::npos) {
       field.refuse("needs names that are not empty and have no '='");
@@ -151,9 +141,9 @@ Environment read_environment(const Field& field) {
   return environment;
 }
 
-Json read_metadata(const Field& field) {
+Json read_metadata(const Field& field, const MapLimits& limits) {
   if (!field) return Json::object();
-  require_within(field, metadata_limits);
+  require_within(field, limits);
   for (const auto& [key, value] : field.object()) {
     field.part(value).require_type(
         value.is_string() || value.is_boolean() || value.is_number_integer(),

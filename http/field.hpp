@@ -45,7 +45,17 @@ class Field {
 /// A positive decimal and one of s, m, h, d. It is rounded up to whole milliseconds.
 std::optional<Duration> parse_duration(std::string_view text);
 
-Environment read_environment(const Field& field);
-Json read_metadata(const Field& field);
+struct MapLimits {
+  std::size_t entries;
+  std::size_t key_bytes;
+  std::size_t value_bytes;
+  std::size_t total_bytes;
+};
+
+inline constexpr MapLimits environment_limits{256, 128, 8192, 65536};
+inline constexpr MapLimits metadata_limits{64, 128, 1024, 16384};
+
+Environment read_environment(const Field& field, const MapLimits& limits = environment_limits);
+Json read_metadata(const Field& field, const MapLimits& limits = metadata_limits);
 
 }  // namespace airlock::http

@@ -50,19 +50,6 @@ void remove_tokens(const Credentials& credentials, Headers& headers) {
   headers = std::move(kept);
 }
 
-/// By path, the browser would apply these to the API's origin.
-void confine_to_path(Headers& headers) {
-  drop(headers, {"set-cookie", "set-cookie2", "service-worker-allowed", "clear-site-data",
-                 "strict-transport-security", "alt-svc", "nel", "report-to", "accept-ch",
-                 "critical-ch", "set-login"});
-  std::erase_if(headers,
-                [](const auto& header) { return header.first.starts_with("access-control-"); });
-  // The page's origin is not even its own server's, so its scripts need CORS to load anything.
-  headers.insert(headers.end(), {{"content-security-policy", sandbox_policy},
-                                 {"access-control-allow-origin", "*"},
-                                 {"access-control-expose-headers", "*"}});
-}
-
 /// By host name, these would reach the other names of the domain.
 void confine_to_host(Headers& headers) {
   drop(headers, {"clear-site-data"});
@@ -82,6 +69,18 @@ void confine_to_host(Headers& headers) {
 }
 
 }  // namespace
+
+void confine_to_api_origin(Headers& headers) {
+  drop(headers, {"set-cookie", "set-cookie2", "service-worker-allowed", "clear-site-data",
+                 "strict-transport-security", "alt-svc", "nel", "report-to", "accept-ch",
+                 "critical-ch", "set-login"});
+  std::erase_if(headers,
+                [](const auto& header) { return header.first.starts_with("access-control-"); });
+  // The page's origin is not even its own server's, so its scripts need CORS to load anything.
+  headers.insert(headers.end(), {{"content-security-policy", sandbox_policy},
+                                 {"access-control-allow-origin", "*"},
+                                 {"access-control-expose-headers", "*"}});
+}
 
 std::string token_among_protocols(const Credentials& credentials, const Request& request) {
   for (const std::string& entry :
@@ -107,7 +106,7 @@ Forwarding forwarding_to(const Credentials& credentials, const Request& request,
   };
   const auto revise_response = [&credentials, &request, &address](int status, Headers& headers) {
     if (address.is_by_path()) {
-      confine_to_path(headers);
+      confine_to_api_origin(headers);
     } else {
       confine_to_host(headers);
     }

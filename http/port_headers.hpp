@@ -17,6 +17,9 @@ std::string token_among_protocols(const Credentials& credentials, const Request&
 Forwarding forwarding_to(const Credentials& credentials, const Request& request,
                          const PortAddress& address, int port);
 
+/// Keeps the headers of a guest's answer from acting on the API's origin, if it is served there.
+void confine_to_api_origin(Headers& headers);
+
 /// Makes the debugger addresses in Chrome's lists of targets lead through the proxy.
 void rewrite_debugger_urls(Forwarding& forwarding, const Request& request,
                            const PortAddress& address, int port);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/read.hpp>
 #include <boost/asio/write.hpp>
@@ -60,6 +61,20 @@ std::vector<Address> look_up(const std::string& name) {
   return addresses;
 }
 
+NetworkPolicy ceiling_from(const std::vector<std::string>& texts) {
+  NetworkPolicy ceiling;
+  for (const std::string& text : texts) {
+    const std::optional<Destination> destination = parse_destination(boost::trim_copy(text));
+    if (!destination) {
+      throw Failure(
+          Errc::invalid_request,
+          "--egress-ceiling: '" + text + "' is not none, a domain, *.domain, address or CIDR");
+    }
+    if (destination->value != "none") ceiling.allow.push_back(*destination);
+  }
+  return ceiling;
+}
+
 }  // namespace
 
 Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
@@ -74,6 +89,7 @@ Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
     }
     reserved_.exceptions.push_back(*range);
   }
+  if (!settings.ceiling.empty()) ceiling_.emplace(ceiling_from(settings.ceiling));
   if (settings.proxy.empty()) return;
   const std::regex form(R"(http://(?:(.*)@)?([\w.-]+):(\d{1,5})/?)", std::regex::icase);
   std::smatch parts;

@@ -16,6 +16,8 @@ class Dialer {
   Dialer(Runtime runtime, const EgressSettings& settings);
 
   [[nodiscard]] const ReservedAddresses& reserved();
+  /// Null if the operator has set none.
+  [[nodiscard]] const EgressRules* ceiling() const { return ceiling_ ? &*ceiling_ : nullptr; }
   [[nodiscard]] bool uses_proxy() const { return proxy_.has_value(); }
 
   /// Hold it for as long as a guest's connection is open. All guests share a limit.
@@ -40,6 +42,7 @@ class Dialer {
   Runtime runtime_;
   std::optional<Proxy> proxy_;
   ReservedAddresses reserved_;
+  std::optional<EgressRules> ceiling_;
   Instant host_examined_at_;
   Semaphore connections_;
 };

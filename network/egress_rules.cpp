@@ -48,12 +48,18 @@ bool ReservedAddresses::contains(Address address) const {
   return is_in(special, address) || std::ranges::count(of_host, address) > 0;
 }
 
-EgressRules::EgressRules(NetworkPolicy policy)
+EgressRules::EgressRules(NetworkPolicy policy, const EgressRules* ceiling)
     : policy_(std::move(policy)),
+      ceiling_(ceiling),
       allowed_ranges_(ranges_in(policy_.allow)),
       denied_ranges_(ranges_in(policy_.deny)) {}
 
 bool EgressRules::allows_name(std::string_view name) const {
+  if (ceiling_ != nullptr && !ceiling_->allows_name(name)) return false;
+  return own_rules_allow(name);
+}
+
+bool EgressRules::own_rules_allow(std::string_view name) const {
   return !is_named_in(policy_.deny, name) &&
          (policy_.allows_by_default || is_named_in(policy_.allow, name));
 }
@@ -61,12 +67,13 @@ bool EgressRules::allows_name(std::string_view name) const {
 bool EgressRules::allows(Address address, std::string_view name,
                          const ReservedAddresses& reserved) const {
   if (reserved.contains(address)) return false;
+  if (ceiling_ != nullptr && !ceiling_->allows(address, name, reserved)) return false;
   const bool listed = is_in(allowed_ranges_, address);
   if (is_in(denied_ranges_, address)) {
     return policy_.allow_prevails && (listed || is_named_in(policy_.allow, name));
   }
   if (listed) return true;
-  return name.empty() ? policy_.allows_by_default : allows_name(name);
+  return name.empty() ? policy_.allows_by_default : own_rules_allow(name);
 }
 
 // From the name alone, so that a guest that remembers it is still right after a wake or a fork.

@@ -18,7 +18,8 @@ struct ReservedAddresses {
 /// A policy, as decisions. They touch no network.
 class EgressRules {
  public:
-  explicit EgressRules(NetworkPolicy policy);
+  /// Whatever is allowed must be allowed by `ceiling` too, if there is one. That must outlive this.
+  explicit EgressRules(NetworkPolicy policy, const EgressRules* ceiling = nullptr);
 
   [[nodiscard]] const NetworkPolicy& policy() const { return policy_; }
 
@@ -28,7 +29,10 @@ class EgressRules {
                             const ReservedAddresses& reserved) const;
 
  private:
+  [[nodiscard]] bool own_rules_allow(std::string_view name) const;
+
   NetworkPolicy policy_;
+  const EgressRules* ceiling_;
   std::vector<AddressRange> allowed_ranges_;
   std::vector<AddressRange> denied_ranges_;
 };

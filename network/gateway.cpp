@@ -60,7 +60,7 @@ class Gateway::State : public std::enable_shared_from_this<State> {
         Reporter report)
       : runtime_(runtime),
         dialer_(dialer),
-        rules_(std::move(policy)),
+        rules_(std::move(policy), dialer.ceiling()),
         report_(std::move(report)),
         names_(runtime.io, dialer, rules_),
         listener_(runtime.io, Tcp::v4(), sockets.tcp.release()),
@@ -84,7 +84,7 @@ class Gateway::State : public std::enable_shared_from_this<State> {
 
   void set_policy(NetworkPolicy policy) {
     if (policy == rules_.policy()) return;
-    rules_ = EgressRules(std::move(policy));
+    rules_ = EgressRules(std::move(policy), dialer_.ceiling());
     for (Connection& connection : connections_) {
       if (connection.route.allowed && !names_.still_allows(connection.route)) connection.abort();
     }

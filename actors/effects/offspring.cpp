@@ -10,13 +10,14 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   const Path seed = services.data.seeds() / id;
   co_await services.vmm.remove(seed);
   co_await services.vmm.share(image, seed);
-  if (!parent.spec.env_names.empty()) {
-    co_await services.on_pool(
-        [&] { services.secrets.put(id, id, services.secrets.get(parent.id, parent.id)); });
-  }
+  co_await copy_environment(services, parent, id);
+
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
                          co_await ancestry_from(services, parent.id, *parent.provision)};
   created.spec.name.reset();
+  for (const Exposure& own : parent.ports) {
+    if (created.spec.ingress && !own.is_public) created.spec.ingress->closed.push_back(own.port);
+  }
   if (const auto timeout = parent.operations.front().children_timeout_ms) {
     created.spec.lifetime.timeout_ms = timeout;
   }
@@ -35,6 +36,12 @@ Task<void> clear_if_unborn(const Services& services, std::string id) {
 }
 
 }  // namespace
+
+Task<void> copy_environment(const Services& services, const Sandbox& from, std::string to) {
+  if (from.spec.env_names.empty()) co_return;
+  co_await services.on_pool(
+      [&] { services.secrets.put(to, to, services.secrets.get(from.id, from.id)); });
+}
 
 Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision) {
   const std::string head =

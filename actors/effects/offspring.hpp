@@ -10,6 +10,9 @@ namespace airlock {
 
 Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision);
 
+/// `to` is a sandbox or a snapshot.
+Task<void> copy_environment(const Services& services, const Sandbox& from, std::string to);
+
 /// Creates those of a fork's children that do not exist yet, from `image`.
 Task<void> create_children(const Services& services, Sandbox parent, Path image);
 

@@ -228,10 +228,13 @@ Task<void> SandboxRunner::capture(const Sandbox& sandbox, Path image) {
 }
 
 Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox) {
-  const Path stored = services_.data.snapshots() / sandbox.operations.front().snapshot;
+  const OperationQueued& operation = sandbox.operations.front();
+  const Path stored = services_.data.snapshots() / operation.snapshot;
   co_await services_.vmm.remove(stored);
   co_await capture(sandbox, scratch_);
-  unreported_snapshot_ = sandbox.operations.front().snapshot;
+  unreported_snapshot_ = operation.snapshot;
+  if (operation.keeps_environment)
+    co_await copy_environment(services_, sandbox, operation.snapshot);
   co_await services_.vmm.move(scratch_, stored);
 }
 
@@ -264,6 +267,7 @@ Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
   co_await services_.vmm.remove(seed_);
   co_await services_.vmm.remove(scratch_);
   if (unreported_snapshot_ && sandbox.snapshot(*unreported_snapshot_) == nullptr) {
+    co_await services_.on_pool([&] { services_.secrets.erase_all_of(*unreported_snapshot_); });
     co_await services_.vmm.remove(services_.data.snapshots() / *unreported_snapshot_);
   }
 }

@@ -12,7 +12,6 @@
 namespace airlock::http::e2b {
 namespace {
 
-constexpr std::string_view sandbox_header = "e2b-sandbox-id";
 constexpr std::string_view port_header = "e2b-sandbox-port";
 // The SDKs keep a connection for five minutes, and do not repeat a request that dies on a stale
 // one.

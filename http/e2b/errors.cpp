@@ -41,7 +41,9 @@ Response error_response(const std::exception& exception) {
 
   Response response = json_response(status, body);
   // The SDKs repeat a request after these, which is safe only if it cannot have taken effect.
-  if (error.code == Errc::service_unavailable || error.code == Errc::link_lost) {
+  // After a long wait, a repeat would run into their timeout, which hides the reason.
+  if (error.code == Errc::service_unavailable || error.code == Errc::link_lost ||
+      error.code == Errc::not_ready) {
     response.headers.emplace_back("Should-Retry", "false");
   } else if (status == 429 || status == 503) {
     response.headers.emplace_back("Retry-After", "2");

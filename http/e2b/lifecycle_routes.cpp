@@ -55,12 +55,23 @@ Task<Response> connect_to_sandbox(const Call& call) {
   co_return json_response(resumes ? 201 : 200, describe_connection(call, after));
 }
 
+/// One that has died still has its timeout, which would delete what its client wants kept.
+Task<Response> keep_halted_sandbox(const Call& call, const Sandbox& sandbox) {
+  if (!sandbox.deadline || sandbox.deadline->is_retention || !is_settled(sandbox.phase)) {
+    throw Failure(Errc::conflict, "the sandbox is paused already");
+  }
+  co_await call.core.sandboxes().set_retention(call.caller, sandbox.id,
+                                               {sandbox.spec.lifetime.retention_ms});
+  co_return Response{204};
+}
+
 Task<Response> pause_sandbox(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   refuse_other_members(body, {"memory", "requireHealthyGuest"});
   const bool keeps_memory = read_flag(body["memory"], true);
-  const Sandbox sandbox = co_await running_sandbox(call, Errc::conflict);
+  const Sandbox sandbox = co_await visible_sandbox(call);
+  if (!runs_or_will_run(sandbox)) co_return co_await keep_halted_sandbox(call, sandbox);
   if (read_flag(body["requireHealthyGuest"], false) &&
       co_await error_from(discard(call.core.guests().usage(call.caller, sandbox.id)))) {
     throw Failure(Errc::not_ready, "the guest does not answer, so the sandbox was left running");

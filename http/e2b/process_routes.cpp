@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "http/e2b/process_stream.hpp"
+#include "http/e2b/sandbox_settings.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -75,7 +76,7 @@ Task<Response> start_process(const EnvdCall& call, std::shared_ptr<SentOutput> s
   const SessionRequests& sessions = call.core.sessions();
   const Session session =
       co_await sessions.create(call.caller, std::nullopt, call.sandbox.id, command,
-                               read_environment(body["process"]["envs"]),
+                               read_environment(body["process"]["envs"], variables_limits),
                                command.terminal ? SessionKind::terminal : SessionKind::process);
   try {
     SessionProgress progress =

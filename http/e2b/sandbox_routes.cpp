@@ -24,7 +24,7 @@ SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
   const Field network = body["network"];
   refuse_other_members(network, {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost",
                                  "exposeLocalhostPorts"});
-  SandboxSpec spec{.metadata = read_metadata(body["metadata"]),
+  SandboxSpec spec{.metadata = read_metadata(body["metadata"], labels_limits),
                    .size = read_machine_size(body),
                    .network = read_egress(call, network, body["allow_internet_access"]),
                    .ingress = read_ingress(network)};
@@ -37,14 +37,12 @@ Task<std::optional<std::string>> choose_origin(const Call& call, std::string nam
                                                SandboxSpec& spec) {
   const SandboxRequests& sandboxes = call.core.sandboxes();
   const TemplateName parsed = TemplateName::parse(name);
-  if (!sandboxes.knows_template(parsed.name)) {
-    if (const std::optional<Snapshot> snapshot = co_await find_snapshot(call, name)) {
-      if (spec.size.over(snapshot->provision.size) != snapshot->provision.size) {
-        throw Failure(Errc::invalid_request,
-                      "a sandbox has the size of the snapshot that it is from");
-      }
-      co_return snapshot->id;
+  if (const std::optional<Snapshot> snapshot = co_await find_snapshot(call, name)) {
+    if (spec.size.over(snapshot->provision.size) != snapshot->provision.size) {
+      throw Failure(Errc::invalid_request,
+                    "a sandbox has the size of the snapshot that it is from");
     }
+    co_return snapshot->id;
   }
   spec.template_reference = parsed.reference();
   co_await sandboxes.await_template(spec, template_patience);
@@ -55,7 +53,7 @@ Task<Response> create_and_connect(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   SandboxSpec spec = read_new_sandbox(call, body);
-  Environment env = read_environment(body["envVars"]);
+  Environment env = read_environment(body["envVars"], variables_limits);
   const auto snapshot = co_await choose_origin(call, body["templateID"].text(SIZE_MAX), spec);
   if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 

@@ -5,6 +5,10 @@
 
 namespace airlock::http::e2b {
 
+// E2B states no limits. These leave a variable as much as Linux does.
+inline constexpr MapLimits variables_limits{1024, 256, 127 * 1024, 256 * 1024};
+inline constexpr MapLimits labels_limits{256, 256, 32 * 1024, 64 * 1024};
+
 /// Whole seconds. If absent, the SDKs' default.
 Duration read_timeout(const Field& timeout);
 

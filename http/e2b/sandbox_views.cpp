@@ -3,7 +3,6 @@
 #include "events/ids.hpp"
 #include "http/e2b/envd_call.hpp"
 #include "http/e2b/network_settings.hpp"
-#include "http/e2b/traffic.hpp"
 #include "http/port_address.hpp"
 
 namespace airlock::http::e2b {
@@ -51,9 +50,8 @@ Json describe_connection(const Call& call, const Sandbox& sandbox) {
   Json described = describe_identity(sandbox);
   described["domain"] = port_domain(call.request, call.domain);
   described["envdAccessToken"] = call.credentials.access_token(sandbox.id);
-  if (!takes_public_traffic(sandbox)) {
-    described["trafficAccessToken"] = call.credentials.traffic_token(sandbox.id);
-  }
+  // Even if its ports are public, since the code interpreter's never is.
+  described["trafficAccessToken"] = call.credentials.traffic_token(sandbox.id);
   return described;
 }
 
@@ -68,7 +66,7 @@ Json describe_listed(const Sandbox& sandbox) {
                     {"diskSizeMB", sandbox.provision->size.disk_mib},
                     {"metadata", metadata_as_text(sandbox)},
                     {"pausedRetentionSeconds", retention ? Json(*retention / 1000) : Json()},
-                    {"expiresAt", !runs && retention ? deadline : std::nullopt}});
+                    {"expiresAt", !runs && sandbox.deadline ? deadline : std::nullopt}});
   if (described["endAt"].is_null()) described["endAt"] = never;
   return described;
 }

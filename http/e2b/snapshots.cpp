@@ -1,6 +1,5 @@
 #include "http/e2b/snapshots.hpp"
 
-#include "actors/guest_requests.hpp"
 #include "actors/template_requests.hpp"
 #include "events/ids.hpp"
 #include "http/e2b/names.hpp"
@@ -35,7 +34,8 @@ Task<Response> take_snapshot(const Call& call) {
   if (!read_flag(body["memory"], true)) {
     throw unsupported("A snapshot without memory is", "take a full one");
   }
-  OperationRequest asked{OperationKind::checkpoint_sandbox};
+  // On E2B the variables are in the agent's memory, and so part of the snapshot.
+  OperationRequest asked{.kind = OperationKind::checkpoint_sandbox, .keeps_environment = true};
   if (body["name"]) {
     asked.snapshot_name = full_snapshot_name(body["name"].text(SIZE_MAX));
     if (snapshot_id_in(*asked.snapshot_name)) body["name"].refuse("may not look like an id");
@@ -45,11 +45,8 @@ Task<Response> take_snapshot(const Call& call) {
   }
   const SandboxRequests& sandboxes = call.core.sandboxes();
   const Sandbox source = co_await visible_sandbox(call);
-  Environment env = co_await call.core.guests().environment(source);
   const Operation taken = co_await sandboxes.outcome(
       call.caller, co_await sandboxes.request(call.caller, call.idempotency(), source.id, asked));
-  // On E2B they are in the agent's memory, and so part of the snapshot.
-  co_await call.core.snapshots().keep_environment(taken.made.at(0), std::move(env));
   co_return json_response(
       201, describe_as_template({.id = taken.made.at(0), .name = asked.snapshot_name}));
 }
@@ -100,6 +97,7 @@ Task<std::optional<Snapshot>> find_snapshot(const Call& call, std::string name) 
       if (failure.code() != Errc::not_found) throw;
     }
   }
+  if (call.core.sandboxes().knows_template(TemplateName::parse(name).name)) co_return std::nullopt;
   Page<Snapshot> named = co_await call.core.snapshots().named(call.caller, name, {.limit = 1});
   co_return named.items.empty() ? std::nullopt : std::optional(std::move(named.items[0]));
 }

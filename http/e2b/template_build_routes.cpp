@@ -2,6 +2,7 @@
 
 #include "events/support/crypto.hpp"
 #include "http/e2b/names.hpp"
+#include "http/e2b/snapshots.hpp"
 #include "http/e2b/template_call.hpp"
 #include "http/e2b/template_plan.hpp"
 
@@ -33,6 +34,9 @@ Task<Response> announce_build(const Call& call) {
   const std::string written =
       body[body["alias"] && !body["name"] ? "alias" : "name"].text(template_name_bytes_max);
   const auto [name, tag] = TemplateName::parse(written);
+  if (co_await find_snapshot(call, written)) {
+    throw Failure(Errc::conflict, "a snapshot has this name; give the template another");
+  }
   std::vector<std::string> tags = read_template_tags(body["tags"]);
   if ((written != name || tags.empty()) && std::ranges::count(tags, tag) == 0) {
     tags.insert(tags.begin(), tag);

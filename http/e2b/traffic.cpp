@@ -39,8 +39,17 @@ class Traffic {
       revise(all);
       revise_for_guest(all);
     };
+    if (request_.header(sandbox_header)) {
+      forwarding.revise_response = [revise = std::move(forwarding.revise_response)](int status,
+                                                                                    Headers& all) {
+        revise(status, all);
+        confine_to_api_origin(all);
+        // The URL does not say whose answer it is.
+        all.emplace_back("cache-control", "no-store");
+      };
+    }
     Exchange exchange(request_, client, forwarding);
-    const std::optional<Error> error = co_await error_from(run(exchange));
+    const std::optional<Error> error = co_await error_from(either(run(exchange), guard()));
     if (!error) co_return exchange.leaves_client_reusable();
     if (!exchange.has_begun_answer()) {
       co_await client.send_last(
@@ -50,7 +59,7 @@ class Traffic {
   }
 
  private:
-  /// The interpreter runs whatever it is sent, so knowing a sandbox's id must not be enough.
+  /// The interpreter runs whatever it is sent, so the right to a sandbox's ports is not enough.
   [[nodiscard]] bool runs_code() const {
     if (port_ != interpreter_port) return false;
     return request_.path.empty() || std::ranges::count(request_.path, "execute") > 0;
@@ -62,11 +71,13 @@ class Traffic {
       throw Failure(Errc::invalid_request, "the target must be a path, with no API token in it");
     }
     const Exposure* own = exposure_of(sandbox_, port_);
-    const bool is_public = own != nullptr ? own->is_public : takes_public_traffic(sandbox_);
+    const bool is_public = own != nullptr
+                               ? own->is_public
+                               : takes_public_traffic(sandbox_) && port_ != interpreter_port;
     if (!is_public && !equal_in_constant_time(request_.header(traffic_token_header).value_or(""),
                                               credentials_.traffic_token(sandbox_.id))) {
       throw Failure(Errc::forbidden,
-                    "this sandbox is private; send its token as e2b-traffic-access-token");
+                    "this port is private; send the sandbox's token as e2b-traffic-access-token");
     }
     if (!runs_code()) return is_public ? "public" : "traffic_token";
     if (shows_access_token(credentials_, request_, sandbox_)) return "access_token";
@@ -85,13 +96,22 @@ class Traffic {
         boost::replace_all_copy(sandbox_.spec.ingress->host_mask, "${PORT}", address_.port);
   }
 
+  [[nodiscard]] OpenPort open_port() const {
+    const Exposure* own = exposure_of(sandbox_, port_);
+    return {sandbox_.id, sandbox_.tenant, own != nullptr ? *own : Exposure{.port = port_}};
+  }
+
+  Task<void> guard() const {
+    co_await core_.ports().withdrawal(open_port());
+    throw Failure(Errc::operation_failed, "the port was closed");
+  }
+
   Task<void> run(Exchange& exchange) {
     if (runs_code()) {
       environment_ = co_await core_.guests().environment(sandbox_);
       environment_.merge(envd_variables(sandbox_));
     }
-    const std::unique_ptr<ByteStream> guest =
-        co_await core_.ports().connect(cause_, {sandbox_.id, sandbox_.tenant, {.port = port_}});
+    const std::unique_ptr<ByteStream> guest = co_await core_.ports().connect(cause_, open_port());
     connected_ = true;
     co_await exchange.run(*guest);
   }
@@ -126,7 +146,9 @@ Response pass_to_port(const Core& core, const Credentials& credentials, Request 
                       Sandbox sandbox, int port, std::string request_id) {
   if (!is_visible(sandbox)) return sandbox_gone_response();
   const Exposure* own = exposure_of(sandbox, port);
-  if (own != nullptr && !own->open) return port_not_open_response();
+  const bool stays_closed =
+      sandbox.spec.ingress && std::ranges::count(sandbox.spec.ingress->closed, port) > 0;
+  if (own != nullptr ? !own->open : stays_closed) return port_not_open_response();
   const auto traffic = std::make_shared<Traffic>(core, credentials, std::move(request),
                                                  std::move(sandbox), port, std::move(request_id));
   return {.take_over = [traffic](Wire& client) { return traffic->serve(client); }};

@@ -45,6 +45,10 @@ def test_variables_come_from_the_sandbox_and_then_the_command(create):
     ]
 
 
+def test_a_variable_can_be_as_large_as_a_prompt(sandbox):
+    assert output_of(sandbox, "echo ${#A}", envs={"A": "x" * 100_000}) == "100000\n"
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

@@ -10,7 +10,7 @@ import pytest
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names
 
 # In a process of its own, since the SDK's threads stay in the namespace that they were made in.
-PROGRAM = f"""
+START = f"""
 from e2b import ALL_TRAFFIC, Sandbox
 
 def show_reach():
@@ -19,6 +19,8 @@ def show_reach():
 
 sandbox = Sandbox.create("seed")
 show_reach()
+"""
+CHANGES = f"""
 for network in (
     dict(deny_out=["203.0.113.0/24"], allow_out=["{OTHER_PUBLIC}"]),
     dict(deny_out=[ALL_TRAFFIC], allow_out=["mirror.test"]),
@@ -49,10 +51,19 @@ def island():
         yield island
 
 
-def test_public_addresses_are_reached_unless_the_sandbox_opts_out(island, workspace):
+def run_program(workspace, program, **flags):
     give_names(workspace, {"mirror.test": PUBLIC})
-    environment = workspace.env | workspace.serve().settings
-    printed = subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True)
+    environment = workspace.env | workspace.serve(**flags).settings
+    return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+
+
+@pytest.mark.parametrize(("ceiling", "reached"), [("None", ""), (OTHER_PUBLIC, OTHER_PUBLIC)])
+def test_the_operators_ceiling_holds(island, workspace, ceiling, reached):
+    assert run_program(workspace, START, egress_ceiling=ceiling).strip() == reached
+
+
+def test_public_addresses_are_reached_unless_the_sandbox_opts_out(island, workspace):
+    printed = run_program(workspace, START + CHANGES)
     everything = f"{PUBLIC} {OTHER_PUBLIC} mirror.test"
     assert printed.splitlines() == [
         everything,

@@ -46,6 +46,10 @@ def test_ports_are_public_until_one_is_closed_or_the_sandbox_goes(create, api):
     path = f"/v1/sandboxes/{native_id(sandbox)}/ports/8000"
     api.post(f"{path}/close", key="close").expect(200)
     assert visit(api, sandbox, 8000)[0] == 404
+    (fork,) = sandbox.fork()
+    assert visit(api, fork, 8000)[0] == 502
+    assert visit(api, fork, 49999)[0] == 403
+    fork.kill()
     sandbox.kill()
     assert visit(api, sandbox, 8001) == (502, {"code": 502, "message": "The sandbox was not found"})
 

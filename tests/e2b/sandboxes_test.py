@@ -106,6 +106,18 @@ def test_a_timeout_can_pause_and_use_can_resume(create, resumes):
         assert sandbox.get_info().state == SandboxState.PAUSED
 
 
+def test_a_sandbox_that_has_died_can_be_kept_and_booted(create, api):
+    sandbox = create()
+    with pytest.raises(SandboxException):
+        sandbox.commands.run("echo kept >file; sync; echo b | sudo tee /proc/sysrq-trigger")
+    await_pause(sandbox)
+    path = f"/v1/sandboxes/{native_id(sandbox)}"
+    assert api.get(path).expect(200)["expires_at"] is not None
+    assert sandbox.pause()
+    assert api.get(path).expect(200)["expires_at"] is None
+    assert output_of(sandbox.connect(), "cat file") == "kept\n"
+
+
 @needs_new_sdk
 def test_a_paused_sandbox_can_be_kept_for_a_time(create):
     sandbox = create()

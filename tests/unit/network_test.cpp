@@ -38,6 +38,17 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a ceiling takes from any policy, and adds to none") {
+  const EgressRules ceiling({false, destinations({"a.test", "203.0.113.5"})});
+  const EgressRules open({true, destinations({"b.test", "203.0.113.6"})}, &ceiling);
+  CHECK(open.allows_name("a.test"));
+  CHECK(open.allows(address("203.0.113.9"), "a.test", {}));
+  CHECK(open.allows(address("203.0.113.5"), "", {}));
+  CHECK_FALSE(open.allows_name("b.test"));
+  CHECK_FALSE(open.allows(address("203.0.113.6"), "", {}));
+  CHECK_FALSE(EgressRules({}, &ceiling).allows(address("203.0.113.5"), "a.test", {}));
+}
+
 TEST_CASE("where allowances prevail, they still open no reserved address") {
   const EgressRules rules(
       {true, destinations({"203.0.113.5", "10.0.0.1"}), destinations({"203.0.113.0/24"}), true});

@@ -168,7 +168,7 @@ TEST_CASE("a timeout counts only while a sandbox runs, and its retention only wh
            {"done command checkpoint done", 1 + 10, IdleAction::suspend},
            {"done suspend abandoned", 1 + 10, IdleAction::suspend},
            {"done shutdown done revive done", 1 + 10, IdleAction::suspend},
-           {"done died", 1 + 10, IdleAction::suspend},
+           {"done died", 2 + 1000, IdleAction::remove},
            {"done suspend done", 3 + 1000, IdleAction::remove},
            {"done stop done", 3 + 1000, IdleAction::remove},
            {"done suspend done wake done", 5 + 300, IdleAction::suspend}}));

@@ -7,6 +7,7 @@ namespace airlock {
 namespace {
 
 constexpr Duration guest_patience = SandboxRequests::guest_patience;
+constexpr std::size_t processes_searched_max = 1024;  // As many as a guest can run at once.
 
 Failure no_such_session(const std::string& id) {
   return {Errc::not_found, "there is no session " + id};
@@ -133,24 +134,29 @@ Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
 
 Task<std::optional<Session>> SessionRequests::find_process(
     std::string sandbox, std::variant<int, std::string> pid_or_tag) const {
-  const auto search = [&](const Page<Session>& page) -> std::optional<Session> {
-    const int* pid = std::get_if<int>(&pid_or_tag);
-    const auto found = std::ranges::find_if(page.items, [&](const Session& session) {
-      return session.pid &&
-             (pid != nullptr ? session.pid == *pid
-                             : session.command.tag == std::get<std::string>(pid_or_tag));
-    });
-    return found == page.items.end() ? std::nullopt : std::optional(*found);
+  const auto is_wanted = [&](const Session& session) {
+    if (const int* pid = std::get_if<int>(&pid_or_tag)) return session.pid == *pid;
+    return session.pid && session.command.tag == std::get<std::string>(pid_or_tag);
+  };
+  const auto search = [&](const auto& read_page) -> std::optional<Session> {
+    PageRequest next{.limit = 16};
+    for (std::size_t seen = 0; seen < processes_searched_max;) {
+      const Page<Session> page = read_page(next);
+      const auto found = std::ranges::find_if(page.items, is_wanted);
+      if (found != page.items.end()) return *found;
+      if (!page.next) break;
+      seen += page.items.size();
+      next.after = *page.next;
+    }
+    return std::nullopt;
   };
   co_return co_await services_.on_pool([&] {
     const Views& views = services_.views;
-    for (PageRequest next{.limit = 64};;) {
-      const Page<Session> page = views.processes(sandbox, next);
-      if (std::optional<Session> found = search(page)) return found;
-      if (!page.next) break;
-      next.after = *page.next;
-    }
-    return search(views.sessions(sandbox, std::nullopt, Instant::min(), {.limit = 1000}));
+    const auto running =
+        search([&](const PageRequest& page) { return views.processes(sandbox, page); });
+    return running ? running : search([&](const PageRequest& page) {
+      return views.sessions(sandbox, std::nullopt, Instant::min(), page);
+    });
   });
 }
 

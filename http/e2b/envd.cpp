@@ -47,8 +47,6 @@ void require_json_codec(const Request& request, EnvdStyle style) {
   }
 }
 
-Task<Response> report_health(const EnvdCall& /*call*/) { co_return Response{204}; }
-
 Task<Response> list_variables(const EnvdCall& call) {
   Environment variables = co_await call.core.guests().environment(call.sandbox);
   variables.merge(envd_variables(call.sandbox));
@@ -92,8 +90,7 @@ bool shows_access_token(const Credentials& credentials, const Request& request,
 Envd::Envd(const Core& core, const Credentials& credentials)
     : core_(core),
       credentials_(credentials),
-      routes_{{"GET", "/health", EnvdStyle::plain, report_health},
-              {"GET", "/envs", EnvdStyle::plain, list_variables}} {
+      routes_{{"GET", "/envs", EnvdStyle::plain, list_variables}} {
   for (const auto group : {process_routes, filesystem_routes}) {
     std::ranges::move(group(), std::back_inserter(routes_));
   }
@@ -123,10 +120,12 @@ std::string Envd::authorize(const Request& request, const Sandbox& sandbox) cons
 
 Task<Response> Envd::serve(const Request& request, Sandbox sandbox, std::string request_id) const {
   if (!is_visible(sandbox)) co_return sandbox_gone_response();
-  const EnvdRoute& route = route_of(request);
-  if (route.path == "/health" && !shows_access_token(credentials_, request, sandbox)) {
+  // It wakes nothing: the SDKs ask whenever a stream is cut, which would undo the pause that cut
+  // it.
+  if (request.path == std::vector<std::string>{"health"}) {
     co_return is_running(sandbox) ? Response{204} : sandbox_gone_response();
   }
+  const EnvdRoute& route = route_of(request);
   const Caller caller{sandbox.tenant, {authorize(request, sandbox), std::move(request_id)}};
 
   Response refusal;

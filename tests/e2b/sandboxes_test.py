@@ -97,6 +97,7 @@ def test_a_timeout_can_pause_and_use_can_resume(create, resumes):
     await_pause(sandbox)
     lifecycle = sandbox.get_info().lifecycle
     assert (lifecycle["on_timeout"], lifecycle["auto_resume"]) == ("pause", resumes)
+    assert not sandbox.is_running()
     if resumes:
         assert output_of(sandbox, "echo awake") == "awake\n"
         assert seconds_left(sandbox) > 60
@@ -116,6 +117,14 @@ def test_a_sandbox_that_has_died_can_be_kept_and_booted(create, api):
     assert sandbox.pause()
     assert api.get(path).expect(200)["expires_at"] is None
     assert output_of(sandbox.connect(), "cat file") == "kept\n"
+
+
+def test_a_pause_during_a_resume_is_not_lost(create, api):
+    sandbox = create()
+    sandbox.pause()
+    api.post(f"/v1/sandboxes/{native_id(sandbox)}:wake", key=unique()).expect(202)
+    assert sandbox.pause()
+    assert not sandbox.is_running()
 
 
 @needs_new_sdk

@@ -13,7 +13,9 @@ namespace {
 
 // What these read stays in the page cache, which all clones then share.
 Task<void> warm_up(Guest& guest, std::string user) try {
-  for (const char* script : {"/bin/true; cat /dev/null", "bash -l -c true", "python3 -c pass"}) {
+  for (const char* script :
+       {"/bin/true; cat /dev/null", "bash -l -c true",
+        "echo : | TERM=xterm-256color HISTFILE=/dev/null bash -i -l", "python3 -c pass"}) {
     co_await run_to_end(guest,
                         {.process = "warm-up", .argv = {"/bin/sh", "-c", script}, .user = user});
   }

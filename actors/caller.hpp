@@ -1,5 +1,6 @@
 #pragma once
 
+#include "events/access.hpp"
 #include "events/event.hpp"
 
 namespace airlock {
@@ -8,6 +9,11 @@ namespace airlock {
 struct Caller {
   std::string tenant;
   Cause cause;
+  Role role = Role::member;
+  bool operates = false;
+
+  /// Whether they administer the server itself, whichever tenant they act for.
+  [[nodiscard]] bool is_operator() const { return operates; }
 };
 
 /// Makes a request take effect once, however often it is sent. Neither part is stored as it is.

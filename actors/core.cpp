@@ -6,10 +6,12 @@
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
 #include "actors/file_requests.hpp"
+#include "actors/fleet_requests.hpp"
 #include "actors/guest_requests.hpp"
 #include "actors/network_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
+#include "actors/tenant_requests.hpp"
 #include "network/dialer.hpp"
 #include "projections/projector.hpp"
 
@@ -22,12 +24,14 @@ struct Core::Parts {
         views(around.store),
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
+        tenants(around.runtime, AccessStore(around.data.access())),
         entities({around.runtime, log, writer, runners}, around.scheduling),
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
-                 entities,       watchers},
+                 entities,       watchers,         tenants,     census},
         pool(services),
         capacity(services),
+        fleet(services, capacity),
         dialer(around.runtime, settings.egress),
         runners(services, {pool, capacity, dialer}),
         snapshots(services),
@@ -48,10 +52,13 @@ struct Core::Parts {
   Views views;
   SecretStore secrets;
   Watchers watchers;
+  TenantRequests tenants;
+  Census census;
   Entities entities;
   Services services;
   WarmPool pool;
   Capacity capacity;
+  FleetRequests fleet;
   Dialer dialer;
   Runners runners;
   SnapshotRequests snapshots;
@@ -117,6 +124,8 @@ NetworkRequests& Core::network() const { return parts_->network; }
 
 PortRequests& Core::ports() const { return parts_->ports; }
 
+TenantRequests& Core::tenants() const { return parts_->tenants; }
+const FleetRequests& Core::fleet() const { return parts_->fleet; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 
 OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {

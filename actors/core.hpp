@@ -11,10 +11,12 @@ namespace airlock {
 
 // Each has a header of its own, which belongs to the facade too.
 class FileRequests;
+class FleetRequests;
 class GuestRequests;
 class NetworkRequests;
 class PortRequests;
 class TemplateRequests;
+class TenantRequests;
 
 /// The seams of the core. All of it outlives the core.
 struct CoreSurroundings {
@@ -58,6 +60,8 @@ class Core {
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;
+  [[nodiscard]] TenantRequests& tenants() const;
+  [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;
 

@@ -13,6 +13,10 @@ constexpr Duration traffic_report_interval{250};
 
 }  // namespace
 
+Error port_not_open(const std::string& sandbox, int port) {
+  return {Errc::not_found, fmt::format("port {} of {} is not open", port, sandbox)};
+}
+
 class PortRequests::Connection final : public ByteStream {
  public:
   Connection(const PortRequests& ports, Cause cause, std::string sandbox)
@@ -103,7 +107,7 @@ Task<OpenPort> PortRequests::find(std::string sandbox, int port) const {
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   const Exposure* exposure = exposure_of(state, port);
   if (exposure == nullptr || !exposure->open) {
-    throw Failure(Errc::not_found, fmt::format("port {} of {} is not open", port, sandbox));
+    throw Failure(port_not_open(sandbox, port));
   }
   co_return OpenPort{sandbox, state.tenant, *exposure};
 }

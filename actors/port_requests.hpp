@@ -11,6 +11,8 @@ struct OpenPort {
   Exposure exposure;
 };
 
+Error port_not_open(const std::string& sandbox, int port);
+
 /// What clients can do with the ports of guests. Refusals are thrown.
 class PortRequests {
  public:

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "actors/effects/census.hpp"
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
+#include "actors/tenant_requests.hpp"
 #include "images/template_catalog.hpp"
 
 namespace airlock {
@@ -18,6 +20,11 @@ void require_quantity(const char* name, std::optional<int> value, int least, int
   if (!value || (*value >= least && *value <= most)) return;
   throw Failure(Errc::invalid_request, fmt::format("{} must be from {} to {}", name, least, most),
                 {{"field", std::string("resources.") + name}});
+}
+
+Census::Reservation reserve_sandboxes(const Services& services, const std::string& tenant,
+                                      std::int64_t count) {
+  return services.census.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
 }
 
 struct Resolution {
@@ -98,6 +105,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
                               services_.new_id_within(id, id_prefix::operation)};
   const auto commit = [&](Events claim) -> Task<void> {
     services_.require_serving();
+    const Census::Reservation place = reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
     const std::optional<Error> error =
         co_await error_from(commit_creation(caller, id, command, env, snapshot, std::move(claim)));
@@ -137,6 +145,9 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
   const auto commit = [&](Events claim) -> Task<void> {
     co_await get(caller, sandbox);
     services_.require_serving();
+    const auto* request = std::get_if<RequestOperation>(&command);
+    const Census::Reservation places = reserve_sandboxes(
+        services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),

@@ -13,6 +13,9 @@
 
 namespace airlock {
 
+class Census;
+class TenantRequests;
+
 /// What the host has free.
 struct HostRoom {
   std::int64_t memory_mib = 0;
@@ -36,6 +39,8 @@ struct Services {
   const SecretStore& secrets;
   Entities& entities;
   Watchers& watchers;
+  TenantRequests& tenants;
+  Census& census;
   bool recovered = false;  ///< Every sandbox that the last server left has been taken up.
   bool draining = false;
 

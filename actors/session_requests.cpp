@@ -213,6 +213,10 @@ Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string i
   co_return progress;
 }
 
+Task<SessionProgress> SessionRequests::progress(std::string id) const {
+  return wait_for(std::move(id), [](const SessionProgress& /*now*/) { return true; });
+}
+
 Task<SessionProgress> SessionRequests::progress_beyond(std::string id, std::uint64_t offset) const {
   return wait_for(std::move(id), [offset](const SessionProgress& now) {
     return now.output_length > offset || !now.session.in_guest() || now.session.revoked;

@@ -57,6 +57,9 @@ class SessionRequests {
   /// Throws why it could not start. The caller's right to the session is not checked.
   Task<SessionProgress> start(Cause cause, std::string id, bool input_open) const;
 
+  /// As it is now. Unlike start(), it leaves a command that is pending alone.
+  Task<SessionProgress> progress(std::string id) const;
+
   /// Waits until there is durable output past `offset`, the command has ended, or the session
   /// is revoked.
   Task<SessionProgress> progress_beyond(std::string id, std::uint64_t offset) const;

@@ -90,6 +90,9 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
   curl_easy_setopt(transfer.handle, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
+  if (!endpoint_.ca_file.empty()) {
+    curl_easy_setopt(transfer.handle, CURLOPT_CAINFO, endpoint_.ca_file.c_str());
+  }
   if (!body.empty()) curl_easy_setopt(transfer.handle, CURLOPT_POSTFIELDS, body.c_str());
   if (request.upload != nullptr) {
     transfer.upload = request.upload;
@@ -101,8 +104,8 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
     curl_easy_setopt(transfer.handle, CURLOPT_READDATA, &transfer);
   }
   // A proxy could not reach this host's loopback, and has no business seeing the token.
-  if (url.starts_with("http://127.") || url.starts_with("http://[::1]") ||
-      url.starts_with("http://localhost:")) {
+  const std::string_view host = std::string_view(url).substr(url.find("//") + 2);
+  if (host.starts_with("127.") || host.starts_with("[::1]") || host.starts_with("localhost:")) {
     curl_easy_setopt(transfer.handle, CURLOPT_PROXY, "");
   }
   curl_multi_add_handle(connections_, transfer.handle);

@@ -24,7 +24,8 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
   const Json addresses = Json::parse(*text);
   return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
                   http::Credentials(data.read_key()).administrator_token(),
-                  addresses.value("domain", "localhost")};
+                  addresses.value("domain", "localhost"),
+                  variable_or("SSL_CERT_FILE", addresses.value("certificate", ""))};
 }
 
 Endpoint require_server(const DataDirectory& data) {
@@ -42,7 +43,8 @@ std::optional<Endpoint> server_from_environment() {
                   "with SPACE_API_URL set, SPACE_API_TOKEN must be a token on one line");
   }
   return Endpoint{without_final_slash(url),
-                  without_final_slash(variable_or("SPACE_DATA_PLANE_URL", url)), token};
+                  without_final_slash(variable_or("SPACE_DATA_PLANE_URL", url)), token, "",
+                  variable_or("SSL_CERT_FILE", "")};
 }
 
 Endpoint locate_server(const std::string& data_dir) {

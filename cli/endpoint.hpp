@@ -11,7 +11,8 @@ struct Endpoint {
   std::string api_url;
   std::string data_plane_url;
   std::string token;
-  std::string domain;  ///< Of guests' ports. Empty if it is not known.
+  std::string domain;   ///< Of guests' ports. Empty if it is not known.
+  std::string ca_file;  ///< The certificates to trust. Empty: the system's.
 };
 
 /// The server that runs on a data directory.

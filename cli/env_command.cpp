@@ -21,6 +21,8 @@ std::string shell_word(const std::string& text) {
 int execute(const EnvOptions& options) {
   const Endpoint server = require_server(DataDirectory(options.data_dir));
   const std::string& data_url = server.data_plane_url;
+  const std::size_t colon = data_url.rfind(':');
+  const bool has_port = http::parse_unsigned(data_url.substr(colon + 1)).has_value();
   const std::initializer_list<std::pair<const char*, std::string>> variables{
       {"SPACE_API_URL", server.api_url},
       {"SPACE_DATA_PLANE_URL", data_url},
@@ -28,7 +30,7 @@ int execute(const EnvOptions& options) {
       {"E2B_API_URL", server.api_url},
       {"E2B_SANDBOX_URL", data_url},
       {"E2B_VOLUME_API_URL", server.api_url},
-      {"E2B_DOMAIN", server.domain + data_url.substr(data_url.rfind(':'))},
+      {"E2B_DOMAIN", server.domain + (has_port ? data_url.substr(colon) : "")},
       {"E2B_API_KEY", http::as_e2b_key(server.token)},
       // If it were left on, the SDKs would ignore the server and invent their sandboxes.
       {"E2B_DEBUG", "false"}};

@@ -1,6 +1,8 @@
 #include "cli/options.hpp"
 
+#include <regex>
 #include "cli/commands.hpp"
+
 #include "cli/config_file.hpp"
 #include "cli/subcommand.hpp"
 #include "events/error.hpp"
@@ -87,6 +89,40 @@ void add_admission_options(CLI::App& serve, ServeOptions& options) {
       "How long each may wait");
 }
 
+std::string plain_origin(std::string url) {
+  url = CLI::detail::to_lower(url);
+  if (url.ends_with('/')) url.pop_back();
+  if (!std::regex_match(url, std::regex(R"(https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?)"))) {
+    throw CLI::ValidationError("must be a URL with no path, such as https://sandboxes.example.com");
+  }
+  return url;
+}
+
+void add_sharing_options(CLI::App& serve, ServeOptions& options) {
+  const char* group = "Sharing the server";
+  add_setting(serve, "tls-cert", "FILE", options.tls_certificate,
+              "A PEM certificate chain, read again when it changes")
+      ->group(group);
+  add_setting(serve, "tls-key", "FILE", options.tls_key, "Its private key")->group(group);
+  serve
+      .add_flag("--allow-plain-http", options.allows_plain_http,
+                "Listen beyond loopback without TLS")
+      ->envname("AIRLOCK_ALLOW_PLAIN_HTTP")
+      ->group(group);
+  add_setting(serve, "advertise", "URL", options.advertised_url,
+              "Where clients find the server, for `airlock env`")
+      ->transform(plain_origin)
+      ->group(group);
+  add_setting(serve, "log-format", "", options.log_format,
+              "How the log on standard error is written")
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case))
+      ->group(group);
+  add_setting(serve, "log-requests", "", options.logged_requests,
+              "Which are logged; changes is all but reads that succeed")
+      ->transform(CLI::IsMember({"none", "changes", "all"}, CLI::ignore_case))
+      ->group(group);
+}
+
 CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   CLI::App& serve = *app.add_subcommand("serve", "Run the server");
   add_setting(serve, "config", "FILE", config, "A TOML file of these flags, such as `warm = 4`");
@@ -131,6 +167,7 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
       ->envname("AIRLOCK_INTERNET");
   add_egress_options(serve, options.egress);
   add_admission_options(serve, options);
+  add_sharing_options(serve, options);
   serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
   return &serve;
 }

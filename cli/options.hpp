@@ -15,6 +15,12 @@ struct ServeOptions {
   std::string data_dir;
   std::string listen = "127.0.0.1:8080";
   std::string data_listen = "127.0.0.1:8090";
+  std::string tls_certificate;
+  std::string tls_key;
+  bool allows_plain_http = false;
+  std::string advertised_url;  ///< Empty: that of each listener.
+  std::string log_format = "text";
+  std::string logged_requests = "changes";
   VmmSettings host;
   EgressSettings egress;
   int warm = 2;

@@ -2,11 +2,12 @@
 
 #include "cli/commands.hpp"
 #include "cli/server.hpp"
+#include "cli/server_log.hpp"
 
 namespace airlock::cli {
 
 int execute(const ServeOptions& options) {
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  const ServerLog log(options.log_format == "json");
   Server server(options, ServerRole::standalone);
   spdlog::info("listening on {} and {}; `airlock env` prints what clients need",
                server.endpoint().api_url, server.endpoint().data_plane_url);

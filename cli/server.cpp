@@ -11,6 +11,7 @@
 #include "http/e2b/api.hpp"
 #include "http/listener.hpp"
 #include "http/native/api.hpp"
+#include "http/observer.hpp"
 #include "images/template_catalog.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
@@ -48,6 +49,26 @@ File claim_for_new_server(const DataDirectory& data) {
   return claim;
 }
 
+std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& runtime,
+                                                                 const ServeOptions& options) {
+  if (options.tls_certificate.empty() != options.tls_key.empty()) {
+    throw Failure(Errc::invalid_request, "give both --tls-cert and --tls-key");
+  }
+  if (options.tls_key.empty()) return nullptr;
+  return std::make_unique<http::ServerCertificate>(runtime, options.tls_certificate,
+                                                   options.tls_key);
+}
+
+http::Listener guarded_listener(const Runtime& runtime, const std::string& address,
+                                http::ServerCertificate* certificate, const ServeOptions& options) {
+  http::Listener listener(runtime.io, address, certificate);
+  if (certificate != nullptr || options.allows_plain_http || listener.is_on_loopback())
+    return listener;
+  throw Failure(Errc::invalid_request, "on " + address +
+                                           " tokens would cross the network in the clear; give "
+                                           "--tls-cert and --tls-key, or --allow-plain-http");
+}
+
 // Each VM and each stream takes descriptors, and the usual soft limit is 1024.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -63,14 +84,14 @@ struct Server::Parts {
       : data(options.data_dir),
         claim(claim_for_new_server(data)),
         runtime(threads.runtime()),
-        listener(runtime.io, options.listen),
-        data_listener(runtime.io, options.data_listen),
+        certificate(load_server_certificate(runtime, options)),
+        listener(guarded_listener(runtime, options.listen, certificate.get(), options)),
+        data_listener(guarded_listener(runtime, options.data_listen, certificate.get(), options)),
         vmm(make_vmm(runtime, vmm_settings(options, role))),
         stock(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
               core_settings(options).boot_timeout),
         templates(runtime, stock, data.templates(), options.max_base_snapshots),
         store(open_rocks_store(data.log())),
-        credentials(data.read_key()),
         core({.runtime = runtime,
               .log_executor = threads.log_executor(),
               .data = data,
@@ -84,9 +105,11 @@ struct Server::Parts {
               .vmm = *vmm,
               .templates = templates},
              core_settings(options)),
-        api(core, credentials, options.domain),
+        credentials(data.read_key(), &core.tenants()),
+        api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
-        service{e2b, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
+        observer(e2b, metrics, Json(options.logged_requests).get<http::LoggedRequests>()),
+        service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
         endpoint{listener.url(), data_listener.url(), credentials.administrator_token(),
                  options.domain},
         signals(runtime.io),
@@ -117,16 +140,19 @@ struct Server::Parts {
   File claim;
   Threads threads;
   Runtime runtime;
+  std::unique_ptr<http::ServerCertificate> certificate;
   http::Listener listener;
   http::Listener data_listener;
   std::unique_ptr<Vmm> vmm;
   StockTemplates stock;
   TemplateCatalog templates;
   std::unique_ptr<KeyValueStore> store;
-  http::Credentials credentials;
   Core core;
+  http::Credentials credentials;
+  http::Metrics metrics;
   http::native::Api api;
   http::e2b::Api e2b;
+  http::Observer observer;
   http::Service service;
   Endpoint endpoint;
   asio::signal_set signals;
@@ -157,9 +183,15 @@ Server::Server(const ServeOptions& options, ServerRole role) {
       spdlog::warn("Guests have no network: {}", *obstacle);
     }
   }
-  replace_file(parts_->data.addresses(), to_text({{"api_url", endpoint().api_url},
-                                                  {"data_plane_url", endpoint().data_plane_url},
-                                                  {"domain", options.domain}}));
+  const auto advertised = [&](const std::string& own) {
+    return options.advertised_url.empty() ? own : options.advertised_url;
+  };
+  Json addresses{{"api_url", advertised(endpoint().api_url)},
+                 {"data_plane_url", advertised(endpoint().data_plane_url)},
+                 {"domain", options.domain}};
+  if (parts_->certificate)
+    addresses["certificate"] = absolute(Path(options.tls_certificate)).string();
+  replace_file(parts_->data.addresses(), to_text(addresses));
 }
 
 Server::~Server() = default;

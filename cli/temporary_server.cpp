@@ -46,6 +46,7 @@ TemporaryServer::TemporaryServer(const VmmSettings& host, const EgressSettings& 
     : server_({.data_dir = folder_.path,
                .listen = "127.0.0.1:0",
                .data_listen = "127.0.0.1:0",
+               .logged_requests = "none",
                .host = host,
                .egress = egress,
                .warm = 0,

@@ -14,7 +14,7 @@ namespace airlock {
 BOOST_DEFINE_ENUM_CLASS(Errc, invalid_request, unauthorized, forbidden, not_found, conflict,
                         idempotency_conflict, failed_precondition, rate_limited, not_ready,
                         capacity_unavailable, service_unavailable, operation_failed, internal,
-                        version_conflict, link_lost)
+                        version_conflict, link_lost, quota_exceeded)
 
 struct Detail {
   std::string key;

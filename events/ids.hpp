@@ -19,6 +19,7 @@ inline constexpr std::string_view port = "port_";
 inline constexpr std::string_view protocol = "proto_";
 inline constexpr std::string_view snapshot = "snap_";
 inline constexpr std::string_view request = "req_";
+inline constexpr std::string_view token = "tok_";
 }  // namespace id_prefix
 
 /// Returns that many random bytes. A seam, so that tests can be seeded.

@@ -15,12 +15,18 @@ std::string request_id_of(const Request& request, Instant now) {
     return std::isalnum(character) != 0 ||
            std::string_view("._:-").find(static_cast<char>(character)) != std::string_view::npos;
   });
-  if (plain && !given.empty() && given.size() <= request_id_bytes_max) return std::string(given);
+  // It is stored and logged, so it must not be a token that was put there by mistake.
+  const bool may_be_token = given.find("alk_") != std::string_view::npos ||
+                            given.find("e2b_") != std::string_view::npos ||
+                            given.find("dpt_") != std::string_view::npos;
+  if (plain && !may_be_token && !given.empty() && given.size() <= request_id_bytes_max)
+    return std::string(given);
   return make_id(id_prefix::request, now, random_bytes);
 }
 
 // Any origin may call: credentials travel only in a header that a page must set itself.
 Response with_common_headers(Response response, const std::string& request_id) {
+  response.served.cause.request_id = request_id;
   response.headers.insert(
       response.headers.end(),
       {{"x-request-id", request_id},

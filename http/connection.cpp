@@ -26,10 +26,10 @@ constexpr unsigned http_1_1 = 11;
 
 class Connection final : public Wire, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, Service service) : socket_(std::move(socket)), service_(service) {}
+  Connection(Socket socket, Service service, Peer peer)
+      : socket_(std::move(socket)), service_(service), peer_(std::move(peer)) {}
 
   Task<void> serve() {
-    socket_.set_option(asio::ip::tcp::no_delay(true));
     while (co_await serve_request()) {
     }
     // Closing with input unread would reset the connection, and could destroy the answer.
@@ -45,6 +45,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
   Socket& socket() override { return socket_; }
+  [[nodiscard]] const std::string& client_address() const override { return peer_.address; }
   [[nodiscard]] bool takes_chunks() const override { return parser_->get().version() >= http_1_1; }
   [[nodiscard]] bool is_reusable() const override {
     return parser_->get().keep_alive() && parser_->is_done();
@@ -78,6 +79,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       if (!added)
         entry->second.append(entry->first == "cookie" ? "; " : ", ").append(field.value());
     }
+    if (peer_.is_encrypted) request.headers["x-forwarded-proto"] = "https";
     const bool has_target = parse_target(message.target(), request);
     plan_ = service_.handler.plan_body(request);
     parser.body_limit(plan_.bytes_max);
@@ -201,7 +203,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
     }
     if (const auto error = co_await error_from(interruptible(hung_up_, response.stream(write)))) {
-      if (response.resets_if_cut) socket_.set_option(Socket::linger(true, 0));
+      if (response.resets_if_cut) reset_on_close();
       throw Failure(*error);
     }
     co_await write("");
@@ -222,6 +224,11 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     }
   }
 
+  void reset_on_close() {
+    if (peer_.reset_on_close) return peer_.reset_on_close();
+    socket_.set_option(Socket::linger(true, 0));
+  }
+
   void shut_down(Socket::shutdown_type direction) {
     error_code ignored;
     std::ignore = socket_.shutdown(direction, ignored);
@@ -229,6 +236,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
   Socket socket_;
   Service service_;
+  Peer peer_;
   boost::beast::flat_buffer buffer_{4 * header_bytes_max};
   std::optional<Parser> parser_;
   BodyPlan plan_;
@@ -244,8 +252,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
 }  // namespace
 
-Task<void> serve_connection(asio::ip::tcp::socket socket, Service service) {
-  const auto connection = std::make_shared<Connection>(std::move(socket), service);
+Task<void> serve_connection(asio::ip::tcp::socket socket, Service service, Peer peer) {
+  const auto connection = std::make_shared<Connection>(std::move(socket), service, std::move(peer));
   // A client that goes away is no error of the server's.
   co_await error_from(connection->serve());
   connection->close();

@@ -16,7 +16,14 @@ struct Service {
   Duration timeout;
 };
 
+/// What a connection's socket cannot tell if it only relays for TLS.
+struct Peer {
+  std::string address;
+  bool is_encrypted = false;
+  std::function<void()> reset_on_close;  ///< Empty: the socket is the client's own.
+};
+
 /// Serves HTTP/1.1 on `socket` until either side is done.
-Task<void> serve_connection(asio::ip::tcp::socket socket, Service service);
+Task<void> serve_connection(asio::ip::tcp::socket socket, Service service, Peer peer);
 
 }  // namespace airlock::http

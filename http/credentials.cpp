@@ -1,12 +1,13 @@
 #include "http/credentials.hpp"
 
+#include "actors/tenant_requests.hpp"
 #include "events/store/key_value.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::http {
 namespace {
 
-constexpr std::string_view administrator_prefix = "alk_";
+constexpr std::string_view api_token_prefix = "alk_";
 constexpr std::string_view e2b_key_prefix = "e2b_";
 
 // An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
@@ -20,30 +21,43 @@ constexpr std::size_t seal_bytes = 16;
 
 constexpr std::string_view cursor_prefix = "pc1_";
 
-}  // namespace
-
-std::string as_e2b_key(std::string_view token) {
-  return std::string(e2b_key_prefix).append(token.substr(administrator_prefix.size()));
+/// Empty unless it is spelt as an API token is.
+std::string_view secret_in(std::string_view token) {
+  const bool is_token = token.starts_with(api_token_prefix) || token.starts_with(e2b_key_prefix);
+  return is_token ? token.substr(api_token_prefix.size()) : "";
 }
 
-Credentials::Credentials(std::string key)
+}  // namespace
+
+std::string api_token_from(std::string_view secret) {
+  return std::string(api_token_prefix).append(secret);
+}
+
+std::string as_e2b_key(std::string_view token) {
+  return std::string(e2b_key_prefix).append(token.substr(api_token_prefix.size()));
+}
+
+Credentials::Credentials(std::string key, const TenantRequests* tenants)
     : key_(std::move(key)),
-      administrator_token_(std::string(administrator_prefix) +
-                           to_hex(seal("administrator", "", sha256_bytes))) {}
+      administrator_token_(api_token_from(to_hex(seal("administrator", "", sha256_bytes)))),
+      tenants_(tenants) {}
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,
                               std::size_t bytes) const {
   return hmac_sha256(key_, std::string(purpose).append("\n").append(message)).substr(0, bytes);
 }
 
-bool Credentials::is_administrator(std::string_view token) const {
-  return equal_in_constant_time(token, administrator_token_) ||
-         equal_in_constant_time(token, as_e2b_key(administrator_token_));
+bool Credentials::is_api_token(std::string_view token) const {
+  if (secret_in(token).empty()) return false;
+  return caller_with(token) ||
+         (tenants_ != nullptr && tenants_->token_with(secret_in(token)) != nullptr);
 }
 
 std::optional<Caller> Credentials::caller_with(std::string_view token) const {
-  if (!is_administrator(token)) return std::nullopt;
-  return Caller{"default", {"administrator"}};
+  if (equal_in_constant_time(secret_in(token), secret_in(administrator_token_))) {
+    return Caller{default_tenant, {"administrator"}, Role::administrator, true};
+  }
+  return tenants_ != nullptr ? tenants_->caller_with(secret_in(token)) : std::nullopt;
 }
 
 std::string Credentials::access_token(std::string_view sandbox) const {
@@ -97,10 +111,7 @@ bool Credentials::opens(std::string_view token, std::string_view session, Instan
 
 bool Credentials::appear_in(std::string_view text) const {
   for (; text.size() >= administrator_token_.size(); text.remove_prefix(1)) {
-    if ((text.starts_with(administrator_prefix) || text.starts_with(e2b_key_prefix)) &&
-        is_administrator(text.substr(0, administrator_token_.size()))) {
-      return true;
-    }
+    if (is_api_token(text.substr(0, administrator_token_.size()))) return true;
     if (!text.starts_with(attachment_prefix)) continue;
     const auto bytes =
         from_hex(text.substr(attachment_prefix.size(), 2 * (claim_bytes + seal_bytes)));

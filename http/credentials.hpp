@@ -9,6 +9,8 @@
 
 namespace airlock::http {
 
+std::string api_token_from(std::string_view secret);
+
 /// An API token in the form that E2B's SDKs insist on.
 std::string as_e2b_key(std::string_view token);
 
@@ -17,15 +19,17 @@ struct AttachmentToken {
   Instant expires_at;
 };
 
-/// Tokens and page cursors. All are derived from the data directory's key, so none is stored.
+/// Tokens and page cursors. All but tenants' tokens are derived from the data directory's key.
 class Credentials {
  public:
   static constexpr std::chrono::minutes attachment_lifetime{5};
 
-  explicit Credentials(std::string key);
+  /// Without `tenants`, only the administrator's token is known.
+  explicit Credentials(std::string key, const TenantRequests* tenants = nullptr);
 
   [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
-  [[nodiscard]] bool is_administrator(std::string_view token) const;
+  /// Whether it is an API token of this server, or has been.
+  [[nodiscard]] bool is_api_token(std::string_view token) const;
   /// Who has this API token, in either of its spellings.
   [[nodiscard]] std::optional<Caller> caller_with(std::string_view token) const;
 
@@ -56,6 +60,7 @@ class Credentials {
 
   std::string key_;
   std::string administrator_token_;
+  const TenantRequests* tenants_;
 };
 
 }  // namespace airlock::http

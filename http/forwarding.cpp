@@ -60,14 +60,6 @@ std::string as_chunk(std::string_view bytes) {
   return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
 }
 
-// An exchange has no time limit, so only this ends one whose client has vanished.
-void probe_when_quiet(asio::ip::tcp::socket& socket) {
-  constexpr int quiet_seconds = 60;
-  socket.set_option(asio::socket_base::keep_alive(true));
-  setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, &quiet_seconds,
-             sizeof quiet_seconds);
-}
-
 /// Throws if the client hangs up, and otherwise never returns.
 Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket) {
   std::array<char, 1> next{};

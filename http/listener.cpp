@@ -5,6 +5,7 @@
 #include <boost/asio/redirect_error.hpp>
 
 #include "http/syntax.hpp"
+#include "http/wire.hpp"
 
 namespace airlock::http {
 namespace {
@@ -28,9 +29,29 @@ tcp::endpoint resolve_address(const Executor& executor, const std::string& addre
               .begin();
 }
 
+Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* certificate) {
+  socket.set_option(tcp::no_delay(true));
+  Peer peer{socket.remote_endpoint().address().to_string()};
+  if (certificate == nullptr) co_return co_await serve_connection(std::move(socket), service, peer);
+
+  probe_when_quiet(socket);
+  DecryptedConnection plain = co_await service.clock.within(
+      service.timeout, accept_tls(std::move(socket), co_await certificate->current()),
+      {Errc::invalid_request, "the handshake took too long"});
+  peer.is_encrypted = true;
+  peer.reset_on_close = plain.reset_on_close;
+  co_await serve_connection(std::move(plain.socket), service, peer);
+  plain.wind_up(service.clock, service.timeout);
+}
+
 }  // namespace
 
-Listener::Listener(const Executor& executor, const std::string& address) : acceptor_(executor) {
+Listener::Listener(const Executor& executor, const std::string& address,
+                   ServerCertificate* certificate)
+    : acceptor_(executor), certificate_(certificate) {
+  if (!address.empty() && std::isalpha(static_cast<unsigned char>(address[0])) != 0) {
+    host_name_ = address.substr(0, address.rfind(':'));
+  }
   try {
     acceptor_ = tcp::acceptor(executor, resolve_address(executor, address));
   } catch (const boost::system::system_error& error) {
@@ -47,7 +68,9 @@ std::string Listener::url() const {
   std::string host = bound.address().to_string();
   if (bound.address().is_unspecified()) host = bound.address().is_v6() ? "::1" : "127.0.0.1";
   if (bound.address().is_v6()) host = '[' + host + ']';
-  return fmt::format("http://{}:{}", host, bound.port());
+  if (certificate_ == nullptr) return fmt::format("http://{}:{}", host, bound.port());
+  // A certificate is more often for a name than for an address.
+  return fmt::format("https://{}:{}", host_name_.empty() ? host : host_name_, bound.port());
 }
 
 Task<void> Listener::serve(Service service) {
@@ -59,7 +82,8 @@ Task<void> Listener::serve(Service service) {
       spdlog::warn("cannot accept a connection: {}", error.message());
       co_await service.clock.sleep(accept_retry_delay);
     } else {
-      spawn(acceptor_.get_executor(), serve_connection(std::move(socket), service));
+      spawn(acceptor_.get_executor(),
+            discard(error_from(serve_client(std::move(socket), service, certificate_))));
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "events/event.hpp"
 #include "events/support/async.hpp"
 
 /// Requests and responses with no Beast type in them, since Beast is slow to compile.
@@ -51,6 +52,16 @@ using BodyWriter = std::function<Task<void>(std::string)>;
 
 struct Wire;
 
+/// What logs and metrics say about a request.
+struct Served {
+  const char* api = "none";
+  std::string route = "unknown";  ///< Its method and pattern.
+  std::string tenant;
+  Cause cause;
+  std::string sandbox;
+  std::string fault;  ///< Of the server itself.
+};
+
 struct Response {
   int status = 200;
   std::vector<std::pair<std::string, std::string>> headers;
@@ -64,6 +75,7 @@ struct Response {
   /// If set, it answers in place of all of the above. It returns whether it has left the
   /// connection fit for another request.
   std::function<Task<bool>(Wire&)> take_over;
+  Served served;
 };
 
 class Handler {

@@ -85,7 +85,7 @@ void confine_to_api_origin(Headers& headers) {
 std::string token_among_protocols(const Credentials& credentials, const Request& request) {
   for (const std::string& entry :
        split_list(request.header("sec-websocket-protocol").value_or(""), ',')) {
-    if (entry.starts_with("dpt_") || credentials.is_administrator(entry)) return entry;
+    if (entry.starts_with("dpt_") || credentials.is_api_token(entry)) return entry;
   }
   return {};
 }

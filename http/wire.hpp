@@ -6,10 +6,19 @@
 
 namespace airlock::http {
 
+/// What has no time limit is ended only by this, if its client vanishes.
+inline void probe_when_quiet(asio::ip::tcp::socket& socket) {
+  constexpr int quiet_seconds = 60;
+  socket.set_option(asio::socket_base::keep_alive(true));
+  setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, &quiet_seconds,
+             sizeof quiet_seconds);
+}
+
 /// A client's connection, for a response that takes it over.
 struct Wire {
   virtual ~Wire() = default;
   virtual asio::ip::tcp::socket& socket() = 0;
+  [[nodiscard]] virtual const std::string& client_address() const = 0;
   [[nodiscard]] virtual bool takes_chunks() const = 0;
   /// Whether the request has been read to its end, and its client would send another.
   [[nodiscard]] virtual bool is_reusable() const = 0;

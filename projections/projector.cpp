@@ -9,7 +9,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a state changes shape; the next start then rebuilds.
-constexpr std::uint64_t projections_version = 3;
+constexpr std::uint64_t projections_version = 4;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -39,6 +39,10 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
   index_snapshots(transaction, after, before, true);
   index_snapshots(transaction, before, after, false);
   if (before.exists() == after.exists()) return;
+  transaction.put(after.exists()
+                      ? table::all_of_tenant(after.tenant) + table::place_in_listing(after)
+                      : table::deleted_sandbox(after),
+                  after.id);
   set_membership(transaction, table::listing(after.tenant) + table::place_in_listing(after),
                  after.id, after.exists());
   set_membership(transaction, table::reverse_listing(after.tenant) + table::place_by_age(after),

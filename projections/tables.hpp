@@ -26,6 +26,20 @@ inline std::string reverse_listing(std::string_view tenant) {
   return std::string("view/reverse_listing/").append(tenant) + '/';
 }
 
+/// All of a tenant's sandboxes, the deleted ones too, newest first.
+inline std::string all_of_tenant(std::string_view tenant) {
+  return std::string("view/all/").append(tenant) + '/';
+}
+
+/// The deleted sandboxes of all tenants, in the order of their deletion.
+inline constexpr std::string_view deleted_sandboxes = "view/deleted/";
+
+template <class Item>
+std::string deleted_sandbox(const Item& sandbox) {
+  return std::string(deleted_sandboxes) +
+         encode_ordinal(sandbox.updated_at.time_since_epoch().count()) + sandbox.id;
+}
+
 /// Stands for the owner of the snapshots that have been given this name.
 inline std::string snapshot_name(std::string_view tenant, std::string_view name) {
   return std::string(tenant).append(" ").append(name);

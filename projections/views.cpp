@@ -55,11 +55,12 @@ template IdempotencyKey Views::find(const std::string&) const;
 
 Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page,
                                const SandboxFilter& filter) const {
-  return read_page<Sandbox>(
-      store_, filter.oldest_first ? table::reverse_listing(tenant) : table::listing(tenant), page,
-      [&](const Sandbox& sandbox) {
-        return sandbox.exists() && (!filter.accepts || filter.accepts(sandbox));
-      });
+  std::string index = filter.oldest_first ? table::reverse_listing(tenant) : table::listing(tenant);
+  if (filter.includes_deleted) index = table::all_of_tenant(tenant);
+  return read_page<Sandbox>(store_, index, page, [&](const Sandbox& sandbox) {
+    const bool is_listed = filter.includes_deleted ? !sandbox.id.empty() : sandbox.exists();
+    return is_listed && (!filter.accepts || filter.accepts(sandbox));
+  });
 }
 
 Page<Session> Views::processes(const std::string& sandbox, const PageRequest& page) const {

@@ -21,6 +21,7 @@ struct Page {
 struct SandboxFilter {
   bool oldest_first = false;
   std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
+  bool includes_deleted = false;                ///< Then the newest always comes first.
 };
 
 /// Reads the projections. They hold every event whose append has been answered.

@@ -1,5 +1,9 @@
 #include "actors/effects/capacity.hpp"
 
+#include <fmt/format.h>
+
+#include "actors/tenant_requests.hpp"
+
 namespace airlock {
 namespace {
 
@@ -12,9 +16,10 @@ Error no_room(std::string message) {
 
 }  // namespace
 
-Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, MachineSize size, Priority priority) {
+Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant, MachineSize size,
+                                               Priority priority) {
   for (;; lease.reset()) {
-    if (!lease) lease = co_await admit(size, priority);
+    if (!lease) lease = co_await admit(tenant, size, priority);
     Semaphore::Guard turn = co_await starts_.acquire();
     // Those ahead in a burst may have used up what was free when this one was admitted.
     if (co_await host_has_room()) co_return turn;
@@ -27,7 +32,9 @@ Task<bool> Capacity::host_has_room() {
   co_return room.memory_mib >= limits.free_memory_mib&& room.disk_mib >= limits.free_disk_mib;
 }
 
-Task<Capacity::Lease> Capacity::admit(MachineSize size, Priority priority) {
+Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize size,
+                                      Priority priority) {
+  require_quota(tenant, size);
   const AdmissionSettings& limits = services_.settings.admission;
   if (size.memory_mib > limits.memory_mib) {
     throw Failure(no_room("the sandbox needs more memory than this host gives to all together"));
@@ -39,11 +46,12 @@ Task<Capacity::Lease> Capacity::admit(MachineSize size, Priority priority) {
     throw Failure(no_room("the host is full, and too many sandboxes are waiting for room"));
   }
   co_return co_await services_.runtime.clock.within(
-      limits.timeout, wait_for_room(size, priority),
+      limits.timeout, wait_for_room(tenant, size, priority),
       no_room("the host has too little memory or disk left, or too many sandboxes"));
 }
 
-Task<Capacity::Lease> Capacity::wait_for_room(MachineSize size, Priority priority) {
+Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, MachineSize size,
+                                              Priority priority) {
   const auto place = waiting_.insert(std::ranges::upper_bound(waiting_, priority), priority);
   const std::shared_ptr<void> leave(nullptr, [&](void* /*nothing*/) {
     waiting_.erase(place);
@@ -55,23 +63,44 @@ Task<Capacity::Lease> Capacity::wait_for_room(MachineSize size, Priority priorit
     if (!co_await host_has_room()) {
       co_await services_.runtime.clock.sleep(host_poll_interval);
     } else if (is_next()) {
-      co_return count(size);
+      require_quota(tenant, size);  // Those ahead may have been the same tenant's.
+      co_return count(tenant, size);
     }
   }
 }
 
 bool Capacity::fits(const MachineSize& size, std::int64_t machines) const {
   const AdmissionSettings& limits = services_.settings.admission;
-  return machines_ + machines <= limits.machines &&
-         memory_mib_ + machines * size.memory_mib <= limits.memory_mib;
+  return load_.machines + machines <= limits.machines &&
+         load_.memory_mib + machines * size.memory_mib <= limits.memory_mib;
 }
 
-Capacity::Lease Capacity::count(const MachineSize& size) {
-  ++machines_;
-  memory_mib_ += size.memory_mib;
-  return {this, [this, size](void* /*capacity*/) {
-            --machines_;
-            memory_mib_ -= size.memory_mib;
+Capacity::Load Capacity::load_of(const std::string& tenant) const {
+  const auto found = tenants_.find(tenant);
+  return found == tenants_.end() ? Load{} : found->second;
+}
+
+void Capacity::require_quota(const std::string& tenant, const MachineSize& size) const {
+  const std::optional<std::int64_t> limit = services_.tenants.limits_of(tenant).memory_mib;
+  const std::int64_t used = load_of(tenant).memory_mib;
+  if (!limit || used + size.memory_mib <= *limit) return;
+  throw Failure(
+      Errc::quota_exceeded,
+      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
+                  *limit, used),
+      {{"reason", "quota_exceeded"}});
+}
+
+Capacity::Lease Capacity::count(const std::string& tenant, const MachineSize& size) {
+  const auto add = [this, own = &tenants_[tenant], size](int machines) {
+    for (Load* load : {&load_, own}) {
+      load->machines += machines;
+      load->memory_mib += std::int64_t{machines} * size.memory_mib;
+    }
+  };
+  add(1);
+  return {this, [this, add](void* /*capacity*/) {
+            add(-1);
             changed_.notify();
           }};
 }

@@ -15,6 +15,11 @@ class Capacity {
   /// A sandbox that exists goes before one that does not yet.
   enum class Priority { wake, create };
 
+  struct Load {
+    int machines = 0;
+    std::int64_t memory_mib = 0;
+  };
+
   explicit Capacity(const Services& services)
       : services_(services),
         changed_(services.runtime.io),
@@ -22,8 +27,10 @@ class Capacity {
 
   /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
   /// VM, so that a burst of starts does not starve them all.
-  /// Throws `capacity_unavailable` if the queue is full, or at the deadline.
-  Task<Semaphore::Guard> turn_to_start(Lease& lease, MachineSize size, Priority priority);
+  /// Throws `capacity_unavailable` if the queue is full, or at the deadline, and
+  /// `quota_exceeded` if the tenant has used up its memory.
+  Task<Semaphore::Guard> turn_to_start(Lease& lease, std::string tenant, MachineSize size,
+                                       Priority priority);
 
   /// Nothing is admitted until this is called.
   void open() {
@@ -32,20 +39,25 @@ class Capacity {
   }
 
   /// For a VM that runs already, whether it fits or not.
-  Lease count(const MachineSize& size);
+  Lease count(const std::string& tenant, const MachineSize& size);
+
+  [[nodiscard]] Load load() const { return load_; }
+  [[nodiscard]] Load load_of(const std::string& tenant) const;
+  [[nodiscard]] std::size_t waiting() const { return waiting_.size(); }
 
  private:
-  Task<Lease> admit(MachineSize size, Priority priority);
+  Task<Lease> admit(const std::string& tenant, MachineSize size, Priority priority);
+  void require_quota(const std::string& tenant, const MachineSize& size) const;
   Task<bool> host_has_room();
-  Task<Lease> wait_for_room(MachineSize size, Priority priority);
+  Task<Lease> wait_for_room(const std::string& tenant, MachineSize size, Priority priority);
   [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
 
   const Services& services_;
   Condition changed_;
   Semaphore starts_;
   std::list<Priority> waiting_;  ///< In the order in which they will be served.
-  std::int64_t memory_mib_ = 0;
-  int machines_ = 0;
+  Load load_;
+  std::map<std::string, Load> tenants_;
   bool open_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "actors/effects/runners.hpp"
 
+#include "actors/effects/census.hpp"
+
 namespace airlock {
 namespace {
 
@@ -27,6 +29,7 @@ void hand_to_runner(std::map<std::string, std::shared_ptr<Runner>>& registry,
 void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
   hand_to_runner(sandboxes_, services_, host_, sandbox, std::move(hold));
   idle_timers_.observe(sandbox);
+  services_.census.observe(sandbox);
 }
 
 void Runners::observe(const Session& session, ActorHold hold) {

@@ -26,8 +26,9 @@ SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity,
       capacity_(capacity),
       network_(network),
       id_(sandbox.id),
+      tenant_(sandbox.tenant),
       folder_(services.data.sandboxes() / sandbox.id) {
-  if (holds_machine(sandbox)) lease_ = capacity.count(sandbox.provision->size);
+  if (holds_machine(sandbox)) lease_ = capacity.count(tenant_, sandbox.provision->size);
 }
 
 std::shared_ptr<Guest> SandboxMachine::guest() const {
@@ -36,7 +37,7 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
-  const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, size, priority);
+  const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, tenant_, size, priority);
   const auto launch_and_link = [&]() -> Task<void> {
     co_await std::move(launch);
     co_await link(identity);
@@ -66,7 +67,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
 Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
   if (!co_await services_.vmm.has_image(folder_)) {
     // An earlier attempt got as far as running the guest.
-    if (!lease_) lease_ = capacity_.count(size);
+    if (!lease_) lease_ = capacity_.count(tenant_, size);
     const Duration timeout = services_.settings.boot_timeout;
     co_return co_await services_.runtime.clock.within(timeout, link(identity),
                                                       boot_timed_out(timeout));

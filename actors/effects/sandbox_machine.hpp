@@ -57,6 +57,7 @@ class SandboxMachine {
   Capacity& capacity_;
   SandboxNetwork& network_;
   std::string id_;
+  std::string tenant_;
   Path folder_;
   Capacity::Lease lease_;
   std::shared_ptr<Machine> machine_;

@@ -111,8 +111,9 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
   for (;;) {
     const ProcessProgress progress = co_await stream.next();
     if (!progress.chunks.empty()) {
+      const Instant now = services_.runtime.clock.now();
       co_await services_.require_disk_room();
-      co_await services_.on_pool([&] { writer_->append(progress.chunks); });
+      co_await services_.on_pool([&] { writer_->append(progress.chunks, now); });
       stream.acknowledge(offset_in_guest());
       publish_length();
     }

@@ -16,7 +16,7 @@ struct flock whole_file_lock() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET
 void require_unused(const Path& root) {
   for (const std::string& name : list_folder(root)) {
     for (const char* ours : {"log", "secrets", "images", "templates", "pool", "sandboxes",
-                             "snapshots", "seeds", "scratch", "output", "key"}) {
+                             "snapshots", "seeds", "scratch", "output", "key", "access"}) {
       if (name != ours) continue;
       throw Failure(Errc::conflict, root.string() + " is not an Airlock data directory, and " +
                                         "already holds '" + name + "'; choose another");

@@ -20,6 +20,7 @@ class DataDirectory {
   [[nodiscard]] const Path& root() const { return root_; }
   [[nodiscard]] Path addresses() const { return root_ / "addresses.json"; }
   [[nodiscard]] Path log() const { return root_ / "log"; }
+  [[nodiscard]] Path access() const { return root_ / "access"; }
   [[nodiscard]] Path secrets() const { return root_ / "secrets"; }
   [[nodiscard]] Path images() const { return root_ / "images"; }
   [[nodiscard]] Path templates() const { return root_ / "templates"; }

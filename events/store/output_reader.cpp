@@ -54,7 +54,7 @@ void OutputReader::read_block(const File& file, std::uint64_t durable_length, Ou
       place_->file_position, std::min(read_block_bytes, file.size() - place_->file_position));
   std::string_view rest = block;
   while (place_->offset < durable_length && page.chunks.size() < page_chunks_max) {
-    std::optional<Chunk> chunk = segment::take_record(rest);
+    std::optional<segment::Record> chunk = segment::take_record(rest);
     if (!chunk) break;
     const std::uint64_t start = place_->offset;
     place_->offset += chunk->bytes.size();
@@ -62,7 +62,8 @@ void OutputReader::read_block(const File& file, std::uint64_t durable_length, Ou
     if (place_->offset <= offset_) continue;
     chunk->bytes.erase(0, offset_ - start);
     offset_ = place_->offset;
-    page.chunks.push_back({std::move(*chunk), place_->chunks_before, offset_});
+    page.chunks.push_back(
+        {{chunk->channel, std::move(chunk->bytes)}, place_->chunks_before, offset_, chunk->at});
   }
   if (rest.size() == block.size()) throw_damaged();
   place_->file_position += block.size() - rest.size();

@@ -4,6 +4,7 @@
 
 #include "events/output.hpp"
 #include "events/support/files.hpp"
+#include "events/time.hpp"
 
 namespace airlock {
 
@@ -11,6 +12,7 @@ struct StoredChunk {
   Chunk chunk;
   std::uint64_t number = 0;  ///< From 1, across both channels.
   std::uint64_t end_offset = 0;
+  Instant at;  ///< When the server got it.
 };
 
 struct OutputPage {

@@ -42,22 +42,24 @@ Header decode_header(std::string_view bytes) {
   return {decode_ordinal(bytes.substr(12)), std::string(bytes.substr(20, sha256_bytes))};
 }
 
-void append_record(std::string& bytes, const Chunk& chunk) {
+void append_record(std::string& bytes, const Chunk& chunk, Instant at) {
   const std::size_t start = bytes.size();
   bytes += encode_word(chunk.bytes.size());
   bytes += static_cast<char>(chunk.channel);
+  bytes += encode_ordinal(at.time_since_epoch().count());
   bytes += chunk.bytes;
   bytes += encode_word(checksum(std::string_view(bytes).substr(start)));
 }
 
-std::optional<Chunk> take_record(std::string_view& bytes) {
+std::optional<Record> take_record(std::string_view& bytes) {
   if (bytes.size() < record_overhead_bytes) return std::nullopt;
   const std::size_t length = decode_word(bytes);
   if (length > bytes.size() - record_overhead_bytes) return std::nullopt;
-  const std::string_view covered = bytes.substr(0, 5 + length);
+  const std::string_view covered = bytes.substr(0, 13 + length);
   if (checksum(covered) != decode_word(bytes.substr(covered.size()))) return std::nullopt;
   bytes.remove_prefix(record_overhead_bytes + length);
-  return Chunk{static_cast<Channel>(covered[4]), std::string(covered.substr(5))};
+  return Record{{static_cast<Channel>(covered[4]), std::string(covered.substr(13))},
+                Instant(Duration(decode_ordinal(covered.substr(5))))};
 }
 
 Path path_of(const Path& folder, std::uint64_t first_offset) {

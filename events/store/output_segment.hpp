@@ -6,13 +6,18 @@
 
 #include "events/output.hpp"
 #include "events/support/files.hpp"
+#include "events/time.hpp"
 
 /// The format of a command's output: a folder of append-only segments, each named after the offset
 /// of its first byte. docs/storage.md gives the layout.
 namespace airlock::segment {
 
 inline constexpr std::size_t header_bytes = 52;
-inline constexpr std::size_t record_overhead_bytes = 9;
+inline constexpr std::size_t record_overhead_bytes = 17;
+
+struct Record : Chunk {
+  Instant at;
+};
 
 struct Header {
   std::uint64_t chunks_before = 0;
@@ -23,9 +28,9 @@ std::string encode_header(const Header& header);
 /// Throws unless `bytes` start with a header of a known version.
 Header decode_header(std::string_view bytes);
 
-void append_record(std::string& bytes, const Chunk& chunk);
+void append_record(std::string& bytes, const Chunk& chunk, Instant at);
 /// Takes one record off the front of `bytes`, unless it is incomplete or damaged.
-std::optional<Chunk> take_record(std::string_view& bytes);
+std::optional<Record> take_record(std::string_view& bytes);
 
 Path path_of(const Path& folder, std::uint64_t first_offset);
 /// The first offset of each segment in `folder`, in order.

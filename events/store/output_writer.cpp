@@ -28,7 +28,7 @@ void OutputWriter::recover_last_segment() {
   chunk_count_ = segment::decode_header(bytes).chunks_before;
   length_ = segments_.back();
   std::string_view rest = std::string_view(bytes).substr(segment::header_bytes);
-  while (const std::optional<Chunk> chunk = segment::take_record(rest)) {
+  while (const std::optional<segment::Record> chunk = segment::take_record(rest)) {
     length_ += chunk->bytes.size();
     ++chunk_count_;
   }
@@ -40,7 +40,7 @@ void OutputWriter::recover_last_segment() {
   sync_path(folder_);
 }
 
-void OutputWriter::append(std::span<const Chunk> chunks) {
+void OutputWriter::append(std::span<const Chunk> chunks, Instant at) {
   while (!chunks.empty()) {
     const bool needs_segment = segments_.empty() || segment_bytes_ >= segment_bytes_full_;
     const std::uint64_t room = segment_bytes_full_ - (needs_segment ? 0 : segment_bytes_);
@@ -48,7 +48,7 @@ void OutputWriter::append(std::span<const Chunk> chunks) {
     std::size_t taken = 0;
     for (; taken < chunks.size() && records.size() < room; ++taken) {
       assert(!chunks[taken].bytes.empty() && chunks[taken].bytes.size() <= chunk_bytes_max);
-      segment::append_record(records, chunks[taken]);
+      segment::append_record(records, chunks[taken], at);
     }
     if (needs_segment) {
       begin_segment(records);

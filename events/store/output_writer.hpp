@@ -6,6 +6,7 @@
 #include "events/output.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/files.hpp"
+#include "events/time.hpp"
 
 namespace airlock {
 
@@ -17,7 +18,7 @@ class OutputWriter {
   OutputWriter(Path folder, std::uint64_t limit_bytes);
 
   /// Returns once the chunks are synced. If it throws, make a new writer.
-  void append(std::span<const Chunk> chunks);
+  void append(std::span<const Chunk> chunks, Instant at);
 
   [[nodiscard]] std::uint64_t length() const { return length_; }
   [[nodiscard]] OutputSummary summary() const;

@@ -1,10 +1,10 @@
 #include "http/e2b/api.hpp"
 
 #include <fmt/format.h>
-#include <spdlog/spdlog.h>
 
 #include "actors/guest_requests.hpp"
 #include "events/ids.hpp"
+#include "http/authentication.hpp"
 #include "http/common_headers.hpp"
 #include "http/e2b/traffic.hpp"
 #include "http/syntax.hpp"
@@ -19,6 +19,12 @@ constexpr std::chrono::seconds pooled_connection_time{640};
 
 bool starts_in(const Request& request, std::initializer_list<std::string_view> folders) {
   return !request.path.empty() && std::ranges::count(folders, request.path.front()) > 0;
+}
+
+// A template's `files` answers with the right to upload.
+bool only_reads(const Request& request) {
+  const bool offers_upload = request.path.size() == 4 && request.path[2] == "files";
+  return request.method == "GET" && !offers_upload;
 }
 
 InvalidRequest no_such_route(const Request& request) {
@@ -88,42 +94,52 @@ Task<Response> Api::handle(Request request) {
   if (surface == Surface::none) co_return co_await other_.handle(std::move(request));
 
   const std::string request_id = request_id_of(request, core_.runtime().clock.now());
+  Served served{.api = "e2b", .cause = {.request_id = request_id}};
   std::optional<Response> response;
   try {
     if (surface == Surface::control_plane) {
-      response = co_await control(request, request_id);
+      response = co_await control(request, served);
     } else if (surface == Surface::signed_url) {
-      response = co_await envd_.serve_signed(request, request_id);
+      response = co_await envd_.serve_signed(request, served);
     } else {
-      response = co_await reach_sandbox(request, surface, request_id);
+      response = co_await reach_sandbox(request, surface, served);
     }
   } catch (const std::exception& exception) {
     const Error error = error_of(exception);
-    if (error.code == Errc::internal) spdlog::error("{} failed: {}", request_id, error.message);
+    if (error.code == Errc::internal) served.fault = error.message;
     response = error_response(exception);
   }
   if (!response) co_return co_await other_.handle(std::move(request));
+  response->served = std::move(served);
   if (response->status < 400) response->idle_time = pooled_connection_time;
   co_return with_common_headers(std::move(*response), request_id);
 }
 
-Task<Response> Api::control(const Request& request, std::string request_id) const {
+Task<Response> Api::control(const Request& request, Served& served) const {
   auto [route, parameters] = route_of(request);
+  if (route != nullptr) served.route = route->method + ' ' + route->pattern.text();
   std::optional<Caller> caller = caller_of(request);
   if (!caller && (route == nullptr ? !starts_in(request, {"volumecontent"}) : route->needs_key)) {
     throw Failure(Errc::unauthorized,
-                  "the API key is not one of this server; `airlock env` prints E2B_API_KEY");
+                  "the API key is unknown, expired or revoked; `airlock env` prints E2B_API_KEY");
+  }
+  if (caller) {
+    served.tenant = caller->tenant;
+    served.cause.principal = caller->cause.principal;
+    admit_caller(core_, request, *caller);
+    served.tenant = caller->tenant;
+    if (!only_reads(request)) require_role(*caller, Role::member);
   }
   if (route == nullptr) throw no_such_route(request);
 
   Call call{core_,  credentials_, request, std::move(parameters), caller.value_or(Caller{}),
             domain_};
-  call.caller.cause.request_id = std::move(request_id);
+  call.caller.cause.request_id = served.cause.request_id;
   co_return co_await route->serve(call);
 }
 
 Task<std::optional<Response>> Api::reach_sandbox(const Request& request, Surface surface,
-                                                 std::string request_id) const {
+                                                 Served& served) const {
   PortAddress address;
   if (surface == Surface::by_host_name) {
     address = find_port_address(request, domain_).value();
@@ -145,11 +161,12 @@ Task<std::optional<Response>> Api::reach_sandbox(const Request& request, Surface
     if (has_own_rule || (!sandbox.spec.ingress && !is_for_envd)) co_return std::nullopt;
   }
   if (!is_for_envd) {
+    served.api = "port";
     co_return pass_to_port(core_, credentials_, request, std::move(sandbox),
-                           read_port(address.port), std::move(request_id));
+                           read_port(address.port), served.cause.request_id);
   }
   if (request.method == "OPTIONS") co_return preflight_response();
-  co_return co_await envd_.serve(request, std::move(sandbox), std::move(request_id));
+  co_return co_await envd_.serve(request, std::move(sandbox), served);
 }
 
 Response Api::refuse(const Request& request, int status, std::string message) {

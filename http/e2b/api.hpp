@@ -21,10 +21,10 @@ class Api final : public Handler {
   [[nodiscard]] Surface surface_of(const Request& request) const;
   [[nodiscard]] std::pair<const Route*, PathParameters> route_of(const Request& request) const;
   [[nodiscard]] std::optional<Caller> caller_of(const Request& request) const;
-  Task<Response> control(const Request& request, std::string request_id) const;
+  Task<Response> control(const Request& request, Served& served) const;
   /// Empty if the port is the native API's to serve.
   Task<std::optional<Response>> reach_sandbox(const Request& request, Surface surface,
-                                              std::string request_id) const;
+                                              Served& served) const;
 
   const Core& core_;
   Credentials credentials_;

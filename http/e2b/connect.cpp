@@ -37,6 +37,7 @@ std::string connect_code_of(const Error& error) {
     case Errc::idempotency_conflict:
     case Errc::failed_precondition: return "failed_precondition";
     case Errc::rate_limited:
+    case Errc::quota_exceeded:
     case Errc::capacity_unavailable: return "resource_exhausted";
     case Errc::not_ready:
     case Errc::service_unavailable:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/guest_requests.hpp"
+#include "actors/tenant_requests.hpp"
 #include "events/support/crypto.hpp"
 #include "http/e2b/connect.hpp"
 #include "http/e2b/sandbox_views.hpp"
@@ -54,6 +55,7 @@ Task<Response> list_variables(const EnvdCall& call) {
 }
 
 Task<Response> answer_on(const EnvdRoute& route, EnvdCall call) {
+  call.core.tenants().count_request(call.caller.tenant);
   require_json_codec(call.request, route.style);
   if (!is_running(call.sandbox)) {
     call.sandbox =
@@ -118,15 +120,21 @@ std::string Envd::authorize(const Request& request, const Sandbox& sandbox) cons
   return "signed_url";
 }
 
-Task<Response> Envd::serve(const Request& request, Sandbox sandbox, std::string request_id) const {
+Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& served) const {
+  served.api = "envd";
   if (!is_visible(sandbox)) co_return sandbox_gone_response();
   // It wakes nothing: the SDKs ask whenever a stream is cut, which would undo the pause that cut
   // it.
   if (request.path == std::vector<std::string>{"health"}) {
+    served.route = "GET /health";
     co_return is_running(sandbox) ? Response{204} : sandbox_gone_response();
   }
   const EnvdRoute& route = route_of(request);
-  const Caller caller{sandbox.tenant, {authorize(request, sandbox), std::move(request_id)}};
+  served.route = route.method + ' ' + route.path;
+  served.sandbox = sandbox.id;
+  served.cause.principal = authorize(request, sandbox);
+  served.tenant = sandbox.tenant;
+  const Caller caller{sandbox.tenant, served.cause};
 
   Response refusal;
   try {
@@ -141,13 +149,13 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, std::string 
                                                                  : sandbox_gone_response();
 }
 
-Task<Response> Envd::serve_signed(const Request& request, std::string request_id) const {
+Task<Response> Envd::serve_signed(const Request& request, Served& served) const {
   const std::optional<std::string> id =
       co_await core_.guests().search([&](const std::string& each) {
         return has_signature_of(request, credentials_.access_token(each));
       });
   if (!id) throw Failure(Errc::unauthorized, "invalid signature, or its sandbox has been killed");
-  co_return co_await serve(request, co_await core_.guests().find(*id), std::move(request_id));
+  co_return co_await serve(request, co_await core_.guests().find(*id), served);
 }
 
 }  // namespace airlock::http::e2b

@@ -12,10 +12,10 @@ class Envd {
   Envd(const Core& core, const Credentials& credentials);
 
   /// `sandbox` may be in any state.
-  Task<Response> serve(const Request& request, Sandbox sandbox, std::string request_id) const;
+  Task<Response> serve(const Request& request, Sandbox sandbox, Served& served) const;
 
   /// For a signed URL, which names no sandbox.
-  Task<Response> serve_signed(const Request& request, std::string request_id) const;
+  Task<Response> serve_signed(const Request& request, Served& served) const;
 
  private:
   [[nodiscard]] const EnvdRoute& route_of(const Request& request) const;

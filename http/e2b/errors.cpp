@@ -13,7 +13,8 @@ int status_of(const Error& error) {
     case Errc::not_found: return 404;
     case Errc::conflict:
     case Errc::idempotency_conflict: return 409;
-    case Errc::rate_limited: return 429;
+    case Errc::rate_limited:
+    case Errc::quota_exceeded: return 429;
     case Errc::not_ready:
     case Errc::capacity_unavailable:
     case Errc::service_unavailable:
@@ -43,7 +44,7 @@ Response error_response(const std::exception& exception) {
   // The SDKs repeat a request after these, which is safe only if it cannot have taken effect.
   // After a long wait, a repeat would run into their timeout, which hides the reason.
   if (error.code == Errc::service_unavailable || error.code == Errc::link_lost ||
-      error.code == Errc::not_ready) {
+      error.code == Errc::not_ready || error.code == Errc::quota_exceeded) {
     response.headers.emplace_back("Should-Retry", "false");
   } else if (status == 429 || status == 503) {
     response.headers.emplace_back("Retry-After", "2");

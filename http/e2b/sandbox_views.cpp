@@ -49,6 +49,7 @@ std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox) {
 Json describe_connection(const Call& call, const Sandbox& sandbox) {
   Json described = describe_identity(sandbox);
   described["domain"] = port_domain(call.request, call.domain);
+  if (call.caller.role == Role::auditor) return described;
   described["envdAccessToken"] = call.credentials.access_token(sandbox.id);
   // Even if its ports are public, since the code interpreter's never is.
   described["trafficAccessToken"] = call.credentials.traffic_token(sandbox.id);

@@ -1,8 +1,7 @@
 #include "http/native/api.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include "events/support/crypto.hpp"
+#include "http/authentication.hpp"
 #include "http/common_headers.hpp"
 #include "http/native/port_proxy.hpp"
 #include "http/syntax.hpp"
@@ -13,6 +12,12 @@ namespace {
 Plane plane_of(Access access) {
   return access == Access::attachment_token || access == Access::socket_token ? Plane::data
                                                                               : Plane::management;
+}
+
+void require_access(const Caller& caller, Access access) {
+  if (access == Access::api_token) require_role(caller, Role::member);
+  if (access == Access::administrator) require_role(caller, Role::administrator);
+  if (access == Access::operator_only) require_operator(caller);
 }
 
 bool names_sandbox_action(std::span<const std::string> path) {
@@ -26,7 +31,7 @@ std::vector<Route> versioned_routes() {
   std::vector<Route> all;
   for (const auto group : {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes,
                            command_routes, process_routes, template_routes, file_routes,
-                           network_routes, port_routes, session_routes}) {
+                           network_routes, port_routes, session_routes, caller_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;
@@ -34,7 +39,9 @@ std::vector<Route> versioned_routes() {
 
 std::vector<Route> unversioned_routes() {
   std::vector<Route> all = service_routes();
-  std::ranges::move(operator_routes(), std::back_inserter(all));
+  for (const auto group : {operator_routes, tenant_routes}) {
+    std::ranges::move(group(), std::back_inserter(all));
+  }
   return all;
 }
 
@@ -44,8 +51,8 @@ BodyPlan Api::plan_body(const Request& head) const {
   const Route* route = found.route;
   if (route == nullptr) return {};
   // Only a known caller can make the server hold a large body.
-  return route->body.streamed || credentials_.is_administrator(bearer_token(head)) ? route->body
-                                                                                   : BodyPlan{};
+  return route->body.streamed || credentials_.caller_with(bearer_token(head)) ? route->body
+                                                                              : BodyPlan{};
 }
 
 Api::Match Api::match(const Request& request) const {
@@ -65,7 +72,7 @@ Api::Match Api::match(const Request& request) const {
     const bool serves_head = route.method == "GET" && plane_of(route.access) != Plane::data;
     found.methods +=
         (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
-    found.access = route.access;
+    if (found.route == nullptr) found.access = route.access;
     found.parameters = std::move(*parameters);
     if (request.method == route.method || (request.method == "HEAD" && serves_head)) {
       found.route = &route;
@@ -77,30 +84,45 @@ Api::Match Api::match(const Request& request) const {
 Task<Response> Api::handle(Request request) {
   const std::string request_id = request_id_of(request, core_.runtime().clock.now());
   const Match found = match(request);
+  Served served{.api = found.port ? "port" : "native", .cause = {.request_id = request_id}};
+  if (found.route != nullptr)
+    served.route = found.route->method + ' ' + found.route->pattern.text();
+  if (const auto named = found.parameters.find("sandbox_id");
+      named != found.parameters.end() && is_id(named->second, id_prefix::sandbox)) {
+    served.sandbox = named->second;
+  }
   Response response;
   try {
-    response = co_await dispatch(request, found, request_id);
+    response = co_await dispatch(request, found, served);
   } catch (const InvalidRequest& refusal) {
     response =
         error_response(refusal.error(), plane_of(found.access), request_id, refusal.status());
   } catch (const std::exception& exception) {
     const Error error = error_of(exception);
-    if (error.code == Errc::internal) spdlog::error("{} failed: {}", request_id, error.message);
+    if (error.code == Errc::internal) served.fault = error.message;
     response = error_response(error, plane_of(found.access), request_id);
   }
+  response.served = std::move(served);
   if (response.status == 405) response.headers.emplace_back("Allow", found.methods);
   co_return with_common_headers(std::move(response), request_id);
 }
 
-Task<Response> Api::dispatch(const Request& request, const Match& match,
-                             std::string request_id) const {
+Task<Response> Api::dispatch(const Request& request, const Match& match, Served& served) const {
+  const std::string request_id = served.cause.request_id;
   if (match.port) {
     co_return co_await proxy_to_port(core_, credentials_, request, *match.port, request_id);
   }
   if (request.method == "OPTIONS") co_return preflight_response();
   Caller caller = authenticate(request, match);
-  caller.cause.request_id = std::move(request_id);
+  caller.cause.request_id = request_id;
+  if (!caller.tenant.empty()) {
+    served.tenant = caller.tenant;
+    served.cause = caller.cause;
+    admit_caller(core_, request, caller);
+    served.tenant = caller.tenant;
+  }
   if (match.route != nullptr) {
+    require_access(caller, match.access);
     const Call call{core_, credentials_, *match.route, request, match.parameters, std::move(caller),
                     *site_};
     co_return co_await match.route->serve(call);
@@ -116,10 +138,16 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
   const std::string token = bearer_token(request);
   switch (match.access) {
     case Access::anyone: return {};
+    case Access::reader:
     case Access::api_token:
+    case Access::administrator:
+    case Access::operator_only:
       if (std::optional<Caller> caller = credentials_.caller_with(token)) return std::move(*caller);
-      throw Failure(Errc::unauthorized,
-                    "send the API token as Authorization: Bearer <token>; `airlock env` prints it");
+      throw Failure(
+          Errc::unauthorized,
+          credentials_.is_api_token(token)
+              ? "the token has expired or has been revoked"
+              : "send the API token as Authorization: Bearer <token>; `airlock env` prints it");
     case Access::attachment_token:
     case Access::socket_token: break;
   }

@@ -13,10 +13,10 @@ std::vector<Route> unversioned_routes();
 /// SPACE's API: finds a request's route, checks its token, and wraps whatever is thrown.
 class Api final : public Handler {
  public:
-  Api(const Core& core, Credentials credentials, std::string domain)
+  Api(const Core& core, Credentials credentials, std::string domain, const Metrics& metrics)
       : core_(core),
         credentials_(std::move(credentials)),
-        site_(new Site{std::move(domain), OpenSockets(core.runtime())}) {}
+        site_(new Site{std::move(domain), OpenSockets(core.runtime()), metrics}) {}
 
   /// Tells the clients of WebSockets that the server restarts.
   Task<void> close_sockets() { return site_->sockets.close_all(); }
@@ -29,13 +29,13 @@ class Api final : public Handler {
   struct Match {
     const Route* route = nullptr;
     PathParameters parameters;
-    std::string methods;  ///< All that the path has.
-    Access access = Access::api_token;
+    std::string methods;              ///< All that the path has.
+    Access access = Access::reader;   ///< Of the route, or else of one that has the path.
     std::optional<PortAddress> port;  ///< If set, the request is for a guest and not for a route.
   };
 
   [[nodiscard]] Match match(const Request& request) const;
-  Task<Response> dispatch(const Request& request, const Match& match, std::string request_id) const;
+  Task<Response> dispatch(const Request& request, const Match& match, Served& served) const;
   [[nodiscard]] Caller authenticate(const Request& request, const Match& match) const;
 
   const Core& core_;

@@ -13,7 +13,10 @@ struct Site;
 
 enum class Access {
   anyone,
-  api_token,
+  reader,     ///< Any API token, even an auditor's.
+  api_token,  ///< A member's or an administrator's.
+  administrator,
+  operator_only,
   attachment_token,
   socket_token,  ///< An attachment token that the route checks, since it may follow the upgrade.
 };
@@ -88,9 +91,11 @@ std::vector<Route> file_routes();
 std::vector<Route> network_routes();
 std::vector<Route> port_routes();
 std::vector<Route> session_routes();
+std::vector<Route> caller_routes();
 
 /// The routes outside /v1.
 std::vector<Route> service_routes();
 std::vector<Route> operator_routes();
+std::vector<Route> tenant_routes();
 
 }  // namespace airlock::http::native

@@ -21,6 +21,7 @@ Mapping mapping_of(Errc code, Plane plane) {
     case Errc::failed_precondition:
       return data ? Mapping{Errc::invalid_request, 400, false} : Mapping{code, 412, false};
     case Errc::rate_limited: return {code, 429, true};
+    case Errc::quota_exceeded: return {data ? Errc::rate_limited : code, 429, false};
     case Errc::not_ready: return {data ? code : Errc::service_unavailable, 503, true};
     case Errc::capacity_unavailable: return {data ? Errc::service_unavailable : code, 503, true};
     case Errc::service_unavailable:
@@ -54,7 +55,7 @@ Response error_response(const Error& error, Plane plane, const std::string& requ
   }
   Response response = json_response(status.value_or(mapping_of(error.code, plane).status), body);
   if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (response.status == 429 || response.status == 503) {
+  if ((response.status == 429 && error.code != Errc::quota_exceeded) || response.status == 503) {
     response.headers.emplace_back("Retry-After", "2");
   }
   return response;

@@ -130,8 +130,8 @@ std::vector<Route> lifecycle_routes() {
           {"POST", sandbox + ":checkpoint", checkpoint_action},
           {"POST", sandbox + ":rollback", rollback_action},
           {"POST", sandbox + ":set_timeout", set_timeout_action},
-          {"GET", sandbox + "/stats", get_stats},
-          {"GET", sandbox + "/lifecycle-events", get_lifecycle_events}};
+          {"GET", sandbox + "/stats", get_stats, Access::reader},
+          {"GET", sandbox + "/lifecycle-events", get_lifecycle_events, Access::reader}};
 }
 
 }  // namespace airlock::http::native

@@ -16,7 +16,7 @@ Task<Response> get_network_policy(const Call& call) {
 }  // namespace
 
 std::vector<Route> network_routes() {
-  return {{"GET", "/sandboxes/{sandbox_id}/network-policy", get_network_policy}};
+  return {{"GET", "/sandboxes/{sandbox_id}/network-policy", get_network_policy, Access::reader}};
 }
 
 }  // namespace airlock::http::native

@@ -46,8 +46,8 @@ Task<Response> get_operation_events(const Call& call) {
 }  // namespace
 
 std::vector<Route> operation_routes() {
-  return {{"GET", "/operations/{operation_id}", get_operation},
-          {"GET", "/operations/{operation_id}/events", get_operation_events}};
+  return {{"GET", "/operations/{operation_id}", get_operation, Access::reader},
+          {"GET", "/operations/{operation_id}/events", get_operation_events, Access::reader}};
 }
 
 }  // namespace airlock::http::native

@@ -1,5 +1,6 @@
 #include "http/native/port_proxy.hpp"
 
+#include "http/authentication.hpp"
 #include "http/common_headers.hpp"
 #include "http/port_headers.hpp"
 #include "http/port_pass.hpp"
@@ -79,7 +80,13 @@ class PortVisit {
 
   [[nodiscard]] std::string identify_visitor() const {
     if (port_.exposure.is_public) return "public";
-    if (credentials_.is_administrator(token())) return "administrator";
+    if (const std::optional<Caller> caller = credentials_.caller_with(token())) {
+      if (caller->tenant != port_.tenant && !caller->is_operator()) {
+        throw Failure(port_not_open(port_.sandbox, port_.exposure.port));
+      }
+      require_role(*caller, Role::member);
+      return caller->cause.principal;
+    }
     if (!address_.is_by_path() && shows_pass(credentials_, request_, port_, now())) return "link";
     throw Failure(Errc::unauthorized,
                   "this port is private; send the API token, or open a link from POST "

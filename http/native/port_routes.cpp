@@ -83,7 +83,7 @@ Task<Response> create_session(const Call& call, SessionKind kind) {
 
 std::vector<Route> port_routes() {
   const std::string port = "/sandboxes/{sandbox_id}/ports/{port}";
-  return {{"GET", "/sandboxes/{sandbox_id}/ports", list_ports},
+  return {{"GET", "/sandboxes/{sandbox_id}/ports", list_ports, Access::reader},
           {"POST", port + "/open", change_port<true>},
           {"POST", port + "/close", change_port<false>},
           {"POST", port + "/link", create_link},

@@ -65,7 +65,7 @@ Task<Response> write_process_input(const Call& call) {
 std::vector<Route> process_routes() {
   const std::string process = "/sandboxes/{sandbox_id}/processes/{process_id}";
   return {{"GET", "/sandboxes/{sandbox_id}/processes", list_processes},
-          {"GET", process, get_process},
+          {"GET", process, get_process, Access::reader},
           {"POST", process + ":signal", signal_process},
           {"POST", process + ":kill", kill_process},
           {"POST", process + ":input", write_process_input}};

@@ -69,8 +69,12 @@ Task<Response> update_sandbox(const Call& call) {
 }
 
 Task<Response> list_sandboxes(const Call& call) {
+  const Json asked = call.request.parameter("include_deleted").value_or("false");
+  const SandboxFilter filter{
+      .includes_deleted = Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
   co_return call.page_response(
-      co_await call.core.sandboxes().list(call.caller, call.page_request()), describe_sandbox);
+      co_await call.core.sandboxes().list(call.caller, call.page_request(), filter),
+      describe_sandbox);
 }
 
 Task<Response> get_sandbox(const Call& call) {
@@ -105,8 +109,8 @@ Task<Response> delete_sandbox(const Call& call) {
 
 std::vector<Route> sandbox_routes() {
   return {{"POST", "/sandboxes", create_sandbox},
-          {"GET", "/sandboxes", list_sandboxes},
-          {"GET", "/sandboxes/{sandbox_id}", get_sandbox},
+          {"GET", "/sandboxes", list_sandboxes, Access::reader},
+          {"GET", "/sandboxes/{sandbox_id}", get_sandbox, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}/history", get_history},
           {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},
           {"DELETE", "/sandboxes/{sandbox_id}", delete_sandbox}};

@@ -1,5 +1,7 @@
+#include "http/authentication.hpp"
 #include "http/native/call.hpp"
 #include "http/native/openapi.hpp"
+#include "http/native/site.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -15,6 +17,14 @@ Task<Response> get_readiness(const Call& call) {
   co_return text_response(obstacle ? 503 : 200, obstacle.value_or("ok"));
 }
 
+Task<Response> get_metrics(const Call& call) {
+  // An auditor's token is enough, so that a scraper holds no power.
+  if (call.caller.tenant != default_tenant) require_operator(call.caller);
+  co_return Response{200,
+                     {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
+                     co_await call.site.metrics.report(call.core)};
+}
+
 Task<Response> get_openapi(const Call& /*call*/) {
   co_return Response{200, {{"Content-Type", "application/json"}}, openapi_document()};
 }
@@ -26,7 +36,8 @@ std::vector<Route> service_routes() {
           {"GET", "/readyz", get_readiness, Access::anyone},
           {"GET", "/openapi.json", get_openapi, Access::anyone},
           {"GET", "/openapi-m1.json", get_openapi, Access::anyone},
-          {"GET", "/openapi-full.json", get_openapi}};
+          {"GET", "/openapi-full.json", get_openapi, Access::reader},
+          {"GET", "/metrics", get_metrics, Access::reader}};
 }
 
 }  // namespace airlock::http::native

@@ -1,5 +1,7 @@
+#include "http/event_stream.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_socket.hpp"
+#include "http/native/session_stream.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -27,6 +29,22 @@ Task<Response> get_session(const Call& call) {
   co_return json_response(200, describe_session_without_token(session));
 }
 
+Task<Response> get_session_output(const Call& call) {
+  const SessionRequests& sessions = call.core.sessions();
+  const Session session = co_await sessions.get(call.caller, call.sandbox_id(), call.session_id());
+  if (session.error)
+    throw Failure(Errc::conflict, "the command did not start: " + session.error->message);
+  if (session.phase == SessionPhase::pending) {
+    throw Failure(Errc::conflict, "the session has started no command");
+  }
+  SessionProgress progress = co_await sessions.progress(session.id);
+  // Revoking ends the session's own tokens, and hides nothing from its tenant.
+  progress.session.revoked = false;
+  co_return stream_response(
+      200, std::bind_front(stream_session, std::cref(call.core), std::move(progress),
+                           call.last_event_id(), std::string()));
+}
+
 Task<Response> revoke_session(const Call& call) {
   const Session session =
       co_await call.core.sessions().revoke(call.caller, call.sandbox_id(), call.session_id());
@@ -44,8 +62,9 @@ Task<Response> issue_attachment(const Call& call) {
 
 std::vector<Route> session_routes() {
   const std::string session = "/sandboxes/{sandbox_id}/sessions/{session_id}";
-  return {{"GET", "/sandboxes/{sandbox_id}/sessions", list_sessions},
-          {"GET", session, get_session},
+  return {{"GET", "/sandboxes/{sandbox_id}/sessions", list_sessions, Access::reader},
+          {"GET", session, get_session, Access::reader},
+          {"GET", session + "/output", get_session_output, Access::reader},
           {"DELETE", session, revoke_session},
           {"POST", session + ":attach", issue_attachment},
           {"GET", "/sessions/{session_id}/attach", attach_socket, Access::socket_token}};

@@ -85,8 +85,7 @@ class Attachment {
 
   Task<bool> serve(Wire& client) {
     if (!admitted_) {
-      place_ = sockets_.admit(client.socket().remote_endpoint().address().to_string(),
-                              strangers_per_address_max);
+      place_ = sockets_.admit(client.client_address(), strangers_per_address_max);
     }
     socket_.emplace(std::move(client.socket()), core_.runtime().clock,
                     admitted_ ? frame_bytes_max : first_frame_bytes_max);

@@ -51,7 +51,7 @@ class OutputEvents {
       resync_reason_ = nullptr;
     }
     truncated_ = truncated_ || page.skipped_to;
-    for (const auto& [chunk, number, end_offset] : page.chunks) {
+    for (const auto& [chunk, number, end_offset, at] : page.chunks) {
       // Written directly: base64 needs no escaping, and this is the bulk of all traffic.
       const char* type = chunk.channel == Channel::out ? "stdout" : "stderr";
       const std::string place = for_socket_

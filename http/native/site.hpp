@@ -1,5 +1,6 @@
 #pragma once
 
+#include "http/metrics.hpp"
 #include "http/open_sockets.hpp"
 
 namespace airlock::http::native {
@@ -8,6 +9,7 @@ namespace airlock::http::native {
 struct Site {
   std::string domain;  ///< Guests' ports are served on host names below it.
   OpenSockets sockets;
+  const Metrics& metrics;
 };
 
 }  // namespace airlock::http::native

@@ -26,9 +26,9 @@ Task<Response> delete_snapshot(const Call& call) {
 }  // namespace
 
 std::vector<Route> snapshot_routes() {
-  return {{"GET", "/snapshots", list_snapshots},
-          {"GET", "/sandboxes/{sandbox_id}/snapshots", list_snapshots},
-          {"GET", "/sandboxes/{sandbox_id}/snapshots/{snapshot_id}", get_snapshot},
+  return {{"GET", "/snapshots", list_snapshots, Access::reader},
+          {"GET", "/sandboxes/{sandbox_id}/snapshots", list_snapshots, Access::reader},
+          {"GET", "/sandboxes/{sandbox_id}/snapshots/{snapshot_id}", get_snapshot, Access::reader},
           {"DELETE", "/sandboxes/{sandbox_id}/snapshots/{snapshot_id}", delete_snapshot}};
 }
 

@@ -13,8 +13,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   std::string rewritten;
   std::string_view rest = text;
-  while (const std::optional<Chunk> chunk = segment::take_record(rest))
-    segment::append_record(rewritten, *chunk);
+  while (const std::optional<segment::Record> chunk = segment::take_record(rest))
+    segment::append_record(rewritten, *chunk, chunk->at);
   assert(text.starts_with(rewritten));
   std::ignore = attempt([&] { return segment::decode_header(text); });
   std::ignore = attempt([&] { return parse_instant(text); });

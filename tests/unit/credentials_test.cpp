@@ -19,7 +19,7 @@ TEST_CASE("an attachment token opens its own session for five minutes") {
   CHECK(verdict(http::Credentials("other").attachment_token("proc_a", some_time).text, "proc_a") ==
         "unauthorized");
   CHECK(verdict(credentials.administrator_token(), "proc_a") == "invalid_request");
-  CHECK_FALSE(credentials.is_administrator(token));
+  CHECK_FALSE(credentials.is_api_token(token));
   for (std::size_t index = 4; index < token.size(); ++index) {
     std::string altered = token;
     altered[index] = altered[index] == 'f' ? '0' : 'f';

@@ -54,10 +54,10 @@ TEST_CASE("output reads back exactly from any offset, whatever crashes tore") {
   std::optional<OutputWriter> writer(std::in_place, folder.path, 2 * mebibyte);
   Transcript written;
   while (written.bytes.size() < mebibyte + mebibyte / 2) {
-    writer->append(random_chunks(dice, written));
+    writer->append(random_chunks(dice, written), some_time);
     if (!dice.one_in(3)) continue;
     std::string torn;
-    segment::append_record(torn, {Channel::out, dice.bytes(100)});
+    segment::append_record(torn, {Channel::out, dice.bytes(100)}, some_time);
     torn = dice.one_in(2) ? torn.substr(0, dice.below(torn.size())) : std::string(torn.size(), 0);
     const File file(last_segment(folder.path), O_WRONLY);
     file.write_at(file.size(), torn);
@@ -77,7 +77,7 @@ TEST_CASE("output reads back exactly from any offset, whatever crashes tore") {
 TEST_CASE("a reader sees nothing past the durable length, and goes on when that grows") {
   const TemporaryFolder folder;
   OutputWriter writer(folder.path, mebibyte);
-  writer.append({{{Channel::out, "one"}, {Channel::err, "two"}}});
+  writer.append({{{Channel::out, "one"}, {Channel::err, "two"}}}, some_time);
   OutputReader reader(folder.path, 1);
   const OutputPage first = reader.read(3);
   REQUIRE(first.chunks.size() == 1);
@@ -93,10 +93,11 @@ TEST_CASE("past the limit the oldest output goes, and a reader is told") {
   const TemporaryFolder folder;
   OutputWriter writer(folder.path, mebibyte);
   Transcript written;
-  writer.append(random_chunks(dice, written));
+  writer.append(random_chunks(dice, written), some_time);
   OutputReader overtaken(folder.path, 0);
   std::ignore = overtaken.read(1);
-  while (written.bytes.size() < 5 * mebibyte) writer.append(random_chunks(dice, written));
+  while (written.bytes.size() < 5 * mebibyte)
+    writer.append(random_chunks(dice, written), some_time);
 
   const std::uint64_t oldest = overtaken.read(writer.length()).skipped_to.value();
   CHECK(writer.length() - oldest >= mebibyte - 1024);
@@ -111,7 +112,7 @@ TEST_CASE("past the limit the oldest output goes, and a reader is told") {
 
 TEST_CASE("damaged output is an error, never wrong bytes") {
   const TemporaryFolder folder;
-  OutputWriter(folder.path, mebibyte).append({{{Channel::out, "precious"}}});
+  OutputWriter(folder.path, mebibyte).append({{{Channel::out, "precious"}}}, some_time);
   const File file(last_segment(folder.path), O_WRONLY);
   const char* complaint = "damaged";
   SECTION("a changed byte") { file.write_at(segment::header_bytes + 6, "X"); }

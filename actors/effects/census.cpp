@@ -1,0 +1,53 @@
+#include "actors/effects/census.hpp"
+
+#include <fmt/format.h>
+
+namespace airlock {
+
+const std::shared_ptr<Census::Population>& Census::population_of(const std::string& tenant) {
+  std::shared_ptr<Population>& population = tenants_[tenant];
+  if (!population) population = std::make_shared<Population>();
+  return population;
+}
+
+void Census::observe(const Sandbox& sandbox) {
+  Population& population = *population_of(sandbox.tenant);
+  if (sandbox.exists()) {
+    population.sandboxes[sandbox.id] = public_phase(sandbox);
+  } else {
+    population.sandboxes.erase(sandbox.id);
+  }
+  population.children.erase(sandbox.id);
+  for (const OperationQueued& operation : sandbox.operations) {
+    for (const std::string& child : operation.children) {
+      population.children[sandbox.id].push_back(child);
+    }
+  }
+}
+
+Census::Counts Census::counts_of(const std::string& tenant) const {
+  Counts counts;
+  if (const auto found = tenants_.find(tenant); found != tenants_.end()) {
+    for (const auto& [id, phase] : found->second->sandboxes) ++counts[phase];
+  }
+  return counts;
+}
+
+Census::Reservation Census::reserve(const std::string& tenant, std::int64_t count,
+                                    std::optional<std::int64_t> limit) {
+  const std::shared_ptr<Population> population = population_of(tenant);
+  std::int64_t taken = std::ssize(population->sandboxes) + population->reserved;
+  for (const auto& [parent, children] : population->children) {
+    taken += std::ranges::count_if(
+        children, [&](const std::string& id) { return !population->sandboxes.contains(id); });
+  }
+  if (limit && count > 0 && taken + count > *limit) {
+    throw Failure(
+        Errc::quota_exceeded,
+        fmt::format("the tenant may have {} sandboxes, and has {}; delete some", *limit, taken));
+  }
+  population->reserved += count;
+  return {nullptr, [population, count](void* /*nothing*/) { population->reserved -= count; }};
+}
+
+}  // namespace airlock

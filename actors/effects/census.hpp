@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "events/sandbox.hpp"
+
+namespace airlock {
+
+/// Counts each tenant's sandboxes. For the I/O thread only.
+class Census {
+ public:
+  using Reservation = std::shared_ptr<void>;
+  using Counts = std::map<SandboxPhase, std::int64_t>;
+
+  void observe(const Sandbox& sandbox);
+
+  /// By the states that clients know.
+  [[nodiscard]] Counts counts_of(const std::string& tenant) const;
+
+  /// Holds places for `count` new sandboxes while their request commits, so that a burst cannot
+  /// pass `limit`. Throws `quota_exceeded`.
+  [[nodiscard]] Reservation reserve(const std::string& tenant, std::int64_t count,
+                                    std::optional<std::int64_t> limit);
+
+ private:
+  struct Population {
+    std::map<std::string, SandboxPhase> sandboxes;
+    std::map<std::string, std::vector<std::string>> children;  ///< Of unfinished forks, by parent.
+    std::int64_t reserved = 0;
+  };
+
+  std::map<std::string, std::shared_ptr<Population>> tenants_;
+
+  const std::shared_ptr<Population>& population_of(const std::string& tenant);
+};
+
+}  // namespace airlock

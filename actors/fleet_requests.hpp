@@ -1,0 +1,35 @@
+#pragma once
+
+#include "actors/effects/capacity.hpp"
+#include "actors/effects/census.hpp"
+
+namespace airlock {
+
+struct TenantUsage {
+  Census::Counts sandboxes;
+  Capacity::Load load;
+  TenantLimits limits;
+};
+
+struct HostUsage {
+  Capacity::Load load;
+  std::size_t waiting = 0;  ///< For room.
+  AdmissionSettings limits;
+  HostRoom free;
+};
+
+/// How much of the host is in use, and by whom. Nobody's right is checked.
+class FleetRequests {
+ public:
+  FleetRequests(const Services& services, const Capacity& capacity)
+      : services_(services), capacity_(capacity) {}
+
+  [[nodiscard]] TenantUsage of_tenant(const std::string& name) const;
+  Task<HostUsage> of_host() const;
+
+ private:
+  const Services& services_;
+  const Capacity& capacity_;
+};
+
+}  // namespace airlock

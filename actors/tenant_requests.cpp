@@ -1,0 +1,155 @@
+#include "actors/tenant_requests.hpp"
+
+#include <fmt/format.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
+
+#include "events/ids.hpp"
+#include "events/support/crypto.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::size_t access_name_bytes_max = 64;
+
+bool is_access_name(std::string_view text, std::string_view marks) {
+  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  return !text.empty() && text.size() <= access_name_bytes_max && is_letter(text.front()) &&
+         std::ranges::all_of(text, [&](char letter) {
+           return is_letter(letter) || marks.find(letter) != std::string_view::npos;
+         });
+}
+
+Failure no_such_tenant(const std::string& name) {
+  return {Errc::not_found, "there is no tenant '" + name + "'"};
+}
+
+bool may_see_token(const Caller& caller, const ApiToken& token) {
+  return caller.is_operator() || token.tenant == caller.tenant;
+}
+
+}  // namespace
+
+std::string tenant_name_from(std::string_view text) {
+  std::string name = boost::to_lower_copy(boost::trim_copy(std::string(text)));
+  if (is_access_name(name, "-_")) return name;
+  throw Failure(
+      Errc::invalid_request,
+      "a tenant's name has up to 64 letters, digits, - and _, and starts with neither mark",
+      {{"field", "tenant"}});
+}
+
+TenantRequests::TenantRequests(Runtime runtime, AccessStore store)
+    : runtime_(std::move(runtime)), store_(std::move(store)), editing_(runtime_.io, 1) {
+  tenants_[default_tenant] = {default_tenant};
+  for (const Tenant& tenant : store_.tenants()) tenants_[tenant.name] = tenant;
+  for (const ApiToken& token : store_.tokens()) tokens_[token.sha256] = token;
+}
+
+const ApiToken* TenantRequests::token_with(std::string_view secret) const {
+  const auto found = tokens_.find(to_hex(sha256(secret)));
+  return found == tokens_.end() ? nullptr : &found->second;
+}
+
+std::optional<Caller> TenantRequests::caller_with(std::string_view secret) const {
+  const ApiToken* token = token_with(secret);
+  if (token == nullptr || token->revoked_at ||
+      runtime_.clock.now() >= token->expires_at.value_or(Instant::max())) {
+    return std::nullopt;
+  }
+  return Caller{token->tenant,
+                {token->principal()},
+                token->role,
+                token->role == Role::administrator && token->tenant == default_tenant};
+}
+
+void TenantRequests::count_request(const std::string& tenant) {
+  const std::optional<std::int64_t> limit = limits_of(tenant).requests_per_second;
+  if (!limit) return;
+  const auto rate = static_cast<double>(*limit);
+  const Instant now = runtime_.clock.now();
+  Allowance& allowance = allowances_[tenant];
+  const std::chrono::duration<double> passed = std::max(now - allowance.at, Duration::zero());
+  allowance = {std::min(rate, allowance.requests + (rate * passed.count())), now};
+  if (allowance.requests < 1) {
+    throw Failure(Errc::rate_limited,
+                  fmt::format("the tenant may make {} requests a second", *limit));
+  }
+  --allowance.requests;
+}
+
+const Tenant& TenantRequests::get(const std::string& name) const {
+  const auto found = tenants_.find(name);
+  if (found == tenants_.end()) throw no_such_tenant(name);
+  return found->second;
+}
+
+TenantLimits TenantRequests::limits_of(const std::string& name) const {
+  const auto found = tenants_.find(name);
+  return found == tenants_.end() ? TenantLimits{} : found->second.limits;
+}
+
+Task<Tenant> TenantRequests::change_limits(std::string name,
+                                           std::function<void(TenantLimits&)> change) {
+  const Semaphore::Guard alone = co_await editing_.acquire();
+  Tenant tenant{name, limits_of(name)};
+  change(tenant.limits);
+  co_await blocking(runtime_.pool, [&] { store_.put(tenant); });
+  co_return tenants_[name] = tenant;
+}
+
+std::vector<ApiToken> TenantRequests::tokens(const Caller& caller) const {
+  std::vector<ApiToken> found;
+  for (const auto& [hash, token] : tokens_) {
+    if (may_see_token(caller, token)) found.push_back(token);
+  }
+  std::ranges::sort(found, {}, &ApiToken::id);
+  return found;
+}
+
+Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request) {
+  if (!caller.is_operator() && request.tenant != caller.tenant)
+    throw no_such_tenant(request.tenant);
+  if (request.name && !is_access_name(*request.name, "-_.@")) {
+    throw Failure(Errc::invalid_request, "a token's name has up to 64 letters, digits and -_.@",
+                  {{"field", "name"}});
+  }
+  if (!tenants_.contains(request.tenant)) co_await change_limits(request.tenant, [](auto&) {});
+
+  const Semaphore::Guard alone = co_await editing_.acquire();
+  if (!caller.is_operator() && tokens(caller).size() >= tokens_per_tenant_max) {
+    throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; ask an operator for more");
+  }
+  const Instant now = runtime_.clock.now();
+  const std::string secret = to_hex(random_bytes(sha256_bytes));
+  ApiToken token{.id = make_id(id_prefix::token, now, random_bytes),
+                 .tenant = request.tenant,
+                 .role = request.role,
+                 .name = request.name,
+                 .sha256 = to_hex(sha256(secret)),
+                 .created_by = caller.cause.principal,
+                 .created_at = now};
+  if (request.lifetime) token.expires_at = now + *request.lifetime;
+  co_await blocking(runtime_.pool, [&] { store_.put(token); });
+  tokens_[token.sha256] = token;
+  co_return NewToken{token, secret};
+}
+
+Task<ApiToken> TenantRequests::revoke_token(Caller caller, std::string id) {
+  const Semaphore::Guard alone = co_await editing_.acquire();
+  const auto found = std::ranges::find_if(tokens_, [&](const auto& entry) {
+    return entry.second.id == id && may_see_token(caller, entry.second);
+  });
+  if (found == tokens_.end()) throw Failure(Errc::not_found, "there is no token " + id);
+  // At once, and also if the disk then refuses: a repeat stores it.
+  ApiToken& token = found->second;
+  if (!token.revoked_at) {
+    token.revoked_by = caller.cause.principal;
+    token.revoked_at = runtime_.clock.now();
+  }
+  co_await blocking(runtime_.pool, [this, stored = token] { store_.put(stored); });
+  co_return token;
+}
+
+}  // namespace airlock

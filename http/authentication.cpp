@@ -1,0 +1,31 @@
+#include "http/authentication.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/tenant_requests.hpp"
+
+namespace airlock::http {
+
+void admit_caller(const Core& core, const Request& request, Caller& caller) {
+  if (!caller.is_operator()) core.tenants().count_request(caller.tenant);
+  const std::optional<std::string_view> named = request.header("airlock-tenant");
+  if (!named) return;
+  const std::string tenant = tenant_name_from(*named);
+  if (tenant == caller.tenant) return;
+  require_operator(caller);
+  caller.tenant = core.tenants().get(tenant).name;
+}
+
+void require_role(const Caller& caller, Role least) {
+  if (caller.role >= least) return;
+  throw Failure(Errc::forbidden, fmt::format("this takes the role {}, and the token's is {}",
+                                             name_of(least), name_of(caller.role)));
+}
+
+void require_operator(const Caller& caller) {
+  if (caller.is_operator()) return;
+  throw Failure(Errc::forbidden,
+                "this takes an operator: an administrator of the tenant 'default'");
+}
+
+}  // namespace airlock::http

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "http/credentials.hpp"
+#include "http/message.hpp"
+
+namespace airlock::http {
+
+/// Turns the holder of an API token into the caller of this request: an operator may act for the
+/// tenant that the header Airlock-Tenant names, and anyone else is held to their tenant's rate.
+void admit_caller(const Core& core, const Request& request, Caller& caller);
+
+/// Throws `forbidden` unless the caller has at least this role.
+void require_role(const Caller& caller, Role least);
+void require_operator(const Caller& caller);
+
+}  // namespace airlock::http

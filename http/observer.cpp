@@ -1,0 +1,44 @@
+#include "http/observer.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace airlock::http {
+
+Task<Response> Observer::handle(Request request) {
+  const auto start = std::chrono::steady_clock::now();
+  const bool reads =
+      request.method == "GET" || request.method == "HEAD" || request.method == "OPTIONS";
+  Response response = co_await observed_.handle(std::move(request));
+  note(response, reads, std::chrono::steady_clock::now() - start);
+  co_return response;
+}
+
+Response Observer::refuse(const Request& request, int status, std::string message) {
+  Response response = observed_.refuse(request, status, std::move(message));
+  note(response, false, {});
+  return response;
+}
+
+void Observer::note(const Response& response, bool reads, std::chrono::duration<double> time) {
+  const Served& served = response.served;
+  // What takes the connection over answers later, and out of sight.
+  const int status = response.take_over ? 0 : response.status;
+  metrics_.count(served, status, time);
+
+  const bool is_routine = (reads && status < 400) || served.route == "GET /readyz";
+  const bool is_wanted =
+      logged_ == LoggedRequests::all || (logged_ == LoggedRequests::changes && !is_routine);
+  if (!is_wanted && served.fault.empty()) return;
+  Json fields{{"message", "request"}, {"request_id", served.cause.request_id},
+              {"api", served.api},    {"route", served.route},
+              {"status", status},     {"milliseconds", std::llround(1000 * time.count())}};
+  if (!served.tenant.empty()) {
+    fields.update({{"tenant", served.tenant}, {"principal", served.cause.principal}});
+  }
+  if (!served.sandbox.empty()) fields["sandbox"] = served.sandbox;
+  if (!served.fault.empty()) fields["error"] = served.fault;
+  spdlog::log(served.fault.empty() ? spdlog::level::info : spdlog::level::err, "{}{}",
+              structured_message_mark, to_text(fields));
+}
+
+}  // namespace airlock::http

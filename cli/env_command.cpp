@@ -4,6 +4,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/server.hpp"
+#include "http/credentials.hpp"
+#include "http/syntax.hpp"
 
 namespace airlock::cli {
 namespace {

@@ -22,10 +22,10 @@ CONFIG = ROOT / ".clang-tidy"
 CLANG = "clang++-19"
 CLANG_TIDY = "clang-tidy-19"
 
-# Matched against the arguments, each followed by a NUL.
+# Matched against the arguments, each followed by a NUL. The header stays, but is read as text.
 PRECOMPILED_HEADER_FLAGS = re.compile(
     r"-Winvalid-pch\0|-fpch-instantiate-templates\0"
-    r"|(-Xclang\0)?-include(-pch)?\0(-Xclang\0)?[^\0]*cmake_pch[^\0]*\0"
+    r"|-Xclang\0-include-pch\0-Xclang\0[^\0]*\0"
 )
 
 

@@ -35,6 +35,7 @@ struct Limit {
 /// Those that would change the sandbox.
 std::vector<Limit> limits_of(const Sandbox& sandbox) {
   std::vector<Limit> limits;
+  limits.reserve(sandbox.spec.policy.stages.size() + 1);
   for (const IdleStage& stage : sandbox.spec.policy.stages) {
     limits.push_back({{last_use(sandbox, stage.without) + Duration(stage.after_ms), stage.action},
                       recording_interval(sandbox.spec.policy),

@@ -47,5 +47,5 @@ def test_file(node, project, name):
 
 
 def test_the_example(node, project):
-    shutil.copy(ROOT / "examples/e2b/hello.mjs", project)
+    shutil.copy(ROOT / "examples/e2b-sdk/hello.mjs", project)
     assert subprocess.check_output([node, "hello.mjs"], cwd=project) == b"Hello from linux\n"

@@ -245,5 +245,5 @@ def test_a_wrong_key_is_refused():
 
 
 def test_the_example(capsys):
-    runpy.run_path(ROOT / "examples/e2b/hello.py", run_name="__main__")
+    runpy.run_path(ROOT / "examples/e2b-sdk/hello.py", run_name="__main__")
     assert capsys.readouterr().out == "Hello from linux\n"

@@ -19,9 +19,9 @@ namespace {
 
 void as_body(const std::string& text) {
   const Json json = parse_untrusted_json(text);
-  const http::native::Field body(json);
-  http::native::read_environment(body["env"]);
-  http::native::read_metadata(body["metadata"]);
+  const http::Field body(json);
+  http::read_environment(body["env"]);
+  http::read_metadata(body["metadata"]);
   http::native::read_initial_policy(body);
   http::native::read_network_policy(body);
 }
@@ -36,7 +36,7 @@ void as_headers(const std::string& text) {
 }
 
 void as_value(const std::string& text) {
-  assert(http::native::parse_duration(text).value_or(Duration(1)) > Duration::zero());
+  assert(http::parse_duration(text).value_or(Duration(1)) > Duration::zero());
   if (const auto bytes = from_base64(text)) assert(to_base64(*bytes).size() == text.size());
   if (const auto query = parse_dns_query(text))
     assert(dns_answer(*query, DnsStatus::found).size() <= text.size());

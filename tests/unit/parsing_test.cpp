@@ -47,7 +47,7 @@ TEST_CASE("durations are exact, and round up to a millisecond") {
                                                             {"1.2.3s", -1},
                                                             {"1.0000000000000000000001s", -1}}));
   CAPTURE(text);
-  CHECK(http::native::parse_duration(text).value_or(Duration(-1)).count() == milliseconds);
+  CHECK(http::parse_duration(text).value_or(Duration(-1)).count() == milliseconds);
 }
 
 TEST_CASE("base64 comes back as it went, and only in its one form") {

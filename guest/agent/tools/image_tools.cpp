@@ -46,7 +46,7 @@ Json make_owned_folder(const Tool& tool) {
 }
 
 fs::path destination_in(const Json& request) {
-  const fs::path given = request.at("destination").get<std::string>();
+  fs::path given = request.at("destination").get<std::string>();
   if (!request.contains("home_of")) return given;
   return (find_account(request.at("home_of")).home / given).lexically_normal();
 }

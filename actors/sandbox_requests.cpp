@@ -64,17 +64,19 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
 }
 
-bool SandboxRequests::knows_template(const std::string& name) const {
+bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
   return StockTemplates::is_stock(name) ||
-         std::ranges::count(services_.templates.releases(), name, &Release::name) > 0;
+         std::ranges::count(services_.templates.releases(caller.tenant), name, &Release::name) > 0;
 }
 
-Task<void> SandboxRequests::await_template(SandboxSpec spec, Duration patience) const {
+Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
+                                           Duration patience) const {
   require_in_range(spec.size);
   const std::string& reference = spec.template_reference;
   const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
-  spawn(services_.runtime.io, resolve_into(resolution, services_.templates,
-                                           TemplateReference::parse(reference), spec.size));
+  spawn(services_.runtime.io,
+        resolve_into(resolution, services_.templates,
+                     TemplateReference::parse(reference, caller.tenant), spec.size));
   co_await services_.runtime.clock.within(
       patience, resolution->changed.until([&] { return resolution->has_ended; }),
       {Errc::not_ready, "this host is preparing the template " + reference +

@@ -81,10 +81,10 @@ class SandboxRequests {
   Task<Events> operation_events(Caller caller, std::string id, std::uint64_t sequence,
                                 Duration patience = {}) const;
 
-  [[nodiscard]] bool knows_template(const std::string& name) const;
+  [[nodiscard]] bool knows_template(const Caller& caller, const std::string& name) const;
   /// Waits until its template has a snapshot of its size. Throws `not_found`, or `not_ready` if
   /// that is still being made, which then goes on.
-  Task<void> await_template(SandboxSpec spec, Duration patience) const;
+  Task<void> await_template(Caller caller, SandboxSpec spec, Duration patience) const;
 
   void require_in_range(const RequestedSize& size) const;
   [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }

@@ -25,8 +25,8 @@ class TemplateRequests {
   [[nodiscard]] AnnouncedBuilds& announced_builds() { return announced_; }
 
   /// One for each tag, and one with no tag for a release that has none.
-  [[nodiscard]] std::vector<Release> releases() const {
-    return context_.services.templates.releases();
+  [[nodiscard]] std::vector<Release> releases(const Caller& caller) const {
+    return context_.services.templates.releases(caller.tenant);
   }
 
   /// Settles what the last server left unfinished.

@@ -213,7 +213,7 @@ Task<void> StockTemplates::evict(Path image) {
   return cache_.evict(image.filename());
 }
 
-std::vector<Release> StockTemplates::releases() const {
+std::vector<Release> StockTemplates::releases(const std::string& /*tenant*/) const {
   std::vector<Release> all;
   for (const auto& [name, built] : built_) {
     all.push_back(built.release);

@@ -24,7 +24,7 @@ class StockTemplates final : public Templates {
 
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
-  [[nodiscard]] std::vector<Release> releases() const override;
+  [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
   /// Removes a folder that base_image() has returned, and that nobody uses.
   Task<void> evict(Path image);

@@ -98,8 +98,8 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
                 {{"reason", "template_release_not_found"}});
 }
 
-std::vector<Release> TemplateCatalog::releases() const {
-  std::vector<Release> all = stock_.releases();
+std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const {
+  std::vector<Release> all = stock_.releases(tenant);
   for (const auto& [name, owner] : records_) {
     for (const ReleaseRecord& stored : owner.releases) {
       Release release = describe(owner, stored);

@@ -18,7 +18,7 @@ class TemplateCatalog final : public Templates {
   TemplateCatalog* catalog() override { return this; }
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
-  [[nodiscard]] std::vector<Release> releases() const override;
+  [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
   /// Keeps the files of the template's releases, even deleted ones, and its base snapshots.
   [[nodiscard]] Hold hold(const std::string& name);

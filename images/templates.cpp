@@ -22,9 +22,10 @@ bool is_digest_prefix(std::string_view text) {
 
 }  // namespace
 
-TemplateReference TemplateReference::parse(std::string_view text) {
+TemplateReference TemplateReference::parse(std::string_view text, std::string tenant) {
   const std::size_t separator = text.find_first_of(":@");
-  TemplateReference reference{.name = std::string(text.substr(0, separator))};
+  TemplateReference reference{.name = std::string(text.substr(0, separator)),
+                              .tenant = std::move(tenant)};
   bool valid =
       is_template_word(reference.name, 255) && reference.name != "." && reference.name != "..";
   if (separator != std::string_view::npos && text[separator] == '@') {

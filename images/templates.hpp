@@ -15,9 +15,10 @@ struct TemplateReference {
   std::string name;
   std::string tag = "latest";
   std::string digest_prefix;  ///< With its `sha256:`. If set, the tag does not count.
+  std::string tenant;         ///< Whose template is meant. A stock one is everybody's.
 
   /// Throws `invalid_request`.
-  static TemplateReference parse(std::string_view text);
+  static TemplateReference parse(std::string_view text, std::string tenant = {});
 
   [[nodiscard]] std::string text() const {
     return digest_prefix.empty() ? name + ':' + tag : name + '@' + digest_prefix;
@@ -41,6 +42,7 @@ struct Release {
   std::uint64_t root_bytes = 0;
   std::vector<BaseSnapshot> snapshots;
   std::optional<NetworkPolicy> network;
+  std::string tenant;  ///< Who has found it. Empty for a stock one.
 };
 
 class TemplateCatalog;
@@ -57,8 +59,8 @@ class Templates {
   /// The folder of an image of the booted release, made on first use.
   virtual Task<Path> base_image(Release release, MachineSize size) = 0;
 
-  /// Those that have been built.
-  [[nodiscard]] virtual std::vector<Release> releases() const = 0;
+  /// Those that have been built, of the stock templates and the tenant's own.
+  [[nodiscard]] virtual std::vector<Release> releases(const std::string& tenant) const = 0;
 
   /// Null if users can build none of these.
   virtual TemplateCatalog* catalog() { return nullptr; }

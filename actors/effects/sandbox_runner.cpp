@@ -173,7 +173,8 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   if (sandbox.ancestry) {
     done.provision = sandbox.ancestry->provision;
   } else {
-    const auto reference = TemplateReference::parse(sandbox.spec.template_reference);
+    const auto reference =
+        TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
     if (TemplateCatalog* catalog = services_.templates.catalog()) {
       files = catalog->hold(reference.name);
     }

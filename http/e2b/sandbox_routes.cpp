@@ -45,7 +45,7 @@ Task<std::optional<std::string>> choose_origin(const Call& call, std::string nam
     co_return snapshot->id;
   }
   spec.template_reference = parsed.reference();
-  co_await sandboxes.await_template(spec, template_patience);
+  co_await sandboxes.await_template(call.caller, spec, template_patience);
   co_return std::nullopt;
 }
 

@@ -39,7 +39,8 @@ Task<Response> take_snapshot(const Call& call) {
   if (body["name"]) {
     asked.snapshot_name = full_snapshot_name(body["name"].text(SIZE_MAX));
     if (snapshot_id_in(*asked.snapshot_name)) body["name"].refuse("may not look like an id");
-    if (call.core.sandboxes().knows_template(TemplateName::parse(*asked.snapshot_name).name)) {
+    if (call.core.sandboxes().knows_template(call.caller,
+                                             TemplateName::parse(*asked.snapshot_name).name)) {
       throw Failure(Errc::conflict, "a template has this name; give the snapshot another");
     }
   }
@@ -97,7 +98,8 @@ Task<std::optional<Snapshot>> find_snapshot(const Call& call, std::string name) 
       if (failure.code() != Errc::not_found) throw;
     }
   }
-  if (call.core.sandboxes().knows_template(TemplateName::parse(name).name)) co_return std::nullopt;
+  if (call.core.sandboxes().knows_template(call.caller, TemplateName::parse(name).name))
+    co_return std::nullopt;
   Page<Snapshot> named = co_await call.core.snapshots().named(call.caller, name, {.limit = 1});
   co_return named.items.empty() ? std::nullopt : std::optional(std::move(named.items[0]));
 }

@@ -53,7 +53,7 @@ std::map<std::string, TemplateView> all_template_views(const Call& call) {
   for (const auto& [name, record] : call.core.templates().records()) {
     views[name] = {.name = name, .record = record};
   }
-  for (const Release& release : call.core.templates().releases()) {
+  for (const Release& release : call.core.templates().releases(call.caller)) {
     views[release.name].name = release.name;
     views[release.name].releases.push_back(release);
   }

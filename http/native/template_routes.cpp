@@ -38,7 +38,7 @@ Json describe_template(const Variants& releases) {
 
 std::map<std::string, Variants> templates_by_name(const Call& call) {
   std::map<std::string, Variants> all;
-  for (const Release& release : call.core.templates().releases())
+  for (const Release& release : call.core.templates().releases(call.caller))
     all[release.name].push_back(release);
   return all;
 }

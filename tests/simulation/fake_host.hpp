@@ -43,7 +43,9 @@ class FakeHost final : public Vmm, public Templates {
 
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
-  [[nodiscard]] std::vector<Release> releases() const override { return {}; }
+  [[nodiscard]] std::vector<Release> releases(const std::string& /*tenant*/) const override {
+    return {};
+  }
 
   /// Ends the folder's VM, if it has one, behind the server's back.
   void kill(const Path& folder);

@@ -7,6 +7,7 @@
 #include "actors/effects/sweep.hpp"
 #include "actors/file_requests.hpp"
 #include "actors/guest_requests.hpp"
+#include "actors/history_requests.hpp"
 #include "actors/network_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
@@ -37,6 +38,7 @@ struct Core::Parts {
         context{services, gate, sandboxes, sessions, snapshots, runners},
         files(context),
         guests(context),
+        history(services),
         network(context),
         ports(context),
         templates(context) {
@@ -61,6 +63,7 @@ struct Core::Parts {
   RequestContext context;
   FileRequests files;
   GuestRequests guests;
+  HistoryRequests history;
   NetworkRequests network;
   PortRequests ports;
   TemplateRequests templates;
@@ -113,6 +116,9 @@ const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 FileRequests& Core::files() const { return parts_->files; }
 
 GuestRequests& Core::guests() const { return parts_->guests; }
+
+HistoryRequests& Core::history() const { return parts_->history; }
+
 NetworkRequests& Core::network() const { return parts_->network; }
 
 PortRequests& Core::ports() const { return parts_->ports; }

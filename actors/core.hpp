@@ -12,6 +12,7 @@ namespace airlock {
 // Each has a header of its own, which belongs to the facade too.
 class FileRequests;
 class GuestRequests;
+class HistoryRequests;
 class NetworkRequests;
 class PortRequests;
 class TemplateRequests;
@@ -55,6 +56,7 @@ class Core {
   [[nodiscard]] const SnapshotRequests& snapshots() const;
   [[nodiscard]] FileRequests& files() const;
   [[nodiscard]] GuestRequests& guests() const;
+  [[nodiscard]] HistoryRequests& history() const;
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;

@@ -66,10 +66,6 @@ class SandboxRequests {
   Task<LifecycleEvents> lifecycle_events(Caller caller, std::string sandbox, std::uint64_t link,
                                          Duration patience = {}) const;
 
-  /// All events of the sandbox and of its sessions and operations, oldest first, even once it is
-  /// deleted.
-  Task<Page<Event>> history(Caller caller, std::string sandbox, PageRequest page) const;
-
   Task<Sandbox> get(Caller caller, std::string id) const;
   Task<Page<Sandbox>> list(Caller caller, PageRequest page, SandboxFilter filter = {}) const;
 

@@ -85,12 +85,14 @@ std::vector<Route> command_routes();
 std::vector<Route> process_routes();
 std::vector<Route> template_routes();
 std::vector<Route> file_routes();
+std::vector<Route> history_routes();
 std::vector<Route> network_routes();
 std::vector<Route> port_routes();
 std::vector<Route> session_routes();
 
 /// The routes outside /v1.
 std::vector<Route> service_routes();
+std::vector<Route> log_routes();
 std::vector<Route> operator_routes();
 
 }  // namespace airlock::http::native

@@ -1,3 +1,4 @@
+#include "actors/history_requests.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
@@ -90,7 +91,7 @@ Json describe_history_event(const Event& event) {
 
 Task<Response> get_history(const Call& call) {
   co_return call.page_response(
-      co_await call.core.sandboxes().history(call.caller, call.sandbox_id(), call.page_request()),
+      co_await call.core.history().events(call.caller, call.sandbox_id(), call.page_request()),
       describe_history_event);
 }
 

@@ -10,6 +10,7 @@
 namespace airlock {
 
 // Each has a header of its own, which belongs to the facade too.
+class BackupRequests;
 class FileRequests;
 class GuestRequests;
 class HistoryRequests;
@@ -54,6 +55,7 @@ class Core {
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
+  [[nodiscard]] BackupRequests& backups() const;
   [[nodiscard]] FileRequests& files() const;
   [[nodiscard]] GuestRequests& guests() const;
   [[nodiscard]] HistoryRequests& history() const;

@@ -25,6 +25,8 @@ struct CoreSettings {
   int starts_at_once = 4;
   AdmissionSettings admission;
   EgressSettings egress;
+  std::optional<Duration> keep_output;   ///< After a command's exit. Empty: for ever.
+  std::optional<Duration> keep_history;  ///< After a sandbox's deletion. Empty: for ever.
 };
 
 }  // namespace airlock

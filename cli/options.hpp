@@ -20,6 +20,8 @@ struct ServeOptions {
   int warm = 2;
   int max_memory_mib = 8192;
   int output_limit_mib = 1024;
+  std::string keep_output = "forever";
+  std::string keep_history = "forever";
   int max_base_snapshots = 32;
   int boot_timeout_seconds = 60;
   int request_timeout_seconds = 30;

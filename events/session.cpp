@@ -54,6 +54,10 @@ void apply(Session& session, const SessionExited& exited) {
 
 void apply(Session& session, const SessionRevoked& /*revoked*/) { session.revoked = true; }
 
+void apply(Session& session, const SessionOutputExpired& /*expired*/) {
+  session.output_expired = true;
+}
+
 }  // namespace
 
 std::string_view id_prefix_of(SessionKind kind) {
@@ -67,7 +71,8 @@ bool is_session_id(std::string_view text) {
 void evolve(Session& session, const Session::Fact& fact, Instant at) {
   if (session.phase == SessionPhase::absent) session.created_at = at;
   std::visit([&](const auto& alternative) { apply(session, alternative); }, fact);
-  session.updated_at = at;
+  if (std::holds_alternative<SessionExited>(fact)) session.exited_at = at;
+  if (!std::holds_alternative<SessionOutputExpired>(fact)) session.updated_at = at;
 }
 
 }  // namespace airlock

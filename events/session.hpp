@@ -119,10 +119,17 @@ struct SessionRevoked {
 };
 BOOST_DESCRIBE_STRUCT(SessionRevoked, (), ())
 
+/// Retention has removed the output. Its length and digest stay in the exit event.
+struct SessionOutputExpired {
+  static constexpr std::string_view type = "session.output_expired";
+};
+BOOST_DESCRIBE_STRUCT(SessionOutputExpired, (), ())
+
 /// One command in one sandbox, or access to one of its ports or folders.
 struct Session {
-  using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
-                            SessionDeferred, SessionSignaled, SessionExited, SessionRevoked>;
+  using Fact =
+      std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed, SessionDeferred,
+                   SessionSignaled, SessionExited, SessionRevoked, SessionOutputExpired>;
 
   std::string id;
   std::string tenant;
@@ -143,11 +150,14 @@ struct Session {
   OutputSummary output;  ///< Once it has exited.
   Instant created_at;
   Instant updated_at;
+  std::optional<Instant> exited_at;
+  bool output_expired = false;
 
   [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
   [[nodiscard]] const std::string& name_in_guest() const {
     return inheritance ? inheritance->process : id;
   }
+  [[nodiscard]] bool has_finished_output() const { return output.length > 0 && !output_expired; }
   [[nodiscard]] bool in_guest() const {
     return phase == SessionPhase::starting || phase == SessionPhase::running;
   }
@@ -155,7 +165,7 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
-                       created_at, updated_at))
+                       created_at, updated_at, exited_at, output_expired))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);

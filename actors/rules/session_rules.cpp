@@ -41,6 +41,11 @@ Result<bool> is_news(const Session& session, const SessionRevoked& /*revoked*/, 
   return !session.revoked;
 }
 
+Result<bool> is_news(const Session& session, const SessionOutputExpired& /*expired*/,
+                     Instant /*now*/) {
+  return session.has_finished_output();
+}
+
 }  // namespace
 
 Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,

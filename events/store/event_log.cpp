@@ -14,6 +14,8 @@ constexpr const char* log_format_key = "log/format";
 constexpr const char* last_position_key = "log/position";
 constexpr const char* head_prefix = "log/head/";
 constexpr const char* record_prefix = "log/record/";
+constexpr const char* removing_prefix = "log/removing/";
+constexpr const char* removed_count_key = "log/removed";
 
 std::string stream_prefix(std::string_view stream) {
   return std::string("log/stream/").append(stream) + '/';
@@ -103,6 +105,9 @@ void EventLog::stage(Transaction& transaction, const Event& event) const {
   const std::string head =
       transaction.get(head_key).value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
   const std::uint64_t link = decode_ordinal(head) + 1;
+  if (link == 1 && transaction.get(removing_prefix + event.sandbox)) {
+    throw Failure(Errc::not_found, "the history of " + event.sandbox + " has expired");
+  }
   const std::string bytes = stored_bytes(event, link);
   const std::string hash = sha256(head.substr(ordinal_bytes) + bytes);
   const std::uint64_t position = decode_ordinal(transaction.get(last_position_key).value()) + 1;
@@ -119,9 +124,13 @@ void EventLog::stage(Transaction& transaction, const Event& event) const {
 std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_t after,
                                          std::size_t limit) const {
   std::vector<Record> records;
-  store_.scan(prefix, encode_ordinal(after), [&](auto /*key*/, std::string_view position) {
+  store_.scan(prefix, encode_ordinal(after), [&](std::string_view key, std::string_view position) {
     const auto stored = store_.get(std::string(record_prefix).append(position));
-    if (!stored) throw Failure(Errc::internal, "the event log lacks an event that it indexes");
+    if (!stored) {
+      if (!store_.get(std::string(prefix).append(key)))
+        return false;  // Removed since the scan began.
+      throw Failure(Errc::internal, "the event log lacks an event that it indexes");
+    }
     records.push_back(record_from(decode_ordinal(position), *stored));
     return records.size() < limit;
   });
@@ -151,6 +160,67 @@ void EventLog::scan(std::uint64_t position, const std::function<bool(const Recor
               [&](std::string_view key, std::string_view stored) {
                 return visit(record_from(decode_ordinal(key), stored));
               });
+}
+
+std::uint64_t EventLog::last_position() const {
+  return decode_ordinal(store_.get(last_position_key).value());
+}
+
+Events EventLog::read_stream_until(std::string_view stream, std::uint64_t position) const {
+  Events events;
+  for (const Record& record : read_index(stream_prefix(stream), 0, SIZE_MAX)) {
+    if (record.position <= position) events.push_back(record.event());
+  }
+  return events;
+}
+
+void EventLog::begin_removal(Transaction& transaction, const std::string& sandbox) {
+  transaction.erase(head_prefix + sandbox);
+  transaction.put(removing_prefix + sandbox, encode_ordinal(0));
+}
+
+Events EventLog::remove_events(Transaction& transaction, const std::string& sandbox,
+                               std::size_t limit) const {
+  // The mark says how far the removal has come, so that no step wades through erased keys.
+  std::uint64_t link = decode_ordinal(transaction.get(removing_prefix + sandbox).value());
+  Events events;
+  for (const Record& record : read_chain(sandbox, link, limit)) {
+    const Event& event = events.emplace_back(record.event());
+    transaction.erase(record_prefix + encode_ordinal(record.position));
+    transaction.erase(stream_prefix(event.stream) + encode_ordinal(event.sequence));
+    transaction.erase(chain_prefix(sandbox) + encode_ordinal(++link));
+  }
+  if (events.empty()) return events;
+  const std::string removed = transaction.get(removed_count_key).value_or(encode_ordinal(0));
+  transaction.put(removed_count_key, encode_ordinal(decode_ordinal(removed) + events.size()));
+  transaction.put(removing_prefix + sandbox, encode_ordinal(link));
+  return events;
+}
+
+void EventLog::end_removal(Transaction& transaction, const std::string& sandbox) {
+  transaction.erase(removing_prefix + sandbox);
+}
+
+std::vector<std::string> EventLog::chains_being_removed() const {
+  std::vector<std::string> sandboxes;
+  store_.scan(removing_prefix, "", [&](std::string_view sandbox, std::string_view /*link*/) {
+    sandboxes.emplace_back(sandbox);
+    return true;
+  });
+  return sandboxes;
+}
+
+std::uint64_t EventLog::removed_count() const {
+  return decode_ordinal(store_.get(removed_count_key).value_or(encode_ordinal(0)));
+}
+
+std::optional<Event> EventLog::last_event(const Transaction& transaction,
+                                          std::string_view stream) const {
+  std::optional<Event> last;
+  for (const Record& record : read_index(stream_prefix(stream), 0, SIZE_MAX)) {
+    if (transaction.get(record_prefix + encode_ordinal(record.position))) last = record.event();
+  }
+  return last;
 }
 
 }  // namespace airlock

@@ -47,6 +47,27 @@ class EventLog {
   /// Visits the records after `position`, in order, while `visit` returns true.
   void scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const;
 
+  /// That of the latest event ever stored, which may have been removed since. 0 if there is none.
+  [[nodiscard]] std::uint64_t last_position() const;
+
+  /// The events of a stream that were stored at or before `position`.
+  [[nodiscard]] Events read_stream_until(std::string_view stream, std::uint64_t position) const;
+
+  /// A chain is removed in steps, each in a transaction of the committing thread. Between the first
+  /// and the last it counts as gone: it takes no event, and readers skip what is left of it.
+  static void begin_removal(Transaction& transaction, const std::string& sandbox);
+  /// Erases up to `limit` of its oldest events, and returns them.
+  Events remove_events(Transaction& transaction, const std::string& sandbox,
+                       std::size_t limit) const;
+  static void end_removal(Transaction& transaction, const std::string& sandbox);
+  [[nodiscard]] std::vector<std::string> chains_being_removed() const;
+  /// How many events have been removed in all. With those that are left, that is last_position().
+  [[nodiscard]] std::uint64_t removed_count() const;
+
+  /// The latest event of a stream, leaving out those that `transaction` erases.
+  [[nodiscard]] std::optional<Event> last_event(const Transaction& transaction,
+                                                std::string_view stream) const;
+
  private:
   void stage(Transaction& transaction, const Event& event) const;
   [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,

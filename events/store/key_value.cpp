@@ -6,6 +6,10 @@
 
 namespace airlock {
 
+void KeyValueStore::checkpoint(const std::string& /*folder*/) const {
+  throw Failure(Errc::failed_precondition, "this store cannot be backed up");
+}
+
 std::string encode_ordinal(std::uint64_t number) {
   std::string bytes(ordinal_bytes, 0);
   boost::endian::store_big_u64(reinterpret_cast<unsigned char*>(bytes.data()), number);

@@ -33,6 +33,10 @@ class KeyValueStore : public KeyLookup {
 
   /// Stores all changes or none, and returns once they are synced. Readers see none before that.
   virtual void write(const Changes& changes) = 0;
+
+  /// Makes the new folder `folder` a store that holds what this one does now, sharing files with it
+  /// where it can. Throws unless the store is on a disk and open for writing.
+  virtual void checkpoint(const std::string& folder) const;
 };
 
 /// Changes that are not stored yet, laid over what is.

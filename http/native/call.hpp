@@ -91,6 +91,7 @@ std::vector<Route> port_routes();
 std::vector<Route> session_routes();
 
 /// The routes outside /v1.
+std::vector<Route> backup_routes();
 std::vector<Route> service_routes();
 std::vector<Route> log_routes();
 std::vector<Route> operator_routes();

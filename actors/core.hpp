@@ -10,9 +10,11 @@
 namespace airlock {
 
 // Each has a header of its own, which belongs to the facade too.
+class BackupRequests;
 class FileRequests;
 class FleetRequests;
 class GuestRequests;
+class HistoryRequests;
 class NetworkRequests;
 class PortRequests;
 class TemplateRequests;
@@ -55,8 +57,10 @@ class Core {
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
+  [[nodiscard]] BackupRequests& backups() const;
   [[nodiscard]] FileRequests& files() const;
   [[nodiscard]] GuestRequests& guests() const;
+  [[nodiscard]] HistoryRequests& history() const;
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;

@@ -71,17 +71,19 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
 }
 
-bool SandboxRequests::knows_template(const std::string& name) const {
+bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
   return StockTemplates::is_stock(name) ||
-         std::ranges::count(services_.templates.releases(), name, &Release::name) > 0;
+         std::ranges::count(services_.templates.releases(caller.tenant), name, &Release::name) > 0;
 }
 
-Task<void> SandboxRequests::await_template(SandboxSpec spec, Duration patience) const {
+Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
+                                           Duration patience) const {
   require_in_range(spec.size);
   const std::string& reference = spec.template_reference;
   const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
-  spawn(services_.runtime.io, resolve_into(resolution, services_.templates,
-                                           TemplateReference::parse(reference), spec.size));
+  spawn(services_.runtime.io,
+        resolve_into(resolution, services_.templates,
+                     TemplateReference::parse(reference, caller.tenant), spec.size));
   co_await services_.runtime.clock.within(
       patience, resolution->changed.until([&] { return resolution->has_ended; }),
       {Errc::not_ready, "this host is preparing the template " + reference +
@@ -261,29 +263,6 @@ Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::stri
     });
   });
   co_return found;
-}
-
-Task<Page<Event>> SandboxRequests::history(Caller caller, std::string sandbox,
-                                           PageRequest page) const {
-  co_return co_await services_.on_pool([&] {
-    if (services_.views.find<Sandbox>(sandbox).tenant != caller.tenant) {
-      throw Failure(no_such_sandbox(sandbox));
-    }
-    const std::uint64_t after = page.after.empty() ? 0 : decode_ordinal(page.after);
-    Page<Event> found;
-    // One at a time, since an event can be large.
-    for (std::size_t bytes = 0;;) {
-      const std::uint64_t link = after + found.items.size();
-      const std::vector<Record> next = services_.log.read_chain(sandbox, link, 1);
-      if (next.empty()) return found;
-      bytes += next[0].bytes.size();
-      if (found.items.size() == page.limit || bytes > Views::page_bytes_max) {
-        found.next = encode_ordinal(link);
-        return found;
-      }
-      found.items.push_back(next[0].event());
-    }
-  });
 }
 
 Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {

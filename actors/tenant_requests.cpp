@@ -25,18 +25,19 @@ Failure no_such_tenant(const std::string& name) {
   return {Errc::not_found, "there is no tenant '" + name + "'"};
 }
 
+}  // namespace
+
 bool may_see_token(const Caller& caller, const ApiToken& token) {
   return caller.is_operator() || token.tenant == caller.tenant;
 }
 
-}  // namespace
-
 std::string tenant_name_from(std::string_view text) {
   std::string name = boost::to_lower_copy(boost::trim_copy(std::string(text)));
-  if (is_access_name(name, "-_")) return name;
+  // No underscore: some indexes have a tenant's name in the place of a sandbox's id.
+  if (is_access_name(name, "-")) return name;
   throw Failure(
       Errc::invalid_request,
-      "a tenant's name has up to 64 letters, digits, - and _, and starts with neither mark",
+      "a tenant's name has up to 64 letters, digits and hyphens, and does not start with a hyphen",
       {{"field", "tenant"}});
 }
 

@@ -61,6 +61,8 @@ class TenantRequests {
   std::map<std::string, Allowance> allowances_;
 };
 
+bool may_see_token(const Caller& caller, const ApiToken& token);
+
 /// As it is stored: in lower case. Throws `invalid_request`.
 std::string tenant_name_from(std::string_view text);
 

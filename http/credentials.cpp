@@ -21,13 +21,12 @@ constexpr std::size_t seal_bytes = 16;
 
 constexpr std::string_view cursor_prefix = "pc1_";
 
-/// Empty unless it is spelt as an API token is.
+}  // namespace
+
 std::string_view secret_in(std::string_view token) {
   const bool is_token = token.starts_with(api_token_prefix) || token.starts_with(e2b_key_prefix);
   return is_token ? token.substr(api_token_prefix.size()) : "";
 }
-
-}  // namespace
 
 std::string api_token_from(std::string_view secret) {
   return std::string(api_token_prefix).append(secret);

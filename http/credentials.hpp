@@ -10,6 +10,8 @@
 namespace airlock::http {
 
 std::string api_token_from(std::string_view secret);
+/// The reverse. Empty unless it is spelt as an API token is.
+std::string_view secret_in(std::string_view token);
 
 /// An API token in the form that E2B's SDKs insist on.
 std::string as_e2b_key(std::string_view token);

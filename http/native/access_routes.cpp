@@ -111,6 +111,17 @@ Task<Response> revoke_token(const Call& call) {
                                    call.caller, call.id("token_id", id_prefix::token))));
 }
 
+Task<Response> revoke_token_by_secret(const Call& call) {
+  const Json json = call.json_body();
+  const std::string given = Field(json)["token"].text(SIZE_MAX);
+  const ApiToken* token = call.core.tenants().token_with(secret_in(given));
+  if (token == nullptr || !may_see_token(call.caller, *token)) {
+    throw Failure(Errc::not_found, "this is not a token that can be revoked");
+  }
+  co_return json_response(
+      200, describe_token(co_await call.core.tenants().revoke_token(call.caller, token->id)));
+}
+
 }  // namespace
 
 std::vector<Route> caller_routes() {
@@ -122,6 +133,7 @@ std::vector<Route> tenant_routes() {
   return {{"GET", "/admin/api/v1/tenants", list_tenants, Access::operator_only},
           {"PATCH", "/admin/api/v1/tenants/{tenant}", update_tenant, Access::operator_only},
           {"POST", "/admin/api/v1/tokens", create_token, Access::administrator},
+          {"POST", "/admin/api/v1/tokens:revoke", revoke_token_by_secret, Access::administrator},
           {"GET", "/admin/api/v1/tokens", list_tokens, Access::reader},
           {"DELETE", "/admin/api/v1/tokens/{token_id}", revoke_token, Access::administrator}};
 }

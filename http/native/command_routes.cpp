@@ -85,7 +85,7 @@ Task<Response> attach_stream(const Call& call, std::string session,
   SessionProgress progress = co_await call.core.sessions().start(call.caller.cause, session, false);
   co_return stream_response(
       status, std::bind_front(stream_session, std::cref(call.core), std::move(progress),
-                              last_event_id, std::move(lead)));
+                              cursor_after(last_event_id), std::move(lead)));
 }
 
 Task<Response> create_command(const Call& call) {

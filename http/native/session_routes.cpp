@@ -1,4 +1,5 @@
 #include "http/event_stream.hpp"
+#include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_socket.hpp"
 #include "http/native/session_stream.hpp"
@@ -38,11 +39,13 @@ Task<Response> get_session_output(const Call& call) {
     throw Failure(Errc::conflict, "the session has started no command");
   }
   SessionProgress progress = co_await sessions.progress(session.id);
-  // Revoking ends the session's own tokens, and hides nothing from its tenant.
-  progress.session.revoked = false;
-  co_return stream_response(
-      200, std::bind_front(stream_session, std::cref(call.core), std::move(progress),
-                           call.last_event_id(), std::string()));
+  const Json follows = call.request.parameter("follow").value_or("true");
+  OutputCursor cursor = cursor_after(call.last_event_id());
+  // Revoking ends the session's own tokens and streams, and hides nothing from its tenant.
+  const bool was_revoked = std::exchange(progress.session.revoked, false);
+  cursor.follows = Field(follows, "follow").choice({"true", "false"}) == "true" && !was_revoked;
+  co_return stream_response(200, std::bind_front(stream_session, std::cref(call.core),
+                                                 std::move(progress), cursor, std::string()));
 }
 
 Task<Response> revoke_session(const Call& call) {

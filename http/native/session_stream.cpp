@@ -79,13 +79,13 @@ class OutputEvents {
   bool truncated_ = false;
 };
 
+}  // namespace
+
 OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
   const std::uint64_t id = last_event_id.value_or(output_id_base);
   return id < output_id_base ? OutputCursor{0, "cursor_replay_unavailable"}
                              : OutputCursor{id - output_id_base};
 }
-
-}  // namespace
 
 SessionEvent attached_event(const std::string& session) {
   return make_event(
@@ -104,7 +104,7 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
         {make_event("process_started", {{"process_id", session.id}, {"pid", session.pid}})});
   }
   if (cursor.offset > progress.output_length)
-    cursor = {0, "cursor_out_of_window", cursor.for_socket};
+    cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
   OutputEvents output(core.read_output(session, cursor.offset), cursor);
   const auto wait_for_more = [&]() -> Task<void> {
     progress = co_await core.sessions().progress_beyond(session.id, output.offset());
@@ -116,7 +116,10 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
     } else if (session.end) {
       co_await send({exit_event(session, output.truncated())});
       co_return "backend_closed";
+    } else if (!cursor.follows) {
+      co_return "caught_up";
     }
+    if (!cursor.follows) continue;
     if (!co_await core.runtime().clock.finishes_within(keep_alive_interval, wait_for_more())) {
       co_await send({});
     }
@@ -124,9 +127,8 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
   co_return "revoked";
 }
 
-Task<void> stream_session(const Core& core, SessionProgress progress,
-                          std::optional<std::uint64_t> last_event_id, std::string lead,
-                          BodyWriter write) {
+Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
+                          std::string lead, BodyWriter write) {
   co_await write(lead + as_sse(attached_event(progress.session.id)));
   const auto send = [&](const SessionEvents& events) {
     std::string text = events.empty() ? keep_alive_comment : "";
@@ -135,8 +137,7 @@ Task<void> stream_session(const Core& core, SessionProgress progress,
   };
   std::string last;
   try {
-    const char* reason =
-        co_await follow_command(core, std::move(progress), cursor_after(last_event_id), send);
+    const char* reason = co_await follow_command(core, std::move(progress), cursor, send);
     last = session_event("closed", {{"reason", reason}});
   } catch (const std::exception& exception) {
     Json fields = describe_error(error_of(exception), Plane::data);

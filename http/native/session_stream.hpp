@@ -21,16 +21,18 @@ struct OutputCursor {
   std::uint64_t offset = 0;
   const char* resync_reason = nullptr;  ///< Why the client's own cursor was no use.
   bool for_socket = false;  ///< Events carry their offset, and count from 1 on each socket.
+  bool follows = true;      ///< Otherwise the events end with the output that there is now.
 };
+
+OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id);
 
 /// Sends a started command's events from `process_started` on, and none now and then while it is
 /// quiet. Returns the reason for `closed`.
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send);
 
-/// Writes `lead`, and then a started command's events from after `last_event_id` to its end.
-Task<void> stream_session(const Core& core, SessionProgress progress,
-                          std::optional<std::uint64_t> last_event_id, std::string lead,
-                          BodyWriter write);
+/// Writes `lead`, and then a started command's events from `cursor` on.
+Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
+                          std::string lead, BodyWriter write);
 
 }  // namespace airlock::http::native

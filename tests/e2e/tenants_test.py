@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from harness.api import ABSENT_TEMPLATE, at_once, failure_of, unique
+from harness.api import ABSENT_TEMPLATE, failure_of, unique
 from harness.tenants import TOKENS, api_for, api_with, set_limits
-from harness.waiting import wait_until
+from harness.waiting import at_once, wait_until
 
 
 @pytest.fixture

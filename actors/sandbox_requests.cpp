@@ -65,8 +65,9 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
 }
 
 bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
+  const TemplateCatalog* catalog = services_.templates.catalog();
   return StockTemplates::is_stock(name) ||
-         std::ranges::count(services_.templates.releases(caller.tenant), name, &Release::name) > 0;
+         (catalog != nullptr && catalog->has({.name = name, .tenant = caller.tenant}));
 }
 
 Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,

@@ -29,60 +29,65 @@ Task<void> TemplateRequests::recover() {
   spawn(context_.services.runtime.io, catalog().keep_tidy());
 }
 
-bool TemplateRequests::is_usable(const std::string& name) const { return catalog().has({name}); }
-
-const std::map<std::string, TemplateRecord>& TemplateRequests::records() const {
-  return catalog().records();
+bool TemplateRequests::is_usable(const TemplateKey& key) const {
+  return catalog().has({.name = key.name, .tenant = key.tenant});
 }
 
-const TemplateRecord& TemplateRequests::record(const std::string& name) const {
-  return catalog().record(name);
+std::vector<const TemplateRecord*> TemplateRequests::records(const Caller& caller) const {
+  return catalog().records_of(caller.tenant);
 }
 
-Task<void> TemplateRequests::create(std::string name, TemplateChanges settings) {
-  require_template_name(name);
-  TemplateRecord record{.name = name, .created_at = context_.services.runtime.clock.now()};
+const TemplateRecord& TemplateRequests::record(const TemplateKey& key) const {
+  return catalog().record(key);
+}
+
+Task<void> TemplateRequests::create(TemplateKey key, TemplateChanges settings) {
+  require_template_name(key.name);
+  TemplateRecord record{
+      .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
   apply_changes(settings, record);
   co_await catalog().add(std::move(record));
 }
 
-Task<void> TemplateRequests::update(std::string name, TemplateChanges changes) {
+Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {
   if (changes.snapshot_policy) context_.sandboxes.require_in_range(changes.snapshot_policy->size);
-  co_await catalog().change(name, [&](TemplateRecord& record) { apply_changes(changes, record); });
+  co_await catalog().change(key, [&](TemplateRecord& record) { apply_changes(changes, record); });
 }
 
-Task<void> TemplateRequests::remove(std::string name) { return catalog().remove(std::move(name)); }
+Task<void> TemplateRequests::remove(TemplateKey key) { return catalog().remove(std::move(key)); }
 
-Task<std::string> TemplateRequests::upload(std::function<Task<std::string>()> source) {
-  return catalog().blobs().receive(std::move(source));
+Task<std::string> TemplateRequests::upload(const Caller& caller,
+                                           std::function<Task<std::string>()> source) {
+  return catalog().blobs(caller.tenant).receive(std::move(source));
 }
 
-std::string TemplateRequests::owner_of(const std::string& release) const {
-  for (const auto& [name, record] : records()) {
-    if (std::ranges::count(record.releases, release, &ReleaseRecord::id) != 0) return name;
+TemplateKey TemplateRequests::owner_of(const Caller& caller, const std::string& release) const {
+  for (const TemplateRecord* record : records(caller)) {
+    if (std::ranges::count(record->releases, release, &ReleaseRecord::id) != 0)
+      return record->key();
   }
   throw Failure(Errc::not_found, "there is no release " + release);
 }
 
-Task<std::string> TemplateRequests::move_tag(std::string release, std::string tag,
+Task<TemplateKey> TemplateRequests::move_tag(Caller caller, std::string release, std::string tag,
                                              std::optional<std::string> expected) {
   require_tag(tag);
-  const std::string name = owner_of(release);
-  co_await catalog().change(name, [&](TemplateRecord& record) {
-    std::ignore = owner_of(release);  // It may have been deleted meanwhile.
+  const TemplateKey key = owner_of(caller, release);
+  co_await catalog().change(key, [&](TemplateRecord& record) {
+    std::ignore = owner_of(caller, release);  // It may have been deleted meanwhile.
     if (expected && record.tags[tag] != *expected) {
       throw Failure(Errc::conflict, "the tag " + tag + " is not on the expected release");
     }
     record.tags[tag] = release;
   });
-  co_return name;
+  co_return key;
 }
 
-Task<std::string> TemplateRequests::copy_tag(std::string name, std::string source,
+Task<std::string> TemplateRequests::copy_tag(TemplateKey key, std::string source,
                                              std::vector<std::string> tags) {
   for (const std::string& tag : tags) require_tag(tag);
   std::string digest;
-  co_await catalog().change(name, [&](TemplateRecord& record) {
+  co_await catalog().change(key, [&](TemplateRecord& record) {
     const std::string release = release_tagged(record, source);
     for (const std::string& tag : tags) record.tags[tag] = release;
     digest = std::ranges::find(record.releases, release, &ReleaseRecord::id)->digest;
@@ -90,8 +95,8 @@ Task<std::string> TemplateRequests::copy_tag(std::string name, std::string sourc
   co_return digest;
 }
 
-Task<void> TemplateRequests::remove_release(std::string release) {
-  co_await catalog().change(owner_of(release), [&](TemplateRecord& record) {
+Task<void> TemplateRequests::remove_release(Caller caller, std::string release) {
+  co_await catalog().change(owner_of(caller, release), [&](TemplateRecord& record) {
     if (const auto tags = record.tags_of({.id = release}); !tags.empty()) {
       throw Failure(Errc::conflict,
                     "the release has the tag " + tags.front() + "; move or remove that first");
@@ -100,8 +105,8 @@ Task<void> TemplateRequests::remove_release(std::string release) {
   });
 }
 
-Task<void> TemplateRequests::remove_tags(std::string name, std::vector<std::string> tags) {
-  co_await catalog().change(name, [&](TemplateRecord& record) {
+Task<void> TemplateRequests::remove_tags(TemplateKey key, std::vector<std::string> tags) {
+  co_await catalog().change(key, [&](TemplateRecord& record) {
     for (const std::string& tag : tags) std::ignore = release_tagged(record, tag);
     for (const std::string& tag : tags) record.tags.erase(tag);
   });

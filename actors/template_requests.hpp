@@ -15,7 +15,7 @@ struct TemplateChanges {
   std::optional<SnapshotPolicy> snapshot_policy;
 };
 
-/// What operators can do with templates and their releases. Refusals are thrown.
+/// What clients can do with their tenant's templates and releases. Refusals are thrown.
 class TemplateRequests {
  public:
   explicit TemplateRequests(const RequestContext& context)
@@ -33,34 +33,34 @@ class TemplateRequests {
   Task<void> recover();
 
   /// It has a release, or is a stock template, which gets one on first use.
-  [[nodiscard]] bool is_usable(const std::string& name) const;
+  [[nodiscard]] bool is_usable(const TemplateKey& key) const;
 
-  /// The templates that users have made, with or without a release.
-  [[nodiscard]] const std::map<std::string, TemplateRecord>& records() const;
-  [[nodiscard]] const TemplateRecord& record(const std::string& name) const;
-  Task<void> create(std::string name, TemplateChanges settings);
-  Task<void> update(std::string name, TemplateChanges changes);
-  Task<void> remove(std::string name);
+  /// The templates that the tenant has made, with or without a release.
+  [[nodiscard]] std::vector<const TemplateRecord*> records(const Caller& caller) const;
+  [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
+  Task<void> create(TemplateKey key, TemplateChanges settings);
+  Task<void> update(TemplateKey key, TemplateChanges changes);
+  Task<void> remove(TemplateKey key);
 
   /// Returns the SHA-256, in hex, by which a build names it. `source` ends with an empty part.
-  Task<std::string> upload(std::function<Task<std::string>()> source);
+  Task<std::string> upload(const Caller& caller, std::function<Task<std::string>()> source);
 
-  /// Returns the name of the release's template. With `expected`, the tag must be on that release.
-  Task<std::string> move_tag(std::string release, std::string tag,
+  /// Returns the release's template. With `expected`, the tag must be on that release.
+  Task<TemplateKey> move_tag(Caller caller, std::string release, std::string tag,
                              std::optional<std::string> expected);
   /// Puts all of `tags` where the tag `source` is, and returns that release's digest.
-  Task<std::string> copy_tag(std::string name, std::string source, std::vector<std::string> tags);
+  Task<std::string> copy_tag(TemplateKey key, std::string source, std::vector<std::string> tags);
   /// Refused while it has a tag.
-  Task<void> remove_release(std::string release);
+  Task<void> remove_release(Caller caller, std::string release);
   /// Removes all or none.
-  Task<void> remove_tags(std::string name, std::vector<std::string> tags);
-  Task<void> remove_tag(std::string name, std::string tag) {
-    return remove_tags(std::move(name), {std::move(tag)});
+  Task<void> remove_tags(TemplateKey key, std::vector<std::string> tags);
+  Task<void> remove_tag(TemplateKey key, std::string tag) {
+    return remove_tags(std::move(key), {std::move(tag)});
   }
 
  private:
   [[nodiscard]] TemplateCatalog& catalog() const;
-  [[nodiscard]] std::string owner_of(const std::string& release) const;
+  [[nodiscard]] TemplateKey owner_of(const Caller& caller, const std::string& release) const;
 
   RequestContext context_;
   BuildQueue builds_;

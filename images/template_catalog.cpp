@@ -6,7 +6,7 @@
 namespace airlock {
 namespace {
 
-constexpr int record_version_newest = 1;
+constexpr int record_version_newest = 2;
 
 Failure no_such_template(const std::string& name) {
   return {Errc::not_found,
@@ -26,7 +26,6 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
       stock_(stock),
       folder_(folder),
       layers_(runtime_, folder),
-      blobs_(runtime_, folder),
       snapshots_(runtime_, stock, folder / "snapshots", snapshots_max),
       editing_(runtime_.io, 1),
       changed_(runtime_.io) {
@@ -42,18 +41,44 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
       throw Failure(Errc::failed_precondition, file.string() + " is damaged; restore or remove it");
     }
     require_known_version("template record", stored.value("version", 0), record_version_newest);
-    records_[stored.at("name")] = stored.get<TemplateRecord>();
+    const auto record = stored.get<TemplateRecord>();
+    records_[record.key()] = record;
   }
+  // So that what they have left is collected.
+  std::ignore = blobs(hosts_own_tenant);
+  for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
+}
+
+BlobStore& TemplateCatalog::blobs(const std::string& tenant) {
+  const Path folder = tenant == hosts_own_tenant ? folder_ : folder_ / "tenants" / tenant;
+  return blobs_.try_emplace(tenant, runtime_, folder).first->second;
+}
+
+const TemplateRecord* TemplateCatalog::find_owner(const TemplateKey& key) const {
+  if (key.tenant == builder_tenant) {
+    const auto offered = offers_.find(key.name);
+    return offered == offers_.end() ? nullptr : &offered->second;
+  }
+  const auto found = records_.find(key);
+  return found == records_.end() ? nullptr : &found->second;
+}
+
+std::vector<const TemplateRecord*> TemplateCatalog::records_of(const std::string& tenant) const {
+  std::vector<const TemplateRecord*> own;
+  for (auto at = records_.lower_bound({tenant, ""});
+       at != records_.end() && at->first.tenant == tenant; ++at) {
+    own.push_back(&at->second);
+  }
+  return own;
 }
 
 const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) const {
-  const auto& owners = offers_.contains(reference.name) ? offers_ : records_;
-  const auto owner = owners.find(reference.name);
-  if (owner == owners.end()) return nullptr;
-  const auto tagged = owner->second.tags.find(reference.tag);
-  for (const ReleaseRecord& release : owner->second.releases) {
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  if (owner == nullptr) return nullptr;
+  const auto tagged = owner->tags.find(reference.tag);
+  for (const ReleaseRecord& release : owner->releases) {
     if (reference.digest_prefix.empty()
-            ? tagged != owner->second.tags.end() && tagged->second == release.id
+            ? tagged != owner->tags.end() && tagged->second == release.id
             : release.digest.starts_with(reference.digest_prefix)) {
       return &release;
     }
@@ -62,13 +87,14 @@ const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) c
 }
 
 bool TemplateCatalog::has(const TemplateReference& reference) const {
-  const auto found = records_.find(reference.name);
-  return StockTemplates::is_stock(reference.name) ||
-         (found != records_.end() && !found->second.releases.empty());
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  return StockTemplates::is_stock(reference.name) || (owner != nullptr && !owner->releases.empty());
 }
 
-std::string TemplateCatalog::snapshot_prefix(const TemplateImage& image) const {
-  const Json content{image.all_layers(), image.config.user, image.config.services};
+// Tenants share no snapshot, since it holds the secrets that its services have drawn.
+std::string TemplateCatalog::snapshot_prefix(const std::string& tenant,
+                                             const TemplateImage& image) const {
+  const Json content{tenant, image.all_layers(), image.config.user, image.config.services};
   return stock_.boot_key() + '-' + to_hex(sha256(to_text(content))).substr(0, 32);
 }
 
@@ -81,18 +107,21 @@ Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseReco
                   .built_at = stored.created_at,
                   .network = owner.network};
   for (const Layer& layer : stored.image.all_layers()) release.root_bytes += layer.bytes;
-  release.snapshots = snapshots_.starting_with(snapshot_prefix(stored.image));
+  release.snapshots = snapshots_.starting_with(snapshot_prefix(owner.tenant, stored.image));
   return release;
 }
 
 Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
   if (StockTemplates::is_stock(reference.name)) co_return co_await stock_.resolve(reference);
-  const auto& owners = offers_.contains(reference.name) ? offers_ : records_;
-  const auto owner = owners.find(reference.name);
-  if (owner == owners.end() || owner->second.releases.empty()) {
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  if (owner == nullptr || owner->releases.empty()) {
     throw no_such_template(reference.name);
   }
-  if (const ReleaseRecord* found = find(reference)) co_return describe(owner->second, *found);
+  if (const ReleaseRecord* found = find(reference)) {
+    Release release = describe(*owner, *found);
+    release.tenant = reference.tenant;
+    co_return release;
+  }
   throw Failure(Errc::failed_precondition,
                 "there is no release '" + reference.text() + "'; see `airlock template ls`",
                 {{"reason", "template_release_not_found"}});
@@ -100,10 +129,11 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
 
 std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const {
   std::vector<Release> all = stock_.releases(tenant);
-  for (const auto& [name, owner] : records_) {
-    for (const ReleaseRecord& stored : owner.releases) {
-      Release release = describe(owner, stored);
-      std::vector<std::string> tags = owner.tags_of(stored);
+  for (const TemplateRecord* owner : records_of(tenant)) {
+    for (const ReleaseRecord& stored : owner->releases) {
+      Release release = describe(*owner, stored);
+      release.tenant = tenant;
+      std::vector<std::string> tags = owner->tags_of(stored);
       if (tags.empty()) tags.emplace_back();
       for (const std::string& tag : tags) {
         release.tag = tag;
@@ -129,21 +159,23 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
   if (StockTemplates::is_stock(release.name)) {
     co_return co_await snapshots_.ensure_stock(release, size);
   }
-  const ReleaseRecord* found = find({.name = release.name, .digest_prefix = release.digest});
+  const ReleaseRecord* found =
+      find({.name = release.name, .digest_prefix = release.digest, .tenant = release.tenant});
   if (found == nullptr) throw no_such_template(release.name);
-  co_return co_await ensure_snapshot(release.name, found->image, size);
+  const TemplateKey key = find_owner({release.tenant, release.name})->key();
+  co_return co_await ensure_snapshot(key, found->image, size);
 }
 
-Task<Path> TemplateCatalog::ensure_snapshot(std::string name, TemplateImage image,
+Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image,
                                             MachineSize size) {
   BaseSnapshotPlan plan = co_await stock_.plan_without_root(size);
   plan.user = image.config.user;
   plan.services = image.config.services;
   for (const Layer& layer : image.all_layers()) plan.parts.layers.push_back(layers_.file_of(layer));
-  const std::string entry = snapshot_name(snapshot_prefix(image), size);
+  const std::string entry = snapshot_name(snapshot_prefix(key.tenant, image), size);
   // Another template with the same content may finish first and let go of it.
   const Hold making = hold(entry);
-  co_return co_await snapshots_.ensure(entry, plan, name);
+  co_return co_await snapshots_.ensure(entry, plan, key.name);
 }
 
 TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
@@ -162,57 +194,61 @@ Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
   });
 }
 
-TemplateCatalog::Hold TemplateCatalog::offer(const std::string& name, const TemplateImage& image) {
-  offers_[name] = {.name = name,
+TemplateCatalog::Hold TemplateCatalog::offer(const TemplateKey& key, const TemplateImage& image) {
+  const std::string name = key.name;
+  offers_[name] = {.tenant = key.tenant,
+                   .name = name,
                    .releases = {{.id = name, .digest = digest_of(image), .image = image}},
                    .tags = {{"latest", name}}};
   return {nullptr, [this, name, held = hold(name)](void* /*nothing*/) { offers_.erase(name); }};
 }
 
-const TemplateRecord& TemplateCatalog::record(const std::string& name) const {
+const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
+  const std::string& name = key.name;
   if (StockTemplates::is_stock(name)) {
     throw Failure(Errc::conflict, "'" + name + "' is a stock template, which cannot be changed");
   }
-  const auto found = records_.find(name);
+  const auto found = records_.find(key);
   if (found == records_.end())
     throw Failure(Errc::not_found, "there is no template '" + name + "'");
   return found->second;
 }
 
-Path TemplateCatalog::record_file(const std::string& name) const {
-  return folder_ / "records" / (name + ".json");
+Path TemplateCatalog::record_file(const TemplateKey& key) const {
+  const std::string suffix = key.tenant == hosts_own_tenant ? "" : '@' + key.tenant;
+  return folder_ / "records" / (key.name + suffix + ".json");
 }
 
 Task<void> TemplateCatalog::add(TemplateRecord record) {
   const Semaphore::Guard alone = co_await editing_.acquire();
-  if (StockTemplates::is_stock(record.name) || records_.contains(record.name)) {
+  if (StockTemplates::is_stock(record.name) || records_.contains(record.key())) {
     throw Failure(Errc::conflict, "there is a template '" + record.name + "' already");
   }
   co_await blocking(runtime_.pool,
-                    [&] { replace_file(record_file(record.name), to_text(record)); });
-  records_[record.name] = record;
+                    [&] { replace_file(record_file(record.key()), to_text(record)); });
+  records_[record.key()] = record;
 }
 
-Task<void> TemplateCatalog::change(std::string name, std::function<void(TemplateRecord&)> edit) {
+Task<void> TemplateCatalog::change(TemplateKey key, std::function<void(TemplateRecord&)> edit) {
   const Semaphore::Guard alone = co_await editing_.acquire();
-  TemplateRecord changed = record(name);
+  TemplateRecord changed = record(key);
   edit(changed);
-  co_await blocking(runtime_.pool, [&] { replace_file(record_file(name), to_text(changed)); });
-  retire(records_.at(name), changed);
-  records_.at(name) = std::move(changed);
+  co_await blocking(runtime_.pool, [&] { replace_file(record_file(key), to_text(changed)); });
+  retire(records_.at(key), changed);
+  records_.at(key) = std::move(changed);
 }
 
-Task<void> TemplateCatalog::remove(std::string name) {
+Task<void> TemplateCatalog::remove(TemplateKey key) {
   const Semaphore::Guard alone = co_await editing_.acquire();
-  if (!std::ranges::all_of(record(name).builds, &BuildRecord::ended)) {
-    throw Failure(Errc::conflict, "'" + name + "' is being built; wait, or cancel the build");
+  if (!std::ranges::all_of(record(key).builds, &BuildRecord::ended)) {
+    throw Failure(Errc::conflict, "'" + key.name + "' is being built; wait, or cancel the build");
   }
   co_await blocking(runtime_.pool, [&] {
-    remove_path(record_file(name));
-    sync_path(record_file(name).parent_path());
+    remove_path(record_file(key));
+    sync_path(record_file(key).parent_path());
   });
-  retire(records_.at(name), {});
-  records_.erase(name);
+  retire(records_.at(key), {});
+  records_.erase(key);
   ask_for_tidying();
 }
 

@@ -7,7 +7,11 @@
 
 namespace airlock {
 
+/// Has the sandboxes in which builds run. No client can be it.
+inline constexpr const char* builder_tenant = "template builder";
+
 /// The stock templates and those that users build: their records, layers and base snapshots.
+/// Tenants share only the stock templates, and layers whose bytes are equal.
 class TemplateCatalog final : public Templates {
  public:
   using Hold = std::shared_ptr<void>;
@@ -20,45 +24,51 @@ class TemplateCatalog final : public Templates {
   Task<Path> base_image(Release release, MachineSize size) override;
   [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
-  /// Keeps the files of the template's releases, even deleted ones, and its base snapshots.
+  /// Keeps the releases' files, even of deleted ones, and the base snapshots of all templates of
+  /// that name.
   [[nodiscard]] Hold hold(const std::string& name);
   /// Keeps all layers and blobs.
   Task<Hold> hold_for_build();
-  /// Lets sandboxes be made from `image` as the template `name`, which is listed nowhere.
-  [[nodiscard]] Hold offer(const std::string& name, const TemplateImage& image);
+  /// Lets `builder_tenant` alone make sandboxes from a tenant's `image`, by the key's name.
+  [[nodiscard]] Hold offer(const TemplateKey& key, const TemplateImage& image);
 
   /// What a build that starts from a release starts with.
   Task<TemplateImage> image_of(TemplateReference reference);
   [[nodiscard]] bool has(const TemplateReference& reference) const;
 
-  [[nodiscard]] const std::map<std::string, TemplateRecord>& records() const { return records_; }
+  [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
+  /// In the order of their names.
+  [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
   /// Throws if there is none, or if it is a stock template.
-  [[nodiscard]] const TemplateRecord& record(const std::string& name) const;
+  [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
 
   /// Each is durable and whole before anyone sees it. `edit` may throw to refuse.
   Task<void> add(TemplateRecord record);
-  Task<void> change(std::string name, std::function<void(TemplateRecord&)> edit);
-  Task<void> remove(std::string name);
+  Task<void> change(TemplateKey key, std::function<void(TemplateRecord&)> edit);
+  Task<void> remove(TemplateKey key);
 
   /// Removes unused files from now on, whenever there may be some.
   Task<void> keep_tidy();
 
   [[nodiscard]] const LayerStore& layers() const { return layers_; }
-  [[nodiscard]] BlobStore& blobs() { return blobs_; }
+  /// A store for each tenant, or else to know a blob's digest would be to have the blob.
+  [[nodiscard]] BlobStore& blobs(const std::string& tenant);
   [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
   [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
 
  private:
   struct Retired {
-    std::string name;
+    TemplateKey key;
     TemplateImage image;
   };
 
+  [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
   [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
   [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
-  [[nodiscard]] std::string snapshot_prefix(const TemplateImage& image) const;
-  [[nodiscard]] Path record_file(const std::string& name) const;
-  Task<Path> ensure_snapshot(std::string name, TemplateImage image, MachineSize size);
+  [[nodiscard]] std::string snapshot_prefix(const std::string& tenant,
+                                            const TemplateImage& image) const;
+  [[nodiscard]] Path record_file(const TemplateKey& key) const;
+  Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
   void ask_for_tidying();
   [[nodiscard]] std::set<std::string> orphaned_snapshot_prefixes() const;
@@ -68,11 +78,11 @@ class TemplateCatalog final : public Templates {
   StockTemplates& stock_;
   Path folder_;
   LayerStore layers_;
-  BlobStore blobs_;
+  std::map<std::string, BlobStore> blobs_;  ///< By tenant.
   SnapshotShelf snapshots_;
   Semaphore editing_;
   Condition changed_;
-  std::map<std::string, TemplateRecord> records_;
+  std::map<TemplateKey, TemplateRecord> records_;
   std::map<std::string, TemplateRecord> offers_;
   std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
   std::multiset<std::string> held_;

@@ -57,8 +57,19 @@ struct SnapshotPolicy {
 };
 BOOST_DESCRIBE_STRUCT(SnapshotPolicy, (), (ensured, size))
 
+/// The operator's, which also has all templates from before there were tenants.
+inline constexpr const char* hosts_own_tenant = "default";
+
+/// A name means something only within its tenant.
+struct TemplateKey {
+  std::string tenant;
+  std::string name;
+  auto operator<=>(const TemplateKey&) const = default;
+};
+
 struct TemplateRecord {
-  int version = 1;
+  int version = 2;  ///< A server that knows only 1 would show it to every tenant.
+  std::string tenant = hosts_own_tenant;
   std::string name;
   std::optional<std::string> description;
   std::optional<NetworkPolicy> network;
@@ -67,6 +78,8 @@ struct TemplateRecord {
   std::map<std::string, std::string> tags;  ///< To the ids of releases.
   std::vector<BuildRecord> builds;
   Instant created_at;
+
+  [[nodiscard]] TemplateKey key() const { return {tenant, name}; }
 
   [[nodiscard]] std::vector<std::string> tags_of(const ReleaseRecord& release) const {
     std::vector<std::string> found;
@@ -77,7 +90,7 @@ struct TemplateRecord {
   }
 };
 BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
-                      (version, name, description, network, snapshot_policy, releases, tags, builds,
-                       created_at))
+                      (version, tenant, name, description, network, snapshot_policy, releases, tags,
+                       builds, created_at))
 
 }  // namespace airlock

@@ -15,7 +15,7 @@ constexpr std::chrono::minutes tidying_interval{10};
 void TemplateCatalog::retire(const TemplateRecord& before, const TemplateRecord& after) {
   for (const ReleaseRecord& release : before.releases) {
     if (std::ranges::count(after.releases, release.id, &ReleaseRecord::id) != 0) continue;
-    retired_.push_back({before.name, release.image});
+    retired_.push_back({before.key(), release.image});
     ask_for_tidying();
   }
 }
@@ -27,10 +27,12 @@ void TemplateCatalog::ask_for_tidying() {
 
 std::set<std::string> TemplateCatalog::orphaned_snapshot_prefixes() const {
   std::set<std::string> orphaned;
-  for (const Retired& release : retired_) orphaned.insert(snapshot_prefix(release.image));
-  for (const auto& [name, owner] : records_) {
+  for (const Retired& release : retired_) {
+    orphaned.insert(snapshot_prefix(release.key.tenant, release.image));
+  }
+  for (const auto& [key, owner] : records_) {
     for (const ReleaseRecord& release : owner.releases) {
-      if (!orphaned.empty()) orphaned.erase(snapshot_prefix(release.image));
+      if (!orphaned.empty()) orphaned.erase(snapshot_prefix(key.tenant, release.image));
     }
   }
   return orphaned;
@@ -41,14 +43,14 @@ Task<void> TemplateCatalog::collect_files() {
   std::set<std::string> wanted;
   std::set<std::string> unwanted;
   std::set<std::string> builds;
-  for (const auto& [name, owner] : records_) {
+  for (const auto& [key, owner] : records_) {
     for (const BuildRecord& build : owner.builds) builds.insert(build.id);
     for (const ReleaseRecord& release : owner.releases) {
       for (const Layer& layer : release.image.all_layers()) wanted.insert(layer.digest);
     }
   }
   std::erase_if(retired_, [&](const Retired& release) {
-    const bool in_use = held_.contains(release.name);
+    const bool in_use = held_.contains(release.key.name);
     for (const Layer& layer : release.image.all_layers()) {
       (in_use ? wanted : unwanted).insert(layer.digest);
     }
@@ -60,7 +62,7 @@ Task<void> TemplateCatalog::collect_files() {
       if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
     }
   });
-  co_await blobs_.collect();
+  for (auto& entry : blobs_) co_await entry.second.collect();
 }
 
 Task<void> TemplateCatalog::keep_tidy() {

@@ -58,13 +58,14 @@ std::string AnnouncedBuilds::blob_of(const Caller& caller, const std::string& la
 Task<bool> AnnouncedBuilds::has_files(Caller caller, std::string label) {
   const std::string blob = blob_of(caller, label);
   if (blob.empty()) co_return false;
-  co_return co_await require_catalog(context_.services.templates).blobs().renew(blob);
+  co_return co_await require_catalog(context_.services.templates).blobs(caller.tenant).renew(blob);
 }
 
 Task<void> AnnouncedBuilds::receive_files(Caller caller, std::string label,
                                           std::function<Task<std::string>()> source) {
-  const std::string blob =
-      co_await require_catalog(context_.services.templates).blobs().receive(std::move(source));
+  const std::string blob = co_await require_catalog(context_.services.templates)
+                               .blobs(caller.tenant)
+                               .receive(std::move(source));
   std::deque<Upload>& uploads = pending_of(caller).uploads;
   std::erase_if(uploads, [&](const Upload& upload) { return upload.label == label; });
   if (uploads.size() >= uploads_remembered) uploads.pop_front();
@@ -94,10 +95,13 @@ Task<void> AnnouncedBuilds::start(Caller caller, std::string name, std::string i
   plan.size = build.size;
   plan.disk_mib_min = disk_mib_with_free(build.free_disk_mib);
   plan.network = {.allows_by_default = context_.sandboxes.has_network()};
-  const std::optional<Error> refusal = co_await error_from(
-      catalog.add({.name = name, .created_at = context_.services.runtime.clock.now()}));
-  if (refusal && !catalog.records().contains(name)) throw Failure(*refusal);
-  co_await queue_.start(name, {.plan = std::move(plan), .tags = build.tags, .id = id});
+  const std::optional<Error> refusal =
+      co_await error_from(catalog.add({.tenant = caller.tenant,
+                                       .name = name,
+                                       .created_at = context_.services.runtime.clock.now()}));
+  if (refusal && !catalog.records().contains({caller.tenant, name})) throw Failure(*refusal);
+  co_await queue_.start({caller.tenant, name},
+                        {.plan = std::move(plan), .tags = build.tags, .id = id});
 }
 
 }  // namespace airlock

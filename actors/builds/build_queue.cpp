@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view release_prefix = "rel_";
 constexpr int builds_at_once = 2;
-constexpr std::size_t builds_queued_max = 1024;
+constexpr int builds_queued_max = 1024;  // Of one tenant.
 constexpr std::size_t builds_remembered = 50;
 constexpr std::size_t log_part_bytes = 64 * 1024;
 constexpr std::chrono::minutes clean_up_patience{1};
@@ -33,9 +33,9 @@ void fail(BuildRecord& build, std::string message) {
 
 struct BuildQueue::Job {
   std::string id;
-  std::string name;
+  TemplateKey key;
   BuildRequest request;
-  std::string fingerprint;  ///< Of its plan.
+  std::string fingerprint;  ///< Of its tenant and its plan.
   BuildLog log;
   TemplateCatalog::Hold files;
   asio::cancellation_signal interrupt;
@@ -57,9 +57,9 @@ TemplateCatalog& BuildQueue::catalog() const {
 Task<void> BuildQueue::recover() {
   const auto settle = [this]() -> Task<void> {
     co_await BuildSandbox::delete_all(context_, std::nullopt, {});
-    for (const auto& [name, found] : catalog().records()) {
+    for (const auto& [key, found] : catalog().records()) {
       if (std::ranges::all_of(found.builds, &BuildRecord::ended)) continue;
-      co_await catalog().change(name, [](TemplateRecord& record) {
+      co_await catalog().change(key, [](TemplateRecord& record) {
         for (BuildRecord& build : record.builds) {
           if (!build.ended()) fail(build, "the server stopped during the build; start it again");
         }
@@ -72,42 +72,43 @@ Task<void> BuildQueue::recover() {
   }
 }
 
-Task<void> BuildQueue::require_blobs(const BuildPlan& plan) {
+Task<void> BuildQueue::require_blobs(BlobStore& store, const BuildPlan& plan) {
   const BuildOrigin& origin = plan.origin;
   std::set<std::string> blobs{origin.kind == OriginKind::archive ? origin.reference : ""};
   for (const BuildStep& step : plan.steps) blobs.insert(step.blob);
   for (const std::string& blob : blobs) {
-    if (!blob.empty()) co_await catalog().blobs().find(blob);
+    if (!blob.empty()) co_await store.find(blob);
   }
-  if (origin.kind == OriginKind::archive) catalog().blobs().spend(origin.reference);
+  if (origin.kind == OriginKind::archive) store.spend(origin.reference);
 }
 
-Task<StartedBuild> BuildQueue::start(std::string name, BuildRequest request) {
+Task<StartedBuild> BuildQueue::start(TemplateKey key, BuildRequest request) {
   const Services& services = context_.services;
   services.require_serving();
-  std::ignore = catalog().record(name);
+  std::ignore = catalog().record(key);
   context_.sandboxes.require_in_range(request.plan.size);
   if (request.tags.empty()) request.tags = {"latest"};
   for (const std::string& tag : request.tags) require_tag(tag);
   co_await services.require_disk_room();
 
   const TemplateCatalog::Hold files = co_await catalog().hold_for_build();
-  co_await require_blobs(request.plan);
+  co_await require_blobs(catalog().blobs(key.tenant), request.plan);
 
   const Semaphore::Guard alone = co_await admitting_.acquire();
-  const std::string fingerprint = sha256(to_text(request.plan));
+  const std::string fingerprint = sha256(key.tenant + '\n' + to_text(request.plan));
   for (const std::shared_ptr<Job>& job : jobs_) {
-    if (!request.id && job->name == name && job->fingerprint == fingerprint &&
+    if (!request.id && job->key == key && job->fingerprint == fingerprint &&
         job->request.tags == request.tags && job->request.description == request.description &&
         !job->canceled && !job->has_result) {
       co_return StartedBuild{job->id, true};
     }
   }
-  if (jobs_.size() >= builds_queued_max) {
+  const auto is_own = [&](const auto& job) { return job->key.tenant == key.tenant; };
+  if (std::ranges::count_if(jobs_, is_own) >= builds_queued_max) {
     throw Failure(Errc::rate_limited, "too many builds are waiting; try again later");
   }
   const std::string id = request.id ? *request.id : services.new_id(build_id_prefix);
-  co_await catalog().change(name, [&](TemplateRecord& record) {
+  co_await catalog().change(key, [&](TemplateRecord& record) {
     while (record.builds.size() >= builds_remembered && record.builds.front().ended()) {
       record.builds.erase(record.builds.begin());
     }
@@ -115,7 +116,7 @@ Task<StartedBuild> BuildQueue::start(std::string name, BuildRequest request) {
         {.id = id, .created_at = services.runtime.clock.now(), .size = request.plan.size});
   });
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
-  jobs_.emplace_back(new Job{id, name, std::move(request), fingerprint,
+  jobs_.emplace_back(new Job{id, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), files});
   spawn(services.runtime.io, carry_out(jobs_.back()));
   co_return StartedBuild{id};
@@ -139,7 +140,7 @@ Task<void> BuildQueue::carry_out(std::shared_ptr<Job> job) {
     if (job->canceled) error->message = "the build was canceled";
     co_await error_from(clean_up(*job));
     co_await error_from(job->log.say("Failed: " + error->message, LogLevel::error));
-    error = co_await error_from(catalog().change(job->name, [&](TemplateRecord& record) {
+    error = co_await error_from(catalog().change(job->key, [&](TemplateRecord& record) {
       BuildRecord& build = build_in(record, job->id);
       fail(build, error->message);
       if (!job->canceled) build.failed_stage = job->stage;
@@ -161,33 +162,34 @@ Task<void> BuildQueue::build_and_publish(Job& job) {
   if (!may_run(job)) co_await job.log.say("Waiting for other builds");
   while (!may_run(job)) co_await jobs_changed_.wait();
   job.running = true;
-  co_await catalog().change(job.name, [&](TemplateRecord& record) {
+  co_await catalog().change(job.key, [&](TemplateRecord& record) {
     build_in(record, job.id).state = BuildState::running;
   });
-  const TemplateImage image =
-      co_await build_image(context_, catalog(), job.id, job.request.plan, job.log, job.stage);
+  const TemplateImage image = co_await build_image(context_, catalog(), job.key.tenant, job.id,
+                                                   job.request.plan, job.log, job.stage);
   job.stage = last_build_stage;
   co_await clean_up(job);
 
   // Its snapshot is kept from eviction until it is published.
   const std::string unlisted_name = "_ready_" + job.id;
-  const TemplateCatalog::Hold offer = catalog().offer(unlisted_name, image);
-  if (const SnapshotPolicy policy = catalog().record(job.name).snapshot_policy; policy.ensured) {
+  const TemplateCatalog::Hold offer = catalog().offer({job.key.tenant, unlisted_name}, image);
+  if (const SnapshotPolicy policy = catalog().record(job.key).snapshot_policy; policy.ensured) {
     co_await job.log.say("Starting the template, to take its snapshot");
-    const Release release = co_await catalog().resolve({unlisted_name});
+    const Release release =
+        co_await catalog().resolve({.name = unlisted_name, .tenant = builder_tenant});
     co_await catalog().base_image(release, policy.size.over(image.size));
   }
   stop_if_canceled();
   job.has_result = true;
   co_await publish(job, image);
-  co_await error_from(job.log.say("Built " + job.name + '@' + digest_of(image)));
+  co_await error_from(job.log.say("Built " + job.key.name + '@' + digest_of(image)));
 }
 
 Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
   const Services& services = context_.services;
   const ReleaseRecord made{services.new_id(release_prefix), digest_of(image), std::move(image),
                            services.runtime.clock.now()};
-  co_await catalog().change(job.name, [&](TemplateRecord& record) {
+  co_await catalog().change(job.key, [&](TemplateRecord& record) {
     auto release = std::ranges::find(record.releases, made.digest, &ReleaseRecord::digest);
     if (release == record.releases.end()) release = record.releases.insert(release, made);
     for (const std::string& tag : job.request.tags) record.tags[tag] = release->id;
@@ -204,27 +206,27 @@ Task<void> BuildQueue::clean_up(const Job& job) {
   co_await BuildSandbox::delete_all(context_, job.id, clean_up_patience);
 }
 
-Task<BuildRecord> BuildQueue::get(std::string name, std::string id, Duration patience) {
+Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration patience) {
   const auto has_ended = [&] {
     return std::ranges::none_of(jobs_, [&](const auto& job) { return job->id == id; });
   };
   // The log gets its last line after the record its end.
-  if (build_in(catalog().record(name), id).ended()) patience = clean_up_patience;
+  if (build_in(catalog().record(key), id).ended()) patience = clean_up_patience;
   if (patience > Duration::zero() && !has_ended()) {
     co_await context_.services.runtime.clock.finishes_within(patience,
                                                              jobs_changed_.until(has_ended));
   }
-  co_return build_in(catalog().record(name), id);
+  co_return build_in(catalog().record(key), id);
 }
 
-Task<BuildRecord> BuildQueue::cancel(std::string name, std::string id) {
+Task<BuildRecord> BuildQueue::cancel(TemplateKey key, std::string id) {
   for (const std::shared_ptr<Job>& job : jobs_) {
-    if (job->id != id || job->name != name || job->has_result || job->canceled) continue;
+    if (job->id != id || job->key != key || job->has_result || job->canceled) continue;
     job->canceled = true;
     job->interrupt.emit(asio::cancellation_type::terminal);
     break;
   }
-  return get(std::move(name), std::move(id), clean_up_patience);
+  return get(std::move(key), std::move(id), clean_up_patience);
 }
 
 Task<std::string> BuildQueue::read_log(std::string id, std::uint64_t offset) {

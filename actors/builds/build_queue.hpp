@@ -2,6 +2,7 @@
 
 #include "actors/builds/build_log.hpp"
 #include "actors/request_context.hpp"
+#include "images/blob_store.hpp"
 #include "images/template_record.hpp"
 
 namespace airlock {
@@ -28,13 +29,14 @@ class BuildQueue {
   /// Settles what the last server left unfinished.
   Task<void> recover();
 
-  Task<StartedBuild> start(std::string name, BuildRequest request);
+  Task<StartedBuild> start(TemplateKey key, BuildRequest request);
   /// Waits up to `patience` for the build to end, and returns it as it then is.
   /// If it has ended, its log is whole.
-  Task<BuildRecord> get(std::string name, std::string id, Duration patience = {});
-  Task<BuildRecord> cancel(std::string name, std::string id);
+  Task<BuildRecord> get(TemplateKey key, std::string id, Duration patience = {});
+  Task<BuildRecord> cancel(TemplateKey key, std::string id);
 
-  /// Waits for more of a build's log. Empty once the build has ended and there is no more.
+  /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
+  /// and there is no more.
   Task<std::string> read_log(std::string id, std::uint64_t offset);
   /// Does not wait.
   Task<std::vector<LogLine>> read_lines(std::string id, std::uint64_t first, std::size_t limit);
@@ -44,7 +46,7 @@ class BuildQueue {
 
   [[nodiscard]] TemplateCatalog& catalog() const;
   [[nodiscard]] bool may_run(const Job& job) const;
-  Task<void> require_blobs(const BuildPlan& plan);
+  static Task<void> require_blobs(BlobStore& store, const BuildPlan& plan);
   Task<void> carry_out(std::shared_ptr<Job> job);
   Task<void> build_and_publish(Job& job);
   Task<void> publish(const Job& job, TemplateImage image);

@@ -4,12 +4,11 @@
 
 #include "actors/effects/runners.hpp"
 #include "events/store/output_reader.hpp"
-#include "images/blob_store.hpp"
+#include "images/template_catalog.hpp"
 
 namespace airlock {
 namespace {
 
-constexpr const char* builder_tenant = "template builder";
 constexpr std::chrono::hours step_time_max{1};
 constexpr std::size_t transfer_bytes = 128 * 1024;
 

@@ -23,13 +23,25 @@ void require_small(const Variables& variables) {
   throw Failure(Errc::invalid_request, "a template's variables may have at most 128 KiB");
 }
 
+// A pull has the host's logins and network, and an image can send it on to any address.
+void require_right_to_pull(const std::string& tenant, const std::string& image) {
+  if (tenant == hosts_own_tenant) return;
+  throw Failure(Errc::forbidden,
+                "cannot fetch " + image +
+                    ": only the operator's tenant may use a registry; start from a "
+                    "template, or make one from `docker save` with `airlock template build NAME "
+                    "--image FILE`");
+}
+
 class ImageBuilder {
  public:
-  ImageBuilder(const RequestContext& context, TemplateCatalog& catalog, const std::string& build,
-               const BuildPlan& plan, BuildLog& log)
+  ImageBuilder(const RequestContext& context, TemplateCatalog& catalog, std::string tenant,
+               const std::string& build, const BuildPlan& plan, BuildLog& log)
       : services_(context.services),
         catalog_(catalog),
         layers_(catalog.layers()),
+        blobs_(catalog.blobs(tenant)),
+        tenant_(std::move(tenant)),
         plan_(plan),
         log_(log),
         scratch_(catalog.scratch_of(build)),
@@ -73,7 +85,8 @@ class ImageBuilder {
   Task<void> take_origin() {
     auto [kind, reference] = plan_.origin;
     if (kind == OriginKind::named) {
-      auto known = attempt([&] { return catalog_.has(TemplateReference::parse(reference)); });
+      auto known =
+          attempt([&] { return catalog_.has(TemplateReference::parse(reference, tenant_)); });
       kind = known.error() == nullptr && known.value() ? OriginKind::release : OriginKind::registry;
     }
     if (kind == OriginKind::release) {
@@ -81,15 +94,16 @@ class ImageBuilder {
                         (plan_.origin.kind == OriginKind::named
                              ? " (for a registry's image, put its host before the name)"
                              : ""));
-      image_ = co_await catalog_.image_of(TemplateReference::parse(reference));
+      image_ = co_await catalog_.image_of(TemplateReference::parse(reference, tenant_));
       if (StockTemplates::is_stock(TemplateReference::parse(reference).name)) stock_ = reference;
     } else if (kind == OriginKind::registry) {
+      require_right_to_pull(tenant_, reference);
       co_await log_.say("Fetching " + reference);
       co_await take_image(co_await pull_from_registry(services_.runtime, reference, plan_.registry,
-                                                      {scratch_, catalog_.blobs().pulled()}));
+                                                      {scratch_, blobs_.pulled()}));
     } else if (kind == OriginKind::archive) {
       co_await log_.say("Reading the image's archive");
-      const Path archive = co_await catalog_.blobs().find(reference);
+      const Path archive = co_await blobs_.find(reference);
       co_await take_image(co_await pull_from_archive(services_.runtime, archive, scratch_));
     }
   }
@@ -100,7 +114,7 @@ class ImageBuilder {
     UnusualFolders folders;
     for (std::size_t index = 0; index < pulled.layers.size(); ++index) {
       const Path& archive = pulled.layers[index];
-      const Json work{"image layer", archive.filename(), folders};
+      const Json work{"image layer", tenant_, archive.filename(), folders};
       std::optional<PackedLayer> packed = co_await layers_.recall(work);
       co_await log_.say(fmt::format("Layer {} of {}{}", index + 1, pulled.layers.size(),
                                     packed ? " (cached)" : ""));
@@ -223,7 +237,7 @@ class ImageBuilder {
     Words patterns = expanded(step.words);
     const std::string destination = patterns.back();
     patterns.pop_back();
-    const Path context = co_await catalog_.blobs().find(step.blob);
+    const Path context = co_await blobs_.find(step.blob);
     const CopiedFiles files = co_await services_.on_pool([&] {
       return select_files(context, patterns, step.kind == StepKind::add, copied_archive());
     });
@@ -232,8 +246,7 @@ class ImageBuilder {
 
   Task<void> write(const BuildStep& step) {
     const std::string destination = expanded(step.words).at(0);
-    const Path source =
-        step.blob.empty() ? scratch_ / "inline" : co_await catalog_.blobs().find(step.blob);
+    const Path source = step.blob.empty() ? scratch_ / "inline" : co_await blobs_.find(step.blob);
     const CopiedFiles files = co_await services_.on_pool([&] {
       if (step.blob.empty()) replace_file(source, from_base64(step.content_base64).value_or(""));
       return wrap_file(source, Path(destination).filename(), copied_archive());
@@ -269,6 +282,8 @@ class ImageBuilder {
   /// Adds the layer that `change` makes in the sandbox, or that it made in an earlier build.
   Task<void> change_root(Json work, Change change) {
     work.push_back(image_.layers);
+    // The same step can give anything, so one tenant's result must not serve another.
+    work.push_back(tenant_);
     std::optional<PackedLayer> packed;
     // A sandbox that has started would lack what the cache supplies.
     if (!ignores_cache_ && !sandbox_.has_started()) packed = co_await layers_.recall(work);
@@ -294,7 +309,7 @@ class ImageBuilder {
     if (stock_.empty() || image_.layers.size() != 1 || !image_.layers.front().is_stock) {
       TemplateImage bare{.layers = image_.layers, .size = image_.size};
       if (bare.layers.empty()) bare.config_layer = co_await pack_settings({});
-      offer_ = catalog_.offer(offered_name_, bare);
+      offer_ = catalog_.offer({tenant_, offered_name_}, bare);
       spec.template_reference = offered_name_;
     }
     co_await sandbox_.start(spec);
@@ -317,6 +332,8 @@ class ImageBuilder {
   const Services& services_;
   TemplateCatalog& catalog_;
   const LayerStore& layers_;
+  BlobStore& blobs_;
+  std::string tenant_;
   const BuildPlan& plan_;
   BuildLog& log_;
   Path scratch_;
@@ -331,9 +348,10 @@ class ImageBuilder {
 
 }  // namespace
 
-Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog, std::string build,
-                                const BuildPlan& plan, BuildLog& log, std::string& stage) {
-  ImageBuilder builder(context, catalog, build, plan, log);
+Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog,
+                                std::string tenant, std::string build, const BuildPlan& plan,
+                                BuildLog& log, std::string& stage) {
+  ImageBuilder builder(context, catalog, std::move(tenant), build, plan, log);
   co_return co_await builder.build(stage);
 }
 

@@ -6,9 +6,10 @@
 
 namespace airlock {
 
-/// Carries out a plan. It leaves its sandbox and scratch folder for the caller to remove, who must
-/// also hold the catalog for a build. It keeps `stage` at the stage that it is in.
-Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog, std::string build,
-                                const BuildPlan& plan, BuildLog& log, std::string& stage);
+/// Carries out a plan for a tenant. It leaves its sandbox and scratch folder for the caller to
+/// remove, who must also hold the catalog for a build. It keeps `stage` at the stage that it is in.
+Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog,
+                                std::string tenant, std::string build, const BuildPlan& plan,
+                                BuildLog& log, std::string& stage);
 
 }  // namespace airlock

@@ -78,7 +78,7 @@ Task<Response> delete_snapshot_or_template(const Call& call) {
   if (!snapshot) {
     const TemplateName parsed = TemplateName::parse(name);
     if (parsed.name != name) throw Failure(Errc::not_found, "there is no snapshot " + name);
-    co_await call.core.templates().remove(parsed.name);
+    co_await call.core.templates().remove({call.caller.tenant, parsed.name});
   }
   // Otherwise the name would go back to an older snapshot that had it.
   for (; snapshot; snapshot = co_await find_snapshot(call, name)) {

@@ -99,8 +99,8 @@ const char* shown_level(LogLevel level) {
   return level == LogLevel::warning ? "warn" : "error";
 }
 
-Task<BuildRecord> started_build(BuildQueue& builds, std::string name, std::string id) try {
-  co_return co_await builds.get(std::move(name), std::move(id));
+Task<BuildRecord> started_build(BuildQueue& builds, TemplateKey key, std::string id) try {
+  co_return co_await builds.get(std::move(key), std::move(id));
 } catch (const Failure& failure) {
   if (error_of(failure).code != Errc::not_found) throw;
   throw Failure(Errc::not_found,
@@ -120,7 +120,7 @@ Task<Response> report_build(const Call& call) {
   if (announced_in(call).is_waiting(call.caller, name, id)) co_return json_response(200, answer);
 
   BuildQueue& builds = call.core.templates().builds();
-  const BuildRecord build = co_await started_build(builds, name, id);
+  const BuildRecord build = co_await started_build(builds, {call.caller.tenant, name}, id);
   answer["status"] = shown_build_status(build);
   if (build.error) answer["reason"]["message"] = *build.error;
   if (!build.failed_stage.empty()) answer["reason"]["step"] = build.failed_stage;

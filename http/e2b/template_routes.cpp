@@ -50,8 +50,8 @@ struct TemplateView {
 
 std::map<std::string, TemplateView> all_template_views(const Call& call) {
   std::map<std::string, TemplateView> views;
-  for (const auto& [name, record] : call.core.templates().records()) {
-    views[name] = {.name = name, .record = record};
+  for (const TemplateRecord* record : call.core.templates().records(call.caller)) {
+    views[record->name] = {.name = record->name, .record = *record};
   }
   for (const Release& release : call.core.templates().releases(call.caller)) {
     views[release.name].name = release.name;
@@ -63,7 +63,7 @@ std::map<std::string, TemplateView> all_template_views(const Call& call) {
 TemplateView view_of_template(const Call& call, const std::string& name) {
   std::map<std::string, TemplateView> views = all_template_views(call);
   if (views.contains(name)) return std::move(views.at(name));
-  if (call.core.templates().is_usable(name)) return {.name = name};
+  if (call.core.templates().is_usable({call.caller.tenant, name})) return {.name = name};
   throw Failure(Errc::not_found, "there is no template '" + name + "'");
 }
 
@@ -179,7 +179,8 @@ Task<Response> look_up_alias(const Call& call) {
   const TemplateName asked = TemplateName::parse(written);
   const TemplateView view = view_of_template(call, asked.name);
   const bool has_tag = view.record ? view.record->tags.contains(asked.tag) : asked.tag == "latest";
-  if (!call.core.templates().is_usable(asked.name) || (written != asked.name && !has_tag)) {
+  if (!call.core.templates().is_usable({call.caller.tenant, asked.name}) ||
+      (written != asked.name && !has_tag)) {
     throw Failure(Errc::not_found, "no build of '" + written + "' has succeeded");
   }
   co_return json_response(200, {{"templateID", view.name}, {"public", !view.record}});
@@ -208,8 +209,8 @@ Task<Response> assign_template_tags(const Call& call) {
   const Field body(json);
   refuse_other_members(body, {"target", "tags"});
   const TemplateName target = TemplateName::parse(body["target"].text(tag_target_bytes_max));
-  const std::string digest =
-      co_await call.core.templates().copy_tag(target.name, target.tag, required_tags_in(body));
+  const std::string digest = co_await call.core.templates().copy_tag(
+      {call.caller.tenant, target.name}, target.tag, required_tags_in(body));
   const BuildRecord build = view_of_template(call, target.name).build_of({.digest = digest});
   co_return json_response(201,
                           {{"buildID", shown_build_id(build.id)}, {"tags", body["tags"].json()}});
@@ -220,7 +221,8 @@ Task<Response> remove_template_tags(const Call& call) {
   const Field body(json);
   refuse_other_members(body, {"name", "tags"});
   const TemplateName target = TemplateName::parse(body["name"].text(tag_target_bytes_max));
-  co_await call.core.templates().remove_tags(target.name, required_tags_in(body));
+  co_await call.core.templates().remove_tags({call.caller.tenant, target.name},
+                                             required_tags_in(body));
   co_return Response{204};
 }
 

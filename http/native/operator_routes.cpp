@@ -14,8 +14,10 @@ constexpr std::uint64_t builds_listed_max = 50;
 
 const std::string& name_in(const Call& call) { return call.parameters.at("name"); }
 
+TemplateKey key_in(const Call& call) { return {call.caller.tenant, name_in(call)}; }
+
 const TemplateRecord& record_in(const Call& call) {
-  return call.core.templates().record(name_in(call));
+  return call.core.templates().record(key_in(call));
 }
 
 std::uint64_t number_in_query(const Call& call, const char* name, std::uint64_t fallback,
@@ -71,15 +73,15 @@ Task<Response> create_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   require_only(body, {"name", "description", "default_auto_lifecycle", "network_policy"});
-  const std::string name = body["name"].text(SIZE_MAX);
-  co_await call.core.templates().create(name, read_changes(body));
-  co_return json_response(201, describe_record(call.core.templates().record(name)));
+  const TemplateKey key{call.caller.tenant, body["name"].text(SIZE_MAX)};
+  co_await call.core.templates().create(key, read_changes(body));
+  co_return json_response(201, describe_record(call.core.templates().record(key)));
 }
 
 Task<Response> list_records(const Call& call) {
   Json all = Json::array();
-  for (const auto& [name, record] : call.core.templates().records()) {
-    all.push_back(describe_record(record));
+  for (const TemplateRecord* record : call.core.templates().records(call.caller)) {
+    all.push_back(describe_record(*record));
   }
   co_return json_response(200, all);
 }
@@ -92,14 +94,14 @@ Task<Response> update_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   require_only(body, {"description", "default_auto_lifecycle", "network_policy"});
-  co_await call.core.templates().update(name_in(call), read_changes(body));
+  co_await call.core.templates().update(key_in(call), read_changes(body));
   co_return co_await get_record(call);
 }
 
 Task<Response> delete_template(const Call& call) {
   Json deleted = describe_record(record_in(call));
   deleted["desired_state"] = "deleted";
-  co_await call.core.templates().remove(name_in(call));
+  co_await call.core.templates().remove(key_in(call));
   co_return json_response(202, {{"operation_id", nullptr}, {"template", deleted}});
 }
 
@@ -120,19 +122,20 @@ Task<Response> update_snapshot_policy(const Call& call) {
   };
   const SnapshotPolicy policy{body["ensure_base_snapshot"].boolean(),
                               {quantity("snapshot_vcpu"), quantity("snapshot_memory_mib")}};
-  co_await call.core.templates().update(name_in(call), {.snapshot_policy = policy});
+  co_await call.core.templates().update(key_in(call), {.snapshot_policy = policy});
   co_return co_await get_snapshot_policy(call);
 }
 
 Task<Response> upload_blob(const Call& call) {
   co_return json_response(
-      201, {{"sha256", co_await call.core.templates().upload(call.request.read_body)}});
+      201,
+      {{"sha256", co_await call.core.templates().upload(call.caller, call.request.read_body)}});
 }
 
 Task<Response> start_build(const Call& call) {
   const Json json = call.json_body();
   const StartedBuild build =
-      co_await call.core.templates().builds().start(name_in(call), read_build_request(Field(json)));
+      co_await call.core.templates().builds().start(key_in(call), read_build_request(Field(json)));
   co_return json_response(
       202, {{"job_id", build.id}, {"template_name", name_in(call)}, {"shared", build.shared}});
 }
@@ -150,13 +153,13 @@ Task<Response> list_builds(const Call& call) {
 
 Task<Response> get_build(const Call& call) {
   const BuildRecord build = co_await call.core.templates().builds().get(
-      name_in(call), call.parameters.at("job_id"), call.patience());
+      key_in(call), call.parameters.at("job_id"), call.patience());
   co_return call.with_patience_applied(json_response(200, describe_build(name_in(call), build)));
 }
 
 Task<Response> cancel_build(const Call& call) {
   const BuildRecord build =
-      co_await call.core.templates().builds().cancel(name_in(call), call.parameters.at("job_id"));
+      co_await call.core.templates().builds().cancel(key_in(call), call.parameters.at("job_id"));
   co_return json_response(200, describe_build(name_in(call), build));
 }
 
@@ -172,7 +175,7 @@ Task<void> send_log(BuildQueue& builds, std::string build, std::uint64_t offset,
 Task<Response> follow_log(const Call& call) {
   BuildQueue* builds = &call.core.templates().builds();
   const std::uint64_t offset = number_in_query(call, "offset", 0, 0, INT64_MAX);
-  const BuildRecord build = co_await builds->get(name_in(call), call.parameters.at("job_id"));
+  const BuildRecord build = co_await builds->get(key_in(call), call.parameters.at("job_id"));
   co_return Response{
       .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"Cache-Control", "no-cache"}},
       .stream = [=](BodyWriter write) {
@@ -182,16 +185,16 @@ Task<Response> follow_log(const Call& call) {
 
 Task<Response> list_releases(const Call& call) {
   Json all = Json::array();
-  for (const auto& [name, record] : call.core.templates().records()) {
-    for (const ReleaseRecord& release : record.releases) {
-      all.push_back(describe_release(record, release));
+  for (const TemplateRecord* record : call.core.templates().records(call.caller)) {
+    for (const ReleaseRecord& release : record->releases) {
+      all.push_back(describe_release(*record, release));
     }
   }
   co_return json_response(200, all);
 }
 
 Task<Response> delete_release(const Call& call) {
-  co_await call.core.templates().remove_release(call.parameters.at("release_id"));
+  co_await call.core.templates().remove_release(call.caller, call.parameters.at("release_id"));
   co_return Response{204};
 }
 
@@ -203,14 +206,15 @@ Task<Response> move_tag(const Call& call) {
   if (const Field field = body["expected_current_release_id"])
     expected = field.text(word_bytes_max);
   const std::string& id = call.parameters.at("release_id");
-  const TemplateRecord& owner = call.core.templates().record(
-      co_await call.core.templates().move_tag(id, body["tag"].text(word_bytes_max), expected));
+  const TemplateRecord& owner =
+      call.core.templates().record(co_await call.core.templates().move_tag(
+          call.caller, id, body["tag"].text(word_bytes_max), expected));
   co_return json_response(
       200, describe_release(owner, *std::ranges::find(owner.releases, id, &ReleaseRecord::id)));
 }
 
 Task<Response> delete_tag(const Call& call) {
-  co_await call.core.templates().remove_tag(name_in(call), call.parameters.at("tag"));
+  co_await call.core.templates().remove_tag(key_in(call), call.parameters.at("tag"));
   co_return Response{204};
 }
 

@@ -1,0 +1,163 @@
+"""A case for every route, in an order in which the owner of the things can send them all."""
+
+from harness.route_walk import PORT, Case
+
+SANDBOX = "/v1/sandboxes/{sandbox_id}"
+PROCESS = SANDBOX + "/processes/{process_id}"
+SESSION = SANDBOX + "/sessions/{session_id}"
+TEMPLATES = "/admin/api/v1/templates"
+TEMPLATE = TEMPLATES + "/{name}"
+RELEASES = "/admin/api/v1/template-releases"
+FILE = {"path": "/tmp/file"}
+CONTENT = {**FILE, "data_base64": "YQ=="}
+
+
+def listing(route, shows, query=""):
+    return Case(route, query=query, stranger_gets=200, shows=shows)
+
+
+def bare(method, prefix, *endings):
+    return [Case(f"{method} {prefix}{ending}") for ending in endings]
+
+
+NAMING_NOTHING = [
+    Case("GET /healthz", stranger_gets=200),
+    Case("GET /readyz", stranger_gets=200),
+    Case("POST /admin/api/v1/blobs", "content", stranger_gets=201, makes=True),
+]
+
+# No API token opens these, not even the owner's.
+WITH_OTHER_TOKENS = [
+    Case("GET /v1/sessions/{session_id}/events", stranger_gets=400, owner_gets=400),
+    Case("GET /v1/sessions/{session_id}/attach", stranger_gets=400, owner_gets=400),
+    Case("E2B PUT /templates/uploads/{hash}", "content", stranger_gets=401, owner_gets=401),
+]
+
+LISTS = [
+    listing("GET /v1/sandboxes", "sandbox_id"),
+    listing("GET /v1/snapshots", "snapshot_id"),
+    listing("GET /v1/templates", "name"),
+    listing(f"GET {TEMPLATES}", "name"),
+    listing(f"GET {RELEASES}", "release_id"),
+    listing("E2B GET /sandboxes", "sandbox"),
+    listing("E2B GET /v2/sandboxes", "sandbox"),
+    listing("E2B GET /v2/sandboxes", "sandbox", "?template={name}"),
+    listing("E2B GET /snapshots", "snapshot"),
+    listing("E2B GET /snapshots", "snapshot", "?sandboxID={sandbox}"),
+    listing("E2B GET /snapshots", "snapshot", "?name={snapshot}"),
+    listing("E2B GET /snapshots", "snapshot_name", "?name={snapshot_name}"),
+    listing("E2B GET /templates", "name"),
+    listing("E2B GET /v2/templates", "name"),
+]
+
+READS = [
+    *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
+    *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
+    *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
+    *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
+    *bare("GET", TEMPLATE, "", "/base-snapshot-policy", "/builds"),
+    *bare("GET", TEMPLATE, "/builds/{job_id}", "/builds/{job_id}/log"),
+    *bare("E2B GET", "/sandboxes/{sandbox}", "", "/metrics"),
+    *bare("E2B GET", "", "/v2/templates/{name}", "/templates/aliases/{name}"),
+    *bare("E2B GET", "/templates/{name}", "/tags", "/builds", "/builds/{build}/status"),
+    Case(
+        "E2B GET /templates/{name}/builds/{build}/status",
+        words={"name": "announced_name", "build": "announced"},
+    ),
+]
+
+INSIDE = [
+    Case(f"POST {SANDBOX}/files:mkdir", {"path": "/tmp/folder"}),
+    Case(f"POST {SANDBOX}/files:changes_enable", {"roots": ["/tmp"]}),
+    Case(f"PUT {SANDBOX}/files", "content", "?path=/tmp/file"),
+    Case(f"GET {SANDBOX}/files", query="?path=/tmp/file"),
+    Case(f"POST {SANDBOX}/files:write", CONTENT),
+    Case(f"POST {SANDBOX}/files:write_batch", {"entries": [CONTENT]}),
+    Case(f"POST {SANDBOX}/files:stat", FILE),
+    Case(f"POST {SANDBOX}/files:read", {**FILE, "length": 1}),
+    Case(f"POST {SANDBOX}/files:list", {"path": "/tmp"}),
+    Case(f"POST {SANDBOX}/files:rename", {"old_path": "/tmp/folder", "new_path": "/tmp/moved"}),
+    Case(f"POST {SANDBOX}/files:remove", FILE),
+    Case(f"POST {SANDBOX}/files:modified", {"window_seconds": 60}),
+    Case(f"POST {SANDBOX}/files:changes_disable", {}),
+    Case(f"POST {SANDBOX}/file-watch-sessions", {"path": "/tmp"}),
+    Case(f"POST {SANDBOX}/commands", {"command": ["true"]}),
+    Case(f"POST {SANDBOX}/process-sessions", {"command": ["true"]}),
+    Case(f"POST {SANDBOX}/terminal-sessions", {}),
+    Case(f"POST {SANDBOX}/port-sessions", {"port": PORT, "protocol": "http"}),
+    Case(f"POST {SANDBOX}/protocol-sessions", {"port": PORT, "protocol": "cdp"}),
+    *bare("POST", SANDBOX + "/ports/{port}", "/open", "/link", "/close"),
+    Case(f"POST {SESSION}:attach"),
+    Case(f"POST {PROCESS}:input", {"offset": 0, "data_base64": "YQ=="}),
+    Case(f"POST {PROCESS}:signal", {"signal": 18}),
+    Case(f"POST {PROCESS}:kill"),
+    Case(f"DELETE {SESSION}"),
+]
+
+LIFECYCLE = [
+    Case("POST /v1/sandboxes", {"snapshot": "{snapshot_id}"}),
+    Case("E2B POST /sandboxes", {"templateID": "{snapshot}"}),
+    Case("E2B POST /v2/sandboxes", {"templateID": "{snapshot_name}"}),
+    Case("E2B POST /v2/sandboxes", {"templateID": "{name}"}),
+    Case(f"PATCH {SANDBOX}", {"metadata": {"changed": "yes"}}),
+    Case(f"POST {SANDBOX}:set_timeout", {"timeout": "3600s"}),
+    *bare("POST", SANDBOX, ":pause", ":resume", ":suspend", ":restore", ":wake"),
+    *bare("POST", SANDBOX, ":checkpoint", ":fork"),
+    Case(f"POST {SANDBOX}:rollback", {"snapshot_name": "{snapshot_id}", "auto_restart": True}),
+    Case("E2B POST /sandboxes/{sandbox}/timeout", {"timeout": 3600}),
+    Case("E2B POST /sandboxes/{sandbox}/refreshes", {"duration": 3600}),
+    Case("E2B PUT /sandboxes/{sandbox}/network", {"allow_internet_access": False}),
+    Case("E2B PUT /sandboxes/{sandbox}/paused-retention", {"pausedRetentionSeconds": 3600}),
+    *bare("E2B POST", "/sandboxes/{sandbox}", "/snapshots", "/fork", "/pause", "/resume"),
+    *bare("E2B POST", "", "/sandboxes/{sandbox}/connect", "/v2/sandboxes/{sandbox}/connect"),
+    Case(f"POST {SANDBOX}:start", owner_gets=409),
+    *bare("POST", SANDBOX, ":kill", ":stop"),
+]
+
+TEMPLATE_CHANGES = [
+    Case(f"POST {TEMPLATES}", {"name": "{name}"}, stranger_gets=201, makes=True, owner_gets=409),
+    Case("E2B POST /v3/templates", {"name": "{name}"}, stranger_gets=202, makes=True),
+    Case(
+        "E2B POST /v3/templates",
+        {"name": "{snapshot_name}"},
+        stranger_gets=202,
+        makes=True,
+        owner_gets=409,
+    ),
+    Case("E2B GET /templates/{name}/files/{hash}", stranger_gets=201, makes=True),
+    Case(f"PATCH {TEMPLATE}", {"description": "changed"}),
+    Case(f"PATCH {TEMPLATE}/base-snapshot-policy", {"ensure_base_snapshot": False}),
+    Case(f"POST {TEMPLATE}/builds/{{job_id}}:cancel"),
+    Case(f"PUT {RELEASES}/{{release_id}}/tag", {"tag": "moved"}),
+    Case("E2B POST /templates/tags", {"target": "{name}", "tags": ["copied"]}),
+    Case("E2B DELETE /templates/tags", {"name": "{name}", "tags": ["copied"]}),
+    Case(f"DELETE {TEMPLATE}/tags/{{tag}}"),
+    Case(f"DELETE {RELEASES}/{{release_id}}", words={"release_id": "untagged_id"}),
+    Case(f"POST {TEMPLATE}/builds", {"dockerfile": {"text": "FROM {name}"}}),
+    Case(
+        "E2B POST /v2/templates/{name}/builds/{build}",
+        {"fromTemplate": "absent"},
+        words={"name": "announced_name", "build": "announced"},
+    ),
+]
+
+# Of two routes that delete the same thing, each takes one of its own.
+DELETES = [
+    Case(f"DELETE {SANDBOX}/snapshots/{{snapshot_id}}"),
+    Case("E2B DELETE /templates/{name}", words={"name": "snapshot_name"}),
+    Case(f"DELETE {SANDBOX}"),
+    Case("E2B DELETE /sandboxes/{sandbox}", words={"sandbox": "second_sandbox"}),
+    Case(f"DELETE {TEMPLATE}"),
+    Case("E2B DELETE /templates/{name}", words={"name": "second_name"}),
+]
+
+CASES = [
+    *NAMING_NOTHING,
+    *WITH_OTHER_TOKENS,
+    *LISTS,
+    *READS,
+    *INSIDE,
+    *LIFECYCLE,
+    *TEMPLATE_CHANGES,
+    *DELETES,
+]

@@ -67,9 +67,10 @@ struct RegistryAccess {
   std::string username;
   std::string password;
   std::vector<std::string> mirrors;
-  bool insecure = false;  ///< Allows plain HTTP, and any certificate.
+  bool insecure = false;      ///< Allows plain HTTP, and any certificate.
+  bool is_permitted = false;  ///< The server sets it, by who asks.
 };
-BOOST_DESCRIBE_STRUCT(RegistryAccess, (), (username, password, mirrors, insecure))
+BOOST_DESCRIBE_STRUCT(RegistryAccess, (), (username, password, mirrors, insecure, is_permitted))
 
 /// Under E2B's, a foreign image gains the account `user`, which becomes the current one. With no
 /// working directory, steps start in the current user's home. That user owns copied files, and is

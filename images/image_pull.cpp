@@ -225,6 +225,11 @@ void unpack_layout(const Path& archive, const Path& layout) {
 Task<PulledImage> pull_from_registry(Runtime runtime, std::string reference, RegistryAccess access,
                                      PullPlace place) {
   require_plain(reference, "an image's name");
+  if (!access.is_permitted) {
+    throw Failure(Errc::forbidden,
+                  "only the operator's tenant may use a registry; start from a template, or make "
+                  "one from `docker save` with `airlock template build NAME --image FILE`");
+  }
   const std::string registry = registry_of(reference);
   // skopeo refuses a tag beside a digest, which Docker ignores.
   if (const std::size_t at = reference.find('@'); at != std::string::npos) {

@@ -45,12 +45,12 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
     records_[record.key()] = record;
   }
   // So that what they have left is collected.
-  std::ignore = blobs(hosts_own_tenant);
+  std::ignore = blobs(default_tenant);
   for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
 }
 
 BlobStore& TemplateCatalog::blobs(const std::string& tenant) {
-  const Path folder = tenant == hosts_own_tenant ? folder_ : folder_ / "tenants" / tenant;
+  const Path folder = tenant == default_tenant ? folder_ : folder_ / "tenants" / tenant;
   return blobs_.try_emplace(tenant, runtime_, folder).first->second;
 }
 
@@ -215,7 +215,7 @@ const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
 }
 
 Path TemplateCatalog::record_file(const TemplateKey& key) const {
-  const std::string suffix = key.tenant == hosts_own_tenant ? "" : '@' + key.tenant;
+  const std::string suffix = key.tenant == default_tenant ? "" : '@' + key.tenant;
   return folder_ / "records" / (key.name + suffix + ".json");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "events/access.hpp"
 #include "images/build_plan.hpp"
 #include "images/layer_store.hpp"
 
@@ -57,9 +58,6 @@ struct SnapshotPolicy {
 };
 BOOST_DESCRIBE_STRUCT(SnapshotPolicy, (), (ensured, size))
 
-/// The operator's, which also has all templates from before there were tenants.
-inline constexpr const char* hosts_own_tenant = "default";
-
 /// A name means something only within its tenant.
 struct TemplateKey {
   std::string tenant;
@@ -69,7 +67,7 @@ struct TemplateKey {
 
 struct TemplateRecord {
   int version = 2;  ///< A server that knows only 1 would show it to every tenant.
-  std::string tenant = hosts_own_tenant;
+  std::string tenant = default_tenant;  ///< Version 1 has none.
   std::string name;
   std::optional<std::string> description;
   std::optional<NetworkPolicy> network;

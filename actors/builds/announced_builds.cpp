@@ -100,8 +100,7 @@ Task<void> AnnouncedBuilds::start(Caller caller, std::string name, std::string i
                                        .name = name,
                                        .created_at = context_.services.runtime.clock.now()}));
   if (refusal && !catalog.records().contains({caller.tenant, name})) throw Failure(*refusal);
-  co_await queue_.start({caller.tenant, name},
-                        {.plan = std::move(plan), .tags = build.tags, .id = id});
+  co_await queue_.start(caller, name, {.plan = std::move(plan), .tags = build.tags, .id = id});
 }
 
 }  // namespace airlock

@@ -82,7 +82,10 @@ Task<void> BuildQueue::require_blobs(BlobStore& store, const BuildPlan& plan) {
   if (origin.kind == OriginKind::archive) store.spend(origin.reference);
 }
 
-Task<StartedBuild> BuildQueue::start(TemplateKey key, BuildRequest request) {
+Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildRequest request) {
+  const TemplateKey key{caller.tenant, std::move(name)};
+  // A pull has the host's logins and network, and an image can send it on to any address.
+  request.plan.registry.is_permitted = caller.tenant == default_tenant || caller.is_operator();
   const Services& services = context_.services;
   services.require_serving();
   std::ignore = catalog().record(key);

@@ -29,7 +29,7 @@ class BuildQueue {
   /// Settles what the last server left unfinished.
   Task<void> recover();
 
-  Task<StartedBuild> start(TemplateKey key, BuildRequest request);
+  Task<StartedBuild> start(Caller caller, std::string name, BuildRequest request);
   /// Waits up to `patience` for the build to end, and returns it as it then is.
   /// If it has ended, its log is whole.
   Task<BuildRecord> get(TemplateKey key, std::string id, Duration patience = {});

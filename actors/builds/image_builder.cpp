@@ -23,16 +23,6 @@ void require_small(const Variables& variables) {
   throw Failure(Errc::invalid_request, "a template's variables may have at most 128 KiB");
 }
 
-// A pull has the host's logins and network, and an image can send it on to any address.
-void require_right_to_pull(const std::string& tenant, const std::string& image) {
-  if (tenant == hosts_own_tenant) return;
-  throw Failure(Errc::forbidden,
-                "cannot fetch " + image +
-                    ": only the operator's tenant may use a registry; start from a "
-                    "template, or make one from `docker save` with `airlock template build NAME "
-                    "--image FILE`");
-}
-
 class ImageBuilder {
  public:
   ImageBuilder(const RequestContext& context, TemplateCatalog& catalog, std::string tenant,
@@ -97,7 +87,6 @@ class ImageBuilder {
       image_ = co_await catalog_.image_of(TemplateReference::parse(reference, tenant_));
       if (StockTemplates::is_stock(TemplateReference::parse(reference).name)) stock_ = reference;
     } else if (kind == OriginKind::registry) {
-      require_right_to_pull(tenant_, reference);
       co_await log_.say("Fetching " + reference);
       co_await take_image(co_await pull_from_registry(services_.runtime, reference, plan_.registry,
                                                       {scratch_, blobs_.pulled()}));

@@ -134,8 +134,8 @@ Task<Response> upload_blob(const Call& call) {
 
 Task<Response> start_build(const Call& call) {
   const Json json = call.json_body();
-  const StartedBuild build =
-      co_await call.core.templates().builds().start(key_in(call), read_build_request(Field(json)));
+  const StartedBuild build = co_await call.core.templates().builds().start(
+      call.caller, name_in(call), read_build_request(Field(json)));
   co_return json_response(
       202, {{"job_id", build.id}, {"template_name", name_in(call)}, {"shared", build.shared}});
 }
@@ -227,19 +227,20 @@ std::vector<Route> operator_routes() {
            Access::api_token,
            {LayerStore::layer_bytes_max, true}},
           {"POST", "/admin/api/v1/templates", create_template},
-          {"GET", "/admin/api/v1/templates", list_records},
-          {"GET", "/admin/api/v1/templates/{name}", get_record},
+          {"GET", "/admin/api/v1/templates", list_records, Access::reader},
+          {"GET", "/admin/api/v1/templates/{name}", get_record, Access::reader},
           {"PATCH", "/admin/api/v1/templates/{name}", update_template},
           {"DELETE", "/admin/api/v1/templates/{name}", delete_template},
-          {"GET", "/admin/api/v1/templates/{name}/base-snapshot-policy", get_snapshot_policy},
+          {"GET", "/admin/api/v1/templates/{name}/base-snapshot-policy", get_snapshot_policy,
+           Access::reader},
           {"PATCH", "/admin/api/v1/templates/{name}/base-snapshot-policy", update_snapshot_policy},
           {"POST", "/admin/api/v1/templates/{name}/builds", start_build},
-          {"GET", "/admin/api/v1/templates/{name}/builds", list_builds},
-          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}", get_build},
+          {"GET", "/admin/api/v1/templates/{name}/builds", list_builds, Access::reader},
+          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}", get_build, Access::reader},
           {"POST", "/admin/api/v1/templates/{name}/builds/{job_id}:cancel", cancel_build},
-          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}/log", follow_log},
+          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}/log", follow_log, Access::reader},
           {"DELETE", "/admin/api/v1/templates/{name}/tags/{tag}", delete_tag},
-          {"GET", "/admin/api/v1/template-releases", list_releases},
+          {"GET", "/admin/api/v1/template-releases", list_releases, Access::reader},
           {"DELETE", "/admin/api/v1/template-releases/{release_id}", delete_release},
           {"PUT", "/admin/api/v1/template-releases/{release_id}/tag", move_tag}};
 }

@@ -66,7 +66,8 @@ Task<Response> get_template(const Call& call) {
 }  // namespace
 
 std::vector<Route> template_routes() {
-  return {{"GET", "/templates", list_templates}, {"GET", "/templates/{name}", get_template}};
+  return {{"GET", "/templates", list_templates, Access::reader},
+          {"GET", "/templates/{name}", get_template, Access::reader}};
 }
 
 }  // namespace airlock::http::native

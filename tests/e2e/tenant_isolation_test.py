@@ -1,13 +1,14 @@
 """Walks every route of both APIs as the owner of some things, a stranger and an auditor."""
 
+import json
 import re
 
 import pytest
 
 from harness import images
-from harness.api import WAIT, unique
+from harness.api import ABSENT_TEMPLATE, WAIT, bearer, unique
 from harness.route_cases import CASES
-from harness.route_walk import e2b, e2b_routes, make_things, native_routes, things_like
+from harness.route_walk import PORT, e2b, e2b_routes, make_things, native_routes, send, things_like
 from harness.tenants import api_for
 
 pytestmark = pytest.mark.timeout(400)
@@ -26,7 +27,7 @@ def layout(module_workspace):
 
 @pytest.fixture(scope="module")
 def owner(server):
-    return api_for(server, "ours", "administrator")
+    return api_for(server, "owning", "administrator")
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +85,31 @@ def test_a_stranger_is_told_the_same_as_of_things_that_never_were(
     assert all_that_is_stored(owner, sandbox) == before
 
 
+def test_a_private_port_is_as_good_as_closed_to_a_stranger(stranger, belongings):
+    sandbox, _ = belongings
+    (exposure,) = sandbox.api.get(f"{sandbox.path}/ports").expect(200)["exposures"]
+
+    def visit(port):
+        target = exposure["proxy_path"].replace(f"/{PORT}", f"/{port}")
+        status, text = send(stranger, "GET", target, headers=bearer(stranger.token))
+        return status, json.loads(text)["error"]["message"].replace(f"port {port}", "port")
+
+    assert visit(PORT) == visit(PORT + 1)
+    assert visit(PORT)[0] == 404
+
+
+def test_one_idempotency_key_gives_each_tenant_its_own_sandbox(server):
+    key = unique()
+    made = [
+        api_for(server, tenant).begin_create(key=key, template=ABSENT_TEMPLATE).id
+        for tenant in ("first", "first", "second")
+    ]
+    assert made[0] == made[1] != made[2]
+
+
 def test_an_auditor_changes_nothing_and_is_given_no_token(server, owner, belongings):
     sandbox, things = belongings
-    auditor = api_for(server, "ours", "auditor")
+    auditor = api_for(server, "owning", "auditor")
     details = e2b(owner, "GET", f"/sandboxes/{sandbox.id}")
     tokens = [details["envdAccessToken"], details["trafficAccessToken"], "dpt_"]
     before = all_that_is_stored(owner, sandbox)

@@ -142,3 +142,7 @@ def test_only_the_operators_tenant_makes_the_host_pull(module_workspace, server,
     assert "GET /v2/private/manifests" not in registry.log.read_text()
     new_template(api_for(server, "default")).build(images.from_registry(image))
     assert "GET /v2/private/manifests" in registry.log.read_text()
+
+    recipe = {"recipe": {"origin": images.from_registry(image)}}
+    for_red = server.api.post(f"{template.path}/builds", recipe, headers={"Airlock-Tenant": "red"})
+    assert template.finish(for_red.expect(202)["job_id"])["state"] == "succeeded"

@@ -10,6 +10,7 @@ TEMPLATE = TEMPLATES + "/{name}"
 RELEASES = "/admin/api/v1/template-releases"
 FILE = {"path": "/tmp/file"}
 CONTENT = {**FILE, "data_base64": "YQ=="}
+FOR_OPERATORS = {"stranger_gets": 403, "owner_gets": 403}
 
 
 def listing(route, shows, query=""):
@@ -33,7 +34,19 @@ WITH_OTHER_TOKENS = [
     Case("E2B PUT /templates/uploads/{hash}", "content", stranger_gets=401, owner_gets=401),
 ]
 
+TENANCY = [
+    listing("GET /v1/caller", "tenant"),
+    listing("GET /v1/capacity", "tenant"),
+    listing("GET /admin/api/v1/tokens", "token_id"),
+    Case("DELETE /admin/api/v1/tokens/{token_id}"),
+    Case("POST /admin/api/v1/tokens", {"tenant": "{tenant}", "role": "member"}, stranger_gets=403),
+    Case("GET /admin/api/v1/tenants", **FOR_OPERATORS),
+    Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
+    Case("GET /metrics", **FOR_OPERATORS),
+]
+
 LISTS = [
+    listing("GET /v1/sandboxes", "sandbox_id", "?include_deleted=true"),
     listing("GET /v1/sandboxes", "sandbox_id"),
     listing("GET /v1/snapshots", "snapshot_id"),
     listing("GET /v1/templates", "name"),
@@ -54,6 +67,7 @@ READS = [
     *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
     *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
     *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
+    Case(f"GET {SESSION}/output"),
     *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
     *bare("GET", TEMPLATE, "", "/base-snapshot-policy", "/builds"),
     *bare("GET", TEMPLATE, "/builds/{job_id}", "/builds/{job_id}/log"),
@@ -154,6 +168,7 @@ DELETES = [
 CASES = [
     *NAMING_NOTHING,
     *WITH_OTHER_TOKENS,
+    *TENANCY,
     *LISTS,
     *READS,
     *INSIDE,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from harness import contract, images
 from harness.api import WAIT, bearer, idle_policy, unique, unknown_id
+from harness.tenants import TOKENS
 from harness.waiting import DEADLINE_SECONDS
 
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -42,7 +43,7 @@ def send(api, method, target, body=None, headers=None):
         )
         with connection.getresponse() as response:
             is_stream = response.headers.get_content_type() == "text/event-stream"
-            return response.status, "" if is_stream else response.read().decode()
+            return response.status, "" if is_stream else response.read().decode(errors="replace")
 
 
 def e2b(api, method, target, body=None):
@@ -94,6 +95,8 @@ def make_things(api, layout):
         "release_id": release["id"],
         "untagged_id": untagged["id"],
         "hash": files_hash,
+        "token_id": api.post(TOKENS, {"role": "member"}).expect(201)["id"],
+        "tenant": api.get("/v1/caller").expect(200)["tenant"],
         "second_name": images.Template(api, unique()).name,
         "second_sandbox": hex_digits_of(api.create(template=template.name).id),
     }

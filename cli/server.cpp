@@ -59,6 +59,12 @@ std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& 
                                                    options.tls_key);
 }
 
+http::LoggedRequests logged_requests_of(const ServeOptions& options) {
+  http::LoggedRequests logged{};
+  airlock::from_json(Json(options.logged_requests), logged);
+  return logged;
+}
+
 http::Listener guarded_listener(const Runtime& runtime, const std::string& address,
                                 http::ServerCertificate* certificate, const ServeOptions& options) {
   http::Listener listener(runtime.io, address, certificate);
@@ -108,7 +114,7 @@ struct Server::Parts {
         credentials(data.read_key(), &core.tenants()),
         api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
-        observer(e2b, metrics, Json(options.logged_requests).get<http::LoggedRequests>()),
+        observer(e2b, metrics, logged_requests_of(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
         endpoint{listener.url(), data_listener.url(), credentials.administrator_token(),
                  options.domain},

@@ -40,3 +40,19 @@ function(airlock_embed target name file)
   target_sources(${target} PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
+
+# Makes the files in and below `folder` that match the patterns after it available to `target` as
+# `std::optional<std::string_view> airlock::embedded::name(std::string_view path)`.
+function(airlock_embed_folder target name folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${folder} ${patterns})
+  list(TRANSFORM files PREPEND ${folder}/ OUTPUT_VARIABLE paths)
+  set(source ${PROJECT_BINARY_DIR}/generated/embedded_${name}.cpp)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed_folder.cmake)
+  add_custom_command(OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} -D name=${name} -D folder=${folder} -D "files=${files}"
+            -D source=${source} -P ${script}
+    DEPENDS ${paths} ${script} VERBATIM)
+  target_sources(${target} PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

@@ -3,3 +3,7 @@ target_link_libraries(airlock_http PUBLIC airlock_actors PRIVATE ZLIB::ZLIB)
 foreach(part core files network sessions templates)
   airlock_embed(airlock_http openapi_${part} ${CMAKE_CURRENT_SOURCE_DIR}/native/openapi/${part}.json)
 endforeach()
+
+airlock_embed_folder(airlock_http console_file ${CMAKE_CURRENT_SOURCE_DIR}/console/web
+  *.css *.html *.js *.svg)
+airlock_embed_folder(airlock_http third_party_file ${PROJECT_SOURCE_DIR}/third_party *.css *.mjs)

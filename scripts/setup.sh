@@ -5,6 +5,7 @@
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." >/dev/null && pwd -P)
 build=$root/build
 venv=$build/venv
+js_tools=$build/js-tools
 
 # shellcheck source=scripts/packages.sh
 source "$root/scripts/packages.sh"
@@ -63,17 +64,40 @@ install_python_tools_unlocked() {
     cp "$wanted" "$installed"
 }
 
+# Debian 12's Node.js is too old for E2B's SDKs and for the linters.
+install_node_unlocked() {
+  mkdir -p "$build/sdk"
+  if [[ ! -e $build/sdk/node ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$build/sdk/node" --channel conda-forge nodejs=22
+  fi
+}
+
+# Makes build/js-tools hold the pinned linters for JavaScript, and their settings.
+install_js_tools() { with_build_lock install_js_tools_unlocked; }
+
+install_js_tools_unlocked() {
+  local pins=$root/scripts/js-tools PATH=$build/sdk/node/bin:$PATH
+  install_node_unlocked || return
+  if ! command -v npm >/dev/null; then
+    echo "The linters for JavaScript need Node.js 22 with npm, or micromamba to install it."
+    return 1
+  fi
+  if ! cmp -s {"$pins","$js_tools"}/package-lock.json; then
+    rm -rf -- "$js_tools" "$js_tools.draft"
+    cp -r "$pins" "$js_tools.draft"
+    npm ci --prefix "$js_tools.draft" --silent --ignore-scripts --no-audit --no-fund || return
+    mv -- "$js_tools.draft" "$js_tools"
+  fi
+  cp "$pins/eslint.config.js" "$js_tools"
+}
+
 # Installs the pinned versions of E2B's SDKs in build/sdk, and a Node.js that can run them all.
 install_e2b_sdks() { with_build_lock install_e2b_sdks_unlocked; }
 
 install_e2b_sdks_unlocked() {
   local age pins=$root/tests/e2b/sdks sdk=$build/sdk
   local PATH=$sdk/node/bin:$PATH
-  mkdir -p "$sdk"
-  # Debian 12's Node.js is too old for them.
-  if [[ ! -e $sdk/node ]] && command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --prefix "$sdk/node" --channel conda-forge nodejs=22 || return
-  fi
+  install_node_unlocked || return
   for age in old new; do
     if ! cmp -s "$pins/python-$age.txt" "$sdk/python-$age/requirements.txt"; then
       rm -rf -- "${sdk:?}/python-$age"

@@ -1,0 +1,25 @@
+#include <fmt/core.h>
+
+#include "cli/endpoint.hpp"
+#include "cli/subcommand.hpp"
+
+namespace airlock::cli {
+
+void add_console_command(CLI::App& app, Action& chosen) {
+  const auto options = std::make_shared<EnvOptions>();
+  CLI::App& console =
+      *app.add_subcommand("console", "Print a link that signs you in to the web console");
+  add_data_dir(console, options->data_dir,
+               "The server's data directory, unless SPACE_API_URL is set");
+  console.footer("The link holds your API token, so keep it to yourself.");
+  console.callback([options, &chosen] {
+    chosen = [options] {
+      const Endpoint server = locate_server(options->data_dir);
+      // A browser sends the fragment to no server.
+      fmt::print("{}/console#token={}\n", server.api_url, server.token);
+      return 0;
+    };
+  });
+}
+
+}  // namespace airlock::cli

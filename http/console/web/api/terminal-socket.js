@@ -1,0 +1,103 @@
+// A terminal session's WebSocket, which goes on from where it was after a lost connection.
+
+import { fromBase64, toBase64 } from "./bytes.js";
+import { ApiError, getJson, sandboxPath } from "./client.js";
+import { sleep } from "./waiting.js";
+
+const inputBytesMax = 64 * 1024;
+const undrawnBytesMax = 4 * 1024 * 1024;
+
+export class TerminalSocket {
+  /** @type {WebSocket | null} Set while it is attached. */
+  #socket = null;
+  #outputOffset = 0;
+  #undrawnBytes = 0;
+  #sequence = 0;
+  #ended = false;
+
+  /**
+   * @param {import("@xterm/xterm").Terminal} terminal
+   * @param {(tone: Tone, status: string) => void} report
+   */
+  constructor(terminal, report) {
+    this.terminal = terminal;
+    this.report = report;
+  }
+
+  /** Returns when the session has ended.
+   * @param {string} sandbox @param {string} id @param {AbortSignal} signal */
+  async run(sandbox, id, signal) {
+    const path = `${sandboxPath(sandbox)}/sessions/${encodeURIComponent(id)}:attach`;
+    while (!this.#ended && !signal.aborted) {
+      try {
+        await this.#attach(await getJson(path, { method: "POST", signal }), signal);
+      } catch (error) {
+        if (!(error instanceof ApiError && error.mayPass)) throw error;
+      }
+      if (this.#ended) return;
+      this.report("warn", "Reconnecting. Keys are not sent");
+      do await sleep(500, signal);
+      while (this.#undrawnBytes > 0 && !signal.aborted);
+    }
+  }
+
+  /** @param {Uint8Array} bytes */
+  type(bytes) {
+    for (let start = 0; start < bytes.length; start += inputBytesMax) {
+      const data_base64 = toBase64(bytes.subarray(start, start + inputBytesMax));
+      this.#send({ type: "input", seq: ++this.#sequence, data_base64 });
+    }
+  }
+
+  sendSize() {
+    this.#send({ type: "resize", cols: this.terminal.cols, rows: this.terminal.rows });
+  }
+
+  /** @param {object} frame */
+  #send(frame) {
+    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(frame));
+  }
+
+  /** @param {{url: string, token: string}} attach @param {AbortSignal} signal */
+  #attach({ url, token }, signal) {
+    const origin = location.origin.replace(/^http/, "ws");
+    const socket = new WebSocket(`${origin}${url}?output_offset=${this.#outputOffset}`);
+    const close = () => socket.close();
+    signal.addEventListener("abort", close);
+    return new Promise((resolve, reject) => {
+      /** @type {any} */
+      let last = {};
+      socket.onopen = () => socket.send(JSON.stringify({ type: "attach", token }));
+      socket.onmessage = ({ data }) => this.#take(socket, (last = JSON.parse(data)));
+      socket.onclose = ({ code }) => {
+        signal.removeEventListener("abort", close);
+        this.#socket = null;
+        if (code === 1008 && !last.retryable) reject(new Error(last.message));
+        else resolve(undefined);
+      };
+    });
+  }
+
+  /** @param {WebSocket} socket @param {any} frame */
+  #take(socket, frame) {
+    if (frame.type === "attached") {
+      this.#socket = socket;
+      this.#sequence = 0;
+      this.report("good", "Connected");
+      this.sendSize();
+    } else if (frame.type === "stdout") {
+      const bytes = fromBase64(frame.data_base64);
+      this.#outputOffset = frame.offset;
+      this.#undrawnBytes += bytes.length;
+      this.terminal.write(bytes, () => (this.#undrawnBytes -= bytes.length));
+      // A page cannot stop reading a socket, so a flood is held back by leaving it.
+      if (this.#undrawnBytes > undrawnBytesMax) socket.close();
+    } else if (frame.type === "process_exited") {
+      this.#ended = true;
+      this.report("plain", frame.reason ? `Ended: ${frame.reason}` : `Exited ${frame.exit_code}`);
+    } else if (frame.type === "closed" && frame.reason === "revoked") {
+      this.#ended = true;
+      this.report("plain", "Revoked");
+    }
+  }
+}

@@ -1,0 +1,136 @@
+// One sandbox and its history, kept up to date.
+
+import { ApiError, getJson, pages, sandboxPath } from "../api/client.js";
+import { follow } from "../api/event-stream.js";
+import { batched } from "../api/waiting.js";
+import { commandLine } from "./format.js";
+import { narrate } from "./narrate.js";
+
+const entriesMax = 100_000;
+const entriesDroppedAtOnce = 10_000;
+const leavesSandboxAlone = /^(?!sandbox\.)|files_accessed|network_observed/;
+
+/** Also of one that is deleted. @param {string} id @param {AbortSignal} signal
+ * @returns {Promise<Sandbox>} */
+export async function readSandbox(id, signal) {
+  // A deleted sandbox's state has to be replayed, which takes longer.
+  try {
+    return await getJson(sandboxPath(id), { signal });
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 404)) throw error;
+    return getJson(`${sandboxPath(id)}/state`, { signal });
+  }
+}
+
+/** Emits `change`, at most ten times a second. */
+export class SandboxRecord extends EventTarget {
+  /** @type {TimelineEntry[]} Oldest first. */
+  entries = [];
+  /** @type {Map<string, Command>} Oldest first. */
+  commands = new Map();
+  /** How many of the oldest entries have made room. */
+  dropped = 0;
+  /** Whether the history has been read to its end once. */
+  loaded = false;
+  /** @type {unknown} Why it is out of date, if it is. */
+  trouble = null;
+
+  #state = "creating";
+  #announce = batched(100, () => this.dispatchEvent(new Event("change")));
+  #reading = Promise.resolve();
+  #refresh = batched(100, () => (this.#reading = this.#reading.then(() => this.#read())));
+
+  /** @param {Sandbox} sandbox @param {AbortSignal} signal */
+  constructor(sandbox, signal) {
+    super();
+    this.sandbox = sandbox;
+    this.id = sandbox.id;
+    this.signal = signal;
+    this.#follow().catch((error) => this.#report(error));
+  }
+
+  /** Calls `listener` now and after each change.
+   * @param {AbortSignal} signal @param {() => void} listener */
+  watch(signal, listener) {
+    this.addEventListener("change", listener, { signal });
+    listener();
+  }
+
+  /** @param {number} link */
+  runningAt(link) {
+    return [...this.commands.values()].filter(
+      ({ started, ended }) => started && started.link <= link && !(ended && ended.link <= link),
+    );
+  }
+
+  async #follow() {
+    const path = `${sandboxPath(this.id)}/history`;
+    for await (const page of pages(path, this.signal)) page.forEach((event) => this.#take(event));
+    this.loaded = true;
+    this.#refresh();
+    this.#announce();
+    await follow(path, {
+      signal: this.signal,
+      after: this.entries.at(-1)?.event.link.toString(),
+      take: (event) => event.link && this.#take(event),
+      isOver: () => this.#state === "deleted",
+      report: (connected) => {
+        this.#report(connected ? null : new ApiError(0, "The server cannot be reached."));
+        if (connected) this.#refresh();
+      },
+    });
+  }
+
+  async #read() {
+    try {
+      this.sandbox = await readSandbox(this.id, this.signal);
+      this.#report(null);
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
+  /** @param {unknown} trouble */
+  #report(trouble) {
+    if (this.signal.aborted) return;
+    this.trouble = trouble;
+    this.#announce();
+  }
+
+  /** @param {HistoryEvent} event */
+  #take(event) {
+    const { type, data } = event;
+    if (type === "sandbox.state_reached" || type === "sandbox.transition_began") {
+      this.#state = data.state;
+    }
+    this.entries.push({ ...narrate(event, this.#noteCommand(event)), event, state: this.#state });
+    if (this.entries.length > entriesMax) this.#dropOldest();
+    if (this.loaded && !leavesSandboxAlone.test(type)) this.#refresh();
+    this.#announce();
+  }
+
+  /** @param {HistoryEvent} event */
+  #noteCommand(event) {
+    const { type, data, stream: id } = event;
+    if (type === "session.created" && data.command?.argv?.length) {
+      this.commands.set(id, { id, line: commandLine(data.command.argv), created: event });
+    }
+    const command = this.commands.get(id);
+    if (!command) return undefined;
+    // A command can end its sandbox before the guest has said that it started.
+    if (type === "session.starting" || type === "session.started" || data.inheritance) {
+      command.started ??= event;
+    }
+    if (type === "session.deferred") command.started = undefined;
+    if (type === "session.exited" || type === "session.failed") command.ended = event;
+    if (type === "session.output_expired") command.outputExpired = true;
+    return command;
+  }
+
+  #dropOldest() {
+    for (const { event } of this.entries.splice(0, entriesDroppedAtOnce)) {
+      if (this.commands.get(event.stream)?.ended === event) this.commands.delete(event.stream);
+    }
+    this.dropped += entriesDroppedAtOnce;
+  }
+}

@@ -1,0 +1,98 @@
+// The commands that a sandbox was given, and a way to give it another.
+
+import { freshKey, request, sandboxPath } from "../../api/client.js";
+import { acceptEvents, eventsOf } from "../../api/event-stream.js";
+import { session } from "../../api/session.js";
+import { bytes, localTime } from "../../model/format.js";
+import { outcomeOfCommand, runTimeOf } from "../../model/narrate.js";
+import { h } from "../../ui/dom.js";
+import { searchBox } from "../../ui/fields.js";
+import { empty, messageOf, toast } from "../../ui/notices.js";
+import { go, sandboxLink } from "../../ui/routes.js";
+import { pagedTable } from "../../ui/table.js";
+import { badge } from "../../ui/values.js";
+import { commandView } from "./command.js";
+
+/** @typedef {import("../../model/sandbox-record.js").SandboxRecord} SandboxRecord */
+
+/** Returns the session's id. @param {string} sandbox @param {string} script */
+async function startCommand(sandbox, script) {
+  // Asking for the stream is what starts it. Leaving the stream does not end it.
+  const response = await request(`${sandboxPath(sandbox)}/commands`, {
+    json: { command: ["/bin/sh", "-c", script] },
+    headers: { ...freshKey(), ...acceptEvents },
+  });
+  if (response.headers.get("Content-Type")?.includes("json")) {
+    return (await response.json()).session_id;
+  }
+  for await (const { data } of eventsOf(response)) return data.session_id;
+  throw new Error("The server gave no answer.");
+}
+
+/** @param {SandboxRecord} record @param {AbortSignal} signal */
+function runForm(record, signal) {
+  const label = "Run a shell command";
+  const script = h("input", { class: "mono", placeholder: label, "aria-label": label });
+  Object.assign(script, { required: true, spellcheck: false });
+  const run = h("button", { class: "primary" }, "Run");
+  const onsubmit = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    run.disabled = true;
+    try {
+      const id = await startCommand(record.id, script.value);
+      if (!signal.aborted) go(sandboxLink(record.id, "commands", { id }));
+    } catch (error) {
+      toast("bad", messageOf(error));
+    }
+    run.disabled = false;
+  };
+  return h("form", { class: "run", onsubmit }, script, run);
+}
+
+/** @param {string} sandbox @returns {import("../../ui/table.js").Column<Command>[]} */
+const columns = (sandbox) => [
+  {
+    title: "Command",
+    look: "wide mono",
+    cell: ({ id, line }) =>
+      h("a", { href: sandboxLink(sandbox, "commands", { id }) }, line.slice(0, 300) || "''"),
+  },
+  {
+    title: "Result",
+    cell: (command) => {
+      const { tone, text } = outcomeOfCommand(command);
+      return badge(tone, text);
+    },
+  },
+  { title: "By", look: "capped", cell: ({ created }) => created.principal },
+  { title: "Given", cell: ({ created }) => localTime(created.time).slice(0, -4) },
+  { title: "Took", look: "number", cell: runTimeOf },
+  {
+    title: "Output",
+    look: "number",
+    cell: ({ ended }) => ended?.data.output && bytes(ended.data.output.length),
+  },
+];
+
+/** @param {SandboxRecord} record @param {AbortSignal} signal @param {URLSearchParams} query */
+export function commandsTab(record, signal, query) {
+  const chosen = query.get("id");
+  if (chosen) return commandView(record, chosen, signal);
+
+  const table = pagedTable("Commands", ({ id }) => id, columns(record.id));
+  const form = runForm(record, signal);
+  const draw = () => {
+    form.hidden = !session.mayChange || record.sandbox.state !== "running";
+    if (!record.loaded) return;
+    const matches = search.matcher();
+    table.show(
+      [...record.commands.values()].filter(({ line, id }) => matches(() => [line, id])).reverse(),
+      record.commands.size
+        ? empty("prompt", "No command matches")
+        : empty("prompt", "No commands yet", "Each one is kept here with its output."),
+    );
+  };
+  const search = searchBox("Search commands", draw);
+  record.watch(signal, draw);
+  return [h("div", { class: "toolbar" }, search.element, form), table.element];
+}

@@ -1,0 +1,32 @@
+// For the tabs that need a live guest.
+
+import { h, redraw } from "../../ui/dom.js";
+import { empty } from "../../ui/notices.js";
+import { actionsFor } from "../actions.js";
+
+/** @param {Sandbox} sandbox */
+function notRunning(sandbox) {
+  const [first] = actionsFor(sandbox);
+  const wake = first && !first.destroys && h("button", { onclick: first.run }, first.label);
+  const notice = empty("box", `The sandbox is ${sandbox.state}`, "This needs it to run.", wake);
+  return h("div", { class: "card" }, notice);
+}
+
+/**
+ * Shows what `draw` makes while the sandbox runs, and otherwise how to make it run.
+ * @param {import("../../model/sandbox-record.js").SandboxRecord} record
+ * @param {AbortSignal} signal @param {(signal: AbortSignal) => Child} draw
+ */
+export function whileRunning(record, signal, draw) {
+  const place = h("div");
+  let lifetime = new AbortController();
+  record.watch(signal, () =>
+    redraw(place, record.sandbox.state, () => {
+      lifetime.abort();
+      lifetime = new AbortController();
+      if (record.sandbox.state !== "running") return notRunning(record.sandbox);
+      return draw(AbortSignal.any([signal, lifetime.signal]));
+    }),
+  );
+  return place;
+}

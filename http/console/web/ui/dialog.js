@@ -1,0 +1,45 @@
+// A modal form.
+
+import { fill, h } from "./dom.js";
+import { valuesOf } from "./fields.js";
+import { banner, messageOf } from "./notices.js";
+
+/**
+ * Stays open with the error if `submit` throws.
+ * @param {object} options
+ * @param {string} options.title
+ * @param {Child} options.content
+ * @param {string} options.verb
+ * @param {boolean} [options.destroys]
+ * @param {(values: Record<string, string>) => unknown} options.submit
+ */
+export function openDialog({ title, content, verb, destroys, submit }) {
+  const complaint = h("div", { role: "alert" });
+  const confirm = h("button", { class: destroys ? "danger" : "primary" }, verb);
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const onsubmit = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    if (confirm.ariaDisabled) return;
+    confirm.ariaDisabled = "true";
+    try {
+      await submit(valuesOf(form));
+      dialog.close();
+    } catch (error) {
+      fill(complaint, banner("bad", messageOf(error)));
+    } finally {
+      confirm.ariaDisabled = null;
+    }
+  };
+  const form = h(
+    "form",
+    { onsubmit },
+    h("h2", { id: "dialog-title" }, title),
+    content,
+    complaint,
+    h("footer", {}, cancel, confirm),
+  );
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,0 +1,51 @@
+// The controls of forms and toolbars.
+
+import { h } from "./dom.js";
+
+/** @typedef {Parameters<typeof h>[1]} Attributes */
+
+/** @param {string} label @param {HTMLElement} control @param {string} [hint] */
+export const field = (label, control, hint) =>
+  h(
+    "div",
+    { class: "field" },
+    h("label", {}, h("span", {}, label), control),
+    hint ? h("small", {}, hint) : null,
+  );
+
+/** @param {Record<string, string>} labels By value. @param {Attributes} attributes */
+export const choice = (labels, attributes) =>
+  h(
+    "select",
+    attributes,
+    Object.entries(labels).map(([value, label]) => h("option", { value }, label)),
+  );
+
+/** @param {string} label @param {Attributes} attributes */
+export const checkbox = (label, attributes) =>
+  h("label", { class: "check" }, h("input", { type: "checkbox", ...attributes }), label);
+
+/** The `/` key leads to it. @param {string} label @param {() => void} oninput */
+export function searchBox(label, oninput) {
+  const input = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    oninput,
+  });
+  /** Returns a test of whether some texts have every word that was typed. */
+  const matcher = () => {
+    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+    return (/** @type {() => unknown[]} */ texts) => {
+      if (!words.length) return true;
+      const all = texts().join(" ").toLowerCase();
+      return words.every((word) => all.includes(word));
+    };
+  };
+  return { element: input, matcher };
+}
+
+/** A form's values by name. @param {HTMLFormElement} form */
+export const valuesOf = (form) =>
+  /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form)));

@@ -10,11 +10,15 @@
 namespace airlock {
 
 // Each has a header of its own, which belongs to the facade too.
+class BackupRequests;
 class FileRequests;
+class FleetRequests;
 class GuestRequests;
+class HistoryRequests;
 class NetworkRequests;
 class PortRequests;
 class TemplateRequests;
+class TenantRequests;
 
 /// The seams of the core. All of it outlives the core.
 struct CoreSurroundings {
@@ -53,11 +57,15 @@ class Core {
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
+  [[nodiscard]] BackupRequests& backups() const;
   [[nodiscard]] FileRequests& files() const;
   [[nodiscard]] GuestRequests& guests() const;
+  [[nodiscard]] HistoryRequests& history() const;
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;
+  [[nodiscard]] TenantRequests& tenants() const;
+  [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;
 

@@ -1,3 +1,4 @@
+#include "actors/history_requests.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
@@ -69,8 +70,12 @@ Task<Response> update_sandbox(const Call& call) {
 }
 
 Task<Response> list_sandboxes(const Call& call) {
+  const Json asked = call.request.parameter("include_deleted").value_or("false");
+  const SandboxFilter filter{
+      .includes_deleted = Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
   co_return call.page_response(
-      co_await call.core.sandboxes().list(call.caller, call.page_request()), describe_sandbox);
+      co_await call.core.sandboxes().list(call.caller, call.page_request(), filter),
+      describe_sandbox);
 }
 
 Task<Response> get_sandbox(const Call& call) {
@@ -90,7 +95,7 @@ Json describe_history_event(const Event& event) {
 
 Task<Response> get_history(const Call& call) {
   co_return call.page_response(
-      co_await call.core.sandboxes().history(call.caller, call.sandbox_id(), call.page_request()),
+      co_await call.core.history().events(call.caller, call.sandbox_id(), call.page_request()),
       describe_history_event);
 }
 
@@ -105,8 +110,8 @@ Task<Response> delete_sandbox(const Call& call) {
 
 std::vector<Route> sandbox_routes() {
   return {{"POST", "/sandboxes", create_sandbox},
-          {"GET", "/sandboxes", list_sandboxes},
-          {"GET", "/sandboxes/{sandbox_id}", get_sandbox},
+          {"GET", "/sandboxes", list_sandboxes, Access::reader},
+          {"GET", "/sandboxes/{sandbox_id}", get_sandbox, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}/history", get_history},
           {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},
           {"DELETE", "/sandboxes/{sandbox_id}", delete_sandbox}};

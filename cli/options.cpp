@@ -257,6 +257,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
       ->needs(build_images);
 
   Action chosen;
+  add_console_command(app, chosen);
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);

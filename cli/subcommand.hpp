@@ -27,6 +27,7 @@ void add_run_options(CLI::App& run, RunOptions& options);
 
 /// Each adds its subcommand, which sets `chosen` if it is the one on the command line.
 void add_backup_commands(CLI::App& app, Action& chosen);
+void add_console_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);
 void add_log_command(CLI::App& app, Action& chosen);
 void add_replay_command(CLI::App& app, Action& chosen);

@@ -3,6 +3,7 @@
 #include "events/support/crypto.hpp"
 #include "http/authentication.hpp"
 #include "http/common_headers.hpp"
+#include "http/console/assets.hpp"
 #include "http/native/port_proxy.hpp"
 #include "http/syntax.hpp"
 
@@ -113,6 +114,10 @@ Task<Response> Api::dispatch(const Request& request, const Match& match, Served&
     co_return co_await proxy_to_port(core_, credentials_, request, *match.port, request_id);
   }
   if (request.method == "OPTIONS") co_return preflight_response();
+  if (std::optional<Response> asset = console::asset_response(request)) {
+    served.route = "GET /console";
+    co_return std::move(*asset);
+  }
   Caller caller = authenticate(request, match);
   caller.cause.request_id = request_id;
   if (!caller.tenant.empty()) {

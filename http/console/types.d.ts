@@ -4,7 +4,7 @@ declare module "*/xterm.mjs" {
   export * from "@xterm/xterm";
 }
 declare module "*/addon-fit.mjs" {
-  export * from "@xterm/addon-fit";
+  export { FitAddon } from "@xterm/addon-fit";
 }
 
 type Child = Node | string | number | false | null | undefined | Child[];

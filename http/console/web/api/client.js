@@ -80,7 +80,7 @@ export function freshKey() {
 /** @param {string} path @param {AbortSignal} [signal] @returns {AsyncGenerator<any[]>} */
 export async function* pages(path, signal) {
   const first = `${path}${path.includes("?") ? "&" : "?"}limit=1000`;
-  for (let next = first; next; ) {
+  for (let next = first; next;) {
     const page = await getJson(next, { signal });
     yield page.data;
     next = page.next_cursor && `${first}&cursor=${encodeURIComponent(page.next_cursor)}`;

@@ -52,7 +52,7 @@ export function localTime(time) {
 }
 
 /** The end of an id, since its start is a time that its neighbours share. @param {string} id */
-export const shortId = (id) => `${id.slice(0, id.indexOf("_") + 1)}…${id.slice(-8)}`;
+export const shortId = (id) => `${id.slice(0, id.indexOf("_") + 1)}…${id.slice(-12)}`;
 
 /** @param {Sandbox} sandbox */
 export const nameOf = (sandbox) => sandbox.name?.trim() || shortId(sandbox.id);
@@ -60,7 +60,8 @@ export const nameOf = (sandbox) => sandbox.name?.trim() || shortId(sandbox.id);
 /** As it would be typed. Of `sh -c SCRIPT`, the script. @param {string[]} argv */
 export function commandLine(argv) {
   const flags = argv.slice(1, -1).join(" ");
-  if (/^(\/bin\/)?(ba)?sh$/.test(argv[0]) && /^(-l )?-l?c$/.test(flags)) return argv[argv.length - 1];
+  if (/^(\/bin\/)?(ba)?sh$/.test(argv[0]) && /^(-l )?-l?c$/.test(flags))
+    return argv[argv.length - 1];
   return argv
     .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
     .join(" ");

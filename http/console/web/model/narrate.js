@@ -24,7 +24,8 @@ export const runTimeOf = ({ started, ended }) =>
   started && ended ? duration(Date.parse(ended.time) - Date.parse(started.time)) : "";
 
 /** @param {string} kind Such as `pause_sandbox`. */
-export const verbOf = (kind) => inWords(kind.replace("_sandbox", "").replace("checkpoint", "snapshot"));
+export const verbOf = (kind) =>
+  inWords(kind.replace("_sandbox", "").replace("checkpoint", "snapshot"));
 
 /** @param {any} data @returns {Telling} */
 function tellNetwork({ attempts, other_allowed, other_denied }) {
@@ -51,10 +52,9 @@ function tellFiles({ verb, paths, bytes: size }) {
   /** @type {Record<string, string>} */
   const titles = {
     read: "Read",
-    download: "Downloaded",
+    read_tar: "Read archive",
     write: "Wrote",
-    write_batch: "Wrote",
-    upload: "Uploaded",
+    write_tar: "Unpacked",
     list: "Listed",
     stat: "Looked at",
     mkdir: "Made folder",

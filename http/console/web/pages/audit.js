@@ -47,7 +47,11 @@ function tenantExportForm() {
     "form",
     { class: "card padded", onsubmit },
     h("h2", {}, `Export the tenant ${session.tenant}`),
-    h("p", {}, "Lifecycle, commands, exits, file calls and network decisions of all its sandboxes."),
+    h(
+      "p",
+      {},
+      "Lifecycle, commands, exits, file calls and network decisions of all its sandboxes.",
+    ),
     h("div", { class: "field-row" }, field("From", time("since")), field("Until", time("until"))),
     exportFields(),
     h("div", {}, h("button", { class: "primary" }, icon("download"), "Download")),

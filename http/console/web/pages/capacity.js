@@ -15,7 +15,12 @@ function gauge(title, used, limit, format, note) {
     "section",
     { class: "card gauge", "aria-label": title },
     h("h2", {}, title),
-    h("p", {}, h("strong", {}, format(used)), limit === null ? " no limit" : ` of ${format(limit)}`),
+    h(
+      "p",
+      {},
+      h("strong", {}, format(used)),
+      limit === null ? " (no limit)" : ` of ${format(limit)}`,
+    ),
     h("div", { class: "level" }, level),
     h("small", {}, note),
   );

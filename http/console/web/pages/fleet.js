@@ -21,7 +21,10 @@ import { heading } from "./heading.js";
 const states = ["running", "paused", "suspended", "stopped", "failed", "deleted"];
 
 export const partialFleetBanner = () =>
-  banner("info", `Only the newest ${count(fleetSizeMax)} sandboxes are here. A whole id finds any.`);
+  banner(
+    "info",
+    `Only the newest ${count(fleetSizeMax)} sandboxes are here. A whole id finds any.`,
+  );
 
 /** @param {Sandbox} sandbox */
 export const sandboxCell = (sandbox) =>

@@ -15,7 +15,9 @@ import { heading } from "./heading.js";
 /** @param {Branch} branch @param {string} [current] */
 function branchCell({ sandbox, rails, depth, children }, current) {
   const rail = (/** @type {boolean} */ goesOn, /** @type {number} */ level) =>
-    h("span", { class: `rail ${goesOn ? "goes-on" : ""} ${level === rails.length - 1 ? "turns" : ""}` });
+    h("span", {
+      class: `rail ${goesOn ? "goes-on" : ""} ${level === rails.length - 1 ? "turns" : ""}`,
+    });
   return h(
     "div",
     { class: "branch", "data-depth": depth },

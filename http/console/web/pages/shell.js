@@ -99,7 +99,9 @@ export function shell(signal) {
     page = new AbortController();
     closeDialogs();
     const section = sections.find(({ path }) => path === name);
-    links.forEach((link, index) => (link.ariaCurrent = sections[index] === section ? "page" : null));
+    links.forEach(
+      (link, index) => (link.ariaCurrent = sections[index] === section ? "page" : null),
+    );
     document.title = `${section?.title ?? "Not found"} · Airlock`;
     if (name === "sandboxes" && id) fill(main, sandboxPage(id, page.signal));
     else fill(main, section?.draw(page.signal) ?? empty("alert", "There is no such page"));

@@ -38,6 +38,7 @@ export function openDialog({ title, content, verb, destroys, submit }) {
     complaint,
     h("footer", {}, cancel, confirm),
   );
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);

@@ -30,6 +30,8 @@ export function icon(name) {
   drawing.setAttribute("viewBox", "0 0 16 16");
   drawing.setAttribute("class", `icon icon-${name}`);
   drawing.setAttribute("aria-hidden", "true");
-  drawing.appendChild(document.createElementNS(namespace, "path")).setAttribute("d", outlines[name]);
+  drawing
+    .appendChild(document.createElementNS(namespace, "path"))
+    .setAttribute("d", outlines[name]);
   return drawing;
 }

@@ -54,6 +54,7 @@ export function troubleBanner() {
  * @param {Tone} tone @param {string} text */
 export function toast(tone, text) {
   const remove = () => shown.remove();
+  /** @type {HTMLElement} */
   const shown = h(
     "div",
     { class: `toast ${tone}` },

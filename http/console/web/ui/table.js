@@ -43,7 +43,9 @@ export function pagedTable(label, keyOf, columns) {
     rows = kept;
     [...kept.values()].forEach((row, index) => {
       const item = shown[index];
-      redraw(row, item, () => columns.map(({ cell, look }) => h("td", { class: look }, cell(item))));
+      redraw(row, item, () =>
+        columns.map(({ cell, look }) => h("td", { class: look }, cell(item))),
+      );
       // Moving a row would take the focus from it.
       if (body.children[index] !== row) body.insertBefore(row, body.children[index] ?? null);
     });

@@ -36,7 +36,8 @@ export function virtualList(label, drawRow, choose) {
       row.ariaPosInSet = String(index + 1);
       row.ariaSetSize = String(items.length);
       Object.assign(row.style, { top: `${index * rowHeight}px`, height: `${rowHeight}px` });
-      if (canvas.children[offset] !== row) canvas.insertBefore(row, canvas.children[offset] ?? null);
+      if (canvas.children[offset] !== row)
+        canvas.insertBefore(row, canvas.children[offset] ?? null);
     });
     list.setAttribute("aria-activedescendant", `option-${selected}`);
   }
@@ -51,8 +52,15 @@ export function virtualList(label, drawRow, choose) {
   list.addEventListener("keydown", (event) => {
     const page = Math.floor(list.clientHeight / rowHeight);
     const all = items.length;
-    const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -all, End: all };
-    const step = steps[/** @type {keyof steps} */ (event.key)];
+    const steps = {
+      ArrowUp: -1,
+      ArrowDown: 1,
+      PageUp: -page,
+      PageDown: page,
+      Home: -all,
+      End: all,
+    };
+    const step = steps[/** @type {keyof typeof steps} */ (event.key)];
     if (!step) return;
     event.preventDefault();
     choose(items[Math.min(Math.max(selected + step, 0), all - 1)]);

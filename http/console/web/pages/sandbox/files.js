@@ -48,7 +48,8 @@ const columns = (sandbox) => [
   {
     title: "Actions",
     look: "controls",
-    cell: (entry) => downloadButton(sandbox, entry.path, { isFolder: isFolder(entry), small: true }),
+    cell: (entry) =>
+      downloadButton(sandbox, entry.path, { isFolder: isFolder(entry), small: true }),
   },
 ];
 
@@ -76,7 +77,13 @@ async function folderView(sandbox, path, signal) {
   await load();
   const exists = (/** @type {string} */ name) => entries.some((entry) => entry.name === name);
   const upload = uploadButton(sandbox, path, exists, async () => signal.aborted || load());
-  const toolbar = h("div", { class: "toolbar" }, breadcrumbs(sandbox, path), search.element, upload);
+  const toolbar = h(
+    "div",
+    { class: "toolbar" },
+    breadcrumbs(sandbox, path),
+    search.element,
+    upload,
+  );
   return [toolbar, partialNote, table.element];
 }
 
@@ -95,7 +102,8 @@ async function fileView(sandbox, path, signal) {
   const attributes = { class: "card file", tabindex: 0, role: "region", "aria-label": "Content" };
   return [
     toolbar,
-    content.length > viewedBytesMax && banner("info", `This is the first ${bytes(viewedBytesMax)}.`),
+    content.length > viewedBytesMax &&
+      banner("info", `This is the first ${bytes(viewedBytesMax)}.`),
     h("pre", attributes, text.replaceAll("\r\n", "\n")),
   ];
 }

@@ -17,7 +17,11 @@ const dataCharactersMax = 20_000;
 function commandLinks(sandbox, running) {
   if (!running.length) return "Nothing";
   const link = (/** @type {Command} */ { id, line }) =>
-    h("a", { class: "mono line", href: sandboxLink(sandbox, "commands", { id }) }, line.slice(0, 200));
+    h(
+      "a",
+      { class: "mono line", href: sandboxLink(sandbox, "commands", { id }) },
+      line.slice(0, 200),
+    );
   const others = running.length - commandsShownMax;
   return [running.slice(-commandsShownMax).map(link), others > 0 && `and ${others} more`];
 }
@@ -42,7 +46,12 @@ function stateThen(sandbox, running, title) {
 function eventFacts(record, { event, title, detail }) {
   const output = sandboxLink(record.id, "commands", { id: event.stream });
   return [
-    h("header", {}, h("h2", {}, title), record.commands.has(event.stream) && h("a", { href: output }, "Output")),
+    h(
+      "header",
+      {},
+      h("h2", {}, title),
+      record.commands.has(event.stream) && h("a", { href: output }, "Output"),
+    ),
     detail ? h("p", { class: "told" }, detail.slice(0, 2000)) : null,
     facts([
       ["Time", localTime(event.time)],
@@ -73,7 +82,9 @@ export function momentPanel(record, signal) {
     // While the slider is dragged, only where it rests is worth a replay.
     await sleep(60, wanted);
     try {
-      const then = await getJson(`${sandboxPath(record.id)}/state?link=${link}`, { signal: wanted });
+      const then = await getJson(`${sandboxPath(record.id)}/state?link=${link}`, {
+        signal: wanted,
+      });
       const title = `At ${localTime(time).slice(-12)}`;
       redraw(state, link, () => stateThen(then, record.runningAt(link), title));
     } catch (error) {

@@ -21,7 +21,7 @@ const colourCodes = /\x1b\[[\d;]*m/g;
  * @template {{bytes: {length: number}}} Piece @param {Piece[]} pieces */
 function trim(pieces) {
   let first = pieces.length;
-  for (let kept = 0; first > 0 && kept < shownBytesMax; ) kept += pieces[--first].bytes.length;
+  for (let kept = 0; first > 0 && kept < shownBytesMax;) kept += pieces[--first].bytes.length;
   return pieces.splice(0, first);
 }
 
@@ -85,9 +85,9 @@ export function outputView(sandbox, { id, created, ended }, signal) {
       signal,
       after: String(outputIdBase + start),
       isOver: () => isOver,
-      take: ({ type, data_base64 }) => {
+      take: ({ type, data_base64, reason }) => {
         if (data_base64) waiting.push({ channel: type, bytes: fromBase64(data_base64) });
-        if (type === "resync_required") cutNote.hidden = false;
+        if (type === "resync_required" && reason !== "output_expired") cutNote.hidden = false;
         if (type === "closed") isOver = true;
         flush();
       },

@@ -65,7 +65,9 @@ function summary(sandbox) {
 /** @param {SandboxRecord} record @param {AbortSignal} signal */
 function tabbed(record, signal) {
   const allowed = tabs.filter(({ entersGuest }) => session.mayChange || !entersGuest);
-  const links = allowed.map(({ path, title }) => h("a", { href: sandboxLink(record.id, path) }, title));
+  const links = allowed.map(({ path, title }) =>
+    h("a", { href: sandboxLink(record.id, path) }, title),
+  );
   const content = h("div", { class: "tab", tabindex: -1 });
   let lifetime = new AbortController();
 
@@ -76,7 +78,10 @@ function tabbed(record, signal) {
     lifetime.abort();
     lifetime = new AbortController();
     if (content.contains(document.activeElement)) content.focus({ preventScroll: true });
-    fill(content, tab?.draw(record, lifetime.signal, query) ?? empty("alert", "There is no such tab"));
+    fill(
+      content,
+      tab?.draw(record, lifetime.signal, query) ?? empty("alert", "There is no such tab"),
+    );
   }
 
   addEventListener("hashchange", showTab, { signal });

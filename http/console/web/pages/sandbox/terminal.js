@@ -56,7 +56,13 @@ function liveTerminal(sandbox, shell, signal) {
   run()
     .catch((error) => report("bad", messageOf(error)))
     .then(() => fill(controls, h("button", { onclick }, "Close")));
-  const hint = h("small", {}, "Output is recorded. ", h("kbd", {}, "Ctrl+M"), " leaves the terminal.");
+  const hint = h(
+    "small",
+    {},
+    "Output is recorded. ",
+    h("kbd", {}, "Ctrl+M"),
+    " leaves the terminal.",
+  );
   return h("div", { class: "card terminal-card" }, h("header", {}, status, hint, controls), screen);
 }
 
@@ -70,7 +76,9 @@ function invitation(record, signal, open) {
       `Join the one that ${created.principal} opened at ${localTime(created.time).slice(0, -4)}`,
     );
   record.watch(signal, () => {
-    const running = record.runningAt(Infinity).filter(({ created }) => created.data.command.terminal);
+    const running = record
+      .runningAt(Infinity)
+      .filter(({ created }) => created.data.command.terminal);
     redraw(others, running, () => running.slice(-joinableMax).map(joinLink));
   });
   const button = h("button", { class: "primary", onclick: open }, "Open a terminal");

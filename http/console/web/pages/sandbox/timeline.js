@@ -78,7 +78,8 @@ export function timelineTab(record, signal, query) {
   const droppedNote = h("div");
 
   function drawChoice() {
-    const upToChosen = (/** @type {TimelineEntry} */ { event }) => event.link <= (chosen ?? Infinity);
+    const upToChosen = (/** @type {TimelineEntry} */ { event }) =>
+      event.link <= (chosen ?? Infinity);
     const index = shown.findLastIndex(upToChosen);
     const entry = chosen ? record.entries.findLast(upToChosen) : shown.at(-1);
     list.show(shown, index);

@@ -1,0 +1,76 @@
+"""Headless Chromium on a server's web console."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from harness.waiting import DEADLINE_SECONDS
+
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextlib.contextmanager
+def open_browser():
+    program = os.environ.get("AIRLOCK_TEST_CHROMIUM") or shutil.which("chromium")
+    assert program, "chromium is missing: run scripts/test"
+    expect.set_options(timeout=DEADLINE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+class Tab:
+    """A fresh profile, which notes all that the console must never do."""
+
+    def __init__(self, browser, api):
+        self.origin = api.settings["SPACE_API_URL"]
+        self.context = browser.new_context(viewport={"width": 1360, "height": 850})
+        self.context.set_default_timeout(DEADLINE_SECONDS * 1000)
+        self.page = self.context.new_page()
+        self.urls = []
+        self.faults = []
+        self.context.on("request", lambda request: self.urls.append(request.url))
+        self.page.on("websocket", lambda socket: self.urls.append("http" + socket.url[2:]))
+        self.page.on("pageerror", lambda error: self.faults.append(error.stack))
+        self.page.on("console", self._note_error)
+
+    def _note_error(self, message):
+        # The console handles the API's refusals. What a policy refuses is a fault.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.faults.append(message.text)
+
+    def sign_in(self, api):
+        self.page.goto(f"{self.origin}/console#token={api.token}")
+        expect(self.role("heading", "Sandboxes").first).to_be_visible()
+
+    def go(self, route):
+        self.page.goto(f"{self.origin}/console#/{route}")
+
+    def role(self, role, name=None):
+        return self.page.get_by_role(role, name=name, exact=True)
+
+    def row(self, text):
+        return self.page.locator("tbody tr").filter(has_text=text)
+
+    def download(self, button):
+        with self.page.expect_download() as started:
+            button.click()
+        return Path(started.value.path())
+
+    def close(self):
+        cookies = self.context.cookies()
+        self.context.close()
+        assert cookies == []
+        assert self.faults == []
+        assert [url for url in self.urls if not url.startswith(f"{self.origin}/")] == []
+        assert [url for url in self.urls if "alk_" in url or "dpt_" in url] == []

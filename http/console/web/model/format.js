@@ -32,7 +32,7 @@ export function duration(milliseconds) {
   if (seconds < 1) return `${milliseconds} ms`;
   if (seconds < 60) return `${Number(seconds.toFixed(1))} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
-  if (seconds < 2 * 86400) return `${Math.floor(seconds / 3600)} h`;
+  if (seconds < 2 * 86400) return `${Math.round(seconds / 3600)} h`;
   return `${Math.floor(seconds / 86400)} days`;
 }
 
@@ -52,7 +52,7 @@ export function localTime(time) {
 }
 
 /** The end of an id, since its start is a time that its neighbours share. @param {string} id */
-export const shortId = (id) => `${id.slice(0, id.indexOf("_") + 1)}…${id.slice(-12)}`;
+export const shortId = (id) => id.slice(-12);
 
 /** @param {Sandbox} sandbox */
 export const nameOf = (sandbox) => sandbox.name?.trim() || shortId(sandbox.id);

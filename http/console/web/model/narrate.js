@@ -91,7 +91,10 @@ const tellers = {
   "sandbox.created": ({ spec, ancestry }) =>
     ancestry && !ancestry.snapshot
       ? lifecycle("Forked", `from ${shortId(ancestry.parent)}`)
-      : lifecycle("Created", ancestry ? shortId(ancestry.snapshot) : spec.template_reference),
+      : lifecycle(
+          "Created",
+          ancestry ? `from snapshot ${shortId(ancestry.snapshot)}` : spec.template_reference,
+        ),
   "sandbox.provisioned": ({ provision: { size, platform } }) =>
     lifecycle("Got a machine", joined(machine(size), `${platform.vmm} (${platform.accel})`)),
   "sandbox.state_reached": ({ state, reason }) =>

@@ -46,7 +46,7 @@ function tenantExportForm() {
   const form = h(
     "form",
     { class: "card padded", onsubmit },
-    h("h2", {}, `Export the tenant ${session.tenant}`),
+    h("h2", {}, `Export the tenant “${session.tenant}”`),
     h(
       "p",
       {},

@@ -31,7 +31,7 @@ export function capacityGauges({ tenant, host }) {
   const { sandboxes, running, memory_mib, limits } = tenant;
   const own = [
     gauge("Sandboxes", sandboxes, limits.sandboxes, count, `${count(running)} with a VM`),
-    gauge("Memory", memory_mib, limits.memory_mib, mebibytes, `Of the tenant ${tenant.name}`),
+    gauge("Memory", memory_mib, limits.memory_mib, mebibytes, "Given to their VMs"),
   ];
   if (!host) return own;
   const free = `Free: ${mebibytes(host.free_memory_mib)}, and ${mebibytes(host.free_disk_mib)} of disk`;

@@ -38,7 +38,7 @@ export const sandboxCell = (sandbox) =>
 /** @param {Sandbox} sandbox */
 export const stateCell = ({ state, state_reason: reason }) => [
   stateBadge(state),
-  reason && h("small", { title: reason.message }, " ", inWords(reason.code)),
+  reason && h("small", { class: "mono", title: reason.message }, " ", reason.code),
 ];
 
 /** @param {() => void} refresh @returns {import("../ui/table.js").Column<Sandbox>[]} */

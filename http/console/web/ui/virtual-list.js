@@ -69,14 +69,20 @@ export function virtualList(label, drawRow, choose) {
 
   return {
     element: list,
-    /** @param {Item[]} all @param {number} index The one that is selected. */
+    /**
+     * The view keeps up with the selection, unless the user has scrolled away from that.
+     * @param {Item[]} all @param {number} index The one that is selected.
+     */
     show(all, index) {
-      const moved = all[index] !== items[selected] || index !== selected;
+      const top = selected * rowHeight - list.scrollTop;
+      const wasInView = selected < 0 || (top > -rowHeight && top < list.clientHeight);
+      const moved = index !== selected;
       items = all;
       selected = index;
       canvas.style.height = `${all.length * rowHeight}px`;
-      if (moved) reveal();
+      if (moved && wasInView) reveal();
       else draw();
     },
+    reveal,
   };
 }

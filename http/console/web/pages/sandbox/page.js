@@ -31,7 +31,7 @@ const tabs = [
 
 /** @param {Sandbox} sandbox */
 function summary(sandbox) {
-  const { id, parent_id: parent, runtime, accel, expires_at } = sandbox;
+  const { id, parent_id: parent, runtime, accel } = sandbox;
   const actions = actionsFor(sandbox);
   const harmless = actions.filter(({ destroys }) => !destroys).slice(0, 3);
   return [
@@ -55,7 +55,6 @@ function summary(sandbox) {
         ["Runs on", runtime && `${runtime} (${accel})`],
         ["Parent", parent && h("a", { href: sandboxLink(parent) }, shortId(parent))],
         ["Created", ago(sandbox.created_at)],
-        ["Next deadline", expires_at && ago(expires_at)],
       ],
       "inline",
     ),

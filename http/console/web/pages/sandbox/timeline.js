@@ -66,10 +66,16 @@ export function timelineTab(record, signal, query) {
     chosen = entry?.event.link ?? null;
     noteChoice();
     drawChoice();
+    list.reveal();
   }
 
-  const filter = choice(filters, { "aria-label": "Kind of event", onchange: drawAll });
-  const search = searchBox("Search events", drawAll);
+  function refilter() {
+    drawAll();
+    list.reveal();
+  }
+
+  const filter = choice(filters, { "aria-label": "Kind of event", onchange: refilter });
+  const search = searchBox("Search events", refilter);
   const tally = h("small", { class: "tally" });
   const list = virtualList("Events", entryRow, choose);
   const slider = timeSlider(record, choose);

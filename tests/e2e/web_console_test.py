@@ -246,6 +246,7 @@ def test_an_operator_chooses_a_tenant_and_is_told_of_refusals(tab, server, api):
     tab.page.locator("#tenant").select_option(tenant)
     expect(tab.row(stillborn.id)).to_contain_text("Failed")
     expect(tab.role("region", "Sandboxes")).to_contain_text("1 of 1")
+    expect(tab.page.locator("#tenant")).to_contain_text("default")
     tab.role("button", "New sandbox").click()
     tab.page.keyboard.press("Enter")
     expect(tab.role("dialog").get_by_role("alert")).to_contain_text(tenant)

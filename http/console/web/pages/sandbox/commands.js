@@ -25,7 +25,7 @@ async function startCommand(sandbox, script) {
   if (response.headers.get("Content-Type")?.includes("json")) {
     return (await response.json()).session_id;
   }
-  for await (const { data } of eventsOf(response)) return data.session_id;
+  for await (const { data } of eventsOf(response)) return data.command.session_id;
   throw new Error("The server gave no answer.");
 }
 

@@ -148,6 +148,11 @@ void ApiClient::persist(const std::function<void()>& attempt) {
 }
 
 Json ApiClient::call(ApiRequest request) {
+  const std::string answer = call_for_bytes(std::move(request));
+  return answer.empty() ? Json() : parse_untrusted_json(answer);
+}
+
+std::string ApiClient::call_for_bytes(ApiRequest request) {
   request.headers.insert(
       request.headers.end(),
       {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
@@ -160,7 +165,23 @@ Json ApiClient::call(ApiRequest request) {
     transfer(endpoint_.api_url + request.path, request,
              [&](std::string_view part) { answer += part; });
   });
-  return answer.empty() ? Json() : parse_untrusted_json(answer);
+  return answer;
+}
+
+void ApiClient::for_each(const std::string& path, const std::function<void(const Json&)>& visit) {
+  const std::string first = path + (path.find('?') == std::string::npos ? '?' : '&') + "limit=1000";
+  for (std::string next = first; !next.empty();) {
+    const Json page = call({"GET", next});
+    for (const Json& item : page.at("data")) visit(item);
+    const Json& cursor = page.at("next_cursor");
+    next = cursor.is_null() ? "" : first + "&cursor=" + cursor.get<std::string>();
+  }
+}
+
+std::vector<Json> ApiClient::list(const std::string& path) {
+  std::vector<Json> items;
+  for_each(path, [&](const Json& item) { items.push_back(item); });
+  return items;
 }
 
 void ApiClient::download(const std::string& path, const Receiver& receive) {
@@ -182,7 +203,8 @@ void ApiClient::follow(const std::string& path, const std::string& token,
   };
   const ApiRequest request{
       .method = "GET",
-      .headers = {"Authorization: Bearer " + token, "Last-Event-ID: " + last_event_id}};
+      .headers = {"Authorization: Bearer " + token, "Accept: text/event-stream",
+                  "Last-Event-ID: " + last_event_id}};
   transfer(endpoint_.data_plane_url + path, request, [&](std::string_view part) {
     for (std::size_t end = 0; (end = part.find('\n')) != std::string_view::npos;) {
       take_line(unfinished_line.append(part.substr(0, end)));

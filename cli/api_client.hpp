@@ -30,10 +30,17 @@ class ApiClient {
   /// restarts. An empty answer is null.
   Json call(ApiRequest request);
 
+  /// The same, for an answer that is not JSON.
+  std::string call_for_bytes(ApiRequest request);
+
+  /// Hands over the items of a paged list, or returns them all.
+  void for_each(const std::string& path, const std::function<void(const Json&)>& visit);
+  std::vector<Json> list(const std::string& path);
+
   /// Hands over the answer to a GET as it arrives.
   void download(const std::string& path, const Receiver& receive);
 
-  /// Reads a session's stream until it ends.
+  /// Reads a stream of server-sent events until it ends.
   void follow(const std::string& path, const std::string& token, const std::string& last_event_id,
               const EventHandler& handle);
 

@@ -4,8 +4,9 @@
 
 #include "cli/api_client.hpp"
 #include "cli/archive_transfer.hpp"
+#include "cli/progress.hpp"
+#include "cli/sandbox_names.hpp"
 #include "cli/terminal.hpp"
-#include "events/ids.hpp"
 #include "guest/files/tar.hpp"
 #include "guest/protocol/file_names.hpp"
 
@@ -27,11 +28,8 @@ class Side {
   Side(const std::string& argument, const CopyOptions& options) : options_(options) {
     const std::size_t colon = argument.find(':');
     const bool remote = colon < argument.find('/') && !argument.starts_with('.');
-    if (remote) sandbox_ = argument.substr(0, colon);
+    if (remote) sandbox_ = find_sandbox(argument.substr(0, colon));
     path = remote ? argument.substr(colon + 1) : argument;
-    if (remote && !is_id(sandbox_, id_prefix::sandbox)) {
-      refuse_copy("'" + sandbox_ + "' is no sandbox's id; put ./ before a local name with a colon");
-    }
     if (remote && path.empty()) path = ".";
     if (path.empty()) refuse_copy("a path may not be empty");
   }
@@ -56,6 +54,16 @@ class Side {
   std::string path;
 
  private:
+  [[nodiscard]] std::string find_sandbox(const std::string& reference) const {
+    const Endpoint server = locate_server(options_.data_dir);
+    try {
+      return resolve_sandbox(server, reference);
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::not_found) throw;
+      refuse_copy(failure.error().message + "; put ./ before a local name with a colon");
+    }
+  }
+
   /// What is at the path, and where it leads if it is a symbolic link.
   [[nodiscard]] std::pair<Kind, Path> look() const {
     if (is_remote()) return look_in_sandbox();
@@ -113,10 +121,12 @@ Landing plan_landing(const std::string& name, Kind source, Side target) {
 
 void upload_input(const Side& target) {
   ArchiveTransfer transfer = target.open(Direction::upload, target.path);
+  Progress progress("Copying");
   std::string block(256 * 1024, 0);
   while (const ssize_t count = read(STDIN_FILENO, block.data(), block.size())) {
     if (count < 0) throw_system_failure("read the input");
     transfer.write({block.data(), static_cast<std::size_t>(count)});
+    progress.add_bytes(count);
   }
   transfer.finish();
 }
@@ -133,7 +143,11 @@ void download_to_output(const Side& source) {
 
 void upload(const Side& source, const Side& target, const Landing& landing) {
   ArchiveTransfer transfer = target.open(Direction::upload, landing.folder);
-  files::pack(source.path, landing.name, [&](std::string_view bytes) { transfer.write(bytes); });
+  Progress progress("Copying");
+  files::pack(source.path, landing.name, [&](std::string_view bytes) {
+    transfer.write(bytes);
+    progress.add_bytes(bytes.size());
+  });
   transfer.finish();
 }
 
@@ -142,8 +156,13 @@ void download(const Side& source, const Landing& landing) {
   const auto warn = [](const std::string& name) {
     complain("left out '" + name + "', which is a device or a FIFO");
   };
-  files::unpack([&] { return transfer.read(); }, landing.folder,
-                {files::top_name_of(source.path), landing.name, warn});
+  Progress progress("Copying");
+  const auto read_next = [&] {
+    const std::string_view bytes = transfer.read();
+    progress.add_bytes(bytes.size());
+    return bytes;
+  };
+  files::unpack(read_next, landing.folder, {files::top_name_of(source.path), landing.name, warn});
 }
 
 }  // namespace

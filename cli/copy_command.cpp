@@ -7,8 +7,11 @@ void add_copy_command(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<CopyOptions>();
   CLI::App* command = app.add_subcommand("cp", "Copy files and folders to or from a sandbox");
   command->add_option("SRC", options->source, "A local path, SANDBOX:PATH, or - for a tar on stdin")
+      ->type_name("[SANDBOX:]PATH")
       ->required();
-  command->add_option("DST", options->target, "The same, or - for a tar on stdout")->required();
+  command->add_option("DST", options->target, "The same, or - for a tar on stdout")
+      ->type_name("[SANDBOX:]PATH")
+      ->required();
   command->add_option("-u,--user", options->user, "The sandbox's user to act as")
       ->type_name("NAME");
   command->add_flag("-L,--follow-link", options->follow_link, "Copy what SRC links to");

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/operations.hpp"
 #include "cli/remote_command.hpp"
 #include "cli/temporary_server.hpp"
 #include "images/image_cache.hpp"
@@ -102,7 +103,7 @@ void examine_sandboxes(Report& report, const VmmSettings& host,
   // Last, since the server builds it by itself meanwhile.
   templates.emplace_back("seed");
   for (const std::string& name : templates) {
-    const ScopedSandbox sandbox(server.endpoint(), name);
+    const ScopedSandbox sandbox(server.endpoint(), {{"template", name}});
     const int status =
         run_remote_command(server.endpoint(), sandbox.running(), {{"command", {"true"}}});
     if (status == 0) {

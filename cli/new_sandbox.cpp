@@ -1,19 +1,17 @@
 #include "cli/new_sandbox.hpp"
 
 #include "cli/network_flags.hpp"
-#include "cli/remote_command.hpp"
+#include "cli/operations.hpp"
+#include "cli/progress.hpp"
 #include "cli/temporary_server.hpp"
 
 namespace airlock::cli {
-namespace {
 
 std::optional<Endpoint> configured_server(const RunOptions& options) {
   if (options.needs_server) return locate_server(options.data_dir);
   if (std::optional<Endpoint> named = server_from_environment()) return named;
   return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
 }
-
-}  // namespace
 
 // The server may be someone else's, with settings of its own.
 void require_isolation(const Endpoint& server, const std::string& id) {
@@ -31,9 +29,11 @@ int in_new_sandbox(const RunOptions& options,
   std::optional<Endpoint> server = configured_server(options);
   if (!server) server = own.emplace(options.host, options.egress).endpoint();
 
-  const ScopedSandbox sandbox(*server, options.template_reference, policy);
-  if (options.host.requires_isolation) require_isolation(*server, sandbox.running());
-  return work(*server, sandbox.running());
+  const ScopedSandbox sandbox(
+      *server, {{"template", options.template_reference}, {"network_policy", policy}});
+  const std::string id = with_progress("Creating a sandbox", [&] { return sandbox.running(); });
+  if (options.host.requires_isolation) require_isolation(*server, id);
+  return work(*server, id);
 }
 
 }  // namespace airlock::cli

@@ -5,6 +5,9 @@
 
 namespace airlock::cli {
 
+/// The server that `options` lead to. With none, the command runs one of its own.
+std::optional<Endpoint> configured_server(const RunOptions& options);
+
 /// Makes a sandbox on the server that `options` lead to, or on one of its own, and deletes it when
 /// `work` is done. Returns what that does.
 int in_new_sandbox(const RunOptions& options,

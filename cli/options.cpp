@@ -1,5 +1,7 @@
 #include "cli/options.hpp"
 
+#include <set>
+
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
 #include "cli/subcommand.hpp"
@@ -163,7 +165,33 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   return &run;
 }
 
+void group_commands(CLI::App& app) {
+  const std::vector<std::pair<const char*, std::set<std::string>>> groups{
+      {"Sandboxes", {"create", "ls", "inspect", "rm"}},
+      {"Work in a sandbox", {"run", "exec", "shell", "logs", "cp", "port-forward", "mcp"}},
+      {"Lifecycle",
+       {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
+        "rollback"}},
+      {"History", {"log", "replay", "audit"}},
+      {"Server", {"serve", "env", "doctor", "console", "token", "tenant", "backup", "restore"}}};
+  for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) {
+    command->group("More");
+    for (const auto& [title, names] : groups) {
+      if (names.contains(command->get_name())) command->group(title);
+    }
+  }
+}
+
 }  // namespace
+
+std::vector<std::string> command_words(const CLI::App& command, Tail tail) {
+  std::vector<std::string> words = command.remaining();
+  if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
+  if (words.empty() && !tail.empty()) tail = tail.subspan(1);
+  words.insert(words.end(), tail.begin(), tail.end());
+  if (words.empty()) throw CLI::RequiredError("A command");
+  return words;
+}
 
 void add_run_options(CLI::App& run, RunOptions& options) {
   run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
@@ -195,6 +223,11 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   app.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
   app.require_subcommand(0, 1)->get_formatter()->column_width(28);
 
+  const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));
+  const Tail tail(dashes, argv + argc);
+  Action chosen;
+  add_sandbox_commands(app, chosen, tail);
+
   ServeOptions serve_options;
   std::string config;
   CLI::App* serve = add_serve(app, serve_options, config);
@@ -219,31 +252,29 @@ Invocation parse_command_line(int argc, const char* const* argv) {
       ->type_name("NAME")
       ->needs(build_images);
 
-  Action chosen;
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
 
-  // CLI11 would read the command's own words as lists and flags, so they never reach it.
-  const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));
+  add_completion_command(app, chosen);
+  group_commands(app);
+  if (argc > 2 && argv[1] == complete_word) {
+    return complete_command_line(app, {argv + 2, argv + argc});
+  }
+
+  const auto runs_command = [&] { return *run || app.got_subcommand("exec"); };
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
     if (!config.empty()) apply_config_file(*serve, config);
     if (*run) {
       run_options.needs_server = run->count("--data-dir") > 0;
-      run_options.argv = run->remaining();
-      if (!run_options.argv.empty() && run_options.argv.front().starts_with('-')) {
-        throw CLI::ExtrasError({run_options.argv.front()});
-      }
-      const bool separates = run_options.argv.empty() && dashes != argv + argc;
-      run_options.argv.insert(run_options.argv.end(), dashes + (separates ? 1 : 0), argv + argc);
-      if (run_options.argv.empty()) throw CLI::RequiredError("A command");
+      run_options.argv = command_words(*run, tail);
       return run_options;
     }
-    if (dashes != argv + argc) throw CLI::ExtrasError({"--"});
+    if (!tail.empty() && !runs_command()) throw CLI::ExtrasError({"--"});
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return ExitNow{0};
-    return ExitNow{*run ? run_failed_status : usage_status};
+    return ExitNow{runs_command() ? run_failed_status : usage_status};
   }
   if (chosen) return chosen;
   if (*serve) return serve_options;

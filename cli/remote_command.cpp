@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/operations.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::cli {
@@ -16,16 +17,9 @@ constexpr int not_executable_status = 126;
 constexpr int not_found_status = 127;
 constexpr std::size_t input_block_bytes = 256 * 1024;
 
-struct OutputClosed {};
-
-void write_output(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    interruption().wait(descriptor, POLLOUT);
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno == EPIPE) throw OutputClosed{};
-    if (written < 0 && errno != EINTR && errno != EAGAIN) throw_system_failure("write the output");
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
+/// No bytes close the input.
+Json input_request(std::uint64_t offset, std::string_view bytes) {
+  return {{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}};
 }
 
 /// Passes this process's input on, in a thread of its own, until either ends.
@@ -44,11 +38,7 @@ class InputForwarder {
       const ssize_t got = read(STDIN_FILENO, block.data(), block.size());
       if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
       const std::size_t count = std::max<ssize_t>(got, 0);
-      client.call({"POST",
-                   path,
-                   {{"offset", offset},
-                    {"data_base64", to_base64({block.data(), count})},
-                    {"close", count == 0}}});
+      client.call({"POST", path, input_request(offset, {block.data(), count})});
       if (count == 0) return;
       offset += count;
     }
@@ -65,97 +55,143 @@ class InputForwarder {
   std::jthread thread_;
 };
 
-/// Returns the exit status once the event tells it.
-std::optional<int> show_event(const Json& event) {
-  const std::string type = event.at("type");
-  if (type == "stdout" || type == "stderr") {
-    write_output(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO,
-                 from_base64(event.at("data_base64").get_ref<const std::string&>()).value());
-  }
-  if (type == "resync_required") {
-    throw Failure(Errc::internal,
-                  "output was dropped before it was read; raise --output-limit-mib");
-  }
-  if (type == "error") throw Failure(Errc::internal, event.at("message"));
-  if (type != "process_exited") return std::nullopt;
-  if (event.contains("reason"))
-    complain("the command ended: " + event["reason"].get<std::string>());
-  return event.at("status") == "unknown" ? run_failed_status : event.at("exit_code").get<int>();
-}
-
-int show_output(ApiClient& client, const std::string& session_path) {
-  std::optional<int> status;
-  std::string last_event_id;
-  client.persist([&] {
-    const Json attach = client.call({"POST", session_path + ":attach"});
-    client.follow(attach.at("events_url"), attach.at("token"), std::string(last_event_id),
-                  [&](const Json& event, const std::string& id) {
-                    if (const std::optional<int> told = show_event(event)) status = told;
-                    if (!id.empty()) last_event_id = id;
-                  });
-    if (!status) throw Failure(Errc::link_lost, "the server ended the output early");
-  });
-  return *status;
-}
-
 }  // namespace
 
-int run_remote_command(const Endpoint& server, const std::string& sandbox, Json command) {
-  ApiClient client(server, &interruption());
-  const std::string base = "/v1/sandboxes/" + sandbox;
-  command["stdin"] = true;
-  const std::string session = client.call({"POST", base + "/commands", command}).at("session_id");
-  const std::string input_path = base + "/processes/" + session + ":input";
+Json environment_from_flags(const std::vector<std::string>& settings) {
+  Json env = Json::object();
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.find('=');
+    // A name alone passes this process's value on, which keeps a secret off the command line.
+    const char* value =
+        equals == std::string::npos ? std::getenv(setting.c_str()) : &setting[equals + 1];
+    if (value == nullptr) {
+      throw Failure(Errc::invalid_request, "--env " + setting + ": it is not set here");
+    }
+    env[setting.substr(0, equals)] = value;
+  }
+  return env;
+}
+
+Json command_request(const RunOptions& options) {
+  Json request{{"command", options.argv},
+               {"env", environment_from_flags(options.env)},
+               {"user", options.user},
+               {"cwd", options.cwd},
+               {"timeout", options.timeout}};
   try {
-    client.call({"POST", input_path, {{"offset", 0}}});
+    std::ignore = request.dump();
+  } catch (const Json::type_error&) {
+    throw Failure(Errc::invalid_request, "the command and its variables must be valid UTF-8");
+  }
+  return request;
+}
+
+int CannotStart::exit_status() const {
+  return code() == Errc::not_found ? not_found_status : not_executable_status;
+}
+
+void write_output(int descriptor, std::string_view bytes, const StopSignal& stop) {
+  while (!bytes.empty()) {
+    stop.wait(descriptor, POLLOUT);
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EPIPE) throw OutputClosed{};
+    if (written < 0 && errno != EINTR && errno != EAGAIN) throw_system_failure("write the output");
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void write_output_event(const Json& event, const StopSignal& stop) {
+  const Json& type = event.at("type");
+  if (type != "stdout" && type != "stderr") return;
+  write_output(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO,
+               from_base64(event.at("data_base64").get_ref<const std::string&>()).value(), stop);
+}
+
+RemoteCommand::RemoteCommand(const Endpoint& server, const StopSignal& stop,
+                             const std::string& sandbox, Json request, Input input)
+    : server_(server), stop_(stop), client_(server, &stop), sandbox_(sandbox), input_(input) {
+  request["stdin"] = true;
+  session_ = client_.call({"POST", sandbox_path(sandbox) + "/commands", request}).at("session_id");
+  // A terminal's input cannot be closed.
+  const bool closes = input == Input::closed && !request.contains("pty");
+  try {
+    client_.call({"POST", process_path() + ":input", {{"offset", 0}, {"close", closes}}});
+  } catch (const Stopped&) {
+    kill();
+    throw;
   } catch (const Failure& refusal) {
     if (refusal.code() == Errc::not_found || refusal.code() == Errc::forbidden) {
-      complain(refusal.what());
-      return refusal.code() == Errc::not_found ? not_found_status : not_executable_status;
+      throw CannotStart(refusal.error());
     }
-    if (refusal.code() != Errc::conflict) throw;  // A quick command has ended by now.
-  }
-  try {
-    const InputForwarder input(server, input_path);
-    return show_output(client, base + "/sessions/" + session);
-  } catch (const OutputClosed&) {
-    return signal_status_base + SIGPIPE;
+    // A quick command has ended by now.
+    if (refusal.code() != Errc::conflict || !refusal.error().details.empty()) throw;
   }
 }
 
-ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& template_reference,
-                             const Json& network_policy)
-    : server_(server) {
-  // Not interruptible: only the answer tells what there is to delete.
-  const Json accepted =
-      ApiClient(server, nullptr)
-          .call({"POST",
-                 "/v1/sandboxes",
-                 {{"template", template_reference}, {"network_policy", network_policy}}});
-  id_ = accepted.at("sandbox_id");
-  operation_ = accepted.at("operation_id");
+std::string RemoteCommand::process_path() const {
+  return sandbox_path(sandbox_) + "/processes/" + session_;
 }
 
-const std::string& ScopedSandbox::running() const {
-  ApiClient client(server_, &interruption());
-  for (;;) {
-    const Json operation =
-        client.call({"GET", "/v1/operations/" + operation_, {}, {"Prefer: wait=300"}});
-    if (operation.at("state") == "succeeded") return id_;
-    if (!operation.at("terminal_error").is_null()) {
-      throw Failure(Errc::operation_failed, operation["terminal_error"].at("message"));
+void RemoteCommand::feed(std::string_view bytes) try {
+  for (std::uint64_t offset = 0;;) {
+    const std::string_view block = bytes.substr(offset, input_block_bytes);
+    client_.call({"POST", process_path() + ":input", input_request(offset, block)});
+    if (block.empty()) return;
+    offset += block.size();
+  }
+} catch (const Failure& refusal) {
+  if (refusal.code() != Errc::conflict) throw;
+}
+
+Json RemoteCommand::follow(const std::function<void(const Json&)>& handle) {
+  Json ending;
+  std::string last_event_id;
+  client_.persist([&] {
+    const Json attach =
+        client_.call({"POST", sandbox_path(sandbox_) + "/sessions/" + session_ + ":attach"});
+    client_.follow(attach.at("events_url"), attach.at("token"), std::string(last_event_id),
+                   [&](const Json& event, const std::string& id) {
+                     if (event.at("type") == "error") {
+                       throw Failure(Errc::internal, event.at("message"));
+                     }
+                     if (event.at("type") == "process_exited") ending = event;
+                     handle(event);
+                     if (!id.empty()) last_event_id = id;
+                   });
+    if (ending.is_null()) throw Failure(Errc::link_lost, "the server ended the output early");
+  });
+  return ending;
+}
+
+int RemoteCommand::pass_through() {
+  std::optional<InputForwarder> forwarder;
+  if (input_ == Input::open) forwarder.emplace(server_, process_path() + ":input");
+  const Json ending = follow([this](const Json& event) {
+    if (event.at("type") == "resync_required") {
+      throw Failure(Errc::internal,
+                    "output was dropped before it was read; raise --output-limit-mib");
     }
-  }
+    write_output_event(event, stop_);
+  });
+  if (ending.contains("reason")) complain("the command ended: " + ending.value("reason", ""));
+  return ending.at("status") == "unknown" ? run_failed_status : ending.at("exit_code").get<int>();
 }
 
-ScopedSandbox::~ScopedSandbox() {
-  try {
-    ApiClient client(server_, nullptr);
-    client.call({"DELETE", "/v1/sandboxes/" + id_, {}, {"Prefer: wait=60"}});
-  } catch (const std::exception& exception) {
-    if (error_of(exception).code == Errc::not_found) return;
-    complain("the sandbox " + id_ + " could not be deleted: " + exception.what());
-  }
+void RemoteCommand::kill() const try {
+  ApiClient(server_, nullptr).call({"POST", process_path() + ":kill"});
+} catch (const std::exception& exception) {
+  complain("the command " + session_ + " could not be killed: " + exception.what());
+}
+
+int run_remote_command(const Endpoint& server, const std::string& sandbox, Json request) try {
+  return RemoteCommand(server, interruption(), sandbox, std::move(request),
+                       RemoteCommand::Input::open)
+      .pass_through();
+} catch (const CannotStart& refusal) {
+  complain(refusal.what());
+  return refusal.exit_status();
+} catch (const OutputClosed&) {
+  return signal_status_base + SIGPIPE;
 }
 
 }  // namespace airlock::cli

@@ -4,30 +4,24 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <boost/asio/connect.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/url/parse.hpp>
 
-#include "cli/api_client.hpp"
 #include "cli/commands.hpp"
 #include "cli/raw_terminal.hpp"
+#include "cli/session_dialer.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "events/support/untrusted_json.hpp"
-#include "http/web_socket.hpp"
 
 namespace airlock::cli {
 namespace {
 
 using namespace std::chrono_literals;
-using asio::ip::tcp;
 
 constexpr std::size_t unconfirmed_bytes_max = 256 * 1024;
-constexpr std::size_t frame_bytes_max = 1024 * 1024;
 constexpr Duration reconnect_delay = 500ms;
-constexpr Duration connect_patience = 10s;
 constexpr Duration heartbeat_interval = 5s;
 constexpr int unanswered_heartbeats_max = 3;
 constexpr Duration hang_up_patience = 2s;
@@ -91,8 +85,7 @@ class RemoteTerminal {
   }
 
   Task<void> watch_interruption() {
-    asio::posix::stream_descriptor raised(runtime_.io, dup(interruption().descriptor()));
-    co_await raised.async_wait(asio::posix::descriptor_base::wait_read, asio::use_awaitable);
+    co_await until_raised(runtime_.io, interruption());
     status_ = interrupted_status();
   }
 
@@ -131,37 +124,15 @@ class RemoteTerminal {
   }
 
   Task<void> attach_once() {
-    const Json attach = co_await blocking(runtime_.pool, [this]() -> Json {
-      try {
-        return ApiClient(server_, &stop_).call({"POST", session_path_ + ":attach"});
-      } catch (const Stopped&) {
-        throw Failure(Errc::link_lost, "the request was given up");
-      }
-    });
-    co_await runtime_.clock.within(connect_patience, connect(attach.at("url")),
-                                   {Errc::link_lost, "the server does not answer"});
-    co_await send({{"type", "attach"}, {"token", attach.at("token")}});
+    const Json attach =
+        co_await call_on_pool(runtime_, server_, stop_, {"POST", session_path_ + ":attach"});
+    socket_ = co_await dial_session(runtime_, server_, attach,
+                                    fmt::format("?output_offset={}", output_shown_));
     input_sent_ = input_confirmed_;
     size_is_news_ = true;
     unanswered_heartbeats_ = 0;
     attached_ = false;
     co_await either(receive_frames(), either(send_frames(), send_heartbeats()));
-  }
-
-  Task<void> connect(std::string path) {
-    const boost::urls::url_view url = boost::urls::parse_uri(server_.data_plane_url).value();
-    tcp::resolver resolver(runtime_.io);
-    tcp::socket socket(runtime_.io);
-    const auto addresses = co_await resolver.async_resolve(
-        url.host_address(), url.has_port() ? std::string(url.port()) : "80", asio::use_awaitable);
-    co_await asio::async_connect(socket, addresses, asio::use_awaitable);
-    socket.set_option(tcp::no_delay(true));
-    auto opening =
-        std::make_unique<http::WebSocket>(std::move(socket), runtime_.clock, frame_bytes_max);
-    co_await opening->connect(
-        std::string(url.encoded_host_and_port()),
-        fmt::format("{}{}?output_offset={}", std::string(url.encoded_path()), path, output_shown_));
-    socket_ = std::move(opening);
   }
 
   Task<void> send(const Json& frame) { return socket_->send({to_text(frame)}); }
@@ -270,6 +241,13 @@ class RemoteTerminal {
 };
 
 }  // namespace
+
+void ask_for_terminal(Json& request, const char* size_field) {
+  const TerminalSize size = terminal_size();
+  request[size_field] = {{"cols", size.columns}, {"rows", size.rows}};
+  const char* kind = std::getenv("TERM");
+  if (kind != nullptr && !request["env"].contains("TERM")) request["env"]["TERM"] = kind;
+}
 
 int join_terminal(const Endpoint& server, const std::string& sandbox, const std::string& session) {
   Threads threads;

@@ -2,11 +2,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/new_sandbox.hpp"
-#include "cli/raw_terminal.hpp"
 #include "cli/remote_command.hpp"
 #include "cli/remote_terminal.hpp"
+#include "cli/sandbox_names.hpp"
 #include "cli/subcommand.hpp"
-#include "events/ids.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -21,13 +20,7 @@ int open_shell(const Endpoint& server, const std::string& sandbox, const ShellOp
                {"cwd", options.cwd}};
   if (isatty(STDIN_FILENO) == 0) return run_remote_command(server, sandbox, request);
 
-  if (!server.data_plane_url.starts_with("http://")) {
-    throw Failure(Errc::invalid_request,
-                  "a terminal needs an http:// address for the server, such as an ssh tunnel's");
-  }
-  const TerminalSize size = terminal_size();
-  request["size"] = {{"cols", size.columns}, {"rows", size.rows}};
-  if (const char* kind = std::getenv("TERM")) request["env"] = {{"TERM", kind}};
+  ask_for_terminal(request, "size");
   const Json session =
       ApiClient(server, &interruption())
           .call({"POST", "/v1/sandboxes/" + sandbox + "/terminal-sessions", request});
@@ -41,8 +34,9 @@ int run_shell(const ShellOptions& options) try {
     });
   }
   const Endpoint server = locate_server(options.data_dir);
-  if (options.host.requires_isolation) require_isolation(server, options.sandbox);
-  return open_shell(server, options.sandbox, options);
+  const std::string sandbox = resolve_sandbox(server, options.sandbox);
+  if (options.host.requires_isolation) require_isolation(server, sandbox);
+  return open_shell(server, sandbox, options);
 } catch (const Stopped&) {
   return interrupted_status();
 } catch (const std::exception& exception) {
@@ -57,11 +51,9 @@ void add_shell_command(CLI::App& app, Action& chosen) {
   CLI::App& shell = *app.add_subcommand("shell", "Open a terminal in a sandbox");
   shell
       .add_option("sandbox", options->sandbox,
-                  "Its id. With none, a new one is made, and deleted afterwards")
-      ->type_name("ID")
-      ->check([](const std::string& id) {
-        return is_id(id, id_prefix::sandbox) ? "" : "must be sbx_ and a UUID";
-      });
+                  "Its name or id. With none, a new one is made, and deleted afterwards")
+      ->type_name("SANDBOX")
+      ->check([](const std::string& reference) { return reference.empty() ? "is empty" : ""; });
   add_run_options(shell, *options);
   shell.footer(
       "It reconnects by itself. To leave a shell that hangs, type Enter, ~ and a full stop.\n"

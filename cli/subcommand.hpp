@@ -4,6 +4,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <span>
+
 #include "cli/options.hpp"
 
 namespace airlock::cli {
@@ -25,7 +27,20 @@ void add_data_dir(CLI::App& command, std::string& data_dir, const char* help);
 /// The flags that say which server, what new sandbox, and as whom.
 void add_run_options(CLI::App& run, RunOptions& options);
 
+/// The arguments from the first `--` on. CLI11 would read a command's own words as lists and flags,
+/// so these never reach it.
+using Tail = std::span<const char* const>;
+
+/// What a `prefix_command` is to run, with or without `--` before it.
+std::vector<std::string> command_words(const CLI::App& command, Tail tail);
+
+/// Prints what may complete the last of `words`. The scripts of `airlock completion` ask for it.
+inline constexpr std::string_view complete_word = "__complete";
+Action complete_command_line(const CLI::App& app, std::vector<std::string> words);
+
 /// Each adds its subcommand, which sets `chosen` if it is the one on the command line.
+void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail);
+void add_completion_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);
 void add_shell_command(CLI::App& app, Action& chosen);
 void add_template_command(CLI::App& app, Action& chosen);

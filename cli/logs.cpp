@@ -1,0 +1,150 @@
+#include <csignal>
+#include <future>
+#include <map>
+
+#include "cli/operations.hpp"
+#include "cli/remote_command.hpp"
+#include "cli/sandbox_names.hpp"
+#include "cli/sandbox_tasks.hpp"
+#include "cli/terminal.hpp"
+#include "events/ids.hpp"
+#include "events/sandbox.hpp"
+
+namespace airlock::cli {
+namespace {
+
+/// Shows one session's output. Each read goes on where the last one ended.
+class SessionLog {
+ public:
+  SessionLog(const Endpoint& server, const std::string& sandbox, std::string session)
+      : token_(server.token),
+        path_(sandbox_path(sandbox) + "/sessions/" + session + "/output"),
+        session_(std::move(session)) {}
+
+  /// Returns whether the command has ended.
+  bool show(ApiClient& client, bool follow) {
+    bool ended = false;
+    bool closed = false;
+    const auto take = [&](const Json& event, const std::string& id) {
+      const Json& type = event.at("type");
+      if (type == "error") throw Failure(Errc::internal, event.at("message"));
+      if (type == "resync_required") complain("some output of " + session_ + " is no longer kept");
+      write_output_event(event, interruption());
+      ended = ended || type == "process_exited";
+      closed = type == "closed";
+      if (!id.empty()) last_event_id_ = id;
+    };
+    client.persist([&] {
+      client.follow(path_ + (follow ? "" : "?follow=false"), token_, std::string(last_event_id_),
+                    take);
+      if (!closed) throw Failure(Errc::link_lost, "the server ended the output early");
+    });
+    return ended;
+  }
+
+ private:
+  std::string token_;
+  std::string path_;
+  std::string session_;
+  std::string last_event_id_;
+};
+
+/// Shows the output of a sandbox's commands, in the order in which they started.
+class SandboxLog {
+ public:
+  SandboxLog(Endpoint server, std::string sandbox, bool follow)
+      : server_(std::move(server)),
+        sandbox_(std::move(sandbox)),
+        follow_(follow),
+        history_(server_, &interruption()),
+        output_(server_, &interruption()) {}
+  SandboxLog(const SandboxLog&) = delete;
+  ~SandboxLog() { interruption().raise(); }  // The followers are awaited next.
+
+  void show() {
+    const std::string path = sandbox_path(sandbox_) + "/history";
+    if (!follow_) return history_.for_each(path, [this](const Json& event) { take(event); });
+    try {
+      follow_history(path);
+    } catch (const Stopped&) {
+      await_followers();  // One that failed has raised the interruption, and knows why.
+      throw;
+    }
+    await_followers();
+  }
+
+ private:
+  void follow_history(const std::string& path) {
+    std::string last_event_id;
+    history_.persist([&] {
+      history_.follow(path, server_.token, std::string(last_event_id),
+                      [&](const Json& event, const std::string& id) {
+                        take(event);
+                        if (!id.empty()) last_event_id = id;
+                      });
+      if (!deleted_) throw Failure(Errc::link_lost, "the server ended the history early");
+    });
+  }
+
+  void take(const Json& event) {
+    const std::string type = event.value("type", "");
+    const std::string session = event.value("stream", "");
+    if (type == StateReached::type) deleted_ = event.at("data").at("state") == "deleted";
+    if (type == "session.started" && session.starts_with(id_prefix::process)) begin(session);
+    if (type != "session.exited") return;
+    // So that the next command's output comes after all of this one's.
+    if (auto follower = followers_.extract(session)) follower.mapped().get();
+  }
+
+  void begin(const std::string& session) {
+    SessionLog log(server_, sandbox_, session);
+    if (log.show(output_, false) || !follow_) return;
+    followers_[session] = std::async(std::launch::async, [this, log]() mutable {
+      try {
+        ApiClient client(server_, &interruption());
+        log.show(client, true);
+      } catch (const Stopped&) {
+        return;
+      } catch (...) {
+        interruption().raise();
+        throw;
+      }
+    });
+  }
+
+  void await_followers() {
+    while (!followers_.empty()) followers_.extract(followers_.begin()).mapped().get();
+  }
+
+  Endpoint server_;
+  std::string sandbox_;
+  bool follow_;
+  ApiClient history_;
+  ApiClient output_;
+  bool deleted_ = false;
+  std::map<std::string, std::future<void>> followers_;  ///< One for each command that runs.
+};
+
+}  // namespace
+
+int show_logs(const LogsOptions& options) try {
+  const Endpoint server = locate_server(options.data_dir);
+  ApiClient client(server, &interruption());
+  const std::string sandbox =
+      SandboxNames(client, SandboxNames::Among::deleted_too).resolve(options.sandbox);
+  if (!options.session) {
+    SandboxLog(server, sandbox, options.follow).show();
+  } else if (is_id(*options.session, id_prefix::process) ||
+             is_id(*options.session, id_prefix::terminal)) {
+    SessionLog(server, sandbox, *options.session).show(client, options.follow);
+  } else {
+    throw Failure(Errc::invalid_request, "a session's id is proc_ or term_ and a UUID");
+  }
+  return 0;
+} catch (const Stopped&) {
+  return interrupted_status();
+} catch (const OutputClosed&) {
+  return signal_status_base + SIGPIPE;
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,115 @@
+#include "cli/mcp/tool.hpp"
+#include "cli/operations.hpp"
+#include "events/support/crypto.hpp"
+#include "guest/protocol/file_names.hpp"
+
+namespace airlock::cli::mcp {
+namespace {
+
+constexpr std::size_t entries_listed_max = 500;
+constexpr std::size_t character_bytes_max = 4;
+constexpr std::int64_t exact_integer_max = std::int64_t{1} << 53;
+
+ApiRequest file_request(const ToolCall& call, const char* verb, Json body) {
+  body["path"] = call.argument("path");
+  body["user"] = call.user();
+  return {"POST", sandbox_path(call.sandbox()) + "/files:" + verb, std::move(body)};
+}
+
+/// How many of the first bytes are whole characters other than NUL.
+std::size_t length_of_text(std::string_view bytes) {
+  std::size_t length = 0;
+  while (length < bytes.size() && bytes[length] != 0) {
+    const std::size_t next = protocol::utf8_character_bytes(bytes.substr(length));
+    if (next == 0) break;
+    length += next;
+  }
+  return length;
+}
+
+Json read_part(const ToolCall& call) {
+  const std::size_t wanted = call.arguments.at("max_bytes");
+  const std::uint64_t offset = call.arguments.at("offset");
+  // A few more tell whether the file goes on, and whether the limit falls within a character.
+  std::string bytes = call.client.call_for_bytes(
+      file_request(call, "read", {{"offset", offset}, {"length", wanted + character_bytes_max}}));
+  const std::size_t available = bytes.size();
+  const bool is_text = length_of_text(bytes) >= std::min(wanted, available);
+  bytes.resize(std::min(wanted, available));
+  if (is_text) bytes.resize(length_of_text(bytes));
+  return {{"content", is_text ? bytes : to_base64(bytes)},
+          {"encoding", is_text ? "utf-8" : "base64"},
+          {"next_offset", bytes.size() < available ? Json(offset + bytes.size()) : Json()}};
+}
+
+Json write_whole(const ToolCall& call) {
+  const auto& content = call.arguments.at("content").get_ref<const std::string&>();
+  const bool is_encoded = call.argument("encoding") == "base64";
+  if (is_encoded && !from_base64(content)) {
+    throw Failure(Errc::invalid_request, "content must be padded base64 on one line");
+  }
+  return call.client.call(file_request(
+      call, "write",
+      {{"data_base64", is_encoded ? content : to_base64(content)}, {"parents", true}}));
+}
+
+Json list_folder_entries(const ToolCall& call) {
+  const Json found =
+      call.client.call(file_request(call, "list", {{"depth", call.argument("depth")}}));
+  Json entries = Json::array();
+  for (const Json& entry : found.at("entries")) {
+    if (entries.size() == entries_listed_max) break;
+    Json& shown = entries.emplace_back(Json{{"path", entry.at("path")},
+                                            {"type", entry.at("file_type")},
+                                            {"size_bytes", entry.at("size_bytes")}});
+    if (entry.contains("symlink_target")) shown["symlink_target"] = entry["symlink_target"];
+  }
+  return {{"entries", entries}, {"truncated", entries.size() < found["entries"].size()}};
+}
+
+}  // namespace
+
+std::vector<Tool> file_tools() {
+  const Json path = text_schema("A path in the sandbox. A relative one starts at the user's home.");
+  Json folder = path;
+  folder["default"] = ".";
+  const Json encoding{{"type", "string"},
+                      {"description", "How content is given: base64 is for a binary file."},
+                      {"enum", Json::array({"utf-8", "base64"})},
+                      {"default", "utf-8"}};
+  return {
+      {"read_file",
+       "Read a file in a sandbox. Text is returned as it is, and anything else in base64; "
+       "`encoding` says which. If next_offset is not null, there is more: call again with that as "
+       "the offset.",
+       Effect::reads,
+       {{"sandbox", sandbox_schema()},
+        {"path", path},
+        {"offset", integer_schema("The byte to start at.", 0, exact_integer_max, 0)},
+        {"max_bytes", integer_schema("The most to read.", character_bytes_max, 1 << 20, 65536)},
+        {"user", user_schema()}},
+       {"sandbox", "path"},
+       read_part},
+      {"write_file",
+       "Create or replace a file in a sandbox, and any missing folders above it. The file changes "
+       "all at once or not at all.",
+       Effect::may_destroy,
+       {{"sandbox", sandbox_schema()},
+        {"path", path},
+        {"content", text_schema("All of the file's new content.")},
+        {"encoding", encoding},
+        {"user", user_schema()}},
+       {"sandbox", "path", "content"},
+       write_whole},
+      {"list_files",
+       "List a folder in a sandbox: the path, type and size of up to 500 entries.",
+       Effect::reads,
+       {{"sandbox", sandbox_schema()},
+        {"path", folder},
+        {"depth", integer_schema("How many levels of folders to list.", 1, 32, 1)},
+        {"user", user_schema()}},
+       {"sandbox"},
+       list_folder_entries}};
+}
+
+}  // namespace airlock::cli::mcp

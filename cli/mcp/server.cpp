@@ -1,0 +1,44 @@
+#include "cli/mcp/server.hpp"
+
+#include "cli/mcp/connection.hpp"
+#include "cli/network_flags.hpp"
+#include "cli/new_sandbox.hpp"
+#include "cli/operations.hpp"
+#include "cli/temporary_server.hpp"
+
+namespace airlock::cli::mcp {
+namespace {
+
+int serve_connection(const RunOptions& options, std::function<Endpoint()> find_server) try {
+  Connection(options, std::move(find_server)).serve();
+  return 0;
+} catch (const Stopped&) {
+  return interrupted_status();
+}
+
+void delete_every_sandbox(const Endpoint& server) {
+  ApiClient client(server, nullptr);
+  std::vector<std::string> operations;
+  for (const Json& sandbox : client.list("/v1/sandboxes")) {
+    if (sandbox.at("state") == "deleting") continue;
+    operations.push_back(begin_action(client, sandbox.at("id"), "delete"));
+  }
+  for (const std::string& operation : operations) await_success(client, operation);
+}
+
+}  // namespace
+
+int serve(const RunOptions& options) {
+  std::ignore = policy_from_flags(options.internet, options.allow);  // A mistake shows at once.
+  std::ignore = interruption();
+  if (configured_server(options)) {
+    // Each time, since a server that has restarted may have other ports.
+    return serve_connection(options, [&] { return locate_server(options.data_dir); });
+  }
+  const TemporaryServer own(options.host, options.egress);
+  const int status = serve_connection(options, [&] { return own.endpoint(); });
+  delete_every_sandbox(own.endpoint());
+  return status;
+}
+
+}  // namespace airlock::cli::mcp

@@ -1,0 +1,93 @@
+#include "cli/mcp/tool.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/sandbox_names.hpp"
+
+namespace airlock::cli::mcp {
+namespace {
+
+/// What `value` must be, if it is not. It knows the keywords that the tools use.
+std::optional<std::string> demand_on(const Json& value, const Json& schema) {
+  const Json& type = schema.at("type");
+  if (schema.contains("enum") && std::ranges::count(schema["enum"], value) == 0) {
+    return "one of " + schema["enum"].dump();
+  }
+  if (type == "string" && !value.is_string()) return "a string";
+  if (type == "boolean" && !value.is_boolean()) return "true or false";
+  if (type == "object" &&
+      (!value.is_object() ||
+       !std::all_of(value.begin(), value.end(), [](const Json& one) { return one.is_string(); }))) {
+    return "an object of strings";
+  }
+  if (type != "integer") return std::nullopt;
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  const bool fits = std::trunc(number) == number && number >= schema["minimum"].get<double>() &&
+                    number <= schema["maximum"].get<double>();
+  if (fits) return std::nullopt;
+  return fmt::format("an integer from {} to {}", schema["minimum"].dump(),
+                     schema["maximum"].dump());
+}
+
+}  // namespace
+
+std::string ToolCall::sandbox() const {
+  return SandboxNames(client).resolve(arguments.at("sandbox"));
+}
+
+Json Tool::describe() const {
+  return {{"name", name},
+          {"description", description},
+          {"inputSchema",
+           {{"type", "object"},
+            {"properties", properties},
+            {"required", required},
+            {"additionalProperties", false}}},
+          {"annotations",
+           {{"readOnlyHint", effect == Effect::reads},
+            {"destructiveHint", effect == Effect::may_destroy}}}};
+}
+
+Json Tool::check(const Json& arguments) const {
+  const auto refuse = [](const std::string& why) { throw Failure(Errc::invalid_request, why); };
+  Json checked = Json::object();
+  for (const auto& [key, value] : arguments.items()) {
+    if (!properties.contains(key)) refuse(name + " has no argument '" + key.substr(0, 100) + "'");
+    if (value.is_null()) continue;
+    if (const auto demand = demand_on(value, properties[key])) refuse(key + " must be " + *demand);
+    checked[key] = value.is_number() ? Json(value.get<std::int64_t>()) : value;
+  }
+  for (const std::string& key : required) {
+    if (!checked.contains(key)) refuse(key + " is required");
+  }
+  for (const auto& [key, schema] : properties.items()) {
+    if (schema.contains("default")) checked.emplace(key, schema["default"]);
+  }
+  return checked;
+}
+
+Json text_schema(const char* description) {
+  return {{"type", "string"}, {"description", description}};
+}
+
+Json integer_schema(const char* description, std::int64_t least, std::int64_t most,
+                    std::optional<std::int64_t> usual) {
+  Json schema{
+      {"type", "integer"}, {"description", description}, {"minimum", least}, {"maximum", most}};
+  if (usual) schema["default"] = *usual;
+  return schema;
+}
+
+Json sandbox_schema() { return text_schema("The sandbox's id or name."); }
+
+Json user_schema() {
+  return text_schema("The account in the sandbox to act as, such as root. Usually left out.");
+}
+
+Json environment_schema() {
+  return {{"type", "object"},
+          {"description", "Environment variables, by name. Their values are not recorded."},
+          {"additionalProperties", {{"type", "string"}}}};
+}
+
+}  // namespace airlock::cli::mcp

@@ -6,10 +6,13 @@
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
 #include "actors/file_requests.hpp"
+#include "actors/fleet_requests.hpp"
 #include "actors/guest_requests.hpp"
+#include "actors/history_requests.hpp"
 #include "actors/network_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
+#include "actors/tenant_requests.hpp"
 #include "network/dialer.hpp"
 #include "projections/projector.hpp"
 
@@ -22,12 +25,14 @@ struct Core::Parts {
         views(around.store),
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
+        tenants(around.runtime, AccessStore(around.data.access())),
         entities({around.runtime, log, writer, runners}, around.scheduling),
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
-                 entities,       watchers},
+                 entities,       watchers,         tenants,     census},
         pool(services),
         capacity(services),
+        fleet(services, capacity),
         dialer(around.runtime, settings.egress),
         runners(services, {pool, capacity, dialer}),
         snapshots(services),
@@ -37,6 +42,7 @@ struct Core::Parts {
         context{services, gate, sandboxes, sessions, snapshots, runners},
         files(context),
         guests(context),
+        history(services),
         network(context),
         ports(context),
         templates(context) {
@@ -48,10 +54,13 @@ struct Core::Parts {
   Views views;
   SecretStore secrets;
   Watchers watchers;
+  TenantRequests tenants;
+  Census census;
   Entities entities;
   Services services;
   WarmPool pool;
   Capacity capacity;
+  FleetRequests fleet;
   Dialer dialer;
   Runners runners;
   SnapshotRequests snapshots;
@@ -61,6 +70,7 @@ struct Core::Parts {
   RequestContext context;
   FileRequests files;
   GuestRequests guests;
+  HistoryRequests history;
   NetworkRequests network;
   PortRequests ports;
   TemplateRequests templates;
@@ -113,10 +123,15 @@ const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 FileRequests& Core::files() const { return parts_->files; }
 
 GuestRequests& Core::guests() const { return parts_->guests; }
+
+HistoryRequests& Core::history() const { return parts_->history; }
+
 NetworkRequests& Core::network() const { return parts_->network; }
 
 PortRequests& Core::ports() const { return parts_->ports; }
 
+TenantRequests& Core::tenants() const { return parts_->tenants; }
+const FleetRequests& Core::fleet() const { return parts_->fleet; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 
 OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {

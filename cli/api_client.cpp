@@ -69,6 +69,21 @@ Failure failure_from_answer(long status, const std::string& body) {
 
 }  // namespace
 
+void aim_transfer(void* handle, const Endpoint& server, const std::string& url) {
+  curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 10L);
+  if (!server.ca_file.empty()) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, server.ca_file.c_str());
+  }
+  // A proxy could not reach this host's loopback, and has no business seeing the token.
+  const std::string_view host = std::string_view(url).substr(url.find("//") + 2);
+  if (host.starts_with("127.") || host.starts_with("[::1]") || host.starts_with("localhost:")) {
+    curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  }
+}
+
 ApiClient::ApiClient(Endpoint endpoint, const StopSignal* stop)
     : endpoint_(std::move(endpoint)), stop_(stop), connections_(curl_multi_init()) {}
 
@@ -81,12 +96,9 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
   for (const std::string& header : request.headers) {
     transfer.headers = curl_slist_append(transfer.headers, header.c_str());
   }
-  curl_easy_setopt(transfer.handle, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(transfer.handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  aim_transfer(transfer.handle, endpoint_, url);
   curl_easy_setopt(transfer.handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   curl_easy_setopt(transfer.handle, CURLOPT_HTTPHEADER, transfer.headers);
-  curl_easy_setopt(transfer.handle, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(transfer.handle, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(transfer.handle, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
@@ -99,11 +111,6 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
     curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD_BUFFERSIZE, 1024L * 1024);
     curl_easy_setopt(transfer.handle, CURLOPT_READFUNCTION, Transfer::on_room);
     curl_easy_setopt(transfer.handle, CURLOPT_READDATA, &transfer);
-  }
-  // A proxy could not reach this host's loopback, and has no business seeing the token.
-  if (url.starts_with("http://127.") || url.starts_with("http://[::1]") ||
-      url.starts_with("http://localhost:")) {
-    curl_easy_setopt(transfer.handle, CURLOPT_PROXY, "");
   }
   curl_multi_add_handle(connections_, transfer.handle);
 

@@ -16,6 +16,9 @@ struct ApiRequest {
   const File* upload = nullptr;  ///< The body, if it is not JSON.
 };
 
+/// Sets what every request to a server needs on a handle of libcurl's.
+void aim_transfer(void* handle, const Endpoint& server, const std::string& url);
+
 /// A blocking client of the native API, for one thread. The server's refusals are thrown as
 /// Failure, and a connection that fails as `link_lost`. If `stop` is raised, calls throw Stopped.
 class ApiClient {

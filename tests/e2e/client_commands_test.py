@@ -120,7 +120,7 @@ def test_an_ambiguous_name_lists_the_candidates(workspace, api, unbooted):
     airlock = Client(workspace, api.settings)
     name = unique()
     twins = [unbooted(name), unbooted(name)]
-    for reference in (name, os.path.commonprefix(twins)):
+    for reference in (name, "sbx_0"):
         complaint = airlock.fails(1, "rm", reference)
         assert all(f"{twin[-12:]} ({name}, failed)" in complaint for twin in twins)
     # A name beats the start of an id.

@@ -16,6 +16,9 @@ struct ApiRequest {
   const File* upload = nullptr;  ///< The body, if it is not JSON.
 };
 
+/// Sets what every request to a server needs on a handle of libcurl's.
+void aim_transfer(void* handle, const Endpoint& server, const std::string& url);
+
 /// A blocking client of the native API, for one thread. The server's refusals are thrown as
 /// Failure, and a connection that fails as `link_lost`. If `stop` is raised, calls throw Stopped.
 class ApiClient {
@@ -30,10 +33,17 @@ class ApiClient {
   /// restarts. An empty answer is null.
   Json call(ApiRequest request);
 
+  /// The same, for an answer that is not JSON.
+  std::string call_for_bytes(ApiRequest request);
+
+  /// Hands over the items of a paged list, or returns them all.
+  void for_each(const std::string& path, const std::function<void(const Json&)>& visit);
+  std::vector<Json> list(const std::string& path);
+
   /// Hands over the answer to a GET as it arrives.
   void download(const std::string& path, const Receiver& receive);
 
-  /// Reads a session's stream until it ends.
+  /// Reads a stream of server-sent events until it ends.
   void follow(const std::string& path, const std::string& token, const std::string& last_event_id,
               const EventHandler& handle);
 

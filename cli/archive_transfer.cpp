@@ -1,6 +1,6 @@
 #include "cli/archive_transfer.hpp"
 
-#include "events/support/json.hpp"
+#include "cli/api_client.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -19,11 +19,8 @@ ArchiveTransfer::ArchiveTransfer(const Endpoint& server, Direction direction, co
   headers_.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + server.token).c_str()));
 
   CURL* handle = handle_.get();
-  curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  aim_transfer(handle, server, url);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers_.get());
-  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, transfer_buffer_bytes);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_bytes);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, this);
@@ -32,11 +29,6 @@ ArchiveTransfer::ArchiveTransfer(const Endpoint& server, Direction direction, co
     curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, transfer_buffer_bytes);
     curl_easy_setopt(handle, CURLOPT_READFUNCTION, on_room);
     curl_easy_setopt(handle, CURLOPT_READDATA, this);
-  }
-  // A proxy could not reach this host's loopback, and has no business seeing the token.
-  if (url.starts_with("http://127.") || url.starts_with("http://[::1]") ||
-      url.starts_with("http://localhost:")) {
-    curl_easy_setopt(handle, CURLOPT_PROXY, "");
   }
   curl_multi_add_handle(multi_.get(), handle);
 }

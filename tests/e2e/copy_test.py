@@ -101,7 +101,7 @@ def test_mistakes_are_named(workspace, cp, sandbox):
     os.mkfifo(workspace.root / "fifo")
     cp("f", "@/f")
     cp("f", "g", fails_with="exactly one")
-    cp("f", "box:/tmp", fails_with="no sandbox's id")
+    cp("f", "box:/tmp", fails_with="no sandbox 'box'; put ./ before")
     cp("f", f"{unknown_id('sbx')}:/tmp", fails_with="no sandbox")
     cp("absent", "@", fails_with="no 'absent'")
     cp("@/absent", ".", fails_with="/absent'")

@@ -69,6 +69,12 @@ Failure failure_from_answer(long status, const std::string& body) {
 
 }  // namespace
 
+std::string request_text(const Json& body) try {
+  return body.dump();
+} catch (const Json::type_error&) {
+  throw Failure(Errc::invalid_request, "names, commands and variables must be valid UTF-8");
+}
+
 void aim_transfer(void* handle, const Endpoint& server, const std::string& url) {
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -92,7 +98,7 @@ ApiClient::~ApiClient() { curl_multi_cleanup(connections_); }
 void ApiClient::transfer(const std::string& url, const ApiRequest& request,
                          const Receiver& receive) {
   Transfer transfer(connections_);
-  const std::string body = request.body.is_null() ? "" : request.body.dump();
+  const std::string body = request.body.is_null() ? "" : request_text(request.body);
   for (const std::string& header : request.headers) {
     transfer.headers = curl_slist_append(transfer.headers, header.c_str());
   }

@@ -16,6 +16,9 @@ struct ApiRequest {
   const File* upload = nullptr;  ///< The body, if it is not JSON.
 };
 
+/// Throws `invalid_request` if `body` holds text that is not UTF-8.
+std::string request_text(const Json& body);
+
 /// Sets what every request to a server needs on a handle of libcurl's.
 void aim_transfer(void* handle, const Endpoint& server, const std::string& url);
 

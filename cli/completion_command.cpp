@@ -44,6 +44,7 @@ _airlock() {
   done
   compadd -S '' -a places
   _describe airlock described
+  (( compstate[nmatches] ))
 }
 if [[ $funcstack[1] == _airlock ]]; then _airlock "$@"; else compdef _airlock airlock; fi)script";
 

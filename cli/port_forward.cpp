@@ -102,6 +102,7 @@ class ForwardedPort {
     // A reset, so that the client does not take a part for the whole.
     boost::system::error_code gone_already;
     std::ignore = client.set_option(tcp::socket::linger(true, 0), gone_already);
+    std::ignore = client.close(gone_already);  // The destructor would undo that option.
     complain(fmt::format("a connection to port {} failed: {}", remote_, error->message));
   }
 

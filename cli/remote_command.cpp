@@ -78,11 +78,7 @@ Json command_request(const RunOptions& options) {
                {"user", options.user},
                {"cwd", options.cwd},
                {"timeout", options.timeout}};
-  try {
-    std::ignore = request.dump();
-  } catch (const Json::type_error&) {
-    throw Failure(Errc::invalid_request, "the command and its variables must be valid UTF-8");
-  }
+  std::ignore = request_text(request);  // Before a sandbox is made for it.
   return request;
 }
 

@@ -70,7 +70,7 @@ def tls_server(module_workspace):
 
 @pytest.fixture(scope="module")
 def airlock(module_workspace, tls_server):
-    client = Client(module_workspace, {"AIRLOCK_DATA_DIR": "data"})
+    client = Client(module_workspace, {"AIRLOCK_DATA_DIR": "data", "SSL_CERT_FILE": "cert.pem"})
     wait_until(lambda: "https://" in client.run("env").stdout.decode(), "the server listens")
     return client
 
@@ -112,6 +112,7 @@ def test_a_create_that_fails_leaves_nothing(airlock, web):
     assert "has the name 'web'" in airlock.fails(1, "create", "--name", "web")
     assert "absent" in airlock.fails(1, "create", "absent")
     assert "memory_mib" in airlock.fails(1, "create", "-m", "64m")
+    assert "valid UTF-8" in airlock.fails(1, "create", "--name", b"\xff")
     assert "whole MiB" in airlock.fails(2, "create", "-m", "512")
     assert airlock("ls", "-aq") == f"{web}\n"
 

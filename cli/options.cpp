@@ -288,6 +288,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
       ->type_name("NAME")
       ->needs(build_images);
 
+  add_console_command(app, chosen);
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);

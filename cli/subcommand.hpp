@@ -42,6 +42,7 @@ Action complete_command_line(const CLI::App& app, std::vector<std::string> words
 void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail);
 void add_completion_command(CLI::App& app, Action& chosen);
 void add_backup_commands(CLI::App& app, Action& chosen);
+void add_console_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);
 void add_log_command(CLI::App& app, Action& chosen);
 void add_replay_command(CLI::App& app, Action& chosen);

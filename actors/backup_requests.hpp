@@ -1,0 +1,39 @@
+#pragma once
+
+#include "actors/backup/staging.hpp"
+#include "actors/request_context.hpp"
+
+namespace airlock {
+
+/// The log's store, for work that must see it stand still or must write to it.
+struct LogAccess {
+  KeyValueStore& store;
+  Executor executor;  ///< Nothing commits while work runs on it.
+  Semaphore& turn;    ///< Keeps backups and retention out of each other's way.
+};
+
+/// The server's part of a backup. Refusals are thrown.
+class BackupRequests {
+ public:
+  BackupRequests(const RequestContext& context, LogAccess log)
+      : context_(context), log_(std::move(log)) {}
+
+  /// Fills the StagingArea of that name. Sandboxes carry on meanwhile, except that each VM stands
+  /// still while its disk is copied.
+  Task<StagedBackup> stage(std::string area);
+
+  /// Clears up after a backup that the last server was in the middle of. Await it before any effect.
+  Task<void> recover();
+
+ private:
+  Task<void> await_end_of_start(Sandbox at_cut) const;
+  Task<void> flush_guest(std::string sandbox) const;
+  void watch_staging_areas();
+  Task<void> remove_staging_areas_once_abandoned();
+
+  RequestContext context_;
+  LogAccess log_;
+  bool watching_ = false;
+};
+
+}  // namespace airlock

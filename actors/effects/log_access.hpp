@@ -1,0 +1,15 @@
+#pragma once
+
+#include "events/store/key_value.hpp"
+#include "events/support/async.hpp"
+
+namespace airlock {
+
+/// The log's store, for work that must see it stand still or must write to it.
+struct LogAccess {
+  KeyValueStore& store;
+  Executor executor;  ///< Nothing commits while work runs on it.
+  Semaphore& turn;    ///< Keeps backups and retention out of each other's way.
+};
+
+}  // namespace airlock

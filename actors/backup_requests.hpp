@@ -1,16 +1,10 @@
 #pragma once
 
 #include "actors/backup/staging.hpp"
+#include "actors/effects/log_access.hpp"
 #include "actors/request_context.hpp"
 
 namespace airlock {
-
-/// The log's store, for work that must see it stand still or must write to it.
-struct LogAccess {
-  KeyValueStore& store;
-  Executor executor;  ///< Nothing commits while work runs on it.
-  Semaphore& turn;    ///< Keeps backups and retention out of each other's way.
-};
 
 /// The server's part of a backup. Refusals are thrown.
 class BackupRequests {
@@ -22,7 +16,8 @@ class BackupRequests {
   /// still while its disk is copied.
   Task<StagedBackup> stage(std::string area);
 
-  /// Clears up after a backup that the last server was in the middle of. Await it before any effect.
+  /// Clears up after a backup that the last server was in the middle of. Await it before any
+  /// effect.
   Task<void> recover();
 
  private:

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/backup_requests.hpp"
+#include "actors/effects/retention.hpp"
 #include "actors/effects/runners.hpp"
 #include "actors/effects/shutdown.hpp"
 #include "actors/effects/sweep.hpp"
@@ -40,6 +42,9 @@ struct Core::Parts {
         sandboxes(services, gate, snapshots, runners),
         sessions(services, gate, sandboxes, runners),
         context{services, gate, sandboxes, sessions, snapshots, runners},
+        housekeeping(around.runtime.io, 1),
+        retention(services, {around.store, around.log_executor, housekeeping}),
+        backups(context, {around.store, around.log_executor, housekeeping}),
         files(context),
         guests(context),
         history(services),
@@ -68,6 +73,9 @@ struct Core::Parts {
   SandboxRequests sandboxes;
   SessionRequests sessions;
   RequestContext context;
+  Semaphore housekeeping;
+  Retention retention;
+  BackupRequests backups;
   FileRequests files;
   GuestRequests guests;
   HistoryRequests history;
@@ -83,6 +91,7 @@ Core::~Core() = default;
 
 Task<void> Core::recover() {
   Services& services = parts_->services;
+  co_await parts_->backups.recover();
   co_await sweep_unreferenced_files(services);
   const auto sandboxes =
       co_await services.on_pool([&] { return services.views.live_sandbox_ids(); });
@@ -100,6 +109,7 @@ Task<void> Core::recover() {
     co_await services.entities.recall_session(std::move(id));
   }
   co_await parts_->templates.recover();
+  co_await parts_->retention.start();
   spawn(services.runtime.io, parts_->pool.maintain());
 }
 
@@ -119,6 +129,8 @@ const SandboxRequests& Core::sandboxes() const { return parts_->sandboxes; }
 const SessionRequests& Core::sessions() const { return parts_->sessions; }
 
 const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
+
+BackupRequests& Core::backups() const { return parts_->backups; }
 
 FileRequests& Core::files() const { return parts_->files; }
 

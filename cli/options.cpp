@@ -6,6 +6,7 @@
 #include "cli/config_file.hpp"
 #include "cli/subcommand.hpp"
 #include "events/error.hpp"
+#include "http/field.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -31,6 +32,11 @@ std::string plain_domain(std::string name) {
     throw CLI::ValidationError("must be a host name with no scheme or port, such as example.com");
   }
   return name;
+}
+
+std::string require_retention(const std::string& text) {
+  if (text == "forever" || http::parse_duration(text)) return "";
+  return "must be forever, or a positive number with s, m, h or d, such as 30d";
 }
 
 void add_host_options(CLI::App& command, VmmSettings& host) {
@@ -143,6 +149,12 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "output-limit-mib", "MIB", options.output_limit_mib,
               "How much output is kept for each command; past it the oldest goes")
       ->check(between(1, 1024 * 1024));
+  add_setting(serve, "keep-output", "DURATION", options.keep_output,
+              "How long a command's output is kept after its exit, such as 30d")
+      ->check(require_retention);
+  add_setting(serve, "keep-history", "DURATION", options.keep_history,
+              "How long a deleted sandbox's events and output are kept")
+      ->check(require_retention);
   add_setting(serve, "max-base-snapshots", "N", options.max_base_snapshots,
               "How many snapshots of booted templates are kept; the least recently used go")
       ->check(between(1, INT32_MAX));
@@ -257,6 +269,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
       ->needs(build_images);
 
   Action chosen;
+  add_backup_commands(app, chosen);
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);

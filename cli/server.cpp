@@ -9,6 +9,7 @@
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "http/e2b/api.hpp"
+#include "http/field.hpp"
 #include "http/listener.hpp"
 #include "http/native/api.hpp"
 #include "http/observer.hpp"
@@ -34,7 +35,9 @@ CoreSettings core_settings(const ServeOptions& options) {
                         .free_disk_mib = options.min_free_disk_mib,
                         .queue_length = options.admission_queue,
                         .timeout = std::chrono::seconds(options.admission_timeout_seconds)},
-          .egress = options.egress};
+          .egress = options.egress,
+          .keep_output = http::parse_duration(options.keep_output),
+          .keep_history = http::parse_duration(options.keep_history)};
 }
 
 VmmSettings vmm_settings(const ServeOptions& options, ServerRole role) {

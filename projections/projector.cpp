@@ -1,5 +1,7 @@
 #include "projections/projector.hpp"
 
+#include <algorithm>
+
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
 #include "events/session.hpp"
@@ -9,7 +11,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a state changes shape; the next start then rebuilds.
-constexpr std::uint64_t projections_version = 4;
+constexpr std::uint64_t projections_version = 5;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -38,11 +40,18 @@ void index_snapshots(Transaction& transaction, const Sandbox& with, const Sandbo
 void update_indexes(Transaction& transaction, const Sandbox& before, const Sandbox& after) {
   index_snapshots(transaction, after, before, true);
   index_snapshots(transaction, before, after, false);
+  if (before.phase == SandboxPhase::deleted) transaction.erase(table::deleted_sandbox(before));
+  if (after.phase == SandboxPhase::deleted)
+    transaction.put(table::deleted_sandbox(after), after.id);
+  const bool is_unborn = after.phase == SandboxPhase::creating;
+  if (after.ancestry && is_unborn != (before.phase == SandboxPhase::creating)) {
+    set_membership(transaction, table::unborn_of(after.ancestry->parent) + after.id, after.id,
+                   is_unborn);
+  }
   if (before.exists() == after.exists()) return;
-  transaction.put(after.exists()
-                      ? table::all_of_tenant(after.tenant) + table::place_in_listing(after)
-                      : table::deleted_sandbox(after),
-                  after.id);
+  if (after.exists()) {
+    transaction.put(table::all_of_tenant(after.tenant) + table::place_in_listing(after), after.id);
+  }
   set_membership(transaction, table::listing(after.tenant) + table::place_in_listing(after),
                  after.id, after.exists());
   set_membership(transaction, table::reverse_listing(after.tenant) + table::place_by_age(after),
@@ -51,9 +60,25 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
                  after.exists());
 }
 
+std::string ordinal_of(Instant instant) {
+  return encode_ordinal(instant.time_since_epoch().count());
+}
+
+std::string output_key(const Session& session) {
+  return std::string(table::finished_output) + ordinal_of(session.exited_at.value()) + session.id;
+}
+
+std::string heir_key(const Session& session) {
+  return table::heirs_of(routing_key(session.inheritance.value().process)) + session.sandbox;
+}
+
 void update_indexes(Transaction& transaction, const Session& before, const Session& after) {
   if (!before.exists()) {
     transaction.put(table::sessions_of(after.sandbox) + table::place_in_listing(after), after.id);
+    if (after.inheritance) transaction.put(heir_key(after), after.sandbox);
+  }
+  if (before.has_finished_output() != after.has_finished_output()) {
+    set_membership(transaction, output_key(after), after.id, after.has_finished_output());
   }
   if (before.in_guest() == after.in_guest()) return;
   set_membership(transaction, table::live_sessions_of(after.sandbox) + after.id, after.id,
@@ -71,6 +96,37 @@ void project_state(Transaction& transaction, const Event& event) {
   if constexpr (requires { update_indexes(transaction, before, after); }) {
     update_indexes(transaction, before, after);
   }
+}
+
+// Earlier claims may have gone with other chains, so the state rests on the latest alone.
+void project_claim(Transaction& transaction, const Event& event) {
+  IdempotencyKey key{.claims = event.sequence - 1};
+  fold(key, event);
+  transaction.put(table::state(event.stream), to_text(key));
+}
+
+void erase_from_indexes(Transaction& transaction, const Sandbox& deleted) {
+  transaction.erase(table::all_of_tenant(deleted.tenant) + table::place_in_listing(deleted));
+  transaction.erase(table::deleted_sandbox(deleted));
+}
+
+void erase_from_indexes(Transaction& transaction, const Session& session) {
+  transaction.erase(table::sessions_of(session.sandbox) + table::place_in_listing(session));
+  if (session.inheritance) transaction.erase(heir_key(session));
+  if (session.has_finished_output()) transaction.erase(output_key(session));
+}
+
+template <class State>
+void unproject_state(Transaction& transaction, const Event& event) {
+  // A rebuild since the removal began has left it out.
+  const std::optional<std::string> stored = transaction.get(table::state(event.stream));
+  if (!stored) return;
+  erase_from_indexes(transaction, Json::parse(*stored).get<State>());
+  transaction.erase(table::state(event.stream));
+}
+
+std::string progress_at(std::uint64_t position) {
+  return encode_ordinal(projections_version) + encode_ordinal(position);
 }
 
 /// Writes whenever enough has gathered, so that memory stays flat.
@@ -95,10 +151,17 @@ class BatchedWrites {
 
 void project_after(std::uint64_t position, KeyValueStore& store, const EventLog& log) {
   BatchedWrites writes(store);
+  const std::vector<std::string> going = log.chains_being_removed();
+  const std::uint64_t last = log.last_position();
   log.scan(position, [&](const Record& record) {
-    project(writes.next(), record.event(), record.position);
+    const Event event = record.event();
+    if (std::ranges::count(going, event.sandbox) > 0) return true;
+    project(writes.next(), event, record.position);
+    position = record.position;
     return true;
   });
+  // The last events may have been removed.
+  if (position < last) writes.next().put(std::string(table::progress), progress_at(last));
   writes.flush();
 }
 
@@ -110,12 +173,29 @@ void project(Transaction& transaction, const Event& event, std::uint64_t positio
   } else if (event.stream.starts_with(id_prefix::operation)) {
     project_state<Operation>(transaction, event);
   } else if (event.stream.starts_with(key_stream_prefix)) {
-    project_state<IdempotencyKey>(transaction, event);
+    project_claim(transaction, event);
+    transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));
   } else {
     project_state<Session>(transaction, event);
   }
-  transaction.put(std::string(table::progress),
-                  encode_ordinal(projections_version) + encode_ordinal(position));
+  transaction.put(std::string(table::progress), progress_at(position));
+}
+
+void unproject(Transaction& transaction, const Event& event, const EventLog& log) {
+  if (event.stream.starts_with(key_stream_prefix)) {
+    transaction.erase(table::last_claim_of(event.sandbox));
+    transaction.erase(table::state(event.stream));
+    if (const auto latest = log.last_event(transaction, event.stream))
+      project_claim(transaction, *latest);
+  } else if (event.sequence > 1) {
+    return;  // The stream's first event has taken it all.
+  } else if (event.stream.starts_with(id_prefix::sandbox)) {
+    unproject_state<Sandbox>(transaction, event);
+  } else if (event.stream.starts_with(id_prefix::operation)) {
+    transaction.erase(table::state(event.stream));
+  } else {
+    unproject_state<Session>(transaction, event);
+  }
 }
 
 void catch_up_projections(KeyValueStore& store, const EventLog& log) {

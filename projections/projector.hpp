@@ -7,6 +7,10 @@ namespace airlock {
 /// Folds one event into the projections, in the transaction that stores it.
 void project(Transaction& transaction, const Event& event, std::uint64_t position);
 
+/// Takes out what an event has put into the projections, in the transaction that erases it. All
+/// events of a deleted sandbox must pass through here, oldest first.
+void unproject(Transaction& transaction, const Event& event, const EventLog& log);
+
 /// Brings the projections up to the end of the log, from nothing if another version wrote them.
 /// Call it before the first commit.
 void catch_up_projections(KeyValueStore& store, const EventLog& log);

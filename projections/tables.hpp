@@ -31,7 +31,8 @@ inline std::string all_of_tenant(std::string_view tenant) {
   return std::string("view/all/").append(tenant) + '/';
 }
 
-/// The deleted sandboxes of all tenants, in the order of their deletion.
+/// The deleted sandboxes of all tenants, in the order of their last change: their deletion, or
+/// that of a snapshot.
 inline constexpr std::string_view deleted_sandboxes = "view/deleted/";
 
 template <class Item>
@@ -75,6 +76,24 @@ inline constexpr std::string_view live_sessions = "view/processes/";
 
 inline std::string live_sessions_of(std::string_view sandbox) {
   return std::string(live_sessions).append(sandbox) + '/';
+}
+
+/// The sessions whose stored output is complete, in the order of their exits.
+inline constexpr std::string_view finished_output = "view/output/";
+
+/// The copies of a sandbox that are still being created.
+inline std::string unborn_of(std::string_view parent) {
+  return std::string("view/unborn/").append(parent) + '/';
+}
+
+/// The sandboxes that have inherited a process which one with this routing key started.
+inline std::string heirs_of(std::string_view routing_key) {
+  return std::string("view/heirs/").append(routing_key) + '/';
+}
+
+/// When a request to the sandbox last claimed an idempotency key.
+inline std::string last_claim_of(std::string_view sandbox) {
+  return std::string("view/last_claim/").append(sandbox);
 }
 
 }  // namespace airlock::table

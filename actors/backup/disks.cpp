@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::chrono::minutes freeze_patience{1};
 
-Path frozen_marks(const DataDirectory& data) { return data.root() / "frozen"; }
+Path frozen_marks(const DataDirectory& data) { return data.root() / "frozen-vms"; }
 
 std::optional<Process> process_of(const DataDirectory& data, const std::string& sandbox) {
   return Process::find(data.sandboxes() / sandbox / machine_file::process_record);

@@ -168,7 +168,7 @@ StagedBackup Staging::finish() const {
     const std::string sandbox = entry.path().filename();
     if (std::ranges::count(going, sandbox) == 0) link_finished_output(sandbox);
   }
-  carry_files(data_.root() / "access", copy_.root() / "access", copy_for_backup, 2);
+  carry_files(data_.access(), copy_.access(), copy_for_backup, 2);
   for (const char* name : {"key", "airlock.json"}) {
     copy_sparse_file(data_.root() / name, copy_.root() / name);
   }

@@ -8,7 +8,7 @@
 namespace airlock {
 namespace {
 
-Path staging_areas(const DataDirectory& data) { return data.root() / "staging"; }
+Path staging_areas(const DataDirectory& data) { return data.root() / "backup-staging"; }
 
 File lock_new_area(const DataDirectory& data) {
   // Until it is locked, a new area looks abandoned, and may be removed.

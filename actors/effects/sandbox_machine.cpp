@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/backup/disks.hpp"
 #include "images/base_snapshot.hpp"
 
 namespace airlock {
@@ -61,6 +62,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
     machine_ = co_await services_.vmm.boot(folder_, size, BootPurpose::sandbox);
   };
   co_await halt();
+  co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
   co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
 }
 
@@ -74,6 +76,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
   }
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
+  co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
   co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
 }
 
@@ -150,9 +153,11 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
   const Duration patience = services_.settings.boot_timeout;
   for (int silences = 0; silences < 2;) {
     if (co_await services_.runtime.clock.finishes_within(patience, ping(identity))) co_return;
-    // A guest that a full disk has frozen is not to blame.
-    const HostRoom room = co_await services_.on_pool(services_.host_room);
-    silences = room.disk_mib < 2 * disk_floor_mib ? 0 : silences + 1;
+    // A guest that a full disk or a backup has frozen is not to blame.
+    const bool excused = co_await services_.on_pool([this] {
+      return services_.host_room().disk_mib < 2 * disk_floor_mib || is_frozen(services_.data, id_);
+    });
+    silences = excused ? 0 : silences + 1;
   }
   throw failure_from({"guest_unresponsive", "the guest stopped answering"});
 }

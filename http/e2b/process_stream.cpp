@@ -52,6 +52,9 @@ Task<void> send_process_events(const Core& core, SessionProgress progress, SentO
 
   for (bool is_first = true; !session.revoked;) {
     if (reader.offset() < progress.output_length) {
+      if (session.output_expired) {
+        throw ConnectError("data_loss", "the command's output is older than this server keeps it");
+      }
       co_await send(co_await blocking(core.runtime().pool, [&] {
         const OutputPage page = reader.read(progress.output_length);
         if (page.skipped_to && !is_first) {

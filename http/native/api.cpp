@@ -39,7 +39,7 @@ std::vector<Route> versioned_routes() {
 
 std::vector<Route> unversioned_routes() {
   std::vector<Route> all = service_routes();
-  for (const auto group : {operator_routes, tenant_routes}) {
+  for (const auto group : {operator_routes, tenant_routes, backup_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

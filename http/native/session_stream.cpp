@@ -65,6 +65,14 @@ class OutputEvents {
     return events;
   }
 
+  /// In place of all that is left.
+  SessionEvent skip_expired(std::uint64_t length) {
+    truncated_ = true;
+    Json fields{{"reason", "output_expired"}};
+    if (for_socket_) fields["offset"] = length;
+    return make_event("resync_required", std::move(fields), output_id_base + length);
+  }
+
   [[nodiscard]] bool has_more(std::uint64_t length) const {
     return reader_.offset() < length || resync_reason_ != nullptr;
   }
@@ -110,10 +118,19 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
     progress = co_await core.sessions().progress_beyond(session.id, output.offset());
   };
   while (!session.revoked) {
-    if (output.has_more(progress.output_length)) {
-      co_await send(co_await blocking(core.runtime().pool,
-                                      [&] { return output.next(progress.output_length); }));
+    const bool has_more = output.has_more(progress.output_length);
+    if (has_more && !session.output_expired) {
+      SessionEvents events;
+      const std::optional<Error> error = co_await error_from(
+          blocking(core.runtime().pool, [&] { events = output.next(progress.output_length); }));
+      if (error) {
+        co_await wait_for_more();  // It returns at once, and tells whether retention is to blame.
+        if (!session.output_expired) throw Failure(*error);
+        continue;
+      }
+      co_await send(std::move(events));
     } else if (session.end) {
+      if (has_more) co_await send({output.skip_expired(progress.output_length)});
       co_await send({exit_event(session, output.truncated())});
       co_return "backend_closed";
     }

@@ -94,7 +94,7 @@ def scene(module_workspace):
     sleeper.output_of("echo after > note; sync")
     counter.assert_undisturbed()
     sleeper.do("rollback", snapshot_name=snapshot)
-    api.request("DELETE", f"{sleeper.path}/snapshots/{snapshot}").expect(204)
+    api.request("DELETE", f"{sleeper.path}/snapshots/{snapshot}").expect(200)
     sleeper.delete()
     stopped.do("start")
     stopped.output_of("echo after > note; sync")
@@ -120,7 +120,8 @@ def test_a_suspended_sandbox_wakes_with_its_processes_and_its_own_disk(scene):
     sleeper = on(scene.restored, scene.sleeper)
     assert sleeper.state == "suspended"
     sleeper.do("wake")
-    assert sleeper.output_of(f"{DROP_CACHES}; cat note", user="root", cwd="/home/user") == "before"
+    sleeper.output_of(DROP_CACHES, user="root")
+    assert sleeper.output_of("cat note") == "before"
     scene.counter.gate.open(sleeper)
     stream = sleeper.existing_command(scene.counter.command.id).attach().finish()
     assert (stream.ending, first_of_count(stream.stdout)) == (("exited", 0), 1)
@@ -182,7 +183,8 @@ def test_a_backup_that_is_cut_short_leaves_nothing_in_the_data_directory(scene):
     assert not (root / "interrupted").exists()
 
     held_backup(scene.workspace, "killed").kill()
-    wait_until(lambda: not os.listdir(root / "data/backup-staging"), "the server has cleared up")
+    staging = root / "data/backup-staging"
+    wait_until(lambda: not any(staging.iterdir()), "the server has cleared up")
     refused = scene.workspace.run("restore", "--data-dir", "other", "killed")
     assert (refused.returncode, b"not finished" in refused.stderr) == (1, True)
 
@@ -259,7 +261,7 @@ def test_a_bad_backup_is_refused_and_leaves_nothing(workspace, small, name):
     refused = workspace.run("restore", "--data-dir", "data", "backup")
     assert refused.returncode == 1
     assert complaint in refused.stderr.decode()
-    assert sorted(os.listdir(workspace.root)) == ["backup", "tmp"]
+    assert sorted(path.name for path in workspace.root.iterdir()) == ["backup", "tmp"]
 
 
 def test_no_folder_that_holds_something_is_written_to(workspace, small):

@@ -7,7 +7,7 @@
 #include "events/support/json.hpp"
 
 /// The list of a backup's files, as JSON Lines. docs/backup.md gives the format.
-namespace airlock::cli {
+namespace airlock {
 
 struct BackupHeader {
   std::string format = "airlock-backup";
@@ -25,6 +25,10 @@ struct BackupEntry {
   std::optional<std::string> same_as;  ///< The earlier path that this one is a hard link to.
 };
 BOOST_DESCRIBE_STRUCT(BackupEntry, (), (path, mode, size, sha256, same_as))
+
+}  // namespace airlock
+
+namespace airlock::cli {
 
 class BackupManifestWriter {
  public:

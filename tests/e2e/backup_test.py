@@ -111,9 +111,9 @@ def scene(module_workspace):
 
 
 def test_the_restored_log_and_output_verify(scene):
-    assert scene.verified.returncode == 0, scene.verified
     output = on(scene.restored, scene.busy).existing_command(scene.finished.id).attach().finish()
     assert output.stdout.split() == [b"%d" % number for number in range(1, 50001)]
+    assert scene.verified.returncode == 0, scene.verified
 
 
 def test_a_suspended_sandbox_wakes_with_its_processes_and_its_own_disk(scene):
@@ -151,7 +151,14 @@ def test_a_stopped_sandbox_has_the_disk_that_the_log_says(scene):
 def test_tokens_and_templates_come_back(scene):
     assert scene.restored.api.token == scene.api.token
     assert api_with(scene.restored, scene.token).get("/v1/caller").expect(200)["tenant"] == "team"
-    assert scene.restored.api.create(template="own").output_of("echo up") == "up"
+    releases = f"{images.OPERATOR}/template-releases"
+    assert "own" in {each["template_name"] for each in scene.restored.api.get(releases).expect(200)}
+    ours, theirs = (
+        {layer.name: layer.read_bytes() for layer in (each.data_dir / "templates/layers").iterdir()}
+        for each in (scene.restored, scene.original)
+    )
+    assert ours
+    assert ours == theirs
 
 
 def test_a_backup_is_private_sparse_and_holds_shared_files_once(scene):

@@ -1,12 +1,14 @@
 """Old output and finished history go, and what remains can be verified."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from harness.api import ABSENT_TEMPLATE, Sandbox
 from harness.guest import Counter, first_of_count
-from harness.waiting import wait_until
+from harness.waiting import DEADLINE_SECONDS, wait_until
 from harness.workspace import serve_arguments
 
 
@@ -17,10 +19,13 @@ def assert_verifies(workspace):
 
 def e2b(api, method, path, body=None):
     """E2B's API takes no idempotency keys, each of which would keep its chain for a day."""
-    headers = {"Authorization": None, "X-API-Key": api.settings["E2B_API_KEY"]}
-    answer = api.request(method, path, body, headers=headers)
-    assert answer.status < 300, answer
-    return answer.json
+    with closing(HTTPConnection(*api.address(), DEADLINE_SECONDS)) as connection:
+        headers = {"X-API-Key": api.settings["E2B_API_KEY"]}
+        connection.request(method, path, None if body is None else json.dumps(body), headers)
+        answer = connection.getresponse()
+        text = answer.read()
+    assert answer.status < 300, text
+    return json.loads(text or "null")
 
 
 def create_without_key(api, template="seed"):

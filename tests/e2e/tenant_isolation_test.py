@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness.tenants import api_for
+from harness.tenants import TOKENS, api_for
 
 from harness import images
 from harness.api import ABSENT_TEMPLATE, WAIT, bearer, unique
@@ -12,6 +12,8 @@ from harness.route_cases import CASES
 from harness.route_walk import PORT, e2b, e2b_routes, make_things, native_routes, send, things_like
 
 pytestmark = pytest.mark.timeout(400)
+
+OWNER = f"owner-{unique()}"
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def layout(module_workspace):
 
 @pytest.fixture(scope="module")
 def owner(server):
-    return api_for(server, "owning", "administrator")
+    return api_for(server, OWNER, "administrator")
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,7 @@ def all_that_is_stored(owner, sandbox):
         owner.list("/v1/snapshots"),
         owner.get(f"{images.OPERATOR}/template-releases").expect(200),
         owner.get(f"{images.OPERATOR}/templates").expect(200),
+        send(owner, "GET", TOKENS, headers=bearer(owner.token)),
         e2b(owner, "GET", "/v2/templates"),
     ]
 
@@ -58,7 +61,7 @@ def without_names(text, things):
     """What is left of an answer that may repeat what it was asked."""
     for word, name in sorted(things.items(), key=lambda item: -len(item[1])):
         text = text.replace(name, word)
-    return re.sub(r'"request_id":"[^"]*"|sbx_[0-9a-f-]{36}|sandbox_id', "", text)
+    return re.sub(r'"request_id":"[^"]*"|sbx_[0-9a-f-]{36}', "", text)
 
 
 def test_every_route_has_a_case():
@@ -109,7 +112,7 @@ def test_one_idempotency_key_gives_each_tenant_its_own_sandbox(server):
 
 def test_an_auditor_changes_nothing_and_is_given_no_token(server, owner, belongings):
     sandbox, things = belongings
-    auditor = api_for(server, "owning", "auditor")
+    auditor = api_for(server, OWNER, "auditor")
     details = e2b(owner, "GET", f"/sandboxes/{sandbox.id}")
     tokens = [details["envdAccessToken"], details["trafficAccessToken"], "dpt_"]
     before = all_that_is_stored(owner, sandbox)
@@ -131,8 +134,8 @@ def test_the_owner_finds_everything_with_the_same_requests(owner, layout):
         status, text = case.send(owner, things)
         is_served = status == case.owner_gets if case.owner_gets else status < 300
         if not is_served or things.get(case.shows, "") not in text:
-            faults.append((case.route, status, text[:300]))
+            faults.append(f"{case.route}: {status} {text:.300}")
         if case.route.endswith("/builds") and case.method == "POST":
             job = re.search(r'"job_id":"([^"]+)"', text)[1]
             owner.get(f"{images.OPERATOR}/templates/{things['name']}/builds/{job}", headers=WAIT)
-    assert faults == []
+    assert not faults, "\n".join(faults)

@@ -31,7 +31,7 @@ def blue(server):
 
 
 def new_template(api):
-    return Template(api, unique(), snapshot=False)
+    return Template(api, f"app-{unique()}", snapshot=False)
 
 
 def variable(value):
@@ -89,7 +89,7 @@ def test_another_tenants_template_is_no_origin_of_a_sandbox_or_a_build(red, blue
             creation = blue.begin_create(template=reference).await_create()
             assert failure_of(creation)[1] == "template_not_found"
             found += [
-                creation["terminal_error"],
+                creation["terminal_error"]["message"],
                 own.attempt(from_template(reference))["error"],
                 own.attempt(dockerfile={"text": f"FROM {reference}"})["error"],
             ]

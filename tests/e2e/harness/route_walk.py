@@ -8,7 +8,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from harness import contract, images
-from harness.api import WAIT, bearer, idle_policy, unique, unknown_id
+from harness.api import WAIT, bearer, idle_policy, unique
 from harness.tenants import TOKENS
 from harness.waiting import DEADLINE_SECONDS
 
@@ -73,12 +73,13 @@ def make_things(api, layout):
 
     policy = idle_policy(("3600s", "pause"), wake_on=["access", "command"])
     sandbox = api.create(template=template.name, auto_lifecycle=policy)
-    snapshot_name = unique()
+    snapshot_name = f"named-{unique()}"
     e2b(api, "POST", f"/sandboxes/{sandbox.id}/snapshots", {"name": snapshot_name})
     snapshot = sandbox.checkpoint()
-    command = sandbox.command("echo up; exec cat", stdin=True)
-    command.attach().read_until_stdout(b"up").close()
+    command = sandbox.command(["cat"], stdin=True)
+    command.input(0, b"up\n").expect(200)
     api.post(f"{sandbox.path}/ports/{PORT}/open", key=unique()).expect(200)
+    token = api.post(TOKENS, {"role": "member"}).expect(201)
     return sandbox, {
         "sandbox_id": sandbox.id,
         "sandbox": hex_digits_of(sandbox.id),
@@ -95,7 +96,8 @@ def make_things(api, layout):
         "release_id": release["id"],
         "untagged_id": untagged["id"],
         "hash": files_hash,
-        "token_id": api.post(TOKENS, {"role": "member"}).expect(201)["id"],
+        "token_id": token["id"],
+        "token": token["token"],
         "tenant": api.get("/v1/caller").expect(200)["tenant"],
         "second_name": images.Template(api, unique()).name,
         "second_sandbox": hex_digits_of(api.create(template=template.name).id),
@@ -104,14 +106,8 @@ def make_things(api, layout):
 
 def things_like(things):
     """Names of the same forms, which nothing has ever had."""
-
-    def like(name):
-        prefix, _, rest = name.rpartition("_")
-        if "-" not in rest:
-            return hex_digits_of(unknown_id("any"))
-        return unknown_id(prefix) if prefix else unknown_id("").removeprefix("_")
-
-    return {word: like(name) for word, name in things.items()}
+    ending = unique()[:12]
+    return {word: name[:-12] + ending for word, name in things.items()}
 
 
 @dataclass

@@ -115,7 +115,8 @@ LIFECYCLE = [
     Case("E2B POST /v2/sandboxes", {"templateID": "{snapshot_name}"}),
     Case("E2B POST /v2/sandboxes", {"templateID": "{name}"}),
     Case(f"PATCH {SANDBOX}", {"metadata": {"changed": "yes"}}),
-    Case(f"POST {SANDBOX}:set_timeout", {"timeout": "3600s"}),
+    # The sandbox has a fuller policy than that.
+    Case(f"POST {SANDBOX}:set_timeout", {"timeout": "3600s"}, owner_gets=412),
     *bare("POST", SANDBOX, ":pause", ":resume", ":suspend", ":restore", ":wake"),
     *bare("POST", SANDBOX, ":checkpoint", ":fork"),
     Case(f"POST {SANDBOX}:rollback", {"snapshot_name": "{snapshot_id}", "auto_restart": True}),
@@ -125,7 +126,7 @@ LIFECYCLE = [
     Case("E2B PUT /sandboxes/{sandbox}/paused-retention", {"pausedRetentionSeconds": 3600}),
     *bare("E2B POST", "/sandboxes/{sandbox}", "/snapshots", "/fork", "/pause", "/resume"),
     *bare("E2B POST", "", "/sandboxes/{sandbox}/connect", "/v2/sandboxes/{sandbox}/connect"),
-    Case(f"POST {SANDBOX}:start", owner_gets=409),
+    Case(f"POST {SANDBOX}:start"),
     *bare("POST", SANDBOX, ":kill", ":stop"),
 ]
 

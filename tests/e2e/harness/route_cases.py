@@ -43,6 +43,7 @@ TENANCY = [
     Case("POST /admin/api/v1/tokens", {"tenant": "{tenant}", "role": "member"}),
     Case("GET /admin/api/v1/tenants", **FOR_OPERATORS),
     Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
+    Case("POST /admin/api/v1/backups", {"staging_area": "x"}, **FOR_OPERATORS),
     Case("GET /metrics", **FOR_OPERATORS),
 ]
 

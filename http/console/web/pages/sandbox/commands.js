@@ -3,7 +3,7 @@
 import { freshKey, request, sandboxPath } from "../../api/client.js";
 import { acceptEvents, eventsOf } from "../../api/event-stream.js";
 import { session } from "../../api/session.js";
-import { bytes, localTime } from "../../model/format.js";
+import { bytes, localTime, shortPrincipal } from "../../model/format.js";
 import { outcomeOfCommand, runTimeOf } from "../../model/narrate.js";
 import { h } from "../../ui/dom.js";
 import { searchBox } from "../../ui/fields.js";
@@ -64,7 +64,7 @@ const columns = (sandbox) => [
       return badge(tone, text);
     },
   },
-  { title: "By", look: "capped", cell: ({ created }) => created.principal },
+  { title: "By", look: "capped", cell: ({ created }) => shortPrincipal(created.principal) },
   { title: "Given", cell: ({ created }) => localTime(created.time).slice(0, -4) },
   { title: "Took", look: "number", cell: runTimeOf },
   {

@@ -1,7 +1,7 @@
 // A sandbox's events, and the choice of a moment among them.
 
 import { batched } from "../../api/waiting.js";
-import { count, counted, localTime } from "../../model/format.js";
+import { count, counted, localTime, shortPrincipal } from "../../model/format.js";
 import { h, redraw } from "../../ui/dom.js";
 import { choice, searchBox } from "../../ui/fields.js";
 import { icon } from "../../ui/icons.js";
@@ -43,7 +43,7 @@ const entryRow = ({ event, topic, tone, title, detail }) => [
   h("span", { class: `mark ${tone ?? "plain"}` }, icon(pictures[topic])),
   h("strong", {}, title),
   h("span", { class: `detail ${topic}` }, detail?.slice(0, 300)),
-  h("small", {}, event.principal === "system" ? "" : event.principal),
+  h("small", {}, event.principal === "system" ? "" : shortPrincipal(event.principal)),
 ];
 
 /**

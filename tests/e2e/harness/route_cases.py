@@ -24,6 +24,7 @@ def bare(method, prefix, *endings):
 NAMING_NOTHING = [
     Case("GET /healthz", stranger_gets=200),
     Case("GET /readyz", stranger_gets=200),
+    Case("GET /v1/audit/key", stranger_gets=200),
     Case("POST /admin/api/v1/blobs", "content", stranger_gets=201, makes=True),
 ]
 
@@ -43,12 +44,15 @@ TENANCY = [
     Case("POST /admin/api/v1/tokens", {"tenant": "{tenant}", "role": "member"}),
     Case("GET /admin/api/v1/tenants", **FOR_OPERATORS),
     Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
+    Case("POST /admin/api/v1/log/rebuild", **FOR_OPERATORS),
     Case("GET /metrics", **FOR_OPERATORS),
 ]
 
 LISTS = [
     listing("GET /v1/sandboxes", "sandbox_id", "?include_deleted=true"),
     listing("GET /v1/sandboxes", "sandbox_id"),
+    listing("GET /v1/audit", "sandbox_id", "?output=true"),
+    listing("GET /v1/audit", "sandbox_id", "?format=csv"),
     listing("GET /v1/snapshots", "snapshot_id"),
     listing("GET /v1/templates", "name"),
     listing(f"GET {TEMPLATES}", "name"),
@@ -68,7 +72,7 @@ READS = [
     *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
     *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
     *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
-    Case(f"GET {SESSION}/output"),
+    *bare("GET", SANDBOX, "/state", "/audit", "/sessions/{session_id}/output"),
     *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
     *bare("GET", TEMPLATE, "", "/base-snapshot-policy", "/builds"),
     *bare("GET", TEMPLATE, "/builds/{job_id}", "/builds/{job_id}/log"),

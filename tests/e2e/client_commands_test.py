@@ -71,7 +71,12 @@ def tls_server(module_workspace):
 @pytest.fixture(scope="module")
 def airlock(module_workspace, tls_server):
     client = Client(module_workspace, {"AIRLOCK_DATA_DIR": "data", "SSL_CERT_FILE": "cert.pem"})
-    wait_until(lambda: "https://" in client.run("env").stdout.decode(), "the server listens")
+
+    def listens():
+        assert tls_server.poll() is None
+        return b"https://" in client.run("env").stdout
+
+    wait_until(listens, "the server listens")
     return client
 
 

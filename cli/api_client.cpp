@@ -69,6 +69,27 @@ Failure failure_from_answer(long status, const std::string& body) {
 
 }  // namespace
 
+std::string request_text(const Json& body) try {
+  return body.dump();
+} catch (const Json::type_error&) {
+  throw Failure(Errc::invalid_request, "names, commands and variables must be valid UTF-8");
+}
+
+void aim_transfer(void* handle, const Endpoint& server, const std::string& url) {
+  curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 10L);
+  if (!server.ca_file.empty()) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, server.ca_file.c_str());
+  }
+  // A proxy could not reach this host's loopback, and has no business seeing the token.
+  const std::string_view host = std::string_view(url).substr(url.find("//") + 2);
+  if (host.starts_with("127.") || host.starts_with("[::1]") || host.starts_with("localhost:")) {
+    curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  }
+}
+
 ApiClient::ApiClient(Endpoint endpoint, const StopSignal* stop)
     : endpoint_(std::move(endpoint)), stop_(stop), connections_(curl_multi_init()) {}
 
@@ -77,22 +98,16 @@ ApiClient::~ApiClient() { curl_multi_cleanup(connections_); }
 void ApiClient::transfer(const std::string& url, const ApiRequest& request,
                          const Receiver& receive) {
   Transfer transfer(connections_);
-  const std::string body = request.body.is_null() ? "" : request.body.dump();
+  const std::string body = request.body.is_null() ? "" : request_text(request.body);
   for (const std::string& header : request.headers) {
     transfer.headers = curl_slist_append(transfer.headers, header.c_str());
   }
-  curl_easy_setopt(transfer.handle, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(transfer.handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  aim_transfer(transfer.handle, endpoint_, url);
   curl_easy_setopt(transfer.handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   curl_easy_setopt(transfer.handle, CURLOPT_HTTPHEADER, transfer.headers);
-  curl_easy_setopt(transfer.handle, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(transfer.handle, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(transfer.handle, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
   curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
-  if (!endpoint_.ca_file.empty()) {
-    curl_easy_setopt(transfer.handle, CURLOPT_CAINFO, endpoint_.ca_file.c_str());
-  }
   if (!body.empty()) curl_easy_setopt(transfer.handle, CURLOPT_POSTFIELDS, body.c_str());
   if (request.upload != nullptr) {
     transfer.upload = request.upload;
@@ -102,11 +117,6 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
     curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD_BUFFERSIZE, 1024L * 1024);
     curl_easy_setopt(transfer.handle, CURLOPT_READFUNCTION, Transfer::on_room);
     curl_easy_setopt(transfer.handle, CURLOPT_READDATA, &transfer);
-  }
-  // A proxy could not reach this host's loopback, and has no business seeing the token.
-  const std::string_view host = std::string_view(url).substr(url.find("//") + 2);
-  if (host.starts_with("127.") || host.starts_with("[::1]") || host.starts_with("localhost:")) {
-    curl_easy_setopt(transfer.handle, CURLOPT_PROXY, "");
   }
   curl_multi_add_handle(connections_, transfer.handle);
 
@@ -151,6 +161,11 @@ void ApiClient::persist(const std::function<void()>& attempt) {
 }
 
 Json ApiClient::call(ApiRequest request) {
+  const std::string answer = call_for_bytes(std::move(request));
+  return answer.empty() ? Json() : parse_untrusted_json(answer);
+}
+
+std::string ApiClient::call_for_bytes(ApiRequest request) {
   request.headers.insert(
       request.headers.end(),
       {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
@@ -163,7 +178,23 @@ Json ApiClient::call(ApiRequest request) {
     transfer(endpoint_.api_url + request.path, request,
              [&](std::string_view part) { answer += part; });
   });
-  return answer.empty() ? Json() : parse_untrusted_json(answer);
+  return answer;
+}
+
+void ApiClient::for_each(const std::string& path, const std::function<void(const Json&)>& visit) {
+  const std::string first = path + (path.find('?') == std::string::npos ? '?' : '&') + "limit=1000";
+  for (std::string next = first; !next.empty();) {
+    const Json page = call({"GET", next});
+    for (const Json& item : page.at("data")) visit(item);
+    const Json& cursor = page.at("next_cursor");
+    next = cursor.is_null() ? "" : first + "&cursor=" + cursor.get<std::string>();
+  }
+}
+
+std::vector<Json> ApiClient::list(const std::string& path) {
+  std::vector<Json> items;
+  for_each(path, [&](const Json& item) { items.push_back(item); });
+  return items;
 }
 
 void ApiClient::download(const std::string& path, const Receiver& receive) {
@@ -185,7 +216,8 @@ void ApiClient::follow(const std::string& path, const std::string& token,
   };
   const ApiRequest request{
       .method = "GET",
-      .headers = {"Authorization: Bearer " + token, "Last-Event-ID: " + last_event_id}};
+      .headers = {"Authorization: Bearer " + token, "Accept: text/event-stream",
+                  "Last-Event-ID: " + last_event_id}};
   transfer(endpoint_.data_plane_url + path, request, [&](std::string_view part) {
     for (std::size_t end = 0; (end = part.find('\n')) != std::string_view::npos;) {
       take_line(unfinished_line.append(part.substr(0, end)));

@@ -24,6 +24,7 @@ def bare(method, prefix, *endings):
 NAMING_NOTHING = [
     Case("GET /healthz", stranger_gets=200),
     Case("GET /readyz", stranger_gets=200),
+    Case("GET /v1/audit/key", stranger_gets=200),
     Case("POST /admin/api/v1/blobs", "content", stranger_gets=201, makes=True),
 ]
 
@@ -38,16 +39,21 @@ TENANCY = [
     listing("GET /v1/caller", "tenant"),
     listing("GET /v1/capacity", "tenant"),
     listing("GET /admin/api/v1/tokens", "token_id"),
+    Case("POST /admin/api/v1/tokens:revoke", {"token": "{token}"}),
     Case("DELETE /admin/api/v1/tokens/{token_id}"),
-    Case("POST /admin/api/v1/tokens", {"tenant": "{tenant}", "role": "member"}, stranger_gets=403),
+    Case("POST /admin/api/v1/tokens", {"tenant": "{tenant}", "role": "member"}),
     Case("GET /admin/api/v1/tenants", **FOR_OPERATORS),
     Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
+    Case("POST /admin/api/v1/log/rebuild", **FOR_OPERATORS),
+    Case("POST /admin/api/v1/backups", {"staging_area": "x"}, **FOR_OPERATORS),
     Case("GET /metrics", **FOR_OPERATORS),
 ]
 
 LISTS = [
     listing("GET /v1/sandboxes", "sandbox_id", "?include_deleted=true"),
     listing("GET /v1/sandboxes", "sandbox_id"),
+    listing("GET /v1/audit", "sandbox_id", "?output=true"),
+    listing("GET /v1/audit", "sandbox_id", "?format=csv"),
     listing("GET /v1/snapshots", "snapshot_id"),
     listing("GET /v1/templates", "name"),
     listing(f"GET {TEMPLATES}", "name"),
@@ -67,7 +73,7 @@ READS = [
     *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
     *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
     *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
-    Case(f"GET {SESSION}/output"),
+    *bare("GET", SANDBOX, "/state", "/audit", "/sessions/{session_id}/output"),
     *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
     *bare("GET", TEMPLATE, "", "/base-snapshot-policy", "/builds"),
     *bare("GET", TEMPLATE, "/builds/{job_id}", "/builds/{job_id}/log"),
@@ -102,7 +108,7 @@ INSIDE = [
     Case(f"POST {SANDBOX}/protocol-sessions", {"port": PORT, "protocol": "cdp"}),
     *bare("POST", SANDBOX + "/ports/{port}", "/open", "/link", "/close"),
     Case(f"POST {SESSION}:attach"),
-    Case(f"POST {PROCESS}:input", {"offset": 0, "data_base64": "YQ=="}),
+    Case(f"POST {PROCESS}:input", {"offset": 3, "data_base64": "YQ=="}),
     Case(f"POST {PROCESS}:signal", {"signal": 18}),
     Case(f"POST {PROCESS}:kill"),
     Case(f"DELETE {SESSION}"),
@@ -114,7 +120,8 @@ LIFECYCLE = [
     Case("E2B POST /v2/sandboxes", {"templateID": "{snapshot_name}"}),
     Case("E2B POST /v2/sandboxes", {"templateID": "{name}"}),
     Case(f"PATCH {SANDBOX}", {"metadata": {"changed": "yes"}}),
-    Case(f"POST {SANDBOX}:set_timeout", {"timeout": "3600s"}),
+    # The sandbox has a fuller policy than that.
+    Case(f"POST {SANDBOX}:set_timeout", {"timeout": "3600s"}, owner_gets=412),
     *bare("POST", SANDBOX, ":pause", ":resume", ":suspend", ":restore", ":wake"),
     *bare("POST", SANDBOX, ":checkpoint", ":fork"),
     Case(f"POST {SANDBOX}:rollback", {"snapshot_name": "{snapshot_id}", "auto_restart": True}),
@@ -124,7 +131,7 @@ LIFECYCLE = [
     Case("E2B PUT /sandboxes/{sandbox}/paused-retention", {"pausedRetentionSeconds": 3600}),
     *bare("E2B POST", "/sandboxes/{sandbox}", "/snapshots", "/fork", "/pause", "/resume"),
     *bare("E2B POST", "", "/sandboxes/{sandbox}/connect", "/v2/sandboxes/{sandbox}/connect"),
-    Case(f"POST {SANDBOX}:start", owner_gets=409),
+    Case(f"POST {SANDBOX}:start"),
     *bare("POST", SANDBOX, ":kill", ":stop"),
 ]
 

@@ -1,0 +1,202 @@
+"""`airlock mcp`, through the official client and line by line."""
+
+import asyncio
+import base64
+import json
+import subprocess
+
+import jsonschema
+import pytest
+from mcp import Client, StdioServerParameters
+
+from harness.api import unique
+from harness.vms import processes_in
+from harness.waiting import DEADLINE_SECONDS, wait_until
+
+
+class Assistant:
+    def __init__(self, client):
+        self.client = client
+
+    async def call(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert not result.is_error, result.content
+        assert json.loads(result.content[0].text) == result.structured_content
+        return result.structured_content
+
+    async def failure(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+
+@pytest.fixture
+def converse(workspace, api):
+    def run(conversation, env=api.settings):
+        async def connect():
+            command = StdioServerParameters(
+                command=str(workspace.binary), args=["mcp"], env=workspace.env | env
+            )
+            async with Client(command) as client:
+                await conversation(Assistant(client))
+
+        asyncio.run(connect())
+
+    return run
+
+
+class Lines:
+    def __init__(self, workspace, api):
+        self.process = workspace.spawn("mcp", env=api.settings, stdin=subprocess.PIPE)
+
+    def write(self, data):
+        self.process.stdin.write(data)
+        self.process.stdin.flush()
+
+    def send(self, method, params=None, **fields):
+        message = {"jsonrpc": "2.0", "method": method, "params": params, **fields}
+        self.write(json.dumps(message).encode() + b"\n")
+
+    def receive(self):
+        return json.loads(self.process.stdout.readline())
+
+    def assert_it_answers(self):
+        self.send("ping", id="ping")
+        assert self.receive() == {"jsonrpc": "2.0", "id": "ping", "result": {}}
+
+
+@pytest.fixture
+def lines(workspace, api):
+    return Lines(workspace, api)
+
+
+def test_with_no_server_an_assistant_gets_one_that_ends_with_it(workspace, converse):
+    async def conversation(assistant):
+        call = assistant.call
+        for tool in (await assistant.client.list_tools()).tools:
+            jsonschema.Draft202012Validator.check_schema(tool.input_schema)
+            assert all(each["description"] for each in tool.input_schema["properties"].values())
+
+        made = await call("create_sandbox", name="box", env={"WORD": "hello"})
+        assert made["state"] == "running"
+        await call("write_file", sandbox="box", path="new/say.sh", content="echo $WORD é")
+        [child] = (await call("fork_sandbox", sandbox="box"))["sandboxes"]
+        assert (await call("delete_sandbox", sandbox="box"))["state"] == "deleted"
+        assert (await call("list_sandboxes"))["sandboxes"] == [child]
+
+        run = {"sandbox": child["id"], "command": "sh new/say.sh"}
+        await call("suspend_sandbox", sandbox=child["id"])
+        assert "wake_sandbox" in await assistant.failure("run_command", **run)
+        await call("wake_sandbox", sandbox=child["id"])
+        assert (await call("run_command", **run))["stdout"] == "hello é\n"
+        assert processes_in(workspace.temp)
+
+    converse(conversation, env={})
+    assert (processes_in(workspace.temp), list(workspace.temp.iterdir())) == ([], [])
+
+
+def test_commands_are_bounded(converse, sandbox):
+    async def conversation(assistant):
+        def run(command, **more):
+            return assistant.call("run_command", sandbox=sandbox.id, command=command, **more)
+
+        assert await run("cat; pwd >&2; exit 3", stdin="fed", cwd="/tmp") == {
+            "exit_code": 3,
+            "stdout": "fed",
+            "stderr": "/tmp\n",
+            "truncated": False,
+        }
+        long = await run("cat; seq 100000", max_output_bytes=14)
+        assert long["stdout"] == "1\n2\n3\n4\n[588881 bytes left out]\n100000\n"
+        assert long["truncated"]
+        assert (await run("printf '\\377'"))["stdout"] == "\ufffd"
+        late = await assistant.failure(
+            "run_command", sandbox=sandbox.id, command="sleep 100", timeout_seconds=1
+        )
+        assert json.loads(late)["exit_code"] == 124
+
+    converse(conversation)
+
+
+def test_files_are_read_in_parts_and_in_binary(converse, sandbox, top):
+    async def conversation(assistant):
+        def call(tool, name, **more):
+            return assistant.call(tool, sandbox=sandbox.id, path=f"{top}/{name}", **more)
+
+        await call("write_file", "text", content="abc日本")
+        parts = [await call("read_file", "text", offset=at, max_bytes=5) for at in (0, 3, 6, 9)]
+        assert [(part["content"], part["next_offset"]) for part in parts] == [
+            ("abc", 3),
+            ("日", 6),
+            ("本", None),
+            ("", None),
+        ]
+        binary = {"content": base64.b64encode(bytes(range(256))).decode(), "encoding": "base64"}
+        await call("write_file", "binary", **binary)
+        assert await call("read_file", "binary") == binary | {"next_offset": None}
+        assert (await call("list_files", ""))["entries"] == [
+            {"path": f"{top}/binary", "type": "file", "size_bytes": 256},
+            {"path": f"{top}/text", "type": "file", "size_bytes": 9},
+        ]
+
+    converse(conversation)
+
+
+def test_mistakes_are_results_that_name_them(converse, sandbox):
+    box = {"sandbox": sandbox.id}
+    mistakes = [
+        ("run_command", box, "command is required"),
+        ("run_command", box | {"command": ["ls"]}, "command must be a string"),
+        ("run_command", box | {"command": "ls", "timeout": 5}, "no argument 'timeout'"),
+        ("run_command", box | {"command": "ls", "timeout_seconds": 0}, "from 1 to 3600"),
+        ("run_command", box | {"command": "ls", "cwd": "/absent"}, "does not exist"),
+        ("read_file", box | {"path": "/etc/shadow"}, "Permission denied"),
+        ("write_file", box | {"path": "f", "content": "!", "encoding": "base64"}, "base64"),
+        ("create_sandbox", {"env": {"A": 1}}, "an object of strings"),
+        ("delete_sandbox", {"sandbox": "nope"}, "no sandbox 'nope'"),
+    ]
+
+    async def conversation(assistant):
+        for tool, arguments, words in mistakes:
+            assert words in await assistant.failure(tool, **arguments)
+
+    converse(conversation)
+
+
+def test_it_answers_pings_during_a_call_and_a_cancellation_kills_the_command(lines, sandbox):
+    command = f"sleep 1000 # {unique()}"
+
+    def is_running():
+        return any(command in each["command"] for each in sandbox.processes())
+
+    arguments = {"sandbox": sandbox.id, "command": command, "timeout_seconds": 3600}
+    lines.send("tools/call", {"name": "run_command", "arguments": arguments}, id=1)
+    wait_until(is_running, "the command runs")
+    lines.assert_it_answers()
+    lines.send("notifications/cancelled", {"requestId": 1})
+    wait_until(lambda: not is_running(), "the command has ended")
+
+    # A call that is under way when the input ends is still answered, and the cancelled one never.
+    lines.send("tools/call", {"name": "list_sandboxes"}, id=2)
+    rest, _ = lines.process.communicate(timeout=DEADLINE_SECONDS)
+    assert ([json.loads(line)["id"] for line in rest.splitlines()], lines.process.returncode) == (
+        [2],
+        0,
+    )
+
+
+def test_bad_messages_get_errors_and_the_next_is_served(lines):
+    for line, code in [
+        (b"{", -32700),
+        (b"[" * 100_000, -32700),
+        (b"[]", -32600),
+        (b'{"id": 1, "method": "ping"}', -32600),
+        (b'{"jsonrpc": "2.0", "id": 1, "method": "absent"}', -32601),
+        (b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": 1}}', -32602),
+    ]:
+        lines.write(line + b"\r\n")
+        assert lines.receive()["error"]["code"] == code
+    lines.write(b"x" * (9 << 20))
+    assert "8 MiB" in lines.receive()["error"]["message"]
+    lines.write(b"still the same line\n")
+    lines.assert_it_answers()

@@ -107,6 +107,11 @@ build_everything() {
   unpack_registry
   configure AIRLOCK_TESTS
   build_targets all
-  "$build/airlock" doctor --build-images --template base --template code-interpreter-v1 \
-    --accel tcg </dev/null >&2
+  "$build/airlock" doctor --build-images --accel tcg </dev/null >&2
 }
+
+# The command that builds the templates of E2B's SDKs, which takes minutes.
+# shellcheck disable=SC2034  # It is read by the scripts that source this file.
+build_large_templates=(
+  "$build/airlock" doctor --build-images --template base --template code-interpreter-v1 --accel tcg
+)

@@ -81,7 +81,7 @@ BuildStep env_step(const StepArguments& pairs, const Field& field) {
 /// The client has applied the wildcards. What they matched keeps its path below the folder that
 /// comes before them.
 std::string part_before_wildcards(const std::string& source) {
-  const std::string path = Path(source).lexically_normal();
+  std::string path = Path(source).lexically_normal();
   const std::size_t wildcard = path.find_first_of("*?[{\\");
   if (wildcard == std::string::npos) return path;
   const std::size_t slash = path.rfind('/', wildcard);

@@ -193,7 +193,7 @@ def test_both_apis_share_sandboxes_and_their_history(api):
     assert native.output_of(["cat", "file"]) == "shared"
 
     sandbox.pause()
-    assert native.state() == "suspended"
+    assert native.state == "suspended"
     native.do("wake")
     assert sandbox.is_running()
     sandbox.kill()

@@ -1,5 +1,6 @@
 #include "events/store/rocks_store.hpp"
 
+#include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/listener.h>
@@ -48,15 +49,9 @@ rocksdb::Options rocks_options() {
   return options;
 }
 
-class RocksStore final : public KeyValueStore {
+template <class Interface>
+class RocksReader : public Interface {
  public:
-  explicit RocksStore(const Path& folder) : reserve_(folder) {
-    reserve_.adjust();
-    rocksdb::DB* opened = nullptr;
-    require_rocks(rocksdb::DB::Open(rocks_options(), folder, &opened), "open");
-    database_.reset(opened);
-  }
-
   [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
     std::string value;
     const rocksdb::Status status = database_->Get({}, key, &value);
@@ -82,6 +77,19 @@ class RocksStore final : public KeyValueStore {
     require_rocks(entry->status(), "read");
   }
 
+ protected:
+  std::unique_ptr<rocksdb::DB> database_;
+};
+
+class RocksStore final : public RocksReader<KeyValueStore> {
+ public:
+  explicit RocksStore(const Path& folder) : reserve_(folder) {
+    reserve_.adjust();
+    rocksdb::DB* opened = nullptr;
+    require_rocks(rocksdb::DB::Open(rocks_options(), folder, &opened), "open");
+    database_.reset(opened);
+  }
+
   void write(const Changes& changes) override {
     rocksdb::WriteBatch batch;
     for (const auto& [key, value] : changes) {
@@ -99,8 +107,66 @@ class RocksStore final : public KeyValueStore {
 
  private:
   DiskReserve reserve_;
-  std::unique_ptr<rocksdb::DB> database_;
   bool failed_ = false;
+};
+
+// Without one, a secondary instance needs a folder for its own diary.
+struct SilentLogger final : rocksdb::Logger {
+  using Logger::Logv;
+  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+};
+
+rocksdb::Options follower_options() {
+  rocksdb::Options options;
+  options.info_log = std::make_shared<SilentLogger>();
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  // A secondary instance must hold every table open, since the writer may remove any of them.
+  options.max_open_files = -1;
+  options.max_file_opening_threads = 1;
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+
+  // So that their indexes are read when they are needed, and take a bounded amount of memory.
+  rocksdb::BlockBasedTableOptions table;
+  table.block_cache = rocksdb::NewLRUCache(16 * 1024 * 1024, 0);
+  table.cache_index_and_filter_blocks = true;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  return options;
+}
+
+// RocksDB reads the list of tables and the write-ahead files one after the other, so a flush between
+// the two would hide events. Every flush changes the names in the folder, so a view counts only if
+// they stayed the same while it was taken.
+class RocksFollower final : public RocksReader<StoreFollower> {
+ public:
+  explicit RocksFollower(Path folder) : folder_(std::move(folder)) { reopen(); }
+
+  void catch_up() override {
+    const auto is_unchanged = [this] { return list_folder(folder_) == names_; };
+    if (!is_unchanged() || !database_->TryCatchUpWithPrimary().ok() || !is_unchanged()) reopen();
+  }
+
+  void write(const Changes& /*changes*/) override {
+    throw Failure(Errc::failed_precondition, "the event log is open only for reading");
+  }
+
+ private:
+  void reopen() {
+    constexpr int attempts_max = 100;
+    for (int attempts = 0; attempts < attempts_max; ++attempts) {
+      database_.reset();
+      names_ = list_folder(folder_);
+      rocksdb::DB* opened = nullptr;
+      const rocksdb::Status status =
+          rocksdb::DB::OpenAsSecondary(follower_options(), folder_, "", &opened);
+      database_.reset(opened);
+      if (list_folder(folder_) == names_) return require_rocks(status, "open");
+    }
+    throw Failure(Errc::service_unavailable, "the event log changes too fast to be read; try again");
+  }
+
+  Path folder_;
+  std::vector<std::string> names_;
 };
 
 }  // namespace
@@ -108,6 +174,10 @@ class RocksStore final : public KeyValueStore {
 std::unique_ptr<KeyValueStore> open_rocks_store(const Path& folder) {
   make_folder(folder);
   return std::make_unique<RocksStore>(folder);
+}
+
+std::unique_ptr<StoreFollower> follow_rocks_store(const Path& folder) {
+  return std::make_unique<RocksFollower>(folder);
 }
 
 }  // namespace airlock

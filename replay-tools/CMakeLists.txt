@@ -1,0 +1,2 @@
+airlock_library(airlock_replay)
+target_link_libraries(airlock_replay PUBLIC airlock_projections)

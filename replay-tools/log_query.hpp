@@ -1,0 +1,52 @@
+#pragma once
+
+#include "replay-tools/archive.hpp"
+
+namespace airlock::replay {
+
+/// From `since`, and before `until`.
+struct Period {
+  std::optional<Instant> since;
+  std::optional<Instant> until;
+
+  [[nodiscard]] bool is_bounded() const { return since || until; }
+  [[nodiscard]] bool contains(Instant time) const {
+    return (!since || time >= *since) && (!until || time < *until);
+  }
+  /// Throws `invalid_request` if it ends before it begins.
+  void require_order() const;
+};
+
+/// An event must pass every part that is set.
+struct LogFilter {
+  std::optional<std::string> sandbox;    ///< An id.
+  std::optional<std::string> operation;  ///< Its own events, and those that name it.
+  std::optional<std::string> request_id;
+  std::vector<std::string> types;  ///< Any of these. `session` stands for all of `session.*`.
+  Period period;
+};
+
+/// Reads the events that pass a filter, in the log's order.
+class LogQuery {
+ public:
+  using Visitor = std::function<void(const Record& record, const Event& event)>;
+
+  /// Throws if the filter names a type or an operation that does not exist.
+  LogQuery(const Archive& archive, LogFilter filter);
+
+  /// Visits those that the last call did not.
+  void read_on(const Visitor& visit);
+
+ private:
+  [[nodiscard]] bool passes(const Event& event) const;
+
+  const Archive& archive_;
+  LogFilter filter_;
+  std::uint64_t last_read_ = 0;  ///< A link if the filter has a sandbox, and else a position.
+};
+
+/// Each makes a whole line.
+std::string readable_line(const Record& record, const Event& event);
+std::string json_line(const Record& record, const Event& event, Json more = Json::object());
+
+}  // namespace airlock::replay

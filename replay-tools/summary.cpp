@@ -1,0 +1,204 @@
+#include "replay-tools/summary.hpp"
+
+#include <fmt/format.h>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "events/idempotency.hpp"
+#include "events/sandbox.hpp"
+#include "events/session.hpp"
+#include "replay-tools/text.hpp"
+
+namespace airlock::replay {
+namespace {
+
+constexpr std::size_t summary_bytes_max = 512;
+
+using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact, Session::Fact, IdempotencyKey::Fact>;
+
+std::string verb_of(OperationKind kind) {
+  const std::string name = name_of(kind);
+  return name.substr(0, name.rfind('_'));
+}
+
+std::string because(const std::optional<Reason>& reason) {
+  return reason ? fmt::format(": {} ({})", reason->message, reason->code) : "";
+}
+
+std::string tell(const SandboxCreated& fact) {
+  std::string text = "created the sandbox";
+  if (fact.spec.name) text += " '" + *fact.spec.name + "'";
+  if (!fact.ancestry) return text + " from template " + fact.spec.template_reference;
+  return text + " as a copy of " + fact.ancestry->snapshot.value_or(fact.ancestry->parent);
+}
+
+std::string tell(const OperationQueued& fact) {
+  return "queued the " + verb_of(fact.kind) +
+         (fact.by == Requester::client ? "" : ", because of " + name_of(fact.by));
+}
+
+std::string tell(const OperationSettled& fact) { return "finished with " + fact.operation; }
+
+std::string tell(const TransitionBegan& fact) { return "began " + name_of(fact.state); }
+
+std::string tell(const StateReached& fact) {
+  return "is now " + name_of(fact.state) + because(fact.reason);
+}
+
+std::string tell(const SandboxProvisioned& fact) {
+  const Provision& got = fact.provision;
+  return fmt::format("got {} vCPU and {} MiB on {} ({})", got.size.vcpu, got.size.memory_mib,
+                     got.platform.vmm, got.platform.accel);
+}
+
+std::string tell(const IncarnationBegan& fact) {
+  return fact.snapshot ? "went back to " + *fact.snapshot : "boots afresh";
+}
+
+std::string tell(const SandboxUpdated& fact) {
+  std::vector<std::string_view> parts;
+  if (fact.metadata) parts.emplace_back("metadata");
+  if (fact.size.vcpu || fact.size.memory_mib) parts.emplace_back("size");
+  if (fact.policy) parts.emplace_back("idle policy");
+  if (fact.network || fact.inherits_network) parts.emplace_back("network policy");
+  return parts.empty() ? "changed nothing" : fmt::format("changed its {}", fmt::join(parts, ", "));
+}
+
+std::string tell(const SandboxUsed& fact) { return "was used (" + name_of(fact.activity) + ")"; }
+
+std::string tell(const SnapshotTaken& fact) { return "took snapshot " + fact.snapshot.id; }
+
+std::string tell(const SnapshotDeleted& fact) { return "deleted snapshot " + fact.snapshot; }
+
+std::string tell(const PortChanged& fact) {
+  return fmt::format("{} port {}{}", fact.open ? "opened" : "closed", fact.port,
+                     fact.open && fact.is_public.value_or(false) ? " to the public" : "");
+}
+
+std::string tell(const FilesAccessed& fact) {
+  return fmt::format("file call {} as {}, {} bytes: {}", fact.verb, fact.user, fact.bytes,
+                     command_line(fact.paths));
+}
+
+std::string tell(const NetworkAttempts& alike) {
+  const std::string& host = alike.name.empty() ? alike.address : alike.name;
+  return fmt::format("{} {} {}{}", alike.allowed ? "allowed" : "denied", name_of(alike.transport),
+                     alike.port == 0 ? host : fmt::format("{}:{}", host, alike.port),
+                     alike.count > 1 ? fmt::format(" {} times", alike.count) : "");
+}
+
+std::string tell(const NetworkObserved& fact) {
+  std::vector<std::string> parts;
+  parts.reserve(fact.attempts.size());
+  for (const NetworkAttempts& alike : fact.attempts) parts.push_back(tell(alike));
+  if (fact.other_allowed > 0) parts.push_back(fmt::format("allowed {} more", fact.other_allowed));
+  if (fact.other_denied > 0) parts.push_back(fmt::format("denied {} more", fact.other_denied));
+  return fmt::format("network: {}", fmt::join(parts, "; "));
+}
+
+std::string tell(const TimeoutSet& fact) {
+  return fmt::format("set its timeout to {} s", fact.timeout_ms / 1000);
+}
+
+std::string tell(const RetentionSet& fact) {
+  if (!fact.retention_ms) return "is kept for good once it is at rest";
+  return fmt::format("is kept for {} s once it is at rest", *fact.retention_ms / 1000);
+}
+
+std::string tell(const OperationCreated& fact) { return "asked to " + verb_of(fact.kind); }
+
+std::string tell(const OperationClaimed& /*fact*/) { return "the operation began"; }
+
+std::string tell(const OperationCompleted& fact) {
+  return "the operation succeeded" + (fact.made.empty() ? "" : ": " + command_line(fact.made));
+}
+
+std::string tell(const OperationFailed& fact) {
+  return "the operation failed: " + fact.error.message;
+}
+
+std::string tell(const OperationCanceled& fact) {
+  return "the operation was canceled: " + fact.error.message;
+}
+
+std::string tell(const SessionCreated& fact) {
+  if (fact.target && fact.command.argv.empty()) {
+    return fact.kind == SessionKind::file_watch
+               ? "asked to watch " + fact.target->path
+               : fmt::format("asked for access to port {}", fact.target->port);
+  }
+  const CommandSpec& command = fact.command;
+  return fmt::format("{}{}{}: {}", fact.inheritance ? "inherited a process" : "asked to run",
+                     command.terminal ? " in a terminal" : "",
+                     command.user ? " as " + *command.user : "", command_line(command.argv));
+}
+
+std::string tell(const SessionStarting& /*fact*/) { return "the command is starting"; }
+
+std::string tell(const SessionStarted& fact) {
+  return fmt::format("the command runs as pid {}", fact.pid);
+}
+
+std::string tell(const SessionFailed& fact) {
+  return "the command could not start: " + fact.error.message;
+}
+
+std::string tell(const SessionDeferred& fact) {
+  return "the command has to wait: " + fact.error.message;
+}
+
+std::string tell(const SessionSignaled& fact) { return fmt::format("sent signal {}", fact.signal); }
+
+std::string tell(const SessionExited& fact) {
+  const ProcessEnd& end = fact.end;
+  std::string how = fmt::format("exited with {}", end.exit_code);
+  if (end.signal) how = fmt::format("was ended by signal {}", *end.signal);
+  if (end.status == ExitStatus::timed_out) how = "timed out";
+  if (end.status == ExitStatus::unknown) how = "was lost";
+  return fmt::format("the command {} after {} bytes of output{}", how, fact.output.length,
+                     because(end.reason));
+}
+
+std::string tell(const SessionRevoked& /*fact*/) { return "revoked the session's tokens"; }
+
+std::string tell(const SessionOutputExpired& /*fact*/) { return "retention removed the output"; }
+
+std::string tell(const KeyClaimed& fact) { return "used an idempotency key for " + fact.made; }
+
+std::string shell_word(const std::string& word) {
+  const bool plain = std::ranges::all_of(word, [](char character) {
+    return std::isalnum(static_cast<unsigned char>(character)) != 0 ||
+           std::string_view("_-.:/=,+@%").find(character) != std::string_view::npos;
+  });
+  if (plain && !word.empty()) return word;
+  return '\'' + boost::replace_all_copy(word, "'", R"('\'')") + '\'';
+}
+
+}  // namespace
+
+std::string summarize(const Event& event) {
+  std::string text = event.type;
+  boost::mp11::mp_for_each<boost::mp11::mp_transform<std::type_identity, AnyFact>>([&](auto tag) {
+    using Fact = typename decltype(tag)::type;
+    if (event.type == Fact::type) text = tell(event.data.get<Fact>());
+  });
+  if (text.size() <= summary_bytes_max) return printable(text);
+  text.resize(summary_bytes_max);
+  text.resize(text.size() - unfinished_character_bytes(text));
+  return printable(text) + "…";
+}
+
+std::vector<std::string_view> event_types() {
+  std::vector<std::string_view> types;
+  boost::mp11::mp_for_each<boost::mp11::mp_transform<std::type_identity, AnyFact>>(
+      [&](auto tag) { types.push_back(decltype(tag)::type::type); });
+  return types;
+}
+
+std::string command_line(const std::vector<std::string>& argv) {
+  std::string line;
+  for (const std::string& word : argv) line.append(line.empty() ? "" : " ").append(shell_word(word));
+  return line;
+}
+
+}  // namespace airlock::replay

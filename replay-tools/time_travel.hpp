@@ -1,0 +1,37 @@
+#pragma once
+
+#include "replay-tools/archive.hpp"
+
+namespace airlock::replay {
+
+/// A point in a sandbox's past: after the last event that is within all the bounds that are set.
+struct Moment {
+  std::optional<Instant> time;
+  std::optional<std::uint64_t> position;
+  std::optional<std::uint64_t> link;
+
+  [[nodiscard]] bool is_set() const { return time || position || link; }
+};
+
+/// A sandbox as it once was.
+struct Past {
+  Sandbox sandbox;
+  std::map<std::string, Session> processes;  ///< The sessions that had a process, by id.
+  /// Of the last event in it.
+  std::uint64_t link = 0;
+  std::uint64_t position = 0;
+  Instant time;
+};
+
+/// Throws `not_found` if the sandbox did not exist yet, and `invalid_request` for a link that its
+/// chain does not have.
+Past state_at(const Archive& archive, const std::string& sandbox, const Moment& moment);
+
+/// Prints each event with the state that it left, and then how the sandbox ended up.
+void print_timeline(const Archive& archive, const std::string& sandbox, bool as_json,
+                    const Printer& print);
+
+/// For people.
+std::string describe_past(const Past& past);
+
+}  // namespace airlock::replay

@@ -1,0 +1,55 @@
+#include "cli/open_archive.hpp"
+
+#include <csignal>
+
+#include "cli/stop_signal.hpp"
+#include "events/time_text.hpp"
+#include "http/field.hpp"
+
+namespace airlock::cli {
+namespace {
+
+[[noreturn]] void give_up_writing() {
+  if (errno == EPIPE) std::_Exit(signal_status_base + SIGPIPE);
+  throw_system_failure("write the output");
+}
+
+}  // namespace
+
+DataDirectory existing_data_directory(const std::string& path) {
+  DataDirectory data(path);
+  if (std::filesystem::exists(data.log() / "CURRENT")) return data;
+  throw Failure(Errc::not_found,
+                data.root().string() + " holds no event log; name a server's with --data-dir");
+}
+
+OpenArchive::OpenArchive(const std::string& data_dir)
+    : data(existing_data_directory(data_dir)),
+      store(follow_rocks_store(data.log())),
+      log(*store, {}),
+      archive{*store, log, data} {}
+
+Instant present_time() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
+
+Instant parse_time_or_age(const std::string& text) {
+  const bool has_unit = !text.empty() && std::islower(static_cast<unsigned char>(text.back())) != 0;
+  const std::optional<Duration> age = has_unit ? http::parse_duration(text) : std::nullopt;
+  return age ? present_time() - *age : parse_time(text);
+}
+
+replay::Period period_of(const HistoryScope& scope) {
+  replay::Period period;
+  if (scope.since) period.since = parse_time_or_age(*scope.since);
+  if (scope.until) period.until = parse_time_or_age(*scope.until);
+  return period;
+}
+
+void write_bytes(std::string_view bytes, std::FILE* stream) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stream) != bytes.size()) give_up_writing();
+}
+
+void flush_standard_output() {
+  if (std::fflush(stdout) != 0) give_up_writing();
+}
+
+}  // namespace airlock::cli

@@ -14,6 +14,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(events)
 add_subdirectory(projections)
+add_subdirectory(replay-tools)
 add_subdirectory(guest)
 add_subdirectory(vmm-adapter)
 add_subdirectory(images)

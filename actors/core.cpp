@@ -42,7 +42,7 @@ struct Core::Parts {
         context{services, gate, sandboxes, sessions, snapshots, runners},
         files(context),
         guests(context),
-        history(services),
+        history(services, around.store, around.log_executor, around.secret),
         network(context),
         ports(context),
         templates(context) {

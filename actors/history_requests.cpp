@@ -112,7 +112,8 @@ Task<std::uint64_t> HistoryRequests::rebuild_projections() const {
   services_.require_serving();
   co_await services_.require_disk_room();
   co_return co_await blocking(log_executor_, [this] {
-    return replay::mend_projections(store_, services_.log, services_.data.scratch() / "projections");
+    return replay::mend_projections(store_, services_.log,
+                                    services_.data.scratch() / "projections");
   });
 }
 

@@ -1,4 +1,5 @@
 // Fills a data directory with finished history: sandboxes that ran a command and were deleted.
+// Prints the id of one from the middle.
 //
 // Usage: airlock-history DATA_DIR EVENTS
 
@@ -36,7 +37,8 @@ Events one_life(Instant now) {
   const std::string remove = add_operation(OperationKind::delete_sandbox);
   add_stream(make_id_within(id, id_prefix::process, now, random_bytes),
              std::vector<Session::Fact>{SessionCreated{"default", id, {{"/bin/true"}}},
-                                        SessionStarting{}, SessionStarted{}, SessionExited{}});
+                                        SessionStarting{}, SessionStarted{},
+                                        SessionExited{.output = {0, to_hex(sha256(""))}}});
   add_stream(id, std::vector<Sandbox::Fact>{
                      SandboxCreated{"default", {"seed"}}, OperationQueued{create},
                      SandboxProvisioned{}, StateReached{SandboxPhase::running},
@@ -46,17 +48,20 @@ Events one_life(Instant now) {
   return events;
 }
 
-void fill(const DataDirectory& data, std::size_t events) {
+std::string fill(const DataDirectory& data, std::size_t events) {
   const File claim = data.claim();
   const std::unique_ptr<KeyValueStore> store = open_rocks_store(data.log());
   EventLog log(*store, project);
   Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  std::string middle;
   for (std::size_t written = 0; written < events;) {
     std::vector<Events> lives;
     while (lives.size() < lives_per_commit)
       written += lives.emplace_back(one_life(now += Duration(1))).size();
     for (Result<Done>& result : log.commit(lives)) result.value();
+    if (middle.empty() && written >= events / 2) middle = lives[0][0].sandbox;
   }
+  return middle;
 }
 
 }  // namespace
@@ -64,7 +69,10 @@ void fill(const DataDirectory& data, std::size_t events) {
 
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::invalid_argument("usage: airlock-history DATA_DIR EVENTS");
-  airlock::bench::fill(airlock::DataDirectory(argv[1]), std::stoul(argv[2]));
+  const airlock::DataDirectory data(argv[1]);
+  std::cout << airlock::bench::fill(data, std::stoul(argv[2])) << '\n';
+  // This empties the write-ahead file, whose size depends on chance and not on the log's.
+  airlock::open_rocks_store(data.log());
   return 0;
 } catch (const std::exception& exception) {
   std::cerr << exception.what() << '\n';

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import importlib
 import os
 import statistics
@@ -18,6 +19,7 @@ FORKS = 10
 TRANSFER_MIB = 1024
 TRANSFER_MEMORY_MIB = 256
 RATE = "MiB/s"
+HISTORY_SIZES = (1_000_000, 100_000)
 
 
 def report(
@@ -25,7 +27,7 @@ def report(
 ) -> None:
     ours_median, floor_median = statistics.median(ours), statistics.median(floor)
     ratio = ours_median / floor_median
-    verdict = "met" if (ratio >= target if unit == RATE else ratio <= target) else "MISSED"
+    verdict = "met" if (ratio >= target if unit.endswith("/s") else ratio <= target) else "MISSED"
     print(
         f"{name}: {ours_median:.0f} {unit} against {floor_median:.0f} {unit} = {ratio:.2f}"
         f" (target {target}: {verdict}; medians of {len(ours)})",
@@ -142,10 +144,43 @@ def measure_sdk(scratch: Path, accel: str, rounds: int) -> None:
     print(f"The same with no login shell: {statistics.median(times['no shell']):.0f} ms")
 
 
+def run_timed(program: str, *arguments: str | Path) -> tuple[float, str]:
+    start = time.perf_counter()
+    printed = subprocess.check_output([BUILD / program, *arguments], text=True)
+    return milliseconds_since(start), printed
+
+
+@functools.cache
+def fill_history(scratch: Path, events: int) -> str:
+    """Makes the data directory `scratch / events`, and returns the id of a sandbox in it."""
+    return run_timed("airlock-history", scratch / str(events), str(events))[1].strip()
+
+
+def measure_replay(scratch: Path, _accel: str, rounds: int) -> None:
+    sandboxes = {scratch / str(events): fill_history(scratch, events) for events in HISTORY_SIZES}
+    large, small = sandboxes
+    ours, bare = [], []
+    for _ in range(max(rounds // 3, 1)):
+        scan_ms, events = run_timed("airlock-scan", large)
+        bare.append(int(events) * 1000 / scan_ms)
+        verify_ms, _ = run_timed("airlock", "log", "verify", "--data-dir", large)
+        ours.append(int(events) * 1000 / verify_ms)
+    report("Verifying 1,000,000 events, against a scan that parses", ours, bare, 0.5, "events/s")
+
+    for command in ("replay", "audit export"):
+        times: dict[Path, list[float]] = {folder: [] for folder in sandboxes}
+        for _ in range(rounds):
+            for folder, sandbox in sandboxes.items():
+                arguments = (*command.split(), sandbox, "--data-dir", folder)
+                times[folder].append(run_timed("airlock", *arguments)[0])
+        name = f"One sandbox's {command} with 1,000,000 events, against 100,000"
+        report(name, times[large], times[small], 1.5)
+
+
 def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
-    sizes = (1_000_000, 100_000)
+    sizes = HISTORY_SIZES
     for events in sizes:
-        subprocess.run([BUILD / "airlock-history", scratch / str(events), str(events)], check=True)
+        fill_history(scratch, events)
     times: dict[int, list[float]] = {events: [] for events in sizes}
     memory: dict[int, list[float]] = {events: [] for events in sizes}
     for _ in range(rounds):
@@ -165,6 +200,7 @@ def main() -> None:
         "sandboxes": measure_sandboxes,
         "files": measure_files,
         "sdk": measure_sdk,
+        "replay": measure_replay,
         "start-up": measure_start_up,
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

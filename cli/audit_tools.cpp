@@ -19,7 +19,8 @@ namespace {
 constexpr std::size_t public_key_file_bytes_max = 16 * 1024;
 
 std::ifstream open_for_reading(const std::string& path) {
-  if (std::filesystem::is_directory(path)) throw Failure(Errc::invalid_request, path + " is a folder");
+  if (std::filesystem::is_directory(path))
+    throw Failure(Errc::invalid_request, path + " is a folder");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw_system_failure("open " + path);
   return file;
@@ -48,7 +49,8 @@ int export_audit(const AuditExportOptions& options) {
                                .with_output = options.output,
                                .as_csv = options.format == "csv"};
   if (!options.sandbox && !request.tenant && !request.period.is_bounded()) {
-    throw Failure(Errc::invalid_request, "say what to export: a SANDBOX, --tenant, --since or --until");
+    throw Failure(Errc::invalid_request,
+                  "say what to export: a SANDBOX, --tenant, --since or --until");
   }
   const OpenArchive opened(options.data_dir);
   if (options.sandbox) request.sandbox = opened.archive.find_sandbox(*options.sandbox);
@@ -56,7 +58,8 @@ int export_audit(const AuditExportOptions& options) {
                             present_time());
   while (!audit.is_finished()) write_bytes(audit.next());
   flush_standard_output();
-  if (audit.events() == 0) complain("the export holds no event, since none fits what was asked for");
+  if (audit.events() == 0)
+    complain("the export holds no event, since none fits what was asked for");
   return 0;
 }
 
@@ -74,12 +77,14 @@ int verify_audit_file(const std::string& file, const std::optional<std::string>&
                   fmt::format("{} does not verify: it was signed with the key {}, and not with {}",
                               file, to_hex(report.public_key), to_hex(trusted)));
   }
-  write_bytes(fmt::format("OK: {} events of {} sandboxes in {} lines, exported at {}\n", report.events,
-                          report.chains, report.lines, replay::printable(report.exported_at)));
-  write_bytes(key ? fmt::format("Origin proved: it was signed with the key {}\n", to_hex(trusted))
-                  : fmt::format("Origin NOT proved: it names its own key, {}, and whoever changed it "
-                                "could have signed it anew. Pass the server's key with --key.\n",
-                                to_hex(report.public_key)));
+  write_bytes(fmt::format("OK: {} events of {} sandboxes in {} lines, exported at {}\n",
+                          report.events, report.chains, report.lines,
+                          replay::printable(report.exported_at)));
+  write_bytes(
+      key ? fmt::format("Origin proved: it was signed with the key {}\n", to_hex(trusted))
+          : fmt::format("Origin NOT proved: it names its own key, {}, and whoever changed it "
+                        "could have signed it anew. Pass the server's key with --key.\n",
+                        to_hex(report.public_key)));
   flush_standard_output();
   return 0;
 }

@@ -51,15 +51,17 @@ int verify_event_log(const std::string& data_dir) {
   const OpenArchive opened(data_dir);
   replay::LogReport report = replay::verify_log(opened.archive);
   // Retention may have removed output since the log was opened. Real damage stays where it is.
-  for (std::optional<std::string> earlier; report.is_in_output && report.fault != earlier && opened.data.is_claimed();) {
+  for (std::optional<std::string> earlier;
+       report.is_in_output && report.fault != earlier && opened.data.is_claimed();) {
     earlier = report.fault;
     opened.store->catch_up();
     report = replay::verify_log(opened.archive);
   }
   if (report.fault) throw Failure(Errc::internal, "the log is damaged: " + *report.fault);
 
-  write_bytes(fmt::format("OK: {} events in {} chains, {} digests of output, {} citations of a parent\n",
-                          report.events, report.chains, report.outputs, report.citations));
+  write_bytes(
+      fmt::format("OK: {} events in {} chains, {} digests of output, {} citations of a parent\n",
+                  report.events, report.chains, report.outputs, report.citations));
   for (const auto& [count, what] : std::initializer_list<std::pair<std::uint64_t, const char*>>{
            {report.outputs_shortened, "Outputs checked without their oldest part, which is gone"},
            {report.outputs_expired, "Outputs that retention has removed"},

@@ -41,7 +41,9 @@ void add_audit_export(CLI::App& audit, Action& chosen) {
       command->add_option("--format", options->format, "Signed JSON Lines, or unsigned CSV")
           ->check(CLI::IsMember({"jsonl", "csv"}))
           ->capture_default_str();
-  command->add_flag_callback("--csv", [options] { options->format = "csv"; }, "The same as --format csv")
+  command
+      ->add_flag_callback(
+          "--csv", [options] { options->format = "csv"; }, "The same as --format csv")
       ->excludes(format);
   add_data_dir(*command, options->data_dir, history_dir_help);
   command->footer(time_syntax_help);
@@ -96,7 +98,8 @@ void add_log_command(CLI::App& app, Action& chosen) {
 
 void add_replay_command(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<ReplayOptions>();
-  CLI::App* command = app.add_subcommand("replay", "Show a sandbox's past, even once it is deleted");
+  CLI::App* command =
+      app.add_subcommand("replay", "Show a sandbox's past, even once it is deleted");
   command->add_option("SANDBOX", options->sandbox, "An id, prefix or name")->required();
   command->add_option("--at", options->at, "Show its state, or the output, as it was then")
       ->type_name("TIME|POSITION");
@@ -110,14 +113,16 @@ void add_replay_command(CLI::App& app, Action& chosen) {
           ->type_name("FACTOR")
           ->check(CLI::NonNegativeNumber)
           ->needs(session);
-  command->add_flag("--asciicast", options->asciicast, "Write the session as an asciinema recording")
+  command
+      ->add_flag("--asciicast", options->asciicast, "Write the session as an asciinema recording")
       ->needs(session)
       ->excludes(speed);
   command->add_flag("--json", options->json, "Print the timeline or the state as JSON")
       ->excludes(session);
   add_data_dir(*command, options->data_dir, history_dir_help);
   command->footer(std::string(time_syntax_help) + "\nA POSITION is a number from the timeline.");
-  command->callback([options, &chosen] { chosen = [options] { return replay_sandbox(*options); }; });
+  command->callback(
+      [options, &chosen] { chosen = [options] { return replay_sandbox(*options); }; });
 }
 
 void add_audit_command(CLI::App& app, Action& chosen) {
@@ -127,9 +132,11 @@ void add_audit_command(CLI::App& app, Action& chosen) {
   add_audit_verify(*audit, chosen);
 
   const auto data_dir = std::make_shared<std::string>();
-  CLI::App* key = audit->add_subcommand("key", "Print the public key that proves an export's origin");
+  CLI::App* key =
+      audit->add_subcommand("key", "Print the public key that proves an export's origin");
   add_data_dir(*key, *data_dir, history_dir_help);
-  key->callback([data_dir, &chosen] { chosen = [data_dir] { return print_audit_key(*data_dir); }; });
+  key->callback(
+      [data_dir, &chosen] { chosen = [data_dir] { return print_audit_key(*data_dir); }; });
 }
 
 }  // namespace airlock::cli

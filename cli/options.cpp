@@ -260,6 +260,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
+  add_log_command(app, chosen);
+  add_replay_command(app, chosen);
+  add_audit_command(app, chosen);
 
   // CLI11 would read the command's own words as lists and flags, so they never reach it.
   const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));

@@ -27,7 +27,8 @@ std::string past_as_json(const replay::Past& past) {
   json["as_of"] = {{"time", past.time}, {"position", past.position}, {"link", past.link}};
   json["processes"] = Json::array();
   for (const auto& [id, session] : past.processes) {
-    json["processes"].push_back({{"id", id}, {"command", session.command.argv}, {"pid", session.pid}});
+    json["processes"].push_back(
+        {{"id", id}, {"command", session.command.argv}, {"pid", session.pid}});
   }
   return json.dump(-1, ' ', true) + '\n';
 }
@@ -49,7 +50,8 @@ void for_each_stored_chunk(const replay::Archive& archive, const Session& sessio
   for (replay::Recording recording(archive, session); recording.has_more();) {
     const OutputPage page = recording.next();
     if (page.skipped_to) {
-      complain(fmt::format("the output before byte {} was past the limit, and is gone", *page.skipped_to));
+      complain(fmt::format("the output before byte {} was past the limit, and is gone",
+                           *page.skipped_to));
     }
     for (const StoredChunk& stored : page.chunks) {
       if (stored.at > end) return;

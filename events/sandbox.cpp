@@ -162,7 +162,9 @@ void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
 SandboxPhase public_phase(const Sandbox& sandbox) {
   if (sandbox.phase == SandboxPhase::rolling_back) return SandboxPhase::restoring;
   if (sandbox.phase != SandboxPhase::capturing) return sandbox.phase;
-  const bool forks = sandbox.operations.front().kind == OperationKind::fork_sandbox;
+  // Replay can stop between the events of one append, where a delete has emptied the queue.
+  const bool forks =
+      !sandbox.operations.empty() && sandbox.operations.front().kind == OperationKind::fork_sandbox;
   return forks ? sandbox.origin : SandboxPhase::suspending;
 }
 

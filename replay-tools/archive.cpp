@@ -9,6 +9,9 @@
 namespace airlock::replay {
 namespace {
 
+// Tables show the end of an id, since the start is a time.
+constexpr std::size_t short_id_digits = 12;
+
 /// The ids that fit what a person typed. It keeps enough of them to show that there are several.
 class Candidates {
  public:
@@ -70,8 +73,10 @@ Candidates sandboxes_named(const Archive& archive, const std::string& name) {
   Candidates deleted;
   archive.store.scan(log_key::heads, "", [&](std::string_view key, auto /*head*/) {
     const std::string id(key);
+    if (name.size() >= short_id_digits && hex_digits_of(id).ends_with(name)) existing.add(id);
     const std::optional<SandboxCreated> created = archive.creation_of(id);
-    if (created && created->spec.name == name) (is_deleted(archive, id) ? deleted : existing).add(id);
+    if (created && created->spec.name == name)
+      (is_deleted(archive, id) ? deleted : existing).add(id);
     return !existing.is_ambiguous();
   });
   return existing.empty() ? deleted : existing;
@@ -80,9 +85,9 @@ Candidates sandboxes_named(const Archive& archive, const std::string& name) {
 Record record_at(const KeyValueStore& store, std::uint64_t position) {
   const std::string stored = store.get(log_key::record(position)).value_or("");
   if (stored.size() < sha256_bytes) {
-    throw Failure(Errc::internal,
-                  fmt::format("the log lacks the event at position {}; run `airlock log verify`",
-                              position));
+    throw Failure(
+        Errc::internal,
+        fmt::format("the log lacks the event at position {}; run `airlock log verify`", position));
   }
   return {position, stored.substr(0, sha256_bytes), stored.substr(sha256_bytes)};
 }
@@ -161,7 +166,8 @@ std::string Archive::find_session(const std::string& sandbox, const std::string&
     if (event.type != SessionCreated::type) return true;
     const std::string& id = event.stream;
     const std::string_view uuid = std::string_view(id).substr(id.find('_') + 1);
-    if (id.starts_with(text) || uuid.starts_with(text) || hex_digits_of(id).starts_with(text)) {
+    if (id.starts_with(text) || uuid.starts_with(text) || hex_digits_of(id).starts_with(text) ||
+        (text.size() >= short_id_digits && id.ends_with(text))) {
       found.add(id);
     }
     return id != text && !found.is_ambiguous();

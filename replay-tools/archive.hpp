@@ -35,8 +35,9 @@ struct Archive {
   [[nodiscard]] std::optional<SandboxCreated> creation_of(const std::string& sandbox) const;
   [[nodiscard]] Session session(const std::string& id) const;
 
-  /// The id of the one sandbox that has this id, these digits, this start of either, or this name.
-  /// For a name, a sandbox that exists goes before deleted ones. Throws if there is none or several.
+  /// The id of the one sandbox that has this id, these digits, this start of either, these last 12
+  /// digits, or this name. For a name, a sandbox that exists goes before deleted ones. Throws if
+  /// there is none or several.
   [[nodiscard]] std::string find_sandbox(const std::string& text) const;
   /// The same for one of a sandbox's sessions, which have no names.
   [[nodiscard]] std::string find_session(const std::string& sandbox, const std::string& text) const;

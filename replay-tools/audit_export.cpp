@@ -18,10 +18,12 @@ constexpr int steps_per_piece_max = 1024;
 
 }  // namespace
 
-AuditExport::AuditExport(Archive archive, AuditRequest request, std::string private_key, Instant now)
+AuditExport::AuditExport(Archive archive, AuditRequest request, std::string private_key,
+                         Instant now)
     : archive_(std::move(archive)),
       request_(std::move(request)),
-      encoder_(request_.as_csv ? make_csv_encoder() : make_signing_encoder(std::move(private_key))) {
+      encoder_(request_.as_csv ? make_csv_encoder()
+                               : make_signing_encoder(std::move(private_key))) {
   request_.period.require_order();
   const Json scope{{"sandbox", request_.sandbox},
                    {"tenant", request_.tenant},
@@ -114,7 +116,8 @@ void AuditExport::begin_output(const Event& event) {
   session_ = session.id;
   if (session.output_expired) return write_gap("expired", 0, session.output.length);
   if (exits) {
-    const OutputCheck check = check_output(archive_.data.output(sandbox_, session_), session.output);
+    const OutputCheck check =
+        check_output(archive_.data.output(sandbox_, session_), session.output);
     if (check.fault) refuse_to_export("the output of " + session_ + " is damaged");
   }
   recording_.emplace(archive_, session);

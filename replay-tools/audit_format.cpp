@@ -67,8 +67,8 @@ class CsvEncoder final : public AuditEncoder {
     }
     Json rest = fields;
     for (const char* shown : {"time", "session", "text"}) rest.erase(shown);
-    return row({fields.value("time", ""), tenant_, sandbox_, "", kind, fields.value("session", ""), "",
-                "", fields.value("text", ""), to_text(rest), ""});
+    return row({fields.value("time", ""), tenant_, sandbox_, "", kind, fields.value("session", ""),
+                "", "", fields.value("text", ""), to_text(rest), ""});
   }
 
   std::string event(const Record& record, const Event& event, std::uint64_t link) override {

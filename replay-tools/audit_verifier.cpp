@@ -22,10 +22,11 @@ class AuditVerifier {
       previous_line_ = sha256(line_);
     }
     if (!report_.public_key.empty()) return report_;
-    throw Failure(Errc::invalid_request,
-                  report_.lines == 0
-                      ? "the file is empty"
-                      : fmt::format("the file is cut off: no manifest follows line {}", report_.lines));
+    throw Failure(
+        Errc::invalid_request,
+        report_.lines == 0
+            ? "the file is empty"
+            : fmt::format("the file is cut off: no manifest follows line {}", report_.lines));
   }
 
  private:
@@ -62,19 +63,20 @@ class AuditVerifier {
     if (!report_.public_key.empty()) reject("was added after the manifest");
     check_form();
     // Nothing deeper is looked at, and a forged line could nest without end.
-    const Json fields = Json::parse(line_, [](int depth, auto /*event*/, Json& /*value*/) {
-      return depth <= 1;
-    });
+    const Json fields =
+        Json::parse(line_, [](int depth, auto /*event*/, Json& /*value*/) { return depth <= 1; });
     const std::string kind = fields.at("kind");
     if (report_.lines == 1) check_header(fields);
     if (fields.at("previous_line") != to_hex(previous_line_)) {
-      reject("does not follow the line before it: one of the two was changed, or lines were dropped, "
-             "added or moved");
+      reject(
+          "does not follow the line before it: one of the two was changed, or lines were dropped, "
+          "added or moved");
     }
     if (kind == "event") return check_event(fields);
     if (kind == "chain") return check_chain(fields);
     if (kind == "manifest") return check_manifest(fields);
-    if (report_.lines > 1 && kind != "output" && kind != "output_gap") reject("is of no known kind");
+    if (report_.lines > 1 && kind != "output" && kind != "output_gap")
+      reject("is of no known kind");
   }
 
   void check_header(const Json& fields) {
@@ -87,7 +89,8 @@ class AuditVerifier {
 
   [[nodiscard]] std::string bytes_of(std::string_view hex, std::size_t size) const {
     const std::string bytes = from_hex(hex).value_or("");
-    if (bytes.size() != size || to_hex(bytes) != hex) reject("has a malformed hash, key or signature");
+    if (bytes.size() != size || to_hex(bytes) != hex)
+      reject("has a malformed hash, key or signature");
     return bytes;
   }
 
@@ -124,7 +127,8 @@ class AuditVerifier {
     require_chain_complete();
     const std::string hex = fields.at("signature");
     const std::string ending = fmt::format("{}{}\"}}", signature_member, hex);
-    const std::string key = bytes_of(fields.at("public_key").get<std::string>(), ed25519::key_bytes);
+    const std::string key =
+        bytes_of(fields.at("public_key").get<std::string>(), ed25519::key_bytes);
     if (!line_.ends_with(ending) ||
         !ed25519::verifies(key, line_.substr(0, line_.size() - ending.size()),
                            bytes_of(hex, ed25519::signature_bytes))) {

@@ -43,7 +43,8 @@ LogQuery::LogQuery(const Archive& archive, LogFilter filter)
   for (const std::string& type : filter_.types) require_known_type(type);
   if (!filter_.operation) return;
   const std::string& id = *filter_.operation;
-  const Events first = is_id(id, id_prefix::operation) ? archive.log.read_stream(id, 0, 1) : Events{};
+  const Events first =
+      is_id(id, id_prefix::operation) ? archive.log.read_stream(id, 0, 1) : Events{};
   if (first.empty()) throw Failure(Errc::not_found, "the log has no operation '" + id + "'");
   if (!filter_.sandbox) filter_.sandbox = first[0].sandbox;
 }
@@ -57,14 +58,16 @@ bool LogQuery::passes(const Event& event) const {
 }
 
 void LogQuery::read_on(const Visitor& visit) {
+  const std::vector<std::string> going = archive_.log.chains_being_removed();
   const auto offer = [&](std::uint64_t place, const Record& record) {
     const Event event = record.event();
-    if (passes(event)) visit(record, event);
+    if (passes(event) && std::ranges::count(going, event.sandbox) == 0) visit(record, event);
     last_read_ = place;
     return true;
   };
   if (filter_.sandbox) return archive_.walk_chain(*filter_.sandbox, last_read_, offer);
-  archive_.log.scan(last_read_, [&](const Record& record) { return offer(record.position, record); });
+  archive_.log.scan(last_read_,
+                    [&](const Record& record) { return offer(record.position, record); });
 }
 
 std::string readable_line(const Record& record, const Event& event) {

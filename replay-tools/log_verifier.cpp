@@ -78,8 +78,8 @@ void for_each_entry(const Archive& archive, const std::function<void(const Entry
     try {
       check(Entry(record));
     } catch (const Json::exception& /*quotes the record*/) {
-      throw Damage(fmt::format("the first bad event is at position {}: it is not a well-formed event",
-                               record.position));
+      throw Damage(fmt::format(
+          "the first bad event is at position {}: it is not a well-formed event", record.position));
     }
     return true;
   });
@@ -99,22 +99,31 @@ class LogVerifier {
       });
     }
     if (!expected_.is_empty()) find_wrong_entry();
-    const std::string end = archive_.store.get(log_key::last_position).value_or("");
-    if (end.size() != ordinal_bytes || decode_ordinal(end) < last_position_) {
-      throw Damage(fmt::format("the log's count of positions is behind its event at position {}",
-                               last_position_));
+    report_.events_removed += archive_.log.removed_count();
+    const std::uint64_t accounted = report_.events + report_.events_removed;
+    if (accounted != archive_.log.last_position()) {
+      throw Damage(
+          fmt::format("it has taken {} events, but {} are there or were removed by retention",
+                      archive_.log.last_position(), accounted));
     }
   }
 
  private:
+  [[nodiscard]] bool is_going(const std::string& sandbox) const {
+    return std::ranges::find(going_, sandbox) != going_.end();
+  }
+
   void check_event(const Entry& entry) {
-    extend_chain(entry);
     const std::string position = encode_ordinal(entry.record.position);
     expected_.add(entry.chain_key(), position);
     expected_.add(entry.stream_key(), position);
+    if (is_going(entry.sandbox)) {
+      ++report_.events_removed;
+      return;
+    }
+    extend_chain(entry);
     if (entry.type == SessionExited::type) check_output_of(entry);
     if (entry.type == SandboxCreated::type) check_citation(entry);
-    last_position_ = entry.record.position;
     ++report_.events;
   }
 
@@ -155,6 +164,7 @@ class LogVerifier {
     } else if (archive_.session(entry.stream).output_expired) {
       ++report_.outputs_expired;
     } else {
+      report_.is_in_output = true;
       entry.blame(fmt::format("the output of {} {}", entry.stream, *check.fault));
     }
   }
@@ -163,12 +173,13 @@ class LogVerifier {
     const Json& data = entry.json.at("data");
     if (!data.contains("ancestry") || data.at("ancestry").is_null()) return;
     const auto ancestry = data.at("ancestry").get<Ancestry>();
-    if (!archive_.position_of(ancestry.parent, 1)) {
+    if (is_going(ancestry.parent) || !archive_.position_of(ancestry.parent, 1)) {
       ++report_.citations_of_removed;
       return;
     }
     // The parent may have gone on between the citing and the commit.
-    for (std::uint64_t link = links_before(ancestry.parent, entry.record.position); link > 0; --link) {
+    for (std::uint64_t link = links_before(ancestry.parent, entry.record.position); link > 0;
+         --link) {
       if (to_hex(archive_.record(ancestry.parent, link).hash) != ancestry.parent_head) continue;
       ++report_.citations;
       return;
@@ -176,7 +187,8 @@ class LogVerifier {
     entry.blame("the hash that it cites is not in the chain of its parent " + ancestry.parent);
   }
 
-  [[nodiscard]] std::uint64_t links_before(const std::string& sandbox, std::uint64_t position) const {
+  [[nodiscard]] std::uint64_t links_before(const std::string& sandbox,
+                                           std::uint64_t position) const {
     std::uint64_t links = 0;
     for (std::uint64_t step = std::bit_floor(position); step > 0; step /= 2) {
       if (archive_.position_of(sandbox, links + step).value_or(position) < position) links += step;
@@ -206,8 +218,9 @@ class LogVerifier {
     const KeyValueStore& store = archive_.store;
     const std::string position = encode_ordinal(entry.record.position);
     if (store.get(entry.chain_key()) != position) entry.blame("its chain's index does not have it");
-    if (store.get(entry.stream_key()) != position) entry.blame("its stream's index does not have it");
-    if (archive_.chain_length(entry.sandbox) <= entry.link &&
+    if (store.get(entry.stream_key()) != position)
+      entry.blame("its stream's index does not have it");
+    if (!is_going(entry.sandbox) && archive_.chain_length(entry.sandbox) <= entry.link &&
         store.get(log_key::head(entry.sandbox)) != encode_ordinal(entry.link) + entry.record.hash) {
       entry.blame("its chain's head does not lead to it");
     }
@@ -236,7 +249,7 @@ class LogVerifier {
   LogReport& report_;
   std::unordered_map<std::string, std::string> heads_;  ///< As the log stores them.
   EntrySum expected_;
-  std::uint64_t last_position_ = 0;
+  std::vector<std::string> going_ = archive_.log.chains_being_removed();
 };
 
 }  // namespace

@@ -7,7 +7,9 @@ namespace airlock::replay {
 struct LogReport {
   /// A sentence that names the first bad event. The counts then go only as far as the check did.
   std::optional<std::string> fault;
+  bool is_in_output = false;  ///< Of the fault.
   std::uint64_t events = 0;
+  std::uint64_t events_removed = 0;
   std::uint64_t chains = 0;
   std::uint64_t outputs = 0;
   std::uint64_t outputs_shortened = 0;  ///< Of those: the ones whose oldest part has been dropped.

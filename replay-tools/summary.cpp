@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t summary_bytes_max = 512;
 
-using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact, Session::Fact, IdempotencyKey::Fact>;
+using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact,
+                                       Session::Fact, IdempotencyKey::Fact>;
 
 std::string verb_of(OperationKind kind) {
   const std::string name = name_of(kind);
@@ -197,7 +198,8 @@ std::vector<std::string_view> event_types() {
 
 std::string command_line(const std::vector<std::string>& argv) {
   std::string line;
-  for (const std::string& word : argv) line.append(line.empty() ? "" : " ").append(shell_word(word));
+  for (const std::string& word : argv)
+    line.append(line.empty() ? "" : " ").append(shell_word(word));
   return line;
 }
 

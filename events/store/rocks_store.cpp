@@ -5,6 +5,7 @@
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/listener.h>
 #include <rocksdb/table.h>
+#include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
 
 #include "events/error.hpp"
@@ -105,6 +106,14 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     require_rocks(status, "write");
   }
 
+  void checkpoint(const std::string& folder) const override {
+    rocksdb::Checkpoint* made = nullptr;
+    require_rocks(rocksdb::Checkpoint::Create(database_.get(), &made), "back up");
+    // Copying the write-ahead file is quicker than a flush, and commits wait meanwhile.
+    require_rocks(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(folder, UINT64_MAX),
+                  "back up");
+  }
+
  private:
   DiskReserve reserve_;
   bool failed_ = false;
@@ -134,9 +143,9 @@ rocksdb::Options follower_options() {
   return options;
 }
 
-// RocksDB reads the list of tables and the write-ahead files one after the other, so a flush between
-// the two would hide events. Every flush changes the names in the folder, so a view counts only if
-// they stayed the same while it was taken.
+// RocksDB reads the list of tables and the write-ahead files one after the other, so a flush
+// between the two would hide events. Every flush changes the names in the folder, so a view counts
+// only if they stayed the same while it was taken.
 class RocksFollower final : public RocksReader<StoreFollower> {
  public:
   explicit RocksFollower(Path folder) : folder_(std::move(folder)) { reopen(); }
@@ -162,7 +171,8 @@ class RocksFollower final : public RocksReader<StoreFollower> {
       database_.reset(opened);
       if (list_folder(folder_) == names_) return require_rocks(status, "open");
     }
-    throw Failure(Errc::service_unavailable, "the event log changes too fast to be read; try again");
+    throw Failure(Errc::service_unavailable,
+                  "the event log changes too fast to be read; try again");
   }
 
   Path folder_;

@@ -58,7 +58,8 @@ std::string sign(std::string_view private_key, std::string_view message) {
 bool verifies(std::string_view public_key, std::string_view message, std::string_view signature) {
   const Key key = key_from(EVP_PKEY_new_raw_public_key, public_key);
   const Context context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  require(context && EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, key.get()) == 1);
+  require(context &&
+          EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, key.get()) == 1);
   const int outcome = EVP_DigestVerify(context.get(), readable(signature), signature.size(),
                                        readable(message), message.size());
   ERR_clear_error();

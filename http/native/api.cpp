@@ -29,9 +29,10 @@ bool names_sandbox_action(std::span<const std::string> path) {
 
 std::vector<Route> versioned_routes() {
   std::vector<Route> all;
-  for (const auto group : {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes,
-                           command_routes, process_routes, template_routes, file_routes,
-                           network_routes, port_routes, session_routes, caller_routes}) {
+  for (const auto group :
+       {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes, command_routes,
+        process_routes, template_routes, file_routes, history_routes, network_routes, port_routes,
+        session_routes, caller_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;
@@ -39,7 +40,7 @@ std::vector<Route> versioned_routes() {
 
 std::vector<Route> unversioned_routes() {
   std::vector<Route> all = service_routes();
-  for (const auto group : {operator_routes, tenant_routes}) {
+  for (const auto group : {log_routes, operator_routes, tenant_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

@@ -82,18 +82,19 @@ Task<void> send_audit(HistoryRequests::Pieces next, BodyWriter write) {
 }
 
 Task<Response> get_audit(const Call& call) {
-  replay::AuditRequest request{.period = {time_in_query(call, "since"), time_in_query(call, "until")},
-                               .with_output = query_chooses(call, "output", "false", "true"),
-                               .as_csv = query_chooses(call, "format", "jsonl", "csv")};
+  replay::AuditRequest request{
+      .period = {time_in_query(call, "since"), time_in_query(call, "until")},
+      .with_output = query_chooses(call, "output", "false", "true"),
+      .as_csv = query_chooses(call, "format", "jsonl", "csv")};
   if (call.parameters.contains("sandbox_id")) request.sandbox = call.sandbox_id();
   const std::string file = "audit-" + request.sandbox.value_or(call.caller.tenant) +
                            (request.as_csv ? ".csv" : ".jsonl");
   HistoryRequests::Pieces pieces = co_await call.core.history().export_audit(call.caller, request);
-  co_return Response{
-      .headers = {{"Content-Type", request.as_csv ? "text/csv; charset=utf-8" : "application/x-ndjson"},
-                  {"Content-Disposition", "attachment; filename=\"" + file + '"'}},
-      .stream = std::bind_front(send_audit, std::move(pieces)),
-      .resets_if_cut = true};
+  co_return Response{.headers = {{"Content-Type", request.as_csv ? "text/csv; charset=utf-8"
+                                                                 : "application/x-ndjson"},
+                                 {"Content-Disposition", "attachment; filename=\"" + file + '"'}},
+                     .stream = std::bind_front(send_audit, std::move(pieces)),
+                     .resets_if_cut = true};
 }
 
 Task<Response> get_audit_key(const Call& call) {

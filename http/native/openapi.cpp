@@ -7,6 +7,7 @@ namespace airlock::embedded {
 std::string_view openapi_access();
 std::string_view openapi_core();
 std::string_view openapi_files();
+std::string_view openapi_history();
 std::string_view openapi_network();
 std::string_view openapi_sessions();
 std::string_view openapi_templates();
@@ -19,8 +20,8 @@ const std::string& openapi_document() {
   static const std::string text = [] {
     using namespace embedded;
     Json document = Json::object();
-    for (const auto part : {openapi_access, openapi_core, openapi_files, openapi_network,
-                            openapi_sessions, openapi_templates}) {
+    for (const auto part : {openapi_access, openapi_core, openapi_files, openapi_history,
+                            openapi_network, openapi_sessions, openapi_templates}) {
       document.update(Json::parse(part()), true);
     }
     return to_text(document);

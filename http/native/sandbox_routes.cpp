@@ -1,4 +1,3 @@
-#include "actors/history_requests.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
@@ -83,22 +82,6 @@ Task<Response> get_sandbox(const Call& call) {
       200, describe_sandbox(co_await call.core.sandboxes().get(call.caller, call.sandbox_id())));
 }
 
-Json describe_history_event(const Event& event) {
-  return {{"type", event.type},
-          {"stream", event.stream},
-          {"sequence", event.sequence},
-          {"time", event.time},
-          {"principal", event.cause.principal},
-          {"request_id", event.cause.request_id},
-          {"data", event.data}};
-}
-
-Task<Response> get_history(const Call& call) {
-  co_return call.page_response(
-      co_await call.core.history().events(call.caller, call.sandbox_id(), call.page_request()),
-      describe_history_event);
-}
-
 Task<Response> delete_sandbox(const Call& call) {
   co_return co_await accepted_response(
       call,
@@ -112,7 +95,6 @@ std::vector<Route> sandbox_routes() {
   return {{"POST", "/sandboxes", create_sandbox},
           {"GET", "/sandboxes", list_sandboxes, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}", get_sandbox, Access::reader},
-          {"GET", "/sandboxes/{sandbox_id}/history", get_history},
           {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},
           {"DELETE", "/sandboxes/{sandbox_id}", delete_sandbox}};
 }

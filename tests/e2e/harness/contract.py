@@ -62,7 +62,10 @@ def check_answer(method, target, status, value):
 
 
 def check_event(name, data):
-    if name.startswith("operation."):
+    if "link" in data:
+        check_schema("HistoryEvent", data)
+        assert data["type"] == name
+    elif name.startswith("operation."):
         check_schema("OperationEvent", data)
         assert data["event_type"] == name
     else:

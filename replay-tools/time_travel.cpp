@@ -65,7 +65,7 @@ Past state_at(const Archive& archive, const std::string& sandbox, const Moment& 
 
 void print_timeline(const Archive& archive, const std::string& sandbox, bool as_json,
                     const Printer& print) {
-  constexpr const char* row = "{:>8}  {:<24}  {:<23}  {:<13}  {}{}\n";
+  static constexpr std::string_view row = "{:>8}  {:<24}  {:<23}  {:<13}  {}{}\n";
   if (!as_json) print(fmt::format(row, "POSITION", "TIME", "STATE", "WHO", "WHAT", ""));
   Sandbox state;
   archive.walk_chain(sandbox, 0, [&](std::uint64_t /*link*/, const Record& record) {

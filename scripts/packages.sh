@@ -13,7 +13,8 @@ runtime_packages=(
   mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng
 )
 test_packages=(
-  busybox-static catch2 curl iproute2 jq libclang-rt-19-dev musl procps python3 python3-venv
+  busybox-static catch2 curl iproute2 jq libclang-rt-19-dev musl openssl procps python3
+  python3-venv
 )
 lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)

@@ -61,7 +61,8 @@ class RocksReader : public Interface {
     return value;
   }
 
-  void scan(std::string_view prefix, std::string_view after, const Visitor& visit) const override {
+  void scan(std::string_view prefix, std::string_view after,
+            const KeyValueStore::Visitor& visit) const override {
     std::string end(prefix);
     ++end.back();  // Prefixes end in an ASCII character.
     const rocksdb::Slice bound(end);

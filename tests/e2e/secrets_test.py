@@ -9,11 +9,11 @@ import struct
 from urllib.parse import quote
 
 import pytest
-from harness.tenants import api_for
 
 from harness import images
 from harness.api import bearer, unique
 from harness.route_walk import e2b, send
+from harness.tenants import api_for
 from harness.waiting import wait_until
 
 

@@ -4,12 +4,12 @@ import json
 import re
 
 import pytest
-from harness.tenants import TOKENS, api_for
 
 from harness import images
 from harness.api import ABSENT_TEMPLATE, WAIT, bearer, unique
 from harness.route_cases import CASES
 from harness.route_walk import PORT, e2b, e2b_routes, make_things, native_routes, send, things_like
+from harness.tenants import TOKENS, api_for
 
 pytestmark = pytest.mark.timeout(400)
 

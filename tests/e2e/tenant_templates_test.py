@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from harness.tenants import api_for
 
 from harness import images
 from harness.api import failure_of, unique
 from harness.images import OPERATOR, Template, entry, from_template, tar
 from harness.route_walk import e2b
+from harness.tenants import api_for
 
 pytestmark = pytest.mark.timeout(300)
 

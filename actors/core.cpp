@@ -47,7 +47,7 @@ struct Core::Parts {
         backups(context, {around.store, around.log_executor, housekeeping}),
         files(context),
         guests(context),
-        history(services),
+        history(services, around.store, around.log_executor, around.secret),
         network(context),
         ports(context),
         templates(context) {

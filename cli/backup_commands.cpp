@@ -14,11 +14,14 @@ void add_backup_commands(CLI::App& app, Action& chosen) {
   backup->callback([saving, &chosen] { chosen = [saving] { return back_up(*saving); }; });
 
   const auto loading = std::make_shared<BackupOptions>();
-  CLI::App* restore = app.add_subcommand("restore", "Check a backup, and make a data directory of it");
-  restore->add_option("SOURCE", loading->backup, "A folder that `airlock backup` wrote")->required();
+  CLI::App* restore =
+      app.add_subcommand("restore", "Check a backup, and make a data directory of it");
+  restore->add_option("SOURCE", loading->backup, "A folder that `airlock backup` wrote")
+      ->required();
   add_data_dir(*restore, loading->data_dir, "The data directory to make: new, or empty");
   restore->footer("Then: airlock serve --data-dir DIR");
-  restore->callback([loading, &chosen] { chosen = [loading] { return restore_backup(*loading); }; });
+  restore->callback(
+      [loading, &chosen] { chosen = [loading] { return restore_backup(*loading); }; });
 }
 
 }  // namespace airlock::cli

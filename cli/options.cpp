@@ -305,6 +305,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_copy_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
+  add_log_command(app, chosen);
+  add_replay_command(app, chosen);
+  add_audit_command(app, chosen);
 
   add_completion_command(app, chosen);
   group_commands(app);

@@ -52,9 +52,10 @@ bool can_have_offspring(const KeyValueStore& store, const std::string& id) {
 /// A fork that is taken up again would make the child anew if it found no trace of it.
 bool is_awaited_by_parent(const Views& views, const Sandbox& child) {
   if (!child.ancestry) return false;
-  return std::ranges::any_of(
-      views.find<Sandbox>(child.ancestry->parent).operations,
-      [&](const OperationQueued& queued) { return std::ranges::count(queued.children, child.id) > 0; });
+  return std::ranges::any_of(views.find<Sandbox>(child.ancestry->parent).operations,
+                             [&](const OperationQueued& queued) {
+                               return std::ranges::count(queued.children, child.id) > 0;
+                             });
 }
 
 bool erase_some(Transaction& transaction, KeyValueStore& store, const EventLog& log,

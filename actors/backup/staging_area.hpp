@@ -4,8 +4,8 @@
 
 namespace airlock {
 
-/// A folder in the data directory where a backup's files wait, mostly as hard links, until they have
-/// been copied out. It lasts as long as its holder does. Calls wait for the disk.
+/// A folder in the data directory where a backup's files wait, mostly as hard links, until they
+/// have been copied out. It lasts as long as its holder does. Calls wait for the disk.
 class StagingArea {
  public:
   explicit StagingArea(const DataDirectory& data);

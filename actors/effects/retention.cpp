@@ -66,9 +66,9 @@ Task<void> Retention::pass() {
 Task<void> Retention::rest() {
   Clock& clock = services_.runtime.clock;
   const CoreSettings& settings = services_.settings;
-  const Duration longest = std::min({settings.keep_output.value_or(retention_rest_max),
-                                     settings.keep_history.value_or(retention_rest_max),
-                                     retention_rest_max});
+  const Duration longest =
+      std::min({settings.keep_output.value_or(retention_rest_max),
+                settings.keep_history.value_or(retention_rest_max), retention_rest_max});
   const Duration shortest = retention_rest_min + chains_needed_ * rest_per_needed_chain;
   for (bool has_news = false; !has_news;) {
     co_await clock.sleep(std::max(shortest, std::min(longest, next_due_ - clock.now())));
@@ -151,7 +151,8 @@ Task<void> Retention::finish_removal(std::string sandbox, bool has_events) {
       return go_on_removing_history(log_.store, services_.log, sandbox, events_erased_at_once);
     });
   }
-  co_await services_.on_pool([&] { remove_path(services_.data.output(sandbox, "").parent_path()); });
+  co_await services_.on_pool(
+      [&] { remove_path(services_.data.output(sandbox, "").parent_path()); });
   co_await blocking(log_.executor, [&] { end_removing_history(log_.store, sandbox); });
   services_.watchers.notify(sandbox);
 }

@@ -70,9 +70,8 @@ int back_up(const BackupOptions& options) try {
   const auto now = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
   const StagingArea area(data);
   const StagedBackup staged = stage_into(area, data);
-  const BackupSize size =
-      write_backup(StagingArea::copy_in(data, area.name()).root(), destination,
-                   {.created_at = now, .position = staged.position}, stop);
+  const BackupSize size = write_backup(StagingArea::copy_in(data, area.name()).root(), destination,
+                                       {.created_at = now, .position = staged.position}, stop);
   backup.keep();
   fmt::print("Backed up the log to position {}: {}.\n", staged.position, describe_size(size));
   fmt::print("Sandboxes: {}, of which {} had a VM and will come back stopped.\n", staged.sandboxes,

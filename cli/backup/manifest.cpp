@@ -44,7 +44,8 @@ class ManifestLines {
   }
 
   [[nodiscard]] Failure bad_line() const {
-    return damaged_backup("line " + std::to_string(number_) + " of its manifest is wrong or missing");
+    return damaged_backup("line " + std::to_string(number_) +
+                          " of its manifest is wrong or missing");
   }
 
  private:

@@ -47,7 +47,8 @@ class BackupManifestWriter {
   Sha256 hash_;
 };
 
-/// Throws if the manifest is absent, newer or damaged, which it may learn only after the last visit.
+/// Throws if the manifest is absent, newer or damaged, which it may learn only after the last
+/// visit.
 BackupHeader read_backup_manifest(const Path& backup,
                                   const std::function<void(const BackupEntry&)>& visit);
 

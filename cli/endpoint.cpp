@@ -25,7 +25,7 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
   return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
                   http::Credentials(data.read_key()).administrator_token(),
                   addresses.value("domain", "localhost"),
-                  variable_or("SSL_CERT_FILE", addresses.value("certificate", ""))};
+                  addresses.value("certificate", variable_or("SSL_CERT_FILE", ""))};
 }
 
 Endpoint require_server(const DataDirectory& data) {

@@ -300,6 +300,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
       ->type_name("NAME")
       ->needs(build_images);
 
+  add_access_commands(app, chosen);
   add_backup_commands(app, chosen);
   add_console_command(app, chosen);
   add_copy_command(app, chosen);

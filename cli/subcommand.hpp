@@ -41,6 +41,7 @@ Action complete_command_line(const CLI::App& app, std::vector<std::string> words
 /// Each adds its subcommand, which sets `chosen` if it is the one on the command line.
 void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail);
 void add_completion_command(CLI::App& app, Action& chosen);
+void add_access_commands(CLI::App& app, Action& chosen);
 void add_backup_commands(CLI::App& app, Action& chosen);
 void add_console_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);

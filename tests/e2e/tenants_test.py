@@ -95,7 +95,7 @@ def test_a_burst_cannot_pass_the_quota_of_sandboxes(server, tenant):
     answers = at_once(lambda _: try_create(member), range(12))
     assert sorted(answer.status for answer in answers) == [202] * 3 + [429] * 9
     refusal = try_create(member)
-    assert (refusal.refusal(), refusal.headers["Retry-After"]) == ((429, "quota_exceeded"), None)
+    assert (refusal.refusal, refusal.headers["Retry-After"]) == ((429, "quota_exceeded"), None)
 
     first = member.sandbox_ids()[0]
     member.request("DELETE", f"/v1/sandboxes/{first}", key=unique(), headers={"Prefer": "wait=60"})
@@ -106,11 +106,11 @@ def test_quotas_hold_for_forks_and_wakes(server, tenant):
     member = api_for(server, tenant)
     set_limits(server, tenant, sandboxes=2, memory_mib=512)
     first = member.create()
-    assert first.post_action("fork", {"count": 2}).refusal() == (429, "quota_exceeded")
+    assert first.post_action("fork", {"count": 2}).refusal == (429, "quota_exceeded")
     first.do("suspend")
     second = member.create()
     assert failure_of(first.attempt("wake"))[0] == "quota_exceeded"
-    assert first.state() == "suspended"
+    assert first.state == "suspended"
 
     usage = member.get("/v1/capacity").expect(200)["tenant"]
     assert (usage["sandboxes"], usage["running"], usage["memory_mib"]) == (2, 1, 512)
@@ -143,7 +143,7 @@ def test_one_tenants_rate_does_not_touch_anothers(server, tenant):
 )
 def test_a_bad_token_request_makes_nothing(api, fields):
     before = api.get(TOKENS).expect(200)
-    assert api.post(TOKENS, {"role": "member"} | fields).refusal() == (400, "invalid_request")
+    assert api.post(TOKENS, {"role": "member"} | fields).refusal == (400, "invalid_request")
     assert api.get(TOKENS).expect(200) == before
 
 
@@ -151,7 +151,7 @@ def test_an_auditor_reads_output_and_starts_nothing(server, sandbox):
     auditor = api_for(server, "default", "auditor")
     command = sandbox.command("echo said; sleep 600")
     path = f"{sandbox.path}/sessions/{command.id}/output"
-    assert auditor.get(path).refusal() == (409, "conflict")
+    assert auditor.get(path).refusal == (409, "conflict")
 
     command.attach().read_until_stdout("said")
     read = auditor.get(f"{path}?follow=false").expect_stream().finish()

@@ -171,7 +171,7 @@ def measure_replay(scratch: Path, _accel: str, rounds: int) -> None:
         times: dict[Path, list[float]] = {folder: [] for folder in sandboxes}
         for _ in range(rounds):
             for folder, sandbox in sandboxes.items():
-                arguments = (*command.split(), sandbox, "--data-dir", folder)
+                arguments = (*command.split(), sandbox, "--data-dir", str(folder))
                 times[folder].append(run_timed("airlock", *arguments)[0])
         name = f"One sandbox's {command} with 1,000,000 events, against 100,000"
         report(name, times[large], times[small], 1.5)

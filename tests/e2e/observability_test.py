@@ -21,7 +21,7 @@ def test_metrics_count_requests_and_sandboxes_by_tenant(server, sandbox):
     member = api_for(server, tenant)
     member.begin_create(template=ABSENT_TEMPLATE).await_state("failed")
     for _ in range(3):
-        member.get(f"/v1/sandboxes/{unknown_id('sbx_')}")
+        member.get(f"/v1/sandboxes/{unknown_id('sbx')}")
     odd = unique()
     member.request("PATCH", f"/{odd}")
 

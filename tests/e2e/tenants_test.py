@@ -153,7 +153,7 @@ def test_an_auditor_reads_output_and_starts_nothing(server, sandbox):
     path = f"{sandbox.path}/sessions/{command.id}/output"
     assert auditor.get(path).refusal == (409, "conflict")
 
-    command.attach().read_until_stdout("said")
+    command.attach().read_until_stdout(b"said")
     read = auditor.get(f"{path}?follow=false").expect_stream().finish()
     assert (read.stdout, read.events[-1].data["reason"]) == (b"said\n", "caught_up")
     following = auditor.get(path).expect_stream()

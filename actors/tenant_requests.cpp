@@ -21,6 +21,10 @@ bool is_access_name(std::string_view text, std::string_view marks) {
          });
 }
 
+bool is_good_at(const ApiToken& token, Instant now) {
+  return !token.revoked_at && now < token.expires_at.value_or(Instant::max());
+}
+
 Failure no_such_tenant(const std::string& name) {
   return {Errc::not_found, "there is no tenant '" + name + "'"};
 }
@@ -55,10 +59,7 @@ const ApiToken* TenantRequests::token_with(std::string_view secret) const {
 
 std::optional<Caller> TenantRequests::caller_with(std::string_view secret) const {
   const ApiToken* token = token_with(secret);
-  if (token == nullptr || token->revoked_at ||
-      runtime_.clock.now() >= token->expires_at.value_or(Instant::max())) {
-    return std::nullopt;
-  }
+  if (token == nullptr || !is_good_at(*token, runtime_.clock.now())) return std::nullopt;
   return Caller{token->tenant,
                 {token->principal()},
                 token->role,
@@ -119,10 +120,13 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
   if (!tenants_.contains(request.tenant)) co_await change_limits(request.tenant, [](auto&) {});
 
   const Semaphore::Guard alone = co_await editing_.acquire();
-  if (!caller.is_operator() && tokens(caller).size() >= tokens_per_tenant_max) {
-    throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; ask an operator for more");
-  }
   const Instant now = runtime_.clock.now();
+  const auto is_live = [now](const ApiToken& each) { return is_good_at(each, now); };
+  if (!caller.is_operator() &&
+      std::cmp_greater_equal(std::ranges::count_if(tokens(caller), is_live),
+                             tokens_per_tenant_max)) {
+    throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; revoke some");
+  }
   const std::string secret = to_hex(random_bytes(sha256_bytes));
   ApiToken token{.id = make_id(id_prefix::token, now, random_bytes),
                  .tenant = request.tenant,
@@ -132,6 +136,11 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
                  .created_by = caller.cause.principal,
                  .created_at = now};
   if (request.lifetime) token.expires_at = now + *request.lifetime;
+  // Otherwise a token could put off its own end.
+  for (const auto& [hash, maker] : tokens_) {
+    if (!maker.expires_at || maker.principal() != caller.cause.principal) continue;
+    token.expires_at = std::min(*maker.expires_at, token.expires_at.value_or(Instant::max()));
+  }
   co_await blocking(runtime_.pool, [&] { store_.put(token); });
   tokens_[token.sha256] = token;
   co_return NewToken{token, secret};

@@ -4,6 +4,7 @@
 #include "cli/api_client.hpp"
 #include "cli/subcommand.hpp"
 #include "cli/table.hpp"
+#include "cli/terminal.hpp"
 #include "events/ids.hpp"
 
 namespace airlock::cli {
@@ -37,6 +38,9 @@ void print_new_token(ApiClient& client, const AccessOptions& options) {
                                   {"role", options.role},
                                   {"name", options.name},
                                   {"expires_in", options.expires_in}}});
+  if (made.at("tenant") == default_tenant && made.at("role") == "administrator") {
+    complain("this is an operator's token, with power over every tenant");
+  }
   fmt::print("{}\n", options.as_json ? to_text(made) : made.at("token").get<std::string>());
 }
 
@@ -84,11 +88,15 @@ void print_tenants(ApiClient& client, const AccessOptions& options) {
 
 void change_tenant(ApiClient& client, const AccessOptions& options) {
   Json limits = Json::object();
-  for (const auto& [name, text] : options.limits) {
-    if (!text.empty()) limits[name] = text == "none" ? Json() : Json(std::stoll(text));
+  for (const auto& [limit, text] : options.limits) {
+    if (!text.empty()) limits[limit] = text == "none" ? Json() : Json(std::stoll(text));
   }
-  const std::string path = tenants_path + ('/' + tenant_name_from(options.tenant.value()));
-  const Json tenant = client.call({"PATCH", path, {{"limits", limits}}});
+  const std::string name = tenant_name_from(options.tenant.value());
+  const Json known = client.call({"GET", tenants_path}).at("data");
+  const Json tenant = client.call({"PATCH", tenants_path + ('/' + name), {{"limits", limits}}});
+  if (std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; })) {
+    complain("made the new tenant " + name);
+  }
   options.as_json ? fmt::print("{}\n", to_text(tenant)) : print_tenant_rows(Json::array({tenant}));
 }
 
@@ -109,11 +117,9 @@ void add_access_commands(CLI::App& app, Action& chosen) {
     CLI::App& command = *group.require_subcommand(1)->add_subcommand(name, help);
     add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
     command.add_flag("--json", options->as_json, "Print JSON");
-    command.callback([&chosen, &command, options, work] {
-      chosen = [options, work, named = command.count("--data-dir") > 0] {
-        ApiClient client(named ? require_server(DataDirectory(options->data_dir))
-                               : locate_server(options->data_dir),
-                         nullptr);
+    command.callback([&chosen, options, work] {
+      chosen = [options, work] {
+        ApiClient client(locate_server(options->data_dir), nullptr);
         work(client, *options);
         return 0;
       };

@@ -80,6 +80,10 @@ int verify_audit_file(const std::string& file, const std::optional<std::string>&
   write_bytes(fmt::format("OK: {} events of {} sandboxes in {} lines, exported at {}\n",
                           report.events, report.chains, report.lines,
                           replay::printable(report.exported_at)));
+  if (report.partial_chains > 0) {
+    write_bytes(fmt::format("Partial: of {} of those sandboxes, it holds only a period's events\n",
+                            report.partial_chains));
+  }
   write_bytes(
       key ? fmt::format("Origin proved: it was signed with the key {}\n", to_hex(trusted))
           : fmt::format("Origin NOT proved: it names its own key, {}, and whoever changed it "

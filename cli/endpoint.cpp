@@ -47,9 +47,20 @@ std::optional<Endpoint> server_from_environment() {
                   variable_or("SSL_CERT_FILE", "")};
 }
 
+std::string default_data_dir() {
+  if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
+    return std::string(data) + "/airlock";
+  }
+  const char* home = std::getenv("HOME");
+  return home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
+}
+
 Endpoint locate_server(const std::string& data_dir) {
   const std::optional<Endpoint> named = server_from_environment();
-  return named ? *named : require_server(DataDirectory(data_dir));
+  if (named && data_dir == default_data_dir()) return *named;
+  // A directory that was chosen wins: a restored copy has the same sandboxes as its original.
+  Endpoint own = require_server(DataDirectory(data_dir));
+  return named && named->api_url == own.api_url ? *named : own;
 }
 
 }  // namespace airlock::cli

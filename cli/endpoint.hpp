@@ -22,7 +22,9 @@ Endpoint require_server(const DataDirectory& data);
 /// The server that SPACE_API_URL names, if that is set.
 std::optional<Endpoint> server_from_environment();
 
-/// That one, or else the one on the data directory.
+std::string default_data_dir();
+
+/// That one, unless the data directory is not the default and has another.
 Endpoint locate_server(const std::string& data_dir);
 
 }  // namespace airlock::cli

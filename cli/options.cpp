@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "cli/endpoint.hpp"
 #include "cli/subcommand.hpp"
 #include "events/error.hpp"
 #include "http/field.hpp"
@@ -13,14 +14,6 @@ namespace airlock::cli {
 namespace {
 
 constexpr int usage_status = 2;
-
-std::string default_data_dir() {
-  if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
-    return std::string(data) + "/airlock";
-  }
-  const char* home = std::getenv("HOME");
-  return home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
-}
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
 

@@ -138,11 +138,9 @@ void add_template_command(CLI::App& app, Action& chosen) {
                        const std::function<int(const Endpoint&, ApiClient&)>& work) -> CLI::App& {
     CLI::App& command = *group.add_subcommand(name, help);
     add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
-    command.callback([&chosen, &command, options, work] {
-      const bool named = command.count("--data-dir") > 0;
-      chosen = [options, work, named] {
-        const Endpoint server = named ? require_server(DataDirectory(options->data_dir))
-                                      : locate_server(options->data_dir);
+    command.callback([&chosen, options, work] {
+      chosen = [options, work] {
+        const Endpoint server = locate_server(options->data_dir);
         ApiClient client(server, nullptr);
         return work(server, client);
       };

@@ -106,10 +106,12 @@ class AuditVerifier {
     hash_ = bytes_of(fields.at("previous_hash").get<std::string>(), sha256_bytes);
     if (link_ == 0 && hash_ != hash_before_chain()) reject("has a hash before its first link");
     ++report_.chains;
+    if (link_ > 0 || fields.at("links") != last_link_) ++report_.partial_chains;
   }
 
   void check_event(const Json& fields) {
-    if (link_ >= last_link_ || fields.at("sandbox") != sandbox_ || fields.at("link") != ++link_) {
+    ++link_;
+    if (link_ > last_link_ || fields.at("sandbox") != sandbox_ || fields.at("link") != link_) {
       reject("is not the next event of its chain");
     }
     const std::size_t member = line_.find(hash_member);

@@ -50,6 +50,18 @@ def test_tokens_from_the_command_line_last_until_they_end(workspace):
     assert kept.token[4:] not in airlock("token", "ls") + airlock("token", "ls", "--json")
 
 
+def test_a_token_expires_no_later_than_its_maker(server, tenant):
+    maker = server.api.post(TOKENS, {"tenant": tenant, "role": "administrator", "expires_in": "1h"})
+    made = api_with(server, maker.expect(201)["token"]).post(TOKENS, {"role": "administrator"})
+    assert made.expect(201)["expires_at"] == maker.json["expires_at"]
+
+
+def test_a_chosen_data_directory_beats_another_servers_url(server, workspace):
+    workspace.serve().api.begin_create(template=ABSENT_TEMPLATE, name="own")
+    listed = workspace.run("ls", "-a", "--json", "--data-dir", "data", env=server.settings)
+    assert [each["name"] for each in json.loads(listed.stdout)] == ["own"]
+
+
 def test_each_role_reaches_only_as_far_as_it_should(server, tenant):
     auditor, member, administrator = (
         api_for(server, tenant, role) for role in ("auditor", "member", "administrator")

@@ -234,7 +234,8 @@ def test_any_change_to_an_export_fails(tools, export, key):
 def test_a_tenant_or_a_period_is_exported(tools, past, key):
     def exported(*flags):
         export = tools.out("audit", "export", *flags)
-        tools.out("audit", "verify", "-", "--key", "key.pem", stdin=export)
+        verdict = tools.out("audit", "verify", "-", "--key", "key.pem", stdin=export)
+        assert (b"Partial:" in verdict) == ("--since" in flags)
         return set(hashes(auditor.verify(export, key)))
 
     everything = tools.lines("log")

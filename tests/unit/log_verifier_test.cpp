@@ -42,7 +42,8 @@ struct ParentAndChild {
 
 TEST_CASE("verify counts what a sound log holds") {
   const replay::LogReport report = ParentAndChild().verify();
-  CHECK(report.fault.value_or("") == "");
+  CAPTURE(report.fault.value_or(""));
+  CHECK_FALSE(report.fault.has_value());
   CHECK(std::tuple(report.events, report.chains, report.citations) == std::tuple(5U, 2U, 1U));
 }
 

@@ -21,6 +21,8 @@ def command(sandbox):
 @pytest.mark.parametrize(("method", "template"), [*MANAGEMENT_ROUTES, ("GET", "/v1/no-route")])
 def test_management_takes_only_the_api_token(api, sandbox, command, method, template):
     path = template.format(
+        tenant="absent",
+        token_id=unknown_id("tok"),
         sandbox_id=sandbox.id,
         snapshot_id=unknown_id("snap"),
         operation_id=sandbox.operation_id,

@@ -29,16 +29,16 @@ bool steers_display(utf::code_point point) {
 std::string printable(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {
-    const char* start = bytes.data();
+    const std::string_view rest = bytes;
     const utf::code_point point = take_character(bytes);
     if (point == '\n') {
       text += "\\n";
     } else if (point < ' ' || point == 0x7f || !utf::is_valid_codepoint(point)) {
-      text += fmt::format("\\x{:02x}", static_cast<unsigned char>(*start));
+      text += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest.front()));
     } else if (steers_display(point)) {
       text += fmt::format("\\u{:04x}", point);
     } else {
-      text.append(start, bytes.data());
+      text += rest.substr(0, rest.size() - bytes.size());
     }
   }
   return text;

@@ -28,7 +28,7 @@ void follow_process(const Archive& archive, Past& past, const Event& event) {
 }
 
 std::string state_with_reason(const Sandbox& sandbox) {
-  const std::string state = name_of(public_phase(sandbox));
+  std::string state = name_of(public_phase(sandbox));
   if (!sandbox.reason) return state;
   return fmt::format("{}: {} ({})", state, sandbox.reason->message, sandbox.reason->code);
 }

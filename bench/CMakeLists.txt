@@ -1,4 +1,4 @@
-add_executable(airlock-floor bare_vm.cpp floor.cpp)
+add_executable(airlock-floor bare_qemu.cpp bare_vm.cpp floor.cpp jailed_vmm.cpp)
 target_link_libraries(airlock-floor PRIVATE airlock_vmm)
 target_precompile_headers(airlock-floor REUSE_FROM airlock_precompiled)
 

@@ -1,11 +1,14 @@
-add_executable(airlock-floor bare_qemu.cpp bare_vm.cpp floor.cpp jailed_vmm.cpp)
-target_link_libraries(airlock-floor PRIVATE airlock_vmm)
-target_precompile_headers(airlock-floor REUSE_FROM airlock_precompiled)
+function(airlock_bench_program name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library})
+  target_precompile_headers(${name} REUSE_FROM airlock_precompiled)
+endfunction()
 
-add_executable(airlock-history history.cpp)
-target_link_libraries(airlock-history PRIVATE airlock_projections)
-target_precompile_headers(airlock-history REUSE_FROM airlock_precompiled)
-
-add_executable(airlock-scan scan.cpp)
-target_link_libraries(airlock-scan PRIVATE airlock_events)
-target_precompile_headers(airlock-scan REUSE_FROM airlock_precompiled)
+airlock_bench_program(airlock-floor airlock_vmm bare_qemu.cpp bare_vm.cpp floor.cpp jailed_vmm.cpp)
+airlock_bench_program(airlock-history airlock_projections history.cpp life.cpp)
+airlock_bench_program(airlock-log-rate airlock_projections life.cpp log_rate.cpp)
+airlock_bench_program(airlock-scan airlock_events scan.cpp)
+airlock_bench_program(airlock-fake-server airlock_cli
+  fake/instant_guest.cpp fake/instant_host.cpp fake/main.cpp)
+airlock_bench_program(airlock-load "airlock_events;CLI11::CLI11"
+  load/client.cpp load/lives.cpp load/main.cpp)

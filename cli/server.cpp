@@ -46,6 +46,24 @@ VmmSettings vmm_settings(const ServeOptions& options, ServerRole role) {
   return settings;
 }
 
+class RealBackend final : public Backend {
+ public:
+  RealBackend(const Runtime& runtime, const DataDirectory& data, const ServeOptions& options,
+              ServerRole role)
+      : vmm_(make_vmm(runtime, vmm_settings(options, role))),
+        stock_(runtime, *vmm_, ImageCache(runtime, data.images(), default_cache_folder()),
+               core_settings(options).boot_timeout),
+        templates_(runtime, stock_, data.templates(), options.max_base_snapshots) {}
+
+  Vmm& vmm() override { return *vmm_; }
+  Templates& templates() override { return templates_; }
+
+ private:
+  std::unique_ptr<Vmm> vmm_;
+  StockTemplates stock_;
+  TemplateCatalog templates_;
+};
+
 File claim_for_new_server(const DataDirectory& data) {
   File claim = data.claim();
   remove_path(data.addresses());
@@ -89,17 +107,15 @@ void raise_descriptor_limit() {
 }  // namespace
 
 struct Server::Parts {
-  Parts(const ServeOptions& options, ServerRole role)
+  Parts(const ServeOptions& options, ServerRole role, const BackendFactory& substitute)
       : data(options.data_dir),
         claim(claim_for_new_server(data)),
         runtime(threads.runtime()),
         certificate(load_server_certificate(runtime, options)),
         listener(guarded_listener(runtime, options.listen, certificate.get(), options)),
         data_listener(guarded_listener(runtime, options.data_listen, certificate.get(), options)),
-        vmm(make_vmm(runtime, vmm_settings(options, role))),
-        stock(runtime, *vmm, ImageCache(runtime, data.images(), default_cache_folder()),
-              core_settings(options).boot_timeout),
-        templates(runtime, stock, data.templates(), options.max_base_snapshots),
+        backend(substitute ? substitute(runtime)
+                           : std::make_unique<RealBackend>(runtime, data, options, role)),
         store(open_rocks_store(data.log())),
         core({.runtime = runtime,
               .log_executor = threads.log_executor(),
@@ -111,8 +127,8 @@ struct Server::Parts {
                     return HostRoom{host_memory_mib("MemAvailable"), free_disk_mib(root)};
                   },
               .store = *store,
-              .vmm = *vmm,
-              .templates = templates},
+              .vmm = backend->vmm(),
+              .templates = backend->templates()},
              core_settings(options)),
         credentials(data.read_key(), &core.tenants()),
         api(core, credentials, options.domain, metrics),
@@ -152,9 +168,7 @@ struct Server::Parts {
   std::unique_ptr<http::ServerCertificate> certificate;
   http::Listener listener;
   http::Listener data_listener;
-  std::unique_ptr<Vmm> vmm;
-  StockTemplates stock;
-  TemplateCatalog templates;
+  std::unique_ptr<Backend> backend;
   std::unique_ptr<KeyValueStore> store;
   Core core;
   http::Credentials credentials;
@@ -170,25 +184,26 @@ struct Server::Parts {
   bool stopping = false;
 };
 
-Server::Server(const ServeOptions& options, ServerRole role) {
+Server::Server(const ServeOptions& options, ServerRole role, const BackendFactory& substitute) {
   raise_descriptor_limit();
-  parts_ = std::make_unique<Parts>(options, role);
+  parts_ = std::make_unique<Parts>(options, role, substitute);
+  const Vmm& vmm = parts_->backend->vmm();
   if (role == ServerRole::standalone) {
     parts_->signals.add(SIGINT);
     parts_->signals.add(SIGTERM);
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
       parts_->signals.add(SIGHUP);  // Unless under nohup.
   }
-  if (parts_->vmm->platform().accel == "tcg" && options.host.accel != "tcg") {
+  if (vmm.platform().accel == "tcg" && options.host.accel != "tcg") {
     spdlog::warn(
         "no KVM here, so VMs run in software emulation: it is slow, and QEMU does not treat it as "
         "a security boundary (see `airlock doctor`)");
   }
   if (role == ServerRole::standalone) {
-    const Platform& platform = parts_->vmm->platform();
+    const Platform& platform = vmm.platform();
     spdlog::info("Sandboxes run on {} {} ({}), with isolation level {}", platform.vmm,
-                 platform.vmm_version, platform.accel, parts_->vmm->isolation().level());
-    if (const auto obstacle = parts_->vmm->network_obstacle()) {
+                 platform.vmm_version, platform.accel, vmm.isolation().level());
+    if (const auto obstacle = vmm.network_obstacle()) {
       spdlog::warn("Guests have no network: {}", *obstacle);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "cli/endpoint.hpp"
 #include "cli/options.hpp"
+#include "images/templates.hpp"
 
 namespace airlock::cli {
 
@@ -12,11 +13,21 @@ enum class ServerRole {
   temporary,   ///< Part of another command. Its VMs die with the process.
 };
 
+/// What runs a server's sandboxes. It is a seam for the benchmarks: no option leads to it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual Vmm& vmm() = 0;
+  virtual Templates& templates() = 0;
+};
+
+using BackendFactory = std::function<std::unique_ptr<Backend>(const Runtime&)>;
+
 /// The whole server, wired together.
 class Server {
  public:
   /// Claims the directory and the ports and opens the log, or throws why it cannot.
-  Server(const ServeOptions& options, ServerRole role);
+  Server(const ServeOptions& options, ServerRole role, const BackendFactory& substitute = {});
   ~Server();
 
   [[nodiscard]] const Endpoint& endpoint() const;

@@ -12,6 +12,7 @@
 #include "actors/guest_requests.hpp"
 #include "actors/history_requests.hpp"
 #include "actors/network_requests.hpp"
+#include "actors/pool_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "actors/template_requests.hpp"
 #include "actors/tenant_requests.hpp"
@@ -32,14 +33,14 @@ struct Core::Parts {
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
                  entities,       watchers,         tenants,     census},
-        pool(services),
         capacity(services),
+        pool(services, capacity),
         fleet(services, capacity),
         dialer(around.runtime, settings.egress),
         runners(services, {pool, capacity, dialer}),
         snapshots(services),
         gate(services, around.secret),
-        sandboxes(services, gate, snapshots, runners),
+        sandboxes(services, gate, snapshots, runners, pool),
         sessions(services, gate, sandboxes, runners),
         context{services, gate, sandboxes, sessions, snapshots, runners},
         housekeeping(around.runtime.io, 1),
@@ -50,7 +51,8 @@ struct Core::Parts {
         history(services, around.store, around.log_executor, around.secret),
         network(context),
         ports(context),
-        templates(context) {
+        pools(services, pool, sandboxes),
+        templates(context, pools) {
     catch_up_projections(around.store, log);
   }
 
@@ -63,8 +65,8 @@ struct Core::Parts {
   Census census;
   Entities entities;
   Services services;
-  WarmPool pool;
   Capacity capacity;
+  WarmPool pool;
   FleetRequests fleet;
   Dialer dialer;
   Runners runners;
@@ -81,6 +83,7 @@ struct Core::Parts {
   HistoryRequests history;
   NetworkRequests network;
   PortRequests ports;
+  PoolRequests pools;
   TemplateRequests templates;
 };
 
@@ -93,6 +96,7 @@ Task<void> Core::recover() {
   Services& services = parts_->services;
   co_await parts_->backups.recover();
   co_await sweep_unreferenced_files(services);
+  co_await parts_->pools.recover();
   const auto sandboxes =
       co_await services.on_pool([&] { return services.views.live_sandbox_ids(); });
   for (const std::string& id : sandboxes) co_await services.entities.recall_sandbox(id);
@@ -110,18 +114,18 @@ Task<void> Core::recover() {
   }
   co_await parts_->templates.recover();
   co_await parts_->retention.start();
-  spawn(services.runtime.io, parts_->pool.maintain());
+  parts_->pools.start();
 }
 
 Task<void> Core::drain(bool suspend) {
   Services& services = parts_->services;
   services.draining = true;
-  co_await parts_->pool.drain();
+  co_await parts_->pools.drain();
   if (suspend) co_await suspend_all(services, parts_->runners);
 }
 
 std::optional<std::string> Core::obstacle() const {
-  return parts_->services.draining ? "draining" : parts_->pool.obstacle();
+  return parts_->services.draining ? "draining" : parts_->pools.obstacle();
 }
 
 const SandboxRequests& Core::sandboxes() const { return parts_->sandboxes; }
@@ -139,6 +143,8 @@ GuestRequests& Core::guests() const { return parts_->guests; }
 HistoryRequests& Core::history() const { return parts_->history; }
 
 NetworkRequests& Core::network() const { return parts_->network; }
+
+PoolRequests& Core::pools() const { return parts_->pools; }
 
 PortRequests& Core::ports() const { return parts_->ports; }
 

@@ -16,6 +16,7 @@ class FleetRequests;
 class GuestRequests;
 class HistoryRequests;
 class NetworkRequests;
+class PoolRequests;
 class PortRequests;
 class TemplateRequests;
 class TenantRequests;
@@ -47,7 +48,7 @@ class Core {
   /// Picks up every sandbox and command that the log shows alive. Await it before any request.
   Task<void> recover();
 
-  /// Refuses new work from now on, and gives up the warm pool. With `suspend`, it also suspends
+  /// Refuses new work from now on, and gives up the warm pools. With `suspend`, it also suspends
   /// every sandbox that has a VM; the next recover() wakes those that ran.
   Task<void> drain(bool suspend);
 
@@ -62,6 +63,7 @@ class Core {
   [[nodiscard]] GuestRequests& guests() const;
   [[nodiscard]] HistoryRequests& history() const;
   [[nodiscard]] NetworkRequests& network() const;
+  [[nodiscard]] PoolRequests& pools() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] TemplateRequests& templates() const;
   [[nodiscard]] TenantRequests& tenants() const;

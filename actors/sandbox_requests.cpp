@@ -103,15 +103,20 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   require_network_for(spec.network);
   spec.env_names = names_in(env);
 
-  const std::string id = services_.new_id(id_prefix::sandbox);
-  const CreateSandbox command{{caller.tenant, std::move(spec), services_.new_id("")},
+  std::unique_ptr<WarmPool::Offer> warm;
+  if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
+  const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
+  const std::string incarnation = warm ? warm->incarnation() : services_.new_id("");
+  const CreateSandbox command{{caller.tenant, std::move(spec), incarnation},
                               services_.new_id_within(id, id_prefix::operation)};
   const auto commit = [&](Events claim) -> Task<void> {
     services_.require_serving();
     const Census::Reservation place = reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
+    if (warm) warm->accept();
     const std::optional<Error> error =
         co_await error_from(commit_creation(caller, id, command, env, snapshot, std::move(claim)));
+    if (!error && warm) warm->confirm();
     if (!error) co_return;
     if (!may_have_been_stored(*error)) {
       if (snapshot) co_await services_.vmm.remove(services_.data.seeds() / id);

@@ -11,6 +11,7 @@ struct Accepted {
 };
 
 class Runners;
+class WarmPool;
 
 struct OperationRequest {
   OperationKind kind{};
@@ -38,8 +39,8 @@ class SandboxRequests {
   static constexpr int fork_children_max = 100;
 
   SandboxRequests(const Services& services, const IdempotencyGate& gate,
-                  const SnapshotRequests& snapshots, Runners& runners)
-      : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners) {}
+                  const SnapshotRequests& snapshots, Runners& runners, WarmPool& pool)
+      : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners), pool_(pool) {}
 
   /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
@@ -100,6 +101,7 @@ class SandboxRequests {
   const IdempotencyGate& gate_;
   const SnapshotRequests& snapshots_;
   Runners& runners_;
+  WarmPool& pool_;
 };
 
 Error guest_not_ready();

@@ -1,6 +1,7 @@
 #include "actors/template_requests.hpp"
 
 #include "actors/builds/template_rules.hpp"
+#include "actors/pool_requests.hpp"
 #include "images/template_catalog.hpp"
 
 namespace airlock {
@@ -54,7 +55,10 @@ Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {
   co_await catalog().change(key, [&](TemplateRecord& record) { apply_changes(changes, record); });
 }
 
-Task<void> TemplateRequests::remove(TemplateKey key) { return catalog().remove(std::move(key)); }
+Task<void> TemplateRequests::remove(TemplateKey key) {
+  pools_.require_template_unused(key.tenant, key.name);
+  co_await catalog().remove(std::move(key));
+}
 
 Task<std::string> TemplateRequests::upload(const Caller& caller,
                                            std::function<Task<std::string>()> source) {
@@ -101,6 +105,7 @@ Task<void> TemplateRequests::remove_release(Caller caller, std::string release) 
       throw Failure(Errc::conflict,
                     "the release has the tag " + tags.front() + "; move or remove that first");
     }
+    pools_.require_release_unused(release);
     std::erase_if(record.releases, [&](const ReleaseRecord& each) { return each.id == release; });
   });
 }

@@ -9,6 +9,8 @@
 
 namespace airlock {
 
+class PoolRequests;
+
 struct TemplateChanges {
   std::optional<std::string> description;
   std::optional<NetworkPolicy> network;
@@ -18,8 +20,8 @@ struct TemplateChanges {
 /// What clients can do with their tenant's templates and releases. Refusals are thrown.
 class TemplateRequests {
  public:
-  explicit TemplateRequests(const RequestContext& context)
-      : context_(context), builds_(context), announced_(context, builds_) {}
+  TemplateRequests(const RequestContext& context, const PoolRequests& pools)
+      : context_(context), pools_(pools), builds_(context), announced_(context, builds_) {}
 
   [[nodiscard]] BuildQueue& builds() { return builds_; }
   [[nodiscard]] AnnouncedBuilds& announced_builds() { return announced_; }
@@ -50,7 +52,7 @@ class TemplateRequests {
                              std::optional<std::string> expected);
   /// Puts all of `tags` where the tag `source` is, and returns that release's digest.
   Task<std::string> copy_tag(TemplateKey key, std::string source, std::vector<std::string> tags);
-  /// Refused while it has a tag.
+  /// Refused while it has a tag or a warm pool.
   Task<void> remove_release(Caller caller, std::string release);
   /// Removes all or none.
   Task<void> remove_tags(TemplateKey key, std::vector<std::string> tags);
@@ -63,6 +65,7 @@ class TemplateRequests {
   [[nodiscard]] TemplateKey owner_of(const Caller& caller, const std::string& release) const;
 
   RequestContext context_;
+  const PoolRequests& pools_;
   BuildQueue builds_;
   AnnouncedBuilds announced_;
 };

@@ -59,6 +59,7 @@ struct Transfer {
 Failure failure_from_answer(long status, const std::string& body) {
   Json answer = Json::parse(body, nullptr, false);
   if (answer.contains("error")) answer = Json(answer["error"]);
+  if (answer.is_string()) answer = Json{{"message", answer}};  // As the warm pools' routes refuse.
   if (!answer.contains("message")) {
     return {Errc::internal, "the server answered with status " + std::to_string(status)};
   }

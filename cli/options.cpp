@@ -297,6 +297,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_backup_commands(app, chosen);
   add_console_command(app, chosen);
   add_copy_command(app, chosen);
+  add_pool_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
   add_log_command(app, chosen);

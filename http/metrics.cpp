@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "actors/fleet_requests.hpp"
+#include "actors/pool_requests.hpp"
 #include "actors/tenant_requests.hpp"
 
 namespace airlock::http {
@@ -25,6 +26,11 @@ struct Readings {
 
   void set(const char* name, const char* help, auto value, const prometheus::Labels& labels = {}) {
     prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(
+        static_cast<double>(value));
+  }
+
+  void total(const char* name, const char* help, auto value, const prometheus::Labels& labels) {
+    prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add(labels).Increment(
         static_cast<double>(value));
   }
 
@@ -51,6 +57,16 @@ struct Readings {
     set("airlock_host_free_disk_bytes", "Free for the data directory.", bytes(host.free.disk_mib));
   }
 
+  void add_pool(const PoolStatus& pool) {
+    const prometheus::Labels labels{
+        {"pool", pool.key.id()}, {"template", pool.key.template_name}, {"tenant", pool.key.tenant}};
+    set("airlock_pool_target_vms", "How many a warm pool should have.", pool.target, labels);
+    set("airlock_pool_ready_vms", "How many wait for a sandbox.", pool.ready, labels);
+    set("airlock_pool_warming_vms", "How many are being made.", pool.warming, labels);
+    total("airlock_pool_claims_total", "Creates that it has served.", pool.claimed, labels);
+    total("airlock_pool_misses_total", "Creates that it had no VM for.", pool.missed, labels);
+  }
+
   void add_process() {
     std::istringstream pages(read_file("/proc/self/statm").value_or(""));
     long mapped = 0;
@@ -59,12 +75,8 @@ struct Readings {
     set("process_resident_memory_bytes", "The server's own.", resident * sysconf(_SC_PAGESIZE));
     set("process_open_fds", "Open descriptors.", list_folder("/proc/self/fd").size());
     set("process_max_fds", "Their limit.", sysconf(_SC_OPEN_MAX));
-    prometheus::BuildCounter()
-        .Name("process_cpu_seconds_total")
-        .Help("The server's own, without its VMs.")
-        .Register(registry)
-        .Add({})
-        .Increment(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+    total("process_cpu_seconds_total", "The server's own, without its VMs.",
+          static_cast<double>(std::clock()) / CLOCKS_PER_SEC, {});
   }
 };
 
@@ -99,6 +111,7 @@ Task<std::string> Metrics::report(const Core& core) const {
   now.set("airlock_build_info", "Always 1.", 1, {{"version", AIRLOCK_VERSION}});
   now.set("airlock_ready", "Whether a create can succeed.", !core.obstacle());
   now.add_host(co_await core.fleet().of_host());
+  for (const PoolStatus& pool : core.pools().pools()) now.add_pool(pool);
   for (const auto& [name, tenant] : core.tenants().all()) {
     now.add_tenant(name, core.fleet().of_tenant(name));
   }

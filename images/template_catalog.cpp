@@ -236,6 +236,7 @@ Task<void> TemplateCatalog::change(TemplateKey key, std::function<void(TemplateR
   co_await blocking(runtime_.pool, [&] { replace_file(record_file(key), to_text(changed)); });
   retire(records_.at(key), changed);
   records_.at(key) = std::move(changed);
+  on_change();
 }
 
 Task<void> TemplateCatalog::remove(TemplateKey key) {
@@ -249,6 +250,7 @@ Task<void> TemplateCatalog::remove(TemplateKey key) {
   });
   retire(records_.at(key), {});
   records_.erase(key);
+  on_change();
   ask_for_tidying();
 }
 

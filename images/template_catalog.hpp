@@ -47,6 +47,9 @@ class TemplateCatalog final : public Templates {
   Task<void> change(TemplateKey key, std::function<void(TemplateRecord&)> edit);
   Task<void> remove(TemplateKey key);
 
+  /// Is called after each change() and remove().
+  std::function<void()> on_change = [] {};
+
   /// Removes unused files from now on, whenever there may be some.
   Task<void> keep_tidy();
 

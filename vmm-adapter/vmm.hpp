@@ -32,6 +32,9 @@ class Machine {
   virtual Task<void> resume() = 0;
   virtual Task<void> pause() = 0;
 
+  /// Like pause(), but an idle link may stay open. Resume the machine before any other use of it.
+  virtual Task<void> park() { return pause(); }
+
   /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "actors/backup/disks.hpp"
+#include "actors/effects/warm_pool_settings.hpp"
 #include "events/store/output_segment.hpp"
 #include "events/store/rocks_store.hpp"
 #include "projections/projector.hpp"
@@ -169,6 +170,7 @@ StagedBackup Staging::finish() const {
     if (std::ranges::count(going, sandbox) == 0) link_finished_output(sandbox);
   }
   carry_files(data_.access(), copy_.access(), copy_for_backup, 2);
+  copy_for_backup(data_.root() / pool_settings_file, copy_.root() / pool_settings_file);
   for (const char* name : {"key", "airlock.json"}) {
     copy_sparse_file(data_.root() / name, copy_.root() / name);
   }

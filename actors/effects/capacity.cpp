@@ -29,7 +29,16 @@ Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant,
 Task<bool> Capacity::host_has_room() {
   const AdmissionSettings& limits = services_.settings.admission;
   const HostRoom room = co_await services_.on_pool(services_.host_room);
-  co_return room.memory_mib >= limits.free_memory_mib&& room.disk_mib >= limits.free_disk_mib;
+  const bool is_short =
+      room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib;
+  if (is_short) on_host_short();
+  co_return !is_short;
+}
+
+Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const MachineSize& size) {
+  const Result<Done> quota = attempt([&] { return require_quota(tenant, size), Done{}; });
+  const bool admitted = open_ && quota.error() == nullptr && fits(size, std::ssize(waiting_) + 1);
+  return admitted ? count(tenant, size) : nullptr;
 }
 
 Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize size,

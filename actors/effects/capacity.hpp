@@ -32,6 +32,13 @@ class Capacity {
   Task<Semaphore::Guard> turn_to_start(Lease& lease, std::string tenant, MachineSize size,
                                        Priority priority);
 
+  /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
+  Lease admit_at_once(const std::string& tenant, const MachineSize& size);
+
+  /// Whether enough memory and disk are free. If not, it calls `on_host_short`.
+  Task<bool> host_has_room();
+  std::function<void()> on_host_short = [] {};
+
   /// Nothing is admitted until this is called.
   void open() {
     open_ = true;
@@ -48,7 +55,6 @@ class Capacity {
  private:
   Task<Lease> admit(const std::string& tenant, MachineSize size, Priority priority);
   void require_quota(const std::string& tenant, const MachineSize& size) const;
-  Task<bool> host_has_room();
   Task<Lease> wait_for_room(const std::string& tenant, MachineSize size, Priority priority);
   [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
 

@@ -35,6 +35,7 @@ void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
 void Runners::observe(const Session& session, ActorHold hold) {
   hand_to_runner(sessions_, services_, *this, session, std::move(hold));
   services_.watchers.notify(session.sandbox);
+  if (session.end) host_.pool.note_command_end(session.sandbox);
 }
 
 void Runners::observe(const Operation& operation, ActorHold /*hold*/) {

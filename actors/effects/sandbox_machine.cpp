@@ -21,10 +21,11 @@ bool is_death(const Error& error) {
   return code == vm_lost || code == "vmm_exited" || code.starts_with("guest_");
 }
 
-SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity,
+SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, WarmPool& pool,
                                SandboxNetwork& network, const Sandbox& sandbox)
     : services_(services),
       capacity_(capacity),
+      pool_(pool),
       network_(network),
       id_(sandbox.id),
       tenant_(sandbox.tenant),
@@ -39,6 +40,8 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
   const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, tenant_, size, priority);
+  const std::shared_ptr<void> precedence = pool_.give_way(id_);
+  co_await pool_.make_room();
   const auto launch_and_link = [&]() -> Task<void> {
     co_await std::move(launch);
     co_await link(identity);
@@ -47,10 +50,23 @@ Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, 
   co_await services_.runtime.clock.within(timeout, launch_and_link(), boot_timed_out(timeout));
 }
 
-Task<void> SandboxMachine::create(Path image, MachineSize size, WarmPool& pool, Identity identity) {
+Task<bool> SandboxMachine::claim(PoolKey kind) {
+  std::optional<WarmVm> vm = co_await pool_.take(id_, std::move(kind));
+  if (!vm) co_return false;
+  const std::shared_ptr<void> precedence = pool_.give_way(id_);
+  lease_ = std::move(vm->lease);
+  machine_ = std::move(vm->machine);
+  guest_ = std::move(vm->guest);
+  if (vm->gate) network_.open(std::move(*vm->gate));
+  services_.watchers.notify(id_);
+  co_return true;
+}
+
+Task<void> SandboxMachine::create(Path image, MachineSize size, Identity identity) {
+  // No command has run in an earlier attempt, so nothing of it is worth keeping.
+  let_go();
+  co_await services_.vmm.remove(folder_);
   const auto launch = [&]() -> Task<void> {
-    machine_ = co_await pool.take(image, folder_);
-    if (machine_) co_return;
     co_await services_.vmm.clone(image, folder_);
     machine_ = co_await services_.vmm.restore(folder_);
   };
@@ -138,8 +154,10 @@ Task<void> SandboxMachine::save() {
 
 Task<void> SandboxMachine::halt() {
   let_go();
+  co_await pool_.give_up(id_);
   co_await services_.vmm.halt(folder_);
   lease_.reset();
+  pool_.note_halt(id_);
 }
 
 Task<void> SandboxMachine::keep_running(Identity identity) {

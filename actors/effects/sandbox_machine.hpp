@@ -13,8 +13,8 @@ namespace airlock {
 /// A step that finds the VM dead throws an error for which is_death() holds.
 class SandboxMachine {
  public:
-  SandboxMachine(const Services& services, Capacity& capacity, SandboxNetwork& network,
-                 const Sandbox& sandbox);
+  SandboxMachine(const Services& services, Capacity& capacity, WarmPool& pool,
+                 SandboxNetwork& network, const Sandbox& sandbox);
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   /// Null unless the link is open.
@@ -22,8 +22,12 @@ class SandboxMachine {
 
   [[nodiscard]] UsageHistory& usage_history() { return usage_history_; }
 
+  /// Takes over the VM that a warm pool made for the sandbox, running and linked. False if there
+  /// is none of that kind.
+  Task<bool> claim(PoolKey kind);
+
   /// Each ends with the guest running and linked.
-  Task<void> create(Path image, MachineSize size, WarmPool& pool, Identity identity);
+  Task<void> create(Path image, MachineSize size, Identity identity);
   Task<void> boot(MachineSize size, Identity identity);
   Task<void> wake(MachineSize size, Identity identity);
   Task<void> run(Identity identity);
@@ -55,6 +59,7 @@ class SandboxMachine {
 
   const Services& services_;
   Capacity& capacity_;
+  WarmPool& pool_;
   SandboxNetwork& network_;
   std::string id_;
   std::string tenant_;

@@ -17,8 +17,11 @@ void SandboxNetwork::observe(const Sandbox& sandbox) {
 Task<void> SandboxNetwork::open(Path folder) {
   if (gateway_) co_return;
   std::optional<GateSockets> sockets = co_await services_.vmm.open_gate(std::move(folder));
-  if (!sockets) co_return;
-  gateway_.emplace(services_.runtime, dialer_, std::move(*sockets), policy_,
+  if (sockets) open(std::move(*sockets));
+}
+
+void SandboxNetwork::open(GateSockets sockets) {
+  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), policy_,
                    [&services = services_, id = id_](NetworkObserved observed) {
                      spawn(services.runtime.io,
                            discard(services.entities.submit(id, std::move(observed), {})));

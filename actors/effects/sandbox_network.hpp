@@ -20,6 +20,7 @@ class SandboxNetwork {
 
   /// Does nothing if it is open, or if the folder's process has no network.
   Task<void> open(Path folder);
+  void open(GateSockets sockets);
   void close();
 
   /// Empty unless it is open.

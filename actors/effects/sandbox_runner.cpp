@@ -23,11 +23,10 @@ Identity identity_in(const Sandbox& sandbox) {
 SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
                              ActorHold hold)
     : services_(services),
-      pool_(host.pool),
       sandbox_(std::move(sandbox)),
       hold_(std::move(hold)),
       network_(services, host.dialer, sandbox_),
-      machine_(services, host.capacity, network_, sandbox_),
+      machine_(services, host.capacity, host.pool, network_, sandbox_),
       seed_(services.data.seeds() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
   // During recovery, nothing says how far the last server got.
@@ -80,6 +79,7 @@ Task<void> SandboxRunner::take_step(Sandbox sandbox) {
                     transition_time_max, std::move(effect),
                     failure_from({"operation_deadline_exceeded", "the operation took too long"})
                         .error()));
+  if (!error) report_isolation(sandbox, done);
   const SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
 
   // The effect has happened, so only the report is tried again.
@@ -98,7 +98,6 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision = sandbox.provision;
       done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
       done.provision->platform = services_.vmm.platform();
-      done.provision->isolation = services_.vmm.isolation();
       co_return co_await machine_.boot(done.provision->size, identity);
     case Phase::running: co_return co_await machine_.keep_running(identity);
     case Phase::pausing: co_await machine_.flush(identity); co_return co_await machine_.pause();
@@ -106,10 +105,6 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::resuming: co_return co_await machine_.run(identity);
     case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
     case Phase::restoring:
-      if (sandbox.provision->isolation != services_.vmm.isolation()) {
-        done.provision = sandbox.provision;
-        done.provision->isolation = services_.vmm.isolation();
-      }
       co_await machine_.wake(sandbox.provision->size, identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
@@ -126,6 +121,15 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::failed:
     case Phase::deleted: co_return;
   }
+}
+
+// A VMM that has just started has this server's walls, whatever the sandbox had before.
+void SandboxRunner::report_isolation(const Sandbox& sandbox, ReportDone& done) const {
+  const Isolation& isolation = services_.vmm.isolation();
+  if (sandbox.phase == Phase::restoring && sandbox.provision->isolation != isolation) {
+    done.provision = sandbox.provision;
+  }
+  if (done.provision) done.provision->isolation = isolation;
 }
 
 // Brings the host into line with the outcome that it returns. To have the effect tried again,
@@ -164,10 +168,6 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
 }
 
 Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
-  const std::shared_ptr<void> priority = pool_.give_way();
-  // No command has run in an earlier attempt, so nothing of it is worth keeping.
-  machine_.let_go();
-  co_await services_.vmm.remove(machine_.folder());
   Path image = seed_;
   TemplateCatalog::Hold files;
   if (sandbox.ancestry) {
@@ -182,10 +182,10 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
     done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
                       services_.vmm.platform(), release.user};
     done.provision->network = release.network;
+    if (co_await machine_.claim(PoolKey::of(release, done.provision->size))) co_return;
     image = co_await services_.templates.base_image(release, done.provision->size);
   }
-  done.provision->isolation = services_.vmm.isolation();
-  co_await machine_.create(image, done.provision->size, pool_, identity_in(sandbox));
+  co_await machine_.create(image, done.provision->size, identity_in(sandbox));
 }
 
 Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& done) {

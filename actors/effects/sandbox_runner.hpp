@@ -35,6 +35,7 @@ class SandboxRunner {
   // Effects get their own copy of the state, since a commit can change the runner's at any wait.
   Task<void> take_step(Sandbox sandbox);
   Task<void> carry_out(const Sandbox& sandbox, ReportDone& done);
+  void report_isolation(const Sandbox& sandbox, ReportDone& done) const;
   Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
 
   Task<void> create(const Sandbox& sandbox, ReportDone& done);
@@ -48,7 +49,6 @@ class SandboxRunner {
   Task<void> remove(const Sandbox& sandbox);
 
   const Services& services_;
-  WarmPool& pool_;
   Sandbox sandbox_;
   ActorHold hold_;
   SandboxNetwork network_;

@@ -1,47 +1,118 @@
 #pragma once
 
-#include <deque>
-
-#include "actors/services.hpp"
+#include "actors/effects/pool_demand.hpp"
+#include "actors/effects/warm_vm.hpp"
 
 namespace airlock {
 
-/// Gets the default template ready, and keeps a few paused VMs of it in advance. They hold nothing
-/// of any client's, so they are not in the log, and a new server discards those that it finds.
+struct PoolStatus {
+  PoolKey key;
+  PoolPlan plan;
+  int target = 0;
+  int warming = 0;
+  int ready = 0;
+  std::int64_t claimed = 0;          ///< Since the server started, as is the next.
+  std::int64_t missed = 0;           ///< Creates that it had no VM for.
+  std::optional<std::string> error;  ///< Why the latest VM could not be made.
+};
+
+/// Keeps the VMs of all warm pools, in the room that sandboxes leave, and hands each to one
+/// sandbox. With nothing to do it waits for no timer.
 class WarmPool {
+  struct Slot;
+
  public:
-  explicit WarmPool(const Services& services)
-      : services_(services), changed_(services.runtime.io) {}
+  /// A ready VM that is set aside for one create, which must use its ids. Dropped before accept(),
+  /// the VM goes back to its pool. Dropped after that but before confirm(), it is removed.
+  class Offer {
+   public:
+    Offer(WarmPool& pool, std::shared_ptr<Slot> slot) : pool_(pool), slot_(std::move(slot)) {}
+    Offer(const Offer&) = delete;
+    Offer& operator=(const Offer&) = delete;
+    ~Offer();
 
-  /// Runs for as long as the server does.
+    [[nodiscard]] const std::string& sandbox() const;
+    [[nodiscard]] const std::string& incarnation() const;
+    /// The create is about to commit. The VM wakes meanwhile.
+    void accept();
+    /// It has committed, so the sandbox's runner will come for the VM.
+    void confirm() { confirmed_ = true; }
+
+   private:
+    WarmPool& pool_;
+    std::shared_ptr<Slot> slot_;
+    bool confirmed_ = false;
+  };
+
+  WarmPool(const Services& services, Capacity& capacity);
+
+  /// Runs until drain().
   Task<void> maintain();
+  void set_plans(const PoolPlans& plans);
+  [[nodiscard]] std::vector<PoolStatus> statuses() const;
 
-  /// Moves a VM that was restored from `image` to `folder`. Null if there is none.
-  Task<std::shared_ptr<Machine>> take(Path image, Path folder);
+  /// Null unless a VM is ready for such a sandbox, and the tenant can have it without a wait.
+  Task<std::unique_ptr<Offer>> offer(std::string tenant, std::string template_reference,
+                                     RequestedSize size);
 
-  /// Holds back refilling for as long as it is kept, so that a create has the host to itself.
-  [[nodiscard]] std::shared_ptr<void> give_way();
+  /// The VM that was made for the sandbox, running and linked, if it is alive and of that kind.
+  /// After either of these the pool no longer touches the sandbox's folder.
+  Task<std::optional<WarmVm>> take(std::string sandbox, PoolKey kind);
+  Task<void> give_up(std::string sandbox);
 
-  /// Removes the pool's VMs, and makes no more.
+  /// Ends pooled VMs until those left fit beside all that has been admitted.
+  Task<void> make_room();
+  void note_halt(const std::string& sandbox);
+
+  /// Holds back refilling while it is kept, and then until the sandbox's first command has ended.
+  [[nodiscard]] std::shared_ptr<void> give_way(const std::string& sandbox);
+  void note_command_end(const std::string& sandbox);
+
+  /// Removes the pools' VMs, and makes no more.
   Task<void> drain();
 
-  /// Why a create cannot succeed yet, if it cannot.
-  [[nodiscard]] const std::optional<std::string>& obstacle() const { return obstacle_; }
-
  private:
-  Task<void> fill();
-  Task<void> warm_up(Path folder, std::string user);
-  Task<void> remove_all();
+  enum class SlotState { warming, ready, offered, waking, awake, taken, leaving };
+
+  struct Pool {
+    PoolStatus status;
+    PoolDemand demand;
+  };
+
+  // One VM's life.
+  Task<void> tend(std::shared_ptr<Slot> slot);
+  Task<void> warm_up(Slot& slot);
+  Task<void> keep_ready(Slot& slot);
+  Task<void> wake(Slot& slot);
+  Task<void> clear_away(Slot& slot);
+  void set_state(Slot& slot, SlotState state);
+
+  // Which VMs there should be.
+  void shed_surplus(Instant now);
+  void shed_for_host();
+  bool dismiss_one(const PoolKey* from = nullptr);
+  void refill(Instant now);
+  Pool* neediest(Instant now);
+  bool may_refill(Instant now);
+  void stay_quiet();
+  void look_again_at(Instant time);
+
+  [[nodiscard]] int count(SlotState state, const PoolKey* in = nullptr) const;
+  [[nodiscard]] Capacity::Load spare_load(bool with_leaving) const;
+  [[nodiscard]] bool fits(Capacity::Load spare) const;
 
   const Services& services_;
+  Capacity& capacity_;
   Condition changed_;
-  asio::cancellation_signal interrupt_;
-  std::optional<std::string> obstacle_ = "preparing the default template";
-  Path image_;
-  std::deque<Path> ready_;
-  int creates_in_progress_ = 0;
+  std::map<PoolKey, Pool> pools_;
+  std::map<std::string, std::shared_ptr<Slot>> slots_;  ///< By sandbox, so oldest first.
+  std::vector<std::string> stale_marks_;                ///< Removing them would slow a claim.
+  int live_starts_ = 0;
+  std::map<std::string, Instant> newcomers_;  ///< Until when each one's first command is awaited.
+  Instant quiet_at_;
+  std::optional<Instant> yielding_since_;
+  std::optional<Instant> next_look_;
   bool draining_ = false;
-  bool maintaining_ = false;
 };
 
 }  // namespace airlock

@@ -99,6 +99,7 @@ std::vector<Route> backup_routes();
 std::vector<Route> service_routes();
 std::vector<Route> log_routes();
 std::vector<Route> operator_routes();
+std::vector<Route> pool_routes();
 std::vector<Route> tenant_routes();
 
 }  // namespace airlock::http::native

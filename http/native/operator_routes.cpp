@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "actors/pool_requests.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
 #include "http/native/network_policy.hpp"
@@ -49,13 +50,13 @@ Json describe_build(const std::string& name, const BuildRecord& build) {
           {"error", build.error}, {"created_at", build.created_at}};
 }
 
-Json describe_release(const TemplateRecord& owner, const ReleaseRecord& release) {
+Json describe_release(const Call& call, const TemplateRecord& owner, const ReleaseRecord& release) {
   return {{"id", release.id},
           {"template_name", owner.name},
           {"runtime", nullptr},
           {"content_hash", release.digest},
           {"tags", owner.tags_of(release)},
-          {"warm_pools", Json::array()},
+          {"warm_pools", call.core.pools().users_of(release.id)},
           {"created_at", release.created_at}};
 }
 
@@ -187,7 +188,7 @@ Task<Response> list_releases(const Call& call) {
   Json all = Json::array();
   for (const TemplateRecord* record : call.core.templates().records(call.caller)) {
     for (const ReleaseRecord& release : record->releases) {
-      all.push_back(describe_release(*record, release));
+      all.push_back(describe_release(call, *record, release));
     }
   }
   co_return json_response(200, all);
@@ -210,7 +211,8 @@ Task<Response> move_tag(const Call& call) {
       call.core.templates().record(co_await call.core.templates().move_tag(
           call.caller, id, body["tag"].text(word_bytes_max), expected));
   co_return json_response(
-      200, describe_release(owner, *std::ranges::find(owner.releases, id, &ReleaseRecord::id)));
+      200,
+      describe_release(call, owner, *std::ranges::find(owner.releases, id, &ReleaseRecord::id)));
 }
 
 Task<Response> delete_tag(const Call& call) {

@@ -79,6 +79,15 @@ TEST_CASE_METHOD(Fixture, "a link ends with a pause, a newer link or its last re
   CHECK(code_of(orphan->started()) == "link_lost");
 }
 
+TEST_CASE_METHOD(Fixture, "a link that has outlasted parking still works") {
+  Subject subject = running_clone_of(base);
+  rig.run(subject.machine->park());
+  rig.run(subject.machine->resume());
+  if (!subject.guest->is_open()) link(subject);
+  Printer printer = start_printer(subject);
+  require_prints_on(subject, printer);
+}
+
 TEST_CASE_METHOD(Fixture, "a link sets the guest's identity and clock") {
   Subject subject = running_clone_of(base);
   const GuestView first = inside(subject);

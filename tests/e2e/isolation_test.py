@@ -4,9 +4,8 @@ import time
 
 import pytest
 
+from harness.pools import await_pools, create_from_pool
 from harness.settings import scaled
-from harness.vms import processes_in
-from harness.waiting import wait_until
 
 IDENTITY = """
 date +%s.%N
@@ -36,13 +35,10 @@ def test_each_has_the_right_time_and_its_own_identity_and_randomness(new_sandbox
 @pytest.mark.lab
 def test_the_same_holds_for_vms_from_the_warm_pool(workspace):
     server = workspace.serve(warm=2)
-    pool = server.data_dir / "pool"
-    wait_until(lambda: len(processes_in(pool)) == 2, "the pool is full")
-    pooled = set(processes_in(pool))
+    await_pools(server, 2)
     # Long enough for a clock that stands still in the pool to show.
     time.sleep(CLOCK_ERROR_SECONDS_MAX + 1)
-    sandboxes = [server.api.create() for _ in range(3)]
-    assert any(pooled.intersection(server.vm_pids(sandbox)) for sandbox in sandboxes)
+    sandboxes = [create_from_pool(server), create_from_pool(server), server.api.create()]
     assert_all_differ(sandboxes)
     assert sorted(server.api.sandbox_ids()) == sorted(sandbox.id for sandbox in sandboxes)
 

@@ -9,7 +9,7 @@ import pytest
 import unprivileged_test
 from harness.guest import MIB
 from harness.inmate import Inmate, Limits, entries_below, inode_of
-from harness.vms import processes_in
+from harness.pools import await_pools, create_from_pool
 from harness.waiting import at_once, wait_until
 from harness.workspace import serve_arguments
 
@@ -174,13 +174,9 @@ def test_a_vm_that_boots_from_its_disk_gets_limits_for_its_new_size(server, new_
 @pytest.mark.lab
 def test_a_vm_from_the_warm_pool_is_jailed_and_stays_so_when_adopted(workspace):
     server = workspace.serve(warm=1)
-    # A VM is in the pool's folder before it is ready to be taken.
-    for _ in range(5):
-        pooled = wait_until(lambda: processes_in(server.data_dir / "pool"), "the pool fills")
-        sandbox = server.api.create()
-        if server.vm_pids(sandbox) == pooled:
-            break
-    assert server.vm_pids(sandbox) == pooled
+    await_pools(server, 1)
+    sandbox = create_from_pool(server)
+    pooled = server.vm_pids(sandbox)
     assert_fully_jailed(server, sandbox)
 
     server.crash_and_restart()

@@ -11,6 +11,7 @@ import pytest
 
 from harness.api import ABSENT_TEMPLATE, unique
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names, policy
+from harness.pools import await_pools, create_from_pool
 from harness.waiting import wait_until
 
 NAMES = {
@@ -187,7 +188,8 @@ def test_a_flood_becomes_a_few_small_events(island_server):
 @pytest.mark.lab
 def test_it_works_from_the_pool_and_after_a_wake_a_fork_and_a_crash(shore):
     server = shore.serve(data_dir="lives", warm=1)
-    sandbox = server.api.create(network_policy=policy(MIRROR))
+    await_pools(server, 1)
+    sandbox = create_from_pool(server, network_policy=policy(MIRROR))
     assert fetch(sandbox, "mirror.test") == ["hello"]
     sandbox.do("suspend")
     sandbox.do("wake")

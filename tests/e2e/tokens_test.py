@@ -32,6 +32,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         port=8000,
         job_id=unknown_id("job"),
         release_id=unknown_id("rel"),
+        pool_id=unknown_id("pool"),
         tag="latest",
     )
     for headers in [

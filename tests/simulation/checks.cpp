@@ -32,11 +32,12 @@ void Checks::at_rest() const {
   world.require(clients.calls_in_flight == 0, "every call is answered", "some still wait");
   for (const std::string& id : views.live_sandbox_ids()) sandbox_at_rest(views.find<Sandbox>(id));
   for (const auto& [path, folder] : host.folders) {
-    if (!folder.vm || path.parent_path() == data.pool()) continue;
+    if (!folder.vm) continue;
+    const auto sandbox = views.find<Sandbox>(path.filename());
+    if (sandbox.phase == SandboxPhase::absent && exists(data.pool() / path.filename())) continue;
     // A failed clean-up of a scratch folder is left to the next start.
     if (path.parent_path() == data.scratch()) continue;
-    world.require(holds_machine(views.find<Sandbox>(path.filename())), "no VM is leaked",
-                  path.native());
+    world.require(holds_machine(sandbox), "no VM is leaked", path.native());
   }
   for (const Snapshot& snapshot : views.snapshots(tenant, {.limit = SIZE_MAX}).items) {
     world.require(is_whole_image(host.look_at(data.snapshots() / snapshot.id)),

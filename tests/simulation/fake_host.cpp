@@ -21,6 +21,11 @@ class FakeHost::FakeMachine final : public Machine {
     co_await order("pause", [this] { vm_->running = false; });
   }
 
+  Task<void> park() override {
+    if (host_.world_.dice.one_in(2)) return pause();
+    return order("park", [this] { vm_->running = false; });
+  }
+
   Task<std::shared_ptr<Guest>> connect(Identity identity) override {
     std::shared_ptr<Guest> guest;
     co_await order("connect", [&] {

@@ -81,7 +81,7 @@ class Simulation {
  public:
   Simulation(std::uint64_t seed, const Path& folder, bool tracing)
       : world_(seed, tracing), data_(folder) {
-    settings_.warm_machines = world_.pick({0, 0, 1});
+    settings_.warm_machines = world_.pick({0, 0, 1, 3});
     settings_.starts_at_once = world_.pick({1, 4});
     settings_.admission.machines = world_.pick({2, 3, 100});
     settings_.admission.queue_length = world_.pick({1, 100});

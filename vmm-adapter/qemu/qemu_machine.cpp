@@ -114,7 +114,10 @@ Task<Json> QemuMachine::execute(std::string command, Json arguments, int descrip
 }
 
 Task<void> QemuMachine::resume() {
-  if (!shares_memory_) co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+  if (!shares_memory_ && may_have_image_) {
+    co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+    may_have_image_ = false;
+  }
   meant_to_run_ = true;
   co_await execute("cont");
 }
@@ -132,6 +135,10 @@ Task<void> QemuMachine::resume_once_disk_has_room() {
 Task<void> QemuMachine::pause() {
   // A port that is saved while its socket is full stays throttled after a restore.
   close_link();
+  co_await park();
+}
+
+Task<void> QemuMachine::park() {
   meant_to_run_ = false;
   co_await execute("stop");
 }
@@ -198,6 +205,7 @@ Task<void> QemuMachine::save() {
     co_await resume();
     co_await pause();
   }
+  may_have_image_ = true;
   // The default is 128 MiB a second.
   co_await execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
   const Path draft = folder_ / "state.new";

@@ -25,6 +25,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
 
   Task<void> resume() override;
   Task<void> pause() override;
+  Task<void> park() override;
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
   Task<void> save() override;
   Task<Reason> death() override;
@@ -49,6 +50,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   bool shares_memory_;
   bool released_ = false;
   bool meant_to_run_ = false;
+  bool may_have_image_ = true;
   std::weak_ptr<Guest> guest_;
   std::optional<Reason> death_;
   Condition died_;

@@ -1,5 +1,6 @@
 """A case for every route, in an order in which the owner of the things can send them all."""
 
+from harness.pools import POLICIES, POOLS
 from harness.route_walk import PORT, Case
 
 SANDBOX = "/v1/sandboxes/{sandbox_id}"
@@ -46,6 +47,12 @@ TENANCY = [
     Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
     Case("POST /admin/api/v1/log/rebuild", **FOR_OPERATORS),
     Case("POST /admin/api/v1/backups", {"staging_area": "x"}, **FOR_OPERATORS),
+    *(Case(f"GET {path}", **FOR_OPERATORS) for path in (POOLS, POLICIES)),
+    *(
+        Case(f"PUT {path}", {"template_name": "{name}"}, **FOR_OPERATORS)
+        for path in (POOLS, POLICIES)
+    ),
+    Case(f"DELETE {POOLS}/{{pool_id}}", words={"pool_id": "release_id"}, **FOR_OPERATORS),
     Case("GET /metrics", **FOR_OPERATORS),
 ]
 

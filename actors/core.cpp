@@ -14,6 +14,7 @@
 #include "actors/network_requests.hpp"
 #include "actors/pool_requests.hpp"
 #include "actors/port_requests.hpp"
+#include "actors/rules/transitions.hpp"
 #include "actors/template_requests.hpp"
 #include "actors/tenant_requests.hpp"
 #include "network/dialer.hpp"
@@ -97,9 +98,15 @@ Task<void> Core::recover() {
   co_await parts_->backups.recover();
   co_await sweep_unreferenced_files(services);
   co_await parts_->pools.recover();
-  const auto sandboxes =
-      co_await services.on_pool([&] { return services.views.live_sandbox_ids(); });
-  for (const std::string& id : sandboxes) co_await services.entities.recall_sandbox(id);
+  std::vector<std::string> sandboxes;
+  for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
+    const auto sandbox = co_await services.read<Sandbox>(id);
+    if (SandboxRunner::has_work(sandbox) || is_suspended_by_shutdown(sandbox)) {
+      co_await services.entities.recall_sandbox(sandboxes.emplace_back(std::move(id)));
+    } else {
+      parts_->runners.observe_at_rest(sandbox);
+    }
+  }
   services.recovered = true;
   // Only now is it known how much room the adopted VMs take.
   parts_->capacity.open();

@@ -2,7 +2,7 @@
 
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
-#include <deque>
+#include <list>
 
 #include "actors/entity_protocol.hpp"
 #include "actors/rules/operation_rules.hpp"
@@ -55,7 +55,7 @@ class EntityActor final : public EntityHandle<State>::base {
   // CAF's own way to wait, `await`, slows down quadratically under a backlog.
   void proceed() {
     while (!waiting_ && !backlog_.empty()) {
-      if (!state_) return load();
+      if (!state_ && !start_as_new()) return load();
       Result<Relay> relay = attempt([this] { return decide_on(backlog_.front()); });
       if (const Error* refusal = relay.error()) {
         answer(*refusal);
@@ -66,6 +66,13 @@ class EntityActor final : public EntityHandle<State>::base {
         caf::anon_send(self, AppendEnded{std::move(outcome)});
       });
     }
+  }
+
+  bool start_as_new() {
+    if (!host_.surroundings().log.surely_lacks_stream(id_)) return false;
+    state_ = State{.id = id_};
+    sequence_ = 0;
+    return true;
   }
 
   void load() {
@@ -104,7 +111,7 @@ class EntityActor final : public EntityHandle<State>::base {
         Event event{
             .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
         encode_fact(fact, event);
-        fold(proposed_, event);
+        evolve(proposed_, fact, now);
         event.sandbox = chain_of(proposed_);
         relay.events.push_back(std::move(event));
       }
@@ -157,7 +164,7 @@ class EntityActor final : public EntityHandle<State>::base {
   std::uint64_t sequence_ = 0;
   State proposed_;
   std::uint64_t proposed_sequence_ = 0;
-  std::deque<Submit<State>> backlog_;  ///< The first is the one being handled.
+  std::list<Submit<State>> backlog_;  ///< The first is the one being handled.
   bool waiting_ = false;
 };
 

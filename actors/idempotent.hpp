@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/caller.hpp"
+#include "actors/commit_queue.hpp"
 #include "actors/services.hpp"
 
 namespace airlock {
@@ -13,16 +14,22 @@ class IdempotencyGate {
   using Commit = std::function<Task<void>(Events claim)>;
 
   IdempotencyGate(const Services& services, std::string secret)
-      : services_(services), secret_(std::move(secret)) {}
+      : services_(services),
+        secret_(std::move(secret)),
+        queue_(services.runtime.io, services.settings.request_queue_length) {}
 
   /// Returns `proposal` if it was committed, or else what the key's first request made.
   /// Throws `idempotency_conflict` if that request was a different one.
   Task<KeyClaimed> once(Caller caller, std::optional<Idempotency> idempotency, KeyClaimed proposal,
                         Commit commit) const;
 
+  /// Take a turn in it around once(), unless the commit waits for a guest.
+  [[nodiscard]] CommitQueue& queue() const { return queue_; }
+
  private:
   const Services& services_;
   std::string secret_;
+  mutable CommitQueue queue_;
 };
 
 /// Whether an append that failed with `error` may be in the log all the same.

@@ -93,6 +93,7 @@ Task<Exposure> PortRequests::change(Caller caller, std::optional<Idempotency> id
     services.require_serving();
     co_await services.entities.submit(sandbox, wanted, caller.cause, std::move(claim));
   };
+  const Semaphore::Guard turn = co_await context_.gate.queue().turn(caller.tenant);
   co_await context_.gate.once(caller, std::move(idempotency), {.sandbox = sandbox}, commit);
   const auto state = co_await services.read<Sandbox>(sandbox);
   const Exposure* found = exposure_of(state, wanted.port);

@@ -111,6 +111,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
                               services_.new_id_within(id, id_prefix::operation)};
   const auto commit = [&](Events claim) -> Task<void> {
     services_.require_serving();
+    runners_.capacity().require_place_in_queue(
+        command.created.spec.size.over({.memory_mib = memory_mib_min}), Capacity::Priority::create);
     const Census::Reservation place = reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
     if (warm) warm->accept();
@@ -124,6 +126,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     }
     throw Failure(*error);
   };
+  const Semaphore::Guard turn =
+      co_await gate_.queue().turn(caller.tenant, CommitQueue::Urgency::new_sandbox);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = id, .made = command.operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};
@@ -158,6 +162,7 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
         services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
+  const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};

@@ -22,6 +22,9 @@ struct HostRoom {
   std::int64_t disk_mib = 0;
 };
 
+/// Throws if what is left of the disk should be kept for the log.
+void require_disk_room(const HostRoom& room);
+
 /// It may block.
 using HostProbe = std::function<HostRoom()>;
 
@@ -43,6 +46,8 @@ struct Services {
   Census& census;
   bool recovered = false;  ///< Every sandbox that the last server left has been taken up.
   bool draining = false;
+  mutable HostRoom last_room;
+  mutable Instant last_room_at;
 
   template <class Work>
   auto on_pool(Work work) const {
@@ -51,14 +56,15 @@ struct Services {
 
   template <class State>
   Task<State> read(std::string id) const {
-    return on_pool([this, id = std::move(id)] { return views.find<State>(id); });
+    if (std::optional<State> state = views.find_in_memory<State>(id)) co_return std::move(*state);
+    co_return co_await on_pool([&] { return views.find<State>(id); });
   }
 
+  /// As it was a moment ago, so that a burst of requests shares one look.
+  Task<HostRoom> recent_room() const;
+
   /// Throws if what is left of the disk should be kept for the log.
-  Task<void> require_disk_room() const {
-    if ((co_await on_pool(host_room)).disk_mib >= disk_floor_mib) co_return;
-    throw Failure(Errc::capacity_unavailable, "the host's disk is full; delete something");
-  }
+  Task<void> require_disk_room() const;
 
   void require_serving() const {
     if (draining) throw Failure(Errc::service_unavailable, "the server is shutting down");

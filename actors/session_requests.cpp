@@ -64,11 +64,11 @@ void require_attachable(const Session& session, Instant now) {
 
 Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> idempotency,
                                       std::string sandbox, CommandSpec command, Environment env,
-                                      SessionKind kind) const {
+                                      SessionKind kind, std::optional<SessionStart> start) const {
   if (command.terminal) command.accepts_input = true;
   command.env_names = names_in(env);
   return admit(std::move(caller), std::move(idempotency), std::move(sandbox),
-               {.command = std::move(command), .kind = kind}, std::move(env));
+               {.command = std::move(command), .kind = kind, .start = start}, std::move(env));
 }
 
 Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> idempotency,
@@ -98,6 +98,7 @@ Task<Session> SessionRequests::admit(Caller caller, std::optional<Idempotency> i
     }
     throw Failure(*error);
   };
+  const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = admit.session}, commit);
   auto session = co_await services_.read<Session>(claim.made);

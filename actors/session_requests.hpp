@@ -25,9 +25,11 @@ class SessionRequests {
       : services_(services), gate_(gate), sandboxes_(sandboxes), runners_(runners) {}
 
   /// Records a command, which start() then runs. The names in `command` are set from `env`.
+  /// A caller that is about to call start() saves a commit by saying so in `start`.
   Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                        CommandSpec command, Environment env,
-                       SessionKind kind = SessionKind::process) const;
+                       SessionKind kind = SessionKind::process,
+                       std::optional<SessionStart> start = {}) const;
 
   /// Records a session that leads to a port or a folder.
   Task<Session> create(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,

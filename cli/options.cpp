@@ -164,6 +164,12 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "request-timeout", "SECONDS", options.request_timeout_seconds,
               "How long a request may take to arrive")
       ->check(between(1, 3600));
+  add_setting(serve, "max-connections", "N", options.max_connections,
+              "How many clients may be connected at once")
+      ->check(between(4, INT32_MAX));
+  add_setting(serve, "request-queue", "N", options.request_queue,
+              "How many changes may wait for the log")
+      ->check(between(1, INT32_MAX));
   add_setting(serve, "on-exit", "", options.on_exit,
               "On SIGTERM, suspend all sandboxes, or keep their VMs running")
       ->transform(CLI::IsMember({"suspend", "keep"}, CLI::ignore_case));

@@ -31,6 +31,8 @@ struct ServeOptions {
   int max_base_snapshots = 32;
   int boot_timeout_seconds = 60;
   int request_timeout_seconds = 30;
+  int max_connections = 16384;
+  int request_queue = 1024;
   std::string on_exit = "suspend";
   std::string domain = "localhost";  ///< Guests' ports are served on host names below it.
   int max_sandboxes = 1000;

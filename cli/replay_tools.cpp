@@ -22,7 +22,7 @@ replay::Moment moment_from(const std::string& text) {
 }
 
 std::string past_as_json(const replay::Past& past) {
-  Json json = http::native::describe_sandbox(past.sandbox);
+  Json json = Json::parse(http::native::describe_sandbox(past.sandbox).text());
   json["tenant"] = past.sandbox.tenant;
   json["as_of"] = {{"time", past.time}, {"position", past.position}, {"link", past.link}};
   json["processes"] = Json::array();

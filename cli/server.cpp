@@ -28,6 +28,7 @@ CoreSettings core_settings(const ServeOptions& options) {
           .output_bytes_max = std::uint64_t{1024} * 1024 * options.output_limit_mib,
           .boot_timeout = std::chrono::seconds(options.boot_timeout_seconds),
           .starts_at_once = 2 * host_cpu_count(),
+          .request_queue_length = options.request_queue,
           .admission = {.machines = options.max_sandboxes,
                         .memory_mib =
                             std::llround(static_cast<double>(budget_mib) * options.overcommit),
@@ -104,6 +105,12 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// A quarter of the descriptors is kept for the log and the VMs.
+std::size_t connections_that_fit(const ServeOptions& options) {
+  const long descriptors_each = options.tls_key.empty() ? 1 : 3;
+  return std::min<long>(options.max_connections, sysconf(_SC_OPEN_MAX) * 3 / 4 / descriptors_each);
+}
+
 }  // namespace
 
 struct Server::Parts {
@@ -134,7 +141,9 @@ struct Server::Parts {
         api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
         observer(e2b, metrics, logged_requests_of(options)),
-        service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds)},
+        occupancy(runtime, connections_that_fit(options)),
+        service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
+                occupancy},
         endpoint{listener.url(), data_listener.url(), credentials.administrator_token(),
                  options.domain},
         signals(runtime.io),
@@ -176,6 +185,7 @@ struct Server::Parts {
   http::native::Api api;
   http::e2b::Api e2b;
   http::Observer observer;
+  http::Occupancy occupancy;
   http::Service service;
   Endpoint endpoint;
   asio::signal_set signals;

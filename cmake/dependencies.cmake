@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(Boost 1.81 REQUIRED)
+find_package(cereal REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(LibArchive 3.6 REQUIRED)

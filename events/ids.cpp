@@ -37,8 +37,9 @@ bool is_id(std::string_view text, std::string_view prefix) {
   for (std::size_t index = 0; index < uuid_characters; ++index) {
     const char character = text[prefix.size() + index];
     const bool hyphen_due = index == 8 || index == 13 || index == 18 || index == 23;
-    const std::string_view allowed = hyphen_due ? "-" : "0123456789abcdef";
-    if (allowed.find(character) == std::string_view::npos) return false;
+    const bool is_digit =
+        (character >= '0' && character <= '9') || (character >= 'a' && character <= 'f');
+    if (hyphen_due ? character != '-' : !is_digit) return false;
   }
   return true;
 }

@@ -1,7 +1,6 @@
 #include "events/time.hpp"
 
-#include <fmt/chrono.h>
-
+#include <algorithm>
 #include <charconv>
 #include <ctime>
 
@@ -10,9 +9,22 @@
 namespace airlock {
 
 std::string format_instant(Instant instant) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(instant);
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(seconds.time_since_epoch().count()),
-                     (instant - seconds).count());
+  // Several times as fast as a format that takes a date.
+  const auto day = std::chrono::floor<std::chrono::days>(instant);
+  const std::chrono::year_month_day date(day);
+  const std::chrono::hh_mm_ss time(instant - day);
+  std::string text = "0000-00-00T00:00:00.000Z";
+  const auto write_before = [&](std::size_t end, std::size_t digits, std::uint64_t number) {
+    for (; digits > 0; --digits, number /= 10) text[--end] = static_cast<char>('0' + number % 10);
+  };
+  write_before(4, 4, std::clamp(static_cast<int>(date.year()), 0, 9999));
+  write_before(7, 2, static_cast<unsigned>(date.month()));
+  write_before(10, 2, static_cast<unsigned>(date.day()));
+  write_before(13, 2, time.hours().count());
+  write_before(16, 2, time.minutes().count());
+  write_before(19, 2, time.seconds().count());
+  write_before(23, 3, time.subseconds().count());
+  return text;
 }
 
 Instant parse_instant(const std::string& text) {

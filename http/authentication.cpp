@@ -8,6 +8,7 @@ namespace airlock::http {
 
 void admit_caller(const Core& core, const Request& request, Caller& caller) {
   if (!caller.is_operator()) core.tenants().count_request(caller.tenant);
+  request.charge_to(caller.tenant);
   const std::optional<std::string_view> named = request.header("airlock-tenant");
   if (!named) return;
   const std::string tenant = tenant_name_from(*named);

@@ -9,7 +9,10 @@
 #include <boost/beast/http.hpp>
 
 #include "http/growing_body.hpp"
+#include "http/response_head.hpp"
+#include "http/stream_outbox.hpp"
 #include "http/target.hpp"
+#include "http/watchdog.hpp"
 #include "http/wire.hpp"
 
 namespace airlock::http {
@@ -23,6 +26,8 @@ using Parser = wire::request_parser<GrowingBody>;
 
 constexpr std::chrono::seconds linger_time{2};
 constexpr unsigned http_1_1 = 11;
+// Enough for most requests, and little enough for each idle connection to keep.
+constexpr std::size_t first_read_bytes = 1536;
 
 class Connection final : public Wire, public std::enable_shared_from_this<Connection> {
  public:
@@ -32,11 +37,11 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<void> serve() {
     while (co_await serve_request()) {
     }
+    places_.clear();
     // Closing with input unread would reset the connection, and could destroy the answer.
     shut_down(Socket::shutdown_send);
-    const Alarm deadline = service_.clock.after(linger_time, [this] { close(); });
-    if (!discarding_) co_await discard_input();
-    co_await input_ended_.until([this] { return !discarding_; });
+    deadline_.set(linger_time, [this] { close(); });
+    co_await discard_input();
   }
 
   void close() {
@@ -64,6 +69,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
  private:
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
+    places_.clear();
     Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
     parser.body_limit(UINT64_MAX);
@@ -86,14 +92,18 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     if (!error && parser.content_length().value_or(0) > plan_.bytes_max)
       error = wire::error::body_limit;
     awaits_invitation_ = boost::beast::iequals(message[wire::field::expect], "100-continue");
-    while (!error && !plan_.streamed && !parser.is_done()) error = co_await read_more();
-    deadline_.reset();
+    if (!error && peer_.is_unwelcome) error = asio::error::no_descriptors;
+    if (!error && !plan_.streamed && !parser.is_done()) error = co_await read_whole_body();
+    deadline_.clear();
     if (error || (!has_target && !plan_.forwarded)) {
       const auto [status, reason] = refusal_for(error);
       co_await send(service_.handler.refuse(request, status, reason), message, false);
       co_return false;
     }
-    buffer_.shrink_to_fit();
+    if (buffer_.capacity() > 2 * first_read_bytes) buffer_.shrink_to_fit();
+    request.charge_to = [this](const std::string& tenant) {
+      places_.push_back(service_.occupancy.for_request_of(tenant));
+    };
     request.body = std::exchange(message.body(), {});
     may_stall_ = false;
     if (plan_.streamed) {
@@ -107,10 +117,18 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
   void start_deadline(Duration at_least = {}) {
-    deadline_ = service_.clock.after(std::max(service_.timeout, at_least), [this] {
+    deadline_.set(std::max(service_.timeout, at_least), [this] {
       late_ = true;
       shut_down(Socket::shutdown_receive);
     });
+  }
+
+  /// Most requests arrive whole, and then need none of Beast's turns through the event loop.
+  std::size_t parse_buffered(error_code& error) {
+    const std::size_t bytes = buffer_.size() == 0 ? 0 : parser_->put(buffer_.data(), error);
+    buffer_.consume(bytes);
+    if (error == wire::error::need_more) error = {};
+    return bytes;
   }
 
   Task<error_code> read_head() {
@@ -118,14 +136,38 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     auto token = asio::redirect_error(asio::use_awaitable, error);
     start_deadline(buffer_.size() == 0 ? idle_time_ : Duration::zero());
     if (buffer_.size() == 0) {
-      co_await socket_.async_wait(Socket::wait_read, token);
+      const Occupancy::Place idling =
+          peer_.is_unwelcome ? nullptr : service_.occupancy.for_idling([this] { close(); });
+      buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), token));
       if (late_ || error) co_return asio::error::timed_out;
       start_deadline();
     }
-    const std::size_t bytes = co_await wire::async_read_header(socket_, buffer_, *parser_, token);
+    std::size_t bytes = parse_buffered(error);
+    if (!error && !parser_->is_header_done()) {
+      bytes += co_await wire::async_read_header(socket_, buffer_, *parser_, token);
+    }
     // Beast applies its limit to the request line and to the fields apart.
     if (!error && bytes > header_bytes_max) error = wire::error::header_limit;
     co_return late_ ? asio::error::timed_out : error;
+  }
+
+  Task<error_code> read_whole_body() {
+    error_code error;
+    parse_buffered(error);
+    // By what has arrived and not by what is announced, so that a promise takes no room.
+    for (std::size_t covered = Occupancy::small_body_bytes; !error;) {
+      if (const std::size_t bytes = parser_->get().body().size(); bytes > covered) {
+        const std::size_t more = std::max(bytes - covered, header_bytes_max);
+        if (!places_.emplace_back(service_.occupancy.for_body_part(more))) {
+          parser_->get().body().clear();
+          co_return asio::error::no_buffer_space;
+        }
+        covered += more;
+      }
+      if (parser_->is_done()) break;
+      error = co_await read_more();
+    }
+    co_return error;
   }
 
   Task<error_code> read_more() {
@@ -146,7 +188,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     while (!parser_->is_done() && parser_->get().body().empty()) {
       if (!may_stall_) start_deadline();
       const error_code error = co_await read_more();
-      deadline_.reset();
+      deadline_.clear();
       if (error) throw Failure(Errc::invalid_request, refusal_for(error).second);
     }
     co_return std::exchange(parser_->get().body(), {});
@@ -158,6 +200,12 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       return {408, fmt::format("the request did not arrive within {} s",
                                service_.timeout.count() / 1000)};
     }
+    if (error == asio::error::no_descriptors) {
+      return {503, "the server has as many connections as it can take; try again"};
+    }
+    if (error == asio::error::no_buffer_space) {
+      return {503, "the server holds as many large requests as it can take; try again"};
+    }
     if (error == wire::error::body_limit) {
       return {413, fmt::format("a body may have at most {} bytes", plan_.bytes_max)};
     }
@@ -168,56 +216,68 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
   Task<bool> send(Response response, const wire::request_header<>& request, bool keep_alive) {
-    const bool streams = response.stream && request.method() != wire::verb::head;
-    const bool chunked = streams && !response.stream_bytes && request.version() >= http_1_1;
-    wire::response<wire::string_body> message(static_cast<wire::status>(response.status),
-                                              request.version(), std::move(response.body));
-    for (const auto& [name, value] : response.headers) message.insert(name, value);
-    message.keep_alive(keep_alive && !response.stream);
-    if (!response.stream && response.status != 204) message.content_length(message.body().size());
-    if (response.stream_bytes) message.content_length(*response.stream_bytes);
-    if (chunked) message.chunked(true);
+    const bool has_body = request.method() != wire::verb::head;
+    Framing framing{.is_http_1_1 = request.version() >= http_1_1};
+    framing.is_chunked =
+        response.stream && has_body && !response.stream_bytes && framing.is_http_1_1;
+    framing.keeps_alive =
+        keep_alive && (!response.stream || framing.is_chunked || response.stream_bytes);
+    if (response.stream && has_body) co_return co_await send_stream(response, framing);
 
-    wire::response_serializer<wire::string_body> serializer(message);
-    Alarm deadline = service_.clock.after(service_.timeout, [this] { close(); });
-    if (streams || request.method() == wire::verb::head) {
-      co_await wire::async_write_header(socket_, serializer, asio::use_awaitable);
-    } else {
-      co_await wire::async_write(socket_, serializer, asio::use_awaitable);
-    }
-    deadline.reset();
-    if (streams) co_await send_stream(response, chunked);
-    co_return message.keep_alive();
+    const std::string head = head_of(response, framing);
+    const std::array parts{asio::buffer(head),
+                           asio::buffer(std::as_const(response.body), has_body ? SIZE_MAX : 0)};
+    deadline_.set(service_.timeout, [this] { close(); });
+    co_await asio::async_write(socket_, parts, asio::use_awaitable);
+    deadline_.clear();
+    co_return framing.keeps_alive;
   }
 
-  Task<void> send_stream(const Response& response, bool chunked) {
-    const auto write = [this, chunked](std::string bytes) -> Task<void> {
-      const std::string before = chunked ? fmt::format("{:x}\r\n", bytes.size()) : "";
-      const std::string_view after = chunked ? "\r\n" : "";
-      const std::array<asio::const_buffer, 3> parts{asio::buffer(before), asio::buffer(bytes),
-                                                    asio::buffer(after)};
-      co_await asio::async_write(socket_, parts, asio::use_awaitable);
+  Task<bool> send_stream(Response& response, Framing framing) {
+    const auto outbox =
+        std::make_shared<StreamOutbox>(std::shared_ptr<Socket>(shared_from_this(), &socket_));
+    outbox->add({head_of(response, framing)});
+    response.headers = decltype(response.headers)();
+    std::uint64_t written = 0;
+    const auto write = [&](const std::string& bytes) {
+      written += bytes.size();
+      if (!framing.is_chunked) {
+        outbox->add({bytes});
+      } else if (!bytes.empty()) {
+        outbox->add({fmt::format("{:x}\r\n", bytes.size()), bytes, "\r\n"});
+      }
+      return outbox->await_room();
     };
-    if (parser_->is_done()) {
-      discarding_ = true;
-      spawn(socket_.get_executor(), watch_for_hang_up(shared_from_this()));
-    }
-    if (const auto error = co_await error_from(interruptible(hung_up_, response.stream(write)))) {
+    // While the request's own body is coming, its reader is the one to notice a hang-up.
+    const std::optional<Error> error =
+        co_await error_from(parser_->is_done() ? either(response.stream(write), watch_for_hang_up())
+                                               : response.stream(write));
+    if (error) {
+      deadline_.set(linger_time, [this] { close(); });
+      co_await error_from(outbox->await_all_sent());
       if (response.resets_if_cut) reset_on_close();
       throw Failure(*error);
     }
-    co_await write("");
+    if (framing.is_chunked) outbox->add({"0\r\n\r\n"});
+    co_await outbox->await_all_sent();
+    co_return framing.keeps_alive && !has_lost_input_ &&
+        written == response.stream_bytes.value_or(written);
   }
 
-  Task<void> watch_for_hang_up(std::shared_ptr<Connection> /*self*/) {
+  /// Throws once the client has gone.
+  Task<void> watch_for_hang_up() {
+    // A client that has all of a body of known length may send its next request before this ends.
+    while (buffer_.size() < header_bytes_max) {
+      buffer_.commit(
+          co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), asio::use_awaitable));
+    }
+    has_lost_input_ = true;
     co_await discard_input();
-    discarding_ = false;
-    input_ended_.notify();
-    hung_up_.emit(asio::cancellation_type::terminal);
+    throw Failure(Errc::link_lost, "the client has gone");
   }
 
   Task<void> discard_input() {
-    std::array<char, 1024> bytes{};
+    std::string bytes(header_bytes_max / 4, 0);
     for (error_code error; !error;) {
       co_await socket_.async_read_some(asio::buffer(bytes),
                                        asio::redirect_error(asio::use_awaitable, error));
@@ -241,13 +301,12 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   std::optional<Parser> parser_;
   BodyPlan plan_;
   bool awaits_invitation_ = false;
-  Alarm deadline_;
+  Watchdog deadline_{socket_.get_executor()};
+  std::vector<Occupancy::Place> places_;  ///< Of the request being served.
   Duration idle_time_{};
   bool may_stall_ = false;
   bool late_ = false;
-  asio::cancellation_signal hung_up_;
-  Condition input_ended_{socket_.get_executor()};
-  bool discarding_ = false;
+  bool has_lost_input_ = false;
 };
 
 }  // namespace

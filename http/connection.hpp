@@ -4,6 +4,7 @@
 
 #include "events/support/clock.hpp"
 #include "http/message.hpp"
+#include "http/occupancy.hpp"
 
 namespace airlock::http {
 
@@ -14,12 +15,14 @@ struct Service {
   Clock& clock;
   /// For a request to arrive, for a whole response to leave, and for an idle connection.
   Duration timeout;
+  Occupancy& occupancy;
 };
 
 /// What a connection's socket cannot tell if it only relays for TLS.
 struct Peer {
   std::string address;
   bool is_encrypted = false;
+  bool is_unwelcome = false;  ///< There is no room for it, which is all that it will be told.
   std::function<void()> reset_on_close;  ///< Empty: the socket is the client's own.
 };
 

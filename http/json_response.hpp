@@ -1,12 +1,17 @@
 #pragma once
 
-#include "events/support/json.hpp"
+#include "events/support/json_text.hpp"
 #include "http/message.hpp"
 
 namespace airlock::http {
 
 inline Response json_response(int status, const Json& body) {
   return {status, {{"Content-Type", "application/json"}}, to_text(body)};
+}
+
+template <std::same_as<JsonObject> Object>
+Response json_response(int status, Object body) {
+  return {status, {{"Content-Type", "application/json"}}, std::move(body).text()};
 }
 
 }  // namespace airlock::http

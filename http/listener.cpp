@@ -1,7 +1,10 @@
 #include "http/listener.hpp"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
 #include <boost/asio/redirect_error.hpp>
 
 #include "http/syntax.hpp"
@@ -13,7 +16,10 @@ namespace {
 using asio::ip::tcp;
 
 // Accepting fails at once for as long as descriptors are short, so it must not be tried in a loop.
-constexpr Duration accept_retry_delay{200};
+constexpr Duration accept_retry_delay{50};
+constexpr Duration refusal_patience{1000};
+// A connection through TLS takes three.
+constexpr std::size_t spare_descriptors = 12;
 
 tcp::endpoint resolve_address(const Executor& executor, const std::string& address) {
   const std::size_t colon = address.rfind(':');
@@ -29,9 +35,12 @@ tcp::endpoint resolve_address(const Executor& executor, const std::string& addre
               .begin();
 }
 
-Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* certificate) {
+Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* certificate,
+                        [[maybe_unused]] Occupancy::Place place, bool is_unwelcome) {
+  if (is_unwelcome) service.timeout = refusal_patience;
   socket.set_option(tcp::no_delay(true));
   Peer peer{socket.remote_endpoint().address().to_string()};
+  peer.is_unwelcome = is_unwelcome;
   if (certificate == nullptr) co_return co_await serve_connection(std::move(socket), service, peer);
 
   probe_when_quiet(socket);
@@ -73,18 +82,37 @@ std::string Listener::url() const {
   return fmt::format("https://{}:{}", host_name_.empty() ? host : host_name_, bound.port());
 }
 
+bool Listener::regain_spares() {
+  while (spares_.size() < spare_descriptors) {
+    if (!spares_.emplace_back(fcntl(acceptor_.native_handle(), F_DUPFD_CLOEXEC, 0))) {
+      spares_.clear();
+      return false;
+    }
+  }
+  return true;
+}
+
 Task<void> Listener::serve(Service service) {
-  for (;;) {
+  regain_spares();
+  for (bool has_warned = false;;) {
     boost::system::error_code error;
     tcp::socket socket =
         co_await acceptor_.async_accept(asio::redirect_error(asio::use_awaitable, error));
     if (error) {
-      spdlog::warn("cannot accept a connection: {}", error.message());
-      co_await service.clock.sleep(accept_retry_delay);
-    } else {
-      spawn(acceptor_.get_executor(),
-            discard(error_from(serve_client(std::move(socket), service, certificate_))));
+      if (!std::exchange(has_warned, true))
+        spdlog::warn("cannot accept a connection: {}", error.message());
+      if (spares_.empty()) co_await service.clock.sleep(accept_retry_delay);
+      spares_.clear();
+      continue;
     }
+    Occupancy::Place place = regain_spares() ? service.occupancy.for_connection() : nullptr;
+    const bool is_unwelcome = !place;
+    has_warned = has_warned && is_unwelcome;
+    if (is_unwelcome) place = co_await service.occupancy.for_refusal();
+    asio::co_spawn(
+        acceptor_.get_executor(),
+        serve_client(std::move(socket), service, certificate_, std::move(place), is_unwelcome),
+        asio::detached);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "events/support/files.hpp"
 #include "http/connection.hpp"
 #include "http/tls.hpp"
 
@@ -23,7 +24,11 @@ class Listener {
   Task<void> serve(Service service);
 
  private:
+  bool regain_spares();
+
   asio::ip::tcp::acceptor acceptor_;
+  /// Given up when the process has no descriptor left, so that clients can be told so.
+  std::vector<Descriptor> spares_;
   ServerCertificate* certificate_;
   std::string host_name_;  ///< Empty if it was given as an address.
 };

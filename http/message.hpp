@@ -33,6 +33,9 @@ struct Request {
 
   /// Lets a streamed body fall silent for any time.
   std::function<void()> allow_stalls;
+  /// Counts the request, until its answer's end, among those that a tenant has open. Throws
+  /// `rate_limited` if that has too many.
+  std::function<void(const std::string& tenant)> charge_to = [](const std::string& /*tenant*/) {};
 
   /// Of the query. Empty if it is absent or blank.
   [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const {

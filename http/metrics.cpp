@@ -10,6 +10,7 @@
 
 #include <ctime>
 #include <sstream>
+#include <unordered_map>
 
 #include "actors/fleet_requests.hpp"
 #include "actors/pool_requests.hpp"
@@ -94,16 +95,24 @@ struct Metrics::Requests {
           .Help("From a request to the start of its answer.")
           .Register(registry);
   prometheus::Histogram::BucketBoundaries buckets{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60};
+  /// By their labels in one string, since the library's own look-up copies them all.
+  std::unordered_map<std::string, std::pair<prometheus::Counter*, prometheus::Histogram*>> known;
 };
 
 Metrics::Metrics() : requests_(std::make_unique<Requests>()) {}
 Metrics::~Metrics() = default;
 
 void Metrics::count(const Served& served, int status, std::chrono::duration<double> time) {
-  prometheus::Labels labels{{"api", served.api}, {"route", served.route}};
-  requests_->times.Add(labels, requests_->buckets).Observe(time.count());
-  labels.insert({{"tenant", served.tenant}, {"status", std::to_string(status)}});
-  requests_->counts.Add(labels).Increment();
+  auto& [counter, histogram] = requests_->known[served.route + '\n' + served.api + '\n' +
+                                                served.tenant + '\n' + std::to_string(status)];
+  if (counter == nullptr) {
+    prometheus::Labels labels{{"api", served.api}, {"route", served.route}};
+    histogram = &requests_->times.Add(labels, requests_->buckets);
+    labels.insert({{"tenant", served.tenant}, {"status", std::to_string(status)}});
+    counter = &requests_->counts.Add(labels);
+  }
+  histogram->Observe(time.count());
+  counter->Increment();
 }
 
 Task<std::string> Metrics::report(const Core& core) const {

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "events/support/json_text.hpp"
+
 namespace airlock::http {
 
 Task<Response> Observer::handle(Request request) {
@@ -29,16 +31,19 @@ void Observer::note(const Response& response, bool reads, std::chrono::duration<
   const bool is_wanted =
       logged_ == LoggedRequests::all || (logged_ == LoggedRequests::changes && !is_routine);
   if (!is_wanted && served.fault.empty()) return;
-  Json fields{{"message", "request"}, {"request_id", served.cause.request_id},
-              {"api", served.api},    {"route", served.route},
-              {"status", status},     {"milliseconds", std::llround(1000 * time.count())}};
-  if (!served.tenant.empty()) {
-    fields.update({{"tenant", served.tenant}, {"principal", served.cause.principal}});
-  }
-  if (!served.sandbox.empty()) fields["sandbox"] = served.sandbox;
-  if (!served.fault.empty()) fields["error"] = served.fault;
+  JsonObject fields;
+  fields.add("message", "request")
+      .add("request_id", served.cause.request_id)
+      .add("api", served.api)
+      .add("route", served.route)
+      .add("status", status)
+      .add("milliseconds", std::llround(1000 * time.count()));
+  if (!served.tenant.empty())
+    fields.add("tenant", served.tenant).add("principal", served.cause.principal);
+  if (!served.sandbox.empty()) fields.add("sandbox", served.sandbox);
+  if (!served.fault.empty()) fields.add("error", served.fault);
   spdlog::log(served.fault.empty() ? spdlog::level::info : spdlog::level::err, "{}{}",
-              structured_message_mark, to_text(fields));
+              structured_message_mark, fields.text());
 }
 
 }  // namespace airlock::http

@@ -16,17 +16,24 @@ RoutePattern::RoutePattern(std::string text) : text_(std::move(text)) {
 
 std::optional<PathParameters> RoutePattern::match(std::span<const std::string> path) const {
   if (path.size() != segments_.size()) return std::nullopt;
-  PathParameters parameters;
-  for (std::size_t index = 0; index < path.size(); ++index) {
+  const auto taken_of = [&](std::size_t index) -> std::optional<std::string_view> {
     const auto& [parameter, literal] = segments_[index];
     const std::string_view segment = path[index];
-    if (literal == "*" && !segment.empty()) {
-      parameters.emplace(parameter, segment);
-      continue;
-    }
-    const std::size_t taken = parameter.empty() ? 0 : std::min(segment.find(':'), segment.size());
-    if (segment.substr(taken) != literal || (!parameter.empty() && taken == 0)) return std::nullopt;
-    if (!parameter.empty()) parameters.emplace(parameter, segment.substr(0, taken));
+    if (parameter.empty()) return segment == literal ? std::optional("") : std::nullopt;
+    const bool takes_all = literal == "*";
+    const std::string_view taken = takes_all ? segment : segment.substr(0, segment.find(':'));
+    if (taken.empty() || (!takes_all && segment.substr(taken.size()) != literal))
+      return std::nullopt;
+    return taken;
+  };
+  // Most patterns fail, and should do so without allocating.
+  for (std::size_t index = 0; index < path.size(); ++index) {
+    if (!taken_of(index)) return std::nullopt;
+  }
+  PathParameters parameters;
+  for (std::size_t index = 0; index < path.size(); ++index) {
+    const std::string& parameter = segments_[index].parameter;
+    if (!parameter.empty()) parameters.emplace(parameter, *taken_of(index));
   }
   return parameters;
 }

@@ -5,13 +5,14 @@
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
 #include "events/session.hpp"
+#include "projections/packing.hpp"
 #include "projections/tables.hpp"
 
 namespace airlock {
 namespace {
 
-// Raise it whenever a table or a state changes shape; the next start then rebuilds.
-constexpr std::uint64_t projections_version = 5;
+// Raise it whenever a table or a fold changes; the next start then rebuilds.
+constexpr std::uint64_t tables_version = 6;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -27,7 +28,7 @@ void index_snapshots(Transaction& transaction, const Sandbox& with, const Sandbo
                      bool member) {
   for (const Snapshot& snapshot : with.snapshots) {
     if (without.snapshot(snapshot.id) != nullptr) continue;
-    set_membership(transaction, table::state(snapshot.id), to_text(snapshot), member);
+    set_membership(transaction, table::state(snapshot.id), pack(snapshot), member);
     std::vector owners{with.tenant, with.id};
     if (snapshot.name) owners.push_back(table::snapshot_name(with.tenant, *snapshot.name));
     for (const std::string& owner : owners) {
@@ -89,10 +90,10 @@ template <class State>
 void project_state(Transaction& transaction, const Event& event) {
   std::string key = table::state(event.stream);
   const std::optional<std::string> stored = transaction.get(key);
-  const State before = stored ? Json::parse(*stored).get<State>() : State{};
+  const State before = stored ? unpack<State>(*stored) : State{};
   State after = before;
   fold(after, event);
-  transaction.put(std::move(key), to_text(after));
+  transaction.put(std::move(key), pack(after));
   if constexpr (requires { update_indexes(transaction, before, after); }) {
     update_indexes(transaction, before, after);
   }
@@ -102,7 +103,7 @@ void project_state(Transaction& transaction, const Event& event) {
 void project_claim(Transaction& transaction, const Event& event) {
   IdempotencyKey key{.claims = event.sequence - 1};
   fold(key, event);
-  transaction.put(table::state(event.stream), to_text(key));
+  transaction.put(table::state(event.stream), pack(key));
 }
 
 void erase_from_indexes(Transaction& transaction, const Sandbox& deleted) {
@@ -121,12 +122,14 @@ void unproject_state(Transaction& transaction, const Event& event) {
   // A rebuild since the removal began has left it out.
   const std::optional<std::string> stored = transaction.get(table::state(event.stream));
   if (!stored) return;
-  erase_from_indexes(transaction, Json::parse(*stored).get<State>());
+  erase_from_indexes(transaction, unpack<State>(*stored));
   transaction.erase(table::state(event.stream));
 }
 
+std::uint64_t projections_version() { return packed_shape() + tables_version; }
+
 std::string progress_at(std::uint64_t position) {
-  return encode_ordinal(projections_version) + encode_ordinal(position);
+  return encode_ordinal(projections_version()) + encode_ordinal(position);
 }
 
 /// Writes whenever enough has gathered, so that memory stays flat.
@@ -200,7 +203,7 @@ void unproject(Transaction& transaction, const Event& event, const EventLog& log
 
 void catch_up_projections(KeyValueStore& store, const EventLog& log) {
   const std::optional<std::string> progress = store.get(table::progress);
-  if (progress && decode_ordinal(*progress) == projections_version) {
+  if (progress && decode_ordinal(*progress) == projections_version()) {
     project_after(decode_ordinal(progress->substr(ordinal_bytes)), store, log);
   } else {
     rebuild_projections(store, log);

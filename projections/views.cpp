@@ -1,5 +1,6 @@
 #include "projections/views.hpp"
 
+#include "projections/packing.hpp"
 #include "projections/tables.hpp"
 
 namespace airlock {
@@ -15,8 +16,8 @@ Page<State> read_page(const KeyValueStore& store, const std::string& index,
   std::string last_place;
   std::size_t bytes = 0;
   store.scan(index, request.after, [&](std::string_view place, std::string_view id) {
-    const std::string stored = store.get(table::state(id)).value_or("{}");
-    auto state = Json::parse(stored).get<State>();
+    const std::string stored = store.get(table::state(id)).value_or("");
+    auto state = stored.empty() ? State{} : unpack<State>(stored);
     if (state.created_at <= since) return false;
     if (!listed(state)) return true;
     bytes += stored.size();
@@ -45,13 +46,24 @@ std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view ind
 template <class State>
 State Views::find(const std::string& id) const {
   const std::optional<std::string> stored = store_.get(table::state(id));
-  return stored ? Json::parse(*stored).get<State>() : State{.id = id};
+  return stored ? unpack<State>(*stored) : State{.id = id};
+}
+
+template <class State>
+std::optional<State> Views::find_in_memory(const std::string& id) const {
+  const auto stored = store_.get_from_memory(table::state(id));
+  if (!stored) return std::nullopt;
+  return *stored ? unpack<State>(**stored) : State{.id = id};
 }
 
 template Sandbox Views::find(const std::string&) const;
 template Session Views::find(const std::string&) const;
 template Operation Views::find(const std::string&) const;
 template IdempotencyKey Views::find(const std::string&) const;
+template std::optional<Sandbox> Views::find_in_memory(const std::string&) const;
+template std::optional<Session> Views::find_in_memory(const std::string&) const;
+template std::optional<Operation> Views::find_in_memory(const std::string&) const;
+template std::optional<IdempotencyKey> Views::find_in_memory(const std::string&) const;
 
 Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page,
                                const SandboxFilter& filter) const {
@@ -78,7 +90,7 @@ Page<Session> Views::sessions(const std::string& sandbox, std::optional<SessionK
 
 std::optional<Snapshot> Views::snapshot(const std::string& id) const {
   const std::optional<std::string> stored = store_.get(table::state(id));
-  return stored ? std::optional(Json::parse(*stored).get<Snapshot>()) : std::nullopt;
+  return stored ? std::optional(unpack<Snapshot>(*stored)) : std::nullopt;
 }
 
 Page<Snapshot> Views::snapshots(const std::string& owner, const PageRequest& page) const {

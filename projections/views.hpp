@@ -38,6 +38,10 @@ class Views {
   template <class State>
   [[nodiscard]] State find(const std::string& id) const;
 
+  /// The same, but empty if that could wait for the disk. It is the one call that never does.
+  template <class State>
+  [[nodiscard]] std::optional<State> find_in_memory(const std::string& id) const;
+
   [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page,
                                         const SandboxFilter& filter = {}) const;
   /// Those of a sandbox's sessions whose process is running, by id.

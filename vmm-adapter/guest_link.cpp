@@ -13,7 +13,7 @@ using protocol::FrameType;
 
 constexpr std::size_t link_read_bytes = 128 * 1024;
 // Past this the link is not read until the store has caught up.
-constexpr std::size_t held_output_bytes_max = 8 * 1024 * 1024;
+constexpr std::size_t held_output_bytes_max = 2 * protocol::output_window_bytes;
 // Past this new requests are refused, so that a guest that stops reading costs no more.
 constexpr std::size_t unsent_bytes_max = 16 * 1024 * 1024;
 

@@ -20,7 +20,7 @@ Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant,
                                                Priority priority) {
   for (;; lease.reset()) {
     if (!lease) lease = co_await admit(tenant, size, priority);
-    Semaphore::Guard turn = co_await starts_.acquire();
+    Semaphore::Guard turn = co_await starts_.acquire(tenant);
     // Those ahead in a burst may have used up what was free when this one was admitted.
     if (co_await host_has_room()) co_return turn;
   }
@@ -28,7 +28,7 @@ Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant,
 
 Task<bool> Capacity::host_has_room() {
   const AdmissionSettings& limits = services_.settings.admission;
-  const HostRoom room = co_await services_.on_pool(services_.host_room);
+  const HostRoom room = co_await services_.recent_room();
   const bool is_short =
       room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib;
   if (is_short) on_host_short();
@@ -37,7 +37,7 @@ Task<bool> Capacity::host_has_room() {
 
 Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const MachineSize& size) {
   const Result<Done> quota = attempt([&] { return require_quota(tenant, size), Done{}; });
-  const bool admitted = open_ && quota.error() == nullptr && fits(size, std::ssize(waiting_) + 1);
+  const bool admitted = open_ && quota.error() == nullptr && fits(size, static_cast<std::int64_t>(waiting()) + 1);
   return admitted ? count(tenant, size) : nullptr;
 }
 
@@ -48,27 +48,47 @@ Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize siz
   if (size.memory_mib > limits.memory_mib) {
     throw Failure(no_room("the sandbox needs more memory than this host gives to all together"));
   }
-  const auto ahead =
-      std::ranges::count_if(waiting_, [&](Priority other) { return other <= priority; });
-  // A burst that the host has room for, as after a start, only passes through the queue.
-  if (ahead >= limits.queue_length && !fits(size, ahead + 1)) {
-    throw Failure(no_room("the host is full, and too many sandboxes are waiting for room"));
+  require_place_in_queue(size, priority);
+  const auto is_free = [&] { return open_ && waiting() == 0 && fits(size); };
+  if (is_free() && co_await host_has_room() && is_free()) {
+    require_quota(tenant, size);
+    co_return count(tenant, size);
   }
   co_return co_await services_.runtime.clock.within(
       limits.timeout, wait_for_room(tenant, size, priority),
       no_room("the host has too little memory or disk left, or too many sandboxes"));
 }
 
+void Capacity::require_place_in_queue(const MachineSize& size, Priority priority) const {
+  const auto ahead =
+      static_cast<std::int64_t>(priority == Priority::wake ? wakes_.size() : waiting());
+  // A burst that the host has room for, as after a start, only passes through the queue.
+  if (ahead >= services_.settings.admission.queue_length && !fits(size, ahead + 1)) {
+    throw Failure(no_room("the host is full, and too many sandboxes are waiting for room"));
+  }
+}
+
+Condition* Capacity::first_waiting() const {
+  const std::list<Condition*>& queue = wakes_.empty() ? creates_ : wakes_;
+  return queue.empty() ? nullptr : queue.front();
+}
+
+void Capacity::notify_first_waiting() const {
+  if (Condition* first = first_waiting()) first->notify();
+}
+
 Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, MachineSize size,
                                               Priority priority) {
-  const auto place = waiting_.insert(std::ranges::upper_bound(waiting_, priority), priority);
+  Condition changed(services_.runtime.io);
+  std::list<Condition*>& queue = priority == Priority::wake ? wakes_ : creates_;
+  const auto place = queue.insert(queue.end(), &changed);
   const std::shared_ptr<void> leave(nullptr, [&](void* /*nothing*/) {
-    waiting_.erase(place);
-    changed_.notify();
+    queue.erase(place);
+    notify_first_waiting();
   });
-  const auto is_next = [&] { return open_ && place == waiting_.begin() && fits(size); };
+  const auto is_next = [&] { return open_ && first_waiting() == &changed && fits(size); };
   for (;;) {
-    co_await changed_.until(is_next);
+    co_await changed.until(is_next);
     if (!co_await host_has_room()) {
       co_await services_.runtime.clock.sleep(host_poll_interval);
     } else if (is_next()) {
@@ -110,7 +130,7 @@ Capacity::Lease Capacity::count(const std::string& tenant, const MachineSize& si
   add(1);
   return {this, [this, add](void* /*capacity*/) {
             add(-1);
-            changed_.notify();
+            notify_first_waiting();
           }};
 }
 

@@ -21,9 +21,7 @@ class Capacity {
   };
 
   explicit Capacity(const Services& services)
-      : services_(services),
-        changed_(services.runtime.io),
-        starts_(services.runtime.io, services.settings.starts_at_once) {}
+      : services_(services), starts_(services.runtime.io, services.settings.starts_at_once) {}
 
   /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
   /// VM, so that a burst of starts does not starve them all.
@@ -39,10 +37,13 @@ class Capacity {
   Task<bool> host_has_room();
   std::function<void()> on_host_short = [] {};
 
+  /// Throws `capacity_unavailable` if the queue is full.
+  void require_place_in_queue(const MachineSize& size, Priority priority) const;
+
   /// Nothing is admitted until this is called.
   void open() {
     open_ = true;
-    changed_.notify();
+    notify_first_waiting();
   }
 
   /// For a VM that runs already, whether it fits or not.
@@ -50,18 +51,20 @@ class Capacity {
 
   [[nodiscard]] Load load() const { return load_; }
   [[nodiscard]] Load load_of(const std::string& tenant) const;
-  [[nodiscard]] std::size_t waiting() const { return waiting_.size(); }
+  [[nodiscard]] std::size_t waiting() const { return wakes_.size() + creates_.size(); }
 
  private:
   Task<Lease> admit(const std::string& tenant, MachineSize size, Priority priority);
   void require_quota(const std::string& tenant, const MachineSize& size) const;
+  [[nodiscard]] Condition* first_waiting() const;
+  void notify_first_waiting() const;
   Task<Lease> wait_for_room(const std::string& tenant, MachineSize size, Priority priority);
   [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
 
   const Services& services_;
-  Condition changed_;
   Semaphore starts_;
-  std::list<Priority> waiting_;  ///< In the order in which they will be served.
+  std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
+  std::list<Condition*> creates_;
   Load load_;
   std::map<std::string, Load> tenants_;
   bool open_ = false;

@@ -28,8 +28,7 @@ void hand_to_runner(std::map<std::string, std::shared_ptr<Runner>>& registry,
 
 void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
   hand_to_runner(sandboxes_, services_, host_, sandbox, std::move(hold));
-  idle_timers_.observe(sandbox);
-  services_.census.observe(sandbox);
+  observe_at_rest(sandbox);
 }
 
 void Runners::observe(const Session& session, ActorHold hold) {
@@ -38,7 +37,12 @@ void Runners::observe(const Session& session, ActorHold hold) {
   if (session.end) host_.pool.note_command_end(session.sandbox);
 }
 
-void Runners::observe(const Operation& operation, ActorHold /*hold*/) {
+void Runners::observe(const Operation& operation, ActorHold hold) {
+  if (operation.ended()) {
+    unfinished_operations_.erase(operation.id);
+  } else {
+    unfinished_operations_[operation.id] = std::move(hold);
+  }
   services_.watchers.notify(operation.id);
   services_.watchers.notify(operation.sandbox);
 }
@@ -76,6 +80,11 @@ Task<bool> Runners::deliver(Session session, std::function<Task<Json>(Guest&)> c
       if (failure.code() != Errc::link_lost) throw;
     }
   }
+}
+
+void Runners::observe_at_rest(const Sandbox& sandbox) {
+  idle_timers_.observe(sandbox);
+  services_.census.observe(sandbox);
 }
 
 std::vector<std::string> Runners::busy_sandboxes() const {

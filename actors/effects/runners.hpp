@@ -23,6 +23,11 @@ class Runners final : public StateObserver {
   void observe(const Session& session, ActorHold hold) override;
   void observe(const Operation& operation, ActorHold hold) override;
 
+  /// What even a sandbox that calls for no effect needs: to be counted, and its timer.
+  void observe_at_rest(const Sandbox& sandbox);
+
+  [[nodiscard]] const Capacity& capacity() const { return host_.capacity; }
+
   /// Waits until the sandbox runs and has a link, or will not run without another request.
   Task<GuestAccess> guest_of(std::string sandbox);
 
@@ -53,6 +58,7 @@ class Runners final : public StateObserver {
   IdleTimers idle_timers_;
   Registry<SandboxRunner> sandboxes_;
   Registry<SessionRunner> sessions_;
+  std::map<std::string, ActorHold> unfinished_operations_;  ///< So that their ends need no fold.
 };
 
 }  // namespace airlock

@@ -50,8 +50,13 @@ Task<void> SessionRunner::run() {
 Task<void> SessionRunner::follow_on_one_link() {
   if (!writer_) {
     const Path folder = services_.data.output(session_.sandbox, session_.id);
-    writer_ = co_await services_.on_pool(
-        [&] { return OutputWriter(folder, services_.settings.output_bytes_max); });
+    const std::uint64_t limit = services_.settings.output_bytes_max;
+    // Nothing is stored before the start is.
+    if (session_.phase == SessionPhase::starting) {
+      writer_ = OutputWriter::for_new_command(folder, limit);
+    } else {
+      writer_ = co_await services_.on_pool([&] { return OutputWriter(folder, limit); });
+    }
     publish_length();
   }
   const GuestAccess access = co_await runners_.guest_of(session_.sandbox, session_.incarnation);
@@ -112,8 +117,10 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
     const ProcessProgress progress = co_await stream.next();
     if (!progress.chunks.empty()) {
       const Instant now = services_.runtime.clock.now();
-      co_await services_.require_disk_room();
-      co_await services_.on_pool([&] { writer_->append(progress.chunks, now); });
+      co_await services_.on_pool([&] {
+        require_disk_room(services_.host_room());
+        writer_->append(progress.chunks, now);
+      });
       stream.acknowledge(offset_in_guest());
       publish_length();
     }

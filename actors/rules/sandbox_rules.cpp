@@ -118,8 +118,12 @@ Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
     if (Refusal refusal = consider(draft, PortChanged{admit.target->port, true})) return refusal;
   }
   const Sandbox& sandbox = draft.sandbox();
-  draft.tell_session(admit.session, {SessionCreated{sandbox.tenant, sandbox.id, admit.command,
-                                                    std::nullopt, admit.kind, admit.target}});
+  std::vector<SessionCommand> commands{SessionCreated{sandbox.tenant, sandbox.id, admit.command,
+                                                      std::nullopt, admit.kind, admit.target}};
+  if (admit.start && sandbox.phase == SandboxPhase::running) {
+    commands.emplace_back(SessionStarting{sandbox.incarnation, admit.start->input_open});
+  }
+  draft.tell_session(admit.session, std::move(commands));
   return std::nullopt;
 }
 

@@ -35,12 +35,17 @@ struct UseSandbox {
   Activity activity{};
   std::string wake_operation;
 };
+struct SessionStart {
+  bool input_open = false;
+};
+
 struct AdmitSession {
   std::string session;
   CommandSpec command;
   std::string wake_operation;
   SessionKind kind = SessionKind::process;
   std::optional<SessionTarget> target;  ///< A port is opened too.
+  std::optional<SessionStart> start;    ///< Begun in the same commit, if the sandbox is running.
 };
 struct DeleteSnapshot {
   std::string snapshot;

@@ -1,6 +1,8 @@
 #include "events/store/event_log.hpp"
 
+#include "events/store/log_keys.hpp"
 #include "events/support/crypto.hpp"
+#include "events/support/json_text.hpp"
 
 namespace airlock {
 namespace {
@@ -12,26 +14,20 @@ constexpr int owner_epoch = 1;
 
 constexpr const char* log_format_key = "log/format";
 constexpr const char* last_position_key = "log/position";
-constexpr const char* head_prefix = "log/head/";
-constexpr const char* record_prefix = "log/record/";
 constexpr const char* removing_prefix = "log/removing/";
 constexpr const char* removed_count_key = "log/removed";
-
-std::string stream_prefix(std::string_view stream) {
-  return std::string("log/stream/").append(stream) + '/';
-}
-
-std::string chain_prefix(std::string_view sandbox) {
-  return std::string("log/chain/").append(sandbox) + '/';
-}
 
 Record record_from(std::uint64_t position, std::string_view stored) {
   return {position, std::string(stored.substr(0, sha256_bytes)),
           std::string(stored.substr(sha256_bytes))};
 }
 
-bool is_next_in_stream(const KeyLookup& stored, const Event& event) {
-  const std::string prefix = stream_prefix(event.stream);
+/// `append` is what has been staged of the event's append, which saves most look-ups.
+bool is_next_in_stream(const KeyLookup& stored, std::span<const Event> append, const Event& event) {
+  if (!append.empty() && append.back().stream == event.stream) {
+    return event.sequence == append.back().sequence + 1;
+  }
+  const std::string prefix = log_key::stream(event.stream);
   const auto holds = [&](std::uint64_t sequence) {
     return stored.get(prefix + encode_ordinal(sequence)).has_value();
   };
@@ -39,17 +35,19 @@ bool is_next_in_stream(const KeyLookup& stored, const Event& event) {
 }
 
 std::string stored_bytes(const Event& event, std::uint64_t link) {
-  return to_text({{"type", event.type},
-                  {"version", event.version},
-                  {"stream", event.stream},
-                  {"sequence", event.sequence},
-                  {"sandbox", event.sandbox},
-                  {"link", link},
-                  {"epoch", owner_epoch},
-                  {"time", event.time},
-                  {"principal", event.cause.principal},
-                  {"request_id", event.cause.request_id},
-                  {"data", event.data}});
+  JsonObject stored;
+  stored.add("data", event.data)
+      .add("epoch", owner_epoch)
+      .add("link", link)
+      .add("principal", event.cause.principal)
+      .add("request_id", event.cause.request_id)
+      .add("sandbox", event.sandbox)
+      .add("sequence", event.sequence)
+      .add("stream", event.stream)
+      .add("time", event.time)
+      .add("type", event.type)
+      .add("version", event.version);
+  return std::move(stored).text();
 }
 
 }  // namespace
@@ -83,7 +81,9 @@ std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   for (const Events& append : appends) {
     results.push_back(attempt([&] {
       Transaction whole(batch);
-      for (const Event& event : append) stage(whole, event);
+      for (std::size_t index = 0; index < append.size(); ++index) {
+        stage(whole, std::span(append).first(index), append[index]);
+      }
       batch.absorb(std::move(whole));
       return Done{};
     }));
@@ -97,11 +97,12 @@ std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   return results;
 }
 
-void EventLog::stage(Transaction& transaction, const Event& event) const {
-  if (!is_next_in_stream(transaction, event)) {
+void EventLog::stage(Transaction& transaction, std::span<const Event> before,
+                     const Event& event) const {
+  if (!is_next_in_stream(transaction, before, event)) {
     throw Failure(Errc::version_conflict, "another request changed " + event.stream + " first");
   }
-  const std::string head_key = head_prefix + event.sandbox;
+  const std::string head_key = log_key::head(event.sandbox);
   const std::string head =
       transaction.get(head_key).value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
   const std::uint64_t link = decode_ordinal(head) + 1;
@@ -113,9 +114,9 @@ void EventLog::stage(Transaction& transaction, const Event& event) const {
   const std::uint64_t position = decode_ordinal(transaction.get(last_position_key).value()) + 1;
   const std::string position_bytes = encode_ordinal(position);
 
-  transaction.put(record_prefix + position_bytes, hash + bytes);
-  transaction.put(stream_prefix(event.stream) + encode_ordinal(event.sequence), position_bytes);
-  transaction.put(chain_prefix(event.sandbox) + encode_ordinal(link), position_bytes);
+  transaction.put(log_key::record(position), hash + bytes);
+  transaction.put(log_key::stream(event.stream) + encode_ordinal(event.sequence), position_bytes);
+  transaction.put(log_key::chain(event.sandbox) + encode_ordinal(link), position_bytes);
   transaction.put(head_key, encode_ordinal(link) + hash);
   transaction.put(last_position_key, position_bytes);
   projector_(transaction, event, position);
@@ -125,7 +126,7 @@ std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_
                                          std::size_t limit) const {
   std::vector<Record> records;
   store_.scan(prefix, encode_ordinal(after), [&](std::string_view key, std::string_view position) {
-    const auto stored = store_.get(std::string(record_prefix).append(position));
+    const auto stored = store_.get(std::string(log_key::records).append(position));
     if (!stored) {
       if (!store_.get(std::string(prefix).append(key)))
         return false;  // Removed since the scan began.
@@ -140,23 +141,29 @@ std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_
 Events EventLog::read_stream(std::string_view stream, std::uint64_t after_sequence,
                              std::size_t limit) const {
   Events events;
-  for (const Record& record : read_index(stream_prefix(stream), after_sequence, limit)) {
+  for (const Record& record : read_index(log_key::stream(stream), after_sequence, limit)) {
     events.push_back(record.event());
   }
   return events;
 }
 
+bool EventLog::surely_lacks_stream(std::string_view stream) const {
+  // Retention removes a stream's first event first, so one that is half removed counts as gone.
+  const auto first = store_.get_from_memory(log_key::stream(stream) + encode_ordinal(1));
+  return first && !*first;
+}
+
 std::vector<Record> EventLog::read_chain(std::string_view sandbox, std::uint64_t after_link,
                                          std::size_t limit) const {
-  return read_index(chain_prefix(sandbox), after_link, limit);
+  return read_index(log_key::chain(sandbox), after_link, limit);
 }
 
 std::string EventLog::chain_head(const std::string& sandbox) const {
-  return store_.get(head_prefix + sandbox).value().substr(ordinal_bytes);
+  return store_.get(log_key::head(sandbox)).value().substr(ordinal_bytes);
 }
 
 void EventLog::scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const {
-  store_.scan(record_prefix, encode_ordinal(position),
+  store_.scan(log_key::records, encode_ordinal(position),
               [&](std::string_view key, std::string_view stored) {
                 return visit(record_from(decode_ordinal(key), stored));
               });
@@ -168,14 +175,14 @@ std::uint64_t EventLog::last_position() const {
 
 Events EventLog::read_stream_until(std::string_view stream, std::uint64_t position) const {
   Events events;
-  for (const Record& record : read_index(stream_prefix(stream), 0, SIZE_MAX)) {
+  for (const Record& record : read_index(log_key::stream(stream), 0, SIZE_MAX)) {
     if (record.position <= position) events.push_back(record.event());
   }
   return events;
 }
 
 void EventLog::begin_removal(Transaction& transaction, const std::string& sandbox) {
-  transaction.erase(head_prefix + sandbox);
+  transaction.erase(log_key::head(sandbox));
   transaction.put(removing_prefix + sandbox, encode_ordinal(0));
 }
 
@@ -186,9 +193,9 @@ Events EventLog::remove_events(Transaction& transaction, const std::string& sand
   Events events;
   for (const Record& record : read_chain(sandbox, link, limit)) {
     const Event& event = events.emplace_back(record.event());
-    transaction.erase(record_prefix + encode_ordinal(record.position));
-    transaction.erase(stream_prefix(event.stream) + encode_ordinal(event.sequence));
-    transaction.erase(chain_prefix(sandbox) + encode_ordinal(++link));
+    transaction.erase(log_key::record(record.position));
+    transaction.erase(log_key::stream(event.stream) + encode_ordinal(event.sequence));
+    transaction.erase(log_key::chain(sandbox) + encode_ordinal(++link));
   }
   if (events.empty()) return events;
   const std::string removed = transaction.get(removed_count_key).value_or(encode_ordinal(0));
@@ -217,8 +224,8 @@ std::uint64_t EventLog::removed_count() const {
 std::optional<Event> EventLog::last_event(const Transaction& transaction,
                                           std::string_view stream) const {
   std::optional<Event> last;
-  for (const Record& record : read_index(stream_prefix(stream), 0, SIZE_MAX)) {
-    if (transaction.get(record_prefix + encode_ordinal(record.position))) last = record.event();
+  for (const Record& record : read_index(log_key::stream(stream), 0, SIZE_MAX)) {
+    if (transaction.get(log_key::record(record.position))) last = record.event();
   }
   return last;
 }

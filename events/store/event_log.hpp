@@ -36,6 +36,9 @@ class EventLog {
   [[nodiscard]] Events read_stream(std::string_view stream, std::uint64_t after_sequence = 0,
                                    std::size_t limit = SIZE_MAX) const;
 
+  /// Never waits, and so may say false of an entity's stream that has no events.
+  [[nodiscard]] bool surely_lacks_stream(std::string_view stream) const;
+
   /// All records of one sandbox, with those of its sessions and operations, in chain order.
   [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox,
                                                std::uint64_t after_link = 0,
@@ -69,7 +72,7 @@ class EventLog {
                                                 std::string_view stream) const;
 
  private:
-  void stage(Transaction& transaction, const Event& event) const;
+  void stage(Transaction& transaction, std::span<const Event> before, const Event& event) const;
   [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
                                                std::size_t limit) const;
 

@@ -31,6 +31,12 @@ class KeyValueStore : public KeyLookup {
   virtual void scan(std::string_view prefix, std::string_view after,
                     const Visitor& visit) const = 0;
 
+  /// Like get(), but empty if that could wait for the disk. So even the I/O thread may call it.
+  [[nodiscard]] virtual std::optional<std::optional<std::string>> get_from_memory(
+      std::string_view /*key*/) const {
+    return std::nullopt;
+  }
+
   /// Stores all changes or none, and returns once they are synced. Readers see none before that.
   virtual void write(const Changes& changes) = 0;
 
@@ -53,7 +59,8 @@ class Transaction final : public KeyLookup {
   }
   void erase(std::string key) { changes_.insert_or_assign(std::move(key), std::nullopt); }
   void absorb(Transaction&& later) {
-    for (auto& [key, value] : later.changes_) changes_.insert_or_assign(key, std::move(value));
+    changes_.merge(later.changes_);  // It leaves behind the keys that both have.
+    for (auto& [key, value] : later.changes_) changes_[key] = std::move(value);
   }
   [[nodiscard]] const Changes& changes() const { return changes_; }
 

@@ -13,12 +13,15 @@ constexpr std::uint64_t segment_bytes_usual = 4 * 1024 * 1024;
 
 }  // namespace
 
-OutputWriter::OutputWriter(Path folder, std::uint64_t limit_bytes)
+OutputWriter::OutputWriter(const Path& folder, std::uint64_t limit_bytes)
+    : OutputWriter(folder, limit_bytes, segment::list(folder)) {}
+
+OutputWriter::OutputWriter(Path folder, std::uint64_t limit_bytes,
+                           const std::vector<std::uint64_t>& segments)
     : folder_(std::move(folder)),
       segment_bytes_full_(std::min(segment_bytes_usual, limit_bytes / 4)),
-      segments_max_((limit_bytes - 1) / segment_bytes_full_ + 2) {
-  const std::vector<std::uint64_t> found = segment::list(folder_);
-  segments_.assign(found.begin(), found.end());
+      segments_max_((limit_bytes - 1) / segment_bytes_full_ + 2),
+      segments_(segments.begin(), segments.end()) {
   if (!segments_.empty()) recover_last_segment();
 }
 

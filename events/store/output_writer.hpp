@@ -15,7 +15,12 @@ class OutputWriter {
  public:
   /// Goes on after whatever `folder` holds, cutting off a write that a crash tore.
   /// Once more than `limit_bytes` are stored, the oldest segments go.
-  OutputWriter(Path folder, std::uint64_t limit_bytes);
+  OutputWriter(const Path& folder, std::uint64_t limit_bytes);
+
+  /// For a command that is known to have stored nothing. It does not touch the disk.
+  static OutputWriter for_new_command(Path folder, std::uint64_t limit_bytes) {
+    return {std::move(folder), limit_bytes, {}};
+  }
 
   /// Returns once the chunks are synced. If it throws, make a new writer.
   void append(std::span<const Chunk> chunks, Instant at);
@@ -24,6 +29,8 @@ class OutputWriter {
   [[nodiscard]] OutputSummary summary() const;
 
  private:
+  OutputWriter(Path folder, std::uint64_t limit_bytes, const std::vector<std::uint64_t>& segments);
+
   void recover_last_segment();
   void begin_segment(const std::string& records);
   void extend_segment(const std::string& records);

@@ -43,7 +43,13 @@ rocksdb::Options rocks_options() {
   // The default would silently drop acknowledged events that follow a damaged one.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
 
+  // Each flushed file spans all tables, so every compaction of them rewrites the whole first level.
+  options.max_bytes_for_level_base = 32 * 1024 * 1024;
+  options.target_file_size_base = 16 * 1024 * 1024;
+  options.allow_concurrent_memtable_write = false;  // There is one writer.
   // Every append looks up keys that must not exist yet.
+  options.memtable_prefix_bloom_size_ratio = 0.02;
+  options.memtable_whole_key_filtering = true;
   rocksdb::BlockBasedTableOptions table;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -90,6 +96,17 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     rocksdb::DB* opened = nullptr;
     require_rocks(rocksdb::DB::Open(rocks_options(), folder, &opened), "open");
     database_.reset(opened);
+  }
+
+  [[nodiscard]] std::optional<std::optional<std::string>> get_from_memory(
+      std::string_view key) const override {
+    rocksdb::ReadOptions options;
+    options.read_tier = rocksdb::kBlockCacheTier;
+    std::string value;
+    const rocksdb::Status status = database_->Get(options, key, &value);
+    if (status.IsNotFound()) return std::make_optional<std::optional<std::string>>();
+    if (!status.ok()) return std::nullopt;
+    return std::make_optional<std::optional<std::string>>(std::move(value));
   }
 
   void write(const Changes& changes) override {

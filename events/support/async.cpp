@@ -93,13 +93,60 @@ Task<void> Condition::wait() {
   }
 }
 
-Task<Semaphore::Guard> Semaphore::acquire() {
-  while (free_ == 0) co_await released_.wait();
-  --free_;
-  co_return Guard(this, [](Semaphore* semaphore) {
+struct Semaphore::Waiter {
+  Waiter(Semaphore& awaited, std::string party)
+      : semaphore(awaited),
+        queue(awaited.queues_.try_emplace(std::move(party)).first),
+        place(queue->second.insert(queue->second.end(), this)),
+        changed(awaited.executor_) {}
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() {
+    if (!is_served) leave_queue();
+  }
+
+  void leave_queue() {
+    queue->second.erase(place);
+    if (queue->second.empty()) semaphore.queues_.erase(queue);
+  }
+
+  Semaphore& semaphore;
+  decltype(queues_)::iterator queue;
+  std::list<Waiter*>::iterator place;
+  Condition changed;
+  bool is_served = false;
+  Guard guard{nullptr, release};  ///< Passes the place on if it is cancelled before it runs.
+};
+
+Task<Semaphore::Guard> Semaphore::acquire(std::string party) {
+  if (free_ > 0) {
+    --free_;
+    co_return Guard(this, release);
+  }
+  Waiter waiter(*this, std::move(party));
+  while (!waiter.is_served) co_await waiter.changed.wait();
+  co_return std::move(waiter.guard);
+}
+
+void Semaphore::release(Semaphore* semaphore) {
+  auto& queues = semaphore->queues_;
+  if (queues.empty()) {
     ++semaphore->free_;
-    semaphore->released_.notify();
-  });
+    return;
+  }
+  auto next = queues.upper_bound(semaphore->served_last_);
+  if (next == queues.end()) next = queues.begin();
+  semaphore->served_last_ = next->first;
+  Waiter& waiter = *next->second.front();
+  waiter.leave_queue();
+  waiter.is_served = true;
+  waiter.guard.reset(semaphore);
+  waiter.changed.notify();
+}
+
+std::size_t Semaphore::waiting_of(const std::string& party) const {
+  const auto found = queues_.find(party);
+  return found == queues_.end() ? 0 : found->second.size();
 }
 
 namespace {

@@ -7,6 +7,8 @@
 #include <boost/asio/this_coro.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <functional>
+#include <list>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -94,17 +96,28 @@ class Condition {
   asio::steady_timer timer_;
 };
 
-/// Lets a few coroutines at a time through a stretch that has waits in it.
+/// Lets a few coroutines at a time through a stretch that has waits in it. Parties take turns, and
+/// each one's coroutines go in order, so a party that floods it holds up only itself.
 class Semaphore {
  public:
   using Guard = std::unique_ptr<Semaphore, void (*)(Semaphore*)>;
 
-  Semaphore(const Executor& executor, int places) : released_(executor), free_(places) {}
-  Task<Guard> acquire();
+  Semaphore(Executor executor, int places) : executor_(std::move(executor)), free_(places) {}
+
+  Task<Guard> acquire(std::string party = {});
+
+  [[nodiscard]] std::size_t waiting_of(const std::string& party) const;
+  [[nodiscard]] std::size_t parties_waiting() const { return queues_.size(); }
 
  private:
-  Condition released_;
+  struct Waiter;
+
+  static void release(Semaphore* semaphore);
+
+  Executor executor_;
   int free_;
+  std::map<std::string, std::list<Waiter*>> queues_;  ///< None is empty.
+  std::string served_last_;
 };
 
 /// Runs both to their ends at the same time. If both throw, `first`'s error counts.

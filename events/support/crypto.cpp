@@ -2,7 +2,6 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 #include <boost/algorithm/hex.hpp>
@@ -58,9 +57,23 @@ std::string sha256(std::string_view bytes) {
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {
   std::string code(sha256_bytes, 0);
-  require_openssl(HMAC(sha256_algorithm(), key.data(), static_cast<int>(key.size()),
-                       input_bytes(message), message.size(), output_bytes(code),
-                       nullptr) != nullptr);
+  // Each thread keeps one: setting it up takes longer than a short message does.
+  thread_local const auto context = [] {
+    const std::unique_ptr<EVP_MAC, void (*)(EVP_MAC*)> algorithm(
+        EVP_MAC_fetch(nullptr, "HMAC", nullptr), EVP_MAC_free);
+    std::unique_ptr<EVP_MAC_CTX, void (*)(EVP_MAC_CTX*)> made(EVP_MAC_CTX_new(algorithm.get()),
+                                                              EVP_MAC_CTX_free);
+    std::string digest = "SHA256";
+    const std::array choices{OSSL_PARAM_construct_utf8_string("digest", digest.data(), 0),
+                             OSSL_PARAM_construct_end()};
+    require_openssl(made && EVP_MAC_CTX_set_params(made.get(), choices.data()) == 1);
+    return made;
+  }();
+  // A null key would mean the one before.
+  require_openssl(
+      EVP_MAC_init(context.get(), input_bytes(key.empty() ? "" : key), key.size(), nullptr) == 1 &&
+      EVP_MAC_update(context.get(), input_bytes(message), message.size()) == 1 &&
+      EVP_MAC_final(context.get(), output_bytes(code), nullptr, code.size()) == 1);
   return code;
 }
 
@@ -75,8 +88,8 @@ bool equal_in_constant_time(std::string_view left, std::string_view right) {
 }
 
 std::string to_hex(std::string_view bytes) {
-  std::string text;
-  boost::algorithm::hex_lower(bytes, std::back_inserter(text));
+  std::string text(2 * bytes.size(), 0);
+  boost::algorithm::hex_lower(bytes, text.begin());
   return text;
 }
 

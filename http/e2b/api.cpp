@@ -166,6 +166,7 @@ Task<std::optional<Response>> Api::reach_sandbox(const Request& request, Surface
                            read_port(address.port), served.cause.request_id);
   }
   if (request.method == "OPTIONS") co_return preflight_response();
+  if (sandbox.exists()) request.charge_to(sandbox.tenant);
   co_return co_await envd_.serve(request, std::move(sandbox), served);
 }
 

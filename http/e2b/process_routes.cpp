@@ -77,7 +77,8 @@ Task<Response> start_process(const EnvdCall& call, std::shared_ptr<SentOutput> s
   const Session session =
       co_await sessions.create(call.caller, std::nullopt, call.sandbox.id, command,
                                read_environment(body["process"]["envs"], variables_limits),
-                               command.terminal ? SessionKind::terminal : SessionKind::process);
+                               command.terminal ? SessionKind::terminal : SessionKind::process,
+                               SessionStart{command.accepts_input || command.terminal});
   try {
     SessionProgress progress =
         co_await sessions.start(call.caller.cause, session.id, session.command.accepts_input);

@@ -54,8 +54,8 @@ BodyPlan Api::plan_body(const Request& head) const {
   const Route* route = found.route;
   if (route == nullptr) return {};
   // Only a known caller can make the server hold a large body.
-  return route->body.streamed || credentials_.caller_with(bearer_token(head)) ? route->body
-                                                                              : BodyPlan{};
+  const bool is_harmless = route->body.streamed || route->body.bytes_max <= BodyPlan{}.bytes_max;
+  return is_harmless || credentials_.caller_with(bearer_token(head)) ? route->body : BodyPlan{};
 }
 
 Api::Match Api::match(const Request& request) const {
@@ -167,8 +167,9 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
 }
 
 Response Api::refuse(const Request& request, int status, std::string message) {
+  const Errc code = status == 503 ? Errc::service_unavailable : Errc::invalid_request;
   const std::string request_id = request_id_of(request, core_.runtime().clock.now());
-  return with_common_headers(error_response({Errc::invalid_request, std::move(message)},
+  return with_common_headers(error_response({code, std::move(message)},
                                             plane_of(match(request).access), request_id, status),
                              request_id);
 }

@@ -66,10 +66,14 @@ struct Call {
 
   template <class Item, class Describe>
   [[nodiscard]] Response page_response(const Page<Item>& page, Describe describe) const {
-    Json items = Json::array();
+    std::vector<std::invoke_result_t<Describe, const Item&>> items;
+    items.reserve(page.items.size());
     for (const Item& item : page.items) items.push_back(describe(item));
-    const Json cursor = page.next ? Json(credentials.cursor(scope(), *page.next)) : Json();
-    return json_response(200, {{"data", std::move(items)}, {"next_cursor", cursor}});
+    const auto cursor =
+        page.next ? std::optional(credentials.cursor(scope(), *page.next)) : std::nullopt;
+    JsonObject body;
+    body.add("data", items).add("next_cursor", cursor);
+    return json_response(200, std::move(body));
   }
 
  private:

@@ -99,13 +99,16 @@ Task<Response> create_command(const Call& call) {
   const Environment env = read_command_environment(body["env"]);
   const auto last_event_id = call.accepts_event_stream() ? call.last_event_id() : std::nullopt;
   const Session session = co_await call.core.sessions().create(
-      call.caller, call.idempotency({spec, env}), sandbox, spec, env);
+      call.caller, call.idempotency({spec, env}), sandbox, spec, env, SessionKind::process,
+      call.accepts_event_stream() ? std::optional(SessionStart{}) : std::nullopt);
 
-  const Json command = describe_command(call, session);
+  const JsonObject command = describe_command(call, session);
   if (!call.accepts_event_stream()) co_return json_response(201, command);
   try {
-    co_return co_await attach_stream(call, session.id, last_event_id, 201,
-                                     session_event("command", {{"command", command}}));
+    co_return co_await attach_stream(
+        call, session.id, last_event_id, 201,
+        stream_event("command",
+                     JsonObject().add("type", "command").add("command", command).text()));
   } catch (const Failure&) {
     // The command exists all the same, and attaching to it tells why it did not start.
     co_return json_response(201, command);
@@ -128,6 +131,7 @@ Task<Response> create_session(const Call& call) {
 Task<Response> get_session_events(const Call& call) {
   const std::optional<std::uint64_t> last_event_id = call.last_event_id();
   const Session session = co_await call.core.sessions().attach(call.session_id());
+  call.request.charge_to(session.tenant);
   if (session.kind == SessionKind::file_watch) co_return co_await watch_response(call, session);
   if (session.kind != SessionKind::process) {
     throw Failure(Errc::invalid_request,

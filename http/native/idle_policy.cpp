@@ -101,14 +101,14 @@ IdlePolicy read_policy_change(const Field& field) {
   return sets ? read_policy(field["policy"]) : IdlePolicy::standard();
 }
 
-Json describe_idle_fields(const Sandbox& sandbox) {
-  Json fields{
-      {"expires_at", idle_deadline(sandbox)}, {"idle_timeout", nullptr}, {"idle_action", nullptr}};
+void add_idle_fields(JsonObject& described, const Sandbox& sandbox) {
+  described.add("expires_at", idle_deadline(sandbox));
   if (const IdleStage* stage = sandbox.spec.policy.plain_timeout()) {
-    fields["idle_timeout"] = std::to_string((stage->after_ms + 999) / 1000) + 's';
-    fields["idle_action"] = stage->action == IdleAction::suspend ? "suspend" : "delete";
+    described.add("idle_timeout", std::to_string((stage->after_ms + 999) / 1000) + 's')
+        .add("idle_action", stage->action == IdleAction::suspend ? "suspend" : "delete");
+  } else {
+    described.add("idle_timeout", nullptr).add("idle_action", nullptr);
   }
-  return fields;
 }
 
 }  // namespace airlock::http::native

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/sandbox.hpp"
+#include "events/support/json_text.hpp"
 #include "http/field.hpp"
 
 /// SPACE's ways of writing an idle policy.
@@ -14,7 +15,7 @@ IdlePolicy read_policy_change(const Field& field);
 
 Duration read_whole_seconds(const Field& field);
 
-/// A sandbox's `expires_at`, `idle_timeout` and `idle_action`.
-Json describe_idle_fields(const Sandbox& sandbox);
+/// Adds a sandbox's `expires_at`, `idle_timeout` and `idle_action`.
+void add_idle_fields(JsonObject& described, const Sandbox& sandbox);
 
 }  // namespace airlock::http::native

@@ -5,12 +5,22 @@
 namespace airlock::http::native {
 namespace {
 
-Json condition(const char* type, const char* status, const std::string& reason,
-               const std::string& message) {
-  return {{"condition_type", type}, {"status", status}, {"reason", reason}, {"message", message}};
+/// A part of something that may not be there.
+template <class Whole, class Part>
+auto part_of(const std::optional<Whole>& whole, Part part) {
+  return whole ? std::optional(std::invoke(part, *whole)) : std::nullopt;
 }
 
-Json conditions_of(const Sandbox& sandbox) {
+JsonObject condition(const char* type, const char* status, std::string_view reason,
+                     std::string_view message) {
+  return JsonObject()
+      .add("condition_type", type)
+      .add("status", status)
+      .add("reason", reason)
+      .add("message", message);
+}
+
+std::array<JsonObject, 2> conditions_of(const Sandbox& sandbox) {
   const std::string state = name_of(public_phase(sandbox));
   const bool placed = sandbox.provision.has_value();
   return {condition("ready", state == "running" ? "true" : "false", state,
@@ -24,20 +34,22 @@ std::string verb_of(OperationKind kind) {
   return name.substr(0, name.rfind('_'));
 }
 
-Json result_of(const Operation& operation) {
-  if (operation.phase != OperationPhase::succeeded) return nullptr;
+std::optional<JsonObject> result_of(const Operation& operation) {
+  if (operation.phase != OperationPhase::succeeded) return std::nullopt;
   if (operation.kind == OperationKind::fork_sandbox) {
     Json results = Json::array();
     for (const std::string& child : operation.made) results.push_back({{"sandbox_id", child}});
-    return {{"type", "fork"}, {"results", std::move(results)}};
+    return JsonObject().add("type", "fork").add("results", results);
   }
   const bool creates = operation.kind == OperationKind::create_sandbox;
-  return {{"type", "sandbox"},
-          {"sandbox_id", operation.sandbox},
-          {"state", operation.sandbox_state},
-          {"action", creates ? Json() : Json(verb_of(operation.kind))},
-          {"controller_response",
-           operation.made.empty() ? Json() : Json{{"snapshot_id", operation.made[0]}}}};
+  return JsonObject()
+      .add("type", "sandbox")
+      .add("sandbox_id", operation.sandbox)
+      .add("state", operation.sandbox_state)
+      .add("action", creates ? std::nullopt : std::optional(verb_of(operation.kind)))
+      .add("controller_response", operation.made.empty() ? std::nullopt
+                                                         : std::optional(JsonObject().add(
+                                                               "snapshot_id", operation.made[0])));
 }
 
 Json terminal_error_of(const Operation& operation) {
@@ -62,60 +74,62 @@ const char* session_state(const Session& session) {
   std::abort();
 }
 
-Json describe_isolation(const Isolation& isolation) {
-  const Json applied_by_measure = isolation;
-  Json measures = Json::array();
-  for (const auto& [measure, applied] : applied_by_measure.items()) {
-    if (applied) measures.push_back(measure);
-  }
-  return {{"level", isolation.level()}, {"measures", measures}};
+JsonObject describe_isolation(const Provision& provision) {
+  std::vector<std::string_view> measures;
+  boost::mp11::mp_for_each<FieldsOf<Isolation>>([&](auto measure) {
+    if (provision.isolation.*measure.pointer) measures.emplace_back(measure.name);
+  });
+  std::ranges::sort(measures);
+  return JsonObject().add("level", provision.isolation.level()).add("measures", measures);
 }
 
 }  // namespace
 
-Json describe_sandbox(const Sandbox& sandbox) {
+JsonObject describe_sandbox(const Sandbox& sandbox) {
   const std::optional<Provision>& got = sandbox.provision;
   const std::optional<Ancestry>& ancestry = sandbox.ancestry;
-  Json described{
-      {"id", sandbox.id},
-      {"name", sandbox.spec.name},
-      {"state", public_phase(sandbox)},
-      {"state_reason", sandbox.reason},
-      {"failure_code", sandbox.phase == SandboxPhase::failed ? Json("runtime_failure") : Json()},
-      {"template", sandbox.spec.template_reference},
-      {"template_digest", got ? Json(got->template_digest) : Json()},
-      {"metadata", sandbox.spec.metadata},
-      {"resources", sandbox.spec.size},
-      {"machine", got ? Json(got->size) : Json()},
-      {"runtime", got ? Json(got->platform.vmm) : Json()},
-      {"accel", got ? Json(got->platform.accel) : Json()},
-      {"isolation", got ? describe_isolation(got->isolation) : Json()},
-      {"conditions", conditions_of(sandbox)},
-      {"parent_id", ancestry ? Json(ancestry->parent) : Json()},
-      {"snapshot_id", ancestry ? Json(ancestry->snapshot) : Json()},
-      {"created_at", sandbox.created_at},
-      {"updated_at", sandbox.updated_at}};
-  described.update(describe_idle_fields(sandbox));
+  JsonObject described;
+  described.add("id", sandbox.id)
+      .add("name", sandbox.spec.name)
+      .add("state", public_phase(sandbox))
+      .add("state_reason", sandbox.reason)
+      .add("failure_code",
+           sandbox.phase == SandboxPhase::failed ? std::optional("runtime_failure") : std::nullopt)
+      .add("template", sandbox.spec.template_reference)
+      .add("template_digest", part_of(got, &Provision::template_digest))
+      .add("metadata", sandbox.spec.metadata)
+      .add("resources", sandbox.spec.size)
+      .add("machine", part_of(got, &Provision::size))
+      .add("runtime", part_of(got, [](const Provision& given) { return given.platform.vmm; }))
+      .add("accel", part_of(got, [](const Provision& given) { return given.platform.accel; }))
+      .add("isolation", part_of(got, describe_isolation))
+      .add("conditions", conditions_of(sandbox))
+      .add("parent_id", part_of(ancestry, &Ancestry::parent))
+      .add("snapshot_id", ancestry ? ancestry->snapshot : std::nullopt)
+      .add("created_at", sandbox.created_at)
+      .add("updated_at", sandbox.updated_at);
+  add_idle_fields(described, sandbox);
   return described;
 }
 
-Json describe_operation(const Operation& operation) {
-  return {
-      {"id", operation.id},
-      {"kind", operation.kind},
-      {"state", operation.phase},
-      {"progress_message", operation.error
-                               ? operation.error->message
-                               : verb_of(operation.kind) + ' ' + name_of(operation.phase)},
-      {"target_type", "sandbox"},
-      {"target_id", operation.sandbox},
-      {"result", result_of(operation)},
-      {"terminal_error_code", operation.error ? Json(public_code(operation.error->code)) : Json()},
-      {"terminal_error", terminal_error_of(operation)},
-      {"created_at", operation.created_at},
-      {"updated_at", operation.updated_at},
-      {"started_at", operation.started_at},
-      {"completed_at", operation.completed_at}};
+JsonObject describe_operation(const Operation& operation) {
+  return JsonObject()
+      .add("id", operation.id)
+      .add("kind", operation.kind)
+      .add("state", operation.phase)
+      .add("progress_message", operation.error
+                                   ? operation.error->message
+                                   : verb_of(operation.kind) + ' ' + name_of(operation.phase))
+      .add("target_type", "sandbox")
+      .add("target_id", operation.sandbox)
+      .add("result", result_of(operation))
+      .add("terminal_error_code",
+           part_of(operation.error, [](const Error& error) { return public_code(error.code); }))
+      .add("terminal_error", terminal_error_of(operation))
+      .add("created_at", operation.created_at)
+      .add("updated_at", operation.updated_at)
+      .add("started_at", operation.started_at)
+      .add("completed_at", operation.completed_at);
 }
 
 Json describe_operation_event(const Event& event) {
@@ -154,30 +168,33 @@ Json describe_snapshot(const Snapshot& snapshot) {
           {"created_at", snapshot.created_at}};
 }
 
-Json describe_attach(const Call& call, const Session& session) {
+JsonObject describe_attach(const Call& call, const Session& session) {
   const AttachmentToken token =
       call.credentials.attachment_token(session.id, call.core.runtime().clock.now());
   const std::string base = "/v1/sessions/" + session.id;
   const bool proxies = session.kind == SessionKind::port || session.kind == SessionKind::protocol;
   const bool has_events = !proxies && session.kind != SessionKind::terminal;
-  Json transports{"first_frame", "sec_websocket_protocol", "authorization_header"};
-  if (proxies) transports.erase(0);
-  return {{"url", base + (proxies ? "/proxy" : "/attach")},
-          {"events_url", has_events ? Json(base + "/events") : Json()},
-          {"token", token.text},
-          {"expires_at", token.expires_at},
-          {"token_transport", transports}};
+  std::vector<std::string_view> transports{"first_frame", "sec_websocket_protocol",
+                                           "authorization_header"};
+  if (proxies) transports.erase(transports.begin());
+  return JsonObject()
+      .add("url", base + (proxies ? "/proxy" : "/attach"))
+      .add("events_url", has_events ? std::optional(base + "/events") : std::nullopt)
+      .add("token", token.text)
+      .add("expires_at", token.expires_at)
+      .add("token_transport", transports);
 }
 
-Json describe_command(const Call& call, const Session& session) {
-  return {{"session_id", session.id},
-          {"process_id", session.id},
-          {"sandbox_id", session.sandbox},
-          {"state", session_state(session)},
-          {"attach", describe_attach(call, session)},
-          {"created_at", session.created_at},
-          {"updated_at", session.updated_at},
-          {"expires_at", Instant(session.created_at + session_start_window)}};
+JsonObject describe_command(const Call& call, const Session& session) {
+  return JsonObject()
+      .add("session_id", session.id)
+      .add("process_id", session.id)
+      .add("sandbox_id", session.sandbox)
+      .add("state", session_state(session))
+      .add("attach", describe_attach(call, session))
+      .add("created_at", session.created_at)
+      .add("updated_at", session.updated_at)
+      .add("expires_at", Instant(session.created_at + session_start_window));
 }
 
 Json describe_session_without_token(const Session& session) {
@@ -200,16 +217,17 @@ Json describe_session_without_token(const Session& session) {
 
 Json describe_session(const Call& call, const Session& session) {
   Json described = describe_session_without_token(session);
-  described["attach"] = describe_attach(call, session);
+  described["attach"] = Json::parse(describe_attach(call, session).text());
   return described;
 }
 
 Task<Response> accepted_response(const Call& call, Accepted accepted) {
-  Json body{{"operation_id", accepted.operation}, {"sandbox_id", accepted.sandbox}};
+  JsonObject body;
+  body.add("operation_id", accepted.operation).add("sandbox_id", accepted.sandbox);
   const Operation operation =
       co_await call.core.sandboxes().operation(call.caller, accepted.operation, call.patience());
-  if (operation.ended()) body["operation"] = describe_operation(operation);
-  co_return call.with_patience_applied(json_response(202, body));
+  if (operation.ended()) body.add("operation", describe_operation(operation));
+  co_return call.with_patience_applied(json_response(202, std::move(body)));
 }
 
 }  // namespace airlock::http::native

@@ -17,19 +17,23 @@ SessionEvent make_event(const char* type, Json fields, std::optional<std::uint64
   return {type, to_text(fields), id};
 }
 
+/// The same with no tree, for the events that every command has.
+JsonObject fields_for(const char* type) { return JsonObject().add("type", type); }
+
 std::string as_sse(const SessionEvent& event) {
   return stream_event(event.type, event.data, event.id);
 }
 
 SessionEvent exit_event(const Session& session, bool truncated) {
   const ProcessEnd& end = *session.end;
-  Json fields{{"process_id", session.id},
-              {"exit_code", end.exit_code},
-              {"status", end.status},
-              {"output_truncated", truncated}};
-  if (end.signal) fields["signal"] = *end.signal;
-  if (end.reason) fields["reason"] = end.reason->code;
-  return make_event("process_exited", std::move(fields));
+  JsonObject fields = fields_for("process_exited");
+  fields.add("process_id", session.id)
+      .add("exit_code", end.exit_code)
+      .add("status", end.status)
+      .add("output_truncated", truncated);
+  if (end.signal) fields.add("signal", *end.signal);
+  if (end.reason) fields.add("reason", end.reason->code);
+  return {"process_exited", std::move(fields).text()};
 }
 
 class OutputEvents {
@@ -96,8 +100,11 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
 }
 
 SessionEvent attached_event(const std::string& session) {
-  return make_event(
-      "attached", {{"session_id", session}, {"route_generation", 1}, {"current_node_id", "local"}});
+  return {"attached", fields_for("attached")
+                          .add("session_id", session)
+                          .add("route_generation", 1)
+                          .add("current_node_id", "local")
+                          .text()};
 }
 
 std::string session_event(const char* type, Json fields, std::optional<std::uint64_t> id) {
@@ -108,8 +115,10 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
                                  std::function<Task<void>(SessionEvents)> send) {
   const Session& session = progress.session;
   if (session.pid) {
-    co_await send(
-        {make_event("process_started", {{"process_id", session.id}, {"pid", session.pid}})});
+    co_await send({SessionEvent{"process_started", fields_for("process_started")
+                                                       .add("process_id", session.id)
+                                                       .add("pid", session.pid)
+                                                       .text()}});
   }
   if (cursor.offset > progress.output_length)
     cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
@@ -155,7 +164,7 @@ Task<void> stream_session(const Core& core, SessionProgress progress, OutputCurs
   std::string last;
   try {
     const char* reason = co_await follow_command(core, std::move(progress), cursor, send);
-    last = session_event("closed", {{"reason", reason}});
+    last = stream_event("closed", fields_for("closed").add("reason", reason).text());
   } catch (const std::exception& exception) {
     Json fields = describe_error(error_of(exception), Plane::data);
     fields["code"] = "backend_stream_error";

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.api import failure_of, succeeded
+from harness.api import failure_of, succeeded, unique
 
 NO_ROOM = "capacity_unavailable"
 
@@ -46,7 +46,9 @@ def test_the_queue_is_bounded_and_wakes_go_first(workspace):
     wake = sleeper.begin("wake")
     # A change does not wait behind the wake.
     sleeper.update(metadata={"waiting": True})
-    assert failure_of(api.begin_create().await_create())[0] == NO_ROOM
+    refused = api.post("/v1/sandboxes", {"template": "seed"}, key=unique())
+    assert refused.refusal == (503, NO_ROOM)
+    assert refused.headers["retry-after"]
 
     holder.delete()
     succeeded(api.await_operation(wake))

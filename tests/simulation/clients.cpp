@@ -83,8 +83,10 @@ void Clients::run_command(const Core& core, const std::string& sandbox) {
                                std::to_string(world_.pick({1, 200, 10000}))}};
   Environment env;
   if (world_.dice.one_in(3)) env[command.argv.emplace_back("OWN")] = "1";
+  const auto start = world_.dice.one_in(2) ? std::optional(SessionStart{}) : std::nullopt;
   send(core, [=](const Core& server, Caller caller, Idempotency key) {
-    return accepted_from(server.sessions().create(caller, key, sandbox, command, env));
+    return accepted_from(
+        server.sessions().create(caller, key, sandbox, command, env, SessionKind::process, start));
   });
 }
 

@@ -86,6 +86,11 @@ class FlakyStore final : public KeyValueStore {
     return synced.get(key);
   }
 
+  [[nodiscard]] std::optional<std::optional<std::string>> get_from_memory(
+      std::string_view key) const override {
+    return world_.dice.one_in(2) ? std::make_optional(get(key)) : std::nullopt;
+  }
+
   void scan(std::string_view prefix, std::string_view after, const Visitor& visit) const override {
     synced.scan(prefix, after, visit);
   }

@@ -1,0 +1,24 @@
+#include "actors/services.hpp"
+
+namespace airlock {
+
+void require_disk_room(const HostRoom& room) {
+  if (room.disk_mib >= disk_floor_mib) return;
+  throw Failure(Errc::capacity_unavailable, "the host's disk is full; delete something");
+}
+
+Task<HostRoom> Services::recent_room() const {
+  constexpr Duration age_max{20};
+  const Instant now = runtime.clock.now();
+  if (abs(now - last_room_at) > age_max) {
+    last_room = co_await on_pool(host_room);
+    last_room_at = now;
+  }
+  co_return last_room;
+}
+
+Task<void> Services::require_disk_room() const {
+  airlock::require_disk_room(co_await recent_room());
+}
+
+}  // namespace airlock

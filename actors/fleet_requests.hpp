@@ -2,6 +2,7 @@
 
 #include "actors/effects/capacity.hpp"
 #include "actors/effects/census.hpp"
+#include "events/access.hpp"
 
 namespace airlock {
 

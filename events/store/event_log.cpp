@@ -119,7 +119,10 @@ void EventLog::stage(Transaction& transaction, std::span<const Event> before,
   transaction.put(log_key::chain(event.sandbox) + encode_ordinal(link), position_bytes);
   transaction.put(head_key, encode_ordinal(link) + hash);
   transaction.put(last_position_key, position_bytes);
-  projector_(transaction, event, position);
+  // Storing has replaced any invalid UTF-8, and a rebuild must fold the same as this does.
+  if (bytes.find("\xEF\xBF\xBD") == std::string::npos)
+    return projector_(transaction, event, position);
+  projector_(transaction, Record{.bytes = bytes}.event(), position);
 }
 
 std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_t after,

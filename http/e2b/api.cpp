@@ -175,7 +175,9 @@ Response Api::refuse(const Request& request, int status, std::string message) {
   if (surface == Surface::none || surface == Surface::by_host_name) {
     return other_.refuse(request, status, std::move(message));
   }
-  return with_common_headers(error_response(status, message),
+  Response response = error_response(status, message);
+  if (status == 503) response.headers.emplace_back("Retry-After", "2");
+  return with_common_headers(std::move(response),
                              request_id_of(request, core_.runtime().clock.now()));
 }
 

@@ -40,5 +40,27 @@ TEST_CASE("blocking work runs on another thread, and its error comes back") {
   CHECK_THROWS_WITH(threads.run(body()), "from the pool");
 }
 
+TEST_CASE("a semaphore serves parties in turn, each in order, and passes over one that gives up") {
+  Threads threads;
+  const Runtime runtime = threads.runtime();
+  Semaphore semaphore(runtime.io, 1);
+  std::string served;
+  const auto pass = [&](std::string name) -> Task<void> {
+    const Semaphore::Guard turn = co_await semaphore.acquire(name.substr(0, 1));
+    served += name + ' ';
+  };
+  const auto body = [&]() -> Task<void> {
+    Semaphore::Guard first = co_await semaphore.acquire();
+    for (const char* name : {"a1", "a2", "a3", "b1", "c1", "b2"}) spawn(runtime.io, pass(name));
+    CHECK(!co_await runtime.clock.finishes_within(Duration(1), pass("d1")));
+    CHECK(semaphore.waiting_of("a") == 3);
+    CHECK(semaphore.parties_waiting() == 3);
+    first.reset();
+    co_await pass("a4");
+  };
+  threads.run(body());
+  CHECK(served == "a1 b1 c1 a2 b2 a3 a4 ");
+}
+
 }  // namespace
 }  // namespace airlock::testing

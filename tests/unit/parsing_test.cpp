@@ -2,7 +2,9 @@
 
 #include "cli/config_file.hpp"
 #include "events/ids.hpp"
+#include "events/sandbox.hpp"
 #include "events/support/crypto.hpp"
+#include "events/support/json_text.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "events/time_text.hpp"
 #include "http/field.hpp"
@@ -103,6 +105,28 @@ TEST_CASE("a configuration file reads the same however it was typed and saved") 
   CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), Catch::Contains("set twice"));
   CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), Catch::Contains("line 2"));
   CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), Catch::Contains("outside any table"));
+}
+
+TEST_CASE("JSON that is written directly reads as the tree's does") {
+  const std::uint64_t seed = GENERATE(range(1, 30));
+  CAPTURE(seed);
+  Dice dice(seed);
+  Sandbox sandbox{.id = dice.bytes(dice.below(4)), .tenant = "a\"b\\[", .step = UINT64_MAX};
+  sandbox.spec.env_names = {"[", "", dice.bytes(9)};
+  sandbox.spec.metadata = {{"a", {1, nullptr}}};
+  sandbox.spec.size.vcpu = -1;
+  sandbox.created_at = Instant(Duration(dice.below(250'000'000'000'000)));
+  const Json written = Json::parse(JsonObject().add("it", sandbox).text()).at("it");
+  CHECK(written == Json::parse(to_text(sandbox)));
+  CHECK(written.at("created_at").get<Instant>() == sandbox.created_at);
+}
+
+TEST_CASE("a keyed hash depends on nothing that the thread has hashed before") {
+  // RFC 4231's second case.
+  const auto known = [] { return to_hex(hmac_sha256("Jefe", "what do ya want for nothing?")); };
+  const std::string keyless = hmac_sha256({}, "text");
+  CHECK(known() == "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+  CHECK(hmac_sha256({}, "text") == keyless);
 }
 
 }  // namespace

@@ -47,6 +47,23 @@ struct History {
   std::set<std::string> live_sessions;
 };
 
+TEST_CASE("a state with any text and metadata is stored whole, and as a rebuild would store it") {
+  MemoryStore store;
+  EventLog log(store, project);
+  const Json metadata = GENERATE(Json::object(), Json(), Json{{"deep", {1, "two", nullptr}}});
+  const Events events{
+      event_of<Sandbox>("sbx_1", 1, "sbx_1", SandboxCreated{"ours", {"seed", "é", metadata}}),
+      event_of<Sandbox>("sbx_1", 2, "sbx_1",
+                        StateReached{SandboxPhase::failed, Reason{"died", "\xff"}})};
+  REQUIRE(log.commit({&events, 1}).front().error() == nullptr);
+  Sandbox folded;
+  for (const Event& event : log.read_stream("sbx_1")) fold(folded, event);
+  CHECK(Json(Views(store).find<Sandbox>("sbx_1")) == Json(folded));
+  const auto stored = store.entries;
+  rebuild_projections(store, log);
+  CHECK(store.entries == stored);
+}
+
 TEST_CASE("pages give a tenant's sandboxes newest first, each once") {
   const std::uint64_t seed = GENERATE(range(1, 9));
   CAPTURE(seed);

@@ -1,223 +1,144 @@
 """Measures Airlock beside its floor, taking turns so that both meet the same noise."""
 
 import argparse
-import contextlib
-import functools
-import importlib
+import dataclasses
+import http.client
+import json
 import os
-import statistics
+import re
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from subject import BUILD, Floor, Server, milliseconds_since
-
-FORKS = 10
-TRANSFER_MIB = 1024
-TRANSFER_MEMORY_MIB = 256
-RATE = "MiB/s"
-HISTORY_SIZES = (1_000_000, 100_000)
-
-
-def report(
-    name: str, ours: list[float], floor: list[float], target: float, unit: str = "ms"
-) -> None:
-    ours_median, floor_median = statistics.median(ours), statistics.median(floor)
-    ratio = ours_median / floor_median
-    verdict = "met" if (ratio >= target if unit.endswith("/s") else ratio <= target) else "MISSED"
-    print(
-        f"{name}: {ours_median:.0f} {unit} against {floor_median:.0f} {unit} = {ratio:.2f}"
-        f" (target {target}: {verdict}; medians of {len(ours)})",
-        flush=True,
-    )
+from client import Client
+from groups import GROUPS, SELECTIONS, TABLES, Group
+from options import add_host_flags, clean_up_on_signals, host_flags
+from programs import BUILD, output_of
+from report import cells_of, hardware, row_json, table_text
+from rig import QUICK, Rig, Sizes
+from rows import Row
 
 
-def create_to_first_exit(server: Server) -> float:
-    start = time.perf_counter()
-    server.run_true(server.create())
-    return milliseconds_since(start)
+def selection(text: str) -> set[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in SELECTIONS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(SELECTIONS)}")
+    return {group for name in names for group in SELECTIONS[name]}
 
 
-def wake_to_first_exit(server: Server, sandbox: str) -> float:
-    server.call("POST", f"/v1/sandboxes/{sandbox}:suspend")
-    start = time.perf_counter()
-    server.call("POST", f"/v1/sandboxes/{sandbox}:wake")
-    server.run_true(sandbox)
-    return milliseconds_since(start)
+def origin(text: str) -> str:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?", text):
+        raise argparse.ArgumentTypeError("must be a URL with no path, such as https://example.com")
+    return text.removesuffix("/")
 
 
-def forks_to_first_exits(server: Server, sandbox: str) -> float:
-    start = time.perf_counter()
-    answer = server.call("POST", f"/v1/sandboxes/{sandbox}:fork", {"count": FORKS})
-    children = [child["sandbox_id"] for child in answer["operation"]["result"]["results"]]
-    with ThreadPoolExecutor(FORKS) as clients:
-        list(clients.map(server.run_true, children))
-    return milliseconds_since(start)
-
-
-def used_sandbox(server: Server) -> str:
-    sandbox = server.create()
-    server.run_true(sandbox)
-    return sandbox
-
-
-def measure_sandboxes(scratch: Path, accel: str, rounds: int) -> None:
-    start = time.perf_counter()
-    with contextlib.closing(Server(scratch / "data", accel)) as server:
-        used_sandbox(server)
-        print(f"New data directory to first exit: {milliseconds_since(start):.0f} ms", flush=True)
-        server.delete_all()
-
-        with contextlib.closing(Floor(server, accel)) as floor:
-            ours, bare = [], []
-            for _ in range(rounds):
-                bare.append(floor.milliseconds("restore"))
-                ours.append(create_to_first_exit(server))
-                server.delete_all()
-            report("Create to first exit, against a bare restore", ours, bare, 1.25)
-
-            ours, bare = [], []
-            for _ in range(rounds):
-                bare.append(floor.milliseconds("wake"))
-                ours.append(wake_to_first_exit(server, used_sandbox(server)))
-                server.delete_all()
-            report("Wake to first exit, against the bare VMM", ours, bare, 1.25)
-
-            ours, shared, copied = [], [], []
-            for _ in range(max(rounds // 3, 1)):
-                shared.append(floor.milliseconds("fork-shared"))
-                copied.append(floor.milliseconds("fork-copied"))
-                ours.append(forks_to_first_exits(server, used_sandbox(server)))
-                server.delete_all()
-            # Bare clones can map one memory file or each load their own copy. The faster counts.
-            bare = min(shared, copied, key=statistics.median)
-            report("Ten forks to their first exits, against the bare VMM", ours, bare, 1.25)
-
-
-def measure_files(scratch: Path, accel: str, rounds: int) -> None:
-    block = os.urandom(2**20)
-    size = {"memory_mib": TRANSFER_MEMORY_MIB}
-    ours: dict[str, list[float]] = {"in": [], "out": []}
-    bare: dict[str, list[float]] = {"in": [], "out": []}
-    with contextlib.closing(Server(scratch / "files", accel)) as server:
-        server.run_true(server.create(resources=size))
-        server.delete_all()
-        peak_before = server.resident_mib("VmHWM")
-        with contextlib.closing(Floor(server, accel, TRANSFER_MEMORY_MIB)) as floor:
-            for _ in range(max(rounds // 5, 1)):
-                sandbox = server.create(resources=size)
-                server.run_true(sandbox)
-                for way, transfer in (("in", server.upload), ("out", server.download)):
-                    bare[way].append(TRANSFER_MIB * 1000 / floor.milliseconds(f"link-{way}"))
-                    start = time.perf_counter()
-                    transfer(sandbox, block, TRANSFER_MIB)
-                    ours[way].append(TRANSFER_MIB * 1000 / milliseconds_since(start))
-                server.delete_all()
-        for way, rates in ours.items():
-            name = f"1 GiB {way}, with a 256 MiB sandbox, against the bare link"
-            report(name, rates, bare[way], 0.6, RATE)
-        peak = server.resident_mib("VmHWM")
-        print(f"The server's peak memory: {peak_before:.0f} MiB before, {peak:.0f} MiB after")
-
-
-def measure_sdk(scratch: Path, accel: str, rounds: int) -> None:
-    with contextlib.closing(Server(scratch / "sdk", accel)) as server:
-        native = server.create(template="base")
-        os.environ.update(server.settings, NO_PROXY="*")
-        commands = importlib.import_module("e2b").Sandbox.connect(native).commands
-        ways: dict[str, Callable[[], object]] = {
-            "sdk": lambda: commands.run("/bin/true"),
-            "native": lambda: server.run_true(native, ("/bin/bash", "-l", "-c", "/bin/true")),
-            "no shell": lambda: server.run_true(native),
-        }
-        times: dict[str, list[float]] = {name: [] for name in ways}
-        for _ in range(10 * rounds):
-            for name, run in ways.items():
-                start = time.perf_counter()
-                run()
-                times[name].append(milliseconds_since(start))
-    name = "A command through E2B's Python SDK, against the same argv through the native API"
-    report(name, times["sdk"], times["native"], 1.2)
-    print(f"The same with no login shell: {statistics.median(times['no shell']):.0f} ms")
-
-
-def run_timed(program: str, *arguments: str | Path) -> tuple[float, str]:
-    start = time.perf_counter()
-    printed = subprocess.check_output([BUILD / program, *arguments], text=True)
-    return milliseconds_since(start), printed
-
-
-@functools.cache
-def fill_history(scratch: Path, events: int) -> str:
-    """Makes the data directory `scratch / events`, and returns the id of a sandbox in it."""
-    return run_timed("airlock-history", scratch / str(events), str(events))[1].strip()
-
-
-def measure_replay(scratch: Path, _accel: str, rounds: int) -> None:
-    sandboxes = {scratch / str(events): fill_history(scratch, events) for events in HISTORY_SIZES}
-    large, small = sandboxes
-    ours, bare = [], []
-    for _ in range(max(rounds // 3, 1)):
-        scan_ms, events = run_timed("airlock-scan", large)
-        bare.append(int(events) * 1000 / scan_ms)
-        verify_ms, _ = run_timed("airlock", "log", "verify", "--data-dir", large)
-        ours.append(int(events) * 1000 / verify_ms)
-    report("Verifying 1,000,000 events, against a scan that parses", ours, bare, 0.5, "events/s")
-
-    for command in ("replay", "audit export"):
-        times: dict[Path, list[float]] = {folder: [] for folder in sandboxes}
-        for _ in range(rounds):
-            for folder, sandbox in sandboxes.items():
-                arguments = (*command.split(), sandbox, "--data-dir", str(folder))
-                times[folder].append(run_timed("airlock", *arguments)[0])
-        name = f"One sandbox's {command} with 1,000,000 events, against 100,000"
-        report(name, times[large], times[small], 1.5)
-
-
-def measure_start_up(scratch: Path, accel: str, rounds: int) -> None:
-    sizes = HISTORY_SIZES
-    for events in sizes:
-        fill_history(scratch, events)
-    times: dict[int, list[float]] = {events: [] for events in sizes}
-    memory: dict[int, list[float]] = {events: [] for events in sizes}
-    for _ in range(rounds):
-        for events in sizes:
-            start = time.perf_counter()
-            with contextlib.closing(Server(scratch / str(events), accel)) as server:
-                server.call("GET", "/v1/sandboxes")
-                times[events].append(milliseconds_since(start))
-                memory[events].append(server.resident_mib())
-    name = "with 1,000,000 events, against 100,000"
-    report(f"Start-up to first answer {name}", times[sizes[0]], times[sizes[1]], 1.5)
-    report(f"Memory {name}", memory[sizes[0]], memory[sizes[1]], 1.5, "MiB")
-
-
-def main() -> None:
-    groups = {
-        "sandboxes": measure_sandboxes,
-        "files": measure_files,
-        "sdk": measure_sdk,
-        "replay": measure_replay,
-        "start-up": measure_start_up,
-    }
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--accel", choices=["tcg", "kvm"], default="tcg")
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--only", choices=list(groups))
+    add_host_flags(parser)
+    parser.add_argument(
+        "--only",
+        type=selection,
+        action="append",
+        metavar="NAME,...",
+        help=f"tables or groups of rows: {', '.join(SELECTIONS)}",
+    )
+    parser.add_argument("--quick", action="store_true", help="smaller sizes and fewer rounds")
+    parser.add_argument("--rounds", type=int, metavar="N", help="default: 15, or 5 if quick")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows there")
+    parser.add_argument(
+        "--url", type=origin, help="run the client's rows on this server, with SPACE_API_TOKEN"
+    )
+    parser.add_argument("--needs", action="store_true", help="only list what those rows need")
     options = parser.parse_args()
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if options.url and not os.environ.get("SPACE_API_TOKEN", "").strip():
+        parser.error("--url needs a token in SPACE_API_TOKEN")
+    if options.json and (options.json.is_dir() or not os.access(options.json.parent, os.W_OK)):
+        parser.error(f"cannot write {options.json}")
+    return options
 
-    cpuinfo = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next(line.partition(": ")[2] for line in cpuinfo if line.startswith("model name"))
-    print(f"{os.cpu_count()} CPUs ({model}), QEMU with {options.accel}", flush=True)
+
+def needs_of(groups: list[Group], by_url: bool) -> set[str]:
+    needs = {need for group in groups for need in group.needs}
+    return needs & {"wrk"} if by_url else needs
+
+
+def measure(group: Group, rig: Rig, rows: list[Row]) -> bool:
+    """Adds the group's rows, or one that says why it has none. Returns false after an error."""
+    if rig.remote and not group.works_by_url:
+        rows.append(Row(group.title, notes=["it needs a server of its own, so not with --url"]))
+        return True
+    print(f"{group.name}: {group.title}...", file=sys.stderr)
+    start = time.monotonic()
+    try:
+        for row in group.measure(rig):
+            rows.append(row)
+            print("  " + " | ".join(filter(None, cells_of(row))), file=sys.stderr)
+    except (RuntimeError, OSError, http.client.HTTPException, subprocess.SubprocessError) as error:
+        rows.append(Row(group.title, notes=[" ".join(str(error).split())]))
+        print(f"  {error}", file=sys.stderr)
+        return False
+    print(f"  in {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return True
+
+
+def print_results(machine: dict[str, object], rig: Rig, tables: dict[str, list[Row]]) -> None:
+    print(
+        "{cpus} CPUs ({cpu}), {memory_gib} GiB, Linux {linux}, {filesystem};"
+        " load {load_at_start} at the start".format_map(machine)
+    )
+    if rig.remote:
+        print(f"That is the client. Every row ran on {rig.remote.url}, whose floor is unknown")
+    if rig.platform:
+        emulation = ", which is software emulation" if rig.platform["accel"] == "tcg" else ""
+        print("VMs: {vmm} {vmm_version} with {accel}".format_map(rig.platform) + emulation)
+    for title, rows in tables.items():
+        print("\n" + table_text(title, rows))
+
+
+def main() -> int:
+    options = parse_options()
+    groups = [g for g in GROUPS if not options.only or any(g.name in s for s in options.only)]
+    needs = needs_of(groups, bool(options.url))
+    if options.needs:
+        print(*sorted(needs))
+        return 0
+    sizes = QUICK if options.quick else Sizes()
+    sizes = dataclasses.replace(sizes, rounds=options.rounds or sizes.rounds)
+    remote = Client(options.url, os.environ["SPACE_API_TOKEN"].strip()) if options.url else None
+    clean_up_on_signals()
+    BUILD.mkdir(exist_ok=True)
+    machine = hardware()
+    if "airlock-floor" in needs:
+        print("Making sure that the images are built...", file=sys.stderr)
+        output_of(BUILD / "airlock", "doctor", "--build-images", *host_flags(options))
+
+    tables: dict[str, list[Row]] = {TABLES[group.table]: [] for group in groups}
     # Not in /tmp, which may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=BUILD, prefix="bench-") as scratch:
-        for name, measure in groups.items():
-            if options.only in (None, name):
-                measure(Path(scratch), options.accel, options.rounds)
+        rig = Rig(sizes, Path(scratch), host_flags(options), remote)
+        ran = [measure(group, rig, tables[TABLES[group.table]]) for group in groups]
+    print_results(machine, rig, tables)
+    if options.json:
+        results = {
+            "version": 1,
+            "hardware": machine,
+            "platform": rig.platform or None,
+            "url": options.url,
+            "sizes": vars(sizes),
+            "tables": {title: list(map(row_json, rows)) for title, rows in tables.items()},
+        }
+        options.json.write_text(json.dumps(results, indent=2) + "\n")
+    return 0 if all(ran) else 1
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        sys.exit(main())
+    except (RuntimeError, OSError) as failure:
+        sys.exit(f"scripts/bench: {failure}")
+    except KeyboardInterrupt:
+        sys.exit("scripts/bench: interrupted")

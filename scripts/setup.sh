@@ -125,7 +125,7 @@ unpack_registry_unlocked() {
     mv -- "$draft" "$registry"
 }
 
-# Builds every target, and the images for software emulation, which tests and benchmarks use.
+# Builds every target, and the images for software emulation, which tests use.
 build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
   unpack_registry

@@ -162,6 +162,9 @@ class Lives {
   Json figures() {
     std::ranges::sort(milliseconds_);
     const double seconds = std::min(elapsed(), plan_.seconds);
+    // Clients that wait for each other end their lives in waves, which a fixed window would cut.
+    const double rate = plan_.rate > 0 ? static_cast<double>(whole_in_time_) / seconds
+                                       : static_cast<double>(milliseconds_.size()) / elapsed();
     Json statuses = Json::object();
     for (const auto& [step, counts] : statuses_) {
       for (const auto& [status, count] : counts) statuses[step][std::to_string(status)] = count;
@@ -169,7 +172,7 @@ class Lives {
     std::uint64_t connections = 0;
     for (const LoadClient& client : clients_) connections += client.connections_opened();
     return {{"seconds", seconds},
-            {"lives_per_second", static_cast<double>(whole_in_time_) / seconds},
+            {"lives_per_second", rate},
             {"offered_per_second", static_cast<double>(begun_) / seconds},
             {"p50_ms", percentile(milliseconds_, 50)},
             {"p99_ms", percentile(milliseconds_, 99)},

@@ -1,0 +1,63 @@
+"""Every group of rows, in the order of the tables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from groups import commands, control, history, idle, pressure, starts, streams
+from rig import Rig
+from rows import Row
+
+TABLES = {
+    "vms": "On real VMs",
+    "control": "Control plane, on the fake VMM",
+    "pressure": "Under pressure",
+    "more": "More",
+}
+
+# What scripts/bench must provide: programs to build, Debian packages, and E2B's SDK.
+VMS = ("airlock", "airlock-floor")
+FAKE = ("airlock", "airlock-fake-server")
+LOAD = (*FAKE, "airlock-load")
+HISTORY = ("airlock", "airlock-history")
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    table: str
+    title: str
+    measure: Callable[[Rig], Iterator[Row]]
+    needs: tuple[str, ...]
+    works_by_url: bool = False
+
+
+GROUPS = (
+    Group("command", "vms", "Command round trip", commands.round_trip, VMS, True),
+    Group("warm", "vms", "Create to first exit, warm pool", starts.from_pool, VMS, True),
+    Group("create", "vms", "Create to first exit, no pool", starts.from_snapshot, VMS, True),
+    Group("output", "vms", "Output through SSE", commands.output, VMS, True),
+    Group("idle", "vms", "Idle sandboxes", idle.beside_idle_sandboxes, VMS, True),
+    Group("runc", "vms", "runc run of the same root", starts.with_runc, (*VMS, "runc")),
+    Group("boot", "vms", "Cold boot to first exit", starts.from_disk, VMS, True),
+    Group("get", "control", "GET a sandbox", control.gets, (*FAKE, "wrk"), True),
+    Group("lives", "control", "Whole lives", control.lives, (*LOAD, "airlock-log-rate")),
+    Group("stored", "control", "With many sandboxes stored", control.with_many_stored, LOAD),
+    Group("streams", "control", "Open SSE streams", streams.open_streams, FAKE),
+    Group("overload", "pressure", "Ten times the peak", pressure.overload, LOAD),
+    Group("flood", "pressure", "Beside a tenant's flood", pressure.beside_flood, LOAD),
+    Group("endless", "pressure", "Beside endless output", pressure.beside_endless_output, VMS),
+    Group("quiet", "pressure", "An idle server's CPU", pressure.quiet_server, FAKE),
+    Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
+    Group("files", "more", "Large files", commands.files, VMS, True),
+    Group("sdk", "more", "E2B's Python SDK", commands.through_sdk, (*VMS, "sdk")),
+    Group("replay", "more", "Replay", history.replay, (*HISTORY, "airlock-scan")),
+    Group("start-up", "more", "Start-up with history", history.start_up, HISTORY),
+)
+
+# What --only takes.
+SELECTIONS = {
+    "fleet": {group.name for group in GROUPS if group.table != "more"},
+    **{table: {group.name for group in GROUPS if group.table == table} for table in TABLES},
+    "sandboxes": {"create", "lifecycle"},
+    **{group.name: {group.name} for group in GROUPS},
+}

@@ -37,7 +37,8 @@ Task<bool> Capacity::host_has_room() {
 
 Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const MachineSize& size) {
   const Result<Done> quota = attempt([&] { return require_quota(tenant, size), Done{}; });
-  const bool admitted = open_ && quota.error() == nullptr && fits(size, static_cast<std::int64_t>(waiting()) + 1);
+  const bool admitted =
+      open_ && quota.error() == nullptr && fits(size, static_cast<std::int64_t>(waiting()) + 1);
   return admitted ? count(tenant, size) : nullptr;
 }
 

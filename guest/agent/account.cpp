@@ -17,18 +17,25 @@
 namespace airlock::guest {
 namespace {
 
-// Parses a copy in memory, so that a FIFO or a device in the file's place cannot hang the agent.
+std::string read_account_file(const std::string& path) try {
+  return read_file(path);
+} catch (const std::system_error& error) {
+  if (error.code() == std::errc::not_enough_memory) throw;
+  return {};
+}
+
+// Copies in memory, so that a FIFO or a device in a file's place cannot hang the agent.
+struct AccountFiles {
+  std::string users = read_account_file("/etc/passwd");
+  std::string groups = read_account_file("/etc/group");
+  bool operator==(const AccountFiles&) const = default;
+};
+
 class AccountTable {
  public:
-  explicit AccountTable(const std::string& path) {
-    try {
-      text_ = read_file(path);
-    } catch (const std::system_error& error) {
-      if (error.code() == std::errc::not_enough_memory) throw;
-    }
-    text_ += '\n';
+  explicit AccountTable(const std::string& text) : text_(text + '\n') {
     file_.reset(fmemopen(text_.data(), text_.size(), "r"));
-    if (!file_) throw_errno("read", path);
+    if (!file_) throw_errno("read", "the accounts");
   }
   std::FILE* file() const { return file_.get(); }
 
@@ -49,9 +56,9 @@ std::optional<id_t> parse_id(const std::string& text) {
   return id;
 }
 
-gid_t find_group(const std::string& name) {
+gid_t find_group(const AccountFiles& files, const std::string& name) {
   if (const std::optional<id_t> id = parse_id(name)) return *id;
-  const AccountTable table("/etc/group");
+  const AccountTable table(files.groups);
   while (const group* entry = fgetgrent(table.file())) {
     if (name == entry->gr_name) return entry->gr_gid;
   }
@@ -59,8 +66,8 @@ gid_t find_group(const std::string& name) {
   throw Refused("invalid", "the sandbox has no group " + in_quotes(name));
 }
 
-std::optional<Account> read_passwd_entry(const std::string& name) {
-  const AccountTable table("/etc/passwd");
+std::optional<Account> read_passwd_entry(const AccountFiles& files, const std::string& name) {
+  const AccountTable table(files.users);
   while (const passwd* entry = fgetpwent(table.file())) {
     if (name != entry->pw_name && parse_id(name) != entry->pw_uid) continue;
     return Account{.name = entry->pw_name,
@@ -72,9 +79,9 @@ std::optional<Account> read_passwd_entry(const std::string& name) {
   return std::nullopt;
 }
 
-std::vector<gid_t> read_groups(const Account& account) {
+std::vector<gid_t> read_groups(const AccountFiles& files, const Account& account) {
   std::vector<gid_t> groups{account.group};
-  const AccountTable table("/etc/group");
+  const AccountTable table(files.groups);
   while (const group* entry = fgetgrent(table.file())) {
     if (entry->gr_gid == account.group) continue;
     for (char** member = entry->gr_mem; member != nullptr && *member != nullptr; ++member) {
@@ -82,6 +89,23 @@ std::vector<gid_t> read_groups(const Account& account) {
     }
   }
   return groups;
+}
+
+Account parse_account(const AccountFiles& files, const std::string& user) {
+  const std::size_t colon = user.find(':');
+  const std::string name = user.substr(0, colon);
+  std::optional<Account> account = read_passwd_entry(files, name);
+  if (const std::optional<id_t> id = name == "root" ? 0 : parse_id(name); id && !account) {
+    account = Account{.name = name, .user = *id, .home = "/", .shell = "/bin/sh"};
+  }
+  if (!account) throw Refused("invalid", "the sandbox has no user " + in_quotes(name));
+  if (colon == std::string::npos) {
+    account->groups = read_groups(files, *account);
+  } else {
+    account->group = find_group(files, user.substr(colon + 1));
+    account->groups = {account->group};
+  }
+  return std::move(*account);
 }
 
 }  // namespace
@@ -94,20 +118,21 @@ void become(const Account& account) {
 }
 
 Account find_account(const std::string& user) {
-  const std::size_t colon = user.find(':');
-  const std::string name = user.substr(0, colon);
-  std::optional<Account> account = read_passwd_entry(name);
-  if (const std::optional<id_t> id = name == "root" ? 0 : parse_id(name); id && !account) {
-    account = Account{.name = name, .user = *id, .home = "/", .shell = "/bin/sh"};
+  constexpr std::size_t kept_bytes_max = 64 * 1024;
+  struct Lookup {
+    std::string user;
+    AccountFiles files;
+    Account account;
+  };
+  // Parsing takes far longer than reading, and most commands are of one user.
+  static std::optional<Lookup> last;
+  AccountFiles files;
+  if (last && last->user == user && last->files == files) return last->account;
+  Account account = parse_account(files, user);
+  if (files.users.size() + files.groups.size() <= kept_bytes_max) {
+    last = Lookup{user, std::move(files), account};
   }
-  if (!account) throw Refused("invalid", "the sandbox has no user " + in_quotes(name));
-  if (colon == std::string::npos) {
-    account->groups = read_groups(*account);
-  } else {
-    account->group = find_group(user.substr(colon + 1));
-    account->groups = {account->group};
-  }
-  return std::move(*account);
+  return account;
 }
 
 }  // namespace airlock::guest

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t memory_bytes_for_agent = 4 * 1024 * 1024;
 constexpr std::size_t memory_bytes_for_next_command = 8 * 1024 * 1024;
+constexpr std::size_t memory_bytes_in_reused_cgroup_max = 1024 * 1024;
 constexpr std::size_t tasks_for_agent_and_kernel = 512;
 
 std::string in_commands_cgroup(std::string_view name) {
@@ -35,11 +36,12 @@ Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move
   check(mkdir(path_.c_str(), 0755), "make", path_);
   folder_ = open_file(path_, O_RDONLY | O_DIRECTORY);
   memory_events_ = open_file(path_ + "/memory.events", O_RDONLY);
+  memory_use_ = open_file(path_ + "/memory.current", O_RDONLY);
   events_ = open_file(path_ + "/cgroup.events", O_RDONLY);
 }
 
 // A command that runs as root can leave its cgroup and remove it. It is then empty, with nothing
-// to kill or report, so these three do not fail.
+// to kill or report, so these four do not fail.
 
 void Cgroup::kill() {
   const Descriptor control(openat(folder_.number(), "cgroup.kill", O_WRONLY | O_CLOEXEC));
@@ -49,6 +51,14 @@ void Cgroup::kill() {
 bool Cgroup::saw_out_of_memory_kill() const {
   try {
     return number_after("oom_kill ", read_whole(memory_events_)) > 0;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
+
+bool Cgroup::holds_little_memory() const {
+  try {
+    return number_after("", read_whole(memory_use_)) <= memory_bytes_in_reused_cgroup_max;
   } catch (const std::system_error&) {
     return false;
   }
@@ -103,12 +113,26 @@ void Cgroups::retire(std::unique_ptr<Cgroup> cgroup) {
 }
 
 void Cgroups::tidy() {
-  retired_.remove_if([](const auto& cgroup) {
-    if (!cgroup->is_empty()) return false;
-    cgroup->remove();
-    return true;
-  });
+  for (auto place = retired_.begin(); place != retired_.end();) {
+    if (!(*place)->is_empty()) {
+      ++place;
+      continue;
+    }
+    std::unique_ptr<Cgroup> cgroup = std::move(*place);
+    place = retired_.erase(place);
+    if (!spare_ && is_as_new(*cgroup)) {
+      spare_ = std::move(cgroup);
+    } else {
+      cgroup->remove();
+    }
+  }
   if (std::exchange(wants_spare_, false) && !spare_) spare_ = make();
+}
+
+// Removing one and making the next is a fifth of all the work for a short command.
+bool Cgroups::is_as_new(const Cgroup& cgroup) const {
+  return cgroup.path() == newest_path_ && newest_watch_.is_untouched() &&
+         cgroup.holds_little_memory() && !cgroup.saw_out_of_memory_kill();
 }
 
 std::unique_ptr<Cgroup> Cgroups::make() {
@@ -117,6 +141,8 @@ std::unique_ptr<Cgroup> Cgroups::make() {
     auto cgroup = std::make_unique<Cgroup>(loop_, path);
     write_setting(path + "/pids.max", std::to_string(tasks_per_command_max_));
     write_setting(path + "/memory.max", std::to_string(memory_bytes_per_command_max_));
+    newest_path_ = path;
+    newest_watch_.watch(path);
     return cgroup;
   } catch (const std::exception&) {
     rmdir(path.c_str());

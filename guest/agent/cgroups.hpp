@@ -6,18 +6,22 @@
 #include <optional>
 #include <string>
 
+#include "guest/agent/access_watch.hpp"
 #include "guest/agent/event_loop.hpp"
 
 namespace airlock::guest {
 
-/// The cgroup of one command.
+/// The cgroup of one command at a time.
 class Cgroup {
  public:
   Cgroup(EventLoop& loop, std::string path);
 
   const Descriptor& folder() const { return folder_; }
+  const std::string& path() const { return path_; }
   void kill();
   bool saw_out_of_memory_kill() const;
+  /// Whether files and caches that earlier commands left count for little against its limit.
+  bool holds_little_memory() const;
   /// Once this has answered false, the event loop wakes when the answer changes.
   bool is_empty();
   /// Requires that it is empty.
@@ -28,6 +32,7 @@ class Cgroup {
   std::string path_;
   Descriptor folder_;
   Descriptor memory_events_;
+  Descriptor memory_use_;
   Descriptor events_;
   std::optional<Watch> events_watch_;
   bool populated_ = true;
@@ -40,18 +45,21 @@ class Cgroups {
   explicit Cgroups(EventLoop& loop);
 
   std::unique_ptr<Cgroup> take();
-  /// The cgroup is removed once its last process has gone.
+  /// Once its last process has gone, the cgroup is removed, or kept if it is as good as new.
   void retire(std::unique_ptr<Cgroup> cgroup);
   /// Does the slow work of making and removing cgroups. Call it when no answer is waiting.
   void tidy();
 
  private:
   std::unique_ptr<Cgroup> make();
+  bool is_as_new(const Cgroup& cgroup) const;
 
   EventLoop& loop_;
   std::size_t tasks_per_command_max_;
   std::size_t memory_bytes_per_command_max_ = 0;
   std::uint64_t made_ = 0;
+  std::string newest_path_;
+  AccessWatch newest_watch_;
   std::unique_ptr<Cgroup> spare_;
   bool wants_spare_ = true;
   std::list<std::unique_ptr<Cgroup>> retired_;

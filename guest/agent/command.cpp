@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "guest/agent/refusal.hpp"
-#include "guest/agent/spawn.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -40,12 +39,13 @@ Command::Command(CommandContext& context, const protocol::Run& run)
                pipes[2].number()};
   }
   // All that can fail comes before the child exists, so that none runs without a record.
-  Pipe outcome = open_pipe();
+  spawn_ = std::make_unique<Spawn>(std::move(invocation), streams);
+  Pipe outcome = open_pipe();  // Nothing is written to it. It ends when the child execs or dies.
   spawn_outcome_ = std::move(outcome.reader);
-  spawn_watch_.emplace(context.loop, spawn_outcome_, EPOLLIN, [this] { settle_spawn(); });
+  spawn_watch_.emplace(context.loop, spawn_outcome_, EPOLLHUP, [this] { settle_spawn(); });
   cgroup_ = context.cgroups.take();
   try {
-    pid_ = spawn(std::move(invocation), streams, cgroup_->folder(), outcome.writer);
+    pid_ = spawn_->start(cgroup_->folder());
   } catch (const std::exception&) {
     context.cgroups.retire(std::move(cgroup_));
     throw;
@@ -54,12 +54,13 @@ Command::Command(CommandContext& context, const protocol::Run& run)
 }
 
 void Command::settle_spawn() {
-  if (auto refusal = read_spawn_failure(spawn_outcome_)) {
+  if (auto refusal = spawn_->failure()) {
     dismiss_follower(std::move(*refusal));
     forget();
   }
   spawn_watch_.reset();
   spawn_outcome_.close();
+  spawn_.reset();
 }
 
 void Command::follow(StreamId stream, std::uint64_t offset) {

@@ -6,6 +6,7 @@
 #include "guest/agent/cgroups.hpp"
 #include "guest/agent/command_input.hpp"
 #include "guest/agent/command_output.hpp"
+#include "guest/agent/spawn.hpp"
 #include "guest/agent/terminal.hpp"
 
 namespace airlock::guest {
@@ -77,6 +78,7 @@ class Command {
   CommandInput input_;
   std::optional<Terminal> terminal_;
   std::unique_ptr<Cgroup> cgroup_;
+  std::unique_ptr<Spawn> spawn_;
   Descriptor spawn_outcome_;  // Open until it is known whether the program started.
   std::optional<Watch> spawn_watch_;
   std::optional<Follower> follower_;

@@ -57,13 +57,19 @@ bool Link::wants_data() const { return unsent_.size() < unsent_bytes_for_data_ma
 bool Link::is_congested() const { return unsent_.size() >= unsent_bytes_for_requests_max; }
 
 void Link::send_data(StreamId stream, protocol::Channel channel, std::string_view bytes) {
-  protocol::Frame frame{protocol::FrameType::data, stream, {static_cast<char>(channel)}};
-  frame.payload += bytes;
-  unsent_ += protocol::encode_to_host(frame);
+  queue(protocol::encode_header(protocol::FrameType::data, stream, 1 + bytes.size()) +
+            static_cast<char>(channel),
+        bytes);
 }
 
 void Link::send_bytes(StreamId stream, std::string_view bytes) {
-  unsent_ += protocol::encode_to_host({protocol::FrameType::data, stream, std::string(bytes)});
+  queue(protocol::encode_header(protocol::FrameType::data, stream, bytes.size()), bytes);
+}
+
+// Room comes first, so that a shortage of memory cannot leave half a frame.
+void Link::queue(std::string_view start, std::string_view rest) {
+  unsent_.reserve(unsent_.size() + start.size() + rest.size());
+  unsent_.append(start).append(rest);
 }
 
 void Link::send_credit(StreamId stream, std::uint64_t offset) {

@@ -44,6 +44,7 @@ class Link {
 
  private:
   void send_json(protocol::FrameType type, StreamId stream, const nlohmann::json& message);
+  void queue(std::string_view start, std::string_view rest);
   bool is_congested() const;
   bool deliver_frames(Listener& listener);
 

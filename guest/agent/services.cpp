@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <exception>
+#include <list>
 #include <vector>
 
 #include "guest/agent/spawn.hpp"
@@ -17,11 +18,12 @@ bool start_template_services(Cgroups& cgroups) try {
                             .get<std::vector<protocol::Run>>();
   const Descriptor nothing = open_file("/dev/null", O_RDWR);
   const int null = nothing.number();
+  static std::list<Spawn> spawns;  // Kept for good, since nothing waits for their exec.
   for (const protocol::Run& service : services) {
     if (service.argv.empty()) continue;
-    Invocation invocation = resolve_invocation(service);
+    Spawn& spawn = spawns.emplace_back(resolve_invocation(service), std::array{null, null, null});
     std::unique_ptr<Cgroup> cgroup = cgroups.take();
-    spawn(std::move(invocation), {null, null, null}, cgroup->folder(), nothing);
+    spawn.start(cgroup->folder());
     cgroups.retire(std::move(cgroup));
   }
   return true;

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstdint>
 #include <cstring>
@@ -39,81 +38,119 @@ const char* code_for_path_errno(int error) {
   }
 }
 
-void enter_directory(const std::string& directory) {
-  if (chdir(directory.c_str()) == 0) return;
-  const int error = errno;
-  const std::string problem = error == ENOENT
-                                  ? " does not exist"
-                                  : std::string(" cannot be entered: ") + std::strerror(error);
-  throw Refused(code_for_path_errno(error),
-                "the working directory " + in_quotes(directory) + problem);
+/// Returns an error as a negative number. The C library's wrappers would set the agent's errno.
+template <class First = long, class Second = long, class Third = long>
+long bare_syscall(long number, First first = 0, Second second = 0, Third third = 0,
+                  long fourth = 0) {
+  asm volatile("mov %[fourth], %%r10; syscall"
+               : "+a"(number)
+               : "D"(first), "S"(second), "d"(third), [fourth] "r"(fourth)
+               : "rcx", "r10", "r11", "memory");
+  return number;
 }
 
-[[noreturn]] void execute_program(Invocation& invocation) {
-  const std::vector<char*> arguments = as_c_strings(invocation.arguments);
-  const std::vector<char*> environment = as_c_strings(invocation.environment);
-  const std::string& program = invocation.arguments.front();
-  bool found = false;
-  int error = ENOENT;
-  for (const std::string& path : invocation.program_paths) {
-    // Far cheaper than a failed exec, and it tells a missing program from a missing interpreter.
-    if (access(path.c_str(), F_OK) < 0) {
-      if (path == program) error = errno;  // A search just skips a folder that it cannot use.
-      continue;
-    }
-    found = true;
-    execve(path.c_str(), arguments.data(), environment.data());
-    error = errno;
-    if (error != EACCES) break;
-  }
-  std::string problem = std::string(" cannot be executed: ") + std::strerror(error);
-  if (error == ENOENT) problem = found ? " needs an interpreter that is missing" : " was not found";
-  throw Refused(code_for_path_errno(error), "the program " + in_quotes(program) + problem);
-}
-
-// Allocating is safe here, because the agent's other thread never holds the allocator's lock.
-[[noreturn]] void run_child(Invocation& invocation, std::array<int, 3> standard_streams,
-                            const Descriptor& outcome) noexcept {
-  try {
-    check(setsid(), "start a session");
-    for (int target = 0; target < 3; ++target) {
-      check(dup2(standard_streams[target], target), "connect a standard stream");
-    }
-    if (isatty(STDIN_FILENO) != 0) check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the terminal");
-    become(invocation.account);
-    sigset_t none;
-    sigemptyset(&none);
-    check(sigprocmask(SIG_SETMASK, &none, nullptr), "unblock signals");
-    enter_directory(invocation.directory);
-    execute_program(invocation);
-  } catch (const std::exception& error) {
-    const protocol::Refusal refusal = refusal_for(error);
-    const std::string text = (refusal.code + ' ' + refusal.message).substr(0, PIPE_BUF);
-    if (write(outcome.number(), text.data(), text.size()) < 0) report(text);
-  }
-  _exit(127);
+/// The C library has no wrapper that lets clone3's child have a stack of its own.
+long clone_to_run(const clone_args& arguments, void (*function)(Spawn*), Spawn* spawn) {
+  long result = SYS_clone3;
+  asm volatile("syscall; test %%rax, %%rax; jnz 1f; mov %[spawn], %%rdi; call *%[function]; ud2; 1:"
+               : "+&a"(result)
+               : "D"(&arguments),
+                 "S"(sizeof arguments), [function] "d"(function), [spawn] "b"(spawn)
+               : "rcx", "r11", "cc", "memory");
+  return result;
 }
 
 }  // namespace
 
-pid_t spawn(Invocation invocation, std::array<int, 3> standard_streams, const Descriptor& cgroup,
-            const Descriptor& outcome) {
+Spawn::Spawn(Invocation invocation, std::array<int, 3> standard_streams)
+    : invocation_(std::move(invocation)),
+      standard_streams_(standard_streams),
+      arguments_(as_c_strings(invocation_.arguments)),
+      environment_(as_c_strings(invocation_.environment)),
+      searches_(invocation_.program_paths.front() != invocation_.arguments.front()) {}
+
+pid_t Spawn::start(const Descriptor& cgroup) {
   // Only clone3 starts a process in a cgroup. Moving it later would wait for an RCU grace period.
-  clone_args arguments{.flags = CLONE_INTO_CGROUP,
-                       .exit_signal = SIGCHLD,
-                       .cgroup = static_cast<std::uint64_t>(cgroup.number())};
-  const long pid = check(syscall(SYS_clone3, &arguments, sizeof arguments), "make a process");
-  if (pid == 0) run_child(invocation, standard_streams, outcome);
-  return static_cast<pid_t>(pid);
+  const clone_args arguments{.flags = CLONE_INTO_CGROUP | CLONE_VM,
+                             .exit_signal = SIGCHLD,
+                             .stack = reinterpret_cast<std::uint64_t>(stack_.data()),
+                             .stack_size = stack_.size(),
+                             .cgroup = static_cast<std::uint64_t>(cgroup.number())};
+  const long pid = clone_to_run(arguments, run_child, this);
+  if (pid < 0) errno = static_cast<int>(-pid);
+  return static_cast<pid_t>(check(pid, "make a process"));
 }
 
-std::optional<protocol::Refusal> read_spawn_failure(const Descriptor& outcome) {
-  std::array<char, PIPE_BUF> block;
-  const ssize_t count = read(outcome.number(), block.data(), block.size());
-  if (count <= 0) return std::nullopt;
-  const std::string text(block.data(), count);
-  const std::size_t space = text.find(' ');
-  return protocol::Refusal{text.substr(0, space), text.substr(space + 1)};
+// The agent runs on beside the child, which so may not allocate, throw or call the C library.
+void Spawn::run_child(Spawn* spawn) {
+  if (spawn->take_settings()) spawn->execute_program();
+  bare_syscall(SYS_exit_group, 127);
+}
+
+bool Spawn::succeeds(long result, const char* action) {
+  action_ = action;
+  error_ = result < 0 ? static_cast<int>(-result) : 0;
+  return result >= 0;
+}
+
+bool Spawn::take_settings() {
+  if (!succeeds(bare_syscall(SYS_setsid), "start a session")) return false;
+  for (int target = 0; target < 3; ++target) {
+    const long connected = bare_syscall(SYS_dup2, standard_streams_[target], target);
+    if (!succeeds(connected, "connect a standard stream")) return false;
+  }
+  const long taken = bare_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0);
+  const Account& account = invocation_.account;
+  const std::uint64_t no_signals = 0;
+  const bool is_set_up =
+      (taken == -ENOTTY || succeeds(taken, "take the terminal")) &&
+      succeeds(bare_syscall(SYS_setgroups, account.groups.size(), account.groups.data()),
+               "join the groups") &&
+      succeeds(bare_syscall(SYS_setgid, account.group), "change the group") &&
+      succeeds(bare_syscall(SYS_setuid, account.user), "change the user") &&
+      succeeds(bare_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0L, sizeof no_signals),
+               "unblock signals");
+  if (!is_set_up) return false;
+  step_ = Step::directory;
+  return succeeds(bare_syscall(SYS_chdir, invocation_.directory.c_str()), "");
+}
+
+void Spawn::execute_program() {
+  step_ = Step::search;
+  long result = -ENOENT;
+  for (const std::string& path : invocation_.program_paths) {
+    // Far cheaper than a failed exec, and it tells a missing program from a missing interpreter.
+    if (const long found = bare_syscall(SYS_access, path.c_str(), F_OK); found < 0) {
+      // A search just skips a folder that it cannot use.
+      if (!searches_) result = found;
+      continue;
+    }
+    step_ = Step::execution;
+    result = bare_syscall(SYS_execve, path.c_str(), arguments_.data(), environment_.data());
+    if (result != -EACCES) break;
+  }
+  error_ = static_cast<int>(-result);
+}
+
+std::optional<protocol::Refusal> Spawn::failure() const {
+  if (error_ == 0) return std::nullopt;
+  const std::string cause = std::strerror(error_);
+  if (step_ == Step::settings) {
+    return protocol::Refusal{code_for_errno(error_),
+                             std::string("cannot ") + action_ + ": " + cause};
+  }
+  const bool is_missing = error_ == ENOENT;
+  std::string message;
+  if (step_ == Step::directory) {
+    message = "the working directory " + in_quotes(invocation_.directory) +
+              (is_missing ? " does not exist" : " cannot be entered: " + cause);
+  } else {
+    const char* missing =
+        step_ == Step::execution ? " needs an interpreter that is missing" : " was not found";
+    message = "the program " + in_quotes(invocation_.arguments.front()) +
+              (is_missing ? missing : " cannot be executed: " + cause);
+  }
+  return protocol::Refusal{code_for_path_errno(error_), std::move(message)};
 }
 
 }  // namespace airlock::guest

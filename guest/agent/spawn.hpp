@@ -10,15 +10,41 @@
 
 namespace airlock::guest {
 
-/// Starts a process in `cgroup`, with `standard_streams` as its descriptors 0 to 2.
-/// If they are a terminal, it becomes the controlling one.
-///
-/// It does not wait for the exec, since the child can be stopped, or wait long for memory or a
-/// file system. `outcome` is the writing end of a pipe, which the caller then closes.
-pid_t spawn(Invocation invocation, std::array<int, 3> standard_streams, const Descriptor& cgroup,
-            const Descriptor& outcome);
+/// A child on its way to exec. Until then it runs in the agent's memory, which spares both a copy
+/// of the page tables and a fault for each page written. So this must outlive that wait.
+class Spawn {
+ public:
+  /// `standard_streams` become the child's descriptors 0 to 2. If they are a terminal, it becomes
+  /// the controlling one.
+  Spawn(Invocation invocation, std::array<int, 3> standard_streams);
+  Spawn(const Spawn&) = delete;
+  Spawn& operator=(const Spawn&) = delete;
 
-/// Why the program did not start, if so. Blocks until the child has exec'd, failed or died.
-std::optional<protocol::Refusal> read_spawn_failure(const Descriptor& outcome);
+  /// It does not wait for the exec, since the child can be stopped, or wait long for memory or a
+  /// file system. The child's copies of the agent's descriptors close when the wait is over.
+  pid_t start(const Descriptor& cgroup);
+
+  /// Why the program did not start, if so. Requires that the child has exec'd or ended.
+  std::optional<protocol::Refusal> failure() const;
+
+ private:
+  enum class Step { settings, directory, search, execution };
+
+  static void run_child(Spawn* spawn);
+  bool succeeds(long result, const char* action);
+  bool take_settings();
+  void execute_program();
+
+  Invocation invocation_;
+  std::array<int, 3> standard_streams_;
+  std::vector<char*> arguments_;
+  std::vector<char*> environment_;
+  bool searches_;
+  // How far the child got.
+  Step step_ = Step::settings;
+  const char* action_ = "";
+  int error_ = 0;
+  alignas(16) std::array<char, 4096> stack_;
+};
 
 }  // namespace airlock::guest

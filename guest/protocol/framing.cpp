@@ -9,6 +9,9 @@ namespace {
 // Payload length (4), stream (4) and type (1), little-endian.
 constexpr std::size_t header_bytes = 9;
 
+// A link that has once carried a flood should cost no more than any other.
+constexpr std::size_t idle_buffer_bytes_max = 4096;
+
 // The agent cannot know a new marker in advance, so an opening must be something that no
 // payload can spell. This byte never occurs in UTF-8, which keeps escapes rare.
 constexpr char escape = '\xfe';
@@ -29,13 +32,17 @@ std::string encode_opening(std::string_view marker) {
   return std::string{escape, escaped_opening}.append(marker);
 }
 
-std::string encode_to_host(const Frame& frame) {
+std::string encode_header(FrameType type, std::uint32_t stream, std::size_t payload_bytes) {
   std::string bytes(header_bytes, 0);
   boost::endian::store_little_u32(as_writable_bytes(bytes),
-                                  static_cast<std::uint32_t>(frame.payload.size()));
-  boost::endian::store_little_u32(as_writable_bytes(bytes) + 4, frame.stream);
-  bytes[8] = static_cast<char>(frame.type);
-  return bytes + frame.payload;
+                                  static_cast<std::uint32_t>(payload_bytes));
+  boost::endian::store_little_u32(as_writable_bytes(bytes) + 4, stream);
+  bytes[8] = static_cast<char>(type);
+  return bytes;
+}
+
+std::string encode_to_host(const Frame& frame) {
+  return encode_header(frame.type, frame.stream, frame.payload.size()) + frame.payload;
 }
 
 std::string encode_to_agent(const Frame& frame) {
@@ -70,6 +77,10 @@ void FrameBuffer::feed(std::string_view bytes) {
 
 std::optional<Frame> FrameBuffer::next() {
   const std::string_view rest = std::string_view(bytes_).substr(taken_);
+  if (rest.empty() && bytes_.capacity() > idle_buffer_bytes_max) {
+    std::string().swap(bytes_);
+    taken_ = 0;
+  }
   if (rest.size() < header_bytes) return std::nullopt;
   const std::size_t length = boost::endian::load_little_u32(as_bytes(rest));
   const auto type = static_cast<FrameType>(rest[8]);

@@ -43,6 +43,8 @@ std::string encode_opening(std::string_view marker);
 std::string encode_to_agent(const Frame& frame);
 /// The agent answers an opening with the bare marker, and then sends these.
 std::string encode_to_host(const Frame& frame);
+/// What precedes the payload in those.
+std::string encode_header(FrameType type, std::uint32_t stream, std::size_t payload_bytes);
 
 std::string encode_offset(std::uint64_t offset);
 std::uint64_t decode_offset(std::string_view payload);

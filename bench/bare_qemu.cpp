@@ -5,6 +5,7 @@
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qemu_driver.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
 
@@ -28,15 +29,18 @@ class BareQemuVm final : public BareVm {
     return migrate("migrate-incoming", File(folder_ / machine_file::state, O_RDONLY), without_ram);
   }
 
-  /// With `without_ram`, the RAM is the folder's memory file.
-  Task<void> save(bool without_ram) {
+  /// With `shares_memory`, the RAM is the folder's memory file.
+  Task<void> save(bool shares_memory) {
+    using namespace machine_file;
     close_link();
     co_await qmp_.execute("stop");
     co_await qmp_.execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
-    std::filesystem::remove(folder_ / machine_file::state);
-    if (!without_ram) std::filesystem::remove(folder_ / machine_file::memory);
-    co_await migrate("migrate", File(folder_ / machine_file::state, O_WRONLY | O_CREAT),
-                     without_ram);
+    const std::optional<ChangedPages> changed = ChangedPages::of(process_, folder_);
+    const bool without_ram = shares_memory || changed;
+    for (const char* name : {state, changes}) std::filesystem::remove(folder_ / name);
+    if (!without_ram) std::filesystem::remove(folder_ / memory);
+    co_await migrate("migrate", File(folder_ / state, O_WRONLY | O_CREAT), without_ram);
+    if (changed) changed->write_to(folder_ / changes);
   }
 
   Task<void> save() override { return save(false); }
@@ -97,6 +101,10 @@ class BareQemu final : public BareVmm {
   }
 
   Task<void> make_shareable(Path image) override {
+    if (exists(image / machine_file::memory)) {
+      if (has_many_changes(image)) merge_changes(image);
+      co_return;
+    }
     const std::shared_ptr<BareQemuVm> scratch = co_await launch(
         std::move(image), {.memory = QemuMemory::shared_file, .awaits_state = true});
     co_await scratch->load(false);
@@ -110,14 +118,16 @@ class BareQemu final : public BareVmm {
     options.kvm = kvm_;
     options.read_only_drives = read_only_drives(folder);
     Process process = [&] {
+      const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_APPEND);
       const Descriptor control = listen_at(folder / machine_file::control_socket);
       const Descriptor link = listen_at(folder / machine_file::link_socket);
-      return Process::start(
-          {.program = install_.program,
-           .argv = qemu_command_line(install_.program, options),
-           .folder = folder,
-           .descriptors = {STDERR_FILENO, STDERR_FILENO, control.get(), link.get()},
-           .signal_when_orphaned = SIGKILL});
+      return Process::start({.program = install_.program,
+                             .argv = qemu_command_line(install_.program, options),
+                             .folder = folder,
+                             .environment = std::vector<std::string>{"LD_PRELOAD=/proc/self/fd/5"},
+                             .descriptors = {log.descriptor(), log.descriptor(), control.get(),
+                                             link.get(), library_.descriptor()},
+                             .signal_when_orphaned = SIGKILL});
     }();
     const auto vm = std::make_shared<BareQemuVm>(
         folder, std::move(process), co_await connect_to(folder / machine_file::control_socket));
@@ -128,6 +138,8 @@ class BareQemu final : public BareVmm {
   QemuInstall install_;
   bool kvm_;
   long tsc_khz_;
+  File library_{read_symlink(Path("/proc/self/exe")).replace_filename("airlock_private_memory.so"),
+                O_RDONLY};
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ void BareVm::clone(const Path& image, const Path& folder) {
   using namespace machine_file;
   create_directories(folder);
   for (const char* name :
-       {manifest, kernel, initramfs, memory, state, image_record, kept_vmm, kept_jailer}) {
+       {manifest, kernel, initramfs, memory, changes, state, image_record, kept_vmm, kept_jailer}) {
     if (exists(image / name)) create_hard_link(image / name, folder / name);
   }
   for (const std::string& name : read_only_drives(image))

@@ -62,7 +62,7 @@ void clone_machine_folder(const Path& image, const Path& to,
     share_file(image / name, to / name);
   }
   for (const std::string& name : read_only_drives(image)) share_file(image / name, to / name);
-  for (const char* name : {memory, kept_vmm, kept_jailer}) {
+  for (const char* name : {memory, changes, kept_vmm, kept_jailer}) {
     if (exists(image / name)) share_file(image / name, to / name);
   }
   carry_disk(image / disk, to / disk);

@@ -13,6 +13,7 @@ inline constexpr const char* kernel = "vmlinux";
 inline constexpr const char* initramfs = "initramfs";
 inline constexpr const char* modules = "modules.erofs";
 inline constexpr const char* memory = "memory";
+inline constexpr const char* changes = "changes";
 inline constexpr const char* state = "state";
 inline constexpr const char* image_record = "image.json";
 inline constexpr const char* kept_vmm = "firecracker";

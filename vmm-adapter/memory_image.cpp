@@ -68,24 +68,40 @@ void require_memory_image(const Path& folder) {
   if (!has_memory_image(folder)) throw damaged_image();
 }
 
-void publish_memory_image(const Path& folder, bool flat) {
+void publish_memory_image(const Path& folder, RamLayout layout) {
   using namespace machine_file;
-  ImageRecord record{.flat = flat, .state_checksum = checksum_of_sparse_file(folder / state)};
+  ImageRecord record{.flat = layout != RamLayout::in_state,
+                     .has_changes = layout == RamLayout::flat_with_changes,
+                     .state_checksum = checksum_of_sparse_file(folder / state)};
   seal(folder / state);
-  if (flat) {
+  if (record.flat) {
     seal(folder / memory);
     sync_path(folder / memory);
     record.memory_checksum = remembered_checksum(folder / memory);
+  } else {
+    std::filesystem::remove(folder / memory);
+  }
+  if (record.has_changes) {
+    seal(folder / changes);
+    sync_path(folder / changes);
+    record.changes_checksum = checksum_of_sparse_file(folder / changes);
+  } else {
+    std::filesystem::remove(folder / changes);
   }
   for (const Path& path : {folder / state, folder / disk, folder}) sync_path(path);
   replace_file(folder / image_record, to_text(record));
 }
 
-void discard_memory_image(const Path& folder) {
+void discard_all_but_base_memory(const Path& folder) {
   std::filesystem::remove(folder / machine_file::image_record);
   // Also if it was gone already: whoever removed it may have died before this sync.
   sync_path(folder);
   std::filesystem::remove(folder / machine_file::state);
+  std::filesystem::remove(folder / machine_file::changes);
+}
+
+void discard_memory_image(const Path& folder) {
+  discard_all_but_base_memory(folder);
   std::filesystem::remove(folder / machine_file::memory);
 }
 
@@ -104,9 +120,12 @@ ImageRecord read_memory_image(const Path& folder, const Platform& platform) {
 }
 
 void verify_memory_image(const Path& folder, const ImageRecord& record) {
-  if (checksum_of_sparse_file(folder / machine_file::state) != record.state_checksum ||
-      (record.flat &&
-       remembered_checksum(folder / machine_file::memory) != record.memory_checksum)) {
+  using namespace machine_file;
+  if (checksum_of_sparse_file(folder / state) != record.state_checksum ||
+      (record.flat && remembered_checksum(folder / memory) != record.memory_checksum) ||
+      exists(folder / changes) != record.has_changes ||
+      (record.has_changes &&
+       checksum_of_sparse_file(folder / changes) != record.changes_checksum)) {
     throw damaged_image();
   }
 }

@@ -8,23 +8,32 @@
 namespace airlock {
 
 struct ImageRecord {
-  int version = 1;
+  int version = 2;
   /// The RAM is in the file `memory`, which clones can map. Otherwise it is part of `state`.
   bool flat = false;
+  /// The pages in the file `changes` lie over those in `memory`.
+  bool has_changes = false;
   std::uint32_t state_checksum = 0;
   std::uint32_t memory_checksum = 0;
+  std::uint32_t changes_checksum = 0;
 };
-BOOST_DESCRIBE_STRUCT(ImageRecord, (), (version, flat, state_checksum, memory_checksum))
+BOOST_DESCRIBE_STRUCT(ImageRecord, (),
+                      (version, flat, has_changes, state_checksum, memory_checksum,
+                       changes_checksum))
 
 bool has_memory_image(const Path& folder);
 /// Throws `failed_precondition` if there is none.
 void require_memory_image(const Path& folder);
 
-/// Syncs the image's files and the disk, and then writes the record.
-void publish_memory_image(const Path& folder, bool flat);
+enum class RamLayout { in_state, flat, flat_with_changes };
+
+/// Syncs the image's files and the disk, removes those of other layouts, and writes the record.
+void publish_memory_image(const Path& folder, RamLayout layout);
 
 /// Once it returns, the image cannot come back.
 void discard_memory_image(const Path& folder);
+/// The same, but leaves the file `memory`, for the next image to build on.
+void discard_all_but_base_memory(const Path& folder);
 
 /// Throws `failed_precondition` if the image is missing or cannot be loaded on `platform`.
 ImageRecord read_memory_image(const Path& folder, const Platform& platform);

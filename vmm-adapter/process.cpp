@@ -30,9 +30,17 @@ std::string start_time_in(const std::string& stat) {
   return field;
 }
 
+std::vector<char*> as_pointers(const std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  return pointers;
+}
+
 struct ChildPlan {
   const ProcessSpec& spec;
   std::vector<char*> argv;
+  std::vector<char*> environment;
   std::vector<int> descriptors;
   int record = -1;
   pid_t parent = getpid();
@@ -80,7 +88,8 @@ bool prepare_child(ChildPlan& plan) {
 
 int run_child(void* argument) {
   ChildPlan& plan = *static_cast<ChildPlan*>(argument);
-  if (prepare_child(plan)) execv(plan.spec.program.c_str(), plan.argv.data());
+  char** environment = plan.spec.environment ? plan.environment.data() : environ;
+  if (prepare_child(plan)) execve(plan.spec.program.c_str(), plan.argv.data(), environment);
   plan.error = errno;
   return 127;
 }
@@ -97,8 +106,8 @@ Process Process::start(const ProcessSpec& spec) {
   const File no_input("/dev/null", O_RDONLY);
   ChildPlan plan{.spec = spec, .descriptors = {no_input.descriptor()}};
   plan.descriptors.insert(plan.descriptors.end(), spec.descriptors.begin(), spec.descriptors.end());
-  for (const std::string& word : spec.argv) plan.argv.push_back(const_cast<char*>(word.c_str()));
-  plan.argv.push_back(nullptr);
+  plan.argv = as_pointers(spec.argv);
+  if (spec.environment) plan.environment = as_pointers(*spec.environment);
   std::optional<File> record;
   if (spec.record) {
     record.emplace(*spec.record, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);

@@ -13,6 +13,8 @@ struct ProcessSpec {
   Path program;
   std::vector<std::string> argv;
   Path folder;
+  /// As NAME=value, in place of the server's own.
+  std::optional<std::vector<std::string>> environment;
   /// Become the child's descriptors 1, 2, 3 and so on. It gets no others, and no input.
   std::vector<int> descriptors;
   /// The child writes who it is to this file before it runs the program. Until then it shares the

@@ -110,7 +110,9 @@ std::vector<Sandbox> Staging::cut() {
     carry_files(data_.sandboxes() / id, folder, link_for_backup);
     if (share == BackupShare::disk_and_memory) continue;
     using namespace machine_file;
-    for (const char* name : {image_record, state, memory}) std::filesystem::remove(folder / name);
+    for (const char* name : {image_record, state, memory, changes}) {
+      std::filesystem::remove(folder / name);
+    }
     if (share == BackupShare::busy_disk) busy.push_back(std::move(sandbox));
   }
   staged_.without_memory = busy.size();

@@ -21,7 +21,7 @@ FULL = ("full", {"own_user", "namespaces", "seccomp", "cgroups"})
 UNJAILED = ("none", {"seccomp"})
 
 BOOT_FILES = {"vmlinux", "initramfs", "modules.erofs", "layer-0.img"}
-SHARED_FILES = {*BOOT_FILES, "memory", "state"}
+SHARED_FILES = {*BOOT_FILES, "memory", "changes", "state"}
 DEVICES = {"null", "urandom", "kvm", "net/tun"}
 # What each VMM has beside those: folders of the host, other files, and other devices.
 QEMU_FROM_HOST = r".*/(lib|lib64|share/qemu|share/seabios|qemu-system-x86_64)|/etc/ld\.so\.cache"

@@ -59,7 +59,7 @@ void publish_drafts(const Path& folder) {
   copy_draft(folder / state_draft, folder / machine_file::state, state_mib_max);
   copy_draft(folder / memory_draft, folder / machine_file::memory,
              read_manifest(folder).size.memory_mib);
-  publish_memory_image(folder, true);
+  publish_memory_image(folder, RamLayout::flat);
 }
 
 void remove_drafts(const Path& folder) {

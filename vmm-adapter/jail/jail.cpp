@@ -108,9 +108,29 @@ Jail::Jail(const JailSettings& settings)
     shortfalls_.emplace_back("--jail is off");
     return;
   }
+  if (choose_everything(settings.cgroup_parent)) return;
   choose_walls();
   choose_cgroups(settings.cgroup_parent);
   if (isolation_.namespaces) choose_network();
+}
+
+// One rehearsal does for a host that has it all. Any other needs one for each measure.
+bool Jail::choose_everything(const std::string& cgroup_parent) {
+  if (geteuid() != 0) return false;
+  auto found = attempt([&] { return Cgroups(cgroup_parent); });
+  if (found.error() != nullptr) return false;
+  cgroups_ = found.value();
+  nft_ = find_program("nft");
+  isolation_ = {.own_user = true, .namespaces = true, .seccomp = true, .cgroups = true};
+  has_tap_ = true;
+  if (nft_ && !rehearse()) {
+    network_obstacle_.reset();
+    return true;
+  }
+  cgroups_.reset();
+  nft_.reset();
+  has_tap_ = false;
+  return false;
 }
 
 void Jail::choose_walls() {
@@ -204,7 +224,7 @@ Process Jail::start(const Path& folder, const Inmate& inmate) const {
   if (has_tap_) plan.devices.emplace_back("/dev/net/tun");
   plan.file_bytes_max = file_bytes_max(inmate.size);
   plan.dies_with_server = dies_with_server;
-  plan.reads_memory_only = inmate.reads_memory_only && isolation_.namespaces;
+  plan.has_private_memory = inmate.has_private_memory;
   if (cgroups_)
     plan.cgroup_doors =
         cgroups_->create(Process::name_in(record).value(), size_to_charge(folder, inmate.size));

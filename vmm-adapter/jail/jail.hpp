@@ -23,7 +23,7 @@ struct Inmate {
   std::vector<std::string> readable;  ///< In the folder, or absolute. Missing ones are left out.
   std::vector<std::string> writable;  ///< In the folder. The VMM's user becomes their owner.
   std::vector<std::string> devices;
-  bool reads_memory_only = false;
+  bool has_private_memory = false;
   std::optional<Path> jailer;  ///< Requires Jail::suits_jailer().
 };
 
@@ -62,6 +62,7 @@ class Jail {
   [[nodiscard]] jail::Plan plan_for(const Process& helper) const;
   /// What goes wrong with the present choice of measures, if anything does.
   [[nodiscard]] std::optional<std::string> rehearse() const;
+  bool choose_everything(const std::string& cgroup_parent);
   void choose_walls();
   void choose_network();
   void choose_cgroups(const std::string& parent);

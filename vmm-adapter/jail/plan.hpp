@@ -32,7 +32,7 @@ struct Plan {
   std::string root;  ///< In the staging folder. Empty if the jail has no namespaces.
   std::vector<Bind> binds;
   std::vector<std::string> devices;
-  bool reads_memory_only = false;  ///< See read_only_memory.cpp.
+  bool has_private_memory = false;  ///< See private_memory.cpp.
   /// The program is Firecracker's jailer, which enters the root and changes the user by itself.
   bool runs_jailer = false;
   bool dies_with_server = false;
@@ -40,7 +40,7 @@ struct Plan {
   std::vector<std::string> argv;  ///< With none, it only shows that the jail can be entered.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, opens_gate, makes_tap, nft, cgroup_doors, file_bytes_max,
-                                   root, binds, devices, reads_memory_only, runs_jailer,
+                                   root, binds, devices, has_private_memory, runs_jailer,
                                    dies_with_server, user, argv)
 
 }  // namespace airlock::jail

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "guest/protocol/messages.hpp"
+#include "vmm-adapter/jail/private_memory.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
@@ -21,9 +22,9 @@ std::string memory_backend(const QemuLaunch& launch) {
   if (launch.memory == QemuMemory::anonymous) {
     return fmt::format("memory-backend-ram,id=ram,size={}M,merge=off", launch.size.memory_mib);
   }
-  return fmt::format("memory-backend-file,id=ram,size={}M,merge=off,mem-path={},share={}",
-                     launch.size.memory_mib, machine_file::memory,
-                     launch.memory == QemuMemory::shared_file ? "on" : "off");
+  return fmt::format(
+      "memory-backend-file,id=ram,size={}M,merge=off,share=on,mem-path={}", launch.size.memory_mib,
+      launch.memory == QemuMemory::shared_file ? machine_file::memory : jail::private_memory_path);
 }
 
 std::string inherited_listener(std::string_view id, int descriptor) {
@@ -38,9 +39,12 @@ std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch
     words.emplace_back(option);
     words.push_back(std::move(value));
   };
-  add("-machine", "microvm,rtc=on,memory-backend=ram");
+  // The guest never uses the PIT, but an emulated one would wake the host 36 times a second.
+  add("-machine",
+      std::string("microvm,rtc=on,memory-backend=ram") + (launch.kvm ? "" : ",pit=off"));
   add("-accel", launch.kvm ? "kvm" : "tcg,tb-size=64");
-  add("-cpu", launch.kvm ? "host" : "max");
+  // With ERMS the guest would copy memory a byte at a time. The other two slow its task switches.
+  add("-cpu", launch.kvm ? "host" : "max,erms=off,pku=off,mpx=off");
   add("-smp", std::to_string(launch.size.vcpu));
   add("-m", std::to_string(launch.size.memory_mib));
   add("-object", memory_backend(launch));
@@ -79,6 +83,8 @@ std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch
   add("-device", "virtio-serial-device,max_ports=2");
   add("-chardev", inherited_listener("link", qemu_link_descriptor));
   add("-device", fmt::format("virtserialport,chardev=link,name={}", protocol::serial_port_name));
+
+  add("-device", "virtio-balloon-device,free-page-reporting=on");
 
   if (launch.awaits_state) add("-incoming", "defer");
   return words;

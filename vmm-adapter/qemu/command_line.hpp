@@ -9,7 +9,7 @@ namespace airlock {
 
 /// Change it whenever the command line below changes what a guest sees, since memory images do not
 /// survive that.
-inline constexpr const char* qemu_devices = "microvm-2";
+inline constexpr const char* qemu_devices = "microvm-3";
 
 inline constexpr const char* qemu_console_id = "console";
 inline constexpr int qemu_console_bytes = 16 * 1024;
@@ -21,7 +21,8 @@ inline constexpr int qemu_link_descriptor = 4;
 enum class QemuMemory {
   anonymous,
   shared_file,   ///< The folder's memory file is the RAM.
-  private_file,  ///< The RAM starts as that file, and is copied on write.
+  private_file,  ///< The RAM starts as that file, and is copied on write. QEMU must preload
+                 ///< jail/helper/private_memory.cpp.
 };
 
 struct QemuLaunch {

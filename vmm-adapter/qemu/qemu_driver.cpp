@@ -4,6 +4,7 @@
 
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qemu_machine.hpp"
 
 namespace airlock {
@@ -17,7 +18,7 @@ Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
                 .readable = {kernel, initramfs, program, "/etc/ld.so.cache", "/lib", "/lib64"},
                 .writable = {disk},
                 .devices = {"/dev/null", "/dev/urandom"},
-                .reads_memory_only = options.memory == QemuMemory::private_file};
+                .has_private_memory = options.memory == QemuMemory::private_file};
   std::ranges::copy(options.read_only_drives, std::back_inserter(inmate.readable));
   for (const Path& prefix : std::set<Path>{"/usr", program.parent_path().parent_path()}) {
     for (const char* folder : {"lib", "lib64", "share/qemu", "share/seabios"}) {
@@ -25,7 +26,7 @@ Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
     }
   }
   if (options.kvm) inmate.devices.emplace_back("/dev/kvm");
-  if (options.memory == QemuMemory::private_file) inmate.readable.emplace_back(memory);
+  if (inmate.has_private_memory) inmate.readable.insert(inmate.readable.end(), {memory, changes});
   if (options.memory == QemuMemory::shared_file) inmate.writable.emplace_back(memory);
   return inmate;
 }
@@ -98,12 +99,19 @@ Task<std::shared_ptr<Machine>> QemuDriver::restore(Path folder) {
                           image.flat ? QemuMemory::private_file : QemuMemory::anonymous);
 }
 
-// A migration stream cannot be mapped, so a scratch process loads it into a file and saves the
-// rest.
 Task<void> QemuDriver::make_shareable(Path image) {
   const ImageRecord record = co_await blocking(
       context_.runtime.pool, [&] { return read_memory_image(image, platform()); });
-  if (record.flat) co_return;
+  if (record.flat) {
+    co_return co_await blocking(context_.runtime.pool, [&] {
+      if (!has_many_changes(image)) return;
+      verify_memory_image(image, record);
+      merge_changes(image);
+      publish_memory_image(image, RamLayout::flat);
+    });
+  }
+  // A migration stream cannot be mapped, so a scratch process loads it into a file and saves the
+  // rest.
   const std::shared_ptr<QemuMachine> scratch =
       co_await load(image, record, QemuMemory::shared_file);
   co_await scratch->save();

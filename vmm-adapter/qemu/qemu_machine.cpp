@@ -8,6 +8,7 @@
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
+#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
 
@@ -19,6 +20,25 @@ using namespace std::chrono_literals;
 Task<Reason> reason_for_end(const Runtime& runtime, const Path& folder, const Process& process) {
   co_return co_await reason_for_exit(runtime, folder, "QEMU",
                                      co_await await_exit(runtime, process));
+}
+
+constexpr const char* qemu_state_draft = "state.new";
+constexpr const char* qemu_ram_draft = "ram.new";
+
+void publish_qemu_drafts(const Path& folder, RamLayout layout) {
+  std::filesystem::rename(folder / qemu_state_draft, folder / machine_file::state);
+  if (layout != RamLayout::in_state) {
+    std::filesystem::rename(
+        folder / qemu_ram_draft,
+        folder / (layout == RamLayout::flat ? machine_file::memory : machine_file::changes));
+  }
+  publish_memory_image(folder, layout);
+}
+
+void remove_qemu_drafts(const Path& folder) {
+  for (const char* draft : {qemu_state_draft, qemu_ram_draft}) {
+    std::filesystem::remove(folder / draft);
+  }
 }
 
 }  // namespace
@@ -115,7 +135,7 @@ Task<Json> QemuMachine::execute(std::string command, Json arguments, int descrip
 
 Task<void> QemuMachine::resume() {
   if (!shares_memory_ && may_have_image_) {
-    co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
+    co_await blocking(runtime_.pool, [this] { discard_all_but_base_memory(folder_); });
     may_have_image_ = false;
   }
   meant_to_run_ = true;
@@ -208,17 +228,29 @@ Task<void> QemuMachine::save() {
   may_have_image_ = true;
   // The default is 128 MiB a second.
   co_await execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
-  const Path draft = folder_ / "state.new";
-  const auto write = [&]() -> Task<void> {
-    const File state =
-        co_await blocking(runtime_.pool, [&] { return File(draft, O_WRONLY | O_CREAT | O_TRUNC); });
-    co_await migrate("migrate", state, shares_memory_);
-    co_await blocking(runtime_.pool, [&] {
-      std::filesystem::rename(draft, folder_ / machine_file::state);
-      publish_memory_image(folder_, shares_memory_);
-    });
-  };
-  co_await finally(write(), blocking(runtime_.pool, [&] { std::filesystem::remove(draft); }));
+  co_await finally(write_image(), blocking(runtime_.pool, [this] { remove_qemu_drafts(folder_); }));
+}
+
+Task<void> QemuMachine::write_image() {
+  std::optional<ChangedPages> changed;
+  const File state = co_await blocking(runtime_.pool, [&] {
+    remove_qemu_drafts(folder_);
+    changed = ChangedPages::of(process_, folder_);
+    return File(folder_ / qemu_state_draft, O_WRONLY | O_CREAT);
+  });
+  co_await migrate("migrate", state, shares_memory_ || changed);
+  co_await blocking(runtime_.pool, [&] {
+    RamLayout layout = RamLayout::in_state;
+    if (changed) {
+      changed->write_to(folder_ / qemu_ram_draft);
+      layout = RamLayout::flat_with_changes;
+    } else if (shares_memory_) {
+      // Much of what a boot writes is zeroes.
+      copy_without_zeroes(File(folder_ / machine_file::memory, O_RDONLY), folder_ / qemu_ram_draft);
+      layout = RamLayout::flat;
+    }
+    publish_qemu_drafts(folder_, layout);
+  });
 }
 
 }  // namespace airlock

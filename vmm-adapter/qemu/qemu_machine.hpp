@@ -38,6 +38,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<std::optional<Reason>> wait_for_guest_to_stop();
   Task<Json> execute(std::string command, Json arguments = Json::object(), int descriptor = -1);
   Task<void> migrate(std::string command, const File& stream, bool without_ram);
+  Task<void> write_image();
   Task<void> throw_death();
   Task<Json> migration_outcome();
   Task<void> resume_once_disk_has_room();

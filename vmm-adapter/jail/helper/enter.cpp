@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -21,7 +22,7 @@
 #include "vmm-adapter/jail/plan.hpp"
 
 namespace airlock::embedded {
-std::string_view read_only_memory();
+std::string_view private_memory();
 }
 
 namespace airlock::jail {
@@ -72,8 +73,7 @@ void furnish(const Plan& plan) {
   if (plan.runs_jailer) return;
   for (const Path device : plan.devices)
     add_device(device, root / device.relative_path(), plan.user);
-  if (plan.reads_memory_only)
-    write_file(root / "preload.so", embedded::read_only_memory(), O_CREAT);
+  if (plan.has_private_memory) write_file(root / "preload.so", embedded::private_memory(), O_CREAT);
 
   check(chdir(root.c_str()), "enter the jail");
   check(syscall(SYS_pivot_root, ".", "."), "change the root");
@@ -125,6 +125,14 @@ void limit(int resource, rlim_t most) {
   check(setrlimit(resource, &present), "set a limit");
 }
 
+std::string path_of_preloaded_library(const Plan& plan) {
+  if (!plan.root.empty()) return "/preload.so";
+  const int file = check(memfd_create("preload.so", 0), "unpack the preloaded library");
+  const std::string_view library = embedded::private_memory();
+  check(write(file, library.data(), library.size()), "unpack the preloaded library");
+  return "/proc/self/fd/" + std::to_string(file);
+}
+
 void enter(Plan plan) {
   if (plan.opens_gate) return open_gate(plan.nft);
   umask(022);
@@ -140,8 +148,9 @@ void enter(Plan plan) {
 
   std::vector<char*> argv(plan.argv.size() + 1);
   std::ranges::transform(plan.argv, argv.begin(), [](std::string& word) { return word.data(); });
-  std::string preload = "LD_PRELOAD=/preload.so";
-  const std::array<char*, 2> environment{plan.reads_memory_only ? preload.data() : nullptr};
+  std::string preload = "LD_PRELOAD=";
+  if (plan.has_private_memory) preload += path_of_preloaded_library(plan);
+  const std::array<char*, 2> environment{plan.has_private_memory ? preload.data() : nullptr};
   check(execve(argv[0], argv.data(), environment.data()), "start " + plan.argv[0]);
 }
 

@@ -113,13 +113,18 @@ def test_a_bad_rollback_is_refused(sandbox, body):
     assert sandbox.post_action("rollback", body).refusal == (400, "invalid_request")
 
 
-@pytest.mark.parametrize(("action", "state"), [("wake", "running"), ("suspend", "suspended")])
-def test_a_checkpoint_that_fails_leaves_its_sandbox_as_it_was(workspace, qemu, action, state):
+def test_a_checkpoint_that_fails_leaves_its_sandbox_as_it_was(workspace, qemu):
     sandbox = workspace.serve(env=qemu.env).api.create()
+    # Only the memory of a guest that has booted needs another QEMU to copy it.
+    sandbox.do("stop")
+    sandbox.do("start")
     sandbox.output_of("echo kept > /dev/shm/only-in-memory")
-    sandbox.do(action)
-    with qemu.failing():
-        assert sandbox.attempt("checkpoint")["state"] == "failed"
-    assert sandbox.read()["state"] == state
-    sandbox.do("wake")
-    assert sandbox.output_of("cat /dev/shm/only-in-memory") == "kept"
+    for action, state in (("wake", "running"), ("suspend", "suspended")):
+        sandbox.do(action)
+        with qemu.failing():
+            assert sandbox.attempt("checkpoint")["state"] == "failed"
+        assert sandbox.read()["state"] == state
+        sandbox.do("wake")
+        assert sandbox.output_of("cat /dev/shm/only-in-memory") == "kept"
+    (child,) = sandbox.fork(count=1)
+    assert child.output_of("cat /dev/shm/only-in-memory") == "kept"

@@ -13,7 +13,8 @@ std::string kernel_arguments(const QemuLaunch& launch) {
   std::string arguments = std::string(common_kernel_arguments) + " reboot=t";
   // An emulated CPU does not speculate, and on a busy host its clock cannot be calibrated.
   // QEMU keeps translated code by address, so random addresses would triple a command's start.
-  if (!launch.kvm) arguments += " mitigations=off tsc=reliable norandmaps";
+  // Pressure statistics would wake an idle guest every two seconds.
+  if (!launch.kvm) arguments += " mitigations=off tsc=reliable norandmaps psi=0";
   if (launch.tsc_khz != 0) arguments += fmt::format(" tsc_early_khz={}", launch.tsc_khz);
   return arguments;
 }

@@ -15,6 +15,12 @@ Task<void> run_throw_away_command(Guest& guest, std::string user) try {
   if (failure.code() != Errc::not_found && failure.code() != Errc::forbidden) throw;
 }
 
+// The link that replaces a cut one sets the clock too.
+Task<void> set_clock_or_cut_link(std::shared_ptr<Guest> guest, const Clock& clock) {
+  const std::chrono::nanoseconds now = clock.now().time_since_epoch();
+  if (co_await error_from(discard(guest->call(protocol::SetClock{now.count()})))) guest->close();
+}
+
 }  // namespace
 
 Task<void> WarmVm::prepare(const Services& services) {
@@ -44,8 +50,8 @@ Task<void> WarmVm::wake(const Services& services) {
   const auto resume_and_set_clock = [&]() -> Task<void> {
     co_await machine->resume();
     if (guest->is_open()) {
-      const std::chrono::nanoseconds now = services.runtime.clock.now().time_since_epoch();
-      co_await guest->call(protocol::SetClock{now.count()});
+      // The agent serves requests in order, so no command can overtake this one.
+      spawn(services.runtime.io, set_clock_or_cut_link(guest, services.runtime.clock));
     } else {
       guest = co_await machine->connect(identity_of(sandbox, incarnation));
     }

@@ -13,7 +13,7 @@ namespace airlock {
 struct WarmVm {
   /// Leaves the VM paused, after a throw-away command.
   Task<void> prepare(const Services& services);
-  /// Leaves the guest running and linked, with the right time.
+  /// Leaves the guest running and linked, with the right time for every later request.
   Task<void> wake(const Services& services);
   /// Ends the VM, and removes its folder and its mark.
   Task<void> remove(const Services& services);

@@ -97,6 +97,17 @@ def test_pooled_vms_take_only_the_room_that_sandboxes_leave(workspace):
     await_pools(server, 1)
 
 
+def test_a_pool_is_refilled_even_while_creates_never_pause(workspace):
+    server = workspace.serve(warm=1)
+    await_pools(server, 1)
+
+    def has_served_a_second():
+        server.api.create()
+        return pools_of(server)[0]["claimed_slots"] > 1
+
+    wait_until(has_served_a_second, "a second create is served from the pool")
+
+
 def test_a_host_that_is_short_of_memory_warms_nothing(workspace):
     server = workspace.serve(warm=1, min_free_memory_mib=10**9)
     assert "too little" in wait_until(lambda: pools_of(server)[0]["last_error"], "it says why")

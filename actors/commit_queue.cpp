@@ -2,17 +2,18 @@
 
 namespace airlock {
 
+std::optional<Error> CommitQueue::refusal(const std::string& tenant, Urgency urgency) const {
+  const std::size_t waiting = turns_.waiting_of(tenant);
+  if (waiting == 0) return std::nullopt;
+  const std::size_t share = length_ / turns_.parties_waiting();
+  if (waiting < (urgency == Urgency::new_sandbox ? share / 2 : share)) return std::nullopt;
+  return Error{Errc::rate_limited,
+               "the server is busy, and too many of the tenant's requests are waiting; try again",
+               {{"reason", "overloaded"}}};
+}
+
 Task<Semaphore::Guard> CommitQueue::turn(const std::string& tenant, Urgency urgency) {
-  // A tenant that has nothing waiting always gets in.
-  if (const std::size_t waiting = turns_.waiting_of(tenant); waiting > 0) {
-    const std::size_t share = length_ / turns_.parties_waiting();
-    if (waiting >= (urgency == Urgency::new_sandbox ? share / 2 : share)) {
-      throw Failure(
-          Errc::rate_limited,
-          "the server is busy, and too many of the tenant's requests are waiting; try again",
-          {{"reason", "overloaded"}});
-    }
-  }
+  if (std::optional<Error> error = refusal(tenant, urgency)) throw Failure(std::move(*error));
   return turns_.acquire(tenant);
 }
 

@@ -13,13 +13,17 @@ class CommitQueue {
 
   CommitQueue(const Executor& executor, int length) : turns_(executor, places), length_(length) {}
 
-  /// Throws `rate_limited` if the tenant's share of the queue is full.
+  /// `rate_limited`, if the tenant's share of the queue is full.
+  [[nodiscard]] std::optional<Error> refusal(const std::string& tenant, Urgency urgency) const;
+
+  /// Throws the refusal.
   Task<Semaphore::Guard> turn(const std::string& tenant,
                               Urgency urgency = Urgency::existing_sandbox);
 
  private:
-  /// Enough for one batch to gather while the one before it is synced.
-  static constexpr int places = 128;
+  /// Enough to fill batches. Asio takes 128 sockets' news at a time, and this must be well below
+  /// that, or the backlog would stay in the sockets, where nobody takes turns or is refused.
+  static constexpr int places = 48;
 
   Semaphore turns_;
   std::size_t length_;

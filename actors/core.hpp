@@ -25,7 +25,7 @@ class TenantRequests;
 struct CoreSurroundings {
   Runtime runtime;
   Executor log_executor;  ///< Commits block it, so it should have a thread of its own.
-  ActorScheduling scheduling = ActorScheduling::threads;
+  ActorScheduling scheduling = ActorScheduling::on_io_thread;
   DataDirectory data;
   std::string secret;
   RandomSource random;

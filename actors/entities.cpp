@@ -2,21 +2,21 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
-#include <caf/scheduler/test_coordinator.hpp>
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "actors/entity_actor.hpp"
+#include "actors/loop_scheduler.hpp"
 
 namespace airlock {
 namespace {
 
 struct ActorConfig : caf::actor_system_config {
-  explicit ActorConfig(ActorScheduling scheduling) {
-    // The default policy, stealing, spins: it costs a tenth of a core at 20 requests a second.
-    set("scheduler.policy",
-        scheduling == ActorScheduling::threads ? caf::atom("sharing") : caf::atom("testing"));
-    set("scheduler.max-threads", std::clamp(std::thread::hardware_concurrency() / 2, 2U, 8U));
+  ActorConfig(const Executor& io, ActorScheduling scheduling) {
+    const auto loop = scheduling == ActorScheduling::stepped ? std::nullopt : std::optional(io);
+    module_factories.emplace_back(
+        [loop](caf::actor_system& actors) { return new LoopScheduler(actors, loop); });
   }
 };
 
@@ -24,7 +24,9 @@ struct ActorConfig : caf::actor_system_config {
 
 struct Entities::System final : ActorHost {
   System(Surroundings around, ActorScheduling scheduling)
-      : surroundings_(std::move(around)), config_(scheduling), actors_(config_) {}
+      : surroundings_(std::move(around)),
+        config_(surroundings_.runtime.io, scheduling),
+        actors_(config_) {}
 
   [[nodiscard]] const Surroundings& surroundings() const override { return surroundings_; }
 
@@ -65,24 +67,25 @@ struct Entities::System final : ActorHost {
     if (found != directory_.end() && found->second.id() == actor) directory_.erase(found);
   }
 
-  bool step() {
-    auto* stepped = dynamic_cast<caf::scheduler::test_coordinator*>(&actors_.scheduler());
-    return stepped != nullptr && stepped->try_run_once();
-  }
+  bool step() { return scheduler().step(); }
 
   void stop() {
+    scheduler().leave_loop();
     std::unique_lock lock(mutex_);
     stopped_ = true;
     const auto addresses = std::exchange(directory_, {});
     lock.unlock();
     for (const auto& [id, address] : addresses)
       caf::anon_send_exit(address, caf::exit_reason::kill);
-    while (step()) {
+    // Another thread may be in the middle of scheduling one.
+    while (actors_.registry().running() > 0) {
+      if (!step()) std::this_thread::yield();
     }
-    actors_.await_all_actors_done();
   }
 
  private:
+  LoopScheduler& scheduler() { return dynamic_cast<LoopScheduler&>(actors_.scheduler()); }
+
   // The directory's references are weak. An actor with work in hand is held by that work, so one
   // that is gone had none, and its successor cannot overlap with it.
   template <class State>

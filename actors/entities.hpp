@@ -21,7 +21,7 @@ class StateObserver {
 
 /// How actors get to run.
 enum class ActorScheduling {
-  threads,
+  on_io_thread,
   stepped,  ///< Only in step(), so that a test decides every interleaving.
 };
 

@@ -34,7 +34,7 @@ class EntityActor final : public EntityHandle<State>::base {
 
   typename Base::behavior_type make_behavior() override {
     return {[this](Submit<State>& submit) { on_submit(std::move(submit)); },
-            [this](StreamLoaded& loaded) { on_loaded(loaded.events); },
+            [this](StreamLoaded<State>& loaded) { on_loaded(loaded.folded); },
             [this](AppendEnded& ended) { on_append_ended(ended.outcome); }};
   }
 
@@ -79,22 +79,29 @@ class EntityActor final : public EntityHandle<State>::base {
     waiting_ = true;
     const Entities::Surroundings& around = host_.surroundings();
     post(around.runtime.pool, [self = handle(), &log = around.log, id = id_] {
-      caf::anon_send(self, StreamLoaded{attempt([&] { return log.read_stream(id); })});
+      caf::anon_send(self, StreamLoaded<State>{attempt([&] { return fold_stream(log, id); })});
     });
   }
 
-  void on_loaded(Result<Events>& events) {
+  static Folded<State> fold_stream(const EventLog& log, const std::string& id) {
+    constexpr std::size_t events_per_read = 256;
+    Folded<State> folded{.state = {.id = id}};
+    for (bool has_more = true; has_more;) {
+      const Events events = log.read_stream(id, folded.sequence, events_per_read);
+      for (const Event& event : events) fold(folded.state, event);
+      if (!events.empty()) folded.sequence = events.back().sequence;
+      has_more = events.size() == events_per_read;
+    }
+    return folded;
+  }
+
+  void on_loaded(Result<Folded<State>>& folded) {
     waiting_ = false;
-    Result<State> folded = attempt([&] {
-      State state{.id = id_};
-      for (const Event& event : events.value()) fold(state, event);
-      return state;
-    });
     if (const Error* error = folded.error()) {
       if (!backlog_.empty()) answer(*error);
     } else {
-      state_ = std::move(folded.value());
-      sequence_ = events.value().size();
+      state_ = std::move(folded.value().state);
+      sequence_ = folded.value().sequence;
       if (sequence_ > 0) publish();
     }
     proceed();

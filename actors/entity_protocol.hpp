@@ -27,8 +27,15 @@ struct Submit {
   Callback<State> reply;
 };
 
+template <class State>
+struct Folded {
+  State state;
+  std::uint64_t sequence = 0;
+};
+
+template <class State>
 struct StreamLoaded {
-  Result<Events> events;
+  Result<Folded<State>> folded;
 };
 
 struct AppendEnded {
@@ -40,7 +47,7 @@ using EntityHandle = caf::typed_actor<
     // Replies after the events are durable. Submissions are decided one by one, in order.
     caf::reacts_to<Submit<State>>,
     // The actor's own calls to the log end with these.
-    caf::reacts_to<StreamLoaded>, caf::reacts_to<AppendEnded>>;
+    caf::reacts_to<StreamLoaded<State>>, caf::reacts_to<AppendEnded>>;
 
 }  // namespace airlock
 
@@ -48,5 +55,7 @@ using EntityHandle = caf::typed_actor<
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Sandbox>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Session>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Operation>)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Sandbox>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Session>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Operation>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::AppendEnded)

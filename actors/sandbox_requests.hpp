@@ -45,6 +45,11 @@ class SandboxRequests {
   /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
                         Environment env, std::optional<std::string> snapshot = {}) const;
+  /// What create() would throw now because the server is busy. Asking is far cheaper.
+  [[nodiscard]] std::optional<Error> overload(const Caller& caller) const {
+    return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  }
+
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                          OperationRequest asked) const;
   Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <condition_variable>
+#include <thread>
 
 #include "http/observer.hpp"
 
@@ -13,6 +14,7 @@ namespace airlock::cli {
 namespace {
 
 constexpr std::size_t unwritten_lines_max = 4096;
+constexpr std::chrono::milliseconds gathering_time{10};
 constexpr std::chrono::seconds last_lines_patience{2};
 
 Json fields_of(const spdlog::details::log_msg& entry) {
@@ -38,7 +40,7 @@ std::string value_text(const Json& value, bool may_have_spaces) {
 
 class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
-  explicit LineSink(bool as_json) : as_json_(as_json) {}
+  LineSink(bool as_json, spdlog::details::thread_pool& queue) : as_json_(as_json), queue_(queue) {}
 
   void await_flush() {
     std::unique_lock lock(flushing_);
@@ -61,17 +63,29 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
         line += ' ' + name + '=' + value_text(value, false);
       }
     }
-    line += '\n';
-    std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+    if (unwritten_.size() + line.size() >= PIPE_BUF) write_out();
+    unwritten_.append(line).append("\n");
+    if (queue_.queue_size() > 0) return;
+    write_out();
+    // Lines gather meanwhile. Otherwise each would pay for waking this thread.
+    std::this_thread::sleep_for(gathering_time);
+  }
+
+  void write_out() {
+    std::ignore = ::write(STDERR_FILENO, unwritten_.data(), unwritten_.size());
+    unwritten_.clear();
   }
 
   void flush_() override {
+    write_out();
     const std::lock_guard lock(flushing_);
     is_flushed_ = true;
     flushed_.notify_all();
   }
 
   bool as_json_;
+  spdlog::details::thread_pool& queue_;
+  std::string unwritten_;
   std::mutex flushing_;
   std::condition_variable flushed_;
   bool is_flushed_ = false;
@@ -83,9 +97,9 @@ ServerLog::ServerLog(bool as_json) {
   // Never destroyed, since that would wait for a reader that may have stalled.
   static const auto* const writer =
       new std::shared_ptr(std::make_shared<spdlog::details::thread_pool>(unwritten_lines_max, 1));
-  spdlog::set_default_logger(
-      std::make_shared<spdlog::async_logger>("server", std::make_shared<LineSink>(as_json), *writer,
-                                             spdlog::async_overflow_policy::overrun_oldest));
+  spdlog::set_default_logger(std::make_shared<spdlog::async_logger>(
+      "server", std::make_shared<LineSink>(as_json, **writer), *writer,
+      spdlog::async_overflow_policy::overrun_oldest));
 }
 
 ServerLog::~ServerLog() {

@@ -27,7 +27,8 @@ void Observer::note(const Response& response, bool reads, std::chrono::duration<
   const int status = response.take_over ? 0 : response.status;
   metrics_.count(served, status, time);
 
-  const bool is_routine = (reads && status < 400) || served.route == "GET /readyz";
+  // A flood is refused many thousand times a second, which the metrics count.
+  const bool is_routine = (reads && status < 400) || status == 429 || served.route == "GET /readyz";
   const bool is_wanted =
       logged_ == LoggedRequests::all || (logged_ == LoggedRequests::changes && !is_routine);
   if (!is_wanted && served.fault.empty()) return;

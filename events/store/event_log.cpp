@@ -80,7 +80,6 @@ std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   results.reserve(appends.size());
   for (const Events& append : appends) {
     results.push_back(attempt([&] {
-      // Without the cast it would be a copy of the batch, which makes a commit quadratic.
       Transaction whole(static_cast<const KeyLookup&>(batch));
       for (std::size_t index = 0; index < append.size(); ++index) {
         stage(whole, std::span(append).first(index), append[index]);

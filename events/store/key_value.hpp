@@ -21,7 +21,7 @@ class KeyLookup {
 /// Ordered, durable storage under the log and the projections.
 ///
 /// Any thread may read, and one at a time may write. Calls wait for the disk, so never make them
-/// from a CAF worker or the I/O thread. Failures are thrown.
+/// from the I/O thread. Failures are thrown.
 class KeyValueStore : public KeyLookup {
  public:
   /// Gets each key without the scanned prefix. Returns whether to go on.
@@ -49,6 +49,8 @@ class KeyValueStore : public KeyLookup {
 class Transaction final : public KeyLookup {
  public:
   explicit Transaction(const KeyLookup& base) : base_(base) {}
+  /// A copy would be taken for a transaction on top of this one, and is as large as it.
+  Transaction(const Transaction&) = delete;
 
   [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
     const auto changed = changes_.find(key);

@@ -78,8 +78,18 @@ std::string hmac_sha256(std::string_view key, std::string_view message) {
 }
 
 std::string random_bytes(std::size_t count) {
-  std::string bytes(count, 0);
-  require_openssl(RAND_bytes(output_bytes(bytes), static_cast<int>(count)) == 1);
+  const auto draw = [](std::size_t wanted) {
+    std::string bytes(wanted, 0);
+    require_openssl(RAND_bytes(output_bytes(bytes), static_cast<int>(wanted)) == 1);
+    return bytes;
+  };
+  // Ids take a few bytes each, and a draw costs the same for a hundred of them. Keys are longer.
+  constexpr std::size_t few_bytes = 12;
+  if (count > few_bytes) return draw(count);
+  thread_local std::string stock;
+  if (stock.size() < count) stock = draw(100 * few_bytes);
+  std::string bytes = stock.substr(stock.size() - count);
+  stock.resize(stock.size() - count);
   return bytes;
 }
 

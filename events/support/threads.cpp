@@ -20,7 +20,9 @@ struct Threads::Parts {
   asio::thread_pool log{1};
 };
 
-Threads::Threads() : parts_(std::make_unique<Parts>()) {}
+Threads::Threads() : parts_(std::make_unique<Parts>()) {
+  post(log_executor(), [] { pthread_setname_np(pthread_self(), "airlock-log"); });
+}
 
 Threads::~Threads() { shut_down(); }
 

@@ -1,3 +1,4 @@
+#include "http/native/errors.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
@@ -43,6 +44,9 @@ SandboxSpec read_sandbox_spec(const Field& body) {
 }
 
 Task<Response> create_sandbox(const Call& call) {
+  if (const std::optional<Error> refusal = call.core.sandboxes().overload(call.caller)) {
+    co_return error_response(*refusal, Plane::management, call.caller.cause.request_id);
+  }
   const Json json = call.json_body();
   const Field body(json);
   const std::optional<std::string> snapshot = read_source_snapshot(body);

@@ -118,7 +118,7 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case))
       ->group(group);
   add_setting(serve, "log-requests", "", options.logged_requests,
-              "Which are logged; changes is all but reads that succeed")
+              "Which are logged; changes is all but reads that succeed, and 429s")
       ->transform(CLI::IsMember({"none", "changes", "all"}, CLI::ignore_case))
       ->group(group);
 }

@@ -17,6 +17,10 @@
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
 
+// jemalloc reads this. Its thread sleeps unless there is memory to give back.
+[[gnu::used]] const char* malloc_conf =
+    "narenas:2,thp:never,background_thread:true,dirty_decay_ms:2000";
+
 namespace airlock::cli {
 namespace {
 

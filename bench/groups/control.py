@@ -6,6 +6,7 @@ import json
 import random
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -87,6 +88,7 @@ def lives(rig: Rig) -> Iterator[Row]:
 
 def fill(server: Server, count: int) -> list[str]:
     """Stores that many suspended sandboxes, and returns their ids."""
+    print(f"  storing {count:,} sandboxes...", file=sys.stderr)
     ids = server.data_dir.with_name("ids")
     flags = ("--suspend", "--count", count, "--seconds", FILL_SECONDS_MAX, "--accepted", ids)
     load = run_load(server.client, *flags)

@@ -6,6 +6,8 @@
 namespace airlock {
 namespace {
 
+constexpr int rehearsed_commands = 3;
+
 // The first command pays for page faults, and in emulation for translating the guest's code.
 Task<void> run_throw_away_command(Guest& guest, std::string user) try {
   co_await run_to_end(guest,
@@ -40,6 +42,12 @@ Task<void> WarmVm::prepare(const Services& services) {
     co_await machine->resume();
     guest = co_await machine->connect(identity_of(sandbox, incarnation));
     co_await run_throw_away_command(*guest, release.user);
+    co_await machine->park();
+    // A wake, and commands that follow another, take paths of their own through the guest.
+    co_await wake(services);
+    for (int run = 0; run < rehearsed_commands; ++run) {
+      co_await run_throw_away_command(*guest, release.user);
+    }
     co_await machine->park();
   };
   const Duration timeout = services.settings.boot_timeout;

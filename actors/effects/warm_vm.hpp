@@ -11,7 +11,7 @@ namespace airlock {
 /// The log knows nothing of it until then. A mark in `pool/` is made first, by which the next
 /// server finds the folder.
 struct WarmVm {
-  /// Leaves the VM paused, after a throw-away command.
+  /// Leaves the VM paused, after some throw-away commands.
   Task<void> prepare(const Services& services);
   /// Leaves the guest running and linked, with the right time for every later request.
   Task<void> wake(const Services& services);

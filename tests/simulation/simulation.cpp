@@ -130,7 +130,11 @@ class Simulation {
   void shut_down_and_come_back() {
     std::vector<std::string> running = views_.live_sandbox_ids();
     std::erase_if(running, [this](const std::string& id) {
-      return views_.find<Sandbox>(id).phase != SandboxPhase::running;
+      const auto sandbox = views_.find<Sandbox>(id);
+      // One that a slow step has held up can have its timeout still to come.
+      const bool times_out =
+          sandbox.deadline && sandbox.deadline->at <= world_.now() + 2 * settling_time;
+      return sandbox.phase != SandboxPhase::running || times_out;
     });
     drain(true);
     for (const auto& [path, folder] : host_.folders) {

@@ -18,6 +18,10 @@ Task<HostRoom> Services::recent_room() const {
 }
 
 Task<void> Services::require_disk_room() const {
+  // The more there was, the longer it takes to fill, and a look costs a command 0.3 ms.
+  constexpr std::int64_t fastest_mib_per_ms = 16;
+  const Duration safe_age((last_room.disk_mib - disk_floor_mib) / fastest_mib_per_ms);
+  if (abs(runtime.clock.now() - last_room_at) < std::min(safe_age, Duration(5000))) co_return;
   airlock::require_disk_room(co_await recent_room());
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
@@ -11,6 +10,7 @@
 #include "http/growing_body.hpp"
 #include "http/response_head.hpp"
 #include "http/stream_outbox.hpp"
+#include "http/syntax.hpp"
 #include "http/target.hpp"
 #include "http/watchdog.hpp"
 #include "http/wire.hpp"
@@ -80,8 +80,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     Request request{.method = std::string(message.method_string()),
                     .target = std::string(message.target())};
     for (const auto& field : message) {
-      auto [entry, added] = request.headers.try_emplace(
-          boost::to_lower_copy(std::string(field.name_string())), field.value());
+      auto [entry, added] =
+          request.headers.try_emplace(in_lower_case(field.name_string()), field.value());
       if (!added)
         entry->second.append(entry->first == "cookie" ? "; " : ", ").append(field.value());
     }

@@ -17,6 +17,7 @@ using asio::ip::tcp;
 
 // Accepting fails at once for as long as descriptors are short, so it must not be tried in a loop.
 constexpr Duration accept_retry_delay{50};
+constexpr std::size_t accepts_at_once = 128;
 constexpr Duration refusal_patience{1000};
 // A connection through TLS takes three.
 constexpr std::size_t spare_descriptors = 12;
@@ -94,10 +95,16 @@ bool Listener::regain_spares() {
 
 Task<void> Listener::serve(Service service) {
   regain_spares();
-  for (bool has_warned = false;;) {
-    boost::system::error_code error;
-    tcp::socket socket =
-        co_await acceptor_.async_accept(asio::redirect_error(asio::use_awaitable, error));
+  acceptor_.non_blocking(true);
+  bool has_warned = false;
+  for (std::size_t count = 0;; ++count) {
+    // A busy loop's turns are long, and one connection a turn would leave the rest in the backlog.
+    boost::system::error_code error = asio::error::would_block;
+    tcp::socket socket(acceptor_.get_executor());
+    if (count % accepts_at_once != 0) socket = acceptor_.accept(error);
+    if (error == asio::error::would_block) {
+      socket = co_await acceptor_.async_accept(asio::redirect_error(asio::use_awaitable, error));
+    }
     if (error) {
       if (!std::exchange(has_warned, true))
         spdlog::warn("cannot accept a connection: {}", error.message());

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
-
 #include "events/ids.hpp"
 #include "http/syntax.hpp"
 
@@ -25,7 +23,7 @@ std::string take_until(std::string_view& text, const char* stops) {
 }
 
 std::optional<PortAddress> by_host_name(const Request& request, std::string_view domain) {
-  const std::string host = boost::to_lower_copy(std::string(request.header("host").value_or("")));
+  const std::string host = in_lower_case(request.header("host").value_or(""));
   std::string_view rest = std::string_view(host).substr(0, host.find(':'));
   if (rest.ends_with('.')) rest.remove_suffix(1);
   const std::string port = take_until(rest, "-");

@@ -20,15 +20,16 @@ std::optional<PathParameters> RoutePattern::match(std::span<const std::string> p
     const auto& [parameter, literal] = segments_[index];
     const std::string_view segment = path[index];
     if (parameter.empty()) return segment == literal ? std::optional("") : std::nullopt;
-    const bool takes_all = literal == "*";
+    const bool takes_all = literal.starts_with('*');
+    if (!takes_all && !segment.ends_with(literal)) return std::nullopt;
     const std::string_view taken = takes_all ? segment : segment.substr(0, segment.find(':'));
     if (taken.empty() || (!takes_all && segment.substr(taken.size()) != literal))
       return std::nullopt;
     return taken;
   };
-  // Most patterns fail, and should do so without allocating.
-  for (std::size_t index = 0; index < path.size(); ++index) {
-    if (!taken_of(index)) return std::nullopt;
+  // Most patterns fail, at their ends, and should do so without allocating.
+  for (std::size_t index = path.size(); index > 0; --index) {
+    if (!taken_of(index - 1)) return std::nullopt;
   }
   PathParameters parameters;
   for (std::size_t index = 0; index < path.size(); ++index) {

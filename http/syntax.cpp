@@ -9,15 +9,24 @@ namespace {
 /// The items of a comma-separated header, in lower case, without parameters, spaces or quotes.
 std::vector<std::string> list_items(const Request& request, std::string_view header) {
   std::vector<std::string> items;
-  boost::split(items, request.header(header).value_or(""), boost::is_any_of(","));
-  for (std::string& item : items) {
-    item = boost::to_lower_copy(item.substr(0, item.find(';')));
-    std::erase_if(item, boost::is_any_of(" \t\""));
+  for (std::string_view rest = request.header(header).value_or(""); !rest.empty();) {
+    const std::string_view item = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(item.size() + 1, rest.size()));
+    std::erase_if(items.emplace_back(in_lower_case(item.substr(0, item.find(';')))),
+                  [](char letter) { return letter == ' ' || letter == '\t' || letter == '"'; });
   }
   return items;
 }
 
 }  // namespace
+
+std::string in_lower_case(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lowered;
+}
 
 std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
   std::uint64_t number = 0;
@@ -45,8 +54,10 @@ std::vector<std::string> split_list(std::string_view list, char separator) {
 std::string bearer_token(const Request& request) {
   constexpr std::string_view scheme = "bearer ";
   const std::string_view value = request.header("authorization").value_or("");
-  if (!boost::istarts_with(value, scheme)) return {};
-  return boost::trim_copy(std::string(value.substr(scheme.size())));
+  if (in_lower_case(value.substr(0, scheme.size())) != scheme) return {};
+  // The parser has trimmed its end.
+  return std::string(
+      value.substr(std::min(value.find_first_not_of(" \t", scheme.size()), value.size())));
 }
 
 std::optional<std::uint64_t> preferred_wait(const Request& request) {

@@ -29,4 +29,7 @@ std::string bearer_token(const Request& request);
 /// The seconds of `Prefer: wait=N` (RFC 7240).
 std::optional<std::uint64_t> preferred_wait(const Request& request);
 
+/// For ASCII, with no look-up of a locale for each letter.
+std::string in_lower_case(std::string_view text);
+
 }  // namespace airlock::http

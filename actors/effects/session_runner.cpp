@@ -8,6 +8,10 @@
 namespace airlock {
 namespace {
 
+// After a batch of this size the next may gather for a moment, which saves syncs and credits.
+constexpr std::uint64_t bulk_output_bytes = 16 * 1024;
+constexpr Duration bulk_gathering_time{3};
+
 constexpr int timed_out_exit_code = 124;
 constexpr int signaled_exit_code_base = 128;
 
@@ -114,6 +118,7 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
 
 Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
   for (;;) {
+    const std::uint64_t length = writer_->length();
     const ProcessProgress progress = co_await stream.next();
     if (!progress.chunks.empty()) {
       const Instant now = services_.runtime.clock.now();
@@ -125,6 +130,9 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
       publish_length();
     }
     if (progress.exit) co_return end_from(*progress.exit);
+    const std::uint64_t taken = writer_->length() - length;
+    if (taken >= bulk_output_bytes && taken < protocol::output_window_bytes / 4)
+      co_await services_.runtime.clock.sleep(bulk_gathering_time);
   }
 }
 

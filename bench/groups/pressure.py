@@ -61,12 +61,20 @@ def overload(rig: Rig) -> Iterator[Row]:
     with rig.fake_server() as server:
         ids = server.data_dir.with_name("ids")
         peak = peak_rate(rig, server.client)
+        crowd = ("--clients", OVERLOAD * CLIENTS, "--seconds", 4 * rig.sizes.load_seconds)
+        patient = run_load(server.client, *crowd)
         load = flood(rig, server.client, peak, "--accepted", ids)
         most_mib = memory_mib(server.pid, "VmHWM")
         server.kill()
 
-    name, kept = f"Whole lives at {OVERLOAD} times the peak", [load["lives_per_second"]]
-    row = Row(name, "lives/s", kept, [peak], "the peak", Target(0.8, at_least=True))
+    share = Target(0.8, at_least=True)
+    name = f"Whole lives from {OVERLOAD * CLIENTS:,} clients that obey Retry-After"
+    row = Row(name, "lives/s", [patient["lives_per_second"]], [peak], "the peak", share)
+    row.notes, row.faults = [f"{patient['refused']:,} refusals"], faults_of(patient)
+    yield row
+
+    name = f"Whole lives with creates arriving at {OVERLOAD} times the peak"
+    row = Row(name, "lives/s", [load["lives_per_second"]], [peak], "the peak", share)
     add_offer(row, load, peak)
     row.notes.append(f"the load client took {load['client_cpu_seconds']:.1f} s of CPU")
     yield row

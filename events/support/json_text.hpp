@@ -19,10 +19,13 @@ class JsonObject {
   [[nodiscard]] std::string text() && { return std::move(text_); }
 
  private:
+  void begin_field(std::string_view name);
+
   std::string text_ = "{}";
 };
 
 void append_json_string(std::string& text, std::string_view value);
+void append_json_tree(std::string& text, const Json& value);
 
 template <class Value>
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): one flat branch for each kind.
@@ -30,7 +33,7 @@ void append_json(std::string& text, const Value& value) {
   if constexpr (std::same_as<Value, JsonObject>) {
     text += value.text();
   } else if constexpr (std::same_as<Value, Json>) {
-    text += value.is_object() && value.empty() ? "{}" : to_text(value);
+    append_json_tree(text, value);
   } else if constexpr (std::same_as<Value, std::nullptr_t>) {
     text += "null";
   } else if constexpr (std::same_as<Value, bool>) {
@@ -63,14 +66,7 @@ void append_json(std::string& text, const Value& value) {
 
 template <class Value>
 JsonObject& JsonObject::add(std::string_view name, const Value& value) {
-  constexpr std::size_t usual_bytes = 255;
-  text_.pop_back();
-  if (text_.size() > 1) {
-    text_ += ',';
-  } else {
-    text_.reserve(usual_bytes);
-  }
-  text_.append(1, '"').append(name).append("\":");
+  begin_field(name);
   append_json(text_, value);
   text_ += '}';
   return *this;

@@ -49,9 +49,9 @@ std::vector<Route> unversioned_routes() {
 }
 
 BodyPlan Api::plan_body(const Request& head) const {
-  const Match found = match(head);
-  if (found.port) return {.bytes_max = UINT64_MAX, .streamed = true, .forwarded = true};
-  const Route* route = found.route;
+  if (find_port_address(head, site_->domain))
+    return {.bytes_max = UINT64_MAX, .streamed = true, .forwarded = true};
+  const Route* route = head.method == "GET" ? nullptr : match(head).route;
   if (route == nullptr) return {};
   // Only a known caller can make the server hold a large body.
   const bool is_harmless = route->body.streamed || route->body.bytes_max <= BodyPlan{}.bytes_max;

@@ -156,9 +156,11 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
 Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
                           std::string lead, BodyWriter write) {
   co_await write(lead + as_sse(attached_event(progress.session.id)));
-  const auto send = [&](const SessionEvents& events) {
+  // By value, so that they are gone before a slow reader is waited for.
+  const auto send = [&](SessionEvents events) {
     std::string text = events.empty() ? keep_alive_comment : "";
-    for (const SessionEvent& event : events) text += as_sse(event);
+    for (const SessionEvent& event : events)
+      append_stream_event(text, event.type, event.data, event.id);
     return write(std::move(text));
   };
   std::string last;

@@ -113,7 +113,8 @@ TEST_CASE("JSON that is written directly reads as the tree's does") {
   Dice dice(seed);
   Sandbox sandbox{.id = dice.bytes(dice.below(4)), .tenant = "a\"b\\[", .step = UINT64_MAX};
   sandbox.spec.env_names = {"[", "", dice.bytes(9)};
-  sandbox.spec.metadata = {{"a", {1, nullptr}}};
+  sandbox.spec.metadata = {
+      {"a", {1U, -1, 0.5, nullptr, true, Json::array()}}, {"\"{", Json::object()}, {"é", "\n"}};
   sandbox.spec.size.vcpu = -1;
   sandbox.created_at = Instant(Duration(dice.below(250'000'000'000'000)));
   const Json written = Json::parse(JsonObject().add("it", sandbox).text()).at("it");

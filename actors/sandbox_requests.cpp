@@ -103,6 +103,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   require_network_for(spec.network);
   spec.env_names = names_in(env);
 
+  const Semaphore::Guard turn =
+      co_await gate_.queue().turn(caller.tenant, CommitQueue::Urgency::new_sandbox);
   std::unique_ptr<WarmPool::Offer> warm;
   if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
   const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
@@ -126,8 +128,6 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     }
     throw Failure(*error);
   };
-  const Semaphore::Guard turn =
-      co_await gate_.queue().turn(caller.tenant, CommitQueue::Urgency::new_sandbox);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = id, .made = command.operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};

@@ -121,13 +121,15 @@ class BareQemu final : public BareVmm {
       const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_APPEND);
       const Descriptor control = listen_at(folder / machine_file::control_socket);
       const Descriptor link = listen_at(folder / machine_file::link_socket);
-      return Process::start({.program = install_.program,
-                             .argv = qemu_command_line(install_.program, options),
-                             .folder = folder,
-                             .environment = std::vector<std::string>{"LD_PRELOAD=/proc/self/fd/5"},
-                             .descriptors = {log.descriptor(), log.descriptor(), control.get(),
-                                             link.get(), library_.descriptor()},
-                             .signal_when_orphaned = SIGKILL});
+      const File changes = open_changes(folder);
+      return Process::start(
+          {.program = install_.program,
+           .argv = qemu_command_line(install_.program, options),
+           .folder = folder,
+           .environment = std::vector<std::string>{"LD_PRELOAD=/proc/self/fd/6"},
+           .descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get(),
+                           changes.descriptor(), library_.descriptor()},
+           .signal_when_orphaned = SIGKILL});
     }();
     const auto vm = std::make_shared<BareQemuVm>(
         folder, std::move(process), co_await connect_to(folder / machine_file::control_socket));

@@ -33,14 +33,14 @@ Json call_for_tenant(ApiClient& client, const PoolOptions& options, ApiRequest r
 void print_pools(ApiClient& client, const PoolOptions& options) {
   const Json pools = client.call({"GET", pools_path});
   if (options.as_json) return print_json(pools);
-  std::vector<TableRow> rows{{"TEMPLATE", "TENANT", "SET BY", "VCPU", "MEMORY MIB", "TARGET",
-                              "READY", "WARMING", "CLAIMED", "MISSED", "ERROR"}};
+  std::vector<TableRow> rows{{"TEMPLATE", "TENANT", "SET BY", "VCPU", "MEMORY MIB", "DISK MIB",
+                              "TARGET", "READY", "WARMING", "CLAIMED", "MISSED", "ERROR"}};
   for (const Json& pool : pools) {
     if (pool.at("enabled") == false) continue;
     TableRow& row = rows.emplace_back();
-    for (const char* field :
-         {"template_name", "tenant", "managed_by", "vcpu", "memory_mib", "target_ready_slots",
-          "ready_slots", "warming_slots", "claimed_slots", "missed_creates", "last_error"}) {
+    for (const char* field : {"template_name", "tenant", "managed_by", "vcpu", "memory_mib",
+                              "disk_mib", "target_ready_slots", "ready_slots", "warming_slots",
+                              "claimed_slots", "missed_creates", "last_error"}) {
       const Json& value = pool.at(field);
       const std::string text = value.is_string() ? value.get<std::string>() : to_text(value);
       row.push_back(value.is_null() ? "-" : text);
@@ -61,6 +61,9 @@ Json default_resources(ApiClient& client, const PoolOptions& options) {
 }
 
 void set_pool_policy(ApiClient& client, const PoolOptions& options) {
+  if (options.ready_max.value_or(options.ready_min) < options.ready_min) {
+    throw Failure(Errc::invalid_request, "--max may not be below the count");
+  }
   const Json size =
       options.vcpu && options.memory_mib ? Json() : default_resources(client, options);
   const Json policy{
@@ -95,7 +98,10 @@ void disable_pools(ApiClient& client, const PoolOptions& options) {
     found = true;
     client.call({"DELETE", pools_path + ('/' + pool.at("id").get<std::string>())});
   }
-  if (!found) throw Failure(Errc::not_found, "no such pool has been set; see `airlock pool ls`");
+  if (!found)
+    throw Failure(Errc::not_found,
+                  "no such pool has been set. One that `airlock pool ls` shows as set by a flag "
+                  "comes from --warm, and `airlock pool set TEMPLATE 0` empties it");
   print_pools(client, options);
 }
 
@@ -146,6 +152,7 @@ void add_pool_command(CLI::App& app, Action& chosen) {
   set.add_option("--max", options->ready_max, "How many to keep while there is demand for them")
       ->type_name("N");
   set.add_option("--releases", options->releases, "How many of the newest releases get a pool")
+      ->check(CLI::PositiveNumber.description(""))
       ->type_name("N")
       ->capture_default_str();
 }

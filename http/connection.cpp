@@ -37,7 +37,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<void> serve() {
     while (co_await serve_request()) {
     }
-    places_.clear();
+    tenant_place_.reset();
     // Closing with input unread would reset the connection, and could destroy the answer.
     shut_down(Socket::shutdown_send);
     deadline_.set(linger_time, [this] { close(); });
@@ -69,7 +69,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
  private:
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
-    places_.clear();
+    tenant_place_.reset();
     Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
     parser.body_limit(UINT64_MAX);
@@ -93,16 +93,18 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       error = wire::error::body_limit;
     awaits_invitation_ = boost::beast::iequals(message[wire::field::expect], "100-continue");
     if (!error && peer_.is_unwelcome) error = asio::error::no_descriptors;
-    if (!error && !plan_.streamed && !parser.is_done()) error = co_await read_whole_body();
+    if (!error && !plan_.streamed && !parser.is_done()) error = co_await read_whole_body(request);
     deadline_.clear();
     if (error || (!has_target && !plan_.forwarded)) {
+      std::string().swap(message.body());
+      body_places_.clear();
       const auto [status, reason] = refusal_for(error);
       co_await send(service_.handler.refuse(request, status, reason), message, false);
       co_return false;
     }
     if (buffer_.capacity() > 2 * first_read_bytes) buffer_.shrink_to_fit();
     request.charge_to = [this](const std::string& tenant) {
-      places_.push_back(service_.occupancy.for_request_of(tenant));
+      if (!tenant_place_) tenant_place_ = service_.occupancy.for_request_of(tenant);
     };
     request.body = std::exchange(message.body(), {});
     may_stall_ = false;
@@ -111,6 +113,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       request.allow_stalls = [this] { may_stall_ = true; };
     }
     Response response = co_await service_.handler.handle(std::move(request));
+    body_places_ = decltype(body_places_)();
     idle_time_ = response.idle_time;
     if (response.take_over) co_return co_await response.take_over(*this);
     co_return co_await send(std::move(response), message, is_reusable());
@@ -151,15 +154,16 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     co_return late_ ? asio::error::timed_out : error;
   }
 
-  Task<error_code> read_whole_body() {
+  Task<error_code> read_whole_body(const Request& head) {
     error_code error;
+    std::optional<std::string> tenant;
     parse_buffered(error);
     // By what has arrived and not by what is announced, so that a promise takes no room.
     for (std::size_t covered = Occupancy::small_body_bytes; !error;) {
       if (const std::size_t bytes = parser_->get().body().size(); bytes > covered) {
-        const std::size_t more = std::max(bytes - covered, header_bytes_max);
-        if (!places_.emplace_back(service_.occupancy.for_body_part(more))) {
-          parser_->get().body().clear();
+        if (!tenant) tenant = service_.handler.tenant_of(head);
+        const std::size_t more = std::max(bytes - covered, Occupancy::small_body_bytes);
+        if (!body_places_.emplace_back(service_.occupancy.for_body_part(*tenant, more))) {
           co_return asio::error::no_buffer_space;
         }
         covered += more;
@@ -302,7 +306,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   BodyPlan plan_;
   bool awaits_invitation_ = false;
   Watchdog deadline_{socket_.get_executor()};
-  std::vector<Occupancy::Place> places_;  ///< Of the request being served.
+  Occupancy::Place tenant_place_;  ///< Of the request being served, as are the next.
+  std::vector<Occupancy::Place> body_places_;
   Duration idle_time_{};
   bool may_stall_ = false;
   bool late_ = false;

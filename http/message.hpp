@@ -85,6 +85,8 @@ class Handler {
  public:
   virtual ~Handler() = default;
   [[nodiscard]] virtual BodyPlan plan_body(const Request& head) const = 0;
+  /// Whose API token it has. Empty if nobody's.
+  [[nodiscard]] virtual std::string tenant_of(const Request& /*head*/) const { return {}; }
   virtual Task<Response> handle(Request request) = 0;
   /// The answer to a request that could not be read. `request` holds as much as could.
   virtual Response refuse(const Request& request, int status, std::string message) = 0;

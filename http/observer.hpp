@@ -19,6 +19,9 @@ class Observer final : public Handler {
   [[nodiscard]] BodyPlan plan_body(const Request& head) const override {
     return observed_.plan_body(head);
   }
+  [[nodiscard]] std::string tenant_of(const Request& head) const override {
+    return observed_.tenant_of(head);
+  }
   Task<Response> handle(Request request) override;
   Response refuse(const Request& request, int status, std::string message) override;
 

@@ -45,8 +45,11 @@ Occupancy::Place Occupancy::for_request_of(const std::string& tenant) {
       {{"reason", "overloaded"}});
 }
 
-Occupancy::Place Occupancy::for_body_part(std::size_t bytes) {
-  return body_bytes_ + bytes <= body_bytes_max ? counted_in(body_bytes_, bytes) : nullptr;
+Occupancy::Place Occupancy::for_body_part(const std::string& tenant, std::size_t bytes) {
+  std::size_t& own = body_bytes_by_tenant_[tenant];
+  if (body_bytes_ + bytes > body_bytes_max || own + bytes > tenant_body_bytes_max) return nullptr;
+  return std::make_shared<std::pair<Place, Place>>(counted_in(body_bytes_, bytes),
+                                                   counted_in(own, bytes));
 }
 
 }  // namespace airlock::http

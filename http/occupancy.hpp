@@ -15,7 +15,8 @@ class Occupancy {
   using Place = std::shared_ptr<void>;
 
   /// Of bodies that are held whole. Each connection may have a small one besides.
-  static constexpr std::size_t body_bytes_max = 32 * 1024 * 1024;
+  static constexpr std::size_t body_bytes_max = 64 * 1024 * 1024;
+  static constexpr std::size_t tenant_body_bytes_max = 24 * 1024 * 1024;
   static constexpr std::size_t small_body_bytes = 4 * 1024;
 
   /// Connections past the limit that are kept just long enough to be told so.
@@ -35,8 +36,8 @@ class Occupancy {
   /// has so many that others could not connect.
   Place for_request_of(const std::string& tenant);
 
-  /// Null if there is no room.
-  Place for_body_part(std::size_t bytes);
+  /// Null if there is no room. All who have no token count as one tenant.
+  Place for_body_part(const std::string& tenant, std::size_t bytes);
 
   [[nodiscard]] std::size_t connections() const { return connections_; }
   [[nodiscard]] std::size_t connections_max() const { return connections_max_; }
@@ -56,6 +57,7 @@ class Occupancy {
   std::list<Idler> idlers_;  ///< Longest first.
   std::list<Idler> closing_;
   std::map<std::string, std::size_t> requests_by_tenant_;
+  std::map<std::string, std::size_t> body_bytes_by_tenant_;
 };
 
 }  // namespace airlock::http

@@ -53,8 +53,6 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
   const auto pool = pools_.find(key);
   if (pool == pools_.end() || !pool->second.status.plan.enabled) co_return nullptr;
 
-  pool->second.demand.note_create(services_.runtime.clock.now());
-  changed_.notify();
   for (const auto& [id, slot] : slots_) {
     if (slot->state != SlotState::ready || slot->vm.kind != key) continue;
     slot->vm.lease = capacity_.admit_at_once(tenant, key.size);
@@ -62,11 +60,17 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
     set_state(*slot, SlotState::offered);
     co_return std::make_unique<Offer>(*this, slot);
   }
-  ++pool->second.status.missed;
   co_return nullptr;
 }
 
 Task<std::optional<WarmVm>> WarmPool::take(std::string sandbox, PoolKey kind) {
+  // Only here is it certain that the create was neither refused nor a repeat.
+  if (const auto pool = pools_.find(kind);
+      pool != pools_.end() && pool->second.status.plan.enabled) {
+    pool->second.demand.note_create(services_.runtime.clock.now());
+    if (!slots_.contains(sandbox)) ++pool->second.status.missed;
+    changed_.notify();
+  }
   if (!slots_.contains(sandbox)) co_return std::nullopt;
   const std::shared_ptr<Slot> slot = slots_.at(sandbox);
   co_await slot->changed.until([&] { return slot->state != SlotState::waking; });

@@ -60,6 +60,11 @@ std::vector<PoolStatus> WarmPool::statuses() const {
     status.target = pool.demand.target(services_.runtime.clock.now());
     status.warming = count(SlotState::warming, &key);
     status.ready = count(SlotState::ready, &key);
+    const Capacity::Load spare = spare_load(true);
+    if (status.warming + status.ready < status.target &&
+        !fits({spare.machines + 1, spare.memory_mib + key.size.memory_mib})) {
+      status.error = "no room within --max-sandboxes and the memory budget";
+    }
   }
   return all;
 }

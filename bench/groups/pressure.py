@@ -38,10 +38,10 @@ def peak_rate(rig: Rig, client: Client) -> float:
     return float(load["lives_per_second"])
 
 
-def flood(rig: Rig, client: Client, peak: float, *flags: object) -> Any:
+def flood(rig: Rig, client: Client, peak: float) -> Any:
     clients = min(FLOOD_CLIENTS_MAX, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2)
     rate = ("--rate", OVERLOAD * peak, "--seconds", 2 * rig.sizes.load_seconds)
-    return run_load(client, *rate, "--clients", clients, *flags)
+    return run_load(client, *rate, "--clients", clients)
 
 
 def add_offer(row: Row, load: Any, peak: float) -> None:
@@ -63,9 +63,14 @@ def overload(rig: Rig) -> Iterator[Row]:
         peak = peak_rate(rig, server.client)
         crowd = ("--clients", OVERLOAD * CLIENTS, "--seconds", 4 * rig.sizes.load_seconds)
         patient = run_load(server.client, *crowd)
-        load = flood(rig, server.client, peak, "--accepted", ids)
+        load = flood(rig, server.client, peak)
         most_mib = memory_mib(server.pid, "VmHWM")
-        server.kill()
+        with ThreadPoolExecutor(1) as background:
+            flags = ("--clients", OVERLOAD * CLIENTS, "--seconds", 4, "--accepted", ids)
+            cut_short = background.submit(run_load, server.client, *flags)
+            time.sleep(3)
+            server.kill()
+            cut_short.result()
 
     share = Target(0.8, at_least=True)
     name = f"Whole lives from {OVERLOAD * CLIENTS:,} clients that obey Retry-After"
@@ -88,16 +93,19 @@ def overload(rig: Rig) -> Iterator[Row]:
         row.faults.append("nothing was shed")
     yield row
 
-    connections = min(load["connections"], FLOOD_CLIENTS_MAX)
+    # A client opens a second connection only after a refusal for too many, so these were all open.
+    connections = max(patient["connections"], min(load["connections"], FLOOD_CLIENTS_MAX))
     bound = Target(BASE_MEMORY_MIB + connections * CONNECTION_MEMORY_KIB // 1024, of_ratio=False)
     name = f"The server's peak memory then, with {connections:,} connections"
     yield Row(name, "MiB", [most_mib], target=bound)
 
     accepted = set(ids.read_text().split())
-    row = Row("Accepted creates that the log lacks after SIGKILL", target=NONE)
+    row = Row("Accepted creates that the log lacks after SIGKILL in mid-flood", target=NONE)
     row.samples = [len(accepted - sandboxes_in_log(server.data_dir))]
     (row.notes if accepted else row.faults).append(f"{len(accepted):,} were accepted")
     yield row
+    if row.samples[0]:
+        raise RuntimeError("the server has lost creates that it had accepted")
 
 
 def spaced_round_trips(client: Client, sandbox: str, seconds: float) -> list[float]:

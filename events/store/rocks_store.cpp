@@ -10,6 +10,7 @@
 
 #include "events/error.hpp"
 #include "events/store/disk_reserve.hpp"
+#include "events/store/read_cache.hpp"
 
 namespace airlock {
 namespace {
@@ -44,6 +45,7 @@ rocksdb::Options rocks_options() {
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
 
   // Each flushed file spans all tables, so every compaction of them rewrites the whole first level.
+  options.level0_file_num_compaction_trigger = 10;
   options.max_bytes_for_level_base = 32 * 1024 * 1024;
   options.target_file_size_base = 16 * 1024 * 1024;
   options.allow_concurrent_memtable_write = false;  // There is one writer.
@@ -98,15 +100,21 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     database_.reset(opened);
   }
 
-  [[nodiscard]] std::optional<std::optional<std::string>> get_from_memory(
+  [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
+    return *cache_.get(key, [&] { return std::make_optional(RocksReader::get(key)); });
+  }
+
+  [[nodiscard]] std::optional<ReadCache::Value> get_from_memory(
       std::string_view key) const override {
-    rocksdb::ReadOptions options;
-    options.read_tier = rocksdb::kBlockCacheTier;
-    std::string value;
-    const rocksdb::Status status = database_->Get(options, key, &value);
-    if (status.IsNotFound()) return std::make_optional<std::optional<std::string>>();
-    if (!status.ok()) return std::nullopt;
-    return std::make_optional<std::optional<std::string>>(std::move(value));
+    return cache_.get(key, [&]() -> std::optional<ReadCache::Value> {
+      rocksdb::ReadOptions options;
+      options.read_tier = rocksdb::kBlockCacheTier;
+      std::string value;
+      const rocksdb::Status status = database_->Get(options, key, &value);
+      if (status.IsNotFound()) return std::make_optional<ReadCache::Value>();
+      if (!status.ok()) return std::nullopt;
+      return std::make_optional<ReadCache::Value>(std::move(value));
+    });
   }
 
   void write(const Changes& changes) override {
@@ -121,6 +129,7 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     if (failed_) require_rocks(database_->Resume(), "write");
     const rocksdb::Status status = database_->Write(options, &batch);
     failed_ = !status.ok();
+    cache_.note_write(changes, status.ok());
     require_rocks(status, "write");
   }
 
@@ -134,6 +143,7 @@ class RocksStore final : public RocksReader<KeyValueStore> {
 
  private:
   DiskReserve reserve_;
+  mutable ReadCache cache_;
   bool failed_ = false;
 };
 

@@ -160,13 +160,13 @@ Task<std::optional<Response>> Api::reach_sandbox(const Request& request, Surface
     const bool has_own_rule = exposure_of(sandbox, static_cast<int>(port)) != nullptr;
     if (has_own_rule || (!sandbox.spec.ingress && !is_for_envd)) co_return std::nullopt;
   }
+  if (sandbox.exists()) request.charge_to(sandbox.tenant);
   if (!is_for_envd) {
     served.api = "port";
     co_return pass_to_port(core_, credentials_, request, std::move(sandbox),
                            read_port(address.port), served.cause.request_id);
   }
   if (request.method == "OPTIONS") co_return preflight_response();
-  if (sandbox.exists()) request.charge_to(sandbox.tenant);
   co_return co_await envd_.serve(request, std::move(sandbox), served);
 }
 

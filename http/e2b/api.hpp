@@ -12,6 +12,9 @@ class Api final : public Handler {
   Api(const Core& core, Credentials credentials, std::string domain, Handler& other);
 
   [[nodiscard]] BodyPlan plan_body(const Request& head) const override;
+  [[nodiscard]] std::string tenant_of(const Request& head) const override {
+    return caller_of(head).value_or(Caller{}).tenant;
+  }
   Task<Response> handle(Request request) override;
   Response refuse(const Request& request, int status, std::string message) override;
 

@@ -74,6 +74,9 @@ Task<Json> put_pool(const Call& call) {
       .limits = read_pool_limits(body, "target_ready_slots", "target_ready_slots"),
       .enabled = !body["enabled"] || body["enabled"].boolean()};
   if (body["content_hash"]) request.digest = body["content_hash"].text(pool_word_bytes_max);
+  if (request.digest && !request.digest->starts_with("sha256:")) {
+    body["content_hash"].refuse("must be sha256: and a release's digest");
+  }
   if (body["disk_mib"]) request.size.disk_mib = pool_number(body["disk_mib"], 1, INT32_MAX);
   co_return describe_pool(co_await call.core.pools().put(call.caller, std::move(request)));
 }

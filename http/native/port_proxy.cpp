@@ -37,6 +37,7 @@ class PortVisit {
       cause_.principal = identify_visitor();
     }
     require_harmless();
+    request_.charge_to(port_.tenant);
     co_return std::nullopt;
   }
 

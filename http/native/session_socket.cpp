@@ -69,6 +69,7 @@ class Attachment {
       throw SocketRefusal("too_many_attached_streams",
                           {Errc::rate_limited, "the sandbox has too many WebSockets open"});
     }
+    request_.charge_to(session.tenant);
     if (session.kind == SessionKind::file_watch) {
       next_changes_ = co_await core_.files().watch(cause_, session);
     } else if (session.target) {

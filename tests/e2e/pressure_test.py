@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import resource
+import select
 import signal
 from pathlib import Path
 
@@ -101,19 +102,42 @@ def test_one_tenant_cannot_take_every_connection(workspace):
     wait_until(lambda: server.api.get("/v1/sandboxes").status == 200, "the streams have ended")
 
 
-def test_large_bodies_are_bounded_together_and_small_ones_still_pass(workspace, connect):
+def test_large_bodies_are_bounded_and_keep_no_other_tenant_out(workspace, connect):
     api = workspace.serve().api
     head = f"POST /v1/sandboxes HTTP/1.1\r\nContent-Length: {2 * MIB}\r\n\r\n".encode()
     senders = [connect(api) for _ in range(24)]
     for sender in senders:
         sender.send(head + bytes(2 * MIB - 1))
-    api.begin_create(template=ABSENT_TEMPLATE)
+    api.begin_create(template=ABSENT_TEMPLATE, padding="x" * MIB)
     statuses = set()
     for sender in senders:
         with contextlib.suppress(ConnectionError):
             sender.send(b" ")
         statuses.add(sender.sock.recv(12))
     assert statuses == {b"HTTP/1.1 401", b"HTTP/1.1 503"}
+
+
+def test_an_open_stream_holds_no_room_for_its_requests_body(sandbox):
+    fields = {"headers": EVENT_STREAM, "padding": "x" * (2 * MIB - 100)}
+    streams = [
+        sandbox.post_command(["sleep", "600"], **fields).expect_stream(201) for _ in range(14)
+    ]
+    for stream in streams:
+        stream.close()
+
+
+def test_visitors_of_a_port_count_against_its_tenant(workspace, connect):
+    server = workspace.serve(max_connections=8)
+    other = api_for(server, "other")
+    sandbox = server.api.create()
+    deaf = "import socket, time; s = socket.create_server(('', 80)); print(1, flush=True); time.sleep(600)"
+    sandbox.command(["python3", "-c", deaf], user="root").attach().read_until_stdout(b"1").close()
+    expose(sandbox, 80, public=True)
+    visitors = [connect(other) for _ in range(7)]
+    for visitor in visitors:
+        visitor.request("GET", f"{sandbox.path}/ports/80/proxy/")
+    answered, _, _ = select.select([each.sock for each in visitors], [], [], DEADLINE_SECONDS)
+    assert answered[0].recv(12) == b"HTTP/1.1 429"
 
 
 def test_running_out_of_descriptors_is_a_refusal(workspace, connect):

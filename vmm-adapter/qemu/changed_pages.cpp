@@ -125,6 +125,11 @@ bool has_many_changes(const Path& folder) {
   return changes && changes->size() > copied_changes_bytes_max;
 }
 
+File open_changes(const Path& folder) {
+  std::optional<File> changes = File::open_if_present(folder / machine_file::changes, O_RDONLY);
+  return changes ? std::move(*changes) : File("/dev/null", O_RDONLY);
+}
+
 void merge_changes(const Path& folder) {
   const Path draft = folder / "memory.new";
   std::filesystem::remove(draft);

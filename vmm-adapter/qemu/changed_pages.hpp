@@ -30,6 +30,9 @@ class ChangedPages {
 /// Whether the folder's changes are so many that clones should share them, and not each copy them.
 bool has_many_changes(const Path& folder);
 
+/// For jail::changes_descriptor.
+File open_changes(const Path& folder);
+
 /// Replaces the folder's memory file and changes with one new memory file, which is not synced.
 void merge_changes(const Path& folder);
 

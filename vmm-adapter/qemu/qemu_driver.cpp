@@ -26,7 +26,7 @@ Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
     }
   }
   if (options.kvm) inmate.devices.emplace_back("/dev/kvm");
-  if (inmate.has_private_memory) inmate.readable.insert(inmate.readable.end(), {memory, changes});
+  if (inmate.has_private_memory) inmate.readable.emplace_back(memory);
   if (options.memory == QemuMemory::shared_file) inmate.writable.emplace_back(memory);
   return inmate;
 }
@@ -67,6 +67,8 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
     Inmate inmate = inmate_for(install_.program, options);
     inmate.lifetime = shares_memory ? MachineLifetime::with_server : context_.lifetime;
     inmate.descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get()};
+    const File changes = open_changes(folder);
+    if (inmate.has_private_memory) inmate.descriptors.push_back(changes.descriptor());
     return context_.jail->start(folder, inmate);
   });
   co_return co_await QemuMachine::attach(context_.runtime, folder, std::move(process),

@@ -42,11 +42,9 @@ bool read_runs(int changes, char* ram, size_t size) {
 }
 
 bool apply_changes(char* ram, size_t size) {
-  const int changes = open_plainly("changes", O_RDONLY | O_CLOEXEC);
-  if (changes < 0) return errno == ENOENT;
   errno = EIO;
-  const bool whole = read_runs(changes, ram, size);
-  close(changes);
+  const bool whole = read_runs(airlock::jail::changes_descriptor, ram, size);
+  close(airlock::jail::changes_descriptor);
   return whole;
 }
 

@@ -1,5 +1,7 @@
 """A guest costs the host only the memory that it has changed and still uses."""
 
+from pathlib import Path
+
 import pytest
 
 from harness.api import failure_of
@@ -35,6 +37,10 @@ def test_a_suspend_writes_only_what_differs_from_the_template(server, sandbox, n
         assert (folder / "state").stat().st_size < MIB
         sleeper.do("wake")
         assert sleeper.output_of(DIGEST) == digest
+        # Or the file's blocks would stay in use.
+        process = Path(f"/proc/{server.vm_pids(sleeper)[0]}")
+        assert "changes" not in (process / "mountinfo").read_text()
+        assert not any("changes" in str(each.readlink()) for each in (process / "fd").iterdir())
 
 
 @pytest.mark.usefixtures("on_qemu")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.api import ABSENT_TEMPLATE, EVENT_STREAM, bearer, unique
+from harness.ports import Port
 from harness.tenants import api_for
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
@@ -130,9 +131,9 @@ def test_visitors_of_a_port_count_against_its_tenant(workspace, connect):
     server = workspace.serve(max_connections=8)
     other = api_for(server, "other")
     sandbox = server.api.create()
-    deaf = "import socket, time; s = socket.create_server(('', 80)); print(1, flush=True); time.sleep(600)"
-    sandbox.command(["python3", "-c", deaf], user="root").attach().read_until_stdout(b"1").close()
-    expose(sandbox, 80, public=True)
+    deaf = "import socket, time; s = socket.create_server(('', 80)); print(1); time.sleep(600)"
+    sandbox.command(["python3", "-uc", deaf], user="root").attach().read_until_stdout(b"1").close()
+    Port(sandbox, 80, "public")
     visitors = [connect(other) for _ in range(7)]
     for visitor in visitors:
         visitor.request("GET", f"{sandbox.path}/ports/80/proxy/")

@@ -195,7 +195,7 @@ def test_the_command_line_sets_lists_and_ends_a_pool(workspace):
     (made,) = json.loads(pool("set", "seed", "0", "--max=4", "--json").stdout)
     assert (made["managed_by"], made["vcpu"], made["memory_mib"]) == ("policy", 1, 512)
     assert pool("ls").stdout.splitlines()[1].split()[:3] == [b"seed", b"-", b"policy"]
-    assert b"max_ready_slots must be" in pool("set", "seed", "2", "--max=1").stderr
+    assert b"--max may not" in pool("set", "seed", "2", "--max=1").stderr
     assert pool("set", "seed:latest", "1").returncode == 2
     assert json.loads(pool("rm", "seed", "--json").stdout) == []
     assert b"no such pool" in pool("rm", "seed").stderr

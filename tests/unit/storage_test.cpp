@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include "events/store/data_directory.hpp"
+#include "events/store/read_cache.hpp"
 #include "events/store/secret_store.hpp"
 #include "events/support/crypto.hpp"
 #include "tests/support/helpers.hpp"
@@ -64,6 +65,33 @@ TEST_CASE("a sparse copy has the same bytes, and no blocks for holes") {
   struct stat copy{};
   REQUIRE(stat((folder.path / "copy").c_str(), &copy) == 0);
   CHECK(copy.st_blocks * 512 < 8'000'000);
+}
+
+TEST_CASE("the read cache never answers with what a write has replaced") {
+  using Value = ReadCache::Value;
+  ReadCache cache;
+  const auto answers = [](const Value& value) {
+    return [value] { return std::make_optional(value); };
+  };
+  const auto cached = [&] { return cache.get("key", [] { return std::optional<Value>(); }); };
+
+  cache.get("key", [&] {
+    cache.note_write({{"key", "newer"}}, true);
+    return std::make_optional<Value>("older");
+  });
+  CHECK(!cached());
+
+  cache.get("key", answers(std::nullopt));
+  REQUIRE(cached());
+  CHECK(!*cached());
+  cache.note_write({{"key", "stored"}}, true);
+  CHECK(cached().value() == "stored");
+  cache.note_write({{"key", "perhaps"}}, false);
+  CHECK(!cached());
+
+  cache.get("key", answers("short"));
+  cache.note_write({{"key", std::string(100'000, 'x')}}, true);
+  CHECK(!cached());
 }
 
 }  // namespace

@@ -272,8 +272,12 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<void> watch_for_hang_up() {
     // A client that has all of a body of known length may send its next request before this ends.
     while (buffer_.size() < header_bytes_max) {
-      buffer_.commit(
-          co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), asio::use_awaitable));
+      error_code error;
+      buffer_.commit(co_await socket_.async_read_some(
+          buffer_.prepare(first_read_bytes), asio::redirect_error(asio::use_awaitable, error)));
+      if (error == asio::error::operation_aborted && socket_.is_open())
+        co_return;  // The stream has ended.
+      if (error) throw boost::system::system_error(error);
     }
     has_lost_input_ = true;
     co_await discard_input();

@@ -50,8 +50,11 @@ std::string Sha256::digest() const {
 
 std::string sha256(std::string_view bytes) {
   std::string digest(sha256_bytes, 0);
-  require_openssl(EVP_Digest(bytes.data(), bytes.size(), output_bytes(digest), nullptr,
-                             sha256_algorithm(), nullptr) == 1);
+  thread_local const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
+                                                                                EVP_MD_CTX_free);
+  require_openssl(context && EVP_DigestInit_ex(context.get(), sha256_algorithm(), nullptr) == 1 &&
+                  EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) == 1 &&
+                  EVP_DigestFinal_ex(context.get(), output_bytes(digest), nullptr) == 1);
   return digest;
 }
 

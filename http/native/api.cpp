@@ -1,5 +1,7 @@
 #include "http/native/api.hpp"
 
+#include <ranges>
+
 #include "events/support/crypto.hpp"
 #include "http/authentication.hpp"
 #include "http/common_headers.hpp"
@@ -67,19 +69,27 @@ Api::Match Api::match(const Request& request) const {
   const bool versioned = !path.empty() && path.front() == "v1";
   if (versioned) path = path.subspan(1);
 
+  const std::vector<Route>& routes = versioned ? versioned_ : unversioned_;
+  // Attaching starts a command, which a HEAD must not do.
+  const auto serves_head = [](const Route& route) {
+    return route.method == "GET" && plane_of(route.access) != Plane::data;
+  };
+  const bool is_head = request.method == "HEAD";
+  for (const Route& route : std::views::reverse(routes)) {
+    if (route.method != request.method && !(is_head && serves_head(route))) continue;
+    if (std::optional<PathParameters> parameters = route.pattern.match(path)) {
+      return {.route = &route, .parameters = std::move(*parameters), .access = route.access};
+    }
+  }
+
   Match found;
-  for (const Route& route : versioned ? versioned_ : unversioned_) {
+  for (const Route& route : routes) {
     std::optional<PathParameters> parameters = route.pattern.match(path);
     if (!parameters) continue;
-    // Attaching starts a command, which a HEAD must not do.
-    const bool serves_head = route.method == "GET" && plane_of(route.access) != Plane::data;
     found.methods +=
-        (found.methods.empty() ? "" : ", ") + route.method + (serves_head ? ", HEAD" : "");
-    if (found.route == nullptr) found.access = route.access;
+        (found.methods.empty() ? "" : ", ") + route.method + (serves_head(route) ? ", HEAD" : "");
+    found.access = route.access;
     found.parameters = std::move(*parameters);
-    if (request.method == route.method || (request.method == "HEAD" && serves_head)) {
-      found.route = &route;
-    }
   }
   return found;
 }

@@ -19,6 +19,14 @@ std::string kernel_arguments(const QemuLaunch& launch) {
   return arguments;
 }
 
+std::string accelerator(const QemuLaunch& launch) {
+  if (launch.kvm) return "kvm";
+  // A booting kernel patches its own code all the time. With a thread for each vCPU, one of them
+  // now and then hangs for good at a patched jump.
+  const bool takes_turns = launch.size.vcpu > 1 && !launch.awaits_state;
+  return std::string("tcg,tb-size=64") + (takes_turns ? ",thread=single" : "");
+}
+
 std::string memory_backend(const QemuLaunch& launch) {
   if (launch.memory == QemuMemory::anonymous) {
     return fmt::format("memory-backend-ram,id=ram,size={}M,merge=off", launch.size.memory_mib);
@@ -43,7 +51,7 @@ std::vector<std::string> qemu_command_line(const Path& program, const QemuLaunch
   // The guest never uses the PIT, but an emulated one would wake the host 36 times a second.
   add("-machine",
       std::string("microvm,rtc=on,memory-backend=ram") + (launch.kvm ? "" : ",pit=off"));
-  add("-accel", launch.kvm ? "kvm" : "tcg,tb-size=64");
+  add("-accel", accelerator(launch));
   // With ERMS the guest would copy memory a byte at a time. The other two slow its task switches.
   add("-cpu", launch.kvm ? "host" : "max,erms=off,pku=off,mpx=off");
   add("-smp", std::to_string(launch.size.vcpu));

@@ -2,7 +2,7 @@
 
 #include "actors/tenant_requests.hpp"
 #include "cli/api_client.hpp"
-#include "cli/subcommand.hpp"
+#include "cli/api_subcommand.hpp"
 #include "cli/table.hpp"
 #include "cli/terminal.hpp"
 #include "events/ids.hpp"
@@ -114,17 +114,7 @@ void add_access_commands(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<AccessOptions>();
   const auto add = [&](CLI::App& group, const char* name, const char* help,
                        AccessWork work) -> CLI::App& {
-    CLI::App& command = *group.require_subcommand(1)->add_subcommand(name, help);
-    add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
-    command.add_flag("--json", options->as_json, "Print JSON");
-    command.callback([&chosen, options, work] {
-      chosen = [options, work] {
-        ApiClient client(locate_server(options->data_dir), nullptr);
-        work(client, *options);
-        return 0;
-      };
-    });
-    return command;
+    return add_api_subcommand(group, chosen, options, name, help, work);
   };
 
   CLI::App& token = *app.add_subcommand("token", "Create, list and revoke API tokens");

@@ -2,7 +2,7 @@
 
 #include "actors/pool_requests.hpp"
 #include "cli/api_client.hpp"
-#include "cli/subcommand.hpp"
+#include "cli/api_subcommand.hpp"
 #include "cli/table.hpp"
 
 namespace airlock::cli {
@@ -120,17 +120,7 @@ void add_pool_command(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<PoolOptions>();
   CLI::App& group = *app.add_subcommand("pool", "Keep VMs of a template ready in advance");
   const auto add = [&](const char* name, const char* help, PoolWork work) -> CLI::App& {
-    CLI::App& command = *group.require_subcommand(1)->add_subcommand(name, help);
-    add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
-    command.add_flag("--json", options->as_json, "Print JSON");
-    command.callback([&chosen, options, work] {
-      chosen = [options, work] {
-        ApiClient client(locate_server(options->data_dir), nullptr);
-        work(client, *options);
-        return 0;
-      };
-    });
-    return command;
+    return add_api_subcommand(group, chosen, options, name, help, work);
   };
   const auto add_subject = [&](CLI::App& command) -> CLI::App& {
     command.add_option("template", options->template_name, "The template's name")

@@ -39,9 +39,6 @@ class Occupancy {
   /// Null if there is no room. All who have no token count as one tenant.
   Place for_body_part(const std::string& tenant, std::size_t bytes);
 
-  [[nodiscard]] std::size_t connections() const { return connections_; }
-  [[nodiscard]] std::size_t connections_max() const { return connections_max_; }
-
  private:
   struct Idler {
     Instant since;

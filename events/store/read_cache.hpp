@@ -8,7 +8,7 @@
 namespace airlock {
 
 /// What a store has lately answered, absent keys included. Every commit reads what the one before
-/// it wrote, and RocksDB takes ten times as long to answer as this. Any thread may use it.
+/// it wrote, and this spares it RocksDB's search. Any thread may use it.
 class ReadCache {
  public:
   using Value = std::optional<std::string>;

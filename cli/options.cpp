@@ -109,6 +109,9 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
                 "Listen beyond loopback without TLS")
       ->envname("AIRLOCK_ALLOW_PLAIN_HTTP")
       ->group(group);
+  add_setting(serve, "admin-token-file", "FILE", options.admin_token_file,
+              "Holds a further operator's token, read at the start")
+      ->group(group);
   add_setting(serve, "advertise", "URL", options.advertised_url,
               "Where clients find the server, for `airlock env`")
       ->transform(plain_origin)

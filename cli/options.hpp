@@ -17,6 +17,7 @@ struct ServeOptions {
   std::string data_listen = "127.0.0.1:8090";
   std::string tls_certificate;
   std::string tls_key;
+  std::string admin_token_file;
   bool allows_plain_http = false;
   std::string advertised_url;  ///< Empty: that of each listener.
   std::string log_format = "text";

@@ -85,6 +85,10 @@ std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& 
                                                    options.tls_key);
 }
 
+std::string given_token_of(const ServeOptions& options) {
+  return options.admin_token_file.empty() ? "" : http::read_api_token(options.admin_token_file);
+}
+
 http::LoggedRequests logged_requests_of(const ServeOptions& options) {
   http::LoggedRequests logged{};
   airlock::from_json(Json(options.logged_requests), logged);
@@ -141,7 +145,7 @@ struct Server::Parts {
               .vmm = backend->vmm(),
               .templates = backend->templates()},
              core_settings(options)),
-        credentials(data.read_key(), &core.tenants()),
+        credentials(data.read_key(), &core.tenants(), given_token_of(options)),
         api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
         observer(e2b, metrics, logged_requests_of(options)),

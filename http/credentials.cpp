@@ -1,5 +1,7 @@
 #include "http/credentials.hpp"
 
+#include <boost/algorithm/string/trim.hpp>
+
 #include "actors/tenant_requests.hpp"
 #include "events/store/key_value.hpp"
 #include "events/support/crypto.hpp"
@@ -9,6 +11,8 @@ namespace {
 
 constexpr std::string_view api_token_prefix = "alk_";
 constexpr std::string_view e2b_key_prefix = "e2b_";
+constexpr std::size_t secret_digits_min = 32;
+constexpr std::size_t secret_digits_max = 128;
 
 // An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
 // those.
@@ -36,9 +40,33 @@ std::string as_e2b_key(std::string_view token) {
   return std::string(e2b_key_prefix).append(token.substr(api_token_prefix.size()));
 }
 
-Credentials::Credentials(std::string key, const TenantRequests* tenants)
+std::string read_api_token(const Path& file) {
+  const auto refusal = [&](const std::string& finding) {
+    return Failure(Errc::invalid_request,
+                   file.string() + ' ' + finding +
+                       "; write one with: echo \"alk_$(openssl rand -hex 32)\" >FILE");
+  };
+  const std::optional<std::string> text = read_file(file);
+  if (!text) throw refusal("should hold a token, and does not exist");
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::string token = boost::trim_copy(
+      text->substr(text->starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  if (token.empty()) throw refusal("should hold a token, and is empty");
+  // E2B's SDKs refuse a key that is not in hex.
+  const std::string_view secret = secret_in(token);
+  if (!token.starts_with(api_token_prefix) || secret.size() < secret_digits_min ||
+      secret.size() > secret_digits_max ||
+      secret.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    throw refusal("must hold one token: alk_ and then 32 to 128 hex digits in lower case");
+  }
+  return token;
+}
+
+Credentials::Credentials(std::string key, const TenantRequests* tenants,
+                         std::string_view given_token)
     : key_(std::move(key)),
       administrator_token_(api_token_from(to_hex(seal("administrator", "", sha256_bytes)))),
+      given_secret_(secret_in(given_token)),
       tenants_(tenants) {}
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,
@@ -55,6 +83,9 @@ bool Credentials::is_api_token(std::string_view token) const {
 std::optional<Caller> Credentials::caller_with(std::string_view token) const {
   if (equal_in_constant_time(secret_in(token), secret_in(administrator_token_))) {
     return Caller{default_tenant, {"administrator"}, Role::administrator, true};
+  }
+  if (!given_secret_.empty() && equal_in_constant_time(secret_in(token), given_secret_)) {
+    return Caller{default_tenant, {"administrator/file"}, Role::administrator, true};
   }
   return tenants_ != nullptr ? tenants_->caller_with(secret_in(token)) : std::nullopt;
 }
@@ -109,6 +140,11 @@ bool Credentials::opens(std::string_view token, std::string_view session, Instan
 }
 
 bool Credentials::appear_in(std::string_view text) const {
+  const std::size_t given_size = api_token_prefix.size() + given_secret_.size();
+  for (auto rest = text; !given_secret_.empty() && rest.size() >= given_size;
+       rest.remove_prefix(1)) {
+    if (equal_in_constant_time(secret_in(rest.substr(0, given_size)), given_secret_)) return true;
+  }
   for (; text.size() >= administrator_token_.size(); text.remove_prefix(1)) {
     if (is_api_token(text.substr(0, administrator_token_.size()))) return true;
     if (!text.starts_with(attachment_prefix)) continue;

@@ -5,6 +5,7 @@
 
 #include "actors/core.hpp"
 #include "events/error.hpp"
+#include "events/support/files.hpp"
 #include "events/time.hpp"
 
 namespace airlock::http {
@@ -16,6 +17,9 @@ std::string_view secret_in(std::string_view token);
 /// An API token in the form that E2B's SDKs insist on.
 std::string as_e2b_key(std::string_view token);
 
+/// The API token that a person has put in a file, or throws what is wrong with it.
+std::string read_api_token(const Path& file);
+
 struct AttachmentToken {
   std::string text;
   Instant expires_at;
@@ -26,8 +30,10 @@ class Credentials {
  public:
   static constexpr std::chrono::minutes attachment_lifetime{5};
 
-  /// Without `tenants`, only the administrator's token is known.
-  explicit Credentials(std::string key, const TenantRequests* tenants = nullptr);
+  /// Without `tenants`, only the administrator's token is known. `given_token` is a further one
+  /// with the same rights, from `read_api_token`.
+  explicit Credentials(std::string key, const TenantRequests* tenants = nullptr,
+                       std::string_view given_token = {});
 
   [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
   /// Whether it is an API token of this server, or has been.
@@ -62,6 +68,7 @@ class Credentials {
 
   std::string key_;
   std::string administrator_token_;
+  std::string given_secret_;
   const TenantRequests* tenants_;
 };
 

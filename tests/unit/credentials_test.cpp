@@ -40,6 +40,15 @@ TEST_CASE("a server finds its own tokens in any text, and no other server's") {
   }
 }
 
+TEST_CASE("a given token of any length is found in a text, in both spellings") {
+  const std::string secret(GENERATE(32, 64, 128), 'a');
+  const http::Credentials credentials("key", nullptr, "alk_" + secret);
+  CHECK(credentials.appear_in("alk_" + secret));
+  CHECK(credentials.appear_in("key=e2b_" + secret + "; other"));
+  CHECK_FALSE(credentials.appear_in("padding alk_" + secret.substr(1)));
+  CHECK_FALSE(http::Credentials("key").caller_with("alk_"));
+}
+
 TEST_CASE("a cursor fits only its own list") {
   const http::Credentials credentials("key");
   const std::string place("\0\xff place", 8);

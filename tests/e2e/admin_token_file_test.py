@@ -1,6 +1,7 @@
 """An operator's token that is chosen before the server starts."""
 
 import signal
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -18,8 +19,10 @@ def test_it_is_an_operators_token_until_the_file_has_another(workspace):
     server = workspace.serve(admin_token_file="token")
     given = api_with(server, TOKEN)
     given.post(TOKENS, {"tenant": "blue", "role": "member"}).expect(201)
-    as_e2b = {"Authorization": None, "X-API-Key": f"e2b_{SECRET}"}
-    assert given.get("/v2/sandboxes", headers=as_e2b).status == 200
+    url = server.settings["E2B_API_URL"]
+    as_e2b = Request(f"{url}/v2/sandboxes", headers={"X-API-Key": f"e2b_{SECRET}"})
+    with build_opener(ProxyHandler({})).open(as_e2b) as answer:
+        assert answer.read() == b"[]"
     sandbox = given.begin_create(template=ABSENT_TEMPLATE)
     assert server.api.sandbox_ids() == [sandbox.id]
     assert b"administrator/file" in server.api.get(f"{sandbox.path}/history").body

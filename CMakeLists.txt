@@ -20,6 +20,7 @@ add_subdirectory(vmm-adapter)
 add_subdirectory(images)
 add_subdirectory(network)
 add_subdirectory(actors)
+add_subdirectory(cluster)
 add_subdirectory(http)
 add_subdirectory(cli)
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/backup_requests.hpp"
+#include "actors/cluster_seams.hpp"
 #include "actors/effects/retention.hpp"
 #include "actors/effects/runners.hpp"
 #include "actors/effects/shutdown.hpp"
@@ -101,7 +102,7 @@ Task<void> Core::recover() {
   std::vector<std::string> sandboxes;
   for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
     const auto sandbox = co_await services.read<Sandbox>(id);
-    if (SandboxRunner::has_work(sandbox) || is_suspended_by_shutdown(sandbox)) {
+    if (SandboxRunner::has_work(sandbox) || is_in_interlude(sandbox)) {
       co_await services.entities.recall_sandbox(sandboxes.emplace_back(std::move(id)));
     } else {
       parts_->runners.observe_at_rest(sandbox);
@@ -162,6 +163,13 @@ TemplateRequests& Core::templates() const { return parts_->templates; }
 OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {
   return {parts_->services.data.output(session.sandbox, session.id), offset};
 }
+
+std::string Core::node_name() const {
+  const SandboxRegistry* registry = parts_->services.registry;
+  return registry != nullptr ? registry->node_name() : "local";
+}
+
+Services& Core::services() const { return parts_->services; }
 
 const Runtime& Core::runtime() const { return parts_->services.runtime; }
 

@@ -9,8 +9,9 @@
 
 namespace airlock {
 
-// Each has a header of its own, which belongs to the facade too.
+// Each has a header of its own. Those of the requests belong to the facade too.
 class BackupRequests;
+class Custody;
 class FileRequests;
 class FleetRequests;
 class GuestRequests;
@@ -70,6 +71,12 @@ class Core {
   [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;
+  /// `local` on a single host.
+  [[nodiscard]] std::string node_name() const;
+
+  /// For a cluster, which works below the facade.
+  [[nodiscard]] Services& services() const;
+  [[nodiscard]] Custody& custody() const;
 
   /// See ActorScheduling::stepped.
   bool step_actors();

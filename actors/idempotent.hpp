@@ -23,6 +23,10 @@ class IdempotencyGate {
   Task<KeyClaimed> once(Caller caller, std::optional<Idempotency> idempotency, KeyClaimed proposal,
                         Commit commit) const;
 
+  /// The id of the key's stream.
+  [[nodiscard]] std::string stream_of(const std::string& tenant,
+                                      const std::string& scoped_key) const;
+
   /// Take a turn in it around once(), unless the commit waits for a guest.
   [[nodiscard]] CommitQueue& queue() const { return queue_; }
 

@@ -50,6 +50,11 @@ class SandboxRequests {
     return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
   }
 
+  /// Names an idempotency key across a cluster.
+  [[nodiscard]] std::string key_stream(const Caller& caller, const std::string& scoped_key) const {
+    return gate_.stream_of(caller.tenant, scoped_key);
+  }
+
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                          OperationRequest asked) const;
   Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,

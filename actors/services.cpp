@@ -1,10 +1,16 @@
 #include "actors/services.hpp"
 
+#include "actors/cluster_seams.hpp"
+
 namespace airlock {
 
 void require_disk_room(const HostRoom& room) {
   if (room.disk_mib >= disk_floor_mib) return;
   throw Failure(Errc::capacity_unavailable, "the host's disk is full; delete something");
+}
+
+void Services::note_change(const std::string& sandbox) const {
+  if (registry != nullptr) registry->note_change(sandbox);
 }
 
 Task<HostRoom> Services::recent_room() const {

@@ -14,6 +14,9 @@
 namespace airlock {
 
 class Census;
+class OtherNodes;
+class SandboxRegistry;
+class SharedQuotas;
 class TenantRequests;
 
 /// What the host has free.
@@ -44,6 +47,10 @@ struct Services {
   Watchers& watchers;
   TenantRequests& tenants;
   Census& census;
+  // Null on a single host.
+  SandboxRegistry* registry = nullptr;
+  SharedQuotas* quotas = nullptr;
+  OtherNodes* other_nodes = nullptr;
   bool recovered = false;  ///< Every sandbox that the last server left has been taken up.
   bool draining = false;
   mutable HostRoom last_room;
@@ -59,6 +66,9 @@ struct Services {
     if (std::optional<State> state = views.find_in_memory<State>(id)) co_return std::move(*state);
     co_return co_await on_pool([&] { return views.find<State>(id); });
   }
+
+  /// Tells the cluster, if there is one, that there is something to upload.
+  void note_change(const std::string& sandbox) const;
 
   /// As it was a moment ago, so that a burst of requests shares one look.
   Task<HostRoom> recent_room() const;

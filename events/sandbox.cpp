@@ -74,8 +74,8 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   const bool died = down && left != SandboxPhase::stopping && reached.reason;
   if (died) sandbox.incarnation_end = *reached.reason;
 
-  // Neither a death nor the server's restart gives a sandbox more time.
-  const bool moved = !went_back && !died && by != Requester::server_shutdown;
+  // Neither a death, nor the server's restart, nor a move gives a sandbox more time.
+  const bool moved = !went_back && !died && !is_interlude(by);
   if (moved || left == SandboxPhase::creating) {
     restart_lifetime(sandbox, left, at);
   } else if (died && sandbox.spec.lifetime.action != IdleAction::remove) {
@@ -139,6 +139,12 @@ void apply(Sandbox& sandbox, const RetentionSet& set, Instant at) {
   if (!runs) begin_retention(sandbox, at);
 }
 
+void apply(Sandbox& sandbox, const SandboxMoved& moved, Instant /*at*/) {
+  if (moved.loss) sandbox.loss = moved.loss;
+}
+
+void apply(Sandbox& /*sandbox*/, const SideBranchFound& /*found*/, Instant /*at*/) {}
+
 void apply(Sandbox& /*sandbox*/, const FilesAccessed& /*accessed*/, Instant /*at*/) {}
 
 void apply(Sandbox& /*sandbox*/, const NetworkObserved& /*observed*/, Instant /*at*/) {}
@@ -155,7 +161,8 @@ void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
   std::visit([&](const auto& alternative) { apply(sandbox, alternative, at); }, fact);
   const bool only_tells = std::holds_alternative<SandboxUsed>(fact) ||
                           std::holds_alternative<FilesAccessed>(fact) ||
-                          std::holds_alternative<NetworkObserved>(fact);
+                          std::holds_alternative<NetworkObserved>(fact) ||
+                          std::holds_alternative<SideBranchFound>(fact);
   if (!only_tells) sandbox.updated_at = at;
 }
 

@@ -2,6 +2,7 @@
 
 #include "events/event.hpp"
 #include "events/exposure.hpp"
+#include "events/moves.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox_spec.hpp"
 
@@ -11,7 +12,12 @@ BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, starting, running, pausi
                         resuming, suspending, suspended, restoring, stopping, stopped, capturing,
                         rolling_back, failed, deleting, deleted)
 
-BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout)
+BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout, move)
+
+/// Whether it suspends a sandbox only for as long as it has no server to run on.
+inline bool is_interlude(Requester by) {
+  return by == Requester::server_shutdown || by == Requester::move;
+}
 
 struct SandboxCreated {
   static constexpr std::string_view type = "sandbox.created";
@@ -115,10 +121,11 @@ struct FilesAccessed {
 BOOST_DESCRIBE_STRUCT(FilesAccessed, (), (verb, paths, user, bytes))
 
 struct Sandbox {
-  using Fact = std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan,
-                            StateReached, SandboxProvisioned, IncarnationBegan, SandboxUpdated,
-                            SandboxUsed, SnapshotTaken, SnapshotDeleted, PortChanged, FilesAccessed,
-                            NetworkObserved, TimeoutSet, RetentionSet>;
+  using Fact =
+      std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan, StateReached,
+                   SandboxProvisioned, IncarnationBegan, SandboxUpdated, SandboxUsed, SnapshotTaken,
+                   SnapshotDeleted, PortChanged, FilesAccessed, NetworkObserved, TimeoutSet,
+                   RetentionSet, SandboxMoved, SideBranchFound>;
 
   std::string id;
   std::string tenant;
@@ -143,6 +150,7 @@ struct Sandbox {
   Instant commanded_at;
   std::optional<Instant> policy_failed_at;
   std::optional<Deadline> deadline;  ///< Of its lifetime.
+  std::optional<Loss> loss;          ///< The latest.
   Instant created_at;
   Instant updated_at;
 
@@ -155,8 +163,8 @@ struct Sandbox {
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
-                       ports, accessed_at, commanded_at, policy_failed_at, deadline, created_at,
-                       updated_at))
+                       ports, accessed_at, commanded_at, policy_failed_at, deadline, loss,
+                       created_at, updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

@@ -103,6 +103,16 @@ bool go_on_removing_history(KeyValueStore& store, const EventLog& log, const std
   return erase_some(transaction, store, log, sandbox, limit);
 }
 
+void remove_history_at_once(KeyValueStore& store, const EventLog& log, const std::string& sandbox) {
+  Transaction transaction(store);
+  EventLog::begin_removal(transaction, sandbox);
+  for (const Event& event : log.remove_events(transaction, sandbox, SIZE_MAX)) {
+    unproject(transaction, event, log);
+  }
+  EventLog::end_removal(transaction, sandbox);
+  store.write(transaction.changes());
+}
+
 void end_removing_history(KeyValueStore& store, const std::string& sandbox) {
   Transaction transaction(store);
   EventLog::end_removal(transaction, sandbox);

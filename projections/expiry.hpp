@@ -30,6 +30,9 @@ bool begin_removing_history(KeyValueStore& store, const EventLog& log, const std
                             std::size_t limit);
 bool go_on_removing_history(KeyValueStore& store, const EventLog& log, const std::string& sandbox,
                             std::size_t limit);
+/// All steps in one write, for a sandbox that another node has taken.
+void remove_history_at_once(KeyValueStore& store, const EventLog& log, const std::string& sandbox);
+
 /// Call it once the sandbox's output has gone too.
 void end_removing_history(KeyValueStore& store, const std::string& sandbox);
 

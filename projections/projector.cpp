@@ -101,20 +101,28 @@ void project_state(Transaction& transaction, const Event& event) {
 
 // Earlier claims may have gone with other chains, so the state rests on the latest alone.
 void project_claim(Transaction& transaction, const Event& event) {
+  if (event.sequence > 1) {  // A sandbox that moves here can bring an earlier one.
+    const std::optional<std::string> stored = transaction.get(table::state(event.stream));
+    if (stored && unpack<IdempotencyKey>(*stored).claims > event.sequence) return;
+  }
   IdempotencyKey key{.claims = event.sequence - 1};
   fold(key, event);
   transaction.put(table::state(event.stream), pack(key));
 }
 
-void erase_from_indexes(Transaction& transaction, const Sandbox& deleted) {
-  transaction.erase(table::all_of_tenant(deleted.tenant) + table::place_in_listing(deleted));
-  transaction.erase(table::deleted_sandbox(deleted));
+void erase_from_indexes(Transaction& transaction, const Sandbox& sandbox) {
+  Sandbox gone = sandbox;
+  gone.phase = SandboxPhase::absent;
+  gone.snapshots.clear();
+  update_indexes(transaction, sandbox, gone);
+  transaction.erase(table::all_of_tenant(sandbox.tenant) + table::place_in_listing(sandbox));
 }
 
 void erase_from_indexes(Transaction& transaction, const Session& session) {
   transaction.erase(table::sessions_of(session.sandbox) + table::place_in_listing(session));
   if (session.inheritance) transaction.erase(heir_key(session));
   if (session.has_finished_output()) transaction.erase(output_key(session));
+  if (session.in_guest()) transaction.erase(table::live_sessions_of(session.sandbox) + session.id);
 }
 
 template <class State>

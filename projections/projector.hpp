@@ -8,7 +8,7 @@ namespace airlock {
 void project(Transaction& transaction, const Event& event, std::uint64_t position);
 
 /// Takes out what an event has put into the projections, in the transaction that erases it. All
-/// events of a deleted sandbox must pass through here, oldest first.
+/// events of a sandbox must pass through here, oldest first.
 void unproject(Transaction& transaction, const Event& event, const EventLog& log);
 
 /// Brings the projections up to the end of the log, from nothing if another version wrote them.

@@ -103,7 +103,7 @@ class LogVerifier {
     const std::uint64_t accounted = report_.events + report_.events_removed;
     if (accounted != archive_.log.last_position()) {
       throw Damage(
-          fmt::format("it has taken {} events, but {} are there or were removed by retention",
+          fmt::format("it has taken {} events, but {} are there or were removed or have moved away",
                       archive_.log.last_position(), accounted));
     }
   }
@@ -184,7 +184,26 @@ class LogVerifier {
       ++report_.citations;
       return;
     }
-    entry.blame("the hash that it cites is not in the chain of its parent " + ancestry.parent);
+    check_citation_of_moved(entry, ancestry);
+  }
+
+  /// A parent that has moved here can follow its child in the log, or have lost the cited event.
+  void check_citation_of_moved(const Entry& entry, const Ancestry& ancestry) {
+    bool is_there = false;
+    bool has_moved = false;
+    bool has_lost_some = false;
+    archive_.walk_chain(ancestry.parent, 0, [&](std::uint64_t /*link*/, const Record& record) {
+      is_there = is_there || to_hex(record.hash) == ancestry.parent_head;
+      if (const Event event = record.event(); event.type == SandboxMoved::type) {
+        has_moved = true;
+        has_lost_some = has_lost_some || event.data.get<SandboxMoved>().loss;
+      }
+      return true;
+    });
+    if (!(is_there && has_moved) && !has_lost_some) {
+      entry.blame("the hash that it cites is not in the chain of its parent " + ancestry.parent);
+    }
+    ++(is_there ? report_.citations : report_.citations_of_removed);
   }
 
   [[nodiscard]] std::uint64_t links_before(const std::string& sandbox,

@@ -106,6 +106,19 @@ std::string tell(const RetentionSet& fact) {
   return fmt::format("is kept for {} s once it is at rest", *fact.retention_ms / 1000);
 }
 
+std::string tell(const SandboxMoved& fact) {
+  const std::string text =
+      fmt::format("moved from {} to {} (epoch {})", fact.from, fact.to, fact.epoch);
+  if (!fact.loss) return text;
+  return fmt::format("{}, without what {} did after link {}", text, fact.loss->node,
+                     fact.loss->after_link);
+}
+
+std::string tell(const SideBranchFound& fact) {
+  return fmt::format("side branch: {} came back with {} events that the sandbox went on without",
+                     fact.node, fact.events.size());
+}
+
 std::string tell(const OperationCreated& fact) { return "asked to " + verb_of(fact.kind); }
 
 std::string tell(const OperationClaimed& /*fact*/) { return "the operation began"; }

@@ -27,7 +27,7 @@ ALLOWED = {
         "network/",
         "replay-tools/",
     ),
-    "cluster": ("events/", "actors/"),
+    "cluster": ("events/", "projections/", "vmm-adapter/", "images/", "replay-tools/", "actors/"),
     "http": (FACADE, "events/", "projections/", "cluster/"),
     "replay-tools": ("events/", "projections/"),
     "cmake": (),

@@ -129,7 +129,8 @@ Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
 
 // What has happened belongs in the history, even if a delete has overtaken its report.
 template <class Fact>
-  requires std::same_as<Fact, FilesAccessed> || std::same_as<Fact, NetworkObserved>
+  requires std::same_as<Fact, FilesAccessed> || std::same_as<Fact, NetworkObserved> ||
+           std::same_as<Fact, SideBranchFound>
 Refusal consider(SandboxDraft& draft, const Fact& fact) {
   if (draft.sandbox().phase == SandboxPhase::absent) return no_such_sandbox(draft.sandbox().id);
   draft.record(fact);
@@ -159,14 +160,16 @@ Refusal consider(SandboxDraft& draft, const Revive& revive) {
   const Sandbox& sandbox = draft.sandbox();
   // A crash in the middle of a shutdown leaves the suspend unfinished.
   const bool ran = sandbox.operations.empty()
-                       ? is_suspended_by_shutdown(sandbox) && !sandbox.suspended_while_paused
-                       : sandbox.operations.back().by == Requester::server_shutdown &&
+                       ? is_in_interlude(sandbox) && !sandbox.suspended_while_paused
+                       : is_interlude(sandbox.operations.back().by) &&
                              sandbox.operations.back().kind == OperationKind::suspend_sandbox &&
                              sandbox.origin != SandboxPhase::paused &&
                              sandbox.operations.size() == 1;
   if (!ran) return std::nullopt;
-  return consider(draft, RequestOperation{{revive.operation, OperationKind::wake_sandbox,
-                                           Requester::server_shutdown}});
+  const bool has_moved = sandbox.reason && sandbox.reason->code == name_of(Requester::move);
+  return consider(draft,
+                  RequestOperation{{revive.operation, OperationKind::wake_sandbox,
+                                    has_moved ? Requester::move : Requester::server_shutdown}});
 }
 
 bool serves_transition(const Sandbox& sandbox, std::uint64_t step) {

@@ -54,7 +54,7 @@ struct DeleteSnapshot {
 struct ApplyIdlePolicy {
   std::string operation;
 };
-/// Wakes the sandbox if it ran until the server's shutdown suspended it.
+/// Wakes the sandbox if it ran until the server's shutdown or a move suspended it.
 struct Revive {
   std::string operation;
 };
@@ -81,10 +81,11 @@ struct ReportDeath {
   Reason reason;
 };
 
-using SandboxCommand = std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout,
-                                    SetTimeout, RetentionSet, UseSandbox, AdmitSession, PortChanged,
-                                    FilesAccessed, NetworkObserved, DeleteSnapshot, ApplyIdlePolicy,
-                                    Revive, ReportDone, ReportAbandoned, ReportDeath>;
+using SandboxCommand =
+    std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout, SetTimeout,
+                 RetentionSet, UseSandbox, AdmitSession, PortChanged, FilesAccessed,
+                 NetworkObserved, DeleteSnapshot, ApplyIdlePolicy, Revive, SideBranchFound,
+                 ReportDone, ReportAbandoned, ReportDeath>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

@@ -33,7 +33,7 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::pause_sandbox:
       return plan_among(sandbox, {{running, pausing}, {paused, paused}});
     case OperationKind::resume_sandbox:
-      if (is_suspended_by_shutdown(sandbox) && sandbox.suspended_while_paused) return restoring;
+      if (is_in_interlude(sandbox) && sandbox.suspended_while_paused) return restoring;
       return plan_among(sandbox, {{paused, resuming}, {running, running}});
     case OperationKind::suspend_sandbox:
       return plan_among(sandbox,
@@ -66,6 +66,9 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
     case Requester::server_shutdown:
       if (sandbox.phase != Phase::suspending) return std::nullopt;
       return Reason{name_of(by), "the server shut down"};
+    case Requester::move:
+      if (sandbox.phase != Phase::suspending) return std::nullopt;
+      return Reason{name_of(by), "it was moved to another node"};
   }
   std::abort();
 }
@@ -102,9 +105,10 @@ Phase destination_of(Phase transition) {
 
 }  // namespace
 
-bool is_suspended_by_shutdown(const Sandbox& sandbox) {
+bool is_in_interlude(const Sandbox& sandbox) {
   return sandbox.phase == Phase::suspended && sandbox.reason &&
-         sandbox.reason->code == name_of(Requester::server_shutdown);
+         (sandbox.reason->code == name_of(Requester::server_shutdown) ||
+          sandbox.reason->code == name_of(Requester::move));
 }
 
 void advance(SandboxDraft& draft) {
@@ -149,10 +153,10 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
   StateReached reached{sandbox.origin, sandbox.reason};
   if (sandbox.phase == Phase::creating) {
     reached = {Phase::failed, reason_from(error, "create_failed")};
-  } else if (sandbox.phase == Phase::restoring && operation.by == Requester::server_shutdown) {
+  } else if (sandbox.phase == Phase::restoring && is_interlude(operation.by)) {
     // Or every later start would try again, and could take the room of a sandbox that ran.
     reached.reason = {"wake_failed",
-                      "it could not be woken after the server's restart: " + error.message};
+                      "it could not be woken after a restart or a move: " + error.message};
   }
   draft.record(reached);
   draft.settle(operation.operation, OperationFailed{error});

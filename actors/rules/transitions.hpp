@@ -8,7 +8,8 @@ namespace airlock {
 
 inline constexpr std::size_t snapshots_per_sandbox_max = 100;
 
-bool is_suspended_by_shutdown(const Sandbox& sandbox);
+/// Whether it is suspended only because of the server's shutdown or a move.
+bool is_in_interlude(const Sandbox& sandbox);
 
 /// Takes up queued operations until one needs an effect, or none is left.
 void advance(SandboxDraft& draft);

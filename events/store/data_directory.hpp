@@ -21,6 +21,9 @@ class DataDirectory {
   [[nodiscard]] Path addresses() const { return root_ / "addresses.json"; }
   [[nodiscard]] Path log() const { return root_ / "log"; }
   [[nodiscard]] Path access() const { return root_ / "access"; }
+  [[nodiscard]] Path cluster() const { return root_ / "cluster"; }
+  /// It exists while the node may have lost its sandboxes to others. Their VMs must stand still.
+  [[nodiscard]] Path fence_mark() const { return cluster() / "fenced"; }
   [[nodiscard]] Path secrets() const { return root_ / "secrets"; }
   [[nodiscard]] Path images() const { return root_ / "images"; }
   [[nodiscard]] Path templates() const { return root_ / "templates"; }

@@ -1,5 +1,7 @@
 #include "events/store/event_log.hpp"
 
+#include "events/idempotency.hpp"
+#include "events/moves.hpp"
 #include "events/store/log_keys.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/json_text.hpp"
@@ -8,9 +10,6 @@ namespace airlock {
 namespace {
 
 constexpr int log_format_version = 1;
-
-// Ownership of a sandbox never moves on a single host.
-constexpr int owner_epoch = 1;
 
 constexpr const char* log_format_key = "log/format";
 constexpr const char* last_position_key = "log/position";
@@ -31,13 +30,20 @@ bool is_next_in_stream(const KeyLookup& stored, std::span<const Event> append, c
   const auto holds = [&](std::uint64_t sequence) {
     return stored.get(prefix + encode_ordinal(sequence)).has_value();
   };
-  return !holds(event.sequence) && (event.sequence == 1 || holds(event.sequence - 1));
+  // A key's earlier claims may have expired, or be on another node.
+  const bool may_be_first = event.sequence == 1 || event.stream.starts_with(key_stream_prefix);
+  return !holds(event.sequence) && (may_be_first || holds(event.sequence - 1));
 }
 
-std::string stored_bytes(const Event& event, std::uint64_t link) {
+std::string head_in(const KeyLookup& stored, const std::string& sandbox) {
+  return stored.get(log_key::head(sandbox))
+      .value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
+}
+
+std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t epoch) {
   JsonObject stored;
   stored.add("data", event.data)
-      .add("epoch", owner_epoch)
+      .add("epoch", epoch)
       .add("link", link)
       .add("principal", event.cause.principal)
       .add("request_id", event.cause.request_id)
@@ -72,6 +78,11 @@ EventLog::EventLog(KeyValueStore& store, Projector projector)
     store_.write({{log_format_key, std::to_string(log_format_version)},
                   {last_position_key, encode_ordinal(0)}});
   }
+  store_.scan(log_key::epochs, "",
+              [this](std::string_view /*sandbox*/, std::string_view /*epoch*/) {
+                has_moved_chains_ = true;
+                return false;
+              });
 }
 
 std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
@@ -102,22 +113,75 @@ void EventLog::stage(Transaction& transaction, std::span<const Event> before,
   if (!is_next_in_stream(transaction, before, event)) {
     throw Failure(Errc::version_conflict, "another request changed " + event.stream + " first");
   }
-  const std::string head_key = log_key::head(event.sandbox);
-  const std::string head =
-      transaction.get(head_key).value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
+  if (closed_.contains(event.sandbox)) {
+    throw Failure(Errc::service_unavailable,
+                  event.sandbox + " is moving to another node; try again");
+  }
+  const std::string head = head_in(transaction, event.sandbox);
   const std::uint64_t link = decode_ordinal(head) + 1;
   if (link == 1 && transaction.get(removing_prefix + event.sandbox)) {
     throw Failure(Errc::not_found, "the history of " + event.sandbox + " has expired");
   }
-  const std::string bytes = stored_bytes(event, link);
-  const std::string hash = sha256(head.substr(ordinal_bytes) + bytes);
+  const std::uint64_t epoch = event.type == SandboxMoved::type
+                                  ? event.data.at("epoch").get<std::uint64_t>()
+                                  : epoch_in(transaction, event.sandbox);
+  store_link(transaction, event, head, stored_bytes(event, link, epoch));
+}
+
+void EventLog::import_chain(const std::string& sandbox, std::span<const Record> records,
+                            const Events& more) {
+  if (store_.get(log_key::head(sandbox)) || store_.get(removing_prefix + sandbox)) {
+    throw Failure(Errc::conflict, "the log holds " + sandbox + " already");
+  }
+  Transaction transaction(store_);
+  for (const Record& record : records) {
+    const Event event = record.event();
+    const std::string head = head_in(transaction, sandbox);
+    if (event.sandbox != sandbox || !is_next_in_stream(transaction, {}, event) ||
+        sha256(head.substr(ordinal_bytes) + record.bytes) != record.hash) {
+      throw Failure(Errc::failed_precondition, "the history of " + sandbox +
+                                                   " is damaged at link " +
+                                                   std::to_string(decode_ordinal(head) + 1));
+    }
+    store_link(transaction, event, head, record.bytes);
+  }
+  for (const Event& event : more) stage(transaction, {}, event);
+  store_.write(transaction.changes());
+}
+
+void EventLog::set_closed(const std::string& sandbox, bool closed) {
+  if (closed) {
+    closed_.insert(sandbox);
+  } else {
+    closed_.erase(sandbox);
+  }
+}
+
+std::uint64_t EventLog::epoch_in(const KeyLookup& stored, const std::string& sandbox) const {
+  if (!has_moved_chains_) return 1;
+  const std::optional<std::string> epoch = stored.get(log_key::epoch(sandbox));
+  return epoch ? decode_ordinal(*epoch) : 1;
+}
+
+std::uint64_t EventLog::epoch_of(const std::string& sandbox) const {
+  return store_.get(log_key::head(sandbox)) ? epoch_in(store_, sandbox) : 0;
+}
+
+void EventLog::store_link(Transaction& transaction, const Event& event, std::string_view head,
+                          const std::string& bytes) const {
+  if (event.type == SandboxMoved::type) {
+    has_moved_chains_ = true;
+    transaction.put(log_key::epoch(event.sandbox), encode_ordinal(event.data.at("epoch")));
+  }
+  const std::uint64_t link = decode_ordinal(head) + 1;
+  const std::string hash = sha256(std::string(head.substr(ordinal_bytes)) + bytes);
   const std::uint64_t position = decode_ordinal(transaction.get(last_position_key).value()) + 1;
   const std::string position_bytes = encode_ordinal(position);
 
   transaction.put(log_key::record(position), hash + bytes);
   transaction.put(log_key::stream(event.stream) + encode_ordinal(event.sequence), position_bytes);
   transaction.put(log_key::chain(event.sandbox) + encode_ordinal(link), position_bytes);
-  transaction.put(head_key, encode_ordinal(link) + hash);
+  transaction.put(log_key::head(event.sandbox), encode_ordinal(link) + hash);
   transaction.put(last_position_key, position_bytes);
   // Storing has replaced any invalid UTF-8, and a rebuild must fold the same as this does.
   if (bytes.find("\xEF\xBF\xBD") == std::string::npos)
@@ -186,6 +250,7 @@ Events EventLog::read_stream_until(std::string_view stream, std::uint64_t positi
 
 void EventLog::begin_removal(Transaction& transaction, const std::string& sandbox) {
   transaction.erase(log_key::head(sandbox));
+  transaction.erase(log_key::epoch(sandbox));
   transaction.put(removing_prefix + sandbox, encode_ordinal(0));
 }
 

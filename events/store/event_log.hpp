@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <set>
 #include <span>
 
 #include "events/event.hpp"
@@ -44,6 +46,17 @@ class EventLog {
                                                std::uint64_t after_link = 0,
                                                std::size_t limit = SIZE_MAX) const;
 
+  /// Counts its owners so far. Zero if there is no such chain.
+  [[nodiscard]] std::uint64_t epoch_of(const std::string& sandbox) const;
+
+  /// Stores the chain that another node has written, and `more` of its events, with one sync.
+  /// Throws, and stores nothing, unless each hash holds. It counts as a commit.
+  void import_chain(const std::string& sandbox, std::span<const Record> records,
+                    const Events& more);
+
+  /// Has commit() refuse a chain's events, or take them again. For the committing thread.
+  void set_closed(const std::string& sandbox, bool closed);
+
   /// The hash of the sandbox's latest event.
   [[nodiscard]] std::string chain_head(const std::string& sandbox) const;
 
@@ -73,11 +86,16 @@ class EventLog {
 
  private:
   void stage(Transaction& transaction, std::span<const Event> before, const Event& event) const;
+  void store_link(Transaction& transaction, const Event& event, std::string_view head,
+                  const std::string& bytes) const;
+  [[nodiscard]] std::uint64_t epoch_in(const KeyLookup& stored, const std::string& sandbox) const;
   [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
                                                std::size_t limit) const;
 
   KeyValueStore& store_;
   Projector projector_;
+  std::set<std::string> closed_;
+  mutable std::atomic<bool> has_moved_chains_ = false;  ///< Saves a single host a look-up.
 };
 
 }  // namespace airlock

@@ -11,6 +11,7 @@ inline constexpr std::string_view records = "log/record/";
 inline constexpr std::string_view streams = "log/stream/";
 inline constexpr std::string_view chains = "log/chain/";
 inline constexpr std::string_view heads = "log/head/";
+inline constexpr std::string_view epochs = "log/epoch/";
 
 inline std::string record(std::uint64_t position) {
   return std::string(records) + encode_ordinal(position);
@@ -25,5 +26,7 @@ inline std::string chain(std::string_view sandbox) {
 }
 
 inline std::string head(std::string_view sandbox) { return std::string(heads).append(sandbox); }
+
+inline std::string epoch(std::string_view sandbox) { return std::string(epochs).append(sandbox); }
 
 }  // namespace airlock::log_key

@@ -1,0 +1,2 @@
+airlock_library(airlock_cluster)
+target_link_libraries(airlock_cluster PUBLIC airlock_actors PRIVATE CURL::libcurl)

@@ -79,20 +79,9 @@ class EntityActor final : public EntityHandle<State>::base {
     waiting_ = true;
     const Entities::Surroundings& around = host_.surroundings();
     post(around.runtime.pool, [self = handle(), &log = around.log, id = id_] {
-      caf::anon_send(self, StreamLoaded<State>{attempt([&] { return fold_stream(log, id); })});
+      caf::anon_send(self,
+                     StreamLoaded<State>{attempt([&] { return fold_stream<State>(log, id); })});
     });
-  }
-
-  static Folded<State> fold_stream(const EventLog& log, const std::string& id) {
-    constexpr std::size_t events_per_read = 256;
-    Folded<State> folded{.state = {.id = id}};
-    for (bool has_more = true; has_more;) {
-      const Events events = log.read_stream(id, folded.sequence, events_per_read);
-      for (const Event& event : events) fold(folded.state, event);
-      if (!events.empty()) folded.sequence = events.back().sequence;
-      has_more = events.size() == events_per_read;
-    }
-    return folded;
   }
 
   void on_loaded(Result<Folded<State>>& folded) {

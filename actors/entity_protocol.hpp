@@ -4,6 +4,7 @@
 #include <caf/typed_actor.hpp>
 
 #include "actors/entities.hpp"
+#include "events/store/folding.hpp"
 
 namespace airlock {
 
@@ -25,12 +26,6 @@ struct Submit {
   Relay relay;
   /// A callback and not a CAF response, because the asker is mostly a coroutine.
   Callback<State> reply;
-};
-
-template <class State>
-struct Folded {
-  State state;
-  std::uint64_t sequence = 0;
 };
 
 template <class State>

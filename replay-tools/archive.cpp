@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "events/ids.hpp"
+#include "events/store/folding.hpp"
 #include "events/store/log_keys.hpp"
 #include "events/support/crypto.hpp"
 
@@ -142,14 +143,7 @@ std::optional<SandboxCreated> Archive::creation_of(const std::string& sandbox) c
 }
 
 Session Archive::session(const std::string& id) const {
-  constexpr std::size_t events_per_read = 64;
-  Session state;
-  for (std::uint64_t sequence = 0;;) {
-    const Events events = log.read_stream(id, sequence, events_per_read);
-    for (const Event& event : events) fold(state, event);
-    if (events.size() < events_per_read) return state;
-    sequence = events.back().sequence;
-  }
+  return fold_stream<Session>(log, id).state;
 }
 
 std::string Archive::find_sandbox(const std::string& text) const {

@@ -5,6 +5,7 @@
 #include "cli/sandbox_names.hpp"
 #include "cli/subcommand.hpp"
 #include "cli/terminal.hpp"
+#include "replay-tools/text.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -116,7 +117,7 @@ struct Offer {
 
   void add(const std::string& word, const std::string& description = "") {
     if (!word.starts_with(typed)) return;
-    lines.push_back(description.empty() ? word : word + '\t' + as_plain_text(description));
+    lines.push_back(description.empty() ? word : word + '\t' + replay::printable(description));
   }
 
   void add_flags(const CLI::App& command) {

@@ -9,6 +9,7 @@
 #include "cli/sandbox_names.hpp"
 #include "cli/table.hpp"
 #include "cli/terminal.hpp"
+#include "replay-tools/text.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -130,7 +131,7 @@ int act_on_sandboxes(const ActionOptions& options) {
     try {
       operations.push_back(with_progress("Waiting for the " + options.action,
                                          [&] { return await_success(client, each.operation); }));
-      if (!options.json) print_line(as_plain_text(each.reference));
+      if (!options.json) print_line(replay::printable(each.reference));
     } catch (const Failure& failure) {
       if (failure.code() == Errc::link_lost) throw;
       report(each.reference, failure);

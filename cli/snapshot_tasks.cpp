@@ -4,6 +4,7 @@
 #include "cli/sandbox_tasks.hpp"
 #include "cli/table.hpp"
 #include "cli/terminal.hpp"
+#include "replay-tools/text.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -86,7 +87,7 @@ int roll_back(const CopyingOptions& options) {
     return perform_action(client, sandbox, "rollback",
                           {{"snapshot_name", options.snapshots.at(0)}, {"auto_restart", true}});
   });
-  options.json ? print_json(operation) : print_line(as_plain_text(options.sandbox));
+  options.json ? print_json(operation) : print_line(replay::printable(options.sandbox));
   return 0;
 }
 

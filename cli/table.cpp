@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/terminal.hpp"
+#include "replay-tools/text.hpp"
 
 namespace airlock::cli {
 
@@ -12,14 +13,14 @@ void print_table(std::vector<TableRow> rows) {
   for (TableRow& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column) {
-      row[column] = as_plain_text(row[column]);
-      widths[column] = std::max(widths[column], columns_of(row[column]));
+      row[column] = replay::printable(row[column]);
+      widths[column] = std::max(widths[column], replay::columns_of(row[column]));
     }
   }
   for (const TableRow& row : rows) {
     std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
-      line.append(row[column]).append(widths[column] - columns_of(row[column]) + gap, ' ');
+      line.append(row[column]).append(widths[column] - replay::columns_of(row[column]) + gap, ' ');
     }
     print_line(line.erase(line.find_last_not_of(' ') + 1));
   }

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/utf.hpp>
+#include <clocale>
+#include <cwchar>
 
 namespace airlock::replay {
 namespace {
@@ -18,10 +22,26 @@ utf::code_point take_character(std::string_view& bytes) {
   return point;
 }
 
-// Controls above ASCII, and those that break a line or turn its direction.
-bool steers_display(utf::code_point point) {
-  return (point >= 0x80 && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
-         (point >= 0x2066 && point <= 0x2069);
+bool is_unseen(utf::code_point point) {
+  // The joiners U+200C and U+200D are not among them, since ordinary spelling needs those.
+  constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 10> ranges{{{0, 0x1f},
+                                                                            {0x7f, 0x9f},
+                                                                            {0x61c, 0x61c},
+                                                                            {0x200b, 0x200b},
+                                                                            {0x200e, 0x200f},
+                                                                            {0x2028, 0x202e},
+                                                                            {0x2060, 0x206f},
+                                                                            {0xfeff, 0xfeff},
+                                                                            {0xfff9, 0xfffb},
+                                                                            {0xe0000, 0xe007f}}};
+  return std::ranges::any_of(
+      ranges, [point](const auto& range) { return range.first <= point && point <= range.second; });
+}
+
+std::string escape_of(utf::code_point point) {
+  if (point == '\n') return "\\n";
+  if (point < 0x80) return fmt::format("\\x{:02x}", point);
+  return point <= 0xffff ? fmt::format("\\u{:04x}", point) : fmt::format("\\U{:08x}", point);
 }
 
 }  // namespace
@@ -31,17 +51,28 @@ std::string printable(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::string_view rest = bytes;
     const utf::code_point point = take_character(bytes);
-    if (point == '\n') {
-      text += "\\n";
-    } else if (point < ' ' || point == 0x7f || !utf::is_valid_codepoint(point)) {
+    if (!utf::is_valid_codepoint(point)) {
       text += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest.front()));
-    } else if (steers_display(point)) {
-      text += fmt::format("\\u{:04x}", point);
+    } else if (is_unseen(point)) {
+      text += escape_of(point);
     } else {
       text += rest.substr(0, rest.size() - bytes.size());
     }
   }
   return text;
+}
+
+std::size_t columns_of(std::string_view text) {
+  // wcwidth() knows only the characters of the thread's locale.
+  static auto* const unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  auto* const before = uselocale(unicode);
+  std::size_t columns = 0;
+  while (!text.empty()) {
+    const int width = wcwidth(static_cast<wchar_t>(take_character(text)));
+    columns += width < 0 ? 1 : width;
+  }
+  uselocale(before);
+  return columns;
 }
 
 bool is_utf8(std::string_view bytes) {

@@ -6,8 +6,12 @@
 /// Bytes from users and guests, as text.
 namespace airlock::replay {
 
-/// One line, with escapes for what a terminal would obey and for what is not UTF-8.
+/// One line, with escapes for all that a terminal would obey or hide: control characters, marks
+/// that change the direction of writing, and bytes that are not UTF-8.
 std::string printable(std::string_view bytes);
+
+/// How many columns of a terminal the result of printable() takes.
+std::size_t columns_of(std::string_view text);
 
 bool is_utf8(std::string_view bytes);
 

@@ -140,7 +140,7 @@ def test_an_ambiguous_name_lists_the_candidates(workspace, api, unbooted):
 def test_names_stay_text(workspace, api, unbooted):
     airlock = Client(workspace, api.settings)
     unbooted("a\x1b[2J\n\u009b\u202eé日本")
-    assert "a\\x1b[2J\\x0a\\u009b\\u202eé日本\n" in airlock("ls", "-a")
+    assert "a\\x1b[2J\\n\\u009b\\u202eé日本\n" in airlock("ls", "-a")
     assert "日本" not in airlock("ls")
     assert airlock("ls", "-a", "--json").isascii()
 

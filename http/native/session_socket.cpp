@@ -115,7 +115,7 @@ class Attachment {
   };
 
   void end_with(const char* reason) {
-    if (!ending_) ending_ = {CloseCode::normal, frame_text("closed", {{"reason", reason}})};
+    if (!ending_) ending_ = {CloseCode::normal, closed_event(reason).data};
   }
 
   Task<void> await_interruption() {
@@ -128,7 +128,7 @@ class Attachment {
 
   Task<void> converse() {
     if (!admitted_) co_await admit(co_await receive_token());
-    co_await socket_->send({attached_event(id_).data});
+    co_await socket_->send({attached_event(id_, core_.node_name()).data});
     const auto await_revocation = [this]() -> Task<void> {
       co_await core_.sessions().revocation(id_);
       end_with("revoked");
@@ -166,11 +166,7 @@ class Attachment {
     std::uint64_t seq = 0;
     for (std::vector<FileChange> changes; !(changes = co_await next_changes_()).empty();) {
       for (const FileChange& change : changes) {
-        co_await socket_->send(
-            {change.kind == ChangeKind::lost
-                 ? frame_text("resync_required", {{"reason", "file_watch_restarted"}})
-                 : frame_text("file_event",
-                              {{"seq", ++seq}, {"path", change.path}, {"kind", change.kind}})});
+        co_await socket_->send({change_event(change, seq).data});
       }
     }
     end_with("backend_closed");

@@ -1,8 +1,5 @@
 #include "http/native/session_stream.hpp"
 
-#include <fmt/core.h>
-
-#include "events/support/crypto.hpp"
 #include "http/event_stream.hpp"
 
 namespace airlock::http::native {
@@ -11,30 +8,6 @@ namespace {
 // An id is this plus an offset. Smaller numbers are then no ids, and every real id exceeds them,
 // as SPACE's clients expect.
 constexpr std::uint64_t output_id_base = std::uint64_t{1} << 52;
-
-SessionEvent make_event(const char* type, Json fields, std::optional<std::uint64_t> id = {}) {
-  fields["type"] = type;
-  return {type, to_text(fields), id};
-}
-
-/// The same with no tree, for the events that every command has.
-JsonObject fields_for(const char* type) { return JsonObject().add("type", type); }
-
-std::string as_sse(const SessionEvent& event) {
-  return stream_event(event.type, event.data, event.id);
-}
-
-SessionEvent exit_event(const Session& session, bool truncated) {
-  const ProcessEnd& end = *session.end;
-  JsonObject fields = fields_for("process_exited");
-  fields.add("process_id", session.id)
-      .add("exit_code", end.exit_code)
-      .add("status", end.status)
-      .add("output_truncated", truncated);
-  if (end.signal) fields.add("signal", *end.signal);
-  if (end.reason) fields.add("reason", end.reason->code);
-  return {"process_exited", std::move(fields).text()};
-}
 
 class OutputEvents {
  public:
@@ -48,23 +21,16 @@ class OutputEvents {
     const OutputPage page = reader_.read(length);
     SessionEvents events;
     if (page.skipped_to || resync_reason_ != nullptr) {
-      const std::uint64_t offset = page.skipped_to.value_or(0);
-      Json fields{{"reason", resync_reason_ != nullptr ? resync_reason_ : "cursor_out_of_window"}};
-      if (for_socket_) fields["offset"] = offset;
-      events.push_back(make_event("resync_required", std::move(fields), output_id_base + offset));
+      events.push_back(resync_at(page.skipped_to.value_or(0), resync_reason_ != nullptr
+                                                                  ? resync_reason_
+                                                                  : "cursor_out_of_window"));
       resync_reason_ = nullptr;
     }
     truncated_ = truncated_ || page.skipped_to;
     for (const auto& [chunk, number, end_offset, at] : page.chunks) {
-      // Written directly: base64 needs no escaping, and this is the bulk of all traffic.
-      const char* type = chunk.channel == Channel::out ? "stdout" : "stderr";
-      const std::string place = for_socket_
-                                    ? fmt::format(R"({},"offset":{})", ++chunks_sent_, end_offset)
-                                    : std::to_string(number);
-      events.push_back({type,
-                        fmt::format(R"({{"type":"{}","seq":{},"data_base64":"{}"}})", type, place,
-                                    to_base64(chunk.bytes)),
-                        output_id_base + end_offset});
+      events.push_back(for_socket_ ? output_event(chunk, ++chunks_sent_, end_offset)
+                                   : output_event(chunk, number, std::nullopt));
+      events.back().id = output_id_base + end_offset;
     }
     return events;
   }
@@ -72,9 +38,7 @@ class OutputEvents {
   /// In place of all that is left.
   SessionEvent skip_expired(std::uint64_t length) {
     truncated_ = true;
-    Json fields{{"reason", "output_expired"}};
-    if (for_socket_) fields["offset"] = length;
-    return make_event("resync_required", std::move(fields), output_id_base + length);
+    return resync_at(length, "output_expired");
   }
 
   [[nodiscard]] bool has_more(std::uint64_t length) const {
@@ -84,6 +48,12 @@ class OutputEvents {
   [[nodiscard]] bool truncated() const { return truncated_; }
 
  private:
+  [[nodiscard]] SessionEvent resync_at(std::uint64_t offset, const char* reason) const {
+    SessionEvent event = for_socket_ ? resync_event(reason, offset) : resync_event(reason);
+    event.id = output_id_base + offset;
+    return event;
+  }
+
   OutputReader reader_;
   const char* resync_reason_;  ///< Set until the reader has been told that it starts over.
   bool for_socket_;
@@ -99,27 +69,10 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
                              : OutputCursor{id - output_id_base};
 }
 
-SessionEvent attached_event(const std::string& session) {
-  return {"attached", fields_for("attached")
-                          .add("session_id", session)
-                          .add("route_generation", 1)
-                          .add("current_node_id", "local")
-                          .text()};
-}
-
-std::string session_event(const char* type, Json fields, std::optional<std::uint64_t> id) {
-  return as_sse(make_event(type, std::move(fields), id));
-}
-
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send) {
   const Session& session = progress.session;
-  if (session.pid) {
-    co_await send({SessionEvent{"process_started", fields_for("process_started")
-                                                       .add("process_id", session.id)
-                                                       .add("pid", session.pid)
-                                                       .text()}});
-  }
+  if (session.pid) co_await send({started_event(session)});
   if (cursor.offset > progress.output_length)
     cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
   OutputEvents output(core.read_output(session, cursor.offset), cursor);
@@ -155,7 +108,7 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
 
 Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
                           std::string lead, BodyWriter write) {
-  co_await write(lead + as_sse(attached_event(progress.session.id)));
+  co_await write(lead + as_sse(attached_event(progress.session.id, core.node_name())));
   // By value, so that they are gone before a slow reader is waited for.
   const auto send = [&](SessionEvents events) {
     std::string text = events.empty() ? keep_alive_comment : "";
@@ -163,16 +116,13 @@ Task<void> stream_session(const Core& core, SessionProgress progress, OutputCurs
       append_stream_event(text, event.type, event.data, event.id);
     return write(std::move(text));
   };
-  std::string last;
+  SessionEvent last{};
   try {
-    const char* reason = co_await follow_command(core, std::move(progress), cursor, send);
-    last = stream_event("closed", fields_for("closed").add("reason", reason).text());
+    last = closed_event(co_await follow_command(core, std::move(progress), cursor, send));
   } catch (const std::exception& exception) {
-    Json fields = describe_error(error_of(exception), Plane::data);
-    fields["code"] = "backend_stream_error";
-    last = session_event("error", std::move(fields));
+    last = stream_error_event(error_of(exception));
   }
-  co_await write(std::move(last));
+  co_await write(as_sse(last));
 }
 
 }  // namespace airlock::http::native

@@ -1,21 +1,9 @@
 #pragma once
 
 #include "http/native/call.hpp"
+#include "http/native/session_events.hpp"
 
 namespace airlock::http::native {
-
-/// What a session tells its clients, over SSE or a WebSocket.
-struct SessionEvent {
-  const char* type;
-  std::string data;  ///< One line of JSON, which repeats the type.
-  std::optional<std::uint64_t> id;
-};
-using SessionEvents = std::vector<SessionEvent>;
-
-SessionEvent attached_event(const std::string& session);
-
-/// One of a session's events as SSE.
-std::string session_event(const char* type, Json fields, std::optional<std::uint64_t> id = {});
 
 struct OutputCursor {
   std::uint64_t offset = 0;

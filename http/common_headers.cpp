@@ -37,6 +37,8 @@ Response with_common_headers(Response response, const std::string& request_id) {
   return response;
 }
 
+void add_retry_after(Response& response) { response.headers.emplace_back("Retry-After", "2"); }
+
 Response preflight_response() {
   return {204,
           {{"Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE"},

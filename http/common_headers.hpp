@@ -11,6 +11,9 @@ std::string request_id_of(const Request& request, Instant now);
 /// For every answer of Airlock's own.
 Response with_common_headers(Response response, const std::string& request_id);
 
+/// Tells the client to try again in a moment.
+void add_retry_after(Response& response);
+
 Response preflight_response();
 
 }  // namespace airlock::http

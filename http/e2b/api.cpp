@@ -176,7 +176,7 @@ Response Api::refuse(const Request& request, int status, std::string message) {
     return other_.refuse(request, status, std::move(message));
   }
   Response response = error_response(status, message);
-  if (status == 503) response.headers.emplace_back("Retry-After", "2");
+  if (status == 503) add_retry_after(response);
   return with_common_headers(std::move(response),
                              request_id_of(request, core_.runtime().clock.now()));
 }

@@ -1,5 +1,7 @@
 #include "http/e2b/errors.hpp"
 
+#include "http/common_headers.hpp"
+
 namespace airlock::http::e2b {
 namespace {
 
@@ -47,7 +49,7 @@ Response error_response(const std::exception& exception) {
       error.code == Errc::not_ready || error.code == Errc::quota_exceeded) {
     response.headers.emplace_back("Should-Retry", "false");
   } else if (status == 429 || status == 503) {
-    response.headers.emplace_back("Retry-After", "2");
+    add_retry_after(response);
   }
   return response;
 }

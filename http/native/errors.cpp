@@ -1,5 +1,7 @@
 #include "http/native/errors.hpp"
 
+#include "http/common_headers.hpp"
+
 namespace airlock::http::native {
 namespace {
 
@@ -56,7 +58,7 @@ Response error_response(const Error& error, Plane plane, const std::string& requ
   Response response = json_response(status.value_or(mapping_of(error.code, plane).status), body);
   if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   if ((response.status == 429 && error.code != Errc::quota_exceeded) || response.status == 503) {
-    response.headers.emplace_back("Retry-After", "2");
+    add_retry_after(response);
   }
   return response;
 }

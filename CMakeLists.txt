@@ -24,6 +24,9 @@ add_subdirectory(cluster)
 add_subdirectory(http)
 add_subdirectory(cli)
 
+include(cmake/install.cmake)
+include(cmake/package.cmake)
+
 if(AIRLOCK_TESTS)
   add_subdirectory(bench)
   add_subdirectory(tests)

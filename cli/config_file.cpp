@@ -50,8 +50,13 @@ std::vector<std::pair<std::string, std::string>> read_config_file(const std::str
     if (std::ranges::count(settings, name, &std::pair<std::string, std::string>::first) > 0) {
       throw complaint(key.source(), name + " is set twice");
     }
-    const toml::array* list = name == "allow-private" ? value.as_array() : nullptr;
-    if (list != nullptr && list->empty()) continue;
+    const bool takes_list = name == "allow-private" || name == "egress-ceiling" || name == "etcd";
+    const toml::array* list = takes_list ? value.as_array() : nullptr;
+    if (list != nullptr && list->empty()) {
+      // An empty ceiling allows nothing, whereas no ceiling allows everything.
+      if (name == "egress-ceiling") settings.emplace_back(name, "none");
+      continue;
+    }
     const std::optional<std::string> text_of_value =
         list != nullptr ? joined(*list) : as_flag_value(value);
     if (!text_of_value) {

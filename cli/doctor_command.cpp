@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/installation.hpp"
 #include "cli/operations.hpp"
 #include "cli/remote_command.hpp"
 #include "cli/temporary_server.hpp"
@@ -56,9 +57,11 @@ void examine_firecracker(Report& report, const VmmSettings& /*host*/) {
     return report.fine("Firecracker",
                        install->platform.vmm_version + " at " + install->program.string());
   }
-  report.warning("Firecracker", fmt::format("not on PATH; on a host with KVM, "
-                                            "scripts/install-firecracker installs version {}x",
-                                            firecracker_series));
+  Path script = "scripts/install-firecracker";
+  if (exists(installed_data_folder() / script)) script = installed_data_folder() / script;
+  report.warning("Firecracker",
+                 fmt::format("not on PATH; on a host with KVM, {} installs version {}x",
+                             script.string(), firecracker_series));
 }
 
 void examine_isolation(Report& report, const VmmSettings& host) {

@@ -1,5 +1,9 @@
 #include "cli/endpoint.hpp"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "cli/installation.hpp"
 #include "events/support/json.hpp"
 #include "http/credentials.hpp"
 
@@ -30,8 +34,14 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
 
 Endpoint require_server(const DataDirectory& data) {
   if (const std::optional<Endpoint> server = find_server(data)) return *server;
-  throw Failure(Errc::not_found, "no server is running on " + data.root().string() +
-                                     "; start one with `airlock serve`");
+  std::string advice = "start one with `airlock serve`";
+  if (data.root() == DataDirectory(service_data_dir).root()) {
+    advice += ", or see `systemctl status airlock`";
+  } else if (service_has_run()) {
+    advice += fmt::format(", or reach this host's service with: eval \"$(sudo airlock env{})\"",
+                          geteuid() == 0 ? std::string(" --data-dir ") + service_data_dir : "");
+  }
+  throw Failure(Errc::not_found, "no server is running on " + data.root().string() + "; " + advice);
 }
 
 std::optional<Endpoint> server_from_environment() {
@@ -52,7 +62,10 @@ std::string default_data_dir() {
     return std::string(data) + "/airlock";
   }
   const char* home = std::getenv("HOME");
-  return home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
+  std::string own = home == nullptr ? "" : std::string(home) + "/.local/share/airlock";
+  if (geteuid() == 0 && access(own.c_str(), F_OK) != 0 && service_has_run())
+    return service_data_dir;
+  return own;
 }
 
 Endpoint locate_server(const std::string& data_dir) {

@@ -22,6 +22,7 @@ Endpoint require_server(const DataDirectory& data);
 /// The server that SPACE_API_URL names, if that is set.
 std::optional<Endpoint> server_from_environment();
 
+/// The user's own. Root, if it has none, gets that of the installed service.
 std::string default_data_dir();
 
 /// That one, unless the data directory is not the default and has another.

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
 #include "cli/endpoint.hpp"
+#include "cli/reference.hpp"
 #include "cli/subcommand.hpp"
 #include "events/error.hpp"
 #include "http/field.hpp"
@@ -187,7 +188,8 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   return &serve;
 }
 
-void apply_config_file(CLI::App& serve, const std::string& path) {
+/// The file is one for `serve`. Another `command` takes the settings that it shares with that.
+void apply_config_file(CLI::App& serve, CLI::App& command, const std::string& path) {
   auto settings = attempt([&] { return read_config_file(path); });
   if (const Error* error = settings.error()) throw CLI::ValidationError(error->message);
   for (const auto& [name, value] : settings.value()) {
@@ -195,6 +197,7 @@ void apply_config_file(CLI::App& serve, const std::string& path) {
     if (option == nullptr || name == "config" || name == "help") {
       throw CLI::ValidationError(path, "there is no setting called " + name);
     }
+    if (CLI::Option* shared = command.get_option_no_throw("--" + name)) option = shared;
     if (option->empty()) option->add_result(value)->run_callback();
   }
 }
@@ -213,6 +216,11 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       "one of its own. The exit status is the command's, or 124 after a timeout, 125 if Airlock\n"
       "failed, 126 if the program cannot be executed, and 127 if it does not exist.");
   return &run;
+}
+
+Invocation printing(const std::string& text) {
+  std::cout << text << std::flush;
+  return ExitNow{std::cout ? 0 : 1};
 }
 
 void group_commands(CLI::App& app) {
@@ -294,6 +302,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   DoctorOptions doctor_options;
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
+  add_setting(*doctor, "config", "FILE", config, "Judge the host by this file of a server's");
   add_host_options(*doctor, doctor_options.host);
   CLI::Option* build_images =
       doctor->add_flag("--build-images", doctor_options.build_images,
@@ -318,11 +327,16 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   if (argc > 2 && argv[1] == complete_word) {
     return complete_command_line(app, {argv + 2, argv + argc});
   }
+  // The build makes the manual page and the configuration file from these.
+  if (argc == 2 && argv[1] == std::string_view("__manual"))
+    return printing(manual_of_commands(app));
+  if (argc == 2 && argv[1] == std::string_view("__settings"))
+    return printing(commented_settings(*serve));
 
   const auto runs_command = [&] { return *run || app.got_subcommand("exec"); };
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
-    if (!config.empty()) apply_config_file(*serve, config);
+    if (!config.empty()) apply_config_file(*serve, *doctor ? *doctor : *serve, config);
     if (*run) {
       run_options.needs_server = run->count("--data-dir") > 0;
       run_options.argv = command_words(*run, tail);

@@ -5,6 +5,7 @@
 
 #include <boost/asio/signal_set.hpp>
 
+#include "cli/installation.hpp"
 #include "events/store/rocks_store.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
@@ -56,7 +57,9 @@ class RealBackend final : public Backend {
   RealBackend(const Runtime& runtime, const DataDirectory& data, const ServeOptions& options,
               ServerRole role)
       : vmm_(make_vmm(runtime, vmm_settings(options, role))),
-        stock_(runtime, *vmm_, ImageCache(runtime, data.images(), default_cache_folder()),
+        stock_(runtime, *vmm_,
+               ImageCache(runtime, data.images(), default_cache_folder(),
+                          installed_data_folder() / "images"),
                core_settings(options).boot_timeout),
         templates_(runtime, stock_, data.templates(), options.max_base_snapshots) {}
 
@@ -169,7 +172,10 @@ struct Server::Parts {
   }
 
   Task<void> serve() {
-    signals.async_wait([this](auto /*error*/, int /*number*/) { request_stop(); });
+    signals.async_wait([this](auto /*error*/, int number) {
+      if (number == SIGUSR2) suspends_on_exit = false;  // For a restart.
+      request_stop();
+    });
     co_await core.recover();
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));
@@ -209,6 +215,7 @@ Server::Server(const ServeOptions& options, ServerRole role, const BackendFactor
   if (role == ServerRole::standalone) {
     parts_->signals.add(SIGINT);
     parts_->signals.add(SIGTERM);
+    parts_->signals.add(SIGUSR2);
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
       parts_->signals.add(SIGHUP);  // Unless under nohup.
   }

@@ -62,7 +62,9 @@ Task<Path> ImageCache::ensure(std::string name, Builder build) {
 
   const File held = co_await lock(name);
   const std::optional<Path> draft = co_await blocking(runtime_.pool, [&]() -> std::optional<Path> {
-    if (!exists(entry) && exists(shared_ / name)) share_entry(shared_ / name, entry);
+    for (const Path& source : {shared_ / name, bundled_.value_or(shared_) / name}) {
+      if (!exists(entry) && exists(source)) share_entry(source, entry);
+    }
     return exists(entry) ? std::nullopt : std::optional(fresh_draft_of(entry));
   });
   if (!draft) co_return entry;

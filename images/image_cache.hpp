@@ -14,15 +14,18 @@ Path default_cache_folder();
 ///
 /// Each is used from the data directory, and shared with other servers through the cache by hard
 /// links where possible. The cache may be cleared at any time. If both folders are the same,
-/// nothing is shared.
+/// nothing is shared. Entries that came with the program are in `bundled`, which is only read.
 class ImageCache {
  public:
   /// Fills the empty folder that it is given. While any copy of `lock` is open, nobody else builds
   /// the entry, so a builder hands it to the processes that it starts.
   using Builder = std::function<Task<void>(Path folder, int lock)>;
 
-  ImageCache(Runtime runtime, Path local, Path shared)
-      : runtime_(std::move(runtime)), local_(std::move(local)), shared_(std::move(shared)) {}
+  ImageCache(Runtime runtime, Path local, Path shared, std::optional<Path> bundled = std::nullopt)
+      : runtime_(std::move(runtime)),
+        local_(std::move(local)),
+        shared_(std::move(shared)),
+        bundled_(std::move(bundled)) {}
 
   /// The entry's folder in the data directory. Of many callers in many processes, one builds it.
   Task<Path> ensure(std::string name, Builder build);
@@ -40,6 +43,7 @@ class ImageCache {
   Runtime runtime_;
   Path local_;
   Path shared_;
+  std::optional<Path> bundled_;
   std::set<std::string> asked_for_;
 };
 

@@ -14,8 +14,10 @@ runtime_packages=(
 )
 test_packages=(
   busybox-static catch2 chromium curl iproute2 jq libclang-rt-19-dev musl procps python3
-  openssl python3-venv
+  mandoc openssl python3-venv
 )
+packaging_packages=(dpkg-dev file)
+image_packages=(jq umoci)
 bench_packages=(runc wrk)
 lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)

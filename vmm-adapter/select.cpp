@@ -12,6 +12,12 @@ namespace {
 
 using Install = std::variant<FirecrackerInstall, QemuInstall>;
 
+Failure isolation_unavailable(const std::string& need) {
+  return {Errc::failed_precondition,
+          "--require-isolation needs " + need,
+          {{"reason", "isolation_unavailable"}}};
+}
+
 bool chooses_kvm(const VmmSettings& settings) {
   const std::optional<std::string> obstacle =
       settings.accel == "tcg" ? "--accel is tcg" : kvm_obstacle();
@@ -19,7 +25,7 @@ bool chooses_kvm(const VmmSettings& settings) {
   const auto refuse = [&](const char* finding) {
     throw Failure(Errc::failed_precondition, finding + *obstacle);
   };
-  if (settings.requires_isolation) refuse("--require-isolation needs KVM, but ");
+  if (settings.requires_isolation) throw isolation_unavailable("KVM, but " + *obstacle);
   if (settings.vmm == "firecracker") refuse("Firecracker needs KVM, but ");
   if (settings.accel == "kvm") refuse("KVM cannot be used: ");
   return false;
@@ -52,9 +58,7 @@ std::unique_ptr<Driver> driver_for(const DriverContext& context, const Install& 
 Jail choose_jail(const VmmSettings& settings) {
   Jail jail({.enabled = settings.jail != "off", .cgroup_parent = settings.cgroup_parent});
   if (!settings.requires_isolation || jail.shortfalls().empty()) return jail;
-  throw Failure(Errc::failed_precondition,
-                fmt::format("--require-isolation needs the full jail: {}",
-                            fmt::join(jail.shortfalls(), "; ")));
+  throw isolation_unavailable(fmt::format("the full jail: {}", fmt::join(jail.shortfalls(), "; ")));
 }
 
 Platform choose_platform(const VmmSettings& settings, const Jail& jail) {

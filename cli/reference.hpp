@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+/// What the installed files say of commands and flags comes from the parser, and so stays true.
+namespace airlock::cli {
+
+/// Every command below `app`, as subsections of a manual page in roff.
+std::string manual_of_commands(const CLI::App& app);
+
+/// Every setting of `serve` as commented-out TOML, with its default or else its kind of value.
+std::string commented_settings(const CLI::App& serve);
+
+}  // namespace airlock::cli

@@ -11,7 +11,8 @@ using LeaseId = std::int64_t;
 struct Entry {
   std::string key;
   std::string value;
-  Revision revision = 0;  ///< Of its last change. Zero: it has been removed.
+  Revision revision = 0;    ///< Of its last change.
+  bool is_removed = false;  ///< Only among changes.
 };
 
 /// Holds if the key was last changed at `revision`, or is absent and that is zero. For a prefix,

@@ -9,21 +9,18 @@ using namespace simulation;
 
 class FakeRig final : public Rig {
  public:
-  FakeRig() {
-    world_.runtime = &runtime_;
-    world_.changed = &changed_;
-  }
+  FakeRig() { site_.move_in(runtime_, changed_); }
 
   ~FakeRig() override { io_.abandon_work(); }
 
   Vmm& vmm() override { return host_; }
-  Clock& clock() override { return world_; }
+  Clock& clock() override { return site_; }
 
   void run(Task<void> task) override {
     std::optional<Error> error;
     bool ended = false;
     const auto to_its_end = [&]() -> Task<void> {
-      error = co_await error_from(world_.within(1h, std::move(task), {Errc::internal, "it hangs"}));
+      error = co_await error_from(site_.within(1h, std::move(task), {Errc::internal, "it hangs"}));
       ended = true;
     };
     spawn(runtime_.io, to_its_end());
@@ -58,11 +55,13 @@ class FakeRig final : public Rig {
 
  private:
   World world_{1, false};
+  Site site_{world_, "host"};
   EventLoop io_;
-  Runtime runtime_{io_.get_executor(), io_.get_executor(), world_};
+  Runtime runtime_{io_.get_executor(), io_.get_executor(), site_};
   Condition changed_{runtime_.io};
   DataDirectory data_{"/imaginary"};
-  FakeHost host_{world_, data_};
+  GuestHistory history_;
+  FakeHost host_{site_, data_, history_};
 };
 
 }  // namespace

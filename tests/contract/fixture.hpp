@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include "events/ids.hpp"
+#include "events/support/crypto.hpp"
 #include "tests/contract/rig.hpp"
 #include "tests/simulation/fake_guest.hpp"
 

@@ -11,7 +11,39 @@ bool is_whole_image(const Folder& folder) {
   return folder.disk && folder.image && folder.image->disk_generation == folder.disk->generation;
 }
 
+void check_answer(World& world, const Front& front, const GuestHistory& history,
+                  const std::string& made, const Answer& answer) {
+  const Views& views = *front.views_of(answer.sandbox);
+  if (!made.starts_with(id_prefix::operation)) {
+    const auto session = views.find<Session>(made);
+    return world.require(session.exists() && session.output.length >= answer.output_seen,
+                         nothing_lost, made);
+  }
+  const auto operation = views.find<Operation>(made);
+  world.require(operation.exists() && operation.phase == answer.outcome.value_or(operation.phase),
+                nothing_lost, made);
+  for (const std::string& id : operation.made) {
+    world.require(history.files_by_snapshot.contains(id) || front.views_of(id) != nullptr,
+                  nothing_lost, id);
+  }
+}
+
 }  // namespace
+
+void check_answers(World& world, const Front& front, const GuestHistory& history,
+                   const std::deque<Request>& requests) {
+  for (const Request& request : requests) {
+    for (const auto& [made, answer] : request.answers) {
+      world.require(answer.sandbox == request.answers.begin()->second.sandbox,
+                    "a key leads to one sandbox", request.key);
+      const Views* views = front.views_of(answer.sandbox);
+      world.require(views != nullptr, nothing_lost, answer.sandbox);
+      if (views == nullptr || views->find<Sandbox>(answer.sandbox).loss) continue;
+      world.require(request.answers.size() == 1, "a key has one answer", request.key);
+      check_answer(world, front, history, made, answer);
+    }
+  }
+}
 
 void Checks::sandbox_at_rest(const Sandbox& sandbox) const {
   const std::string subject = sandbox.id + " is " + name_of(sandbox.phase);
@@ -29,7 +61,6 @@ void Checks::sandbox_at_rest(const Sandbox& sandbox) const {
 }
 
 void Checks::at_rest() const {
-  world.require(clients.calls_in_flight == 0, "every call is answered", "some still wait");
   for (const std::string& id : views.live_sandbox_ids()) sandbox_at_rest(views.find<Sandbox>(id));
   for (const auto& [path, folder] : host.folders) {
     if (!folder.vm) continue;
@@ -77,23 +108,6 @@ void Checks::session(const Session& session) const {
                 "an incarnation keeps its processes", session.id);
 }
 
-void Checks::answer(const Request& request) const {
-  if (request.made.starts_with(id_prefix::operation)) {
-    const auto operation = views.find<Operation>(request.made);
-    world.require(
-        operation.exists() && operation.phase == request.outcome.value_or(operation.phase),
-        nothing_lost, request.made);
-    for (const std::string& made : operation.made) {
-      world.require(host.files_by_snapshot.contains(made) || views.find<Sandbox>(made).step > 0,
-                    nothing_lost, made);
-    }
-  } else if (!request.made.empty()) {
-    const auto made = views.find<Session>(request.made);
-    world.require(made.exists() && made.output.length >= request.output_seen, nothing_lost,
-                  made.id);
-  }
-}
-
 void Checks::files_and_deaths(const Events& events) const {
   Sandbox sandbox;
   std::optional<std::string> files;
@@ -103,13 +117,14 @@ void Checks::files_and_deaths(const Events& events) const {
     fold(sandbox, event);
     if (was_made && event.type == StateReached::type && sandbox.reason) {
       const bool died = sandbox.reason->code == vm_lost || sandbox.reason->code == "vmm_exited";
-      world.require(!died || host.killed.contains(sandbox.id), "the server loses no VM",
+      world.require(!died || host.history.killed.contains(sandbox.id), "the server loses no VM",
                     sandbox.id);
     }
+    if (event.type == SandboxMoved::type && event.data.get<SandboxMoved>().loss) files.reset();
     if (sandbox.incarnation == incarnation) continue;
     const Json source = sandbox.step == 0 ? Json(sandbox.ancestry) : event.data;
     if (source.contains("snapshot") && source.at("snapshot").is_string()) {
-      files = host.files_by_snapshot.at(source.at("snapshot"));
+      files = host.history.files_by_snapshot.at(source.at("snapshot"));
     }
     const auto seen = host.history.files_by_incarnation.find(sandbox.incarnation);
     if (seen == host.history.files_by_incarnation.end()) continue;
@@ -156,7 +171,6 @@ void Checks::history() const {
     return true;
   });
   for (const std::string& id : sandboxes) chain(id, log.read_chain(id));
-  for (const Request& request : clients.requests) answer(request);
   rebuild_projections(rebuilt, log);
   world.require(rebuilt.entries == store.entries, "rebuilt projections equal the live ones",
                 "they differ");

@@ -4,54 +4,81 @@ namespace airlock::simulation {
 namespace {
 
 constexpr std::size_t sandboxes_enough = 4;
+constexpr std::size_t requests_retried = 4;
 
 Task<Accepted> accepted_from(Task<Session> creation) {
   const Session session = co_await std::move(creation);
   co_return Accepted{session.sandbox, session.id};
 }
 
-Task<void> count_down_after(Task<void> task, const World& world, int& calls) {
-  if (const auto error = co_await error_from(std::move(task)))
-    world.trace("refused", error->message);
-  --calls;
-}
-
 }  // namespace
 
-void Clients::call(Task<void> task) {
-  ++calls_in_flight;
-  spawn(world_.runtime->io, count_down_after(std::move(task), world_, calls_in_flight));
+std::vector<Sandbox> Front::sandboxes() const {
+  std::vector<Sandbox> found;
+  for (const Views* one : views()) {
+    for (const std::string& id : one->live_sandbox_ids()) found.push_back(one->find<Sandbox>(id));
+  }
+  return found;
 }
 
-Task<void> Clients::follow(const Core& core, Request& request) {
+std::vector<Snapshot> Front::snapshots() const {
+  std::vector<Snapshot> found;
+  for (const Views* one : views()) {
+    std::ranges::copy(one->snapshots(tenant, {.limit = SIZE_MAX}).items, std::back_inserter(found));
+  }
+  return found;
+}
+
+const Views* Front::views_of(const std::string& sandbox) const {
+  for (const Views* one : views()) {
+    if (one->find<Sandbox>(sandbox).phase != SandboxPhase::absent) return one;
+  }
+  return nullptr;
+}
+
+Task<void> Clients::submit(const Core& core, Request& request) {
   world_.trace("send", request.key);
-  const Caller caller{tenant, {"client", request.key}};
-  const std::string made = (co_await request.send(core, caller, {request.key, ""})).operation;
-  world_.require(request.made.empty() || request.made == made, "a key has one answer", made);
-  request.made = made;
+  const Accepted accepted =
+      co_await request.send(core, {tenant, {"client", request.key}}, {request.key, ""});
+  Answer& answer = request.answers[accepted.operation];
+  answer.sandbox = accepted.sandbox;
+  front_.call({.id = accepted.operation, .only_follows = true},
+              [this, made = accepted.operation, &answer](const Core& owner) {
+                return follow(owner, made, answer);
+              });
+}
+
+Task<void> Clients::follow(const Core& core, std::string made, Answer& answer) {
+  world_.trace("follow", made);
   if (made.starts_with(id_prefix::operation)) {
-    const Operation operation = co_await core.sandboxes().operation(caller, made, 10min);
-    if (operation.ended()) request.outcome = operation.phase;
+    const Operation operation = co_await core.sandboxes().operation({tenant}, made, 10min);
+    if (operation.ended()) answer.outcome = operation.phase;
     co_return;
   }
   SessionProgress progress = co_await core.sessions().start({}, made, false);
   // A command can rest in a sleeping sandbox for ever, so only its first output is waited for.
   const auto read = [&]() -> Task<void> {
-    progress = co_await core.sessions().progress_beyond(made, request.output_seen);
+    progress = co_await core.sessions().progress_beyond(made, answer.output_seen);
   };
-  co_await world_.finishes_within(1min, read());
-  request.output_seen = std::max(request.output_seen, progress.output_length);
+  co_await core.runtime().clock.finishes_within(1min, read());
+  answer.output_seen = std::max(answer.output_seen, progress.output_length);
 }
 
-void Clients::send(const Core& core, decltype(Request::send) sender) {
-  requests.push_back({"req_" + std::to_string(requests.size()), std::move(sender)});
-  call(follow(core, requests.back()));
+void Clients::send_again(Request& request) {
+  front_.call(request.route, [this, &request](const Core& core) { return submit(core, request); });
 }
 
-void Clients::retry(const Core& core) {
+const Request& Clients::send(Route route, decltype(Request::send) sender) {
+  const std::string key = "req_" + std::to_string(requests.size());
+  if (route.creates) route.key = key;
+  send_again(requests.emplace_back(Request{key, std::move(route), std::move(sender)}));
+  return requests.back();
+}
+
+void Clients::retry() {
   if (requests.empty()) return;
-  const std::size_t age = world_.dice.below(std::min<std::size_t>(requests.size(), 4));
-  call(follow(core, requests[requests.size() - 1 - age]));
+  const std::size_t age = world_.dice.below(std::min(requests.size(), requests_retried));
+  send_again(requests[requests.size() - 1 - age]);
 }
 
 IdlePolicy Clients::random_policy() {
@@ -65,35 +92,44 @@ IdlePolicy Clients::random_policy() {
   return policy;
 }
 
-void Clients::create(const Core& core, std::optional<std::string> snapshot) {
+void Clients::create_at_random(std::optional<std::string> snapshot) {
   SandboxSpec spec{.template_reference = default_template, .policy = random_policy()};
   if (world_.dice.one_in(4)) {
     using enum IdleAction;
     spec.lifetime = {world_.pick({0, 3000, 30000}), world_.pick({suspend, stop, remove}),
                      world_.pick({5000, 500'000})};
   }
+  create(spec, std::move(snapshot));
+}
+
+const Request& Clients::create(const SandboxSpec& spec, std::optional<std::string> snapshot) {
   const Environment env = world_.dice.one_in(3) ? Environment{{"SHARED", "1"}} : Environment{};
-  send(core, [=](const Core& server, Caller caller, Idempotency key) {
+  const Route route{.id = snapshot.value_or(""), .creates = true};
+  return send(route, [=](const Core& server, Caller caller, Idempotency key) {
     return server.sandboxes().create(caller, key, spec, env, snapshot);
   });
 }
 
-void Clients::run_command(const Core& core, const std::string& sandbox) {
-  CommandSpec command{.argv = {std::to_string(world_.dice.below(40)),
-                               std::to_string(world_.pick({1, 200, 10000}))}};
+const Request& Clients::run_command(const Sandbox& sandbox, int pace_ms) {
+  CommandSpec command{.argv = {std::to_string(world_.dice.below(40)), std::to_string(pace_ms)}};
+  std::ranges::copy(sandbox.spec.env_names, std::back_inserter(command.argv));
   Environment env;
   if (world_.dice.one_in(3)) env[command.argv.emplace_back("OWN")] = "1";
   const auto start = world_.dice.one_in(2) ? std::optional(SessionStart{}) : std::nullopt;
-  send(core, [=](const Core& server, Caller caller, Idempotency key) {
-    return accepted_from(
-        server.sessions().create(caller, key, sandbox, command, env, SessionKind::process, start));
-  });
+  return send(
+      {sandbox.id}, [=, id = sandbox.id](const Core& server, Caller caller, Idempotency key) {
+        return accepted_from(
+            server.sessions().create(caller, key, id, command, env, SessionKind::process, start));
+      });
 }
 
-void Clients::operate(const Core& core, const std::string& sandbox, const OperationRequest& asked) {
-  send(core, [=](const Core& server, Caller caller, Idempotency key) {
-    return server.sandboxes().request(caller, key, sandbox, asked);
-  });
+void Clients::operate(const std::string& sandbox, const OperationRequest& asked) {
+  const bool wakes =
+      asked.kind == OperationKind::wake_sandbox || asked.kind == OperationKind::start_sandbox;
+  send({.id = sandbox, .needs_room = wakes},
+       [=](const Core& server, Caller caller, Idempotency key) {
+         return server.sandboxes().request(caller, key, sandbox, asked);
+       });
 }
 
 OperationRequest Clients::random_operation(const Sandbox& sandbox) {
@@ -115,33 +151,42 @@ OperationRequest Clients::random_operation(const Sandbox& sandbox) {
       world_.pick({1, 2})};
 }
 
-void Clients::send_new(const Core& core) {
-  testing::Dice& dice = world_.dice;
-  const std::vector<std::string> ids = views_.live_sandbox_ids();
-  if (ids.empty() || (ids.size() < sandboxes_enough && dice.one_in(12))) return create(core, {});
-  if (dice.one_in(8)) {
-    const std::vector<Snapshot> snapshots = views_.snapshots(tenant, {.limit = 3}).items;
-    if (!snapshots.empty()) {
-      const Snapshot& snapshot = snapshots[dice.below(snapshots.size())];
-      if (dice.one_in(2)) return create(core, snapshot.id);
-      return call(core.snapshots().remove({tenant}, snapshot.sandbox, snapshot.id));
-    }
-  }
-  const std::string& id = ids[dice.below(ids.size())];
-  if (dice.one_in(3)) return run_command(core, id);
-  if (!dice.one_in(16)) return operate(core, id, random_operation(views_.find<Sandbox>(id)));
-  send(core, [id, policy = random_policy()](const Core& server, Caller caller, Idempotency key) {
-    return server.sandboxes().update(caller, key, id, {.policy = policy});
+void Clients::remove(const Snapshot& snapshot) {
+  front_.call({snapshot.id}, [snapshot](const Core& core) {
+    return core.snapshots().remove({tenant}, snapshot.sandbox, snapshot.id);
   });
 }
 
-void Clients::delete_everything(const Core& core) {
-  for (const std::string& id : views_.live_sandbox_ids()) {
-    operate(core, id, {OperationKind::delete_sandbox});
+void Clients::send_new() {
+  testing::Dice& dice = world_.dice;
+  const std::vector<Sandbox> sandboxes = front_.sandboxes();
+  if (sandboxes.empty() || (sandboxes.size() < sandboxes_enough && dice.one_in(create_rarity))) {
+    return create_at_random({});
   }
-  for (const Snapshot& snapshot : views_.snapshots(tenant, {.limit = SIZE_MAX}).items) {
-    call(core.snapshots().remove({tenant}, snapshot.sandbox, snapshot.id));
+  if (dice.one_in(8)) {
+    if (const std::vector<Snapshot> snapshots = front_.snapshots(); !snapshots.empty()) {
+      const Snapshot& snapshot = snapshots[dice.below(snapshots.size())];
+      return dice.one_in(2) ? create_at_random(snapshot.id) : remove(snapshot);
+    }
   }
+  const Sandbox& sandbox = sandboxes[dice.below(sandboxes.size())];
+  if (dice.one_in(3)) {
+    run_command(sandbox, world_.pick({1, 200, 10000}));
+  } else if (!dice.one_in(16)) {
+    operate(sandbox.id, random_operation(sandbox));
+  } else {
+    send({sandbox.id}, [id = sandbox.id, policy = random_policy()](const Core& core, Caller caller,
+                                                                   Idempotency key) {
+      return core.sandboxes().update(caller, key, id, {.policy = policy});
+    });
+  }
+}
+
+void Clients::delete_everything() {
+  for (const Sandbox& sandbox : front_.sandboxes()) {
+    operate(sandbox.id, {OperationKind::delete_sandbox});
+  }
+  for (const Snapshot& snapshot : front_.snapshots()) remove(snapshot);
 }
 
 }  // namespace airlock::simulation

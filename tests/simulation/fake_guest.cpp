@@ -1,12 +1,14 @@
 #include "tests/simulation/fake_guest.hpp"
 
+#include "events/ids.hpp"
+
 namespace airlock::simulation {
 namespace {
 
 constexpr std::uint64_t credit_window_bytes = 16;
 
 struct Wire {
-  World& world;
+  Site& site;
   GuestHistory& history;
   std::shared_ptr<Vm> vm;
   std::uint64_t number;
@@ -16,18 +18,18 @@ struct Wire {
 
   void cut() const {
     if (is_open()) ++vm->link;
-    if (world.changed != nullptr) world.changed->notify();
+    site.notify();
   }
 
   /// One frame's way, on which the link can be lost.
   [[nodiscard]] Task<void> travel(Duration delay = 1ms) const {
     bool arrived = false;
-    const Alarm alarm = world.after(delay, [&] {
+    const Alarm alarm = site.after(delay, [&] {
       arrived = true;
-      world.changed->notify();
+      site.notify();
     });
-    if (world.strikes("a link is cut")) cut();
-    co_await world.changed->until([&] { return arrived || !is_open(); });
+    if (site.world.strikes("a link is cut")) cut();
+    co_await site.changed->until([&] { return (arrived && !site.is_frozen) || !is_open(); });
     if (!is_open()) throw Failure(Errc::link_lost, "the link is closed");
   }
 };
@@ -40,8 +42,8 @@ class FakeStream final : public ProcessStream {
   Task<int> started() override {
     co_await wire_.travel();
     if (!wire_.vm->memory.contains(request_.process)) start();
-    wire_.world.require(sent_ >= process().credited, "credit only for stored output",
-                        request_.process);
+    wire_.site.world.require(sent_ >= process().credited, "credit only for stored output",
+                             request_.process);
     process().credited = sent_;
     co_await wire_.travel();
     co_return process().pid;
@@ -49,8 +51,9 @@ class FakeStream final : public ProcessStream {
 
   Task<ProcessProgress> next() override {
     co_await wire_.travel(process().pace);
-    const std::uint64_t end = std::min({process().length, process().credited + credit_window_bytes,
-                                        sent_ + 1 + wire_.world.dice.below(credit_window_bytes)});
+    const std::uint64_t end =
+        std::min({process().length, process().credited + credit_window_bytes,
+                  sent_ + 1 + wire_.site.world.dice.below(credit_window_bytes)});
     ProcessProgress progress;
     if (end > sent_) progress.chunks = {{Channel::out, printed_by(request_.process, sent_, end)}};
     sent_ = end;
@@ -66,7 +69,7 @@ class FakeStream final : public ProcessStream {
   GuestProcess& process() { return wire_.vm->memory.at(request_.process); }
 
   void start() {
-    World& world = wire_.world;
+    World& world = wire_.site.world;
     const std::vector<std::string>& argv = request_.argv;
     if (argv.empty() || sent_ > 0) throw Failure(Errc::conflict, "no such process");
     GuestProcess begun{.pid = static_cast<int>(world.dice.below(30000)) + 2};
@@ -74,8 +77,10 @@ class FakeStream final : public ProcessStream {
       world.trace("run", request_.process);
       world.require(wire_.history.commands_run.insert(request_.process).second,
                     "no command runs twice", request_.process);
-      world.require(argv.size() == 2 || request_.env.contains(argv[2]),
-                    "a command gets its variables", request_.process);
+      for (const std::string& name : std::span(argv).subspan(2)) {
+        world.require(request_.env.contains(name), "a command gets its variables",
+                      request_.process);
+      }
       begun.length = std::stoull(argv[0]);
       begun.pace = Duration(std::stoll(argv[1]));
       wire_.files.latest = wire_.vm->disk->last_writer = request_.process;
@@ -118,7 +123,7 @@ class FakeGuest final : public Guest {
   [[nodiscard]] bool is_open() const override { return wire_.is_open(); }
 
   Task<std::optional<std::string>> closed() override {
-    co_await wire_.world.changed->until([this] { return !is_open(); });
+    co_await wire_.site.changed->until([this] { return !is_open(); });
     co_return std::nullopt;
   }
 
@@ -134,15 +139,25 @@ std::string printed_by(const std::string& process, std::uint64_t from, std::uint
   return bytes;
 }
 
-std::shared_ptr<Guest> link_to(World& world, GuestHistory& history, std::shared_ptr<Vm> vm,
+void GuestHistory::rewind(const std::string& sandbox) {
+  std::erase_if(commands_run, [&](const std::string& process) {
+    return routing_key(process) == routing_key(sandbox);
+  });
+  for (auto& [incarnation, files] : files_by_incarnation) {
+    if (files.sandbox == sandbox) files.may_go_back = true;
+  }
+}
+
+std::shared_ptr<Guest> link_to(Site& site, GuestHistory& history, std::shared_ptr<Vm> vm,
                                const std::string& incarnation) {
   const std::string& found = vm->disk->last_writer;
   GuestHistory::Files& files =
-      history.files_by_incarnation.insert({incarnation, {found, found}}).first->second;
-  world.require(files.latest == found, "an incarnation keeps its files", incarnation);
+      history.files_by_incarnation.insert({incarnation, {vm->sandbox, found, found}}).first->second;
+  if (std::exchange(files.may_go_back, false)) files.latest = found;
+  site.world.require(files.latest == found, "an incarnation keeps its files", incarnation);
   const std::uint64_t number = ++vm->link;
-  world.changed->notify();
-  return std::make_shared<FakeGuest>(Wire{world, history, std::move(vm), number, files});
+  site.notify();
+  return std::make_shared<FakeGuest>(Wire{site, history, std::move(vm), number, files});
 }
 
 }  // namespace airlock::simulation

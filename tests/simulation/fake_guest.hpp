@@ -30,22 +30,31 @@ struct Vm {
   bool running = false;
   std::uint64_t link = 0;  ///< Raising it cuts the link.
   std::string host_name;
+  std::string sandbox;
 };
 
 /// What guests have really done, to hold the log against.
 struct GuestHistory {
   struct Files {
+    std::string sandbox;
     std::string first;
     std::string latest;
+    bool may_go_back = false;
   };
+
+  /// Lets a sandbox go on from an earlier state, and so do again what it has done since.
+  void rewind(const std::string& sandbox);
+
   std::set<std::string> commands_run;
   std::map<std::string, Files> files_by_incarnation;
+  std::map<std::string, std::string> files_by_snapshot;  ///< As each was when it was stored.
+  std::set<std::string> killed;                          ///< By the names of their folders.
 };
 
 /// The bytes that `process` prints from offset `from` up to `to`.
 std::string printed_by(const std::string& process, std::uint64_t from, std::uint64_t to);
 
-std::shared_ptr<Guest> link_to(World& world, GuestHistory& history, std::shared_ptr<Vm> vm,
+std::shared_ptr<Guest> link_to(Site& site, GuestHistory& history, std::shared_ptr<Vm> vm,
                                const std::string& incarnation);
 
 }  // namespace airlock::simulation

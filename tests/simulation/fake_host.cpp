@@ -17,7 +17,7 @@ class FakeHost::FakeMachine final : public Machine {
 
   Task<void> pause() override {
     ++vm_->link;
-    host_.world_.changed->notify();
+    host_.site_.notify();
     co_await order("pause", [this] { vm_->running = false; });
   }
 
@@ -30,7 +30,7 @@ class FakeHost::FakeMachine final : public Machine {
     std::shared_ptr<Guest> guest;
     co_await order("connect", [&] {
       host_.world_.require(vm_->running, "only a running guest is linked", folder_.native());
-      guest = link_to(host_.world_, host_.history, vm_, identity.incarnation);
+      guest = link_to(host_.site_, host_.history, vm_, identity.incarnation);
       vm_->host_name = identity.host_name;
     });
     co_return guest;
@@ -44,13 +44,14 @@ class FakeHost::FakeMachine final : public Machine {
   }
 
   Task<Reason> death() override {
-    co_await host_.world_.changed->until([this] { return !vm_->alive; });
+    co_await host_.site_.changed->until([this] { return !vm_->alive; });
     co_return exited_;
   }
 
  private:
   Task<void> order(std::string_view name, std::function<void()> effect) {
-    return host_.step(name, folder_, [this, effect = std::move(effect)] {
+    co_await host_.site_.changed->until([this] { return !host_.site_.is_frozen || !vm_->alive; });
+    co_await host_.step(name, folder_, [&] {
       if (!vm_->alive) throw failure_from(exited_);
       effect();
     });
@@ -62,15 +63,16 @@ class FakeHost::FakeMachine final : public Machine {
   Reason exited_{"vmm_exited", "the VM has ended"};
 };
 
-FakeHost::FakeHost(World& world, const DataDirectory& data) : world_(world), data_(data) {
+FakeHost::FakeHost(Site& site, const DataDirectory& data, GuestHistory& shared_history)
+    : history(shared_history), site_(site), world_(site.world), data_(data) {
   folders[data.images() / "base"] = {std::make_shared<Disk>(), MemoryImage{}};
 }
 
 Task<void> FakeHost::step(std::string_view name, Path folder, std::function<void()> effect) {
   if (world_.strikes("a step is slow")) {
-    co_await world_.sleep(world_.pick<Duration>({5ms, 300ms, 5s, 70s}));
+    co_await site_.sleep(world_.pick<Duration>({5ms, 300ms, 5s, 70s}));
   }
-  co_await blocking(world_.runtime->pool, [&] {
+  co_await blocking(site_.runtime->pool, [&] {
     world_.trace(name, folder.native());
     if (world_.strikes("it fails")) throw Failure(Errc::internal, "a step failed");
     effect();
@@ -94,14 +96,18 @@ Folder& FakeHost::whole(const Path& folder, bool with_image) {
 void FakeHost::end_vm(const Path& folder) {
   if (!look_at(folder).vm) return;
   std::exchange(folders.at(folder).vm, nullptr)->alive = false;
-  if (world_.changed != nullptr) world_.changed->notify();
+  site_.notify();
 }
 
 void FakeHost::kill(const Path& folder) {
   if (!look_at(folder).vm) return;
   world_.trace("KILL", folder.native());
-  killed.insert(folder.filename());
+  history.killed.insert(folder.filename());
   end_vm(folder);
+}
+
+void FakeHost::kill_all() {
+  for (const auto& [path, folder] : folders) kill(path);
 }
 
 Task<std::shared_ptr<Machine>> FakeHost::launch(Path folder, bool from_image) {
@@ -115,6 +121,9 @@ Task<std::shared_ptr<Machine>> FakeHost::launch(Path folder, bool from_image) {
     world_.require(!from_image || home.image->disk_generation == home.disk->generation,
                    "no memory image meets a newer disk", folder.native());
     home.vm = vm = std::make_shared<Vm>(home.disk, from_image ? home.image->memory : GuestMemory{});
+    vm->sandbox = folder.filename();
+    home.was_downloaded = false;
+    if (on_launch) on_launch();
   });
   co_return std::make_shared<FakeMachine>(*this, folder, vm);
 }
@@ -170,8 +179,8 @@ Task<void> FakeHost::move(Path from, Path to) {
   return step("move to", to, [this, from, to] {
     if (!folders.contains(from) || folders.contains(to)) throw Failure(Errc::internal, "no move");
     const Folder& moved = folders[to] = folders.extract(from).mapped();
-    if (to.parent_path() == data_.snapshots()) {
-      files_by_snapshot[to.filename()] = moved.disk->last_writer;
+    if (to.parent_path() == data_.snapshots() && !moved.was_downloaded) {
+      history.files_by_snapshot[to.filename()] = moved.disk->last_writer;
     }
   });
 }

@@ -17,13 +17,14 @@ struct Folder {
   std::shared_ptr<Disk> disk;
   std::optional<MemoryImage> image;
   std::shared_ptr<Vm> vm;
+  bool was_downloaded = false;
 };
 
 /// Folders, VMs and a template, all in memory. Each call takes the steps that the real one does,
 /// and each step can be slow, or fail before or after it takes effect.
 class FakeHost final : public Vmm, public Templates {
  public:
-  FakeHost(World& world, const DataDirectory& data);
+  FakeHost(Site& site, const DataDirectory& data, GuestHistory& shared_history);
 
   [[nodiscard]] const Platform& platform() const override { return platform_; }
   [[nodiscard]] const Isolation& isolation() const override { return isolation_; }
@@ -49,14 +50,14 @@ class FakeHost final : public Vmm, public Templates {
 
   /// Ends the folder's VM, if it has one, behind the server's back.
   void kill(const Path& folder);
+  void kill_all();
 
   /// Empty if there is none.
   [[nodiscard]] Folder look_at(const Path& folder) const;
 
   std::map<Path, Folder> folders;
-  GuestHistory history;
-  std::set<std::string> killed;                          ///< By the names of their folders.
-  std::map<std::string, std::string> files_by_snapshot;  ///< As each was when it was stored.
+  GuestHistory& history;
+  std::function<void()> on_launch;
 
  private:
   class FakeMachine;
@@ -67,6 +68,7 @@ class FakeHost final : public Vmm, public Templates {
   Folder& whole(const Path& folder, bool with_image);
   void end_vm(const Path& folder);
 
+  Site& site_;
   World& world_;
   DataDirectory data_;
   Platform platform_;

@@ -1,6 +1,5 @@
 #include "tests/simulation/simulation.hpp"
 
-#include "events/support/event_loop.hpp"
 #include "tests/simulation/checks.hpp"
 
 namespace airlock::simulation {
@@ -11,76 +10,23 @@ constexpr std::size_t settling_steps_max = 200'000;
 // Longer than any chain of slow steps, retries and idle stages.
 constexpr Duration settling_time = 6min;
 
-/// One life of the server process. Destroying it is a crash: none of its pending work is done.
-struct Server {
-  Server(World& outside, FlakyStore& store, FakeHost& host, const DataDirectory& data,
-         const CoreSettings& settings)
-      : world(outside),
-        core({.runtime = runtime,
-              .log_executor = log.get_executor(),
-              .scheduling = ActorScheduling::stepped,
-              .data = data,
-              .secret = "secret",
-              .random = [this](std::size_t count) { return world.dice.bytes(count); },
-              .host_room =
-                  [this] { return HostRoom{65536, world.strikes("the disk is full") ? 0 : 65536}; },
-              .store = store,
-              .vmm = host,
-              .templates = host},
-             settings) {
-    world.runtime = &runtime;
-    world.changed = &changed;
-    spawn(runtime.io, recover());
-  }
+Task<void> recover(Server& server) {
+  server.exited = (co_await error_from(server.core->recover())).has_value();
+  server.serving = !server.exited;
+}
 
-  ~Server() {
-    core.stop_actors();
-    log.abandon_work();
-    pool.abandon_work();
-    io.abandon_work();
-    world.changed = nullptr;
-  }
+Task<void> shut_down(Server& server, bool suspend) {
+  server.draining = true;
+  co_await error_from(server.core->drain(suspend));
+  server.exited = true;
+}
 
-  Task<void> recover() {
-    exited = (co_await error_from(core.recover())).has_value();
-    serving = !exited;
-  }
+Task<void> work_on(const Core& core, Front::Work work) { co_await work(core); }
 
-  Task<void> shut_down(bool suspend) {
-    world.trace("DRAIN");
-    draining = true;
-    co_await error_from(core.drain(suspend));
-    exited = true;
-  }
-
-  /// Gives one of the four threads a turn. False if none has work.
-  bool step() {
-    // A thread stays the favourite for a while, so that the others can fall far behind.
-    if (world.dice.one_in(4)) std::swap(order[world.dice.below(4)], order[world.dice.below(4)]);
-    return std::ranges::any_of(order, [this](EventLoop* loop) {
-      if (loop == nullptr) return core.step_actors();
-      loop->restart();
-      return loop->poll_one() > 0;
-    });
-  }
-
-  World& world;
-  EventLoop io;
-  EventLoop pool;
-  EventLoop log;
-  std::array<EventLoop*, 4> order{&io, &pool, &log, nullptr};
-  Runtime runtime{io.get_executor(), pool.get_executor(), world};
-  Condition changed{runtime.io};
-  Core core;
-  bool serving = false;
-  bool draining = false;
-  bool exited = false;
-};
-
-class Simulation {
+class Simulation final : public Front {
  public:
   Simulation(std::uint64_t seed, const Path& folder, bool tracing)
-      : world_(seed, tracing), data_(folder) {
+      : world_(seed, tracing), computer_(world_, "host", folder, history_) {
     settings_.warm_machines = world_.pick({0, 0, 1, 3});
     settings_.starts_at_once = world_.pick({1, 4});
     settings_.admission.machines = world_.pick({2, 3, 100});
@@ -88,18 +34,16 @@ class Simulation {
   }
 
   Verdict run() {
-    const Result<Done> outcome = attempt([this] {
+    return verdict_on(world_, {&computer_}, [this] {
       endure_faults();
       wind_down();
-      return Done{};
     });
-    if (const Error* error = outcome.error())
-      world_.require(false, "nothing throws", error->message);
-    Verdict verdict{world_.violation};
-    for (const auto& [key, value] : store_.synced.entries) {
-      verdict.fingerprint = verdict.fingerprint * 31 + std::hash<std::string>()(value);
-    }
-    return verdict;
+  }
+
+  [[nodiscard]] std::vector<const Views*> views() const override { return {&views_}; }
+
+  void call(Route /*route*/, Work work) override {
+    server_->call(work_on(*server_->core, std::move(work)));
   }
 
  private:
@@ -118,13 +62,15 @@ class Simulation {
     settle();
     if (world_.dice.one_in(4)) shut_down_and_come_back();
     if (world_.violation) return;
-    clients_.delete_everything(server_->core);
+    clients_.delete_everything();
     settle();
     restart();
     settle();
     drain(false);
     checks_.nothing_is_left();
-    if (!world_.violation) checks_.history();
+    if (world_.violation) return;
+    checks_.history();
+    check_answers(world_, *this, history_, clients_.requests);
   }
 
   void shut_down_and_come_back() {
@@ -160,31 +106,31 @@ class Simulation {
     } else if (!server_->serving) {
       return;
     } else if (roll < 11 && !server_->draining) {
-      spawn(world_.runtime->io, server_->shut_down(true));
+      begin_shutdown(true);
     } else if (roll < 22) {
-      clients_.retry(server_->core);
+      clients_.retry();
     } else {
-      clients_.send_new(server_->core);
+      clients_.send_new();
     }
   }
 
   void restart(bool with_host = false) {
-    world_.trace(with_host ? "REBOOT" : "RESTART");
+    world_.note(with_host ? "the power is cut" : "the server is killed");
     server_.reset();
-    clients_.calls_in_flight = 0;
-    store_.crashed_in_write = false;
-    for (const auto& [path, folder] : host_.folders) {
-      if (with_host) host_.kill(path);
-    }
-    const std::size_t rarity = std::exchange(world_.fault_rarity, 0);
-    server_.emplace(world_, store_, host_, data_, settings_);
-    world_.fault_rarity = rarity;
+    if (with_host) host_.kill_all();
+    server_.emplace(computer_).open_core(settings_);
+    spawn(server_->runtime.io, recover(*server_));
+  }
+
+  void begin_shutdown(bool suspend) {
+    world_.note("the server shuts down");
+    spawn(server_->runtime.io, shut_down(*server_, suspend));
   }
 
   /// True if the time was over before the steps were.
   bool proceed(std::size_t steps, Duration time) {
     for (const Instant limit = world_.now() + time; steps > 0 && !world_.violation; --steps) {
-      if (server_->exited || store_.crashed_in_write) restart();
+      if (server_->exited || computer_.store.crashed_in_write) restart();
       // Timers also fire while there is work in hand.
       if (world_.dice.one_in(50)) world_.advance(world_.now() + 1ms);
       if (!server_->step() && !world_.advance(limit)) return true;
@@ -196,6 +142,7 @@ class Simulation {
     world_.trace("SETTLE");
     world_.require(proceed(settling_steps_max, settling_time), "all comes to rest", "it spins");
     world_.require(server_->serving && !server_->draining, "starts and shutdowns end", "one hangs");
+    world_.require(server_->calls_in_flight == 0, "every call is answered", "some still wait");
     checks_.at_rest();
     const auto machines = std::ranges::count_if(host_.folders, [this](const auto& entry) {
       return entry.second.vm && entry.first.parent_path() == data_.sandboxes();
@@ -204,7 +151,7 @@ class Simulation {
   }
 
   void drain(bool suspend) {
-    spawn(world_.runtime->io, server_->shut_down(suspend));
+    begin_shutdown(suspend);
     const Instant limit = world_.now() + settling_time;
     for (std::size_t steps = settling_steps_max; steps > 0 && !server_->exited; --steps) {
       if (!server_->step() && !world_.advance(limit)) break;
@@ -213,17 +160,33 @@ class Simulation {
   }
 
   World world_;
-  DataDirectory data_;
+  GuestHistory history_;
+  Computer computer_;
+  const DataDirectory& data_ = computer_.data;
+  const Views& views_ = computer_.views;
+  FakeHost& host_ = computer_.host;
   CoreSettings settings_;
-  FlakyStore store_{world_};
-  Views views_{store_};
-  FakeHost host_{world_, data_};
-  Clients clients_{world_, views_};
-  Checks checks_{world_, store_.synced, views_, data_, host_, clients_};
+  Clients clients_{world_, *this};
+  Checks checks_{computer_};
   std::optional<Server> server_;
 };
 
 }  // namespace
+
+Verdict verdict_on(World& world, const std::vector<const Computer*>& computers,
+                   const std::function<void()>& run) {
+  const Result<Done> outcome = attempt([&] { return run(), Done{}; });
+  if (const Error* error = outcome.error()) world.require(false, "nothing throws", error->message);
+  Verdict verdict{.violation = world.violation, .tally = world.tally};
+  for (const Computer* computer : computers) {
+    for (const auto& [key, value] : computer->store.synced.entries) {
+      verdict.fingerprint = verdict.fingerprint * 31 + std::hash<std::string>()(value);
+    }
+  }
+  for (const auto& [what, count] : world.tally)
+    verdict.fingerprint = verdict.fingerprint * 31 + count;
+  return verdict;
+}
 
 Verdict simulate(std::uint64_t seed, const Path& folder, bool tracing) {
   remove_path(folder);

@@ -3,36 +3,37 @@
 #include <iostream>
 
 #include "events/support/clock.hpp"
-#include "events/support/crypto.hpp"
 #include "tests/support/helpers.hpp"
-#include "tests/support/memory_store.hpp"
 
 namespace airlock::simulation {
 
 using namespace std::chrono_literals;
 
+/// How often each fault has struck, each check has been made, and each rare thing has been seen.
+using Tally = std::map<std::string, std::uint64_t, std::less<>>;
+
 /// Time, chance and the verdict of one run. It outlives every server of that run.
-class World final : public Clock {
+class World {
  public:
   World(std::uint64_t seed, bool tracing) : dice(seed), tracing_(tracing) {}
 
-  [[nodiscard]] Instant now() const override { return now_; }
+  [[nodiscard]] Instant now() const { return now_; }
 
-  [[nodiscard]] Alarm after(Duration delay, std::function<void()> ring) override {
-    const auto alarm = std::make_shared<std::function<void()>>(std::move(ring));
-    alarms_.emplace(now_ + delay, alarm);
-    return alarm;
+  /// The work is done outside any server, and only if `wanted` is still held by then.
+  void schedule(Duration delay, std::function<void()> work, const Alarm& wanted) {
+    agenda_.emplace(now_ + delay, Appointment{std::move(work), wanted});
+  }
+  void schedule(Duration delay, std::function<void()> work) {
+    schedule(delay, std::move(work), always_);
   }
 
-  /// Moves on to the next alarm and has it rung. If none is due by `limit`, moves there instead.
+  /// Moves on to the next scheduled work and does it. If none is due by `limit`, moves there.
   bool advance(Instant limit) {
-    while (!alarms_.empty() && alarms_.begin()->first <= limit) {
-      const auto due = alarms_.extract(alarms_.begin());
-      if (due.mapped().expired()) continue;
+    while (!agenda_.empty() && agenda_.begin()->first <= limit) {
+      const auto due = agenda_.extract(agenda_.begin());
+      if (due.mapped().wanted.expired()) continue;
       now_ = std::max(now_, due.key());
-      post(runtime->io, [alarm = due.mapped()] {
-        if (const auto ring = alarm.lock()) (*ring)();
-      });
+      due.mapped().work();
       return true;
     }
     now_ = std::max(now_, limit);
@@ -45,8 +46,10 @@ class World final : public Clock {
   }
 
   /// Whether `fault` happens now.
-  bool strikes(std::string_view fault) {
-    if (fault_rarity == 0 || !dice.one_in(fault_rarity)) return false;
+  bool strikes(std::string_view fault) { return strikes(fault, fault_rarity); }
+  bool strikes(std::string_view fault, std::size_t rarity) {
+    if (rarity == 0 || !dice.one_in(rarity)) return false;
+    count(fault);
     trace("FAULT", fault);
     return true;
   }
@@ -56,8 +59,15 @@ class World final : public Clock {
     std::cout << (now_ - testing::some_time).count() << ' ' << what << ' ' << detail << '\n';
   }
 
+  /// Traces and counts.
+  void note(std::string_view what, std::string_view detail = {}) {
+    count(what);
+    trace(what, detail);
+  }
+
   /// Only the first violation counts, since the rest may follow from it.
   void require(bool holds, std::string_view check, std::string_view subject) {
+    count(check);
     if (holds || violation) return;
     violation = std::string(check).append(": ").append(subject);
     trace("VIOLATION", *violation);
@@ -66,55 +76,69 @@ class World final : public Clock {
   testing::Dice dice;
   std::size_t fault_rarity = 0;  ///< One in this many chances for a fault is taken. 0: none.
   std::optional<std::string> violation;
+  Tally tally;
+
+ private:
+  struct Appointment {
+    std::function<void()> work;
+    std::weak_ptr<void> wanted;
+  };
+
+  void count(std::string_view what) {
+    const auto found = tally.find(what);
+    ++(found != tally.end() ? found : tally.emplace(what, 0).first)->second;
+  }
+
+  bool tracing_;
+  Instant now_ = testing::some_time;
+  Alarm always_ = std::make_shared<int>();
+  std::multimap<Instant, Appointment> agenda_;
+};
+
+/// One computer's place in the world. It outlives every server that runs there.
+class Site final : public Clock {
+ public:
+  Site(World& outside, std::string its_name) : world(outside), name(std::move(its_name)) {}
+
+  [[nodiscard]] Instant now() const override { return world.now(); }
+
+  [[nodiscard]] Alarm after(Duration delay, std::function<void()> ring) override {
+    const auto alarm = std::make_shared<std::function<void()>>(std::move(ring));
+    const auto hand_over = [this, wanted = std::weak_ptr(alarm), life = life_] {
+      if (life != life_) return;
+      post(runtime->io, [wanted] {
+        if (const auto held = wanted.lock()) (*held)();
+      });
+    };
+    world.schedule(delay, hand_over, alarm);
+    return alarm;
+  }
+
+  void move_in(const Runtime& of_server, Condition& its_condition) {
+    runtime = &of_server;
+    changed = &its_condition;
+  }
+
+  void move_out() {
+    ++life_;
+    runtime = nullptr;
+    changed = nullptr;
+  }
+
+  void notify() const {
+    if (changed != nullptr) changed->notify();
+  }
+
+  World& world;
+  std::string name;
+  bool is_frozen = false;  ///< All of its VMs stand still.
 
   // These belong to the present server.
   const Runtime* runtime = nullptr;
-  Condition* changed = nullptr;  ///< Notified when a VM or a link changes.
+  Condition* changed = nullptr;  ///< Notified when a VM or a link changes, or an answer comes.
 
  private:
-  bool tracing_;
-  Instant now_ = testing::some_time;
-  std::multimap<Instant, std::weak_ptr<std::function<void()>>> alarms_;
-};
-
-/// A store whose writes can fail, or be the server's last act, before or after they are synced.
-class FlakyStore final : public KeyValueStore {
- public:
-  explicit FlakyStore(World& world) : world_(world) {}
-
-  [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {
-    return synced.get(key);
-  }
-
-  [[nodiscard]] std::optional<std::optional<std::string>> get_from_memory(
-      std::string_view key) const override {
-    return world_.dice.one_in(2) ? std::make_optional(get(key)) : std::nullopt;
-  }
-
-  void scan(std::string_view prefix, std::string_view after, const Visitor& visit) const override {
-    synced.scan(prefix, after, visit);
-  }
-
-  void write(const Changes& changes) override {
-    fail_sometimes("a log write is lost");
-    synced.write(changes);
-    for (const auto& [key, value] : changes) {
-      if (key.starts_with("log/record/")) world_.trace("log", value->substr(sha256_bytes));
-    }
-    fail_sometimes("a log write is stored but not answered");
-  }
-
-  testing::MemoryStore synced;
-  bool crashed_in_write = false;
-
- private:
-  void fail_sometimes(const char* fault) {
-    if (!world_.strikes(fault)) return;
-    crashed_in_write = world_.dice.one_in(4);
-    throw Failure(Errc::service_unavailable, fault);
-  }
-
-  World& world_;
+  std::uint64_t life_ = 0;
 };
 
 }  // namespace airlock::simulation

@@ -50,7 +50,6 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
   Socket& socket() override { return socket_; }
-  [[nodiscard]] const std::string& client_address() const override { return peer_.address; }
   [[nodiscard]] bool takes_chunks() const override { return parser_->get().version() >= http_1_1; }
   [[nodiscard]] bool is_reusable() const override {
     return parser_->get().keep_alive() && parser_->is_done();
@@ -60,6 +59,10 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     std::string bytes(static_cast<const char*>(buffer_.data().data()), buffer_.size());
     buffer_.clear();
     return bytes;
+  }
+
+  Task<bool> send_ordinary(Response response) override {
+    return send(std::move(response), parser_->get(), is_reusable());
   }
 
   Task<void> send_last(Response response) override {
@@ -78,7 +81,9 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
     auto& message = parser.get();
     Request request{.method = std::string(message.method_string()),
-                    .target = std::string(message.target())};
+                    .target = std::string(message.target()),
+                    .connection = this,
+                    .client_address = peer_.address};
     for (const auto& field : message) {
       auto [entry, added] =
           request.headers.try_emplace(in_lower_case(field.name_string()), field.value());
@@ -116,7 +121,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     body_places_ = decltype(body_places_)();
     idle_time_ = response.idle_time;
     if (response.take_over) co_return co_await response.take_over(*this);
-    co_return co_await send(std::move(response), message, is_reusable());
+    co_return co_await send_ordinary(std::move(response));
   }
 
   void start_deadline(Duration at_least = {}) {

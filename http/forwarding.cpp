@@ -6,11 +6,10 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/write.hpp>
-#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/status.hpp>
 #include <set>
 
 #include "events/support/socket_stream.hpp"
-#include "http/growing_body.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http {
@@ -18,14 +17,7 @@ namespace {
 
 namespace wire = boost::beast::http;
 
-constexpr std::size_t answer_head_bytes_max = 32 * 1024;
 constexpr std::size_t revised_body_bytes_max = 1024 * 1024;
-constexpr int interim_answers_max = 8;
-constexpr int switching_protocols = 101;
-
-Failure bad_answer(const std::string& problem) {
-  return {Errc::operation_failed, "the guest's answer " + problem};
-}
 
 Headers end_to_end(Headers headers) {
   std::set<std::string> hop_by_hop{"connection",
@@ -50,6 +42,8 @@ Headers end_to_end(Headers headers) {
   return headers;
 }
 
+}  // namespace
+
 // Beast's parser has refused any name or value that could end a line.
 std::string head_text(std::string start_line, const Headers& headers) {
   for (const auto& [name, value] : headers) start_line += fmt::format("\r\n{}: {}", name, value);
@@ -60,7 +54,6 @@ std::string as_chunk(std::string_view bytes) {
   return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
 }
 
-/// Throws if the client hangs up, and otherwise never returns.
 Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket) {
   std::array<char, 1> next{};
   boost::system::error_code error;
@@ -71,94 +64,14 @@ Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket) {
   for (;;) co_await never.wait();
 }
 
-}  // namespace
-
-class Exchange::Answer {
- public:
-  Answer(ByteStream& server, bool has_no_body) : server_(server), has_no_body_(has_no_body) {}
-
-  /// Passes over interim answers other than a switch of protocols.
-  Task<void> read_head() {
-    for (int count = 0; count <= interim_answers_max; ++count) {
-      parser_.emplace();
-      parser_->header_limit(answer_head_bytes_max);
-      parser_->body_limit(UINT64_MAX);
-      parser_->skip(has_no_body_);
-      std::size_t bytes = 0;
-      while (!parser_->is_header_done()) bytes += co_await parse_more();
-      if (bytes > answer_head_bytes_max) throw bad_answer("has too large a head");
-      if (status() < 100 || status() > 599) throw bad_answer("has no valid status");
-      if (parser_->get().count(wire::field::transfer_encoding) > 1 ||
-          !boost::beast::iequals(header(wire::field::transfer_encoding).value_or("chunked"),
-                                 "chunked")) {
-        throw bad_answer("has a transfer coding other than chunked");
-      }
-      if (status() >= 200 || status() == switching_protocols) co_return;
-    }
-    throw bad_answer("has too many interim parts");
-  }
-
-  /// Empty at the end.
-  Task<std::string> read_body() {
-    parser_->eager(true);
-    while (!parser_->is_done() && parser_->get().body().empty()) co_await parse_more();
-    co_return std::exchange(parser_->get().body(), {});
-  }
-
-  [[nodiscard]] int status() const { return static_cast<int>(parser_->get().result_int()); }
-  [[nodiscard]] bool has_body() const {
-    return !has_no_body_ && status() != 204 && status() != 304;
-  }
-  [[nodiscard]] boost::optional<std::uint64_t> length() const { return parser_->content_length(); }
-  std::string take_unparsed() { return std::exchange(unparsed_, {}); }
-
-  [[nodiscard]] std::optional<std::string> header(wire::field name) const {
-    const auto found = parser_->get().find(name);
-    return found == parser_->get().end() ? std::nullopt
-                                         : std::optional(std::string(found->value()));
-  }
-
-  [[nodiscard]] Headers headers() const {
-    Headers all;
-    for (const auto& field : parser_->get()) {
-      all.emplace_back(boost::to_lower_copy(std::string(field.name_string())), field.value());
-    }
-    return all;
-  }
-
- private:
-  /// Returns how many bytes it used up.
-  Task<std::size_t> parse_more() {
-    boost::system::error_code error = wire::error::need_more;
-    const std::size_t used = unparsed_.empty() ? 0 : parser_->put(asio::buffer(unparsed_), error);
-    unparsed_.erase(0, used);
-    if (error == wire::error::need_more && used > 0) co_return used;
-    if (error == wire::error::need_more) {
-      if (unparsed_.size() > answer_head_bytes_max) throw bad_answer("has too long a line");
-      const std::string more = co_await server_.read();
-      if (more.empty() && !parser_->is_header_done()) throw bad_answer("ended before its head did");
-      unparsed_ += more;
-      error = {};
-      if (more.empty()) parser_->put_eof(error);
-    }
-    if (error) throw bad_answer("is not valid HTTP: " + error.message());
-    co_return used;
-  }
-
-  ByteStream& server_;
-  bool has_no_body_;
-  std::optional<wire::response_parser<GrowingBody>> parser_;
-  std::string unparsed_;
-};
-
 Task<void> Exchange::run(ByteStream& server) {
   probe_when_quiet(client_.socket());
   co_await server.write(request_head());
-  Answer answer(server, request_.method == "HEAD");
+  AnswerReader answer(server, request_.method == "HEAD");
   co_await either(send_body(server), relay_answer(answer));
   if (answer.status() != switching_protocols) co_return;
 
-  const std::optional<std::string> protocol = answer.header(wire::field::upgrade);
+  const std::optional<std::string> protocol = answer.header("upgrade");
   if (!asks_for_upgrade() || !protocol) throw bad_answer("switches protocols unasked");
   co_await send_head(answer, {{"connection", "Upgrade"}, {"upgrade", *protocol}});
   co_await write(answer.take_unparsed());
@@ -203,18 +116,14 @@ Task<void> Exchange::send_body(ByteStream& server) {
   co_await watch_for_hang_up(client_.socket());
 }
 
-Task<void> Exchange::relay_answer(Answer& answer) {
+Task<void> Exchange::relay_answer(AnswerReader& answer) {
   co_await answer.read_head();
   if (answer.status() == switching_protocols) co_return;
 
-  boost::optional<std::uint64_t> length = answer.length();
+  std::optional<std::uint64_t> length = answer.length();
   std::string part;
   if (forwarding_.revise_body && answer.has_body()) {
-    for (std::string more; !(more = co_await answer.read_body()).empty();) {
-      part += more;
-      if (part.size() > revised_body_bytes_max) throw bad_answer("is too large to rewrite");
-    }
-    part = forwarding_.revise_body(std::move(part));
+    part = forwarding_.revise_body(co_await answer.read_whole_body(revised_body_bytes_max));
     length = part.size();
   }
   const bool chunked = answer.has_body() && !length && client_.takes_chunks();
@@ -236,7 +145,7 @@ Task<void> Exchange::relay_answer(Answer& answer) {
   reusable_ = reusable;
 }
 
-Task<void> Exchange::send_head(Answer& answer, Headers framing) {
+Task<void> Exchange::send_head(AnswerReader& answer, Headers framing) {
   Headers headers = end_to_end(answer.headers());
   forwarding_.revise_response(answer.status(), headers);
   std::ranges::move(framing, std::back_inserter(headers));

@@ -1,12 +1,15 @@
 #pragma once
 
-#include "events/support/byte_stream.hpp"
+#include "http/answer_reader.hpp"
 #include "http/wire.hpp"
 
 namespace airlock::http {
 
-/// With names in lower case.
-using Headers = std::vector<std::pair<std::string, std::string>>;
+std::string head_text(std::string start_line, const Headers& headers);
+std::string as_chunk(std::string_view bytes);
+
+/// Throws if the client hangs up, and otherwise never returns.
+Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket);
 
 /// What changes on the way. The functions see only end-to-end headers.
 struct Forwarding {
@@ -32,13 +35,11 @@ class Exchange {
   [[nodiscard]] bool leaves_client_reusable() const { return reusable_; }
 
  private:
-  class Answer;
-
   [[nodiscard]] std::string request_head() const;
   [[nodiscard]] bool asks_for_upgrade() const;
   Task<void> send_body(ByteStream& server);
-  Task<void> relay_answer(Answer& answer);
-  Task<void> send_head(Answer& answer, Headers framing);
+  Task<void> relay_answer(AnswerReader& answer);
+  Task<void> send_head(AnswerReader& answer, Headers framing);
   Task<void> write(std::string bytes);
 
   const Request& request_;

@@ -20,6 +20,8 @@ struct BodyPlan {
   bool forwarded = false;  ///< The target is another server's to judge, so it need not parse.
 };
 
+struct Wire;
+
 struct Request {
   std::string method;
   std::string target;             ///< As it was sent.
@@ -30,6 +32,11 @@ struct Request {
   std::string body;
   BodyReader
       read_body;  ///< In its place, if the body is streamed. It lasts until the answer is sent.
+
+  Wire* connection = nullptr;  ///< It lasts until the answer is sent.
+  std::string client_address;  ///< That of the client itself, also if a node has passed it on.
+  /// Returns once the request's sandbox has left this node. Empty if it cannot.
+  std::function<Task<void>()> await_departure;
 
   /// Lets a streamed body fall silent for any time.
   std::function<void()> allow_stalls;
@@ -52,8 +59,6 @@ struct Request {
 
 /// Sends the next part of a body. It returns once the client has room for it.
 using BodyWriter = std::function<Task<void>(std::string)>;
-
-struct Wire;
 
 /// What logs and metrics say about a request.
 struct Served {

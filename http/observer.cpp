@@ -28,7 +28,9 @@ void Observer::note(const Response& response, bool reads, std::chrono::duration<
   metrics_.count(served, status, time);
 
   // A flood is refused many thousand times a second, which the metrics count.
-  const bool is_routine = (reads && status < 400) || status == 429 || served.route == "GET /readyz";
+  const bool is_between_nodes = std::string_view(served.api) == "peer";
+  const bool is_routine = ((reads || is_between_nodes) && status < 400) || status == 429 ||
+                          served.route == "GET /readyz";
   const bool is_wanted =
       logged_ == LoggedRequests::all || (logged_ == LoggedRequests::changes && !is_routine);
   if (!is_wanted && served.fault.empty()) return;

@@ -7,7 +7,7 @@ namespace airlock::http {
 /// A message that starts with this goes on with a JSON object, whose members are its fields.
 inline constexpr char structured_message_mark = '\x1e';
 
-/// `changes`: all but reads that succeed, and 429s.
+/// `changes`: all but reads and calls between nodes that succeed, and 429s.
 BOOST_DEFINE_ENUM_CLASS(LoggedRequests, none, changes, all)
 
 /// Counts and logs what another handler answers. It sees no header's value, query or body.

@@ -18,13 +18,14 @@ inline void probe_when_quiet(asio::ip::tcp::socket& socket) {
 struct Wire {
   virtual ~Wire() = default;
   virtual asio::ip::tcp::socket& socket() = 0;
-  [[nodiscard]] virtual const std::string& client_address() const = 0;
   [[nodiscard]] virtual bool takes_chunks() const = 0;
   /// Whether the request has been read to its end, and its client would send another.
   [[nodiscard]] virtual bool is_reusable() const = 0;
   /// What has arrived after the request.
   virtual std::string take_unread() = 0;
-  /// Sends an ordinary response after all, as the connection's last.
+  /// Sends an ordinary response after all. Returns whether the connection can take another request.
+  virtual Task<bool> send_ordinary(Response response) = 0;
+  /// The same, as the connection's last.
   virtual Task<void> send_last(Response response) = 0;
 };
 

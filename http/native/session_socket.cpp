@@ -86,7 +86,7 @@ class Attachment {
 
   Task<bool> serve(Wire& client) {
     if (!admitted_) {
-      place_ = sockets_.admit(client.client_address(), strangers_per_address_max);
+      place_ = sockets_.admit(request_.client_address, strangers_per_address_max);
     }
     socket_.emplace(std::move(client.socket()), core_.runtime().clock,
                     admitted_ ? frame_bytes_max : first_frame_bytes_max);
@@ -120,7 +120,8 @@ class Attachment {
 
   Task<void> await_interruption() {
     const auto await_restart = [this]() -> Task<void> {
-      co_await sockets_.closing();
+      co_await (request_.await_departure ? either(sockets_.closing(), request_.await_departure())
+                                         : sockets_.closing());
       ending_ = {CloseCode::restart};
     };
     co_await either(await_restart(), socket_->ended());

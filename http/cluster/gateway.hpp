@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cluster/node.hpp"
+#include "http/cluster/http_peers.hpp"
+#include "http/native/api.hpp"
+
+namespace airlock::http {
+
+/// Lets any node answer any request: it has `local` serve those that belong here, and passes the
+/// others on. It also receives what other nodes send. All of its arguments outlive it.
+class Gateway final : public Handler {
+ public:
+  /// Gives `native` the node, for the routes that are about the cluster.
+  Gateway(cluster::Node& node, HttpPeers& peers, Core& core, const Credentials& credentials,
+          std::string domain, native::Api& native, Handler& local);
+  ~Gateway() override;
+
+  [[nodiscard]] BodyPlan plan_body(const Request& head) const override;
+  [[nodiscard]] std::string tenant_of(const Request& head) const override;
+  Task<Response> handle(Request request) override;
+  Response refuse(const Request& request, int status, std::string message) override;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace airlock::http

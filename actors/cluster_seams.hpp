@@ -27,6 +27,13 @@ class SandboxRegistry {
   virtual void note_change(const std::string& sandbox) = 0;
 };
 
+/// SandboxRegistry::enrol(), or on a single host `commit` alone.
+inline Task<void> enrolled(SandboxRegistry* registry, SandboxRegistry::Newcomer newcomer,
+                           Task<void> commit) {
+  return registry != nullptr ? registry->enrol(std::move(newcomer), std::move(commit))
+                             : std::move(commit);
+}
+
 class SharedQuotas {
  public:
   virtual ~SharedQuotas() = default;

@@ -4,6 +4,7 @@
 
 #include "actors/backup_requests.hpp"
 #include "actors/cluster_seams.hpp"
+#include "actors/custody.hpp"
 #include "actors/effects/retention.hpp"
 #include "actors/effects/runners.hpp"
 #include "actors/effects/shutdown.hpp"
@@ -48,6 +49,7 @@ struct Core::Parts {
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
         backups(context, {around.store, around.log_executor, housekeeping}),
+        custody(services, log, {around.store, around.log_executor, housekeeping}, runners),
         files(context),
         guests(context),
         history(services, around.store, around.log_executor, around.secret),
@@ -80,6 +82,7 @@ struct Core::Parts {
   Semaphore housekeeping;
   Retention retention;
   BackupRequests backups;
+  Custody custody;
   FileRequests files;
   GuestRequests guests;
   HistoryRequests history;
@@ -170,6 +173,8 @@ std::string Core::node_name() const {
 }
 
 Services& Core::services() const { return parts_->services; }
+
+Custody& Core::custody() const { return parts_->custody; }
 
 const Runtime& Core::runtime() const { return parts_->services.runtime; }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/cluster_seams.hpp"
 #include "actors/effects/census.hpp"
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
@@ -148,7 +149,11 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.ancestry->snapshot = source.id;
   }
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
-  co_await services_.entities.submit(id, std::move(command), caller.cause, std::move(claim));
+  SandboxRegistry::Newcomer newcomer{id, caller.tenant, command.created.spec.template_reference,
+                                     claim.empty() ? "" : claim.front().stream};
+  co_await enrolled(
+      services_.registry, std::move(newcomer),
+      discard(services_.entities.submit(id, std::move(command), caller.cause, std::move(claim))));
 }
 
 Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempotency> idempotency,

@@ -90,6 +90,12 @@ Instant history_needed_until(const KeyValueStore& store, const std::string& sand
   return claimed ? instant_at_start_of(*claimed) + idempotency_window : Instant{};
 }
 
+bool takes_part_in_copying(const KeyValueStore& store, const std::string& sandbox) {
+  const Views views(store);
+  return lists_any(store, table::unborn_of(sandbox)) ||
+         is_awaited_by_parent(views, views.find<Sandbox>(sandbox));
+}
+
 bool begin_removing_history(KeyValueStore& store, const EventLog& log, const std::string& sandbox,
                             std::size_t limit) {
   Transaction transaction(store);

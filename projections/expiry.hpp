@@ -24,6 +24,9 @@ DuePage history_due(const KeyValueStore& store, Instant cutoff, const std::strin
 /// about.
 Instant history_needed_until(const KeyValueStore& store, const std::string& sandbox);
 
+/// Whether a copy of it is still being created, or it is the child of a fork that has not ended.
+bool takes_part_in_copying(const KeyValueStore& store, const std::string& sandbox);
+
 /// The steps that remove a chain and its projections. Each is one write, so only the committing
 /// thread may take it. Both erase up to `limit` events, and return whether more may be left.
 bool begin_removing_history(KeyValueStore& store, const EventLog& log, const std::string& sandbox,

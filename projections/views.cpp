@@ -107,8 +107,9 @@ std::vector<std::string> Views::live_sandbox_ids() const {
   return ids_in(store_, table::live_sandboxes);
 }
 
-std::vector<std::string> Views::live_session_ids() const {
-  return ids_in(store_, table::live_sessions);
+std::vector<std::string> Views::live_session_ids(const std::string& sandbox) const {
+  return ids_in(store_, sandbox.empty() ? std::string(table::live_sessions)
+                                        : table::live_sessions_of(sandbox));
 }
 
 }  // namespace airlock

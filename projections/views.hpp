@@ -58,7 +58,8 @@ class Views {
                                                const PageRequest& page) const;
 
   [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
-  [[nodiscard]] std::vector<std::string> live_session_ids() const;
+  /// Of one sandbox, or of all.
+  [[nodiscard]] std::vector<std::string> live_session_ids(const std::string& sandbox = {}) const;
 
  private:
   const KeyValueStore& store_;

@@ -48,19 +48,18 @@ void seal(const Path& file) {
   }
 }
 
-/// Releases of one series, such as 7.2.x, read each other's images.
-Platform series_of(Platform platform) {
-  std::string& version = platform.vmm_version;
-  version = version.substr(0, version.find('.', version.find('.') + 1));
-  return platform;
-}
-
 std::string describe_platform(const Platform& platform) {
   return fmt::format("{} {} ({}, {}) on {}", platform.vmm, platform.vmm_version, platform.accel,
                      platform.devices, platform.cpu);
 }
 
 }  // namespace
+
+Platform series_of(Platform platform) {
+  std::string& version = platform.vmm_version;
+  version = version.substr(0, version.find('.', version.find('.') + 1));
+  return platform;
+}
 
 bool has_memory_image(const Path& folder) { return exists(folder / machine_file::image_record); }
 

@@ -21,6 +21,9 @@ BOOST_DESCRIBE_STRUCT(ImageRecord, (),
                       (version, flat, has_changes, state_checksum, memory_checksum,
                        changes_checksum))
 
+/// Releases of one series, such as 7.2.x, read each other's images.
+Platform series_of(Platform platform);
+
 bool has_memory_image(const Path& folder);
 /// Throws `failed_precondition` if there is none.
 void require_memory_image(const Path& folder);

@@ -1,9 +1,12 @@
 #include "actors/effects/offspring.hpp"
 
+#include "actors/cluster_seams.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock {
 namespace {
+
+constexpr std::size_t sessions_per_search = 256;
 
 Task<void> create_child(const Services& services, const Sandbox& parent, const Path& image,
                         const std::string& id) {
@@ -21,8 +24,26 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   if (const auto timeout = parent.operations.front().children_timeout_ms) {
     created.spec.lifetime.timeout_ms = timeout;
   }
-  co_await services.entities.submit(
-      id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {});
+  Task<void> commit = discard(services.entities.submit(
+      id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {}));
+  co_await enrolled(services.registry, {id, parent.tenant, parent.spec.template_reference},
+                    std::move(commit));
+}
+
+/// The session that knows the command of a guest's process. That of the sandbox which started it
+/// may be on another node, but then the sandbox or its parent has inherited one.
+Session session_of_process(const Views& views, const Sandbox& sandbox, const std::string& process) {
+  if (auto first = views.find<Session>(process); first.exists()) return first;
+  for (const std::string& owner :
+       {sandbox.id, sandbox.ancestry ? sandbox.ancestry->parent : sandbox.id}) {
+    for (std::optional<std::string> after = ""; after;) {
+      Page<Session> page = views.sessions(owner, std::nullopt, {}, {sessions_per_search, *after});
+      const auto heir = std::ranges::find(page.items, process, &Session::name_in_guest);
+      if (heir != page.items.end()) return *heir;
+      after = page.next;
+    }
+  }
+  return {};
 }
 
 Task<bool> was_created(const Services& services, std::string id) {
@@ -76,7 +97,8 @@ Task<std::vector<InheritedProcess>> inherited_processes(const Services& services
   const Json answer = co_await guest->call(protocol::processes_op, Json::object(), {});
   for (const auto& [process, known] : answer.get<protocol::Processes>()) {
     if (!is_session_id(process)) continue;
-    const auto session = co_await services.read<Session>(process);
+    const auto session = co_await services.on_pool(
+        [&, &name = process] { return session_of_process(services.views, sandbox, name); });
     if (session.tenant != sandbox.tenant) continue;
     CommandSpec command = session.command;
     command.env_names.clear();

@@ -155,6 +155,7 @@ Task<void> Retention::finish_removal(std::string sandbox, bool has_events) {
       [&] { remove_path(services_.data.output(sandbox, "").parent_path()); });
   co_await blocking(log_.executor, [&] { end_removing_history(log_.store, sandbox); });
   services_.watchers.notify(sandbox);
+  services_.note_change(sandbox);
 }
 
 }  // namespace airlock

@@ -5,6 +5,8 @@
 namespace airlock {
 namespace {
 
+constexpr Duration dismissal_poll_interval{5};
+
 template <class Registry>
 Task<void> run_and_retire(Registry& registry, std::string id) {
   const auto runner = registry.at(id);
@@ -27,17 +29,22 @@ void hand_to_runner(std::map<std::string, std::shared_ptr<Runner>>& registry,
 }  // namespace
 
 void Runners::observe(const Sandbox& sandbox, ActorHold hold) {
+  if (dismissed_.contains(sandbox.id)) return;
+  services_.note_change(sandbox.id);
   hand_to_runner(sandboxes_, services_, host_, sandbox, std::move(hold));
   observe_at_rest(sandbox);
 }
 
 void Runners::observe(const Session& session, ActorHold hold) {
+  if (dismissed_.contains(session.sandbox)) return;
+  services_.note_change(session.sandbox);
   hand_to_runner(sessions_, services_, *this, session, std::move(hold));
   services_.watchers.notify(session.sandbox);
   if (session.end) host_.pool.note_command_end(session.sandbox);
 }
 
 void Runners::observe(const Operation& operation, ActorHold hold) {
+  services_.note_change(operation.sandbox);
   if (operation.ended()) {
     unfinished_operations_.erase(operation.id);
   } else {
@@ -85,6 +92,22 @@ Task<bool> Runners::deliver(Session session, std::function<Task<Json>(Guest&)> c
 void Runners::observe_at_rest(const Sandbox& sandbox) {
   idle_timers_.observe(sandbox);
   services_.census.observe(sandbox);
+}
+
+Task<void> Runners::dismiss(Sandbox sandbox) {
+  dismissed_.insert(sandbox.id);
+  observe_at_rest({.id = sandbox.id, .tenant = sandbox.tenant});
+  std::vector<std::string> leaving;
+  for (const auto& [id, runner] : sessions_) {
+    if (runner->session().sandbox != sandbox.id) continue;
+    runner->leave();
+    leaving.push_back(id);
+  }
+  services_.watchers.notify(sandbox.id);
+  for (const std::string& id : leaving) {
+    while (sessions_.contains(id)) co_await services_.runtime.clock.sleep(dismissal_poll_interval);
+    services_.watchers.notify(id);
+  }
 }
 
 std::vector<std::string> Runners::busy_sandboxes() const {

@@ -26,6 +26,11 @@ class Runners final : public StateObserver {
   /// What even a sandbox that calls for no effect needs: to be counted, and its timer.
   void observe_at_rest(const Sandbox& sandbox);
 
+  /// Forgets a sandbox at rest that has left the log, and waits until its runners have retired.
+  /// What its actors still tell is ignored until it is welcomed back.
+  Task<void> dismiss(Sandbox sandbox);
+  void welcome(const std::string& sandbox) { dismissed_.erase(sandbox); }
+
   [[nodiscard]] const Capacity& capacity() const { return host_.capacity; }
 
   /// Waits until the sandbox runs and has a link, or will not run without another request.
@@ -58,6 +63,7 @@ class Runners final : public StateObserver {
   IdleTimers idle_timers_;
   Registry<SandboxRunner> sandboxes_;
   Registry<SessionRunner> sessions_;
+  std::set<std::string> dismissed_;
   std::map<std::string, ActorHold> unfinished_operations_;  ///< So that their ends need no fold.
 };
 

@@ -33,9 +33,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
   if (!services.recovered) committed_step_ = sandbox_.step;
 }
 
-bool SandboxRunner::has_work(const Sandbox& sandbox) {
-  return !is_settled(sandbox.phase) || holds_machine(sandbox);
-}
+bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbox); }
 
 void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   const bool moved_on = sandbox.step != sandbox_.step;

@@ -42,9 +42,9 @@ void SessionRunner::observe(Session session, ActorHold hold) {
 }
 
 Task<void> SessionRunner::run() {
-  while (has_work(session_)) {
+  while (has_work(session_) && !has_left_) {
     const std::optional<Error> error = co_await error_from(follow_on_one_link());
-    if (!error || error->code == Errc::link_lost || !has_work(session_)) continue;
+    if (!error || error->code == Errc::link_lost || !has_work(session_) || has_left_) continue;
     spdlog::warn("{} will be tried again: {}", session_.id, error->message);
     writer_.reset();
     co_await services_.runtime.clock.sleep(retry_delay);
@@ -162,6 +162,7 @@ std::uint64_t SessionRunner::offset_in_guest() const {
 void SessionRunner::publish_length() {
   output_length_ = writer_->length();
   services_.watchers.notify(session_.id);
+  services_.note_change(session_.sandbox);
 }
 
 }  // namespace airlock

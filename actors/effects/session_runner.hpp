@@ -23,6 +23,8 @@ class SessionRunner {
 
   Task<void> run();
   void observe(Session session, ActorHold hold);
+  /// Another node follows the command from now on.
+  void leave() { has_left_ = true; }
 
   [[nodiscard]] const Session& session() const { return session_; }
   /// How much output is durable. Unknown until the store has been opened.
@@ -44,6 +46,7 @@ class SessionRunner {
   ActorHold hold_;
   std::optional<OutputWriter> writer_;
   std::optional<std::uint64_t> output_length_;
+  bool has_left_ = false;
 };
 
 }  // namespace airlock

@@ -16,11 +16,7 @@ Task<Sandbox> once_settled(const Services& services, std::string id) {
 }
 
 Task<void> suspend_for_shutdown(const Services& services, std::string id) {
-  if (!holds_machine(co_await once_settled(services, id))) co_return;
-  const OperationQueued suspend{services.new_id_within(id, id_prefix::operation),
-                                OperationKind::suspend_sandbox, Requester::server_shutdown};
-  co_await services.entities.submit(id, RequestOperation{suspend}, {});
-  if (holds_machine(co_await once_settled(services, id))) {
+  if (!co_await suspend_for(Requester::server_shutdown, services, id)) {
     spdlog::error("{} could not be suspended, and is left running", id);
   }
 }
@@ -48,6 +44,14 @@ Task<void> suspend_in_parallel(const Services& services, const Runners& runners,
 }
 
 }  // namespace
+
+Task<bool> suspend_for(Requester interlude, const Services& services, std::string id) {
+  if (!holds_machine(co_await once_settled(services, id))) co_return true;
+  const OperationQueued suspend{services.new_id_within(id, id_prefix::operation),
+                                OperationKind::suspend_sandbox, interlude};
+  co_await services.entities.submit(id, RequestOperation{suspend}, {});
+  co_return !holds_machine(co_await once_settled(services, id));
+}
 
 Task<void> suspend_all(const Services& services, const Runners& runners) {
   std::set<std::string> taken;

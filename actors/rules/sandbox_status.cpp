@@ -21,6 +21,10 @@ bool holds_machine(const Sandbox& sandbox) {
   return is_among(sandbox.origin, {SandboxPhase::running, SandboxPhase::paused});
 }
 
+bool is_at_rest(const Sandbox& sandbox) {
+  return is_settled(sandbox.phase) && !holds_machine(sandbox);
+}
+
 bool is_running(const Sandbox& sandbox) {
   const bool captures = sandbox.phase == SandboxPhase::capturing;
   return (captures ? sandbox.origin : sandbox.phase) == SandboxPhase::running;

@@ -14,6 +14,9 @@ bool is_settled(SandboxPhase phase);
 /// Whether the sandbox has a VMM process for sure, and so takes up room on the host.
 bool holds_machine(const Sandbox& sandbox);
 
+/// Whether it has no VM and no transition in progress, so that nothing touches its files.
+bool is_at_rest(const Sandbox& sandbox);
+
 /// Whether it runs, but for the moment that a fork or a checkpoint takes.
 bool is_running(const Sandbox& sandbox);
 

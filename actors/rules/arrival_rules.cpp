@@ -1,0 +1,63 @@
+#include "actors/rules/arrival_rules.hpp"
+
+#include "actors/rules/operation_rules.hpp"
+#include "actors/rules/sandbox_draft.hpp"
+#include "events/ids.hpp"
+
+namespace airlock {
+namespace {
+
+void record_loss(SandboxDraft& draft, const Arrival& arrival) {
+  const Sandbox& sandbox = draft.sandbox();
+  const Loss& loss = *arrival.move.loss;
+  for (const std::string& snapshot : loss.snapshots) draft.record(SnapshotDeleted{snapshot});
+  if (arrival.is_whole || !sandbox.exists() || sandbox.phase == SandboxPhase::deleting) return;
+
+  const char* left = "it has no disk";
+  if (arrival.disk) {
+    draft.record(SandboxProvisioned{*arrival.disk});
+    left = loss.disk_from ? "start it to go on from its last uploaded disk"
+                          : "no disk had been uploaded, so a start begins with its template's";
+  }
+  const Reason reason{std::string(node_lost), "the node " + loss.node + " was lost; " + left};
+  draft.record(StateReached{arrival.disk ? SandboxPhase::stopped : SandboxPhase::failed, reason});
+  draft.settle_all(OperationFailed{failure_from(reason).error()});
+}
+
+}  // namespace
+
+void FoldedChain::add(const Event& event) {
+  sequences[event.stream] = event.sequence;
+  if (event.stream.starts_with(id_prefix::sandbox)) {
+    fold(sandbox, event);
+  } else if (event.stream.starts_with(id_prefix::operation)) {
+    fold(operations[event.stream], event);
+  } else if (is_session_id(event.stream)) {
+    fold(sessions[event.stream], event);
+  }
+}
+
+Events events_of_arrival(FoldedChain chain, const Arrival& arrival, Instant now) {
+  SandboxDraft draft(chain.sandbox, now);
+  draft.record(arrival.move);
+  if (arrival.move.loss) record_loss(draft, arrival);
+  const Decision<Sandbox> decision = std::move(draft).finish();
+
+  Events events;
+  const auto append = [&](const std::string& stream, const auto& fact) {
+    Event& event =
+        events.emplace_back(Event{stream, chain.sequences[stream] + 1, chain.sandbox.id, now});
+    encode_fact(fact, event);
+    chain.add(event);
+  };
+  for (const Sandbox::Fact& fact : decision.facts) append(chain.sandbox.id, fact);
+  for (const auto& [id, commands] : decision.delegations) {
+    for (const OperationCommand& command : std::get<std::vector<OperationCommand>>(commands)) {
+      Result<Decision<Operation>> decided = decide(chain.operations[id], command, now);
+      for (const Operation::Fact& fact : decided.value().facts) append(id, fact);
+    }
+  }
+  return events;
+}
+
+}  // namespace airlock

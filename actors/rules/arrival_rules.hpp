@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "events/sandbox.hpp"
+#include "events/session.hpp"
+#include "events/store/event_log.hpp"
+
+namespace airlock {
+
+/// The code of a sandbox whose VM went with a node that was given up.
+inline constexpr std::string_view node_lost = "node_lost";
+
+/// What a chain from another node comes to.
+struct FoldedChain {
+  Sandbox sandbox;
+  std::map<std::string, Session> sessions;
+  std::map<std::string, Operation> operations;
+  std::map<std::string, std::uint64_t> sequences;  ///< The last of each stream.
+
+  void add(const Event& event);
+};
+
+struct Arrival {
+  SandboxMoved move;
+  /// Whether its files are those that its history ends with. If not, it has to start anew.
+  bool is_whole = true;
+  std::optional<Provision> disk;  ///< Of the disk that it gets instead, if there is one.
+};
+
+/// The events with which a new owner takes the chain up. They commit together with the chain, so
+/// no actor ever sees a state that the files here do not bear out.
+Events events_of_arrival(FoldedChain chain, const Arrival& arrival, Instant now);
+
+}  // namespace airlock

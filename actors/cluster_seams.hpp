@@ -38,10 +38,10 @@ class SharedQuotas {
  public:
   virtual ~SharedQuotas() = default;
 
-  /// Call them once the tenant's use of this node has been raised by what is asked for.
-  /// Throw `quota_exceeded` if all nodes together are now past its limit.
-  virtual Task<void> confirm_sandboxes(std::string tenant) = 0;
-  virtual Task<void> confirm_memory(std::string tenant) = 0;
+  /// Call them as soon as the tenant's use of this node has been raised by that much, and lower it
+  /// at once if they throw: `quota_exceeded` if all nodes together are now past the limit.
+  virtual Task<void> confirm_sandboxes(std::string tenant, std::int64_t count) = 0;
+  virtual Task<void> confirm_memory(std::string tenant, std::int64_t memory_mib) = 0;
 };
 
 }  // namespace airlock

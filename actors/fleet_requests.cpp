@@ -1,5 +1,6 @@
 #include "actors/fleet_requests.hpp"
 
+#include "actors/other_nodes.hpp"
 #include "actors/tenant_requests.hpp"
 
 namespace airlock {
@@ -7,6 +8,13 @@ namespace airlock {
 TenantUsage FleetRequests::of_tenant(const std::string& name) const {
   return {services_.census.counts_of(name), capacity_.load_of(name),
           services_.tenants.limits_of(name)};
+}
+
+Task<UsageByTenant> FleetRequests::of_tenants(std::vector<std::string> names) const {
+  UsageByTenant usage;
+  for (const std::string& name : names) usage[name] = of_tenant(name);
+  if (services_.other_nodes != nullptr) co_await services_.other_nodes->add_usage(usage);
+  co_return usage;
 }
 
 Task<HostUsage> FleetRequests::of_host() const {

@@ -12,6 +12,8 @@ struct TenantUsage {
   TenantLimits limits;
 };
 
+using UsageByTenant = std::map<std::string, TenantUsage>;
+
 struct HostUsage {
   Capacity::Load load;
   std::size_t waiting = 0;  ///< For room.
@@ -25,7 +27,10 @@ class FleetRequests {
   FleetRequests(const Services& services, const Capacity& capacity)
       : services_(services), capacity_(capacity) {}
 
+  /// On this host.
   [[nodiscard]] TenantUsage of_tenant(const std::string& name) const;
+  /// On all nodes, if there are more.
+  Task<UsageByTenant> of_tenants(std::vector<std::string> names) const;
   Task<HostUsage> of_host() const;
 
  private:

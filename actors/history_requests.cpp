@@ -1,5 +1,6 @@
 #include "actors/history_requests.hpp"
 
+#include "actors/cluster_seams.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "events/support/signature.hpp"
 #include "projections/tables.hpp"
@@ -99,6 +100,8 @@ Task<HistoryRequests::Pieces> HistoryRequests::export_audit(Caller caller,
                                                             replay::AuditRequest request) const {
   if (request.sandbox) co_await state_at(caller, *request.sandbox, {});
   request.tenant = caller.tenant;
+  if (services_.registry != nullptr && !request.sandbox)
+    request.node = services_.registry->node_name();
   co_return Pieces([pool = services_.runtime.pool,
                     audit = std::make_shared<replay::AuditExport>(
                         archive_, std::move(request), audit_key_, services_.runtime.clock.now())] {

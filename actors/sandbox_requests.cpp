@@ -6,6 +6,7 @@
 #include "actors/effects/census.hpp"
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
+#include "actors/other_nodes.hpp"
 #include "actors/tenant_requests.hpp"
 #include "images/template_catalog.hpp"
 
@@ -23,9 +24,13 @@ void require_quantity(const char* name, std::optional<int> value, int least, int
                 {{"field", std::string("resources.") + name}});
 }
 
-Census::Reservation reserve_sandboxes(const Services& services, const std::string& tenant,
-                                      std::int64_t count) {
-  return services.census.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
+Task<Census::Reservation> reserve_sandboxes(const Services& services, std::string tenant,
+                                            std::int64_t count) {
+  Census::Reservation places =
+      services.census.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
+  if (services.quotas != nullptr && count > 0)
+    co_await services.quotas->confirm_sandboxes(tenant, count);
+  co_return places;
 }
 
 struct Resolution {
@@ -116,7 +121,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     services_.require_serving();
     runners_.capacity().require_place_in_queue(
         command.created.spec.size.over({.memory_mib = memory_mib_min}), Capacity::Priority::create);
-    const Census::Reservation place = reserve_sandboxes(services_, caller.tenant, 1);
+    const Census::Reservation place = co_await reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
     if (warm) warm->accept();
     const std::optional<Error> error =
@@ -163,7 +168,7 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
     co_await get(caller, sandbox);
     services_.require_serving();
     const auto* request = std::get_if<RequestOperation>(&command);
-    const Census::Reservation places = reserve_sandboxes(
+    const Census::Reservation places = co_await reserve_sandboxes(
         services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
@@ -289,6 +294,10 @@ Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
 
 Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
                                           SandboxFilter filter) const {
+  // A build's sandboxes are its own node's business.
+  if (services_.other_nodes != nullptr && caller.tenant != builder_tenant) {
+    co_return co_await services_.other_nodes->sandboxes(caller.tenant, page, filter);
+  }
   co_return co_await services_.on_pool(
       [&] { return services_.views.sandboxes(caller.tenant, page, filter); });
 }

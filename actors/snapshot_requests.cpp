@@ -1,5 +1,7 @@
 #include "actors/snapshot_requests.hpp"
 
+#include "actors/other_nodes.hpp"
+
 namespace airlock {
 
 Task<Snapshot> SnapshotRequests::get(Caller caller, std::optional<std::string> sandbox,
@@ -14,8 +16,17 @@ Task<Snapshot> SnapshotRequests::get(Caller caller, std::optional<std::string> s
   });
 }
 
+Task<Snapshot> SnapshotRequests::find(Caller caller, std::string id) const {
+  return services_.other_nodes != nullptr
+             ? services_.other_nodes->snapshot(std::move(caller), std::move(id))
+             : get(std::move(caller), std::nullopt, std::move(id));
+}
+
 Task<Page<Snapshot>> SnapshotRequests::list(Caller caller, std::optional<std::string> sandbox,
                                             PageRequest page) const {
+  if (services_.other_nodes != nullptr && !sandbox) {
+    co_return co_await services_.other_nodes->snapshots(caller.tenant, std::nullopt, page);
+  }
   co_return co_await services_.on_pool([&] {
     if (sandbox && services_.views.find<Sandbox>(*sandbox).tenant != caller.tenant) {
       throw Failure(no_such_sandbox(*sandbox));
@@ -26,6 +37,9 @@ Task<Page<Snapshot>> SnapshotRequests::list(Caller caller, std::optional<std::st
 
 Task<Page<Snapshot>> SnapshotRequests::named(Caller caller, std::string name,
                                              PageRequest page) const {
+  if (services_.other_nodes != nullptr) {
+    co_return co_await services_.other_nodes->snapshots(caller.tenant, name, page);
+  }
   co_return co_await services_.on_pool(
       [&] { return services_.views.snapshots_named(caller.tenant, name, page); });
 }
@@ -41,6 +55,12 @@ Task<void> SnapshotRequests::remove(Caller caller, std::string sandbox, std::str
   co_await services_.entities.submit(sandbox, DeleteSnapshot{id}, caller.cause);
   co_await services_.on_pool([&] { services_.secrets.erase_all_of(id); });
   co_await services_.vmm.remove(services_.data.snapshots() / id);
+}
+
+Task<void> SnapshotRequests::remove(Caller caller, Snapshot found) const {
+  return services_.other_nodes != nullptr
+             ? services_.other_nodes->remove_snapshot(std::move(caller), std::move(found))
+             : remove(std::move(caller), found.sandbox, found.id);
 }
 
 }  // namespace airlock

@@ -10,8 +10,10 @@ class SnapshotRequests {
  public:
   explicit SnapshotRequests(const Services& services) : services_(services) {}
 
-  /// With a `sandbox`, only its snapshots count.
+  /// Of those on this node. With a `sandbox`, only its snapshots count.
   Task<Snapshot> get(Caller caller, std::optional<std::string> sandbox, std::string id) const;
+  /// On whichever node it is.
+  Task<Snapshot> find(Caller caller, std::string id) const;
   /// Newest first.
   Task<Page<Snapshot>> list(Caller caller, std::optional<std::string> sandbox,
                             PageRequest page) const;
@@ -22,6 +24,8 @@ class SnapshotRequests {
   Task<Environment> kept_environment(std::string id) const;
 
   Task<void> remove(Caller caller, std::string sandbox, std::string id) const;
+  /// From whichever node it is on.
+  Task<void> remove(Caller caller, Snapshot found) const;
 
  private:
   const Services& services_;

@@ -1,6 +1,7 @@
 #include "actors/template_requests.hpp"
 
 #include "actors/builds/template_rules.hpp"
+#include "actors/other_nodes.hpp"
 #include "actors/pool_requests.hpp"
 #include "images/template_catalog.hpp"
 
@@ -57,6 +58,8 @@ Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {
 
 Task<void> TemplateRequests::remove(TemplateKey key) {
   pools_.require_template_unused(key.tenant, key.name);
+  if (OtherNodes* others = context_.services.other_nodes)
+    co_await others->require_template_unused(key);
   co_await catalog().remove(std::move(key));
 }
 
@@ -100,7 +103,10 @@ Task<std::string> TemplateRequests::copy_tag(TemplateKey key, std::string source
 }
 
 Task<void> TemplateRequests::remove_release(Caller caller, std::string release) {
-  co_await catalog().change(owner_of(caller, release), [&](TemplateRecord& record) {
+  const TemplateKey key = owner_of(caller, release);
+  if (OtherNodes* others = context_.services.other_nodes)
+    co_await others->require_release_unused(release);
+  co_await catalog().change(key, [&](TemplateRecord& record) {
     if (const auto tags = record.tags_of({.id = release}); !tags.empty()) {
       throw Failure(Errc::conflict,
                     "the release has the tag " + tags.front() + "; move or remove that first");

@@ -92,13 +92,51 @@ TenantLimits TenantRequests::limits_of(const std::string& name) const {
   return found == tenants_.end() ? TenantLimits{} : found->second.limits;
 }
 
+template <class Item>
+Task<Item> TenantRequests::store(std::function<Item()> make) {
+  Item item;
+  const auto make_and_keep = [&] { return item = make(); };
+  if (shared_ == nullptr) {
+    const Semaphore::Guard alone = co_await editing_.acquire();
+    make_and_keep();
+    co_await blocking(runtime_.pool, [&] { store_.put(item); });
+    place_of(item) = item;
+  } else if constexpr (std::same_as<Item, Tenant>) {
+    co_await shared_->put_tenant(make_and_keep);
+  } else {
+    co_await shared_->put_token(make_and_keep);
+  }
+  co_return item;
+}
+
+// A node's files serve its backups. `item` is in one of the maps, from which nothing is removed.
+template <class Item>
+Task<void> TenantRequests::save_copy(const Item& item) {
+  const Semaphore::Guard alone = co_await editing_.acquire();
+  co_await blocking(runtime_.pool, [this, latest = item] { store_.put(latest); });
+}
+
+void TenantRequests::mirror(const Tenant& tenant) {
+  Tenant& copy = place_of(tenant);
+  if (Json(std::exchange(copy, tenant)) != Json(tenant)) spawn(runtime_.io, save_copy(copy));
+}
+
+void TenantRequests::mirror(const ApiToken& token) {
+  ApiToken& copy = place_of(token);
+  if (Json(std::exchange(copy, token)) != Json(token)) spawn(runtime_.io, save_copy(copy));
+}
+
+Task<void> TenantRequests::catch_up() {
+  if (shared_ != nullptr) co_await shared_->catch_up();
+}
+
 Task<Tenant> TenantRequests::change_limits(std::string name,
                                            std::function<void(TenantLimits&)> change) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  Tenant tenant{name, limits_of(name)};
-  change(tenant.limits);
-  co_await blocking(runtime_.pool, [&] { store_.put(tenant); });
-  co_return tenants_[name] = tenant;
+  co_return co_await store<Tenant>([&] {
+    Tenant tenant{name, limits_of(name)};
+    change(tenant.limits);
+    return tenant;
+  });
 }
 
 std::vector<ApiToken> TenantRequests::tokens(const Caller& caller) const {
@@ -118,8 +156,13 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
                   {{"field", "name"}});
   }
   if (!tenants_.contains(request.tenant)) co_await change_limits(request.tenant, [](auto&) {});
+  const std::string secret = to_hex(random_bytes(sha256_bytes));
+  co_return NewToken{co_await store<ApiToken>([&] { return draft_token(caller, request, secret); }),
+                     secret};
+}
 
-  const Semaphore::Guard alone = co_await editing_.acquire();
+ApiToken TenantRequests::draft_token(const Caller& caller, const TokenRequest& request,
+                                     std::string_view secret) const {
   const Instant now = runtime_.clock.now();
   const auto is_live = [now](const ApiToken& each) { return is_good_at(each, now); };
   if (!caller.is_operator() &&
@@ -127,7 +170,6 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
                              tokens_per_tenant_max)) {
     throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; revoke some");
   }
-  const std::string secret = to_hex(random_bytes(sha256_bytes));
   ApiToken token{.id = make_id(id_prefix::token, now, random_bytes),
                  .tenant = request.tenant,
                  .role = request.role,
@@ -141,25 +183,23 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
     if (!maker.expires_at || maker.principal() != caller.cause.principal) continue;
     token.expires_at = std::min(*maker.expires_at, token.expires_at.value_or(Instant::max()));
   }
-  co_await blocking(runtime_.pool, [&] { store_.put(token); });
-  tokens_[token.sha256] = token;
-  co_return NewToken{token, secret};
+  return token;
 }
 
 Task<ApiToken> TenantRequests::revoke_token(Caller caller, std::string id) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  const auto found = std::ranges::find_if(tokens_, [&](const auto& entry) {
-    return entry.second.id == id && may_see_token(caller, entry.second);
+  co_return co_await store<ApiToken>([&] {
+    const auto found = std::ranges::find_if(tokens_, [&](const auto& entry) {
+      return entry.second.id == id && may_see_token(caller, entry.second);
+    });
+    if (found == tokens_.end()) throw Failure(Errc::not_found, "there is no token " + id);
+    // At once, and also if the store then refuses: a repeat stores it.
+    ApiToken& token = found->second;
+    if (!token.revoked_at) {
+      token.revoked_by = caller.cause.principal;
+      token.revoked_at = runtime_.clock.now();
+    }
+    return token;
   });
-  if (found == tokens_.end()) throw Failure(Errc::not_found, "there is no token " + id);
-  // At once, and also if the disk then refuses: a repeat stores it.
-  ApiToken& token = found->second;
-  if (!token.revoked_at) {
-    token.revoked_by = caller.cause.principal;
-    token.revoked_at = runtime_.clock.now();
-  }
-  co_await blocking(runtime_.pool, [this, stored = token] { store_.put(stored); });
-  co_return token;
 }
 
 }  // namespace airlock

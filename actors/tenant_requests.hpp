@@ -18,6 +18,19 @@ struct NewToken {
   std::string secret;  ///< 64 hex digits, which are kept nowhere.
 };
 
+/// Where a cluster keeps tenants and tokens. A node's TenantRequests has a copy.
+class SharedAccess {
+ public:
+  virtual ~SharedAccess() = default;
+
+  /// They store what `make` returns, which the copy then has. It is called with the copy up to
+  /// date, and again if another node has changed the same thing meanwhile. It may throw to refuse.
+  virtual Task<void> put_tenant(std::function<Tenant()> make) = 0;
+  virtual Task<void> put_token(std::function<ApiToken()> make) = 0;
+
+  virtual Task<void> catch_up() = 0;
+};
+
 /// Tenants, their limits and their tokens. For the I/O thread only. Refusals are thrown.
 class TenantRequests {
  public:
@@ -38,13 +51,20 @@ class TenantRequests {
   [[nodiscard]] const Tenant& get(const std::string& name) const;
   /// None, for a tenant that the server itself uses.
   [[nodiscard]] TenantLimits limits_of(const std::string& name) const;
-  /// Makes the tenant, if it is new. `change` may throw to refuse.
+  /// Makes the tenant, if it is new. `change` may throw to refuse, and may be called again.
   Task<Tenant> change_limits(std::string name, std::function<void(TenantLimits&)> change);
 
   /// An operator has those of all tenants. Oldest first.
   [[nodiscard]] std::vector<ApiToken> tokens(const Caller& caller) const;
   Task<NewToken> create_token(Caller caller, TokenRequest request);
   Task<ApiToken> revoke_token(Caller caller, std::string id);
+
+  /// From now on, changes go there, and come back through mirror().
+  void share_through(SharedAccess& shared) { shared_ = &shared; }
+  void mirror(const Tenant& tenant);
+  void mirror(const ApiToken& token);
+  /// Looks for what other nodes have just made. It is quick, however many call it, and never fails.
+  Task<void> catch_up();
 
  private:
   /// It holds a second's worth of requests.
@@ -53,8 +73,19 @@ class TenantRequests {
     Instant at;
   };
 
+  /// Returns what `make` has made, once that is stored.
+  template <class Item>
+  Task<Item> store(std::function<Item()> make);
+  template <class Item>
+  Task<void> save_copy(const Item& item);
+  [[nodiscard]] ApiToken draft_token(const Caller& caller, const TokenRequest& request,
+                                     std::string_view secret) const;
+  Tenant& place_of(const Tenant& tenant) { return tenants_[tenant.name]; }
+  ApiToken& place_of(const ApiToken& token) { return tokens_[token.sha256]; }
+
   Runtime runtime_;
   AccessStore store_;
+  SharedAccess* shared_ = nullptr;
   Semaphore editing_;
   std::map<std::string, Tenant> tenants_;
   std::map<std::string, ApiToken> tokens_;  ///< By hash.

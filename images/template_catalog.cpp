@@ -113,6 +113,7 @@ Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseReco
 
 Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
   if (StockTemplates::is_stock(reference.name)) co_return co_await stock_.resolve(reference);
+  if (shared_ != nullptr && find(reference) == nullptr) co_await shared_->catch_up();
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
   if (owner == nullptr || owner->releases.empty()) {
     throw no_such_template(reference.name);
@@ -146,7 +147,11 @@ std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const 
 
 Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
   const Release release = co_await resolve(reference);
-  if (!StockTemplates::is_stock(reference.name)) co_return find(reference)->image;
+  if (!StockTemplates::is_stock(reference.name)) {
+    const TemplateImage built = find(reference)->image;
+    if (shared_ != nullptr) co_await shared_->fetch(built.all_layers());
+    co_return built;
+  }
   const TemplateImage image = stock_.image_of(release.name);
   const std::vector<Path> files = stock_.files_of(release.name);
   for (std::size_t at = 0; at < files.size(); ++at) {
@@ -168,6 +173,7 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
 
 Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image,
                                             MachineSize size) {
+  if (shared_ != nullptr) co_await shared_->fetch(image.all_layers());
   BaseSnapshotPlan plan = co_await stock_.plan_without_root(size);
   plan.user = image.config.user;
   plan.services = image.config.services;
@@ -212,46 +218,6 @@ const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
   if (found == records_.end())
     throw Failure(Errc::not_found, "there is no template '" + name + "'");
   return found->second;
-}
-
-Path TemplateCatalog::record_file(const TemplateKey& key) const {
-  const std::string suffix = key.tenant == default_tenant ? "" : '@' + key.tenant;
-  return folder_ / "records" / (key.name + suffix + ".json");
-}
-
-Task<void> TemplateCatalog::add(TemplateRecord record) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  if (StockTemplates::is_stock(record.name) || records_.contains(record.key())) {
-    throw Failure(Errc::conflict, "there is a template '" + record.name + "' already");
-  }
-  co_await blocking(runtime_.pool,
-                    [&] { replace_file(record_file(record.key()), to_text(record)); });
-  records_[record.key()] = record;
-}
-
-Task<void> TemplateCatalog::change(TemplateKey key, std::function<void(TemplateRecord&)> edit) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  TemplateRecord changed = record(key);
-  edit(changed);
-  co_await blocking(runtime_.pool, [&] { replace_file(record_file(key), to_text(changed)); });
-  retire(records_.at(key), changed);
-  records_.at(key) = std::move(changed);
-  on_change();
-}
-
-Task<void> TemplateCatalog::remove(TemplateKey key) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  if (!std::ranges::all_of(record(key).builds, &BuildRecord::ended)) {
-    throw Failure(Errc::conflict, "'" + key.name + "' is being built; wait, or cancel the build");
-  }
-  co_await blocking(runtime_.pool, [&] {
-    remove_path(record_file(key));
-    sync_path(record_file(key).parent_path());
-  });
-  retire(records_.at(key), {});
-  records_.erase(key);
-  on_change();
-  ask_for_tidying();
 }
 
 }  // namespace airlock

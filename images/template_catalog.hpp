@@ -1,6 +1,7 @@
 #pragma once
 
 #include "images/blob_store.hpp"
+#include "images/shared_catalog.hpp"
 #include "images/snapshot_shelf.hpp"
 #include "images/stock_templates.hpp"
 #include "images/template_record.hpp"
@@ -42,12 +43,17 @@ class TemplateCatalog final : public Templates {
   /// Throws if there is none, or if it is a stock template.
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
 
-  /// Each is durable and whole before anyone sees it. `edit` may throw to refuse.
+  /// Each is durable and whole before anyone sees it. `edit` may throw to refuse, and in a
+  /// cluster may be called again.
   Task<void> add(TemplateRecord record);
   Task<void> change(TemplateKey key, std::function<void(TemplateRecord&)> edit);
   Task<void> remove(TemplateKey key);
 
-  /// Is called after each change() and remove().
+  /// From now on, changes go there, and come back through mirror(), where empty stands for none.
+  void share_through(SharedCatalog& shared) { shared_ = &shared; }
+  void mirror(const TemplateKey& key, std::optional<TemplateRecord> record);
+
+  /// Is called after each change to a record.
   std::function<void()> on_change = [] {};
 
   /// Removes unused files from now on, whenever there may be some.
@@ -71,6 +77,11 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] std::string snapshot_prefix(const std::string& tenant,
                                             const TemplateImage& image) const;
   [[nodiscard]] Path record_file(const TemplateKey& key) const;
+  [[nodiscard]] std::optional<TemplateRecord> copy_of(const TemplateKey& key) const;
+  Task<void> edit_record(TemplateKey key, SharedCatalog::Edit edit);
+  Task<void> write_record(TemplateKey key, std::optional<TemplateRecord> record) const;
+  Task<void> save_copy(TemplateKey key);
+  void replace_record(const TemplateKey& key, std::optional<TemplateRecord> record);
   Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
   void ask_for_tidying();
@@ -83,6 +94,7 @@ class TemplateCatalog final : public Templates {
   LayerStore layers_;
   std::map<std::string, BlobStore> blobs_;  ///< By tenant.
   SnapshotShelf snapshots_;
+  SharedCatalog* shared_ = nullptr;
   Semaphore editing_;
   Condition changed_;
   std::map<TemplateKey, TemplateRecord> records_;

@@ -45,11 +45,16 @@ struct BuildRecord {
   RequestedSize size;
   std::optional<Instant> ended_at;
   std::string failed_stage;  ///< Empty if none is to blame.
+  std::string node;          ///< Runs it, and has its log. Empty on a single host.
 
   [[nodiscard]] bool ended() const { return digest || error; }
+  void fail(std::string message) {
+    state = BuildState::failed;
+    error = std::move(message);
+  }
 };
 BOOST_DESCRIBE_STRUCT(BuildRecord, (),
-                      (id, state, digest, error, created_at, size, ended_at, failed_stage))
+                      (id, state, digest, error, created_at, size, ended_at, failed_stage, node))
 
 /// Which base snapshot a build makes before it publishes. Others are made on first use.
 struct SnapshotPolicy {

@@ -16,6 +16,7 @@ template <class Item>
 struct Page {
   std::vector<Item> items;
   std::optional<std::string> next;  ///< Opaque bytes. Empty on the last page.
+  std::vector<std::string> nodes;   ///< Where each item is, if the list is a cluster's.
 };
 
 struct SandboxFilter {

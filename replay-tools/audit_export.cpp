@@ -25,11 +25,12 @@ AuditExport::AuditExport(Archive archive, AuditRequest request, std::string priv
       encoder_(request_.as_csv ? make_csv_encoder()
                                : make_signing_encoder(std::move(private_key))) {
   request_.period.require_order();
-  const Json scope{{"sandbox", request_.sandbox},
-                   {"tenant", request_.tenant},
-                   {"since", request_.period.since},
-                   {"until", request_.period.until},
-                   {"output", request_.with_output}};
+  Json scope{{"sandbox", request_.sandbox},
+             {"tenant", request_.tenant},
+             {"since", request_.period.since},
+             {"until", request_.period.until},
+             {"output", request_.with_output}};
+  if (request_.node) scope["node"] = *request_.node;
   piece_ = encoder_->line("header", {{"format", audit_format_name},
                                      {"version", audit_format_version},
                                      {"exported_at", now},

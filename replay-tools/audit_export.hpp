@@ -13,6 +13,7 @@ struct AuditRequest {
   Period period;
   bool with_output = false;
   bool as_csv = false;
+  std::optional<std::string> node;  ///< Says that it lacks the sandboxes of all other nodes.
 };
 
 /// Makes an export piece by piece, one chain after another. It checks each hash and each digest of

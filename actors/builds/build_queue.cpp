@@ -5,6 +5,7 @@
 #include "actors/builds/build_sandbox.hpp"
 #include "actors/builds/image_builder.hpp"
 #include "actors/builds/template_rules.hpp"
+#include "actors/cluster_seams.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock {
@@ -22,11 +23,6 @@ auto& build_in(Record& record, const std::string& id) {
   const auto found = std::ranges::find(record.builds, id, &BuildRecord::id);
   if (found == record.builds.end()) throw Failure(Errc::not_found, "there is no build " + id);
   return *found;
-}
-
-void fail(BuildRecord& build, std::string message) {
-  build.state = BuildState::failed;
-  build.error = std::move(message);
 }
 
 }  // namespace
@@ -54,14 +50,26 @@ TemplateCatalog& BuildQueue::catalog() const {
   return require_catalog(context_.services.templates);
 }
 
+std::string BuildQueue::own_node() const {
+  const SandboxRegistry* registry = context_.services.registry;
+  return registry != nullptr ? registry->node_name() : "";
+}
+
 Task<void> BuildQueue::recover() {
-  const auto settle = [this]() -> Task<void> {
+  const auto is_cut_short = [this](const BuildRecord& build) {
+    return !build.ended() && (own_node().empty() || build.node == own_node());
+  };
+  const auto settle = [&]() -> Task<void> {
     co_await BuildSandbox::delete_all(context_, std::nullopt, {});
+    std::vector<TemplateKey> unsettled;
     for (const auto& [key, found] : catalog().records()) {
-      if (std::ranges::all_of(found.builds, &BuildRecord::ended)) continue;
-      co_await catalog().change(key, [](TemplateRecord& record) {
+      if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);
+    }
+    for (const TemplateKey& key : unsettled) {
+      co_await catalog().change(key, [&](TemplateRecord& record) {
         for (BuildRecord& build : record.builds) {
-          if (!build.ended()) fail(build, "the server stopped during the build; start it again");
+          if (is_cut_short(build))
+            build.fail("the server stopped during the build; start it again");
         }
       });
     }
@@ -115,8 +123,10 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
     while (record.builds.size() >= builds_remembered && record.builds.front().ended()) {
       record.builds.erase(record.builds.begin());
     }
-    record.builds.push_back(
-        {.id = id, .created_at = services.runtime.clock.now(), .size = request.plan.size});
+    record.builds.push_back({.id = id,
+                             .created_at = services.runtime.clock.now(),
+                             .size = request.plan.size,
+                             .node = own_node()});
   });
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
   jobs_.emplace_back(new Job{id, key, std::move(request), fingerprint,
@@ -143,18 +153,29 @@ Task<void> BuildQueue::carry_out(std::shared_ptr<Job> job) {
     if (job->canceled) error->message = "the build was canceled";
     co_await error_from(clean_up(*job));
     co_await error_from(job->log.say("Failed: " + error->message, LogLevel::error));
-    error = co_await error_from(catalog().change(job->key, [&](TemplateRecord& record) {
-      BuildRecord& build = build_in(record, job->id);
-      fail(build, error->message);
-      if (!job->canceled) build.failed_stage = job->stage;
-      build.ended_at = context_.services.runtime.clock.now();
-    }));
-    if (error) spdlog::warn("cannot record that {} failed: {}", job->id, error->message);
+    co_await record_failure(*job, error->message);
   }
   job->log.close();
   job->files.reset();
   std::erase(jobs_, job);
   jobs_changed_.notify();
+}
+
+Task<void> BuildQueue::record_failure(const Job& job, std::string message) {
+  Clock& clock = context_.services.runtime.clock;
+  const auto end_build = [&](TemplateRecord& record) {
+    BuildRecord& build = build_in(record, job.id);
+    if (build.ended()) return;  // A step that etcd did not answer can have published it.
+    build.fail(message);
+    if (!job.canceled) build.failed_stage = job.stage;
+    build.ended_at = clock.now();
+  };
+  while (const auto error = co_await error_from(catalog().change(job.key, end_build))) {
+    const bool may_pass = !own_node().empty() && error->code == Errc::service_unavailable;
+    if (!may_pass)
+      co_return spdlog::warn("cannot record that {} failed: {}", job.id, error->message);
+    co_await clock.sleep(retry_delay);
+  }
 }
 
 Task<void> BuildQueue::build_and_publish(Job& job) {
@@ -200,6 +221,7 @@ Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
     BuildRecord& build = build_in(record, job.id);
     build.state = BuildState::succeeded;
     build.digest = made.digest;
+    build.error.reset();
     build.ended_at = made.created_at;
   });
 }

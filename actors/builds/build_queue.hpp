@@ -45,6 +45,8 @@ class BuildQueue {
   struct Job;
 
   [[nodiscard]] TemplateCatalog& catalog() const;
+  [[nodiscard]] std::string own_node() const;
+  Task<void> record_failure(const Job& job, std::string message);
   [[nodiscard]] bool may_run(const Job& job) const;
   static Task<void> require_blobs(BlobStore& store, const BuildPlan& plan);
   Task<void> carry_out(std::shared_ptr<Job> job);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/cluster_seams.hpp"
 #include "actors/tenant_requests.hpp"
 
 namespace airlock {
@@ -16,14 +17,31 @@ Error no_room(std::string message) {
 
 }  // namespace
 
+Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib) {
+  return {
+      Errc::quota_exceeded,
+      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
+                  limit_mib, used_mib),
+      {{"reason", "quota_exceeded"}}};
+}
+
 Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant, MachineSize size,
                                                Priority priority) {
   for (;; lease.reset()) {
-    if (!lease) lease = co_await admit(tenant, size, priority);
+    if (!lease) {
+      Lease admitted = co_await admit(tenant, size, priority);
+      if (priority != Priority::move) co_await confirm_quota(tenant, size);
+      lease = std::move(admitted);
+    }
     Semaphore::Guard turn = co_await starts_.acquire(tenant);
     // Those ahead in a burst may have used up what was free when this one was admitted.
     if (co_await host_has_room()) co_return turn;
   }
+}
+
+Task<void> Capacity::confirm_quota(std::string tenant, MachineSize size) const {
+  if (services_.quotas != nullptr)
+    co_await services_.quotas->confirm_memory(tenant, size.memory_mib);
 }
 
 Task<bool> Capacity::host_has_room() {
@@ -36,7 +54,8 @@ Task<bool> Capacity::host_has_room() {
 }
 
 Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const MachineSize& size) {
-  const Result<Done> quota = attempt([&] { return require_quota(tenant, size), Done{}; });
+  const Result<Done> quota =
+      attempt([&] { return require_quota(tenant, size, Priority::create), Done{}; });
   const bool admitted =
       open_ && quota.error() == nullptr && fits(size, static_cast<std::int64_t>(waiting()) + 1);
   return admitted ? count(tenant, size) : nullptr;
@@ -44,7 +63,7 @@ Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const Machine
 
 Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize size,
                                       Priority priority) {
-  require_quota(tenant, size);
+  require_quota(tenant, size, priority);
   const AdmissionSettings& limits = services_.settings.admission;
   if (size.memory_mib > limits.memory_mib) {
     throw Failure(no_room("the sandbox needs more memory than this host gives to all together"));
@@ -52,7 +71,7 @@ Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize siz
   require_place_in_queue(size, priority);
   const auto is_free = [&] { return open_ && waiting() == 0 && fits(size); };
   if (is_free() && co_await host_has_room() && is_free()) {
-    require_quota(tenant, size);
+    require_quota(tenant, size, priority);
     co_return count(tenant, size);
   }
   co_return co_await services_.runtime.clock.within(
@@ -62,7 +81,7 @@ Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize siz
 
 void Capacity::require_place_in_queue(const MachineSize& size, Priority priority) const {
   const auto ahead =
-      static_cast<std::int64_t>(priority == Priority::wake ? wakes_.size() : waiting());
+      static_cast<std::int64_t>(priority == Priority::create ? waiting() : wakes_.size());
   // A burst that the host has room for, as after a start, only passes through the queue.
   if (ahead >= services_.settings.admission.queue_length && !fits(size, ahead + 1)) {
     throw Failure(no_room("the host is full, and too many sandboxes are waiting for room"));
@@ -81,7 +100,7 @@ void Capacity::notify_first_waiting() const {
 Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, MachineSize size,
                                               Priority priority) {
   Condition changed(services_.runtime.io);
-  std::list<Condition*>& queue = priority == Priority::wake ? wakes_ : creates_;
+  std::list<Condition*>& queue = priority == Priority::create ? creates_ : wakes_;
   const auto place = queue.insert(queue.end(), &changed);
   const std::shared_ptr<void> leave(nullptr, [&](void* /*nothing*/) {
     queue.erase(place);
@@ -93,7 +112,7 @@ Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, Machine
     if (!co_await host_has_room()) {
       co_await services_.runtime.clock.sleep(host_poll_interval);
     } else if (is_next()) {
-      require_quota(tenant, size);  // Those ahead may have been the same tenant's.
+      require_quota(tenant, size, priority);  // Those ahead may have been the same tenant's.
       co_return count(tenant, size);
     }
   }
@@ -110,15 +129,12 @@ Capacity::Load Capacity::load_of(const std::string& tenant) const {
   return found == tenants_.end() ? Load{} : found->second;
 }
 
-void Capacity::require_quota(const std::string& tenant, const MachineSize& size) const {
+void Capacity::require_quota(const std::string& tenant, const MachineSize& size,
+                             Priority priority) const {
   const std::optional<std::int64_t> limit = services_.tenants.limits_of(tenant).memory_mib;
   const std::int64_t used = load_of(tenant).memory_mib;
-  if (!limit || used + size.memory_mib <= *limit) return;
-  throw Failure(
-      Errc::quota_exceeded,
-      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
-                  *limit, used),
-      {{"reason", "quota_exceeded"}});
+  if (!limit || priority == Priority::move || used + size.memory_mib <= *limit) return;
+  throw too_much_memory(*limit, used);
 }
 
 Capacity::Lease Capacity::count(const std::string& tenant, const MachineSize& size) {

@@ -12,8 +12,9 @@ class Capacity {
   /// Room for one VM, until it is dropped.
   using Lease = std::shared_ptr<void>;
 
-  /// A sandbox that exists goes before one that does not yet.
-  enum class Priority { wake, create };
+  /// A sandbox that exists goes before one that does not yet. One that ran on another node a
+  /// moment ago is woken whatever its tenant's limit.
+  enum class Priority { move, wake, create };
 
   struct Load {
     int machines = 0;
@@ -32,6 +33,9 @@ class Capacity {
 
   /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
   Lease admit_at_once(const std::string& tenant, const MachineSize& size);
+
+  /// In a cluster, throws `quota_exceeded` if a lease that has just been taken is one too many.
+  Task<void> confirm_quota(std::string tenant, MachineSize size) const;
 
   /// Whether enough memory and disk are free. If not, it calls `on_host_short`.
   Task<bool> host_has_room();
@@ -55,7 +59,7 @@ class Capacity {
 
  private:
   Task<Lease> admit(const std::string& tenant, MachineSize size, Priority priority);
-  void require_quota(const std::string& tenant, const MachineSize& size) const;
+  void require_quota(const std::string& tenant, const MachineSize& size, Priority priority) const;
   [[nodiscard]] Condition* first_waiting() const;
   void notify_first_waiting() const;
   Task<Lease> wait_for_room(const std::string& tenant, MachineSize size, Priority priority);
@@ -69,5 +73,7 @@ class Capacity {
   std::map<std::string, Load> tenants_;
   bool open_ = false;
 };
+
+Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib);
 
 }  // namespace airlock

@@ -13,9 +13,14 @@ class Census {
   using Counts = std::map<SandboxPhase, std::int64_t>;
 
   void observe(const Sandbox& sandbox);
+  /// It has gone to another node.
+  void forget(const Sandbox& sandbox);
 
   /// By the states that clients know.
   [[nodiscard]] Counts counts_of(const std::string& tenant) const;
+
+  /// What counts against the tenant's limit.
+  [[nodiscard]] std::int64_t places_of(const std::string& tenant) const;
 
   /// Holds places for `count` new sandboxes while their request commits, so that a burst cannot
   /// pass `limit`. Throws `quota_exceeded`.
@@ -33,5 +38,7 @@ class Census {
 
   const std::shared_ptr<Population>& population_of(const std::string& tenant);
 };
+
+Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken);
 
 }  // namespace airlock

@@ -82,7 +82,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
   co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
 }
 
-Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
+Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, Identity identity) {
   if (!co_await services_.vmm.has_image(folder_)) {
     // An earlier attempt got as far as running the guest.
     if (!lease_) lease_ = capacity_.count(tenant_, size);
@@ -93,7 +93,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Identity identity) {
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
   co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
-  co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
+  co_await start(size, priority, launch(), std::move(identity));
 }
 
 Task<std::shared_ptr<Machine>> SandboxMachine::process() {

@@ -29,7 +29,7 @@ class SandboxMachine {
   /// Each ends with the guest running and linked.
   Task<void> create(Path image, MachineSize size, Identity identity);
   Task<void> boot(MachineSize size, Identity identity);
-  Task<void> wake(MachineSize size, Identity identity);
+  Task<void> wake(MachineSize size, Capacity::Priority priority, Identity identity);
   Task<void> run(Identity identity);
 
   /// Has a running guest write its caches to its disk. One that does not answer is not waited for.

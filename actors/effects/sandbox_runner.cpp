@@ -18,6 +18,11 @@ Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
 }
 
+Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
+  return sandbox.operations.front().by == Requester::move ? Capacity::Priority::move
+                                                          : Capacity::Priority::wake;
+}
+
 }  // namespace
 
 SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
@@ -103,7 +108,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::resuming: co_return co_await machine_.run(identity);
     case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
     case Phase::restoring:
-      co_await machine_.wake(sandbox.provision->size, identity);
+      co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
     case Phase::capturing:

@@ -58,7 +58,9 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
     slot->vm.lease = capacity_.admit_at_once(tenant, key.size);
     if (!slot->vm.lease) break;
     set_state(*slot, SlotState::offered);
-    co_return std::make_unique<Offer>(*this, slot);
+    auto offered = std::make_unique<Offer>(*this, slot);
+    if (co_await error_from(capacity_.confirm_quota(tenant, key.size))) break;
+    co_return offered;
   }
   co_return nullptr;
 }

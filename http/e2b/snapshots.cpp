@@ -82,7 +82,7 @@ Task<Response> delete_snapshot_or_template(const Call& call) {
   }
   // Otherwise the name would go back to an older snapshot that had it.
   for (; snapshot; snapshot = co_await find_snapshot(call, name)) {
-    co_await call.core.snapshots().remove(call.caller, snapshot->sandbox, snapshot->id);
+    co_await call.core.snapshots().remove(call.caller, *snapshot);
   }
   co_return Response{204};
 }
@@ -93,7 +93,7 @@ Task<std::optional<Snapshot>> find_snapshot(const Call& call, std::string name) 
   name = full_snapshot_name(name);
   if (const std::optional<std::string> id = snapshot_id_in(name)) {
     try {
-      co_return co_await call.core.snapshots().get(call.caller, std::nullopt, *id);
+      co_return co_await call.core.snapshots().find(call.caller, *id);
     } catch (const Failure& failure) {
       if (failure.code() != Errc::not_found) throw;
     }

@@ -11,8 +11,7 @@ namespace {
 
 constexpr std::chrono::years token_lifetime_max{100};
 
-Json describe_tenant(const Core& core, const std::string& name) {
-  const TenantUsage usage = core.fleet().of_tenant(name);
+Json describe_tenant(const std::string& name, const TenantUsage& usage) {
   std::int64_t sandboxes = 0;
   for (const auto& [phase, count] : usage.sandboxes) sandboxes += count;
   return {{"name", name},
@@ -20,6 +19,11 @@ Json describe_tenant(const Core& core, const std::string& name) {
           {"running", usage.load.machines},
           {"memory_mib", usage.load.memory_mib},
           {"limits", usage.limits}};
+}
+
+Task<Json> report_tenant(const Core& core, std::string name) {
+  const UsageByTenant usage = co_await core.fleet().of_tenants({name});
+  co_return describe_tenant(name, usage.at(name));
 }
 
 Json describe_token(const ApiToken& token) {
@@ -47,14 +51,16 @@ Task<Response> get_capacity(const Call& call) {
             {"free_memory_mib", usage.free.memory_mib},
             {"free_disk_mib", usage.free.disk_mib}};
   }
-  co_return json_response(
-      200, {{"tenant", describe_tenant(call.core, call.caller.tenant)}, {"host", host}});
+  const Json tenant = co_await report_tenant(call.core, call.caller.tenant);
+  co_return json_response(200, {{"tenant", tenant}, {"host", host}});
 }
 
 Task<Response> list_tenants(const Call& call) {
+  std::vector<std::string> names;
+  for (const auto& [name, tenant] : call.core.tenants().all()) names.push_back(name);
   Json tenants = Json::array();
-  for (const auto& [name, tenant] : call.core.tenants().all()) {
-    tenants.push_back(describe_tenant(call.core, name));
+  for (const auto& [name, usage] : co_await call.core.fleet().of_tenants(names)) {
+    tenants.push_back(describe_tenant(name, usage));
   }
   co_return json_response(200, {{"data", std::move(tenants)}});
 }
@@ -76,7 +82,7 @@ Task<Response> update_tenant(const Call& call) {
         take("memory_mib", limits.memory_mib, 0);
         take("requests_per_second", limits.requests_per_second, 1);
       });
-  co_return json_response(200, describe_tenant(call.core, tenant.name));
+  co_return json_response(200, co_await report_tenant(call.core, tenant.name));
 }
 
 Task<Response> create_token(const Call& call) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "actors/caller.hpp"
+#include "actors/fleet_requests.hpp"
+#include "images/template_record.hpp"
+
+namespace airlock {
+
+/// What the core asks of all nodes of a cluster. Answers cover this node too. A node that is needed
+/// and does not answer makes a call throw `service_unavailable`. For the I/O thread only.
+class OtherNodes {
+ public:
+  virtual ~OtherNodes() = default;
+
+  virtual Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page,
+                                        SandboxFilter filter) = 0;
+  /// With a `name`, only those that have been given it.
+  virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
+                                         PageRequest page) = 0;
+  /// Adds what the tenants use of the other nodes.
+  virtual Task<void> add_usage(UsageByTenant& usage) = 0;
+
+  /// These two go to the snapshot's node, which may be this one.
+  virtual Task<Snapshot> snapshot(Caller caller, std::string id) = 0;
+  virtual Task<void> remove_snapshot(Caller caller, Snapshot snapshot) = 0;
+
+  /// They throw `conflict` if a warm pool on another node that is up uses it.
+  virtual Task<void> require_template_unused(TemplateKey key) = 0;
+  virtual Task<void> require_release_unused(std::string release) = 0;
+
+  /// The sandbox has been handed over, by etcd's `revision`, and is about to leave this node's log.
+  /// Lists go on showing it as it is now, until its new owner has it.
+  virtual void note_departure(const Sandbox& sandbox, std::int64_t revision) = 0;
+};
+
+}  // namespace airlock

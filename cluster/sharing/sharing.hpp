@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cluster/node.hpp"
+
+namespace airlock::cluster {
+
+/// Makes what is not one sandbox's hold across the cluster: tenants and tokens, templates, quotas
+/// and lists. For the I/O thread only. It ends as a Core does: after the I/O thread's pending work.
+class Sharing {
+ public:
+  Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatalog& catalog);
+  ~Sharing();
+
+  /// Await it after Node::join() and before Core::recover(). It waits for as long as a service that
+  /// it needs is out of reach.
+  Task<void> start();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace airlock::cluster

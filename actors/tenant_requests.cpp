@@ -105,6 +105,8 @@ Task<Item> TenantRequests::store(std::function<Item()> make) {
     co_await shared_->put_tenant(make_and_keep);
   } else {
     co_await shared_->put_token(make_and_keep);
+    // A revocation was in the copy before it came back, so mirror() has seen no change.
+    if (item.revoked_at) spawn(runtime_.io, save_copy(place_of(item)));
   }
   co_return item;
 }

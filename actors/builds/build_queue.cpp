@@ -55,6 +55,10 @@ std::string BuildQueue::own_node() const {
   return registry != nullptr ? registry->node_name() : "";
 }
 
+bool BuildQueue::is_outage(const Error& error) const {
+  return !own_node().empty() && error.code == Errc::service_unavailable;
+}
+
 Task<void> BuildQueue::recover() {
   const auto is_cut_short = [this](const BuildRecord& build) {
     return !build.ended() && (own_node().empty() || build.node == own_node());
@@ -119,7 +123,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
     throw Failure(Errc::rate_limited, "too many builds are waiting; try again later");
   }
   const std::string id = request.id ? *request.id : services.new_id(build_id_prefix);
-  co_await catalog().change(key, [&](TemplateRecord& record) {
+  const auto enter = [&](TemplateRecord& record) {
     while (record.builds.size() >= builds_remembered && record.builds.front().ended()) {
       record.builds.erase(record.builds.begin());
     }
@@ -127,11 +131,16 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
                              .created_at = services.runtime.clock.now(),
                              .size = request.plan.size,
                              .node = own_node()});
-  });
+  };
+  const std::optional<Error> error = co_await error_from(catalog().change(key, enter));
+  if (error && !is_outage(*error)) throw Failure(*error);
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
   jobs_.emplace_back(new Job{id, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), files});
+  // etcd may have the build all the same, and then it needs an end.
+  jobs_.back()->canceled = error.has_value();
   spawn(services.runtime.io, carry_out(jobs_.back()));
+  if (error) throw Failure(*error);
   co_return StartedBuild{id};
 }
 
@@ -171,9 +180,9 @@ Task<void> BuildQueue::record_failure(const Job& job, std::string message) {
     build.ended_at = clock.now();
   };
   while (const auto error = co_await error_from(catalog().change(job.key, end_build))) {
-    const bool may_pass = !own_node().empty() && error->code == Errc::service_unavailable;
-    if (!may_pass)
+    if (!is_outage(*error)) {
       co_return spdlog::warn("cannot record that {} failed: {}", job.id, error->message);
+    }
     co_await clock.sleep(retry_delay);
   }
 }
@@ -221,7 +230,7 @@ Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
     BuildRecord& build = build_in(record, job.id);
     build.state = BuildState::succeeded;
     build.digest = made.digest;
-    build.error.reset();
+    build.error.reset();  // The other nodes may have given this one up.
     build.ended_at = made.created_at;
   });
 }

@@ -46,6 +46,8 @@ class BuildQueue {
 
   [[nodiscard]] TemplateCatalog& catalog() const;
   [[nodiscard]] std::string own_node() const;
+  /// Of a cluster's services.
+  [[nodiscard]] bool is_outage(const Error& error) const;
   Task<void> record_failure(const Job& job, std::string message);
   [[nodiscard]] bool may_run(const Job& job) const;
   static Task<void> require_blobs(BlobStore& store, const BuildPlan& plan);

@@ -82,7 +82,13 @@ Task<Response> update_tenant(const Call& call) {
         take("memory_mib", limits.memory_mib, 0);
         take("requests_per_second", limits.requests_per_second, 1);
       });
-  co_return json_response(200, co_await report_tenant(call.core, tenant.name));
+  try {
+    co_return json_response(200, co_await report_tenant(call.core, tenant.name));
+  } catch (const Failure& failure) {
+    throw Failure(
+        failure.code(),
+        std::string("the limits are set, but the tenant's use is unknown: ") + failure.what());
+  }
 }
 
 Task<Response> create_token(const Call& call) {

@@ -1,0 +1,210 @@
+#include "cluster/sharing/cluster_catalog.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "cluster/sharing/shared_value.hpp"
+
+namespace airlock::cluster {
+
+struct SharedTemplate {
+  TemplateRecord record;
+  ClusterCatalog::ShelvedReleases shelved;
+};
+BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
+
+namespace {
+
+constexpr std::string_view template_keys = "templates/";
+constexpr std::chrono::seconds shared_tidying_interval{30};
+
+// etcd takes 1.5 MiB. The rest is left for the builds that are under way to end.
+constexpr std::size_t shared_template_bytes_max = 1024 * 1024;
+
+std::string etcd_key_of(const TemplateKey& key) {
+  return std::string(template_keys) + key.tenant + '/' + key.name;
+}
+
+TemplateKey template_key_in(const std::string& key) {
+  const std::size_t slash = key.rfind('/');
+  return {key.substr(template_keys.size(), slash - template_keys.size()), key.substr(slash + 1)};
+}
+
+}  // namespace
+
+ClusterCatalog::ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours,
+                               TemplateCatalog& catalog)
+    : runtime_(around.core.runtime()),
+      coordinator_(around.coordinator),
+      neighbours_(neighbours),
+      catalog_(catalog),
+      files_(around, neighbours, catalog),
+      replica_(runtime_, around.coordinator, neighbours, std::string(template_keys),
+               [this](const Entry& entry) { apply(entry); }),
+      edited_(runtime_.io) {
+  catalog.share_through(*this);
+}
+
+void ClusterCatalog::apply(const Entry& entry) {
+  const TemplateKey key = template_key_in(entry.key);
+  if (entry.is_removed) {
+    shelved_.erase(key);
+    return catalog_.mirror(key, std::nullopt);
+  }
+  auto shared = from_shared_value<SharedTemplate>(entry);
+  require_known_version("template record", shared.record.version, TemplateRecord().version);
+  shelved_[key] = std::move(shared.shelved);
+  catalog_.mirror(key, std::move(shared.record));
+}
+
+Task<void> ClusterCatalog::require_bringable(TemplateRecord record) const {
+  const auto refusal = [&](const std::string& finding) {
+    return Failure(Errc::failed_precondition,
+                   fmt::format("the template '{}' of the tenant '{}' {}; delete it on this host, "
+                               "started without --etcd, or join with a new data directory",
+                               record.name, record.tenant, finding));
+  };
+  if (const std::optional<Entry> entry = co_await coordinator_.get(etcd_key_of(record.key()))) {
+    if (from_shared_value<SharedTemplate>(*entry).record.created_at == record.created_at) co_return;
+    throw refusal("has the name of one in the cluster");
+  }
+  for (const ReleaseRecord& release : record.releases) {
+    if (!(co_await files_.missing_of(release.image.all_layers())).empty())
+      throw refusal("lacks files");
+  }
+}
+
+Task<void> ClusterCatalog::bring_along() {
+  std::map<TemplateKey, TemplateRecord> own = catalog_.records();
+  for (const auto& entry : own) co_await require_bringable(entry.second);
+  for (auto& [key, record] : own) {
+    spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
+                 key.tenant);
+    for (BuildRecord& build : record.builds) build.node = neighbours_.node().name();
+    co_await edit(key, [&record](std::optional<TemplateRecord>& stored) {
+      if (!stored) stored = record;
+    });
+  }
+}
+
+Task<void> ClusterCatalog::load() {
+  co_await replica_.catch_up();
+  std::vector<TemplateKey> deleted;
+  for (const auto& [key, record] : catalog_.records()) {
+    if (!shelved_.contains(key)) deleted.push_back(key);
+  }
+  for (const TemplateKey& key : deleted) catalog_.mirror(key, std::nullopt);
+}
+
+void ClusterCatalog::follow() {
+  replica_.follow();
+  spawn(runtime_.io, keep_tidy());
+}
+
+std::optional<TemplateRecord> ClusterCatalog::shared_record(const TemplateKey& key) const {
+  return shelved_.contains(key) ? std::optional(catalog_.record(key)) : std::nullopt;
+}
+
+ClusterCatalog::ShelvedReleases ClusterCatalog::shelved_of(const TemplateKey& key) const {
+  const auto found = shelved_.find(key);
+  return found == shelved_.end() ? ShelvedReleases{} : found->second;
+}
+
+Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
+                             const Uploads& uploads) const {
+  Step step{{replica_.guard_of(etcd_key_of(key))}};
+  SharedTemplate shared{record.value_or(TemplateRecord{})};
+  ShelvedReleases unused = shelved_of(key);
+  for (const ReleaseRecord& release : shared.record.releases) {
+    if (shared.shelved.insert(unused.extract(release.id)).inserted) continue;
+    const ReleaseFiles::Upload& upload = uploads.at(release.id);
+    shared.shelved[release.id] = upload.shelved;
+    step.guards.push_back(upload.loose);
+    step.changes.push_back({upload.loose.key});
+  }
+  const std::string value = to_shared_value(shared);
+  if (!uploads.empty() && value.size() > shared_template_bytes_max) {
+    throw Failure(Errc::conflict,
+                  "'" + key.name + "' has too many releases for a cluster; delete some");
+  }
+  step.changes.push_back({etcd_key_of(key), record ? std::optional(value) : std::nullopt});
+
+  std::vector<std::string> holders;
+  for (const auto& [id, release] : unused) holders.push_back(release.holder);
+  if (!holders.empty()) step.changes.push_back(files_.letting_go_of(holders));
+  return step;
+}
+
+Task<void> ClusterCatalog::edit(TemplateKey key, Edit edit) {
+  const std::shared_ptr<void> tidy_after(nullptr, [this](void* /*nothing*/) {
+    may_have_loose_files_ = true;
+    edited_.notify();
+  });
+  Uploads uploads;
+  std::vector<ReleaseRecord> unshelved;
+  const auto draft = [&] {
+    std::optional<TemplateRecord> record = shared_record(key);
+    edit(record);
+    if (Json(record) == Json(shared_record(key))) return Step{};
+    const ShelvedReleases shelved = shelved_of(key);
+    if (record) unshelved = record->releases;
+    std::erase_if(unshelved, [&](const ReleaseRecord& release) {
+      return shelved.contains(release.id) || uploads.contains(release.id);
+    });
+    return unshelved.empty() ? storing(key, record, uploads) : Step{};
+  };
+  for (co_await replica_.change(draft); !unshelved.empty(); co_await replica_.change(draft)) {
+    for (const ReleaseRecord& release : std::exchange(unshelved, {})) {
+      uploads.emplace(release.id, co_await files_.upload(release.image.all_layers()));
+    }
+  }
+}
+
+StoredFile ClusterCatalog::stored_file_of(const Layer& layer) const {
+  for (const auto& [key, releases] : shelved_) {
+    for (const auto& [id, release] : releases) {
+      const auto found = std::ranges::find(release.files, layer.digest, &StoredFile::name);
+      if (found != release.files.end()) return *found;
+    }
+  }
+  throw Failure(Errc::not_found, "the template's release has been deleted",
+                {{"reason", "template_not_found"}});
+}
+
+Task<void> ClusterCatalog::fetch(LayerStack layers) {
+  for (const Layer& layer : co_await files_.missing_of(std::move(layers))) {
+    co_await files_.download(layer, stored_file_of(layer));
+  }
+}
+
+Task<void> ClusterCatalog::fail_abandoned_builds() {
+  std::set<std::pair<TemplateKey, std::string>> builders;
+  for (const auto& [key, record] : catalog_.records()) {
+    for (const BuildRecord& build : record.builds) {
+      if (!build.ended()) builders.emplace(key, build.node);
+    }
+  }
+  for (const auto& [key, node] : builders) {
+    if (co_await neighbours_.is_member(node)) continue;
+    co_await catalog_.change(key, [&node](TemplateRecord& record) {
+      for (BuildRecord& build : record.builds) {
+        if (!build.ended() && build.node == node)
+          build.fail("the node " + node + " was lost during the build; start it again");
+      }
+    });
+  }
+}
+
+Task<void> ClusterCatalog::keep_tidy() {
+  for (;;) {
+    co_await runtime_.clock.finishes_within(
+        shared_tidying_interval, edited_.until([this] { return may_have_loose_files_; }));
+    may_have_loose_files_ = false;
+    const std::optional<Error> error =
+        co_await error_from(together(files_.sweep(), fail_abandoned_builds()));
+    if (!error) continue;
+    spdlog::warn("cannot tidy the cluster's templates: {}", error->message);
+    co_await runtime_.clock.sleep(retry_delay);
+  }
+}
+
+}  // namespace airlock::cluster

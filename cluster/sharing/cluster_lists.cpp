@@ -1,0 +1,130 @@
+#include "cluster/sharing/cluster_lists.hpp"
+
+#include "cluster/sharing/merged_page.hpp"
+#include "events/support/crypto.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+constexpr const char* list_verb = "list";
+constexpr std::size_t unfiltered_per_call = 500;
+constexpr Duration arrival_poll_interval{250};
+constexpr int arrival_polls_max = 40;
+
+/// The tenant's sandboxes that have been handed to a node, and may not be in its log yet.
+std::vector<std::string> arrivals_of(const std::string& tenant, const std::vector<Entry>& found) {
+  std::vector<std::string> ids;
+  for (const Entry& entry : found) {
+    const Json owner = Json::parse(entry.value);
+    if (owner.at("tenant") == tenant && owner.at("state") == "arriving")
+      ids.push_back(entry.key.substr(entry.key.rfind('/') + 1));
+  }
+  return ids;
+}
+
+template <class Item>
+Page<Item> merge_parts(MergedPage<Item> merged, std::map<std::string, ListPart> parts,
+                       std::vector<Item> ListPart::* items) {
+  for (auto& [node, part] : parts) {
+    for (Item& item : part.*items) merged.add(std::move(item), node);
+    if (part.next_hex) merged.end_by(from_hex(*part.next_hex).value());
+  }
+  return std::move(merged).finish();
+}
+
+}  // namespace
+
+ClusterLists::ClusterLists(const NodeSurroundings& around, const Neighbours& neighbours)
+    : clock_(around.core.runtime().clock),
+      coordinator_(around.coordinator),
+      neighbours_(neighbours),
+      own_(around.core.services()) {
+  around.peers.serve(list_verb,
+                     [this](const Json& asked) { return answer(asked.get<ListQuery>()); });
+}
+
+Task<Json> ClusterLists::answer(ListQuery query) {
+  co_return Json(co_await own_.part(std::move(query)));
+}
+
+// A filter is code, so it is applied here, to as many of the other node's pages as it takes.
+Task<ListPart> ClusterLists::ask(Member member, ListQuery query, OwnListing::Accepts accepts) {
+  const std::size_t wanted = query.limit;
+  if (accepts) query.limit = unfiltered_per_call;
+  ListPart whole;
+  do {
+    const Json answered =
+        co_await neighbours_.peers().call(member, list_verb, query, Neighbours::full_patience);
+    auto part = answered.get<ListPart>();
+    if (!accepts) co_return part;
+    std::ranges::copy_if(part.sandboxes, std::back_inserter(whole.sandboxes), accepts);
+    // What has arrived since the first page may belong on that.
+    if (!whole.next_hex) whole.accounted = std::move(part.accounted);
+    whole.next_hex = part.next_hex;
+    query.after_hex = part.next_hex.value_or("");
+  } while (whole.next_hex && whole.sandboxes.size() <= wanted);
+  co_return whole;
+}
+
+Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Accepts accepts) {
+  Node& node = neighbours_.node();
+  co_await node.refresh_members();
+  if (!node.members().contains(node.name())) {
+    throw Failure(Errc::service_unavailable,
+                  "the node " + node.name() + " has been given up; ask another");
+  }
+  Parts parts;
+  const auto ask_own = [&]() -> Task<void> {
+    ListPart part = co_await own_.part(query, accepts);
+    if (accepts) std::erase_if(part.sandboxes, std::not_fn(accepts));  // Those that have departed.
+    parts[node.name()] = std::move(part);
+  };
+  const auto ask_other = [&](Member member) -> Task<void> {
+    ListPart part = co_await ask(member, query, accepts);
+    parts[member.name] = std::move(part);
+  };
+  co_await both(ask_own(), neighbours_.ask_owners(ask_other));
+  co_return parts;
+}
+
+// Nobody answers for an arriving sandbox whose old node is lost, or has restarted.
+Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Accepts accepts) {
+  for (int polls = 0;; ++polls) {
+    const Outcome began = co_await coordinator_.take({.reads = {{"arriving/", true}}});
+    query.began_at = began.revision;
+    query.arriving = arrivals_of(query.tenant, began.found[0]);
+    Parts parts = co_await ask_all(query, accepts);
+
+    std::set<std::string> missing(query.arriving.begin(), query.arriving.end());
+    for (const auto& [node, part] : parts) {
+      for (const std::string& id : part.accounted) missing.erase(id);
+    }
+    if (missing.empty()) co_return parts;
+    if (polls == arrival_polls_max) {
+      throw Failure(Errc::service_unavailable,
+                    *missing.begin() + " is still on its way to another node; try again");
+    }
+    co_await clock_.sleep(arrival_poll_interval);
+  }
+}
+
+Task<Page<Sandbox>> ClusterLists::sandboxes(std::string tenant, PageRequest page,
+                                            SandboxFilter filter) {
+  const bool oldest_first = filter.oldest_first && !filter.includes_deleted;
+  Parts parts = co_await gather(
+      {tenant, page.limit, to_hex(page.after), oldest_first, filter.includes_deleted},
+      filter.accepts);
+  co_return merge_parts<Sandbox>({page, oldest_first}, std::move(parts), &ListPart::sandboxes);
+}
+
+Task<Page<Snapshot>> ClusterLists::snapshots(std::string tenant, std::optional<std::string> name,
+                                             PageRequest page) {
+  const ListQuery query{.tenant = tenant,
+                        .limit = page.limit,
+                        .after_hex = to_hex(page.after),
+                        .of_snapshots = true,
+                        .snapshot_name = name};
+  co_return merge_parts<Snapshot>({page, false}, co_await gather(query, {}), &ListPart::snapshots);
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cluster/sharing/neighbours.hpp"
+#include "cluster/sharing/own_listing.hpp"
+
+namespace airlock::cluster {
+
+/// Lists of sandboxes and of snapshots, from all nodes.
+class ClusterLists {
+ public:
+  ClusterLists(const NodeSurroundings& around, const Neighbours& neighbours);
+
+  [[nodiscard]] OwnListing& own() { return own_; }
+
+  Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page, SandboxFilter filter);
+  Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
+                                 PageRequest page);
+
+ private:
+  using Parts = std::map<std::string, ListPart>;  ///< By node.
+
+  Task<Json> answer(ListQuery query);
+  Task<ListPart> ask(Member member, ListQuery query, OwnListing::Accepts accepts);
+  Task<Parts> ask_all(ListQuery query, OwnListing::Accepts accepts);
+  Task<Parts> gather(ListQuery query, OwnListing::Accepts accepts);
+
+  Clock& clock_;
+  Coordinator& coordinator_;
+  const Neighbours& neighbours_;
+  OwnListing own_;
+};
+
+}  // namespace airlock::cluster

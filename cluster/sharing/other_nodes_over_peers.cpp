@@ -1,0 +1,105 @@
+#include "cluster/sharing/other_nodes_over_peers.hpp"
+
+#include "actors/pool_requests.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+constexpr const char* usage_verb = "tell usage";
+constexpr const char* pools_verb = "require no pool";
+constexpr const char* snapshot_verb = "reach snapshot";
+
+// It may have to wait for a move.
+constexpr std::chrono::seconds snapshot_call_patience{60};
+
+Json snapshot_call(const Caller& caller, const std::string& id, bool removes) {
+  return {{"tenant", caller.tenant},
+          {"principal", caller.cause.principal},
+          {"request_id", caller.cause.request_id},
+          {"id", id},
+          {"removes", removes}};
+}
+
+}  // namespace
+
+OtherNodesOverPeers::OtherNodesOverPeers(const NodeSurroundings& around,
+                                         const Neighbours& neighbours)
+    : core_(around.core), neighbours_(neighbours), lists_(around, neighbours) {
+  around.peers.serve(usage_verb, std::bind_front(&OtherNodesOverPeers::answer_usage, this));
+  around.peers.serve(pools_verb, std::bind_front(&OtherNodesOverPeers::answer_pools, this));
+  around.peers.serve(snapshot_verb, std::bind_front(&OtherNodesOverPeers::reach_snapshot, this));
+}
+
+Task<Json> OtherNodesOverPeers::answer_usage(Json asked) const {
+  Json answer = Json::object();
+  for (const std::string& tenant : asked.at("tenants").get<std::vector<std::string>>()) {
+    const TenantUsage usage = core_.fleet().of_tenant(tenant);
+    answer[tenant] = {{"sandboxes", usage.sandboxes},
+                      {"machines", usage.load.machines},
+                      {"memory_mib", usage.load.memory_mib}};
+  }
+  co_return answer;
+}
+
+Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
+  Json asked{{"tenants", Json::array()}};
+  for (const auto& entry : usage) asked["tenants"].push_back(entry.first);
+  co_await neighbours_.ask_owners([&](Member member) -> Task<void> {
+    const Json answer =
+        co_await neighbours_.peers().call(member, usage_verb, asked, Neighbours::full_patience);
+    for (auto& [tenant, sum] : usage) {
+      const Json& part = answer.at(tenant);
+      for (const auto& [phase, count] : part.at("sandboxes").get<Census::Counts>())
+        sum.sandboxes[phase] += count;
+      sum.load.machines += part.at("machines").get<int>();
+      sum.load.memory_mib += part.at("memory_mib").get<std::int64_t>();
+    }
+  });
+}
+
+Task<Json> OtherNodesOverPeers::reach_snapshot(Json asked) const {
+  const std::string id = asked.at("id");
+  const Node::Lead lead = co_await neighbours_.node().locate(id, true);
+  if (lead.elsewhere) {
+    co_return co_await neighbours_.peers().call(*lead.elsewhere, snapshot_verb, asked,
+                                                snapshot_call_patience);
+  }
+  const Caller caller{asked.at("tenant"), {asked.at("principal"), asked.at("request_id")}};
+  const Snapshot found = co_await core_.snapshots().get(caller, std::nullopt, id);
+  if (asked.at("removes").get<bool>()) co_await core_.snapshots().remove(caller, found.sandbox, id);
+  co_return Json(found);
+}
+
+Task<Snapshot> OtherNodesOverPeers::snapshot(Caller caller, std::string id) {
+  co_return (co_await reach_snapshot(snapshot_call(caller, id, false))).get<Snapshot>();
+}
+
+Task<void> OtherNodesOverPeers::remove_snapshot(Caller caller, Snapshot snapshot) {
+  co_await reach_snapshot(snapshot_call(caller, snapshot.id, true));
+}
+
+Task<Json> OtherNodesOverPeers::answer_pools(Json asked) const {
+  try {
+    if (asked.contains("release")) {
+      core_.pools().require_release_unused(asked.at("release"));
+    } else {
+      core_.pools().require_template_unused(asked.at("tenant"), asked.at("name"));
+    }
+  } catch (const Failure& failure) {
+    throw Failure(failure.code(),
+                  "on the node " + neighbours_.node().name() + ", " + failure.what());
+  }
+  co_return Json::object();
+}
+
+// A node that is down drops the pools of a deleted template when it starts.
+Task<void> OtherNodesOverPeers::require_template_unused(TemplateKey key) {
+  return neighbours_.tell(neighbours_.all(), pools_verb,
+                          {{"tenant", key.tenant}, {"name", key.name}});
+}
+
+Task<void> OtherNodesOverPeers::require_release_unused(std::string release) {
+  return neighbours_.tell(neighbours_.all(), pools_verb, {{"release", release}});
+}
+
+}  // namespace airlock::cluster

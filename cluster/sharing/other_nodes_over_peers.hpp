@@ -1,0 +1,42 @@
+#pragma once
+
+#include "actors/other_nodes.hpp"
+#include "cluster/sharing/cluster_lists.hpp"
+
+namespace airlock::cluster {
+
+/// Asks the other nodes for the core, and answers what their cores ask.
+class OtherNodesOverPeers final : public OtherNodes {
+ public:
+  OtherNodesOverPeers(const NodeSurroundings& around, const Neighbours& neighbours);
+
+  Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page,
+                                SandboxFilter filter) override {
+    return lists_.sandboxes(std::move(tenant), std::move(page), std::move(filter));
+  }
+  Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
+                                 PageRequest page) override {
+    return lists_.snapshots(std::move(tenant), std::move(name), std::move(page));
+  }
+  void note_departure(const Sandbox& sandbox, Revision revision) override {
+    lists_.own().note_departure(sandbox, revision);
+  }
+
+  Task<void> add_usage(UsageByTenant& usage) override;
+  Task<Snapshot> snapshot(Caller caller, std::string id) override;
+  Task<void> remove_snapshot(Caller caller, Snapshot snapshot) override;
+  Task<void> require_template_unused(TemplateKey key) override;
+  Task<void> require_release_unused(std::string release) override;
+
+ private:
+  Task<Json> answer_usage(Json asked) const;
+  Task<Json> answer_pools(Json asked) const;
+  /// Returns it, as it was.
+  Task<Json> reach_snapshot(Json asked) const;
+
+  Core& core_;
+  const Neighbours& neighbours_;
+  ClusterLists lists_;
+};
+
+}  // namespace airlock::cluster

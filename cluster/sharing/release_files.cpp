@@ -1,0 +1,110 @@
+#include "cluster/sharing/release_files.hpp"
+
+#include "cluster/sharing/shared_value.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock::cluster {
+
+struct LooseFiles {
+  std::string node;  ///< Removes them.
+  std::vector<std::string> holders;
+};
+BOOST_DESCRIBE_STRUCT(LooseFiles, (), (node, holders))
+
+namespace {
+
+constexpr const char* loose_keys = "loose-templates/";
+constexpr std::string_view layers_id_prefix = "layers_";
+
+}  // namespace
+
+ReleaseFiles::ReleaseFiles(const NodeSurroundings& around, const Neighbours& neighbours,
+                           TemplateCatalog& catalog)
+    : services_(around.core.services()),
+      coordinator_(around.coordinator),
+      shelf_(around.shelf),
+      neighbours_(neighbours),
+      catalog_(catalog),
+      download_ended_(services_.runtime.io) {}
+
+Change ReleaseFiles::letting_go_of(const std::vector<std::string>& holders) const {
+  return {loose_keys + holders.front(),
+          to_shared_value(LooseFiles{neighbours_.node().name(), holders})};
+}
+
+Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
+  const std::string holder = services_.new_id(layers_id_prefix);
+  const Change loose = letting_go_of({holder});
+  uploading_.insert(loose.key);
+  Upload upload{
+      .shelved = {holder},
+      .in_use = {nullptr, [this, key = loose.key](void* /*nothing*/) { uploading_.erase(key); }}};
+  upload.loose = {loose.key, (co_await coordinator_.take({.changes = {loose}})).revision};
+
+  const Path scratch = catalog_.scratch_of(holder);
+  const auto put = [&]() -> Task<void> {
+    co_await services_.on_pool([&] {
+      make_folder(scratch);
+      for (const Layer& layer : layers) {
+        if (!exists(scratch / layer.digest))
+          share_file(catalog_.layers().file_of(layer), scratch / layer.digest);
+      }
+    });
+    const auto never_changes = []() -> Task<bool> { co_return true; };
+    upload.shelved.files =
+        (co_await shelf_.put({holder, upload.loose}, scratch, never_changes)).value();
+  };
+  co_await finally(put(), services_.on_pool([&] { remove_path(scratch); }));
+  co_return upload;
+}
+
+Task<LayerStack> ReleaseFiles::missing_of(LayerStack layers) const {
+  co_await services_.on_pool([&] {
+    std::erase_if(layers,
+                  [&](const Layer& layer) { return exists(catalog_.layers().file_of(layer)); });
+  });
+  co_return layers;
+}
+
+Task<void> ReleaseFiles::fetch_into(Path scratch, Layer layer, StoredFile file) const {
+  co_await services_.on_pool([&] { make_folder(scratch); });
+  co_await shelf_.get({file}, scratch / "files");
+  co_await catalog_.layers().adopt(layer, scratch / "files" / file.name);
+}
+
+Task<void> ReleaseFiles::download(Layer layer, StoredFile file) {
+  co_await download_ended_.until([&] { return downloading_.insert(layer.digest).second; });
+  const std::shared_ptr<void> alone(nullptr, [&](void* /*nothing*/) {
+    downloading_.erase(layer.digest);
+    download_ended_.notify();
+  });
+  // A collection that began before this node knew the release would take the layer.
+  const TemplateCatalog::Hold kept = co_await catalog_.hold_for_build();
+  if ((co_await missing_of({layer})).empty()) co_return;
+  co_await services_.require_disk_room();
+  const Path scratch = catalog_.scratch_of(services_.new_id(layers_id_prefix));
+  co_await finally(fetch_into(scratch, layer, file),
+                   services_.on_pool([&] { remove_path(scratch); }));
+}
+
+Task<void> ReleaseFiles::remove_loose(Entry entry, std::vector<std::string> holders) {
+  // A new revision fails a step that might still publish them, and keeps other nodes away.
+  const Outcome claimed =
+      co_await coordinator_.take({{{entry.key, entry.revision}}, {letting_go_of(holders)}});
+  if (!claimed.held) co_return;
+  const Guard claim{entry.key, claimed.revision};
+  for (const std::string& holder : holders) co_await shelf_.keep_only({holder, claim}, {});
+  co_await coordinator_.take({{claim}, {{entry.key}}});
+}
+
+Task<void> ReleaseFiles::sweep() {
+  for (const Entry& entry : co_await coordinator_.list(loose_keys)) {
+    const auto loose = from_shared_value<LooseFiles>(entry);
+    const bool is_own = loose.node == neighbours_.node().name();
+    if (is_own ? uploading_.contains(entry.key) : co_await neighbours_.is_member(loose.node))
+      continue;
+    co_await remove_loose(entry, loose.holders);
+  }
+}
+
+}  // namespace airlock::cluster

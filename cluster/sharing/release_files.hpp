@@ -1,0 +1,54 @@
+#pragma once
+
+#include "cluster/sharing/neighbours.hpp"
+#include "images/template_catalog.hpp"
+
+namespace airlock::cluster {
+
+/// A release's layers on the shelf. Each file is named by its layer's digest.
+struct ShelvedRelease {
+  std::string holder;
+  StoredFolder files;
+};
+BOOST_DESCRIBE_STRUCT(ShelvedRelease, (), (holder, files))
+
+/// Moves the layers of releases to the shelf and back.
+///
+/// While no template names a holder, a key below `loose-templates/` does: from before its upload,
+/// and from the step that deletes its release. So no crash leaves files in S3 for good.
+class ReleaseFiles {
+ public:
+  struct Upload {
+    ShelvedRelease shelved;
+    Guard loose;  ///< The step that publishes the release must have this guard, and remove its key.
+    std::shared_ptr<void> in_use;
+  };
+
+  ReleaseFiles(const NodeSurroundings& around, const Neighbours& neighbours,
+               TemplateCatalog& catalog);
+
+  Task<Upload> upload(LayerStack layers);
+  Task<LayerStack> missing_of(LayerStack layers) const;
+  /// Does nothing if this node has it by then.
+  Task<void> download(Layer layer, StoredFile file);
+
+  /// For the step that deletes their releases.
+  [[nodiscard]] Change letting_go_of(const std::vector<std::string>& holders) const;
+  /// Removes the loose files of this node, and of nodes that have been given up.
+  Task<void> sweep();
+
+ private:
+  Task<void> fetch_into(Path scratch, Layer layer, StoredFile file) const;
+  Task<void> remove_loose(Entry entry, std::vector<std::string> holders);
+
+  const Services& services_;
+  Coordinator& coordinator_;
+  FolderShelf& shelf_;
+  const Neighbours& neighbours_;
+  TemplateCatalog& catalog_;
+  std::set<std::string> uploading_;    ///< Their keys.
+  std::set<std::string> downloading_;  ///< Their digests.
+  Condition download_ended_;
+};
+
+}  // namespace airlock::cluster

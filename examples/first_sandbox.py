@@ -3,7 +3,7 @@
 
 With a server running:
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     python3 examples/first_sandbox.py [CMD...]
 """
 
@@ -79,7 +79,7 @@ def run(sandbox_id: str, argv: list[str]) -> int:
 def main() -> int:
     for name in ("SPACE_API_URL", "SPACE_DATA_PLANE_URL", "SPACE_API_TOKEN"):
         if name not in os.environ:
-            sys.exit(f'{name} is not set. Start a server, then run: eval "$(build/airlock env)"')
+            sys.exit(f'{name} is not set. Start a server, then run: eval "$(airlock env)"')
 
     template = os.environ.get("SPACE_TEMPLATE", "seed:latest")
     created = call("POST", "/v1/sandboxes", {"template": template})

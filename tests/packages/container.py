@@ -15,7 +15,7 @@ CAPABILITIES = [
     for name in (
         *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD"),
         *("NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
-        *("NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "SYS_RESOURCE"),
+        *("NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE"),
     )
 ]
 TUN = {"type": "c", "major": 10, "minor": 200}

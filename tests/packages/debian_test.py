@@ -107,7 +107,7 @@ def test_without_kvm_the_service_says_why_it_does_not_start(host):
     assert (service(host, "ActiveState"), service(host, "NRestarts")) == ("failed", "0")
     assert "require-isolation = false" in service(host, "StatusText")
     assert "systemctl status airlock" in host.attempt("airlock ls").stderr
-    assert host.run("airlock run -- echo fine") == "fine"
+    assert host.run("airlock run -- echo fine", user="ada") == "fine"
 
 
 def test_the_service_runs_a_sandbox(host):

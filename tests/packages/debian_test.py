@@ -141,8 +141,11 @@ def test_a_shutdown_suspends_the_sandbox_and_the_next_boot_wakes_it(host):
     assert host.run(SLEEPER) == sleeper
 
 
-def test_removal_ends_the_vms_and_keeps_the_data(host):
-    host.run(f"{APT} purge airlock")
+def test_removal_suspends_the_sandbox_and_keeps_the_data(host):
+    host.run(f"cp /usr/bin/airlock /srv/ && {APT} purge airlock")
     assert vms(host) == []
-    assert host.path("/var/lib/airlock/key").exists()
-    assert host.run("find /etc /usr /var/cache -name '*airlock*'") == ""
+    assert (
+        json.loads(host.run("/srv/airlock replay web --json --at 2100-01-01"))["state"]
+        == "suspended"
+    )
+    assert host.run("find /etc /usr -name '*airlock*'; find /var/cache/ -name airlock") == ""

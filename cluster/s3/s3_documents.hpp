@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+/// The XML that S3 answers with.
+namespace airlock::cluster {
+
+struct S3Refusal {
+  std::string code;
+  std::string message;
+};
+
+struct S3Listing {
+  std::vector<std::string> keys;
+  std::string continuation;  ///< Empty on the last page.
+};
+
+S3Refusal read_s3_refusal(const std::string& text);
+/// Empty if it is not one.
+std::optional<S3Listing> read_s3_listing(const std::string& text);
+
+}  // namespace airlock::cluster

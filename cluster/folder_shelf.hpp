@@ -7,7 +7,7 @@ namespace airlock::cluster {
 
 struct StoredFile {
   std::string name;    ///< In its folder.
-  std::string sha256;  ///< Of its content, in hex.
+  std::string sha256;  ///< Stands for its content. In hex.
   std::string object;  ///< Leads to its bytes with no help from etcd.
   bool is_read_only = false;
 };

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cluster/folder_shelf.hpp"
+#include "cluster/object_store.hpp"
+#include "cluster/shelf/file_parts.hpp"
+#include "events/support/clock.hpp"
+
+namespace airlock::cluster {
+
+/// Calls `work` with each number below `count`, a few at a time. The first error ends it, once the
+/// calls that have begun are over.
+Task<void> a_few_at_once(std::size_t count, std::function<Task<void>(std::size_t)> work);
+
+/// Moves files to and from the object store, as `<object>/index` and `<object>/<part's number>`.
+class FileTransfers {
+ public:
+  FileTransfers(const Runtime& runtime, ObjectStore& objects);
+
+  Task<void> upload(Path path, FileIndex index, std::string object);
+  /// Makes the file, durably. Throws `failed_precondition` if an object is missing or damaged.
+  Task<FileIndex> download(StoredFile stored, Path path);
+  Task<void> remove(std::string object);
+
+ private:
+  Task<std::string> get_checked(std::string name, std::string sha256_expected);
+
+  Runtime runtime_;
+  ObjectStore& objects_;
+  Semaphore parts_;  ///< Bounds the memory that all transfers take. Files take turns.
+};
+
+}  // namespace airlock::cluster

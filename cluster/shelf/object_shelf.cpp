@@ -1,0 +1,185 @@
+#include "cluster/shelf/object_shelf.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include "events/support/crypto.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+// Hashing a large file takes a thread of the pool for long.
+constexpr int files_hashed_at_once = 4;
+constexpr std::size_t shelf_nonce_bytes = 8;
+constexpr std::chrono::minutes shelf_tidy_interval{1};
+
+bool is_read_only_file(const Path& file) { return file.filename() != machine_file::disk; }
+
+bool belongs_on_shelf(const Path& file) {
+  const std::string name = file.filename();
+  return name != machine_file::process_record && name != machine_file::vmm_log &&
+         !name.ends_with(".new") && is_regular_file(symlink_status(file));
+}
+
+// The disk is held by a link too: a VM that starts takes a copy of a disk that has two names.
+std::vector<std::string> stage_folder(const Path& folder, const Path& stage) {
+  std::vector<std::string> names;
+  for (const std::string& name : list_folder(folder)) {
+    if (!belongs_on_shelf(folder / name)) continue;
+    share_file(folder / name, stage / name);
+    names.push_back(name);
+  }
+  return names;
+}
+
+// Every VM's user may then read it, if its jail shows it.
+void seal_fetched_file(const Path& file) {
+  const bool is_program =
+      file.filename() == machine_file::kept_vmm || file.filename() == machine_file::kept_jailer;
+  if (chmod(file.c_str(), is_program ? 0555 : 0444) != 0) {
+    throw_system_failure("seal " + file.string());
+  }
+  sync_path(file);
+}
+
+void require_plain_names(const StoredFile& stored) {
+  if (stored.name.find('/') == std::string::npos && from_hex(stored.sha256)) return;
+  throw Failure(Errc::failed_precondition, "the list of a stored folder's files is damaged");
+}
+
+}  // namespace
+
+ObjectShelf::ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
+                         const Path& folder, RandomSource random)
+    : runtime_(runtime),
+      random_(std::move(random)),
+      work_(folder / "work"),
+      ledger_(coordinator),
+      transfers_(runtime, objects),
+      local_(folder / "files"),
+      hashing_(runtime.io, files_hashed_at_once),
+      turn_ended_(runtime.io) {
+  remove_path(work_);
+  make_folder(work_);
+}
+
+Task<std::shared_ptr<void>> ObjectShelf::turn_for(std::string subject) {
+  co_await turn_ended_.until([&] { return !busy_.contains(subject); });
+  busy_.insert(subject);
+  co_return std::shared_ptr<void>(nullptr, [this, subject](void* /*nothing*/) {
+    busy_.erase(subject);
+    turn_ended_.notify();
+  });
+}
+
+Task<void> ObjectShelf::in_new_folder(std::function<Task<void>(Path)> work) {
+  const Path folder = work_ / to_hex(random_(shelf_nonce_bytes));
+  co_await blocking(runtime_.pool, [&] { make_folder(folder); });
+  co_await finally(work(folder), blocking(runtime_.pool, [&] { remove_all(folder); }));
+}
+
+Task<FileIndex> ObjectShelf::index_of(Path file) {
+  // Sandboxes of one template come in crowds, and the first hashes their root for all.
+  const bool is_shared = is_read_only_file(file);
+  const auto turn = co_await turn_for(is_shared ? file.filename() : file);
+  const Semaphore::Guard thread = co_await hashing_.acquire();
+  co_return co_await blocking(runtime_.pool, [&] {
+    return is_shared ? local_.index_of(file) : index_file(File(file, O_RDONLY));
+  });
+}
+
+Task<StoredFile> ObjectShelf::put_file(Holder holder, Path file) {
+  const FileIndex index = co_await index_of(file);
+  StoredFile stored{.name = file.filename(),
+                    .sha256 = digest_of_index(index),
+                    .is_read_only = is_read_only_file(file)};
+  const auto turn = co_await turn_for(stored.sha256);
+  for (;;) {
+    if (const auto record = co_await ledger_.hold(holder, stored.sha256)) {
+      stored.object = record->object;
+      if (!record->is_damaged) co_return stored;
+      co_await transfers_.upload(file, index, stored.object);
+      co_await ledger_.set_damaged(stored.sha256, stored.object, false);
+      co_return stored;
+    }
+    stored.object = "files/" + stored.sha256 + '-' + to_hex(random_(shelf_nonce_bytes));
+    const Revision announced = co_await ledger_.announce(holder, stored.object);
+    co_await transfers_.upload(file, index, stored.object);
+    if (co_await ledger_.publish(holder, stored.sha256, stored.object, announced)) co_return stored;
+  }
+}
+
+Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder,
+                                                   std::function<Task<bool>()> is_unchanged) {
+  std::optional<StoredFolder> stored;
+  const auto stage_and_store = [&](Path stage) -> Task<void> {
+    std::vector<std::string> names;
+    const std::optional<Error> error =
+        co_await error_from(blocking(runtime_.pool, [&] { names = stage_folder(folder, stage); }));
+    if (!co_await is_unchanged()) co_return;
+    if (error) throw Failure(*error);
+    stored.emplace(names.size());
+    co_await a_few_at_once(names.size(), [&](std::size_t number) -> Task<void> {
+      (*stored)[number] = co_await put_file(holder, stage / names[number]);
+    });
+  };
+  co_await in_new_folder(stage_and_store);
+  co_return stored;
+}
+
+Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
+  require_plain_names(stored);
+  const auto turn = co_await turn_for(stored.sha256);
+  const auto link_to_local = [&] { return local_.link_to(stored.sha256, file); };
+  if (stored.is_read_only && co_await blocking(runtime_.pool, link_to_local)) co_return;
+  FileIndex index;
+  const auto download = [&]() -> Task<void> { index = co_await transfers_.download(stored, file); };
+  if (const std::optional<Error> error = co_await error_from(download())) {
+    // Whoever stores the same content next uploads it again, and so mends it for all holders.
+    if (error->code == Errc::failed_precondition) {
+      co_await error_from(ledger_.set_damaged(stored.sha256, stored.object, true));
+    }
+    throw Failure(*error);
+  }
+  if (!stored.is_read_only) co_return;
+  co_await blocking(runtime_.pool, [&] {
+    seal_fetched_file(file);
+    local_.remember(file, index);
+  });
+}
+
+Task<void> ObjectShelf::get(StoredFolder stored, Path folder) {
+  const auto fetch_and_move = [&](Path draft) -> Task<void> {
+    co_await a_few_at_once(stored.size(), [&](std::size_t number) {
+      return get_file(stored[number], draft / stored[number].name);
+    });
+    co_await blocking(runtime_.pool, [&] {
+      sync_path(draft);
+      make_folder(folder.parent_path());
+      move_path(draft, folder);
+    });
+  };
+  co_await in_new_folder(fetch_and_move);
+}
+
+Task<void> ObjectShelf::keep_only(Holder holder, std::vector<StoredFile> kept) {
+  for (const std::string& digest : co_await ledger_.held_by(holder.name)) {
+    if (std::ranges::find(kept, digest, &StoredFile::sha256) != kept.end()) continue;
+    co_await ledger_.release(holder, digest);
+  }
+  for (const std::string& object : co_await ledger_.condemn_loose(holder)) {
+    co_await transfers_.remove(object);
+    co_await ledger_.forget_loose(holder, object);
+  }
+}
+
+Task<void> ObjectShelf::keep_tidy() {
+  for (;; co_await runtime_.clock.sleep(shelf_tidy_interval)) {
+    if (const auto error = co_await error_from(blocking(runtime_.pool, [&] { local_.prune(); }))) {
+      spdlog::warn("unused files could not be removed: {}", error->message);
+    }
+  }
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+
+#include "actors/services.hpp"
+#include "cluster/shelf/file_ledger.hpp"
+#include "cluster/shelf/file_transfers.hpp"
+#include "cluster/shelf/local_files.hpp"
+
+namespace airlock::cluster {
+
+/// The shelf of a real cluster: files are in the object store, and their holders in etcd.
+class ObjectShelf final : public FolderShelf {
+ public:
+  /// `folder` is its own, on the filesystem of the folders that it will be given. It blocks.
+  ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
+              const Path& folder, RandomSource random);
+
+  Task<std::optional<StoredFolder>> put(Holder holder, Path folder,
+                                        std::function<Task<bool>()> is_unchanged) override;
+  Task<void> get(StoredFolder stored, Path folder) override;
+  Task<void> keep_only(Holder holder, std::vector<StoredFile> kept) override;
+
+  /// Removes the local copies that nothing uses any more, from time to time. It does not return.
+  Task<void> keep_tidy();
+
+ private:
+  /// Keeps others from working on the same thing, until the result is dropped.
+  Task<std::shared_ptr<void>> turn_for(std::string subject);
+  /// Runs `work` with a new folder, and removes that.
+  Task<void> in_new_folder(std::function<Task<void>(Path)> work);
+  Task<FileIndex> index_of(Path file);
+  Task<StoredFile> put_file(Holder holder, Path file);
+  Task<void> get_file(StoredFile stored, Path file);
+
+  Runtime runtime_;
+  RandomSource random_;
+  Path work_;
+  FileLedger ledger_;
+  FileTransfers transfers_;
+  LocalFiles local_;
+  Semaphore hashing_;
+  std::set<std::string> busy_;
+  Condition turn_ended_;
+};
+
+}  // namespace airlock::cluster

@@ -23,8 +23,12 @@ std::optional<Process> process_of(const DataDirectory& data, const std::string& 
 }
 
 void thaw(const DataDirectory& data, const std::string& sandbox) {
-  if (const std::optional<Process> process = process_of(data, sandbox)) process->signal(SIGCONT);
+  const std::optional<Process> process = process_of(data, sandbox);
+  const bool was_fenced = is_fenced(data);
+  if (process && !was_fenced) process->signal(SIGCONT);
   std::filesystem::remove(frozen_marks(data) / sandbox);
+  // A fence that was lifted meanwhile has left this VM to the backup.
+  if (process && was_fenced && !is_fenced(data)) process->signal(SIGCONT);
 }
 
 // A thread stops only once its write to the disk has returned.
@@ -104,16 +108,15 @@ void detach_from_running_machine(const DataDirectory& data, const std::string& s
         freeze(*process);
         copy_sparse_file(held, copy);
       },
-      [&] {
-        process->signal(SIGCONT);
-        std::filesystem::remove(frozen_marks(data) / sandbox);
-      });
+      [&] { thaw(data, sandbox); });
   std::filesystem::rename(copy, held);
 }
 
 bool is_frozen(const DataDirectory& data, const std::string& sandbox) {
   return exists(frozen_marks(data) / sandbox);
 }
+
+bool is_fenced(const DataDirectory& data) { return exists(data.fence_mark()); }
 
 void thaw_machines(const DataDirectory& data) {
   for (const std::string& sandbox : list_folder(frozen_marks(data))) thaw(data, sandbox);

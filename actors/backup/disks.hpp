@@ -20,4 +20,7 @@ void detach_from_running_machine(const DataDirectory& data, const std::string& s
 /// Lets the machines run on that an earlier claimant has left frozen.
 void thaw_machines(const DataDirectory& data);
 
+/// Whether a cluster's watchdog holds all VMs still. Only it may let them go on.
+bool is_fenced(const DataDirectory& data);
+
 }  // namespace airlock

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/backup/disks.hpp"
+#include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 
 namespace airlock {
@@ -47,7 +48,7 @@ Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, 
     co_await link(identity);
   };
   const Duration timeout = services_.settings.boot_timeout;
-  co_await services_.runtime.clock.within(timeout, launch_and_link(), boot_timed_out(timeout));
+  co_await within_unfenced_time(services_, timeout, launch_and_link(), boot_timed_out(timeout));
 }
 
 Task<bool> SandboxMachine::claim(PoolKey kind) {
@@ -87,8 +88,8 @@ Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, I
     // An earlier attempt got as far as running the guest.
     if (!lease_) lease_ = capacity_.count(tenant_, size);
     const Duration timeout = services_.settings.boot_timeout;
-    co_return co_await services_.runtime.clock.within(timeout, link(identity),
-                                                      boot_timed_out(timeout));
+    co_return co_await within_unfenced_time(services_, timeout, link(identity),
+                                            boot_timed_out(timeout));
   }
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
@@ -109,6 +110,10 @@ Task<void> SandboxMachine::link(Identity identity) {
     const std::shared_ptr<Machine> machine = co_await process();
     std::shared_ptr<Guest> linked;
     const auto resume_and_connect = [&]() -> Task<void> {
+      // The watchdog takes a moment to find a process that is new.
+      while (co_await services_.on_pool([this] { return is_fenced(services_.data); })) {
+        co_await services_.runtime.clock.sleep(handshake_retry_delay);
+      }
       co_await machine->resume();
       linked = co_await machine->connect(identity);
     };
@@ -171,9 +176,10 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
   const Duration patience = services_.settings.boot_timeout;
   for (int silences = 0; silences < 2;) {
     if (co_await services_.runtime.clock.finishes_within(patience, ping(identity))) co_return;
-    // A guest that a full disk or a backup has frozen is not to blame.
+    // A guest that a full disk, a backup or the fence has frozen is not to blame.
     const bool excused = co_await services_.on_pool([this] {
-      return services_.host_room().disk_mib < 2 * disk_floor_mib || is_frozen(services_.data, id_);
+      return services_.host_room().disk_mib < 2 * disk_floor_mib ||
+             is_frozen(services_.data, id_) || is_fenced(services_.data);
     });
     silences = excused ? 0 : silences + 1;
   }

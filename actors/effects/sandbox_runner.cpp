@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/effects/offspring.hpp"
+#include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/template_catalog.hpp"
 
@@ -78,8 +79,8 @@ Task<void> SandboxRunner::take_step(Sandbox sandbox) {
   const bool settled = is_settled(sandbox.phase);
   const std::optional<Error> error = co_await error_from(
       settled ? std::move(effect)
-              : services_.runtime.clock.within(
-                    transition_time_max, std::move(effect),
+              : within_unfenced_time(
+                    services_, transition_time_max, std::move(effect),
                     failure_from({"operation_deadline_exceeded", "the operation took too long"})
                         .error()));
   if (!error) report_isolation(sandbox, done);

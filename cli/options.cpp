@@ -8,6 +8,7 @@
 #include "cli/endpoint.hpp"
 #include "cli/reference.hpp"
 #include "cli/subcommand.hpp"
+#include "cluster/fence/watchdog.hpp"
 #include "events/error.hpp"
 #include "http/field.hpp"
 
@@ -90,15 +91,6 @@ void add_admission_options(CLI::App& serve, ServeOptions& options) {
       "How long each may wait");
 }
 
-std::string plain_origin(std::string url) {
-  url = CLI::detail::to_lower(url);
-  if (url.ends_with('/')) url.pop_back();
-  if (!std::regex_match(url, std::regex(R"(https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?)"))) {
-    throw CLI::ValidationError("must be a URL with no path, such as https://sandboxes.example.com");
-  }
-  return url;
-}
-
 void add_sharing_options(CLI::App& serve, ServeOptions& options) {
   const char* group = "Sharing the server";
   add_setting(serve, "tls-cert", "FILE", options.tls_certificate,
@@ -114,8 +106,8 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
               "Holds a further operator's token, read at the start")
       ->group(group);
   add_setting(serve, "advertise", "URL", options.advertised_url,
-              "Where clients find the server, for `airlock env`")
-      ->transform(plain_origin)
+              "Where clients and other nodes find the server")
+      ->transform(origin_such_as("https://sandboxes.example.com"))
       ->group(group);
   add_setting(serve, "log-format", "", options.log_format,
               "How the log on standard error is written")
@@ -184,6 +176,7 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_egress_options(serve, options.egress);
   add_admission_options(serve, options);
   add_sharing_options(serve, options);
+  add_cluster_options(serve, options.cluster);
   serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
   return &serve;
 }
@@ -268,6 +261,16 @@ void add_run_options(CLI::App& run, RunOptions& options) {
   add_egress_options(run, options.egress);
 }
 
+std::function<std::string(std::string)> origin_such_as(std::string example) {
+  return [example = std::move(example)](std::string url) {
+    url = CLI::detail::to_lower(url);
+    if (url.ends_with('/')) url.pop_back();
+    const std::regex form(R"(https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?)");
+    if (std::regex_match(url, form)) return url;
+    throw CLI::ValidationError("must be a URL with no path, such as " + example);
+  };
+}
+
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
   data_dir = default_data_dir();
   add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
@@ -326,6 +329,10 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   group_commands(app);
   if (argc > 2 && argv[1] == complete_word) {
     return complete_command_line(app, {argv + 2, argv + argc});
+  }
+  if (argc == 4 && argv[1] == cluster::watchdog_word) {
+    cluster::run_watchdog(DataDirectory(argv[2]), Duration(std::stoll(argv[3])));
+    return ExitNow{0};
   }
   // The build makes the manual page and the configuration file from these.
   if (argc == 2 && argv[1] == std::string_view("__manual"))

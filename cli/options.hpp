@@ -11,6 +11,19 @@
 
 namespace airlock::cli {
 
+struct ClusterOptions {
+  std::vector<std::string> etcd;  ///< Empty: a single host.
+  std::string etcd_authority;
+  std::string etcd_certificate;
+  std::string etcd_key;
+  std::string object_store;
+  std::string object_store_url;
+  std::string node_name;
+  std::string takeover = "manual";
+  int lease_seconds = 30;
+  bool operator==(const ClusterOptions&) const = default;
+};
+
 struct ServeOptions {
   std::string data_dir;
   std::string listen = "127.0.0.1:8080";
@@ -43,6 +56,7 @@ struct ServeOptions {
   int min_free_disk_mib = 1024;
   int admission_queue = 1024;
   int admission_timeout_seconds = 30;
+  ClusterOptions cluster;
 };
 
 struct EnvOptions {

@@ -23,6 +23,10 @@ CLI::Option* add_setting(CLI::App& command, const std::string& flag, const char*
       ->capture_default_str();
 }
 
+/// Takes a URL with no path, and gives it in small letters with no final slash.
+std::function<std::string(std::string)> origin_such_as(std::string example);
+
+void add_cluster_options(CLI::App& serve, ClusterOptions& options);
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help);
 /// The flags that say which server, what new sandbox, and as whom.
 void add_run_options(CLI::App& run, RunOptions& options);

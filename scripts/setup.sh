@@ -114,6 +114,19 @@ install_e2b_sdks_unlocked() {
   done
 }
 
+# Installs etcd and SeaweedFS in build/cluster-tools, for the tests of clusters.
+install_cluster_tools() { with_build_lock install_cluster_tools_unlocked; }
+
+install_cluster_tools_unlocked() {
+  local tools=$build/cluster-tools
+  if [[ -x $tools/bin/etcd && -x $tools/bin/weed ]]; then return; fi
+  if ! command -v micromamba >/dev/null; then
+    echo "The tests of clusters need micromamba, or else etcd and weed in $tools/bin."
+    return 1
+  fi
+  micromamba create --yes --quiet --prefix "$tools" --channel conda-forge etcd=3.4 seaweedfs=4.18
+}
+
 # Unpacks Debian's docker-registry into build/registry. Installing it would start a service.
 unpack_registry() { with_build_lock unpack_registry_unlocked; }
 

@@ -52,6 +52,12 @@ def module_workspace():
 
 
 @pytest.fixture(scope="session")
+def session_workspace():
+    with open_workspace() as workspace:
+        yield workspace
+
+
+@pytest.fixture(scope="session")
 def server():
     """Shared by all tests, so none may stop it."""
     with open_workspace() as workspace:

@@ -14,6 +14,8 @@ from harness.waiting import DEADLINE_SECONDS, wait_until
 TEMPLATE = "seed:latest"
 # A create from it is accepted and then fails, which gives a sandbox record without a VM.
 ABSENT_TEMPLATE = "absent"
+# A range set aside for documentation. Test clusters use it, in namespaces of their own.
+CLUSTER_NETWORK = "198.51.100."
 WAIT = {"Prefer": f"wait={DEADLINE_SECONDS}"}
 EVENT_STREAM = {"Accept": "text/event-stream"}
 
@@ -103,7 +105,7 @@ class Api:
 
     def address(self, data_plane=False):
         url = urlsplit(self.settings["SPACE_DATA_PLANE_URL" if data_plane else "SPACE_API_URL"])
-        assert url.hostname == "127.0.0.1"
+        assert url.hostname == "127.0.0.1" or url.hostname.startswith(CLUSTER_NETWORK)
         return url.hostname, url.port
 
     def connect(self):

@@ -20,13 +20,24 @@ OTHER_PUBLIC = "203.0.113.20"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _ip(*commands):
+def run_ip(*commands):
     subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
 
-def _unshare():
+def unshare_network():
     if _libc.unshare(CLONE_NEWNET) != 0:
         pytest.skip(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+
+
+@contextlib.contextmanager
+def own_network():
+    """Puts this thread, and all that it starts, in a new namespace for a while."""
+    with Path("/proc/thread-self/ns/net").open("rb") as home:
+        unshare_network()
+        try:
+            yield
+        finally:
+            _libc.setns(home.fileno(), CLONE_NEWNET)
 
 
 class Island:
@@ -34,20 +45,18 @@ class Island:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            home = stack.enter_context(Path("/proc/thread-self/ns/net").open("rb"))
-            _unshare()
-            stack.callback(_libc.setns, home.fileno(), CLONE_NEWNET)
+            stack.enter_context(own_network())
             self._far = stack.enter_context(ThreadPoolExecutor(1))
-            self.far_side(_unshare)
+            self.far_side(unshare_network)
             far_thread = self.far_side(threading.get_native_id)
-            _ip(
+            run_ip(
                 "link set lo up",
                 f"link add near type veth peer name far netns {far_thread}",
                 f"address add {HOST}/24 dev near",
                 "link set near up",
             )
             addresses = [f"address add {each}/24 dev far" for each in (PUBLIC, OTHER_PUBLIC)]
-            self.far_side(_ip, *addresses, "link set far up", "link set lo up")
+            self.far_side(run_ip, *addresses, "link set far up", "link set lo up")
             self._stack = stack.pop_all()
         return self
 

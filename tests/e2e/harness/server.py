@@ -25,10 +25,13 @@ class Server:
         """Returns once the server is ready. Its ports are new, and `api` follows them."""
         self._env = env or self._env
         with self.log.open("ab") as log:
-            self.process = self._workspace.spawn(
+            self.process = self._spawn(
                 "serve", *self._arguments, env=self._env, stdout=log, stderr=log
             )
         wait_until(self._is_ready, "the server is ready")
+
+    def _spawn(self, *arguments, **options):
+        return self._workspace.spawn(*arguments, **options)
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log.read_text(errors="replace")

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/effects/offspring.hpp"
+#include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/template_catalog.hpp"
 
@@ -16,6 +17,11 @@ constexpr std::chrono::minutes transition_time_max{30};
 
 Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
+}
+
+Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
+  return sandbox.operations.front().by == Requester::move ? Capacity::Priority::move
+                                                          : Capacity::Priority::wake;
 }
 
 }  // namespace
@@ -73,8 +79,8 @@ Task<void> SandboxRunner::take_step(Sandbox sandbox) {
   const bool settled = is_settled(sandbox.phase);
   const std::optional<Error> error = co_await error_from(
       settled ? std::move(effect)
-              : services_.runtime.clock.within(
-                    transition_time_max, std::move(effect),
+              : within_unfenced_time(
+                    services_, transition_time_max, std::move(effect),
                     failure_from({"operation_deadline_exceeded", "the operation took too long"})
                         .error()));
   if (!error) report_isolation(sandbox, done);
@@ -103,7 +109,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::resuming: co_return co_await machine_.run(identity);
     case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
     case Phase::restoring:
-      co_await machine_.wake(sandbox.provision->size, identity);
+      co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
     case Phase::capturing:

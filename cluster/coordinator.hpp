@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/json.hpp"
 #include "events/support/async.hpp"
-#include "events/support/json.hpp"
 
 namespace airlock::cluster {
 

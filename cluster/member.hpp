@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/json.hpp"
 #include "events/machine.hpp"
-#include "events/support/json.hpp"
 
 namespace airlock::cluster {
 
@@ -12,7 +12,7 @@ BOOST_DEFINE_ENUM_CLASS(Takeover, manual, automatic)
 struct Offer {
   Platform platform;
   std::int64_t free_memory_mib = 0;    ///< Rounded, and up to a few seconds old.
-  std::vector<std::string> templates;  ///< See template_mark(): those that it can start at once.
+  std::vector<std::string> templates;  ///< Marks of those that it can start at once, in order.
   bool is_draining = false;
   bool operator==(const Offer&) const = default;
 };

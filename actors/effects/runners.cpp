@@ -96,7 +96,8 @@ void Runners::observe_at_rest(const Sandbox& sandbox) {
 
 Task<void> Runners::dismiss(Sandbox sandbox) {
   dismissed_.insert(sandbox.id);
-  observe_at_rest({.id = sandbox.id, .tenant = sandbox.tenant});
+  idle_timers_.observe({.id = sandbox.id});
+  services_.census.forget(sandbox);
   std::vector<std::string> leaving;
   for (const auto& [id, runner] : sessions_) {
     if (runner->session().sandbox != sandbox.id) continue;

@@ -1,0 +1,269 @@
+#include "cluster/node.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "actors/rules/sandbox_status.hpp"
+#include "cluster/departures.hpp"
+#include "cluster/enrolment.hpp"
+#include "cluster/joining.hpp"
+#include "cluster/succession.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+constexpr const char* status_verb = "status";
+constexpr const char* draining_verb = "draining";
+constexpr std::chrono::seconds status_patience{10};
+constexpr std::chrono::minutes leaving_patience{5};
+constexpr std::chrono::seconds offer_interval{1};
+constexpr Duration drain_interval{250};
+constexpr int usual_memory_mib = 512;
+
+}  // namespace
+
+struct Node::Parts final : SandboxRegistry {
+  Parts(const NodeSurroundings& around, const NodeSettings& settings)
+      : context(around, settings),
+        ledger(context.services),
+        doors(context.services.runtime),
+        roster(context),
+        membership(context),
+        placement(context, roster),
+        enrolment(context),
+        shipper(context, ledger, membership,
+                [this](std::string id) { return arrivals.clear_away(std::move(id)); }),
+        arrivals(context, ledger, shipper, doors),
+        departures(context, {roster, placement, ledger, shipper, doors}),
+        succession(context, roster, placement, membership),
+        locator(context, roster, doors, arrivals, membership),
+        side_branches(context, locator),
+        offering(context.services.runtime.io, 1) {}
+
+  [[nodiscard]] const std::string& node_name() const override { return context.settings.name; }
+  void note_change(const std::string& sandbox) override { shipper.note_change(sandbox); }
+  Task<void> enrol(Newcomer newcomer, Task<void> commit) override {
+    return enrolment.enrol(std::move(newcomer), std::move(commit));
+  }
+
+  Task<void> publish_offer() {
+    const Semaphore::Guard turn = co_await offering.acquire();
+    co_await membership.publish(
+        co_await placement.own_offer(is_draining || context.services.draining));
+  }
+
+  // The offer goes first, so that a list that comes back empty stays so.
+  Task<void> go_on_draining() {
+    if (!is_draining) co_return;
+    const auto move_all = [this]() -> Task<void> {
+      co_await publish_offer();
+      is_drained = co_await departures.move_all(
+                       [this] { return is_draining && !context.services.draining; }) == 0;
+    };
+    drain_trouble = co_await error_from(move_all());
+    if (drain_trouble) is_drained = false;
+    if (drain_trouble || is_drained) co_await context.clock.sleep(retry_delay);
+  }
+
+  Task<NodeStatus> status() {
+    NodeStatus now{
+        .sandboxes = std::ssize(co_await context.custody.sandboxes()) + arrivals.pending(),
+        .unshipped = shipper.backlog(),
+        .is_draining = is_draining};
+    const Services& services = context.services;
+    co_await services.on_pool([&] {
+      now.machines = std::ranges::count_if(services.views.live_sandbox_ids(), [&](const auto& id) {
+        return holds_machine(services.views.find<Sandbox>(id));
+      });
+    });
+    // Only etcd can say that nothing is on its way here.
+    if (is_draining && !is_drained) now.sandboxes = std::max<std::int64_t>(now.sandboxes, 1);
+    for (const auto& trouble :
+         {shipper.trouble(), arrivals.trouble(), is_draining ? drain_trouble : std::nullopt}) {
+      if (trouble) now.trouble = trouble;
+    }
+    co_return now;
+  }
+
+  Task<NodeStatus> set_draining(bool wanted) {
+    if (std::exchange(is_draining, wanted) != wanted) {
+      is_drained = false;
+      drain_trouble.reset();
+    }
+    co_await publish_offer();
+    co_return co_await status();
+  }
+
+  Context context;
+  Ledger ledger;
+  Doors doors;
+  Roster roster;
+  Membership membership;
+  Placement placement;
+  Enrolment enrolment;
+  Shipper shipper;
+  Arrivals arrivals;
+  Departures departures;
+  Succession succession;
+  Locator locator;
+  SideBranches side_branches;
+  Semaphore offering;
+  bool is_draining = false;  ///< A restart ends it.
+  bool is_drained = false;
+  std::optional<Error> drain_trouble;
+};
+
+Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
+    : parts_(std::make_unique<Parts>(surroundings, settings)) {
+  Parts* parts = parts_.get();
+  parts->context.services.registry = parts;
+  Peers& peers = surroundings.peers;
+  peers.serve(status_verb,
+              [parts](Json /*nothing*/) -> Task<Json> { co_return co_await parts->status(); });
+  peers.serve(draining_verb, [parts](Json wanted) -> Task<Json> {
+    co_return co_await parts->set_draining(wanted.get<bool>());
+  });
+  peers.serve(arrivals_verb, [parts](Json /*nothing*/) -> Task<Json> {
+    co_await parts->arrivals.look();
+    co_return Json::object();
+  });
+}
+
+Node::~Node() { parts_->context.services.registry = nullptr; }
+
+Task<void> Node::join() {
+  Parts& parts = *parts_;
+  co_await Joining(parts.context,
+                   {parts.membership, parts.ledger, parts.shipper, parts.side_branches})
+      .run();
+  co_await once_available(parts.context.clock, [&] { return parts.roster.refresh(); });
+  parts.roster.start();
+}
+
+Task<void> Node::start() {
+  Parts* parts = parts_.get();
+  parts->shipper.start();
+  parts->arrivals.start();
+  parts->succession.start();
+  parts->side_branches.start();
+  co_await error_from(parts->publish_offer());
+  parts->context.repeat("telling the others of this node", offer_interval,
+                        [parts] { return parts->publish_offer(); });
+  parts->context.repeat("draining", drain_interval, [parts] { return parts->go_on_draining(); });
+}
+
+Task<void> Node::expulsion() { return parts_->membership.expulsion(); }
+
+Task<void> Node::leave() {
+  Parts& parts = *parts_;
+  co_await error_from(parts.publish_offer());
+  co_await parts.context.clock.finishes_within(leaving_patience, parts.shipper.flush());
+  if (const std::int64_t left = parts.shipper.backlog(); left > 0) {
+    spdlog::warn("{} sandboxes have changes that are on this node alone until its next start",
+                 left);
+  }
+}
+
+const std::string& Node::name() const { return parts_->node_name(); }
+
+const std::map<std::string, Member>& Node::members() const { return parts_->roster.members(); }
+
+Task<void> Node::refresh_members() { return parts_->roster.refresh(); }
+
+Task<bool> Node::owns_any(std::string node) {
+  const Outcome outcome =
+      co_await parts_->context.coordinator.take({.reads = {{key::held_by(node), true, "", 1}}});
+  co_return !outcome.found[0].empty();
+}
+
+std::optional<std::string> Node::obstacle() const {
+  if (parts_->is_draining) return "draining";
+  if (parts_->membership.is_fenced() || !parts_->membership.in_touch_since())
+    return "out of touch with etcd";
+  return parts_->context.core.obstacle();
+}
+
+Task<Node::Lead> Node::locate(std::string id, bool afresh) {
+  return parts_->locator.locate(std::move(id), afresh);
+}
+
+Task<void> Node::departure_of(std::string sandbox) {
+  Doors& doors = parts_->doors;
+  Watchers::Watch watch(doors.departures(), sandbox);
+  if (doors.has_departed(sandbox)) co_return;
+  if ((co_await parts_->context.services.read<Sandbox>(sandbox)).phase == SandboxPhase::absent)
+    co_return;
+  co_await watch.next_change();
+}
+
+Task<std::optional<std::string>> Node::sandbox_of_key(std::string key_stream) {
+  const std::optional<Entry> pin = co_await parts_->context.coordinator.get(key::pin(key_stream));
+  co_return pin ? std::optional(pin->value) : std::nullopt;
+}
+
+std::optional<Member> Node::place(const std::string& tenant, const std::string& template_name,
+                                  std::optional<int> memory_mib,
+                                  const std::set<std::string>& avoided) {
+  Wish wish{tenant, template_name, memory_mib.value_or(usual_memory_mib), std::nullopt, avoided};
+  if (parts_->is_draining) wish.avoided.insert(name());
+  std::optional<Member> best = parts_->placement.choose(wish);
+  return best && best->name != name() ? best : std::nullopt;
+}
+
+Task<void> Node::find_room_for(std::string sandbox) {
+  Parts& parts = *parts_;
+  const auto state = co_await parts.context.services.read<Sandbox>(sandbox);
+  if (!has_resting_folder(state) || parts.doors.is_shut(sandbox)) co_return;
+  const Wish wish = wish_of(state);
+  const Offer own = co_await parts.placement.own_offer(parts.is_draining);
+  if (suits({name(), "", own}, wish) && own.free_memory_mib >= wish.memory_mib) co_return;
+  if (!parts.placement.has_room_elsewhere(wish)) co_return;
+  if (const std::optional<Error> error = co_await error_from(move(sandbox, ""))) {
+    spdlog::warn("{} waits for room here: {}", sandbox, error->message);
+  }
+}
+
+Task<Whereabouts> Node::whereabouts(std::string sandbox) {
+  Context& context = parts_->context;
+  const Manifest uploaded = (co_await parts_->ledger.read(sandbox)).manifest;
+  const auto state = co_await context.services.read<Sandbox>(sandbox);
+  if (state.phase == SandboxPhase::absent) throw Failure(no_such_sandbox(sandbox));
+  Whereabouts found{name(), co_await context.epoch_of(sandbox),
+                    co_await context.custody.links_of(sandbox), uploaded.links};
+  if (uploaded.folder && !uploaded.folder->files.empty())
+    found.uploaded_disk_from = uploaded.folder->since;
+  for (const Snapshot& snapshot : state.snapshots) {
+    if (!uploaded.snapshots.contains(snapshot.id)) continue;
+    found.uploaded_disk_from =
+        std::max(found.uploaded_disk_from, std::optional(snapshot.created_at));
+  }
+  found.is_wholly_uploaded =
+      found.links == uploaded.links && is_at_rest(state) && uploaded.has_files_of(state);
+  found.loss = state.loss;
+  co_return found;
+}
+
+Task<void> Node::move(std::string sandbox, std::string to) {
+  if (to != name()) co_await detached(parts_->departures.move(std::move(sandbox), std::move(to)));
+}
+
+Task<NodeStatus> Node::status_of(std::string node) {
+  if (node == name()) co_return co_await parts_->status();
+  const Member member = co_await parts_->roster.member(node, Errc::not_found);
+  co_return (
+      co_await parts_->context.peers.call(member, status_verb, Json::object(), status_patience))
+      .get<NodeStatus>();
+}
+
+Task<NodeStatus> Node::set_draining(std::string node, bool is_draining) {
+  if (node == name()) co_return co_await parts_->set_draining(is_draining);
+  const Member member = co_await parts_->roster.member(node, Errc::not_found);
+  co_return (
+      co_await parts_->context.peers.call(member, draining_verb, is_draining, status_patience))
+      .get<NodeStatus>();
+}
+
+Task<std::int64_t> Node::forget(std::string node) {
+  return parts_->succession.give_up(std::move(node));
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,106 @@
+#pragma once
+
+#include "cluster/coordinator.hpp"
+#include "cluster/member.hpp"
+#include "events/ids.hpp"
+
+namespace airlock::cluster {
+
+// What the nodes keep in etcd about themselves and their sandboxes. docs/storage.md lists it.
+
+namespace key {
+
+inline constexpr const char* charter = "cluster";
+/// It exists once the object of the same name does, by which nodes know the right bucket.
+inline constexpr const char* bucket = "bucket";
+inline constexpr const char* nodes = "nodes/";
+inline constexpr const char* alive = "alive/";
+
+/// Those of all sandboxes that `id` could belong to.
+inline std::string owners_near(std::string_view id) {
+  return std::string("owners/").append(routing_key(id)) + '/';
+}
+inline std::string owner(const std::string& sandbox) { return owners_near(sandbox) + sandbox; }
+
+/// Indexes of the owner records: all of a node's, and those that it has yet to fetch.
+inline std::string held_by(const std::string& node) { return "held/" + node + '/'; }
+inline std::string arriving_at(const std::string& node) { return "arriving/" + node + '/'; }
+
+inline std::string pin(const std::string& key_stream) { return "keys/" + key_stream; }
+
+inline std::string last_part(const std::string& key) { return key.substr(key.rfind('/') + 1); }
+
+}  // namespace key
+
+struct Charter {
+  int version = 1;
+  std::string id;
+  std::string key;  ///< In hex.
+};
+BOOST_DESCRIBE_STRUCT(Charter, (), (version, id, key))
+
+/// Its revision is the node's generation, which guards every step that the node takes as an owner.
+struct NodeRecord {
+  int version = 1;
+  std::string disk;
+  std::string url;
+  Platform platform;
+  Takeover takeover = Takeover::manual;  ///< Automatic only while a watchdog fences its VMs.
+  std::int64_t lease_seconds = 0;
+  bool is_lost = false;  ///< It has been given up, and its sandboxes are being handed out.
+};
+BOOST_DESCRIBE_STRUCT(NodeRecord, (),
+                      (version, disk, url, platform, takeover, lease_seconds, is_lost))
+
+/// `expired`: retention has removed it, and what was uploaded is going too.
+BOOST_DEFINE_ENUM_CLASS(Tenure, held, arriving, expired)
+
+struct OwnerRecord {
+  int version = 1;
+  std::string node;
+  std::uint64_t epoch = 1;
+  Tenure state = Tenure::held;
+  std::string tenant;
+  std::string template_reference;
+  std::string from;      ///< The owner before.
+  bool is_lost = false;  ///< Until it has arrived: that one may have done more than it uploaded.
+};
+BOOST_DESCRIBE_STRUCT(OwnerRecord, (),
+                      (version, node, epoch, state, tenant, template_reference, from, is_lost))
+
+/// An owner record as it was read.
+struct Title {
+  std::string sandbox;
+  OwnerRecord owner;
+  Revision revision = 0;
+
+  [[nodiscard]] Guard guard() const { return {key::owner(sandbox), revision}; }
+};
+
+/// Throws if a newer Airlock has written it.
+template <class Record>
+Record decode_versioned(const std::string& what, std::string_view text) {
+  const Json stored = Json::parse(text);
+  require_known_version(what, stored.at("version"), Record{}.version);
+  return stored.get<Record>();
+}
+
+template <class Record>
+Record decode_record(const Entry& entry) {
+  return decode_versioned<Record>("etcd's record " + entry.key, entry.value);
+}
+
+inline std::optional<Entry> only_entry(const std::vector<Entry>& found) {
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+Title title_in(const Entry& entry);
+
+/// Adds the changes that replace the record `from` by `to`, with the indexes. Either may be null.
+void change_owner(Step& step, const std::string& sandbox, const OwnerRecord* from,
+                  const OwnerRecord* to);
+
+/// The record with which `node` is asked to fetch the sandbox.
+OwnerRecord passed_to(const std::string& node, OwnerRecord owner, bool is_lost);
+
+}  // namespace airlock::cluster

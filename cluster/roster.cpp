@@ -1,0 +1,73 @@
+#include "cluster/roster.hpp"
+
+namespace airlock::cluster {
+
+void Roster::start() {
+  for (Mirror* mirror : {&records_, &offers_}) {
+    context_.repeat("watching the nodes", retry_delay, [this, mirror] { return follow(*mirror); });
+  }
+}
+
+Task<void> Roster::refresh() {
+  const Outcome outcome =
+      co_await context_.coordinator.take({.reads = {{key::nodes, true}, {key::alive, true}}});
+  std::set<std::string> names;
+  const auto replace = [&](Mirror& mirror, const std::vector<Entry>& found) {
+    if (outcome.revision <= mirror.revision) return;
+    mirror.revision = outcome.revision;
+    for (const auto& [name, entry] : std::exchange(mirror.entries, {})) names.insert(name);
+    for (const Entry& entry : found) {
+      mirror.entries[*names.insert(key::last_part(entry.key)).first] = entry;
+    }
+  };
+  replace(records_, outcome.found[0]);
+  replace(offers_, outcome.found[1]);
+  for (const std::string& name : names) derive(name);
+}
+
+Task<void> Roster::follow(Mirror& mirror) {
+  co_await refresh();
+  for (;;) {
+    const std::vector<Entry> changes =
+        co_await context_.coordinator.next_changes(mirror.prefix, mirror.revision);
+    const Revision known = mirror.revision;  // A refresh may have overtaken them.
+    for (const Entry& change : changes) {
+      if (change.revision <= known) continue;
+      mirror.revision = change.revision;
+      const std::string name = key::last_part(change.key);
+      mirror.entries[name] = change;
+      if (change.is_removed) mirror.entries.erase(name);
+      derive(name);
+    }
+  }
+}
+
+void Roster::derive(const std::string& name) {
+  const auto stored = records_.entries.find(name);
+  if (stored == records_.entries.end()) {
+    enrolled_.erase(name);
+    members_.erase(name);
+    return;
+  }
+  const auto record = decode_record<NodeRecord>(stored->second);
+  enrolled_[name] = {record, stored->second.revision};
+  if (record.is_lost) {
+    members_.erase(name);
+    return;
+  }
+  Member& member = members_[name] = {name, record.url};
+  if (const auto offer = offers_.entries.find(name); offer != offers_.entries.end()) {
+    member.offer = Json::parse(offer->second.value).get<Offer>();
+  }
+}
+
+Task<Member> Roster::member(std::string name, Errc otherwise) {
+  if (!members_.contains(name) || !members_.at(name).offer) co_await refresh();
+  if (members_.contains(name)) co_return members_.at(name);
+  throw Failure(otherwise,
+                enrolled_.contains(name)
+                    ? "the node " + name + " was lost, and others are taking its sandboxes"
+                    : "there is no node " + name);
+}
+
+}  // namespace airlock::cluster

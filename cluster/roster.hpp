@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cluster/context.hpp"
+
+namespace airlock::cluster {
+
+/// This node's copy of who is in the cluster, kept by watching etcd.
+class Roster {
+ public:
+  struct Enrolled {
+    NodeRecord record;
+    Revision generation = 0;
+  };
+
+  explicit Roster(Context& context) : context_(context) {}
+
+  void start();
+  Task<void> refresh();
+
+  /// All but the lost ones.
+  [[nodiscard]] const std::map<std::string, Member>& members() const { return members_; }
+  [[nodiscard]] const std::map<std::string, Enrolled>& enrolled() const { return enrolled_; }
+
+  /// Looks afresh for one that seems to be missing or down. Throws if it is missing.
+  Task<Member> member(std::string name, Errc otherwise);
+
+ private:
+  struct Mirror {
+    const char* prefix;
+    Revision revision = 0;
+    std::map<std::string, Entry> entries;  ///< By node.
+  };
+
+  Task<void> follow(Mirror& mirror);
+  void derive(const std::string& name);
+
+  Context& context_;
+  Mirror records_{key::nodes};
+  Mirror offers_{key::alive};
+  std::map<std::string, Member> members_;
+  std::map<std::string, Enrolled> enrolled_;
+};
+
+}  // namespace airlock::cluster

@@ -61,10 +61,12 @@ void require_room_to_copy(const Path& disk) {
   if (stat(disk.c_str(), &status) != 0) throw_system_failure("examine " + disk.string());
   const std::int64_t needed_mib = status.st_blocks / 2048 + 2 * disk_floor_mib;
   if (free_disk_mib(disk) >= needed_mib) return;
-  throw Failure(Errc::capacity_unavailable,
-                fmt::format("while a backup runs, a sandbox's disk must be copied, and that needs "
-                            "{} MiB free in the data directory",
-                            needed_mib));
+  throw Failure(
+      Errc::capacity_unavailable,
+      fmt::format(
+          "while a backup or an upload runs, a sandbox's disk must be copied, and that needs "
+          "{} MiB free in the data directory",
+          needed_mib));
 }
 
 /// Runs `work`, and then `clean_up`, also if `work` throws.

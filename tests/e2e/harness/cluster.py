@@ -1,6 +1,7 @@
 """Nodes that share an etcd and a bucket, each in a network namespace of its own."""
 
 import copy
+import hashlib
 import json
 import shutil
 import signal
@@ -109,6 +110,14 @@ class Cluster:
     def objects(self, prefix=""):
         names = self.s3.names(f"{self.prefix}/{prefix}")
         return [name.removeprefix(f"{self.prefix}/") for name in names]
+
+    def read_object(self, name):
+        return self.s3.request("GET", f"/{self.prefix}/{name}")
+
+    def write_object(self, name, content):
+        """Stores it with a digest that fits it, so that only a check against its parent can tell."""
+        digest = f"x-amz-meta-sha256: {hashlib.sha256(content).hexdigest()}"
+        self.s3.request("PUT", f"/{self.prefix}/{name}", content, [digest])
 
     def states_seen_by(self, node):
         """Empty while the node cannot tell."""

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from harness.api import CLUSTER_NETWORK, unique
 from harness.contract import ROOT
-from harness.island import run_ip, own_network, unshare_network
+from harness.island import own_network, run_ip, unshare_network
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 TOOLS = ROOT / "build/cluster-tools/bin"

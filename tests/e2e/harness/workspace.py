@@ -37,7 +37,7 @@ class Workspace:
         self.env = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("SPACE_", "E2B_", "AIRLOCK_"))
+            if not name.startswith(("SPACE_", "E2B_", "AIRLOCK_", "AWS_"))
             and not name.lower().endswith("_proxy")
         } | {
             **{f"AIRLOCK_{name.upper()}": str(scaled(value)) for name, value in TIMEOUTS.items()},

@@ -1,0 +1,172 @@
+// What a cluster assumes of etcd and S3, and the shelf on top of them.
+
+#include <sys/stat.h>
+
+#include <catch2/catch.hpp>
+
+#include "cluster/etcd/etcd_coordinator.hpp"
+#include "cluster/s3/s3_store.hpp"
+#include "cluster/shelf/object_shelf.hpp"
+#include "events/support/crypto.hpp"
+#include "events/support/threads.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+
+std::string required_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) throw std::runtime_error("run this through scripts/test-cluster");
+  return value;
+}
+
+struct RealServices {
+  ~RealServices() { threads.shut_down(); }
+
+  template <class T>
+  T run(Task<T> task) {
+    std::optional<T> value;
+    const auto keep = [&]() -> Task<void> { value.emplace(co_await std::move(task)); };
+    threads.run(keep());
+    return std::move(*value);
+  }
+  void run(Task<void> task) { threads.run(std::move(task)); }
+
+  StoredFolder put(ObjectShelf& on, const std::string& holder, const Path& from) {
+    return run(on.put(holder_named(holder), from, []() -> Task<bool> { co_return true; })).value();
+  }
+  [[nodiscard]] FolderShelf::Holder holder_named(const std::string& name) const {
+    return {own + name, {own + "fenced"}};
+  }
+
+  std::string own = to_hex(random_bytes(4)) + '/';
+  testing::TemporaryFolder folder;
+  Threads threads;
+  EtcdCoordinator etcd{threads.runtime(), {{required_variable("AIRLOCK_TEST_ETCD")}}};
+  S3Settings bucket{.endpoint = required_variable("AIRLOCK_TEST_S3"),
+                    .bucket = "airlock",
+                    .prefix = own,
+                    .region = "us-east-1",
+                    .key_id = required_variable("AWS_ACCESS_KEY_ID"),
+                    .secret_key = required_variable("AWS_SECRET_ACCESS_KEY")};
+  S3Store s3{threads.runtime(), bucket};
+  ObjectShelf shelf{threads.runtime(), etcd, s3, folder.path / "here", random_bytes};
+  ObjectShelf far_shelf{threads.runtime(), etcd, s3, folder.path / "there", random_bytes};
+};
+
+TEST_CASE_METHOD(RealServices,
+                 "a step changes keys only if its guards hold, and reads either way") {
+  const std::string bytes("\0\xff\"", 3);
+  const Step create{
+      {{own + "a"}, {own, 0, true}}, {{own + "a", bytes}, {own + "b", ""}}, {{own, true}}};
+  const Outcome first = run(etcd.take(create));
+  const Outcome second = run(etcd.take(create));
+  CHECK(first.held);
+  CHECK(!second.held);
+  for (const Outcome& outcome : {first, second}) {
+    REQUIRE(outcome.found.at(0).size() == 2);
+    CHECK(outcome.found[0][0].value == bytes);
+    CHECK(outcome.found[0][1].revision == first.revision);
+  }
+  CHECK(run(etcd.take({.guards = {{own, first.revision, true}}})).held);
+  CHECK(!run(etcd.take({.guards = {{own, 0, true}}})).held);
+  CHECK(run(etcd.take({.reads = {{own, true, own + "a", 1}}})).found[0].at(0).key == own + "b");
+}
+
+TEST_CASE_METHOD(RealServices, "a watch misses nothing, and a key goes with its lease") {
+  const LeaseId lease = run(etcd.grant_lease(2s));
+  CHECK(run(etcd.renew_lease(lease)));
+  const Revision made = run(etcd.take({.changes = {{own + "a", "1", lease}}})).revision;
+  std::vector<Entry> seen;
+  while (seen.size() < 2) {
+    const Revision after = seen.empty() ? made - 1 : seen.back().revision;
+    std::ranges::copy(run(etcd.next_changes(own, after)), std::back_inserter(seen));
+  }
+  CHECK((seen[0].value == "1" && !seen[0].is_removed && seen[1].is_removed));
+  CHECK(!run(etcd.renew_lease(lease)));
+  CHECK_THROWS_WITH(run(etcd.take({.changes = {{own + "a", "1", lease}}})), Contains("has ended"));
+  CHECK(!run(threads.runtime().clock.finishes_within(
+      50ms, discard(etcd.next_changes(own, seen[1].revision)))));
+
+  CurlClient client(threads.runtime().io, {});
+  run(client.send({.method = "POST",
+                   .url = required_variable("AIRLOCK_TEST_ETCD") + "/v3/kv/compaction",
+                   .body = to_text({{"revision", seen[1].revision}})}));
+  CHECK_THROWS_WITH(run(etcd.next_changes(own, made - 1)), Contains("no longer keeps"));
+}
+
+TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several pages") {
+  std::vector<std::string> names{"many/a b+c&d=%é<"};
+  for (int number = 0; number < 1100; ++number) names.push_back("many/" + std::to_string(number));
+  run(a_few_at_once(names.size(), [&](std::size_t index) { return s3.put(names[index], ""); }));
+  CHECK(run(s3.get(names[0])) == "");
+  std::ranges::sort(names);
+  CHECK(run(s3.list("many/")) == names);
+
+  run(s3.remove(names[0]));
+  run(s3.remove(names[0]));
+  CHECK(!run(s3.get(names[0])));
+  CHECK(run(s3.list("none/")).empty());
+
+  S3Settings wrong = bucket;
+  wrong.secret_key += 'x';
+  CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])),
+                    Contains("SignatureDoesNotMatch"));
+  wrong = bucket;
+  wrong.bucket = "absent";
+  CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])), Contains("NoSuchBucket"));
+}
+
+Path make_machine_folder(const Path& path) {
+  make_folder(path);
+  const File disk(path / "disk.ext4", O_WRONLY | O_CREAT);
+  disk.write_at(5, random_bytes(9 << 20));
+  disk.write_at(std::uint64_t{20} << 30, "the end");
+  replace_file(path / "layer-0.img", random_bytes(2 << 20));
+  replace_file(path / "vmm.log", "left out");
+  return path;
+}
+
+TEST_CASE_METHOD(RealServices, "a folder comes back sparse, and shares its read-only files") {
+  const Path source = make_machine_folder(folder.path / "source");
+  const StoredFolder stored = put(shelf, "a", source);
+  for (const char* copy : {"one", "two"}) run(far_shelf.get(stored, folder.path / copy));
+
+  const Path one = folder.path / "one";
+  CHECK(list_folder(one) == std::vector<std::string>{"disk.ext4", "layer-0.img"});
+  for (const std::string& name : list_folder(one)) {
+    CHECK(checksum_of_sparse_file(one / name) == checksum_of_sparse_file(source / name));
+    CHECK(equivalent(one / name, folder.path / "two" / name) == (name != "disk.ext4"));
+  }
+  struct stat status{};
+  REQUIRE(stat((one / "disk.ext4").c_str(), &status) == 0);
+  CHECK(status.st_blocks * 512 < 10 << 20);
+  CHECK(hard_link_count(source / "disk.ext4") == 1);
+}
+
+TEST_CASE_METHOD(RealServices, "files are stored once, mended by a holder, and go with the last") {
+  const Path source = make_machine_folder(folder.path / "source");
+  const StoredFolder stored = put(shelf, "a", source);
+  const std::vector<std::string> objects = run(s3.list(""));
+  run(s3.remove(stored[0].object + "/1"));
+  CHECK_THROWS_WITH(run(far_shelf.get(stored, folder.path / "copy")), Contains("is missing"));
+  CHECK(!exists(folder.path / "copy"));
+  put(far_shelf, "a/b", source);
+  run(shelf.keep_only(holder_named("a"), {}));
+  CHECK(run(s3.list("")) == objects);
+
+  FolderShelf::Holder deposed = holder_named("a/b");
+  deposed.guard.revision = 1;
+  CHECK_THROWS_WITH(run(shelf.keep_only(deposed, {})), Contains("no longer this node's"));
+  run(shelf.keep_only(holder_named("a/b"), {stored[0]}));
+  run(far_shelf.get({stored[0]}, folder.path / "copy"));
+  run(shelf.keep_only(holder_named("a/b"), {}));
+  CHECK(run(s3.list("")).empty());
+  CHECK(run(etcd.get("files/stored/" + stored[0].sha256)) == std::nullopt);
+}
+
+}  // namespace
+}  // namespace airlock::cluster

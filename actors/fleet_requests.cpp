@@ -19,7 +19,8 @@ Task<UsageByTenant> FleetRequests::of_tenants(std::vector<std::string> names) co
 
 Task<HostUsage> FleetRequests::of_host() const {
   const HostRoom free = co_await services_.on_pool(services_.host_room);
-  co_return HostUsage{capacity_.load(), capacity_.waiting(), services_.settings.admission, free};
+  co_return HostUsage{capacity_.load(), capacity_.waiting(), services_.settings.admission, free,
+                      services_.vmm.platform()};
 }
 
 }  // namespace airlock

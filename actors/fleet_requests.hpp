@@ -19,6 +19,7 @@ struct HostUsage {
   std::size_t waiting = 0;  ///< For room.
   AdmissionSettings limits;
   HostRoom free;
+  Platform platform;
 };
 
 /// How much of the host is in use, and by whom. Nobody's right is checked.

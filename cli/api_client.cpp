@@ -68,6 +68,13 @@ Failure failure_from_answer(long status, const std::string& body) {
   return {code, answer["message"], answer.value("details", std::vector<Detail>())};
 }
 
+/// Whether it names another node, etcd or S3 as being down.
+bool blames_cluster(const Error& error) {
+  return std::ranges::any_of(error.details, [](const Detail& detail) {
+    return detail.key == "node" || detail.key == "service";
+  });
+}
+
 }  // namespace
 
 std::string request_text(const Json& body) try {
@@ -146,6 +153,7 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
 void ApiClient::persist(const std::function<void()>& attempt) {
   std::uint64_t answers_before_outage = 0;
   std::chrono::steady_clock::time_point give_up_at;
+  std::optional<std::chrono::steady_clock::time_point> cluster_outage_start;
   for (;; std::this_thread::sleep_for(resend_delay)) {
     try {
       return attempt();
@@ -157,6 +165,13 @@ void ApiClient::persist(const std::function<void()>& attempt) {
       if (std::exchange(answers_before_outage, answers) != answers) give_up_at = now + outage_max;
       const bool restarting = failure.code() == Errc::link_lost && now < give_up_at;
       if (!busy && !restarting) throw;
+      if (!blames_cluster(failure.error())) {
+        cluster_outage_start.reset();
+      } else if (!cluster_outage_start) {
+        cluster_outage_start = now;
+      } else if (now >= *cluster_outage_start + outage_max) {
+        throw;
+      }
     }
   }
 }
@@ -166,13 +181,25 @@ Json ApiClient::call(ApiRequest request) {
   return answer.empty() ? Json() : parse_untrusted_json(answer);
 }
 
-std::string ApiClient::call_for_bytes(ApiRequest request) {
+Json ApiClient::call_once(ApiRequest request) {
+  add_usual_headers(request);
+  std::string answer;
+  transfer(endpoint_.api_url + request.path, request,
+           [&](std::string_view part) { answer += part; });
+  return parse_untrusted_json(answer);
+}
+
+void ApiClient::add_usual_headers(ApiRequest& request) const {
   request.headers.insert(
       request.headers.end(),
       {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
        request.upload != nullptr ? "Content-Type: application/octet-stream"
                                  : "Content-Type: application/json",
        "Expect:"});
+}
+
+std::string ApiClient::call_for_bytes(ApiRequest request) {
+  add_usual_headers(request);
   std::string answer;
   persist([&] {
     answer.clear();

@@ -36,7 +36,10 @@ class ApiClient {
   /// restarts. An empty answer is null.
   Json call(ApiRequest request);
 
-  /// The same, for an answer that is not JSON.
+  /// The same, with no second try.
+  Json call_once(ApiRequest request);
+
+  /// As call(), for an answer that is not JSON.
   std::string call_for_bytes(ApiRequest request);
 
   /// Hands over the items of a paged list, or returns them all.
@@ -51,10 +54,11 @@ class ApiClient {
               const EventHandler& handle);
 
   /// Runs `attempt` until it succeeds or fails for good. A server that has never answered gets no
-  /// second chance, and one that has gone away gets half a minute.
+  /// second chance. One that has gone away gets half a minute, as does what a node depends on.
   void persist(const std::function<void()>& attempt);
 
  private:
+  void add_usual_headers(ApiRequest& request) const;
   void transfer(const std::string& url, const ApiRequest& request, const Receiver& receive);
 
   Endpoint endpoint_;

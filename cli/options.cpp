@@ -319,6 +319,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_console_command(app, chosen);
   add_copy_command(app, chosen);
   add_pool_command(app, chosen);
+  add_node_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
   add_log_command(app, chosen);

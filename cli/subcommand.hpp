@@ -50,6 +50,7 @@ void add_backup_commands(CLI::App& app, Action& chosen);
 void add_console_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);
 void add_log_command(CLI::App& app, Action& chosen);
+void add_node_command(CLI::App& app, Action& chosen);
 void add_pool_command(CLI::App& app, Action& chosen);
 void add_replay_command(CLI::App& app, Action& chosen);
 void add_audit_command(CLI::App& app, Action& chosen);

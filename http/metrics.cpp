@@ -115,10 +115,10 @@ void Metrics::count(const Served& served, int status, std::chrono::duration<doub
   counter->Increment();
 }
 
-Task<std::string> Metrics::report(const Core& core) const {
+Task<std::string> Metrics::report(const Core& core, bool is_ready) const {
   Readings now;
   now.set("airlock_build_info", "Always 1.", 1, {{"version", AIRLOCK_VERSION}});
-  now.set("airlock_ready", "Whether a create can succeed.", !core.obstacle());
+  now.set("airlock_ready", "Whether a create can succeed.", is_ready);
   now.add_host(co_await core.fleet().of_host());
   for (const PoolStatus& pool : core.pools().pools()) now.add_pool(pool);
   for (const auto& [name, tenant] : core.tenants().all()) {

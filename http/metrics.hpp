@@ -14,7 +14,7 @@ class Metrics {
   void count(const Served& served, int status, std::chrono::duration<double> time);
 
   /// In the text format.
-  Task<std::string> report(const Core& core) const;
+  Task<std::string> report(const Core& core, bool is_ready) const;
 
  private:
   struct Requests;

@@ -6,6 +6,8 @@
 
 namespace airlock::http {
 
+struct Junction;
+
 /// Lets any node answer any request: it has `local` serve those that belong here, and passes the
 /// others on. It also receives what other nodes send. All of its arguments outlive it.
 class Gateway final : public Handler {
@@ -21,8 +23,9 @@ class Gateway final : public Handler {
   Response refuse(const Request& request, int status, std::string message) override;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  Task<Response> receive(Request request);
+
+  std::unique_ptr<Junction> junction_;
 };
 
 }  // namespace airlock::http

@@ -12,11 +12,6 @@
 namespace airlock::http::e2b {
 namespace {
 
-constexpr std::string_view port_header = "e2b-sandbox-port";
-// The SDKs keep a connection for five minutes, and do not repeat a request that dies on a stale
-// one.
-constexpr std::chrono::seconds pooled_connection_time{640};
-
 bool starts_in(const Request& request, std::initializer_list<std::string_view> folders) {
   return !request.path.empty() && std::ranges::count(folders, request.path.front()) > 0;
 }

@@ -6,6 +6,10 @@
 
 namespace airlock::http::e2b {
 
+/// The SDKs keep a connection for five minutes, and do not repeat a request that dies on a stale
+/// one.
+inline constexpr std::chrono::seconds pooled_connection_time{640};
+
 /// E2B's API: its control plane, envd, and traffic to ports. Any other request goes to `other`.
 class Api final : public Handler {
  public:

@@ -15,18 +15,6 @@ namespace {
 // A client that has given up cannot be noticed while its call waits.
 constexpr std::chrono::minutes unary_time_default{5};
 
-bool has_signature_of(const Request& request, const std::string& access_token) {
-  std::string text = fmt::format("{}:{}:{}:{}", request.parameter("path").value_or(""),
-                                 request.method == "POST" ? "write" : "read",
-                                 request.parameter("username").value_or(""), access_token);
-  if (request.query.contains("signature_expiration")) {
-    text += ':' + request.parameter("signature_expiration").value_or("");
-  }
-  std::string signature = "v1_" + to_base64(sha256(text));
-  std::erase(signature, '=');
-  return equal_in_constant_time(request.parameter("signature").value_or(""), signature);
-}
-
 void require_unexpired(const Request& request, Instant now) {
   if (!request.query.contains("signature_expiration")) return;
   const auto seconds = std::chrono::floor<std::chrono::seconds>(now.time_since_epoch()).count();
@@ -81,6 +69,18 @@ std::optional<std::string> EnvdCall::user() const {
 
 bool is_signed_url(const Request& request) {
   return request.path == std::vector<std::string>{"files"} && request.query.contains("signature");
+}
+
+bool has_signature_of(const Request& request, const std::string& access_token) {
+  std::string text = fmt::format("{}:{}:{}:{}", request.parameter("path").value_or(""),
+                                 request.method == "POST" ? "write" : "read",
+                                 request.parameter("username").value_or(""), access_token);
+  if (request.query.contains("signature_expiration")) {
+    text += ':' + request.parameter("signature_expiration").value_or("");
+  }
+  std::string signature = "v1_" + to_base64(sha256(text));
+  std::erase(signature, '=');
+  return equal_in_constant_time(request.parameter("signature").value_or(""), signature);
 }
 
 bool shows_access_token(const Credentials& credentials, const Request& request,

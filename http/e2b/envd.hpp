@@ -28,6 +28,8 @@ class Envd {
 };
 
 bool is_signed_url(const Request& request);
+/// Whether such a URL was signed with this token, be it expired.
+bool has_signature_of(const Request& request, const std::string& access_token);
 
 /// Whether the request has the sandbox's X-Access-Token.
 bool shows_access_token(const Credentials& credentials, const Request& request,

@@ -6,6 +6,7 @@
 namespace airlock::http::e2b {
 
 inline constexpr std::string_view sandbox_header = "e2b-sandbox-id";
+inline constexpr std::string_view port_header = "e2b-sandbox-port";
 inline constexpr std::string_view traffic_token_header = "e2b-traffic-access-token";
 
 /// Checks a request's right to a port of `sandbox`, and returns a response that passes it on.

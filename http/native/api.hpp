@@ -18,6 +18,9 @@ class Api final : public Handler {
         credentials_(std::move(credentials)),
         site_(new Site{std::move(domain), OpenSockets(core.runtime()), metrics}) {}
 
+  /// Makes the server a part of a cluster. The node outlives it.
+  void set_node(cluster::Node& node) { site_->node = &node; }
+
   /// Tells the clients of WebSockets that the server restarts.
   Task<void> close_sockets() { return site_->sockets.close_all(); }
 

@@ -30,6 +30,19 @@ void require_session_url(const Request& request, std::string_view session) {
   require_session_id(session);
 }
 
+std::string scoped_key(std::string scope, const Request& request) {
+  const std::string_view key = request.header("idempotency-key").value_or("");
+  const bool printable = std::ranges::all_of(key, [](char character) {
+    return (character >= ' ' && character <= '~') || character == '\t';
+  });
+  if (key.empty() || key.size() > idempotency_key_bytes_max || !printable) {
+    throw Failure(Errc::invalid_request,
+                  "this route needs an Idempotency-Key header of 1 to 1024 printable ASCII "
+                  "characters; a new UUID for each request will do");
+  }
+  return std::move(scope.append("\n").append(key));
+}
+
 std::string Call::session_id() const {
   const std::string& text = parameters.at("session_id");
   require_session_id(text);
@@ -61,16 +74,7 @@ std::string Call::scope() const {
 }
 
 Idempotency Call::idempotency(const Json& meaning) const {
-  const std::string_view key = request.header("idempotency-key").value_or("");
-  const bool printable = std::ranges::all_of(key, [](char character) {
-    return (character >= ' ' && character <= '~') || character == '\t';
-  });
-  if (key.empty() || key.size() > idempotency_key_bytes_max || !printable) {
-    throw Failure(Errc::invalid_request,
-                  "this route needs an Idempotency-Key header of 1 to 1024 printable ASCII "
-                  "characters; a new UUID for each request will do");
-  }
-  return {scope().append("\n").append(key), to_text(meaning)};
+  return {scoped_key(scope(), request), to_text(meaning)};
 }
 
 bool Call::accepts_event_stream() const {

@@ -81,6 +81,9 @@ struct Call {
   [[nodiscard]] std::string scope() const;
 };
 
+/// The Idempotency-Key header, as it is good for `scope`: a route, and then its parameters.
+std::string scoped_key(std::string scope, const Request& request);
+
 /// Throws unless a data-plane URL has a well-formed session id and no token.
 void require_session_url(const Request& request, std::string_view session);
 
@@ -102,6 +105,7 @@ std::vector<Route> caller_routes();
 std::vector<Route> backup_routes();
 std::vector<Route> service_routes();
 std::vector<Route> log_routes();
+std::vector<Route> node_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> pool_routes();
 std::vector<Route> tenant_routes();

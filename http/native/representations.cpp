@@ -106,6 +106,7 @@ JsonObject describe_sandbox(const Sandbox& sandbox) {
       .add("conditions", conditions_of(sandbox))
       .add("parent_id", part_of(ancestry, &Ancestry::parent))
       .add("snapshot_id", ancestry ? ancestry->snapshot : std::nullopt)
+      .add("loss", sandbox.loss)
       .add("created_at", sandbox.created_at)
       .add("updated_at", sandbox.updated_at);
   add_idle_fields(described, sandbox);

@@ -76,14 +76,18 @@ Task<Response> list_sandboxes(const Call& call) {
   const Json asked = call.request.parameter("include_deleted").value_or("false");
   const SandboxFilter filter{
       .includes_deleted = Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
-  co_return call.page_response(
-      co_await call.core.sandboxes().list(call.caller, call.page_request(), filter),
-      describe_sandbox);
+  const Page<Sandbox> page =
+      co_await call.core.sandboxes().list(call.caller, call.page_request(), filter);
+  const std::string here = call.core.node_name();
+  co_return call.page_response(page, [&](const Sandbox& sandbox) {
+    return describe_sandbox(sandbox).add(
+        "node", page.nodes.empty() ? here : page.nodes[&sandbox - page.items.data()]);
+  });
 }
 
 Task<Response> get_sandbox(const Call& call) {
-  co_return json_response(
-      200, describe_sandbox(co_await call.core.sandboxes().get(call.caller, call.sandbox_id())));
+  const Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, call.sandbox_id());
+  co_return json_response(200, describe_sandbox(sandbox).add("node", call.core.node_name()));
 }
 
 Task<Response> delete_sandbox(const Call& call) {

@@ -1,3 +1,4 @@
+#include "cluster/node.hpp"
 #include "http/authentication.hpp"
 #include "http/native/call.hpp"
 #include "http/native/openapi.hpp"
@@ -12,8 +13,12 @@ Response text_response(int status, std::string text) {
 
 Task<Response> get_health(const Call& /*call*/) { co_return text_response(200, "ok"); }
 
+std::optional<std::string> obstacle_to_creates(const Call& call) {
+  return call.site.node != nullptr ? call.site.node->obstacle() : call.core.obstacle();
+}
+
 Task<Response> get_readiness(const Call& call) {
-  const std::optional<std::string> obstacle = call.core.obstacle();
+  const std::optional<std::string> obstacle = obstacle_to_creates(call);
   co_return text_response(obstacle ? 503 : 200, obstacle.value_or("ok"));
 }
 
@@ -22,7 +27,7 @@ Task<Response> get_metrics(const Call& call) {
   if (call.caller.tenant != default_tenant) require_operator(call.caller);
   co_return Response{200,
                      {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
-                     co_await call.site.metrics.report(call.core)};
+                     co_await call.site.metrics.report(call.core, !obstacle_to_creates(call))};
 }
 
 Task<Response> get_openapi(const Call& /*call*/) {

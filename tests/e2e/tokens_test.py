@@ -34,6 +34,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         release_id=unknown_id("rel"),
         pool_id=unknown_id("pool"),
         tag="latest",
+        node="local",
     )
     for headers in [
         {"Authorization": None},

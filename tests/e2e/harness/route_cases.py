@@ -9,6 +9,7 @@ SESSION = SANDBOX + "/sessions/{session_id}"
 TEMPLATES = "/admin/api/v1/templates"
 TEMPLATE = TEMPLATES + "/{name}"
 RELEASES = "/admin/api/v1/template-releases"
+NODES = "/admin/api/v1/nodes"
 FILE = {"path": "/tmp/file"}
 CONTENT = {**FILE, "data_base64": "YQ=="}
 FOR_OPERATORS = {"stranger_gets": 403, "owner_gets": 403}
@@ -54,6 +55,14 @@ TENANCY = [
     ),
     Case(f"DELETE {POOLS}/{{pool_id}}", words={"pool_id": "release_id"}, **FOR_OPERATORS),
     Case("GET /metrics", **FOR_OPERATORS),
+    Case(f"GET {NODES}", **FOR_OPERATORS),
+    Case(f"GET {NODES}/{{node}}", words={"node": "name"}, **FOR_OPERATORS),
+    *(
+        Case(f"POST {NODES}/{{node}}:{action}", words={"node": "name"}, **FOR_OPERATORS)
+        for action in ("drain", "resume", "forget")
+    ),
+    Case("POST /admin/api/v1/sandboxes/{sandbox_id}:move", **FOR_OPERATORS),
+    Case("GET /admin/api/v1/sandboxes/{sandbox_id}/whereabouts", **FOR_OPERATORS),
 ]
 
 LISTS = [

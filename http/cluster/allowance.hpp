@@ -1,0 +1,28 @@
+#pragma once
+
+#include <algorithm>
+
+#include "events/time.hpp"
+
+namespace airlock::http {
+
+/// A token bucket that starts full.
+class Allowance {
+ public:
+  /// Takes as many as there are, up to `wanted`.
+  std::int64_t take(std::int64_t wanted, std::int64_t per_second, std::int64_t most, Instant now) {
+    const std::chrono::duration<double> passed = std::max(now - at_, Duration::zero());
+    left_ = std::min(static_cast<double>(most),
+                     left_ + (static_cast<double>(per_second) * passed.count()));
+    at_ = now;
+    const std::int64_t taken = std::min(wanted, static_cast<std::int64_t>(left_));
+    left_ -= static_cast<double>(taken);
+    return taken;
+  }
+
+ private:
+  double left_ = 0;
+  Instant at_;
+};
+
+}  // namespace airlock::http

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "http/cluster/locator.hpp"
+#include "http/cluster/relay.hpp"
+#include "http/cluster/shared_rates.hpp"
+
+namespace airlock::http {
+
+/// What all errands of a node share.
+struct Junction {
+  cluster::Node& node;
+  HttpPeers& peers;
+  const Core& core;
+  const Credentials& credentials;
+  std::string domain;
+  Handler& local;
+  Locator locator{node, peers, core, credentials};
+  SharedRates rates{node, peers, core};
+};
+
+/// One request of a client, until its answer begins. Whoever serves it checks its rights.
+class Errand {
+ public:
+  Errand(Junction& junction, Request request);
+
+  /// Serves it here, or passes it on.
+  Task<Response> from_client();
+  /// Serves it here if this node has `id`, and never passes it on.
+  Task<Response> from_node(std::string id);
+
+  [[nodiscard]] Response refusal(const Error& error) const {
+    return subject_.refusal(error, request_id_);
+  }
+
+ private:
+  using Lead = cluster::Node::Lead;
+
+  Task<void> identify_caller();
+  [[nodiscard]] std::string acting_tenant() const;
+  /// Whether it has a token for `id`, be that short of the right that it needs.
+  [[nodiscard]] bool is_vouched_for(const std::string& id) const;
+
+  Task<Lead> settle(std::string id, bool afresh);
+  Task<Response> to_owner(std::string id);
+  Task<Response> serve_here(Lead lead);
+  Task<Relay::Delivery> send_to(cluster::Member node, std::string id = {});
+
+  /// These are in placing.cpp.
+  struct Wish;
+  Task<Response> create();
+  Task<Wish> read_wish() const;
+  Task<Response> build();
+
+  Junction& junction_;
+  Request request_;
+  Subject subject_;
+  std::string request_id_;
+  std::optional<Caller> caller_;
+  Relay relay_{junction_.peers, request_, subject_, request_id_};
+};
+
+}  // namespace airlock::http

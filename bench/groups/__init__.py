@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from groups import commands, control, history, idle, pressure, starts, streams
+from groups import cluster, commands, control, history, idle, pressure, starts, streams
 from rig import Rig
 from rows import Row
 
@@ -14,7 +14,8 @@ TABLES = {
     "more": "More",
 }
 
-# What scripts/bench must provide: programs to build, Debian packages, and E2B's SDK.
+# What scripts/bench must provide: programs to build, Debian packages, E2B's SDK, and the
+# tools of the cluster's tests.
 VMS = ("airlock", "airlock-floor")
 FAKE = ("airlock", "airlock-fake-server")
 LOAD = (*FAKE, "airlock-load")
@@ -50,6 +51,7 @@ GROUPS = (
     Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
     Group("files", "more", "Large files", commands.files, VMS, True),
     Group("sdk", "more", "E2B's Python SDK", commands.through_sdk, (*VMS, "sdk")),
+    Group("cluster", "more", "Through another node", cluster.two_nodes, ("airlock", "cluster")),
     Group("replay", "more", "Replay", history.replay, (*HISTORY, "airlock-scan")),
     Group("start-up", "more", "Start-up with history", history.start_up, HISTORY),
 )

@@ -143,9 +143,9 @@ Task<Response> get_whereabouts(const Call& call) {
   const std::string id = co_await known_sandbox(call);
   Json described;
   if (cluster::Node* node = call.site.node) {
-    described = co_await node->whereabouts(id);
+    to_json(described, co_await node->whereabouts(id));
   } else {
-    described = cluster::Whereabouts{call.core.node_name()};
+    to_json(described, cluster::Whereabouts{call.core.node_name()});
     described["links"] = nullptr;
   }
   described["sandbox_id"] = id;

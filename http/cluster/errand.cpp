@@ -56,7 +56,7 @@ Task<Response> Errand::from_client() {
   }
   if (subject_.kind == Subject::Kind::create) co_return co_await Errand::create();
   if (subject_.kind == signed_url) {
-    subject_.id = (co_await junction_.locator.find_signer(request_)).value_or("");
+    subject_.id = (co_await junction_.strangers.find_signer(request_)).value_or("");
   }
   co_return co_await (subject_.id.empty() ? serve_here({}) : to_owner(subject_.id));
 }
@@ -64,11 +64,13 @@ Task<Response> Errand::from_client() {
 Task<Response> Errand::from_node(std::string id) {
   co_await identify_caller();
   if (id.empty()) {
-    const bool turns_away = subject_.kind == Subject::Kind::create && junction_.node.obstacle();
-    co_return turns_away ? misdirected_response(junction_.peers) : co_await serve_here({});
+    const std::optional<std::string> obstacle = junction_.node.obstacle();
+    if (obstacle && subject_.kind == Subject::Kind::create)
+      co_return misdirected_response(junction_.peers, *obstacle);
+    co_return co_await serve_here({});
   }
   Lead lead = co_await settle(std::move(id), true);
-  if (lead.elsewhere) co_return misdirected_response(junction_.peers);
+  if (lead.elsewhere) co_return misdirected_response(junction_.peers, "the sandbox has moved");
   co_return co_await serve_here(std::move(lead));
 }
 
@@ -111,7 +113,7 @@ bool Errand::is_vouched_for(const std::string& id) const {
 Task<Errand::Lead> Errand::settle(std::string id, bool afresh) {
   cluster::Node& node = junction_.node;
   Lead lead = co_await (is_vouched_for(id) ? node.locate(id, afresh)
-                                           : junction_.locator.locate_for_stranger(id, afresh));
+                                           : junction_.strangers.locate(id, afresh));
   if (subject_.kind != Subject::Kind::wake || lead.sandbox.empty() || !caller_ ||
       caller_->role < Role::member ||
       (co_await junction_.core.guests().find(lead.sandbox)).tenant != acting_tenant()) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "http/cluster/locator.hpp"
 #include "http/cluster/relay.hpp"
 #include "http/cluster/shared_rates.hpp"
+#include "http/cluster/stranger_locator.hpp"
 
 namespace airlock::http {
 
@@ -14,7 +14,7 @@ struct Junction {
   const Credentials& credentials;
   std::string domain;
   Handler& local;
-  Locator locator{node, peers, core, credentials};
+  StrangerLocator strangers{node, peers, core, credentials};
   SharedRates rates{node, peers, core};
 };
 

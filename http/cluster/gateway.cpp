@@ -48,7 +48,7 @@ Task<Response> Gateway::receive(Request request) {
   const std::string& name = junction_->node.name();
   Response response;
   if (request.header(addressee_header).value_or(name) != name) {
-    response = misdirected_response(peers);  // This node has taken over another's address.
+    response = misdirected_response(peers, "its address is now that of " + name);
   } else if (!request.header(passage_header)) {
     response = co_await peers.receive(std::move(request));
   } else {

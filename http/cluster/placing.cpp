@@ -104,6 +104,8 @@ Task<Response> Errand::create() {
     if (wish->source.empty()) {
       const auto chosen = node.place(wish->tenant, wish->template_name, wish->memory_mib, avoided);
       if (!avoided.insert(chosen ? chosen->name : node.name()).second) co_return refusal;
+      if (!chosen && node.obstacle() == "draining")
+        throw Failure(turned_away_by(node.name(), "it is draining, and no other node is ready"));
       delivery = chosen ? co_await send_to(*chosen)
                         : Relay::Delivery{Relay::Fate::answered, co_await serve_here({})};
     } else {

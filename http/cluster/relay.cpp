@@ -40,10 +40,17 @@ std::string end_passage(Request& request) {
   return words[2];
 }
 
-Response misdirected_response(const HttpPeers& peers) {
+Response misdirected_response(const HttpPeers& peers, std::string reason) {
   return {.status = misdirected_status,
           .headers = {{std::string(misdirected_header), peers.answer_mark()}},
+          .body = std::move(reason),
           .served = {.api = "gateway", .route = "misdirected"}};
+}
+
+Error turned_away_by(const std::string& node, const std::string& reason) {
+  return {Errc::service_unavailable,
+          fmt::format("node {} does not take this request: {}", node, reason),
+          {{"node", node}}};
 }
 
 /// A request on one link, from its head to the end of its answer.
@@ -68,6 +75,13 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   [[nodiscard]] bool is_misdirected(const std::string& mark) const {
     return answer_.status() == misdirected_status &&
            equal_in_constant_time(answer_.header(misdirected_header).value_or(""), mark);
+  }
+
+  /// Of a misdirection.
+  Task<std::string> take_reason() {
+    std::string reason = co_await answer_.read_whole_body(whole_body_bytes_max);
+    release_link();
+    co_return reason;
   }
 
   Task<Response> take_answer() {
@@ -174,9 +188,7 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
     co_await (may_hang ? either(std::move(asking), watch_for_hang_up(request_.connection->socket()))
                        : std::move(asking));
     if (leg->is_misdirected(peers_.answer_mark())) {
-      co_await leg->take_answer();
-      const Error error{Errc::service_unavailable,
-                        "node " + node.name + " does not take this request now; try again"};
+      const Error error = turned_away_by(node.name, co_await leg->take_reason());
       co_return Delivery{Fate::misdirected, subject_.refusal(error, request_id_)};
     }
     if (leg->is_invited()) {

@@ -13,7 +13,10 @@ inline constexpr std::string_view passage_header = "airlock-passage";
 std::string end_passage(Request& request);
 
 /// Tells the node that has passed a request on that this is the wrong one. Nothing has been done.
-Response misdirected_response(const HttpPeers& peers);
+Response misdirected_response(const HttpPeers& peers, std::string reason);
+
+/// What the client is told if no other node takes it either.
+Error turned_away_by(const std::string& node, const std::string& reason);
 
 /// Passes one client's request to other nodes, until one takes it. A small body is kept for that. A
 /// large one is not read before a node has asked for it with 100 Continue.

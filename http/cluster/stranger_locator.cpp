@@ -1,4 +1,4 @@
-#include "http/cluster/locator.hpp"
+#include "http/cluster/stranger_locator.hpp"
 
 #include "actors/guest_requests.hpp"
 #include "events/ids.hpp"
@@ -20,8 +20,8 @@ Failure too_many_look_ups() {
 
 }  // namespace
 
-Locator::Locator(cluster::Node& node, cluster::Peers& peers, const Core& core,
-                 const Credentials& credentials)
+StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
+                                 const Credentials& credentials)
     : node_(node), peers_(peers), core_(core), credentials_(credentials) {
   peers.serve(signer_verb, [this](Json asked) -> Task<Json> {
     Request request{.method = asked.at("method")};
@@ -30,13 +30,13 @@ Locator::Locator(cluster::Node& node, cluster::Peers& peers, const Core& core,
   });
 }
 
-Task<cluster::Node::Lead> Locator::locate_for_stranger(std::string id, bool afresh) {
+Task<cluster::Node::Lead> StrangerLocator::locate(std::string id, bool afresh) {
   const std::string key(routing_key(id));
   const bool is_free = !afresh && found_keys_.contains(key);
-  if (!is_free && !take_look_ups(1) && !co_await is_here(id)) throw too_many_look_ups();
+  if (!is_free && !co_await is_here(id) && !take_look_ups(1)) throw too_many_look_ups();
   cluster::Node::Lead lead = co_await node_.locate(std::move(id), afresh);
   if (found_keys_.size() >= found_keys_max) found_keys_.clear();
-  if (lead.elsewhere || !lead.sandbox.empty()) {
+  if (lead.elsewhere && lead.elsewhere->offer) {
     found_keys_.insert(key);
   } else {
     found_keys_.erase(key);
@@ -44,7 +44,7 @@ Task<cluster::Node::Lead> Locator::locate_for_stranger(std::string id, bool afre
   co_return lead;
 }
 
-Task<std::optional<std::string>> Locator::find_signer(const Request& request) {
+Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& request) {
   std::optional<std::string> signer = co_await search_here(request);
   if (signer) co_return signer;
   if (!take_look_ups(std::ssize(node_.members()))) throw too_many_look_ups();
@@ -74,18 +74,18 @@ Task<std::optional<std::string>> Locator::find_signer(const Request& request) {
   co_return signer;
 }
 
-bool Locator::take_look_ups(std::int64_t count) {
+bool StrangerLocator::take_look_ups(std::int64_t count) {
   const std::int64_t wanted = std::min(count, look_ups_at_once);
   return look_ups_.take(wanted, look_ups_per_second, look_ups_at_once,
                         core_.runtime().clock.now()) == wanted;
 }
 
-Task<bool> Locator::is_here(std::string id) const {
+Task<bool> StrangerLocator::is_here(std::string id) const {
   if (is_session_id(id)) co_return !co_await error_from(discard(core_.sessions().attach(id)));
   co_return is_id(id, id_prefix::sandbox) && (co_await core_.guests().find(id)).exists();
 }
 
-Task<std::optional<std::string>> Locator::search_here(const Request& request) const {
+Task<std::optional<std::string>> StrangerLocator::search_here(const Request& request) const {
   return core_.guests().search([this, &request](const std::string& sandbox) {
     return e2b::has_signature_of(request, credentials_.access_token(sandbox));
   });

@@ -13,13 +13,13 @@ namespace airlock::http {
 /// check, as those for a public port. All such strangers together can cause only so many look-ups
 /// in etcd or on other nodes; past that, they get `rate_limited` for what has not been found
 /// before.
-class Locator {
+class StrangerLocator {
  public:
-  Locator(cluster::Node& node, cluster::Peers& peers, const Core& core,
-          const Credentials& credentials);
+  StrangerLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
+                  const Credentials& credentials);
 
   /// As Node::locate().
-  Task<cluster::Node::Lead> locate_for_stranger(std::string id, bool afresh);
+  Task<cluster::Node::Lead> locate(std::string id, bool afresh);
 
   /// The sandbox that a signed URL is for, on whichever node.
   Task<std::optional<std::string>> find_signer(const Request& request);
@@ -34,7 +34,7 @@ class Locator {
   const Core& core_;
   const Credentials& credentials_;
   Allowance look_ups_;
-  std::unordered_set<std::string> found_keys_;  ///< The node itself remembers where they lead.
+  std::unordered_set<std::string> found_keys_;  ///< The node remembers the live owners of these.
 };
 
 }  // namespace airlock::http

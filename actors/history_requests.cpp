@@ -1,9 +1,10 @@
 #include "actors/history_requests.hpp"
 
-#include "actors/cluster_seams.hpp"
+#include "actors/other_nodes.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "events/support/signature.hpp"
 #include "projections/tables.hpp"
+#include "replay-tools/audit_relay.hpp"
 #include "replay-tools/rebuild.hpp"
 #include "replay-tools/summary.hpp"
 
@@ -16,6 +17,16 @@ Task<std::string> next_audit_piece(Executor pool, std::shared_ptr<replay::AuditE
   std::string piece;
   while (piece.empty() && !audit->is_finished()) {
     piece = co_await blocking(pool, [&] { return audit->next(); });
+  }
+  co_return piece;
+}
+
+Task<std::string> next_assembled_piece(Executor pool, std::shared_ptr<replay::AuditAssembly> audit,
+                                       HistoryRequests::Pieces relayed) {
+  std::string piece;
+  while (piece.empty() && !audit->is_finished()) {
+    const std::string lines = co_await relayed();
+    piece = co_await blocking(pool, [&] { return audit->next(lines); });
   }
   co_return piece;
 }
@@ -100,13 +111,23 @@ Task<HistoryRequests::Pieces> HistoryRequests::export_audit(Caller caller,
                                                             replay::AuditRequest request) const {
   if (request.sandbox) co_await state_at(caller, *request.sandbox, {});
   request.tenant = caller.tenant;
-  if (services_.registry != nullptr && !request.sandbox)
-    request.node = services_.registry->node_name();
-  co_return Pieces([pool = services_.runtime.pool,
-                    audit = std::make_shared<replay::AuditExport>(
-                        archive_, std::move(request), audit_key_, services_.runtime.clock.now())] {
-    return next_audit_piece(pool, audit);
-  });
+  const Runtime& runtime = services_.runtime;
+  if (services_.other_nodes != nullptr && !request.sandbox) {
+    const auto whole =
+        std::make_shared<replay::AuditAssembly>(request, audit_key_, runtime.clock.now());
+    co_return std::bind_front(next_assembled_piece, runtime.pool, whole,
+                              co_await services_.other_nodes->relay_audit(request));
+  }
+  co_return std::bind_front(
+      next_audit_piece, runtime.pool,
+      std::make_shared<replay::AuditExport>(archive_, request, audit_key_, runtime.clock.now()));
+}
+
+HistoryRequests::Pieces HistoryRequests::relay_audit(replay::AuditRequest request) const {
+  return std::bind_front(next_audit_piece, services_.runtime.pool,
+                         std::make_shared<replay::AuditExport>(archive_, std::move(request),
+                                                               replay::make_relaying_encoder(),
+                                                               services_.runtime.clock.now()));
 }
 
 std::string HistoryRequests::audit_public_key() const { return ed25519::public_key_of(audit_key_); }

@@ -38,6 +38,8 @@ class HistoryRequests {
 
   /// It holds only what is the caller's tenant's.
   Task<Pieces> export_audit(Caller caller, replay::AuditRequest request) const;
+  /// What this node's log adds to an export that another node makes. Nobody's right is checked.
+  [[nodiscard]] Pieces relay_audit(replay::AuditRequest request) const;
   [[nodiscard]] std::string audit_public_key() const;
 
   /// Returns how many entries were wrong. Commits wait meanwhile; reads do not.

@@ -2,6 +2,7 @@
 
 #include "actors/caller.hpp"
 #include "actors/fleet_requests.hpp"
+#include "actors/history_requests.hpp"
 #include "images/template_record.hpp"
 
 namespace airlock {
@@ -17,6 +18,8 @@ class OtherNodes {
   /// With a `name`, only those that have been given it.
   virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                          PageRequest page) = 0;
+  /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly.
+  virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
   /// Adds what the tenants use of the other nodes.
   virtual Task<void> add_usage(UsageByTenant& usage) = 0;
 

@@ -84,6 +84,11 @@ int verify_audit_file(const std::string& file, const std::optional<std::string>&
     write_bytes(fmt::format("Partial: of {} of those sandboxes, it holds only a period's events\n",
                             report.partial_chains));
   }
+  if (!report.node.empty()) {
+    write_bytes(
+        fmt::format("Partial: of a cluster's sandboxes, it holds only those of the node {}\n",
+                    replay::printable(report.node)));
+  }
   write_bytes(
       key ? fmt::format("Origin proved: it was signed with the key {}\n", to_hex(trusted))
           : fmt::format("Origin NOT proved: it names its own key, {}, and whoever changed it "

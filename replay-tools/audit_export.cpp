@@ -18,24 +18,34 @@ constexpr int steps_per_piece_max = 1024;
 
 }  // namespace
 
-AuditExport::AuditExport(Archive archive, AuditRequest request, std::string private_key,
+std::unique_ptr<AuditEncoder> AuditRequest::encoder(std::string private_key) const {
+  return as_csv ? make_csv_encoder() : make_signing_encoder(std::move(private_key));
+}
+
+Json AuditRequest::header(Instant now) const {
+  period.require_order();
+  Json scope{{"sandbox", sandbox},
+             {"tenant", tenant},
+             {"since", period.since},
+             {"until", period.until},
+             {"output", with_output}};
+  if (node) scope["node"] = *node;
+  return {{"format", audit_format_name},
+          {"version", audit_format_version},
+          {"exported_at", now},
+          {"scope", scope}};
+}
+
+AuditExport::AuditExport(Archive archive, const AuditRequest& request, std::string private_key,
                          Instant now)
+    : AuditExport(std::move(archive), request, request.encoder(std::move(private_key)), now) {}
+
+AuditExport::AuditExport(Archive archive, AuditRequest request,
+                         std::unique_ptr<AuditEncoder> encoder, Instant now)
     : archive_(std::move(archive)),
       request_(std::move(request)),
-      encoder_(request_.as_csv ? make_csv_encoder()
-                               : make_signing_encoder(std::move(private_key))) {
-  request_.period.require_order();
-  Json scope{{"sandbox", request_.sandbox},
-             {"tenant", request_.tenant},
-             {"since", request_.period.since},
-             {"until", request_.period.until},
-             {"output", request_.with_output}};
-  if (request_.node) scope["node"] = *request_.node;
-  piece_ = encoder_->line("header", {{"format", audit_format_name},
-                                     {"version", audit_format_version},
-                                     {"exported_at", now},
-                                     {"scope", scope}});
-}
+      encoder_(std::move(encoder)),
+      piece_(encoder_->line("header", request_.header(now))) {}
 
 std::string AuditExport::next() {
   for (int steps = 0; steps < steps_per_piece_max; ++steps) {

@@ -14,13 +14,19 @@ struct AuditRequest {
   bool with_output = false;
   bool as_csv = false;
   std::optional<std::string> node;  ///< Says that it lacks the sandboxes of all other nodes.
+
+  [[nodiscard]] std::unique_ptr<AuditEncoder> encoder(std::string private_key) const;
+  /// The fields of the first line. Throws `invalid_request`.
+  [[nodiscard]] Json header(Instant now) const;
 };
 
 /// Makes an export piece by piece, one chain after another. It checks each hash and each digest of
 /// included output, and throws rather than sign damage. One thread at a time may use it.
 class AuditExport {
  public:
-  AuditExport(Archive archive, AuditRequest request, std::string private_key, Instant now);
+  AuditExport(Archive archive, const AuditRequest& request, std::string private_key, Instant now);
+  AuditExport(Archive archive, AuditRequest request, std::unique_ptr<AuditEncoder> encoder,
+              Instant now);
 
   [[nodiscard]] bool is_finished() const { return finished_; }
   [[nodiscard]] std::uint64_t events() const { return events_; }

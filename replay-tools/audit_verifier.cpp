@@ -85,6 +85,10 @@ class AuditVerifier {
     }
     require_known_version("the export", fields.at("version"), audit_format_version);
     report_.exported_at = fields.at("exported_at");
+    const Json scope = Json::parse(line_, [](int depth, auto /*event*/, Json& /*value*/) {
+                         return depth <= 2;
+                       }).value("scope", Json());
+    if (scope.contains("node")) report_.node = scope.at("node");
   }
 
   [[nodiscard]] std::string bytes_of(std::string_view hex, std::size_t size) const {

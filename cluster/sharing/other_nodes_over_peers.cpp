@@ -24,7 +24,10 @@ Json snapshot_call(const Caller& caller, const std::string& id, bool removes) {
 
 OtherNodesOverPeers::OtherNodesOverPeers(const NodeSurroundings& around,
                                          const Neighbours& neighbours)
-    : core_(around.core), neighbours_(neighbours), lists_(around, neighbours) {
+    : core_(around.core),
+      neighbours_(neighbours),
+      lists_(around, neighbours),
+      audit_(around, neighbours, lists_) {
   around.peers.serve(usage_verb, std::bind_front(&OtherNodesOverPeers::answer_usage, this));
   around.peers.serve(pools_verb, std::bind_front(&OtherNodesOverPeers::answer_pools, this));
   around.peers.serve(snapshot_verb, std::bind_front(&OtherNodesOverPeers::reach_snapshot, this));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/other_nodes.hpp"
+#include "cluster/sharing/cluster_audit.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
 
 namespace airlock::cluster {
@@ -17,6 +18,9 @@ class OtherNodesOverPeers final : public OtherNodes {
   Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                  PageRequest page) override {
     return lists_.snapshots(std::move(tenant), std::move(name), std::move(page));
+  }
+  Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) override {
+    return audit_.relay(std::move(request));
   }
   void note_departure(const Sandbox& sandbox, Revision revision) override {
     lists_.own().note_departure(sandbox, revision);
@@ -37,6 +41,7 @@ class OtherNodesOverPeers final : public OtherNodes {
   Core& core_;
   const Neighbours& neighbours_;
   ClusterLists lists_;
+  ClusterAudit audit_;
 };
 
 }  // namespace airlock::cluster

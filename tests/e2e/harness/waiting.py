@@ -22,6 +22,8 @@ def wait_until(condition, what):
 
 def at_once(action, items):
     """Calls `action` on every item at the same moment, and returns the results in order."""
+    if not items:
+        return []
     barrier = threading.Barrier(len(items))
 
     def call(item):

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "actors/history_requests.hpp"
+#include "cluster/sharing/cluster_lists.hpp"
+
+namespace airlock::cluster {
+
+/// Gathers a tenant's audit export, one sandbox after the other, each from its owner.
+class ClusterAudit {
+ public:
+  ClusterAudit(const NodeSurroundings& around, const Neighbours& neighbours, ClusterLists& lists);
+
+  Task<HistoryRequests::Pieces> relay(replay::AuditRequest request);
+
+ private:
+  struct Tour;
+
+  /// A chain of this node's that takes more than one call.
+  struct Reading {
+    HistoryRequests::Pieces pieces;
+    Instant used_at;
+  };
+
+  Task<std::string> next_piece(std::shared_ptr<Tour> tour);
+  Task<Json> call(std::string node, Json asked);
+  Task<Json> answer(Json asked);
+  Task<Json> read_on(HistoryRequests::Pieces pieces);
+
+  Core& core_;
+  const Neighbours& neighbours_;
+  ClusterLists& lists_;
+  std::map<std::string, Reading> readings_;
+};
+
+}  // namespace airlock::cluster

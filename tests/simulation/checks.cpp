@@ -33,13 +33,12 @@ void check_answer(World& world, const Front& front, const GuestHistory& history,
 void check_answers(World& world, const Front& front, const GuestHistory& history,
                    const std::deque<Request>& requests) {
   for (const Request& request : requests) {
+    int lasting = 0;
     for (const auto& [made, answer] : request.answers) {
-      world.require(answer.sandbox == request.answers.begin()->second.sandbox,
-                    "a key leads to one sandbox", request.key);
       const Views* views = front.views_of(answer.sandbox);
       world.require(views != nullptr, nothing_lost, answer.sandbox);
       if (views == nullptr || views->find<Sandbox>(answer.sandbox).loss) continue;
-      world.require(request.answers.size() == 1, "a key has one answer", request.key);
+      world.require(++lasting == 1, "a key has one answer", request.key);
       check_answer(world, front, history, made, answer);
     }
   }
@@ -86,7 +85,9 @@ void Checks::at_rest() const {
 void Checks::nothing_is_left() const {
   for (const std::string& id : views.live_sandbox_ids()) world.require(false, "delete works", id);
   for (const auto& [path, folder] : host.folders) {
-    world.require(path.parent_path() == data.images(), "no folder is leaked", path.native());
+    const bool is_set_aside = path.native().starts_with(data.cluster().native());
+    world.require(path.parent_path() == data.images() || is_set_aside, "no folder is leaked",
+                  path.native());
   }
   world.require(list_folder(data.secrets()).empty(), "no secret is leaked", "some are left");
 }

@@ -50,7 +50,7 @@ class FakeStream final : public ProcessStream {
   }
 
   Task<ProcessProgress> next() override {
-    co_await wire_.travel(process().pace);
+    co_await wire_.travel(Duration(process().pace_ms));
     const std::uint64_t end =
         std::min({process().length, process().credited + credit_window_bytes,
                   sent_ + 1 + wire_.site.world.dice.below(credit_window_bytes)});
@@ -82,7 +82,7 @@ class FakeStream final : public ProcessStream {
                       request_.process);
       }
       begun.length = std::stoull(argv[0]);
-      begun.pace = Duration(std::stoll(argv[1]));
+      begun.pace_ms = std::stoll(argv[1]);
       wire_.files.latest = wire_.vm->disk->last_writer = request_.process;
     }
     wire_.vm->memory[request_.process] = begun;

@@ -11,7 +11,7 @@ namespace airlock::simulation {
 struct GuestProcess {
   int pid = 0;
   std::uint64_t length = 0;
-  Duration pace{};
+  std::int64_t pace_ms = 0;
   std::uint64_t credited = 0;  ///< The output below this is gone.
 };
 

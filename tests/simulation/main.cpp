@@ -5,24 +5,28 @@
 #include <csignal>
 #include <iostream>
 
-#include "tests/simulation/simulation.hpp"
-#include "tests/support/helpers.hpp"
+#include "tests/simulation/cluster/cluster_simulation.hpp"
 
 namespace airlock::simulation {
 namespace {
 
 constexpr const char* usage =
-    "Usage: airlock-simulation [--seeds N] [--first-seed S] [--trace S]\n";
-constexpr std::uint64_t seeds_between_replays = 50;
+    "Usage: airlock-simulation [--seeds N] [--cluster-seeds N] [--first-seed S] [--tally]\n"
+    "       airlock-simulation --trace S | --trace-cluster S\n";
+constexpr std::uint64_t seeds_between_replays = 25;
+constexpr std::uint64_t usual_seeds = 300;
+constexpr std::uint64_t usual_cluster_seeds = 100;
 
 struct Options {
-  std::uint64_t seeds = 300;
+  std::uint64_t seeds = 0;
+  std::uint64_t cluster_seeds = 0;
   std::uint64_t first_seed = 1;
   bool tracing = false;
+  bool prints_tally = false;
 };
 
-std::optional<Options> options_from(const std::vector<std::string_view>& words) {
-  Options options;
+std::optional<Options> options_from(std::vector<std::string_view> words) {
+  Options options{.prints_tally = std::erase(words, "--tally") > 0};
   if (words.size() % 2 != 0) return std::nullopt;
   for (std::size_t index = 0; index < words.size(); index += 2) {
     const std::string_view text = words[index + 1];
@@ -31,13 +35,21 @@ std::optional<Options> options_from(const std::vector<std::string_view>& words) 
     if (error != std::errc() || end != text.end()) return std::nullopt;
     if (words[index] == "--seeds" && number > 0) {
       options.seeds = number;
+    } else if (words[index] == "--cluster-seeds" && number > 0) {
+      options.cluster_seeds = number;
     } else if (words[index] == "--first-seed") {
       options.first_seed = number;
     } else if (words[index] == "--trace") {
       options = {.seeds = 1, .first_seed = number, .tracing = true};
+    } else if (words[index] == "--trace-cluster") {
+      options = {.cluster_seeds = 1, .first_seed = number, .tracing = true};
     } else {
       return std::nullopt;
     }
+  }
+  if (options.seeds == 0 && options.cluster_seeds == 0) {
+    options.seeds = usual_seeds;
+    options.cluster_seeds = usual_cluster_seeds;
   }
   return options;
 }
@@ -51,30 +63,60 @@ void name_seed_and_die(int number) {
   std::raise(number);
 }
 
+struct Series {
+  std::string name;
+  const char* trace_flag;
+  decltype(&simulate) run;
+  std::uint64_t seeds;
+  Tally tally;
+};
+
+bool passes(Series& series, const Options& options) {
+  if (series.seeds == 0) return true;
+  const testing::TemporaryFolder temporary;
+  const Path folder = temporary.path / "data";
+  std::uint64_t failed = 0;
+  for (std::uint64_t seed = options.first_seed; seed < options.first_seed + series.seeds; ++seed) {
+    const std::string title = series.name + ", seed " + std::to_string(seed);
+    crash_notice = title + " crashed\n";
+    Verdict verdict = series.run(seed, folder, options.tracing);
+    for (const auto& [what, count] : verdict.tally) series.tally[what] += count;
+    if (!verdict.violation && seed % seeds_between_replays == 0 &&
+        series.run(seed, folder, false).fingerprint != verdict.fingerprint) {
+      verdict.violation = "a seed reproduces its run: the second differs";
+    }
+    if (!verdict.violation) continue;
+    ++failed;
+    std::cout << title << " breaks: " << *verdict.violation << '\n';
+  }
+  if (failed > 0 && !options.tracing) {
+    std::cout << "To see every step of one, use " << series.trace_flag << " SEED\n";
+  }
+  if (options.prints_tally) {
+    for (const auto& [what, count] : series.tally) std::cout << count << '\t' << what << '\n';
+  }
+  std::cout << series.name << ": " << series.seeds - failed << " passed, " << failed << " failed\n";
+  return failed == 0;
+}
+
 int run_seeds(const Options& options) {
   spdlog::set_level(options.tracing ? spdlog::level::debug : spdlog::level::off);
   std::cout << std::unitbuf;
   for (const int number : {SIGABRT, SIGSEGV}) std::signal(number, name_seed_and_die);
   // Output and secrets are real files, and syncing them costs nothing in memory.
   if (access("/dev/shm", W_OK) == 0) setenv("TMPDIR", "/dev/shm", 1);
-  const testing::TemporaryFolder temporary;
-  const Path folder = temporary.path / "data";
 
-  std::uint64_t failed = 0;
-  for (std::uint64_t seed = options.first_seed; seed < options.first_seed + options.seeds; ++seed) {
-    crash_notice = "seed " + std::to_string(seed) + " crashed\n";
-    Verdict verdict = simulate(seed, folder, options.tracing);
-    if (!verdict.violation && seed % seeds_between_replays == 0 &&
-        simulate(seed, folder, false).fingerprint != verdict.fingerprint) {
-      verdict.violation = "a seed reproduces its run: the second differs";
+  Series single{"one host", "--trace", simulate, options.seeds};
+  Series cluster{"cluster", "--trace-cluster", simulate_cluster, options.cluster_seeds};
+  bool is_sound = passes(single, options);
+  is_sound = passes(cluster, options) && is_sound;
+  if (cluster.seeds >= usual_cluster_seeds) {
+    for (const std::string& what : missing_from_cluster_runs(cluster.tally)) {
+      std::cout << "no run of the cluster came to this: " << what << '\n';
+      is_sound = false;
     }
-    if (!verdict.violation) continue;
-    ++failed;
-    std::cout << "seed " << seed << " breaks: " << *verdict.violation << '\n';
   }
-  if (failed > 0 && !options.tracing) std::cout << "To see every step of one, use --trace SEED\n";
-  std::cout << options.seeds - failed << " passed, " << failed << " failed\n";
-  return failed == 0 ? 0 : 1;
+  return is_sound ? 0 : 1;
 }
 
 }  // namespace

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cluster/folder_shelf.hpp"
+#include "tests/simulation/server.hpp"
+
+namespace airlock::simulation {
+
+/// Lets the real shelf carry the fake host's folders, by writing them out as files.
+class ShelfBridge final : public cluster::FolderShelf {
+ public:
+  ShelfBridge(Computer& computer, cluster::FolderShelf& real);
+
+  Task<std::optional<cluster::StoredFolder>> put(Holder holder, Path folder,
+                                                 std::function<Task<bool>()> is_unchanged) override;
+  Task<void> get(cluster::StoredFolder stored, Path folder) override;
+  Task<void> keep_only(Holder holder, std::vector<cluster::StoredFile> kept) override {
+    return real_.keep_only(std::move(holder), std::move(kept));
+  }
+
+ private:
+  Path new_path() { return yard_ / std::to_string(++paths_); }
+
+  Computer& computer_;
+  cluster::FolderShelf& real_;
+  Path yard_;
+  int paths_ = 0;
+};
+
+}  // namespace airlock::simulation

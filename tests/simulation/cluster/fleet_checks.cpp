@@ -1,6 +1,6 @@
 #include "tests/simulation/cluster/fleet_checks.hpp"
 
-#include "events/ids.hpp"
+#include "cluster/records.hpp"
 #include "projections/projector.hpp"
 #include "replay-tools/log_verifier.hpp"
 #include "tests/simulation/checks.hpp"
@@ -46,7 +46,7 @@ void FleetChecks::owners() const {
   }
   for (const cluster::Entry& entry : fleet_.etcd.read({"owners/", true})) {
     const auto holder = holders.extract(entry.key.substr(entry.key.rfind('/') + 1));
-    world_.require(holder && holder.mapped() == Json::parse(entry.value).at("node"), one_owner,
+    world_.require(holder && holder.mapped() == cluster::title_in(entry).owner.node, one_owner,
                    "no log bears out " + entry.key);
   }
   for (const auto& [id, node] : holders) world_.require(false, one_owner, id + " has no record");

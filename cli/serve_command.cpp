@@ -1,20 +1,31 @@
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
 
+#include "cli/cluster_node.hpp"
 #include "cli/commands.hpp"
 #include "cli/server.hpp"
 #include "cli/server_log.hpp"
 #include "cli/service_manager.hpp"
 
 namespace airlock::cli {
+namespace {
 
-int execute(const ServeOptions& options) try {
-  const ServerLog log(options.log_format == "json");
+Server::Ending run_server(const ServeOptions& options) {
   Server server(options, ServerRole::standalone);
   spdlog::info("listening on {} and {}; `airlock env` prints what clients need",
                server.endpoint().api_url, server.endpoint().data_plane_url);
   tell_service_manager("READY=1");
-  server.run();
+  return server.run();
+}
+
+}  // namespace
+
+int execute(const ServeOptions& options) try {
+  const ServerLog log(options.log_format == "json");
+  const std::optional<ClusterSettings> cluster = cluster_settings(options);
+  if (!cluster || meet_cluster(*cluster, DataDirectory(options.data_dir))) {
+    while (run_server(options) == Server::Ending::expelled) spdlog::info("joining again");
+  }
   spdlog::info("stopped");
   return 0;
 } catch (const Failure& failure) {

@@ -5,7 +5,10 @@
 
 #include <boost/asio/signal_set.hpp>
 
+#include "cli/cluster_node.hpp"
 #include "cli/installation.hpp"
+#include "cluster/identity.hpp"
+#include "cluster/turns.hpp"
 #include "events/store/rocks_store.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
@@ -72,8 +75,9 @@ class RealBackend final : public Backend {
   TemplateCatalog templates_;
 };
 
-File claim_for_new_server(const DataDirectory& data) {
+File claim_for_new_server(const DataDirectory& data, const ServeOptions& options) {
   File claim = data.claim();
+  if (options.cluster.etcd.empty()) cluster::require_no_membership(data);
   remove_path(data.addresses());
   return claim;
 }
@@ -127,7 +131,7 @@ std::size_t connections_that_fit(const ServeOptions& options) {
 struct Server::Parts {
   Parts(const ServeOptions& options, ServerRole role, const BackendFactory& substitute)
       : data(options.data_dir),
-        claim(claim_for_new_server(data)),
+        claim(claim_for_new_server(data, options)),
         runtime(threads.runtime()),
         certificate(load_server_certificate(runtime, options)),
         listener(guarded_listener(runtime, options.listen, certificate.get(), options)),
@@ -151,7 +155,9 @@ struct Server::Parts {
         credentials(data.read_key(), &core.tenants(), given_token_of(options)),
         api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
-        observer(e2b, metrics, logged_requests_of(options)),
+        cluster_node(node_for(options)),
+        observer(cluster_node ? cluster_node->gateway() : e2b, metrics,
+                 logged_requests_of(options)),
         occupancy(runtime, connections_that_fit(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
                 occupancy},
@@ -166,6 +172,15 @@ struct Server::Parts {
     threads.shut_down();
   }
 
+  std::unique_ptr<ClusterNode> node_for(const ServeOptions& options) {
+    const std::optional<ClusterSettings> settings = cluster_settings(options);
+    if (!settings) return nullptr;
+    TemplateCatalog* catalog = backend->templates().catalog();
+    if (catalog == nullptr) throw Failure(Errc::invalid_request, "this backend has no clusters");
+    return std::make_unique<ClusterNode>(
+        *settings, ClusterNode::Host{options, core, *catalog, credentials, api, e2b});
+  }
+
   void request_stop() {
     stopping = true;
     stop_requested.notify();
@@ -176,10 +191,36 @@ struct Server::Parts {
       if (number == SIGUSR2) suspends_on_exit = false;  // For a restart.
       request_stop();
     });
+    if (cluster_node) co_return co_await serve_as_node();
+    co_await open();
+    co_await until_stopping();
+    co_await close();
+  }
+
+  Task<void> serve_as_node() {
+    cluster::Node& node = cluster_node->node();
+    co_await either(cluster::detached(cluster_node->join()), until_stopping());
+    if (stopping) co_return;
+    co_await open();
+    co_await node.start();
+    co_await either(node.expulsion(), until_stopping());
+    // What it has may be others' by now, so it must not be touched before the node joins again.
+    if (!stopping) co_return;
+    co_await close();
+    co_await node.leave();
+  }
+
+  Task<void> open() {
     co_await core.recover();
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));
+  }
+
+  Task<void> until_stopping() {
     co_await stop_requested.until([this] { return stopping; });
+  }
+
+  Task<void> close() {
     co_await api.close_sockets();
     co_await core.drain(suspends_on_exit);
   }
@@ -198,6 +239,7 @@ struct Server::Parts {
   http::Metrics metrics;
   http::native::Api api;
   http::e2b::Api e2b;
+  std::unique_ptr<ClusterNode> cluster_node;  ///< Null on a single host.
   http::Observer observer;
   http::Occupancy occupancy;
   http::Service service;
@@ -247,7 +289,10 @@ Server::~Server() = default;
 
 const Endpoint& Server::endpoint() const { return parts_->endpoint; }
 
-void Server::run() { parts_->threads.run(parts_->serve()); }
+Server::Ending Server::run() {
+  parts_->threads.run(parts_->serve());
+  return parts_->stopping ? Ending::stopped : Ending::expelled;
+}
 
 void Server::stop() {
   post(parts_->runtime.io, [this] { parts_->request_stop(); });

@@ -32,8 +32,11 @@ class Server {
 
   [[nodiscard]] const Endpoint& endpoint() const;
 
-  /// Serves on the calling thread until it is stopped.
-  void run();
+  /// `expelled`: its cluster has given it up, and a new Server has to join again.
+  enum class Ending { stopped, expelled };
+
+  /// Serves on the calling thread.
+  Ending run();
   /// Any thread may call it.
   void stop();
 

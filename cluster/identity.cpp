@@ -53,7 +53,7 @@ void write_identity(const DataDirectory& data, const NodeIdentity& identity) {
 }
 
 void require_no_membership(const DataDirectory& data) {
-  if (const std::optional<NodeIdentity> own = read_identity(data)) {
+  if (const std::optional<NodeIdentity> own = read_identity(data); own && own->has_joined) {
     throw Failure(Errc::conflict, data.root().string() + " belongs to the node " + own->name +
                                       " of a cluster; give --etcd, or " + way_out_of_cluster(data));
   }

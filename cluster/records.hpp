@@ -15,6 +15,7 @@ inline constexpr const char* charter = "cluster";
 inline constexpr const char* bucket = "bucket";
 inline constexpr const char* nodes = "nodes/";
 inline constexpr const char* alive = "alive/";
+inline constexpr const char* arriving = "arriving/";
 
 /// Those of all sandboxes that `id` could belong to.
 inline std::string owners_near(std::string_view id) {
@@ -24,7 +25,7 @@ inline std::string owner(const std::string& sandbox) { return owners_near(sandbo
 
 /// Indexes of the owner records: all of a node's, and those that it has yet to fetch.
 inline std::string held_by(const std::string& node) { return "held/" + node + '/'; }
-inline std::string arriving_at(const std::string& node) { return "arriving/" + node + '/'; }
+inline std::string arriving_at(const std::string& node) { return arriving + node + '/'; }
 
 inline std::string pin(const std::string& key_stream) { return "keys/" + key_stream; }
 

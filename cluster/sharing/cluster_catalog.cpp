@@ -73,9 +73,12 @@ Task<void> ClusterCatalog::require_bringable(TemplateRecord record) const {
   }
 }
 
+Task<void> ClusterCatalog::require_bringable() const {
+  for (const auto& entry : std::map(catalog_.records())) co_await require_bringable(entry.second);
+}
+
 Task<void> ClusterCatalog::bring_along() {
   std::map<TemplateKey, TemplateRecord> own = catalog_.records();
-  for (const auto& entry : own) co_await require_bringable(entry.second);
   for (auto& [key, record] : own) {
     spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
                  key.tenant);

@@ -13,7 +13,9 @@ class ClusterCatalog final : public SharedCatalog {
   ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours,
                  TemplateCatalog& catalog);
 
-  /// Adds this host's templates, or refuses if one would be lost. It can be repeated.
+  /// Throws if one of this host's templates would be lost in the cluster.
+  Task<void> require_bringable() const;
+  /// Adds this host's templates. It can be repeated.
   Task<void> bring_along();
   Task<void> load();
   void follow();

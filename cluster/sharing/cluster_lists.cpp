@@ -1,5 +1,6 @@
 #include "cluster/sharing/cluster_lists.hpp"
 
+#include "cluster/records.hpp"
 #include "cluster/sharing/merged_page.hpp"
 #include "events/support/crypto.hpp"
 
@@ -15,9 +16,9 @@ constexpr int arrival_polls_max = 40;
 std::vector<std::string> arrivals_of(const std::string& tenant, const std::vector<Entry>& found) {
   std::vector<std::string> ids;
   for (const Entry& entry : found) {
-    const Json owner = Json::parse(entry.value);
-    if (owner.at("tenant") == tenant && owner.at("state") == "arriving")
-      ids.push_back(entry.key.substr(entry.key.rfind('/') + 1));
+    const Title title = title_in(entry);
+    if (title.owner.tenant == tenant && title.owner.state == Tenure::arriving)
+      ids.push_back(title.sandbox);
   }
   return ids;
 }
@@ -90,7 +91,7 @@ Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Acc
 // Nobody answers for an arriving sandbox whose old node is lost, or has restarted.
 Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Accepts accepts) {
   for (int polls = 0;; ++polls) {
-    const Outcome began = co_await coordinator_.take({.reads = {{"arriving/", true}}});
+    const Outcome began = co_await coordinator_.take({.reads = {{key::arriving, true}}});
     query.began_at = began.revision;
     query.arriving = arrivals_of(query.tenant, began.found[0]);
     Parts parts = co_await ask_all(query, accepts);

@@ -25,7 +25,7 @@ ReleaseFiles::ReleaseFiles(const NodeSurroundings& around, const Neighbours& nei
       shelf_(around.shelf),
       neighbours_(neighbours),
       catalog_(catalog),
-      download_ended_(services_.runtime.io) {}
+      downloads_(services_.runtime.io) {}
 
 Change ReleaseFiles::letting_go_of(const std::vector<std::string>& holders) const {
   return {loose_keys + holders.front(),
@@ -73,11 +73,7 @@ Task<void> ReleaseFiles::fetch_into(Path scratch, Layer layer, StoredFile file) 
 }
 
 Task<void> ReleaseFiles::download(Layer layer, StoredFile file) {
-  co_await download_ended_.until([&] { return downloading_.insert(layer.digest).second; });
-  const std::shared_ptr<void> alone(nullptr, [&](void* /*nothing*/) {
-    downloading_.erase(layer.digest);
-    download_ended_.notify();
-  });
+  const Turns::Turn alone = co_await downloads_.take(layer.digest);
   // A collection that began before this node knew the release would take the layer.
   const TemplateCatalog::Hold kept = co_await catalog_.hold_for_build();
   if ((co_await missing_of({layer})).empty()) co_return;

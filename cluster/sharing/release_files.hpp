@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cluster/sharing/neighbours.hpp"
+#include "cluster/turns.hpp"
 #include "images/template_catalog.hpp"
 
 namespace airlock::cluster {
@@ -46,9 +47,8 @@ class ReleaseFiles {
   FolderShelf& shelf_;
   const Neighbours& neighbours_;
   TemplateCatalog& catalog_;
-  std::set<std::string> uploading_;    ///< Their keys.
-  std::set<std::string> downloading_;  ///< Their digests.
-  Condition download_ended_;
+  std::set<std::string> uploading_;  ///< Their keys.
+  Turns downloads_;                  ///< By digest.
 };
 
 }  // namespace airlock::cluster

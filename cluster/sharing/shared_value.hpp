@@ -5,9 +5,6 @@
 /// How tenants, tokens, templates and use are written in etcd: as JSON objects with a version.
 namespace airlock::cluster {
 
-using airlock::from_json;
-using airlock::to_json;
-
 inline constexpr int shared_value_version = 1;
 
 inline std::string to_shared_value(Json object) {

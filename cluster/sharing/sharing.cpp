@@ -1,7 +1,6 @@
 #include "cluster/sharing/sharing.hpp"
 
-#include <spdlog/spdlog.h>
-
+#include "cluster/identity.hpp"
 #include "cluster/sharing/cluster_access.hpp"
 #include "cluster/sharing/cluster_catalog.hpp"
 #include "cluster/sharing/other_nodes_over_peers.hpp"
@@ -20,10 +19,12 @@ struct Sharing::Parts {
     services.other_nodes = &other_nodes;
   }
 
+  Task<bool> is_newcomer() const {
+    co_return !co_await services.on_pool([&] { return exists(mark); });
+  }
+
   Task<void> load() {
-    // From then on the node's files are copies, and what etcd lacks has been deleted.
-    const Path mark = services.data.cluster() / "brought-along";
-    if (!co_await services.on_pool([&] { return exists(mark); })) {
+    if (co_await is_newcomer()) {
       co_await templates.bring_along();
       co_await access.bring_along();
       co_await services.on_pool([&] {
@@ -36,6 +37,8 @@ struct Sharing::Parts {
   }
 
   Services& services;
+  /// With it, the node's files are copies, and what etcd lacks has been deleted.
+  Path mark = services.data.cluster() / "brought-along";
   Neighbours neighbours;
   ClusterQuotas quotas;
   ClusterAccess access;
@@ -48,13 +51,15 @@ Sharing::Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatal
 
 Sharing::~Sharing() = default;
 
+Task<void> Sharing::require_fit() {
+  if (!co_await parts_->is_newcomer()) co_return;
+  co_await once_available(parts_->services.runtime.clock,
+                          [this] { return parts_->templates.require_bringable(); });
+}
+
 Task<void> Sharing::start() {
   const Runtime& runtime = parts_->services.runtime;
-  while (const std::optional<Error> error = co_await error_from(parts_->load())) {
-    if (error->code != Errc::service_unavailable) throw Failure(*error);
-    spdlog::warn("waiting to read the cluster's tenants and templates: {}", error->message);
-    co_await runtime.clock.sleep(retry_delay);
-  }
+  co_await once_available(runtime.clock, [this] { return parts_->load(); });
   parts_->access.follow();
   parts_->templates.follow();
   spawn(runtime.io, parts_->quotas.keep_reporting());

@@ -11,6 +11,8 @@ class Sharing {
   Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatalog& catalog);
   ~Sharing();
 
+  /// Throws if joining would lose a template. Before Node::join(), the host can still go on alone.
+  Task<void> require_fit();
   /// Await it after Node::join() and before Core::recover(). It waits for as long as a service that
   /// it needs is out of reach.
   Task<void> start();

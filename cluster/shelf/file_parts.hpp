@@ -1,15 +1,12 @@
 #pragma once
 
+#include "cluster/json.hpp"
 #include "events/support/files.hpp"
-#include "events/support/json.hpp"
 
 /// A sparse file as parts of about 4 MiB. A part is a series of pages that are not all zeroes, each
 /// after its offset, so equal content gives equal parts wherever the holes are. Calls wait for the
 /// disk.
 namespace airlock::cluster {
-
-using airlock::from_json;
-using airlock::to_json;
 
 struct FilePart {
   std::uint64_t offset = 0;  ///< Where the part before it ends.

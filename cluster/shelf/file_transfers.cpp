@@ -1,32 +1,19 @@
 #include "cluster/shelf/file_transfers.hpp"
 
+#include "cluster/turns.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::cluster {
 namespace {
 
 constexpr int parts_at_once = 8;
+constexpr std::size_t lanes_per_file = 4;
 
 std::string part_object(const std::string& object, std::size_t number) {
   return object + '/' + std::to_string(number);
 }
 
 }  // namespace
-
-Task<void> a_few_at_once(std::size_t count, std::function<Task<void>(std::size_t)> work) {
-  std::size_t next = 0;
-  const auto lane = [&]() -> Task<void> {
-    while (next < count) {
-      try {
-        co_await work(next++);
-      } catch (...) {
-        next = count;
-        throw;
-      }
-    }
-  };
-  co_await together(together(lane(), lane()), together(lane(), lane()));
-}
 
 FileTransfers::FileTransfers(const Runtime& runtime, ObjectStore& objects)
     : runtime_(runtime), objects_(objects), parts_(runtime.io, parts_at_once) {}
@@ -38,7 +25,7 @@ Task<void> FileTransfers::upload(Path path, FileIndex index, std::string object)
         runtime_.pool, [&] { return read_file_part(File(path, O_RDONLY), index.parts[number]); });
     co_await objects_.put(part_object(object, number), std::move(bytes));
   };
-  co_await a_few_at_once(index.parts.size(), upload_part);
+  co_await in_lanes(index.parts.size(), lanes_per_file, upload_part);
   co_await objects_.put(object + "/index", to_text(index));
 }
 
@@ -65,15 +52,15 @@ Task<FileIndex> FileTransfers::download(StoredFile stored, Path path) {
         co_await get_checked(part_object(stored.object, number), index.parts[number].sha256);
     co_await blocking(runtime_.pool, [&] { write_file_part(file, bytes); });
   };
-  co_await a_few_at_once(index.parts.size(), download_part);
+  co_await in_lanes(index.parts.size(), lanes_per_file, download_part);
   co_await blocking(runtime_.pool, [&] { file.sync(); });
   co_return index;
 }
 
 Task<void> FileTransfers::remove(std::string object) {
   const std::vector<std::string> names = co_await objects_.list(object + '/');
-  co_await a_few_at_once(names.size(),
-                         [&](std::size_t number) { return objects_.remove(names[number]); });
+  co_await in_lanes(names.size(), lanes_per_file,
+                    [&](std::size_t number) { return objects_.remove(names[number]); });
 }
 
 }  // namespace airlock::cluster

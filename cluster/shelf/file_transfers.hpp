@@ -7,10 +7,6 @@
 
 namespace airlock::cluster {
 
-/// Calls `work` with each number below `count`, a few at a time. The first error ends it, once the
-/// calls that have begun are over.
-Task<void> a_few_at_once(std::size_t count, std::function<Task<void>(std::size_t)> work);
-
 /// Moves files to and from the object store, as `<object>/index` and `<object>/<part's number>`.
 class FileTransfers {
  public:

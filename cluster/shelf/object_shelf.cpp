@@ -11,6 +11,7 @@ namespace {
 
 // Hashing a large file takes a thread of the pool for long.
 constexpr int files_hashed_at_once = 4;
+constexpr std::size_t lanes_per_folder = 4;
 constexpr std::size_t shelf_nonce_bytes = 8;
 constexpr std::chrono::minutes shelf_tidy_interval{1};
 
@@ -59,18 +60,9 @@ ObjectShelf::ObjectShelf(const Runtime& runtime, Coordinator& coordinator, Objec
       transfers_(runtime, objects),
       local_(folder / "files"),
       hashing_(runtime.io, files_hashed_at_once),
-      turn_ended_(runtime.io) {
+      subjects_(runtime.io) {
   remove_path(work_);
   make_folder(work_);
-}
-
-Task<std::shared_ptr<void>> ObjectShelf::turn_for(std::string subject) {
-  co_await turn_ended_.until([&] { return !busy_.contains(subject); });
-  busy_.insert(subject);
-  co_return std::shared_ptr<void>(nullptr, [this, subject](void* /*nothing*/) {
-    busy_.erase(subject);
-    turn_ended_.notify();
-  });
 }
 
 Task<void> ObjectShelf::in_new_folder(std::function<Task<void>(Path)> work) {
@@ -82,7 +74,7 @@ Task<void> ObjectShelf::in_new_folder(std::function<Task<void>(Path)> work) {
 Task<FileIndex> ObjectShelf::index_of(Path file) {
   // Sandboxes of one template come in crowds, and the first hashes their root for all.
   const bool is_shared = is_read_only_file(file);
-  const auto turn = co_await turn_for(is_shared ? file.filename() : file);
+  const auto turn = co_await subjects_.take(is_shared ? file.filename() : file);
   const Semaphore::Guard thread = co_await hashing_.acquire();
   co_return co_await blocking(runtime_.pool, [&] {
     return is_shared ? local_.index_of(file) : index_file(File(file, O_RDONLY));
@@ -94,7 +86,7 @@ Task<StoredFile> ObjectShelf::put_file(Holder holder, Path file) {
   StoredFile stored{.name = file.filename(),
                     .sha256 = digest_of_index(index),
                     .is_read_only = is_read_only_file(file)};
-  const auto turn = co_await turn_for(stored.sha256);
+  const auto turn = co_await subjects_.take(stored.sha256);
   for (;;) {
     if (const auto record = co_await ledger_.hold(holder, stored.sha256)) {
       stored.object = record->object;
@@ -120,7 +112,7 @@ Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder,
     if (!co_await is_unchanged()) co_return;
     if (error) throw Failure(*error);
     stored.emplace(names.size());
-    co_await a_few_at_once(names.size(), [&](std::size_t number) -> Task<void> {
+    co_await in_lanes(names.size(), lanes_per_folder, [&](std::size_t number) -> Task<void> {
       (*stored)[number] = co_await put_file(holder, stage / names[number]);
     });
   };
@@ -130,7 +122,7 @@ Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder,
 
 Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
   require_plain_names(stored);
-  const auto turn = co_await turn_for(stored.sha256);
+  const auto turn = co_await subjects_.take(stored.sha256);
   const auto link_to_local = [&] { return local_.link_to(stored.sha256, file); };
   if (stored.is_read_only && co_await blocking(runtime_.pool, link_to_local)) co_return;
   FileIndex index;
@@ -151,7 +143,7 @@ Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
 
 Task<void> ObjectShelf::get(StoredFolder stored, Path folder) {
   const auto fetch_and_move = [&](Path draft) -> Task<void> {
-    co_await a_few_at_once(stored.size(), [&](std::size_t number) {
+    co_await in_lanes(stored.size(), lanes_per_folder, [&](std::size_t number) {
       return get_file(stored[number], draft / stored[number].name);
     });
     co_await blocking(runtime_.pool, [&] {

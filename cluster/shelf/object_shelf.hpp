@@ -1,11 +1,10 @@
 #pragma once
 
-#include <set>
-
 #include "actors/services.hpp"
 #include "cluster/shelf/file_ledger.hpp"
 #include "cluster/shelf/file_transfers.hpp"
 #include "cluster/shelf/local_files.hpp"
+#include "cluster/turns.hpp"
 
 namespace airlock::cluster {
 
@@ -25,8 +24,6 @@ class ObjectShelf final : public FolderShelf {
   Task<void> keep_tidy();
 
  private:
-  /// Keeps others from working on the same thing, until the result is dropped.
-  Task<std::shared_ptr<void>> turn_for(std::string subject);
   /// Runs `work` with a new folder, and removes that.
   Task<void> in_new_folder(std::function<Task<void>(Path)> work);
   Task<FileIndex> index_of(Path file);
@@ -40,8 +37,7 @@ class ObjectShelf final : public FolderShelf {
   FileTransfers transfers_;
   LocalFiles local_;
   Semaphore hashing_;
-  std::set<std::string> busy_;
-  Condition turn_ended_;
+  Turns subjects_;  ///< Files, by name or by digest.
 };
 
 }  // namespace airlock::cluster

@@ -204,7 +204,7 @@ Verdict simulate_cluster(std::uint64_t seed, const Path& folder, bool tracing) {
 
 std::vector<std::string> missing_from_cluster_runs(const Tally& tally) {
   std::vector<std::string> missing;
-  for (const char* expected : {"takeover is manual"}) {
+  for (const char* expected : {"takeover is manual", "takeover is automatic"}) {
     if (!tally.contains(expected)) missing.emplace_back(expected);
   }
   return missing;

@@ -8,6 +8,8 @@ namespace {
 // Pins share a lease for this long, and so outlast their window by as much at most.
 constexpr std::chrono::hours pin_lease_sharing{1};
 constexpr int enrolment_attempts_max = 3;
+// How long a step that got no answer may still be on its way to etcd.
+constexpr std::chrono::minutes step_lifetime{2};
 
 Failure key_is_taken() {
   return {Errc::service_unavailable,
@@ -18,6 +20,8 @@ Failure key_is_taken() {
 
 // The record comes first: a sandbox that has been acknowledged can then always be found.
 Task<void> Enrolment::enrol(SandboxRegistry::Newcomer newcomer, Task<void> commit) {
+  // A read leaves no doubt behind, however many creates an outage refuses.
+  if (!membership_.in_touch_since()) co_await membership_.confirm();
   Turns::Turn key_turn;
   if (!newcomer.key_stream.empty()) key_turn = co_await keys_.take(newcomer.key_stream);
   const Turns::Turn turn = co_await context_.comings_and_goings.take(newcomer.id);
@@ -25,9 +29,16 @@ Task<void> Enrolment::enrol(SandboxRegistry::Newcomer newcomer, Task<void> commi
     co_await record(newcomer);
     co_await std::move(commit);
   } catch (const std::exception&) {
-    context_.services.note_change(newcomer.id);  // A record with no sandbox is then cleared away.
+    spawn(context_.services.runtime.io, clear_record_away(newcomer.id));
     throw;
   }
+}
+
+// The shipper removes a record that has no sandbox.
+Task<void> Enrolment::clear_record_away(std::string sandbox) const {
+  context_.services.note_change(sandbox);
+  co_await context_.clock.sleep(step_lifetime);
+  context_.services.note_change(sandbox);
 }
 
 Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {

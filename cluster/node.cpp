@@ -13,7 +13,9 @@ namespace {
 
 constexpr const char* status_verb = "status";
 constexpr const char* draining_verb = "draining";
+constexpr const char* arrived_verb = "arrived";
 constexpr std::chrono::seconds status_patience{10};
+constexpr std::chrono::seconds arrival_patience{30};
 constexpr std::chrono::minutes leaving_patience{5};
 constexpr std::chrono::seconds offer_interval{1};
 constexpr Duration drain_interval{250};
@@ -29,7 +31,7 @@ struct Node::Parts final : SandboxRegistry {
         roster(context),
         membership(context),
         placement(context, roster),
-        enrolment(context),
+        enrolment(context, membership),
         shipper(context, ledger, membership,
                 [this](std::string id) { return arrivals.clear_away(std::move(id)); }),
         arrivals(context, ledger, shipper, doors),
@@ -121,6 +123,10 @@ Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
               [parts](Json /*nothing*/) -> Task<Json> { co_return co_await parts->status(); });
   peers.serve(draining_verb, [parts](Json wanted) -> Task<Json> {
     co_return co_await parts->set_draining(wanted.get<bool>());
+  });
+  peers.serve(arrived_verb, [parts](Json sandbox) -> Task<Json> {
+    co_await parts->locator.locate(sandbox.get<std::string>(), true);
+    co_return Json::object();
   });
   peers.serve(arrivals_verb, [parts](Json /*nothing*/) -> Task<Json> {
     co_await parts->arrivals.look();
@@ -217,7 +223,8 @@ Task<void> Node::find_room_for(std::string sandbox) {
   const Offer own = co_await parts.placement.own_offer(parts.is_draining);
   if (suits({name(), "", own}, wish) && own.free_memory_mib >= wish.memory_mib) co_return;
   if (!parts.placement.has_room_elsewhere(wish)) co_return;
-  if (const std::optional<Error> error = co_await error_from(move(sandbox, ""))) {
+  if (const std::optional<Error> error =
+          co_await error_from(detached(parts.departures.move(sandbox, "")))) {
     spdlog::warn("{} waits for room here: {}", sandbox, error->message);
   }
 }
@@ -243,7 +250,10 @@ Task<Whereabouts> Node::whereabouts(std::string sandbox) {
 }
 
 Task<void> Node::move(std::string sandbox, std::string to) {
-  if (to != name()) co_await detached(parts_->departures.move(std::move(sandbox), std::move(to)));
+  if (to != name()) co_await detached(parts_->departures.move(sandbox, std::move(to)));
+  if (const Lead lead = co_await locate(sandbox, true); lead.elsewhere) {
+    co_await parts_->context.peers.call(*lead.elsewhere, arrived_verb, sandbox, arrival_patience);
+  }
 }
 
 Task<NodeStatus> Node::status_of(std::string node) {

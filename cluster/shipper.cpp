@@ -113,20 +113,23 @@ Task<void> Shipper::ship_folders(std::string sandbox) {
   if (shelved.manifest.has_files_of(state) && !shelved.has_spare_files) co_return;
 
   const FolderShelf::Holder holder = holder_of(context_, co_await context_.title_of(sandbox));
+  co_await record_spare_files(sandbox, true);  // An upload that is cut short holds some too.
   co_await put_folders(state, holder, shelved.manifest);
   {
     const Turns::Turn turn = co_await manifests_.take(sandbox);
     LedgerEntry entry = co_await ledger_.read(sandbox);
     entry.manifest.folder = shelved.manifest.folder;
     entry.manifest.snapshots = shelved.manifest.snapshots;
-    entry.has_spare_files = true;
     if (!co_await pass(sandbox, std::move(entry), true)) note_change(sandbox);
   }
   co_await context_.shelf.keep_only(holder, shelved.manifest.files());
+  co_await record_spare_files(sandbox, false);
+}
 
+Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) {
   const Turns::Turn turn = co_await manifests_.take(sandbox);
   LedgerEntry entry = co_await ledger_.read(sandbox);
-  entry.has_spare_files = false;
+  entry.has_spare_files = may_have_some;
   co_await ledger_.write(sandbox, std::move(entry));
 }
 

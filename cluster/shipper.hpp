@@ -49,6 +49,7 @@ class Shipper {
   Task<void> serve_folders(std::string sandbox);
   Task<bool> pass(std::string sandbox, LedgerEntry entry, bool is_amended);
   Task<void> ship_folders(std::string sandbox);
+  Task<void> record_spare_files(std::string sandbox, bool may_have_some);
   Task<void> put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest);
 
   Task<void> tidy();

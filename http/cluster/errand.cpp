@@ -20,8 +20,10 @@ constexpr Duration owner_retry_delay{50};
 Task<void> write_nothing() { co_return; }
 
 /// Cuts the stream between two writes, as a restart would. Its own last words would be false.
+/// The visit lets a short command end first, since not every client can resume.
 Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
-                                  std::function<Task<void>()> await_departure, BodyWriter write) {
+                                  std::function<Task<void>()> await_departure,
+                                  [[maybe_unused]] cluster::Node::Visit visit, BodyWriter write) {
   bool has_left = false;
   const auto cut = [&]() -> Task<void> {
     co_await await_departure();
@@ -171,8 +173,8 @@ Task<Response> Errand::serve_here(Lead lead) {
   request.await_departure = await_departure;
   Response response = co_await junction_.local.handle(std::move(request));
   if (response.stream) {
-    response.stream =
-        std::bind_front(stream_until_departure, std::move(response.stream), await_departure);
+    response.stream = std::bind_front(stream_until_departure, std::move(response.stream),
+                                      await_departure, lead.visit);
   } else if (response.take_over && subject_.audience == Subject::Audience::port) {
     response.take_over = [serve = std::move(response.take_over), visit = lead.visit](Wire& client) {
       return serve(client);

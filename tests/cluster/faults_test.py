@@ -35,7 +35,7 @@ def create(cluster):
 
     yield create_on
     cluster.heal()
-    at_once(lambda sandbox: sandbox.delete(), made)
+    at_once(lambda each: each.api.get(each.path).status == 404 or each.delete(), made)
 
 
 def forget(cluster, node, through):

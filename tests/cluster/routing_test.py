@@ -27,7 +27,7 @@ NO_TOKEN = {"Authorization": None}
 
 
 @pytest.fixture(scope="module")
-def site(shared_cluster):
+def website(shared_cluster):
     """It is on the first node."""
     sandbox = start_site(shared_cluster.nodes[0].create())
     yield sandbox
@@ -35,8 +35,8 @@ def site(shared_cluster):
 
 
 @pytest.fixture
-def remote(cluster, site):
-    return cluster.nodes[1].view(site)
+def remote(cluster, website):
+    return cluster.nodes[1].view(website)
 
 
 @pytest.fixture
@@ -44,36 +44,40 @@ def public(remote):
     return Port(remote, WEB_PORT, "public")
 
 
-def test_an_answer_is_the_owners_own(site, remote):
-    assert remote.read() == site.read()
+def test_an_answer_is_the_owners_own(website, remote):
+    assert remote.read() == website.read()
     assert remote.read()["node"] == "a"
-    assert {each["id"]: each["node"] for each in remote.api.list("/v1/sandboxes")}[site.id] == "a"
-    assert remote.await_create()["target_id"] == site.id
-    heads = [each.api.request("HEAD", f"/api{site.path}").headers for each in (site, remote)]
+    assert {each["id"]: each["node"] for each in remote.api.list("/v1/sandboxes")}[
+        website.id
+    ] == "a"
+    assert remote.await_create()["target_id"] == website.id
+    heads = [each.api.request("HEAD", f"/api{website.path}").headers for each in (website, remote)]
     assert heads[0]["Content-Length"] == heads[1]["Content-Length"] != "0"
-    assert remote.api.get(site.path, headers=NO_TOKEN).refusal == (401, "unauthorized")
+    assert remote.api.get(website.path, headers=NO_TOKEN).refusal == (401, "unauthorized")
     for path in (f"/v1/sandboxes/{unknown_id('sbx')}", f"/v1/operations/{unknown_id('op')}"):
         assert remote.api.get(path).refusal == (404, "not_found")
     assert remote.api.get("/v1/sandboxes/nonsense").refusal == (400, "invalid_request")
 
 
-def test_another_tenant_finds_nothing(cluster, site):
+def test_another_tenant_finds_nothing(cluster, website):
     stranger = api_with(cluster.nodes[1], api_for(cluster.nodes[2], unique()).token)
-    assert stranger.get(site.path).refusal == (404, "not_found")
+    assert stranger.get(website.path).refusal == (404, "not_found")
 
 
-def test_a_command_keeps_its_request_id_and_writes_nothing_to_etcd(cluster, site, remote):
+def test_a_command_keeps_its_request_id_and_writes_nothing_to_etcd(cluster, website, remote):
     def records():
         entries = cluster.etcd.entries("").items()
         return {key: value for key, value in entries if not key.startswith(("alive/", "files/"))}
 
     before = records()
     created = remote.post_command("echo out; exit 3")
-    command = cluster.nodes[2].view(site).existing_command(created.expect(201)["session_id"])
+    command = cluster.nodes[2].view(website).existing_command(created.expect(201)["session_id"])
     stream = command.attach().finish()
     assert (stream.stdout, stream.ending) == (b"out\n", ("exited", 3))
     assert stream.named("attached")[0].data["current_node_id"] == "a"
-    first = next(e for e in site.api.list(f"{site.path}/history") if e["stream"] == command.id)
+    first = next(
+        e for e in website.api.list(f"{website.path}/history") if e["stream"] == command.id
+    )
     assert first["request_id"] == created.headers["x-request-id"]
     assert records() == before
 
@@ -86,8 +90,8 @@ def test_a_web_socket_may_send_its_token_late(remote):
     assert (socket.finish().output(), socket.exit_code) == (b"got this\n", 0)
 
 
-def test_a_guest_sees_the_same_request_through_any_node(site, public):
-    direct = Port(site, WEB_PORT, "public")
+def test_a_guest_sees_the_same_request_through_any_node(website, public):
+    direct = Port(website, WEB_PORT, "public")
     request = {"method": "PUT", "body": b"body", "headers": {"Host": public.host, "X-Own": "1"}}
     assert json_of(public.by_host("/a%20b?c", **request)) == json_of(
         direct.by_host("/a%20b?c", **request)
@@ -138,9 +142,9 @@ def test_an_answer_can_begin_before_its_request_ends(public):
 
 
 @pytest.mark.parametrize("target", ["/hold", "/raw?"], ids=["answering", "silent"])
-def test_a_guest_learns_that_its_client_has_gone(site, public, target):
+def test_a_guest_learns_that_its_client_has_gone(website, public, target):
     def open_connections():
-        return site.output_of(f"grep -c ':{WEB_PORT:04X} .* 01 ' /proc/net/tcp || true")
+        return website.output_of(f"grep -c ':{WEB_PORT:04X} .* 01 ' /proc/net/tcp || true")
 
     with public.api.connect() as client:
         client.sendall(f"GET {public.prefix}{target} HTTP/1.1\r\n\r\n".encode())
@@ -148,7 +152,7 @@ def test_a_guest_learns_that_its_client_has_gone(site, public, target):
     wait_until(lambda: open_connections() == "0", "the guest's connection is closed")
 
 
-def test_only_nodes_can_speak_as_nodes(site, remote, public):
+def test_only_nodes_can_speak_as_nodes(website, remote, public):
     own = b"HTTP/1.1 421 No\r\nAirlock-Misdirected: 1\r\nContent-Length: 5\r\n\r\nguest"
     answer = public.by_path("/raw?" + quote(own, safe=""))
     assert (answer.status, answer.read()) == (421, b"guest")
@@ -159,21 +163,21 @@ def test_only_nodes_can_speak_as_nodes(site, remote, public):
             "forbidden",
         )
     claims = {"Airlock-Passage": "http 192.0.2.1", "Airlock-Addressee": "c"}
-    assert remote.api.get(site.path, headers=claims).expect(200)["node"] == "a"
+    assert remote.api.get(website.path, headers=claims).expect(200)["node"] == "a"
 
 
-def test_strangers_cannot_cause_look_ups_without_end(cluster, site, public):
+def test_strangers_cannot_cause_look_ups_without_end(cluster, website, public):
     api = cluster.nodes[2].api
 
     def visit(sandbox):
         return send(api, "GET", f"/v1/sandboxes/{sandbox}/ports/{WEB_PORT}/proxy/")[0]
 
-    assert visit(site.id) == 200
+    assert visit(website.id) == 200
     statuses = set()
     while 429 not in statuses:
         statuses |= set(at_once(visit, [unknown_id("sbx") for _ in range(50)]))
     assert statuses == {404, 429}
-    assert visit(site.id) == 200
+    assert visit(website.id) == 200
     assert api.get(f"/v1/sandboxes/{unknown_id('sbx')}").status == 404
 
 
@@ -273,8 +277,8 @@ def test_e2bs_sdk_works_through_another_node(cluster):
     sandbox.delete()
 
 
-def test_an_owner_that_is_down_is_named_in_each_apis_form(cluster, site, remote, public):
-    digits, api = hex_digits_of(site.id), remote.api
+def test_an_owner_that_is_down_is_named_in_each_apis_form(cluster, website, remote, public):
+    digits, api = hex_digits_of(website.id), remote.api
     token = e2b(api, "GET", f"/sandboxes/{digits}")["envdAccessToken"]
     envd = {"E2b-Sandbox-Id": digits, "E2b-Sandbox-Port": "49983", "X-Access-Token": token}
     stream = remote.command(["sleep", "5"]).attach()
@@ -282,7 +286,7 @@ def test_an_owner_that_is_down_is_named_in_each_apis_form(cluster, site, remote,
 
     with pytest.raises(http.client.IncompleteRead):
         stream.finish()
-    native = api.get(site.path)
+    native = api.get(website.path)
     assert (native.refusal, native.details) == ((503, "service_unavailable"), {"node": "a"})
     assert "node a " in json_of(public.by_host(), 503)["error"]["message"]
     for code, (status, text) in {

@@ -12,7 +12,7 @@ from harness.api import ABSENT_TEMPLATE, Sandbox, failure_of, unique
 from harness.cluster import Node
 from harness.images import OPERATOR, Template
 from harness.pools import POLICIES
-from harness.route_walk import e2b, hex_digits_of, send
+from harness.route_walk import e2b, hex_digits_of
 from harness.tenants import TOKENS, api_for, api_with, set_limits
 from harness.waiting import at_once, wait_until
 
@@ -154,8 +154,8 @@ def test_a_list_names_the_node_that_is_down(cluster, tenant):
 def test_a_tenants_audit_export_covers_all_nodes(cluster, tenant):
     a, b, _ = cluster.nodes
     made = [tenant.record_on(node) for node in cluster.nodes]
-    for number in range(100):  # Makes a chain that takes several calls.
-        made[1].update(metadata={"padding": f"{number:03}" * 1000})
+    for number in range(250):  # Makes a chain that takes several calls.
+        made[1].update(metadata={"padding": f"{number:03}" * 340})
     made[2].delete()
     pem = b.api.get("/v1/audit/key").expect(200)["pem"].encode()
     lines = auditor.verify(tenant.through(a).get("/v1/audit").body, pem)
@@ -232,8 +232,8 @@ def test_a_template_is_built_once_and_used_and_removed_everywhere(cluster, tenan
     for node in cluster.nodes:
         (variant,) = tenant.through(node).get("/v1/templates/app").expect(200)["variants"]
         assert variant["content_hash"] == build["content_hash"]
-        log = send(tenant.through(node), "GET", f"{template.path}/builds/{build['job_id']}/log")
-        assert "Built app@" in log[1]
+        log = tenant.through(node).get(f"{template.path}/builds/{build['job_id']}/log")
+        assert b"Built app@" in log.body
     (builder,) = holders()
     tagging = f"{OPERATOR}/template-releases/{release['id']}/tag"
     tenant.through(c).request("PUT", tagging, {"tag": "stable"}).expect(200)

@@ -7,6 +7,7 @@
 #include "cluster/etcd/etcd_coordinator.hpp"
 #include "cluster/s3/s3_store.hpp"
 #include "cluster/shelf/object_shelf.hpp"
+#include "cluster/turns.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "tests/support/helpers.hpp"
@@ -101,7 +102,7 @@ TEST_CASE_METHOD(RealServices, "a watch misses nothing, and a key goes with its 
 TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several pages") {
   std::vector<std::string> names{"many/a b+c&d=%é<"};
   for (int number = 0; number < 1100; ++number) names.push_back("many/" + std::to_string(number));
-  run(a_few_at_once(names.size(), [&](std::size_t index) { return s3.put(names[index], ""); }));
+  run(in_lanes(names.size(), 4, [&](std::size_t index) { return s3.put(names[index], ""); }));
   CHECK(run(s3.get(names[0])) == "");
   std::ranges::sort(names);
   CHECK(run(s3.list("many/")) == names);

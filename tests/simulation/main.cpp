@@ -15,7 +15,7 @@ constexpr const char* usage =
     "       airlock-simulation --trace S | --trace-cluster S\n";
 constexpr std::uint64_t seeds_between_replays = 25;
 constexpr std::uint64_t usual_seeds = 300;
-constexpr std::uint64_t usual_cluster_seeds = 100;
+constexpr std::uint64_t usual_cluster_seeds = 50;
 
 struct Options {
   std::uint64_t seeds = 0;

@@ -1,6 +1,7 @@
 """What the tests of a cluster's faults put into sandboxes, and look for afterwards."""
 
 import contextlib
+import http.client
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +37,12 @@ def require_unbroken_count(counter):
     assert first_of_count(stream.stdout) == 1
 
 
+def ending_across_moves(command):
+    while True:
+        with contextlib.suppress(http.client.IncompleteRead):
+            return command.attach().finish().ending
+
+
 @contextlib.contextmanager
 def under_load(sandboxes):
     """Appends numbers to a file in each, one command after another. None may fail or be lost."""
@@ -43,7 +50,8 @@ def under_load(sandboxes):
 
     def append_until_enough(sandbox):
         for number in itertools.count(1):
-            sandbox.output_of(f"echo {number} >>/tmp/load")
+            command = sandbox.command(f"echo {number} >>/tmp/load")
+            assert ending_across_moves(command) == ("exited", 0)
             if enough.is_set():
                 return number
         return None
@@ -67,7 +75,7 @@ def history_of(sandbox, kind=None):
 def require_one_chain(sandbox):
     """Checks its export, with its output, as an auditor would."""
     export = sandbox.api.get(f"{sandbox.path}/audit?output=true").body
-    lines = auditor.verify(export, sandbox.api.get("/v1/audit/key").body)
+    lines = auditor.verify(export, sandbox.api.get("/v1/audit/key").expect(200)["pem"].encode())
     assert [line["first_link"] for line in lines if line["kind"] == "chain"] == [1]
 
 

@@ -204,7 +204,12 @@ Verdict simulate_cluster(std::uint64_t seed, const Path& folder, bool tracing) {
 
 std::vector<std::string> missing_from_cluster_runs(const Tally& tally) {
   std::vector<std::string> missing;
-  for (const char* expected : {"takeover is manual", "takeover is automatic"}) {
+  for (const char* expected :
+       {"takeover is manual", "takeover is automatic", "a sandbox moves", "a move cuts a stream",
+        "a drain ends", "a server is killed", "a node is cut off", "etcd is down", "S3 is down",
+        "a disk is lost", "a node is forgotten", "the fence freezes a node",
+        "the fence thaws a node", "a running node is expelled", "a lost sandbox keeps its memory",
+        "a lost sandbox keeps an earlier disk", "a side branch is recorded"}) {
     if (!tally.contains(expected)) missing.emplace_back(expected);
   }
   return missing;

@@ -5,7 +5,11 @@
 
 namespace airlock::simulation {
 
-using Bucket = std::map<std::string, std::string>;
+struct StoredObject {
+  std::string bytes;
+  bool is_stray = false;  ///< It came after its sender had given up, and maybe cleared up.
+};
+using Bucket = std::map<std::string, StoredObject>;
 
 class FakeObjectStore final : public cluster::ObjectStore {
  public:
@@ -13,16 +17,17 @@ class FakeObjectStore final : public cluster::ObjectStore {
       : site_(site), network_(network), bucket_(bucket) {}
 
   Task<void> put(std::string name, std::string bytes) override {
-    return discard(network_.ask(site_, s3_name, [this, name, bytes] {
+    const auto sender = std::make_shared<Done>();
+    co_await network_.ask(site_, s3_name, [this, name, bytes, waiting = std::weak_ptr(sender)] {
       site_.world.trace(site_.name + " puts", name);
-      bucket_[name] = bytes;
+      bucket_[name] = {bytes, waiting.expired()};
       return Done{};
-    }));
+    });
   }
 
   Task<std::optional<std::string>> get(std::string name) override {
     return network_.ask(site_, s3_name, [this, name] {
-      return bucket_.contains(name) ? std::optional(bucket_.at(name)) : std::nullopt;
+      return bucket_.contains(name) ? std::optional(bucket_.at(name).bytes) : std::nullopt;
     });
   }
 

@@ -105,8 +105,9 @@ void FleetChecks::nothing_is_left() const {
                        key.starts_with("alive/"),
                    "nothing is left in etcd", key);
   }
-  for (const auto& [name, bytes] : fleet_.bucket) {
-    world_.require(name.ends_with("/bucket/mark"), "nothing is left in S3", name);
+  for (const auto& [name, object] : fleet_.bucket) {
+    world_.require(object.is_stray || name.ends_with("/bucket/mark"), "nothing is left in S3",
+                   name);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "cli/history.hpp"
 #include "cli/open_archive.hpp"
 #include "cli/terminal.hpp"
+#include "cluster/identity.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/signature.hpp"
 #include "replay-tools/audit_export.hpp"
@@ -54,6 +55,11 @@ int export_audit(const AuditExportOptions& options) {
   }
   const OpenArchive opened(options.data_dir);
   if (options.sandbox) request.sandbox = opened.archive.find_sandbox(*options.sandbox);
+  if (const auto node = cluster::read_identity(opened.data); node && !options.sandbox) {
+    request.node = node->name;
+    complain("this holds only the sandboxes of the node " + node->name +
+             "; GET /v1/audit has the whole cluster's");
+  }
   replay::AuditExport audit(opened.archive, request, replay::audit_key_from(opened.data.read_key()),
                             present_time());
   while (!audit.is_finished()) write_bytes(audit.next());

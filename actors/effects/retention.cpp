@@ -153,9 +153,9 @@ Task<void> Retention::finish_removal(std::string sandbox, bool has_events) {
   }
   co_await services_.on_pool(
       [&] { remove_path(services_.data.output(sandbox, "").parent_path()); });
+  services_.note_change(sandbox);  // First, since the next step can succeed and still throw.
   co_await blocking(log_.executor, [&] { end_removing_history(log_.store, sandbox); });
   services_.watchers.notify(sandbox);
-  services_.note_change(sandbox);
 }
 
 }  // namespace airlock

@@ -141,7 +141,7 @@ def test_an_answer_can_begin_before_its_request_ends(public):
                 received += part
 
 
-@pytest.mark.parametrize("target", ["/hold", "/raw?"], ids=["answering", "silent"])
+@pytest.mark.parametrize("target", ["/hold", "/silent"])
 def test_a_guest_learns_that_its_client_has_gone(website, public, target):
     def open_connections():
         return website.output_of(f"grep -c ':{WEB_PORT:04X} .* 01 ' /proc/net/tcp || true")

@@ -74,6 +74,8 @@ class Site(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\nready")
             for part in self.body_parts():
                 self.wfile.write(part)
+        elif path == "/silent":
+            self.rfile.read()
         elif path == "/hold":
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\nheld")
             self.rfile.read()

@@ -29,7 +29,8 @@ bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data) {
 ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
     : runtime_(host.core.runtime()),
       etcd_(runtime_, settings.etcd),
-      objects_(runtime_, settings.s3),
+      s3_(runtime_, settings.s3),
+      objects_(s3_, etcd_, cluster::read_identity(host.core.services().data).value()),
       shelf_(runtime_, etcd_, objects_, host.core.services().data.cluster() / "shelf",
              random_bytes),
       peers_(runtime_, host.core.services().data.read_key(), host.options.tls_certificate),
@@ -41,6 +42,7 @@ ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
                host.local) {}
 
 Task<void> ClusterNode::join() {
+  co_await objects_.check_at_start(runtime_.clock);
   co_await sharing_.require_fit();
   co_await node_.join();
   co_await sharing_.start();

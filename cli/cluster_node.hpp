@@ -2,6 +2,7 @@
 
 #include "cli/cluster_options.hpp"
 #include "cluster/fence/watchdog_fence.hpp"
+#include "cluster/marked_store.hpp"
 #include "cluster/sharing/sharing.hpp"
 #include "cluster/shelf/object_shelf.hpp"
 #include "http/cluster/gateway.hpp"
@@ -36,7 +37,8 @@ class ClusterNode {
  private:
   Runtime runtime_;
   cluster::EtcdCoordinator etcd_;
-  cluster::S3Store objects_;
+  cluster::S3Store s3_;
+  cluster::MarkedStore objects_;
   cluster::ObjectShelf shelf_;
   http::HttpPeers peers_;
   cluster::WatchdogFence fence_;

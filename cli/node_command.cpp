@@ -12,6 +12,8 @@ namespace {
 
 constexpr const char* nodes_path = "/admin/api/v1/nodes";
 constexpr std::chrono::milliseconds drain_poll_interval{250};
+// An empty node counts one sandbox, until etcd has confirmed that none is on its way.
+constexpr std::chrono::seconds quiet_start{1};
 // Long enough for the only other node to restart.
 constexpr std::chrono::seconds loneliness_max{10};
 
@@ -83,8 +85,9 @@ void drain_node(ApiClient& client, const NodeOptions& options) {
     if (node.at("state") == "up") {
       throw Failure(Errc::conflict, name + " has been resumed or restarted before it was empty");
     }
-    if (std::string progress = drain_progress(node); progress != shown) complain(shown = progress);
     const auto now = std::chrono::steady_clock::now();
+    const std::string progress = drain_progress(node);
+    if (now - start >= quiet_start && progress != shown) complain(shown = progress);
     if (!has_nowhere_to_go(client)) had_company_at = now;
     const bool is_late = options.timeout_seconds != 0 &&
                          now - start >= std::chrono::seconds(options.timeout_seconds);

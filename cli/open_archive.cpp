@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "cli/commands.hpp"
+#include "cli/endpoint.hpp"
 #include "cli/stop_signal.hpp"
 #include "events/time_text.hpp"
 #include "http/field.hpp"
@@ -14,13 +16,25 @@ namespace {
   throw_system_failure("write the output");
 }
 
+void warn_of_other_server(const DataDirectory& data) {
+  const char* named = std::getenv("SPACE_API_URL");
+  if (named == nullptr || *named == 0) return;
+  const std::optional<Endpoint> own = find_server(data);
+  if (own && std::string_view(named).starts_with(own->api_url)) return;
+  complain("this reads " + data.root().string() +
+           ", where the server at SPACE_API_URL is not running; give --data-dir for another");
+}
+
 }  // namespace
 
 DataDirectory existing_data_directory(const std::string& path) {
   DataDirectory data(path);
-  if (std::filesystem::exists(data.log() / "CURRENT")) return data;
-  throw Failure(Errc::not_found,
-                data.root().string() + " holds no event log; name a server's with --data-dir");
+  if (!std::filesystem::exists(data.log() / "CURRENT")) {
+    throw Failure(Errc::not_found,
+                  data.root().string() + " holds no event log; name a server's with --data-dir");
+  }
+  if (path == default_data_dir()) warn_of_other_server(data);
+  return data;
 }
 
 OpenArchive::OpenArchive(const std::string& data_dir)

@@ -14,6 +14,10 @@ Server::Ending run_server(const ServeOptions& options) {
   Server server(options, ServerRole::standalone);
   spdlog::info("listening on {} and {}; `airlock env` prints what clients need",
                server.endpoint().api_url, server.endpoint().data_plane_url);
+  for (const std::string& address : {options.listen, options.data_listen}) {
+    if (address.starts_with("0.0.0.0:") || address.starts_with("[::]:"))
+      spdlog::info("{} is open on every address of this host", address);
+  }
   tell_service_manager("READY=1");
   return server.run();
 }

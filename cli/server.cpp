@@ -206,8 +206,15 @@ struct Server::Parts {
     co_await either(node.expulsion(), until_stopping());
     // What it has may be others' by now, so it must not be touched before the node joins again.
     if (!stopping) co_return;
-    co_await close();
-    co_await node.leave();
+    const auto close_and_leave = [](Parts& parts) -> Task<void> {
+      co_await parts.close();
+      co_await parts.cluster_node->node().leave();
+    };
+    const auto give_up = [&]() -> Task<void> {
+      co_await node.fencing();
+      spdlog::warn("this node has no lease, so its VMs stay as they are until its next start");
+    };
+    co_await either(cluster::detached(close_and_leave(*this)), give_up());
   }
 
   Task<void> open() {

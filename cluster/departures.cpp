@@ -83,8 +83,9 @@ Task<Sandbox> Departures::once_movable(std::string sandbox) const {
 
 Task<Member> Departures::target_for(Wish wish, std::string to) {
   co_await with_.roster.refresh();
-  const std::string needs = wish.platform ? "is up, is not draining, and has the same VMM and CPU"
-                                          : "is up and is not draining";
+  std::string needs = "is up and is not draining";
+  if (wish.platform) needs += ", with the same VMM and CPU";
+  if (wish.needs_room) needs += " and room for a VM";
   if (to.empty()) {
     if (std::optional<Member> best = with_.placement.choose(wish)) co_return std::move(*best);
     throw Failure(Errc::capacity_unavailable, "there is no other node that " + needs);

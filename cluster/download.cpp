@@ -25,6 +25,20 @@ Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sa
 }
 
 Task<void> Download::run() {
+  const std::optional<Error> error = co_await error_from(fetch_all());
+  if (!error) co_return;
+  if (error->code != Errc::failed_precondition) throw Failure(*error);
+  throw Failure(error->code,
+                error->message +
+                    "; put it back, or give the sandbox's data up by making the empty object " +
+                    waiver());
+}
+
+std::string Download::waiver() const {
+  return root_ + object::current + "give-up-" + std::to_string(title_.owner.epoch);
+}
+
+Task<void> Download::fetch_all() {
   const Services& services = context_.services;
   const OwnerRecord& owner = title_.owner;
   co_await remove_remains(context_, ledger_, title_.sandbox);
@@ -51,14 +65,17 @@ Task<void> Download::run() {
     events.push_back(std::move(event));
   }
   if (manifest_.folder) manifest_.folder->step = arrived.step;
-  co_await ledger_.write(title_.sandbox, {.manifest = manifest_, .has_spare_files = owner.is_lost});
+  co_await ledger_.write(
+      title_.sandbox, {.manifest = manifest_, .has_spare_files = arrival_.move.loss.has_value()});
   co_await context_.custody.take_in(title_.sandbox, std::move(records_), std::move(events));
 }
 
 Task<bool> Download::fetch_manifest() {
   std::vector<std::string> names = co_await context_.objects.list(root_ + object::current);
+  if (std::ranges::count(names, waiver()) > 0) co_return false;
   std::erase_if(names,
                 [](const std::string& name) { return !name.ends_with(object::manifest_suffix); });
+  if (names.empty() && !title_.owner.is_lost) throw damage("its manifest is missing");
   if (names.empty()) co_return false;
   manifest_ = decode_versioned<Manifest>(names.back(), co_await get(names.back()));
   co_return true;

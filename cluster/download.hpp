@@ -19,6 +19,9 @@ class Download {
   Task<void> run();
 
  private:
+  /// With this object, an operator has the sandbox arrive as if nothing had been uploaded.
+  [[nodiscard]] std::string waiver() const;
+  Task<void> fetch_all();
   Task<bool> fetch_manifest();
   Task<void> fetch_history();
   Task<void> fetch_snapshots();

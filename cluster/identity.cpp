@@ -29,6 +29,15 @@ void require_same_node(const DataDirectory& data, const NodeIdentity& own, const
   }
 }
 
+void require_no_backup_of(const std::string& cluster, const DataDirectory& data) {
+  const Path file = data.root() / "backed-up-node.json";
+  const std::optional<std::string> text = read_file(file);
+  if (!text || decode_versioned<NodeIdentity>(file.string(), *text).cluster != cluster) return;
+  throw Failure(Errc::conflict, data.root().string() +
+                                    " is a backup of a node of this cluster, which has gone on "
+                                    "since; serve it alone, or in a new cluster");
+}
+
 void take_cluster_key(const DataDirectory& data, const std::string& key) {
   if (key == data.read_key()) return;
   if (exists(data.log())) {
@@ -93,6 +102,7 @@ Task<void> agree_on_identity(Runtime runtime, Coordinator& coordinator, DataDire
   const NodeIdentity identity{
       .cluster = charter.id, .name = node_name, .disk = to_hex(random(identity_bytes))};
   co_await blocking(runtime.pool, [&] {
+    require_no_backup_of(charter.id, data);
     take_cluster_key(data, from_hex(charter.key).value());
     write_identity(data, identity);
   });

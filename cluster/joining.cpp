@@ -6,7 +6,6 @@ namespace airlock::cluster {
 
 Task<void> Joining::run() {
   Clock& clock = context_.clock;
-  co_await once_available(clock, [this] { return check_bucket(); });
   co_await once_available(clock, [this] { return enrol(); });
   co_await once_available(clock, [this] { return reconcile(); });
   if (!std::exchange(context_.identity.has_joined, true)) {
@@ -14,25 +13,6 @@ Task<void> Joining::run() {
         [this] { write_identity(context_.services.data, context_.identity); });
   }
   co_await with_.membership.let_machines_run();
-}
-
-// In another bucket, every sandbox that came here would seem never to have been uploaded.
-Task<void> Joining::check_bucket() {
-  const std::string mark = context_.objects_of(key::bucket) + "mark";
-  if (!co_await context_.coordinator.get(key::bucket)) {
-    co_await context_.objects.put(mark, context_.identity.cluster);
-    co_await context_.coordinator.take({.changes = {{key::bucket, ""}}});
-    co_return;
-  }
-  const auto look = [&]() -> Task<void> {
-    if (co_await context_.objects.get(mark)) co_return;
-    throw Failure(Errc::conflict, "this is not the cluster's object store, which has the object " +
-                                      mark + "; give every node the same --object-store");
-  };
-  const std::optional<Error> error = co_await error_from(look());
-  // Sandboxes that are here need no object store, and should not wait for it.
-  if (error && !(error->code == Errc::service_unavailable && context_.identity.has_joined))
-    throw Failure(*error);
 }
 
 Task<void> Joining::enrol() {
@@ -84,6 +64,11 @@ Task<void> Joining::reconcile() {
 Task<bool> Joining::is_own(std::string sandbox) {
   const std::uint64_t epoch = co_await context_.epoch_of(sandbox);
   if (const std::optional<Title> title = co_await context_.title_of(sandbox)) {
+    if (!context_.identity.has_joined && epoch > title->owner.epoch) {
+      throw Failure(Errc::conflict,
+                    "the node " + title->owner.node + " has brought an older copy of " + sandbox +
+                        " into this cluster; form it anew, and start this node before that one");
+    }
     co_return title->owner.node == context_.settings.name && title->owner.epoch == epoch;
   }
   if (context_.identity.has_joined) co_return false;

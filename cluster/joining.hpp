@@ -21,7 +21,6 @@ class Joining {
   Task<void> run();
 
  private:
-  Task<void> check_bucket();
   Task<void> enrol();
   Task<void> reconcile();
   Task<bool> is_own(std::string sandbox);

@@ -159,6 +159,10 @@ Task<void> Node::start() {
 
 Task<void> Node::expulsion() { return parts_->membership.expulsion(); }
 
+Task<void> Node::fencing() const {
+  while (!parts_->membership.is_fenced()) co_await parts_->context.clock.sleep(drain_interval);
+}
+
 Task<void> Node::leave() {
   Parts& parts = *parts_;
   co_await error_from(parts.publish_offer());

@@ -74,6 +74,8 @@ class Node {
   Task<void> start();
   /// Returns if the others have given this node up. It has to stop, and join again.
   Task<void> expulsion();
+  /// Returns once its VMs are frozen, or may be others'.
+  Task<void> fencing() const;
   /// Uploads what it can. Await it after Core::drain().
   Task<void> leave();
 

@@ -63,7 +63,8 @@ std::optional<Member> Placement::choose(const Wish& wish) {
   };
   const Member* best = nullptr;
   for (const auto& [name, member] : roster_.members()) {
-    if (suits(member, wish) && (best == nullptr || merit(member) > merit(*best))) best = &member;
+    if (!suits(member, wish) || (wish.needs_room && room_of(member) < wish.memory_mib)) continue;
+    if (best == nullptr || merit(member) > merit(*best)) best = &member;
   }
   if (best == nullptr) return std::nullopt;
 
@@ -85,12 +86,14 @@ bool Placement::has_room_elsewhere(const Wish& wish) const {
 bool suits(const Member& member, const Wish& wish) {
   if (!member.offer || member.offer->is_draining || wish.avoided.contains(member.name))
     return false;
+  if (wish.needs_room && member.offer->free_memory_mib < wish.memory_mib) return false;
   return !wish.platform || series_of(*wish.platform) == series_of(member.offer->platform);
 }
 
 Wish wish_of(const Sandbox& sandbox) {
   if (!sandbox.exists() || !sandbox.provision) return {};
   Wish wish{.memory_mib = sandbox.provision->size.memory_mib};
+  wish.needs_room = sandbox.phase == SandboxPhase::running;
   if (!is_at_rest(sandbox) || sandbox.phase == SandboxPhase::suspended) {
     wish.platform = sandbox.provision->platform;
   }

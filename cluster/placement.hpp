@@ -11,6 +11,7 @@ struct Wish {
   std::int64_t memory_mib = 0;
   std::optional<Platform> platform;  ///< Set if it has a memory image, or will have one.
   std::set<std::string> avoided;
+  bool needs_room = false;  ///< Or else the fullest node will do, if it is the only one.
 };
 
 /// Chooses nodes, and says what this one offers.

@@ -11,7 +11,7 @@ namespace airlock::cluster {
 namespace key {
 
 inline constexpr const char* charter = "cluster";
-/// It exists once the object of the same name does, by which nodes know the right bucket.
+/// Names the object by which nodes know the right bucket.
 inline constexpr const char* bucket = "bucket";
 inline constexpr const char* nodes = "nodes/";
 inline constexpr const char* alive = "alive/";

@@ -173,6 +173,8 @@ StagedBackup Staging::finish() const {
   }
   carry_files(data_.access(), copy_.access(), copy_for_backup, 2);
   copy_for_backup(data_.root() / pool_settings_file, copy_.root() / pool_settings_file);
+  // So that what is restored cannot bring old things back into the same cluster.
+  copy_for_backup(data_.cluster() / "identity.json", copy_.root() / "backed-up-node.json");
   for (const char* name : {"key", "airlock.json"}) {
     copy_sparse_file(data_.root() / name, copy_.root() / name);
   }

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/read.hpp>
@@ -36,6 +37,12 @@ void for_each_machine(const DataDirectory& data,
   }
 }
 
+/// Zero if there is no such file.
+ino_t inode_of(const Path& file) {
+  struct stat status{};
+  return stat(file.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
 class Watchdog {
  public:
   Watchdog(DataDirectory data, Duration deadline) : data_(std::move(data)), deadline_(deadline) {}
@@ -67,9 +74,18 @@ class Watchdog {
     return has_machines;
   }
 
+  // Its socket has been removed, so no server can give it orders. It runs in the socket's folder,
+  // and an operator removes that only when the cluster is gone for good.
+  bool steps_down() const {
+    if (inode_of(data_.cluster() / watchdog_socket) == socket_ || !data_.is_claimed()) return false;
+    if (inode_of(".") != inode_of(data_.cluster())) thaw_fenced_machines(data_);
+    return true;
+  }
+
   Task<void> keep_watch() {
     for (std::int64_t ticks = 1;; ++ticks) {
       try {
+        if (steps_down()) co_return io_.stop();
         enforce();
       } catch (const std::exception& exception) {
         spdlog::error("{}", exception.what());
@@ -100,6 +116,7 @@ class Watchdog {
 
   DataDirectory data_;
   Duration deadline_;
+  ino_t socket_ = inode_of(watchdog_socket);
   bool may_have_frozen_ = true;  ///< An earlier watchdog may have been killed.
   asio::io_context io_{1};
   SystemClock clock_{io_.get_executor()};

@@ -23,7 +23,7 @@ Task<void> reap_watchdog(Process watchdog) { co_await watchdog.ended(); }
 WatchdogFence::WatchdogFence(const Runtime& runtime, DataDirectory data)
     : runtime_(runtime),
       data_(std::move(data)),
-      socket_(data_.cluster() / "watchdog.sock"),
+      socket_(data_.cluster() / watchdog_socket),
       turns_(runtime.io, 1) {}
 
 Duration WatchdogFence::now() const { return time_since_boot(); }

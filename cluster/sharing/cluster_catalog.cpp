@@ -56,30 +56,36 @@ void ClusterCatalog::apply(const Entry& entry) {
   catalog_.mirror(key, std::move(shared.record));
 }
 
-Task<void> ClusterCatalog::require_bringable(TemplateRecord record) const {
-  const auto refusal = [&](const std::string& finding) {
-    return Failure(Errc::failed_precondition,
-                   fmt::format("the template '{}' of the tenant '{}' {}; delete it on this host, "
-                               "started without --etcd, or join with a new data directory",
-                               record.name, record.tenant, finding));
-  };
-  if (const std::optional<Entry> entry = co_await coordinator_.get(etcd_key_of(record.key()))) {
-    if (from_shared_value<SharedTemplate>(*entry).record.created_at == record.created_at) co_return;
-    throw refusal("has the name of one in the cluster");
-  }
-  for (const ReleaseRecord& release : record.releases) {
-    if (!(co_await files_.missing_of(release.image.all_layers())).empty())
-      throw refusal("lacks files");
+Task<void> ClusterCatalog::require_bringable() const {
+  for (const auto& [key, record] : std::map(catalog_.records())) {
+    const std::optional<Entry> entry = co_await coordinator_.get(etcd_key_of(key));
+    if (!entry || from_shared_value<SharedTemplate>(*entry).record.created_at == record.created_at)
+      continue;
+    throw Failure(Errc::failed_precondition,
+                  fmt::format("the template '{}' of the tenant '{}' has the name of one in the "
+                              "cluster; delete it on this host, started without --etcd",
+                              key.name, key.tenant));
   }
 }
 
-Task<void> ClusterCatalog::require_bringable() const {
-  for (const auto& entry : std::map(catalog_.records())) co_await require_bringable(entry.second);
+Task<bool> ClusterCatalog::has_all_layers(TemplateRecord record) const {
+  for (const ReleaseRecord& release : record.releases) {
+    if (!(co_await files_.missing_of(release.image.all_layers())).empty()) co_return false;
+  }
+  co_return true;
 }
 
 Task<void> ClusterCatalog::bring_along() {
   std::map<TemplateKey, TemplateRecord> own = catalog_.records();
   for (auto& [key, record] : own) {
+    // A node of an earlier cluster has only the layers that it has built or used.
+    if (!co_await has_all_layers(record)) {
+      spdlog::warn(
+          "the template {} of the tenant {} lacks layers here; unless another node brings it, "
+          "build it again",
+          key.name, key.tenant);
+      continue;
+    }
     spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
                  key.tenant);
     for (BuildRecord& build : record.builds) build.node = neighbours_.node().name();

@@ -33,7 +33,7 @@ class ClusterCatalog final : public SharedCatalog {
   [[nodiscard]] Step storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
                              const Uploads& uploads) const;
   [[nodiscard]] StoredFile stored_file_of(const Layer& layer) const;
-  Task<void> require_bringable(TemplateRecord record) const;
+  Task<bool> has_all_layers(TemplateRecord record) const;
   Task<void> fail_abandoned_builds();
   Task<void> keep_tidy();
 

@@ -1,6 +1,7 @@
 """Real VMs on three nodes, while nodes, disks and services fail. Takeover is manual."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -224,3 +225,27 @@ def test_a_damaged_object_is_named_and_never_run(cluster, create):
     await_arrival(sandbox)
     sandbox.do("wake")
     assert (in_memory(sandbox), on_disk(sandbox)) == (word, word)
+
+
+def test_a_sandbox_whose_manifest_has_gone_waits_until_it_is_given_up(cluster, create):
+    a, b, _ = cluster.nodes
+    sandbox = create(a)
+    suspend_and_upload(sandbox)
+    b.process.send_signal(signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            path = f"/admin/api/v1/sandboxes/{sandbox.id}:move"
+            moving = thread.submit(a.api.post, path, {"node": b.name})
+            wait_until(lambda: cluster.owner_of(sandbox) is b, "it is handed over")
+            for name in cluster.objects("sandboxes/"):
+                if sandbox.id in name:
+                    cluster.s3.request("DELETE", f"/{cluster.prefix}/{name}")
+            b.process.send_signal(signal.SIGCONT)
+            assert moving.result().status == 503
+    finally:
+        b.process.send_signal(signal.SIGCONT)
+
+    message = b.api.get(sandbox.path).error["message"]
+    assert "its manifest is missing" in message
+    cluster.write_object(message.split()[-1], b"")
+    assert await_arrival(sandbox)["state"] == "failed"

@@ -337,3 +337,12 @@ def test_damaged_output_is_named_and_never_signed(tools, past, damage):
     done = copy.run("audit", "export", past.sandbox.id, "--output")
     assert done.returncode == 1
     assert b'"manifest"' not in done.stdout
+
+
+def test_the_tools_say_when_clients_are_led_to_another_server(workspace):
+    server = workspace.serve(data_dir="share/airlock")
+    assert workspace.run("log", "verify", env=server.settings).stderr == b""
+    elsewhere = server.settings | {"SPACE_API_URL": "http://127.0.0.1:1"}
+    assert (
+        b"at SPACE_API_URL is not running" in workspace.run("log", "verify", env=elsewhere).stderr
+    )

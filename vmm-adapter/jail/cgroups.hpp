@@ -18,8 +18,6 @@ class Cgroups {
                                                 const MachineSize& size) const;
   void remove(const std::string& process) const;
 
-  [[nodiscard]] bool is_v2() const { return v2_; }
-
  private:
   void remove_abandoned() const;
 

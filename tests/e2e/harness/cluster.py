@@ -33,6 +33,12 @@ class Node(Server):
     def _spawn(self, *arguments, **options):
         return self.host.call(super()._spawn, *arguments, **options)
 
+    def set_flags(self, **flags):
+        """For its next start."""
+        given = [f"--{name.replace('_', '-')}=" for name in flags]
+        kept = [each for each in self._arguments if not each.startswith(tuple(given))]
+        self._arguments = kept + [f"{a}{b}" for a, b in zip(given, flags.values(), strict=True)]
+
     @property
     def is_alive(self):
         return self.process.poll() is None

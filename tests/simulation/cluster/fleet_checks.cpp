@@ -101,13 +101,11 @@ void FleetChecks::nothing_is_left() const {
     world_.require(output.empty(), "no output is leaked", output.empty() ? "" : output.front());
   }
   for (const auto& [key, stored] : fleet_.etcd.entries) {
-    world_.require(key == "cluster" || key == "bucket" || key.starts_with("nodes/") ||
-                       key.starts_with("alive/"),
+    world_.require(key == "cluster" || key.starts_with("nodes/") || key.starts_with("alive/"),
                    "nothing is left in etcd", key);
   }
   for (const auto& [name, object] : fleet_.bucket) {
-    world_.require(object.is_stray || name.ends_with("/bucket/mark"), "nothing is left in S3",
-                   name);
+    world_.require(object.is_stray, "nothing is left in S3", name);
   }
 }
 

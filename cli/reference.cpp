@@ -20,7 +20,7 @@ bool takes_value(const CLI::Option& option) { return option.get_items_expected_m
 
 /// CLI11 puts the choices, if there are any, after the name and a colon.
 std::string value_name_of(const CLI::Option& option) {
-  const std::string type = option.get_type_name();
+  std::string type = option.get_type_name();
   const std::size_t choices = type.find('{');
   if (choices == std::string::npos) return type;
   return boost::replace_all_copy(type.substr(choices + 1, type.find('}') - choices - 1), ",", "|");

@@ -61,7 +61,7 @@ Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string sessio
     std::optional<std::string> bytes;
     const bool is_there = co_await services.on_pool([&] {
       const auto file = File::open_if_present(segment::path_of(folder, offset), O_RDONLY);
-      if (file && !(is_ours && file->size() == known->bytes))
+      if (file && (!is_ours || file->size() != known->bytes))
         bytes = file->read_at(0, file->size());
       return file.has_value();
     });

@@ -1,5 +1,7 @@
 #include "cluster/joining.hpp"
 
+#include <fmt/core.h>
+
 #include "actors/rules/sandbox_status.hpp"
 
 namespace airlock::cluster {
@@ -27,11 +29,12 @@ Task<void> Joining::enrol() {
         throw Failure(Errc::service_unavailable,
                       "others are taking the sandboxes of the last " + name);
       if (!seen.found[1].empty() || !seen.found[2].empty()) {
-        throw Failure(Errc::conflict,
-                      "the cluster has a node " + name +
-                          " with another data directory; give another --node-name or, if that one "
-                          "is lost for good, run `airlock node forget " +
-                          name + '`');
+        throw Failure(
+            Errc::conflict,
+            fmt::format(
+                "the cluster has a node {0} with another data directory; give another --node-name "
+                "or, if that one is lost for good, run `airlock node forget {0}`",
+                name));
       }
     }
     if (co_await with_.membership.enrol(before)) co_return;

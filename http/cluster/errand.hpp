@@ -49,6 +49,8 @@ class Errand {
   struct Wish;
   Task<Response> create();
   Task<Wish> read_wish() const;
+  Task<Response> place(Wish wish);
+  Task<Relay::Delivery> create_on(std::optional<cluster::Member> other);
   Task<Response> build();
 
   Junction& junction_;

@@ -24,6 +24,11 @@ bool forbids_repeat(const Response& response) {
   });
 }
 
+bool is_undone(const Relay::Delivery& refused) {
+  return refused.fate == Relay::Fate::unreached || refused.fate == Relay::Fate::misdirected ||
+         !forbids_repeat(refused.response);
+}
+
 std::optional<std::string> node_of_build(const Core& core, const TemplateKey& key,
                                          const std::string& id) {
   if (id.empty()) return std::nullopt;
@@ -80,7 +85,6 @@ Task<Errand::Wish> Errand::read_wish() const {
 }
 
 Task<Response> Errand::create() {
-  cluster::Node& node = junction_.node;
   std::optional<Wish> wish;
   try {
     wish = co_await read_wish();
@@ -89,35 +93,41 @@ Task<Response> Errand::create() {
   }
   // The route has the right words for what is wrong with it.
   if (!wish || caller_->role < Role::member) co_return co_await serve_here({});
+  co_return co_await place(std::move(*wish));
+}
 
+Task<Response> Errand::place(Wish wish) {
+  cluster::Node& node = junction_.node;
   std::set<std::string> avoided;
   Response refusal;
   for (bool may_go_on = true;;) {
     // Also after a refusal, since a twin may have won on another node.
-    if (!wish->key_stream.empty()) {
-      if (const auto made = co_await node.sandbox_of_key(wish->key_stream)) {
-        co_return co_await to_owner(*made);
-      }
-    }
+    std::optional<std::string> made;
+    if (!wish.key_stream.empty()) made = co_await node.sandbox_of_key(wish.key_stream);
+    if (made) co_return co_await to_owner(*made);
     if (!may_go_on) co_return refusal;
+
     Relay::Delivery delivery;
-    if (wish->source.empty()) {
-      const auto chosen = node.place(wish->tenant, wish->template_name, wish->memory_mib, avoided);
+    if (wish.source.empty()) {
+      const auto chosen = node.place(wish.tenant, wish.template_name, wish.memory_mib, avoided);
       if (!avoided.insert(chosen ? chosen->name : node.name()).second) co_return refusal;
-      if (!chosen && node.obstacle() == "draining")
-        throw Failure(turned_away_by(node.name(), "it is draining, and no other node is ready"));
-      delivery = chosen ? co_await send_to(*chosen)
-                        : Relay::Delivery{Relay::Fate::answered, co_await serve_here({})};
+      delivery = co_await create_on(chosen);
     } else {
-      delivery.response = co_await to_owner(wish->source);
+      delivery.response = co_await to_owner(wish.source);
     }
     if (delivery.response.status != unavailable_status) co_return std::move(delivery.response);
-    const bool is_undone = delivery.fate == Relay::Fate::unreached ||
-                           delivery.fate == Relay::Fate::misdirected ||
-                           !forbids_repeat(delivery.response);
-    may_go_on = is_undone && wish->source.empty() && std::ssize(avoided) < nodes_tried_max;
+    may_go_on = is_undone(delivery) && wish.source.empty() && std::ssize(avoided) < nodes_tried_max;
     refusal = std::move(delivery.response);
   }
+}
+
+Task<Relay::Delivery> Errand::create_on(std::optional<cluster::Member> other) {
+  if (other) co_return co_await send_to(std::move(*other));
+  const cluster::Node& node = junction_.node;
+  if (node.obstacle() == "draining") {
+    throw Failure(turned_away_by(node.name(), "it is draining, and no other node is ready"));
+  }
+  co_return Relay::Delivery{Relay::Fate::answered, co_await serve_here({})};
 }
 
 // What a build is made of is uploaded before it has a name, so all of it goes to one node.

@@ -49,7 +49,8 @@ def test_the_configuration_file_names_every_flag_of_serve(workspace, config):
 
 
 def test_the_defaults_in_the_configuration_file_are_accepted(workspace, config):
-    lines = [line for line in uncommented(config).splitlines() if not re.search('= "[A-Z]', line)]
+    placeholder = re.compile('= "(s3://)?[A-Z]')
+    lines = [line for line in uncommented(config).splitlines() if not placeholder.search(line)]
     text = "\n".join(lines).replace("require-isolation = true", "require-isolation = false")
     assert "\nmax-sandboxes = " in text
     (workspace.root / "all.toml").write_text(text)

@@ -1,6 +1,7 @@
 """Data directories that earlier versions wrote with scripts/write-fixture."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -23,8 +24,8 @@ class OldData:
         self.tool("log", "verify")
         self.server = workspace.serve()
 
-    def tool(self, *arguments):
-        done = self.workspace.run(*arguments, "--data-dir", "data")
+    def tool(self, *arguments, env=None):
+        done = self.workspace.run(*arguments, "--data-dir", "data", env=env)
         assert done.returncode == 0, done.stderr
         return done
 
@@ -49,9 +50,14 @@ def without_new_fields(now, then):
     return now
 
 
+def without_servers_port(answer):
+    return json.loads(re.sub(r"\.localhost:\d+", ".localhost", json.dumps(answer)))
+
+
 def assert_answers_as_then(old):
-    for caller, path, then in old.notes["answers"]:
-        assert without_new_fields(old.api(caller).get(path).expect(200), then) == then, path
+    for caller, path, then in without_servers_port(old.notes["answers"]):
+        now = without_servers_port(old.api(caller).get(path).expect(200))
+        assert without_new_fields(now, then) == then, path
 
 
 def test_there_is_one():
@@ -66,7 +72,8 @@ def test_the_server_answers_as_it_did_also_from_the_events_alone(old):
 
 
 def test_history_and_output_are_whole(old):
-    printed = old.tool("logs", old.notes["sandboxes"]["stopped"])
+    as_tenant = old.server.settings | {"SPACE_API_TOKEN": old.notes["tokens"]["administrator"]}
+    printed = old.tool("logs", old.notes["sandboxes"]["stopped"], env=as_tenant)
     assert printed.stdout == b"caf\xc3\xa9 \xff\ninput\n"
     assert printed.stderr.startswith(b"warning\n")
     export = old.api("auditor").get("/v1/audit?output=true").body

@@ -49,7 +49,7 @@ def test_a_cluster_outlives_each_member_of_an_etcd_behind_tls(site, workspace):
 
 @pytest.mark.timeout(900)
 def test_a_large_sandbox_is_drained_from_node_to_node(cluster):
-    sandbox = cluster.nodes[0].create(memory_mib=1024)
+    sandbox = cluster.nodes[0].create(resources={"memory_mib": 1024})
     sandbox.output_of("for f in /tmp/large /dev/shm/large; do head -c 300M /dev/urandom >$f; done")
     digests = sandbox.output_of("md5sum /tmp/large /dev/shm/large")
     for _ in range(4):

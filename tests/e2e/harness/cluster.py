@@ -121,7 +121,7 @@ class Cluster:
         return self.s3.request("GET", f"/{self.prefix}/{name}")
 
     def write_object(self, name, content):
-        """Stores it with a digest that fits it, so that only a check against its parent can tell."""
+        """Stores it with a fitting digest, so that only a check against its parent can tell."""
         digest = f"x-amz-meta-sha256: {hashlib.sha256(content).hexdigest()}"
         self.s3.request("PUT", f"/{self.prefix}/{name}", content, [digest])
 

@@ -46,6 +46,7 @@ void Chronicle::note_move(const Event& event) {
 
 std::vector<std::string> Chronicle::sandboxes() const {
   std::vector<std::string> ids;
+  ids.reserve(entries_.size());
   for (const auto& [id, entries] : entries_) ids.push_back(id);
   return ids;
 }

@@ -35,6 +35,7 @@ class ClusterSimulation {
 
   Verdict run() {
     std::vector<const Computer*> computers;
+    computers.reserve(fleet_.nodes.size());
     for (const FleetNode& node : fleet_.nodes) computers.push_back(&node.computer);
     using Self = ClusterSimulation;
     Verdict verdict = verdict_on(world_, computers, [this] {

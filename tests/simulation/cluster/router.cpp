@@ -9,6 +9,7 @@ constexpr int hops_max = 4;
 
 std::vector<const Views*> Router::views() const {
   std::vector<const Views*> all;
+  all.reserve(fleet_.nodes.size());
   for (const FleetNode& node : fleet_.nodes) all.push_back(&node.computer.views);
   return all;
 }

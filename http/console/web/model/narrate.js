@@ -115,6 +115,10 @@ const tellers = {
     lifecycle("Snapshot taken", snapshot.label ?? shortId(snapshot.id)),
   "sandbox.snapshot_deleted": ({ snapshot }) => lifecycle("Snapshot deleted", shortId(snapshot)),
   "sandbox.timeout_set": ({ timeout_ms }) => lifecycle("Timeout set", duration(timeout_ms)),
+  "sandbox.moved": ({ from, to, loss }) =>
+    lifecycle(loss ? "Taken over from a lost node" : "Moved", `${from} → ${to}`),
+  "sandbox.side_branch": ({ node, events }) =>
+    lifecycle("Side branch", `${events.length} events that ${node} had not uploaded`),
   "sandbox.port_changed": ({ port, open, is_public }) => ({
     topic: "network",
     title: open ? "Port opened" : "Port closed",

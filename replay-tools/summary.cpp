@@ -107,8 +107,7 @@ std::string tell(const RetentionSet& fact) {
 }
 
 std::string tell(const SandboxMoved& fact) {
-  const std::string text =
-      fmt::format("moved from {} to {} (epoch {})", fact.from, fact.to, fact.epoch);
+  std::string text = fmt::format("moved from {} to {} (epoch {})", fact.from, fact.to, fact.epoch);
   if (!fact.loss) return text;
   return fmt::format("{}, without what {} did after link {}", text, fact.loss->node,
                      fact.loss->after_link);

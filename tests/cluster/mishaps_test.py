@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from harness import images
 from harness.api import ABSENT_TEMPLATE
 from harness.cluster import NODES, Node
 from harness.cluster_checks import (
@@ -122,3 +123,25 @@ def test_an_older_copy_cannot_push_a_newer_out_of_a_new_cluster(site, new_cluste
     a.start()
     with pytest.raises(AssertionError, match="the node a has brought an older copy"):
         b.start()
+
+
+def test_a_new_cluster_gets_a_template_from_the_node_that_has_its_layers(
+    site, new_cluster, tmp_path
+):
+    cluster = new_cluster(2)
+    api = cluster.nodes[0].api
+    layout = images.write_layout(tmp_path / "layout", [images.busybox_layer()])
+    images.Template(api, "app", snapshot=False).build(
+        images.from_layout(api, layout), build_config=images.SMALL
+    )
+    for node in cluster.nodes:
+        node.stop()
+    lead_to_a_new_cluster(site, cluster)
+
+    other, builder = sorted(
+        cluster.nodes, key=lambda node: any(node.data_dir.glob("templates/layers/*"))
+    )
+    other.start()
+    assert "lacks layers here" in other.log.read_text()
+    builder.start()
+    assert other.api.create(template="app").output_of("echo built") == "built"

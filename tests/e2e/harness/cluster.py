@@ -8,6 +8,7 @@ import signal
 import string
 
 from harness.api import unique
+from harness.cluster_checks import once_moved
 from harness.cluster_site import BUCKET, SERVICES, Etcd
 from harness.server import Server
 from harness.settings import scaled
@@ -62,7 +63,8 @@ class Node(Server):
         return sandbox
 
     def take(self, sandbox):
-        self.api.post(f"/admin/api/v1/sandboxes/{sandbox.id}:move", {"node": self.name}).expect(200)
+        path = f"/admin/api/v1/sandboxes/{sandbox.id}:move"
+        once_moved(lambda: self.api.post(path, {"node": self.name})).expect(200)
 
     def cut_off(self):
         self.host.cut_off()

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import auditor
-from harness.api import unique
+from harness.api import Command, unique
 from harness.guest import first_of_count
 from harness.waiting import wait_until
 
@@ -37,10 +37,18 @@ def require_unbroken_count(counter):
     assert first_of_count(stream.stdout) == 1
 
 
-def ending_across_moves(command):
+def once_moved(request):
+    """A request waits only so long for a move, and is then refused with nothing done."""
+    while (answer := request()).status == 503 and b"is moving" in answer.body:
+        pass
+    return answer
+
+
+def run_across_moves(sandbox, script):
+    command = Command(sandbox, once_moved(lambda: sandbox.post_command(script)).expect(201))
     while True:
         with contextlib.suppress(http.client.IncompleteRead):
-            return command.attach().finish().ending
+            return once_moved(command.try_attach).expect_stream().finish()
 
 
 @contextlib.contextmanager
@@ -50,8 +58,7 @@ def under_load(sandboxes):
 
     def append_until_enough(sandbox):
         for number in itertools.count(1):
-            command = sandbox.command(f"echo {number} >>/tmp/load")
-            assert ending_across_moves(command) == ("exited", 0)
+            assert run_across_moves(sandbox, f"echo {number} >>/tmp/load").ending == ("exited", 0)
             if enough.is_set():
                 return number
         return None

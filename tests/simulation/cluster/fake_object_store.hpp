@@ -7,7 +7,7 @@ namespace airlock::simulation {
 
 struct StoredObject {
   std::string bytes;
-  bool is_stray = false;  ///< It came after its sender had given up, and maybe cleared up.
+  bool is_stray = false;  ///< Its sender had given up or been given up, so nobody clears it away.
 };
 using Bucket = std::map<std::string, StoredObject>;
 
@@ -20,7 +20,7 @@ class FakeObjectStore final : public cluster::ObjectStore {
     const auto sender = std::make_shared<Done>();
     co_await network_.ask(site_, s3_name, [this, name, bytes, waiting = std::weak_ptr(sender)] {
       site_.world.trace(site_.name + " puts", name);
-      bucket_[name] = {bytes, waiting.expired()};
+      bucket_[name] = {bytes, waiting.expired() || is_given_up()};
       return Done{};
     });
   }
@@ -48,6 +48,8 @@ class FakeObjectStore final : public cluster::ObjectStore {
       return bucket_.erase(name);
     }));
   }
+
+  std::function<bool()> is_given_up;
 
  private:
   Site& site_;

@@ -1,6 +1,7 @@
 #include "tests/simulation/cluster/fleet.hpp"
 
 #include "cluster/identity.hpp"
+#include "cluster/records.hpp"
 
 namespace airlock::simulation {
 namespace {
@@ -51,7 +52,12 @@ FleetNode::FleetNode(Fleet& fleet, const std::string& name, const Path& folder)
     : computer(fleet.world, name, folder / name, fleet.history),
       coordinator(computer.site, fleet.network, fleet.etcd),
       objects(computer.site, fleet.network, fleet.bucket),
-      fleet_(fleet) {}
+      fleet_(fleet) {
+  objects.is_given_up = [&fleet, name] {
+    const auto found = cluster::only_entry(fleet.etcd.read({cluster::key::nodes + name}));
+    return !found || cluster::decode_record<cluster::NodeRecord>(*found).is_lost;
+  };
+}
 
 void FleetNode::start() {
   if (life) return;

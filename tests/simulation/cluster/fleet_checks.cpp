@@ -88,9 +88,14 @@ void FleetChecks::history() const {
 }
 
 void FleetChecks::no_files_are_stored() const {
-  const std::vector<cluster::Entry> held = fleet_.etcd.read({"files/", true});
-  world_.require(held.empty(), "a delete lets go of uploaded files",
-                 held.empty() ? "" : held[0].key);
+  constexpr std::string_view lets_go = "a delete lets go of uploaded files";
+  // The note of an upload that never began can reach etcd late. It goes with the history.
+  for (const cluster::Entry& entry : fleet_.etcd.read({"files/", true})) {
+    world_.require(entry.key.starts_with("files/loose/"), lets_go, entry.key);
+  }
+  for (const auto& [name, object] : fleet_.bucket) {
+    world_.require(object.is_stray || !name.starts_with("files/"), lets_go, name);
+  }
 }
 
 void FleetChecks::nothing_is_left() const {

@@ -46,7 +46,7 @@ void Field::require_type(bool holds, const std::string& type) const {
   throw InvalidRequest(
       422,
       *this ? fmt::format("{} needs {}, not a value of type {}", name_, type, value_->type_name())
-            : fmt::format("{} is missing {}", name_, type),
+            : fmt::format("{} is missing; it needs {}", name_, type),
       {{"field", name_}});
 }
 

@@ -6,7 +6,8 @@ namespace airlock {
 
 Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken) {
   return {Errc::quota_exceeded,
-          fmt::format("the tenant may have {} sandboxes, and has {}; delete some", limit, taken)};
+          fmt::format("the tenant's limit on sandboxes is {}, and it has {}; delete some", limit,
+                      taken)};
 }
 
 const std::shared_ptr<Census::Population>& Census::population_of(const std::string& tenant) {

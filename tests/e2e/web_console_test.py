@@ -249,7 +249,7 @@ def test_an_operator_chooses_a_tenant_and_is_told_of_refusals(tab, server, api):
     expect(tab.page.locator("#tenant")).to_contain_text("default")
     tab.role("button", "New sandbox").click()
     tab.page.keyboard.press("Enter")
-    expect(tab.role("dialog").get_by_role("alert")).to_contain_text("may have 1")
+    expect(tab.role("dialog").get_by_role("alert")).to_contain_text("sandboxes is 1,")
     stillborn.delete()
 
 

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every source file of a CMake build.
 
-Walking the Asio, CAF and JSON headers is most of the cost, so files are checked in the
+Parsing the Asio, CAF and JSON headers is most of the cost, so files are checked in the
 batches in which they are compiled. A pass is remembered by the unit's content.
 """
 
@@ -20,7 +20,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 CLANG = "clang++-19"
-CLANG_TIDY = "clang-tidy-19"
+# Newer than the compiler: 19 also walks the system's headers, which takes three times as long.
+CLANG_TIDY = "clang-tidy-22"
 
 # Matched against the arguments, each followed by a NUL. The header stays, but is read as text.
 PRECOMPILED_HEADER_FLAGS = re.compile(

@@ -20,7 +20,7 @@ packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)
 bench_packages=(runc wrk)
 lab_packages=(libeatmydata1 util-linux xz-utils)
-lint_packages=(clang-format-19 clang-tidy-19 git python3 python3-venv shellcheck)
+lint_packages=(clang-format-19 clang-tidy-22 git libclang-rt-22-dev python3 python3-venv shellcheck)
 
 install_packages() {
   local package missing=() as_root=()

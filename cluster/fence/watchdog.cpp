@@ -63,7 +63,9 @@ class Watchdog {
     }
     for_each_machine(data_, [](const auto& /*id*/, const Process& vm) { vm.signal(SIGSTOP); });
     if (!std::exchange(may_have_frozen_, true)) spdlog::warn("the lease may end: VMs are frozen");
+    if (!owes_mark_) return;
     std::ignore = File(data_.fence_mark(), O_WRONLY | O_CREAT);
+    owes_mark_ = false;
   }
 
   // The server is looked for first, since only it starts VMs.
@@ -109,6 +111,7 @@ class Watchdog {
     Duration::rep deadline = 0;
     co_await async_read(server, asio::buffer(&deadline, sizeof deadline), asio::use_awaitable);
     deadline_ = Duration(deadline);
+    owes_mark_ = true;
     enforce();
     if (deadline_ == no_deadline) io_.stop();
     write(server, asio::buffer("!", 1));
@@ -118,6 +121,8 @@ class Watchdog {
   Duration deadline_;
   ino_t socket_ = inode_of(watchdog_socket);
   bool may_have_frozen_ = true;  ///< An earlier watchdog may have been killed.
+  /// Once for each order, so that the folder can be removed while there is no server.
+  bool owes_mark_ = true;
   asio::io_context io_{1};
   SystemClock clock_{io_.get_executor()};
 };

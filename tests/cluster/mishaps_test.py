@@ -1,5 +1,6 @@
 """Nodes that are full or wrongly set up, and an etcd that is gone for good."""
 
+import os
 import shutil
 import signal
 
@@ -90,6 +91,13 @@ def test_a_frozen_node_stops_and_founds_a_new_cluster(site, new_cluster):
     wait_until(lambda: is_frozen(vm), "the VM is frozen")
     assert node.stop(signal.SIGTERM) == 0
     assert is_frozen(vm)
+
+    # The watchdog goes on freezing, but puts nothing back into a folder that is being removed.
+    (mark := node.data_dir / "cluster/fenced").unlink()
+    for _ in range(2):
+        os.kill(vm, signal.SIGCONT)
+        wait_until(lambda: is_frozen(vm), "the VM is frozen again")
+    assert not mark.exists()
 
     lead_to_a_new_cluster(site, cluster)
     node.start()

@@ -39,11 +39,6 @@ def create(cluster):
     at_once(lambda each: each.api.get(each.path).status == 404 or each.delete(), made)
 
 
-def forget(cluster, node, through):
-    wait_until(lambda: cluster.states_seen_by(through)[node.name] == "down", "its lease has ended")
-    through.api.post(f"{NODES}/{node.name}:forget").expect(200)
-
-
 def test_a_drain_under_load_loses_nothing(cluster, create):
     a, b, c = cluster.nodes
     sandboxes = [b.view(create(a)), c.view(create(a))]
@@ -71,7 +66,7 @@ def test_a_drain_under_load_loses_nothing(cluster, create):
     assert in_memory(sandboxes[1]) == words[1]
     for node in (b, c):
         assert node.run("log", "verify", "--data-dir", node.data_dir).returncode == 0
-    forget(cluster, a, through=b)
+    cluster.forget(a, through=b)
 
 
 def test_suspended_sandboxes_wake_on_another_node_and_share_their_template(cluster, create):
@@ -135,7 +130,7 @@ def test_a_forgotten_node_returns_with_a_side_branch(cluster, create):
     unshipped = remember(own)
     a.stop(signal.SIGKILL)
 
-    forget(cluster, a, through=b)
+    cluster.forget(a, through=b)
     sandbox = b.view(own)
     await_arrival(sandbox)
     assert sandbox.state_and_reason == ("stopped", "node_lost")
@@ -162,7 +157,7 @@ def test_what_was_uploaded_survives_a_disk(cluster, create):
     suspend_and_upload(resting)
 
     a.lose_disk()
-    forget(cluster, a, through=b)
+    cluster.forget(a, through=b)
     assert await_arrival(resting)["state"] == "suspended"
     resting.do("wake")
     assert in_memory(resting) == word

@@ -1,5 +1,6 @@
 """What is not one sandbox's holds across the nodes: tokens, lists, quotas and templates."""
 
+import hashlib
 import json
 import signal
 import threading
@@ -267,6 +268,20 @@ def test_a_template_is_built_once_and_used_and_removed_everywhere(cluster, tenan
     assert [tenant.through(node).get(template.path).status for node in cluster.nodes] == [404] * 3
     wait_until(lambda: not holders() and not cluster.objects(file["object"]), "its files are gone")
     assert sandbox.output_of("echo alive") == "alive"
+
+
+def test_a_create_goes_to_the_node_that_has_its_template_ready(cluster, tenant, tmp_path):
+    api = tenant.through(cluster.nodes[0])
+    Template(api, "app").build(small_image(api, tmp_path / unique()), build_config=images.SMALL)
+    mark = hashlib.sha256(f"{tenant.name}/app".encode()).hexdigest()[:8]
+
+    def offering():
+        return [key for key, offer in cluster.etcd.entries("alive/").items() if mark in offer]
+
+    (ready,) = wait_until(offering, "a node offers the template")
+    asked = next(node for node in cluster.nodes if f"alive/{node.name}" != ready)
+    sandbox = tenant.through(asked).create(template="app")
+    assert f"alive/{cluster.owner_of(sandbox).name}" == ready
 
 
 def test_a_build_that_cannot_be_uploaded_fails(cluster, tenant, tmp_path):

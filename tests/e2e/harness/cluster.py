@@ -143,6 +143,10 @@ class Cluster:
             "each node sees all the others up",
         )
 
+    def forget(self, node, through):
+        wait_until(lambda: self.states_seen_by(through)[node.name] == "down", "its lease has ended")
+        through.api.post(f"{NODES}/{node.name}:forget").expect(200)
+
     def heal(self):
         for node in self.nodes:
             node.reconnect()

@@ -161,6 +161,11 @@ class Etcd:
         """It rises by one with each write."""
         return int(self._range("cluster")["header"]["revision"])
 
+    def lasting_pairs(self):
+        """Those that have no lease, as `kv/put` takes them."""
+        pairs = [each for each in self._range("")["kvs"] if "lease" not in each]
+        return [{"key": each["key"], "value": each.get("value", "")} for each in pairs]
+
     def entries(self, prefix):
         def text(pair, field):
             return base64.b64decode(pair.get(field, "")).decode(errors="replace")

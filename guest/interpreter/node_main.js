@@ -78,13 +78,24 @@ async function run({ code, lasting, passing }) {
   }
 }
 
+// Node's own write keeps state, and goes silent for good if an interrupt lands inside it. And its
+// output could still be waiting when the reply is written.
+function writeDirectly(stream) {
+  stream._handle.setBlocking(true);
+  stream.write = (chunk, ...rest) => {
+    fs.writeFileSync(stream.fd, chunk, { encoding: rest.find((each) => typeof each === "string") });
+    const written = rest.find((each) => typeof each === "function");
+    if (written) process.nextTick(written, null);
+    return true;
+  };
+}
+
 async function serve() {
   session.connect();
   globalThis.require = createRequire(`${process.cwd()}/`);
   process.on("SIGINT", () => interrupt(new Error("interrupted")));
   process.on("uncaughtException", (error) => console.error(error));
-  // Or else output could still wait in Node when the reply is written.
-  for (const stream of [process.stdout, process.stderr]) stream._handle.setBlocking(true);
+  for (const stream of [process.stdout, process.stderr]) writeDirectly(stream);
   for await (const request of readline.createInterface({ input: process.stdin })) {
     fs.writeFileSync(replyDescriptor, `${JSON.stringify(await run(JSON.parse(request)))}\n`);
   }

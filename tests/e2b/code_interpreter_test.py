@@ -117,6 +117,7 @@ def test_variables_of_one_execution_hide_the_sandboxes(box, language, code):
         ("python", "kept = 7\nprint(flush=True)\nwhile True: pass", "print(kept)"),
         ("bash", "kept=7; echo; while :; do sleep 600; done", "echo $kept"),
         ("js", "var kept = 7; console.log(); for (;;);", "console.log(kept)"),
+        ("js", "var kept = 7; for (;;) console.log();", "console.log(kept)"),
     ],
 )
 def test_code_is_interrupted_when_its_client_leaves(box, language, endless, check):

@@ -16,6 +16,9 @@ class Peers {
   /// answered within `patience`. The call may then have taken effect, or may still.
   virtual Task<Json> call(Member node, std::string verb, Json arguments, Duration patience) = 0;
 
+  /// If its host has restarted, they would seem open until a request had been lost on one.
+  virtual void drop_idle_connections(const std::string& /*url*/) {}
+
   void serve(std::string verb, Answerer answerer) {
     answerers_[std::move(verb)] = std::move(answerer);
   }

@@ -50,7 +50,9 @@ void Roster::derive(const std::string& name) {
     return;
   }
   const auto record = decode_record<NodeRecord>(stored->second);
-  enrolled_[name] = {record, stored->second.revision};
+  const Enrolled before = std::exchange(enrolled_[name], {record, stored->second.revision});
+  if (before.generation != stored->second.revision)
+    context_.peers.drop_idle_connections(record.url);
   if (record.is_lost) {
     members_.erase(name);
     return;

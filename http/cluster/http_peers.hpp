@@ -19,6 +19,7 @@ class HttpPeers final : public cluster::Peers {
 
   Task<Json> call(cluster::Member node, std::string verb, Json arguments,
                   Duration patience) override;
+  void drop_idle_connections(const std::string& url) override { links_.drop_idle(url); }
 
   /// Whether the request has the nodes' token.
   [[nodiscard]] bool is_from_node(const Request& request) const;

@@ -119,6 +119,20 @@ def test_a_killed_node_comes_back_to_its_running_vms(cluster, create):
     require_unbroken_count(counter)
 
 
+def test_a_node_is_reached_at_once_after_its_host_has_restarted(cluster, create):
+    a, b, _ = cluster.nodes
+    sandbox = b.view(create(a))
+    word = remember(sandbox)
+    # So the other node does not hear that the connections which it keeps have ended.
+    a.cut_off()
+    a.stop(signal.SIGKILL)
+    wait_until(lambda: cluster.states_seen_by(b)[a.name] == "down", "its lease has ended")
+    a.reconnect()
+    a.start()
+    cluster.await_all_up()
+    assert in_memory(sandbox) == word
+
+
 def test_a_forgotten_node_returns_with_a_side_branch(cluster, create):
     a, b, _ = cluster.nodes
     own = create(a)

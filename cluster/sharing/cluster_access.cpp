@@ -38,14 +38,20 @@ Task<void> ClusterAccess::bring_along() {
     // Every host has this one, and a new host's must not keep out that of an old one.
     if (Json(tenant) != Json(Tenant{default_tenant})) own.push_back(storing(tenant));
   }
-  for (const ApiToken& token : tenants_.tokens({.operates = true})) own.push_back(storing(token));
+  // A node that was down at a revocation may have brought the token already.
+  std::set<std::string> overriding;
+  for (const ApiToken& token : tenants_.tokens({.operates = true})) {
+    own.push_back(storing(token));
+    if (token.revoked_at) overriding.insert(own.back().key);
+  }
   for (std::size_t first = 0; first < own.size(); first += brought_per_step) {
     co_await replica_.change([&] {
       Step step;
       for (const Change& change :
            std::span(own).subspan(first, std::min(brought_per_step, own.size() - first))) {
-        if (replica_.guard_of(change.key).revision != 0) continue;
-        step.guards.push_back({change.key});
+        const Guard guard = replica_.guard_of(change.key);
+        if (guard.revision != 0 && !overriding.contains(change.key)) continue;
+        step.guards.push_back(guard);
         step.changes.push_back(change);
       }
       return step;

@@ -12,7 +12,7 @@ class ClusterAccess final : public SharedAccess {
   ClusterAccess(const NodeSurroundings& around, const Neighbours& neighbours,
                 ClusterQuotas& quotas);
 
-  /// Adds those of this host that the cluster lacks. It can be repeated.
+  /// Adds those of this host that the cluster lacks, and its revocations. It can be repeated.
   Task<void> bring_along();
   Task<void> load() { return replica_.catch_up(); }
   void follow() { replica_.follow(); }

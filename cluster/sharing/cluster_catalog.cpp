@@ -20,6 +20,13 @@ constexpr std::chrono::seconds shared_tidying_interval{30};
 // etcd takes 1.5 MiB. The rest is left for the builds that are under way to end.
 constexpr std::size_t shared_template_bytes_max = 1024 * 1024;
 
+Instant last_built(const TemplateRecord& record) {
+  Instant last = record.created_at;
+  for (const BuildRecord& build : record.builds) last = std::max(last, build.created_at);
+  for (const ReleaseRecord& release : record.releases) last = std::max(last, release.created_at);
+  return last;
+}
+
 std::string etcd_key_of(const TemplateKey& key) {
   return std::string(template_keys) + key.tenant + '/' + key.name;
 }
@@ -90,7 +97,8 @@ Task<void> ClusterCatalog::bring_along() {
                  key.tenant);
     for (BuildRecord& build : record.builds) build.node = neighbours_.node().name();
     co_await edit(key, [&record](std::optional<TemplateRecord>& stored) {
-      if (!stored) stored = record;
+      // A node that was down during a build may have brought the template already.
+      if (!stored || last_built(record) > last_built(*stored)) stored = record;
     });
   }
 }

@@ -18,6 +18,7 @@ from harness.cluster_checks import (
     whereabouts,
 )
 from harness.cluster_site import Etcd
+from harness.tenants import TOKENS, api_for, api_with
 from harness.waiting import wait_until
 
 
@@ -142,6 +143,10 @@ def test_a_new_cluster_gets_a_template_from_the_node_that_has_its_layers(
     images.Template(api, "app", snapshot=False).build(
         images.from_layout(api, layout), build_config=images.SMALL
     )
+    wait_until(
+        lambda: all(node.api.get("/v1/templates/app").status == 200 for node in cluster.nodes),
+        "both nodes know the release",
+    )
     for node in cluster.nodes:
         node.stop()
     lead_to_a_new_cluster(site, cluster)
@@ -153,3 +158,23 @@ def test_a_new_cluster_gets_a_template_from_the_node_that_has_its_layers(
     assert "lacks layers here" in other.log.read_text()
     builder.start()
     assert other.api.create(template="app").output_of("echo built") == "built"
+
+
+def test_a_new_cluster_gets_what_its_first_node_had_missed(site, new_cluster, tmp_path):
+    cluster = new_cluster(2)
+    a, b = cluster.nodes
+    template = images.Template(a.api, "app", snapshot=False)
+    token = api_for(a, "blue").token
+    b.stop()
+    wait_until(lambda: cluster.states_seen_by(a)["b"] == "down", "its lease has ended")
+    a.api.post(f"{TOKENS}:revoke", {"token": token}).expect(200)
+    layout = images.write_layout(tmp_path / "layout", [images.busybox_layer()])
+    template.build(images.from_layout(a.api, layout), build_config=images.SMALL)
+    a.stop()
+    lead_to_a_new_cluster(site, cluster)
+
+    b.start()
+    a.start()
+    for node in cluster.nodes:
+        assert api_with(node, token).get("/v1/caller").refusal == (401, "unauthorized")
+    assert b.api.create(template="app").output_of("echo built") == "built"

@@ -110,7 +110,7 @@ def test_a_killed_node_comes_back_to_its_running_vms(cluster, create):
 
     a.stop(signal.SIGKILL)
     assert b.api.get(sandbox.path).refusal == (503, "service_unavailable")
-    wait_until(lambda: cluster.states_seen_by(b)[a.name] == "down", "its lease has ended")
+    cluster.await_down(a, seen_by=b)
     assert not is_frozen(vm)
     a.start()
 
@@ -126,7 +126,7 @@ def test_a_node_is_reached_at_once_after_its_host_has_restarted(cluster, create)
     # So the other node does not hear that the connections which it keeps have ended.
     a.cut_off()
     a.stop(signal.SIGKILL)
-    wait_until(lambda: cluster.states_seen_by(b)[a.name] == "down", "its lease has ended")
+    cluster.await_down(a, seen_by=b)
     a.reconnect()
     a.start()
     cluster.await_all_up()

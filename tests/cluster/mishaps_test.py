@@ -123,8 +123,7 @@ def test_an_older_copy_cannot_push_a_newer_out_of_a_new_cluster(site, new_cluste
     a.take(sandbox)
     await_history_upload(sandbox)
     a.stop()
-    wait_until(lambda: cluster.states_seen_by(b)["a"] == "down", "its lease has ended")
-    b.api.post(f"{NODES}/a:forget").expect(200)
+    cluster.forget(a, through=b)
     await_arrival(b.view(sandbox))
     b.stop()
 
@@ -166,7 +165,7 @@ def test_a_new_cluster_gets_what_its_first_node_had_missed(site, new_cluster, tm
     template = images.Template(a.api, "app", snapshot=False)
     token = api_for(a, "blue").token
     b.stop()
-    wait_until(lambda: cluster.states_seen_by(a)["b"] == "down", "its lease has ended")
+    cluster.await_down(b, seen_by=a)
     a.api.post(f"{TOKENS}:revoke", {"token": token}).expect(200)
     layout = images.write_layout(tmp_path / "layout", [images.busybox_layer()])
     template.build(images.from_layout(a.api, layout), build_config=images.SMALL)

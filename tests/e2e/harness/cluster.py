@@ -143,8 +143,11 @@ class Cluster:
             "each node sees all the others up",
         )
 
+    def await_down(self, node, seen_by):
+        wait_until(lambda: self.states_seen_by(seen_by)[node.name] == "down", "its lease has ended")
+
     def forget(self, node, through):
-        wait_until(lambda: self.states_seen_by(through)[node.name] == "down", "its lease has ended")
+        self.await_down(node, seen_by=through)
         through.api.post(f"{NODES}/{node.name}:forget").expect(200)
 
     def heal(self):

@@ -78,14 +78,30 @@ async function run({ code, lasting, passing }) {
   }
 }
 
+// The console passes one callback with every line, and a loop can print millions before it yields.
+function callerOnNextTick() {
+  let latest;
+  return (callback) => {
+    if (latest?.callback === callback) return void latest.count++;
+    const calls = { callback, count: 1 };
+    process.nextTick(() => {
+      if (latest === calls) latest = undefined;
+      while (calls.count--) callback(null);
+    });
+    latest = calls;
+  };
+}
+
 // Node's own write keeps state, and goes silent for good if an interrupt lands inside it. And its
 // output could still be waiting when the reply is written.
 function writeDirectly(stream) {
-  stream._handle.setBlocking(true);
+  const callSoon = callerOnNextTick();
   stream.write = (chunk, ...rest) => {
+    // Each time, since a child that shares the pipe can undo it.
+    stream._handle.setBlocking(true);
     fs.writeFileSync(stream.fd, chunk, { encoding: rest.find((each) => typeof each === "string") });
     const written = rest.find((each) => typeof each === "function");
-    if (written) process.nextTick(written, null);
+    if (written) callSoon(written);
     return true;
   };
 }

@@ -129,6 +129,31 @@ def test_code_is_interrupted_when_its_client_leaves(box, language, endless, chec
     assert stdout_of(box, check, language=language) == "7\n"
 
 
+def test_javascript_queues_nothing_for_each_line_that_it_prints(box):
+    code = """
+        var ticks = 0, calls = 0, written = () => calls++;
+        var count = (_, type) => { ticks += type === "TickObject" };
+        var hook = require("async_hooks").createHook({ init: count }).enable();
+        for (let i = 0; i < 100; i++) process.stdout.write("x", written);
+        hook.disable();
+        await new Promise((resolve) => setImmediate(resolve));
+        [ticks, calls]
+    """
+    assert box.run_code(code, language="js").results[0].json == [1, 100]
+
+
+def test_javascript_prints_whole_while_a_child_shares_its_output(box):
+    code = """
+        var script = "process.stdout; require('fs').closeSync(3); setInterval(() => {}, 1000)";
+        var stdio = ["ignore", "inherit", "inherit", "pipe"];
+        var child = require("child_process").spawn(process.execPath, ["-e", script], { stdio });
+        await require("events").once(child.stdio[3].resume(), "end");
+        console.log("x".repeat(1_000_000));
+        child.kill();
+    """
+    assert len(stdout_of(box, code, language="js")) == 1_000_001
+
+
 def test_a_timeout_is_reported_as_one(box):
     with pytest.raises(TimeoutException):
         box.run_code("import time; time.sleep(600)", timeout=0.5)

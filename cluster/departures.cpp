@@ -5,6 +5,7 @@
 #include "actors/other_nodes.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "images/template_catalog.hpp"
+#include "vmm-adapter/memory_image.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -86,6 +87,10 @@ Task<Member> Departures::target_for(Wish wish, std::string to) {
   std::string needs = "is up and is not draining";
   if (wish.platform) needs += ", with the same VMM and CPU";
   if (wish.needs_room) needs += " and room for a VM";
+  if (with_.placement.is_platform_in_the_way(wish)) {
+    needs += "; its memory is from " + describe_platform(*wish.platform) +
+             ", so stop it to move it without";
+  }
   if (to.empty()) {
     if (std::optional<Member> best = with_.placement.choose(wish)) co_return std::move(*best);
     throw Failure(Errc::capacity_unavailable, "there is no other node that " + needs);
@@ -149,8 +154,10 @@ Task<std::size_t> Departures::move_all(std::function<bool()> goes_on) {
     // It has yet to arrive, or only its record is left.
     if (co_await context_.epoch_of(ids[index]) == 0)
       co_return with_.shipper.note_change(ids[index]);
-    const std::optional<Error> error = co_await error_from(move(ids[index], ""));
-    if (!first) first = error;
+    std::optional<Error> error = co_await error_from(move(ids[index], ""));
+    if (!error || first) co_return;
+    if (!error->message.starts_with(ids[index])) error->message.insert(0, ids[index] + ": ");
+    first = error;
   });
   if (first) throw Failure(*first);
   co_return ids.size();

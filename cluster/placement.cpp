@@ -83,6 +83,17 @@ bool Placement::has_room_elsewhere(const Wish& wish) const {
   });
 }
 
+bool Placement::is_platform_in_the_way(Wish wish) const {
+  const auto has_candidate = [&] {
+    return std::ranges::any_of(roster_.members(),
+                               [&](const auto& entry) { return suits(entry.second, wish); });
+  };
+  wish.needs_room = false;
+  if (has_candidate()) return false;
+  wish.platform.reset();
+  return has_candidate();
+}
+
 bool suits(const Member& member, const Wish& wish) {
   if (!member.offer || member.offer->is_draining || wish.avoided.contains(member.name))
     return false;

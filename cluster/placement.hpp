@@ -26,6 +26,8 @@ class Placement {
   std::optional<Member> choose(const Wish& wish);
 
   [[nodiscard]] bool has_room_elsewhere(const Wish& wish) const;
+  /// Whether other nodes are open, but none has the VMM and the CPU.
+  [[nodiscard]] bool is_platform_in_the_way(Wish wish) const;
 
  private:
   struct Debit {

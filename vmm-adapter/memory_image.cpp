@@ -48,12 +48,12 @@ void seal(const Path& file) {
   }
 }
 
+}  // namespace
+
 std::string describe_platform(const Platform& platform) {
   return fmt::format("{} {} ({}, {}) on {}", platform.vmm, platform.vmm_version, platform.accel,
                      platform.devices, platform.cpu);
 }
-
-}  // namespace
 
 Platform series_of(Platform platform) {
   std::string& version = platform.vmm_version;

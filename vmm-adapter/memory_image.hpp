@@ -21,6 +21,7 @@ BOOST_DESCRIBE_STRUCT(ImageRecord, (),
                       (version, flat, has_changes, state_checksum, memory_checksum,
                        changes_checksum))
 
+std::string describe_platform(const Platform& platform);
 /// Releases of one series, such as 7.2.x, read each other's images.
 Platform series_of(Platform platform);
 

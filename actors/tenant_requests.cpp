@@ -125,6 +125,8 @@ void TenantRequests::mirror(const Tenant& tenant) {
 
 void TenantRequests::mirror(const ApiToken& token) {
   ApiToken& copy = place_of(token);
+  // A new cluster can have a token from a node that had missed its revocation.
+  if (copy.revoked_at && !token.revoked_at) return;
   if (Json(std::exchange(copy, token)) != Json(token)) spawn(runtime_.io, save_copy(copy));
 }
 

@@ -5,13 +5,6 @@
 #include "cluster/sharing/shared_value.hpp"
 
 namespace airlock::cluster {
-
-struct SharedTemplate {
-  TemplateRecord record;
-  ClusterCatalog::ShelvedReleases shelved;
-};
-BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
-
 namespace {
 
 constexpr std::string_view template_keys = "templates/";
@@ -22,8 +15,9 @@ constexpr std::size_t shared_template_bytes_max = 1024 * 1024;
 
 Instant last_built(const TemplateRecord& record) {
   Instant last = record.created_at;
-  for (const BuildRecord& build : record.builds) last = std::max(last, build.created_at);
-  for (const ReleaseRecord& release : record.releases) last = std::max(last, release.created_at);
+  // Not by its releases, or deleting one would make a record look older.
+  for (const BuildRecord& build : record.builds)
+    last = std::max(last, build.ended_at.value_or(build.created_at));
   return last;
 }
 
@@ -54,13 +48,13 @@ ClusterCatalog::ClusterCatalog(const NodeSurroundings& around, const Neighbours&
 void ClusterCatalog::apply(const Entry& entry) {
   const TemplateKey key = template_key_in(entry.key);
   if (entry.is_removed) {
-    shelved_.erase(key);
-    return catalog_.mirror(key, std::nullopt);
+    shared_.erase(key);
+  } else {
+    auto shared = from_shared_value<SharedTemplate>(entry);
+    require_known_version("template record", shared.record.version, TemplateRecord().version);
+    shared_[key] = std::move(shared);
   }
-  auto shared = from_shared_value<SharedTemplate>(entry);
-  require_known_version("template record", shared.record.version, TemplateRecord().version);
-  shelved_[key] = std::move(shared.shelved);
-  catalog_.mirror(key, std::move(shared.record));
+  if (is_mirroring_) catalog_.mirror(key, shared_record(key));
 }
 
 Task<void> ClusterCatalog::require_bringable() const {
@@ -75,41 +69,35 @@ Task<void> ClusterCatalog::require_bringable() const {
   }
 }
 
-Task<bool> ClusterCatalog::has_all_layers(TemplateRecord record) const {
-  for (const ReleaseRecord& release : record.releases) {
-    if (!(co_await files_.missing_of(release.image.all_layers())).empty()) co_return false;
-  }
-  co_return true;
-}
-
 Task<void> ClusterCatalog::bring_along() {
   std::map<TemplateKey, TemplateRecord> own = catalog_.records();
   for (auto& [key, record] : own) {
-    // A node of an earlier cluster has only the layers that it has built or used.
-    if (!co_await has_all_layers(record)) {
-      spdlog::warn(
-          "the template {} of the tenant {} lacks layers here; unless another node brings it, "
-          "build it again",
-          key.name, key.tenant);
-      continue;
-    }
     spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
                  key.tenant);
     for (BuildRecord& build : record.builds) build.node = neighbours_.node().name();
-    co_await edit(key, [&record](std::optional<TemplateRecord>& stored) {
-      // A node that was down during a build may have brought the template already.
+    // A node that was down during a build may have brought the template already.
+    const auto keep_newer = [&record](std::optional<TemplateRecord>& stored) {
       if (!stored || last_built(record) > last_built(*stored)) stored = record;
-    });
+    };
+    // A node of an earlier cluster has only the layers that it has built or used.
+    co_await edit_and_shelve(key, keep_newer, [](const std::string& /*id*/) { return true; });
+    const TemplateRecord brought = shared_record(key).value_or(TemplateRecord{});
+    for (const ReleaseRecord& release : brought.releases) {
+      if (is_shelved(key, release.id)) continue;
+      spdlog::warn(
+          "{}@{} of the tenant {} lacks layers; unless another node brings them, build it again",
+          key.name, release.digest, key.tenant);
+    }
   }
 }
 
 Task<void> ClusterCatalog::load() {
   co_await replica_.catch_up();
-  std::vector<TemplateKey> deleted;
-  for (const auto& [key, record] : catalog_.records()) {
-    if (!shelved_.contains(key)) deleted.push_back(key);
-  }
-  for (const TemplateKey& key : deleted) catalog_.mirror(key, std::nullopt);
+  is_mirroring_ = true;
+  std::set<TemplateKey> keys;
+  for (const auto& [key, record] : catalog_.records()) keys.insert(key);
+  for (const auto& [key, shared] : shared_) keys.insert(key);
+  for (const TemplateKey& key : keys) catalog_.mirror(key, shared_record(key));
 }
 
 void ClusterCatalog::follow() {
@@ -118,26 +106,31 @@ void ClusterCatalog::follow() {
 }
 
 std::optional<TemplateRecord> ClusterCatalog::shared_record(const TemplateKey& key) const {
-  return shelved_.contains(key) ? std::optional(catalog_.record(key)) : std::nullopt;
+  const auto found = shared_.find(key);
+  return found == shared_.end() ? std::nullopt : std::optional(found->second.record);
 }
 
-ClusterCatalog::ShelvedReleases ClusterCatalog::shelved_of(const TemplateKey& key) const {
-  const auto found = shelved_.find(key);
-  return found == shelved_.end() ? ShelvedReleases{} : found->second;
+bool ClusterCatalog::is_shelved(const TemplateKey& key, const std::string& release) const {
+  return shared_.contains(key) && shared_.at(key).shelved.contains(release);
 }
 
 Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
                              const Uploads& uploads) const {
   Step step{{replica_.guard_of(etcd_key_of(key))}};
   SharedTemplate shared{record.value_or(TemplateRecord{})};
-  ShelvedReleases unused = shelved_of(key);
+  std::map<std::string, ShelvedRelease> unused;
+  if (shared_.contains(key)) unused = shared_.at(key).shelved;
   for (const ReleaseRecord& release : shared.record.releases) {
     if (shared.shelved.insert(unused.extract(release.id)).inserted) continue;
+    if (!uploads.contains(release.id)) continue;
     const ReleaseFiles::Upload& upload = uploads.at(release.id);
     shared.shelved[release.id] = upload.shelved;
     step.guards.push_back(upload.loose);
     step.changes.push_back({upload.loose.key});
   }
+  const bool is_as_before =
+      shared_.contains(key) ? record && Json(shared) == Json(shared_.at(key)) : !record;
+  if (is_as_before) return {};
   const std::string value = to_shared_value(shared);
   if (!uploads.empty() && value.size() > shared_template_bytes_max) {
     throw Failure(Errc::conflict,
@@ -152,38 +145,55 @@ Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<Templat
 }
 
 Task<void> ClusterCatalog::edit(TemplateKey key, Edit edit) {
+  const auto is_known = [this, &key](const std::string& id) {
+    return shared_.contains(key) &&
+           std::ranges::count(shared_.at(key).record.releases, id, &ReleaseRecord::id) != 0;
+  };
+  co_await edit_and_shelve(key, std::move(edit), is_known);
+}
+
+Task<void> ClusterCatalog::edit_and_shelve(TemplateKey key, Edit edit,
+                                           ReleaseFilter may_lack_layers) {
   const std::shared_ptr<void> tidy_after(nullptr, [this](void* /*nothing*/) {
     may_have_loose_files_ = true;
     edited_.notify();
   });
   Uploads uploads;
+  std::set<std::string> lacking;
   std::vector<ReleaseRecord> unshelved;
   const auto draft = [&] {
     std::optional<TemplateRecord> record = shared_record(key);
     edit(record);
-    if (Json(record) == Json(shared_record(key))) return Step{};
-    const ShelvedReleases shelved = shelved_of(key);
     if (record) unshelved = record->releases;
     std::erase_if(unshelved, [&](const ReleaseRecord& release) {
-      return shelved.contains(release.id) || uploads.contains(release.id);
+      return is_shelved(key, release.id) || uploads.contains(release.id) ||
+             lacking.contains(release.id);
     });
     return unshelved.empty() ? storing(key, record, uploads) : Step{};
   };
   for (co_await replica_.change(draft); !unshelved.empty(); co_await replica_.change(draft)) {
     for (const ReleaseRecord& release : std::exchange(unshelved, {})) {
-      uploads.emplace(release.id, co_await files_.upload(release.image.all_layers()));
+      const LayerStack layers = release.image.all_layers();
+      const LayerStack missing = co_await files_.missing_of(layers);
+      if (!missing.empty() && may_lack_layers(release.id)) {
+        lacking.insert(release.id);
+      } else {
+        uploads.emplace(release.id, co_await files_.upload(layers));
+      }
     }
   }
 }
 
 StoredFile ClusterCatalog::stored_file_of(const Layer& layer) const {
-  for (const auto& [key, releases] : shelved_) {
-    for (const auto& [id, release] : releases) {
+  for (const auto& [key, shared] : shared_) {
+    for (const auto& [id, release] : shared.shelved) {
       const auto found = std::ranges::find(release.files, layer.digest, &StoredFile::name);
       if (found != release.files.end()) return *found;
     }
   }
-  throw Failure(Errc::not_found, "the template's release has been deleted",
+  throw Failure(Errc::not_found,
+                "the template's release has been deleted, or no node has brought its layers into "
+                "this cluster",
                 {{"reason", "template_not_found"}});
 }
 

@@ -5,11 +5,16 @@
 
 namespace airlock::cluster {
 
+struct SharedTemplate {
+  TemplateRecord record;
+  /// By the ids of releases. It lacks those that were brought along without their layers.
+  std::map<std::string, ShelvedRelease> shelved;
+};
+BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
+
 /// Templates in etcd: `templates/<tenant>/<name>` has the record, and where its layers are in S3.
 class ClusterCatalog final : public SharedCatalog {
  public:
-  using ShelvedReleases = std::map<std::string, ShelvedRelease>;  ///< By their ids.
-
   ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours,
                  TemplateCatalog& catalog);
 
@@ -17,6 +22,7 @@ class ClusterCatalog final : public SharedCatalog {
   Task<void> require_bringable() const;
   /// Adds this host's templates. It can be repeated.
   Task<void> bring_along();
+  /// From now on this host's records are copies of the cluster's.
   Task<void> load();
   void follow();
 
@@ -26,14 +32,15 @@ class ClusterCatalog final : public SharedCatalog {
 
  private:
   using Uploads = std::map<std::string, ReleaseFiles::Upload>;  ///< By the ids of their releases.
+  using ReleaseFilter = std::function<bool(const std::string& id)>;
 
   void apply(const Entry& entry);
   [[nodiscard]] std::optional<TemplateRecord> shared_record(const TemplateKey& key) const;
-  [[nodiscard]] ShelvedReleases shelved_of(const TemplateKey& key) const;
+  [[nodiscard]] bool is_shelved(const TemplateKey& key, const std::string& release) const;
   [[nodiscard]] Step storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
                              const Uploads& uploads) const;
   [[nodiscard]] StoredFile stored_file_of(const Layer& layer) const;
-  Task<bool> has_all_layers(TemplateRecord record) const;
+  Task<void> edit_and_shelve(TemplateKey key, Edit edit, ReleaseFilter may_lack_layers);
   Task<void> fail_abandoned_builds();
   Task<void> keep_tidy();
 
@@ -43,7 +50,9 @@ class ClusterCatalog final : public SharedCatalog {
   TemplateCatalog& catalog_;
   ReleaseFiles files_;
   Replica replica_;
-  std::map<TemplateKey, ShelvedReleases> shelved_;  ///< Has every template that is in etcd.
+  std::map<TemplateKey, SharedTemplate> shared_;
+  /// Until then the host's records stay as they were, since bringing them along can be cut short.
+  bool is_mirroring_ = false;
   Condition edited_;
   bool may_have_loose_files_ = true;
 };

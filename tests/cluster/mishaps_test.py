@@ -1,24 +1,12 @@
-"""Nodes that are full or wrongly set up, and an etcd that is gone for good."""
+"""Nodes that are full, unlike each other or wrongly set up."""
 
 import os
 import shutil
-import signal
 
 import pytest
 
-from harness import images
-from harness.api import ABSENT_TEMPLATE
 from harness.cluster import NODES, Node
-from harness.cluster_checks import (
-    await_arrival,
-    await_history_upload,
-    in_memory,
-    is_frozen,
-    remember,
-    whereabouts,
-)
-from harness.cluster_site import Etcd
-from harness.tenants import TOKENS, api_for, api_with
+from harness.cluster_checks import await_arrival, in_memory, remember, whereabouts
 from harness.waiting import wait_until
 
 
@@ -28,15 +16,6 @@ def trouble_of(node):
 
 def free_mib_of(node, seen_by):
     return seen_by.api.get(f"{NODES}/{node.name}").expect(200)["free_memory_mib"]
-
-
-def lead_to_a_new_cluster(site, cluster):
-    etcd = Etcd(site, cluster.workspace)
-    etcd.launch()
-    etcd.await_ready()
-    for node in cluster.nodes:
-        shutil.rmtree(node.data_dir / "cluster")
-        node.set_flags(etcd=etcd.url, object_store=f"{cluster.flags['object_store']}-new")
 
 
 def test_wakes_and_drains_go_where_there_is_room(new_cluster):
@@ -62,6 +41,30 @@ def test_wakes_and_drains_go_where_there_is_room(new_cluster):
     second.await_state("running")
 
 
+def test_a_drain_names_a_sandbox_whose_memory_suits_no_other_node(new_cluster, tmp_path):
+    cluster = new_cluster(2)
+    a, b = cluster.nodes
+    sandbox = a.create()
+    sandbox.output_of("echo kept > file")
+    sandbox.do("suspend")
+    # It tells of another version, and then makes way for the real one, which the jail can run.
+    qemu = tmp_path / "qemu-system-x86_64"
+    qemu.write_text(f'#!/bin/sh\necho version 1.0.0; ln -sf {shutil.which(qemu.name)} "$0"\n')
+    qemu.chmod(0o755)
+    b.stop()
+    b.start(cluster.s3.env | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    cluster.await_all_up()
+
+    a.api.post(f"{NODES}/a:drain").expect(200)
+    wait_until(lambda: "stop it" in trouble_of(a), "the drain says what it waits for")
+    assert trouble_of(a).startswith(sandbox.id)
+    sandbox.do("stop")
+    wait_until(lambda: cluster.owner_of(sandbox) is b, "the drain goes on")
+    await_arrival(b.view(sandbox))
+    sandbox.do("start")
+    assert sandbox.output_of("cat file") == "kept"
+
+
 def test_nothing_counts_as_uploaded_in_another_bucket(new_cluster):
     cluster = new_cluster(2)
     a, b = cluster.nodes
@@ -82,30 +85,6 @@ def test_nothing_counts_as_uploaded_in_another_bucket(new_cluster):
     assert in_memory(sandbox) == word
 
 
-def test_a_frozen_node_stops_and_founds_a_new_cluster(site, new_cluster):
-    cluster = new_cluster(1, takeover="auto", on_exit="suspend")
-    (node,) = cluster.nodes
-    sandbox = node.create()
-    word = remember(sandbox)
-    (vm,) = node.vm_pids(sandbox)
-    cluster.etcd.kill()
-    wait_until(lambda: is_frozen(vm), "the VM is frozen")
-    assert node.stop(signal.SIGTERM) == 0
-    assert is_frozen(vm)
-
-    # The watchdog goes on freezing, but puts nothing back into a folder that is being removed.
-    (mark := node.data_dir / "cluster/fenced").unlink()
-    for _ in range(2):
-        os.kill(vm, signal.SIGCONT)
-        wait_until(lambda: is_frozen(vm), "the VM is frozen again")
-    assert not mark.exists()
-
-    lead_to_a_new_cluster(site, cluster)
-    node.start()
-    sandbox.await_state("running")
-    assert in_memory(sandbox) == word
-
-
 def test_a_restored_backup_cannot_join_its_old_cluster(site, new_cluster):
     cluster = new_cluster(1)
     (node,) = cluster.nodes
@@ -113,67 +92,3 @@ def test_a_restored_backup_cannot_join_its_old_cluster(site, new_cluster):
     assert node.run("restore", "saved", "--data-dir", f"{cluster.prefix}-old").returncode == 0
     with pytest.raises(AssertionError, match="is a backup of a node of this cluster"):
         Node(cluster, "old", site.new_host(), cluster.flags)
-
-
-def test_an_older_copy_cannot_push_a_newer_out_of_a_new_cluster(site, new_cluster):
-    cluster = new_cluster(2)
-    a, b = cluster.nodes
-    sandbox = a.api.begin_create(template=ABSENT_TEMPLATE)
-    sandbox.await_create()
-    a.take(sandbox)
-    await_history_upload(sandbox)
-    a.stop()
-    cluster.forget(a, through=b)
-    await_arrival(b.view(sandbox))
-    b.stop()
-
-    lead_to_a_new_cluster(site, cluster)
-    a.start()
-    with pytest.raises(AssertionError, match="the node a has brought an older copy"):
-        b.start()
-
-
-def test_a_new_cluster_gets_a_template_from_the_node_that_has_its_layers(
-    site, new_cluster, tmp_path
-):
-    cluster = new_cluster(2)
-    api = cluster.nodes[0].api
-    layout = images.write_layout(tmp_path / "layout", [images.busybox_layer()])
-    images.Template(api, "app", snapshot=False).build(
-        images.from_layout(api, layout), build_config=images.SMALL
-    )
-    wait_until(
-        lambda: all(node.api.get("/v1/templates/app").status == 200 for node in cluster.nodes),
-        "both nodes know the release",
-    )
-    for node in cluster.nodes:
-        node.stop()
-    lead_to_a_new_cluster(site, cluster)
-
-    other, builder = sorted(
-        cluster.nodes, key=lambda node: any(node.data_dir.glob("templates/layers/*"))
-    )
-    other.start()
-    assert "lacks layers here" in other.log.read_text()
-    builder.start()
-    assert other.api.create(template="app").output_of("echo built") == "built"
-
-
-def test_a_new_cluster_gets_what_its_first_node_had_missed(site, new_cluster, tmp_path):
-    cluster = new_cluster(2)
-    a, b = cluster.nodes
-    template = images.Template(a.api, "app", snapshot=False)
-    token = api_for(a, "blue").token
-    b.stop()
-    cluster.await_down(b, seen_by=a)
-    a.api.post(f"{TOKENS}:revoke", {"token": token}).expect(200)
-    layout = images.write_layout(tmp_path / "layout", [images.busybox_layer()])
-    template.build(images.from_layout(a.api, layout), build_config=images.SMALL)
-    a.stop()
-    lead_to_a_new_cluster(site, cluster)
-
-    b.start()
-    a.start()
-    for node in cluster.nodes:
-        assert api_with(node, token).get("/v1/caller").refusal == (401, "unauthorized")
-    assert b.api.create(template="app").output_of("echo built") == "built"

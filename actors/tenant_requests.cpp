@@ -1,6 +1,7 @@
 #include "actors/tenant_requests.hpp"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
@@ -101,13 +102,16 @@ Task<Item> TenantRequests::store(std::function<Item()> make) {
     make_and_keep();
     co_await blocking(runtime_.pool, [&] { store_.put(item); });
     place_of(item) = item;
-  } else if constexpr (std::same_as<Item, Tenant>) {
+    co_return item;
+  }
+  if constexpr (std::same_as<Item, Tenant>) {
     co_await shared_->put_tenant(make_and_keep);
   } else {
     co_await shared_->put_token(make_and_keep);
-    // A revocation was in the copy before it came back, so mirror() has seen no change.
-    if (item.revoked_at) spawn(runtime_.io, save_copy(place_of(item)));
   }
+  // So that a backup after the answer has it. The change holds even if this fails.
+  if (const std::optional<Error> error = co_await error_from(save_copy(place_of(item))))
+    spdlog::warn("cannot save this node's copy of a tenant or a token: {}", error->message);
   co_return item;
 }
 

@@ -1,4 +1,6 @@
 // The part of TemplateCatalog that changes records.
+#include <spdlog/spdlog.h>
+
 #include "images/template_catalog.hpp"
 
 namespace airlock {
@@ -37,7 +39,13 @@ void TemplateCatalog::replace_record(const TemplateKey& key, std::optional<Templ
 }
 
 Task<void> TemplateCatalog::edit_record(TemplateKey key, SharedCatalog::Edit edit) {
-  if (shared_ != nullptr) co_return co_await shared_->edit(std::move(key), std::move(edit));
+  if (shared_ != nullptr) {
+    co_await shared_->edit(key, std::move(edit));
+    // So that a backup after the answer has it. The change holds even if this fails.
+    if (const std::optional<Error> error = co_await error_from(save_copy(key)))
+      spdlog::warn("cannot save this node's copy of {}: {}", key.name, error->message);
+    co_return;
+  }
   const Semaphore::Guard alone = co_await editing_.acquire();
   std::optional<TemplateRecord> changed = copy_of(key);
   edit(changed);

@@ -89,7 +89,7 @@ Task<Member> Departures::target_for(Wish wish, std::string to) {
   if (wish.needs_room) needs += " and room for a VM";
   if (with_.placement.is_platform_in_the_way(wish)) {
     needs += "; its memory is from " + describe_platform(*wish.platform) +
-             ", so stop it to move it without";
+             ". Add such a node, or stop the sandbox, which discards its memory";
   }
   if (to.empty()) {
     if (std::optional<Member> best = with_.placement.choose(wish)) co_return std::move(*best);

@@ -21,6 +21,16 @@ Instant last_built(const TemplateRecord& record) {
   return last;
 }
 
+/// Whether the change adds the release, or ends a build that has given it again.
+bool is_published(const ReleaseRecord& release, const TemplateRecord& before,
+                  const TemplateRecord& after) {
+  const auto builds_of_it = [&](const TemplateRecord& record) {
+    return std::ranges::count(record.builds, std::optional(release.digest), &BuildRecord::digest);
+  };
+  return std::ranges::count(before.releases, release.id, &ReleaseRecord::id) == 0 ||
+         builds_of_it(after) > builds_of_it(before);
+}
+
 std::string etcd_key_of(const TemplateKey& key) {
   return std::string(template_keys) + key.tenant + '/' + key.name;
 }
@@ -69,18 +79,40 @@ Task<void> ClusterCatalog::require_bringable() const {
   }
 }
 
+// A node of an earlier cluster has only the layers that it has built or used.
+Task<std::set<std::string>> ClusterCatalog::releases_with_layers(TemplateRecord record) const {
+  std::set<std::string> ids;
+  for (const ReleaseRecord& release : record.releases) {
+    if ((co_await files_.missing_of(release.image.all_layers())).empty()) ids.insert(release.id);
+  }
+  co_return ids;
+}
+
+Task<void> ClusterCatalog::claim_builds(TemplateRecord& record) const {
+  const std::string node = neighbours_.node().name();
+  co_await blocking(runtime_.pool, [&] {
+    for (BuildRecord& build : record.builds) {
+      if (build.node.empty() || !build.ended() || exists(catalog_.log_of(build.id)))
+        build.node = node;
+    }
+  });
+}
+
 Task<void> ClusterCatalog::bring_along() {
   std::map<TemplateKey, TemplateRecord> own = catalog_.records();
   for (auto& [key, record] : own) {
     spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
                  key.tenant);
-    for (BuildRecord& build : record.builds) build.node = neighbours_.node().name();
+    co_await claim_builds(record);
     // A node that was down during a build may have brought the template already.
     const auto keep_newer = [&record](std::optional<TemplateRecord>& stored) {
       if (!stored || last_built(record) > last_built(*stored)) stored = record;
     };
-    // A node of an earlier cluster has only the layers that it has built or used.
-    co_await edit_and_shelve(key, keep_newer, [](const std::string& /*id*/) { return true; });
+    const std::set<std::string> whole = co_await releases_with_layers(record);
+    const auto is_whole = [&whole](const ReleaseRecord& release, const TemplateRecord& /*edited*/) {
+      return whole.contains(release.id);
+    };
+    co_await edit_and_shelve(key, keep_newer, is_whole);
     const TemplateRecord brought = shared_record(key).value_or(TemplateRecord{});
     for (const ReleaseRecord& release : brought.releases) {
       if (is_shelved(key, release.id)) continue;
@@ -145,21 +177,20 @@ Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<Templat
 }
 
 Task<void> ClusterCatalog::edit(TemplateKey key, Edit edit) {
-  const auto is_known = [this, &key](const std::string& id) {
-    return shared_.contains(key) &&
-           std::ranges::count(shared_.at(key).record.releases, id, &ReleaseRecord::id) != 0;
+  const auto is_built_here = [this, &key](const ReleaseRecord& release,
+                                          const TemplateRecord& edited) {
+    return is_published(release, shared_record(key).value_or(TemplateRecord{}), edited);
   };
-  co_await edit_and_shelve(key, std::move(edit), is_known);
+  co_await edit_and_shelve(key, std::move(edit), is_built_here);
 }
 
 Task<void> ClusterCatalog::edit_and_shelve(TemplateKey key, Edit edit,
-                                           ReleaseFilter may_lack_layers) {
+                                           ReleaseFilter has_layers_here) {
   const std::shared_ptr<void> tidy_after(nullptr, [this](void* /*nothing*/) {
     may_have_loose_files_ = true;
     edited_.notify();
   });
   Uploads uploads;
-  std::set<std::string> lacking;
   std::vector<ReleaseRecord> unshelved;
   const auto draft = [&] {
     std::optional<TemplateRecord> record = shared_record(key);
@@ -167,19 +198,13 @@ Task<void> ClusterCatalog::edit_and_shelve(TemplateKey key, Edit edit,
     if (record) unshelved = record->releases;
     std::erase_if(unshelved, [&](const ReleaseRecord& release) {
       return is_shelved(key, release.id) || uploads.contains(release.id) ||
-             lacking.contains(release.id);
+             !has_layers_here(release, *record);
     });
     return unshelved.empty() ? storing(key, record, uploads) : Step{};
   };
   for (co_await replica_.change(draft); !unshelved.empty(); co_await replica_.change(draft)) {
     for (const ReleaseRecord& release : std::exchange(unshelved, {})) {
-      const LayerStack layers = release.image.all_layers();
-      const LayerStack missing = co_await files_.missing_of(layers);
-      if (!missing.empty() && may_lack_layers(release.id)) {
-        lacking.insert(release.id);
-      } else {
-        uploads.emplace(release.id, co_await files_.upload(layers));
-      }
+      uploads.emplace(release.id, co_await files_.upload(release.image.all_layers()));
     }
   }
 }
@@ -193,7 +218,7 @@ StoredFile ClusterCatalog::stored_file_of(const Layer& layer) const {
   }
   throw Failure(Errc::not_found,
                 "the template's release has been deleted, or no node has brought its layers into "
-                "this cluster",
+                "this cluster; build it again",
                 {{"reason", "template_not_found"}});
 }
 

@@ -32,7 +32,7 @@ class ClusterCatalog final : public SharedCatalog {
 
  private:
   using Uploads = std::map<std::string, ReleaseFiles::Upload>;  ///< By the ids of their releases.
-  using ReleaseFilter = std::function<bool(const std::string& id)>;
+  using ReleaseFilter = std::function<bool(const ReleaseRecord&, const TemplateRecord& edited)>;
 
   void apply(const Entry& entry);
   [[nodiscard]] std::optional<TemplateRecord> shared_record(const TemplateKey& key) const;
@@ -40,7 +40,10 @@ class ClusterCatalog final : public SharedCatalog {
   [[nodiscard]] Step storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
                              const Uploads& uploads) const;
   [[nodiscard]] StoredFile stored_file_of(const Layer& layer) const;
-  Task<void> edit_and_shelve(TemplateKey key, Edit edit, ReleaseFilter may_lack_layers);
+  Task<std::set<std::string>> releases_with_layers(TemplateRecord record) const;
+  /// Those that this node has the log of, or has to fail.
+  Task<void> claim_builds(TemplateRecord& record) const;
+  Task<void> edit_and_shelve(TemplateKey key, Edit edit, ReleaseFilter has_layers_here);
   Task<void> fail_abandoned_builds();
   Task<void> keep_tidy();
 

@@ -36,12 +36,16 @@ def lead_to_a_new_cluster(site, cluster):
         node.set_flags(**services)
 
 
-def build(template, word, tags):
-    """A release whose file /word is in a layer of its own."""
+def image_with(api, word):
+    """Its file /word is in a layer of its own."""
     with tempfile.TemporaryDirectory() as folder:
         layers = [images.busybox_layer(), images.tar(images.entry("word", word.encode()))]
-        origin = images.from_layout(template.api, images.write_layout(Path(folder, "oci"), layers))
-    template.build(origin, build_config=images.SMALL, publish_tags=tags)
+        return images.from_layout(api, images.write_layout(Path(folder, "oci"), layers))
+
+
+def build(template, word, tags):
+    origin = image_with(template.api, word)
+    return template.build(origin, build_config=images.SMALL, publish_tags=tags)["job_id"]
 
 
 def word_in(node, reference):
@@ -127,7 +131,7 @@ def test_releases_come_from_the_nodes_that_have_their_layers_and_deleted_ones_st
     a, b = cluster.nodes
     stop_alone(cluster, a)
     rebuilt, cut_back = (images.Template(b.api, name, snapshot=False) for name in ("app", "tool"))
-    build(rebuilt, "old", ["latest", "v1"])
+    job = build(rebuilt, "old", ["latest", "v1"])
     build(cut_back, "kept", ["v1"])
     build(cut_back, "deleted", ["latest"])
     a.start()
@@ -147,6 +151,7 @@ def test_releases_come_from_the_nodes_that_have_their_layers_and_deleted_ones_st
     b.start()
     assert (word_in(a, "tool"), len(cut_back.releases())) == ("kept", 1)
     assert (word_in(a, "app:v1"), word_in(b, "app")) == ("old", "new")
+    assert "Built app@" in rebuilt.log(job)
 
 
 def test_a_build_gives_a_release_its_lost_layers_back(site, new_cluster):
@@ -161,6 +166,11 @@ def test_a_build_gives_a_release_its_lost_layers_back(site, new_cluster):
 
     node.start()
     assert "lacks layers" in node.log.read_text()
+    with cluster.s3.outage():
+        failed = template.attempt(image_with(node.api, "built"), build_config=images.SMALL)
+        assert failed["state"] == "failed"
+        (release,) = template.releases()
+        node.api.request("PUT", f"{RELEASES}/{release['id']}/tag", {"tag": "v1"}).expect(200)
     build(template, "built", ["latest"])
     assert len(template.releases()) == 1
     newcomer = Node(cluster, "new", site.new_host(), cluster.flags)

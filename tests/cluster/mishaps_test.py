@@ -56,7 +56,7 @@ def test_a_drain_names_a_sandbox_whose_memory_suits_no_other_node(new_cluster, t
     cluster.await_all_up()
 
     a.api.post(f"{NODES}/a:drain").expect(200)
-    wait_until(lambda: "stop it" in trouble_of(a), "the drain says what it waits for")
+    wait_until(lambda: "stop the sandbox" in trouble_of(a), "the drain says what it waits for")
     assert trouble_of(a).startswith(sandbox.id)
     sandbox.do("stop")
     wait_until(lambda: cluster.owner_of(sandbox) is b, "the drain goes on")

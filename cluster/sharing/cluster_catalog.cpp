@@ -171,6 +171,7 @@ Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<Templat
   step.changes.push_back({etcd_key_of(key), record ? std::optional(value) : std::nullopt});
 
   std::vector<std::string> holders;
+  holders.reserve(unused.size());
   for (const auto& [id, release] : unused) holders.push_back(release.holder);
   if (!holders.empty()) step.changes.push_back(files_.letting_go_of(holders));
   return step;

@@ -22,6 +22,20 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-missing-field-initializers)
 add_compile_definitions(_GLIBCXX_ASSERTIONS AIRLOCK_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
+
+# A package's files keep the dates of its own build, so Ninja takes an upgraded header for an old
+# one. Every source therefore includes this empty file, which is touched after an upgrade.
+set(system_stamp ${PROJECT_BINARY_DIR}/generated/system_stamp.hpp)
+file(CONFIGURE OUTPUT ${system_stamp} CONTENT "")
+add_custom_target(airlock_system_check
+  COMMAND sh ${CMAKE_CURRENT_LIST_DIR}/note_upgrades.sh ${system_stamp} ${CMAKE_CXX_COMPILER}
+          ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES}
+  BYPRODUCTS ${system_stamp} COMMENT "Looking for system upgrades" VERBATIM)
+add_library(airlock_system INTERFACE)
+add_dependencies(airlock_system airlock_system_check)
+target_compile_options(airlock_system INTERFACE "SHELL:-include \"${system_stamp}\"")
+link_libraries(airlock_system)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)

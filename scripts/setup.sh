@@ -49,7 +49,7 @@ build_targets() { with_build_lock build_targets_unlocked "$@"; }
 
 build_targets_unlocked() {
   ninja -C "$build" -j "$(job_count)" "$@" |
-    sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed directories/d'
+    sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed|Looking for system upgrades/d'
 }
 
 # Makes build/venv hold exactly the pinned tools.

@@ -79,7 +79,9 @@ struct RunOptions {
 };
 
 struct DoctorOptions {
+  std::string data_dir;
   VmmSettings host;
+  bool self_test = false;
   bool build_images = false;
   std::vector<std::string> templates;
 };

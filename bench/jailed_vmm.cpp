@@ -60,7 +60,7 @@ class JailedVmm final : public BareVmm {
     co_return std::make_shared<JailedVm>(*vmm_, std::move(folder), std::move(machine));
   }
 
-  Task<void> make_shareable(Path image) override { return vmm_->make_shareable(std::move(image)); }
+  Task<void> make_shareable(Path /*image*/) override { co_return; }
 
  private:
   std::unique_ptr<Vmm> vmm_;

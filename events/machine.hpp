@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/describe/class.hpp>
+#include <cstdint>
 #include <string>
 
 namespace airlock {
@@ -20,9 +21,20 @@ struct Platform {
   std::string accel;
   std::string cpu;
   std::string devices;  ///< Names the driver's set of virtual devices.
+  /// These two are empty if they were not recorded.
+  std::string cpu_features;     ///< Tells CPUs of one model apart.
+  std::string snapshot_format;  ///< Firecracker's, which a patch release can change.
   bool operator==(const Platform&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Platform, (), (vmm, vmm_version, accel, cpu, devices))
+BOOST_DESCRIBE_STRUCT(Platform, (),
+                      (vmm, vmm_version, accel, cpu, devices, cpu_features, snapshot_format))
+
+/// What an image's memory and disk came to when it was stored.
+struct StoredBytes {
+  std::int64_t own = 0;     ///< What it added to the store.
+  std::int64_t shared = 0;  ///< What the store had already, from its template and earlier images.
+};
+BOOST_DESCRIBE_STRUCT(StoredBytes, (), (own, shared))
 
 /// The walls around a VMM's process. docs/security.md says what each gives.
 struct Isolation {

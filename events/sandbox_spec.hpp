@@ -65,8 +65,9 @@ struct Snapshot {
   Instant created_at;
   /// Unlike a label, it is the tenant's and not the sandbox's. The newest snapshot with it has it.
   std::optional<std::string> name;
+  std::optional<StoredBytes> bytes;  ///< Empty if they were not recorded.
 };
 BOOST_DESCRIBE_STRUCT(Snapshot, (),
-                      (id, sandbox, label, template_reference, provision, created_at, name))
+                      (id, sandbox, label, template_reference, provision, created_at, name, bytes))
 
 }  // namespace airlock

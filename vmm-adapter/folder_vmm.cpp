@@ -66,9 +66,24 @@ Task<void> FolderVmm::halt(Path folder) {
   });
 }
 
-Task<void> FolderVmm::make_shareable(Path image) {
-  Driver* driver = co_await driver_of(image);
-  co_await finally(driver->make_shareable(image), halt(image));
+Task<std::unique_ptr<Capture>> FolderVmm::capture(Path folder, CapturePurpose /*purpose*/) {
+  return WholeCopy::of(runtime_, std::move(folder));
+}
+
+Task<std::unique_ptr<Rollback>> FolderVmm::prepare_rollback(Path image, Path folder, Path draft,
+                                                            bool /*must_wake*/) {
+  struct Swap final : Rollback {
+    Swap(Vmm& its_vmm, Path its_draft, Path its_folder)
+        : vmm(its_vmm), draft(std::move(its_draft)), folder(std::move(its_folder)) {}
+    Task<void> apply() override {
+      co_await vmm.remove(folder);
+      co_await vmm.move(draft, folder);
+    }
+    Vmm& vmm;
+    Path draft, folder;
+  };
+  co_await clone(image, draft);
+  co_return std::make_unique<Swap>(*this, draft, folder);
 }
 
 Task<void> FolderVmm::clone(Path image, Path to) {

@@ -23,7 +23,9 @@ class FolderVmm final : public Vmm {
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override;
-  Task<void> make_shareable(Path image) override;
+  Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
+  Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
+                                                   bool must_wake) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;

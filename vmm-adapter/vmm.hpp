@@ -21,6 +21,31 @@ struct GateSockets {
   Descriptor dns;
 };
 
+enum class CapturePurpose {
+  snapshot,
+  fork,  ///< The image is cloned at once, and then removed.
+};
+
+/// A guest's memory and disk at one moment, copied aside so that the guest can run on.
+class Capture {
+ public:
+  virtual ~Capture() = default;
+
+  /// Stores what is new in it, and makes the new folder `image`, durably. Call it once, before the
+  /// guest is saved or captured again.
+  virtual Task<StoredBytes> store(Path image) = 0;
+};
+
+/// A return to an image that has been checked, and has its room on the disk.
+class Rollback {
+ public:
+  virtual ~Rollback() = default;
+
+  /// Makes the folder, whose process must have ended, a clone of the image. If this is cut short,
+  /// the folder is lost until a rollback has been prepared and applied again.
+  virtual Task<void> apply() = 0;
+};
+
 /// A VMM process. Dropping the last reference leaves the process as it is.
 /// If the process dies, calls throw `operation_failed` with a `reason` detail.
 class Machine {
@@ -38,8 +63,18 @@ class Machine {
   /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 
+  /// Gives the host back the blocks of files that a linked guest has deleted, if they are many.
+  virtual Task<void> trim(protocol::Usage /*usage*/) { co_return; }
+
+  /// Readies a linked guest for a pause: trims its disk, stops its processes until the next link,
+  /// and asks what it has written. Without this, or if it fails, a capture reads the whole disk.
+  virtual Task<void> freeze() { co_return; }
+
   /// Writes the memory image of a paused machine into its folder, and syncs that and the disk.
   virtual Task<void> save() = 0;
+
+  /// Copies what has changed in a paused machine whose folder has no memory image.
+  virtual Task<std::unique_ptr<Capture>> capture(CapturePurpose purpose) = 0;
 
   /// Waits until the process has ended.
   virtual Task<Reason> death() = 0;
@@ -81,14 +116,24 @@ class Vmm {
   /// Kills the folder's process, if it has one, and waits until it is gone.
   virtual Task<void> halt(Path folder) = 0;
 
-  /// Makes the new folder `to` from an image, sharing all that can be shared.
+  /// Makes the new folder `to` from an image, sharing all that can be shared. It is durable once
+  /// its guest has been resumed, or its memory image discarded.
   virtual Task<void> clone(Path image, Path to) = 0;
 
   /// Like clone(), but shares the disk too. `to` may then only be cloned or removed.
   virtual Task<void> share(Path image, Path to) = 0;
 
-  /// Rewrites an image, if need be, so that its clones share memory.
-  virtual Task<void> make_shareable(Path image) = 0;
+  /// Of a folder that has a memory image, and keeps it until the capture has been stored.
+  virtual Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) = 0;
+
+  /// Changes nothing that the folder's guest could see, which must be paused if it has a process.
+  /// Works in the new folder `draft`. Throws `failed_precondition` if the image's disk is damaged,
+  /// or if it `must_wake` and could not be restored.
+  virtual Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
+                                                           bool must_wake) = 0;
+
+  /// Frees the stored pages that none of the folders in `parents` needs any more.
+  virtual Task<void> collect(std::vector<Path> /*parents*/) { co_return; }
 
   virtual Task<bool> has_image(Path folder) = 0;
   virtual Task<void> discard_image(Path folder) = 0;

@@ -25,14 +25,18 @@ Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib) {
       {{"reason", "quota_exceeded"}}};
 }
 
+Task<void> Capacity::reserve(Lease& lease, std::string tenant, MachineSize size,
+                             Priority priority) {
+  if (lease) co_return;
+  Lease admitted = co_await admit(tenant, size, priority);
+  if (priority != Priority::move) co_await confirm_quota(tenant, size);
+  lease = std::move(admitted);
+}
+
 Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant, MachineSize size,
                                                Priority priority) {
   for (;; lease.reset()) {
-    if (!lease) {
-      Lease admitted = co_await admit(tenant, size, priority);
-      if (priority != Priority::move) co_await confirm_quota(tenant, size);
-      lease = std::move(admitted);
-    }
+    co_await reserve(lease, tenant, size, priority);
     Semaphore::Guard turn = co_await starts_.acquire(tenant);
     // Those ahead in a burst may have used up what was free when this one was admitted.
     if (co_await host_has_room()) co_return turn;

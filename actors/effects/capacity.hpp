@@ -22,7 +22,9 @@ class Capacity {
   };
 
   explicit Capacity(const Services& services)
-      : services_(services), starts_(services.runtime.io, services.settings.starts_at_once) {}
+      : services_(services),
+        starts_(services.runtime.io, services.settings.starts_at_once),
+        captures_(services.runtime.io, services.settings.starts_at_once) {}
 
   /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
   /// VM, so that a burst of starts does not starve them all.
@@ -30,6 +32,15 @@ class Capacity {
   /// `quota_exceeded` if the tenant has used up its memory.
   Task<Semaphore::Guard> turn_to_start(Lease& lease, std::string tenant, MachineSize size,
                                        Priority priority);
+
+  /// Only waits for room, and throws as turn_to_start() does.
+  Task<void> reserve(Lease& lease, std::string tenant, MachineSize size, Priority priority);
+
+  /// Hold it while a guest's memory and disk are stored or compared. Take it before the guest
+  /// stands still.
+  Task<Semaphore::Guard> turn_to_capture(std::string tenant) {
+    return captures_.acquire(std::move(tenant));
+  }
 
   /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
   Lease admit_at_once(const std::string& tenant, const MachineSize& size);
@@ -67,6 +78,7 @@ class Capacity {
 
   const Services& services_;
   Semaphore starts_;
+  Semaphore captures_;
   std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
   std::list<Condition*> creates_;
   Load load_;

@@ -93,6 +93,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, I
   }
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
+  lease_ = std::exchange(lease_for_wake_, nullptr);
   co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
   co_await start(size, priority, launch(), std::move(identity));
 }
@@ -133,28 +134,80 @@ Task<void> SandboxMachine::run(Identity identity) {
   if (!guest()) co_await await_answer(std::move(identity));
 }
 
+Task<void> SandboxMachine::ask_patiently(std::string what, Task<void> request) {
+  const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
+      flush_patience, std::move(request), {Errc::not_ready, "it did not answer"}));
+  if (!error) co_return;
+  if (is_death(*error)) throw Failure(*error);
+  spdlog::warn("{} did not {}: {}", id_, what, error->message);
+}
+
 Task<void> SandboxMachine::flush(Identity identity) {
   const auto link_and_sync = [&]() -> Task<void> {
     co_await link(identity);
     const std::shared_ptr<Guest> linked = guest_;
     co_await linked->call(protocol::sync_op, Json::object(), {});
   };
-  const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
-      flush_patience, link_and_sync(), {Errc::not_ready, "it did not answer"}));
-  if (!error) co_return;
-  if (is_death(*error)) throw Failure(*error);
-  spdlog::warn("{} did not sync its disk: {}", id_, error->message);
+  co_await ask_patiently("sync its disk", link_and_sync());
 }
 
-Task<void> SandboxMachine::pause() {
+Task<void> SandboxMachine::freeze_and_pause(std::optional<Identity> identity) {
   const std::shared_ptr<Machine> machine = co_await process();
+  if (identity && guest()) co_await ask_patiently("freeze its processes", machine->freeze());
   co_await machine->pause();
 }
 
-Task<void> SandboxMachine::save() {
-  const std::shared_ptr<Machine> machine = co_await process();
-  co_await machine->pause();
+Task<void> SandboxMachine::pause(Identity identity) {
+  co_await flush(identity);
+  co_await freeze_and_pause(std::move(identity));
+}
+
+Task<void> SandboxMachine::save(std::optional<Identity> identity) {
+  if (co_await services_.vmm.has_image(folder_)) co_return;
+  co_await services_.require_disk_room();
+  if (identity) co_await flush(*identity);
+  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
+  co_await freeze_and_pause(std::move(identity));
+  const std::shared_ptr<Machine> machine = machine_;
   co_await machine->save();
+}
+
+Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
+                                          std::optional<Identity> identity) {
+  co_await services_.require_disk_room();
+  co_await (identity ? flush(*identity) : save(std::nullopt));
+  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
+  if (!identity) {
+    const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
+    co_return co_await resting->store(image);
+  }
+  co_await freeze_and_pause(identity);
+  const std::shared_ptr<Machine> machine = machine_;
+  const std::unique_ptr<Capture> copied = co_await machine->capture(purpose);
+  StoredBytes bytes;
+  const auto store = [&]() -> Task<void> { bytes = co_await copied->store(image); };
+  co_await both(run(*identity), store());
+  co_return bytes;
+}
+
+Task<std::unique_ptr<Rollback>> SandboxMachine::prepare_rollback(
+    Path image, Path draft, std::optional<MachineSize> wakes_with) {
+  if (wakes_with && !lease_) {
+    co_await capacity_.reserve(lease_for_wake_, tenant_, *wakes_with, Capacity::Priority::wake);
+  } else if (wakes_with) {
+    lease_for_wake_ = lease_;
+  }
+  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
+  // A VM that has died writes no more than one that is paused.
+  if (const std::optional<Error> error = co_await error_from(freeze_and_pause(std::nullopt))) {
+    if (!is_death(*error)) throw Failure(*error);
+  }
+  co_return co_await services_.vmm.prepare_rollback(image, folder_, draft, wakes_with.has_value());
+}
+
+Task<void> SandboxMachine::roll_back(Rollback& prepared) {
+  co_await halt();
+  co_await prepared.apply();
 }
 
 Task<void> SandboxMachine::halt() {
@@ -193,6 +246,7 @@ Task<void> SandboxMachine::ping(Identity identity) {
     const Json answer = co_await linked->call(protocol::usage_op, Json::object(), {});
     Result<protocol::Usage> usage = attempt([&] { return answer.get<protocol::Usage>(); });
     usage_history_.add({services_.runtime.clock.now(), usage.value()});
+    if (const std::shared_ptr<Machine> machine = machine_) co_await machine->trim(usage.value());
   } catch (const Failure&) {
     co_return;  // A refusal is an answer too, and watch_link() finds out why a link was cut.
   }

@@ -34,15 +34,29 @@ class SandboxMachine {
 
   /// Has a running guest write its caches to its disk. One that does not answer is not waited for.
   Task<void> flush(Identity identity);
-  Task<void> pause();
-  /// Leaves the VM paused, with a memory image in its folder.
-  Task<void> save();
+  /// Leaves a running guest paused, with its processes frozen and its caches written.
+  Task<void> pause(Identity identity);
+  /// Leaves the VM paused, with a memory image in its folder. `identity` is that of a guest that
+  /// may still run.
+  Task<void> save(std::optional<Identity> identity);
+  /// Makes the new folder `image`. A guest with an `identity` stands still only while its changes
+  /// are copied. Any other stays paused or suspended.
+  Task<StoredBytes> capture(Path image, CapturePurpose purpose, std::optional<Identity> identity);
+
+  /// Pauses the VM, if there is one. With a size, it also takes the room for a wake, and keeps that
+  /// through roll_back().
+  Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path draft,
+                                                   std::optional<MachineSize> wakes_with);
+  Task<void> roll_back(Rollback& prepared);
   /// Ends the process, and gives up its room on the host.
   Task<void> halt();
 
   /// Each keeps the VM as it is until it is cancelled, or throws.
   Task<void> keep_running(Identity identity);
   Task<void> watch_paused();
+
+  /// Gives up the room that a rollback has taken, since no wake follows.
+  void forgo_wake() { lease_for_wake_.reset(); }
 
   /// Forgets all that it knows of the process, so that the next step looks afresh.
   void let_go();
@@ -52,6 +66,8 @@ class SandboxMachine {
   Task<void> link(Identity identity);
   Task<void> ping(Identity identity);
   Task<void> watch_link();
+  Task<void> freeze_and_pause(std::optional<Identity> identity);
+  Task<void> ask_patiently(std::string what, Task<void> request);
   Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
@@ -65,6 +81,7 @@ class SandboxMachine {
   std::string tenant_;
   Path folder_;
   Capacity::Lease lease_;
+  Capacity::Lease lease_for_wake_;  ///< From the start of a rollback until the wake that follows.
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Guest> guest_;
   UsageHistory usage_history_;

@@ -19,6 +19,11 @@ Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
 }
 
+/// Empty unless the guest ran when the transition began.
+std::optional<Identity> identity_if_running(const Sandbox& sandbox) {
+  return sandbox.origin == Phase::running ? std::optional(identity_in(sandbox)) : std::nullopt;
+}
+
 Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
   return sandbox.operations.front().by == Requester::move ? Capacity::Priority::move
                                                           : Capacity::Priority::wake;
@@ -71,6 +76,7 @@ Task<void> SandboxRunner::run() {
     co_await error_from(interruptible(interrupt_, services_.runtime.clock.sleep(retry_delay)));
   }
   machine_.let_go();
+  machine_.forgo_wake();
 }
 
 Task<void> SandboxRunner::take_step(Sandbox sandbox) {
@@ -94,6 +100,9 @@ Task<void> SandboxRunner::take_step(Sandbox sandbox) {
 
 Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
   const Identity identity = identity_in(sandbox);
+  if (sandbox.phase != Phase::rolling_back && sandbox.phase != Phase::restoring) {
+    machine_.forgo_wake();
+  }
   switch (sandbox.phase) {
     case Phase::creating:
       co_await create(sandbox, done);
@@ -104,17 +113,19 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision->platform = services_.vmm.platform();
       co_return co_await machine_.boot(done.provision->size, identity);
     case Phase::running: co_return co_await machine_.keep_running(identity);
-    case Phase::pausing: co_await machine_.flush(identity); co_return co_await machine_.pause();
+    case Phase::pausing: co_return co_await machine_.pause(identity);
     case Phase::paused: co_return co_await machine_.watch_paused();
     case Phase::resuming: co_return co_await machine_.run(identity);
-    case Phase::suspending: co_await save(sandbox); co_return co_await machine_.halt();
+    case Phase::suspending:
+      co_await machine_.save(identity_if_running(sandbox));
+      co_return co_await machine_.halt();
     case Phase::restoring:
       co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
     case Phase::capturing:
       co_return co_await finally(
-          sandbox.operations.front().children.empty() ? checkpoint(sandbox) : fork(sandbox),
+          sandbox.operations.front().children.empty() ? checkpoint(sandbox, done) : fork(sandbox),
           services_.vmm.remove(scratch_));
     case Phase::rolling_back:
       co_return co_await finally(roll_back(sandbox), services_.vmm.remove(scratch_));
@@ -201,14 +212,6 @@ Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& do
       timeout, inherited_processes(services_, sandbox, linked), boot_timed_out(timeout));
 }
 
-Task<void> SandboxRunner::save(const Sandbox& sandbox) {
-  if (co_await services_.vmm.has_image(machine_.folder())) co_return;
-  co_await services_.require_disk_room();
-  // A guest that is paused was flushed then.
-  if (sandbox.origin == Phase::running) co_await machine_.flush(identity_in(sandbox));
-  co_await machine_.save();
-}
-
 Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
   if (sandbox.origin == Phase::running &&
       sandbox.operations.front().kind == OperationKind::stop_sandbox) {
@@ -219,24 +222,16 @@ Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
   co_await services_.vmm.discard_image(machine_.folder());
 }
 
-Task<void> SandboxRunner::capture(const Sandbox& sandbox, Path image) {
-  co_await services_.vmm.remove(image);
-  co_await save(sandbox);
-  co_await services_.vmm.clone(machine_.folder(), image);
-  if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
-  // This runs a process of its own, whose death must not be taken for the sandbox's.
-  if (const std::optional<Error> error = co_await error_from(services_.vmm.make_shareable(image))) {
-    co_await services_.require_disk_room();
-    if (!is_death(*error)) throw Failure(*error);
-    throw Failure(Errc::operation_failed, "the memory could not be copied: " + error->message);
-  }
+Task<StoredBytes> SandboxRunner::capture(const Sandbox& sandbox, CapturePurpose purpose) {
+  co_await services_.vmm.remove(scratch_);
+  co_return co_await machine_.capture(scratch_, purpose, identity_if_running(sandbox));
 }
 
-Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox) {
+Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {
   const OperationQueued& operation = sandbox.operations.front();
   const Path stored = services_.data.snapshots() / operation.snapshot;
   co_await services_.vmm.remove(stored);
-  co_await capture(sandbox, scratch_);
+  done.stored = co_await capture(sandbox, CapturePurpose::snapshot);
   unreported_snapshot_ = operation.snapshot;
   if (operation.keeps_environment)
     co_await copy_environment(services_, sandbox, operation.snapshot);
@@ -246,7 +241,7 @@ Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox) {
 Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
   const std::vector<std::string>& children = sandbox.operations.front().children;
   if (!co_await all_children_exist(services_, children)) {
-    co_await capture(sandbox, scratch_);
+    co_await capture(sandbox, CapturePurpose::fork);
     co_await create_children(services_, sandbox, scratch_);
   }
   if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
@@ -254,15 +249,16 @@ Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
 }
 
 Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
-  const Path stored =
-      services_.data.snapshots() / sandbox.snapshot(sandbox.operations.front().snapshot)->id;
+  const OperationQueued& operation = sandbox.operations.front();
+  const Snapshot& snapshot = *sandbox.snapshot(operation.snapshot);
+  // Once there is no way back, the rollback must end even if the wake cannot.
+  const bool checks_wake = operation.restart && committed_step_ != sandbox.step;
   co_await services_.vmm.remove(scratch_);
-  // Until the copy exists nothing is touched, so a full disk only refuses the rollback.
-  co_await services_.vmm.clone(stored, scratch_);
+  const std::unique_ptr<Rollback> prepared = co_await machine_.prepare_rollback(
+      services_.data.snapshots() / snapshot.id, scratch_,
+      checks_wake ? std::optional(snapshot.provision.size) : std::nullopt);
   committed_step_ = sandbox.step;
-  co_await machine_.halt();
-  co_await services_.vmm.remove(machine_.folder());
-  co_await services_.vmm.move(scratch_, machine_.folder());
+  co_await machine_.roll_back(*prepared);
 }
 
 Task<void> SandboxRunner::remove(const Sandbox& sandbox) {

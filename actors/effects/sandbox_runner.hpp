@@ -40,10 +40,9 @@ class SandboxRunner {
 
   Task<void> create(const Sandbox& sandbox, ReportDone& done);
   Task<void> claim_processes(const Sandbox& sandbox, ReportDone& done);
-  Task<void> save(const Sandbox& sandbox);
   Task<void> stop(const Sandbox& sandbox);
-  Task<void> capture(const Sandbox& sandbox, Path image);
-  Task<void> checkpoint(const Sandbox& sandbox);
+  Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
+  Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
   Task<void> fork(const Sandbox& sandbox);
   Task<void> roll_back(const Sandbox& sandbox);
   Task<void> remove(const Sandbox& sandbox);

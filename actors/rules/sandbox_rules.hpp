@@ -70,6 +70,7 @@ struct ReportDone {
   std::uint64_t step = 0;
   std::optional<Provision> provision;  ///< If a VM was made or booted.
   std::vector<InheritedProcess> inherited;
+  std::optional<StoredBytes> stored;  ///< By a checkpoint.
 };
 /// The effect failed, and has left the sandbox as it was.
 struct ReportAbandoned {

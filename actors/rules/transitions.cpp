@@ -73,12 +73,13 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
   std::abort();
 }
 
-void complete_capture(SandboxDraft& draft, const OperationQueued& operation) {
+void complete_capture(SandboxDraft& draft, const OperationQueued& operation,
+                      const ReportDone& report) {
   const Sandbox& sandbox = draft.sandbox();
   if (operation.kind == OperationKind::checkpoint_sandbox) {
     draft.record(SnapshotTaken{{operation.snapshot, sandbox.id, operation.label,
                                 sandbox.spec.template_reference, *sandbox.provision, draft.now(),
-                                operation.snapshot_name}});
+                                operation.snapshot_name, report.stored}});
   }
   draft.record(StateReached{sandbox.origin, sandbox.reason});
   OperationCompleted outcome = draft.success();
@@ -131,7 +132,7 @@ void advance(SandboxDraft& draft) {
 void complete_transition(SandboxDraft& draft, const ReportDone& report) {
   const Sandbox& sandbox = draft.sandbox();
   const OperationQueued operation = sandbox.operations.front();
-  if (sandbox.phase == Phase::capturing) return complete_capture(draft, operation);
+  if (sandbox.phase == Phase::capturing) return complete_capture(draft, operation, report);
   if (sandbox.phase == Phase::rolling_back) return complete_rollback(draft, operation);
 
   if (report.provision) draft.record(SandboxProvisioned{*report.provision});

@@ -15,9 +15,38 @@ Release release_called(std::string name) {
 
 }  // namespace
 
+class InstantHost::InstantCapture final : public Capture {
+ public:
+  InstantCapture(InstantHost& host, InstantMemory memory)
+      : host_(host), memory_(std::move(memory)) {}
+
+  Task<StoredBytes> store(Path image) override {
+    host_.folders_[image.native()] = std::make_shared<Folder>(Folder{.image = memory_});
+    co_return StoredBytes{};
+  }
+
+ private:
+  InstantHost& host_;
+  InstantMemory memory_;
+};
+
+class InstantHost::InstantRollback final : public Rollback {
+ public:
+  InstantRollback(InstantHost& host, Path image, Path folder)
+      : host_(host), image_(std::move(image)), folder_(std::move(folder)) {}
+
+  Task<void> apply() override { return host_.clone(image_, folder_); }
+
+ private:
+  InstantHost& host_;
+  Path image_;
+  Path folder_;
+};
+
 class InstantHost::InstantMachine final : public Machine {
  public:
-  explicit InstantMachine(std::shared_ptr<Folder> home) : home_(std::move(home)), vm_(home_->vm) {}
+  InstantMachine(InstantHost& host, std::shared_ptr<Folder> home)
+      : host_(host), home_(std::move(home)), vm_(home_->vm) {}
 
   Task<void> resume() override {
     require_alive();
@@ -42,6 +71,11 @@ class InstantHost::InstantMachine final : public Machine {
     co_return;
   }
 
+  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
+    require_alive();
+    co_return std::make_unique<InstantCapture>(host_, vm_->memory);
+  }
+
   Task<Reason> death() override {
     co_await vm_->changed.until([this] { return !vm_->alive; });
     co_return exited();
@@ -54,6 +88,7 @@ class InstantHost::InstantMachine final : public Machine {
     if (!vm_->alive) throw failure_from(exited());
   }
 
+  InstantHost& host_;
   std::shared_ptr<Folder> home_;
   std::shared_ptr<InstantVm> vm_;
 };
@@ -76,7 +111,7 @@ std::shared_ptr<InstantHost::Folder> InstantHost::require(const Path& folder,
 
 std::shared_ptr<Machine> InstantHost::launch(std::shared_ptr<Folder> home, InstantMemory memory) {
   home->vm = std::make_shared<InstantVm>(std::move(memory), Condition(io_));
-  return std::make_shared<InstantMachine>(std::move(home));
+  return std::make_shared<InstantMachine>(*this, std::move(home));
 }
 
 Task<std::shared_ptr<Machine>> InstantHost::boot(Path folder, MachineSize /*size*/,
@@ -92,7 +127,7 @@ Task<std::shared_ptr<Machine>> InstantHost::restore(Path folder) {
 
 Task<std::shared_ptr<Machine>> InstantHost::adopt(Path folder) {
   const std::shared_ptr<Folder> home = find(folder);
-  co_return (home && home->vm) ? std::make_shared<InstantMachine>(home) : nullptr;
+  co_return (home && home->vm) ? std::make_shared<InstantMachine>(*this, home) : nullptr;
 }
 
 Task<void> InstantHost::halt(Path folder) {
@@ -105,6 +140,16 @@ Task<void> InstantHost::halt(Path folder) {
 Task<void> InstantHost::clone(Path image, Path to) {
   folders_[to.native()] = std::make_shared<Folder>(Folder{.image = require(image, true)->image});
   co_return;
+}
+
+Task<std::unique_ptr<Capture>> InstantHost::capture(Path folder, CapturePurpose /*purpose*/) {
+  co_return std::make_unique<InstantCapture>(*this, *require(folder, true)->image);
+}
+
+Task<std::unique_ptr<Rollback>> InstantHost::prepare_rollback(Path image, Path folder,
+                                                              Path /*draft*/, bool /*must_wake*/) {
+  require(image, true);
+  co_return std::make_unique<InstantRollback>(*this, std::move(image), std::move(folder));
 }
 
 Task<bool> InstantHost::has_image(Path folder) {

@@ -24,7 +24,9 @@ class InstantHost final : public cli::Backend, public Vmm, public Templates {
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override { return clone(std::move(image), std::move(to)); }
-  Task<void> make_shareable(Path /*image*/) override { co_return; }
+  Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
+  Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
+                                                   bool must_wake) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;
@@ -40,7 +42,9 @@ class InstantHost final : public cli::Backend, public Vmm, public Templates {
     std::optional<InstantMemory> image;
     std::shared_ptr<InstantVm> vm;
   };
+  class InstantCapture;
   class InstantMachine;
+  class InstantRollback;
 
   /// Null if there is none.
   std::shared_ptr<Folder> find(const Path& folder) const;

@@ -48,6 +48,8 @@ class SystemClock final : public Clock {
 struct Runtime {
   Executor io;
   Executor pool;  ///< For blocking().
+  Executor
+      bulk;  ///< The same, for work on whole disks and memories, which nothing else waits behind.
   Clock& clock;
 };
 

@@ -17,6 +17,7 @@ struct Threads::Parts {
   EventLoop io;
   SystemClock clock{io.get_executor()};
   asio::thread_pool pool{blocking_threads};
+  asio::thread_pool bulk{std::max(4U, 2 * std::thread::hardware_concurrency()) + 4};
   asio::thread_pool log{1};
 };
 
@@ -27,7 +28,8 @@ Threads::Threads() : parts_(std::make_unique<Parts>()) {
 Threads::~Threads() { shut_down(); }
 
 Runtime Threads::runtime() {
-  return {parts_->io.get_executor(), parts_->pool.get_executor(), parts_->clock};
+  return {parts_->io.get_executor(), parts_->pool.get_executor(), parts_->bulk.get_executor(),
+          parts_->clock};
 }
 
 Executor Threads::log_executor() { return parts_->log.get_executor(); }
@@ -45,6 +47,7 @@ void Threads::run(Task<void> task) {
 
 void Threads::shut_down() {
   parts_->pool.join();
+  parts_->bulk.join();
   parts_->log.join();
   parts_->io.abandon_work();
 }

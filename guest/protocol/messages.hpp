@@ -67,6 +67,50 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SetClock, unix_nanoseconds)
 /// Answered once all that the guest has written is on its disk. It has no fields.
 inline constexpr std::string_view sync_op = "sync";
 
+/// Has no fields. Stops every process but the agent until the next Hello has reseeded the kernel,
+/// so that copies of the guest never draw the same randomness. Then it syncs the disk.
+inline constexpr std::string_view freeze_op = "freeze";
+
+inline constexpr std::uint64_t disk_block_bytes = 4096;
+/// No more are listed at a time, so that the answer fits a frame.
+inline constexpr std::size_t block_ranges_listed_max = 2048;
+
+/// A part of a list of the disk's blocks. To get the next, ask again from the end of its last
+/// range.
+struct BlockRanges {
+  bool is_known = false;  ///< Otherwise the agent cannot tell, and lists nothing.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;  ///< First and count, ascending.
+  bool has_more = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BlockRanges, is_known, ranges, has_more)
+
+/// Answered with BlockRanges: at least the blocks that were written, discarded or listed as free
+/// since the request that began the epoch `since`. With `from` 0 it begins the epoch `next`, also
+/// if it cannot tell. The agent knows the newest epoch, and the `since` of the request that began
+/// it, as the host may have failed to keep that answer.
+struct DiskWrites {
+  static constexpr std::string_view op = "disk_writes";
+  std::string since;
+  std::string next;
+  std::uint64_t from = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DiskWrites, since, next, from)
+
+/// Freezes the disk's filesystem, and is answered with BlockRanges: blocks that it does not use.
+/// The host may zero them until it sends ThawDisk or Hello, and nothing else thaws the filesystem.
+struct FreeBlocks {
+  static constexpr std::string_view op = "free_blocks";
+  std::uint64_t from = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FreeBlocks, from)
+
+struct ThawDisk {
+  static constexpr std::string_view op = "thaw_disk";
+  /// The agent then zeroes up to this much free memory, where deleted files may still be cached.
+  std::uint64_t scrub_bytes = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ThawDisk, scrub_bytes)
+
 /// Starts a process unless it is known already, and follows its output from `offset`, which counts
 /// the bytes of both channels and also acts as credit. The stream carries one Started notice, then
 /// data, and ends with Exit. It replaces any other stream that follows the process.

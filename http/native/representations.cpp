@@ -155,13 +155,16 @@ Json describe_process(const Session& session) {
 }
 
 Json describe_snapshot(const Snapshot& snapshot) {
+  const std::optional<StoredBytes>& bytes = snapshot.bytes;
   return {{"id", snapshot.id},
           {"sandbox_id", snapshot.sandbox},
           {"snapshot_type", "full"},
           {"state", "ready"},
           {"label", snapshot.label},
           {"retention_tier", nullptr},
-          {"size_bytes", nullptr},
+          {"size_bytes", bytes ? Json(bytes->own + bytes->shared) : Json()},
+          {"own_bytes", bytes ? Json(bytes->own) : Json()},
+          {"shared_bytes", bytes ? Json(bytes->shared) : Json()},
           {"resources", snapshot.provision.size},
           {"template", snapshot.template_reference},
           {"template_digest", snapshot.provision.template_digest},

@@ -57,7 +57,7 @@ class FakeRig final : public Rig {
   World world_{1, false};
   Site site_{world_, "host"};
   EventLoop io_;
-  Runtime runtime_{io_.get_executor(), io_.get_executor(), site_};
+  Runtime runtime_{io_.get_executor(), io_.get_executor(), io_.get_executor(), site_};
   Condition changed_{runtime_.io};
   DataDirectory data_{"/imaginary"};
   GuestHistory history_;

@@ -160,10 +160,9 @@ TEST_CASE_METHOD(Fixture, "clones of a shared image are independent of it and of
   Subject parent = running_clone_of(base);
   const Printer inherited = start_printer(parent);
   pause_and_save(parent);
-  const Path image = clone_of(parent.folder).folder;
+  const Path image = new_folder();
+  rig.run(rig.run(vmm.capture(parent.folder, CapturePurpose::fork))->store(image));
   halt(parent);
-  rig.run(vmm.make_shareable(image));
-  rig.run(vmm.make_shareable(image));
   CHECK_FALSE(rig.has_process(image));
 
   const Path shared = new_folder();

@@ -2,6 +2,45 @@
 
 namespace airlock::simulation {
 
+class FakeHost::FakeCapture final : public Capture {
+ public:
+  FakeCapture(FakeHost& host, const Disk& disk, MemoryImage image)
+      : host_(host), disk_(disk), image_(std::move(image)) {}
+
+  Task<StoredBytes> store(Path image) override {
+    co_await host_.step("store memory in", image, [&] {
+      if (host_.folders.contains(image)) throw Failure(Errc::internal, "the folder exists");
+      host_.folders[image].image = image_;
+    });
+    co_await host_.step("store disk in", image,
+                        [&] { host_.folders.at(image).disk = std::make_shared<Disk>(disk_); });
+    co_return StoredBytes{};
+  }
+
+ private:
+  FakeHost& host_;
+  Disk disk_;
+  MemoryImage image_;
+};
+
+class FakeHost::FakeRollback final : public Rollback {
+ public:
+  FakeRollback(FakeHost& host, Path draft, Path folder)
+      : host_(host), draft_(std::move(draft)), folder_(std::move(folder)) {}
+
+  Task<void> apply() override {
+    host_.world_.require(!host_.look_at(folder_).vm, "no disk is rolled back under its VM",
+                         folder_.native());
+    co_await host_.remove(folder_);
+    co_await host_.move(draft_, folder_);
+  }
+
+ private:
+  FakeHost& host_;
+  Path draft_;
+  Path folder_;
+};
+
 class FakeHost::FakeMachine final : public Machine {
  public:
   FakeMachine(FakeHost& host, Path folder, std::shared_ptr<Vm> vm)
@@ -41,6 +80,16 @@ class FakeHost::FakeMachine final : public Machine {
       host_.world_.require(!vm_->running, "only a paused guest is saved", folder_.native());
       host_.folders.at(folder_).image = {vm_->memory, vm_->disk->generation};
     });
+  }
+
+  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
+    std::unique_ptr<Capture> copied;
+    co_await order("capture", [&] {
+      host_.world_.require(!vm_->running, "only a paused guest is saved", folder_.native());
+      copied = std::make_unique<FakeCapture>(host_, *vm_->disk,
+                                             MemoryImage{vm_->memory, vm_->disk->generation});
+    });
+    co_return copied;
   }
 
   Task<Reason> death() override {
@@ -158,9 +207,24 @@ Task<void> FakeHost::copy(Path image, Path to, bool shares_disk) {
   });
 }
 
-Task<void> FakeHost::make_shareable(Path image) {
-  co_await launch(image, true);
-  co_await halt(image);
+Task<std::unique_ptr<Capture>> FakeHost::capture(Path folder, CapturePurpose /*purpose*/) {
+  std::unique_ptr<Capture> copied;
+  co_await step("capture", folder, [&] {
+    const Folder& resting = whole(folder, true);
+    copied = std::make_unique<FakeCapture>(*this, *resting.disk, *resting.image);
+  });
+  co_return copied;
+}
+
+Task<std::unique_ptr<Rollback>> FakeHost::prepare_rollback(Path image, Path folder, Path draft,
+                                                           bool must_wake) {
+  const std::shared_ptr<Vm> vm = look_at(folder).vm;
+  world_.require(!vm || !vm->running, "only a paused guest is rolled back", folder.native());
+  co_await clone(image, draft);
+  if (must_wake && !whole(draft, true).image->usable) {
+    throw Failure(Errc::failed_precondition, "the memory image cannot be used");
+  }
+  co_return std::make_unique<FakeRollback>(*this, draft, folder);
 }
 
 Task<bool> FakeHost::has_image(Path folder) {

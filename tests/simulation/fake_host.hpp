@@ -35,7 +35,9 @@ class FakeHost final : public Vmm, public Templates {
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override { return copy(image, to, false); }
   Task<void> share(Path image, Path to) override { return copy(image, to, true); }
-  Task<void> make_shareable(Path image) override;
+  Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
+  Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
+                                                   bool must_wake) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;
@@ -60,7 +62,9 @@ class FakeHost final : public Vmm, public Templates {
   std::function<void()> on_launch;
 
  private:
+  class FakeCapture;
   class FakeMachine;
+  class FakeRollback;
 
   Task<void> step(std::string_view name, Path folder, std::function<void()> effect);
   Task<void> copy(Path image, Path to, bool shares_disk);

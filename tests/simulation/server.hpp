@@ -51,7 +51,7 @@ class Server {
   bool is_abandoned_ = false;
 
  public:
-  Runtime runtime{io_.get_executor(), pool_.get_executor(), computer_.site};
+  Runtime runtime{io_.get_executor(), pool_.get_executor(), pool_.get_executor(), computer_.site};
   std::optional<Core> core;
 };
 

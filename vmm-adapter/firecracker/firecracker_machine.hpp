@@ -3,7 +3,7 @@
 #include "vmm-adapter/firecracker/api_client.hpp"
 #include "vmm-adapter/firecracker/console_tail.hpp"
 #include "vmm-adapter/process.hpp"
-#include "vmm-adapter/vmm.hpp"
+#include "vmm-adapter/whole_copy.hpp"
 
 namespace airlock {
 
@@ -22,6 +22,10 @@ class FirecrackerMachine final : public Machine {
   Task<void> pause() override;
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
   Task<void> save() override;
+  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
+    co_await save();
+    co_return co_await WholeCopy::of(runtime_, folder_);
+  }
   Task<Reason> death() override;
 
  private:

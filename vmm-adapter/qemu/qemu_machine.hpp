@@ -3,7 +3,7 @@
 #include "events/support/clock.hpp"
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
-#include "vmm-adapter/vmm.hpp"
+#include "vmm-adapter/whole_copy.hpp"
 
 namespace airlock {
 
@@ -28,6 +28,10 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<void> park() override;
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
   Task<void> save() override;
+  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
+    co_await save();
+    co_return co_await WholeCopy::of(runtime_, folder_);
+  }
   Task<Reason> death() override;
 
  private:

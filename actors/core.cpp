@@ -125,6 +125,8 @@ Task<void> Core::recover() {
   }
   co_await parts_->templates.recover();
   co_await parts_->retention.start();
+  spawn(services.runtime.io,
+        services.vmm.collect({services.data.sandboxes(), services.data.snapshots()}));
   parts_->pools.start();
 }
 

@@ -132,7 +132,8 @@ class Vmm {
   virtual Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                            bool must_wake) = 0;
 
-  /// Frees the stored pages that none of the folders in `parents` needs any more.
+  /// From now on, frees the stored pages that none of the folders in `parents` needs. It need not
+  /// return.
   virtual Task<void> collect(std::vector<Path> /*parents*/) { co_return; }
 
   virtual Task<bool> has_image(Path folder) = 0;

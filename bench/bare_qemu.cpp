@@ -2,10 +2,10 @@
 
 #include <csignal>
 
+#include "bench/changed_runs.hpp"
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qemu_driver.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
 
@@ -35,12 +35,12 @@ class BareQemuVm final : public BareVm {
     close_link();
     co_await qmp_.execute("stop");
     co_await qmp_.execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
-    const std::optional<ChangedPages> changed = ChangedPages::of(process_, folder_);
+    const bool changed = maps_privately(process_, folder_);
     const bool without_ram = shares_memory || changed;
     for (const char* name : {state, changes}) std::filesystem::remove(folder_ / name);
     if (!without_ram) std::filesystem::remove(folder_ / memory);
     co_await migrate("migrate", File(folder_ / state, O_WRONLY | O_CREAT), without_ram);
-    if (changed) changed->write_to(folder_ / changes);
+    if (changed) write_changed_runs(process_, folder_);
   }
 
   Task<void> save() override { return save(false); }
@@ -102,7 +102,7 @@ class BareQemu final : public BareVmm {
 
   Task<void> make_shareable(Path image) override {
     if (exists(image / machine_file::memory)) {
-      if (has_many_changes(image)) merge_changes(image);
+      merge_many_runs(image);
       co_return;
     }
     const std::shared_ptr<BareQemuVm> scratch = co_await launch(
@@ -121,7 +121,8 @@ class BareQemu final : public BareVmm {
       const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_APPEND);
       const Descriptor control = listen_at(folder / machine_file::control_socket);
       const Descriptor link = listen_at(folder / machine_file::link_socket);
-      const File changes = open_changes(folder);
+      const Path runs = folder / machine_file::changes;
+      const File changes(exists(runs) ? runs : "/dev/null", O_RDONLY);
       return Process::start(
           {.program = install_.program,
            .argv = qemu_command_line(install_.program, options),

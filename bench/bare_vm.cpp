@@ -8,12 +8,10 @@ namespace airlock::bench {
 void BareVm::clone(const Path& image, const Path& folder) {
   using namespace machine_file;
   create_directories(folder);
-  for (const char* name :
-       {manifest, kernel, initramfs, memory, changes, state, image_record, kept_vmm, kept_jailer}) {
-    if (exists(image / name)) create_hard_link(image / name, folder / name);
+  for (const std::string& name : list_folder(image)) {
+    const bool is_own = name == disk || name == process_record || name == vmm_log;
+    if (!is_own && is_regular_file(image / name)) create_hard_link(image / name, folder / name);
   }
-  for (const std::string& name : read_only_drives(image))
-    create_hard_link(image / name, folder / name);
   copy_sparse_file(image / disk, folder / disk);
 }
 

@@ -36,6 +36,7 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
   };
   const auto pause = [&]() -> Task<void> {
     co_await guest->call(protocol::sync_op, Json::object(), {});
+    co_await error_from(machine->freeze());  // Or its services would draw the same randomness.
     co_await machine->pause();
   };
   co_await runtime.clock.within(plan.boot_timeout, boot(), boot_timed_out(plan.boot_timeout));

@@ -16,7 +16,7 @@ constexpr const char* root_file = "root.erofs";
 constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
-constexpr int snapshot_procedure = 4;
+constexpr int snapshot_procedure = 5;
 
 struct Stock {
   std::string_view name;

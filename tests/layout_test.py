@@ -15,7 +15,8 @@ ALLOWED = {
     "events": (),
     "projections": ("events/",),
     "guest": (),
-    "vmm-adapter": ("events/", "guest/protocol/"),
+    "storage": ("events/",),
+    "vmm-adapter": ("events/", "storage/", "guest/protocol/"),
     "images": ("events/", "vmm-adapter/"),
     "network": ("events/", "vmm-adapter/"),
     "actors": (

@@ -1,5 +1,5 @@
 airlock_library(airlock_vmm EXCEPT jail/helper/)
-target_link_libraries(airlock_vmm PUBLIC airlock_events airlock_protocol)
+target_link_libraries(airlock_vmm PUBLIC airlock_events airlock_protocol airlock_storage)
 
 add_library(airlock_private_memory MODULE jail/helper/private_memory.cpp)
 set_target_properties(airlock_private_memory PROPERTIES

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "events/support/clock.hpp"
+#include "storage/flat_file.hpp"
+#include "storage/image_record.hpp"
 #include "vmm-adapter/jail/jail.hpp"
 #include "vmm-adapter/vmm.hpp"
 
@@ -22,15 +24,43 @@ struct DriverContext {
 
 inline constexpr const char* guest_mac = "06:00:a9:fe:4d:02";
 
+/// What a paused VMM has handed over.
+struct MachineDump {
+  File state;
+  std::optional<storage::Changes> memory;  ///< Empty if all of it is part of the state.
+};
+
+/// The part of Machine that differs between VMMs. The calls that both have mean the same, but these
+/// leave the folder's image alone.
+class VmmProcess {
+ public:
+  virtual ~VmmProcess() = default;
+  virtual Task<void> resume() = 0;
+  virtual Task<void> pause() = 0;
+  virtual Task<void> park() { return pause(); }
+  virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
+  virtual Task<Reason> death() = 0;
+
+  /// Copies at least the pages in which the paused guest's memory differs from `stored`. That
+  /// `is_last` if it is what the last dump had, or else what the process started with.
+  virtual Task<MachineDump> dump(const storage::PageTable& stored, bool is_last) = 0;
+};
+
 /// The part of Vmm that differs between VMMs.
 class Driver {
  public:
   virtual ~Driver() = default;
   [[nodiscard]] virtual const Platform& platform() const = 0;
   /// The folder has its manifest, and no memory image.
-  virtual Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) = 0;
-  virtual Task<std::shared_ptr<Machine>> restore(Path folder) = 0;
-  virtual Task<void> make_shareable(Path image) = 0;
+  virtual Task<std::shared_ptr<VmmProcess>> boot(Path folder, BootPurpose purpose) = 0;
+
+  /// Throws `failed_precondition` if the folder's image is from another platform. It blocks.
+  virtual void require_compatible(const Path& folder) const = 0;
+  /// Whether restore() can lay pages over the flat memory, so that the file need not have them.
+  [[nodiscard]] virtual bool overlays_memory() const { return false; }
+  /// The folder's flat memory has all of `memory` but the pages in `overlay`.
+  virtual Task<std::shared_ptr<VmmProcess>> restore(Path folder, const storage::PageTable& memory,
+                                                    storage::PageRanges overlay) = 0;
 };
 
 /// What a guest's kernel is told under every VMM.

@@ -1,38 +1,119 @@
 #include "vmm-adapter/folder_vmm.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include <csignal>
 
+#include "storage/collector.hpp"
 #include "vmm-adapter/firecracker/firecracker_machine.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/qemu_machine.hpp"
+#include "vmm-adapter/rollback.hpp"
 
 namespace airlock {
+namespace {
+
+// Pages that are laid over a flat memory are the VM's own, and siblings could share them.
+constexpr std::uint64_t overlaid_pages_max_in_copy = 2048;
+constexpr std::uint64_t overlaid_pages_max = 8192;
+
+constexpr Duration collection_delay{2000};
+// A pass looks at every folder, so it rests this many times as long as it has worked.
+constexpr int collection_rest_factor = 20;
+
+/// Runs `work`, and tells of damage to the store as of a memory image that cannot be used.
+template <class Work>
+auto reading_memory_image(Work work) try {
+  return work();
+} catch (const Failure& failure) {
+  if (storage::is_damage(failure.error())) throw damaged_image(failure.what());
+  throw;
+}
+
+void read_ahead(const Path& folder, const storage::PageRanges& pages) {
+  if (pages.empty()) return;
+  const File memory(folder / machine_file::memory, O_RDONLY);
+  for (const auto& [first, count] : pages) {
+    posix_fadvise(memory.descriptor(), static_cast<off_t>(first * storage::page_bytes),
+                  static_cast<off_t>(count * storage::page_bytes), POSIX_FADV_WILLNEED);
+  }
+}
+
+/// Links all but the disk. The record is empty if the image lies in whole files.
+std::optional<storage::ImageRecord> link_image(const Path& image, const Path& to) {
+  require_memory_image(image);
+  link_boot_files(image, to);
+  link_stored_files(image, to);
+  std::optional<storage::ImageRecord> record = storage::read_record(to / storage::image_file);
+  if (record) storage::link_flat_memory(image, to);
+  return record;
+}
+
+class RestingCapture final : public Capture {
+ public:
+  RestingCapture(FolderStore& store, Path folder, CapturePurpose purpose)
+      : store_(store), folder_(std::move(folder)), purpose_(purpose) {}
+
+  Task<StoredBytes> store(Path image) override {
+    const StoredBytes bytes = co_await blocking(store_.runtime.bulk, [&] {
+      ImageDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
+      draft.record.mapped_memory = store_.memories.offer(folder_);
+      draft.disk = resting_disk_changes(folder_, draft.record);
+      return store_capture(folder_, draft, image, purpose_);
+    });
+    store_.note_garbage();
+    co_return bytes;
+  }
+
+ private:
+  FolderStore& store_;
+  Path folder_;
+  CapturePurpose purpose_;
+};
+
+}  // namespace
 
 Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, BootPurpose purpose) {
-  co_await blocking(runtime_.pool, [&] {
+  co_await blocking(runtime_.bulk, [&] {
     discard_memory_image(folder);
     std::filesystem::remove(folder / machine_file::kept_vmm);
     std::filesystem::remove(folder / machine_file::kept_jailer);
     write_manifest(folder, {.size = size, .platform = platform()});
   });
-  co_return co_await drivers_.front()->boot(std::move(folder), purpose);
+  std::shared_ptr<VmmProcess> process = co_await drivers_.front()->boot(folder, purpose);
+  co_return std::make_shared<FolderMachine>(store_, std::move(folder), std::move(process),
+                                            storage::PageTable{}.digest(), purpose);
 }
 
 // With no driver of its own, the first says what is wrong with the image.
-Task<Driver*> FolderVmm::driver_of(Path image) {
-  const std::string vmm = co_await blocking(runtime_.pool, [&] {
-    require_memory_image(image);
-    return read_manifest(image).platform.vmm;
-  });
-  const auto found =
-      std::ranges::find(drivers_, vmm, [](const auto& driver) { return driver->platform().vmm; });
-  co_return found != drivers_.end() ? found->get() : drivers_.front().get();
+Driver& FolderVmm::driver_of(const Path& image) const {
+  require_memory_image(image);
+  const auto found = std::ranges::find(drivers_, read_manifest(image).platform.vmm,
+                                       [](const auto& driver) { return driver->platform().vmm; });
+  Driver& driver = found != drivers_.end() ? **found : *drivers_.front();
+  driver.require_compatible(image);
+  return driver;
 }
 
 Task<std::shared_ptr<Machine>> FolderVmm::restore(Path folder) {
-  Driver* driver = co_await driver_of(folder);
-  co_return co_await driver->restore(std::move(folder));
+  Driver* driver = nullptr;
+  storage::ImageRecord record;
+  storage::PageRanges overlay;
+  const auto prepare = [&] {
+    driver = &driver_of(folder);
+    record = open_memory_image(folder);
+    if (record.memory.pages == 0) return storage::remove_flat_memory(folder);
+    const bool is_copy = !exists(folder / machine_file::memory);
+    const std::uint64_t tolerated = is_copy ? overlaid_pages_max_in_copy : overlaid_pages_max;
+    overlay = store_.memories.provide(folder, record, driver->overlays_memory() ? tolerated : 0);
+    check_pages(folder, record.memory, overlay);
+    read_ahead(folder, record.hot_pages);
+  };
+  co_await blocking(runtime_.bulk, [&] { reading_memory_image(prepare); });
+  std::shared_ptr<VmmProcess> process = co_await driver->restore(folder, record.memory, overlay);
+  co_return std::make_shared<FolderMachine>(store_, std::move(folder), std::move(process),
+                                            record.memory.digest());
 }
 
 // A process that runs needs no driver, so its VMM need not be installed any more.
@@ -45,7 +126,9 @@ Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
   });
   if (!process || process->has_ended()) co_return nullptr;
   const auto take_over = vmm == "firecracker" ? FirecrackerMachine::adopt : QemuMachine::adopt;
-  co_return co_await take_over(runtime_, std::move(folder), std::move(*process));
+  std::shared_ptr<VmmProcess> taken = co_await take_over(runtime_, folder, std::move(*process));
+  co_return std::make_shared<FolderMachine>(store_, std::move(folder), std::move(taken),
+                                            std::nullopt);
 }
 
 Task<std::optional<GateSockets>> FolderVmm::open_gate(Path folder) {
@@ -66,32 +149,62 @@ Task<void> FolderVmm::halt(Path folder) {
   });
 }
 
-Task<std::unique_ptr<Capture>> FolderVmm::capture(Path folder, CapturePurpose /*purpose*/) {
-  return WholeCopy::of(runtime_, std::move(folder));
+Task<std::unique_ptr<Capture>> FolderVmm::capture(Path folder, CapturePurpose purpose) {
+  co_return std::make_unique<RestingCapture>(store_, std::move(folder), purpose);
 }
 
 Task<std::unique_ptr<Rollback>> FolderVmm::prepare_rollback(Path image, Path folder, Path draft,
-                                                            bool /*must_wake*/) {
-  struct Swap final : Rollback {
-    Swap(Vmm& its_vmm, Path its_draft, Path its_folder)
-        : vmm(its_vmm), draft(std::move(its_draft)), folder(std::move(its_folder)) {}
-    Task<void> apply() override {
-      co_await vmm.remove(folder);
-      co_await vmm.move(draft, folder);
-    }
-    Vmm& vmm;
-    Path draft, folder;
+                                                            bool must_wake) {
+  const auto check_memory = [&] {
+    std::ignore = driver_of(draft);
+    const storage::PageTable memory = open_memory_image(draft).memory;
+    check_pages(draft, memory, stale_memory_pages(draft, memory));
   };
-  co_await clone(image, draft);
-  co_return std::make_unique<Swap>(*this, draft, folder);
+  std::unique_ptr<Rollback> prepared = co_await blocking(runtime_.bulk, [&] {
+    if (link_image(image, draft)) storage::link_flat_memory(folder, draft);
+    storage::link_if_present(image / machine_file::disk, draft / machine_file::disk);
+    if (must_wake) reading_memory_image(check_memory);
+    return std::make_unique<FolderRollback>(runtime_, draft, folder);
+  });
+  store_.note_garbage();
+  co_return prepared;
 }
 
 Task<void> FolderVmm::clone(Path image, Path to) {
-  co_await blocking(runtime_.pool, [&] { clone_machine_folder(image, to, copy_sparse_file); });
+  co_await blocking(runtime_.bulk, [&] {
+    const std::optional<storage::ImageRecord> record = link_image(image, to);
+    store_.memories.offer(image);
+    const Path disk = to / machine_file::disk;
+    if (!record || exists(image / machine_file::disk)) {
+      copy_sparse_file(image / machine_file::disk, disk);
+    } else {
+      storage::restore_file(disk, to, record->disk);
+    }
+    for (const Path& path : {disk, to.parent_path()}) sync_path(path);
+  });
 }
 
 Task<void> FolderVmm::share(Path image, Path to) {
-  co_await blocking(runtime_.pool, [&] { clone_machine_folder(image, to, share_file); });
+  co_await blocking(runtime_.pool, [&] {
+    link_image(image, to);
+    storage::link_if_present(image / machine_file::disk, to / machine_file::disk);
+    for (const Path& path : {to, to.parent_path()}) sync_path(path);
+  });
+}
+
+Task<void> FolderVmm::collect(std::vector<Path> parents) {
+  storage::Collector collector;
+  for (Duration worked{};;) {
+    co_await store_.changed.until([this] { return store_.may_have_garbage; });
+    co_await runtime_.clock.sleep(collection_delay + collection_rest_factor * worked);
+    store_.may_have_garbage = false;
+    const Instant start = runtime_.clock.now();
+    const auto pass = [&] { collector.collect(parents); };
+    if (const std::optional<Error> error = co_await error_from(blocking(runtime_.bulk, pass))) {
+      spdlog::warn("unused pages could not be collected: {}", error->message);
+    }
+    worked = std::clamp<Duration>(runtime_.clock.now() - start, {}, std::chrono::seconds(30));
+  }
 }
 
 Task<bool> FolderVmm::has_image(Path folder) {
@@ -99,7 +212,8 @@ Task<bool> FolderVmm::has_image(Path folder) {
 }
 
 Task<void> FolderVmm::discard_image(Path folder) {
-  co_await blocking(runtime_.pool, [&] { discard_memory_image(folder); });
+  co_await blocking(runtime_.bulk, [&] { discard_memory_image(folder); });
+  store_.note_garbage();
 }
 
 Task<void> FolderVmm::move(Path from, Path to) {
@@ -107,8 +221,14 @@ Task<void> FolderVmm::move(Path from, Path to) {
 }
 
 Task<void> FolderVmm::remove(Path folder) {
+  if (!co_await blocking(runtime_.pool, [&] { return exists(folder); })) co_return;
   co_await halt(folder);
-  co_await blocking(runtime_.pool, [&] { remove_path(folder); });
+  co_await blocking(runtime_.bulk, [&] {
+    store_.memories.withdraw(folder);
+    const auto lock = attempt([&] { return storage::lock_folder(folder); });
+    remove_path(folder);
+  });
+  store_.note_garbage();
 }
 
 Task<std::vector<std::string>> FolderVmm::list(Path parent) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vmm-adapter/driver.hpp"
+#include "vmm-adapter/folder_machine.hpp"
 
 namespace airlock {
 
@@ -9,7 +9,10 @@ class FolderVmm final : public Vmm {
  public:
   /// The first driver boots all guests. The others only serve those that they once booted.
   FolderVmm(const DriverContext& context, std::vector<std::unique_ptr<Driver>> drivers)
-      : runtime_(context.runtime), jail_(context.jail), drivers_(std::move(drivers)) {}
+      : runtime_(context.runtime),
+        jail_(context.jail),
+        drivers_(std::move(drivers)),
+        store_(runtime_) {}
 
   [[nodiscard]] const Platform& platform() const override { return drivers_.front()->platform(); }
   [[nodiscard]] const Isolation& isolation() const override { return jail_->isolation(); }
@@ -26,6 +29,7 @@ class FolderVmm final : public Vmm {
   Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
   Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                    bool must_wake) override;
+  Task<void> collect(std::vector<Path> parents) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;
@@ -33,11 +37,13 @@ class FolderVmm final : public Vmm {
   Task<std::vector<std::string>> list(Path parent) override;
 
  private:
-  Task<Driver*> driver_of(Path image);
+  /// It blocks, and throws unless the driver can restore the image.
+  [[nodiscard]] Driver& driver_of(const Path& image) const;
 
   Runtime runtime_;
   std::shared_ptr<const Jail> jail_;
   std::vector<std::unique_ptr<Driver>> drivers_;
+  FolderStore store_;
 };
 
 }  // namespace airlock

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "events/support/json.hpp"
+#include "storage/image_record.hpp"
 
 namespace airlock {
 
@@ -45,28 +46,19 @@ File open_untrusted(const Path& path) {
 }
 
 void share_file(const Path& from, const Path& to) {
-  if (link(from.c_str(), to.c_str()) == 0) return;
-  if (errno != EXDEV && errno != EPERM && errno != EMLINK) {
-    throw_system_failure("link " + from.string() + " to " + to.string());
-  }
-  copy_sparse_file(from, to);
-  permissions(to, status(from).permissions());
-  sync_path(to);
+  if (storage::link_if_present(from, to)) return;
+  errno = ENOENT;
+  throw_system_failure("link " + from.string() + " to " + to.string());
 }
 
-void clone_machine_folder(const Path& image, const Path& to,
-                          void (*carry_disk)(const Path&, const Path&)) {
+void link_boot_files(const Path& image, const Path& to) {
   using namespace machine_file;
   std::filesystem::create_directory(to);
-  for (const char* name : {manifest, kernel, initramfs, state, image_record}) {
-    share_file(image / name, to / name);
-  }
+  for (const char* name : {manifest, kernel, initramfs}) share_file(image / name, to / name);
   for (const std::string& name : read_only_drives(image)) share_file(image / name, to / name);
-  for (const char* name : {memory, changes, kept_vmm, kept_jailer}) {
-    if (exists(image / name)) share_file(image / name, to / name);
+  for (const char* name : {kept_vmm, kept_jailer}) {
+    storage::link_if_present(image / name, to / name);
   }
-  carry_disk(image / disk, to / disk);
-  for (const Path& path : {to / disk, to, to.parent_path()}) sync_path(path);
 }
 
 }  // namespace airlock

@@ -13,7 +13,7 @@ inline constexpr const char* kernel = "vmlinux";
 inline constexpr const char* initramfs = "initramfs";
 inline constexpr const char* modules = "modules.erofs";
 inline constexpr const char* memory = "memory";
-inline constexpr const char* changes = "changes";
+inline constexpr const char* changes = "changes";  ///< Only in images of whole files.
 inline constexpr const char* state = "state";
 inline constexpr const char* image_record = "image.json";
 inline constexpr const char* kept_vmm = "firecracker";
@@ -59,8 +59,7 @@ File open_untrusted(const Path& path);
 /// Hard-links a file that will never change, or copies it durably where that is impossible.
 void share_file(const Path& from, const Path& to);
 
-/// Makes the folder `to`, durably, with the image's shared files and its disk.
-void clone_machine_folder(const Path& image, const Path& to,
-                          void (*carry_disk)(const Path&, const Path&));
+/// Makes the folder `to`, with links to all that the image's guest boots from. Nothing is synced.
+void link_boot_files(const Path& image, const Path& to);
 
 }  // namespace airlock

@@ -4,15 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <mutex>
-
-#include "events/support/json.hpp"
+#include "storage/flat_file.hpp"
+#include "storage/memory_cache.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/whole_image.hpp"
 
 namespace airlock {
 namespace {
-
-constexpr std::size_t remembered_checksums_max = 4096;
 
 Failure unusable_image(const char* reason, const std::string& why) {
   return {
@@ -21,31 +19,26 @@ Failure unusable_image(const char* reason, const std::string& why) {
       {{"reason", reason}}};
 }
 
-Failure damaged_image() { return unusable_image("memory_image_damaged", "is damaged"); }
+/// False if the folder's record was replaced meanwhile.
+bool link_record_and_its_files(const Path& from, const Path& to) {
+  using storage::link_if_present;
+  const bool has_image = link_if_present(from / storage::image_file, to / storage::image_file);
+  const char* name = has_image ? storage::image_file : storage::parent_file;
+  if (!has_image && !link_if_present(from / name, to / name)) return !has_memory_image(from);
 
-/// Many clones share one memory file, and should not each read all of it.
-std::uint32_t remembered_checksum(const Path& file) {
-  static std::mutex mutex;
-  static std::map<std::array<std::int64_t, 5>, std::uint32_t> known;
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) throw damaged_image();
-  const std::array<std::int64_t, 5> identity{
-      static_cast<std::int64_t>(status.st_dev), static_cast<std::int64_t>(status.st_ino),
-      status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  std::unique_lock lock(mutex);
-  if (const auto found = known.find(identity); found != known.end()) return found->second;
-  lock.unlock();
-  const std::uint32_t checksum = checksum_of_sparse_file(file);
-  lock.lock();
-  if (known.size() >= remembered_checksums_max) known.clear();
-  return known[identity] = checksum;
-}
-
-/// Every VM's user may then read the file, if its jail shows it, and none may change it.
-void seal(const Path& file) {
-  if (chown(file.c_str(), geteuid(), getegid()) != 0 || chmod(file.c_str(), 0444) != 0) {
-    throw_system_failure("seal " + file.string());
+  // Of a damaged image all is kept, for whoever tries to mend it.
+  auto record = attempt([&] { return storage::read_record(to / name); });
+  if (record.error() == nullptr && record.value()) {
+    for (const auto& [pack, pointers] : record.value()->pointers()) {
+      link_if_present(from / storage::pack_name(pack), to / storage::pack_name(pack));
+    }
+    if (has_image) link_if_present(from / machine_file::state, to / machine_file::state);
+  } else if (has_image) {
+    for (const std::string& other : list_folder(from)) {
+      if (is_stored_file(other) && other != name) link_if_present(from / other, to / other);
+    }
   }
+  return read_file(from / name) == read_file(to / name);
 }
 
 }  // namespace
@@ -61,71 +54,86 @@ Platform series_of(Platform platform) {
   return platform;
 }
 
-bool has_memory_image(const Path& folder) { return exists(folder / machine_file::image_record); }
-
-void require_memory_image(const Path& folder) {
-  if (!has_memory_image(folder)) throw damaged_image();
-}
-
-void publish_memory_image(const Path& folder, RamLayout layout) {
-  using namespace machine_file;
-  ImageRecord record{.flat = layout != RamLayout::in_state,
-                     .has_changes = layout == RamLayout::flat_with_changes,
-                     .state_checksum = checksum_of_sparse_file(folder / state)};
-  seal(folder / state);
-  if (record.flat) {
-    seal(folder / memory);
-    sync_path(folder / memory);
-    record.memory_checksum = remembered_checksum(folder / memory);
-  } else {
-    std::filesystem::remove(folder / memory);
-  }
-  if (record.has_changes) {
-    seal(folder / changes);
-    sync_path(folder / changes);
-    record.changes_checksum = checksum_of_sparse_file(folder / changes);
-  } else {
-    std::filesystem::remove(folder / changes);
-  }
-  for (const Path& path : {folder / state, folder / disk, folder}) sync_path(path);
-  replace_file(folder / image_record, to_text(record));
-}
-
-void discard_all_but_base_memory(const Path& folder) {
-  std::filesystem::remove(folder / machine_file::image_record);
-  // Also if it was gone already: whoever removed it may have died before this sync.
-  sync_path(folder);
-  std::filesystem::remove(folder / machine_file::state);
-  std::filesystem::remove(folder / machine_file::changes);
-}
-
-void discard_memory_image(const Path& folder) {
-  discard_all_but_base_memory(folder);
-  std::filesystem::remove(folder / machine_file::memory);
-}
-
-ImageRecord read_memory_image(const Path& folder, const Platform& platform) {
-  const Json stored =
-      Json::parse(read_file(folder / machine_file::image_record).value_or(""), nullptr, false);
-  if (!stored.contains("version") || !exists(folder / machine_file::state)) throw damaged_image();
-  require_known_version("the memory image", stored.at("version"), ImageRecord{}.version);
+void require_platform(const Path& folder, const Platform& platform) {
   const Platform writer = read_manifest(folder).platform;
   if (series_of(writer) != series_of(platform)) {
     throw unusable_image(
         "memory_image_incompatible",
         "is from " + describe_platform(writer) + ", and this is " + describe_platform(platform));
   }
-  return stored.get<ImageRecord>();
 }
 
-void verify_memory_image(const Path& folder, const ImageRecord& record) {
-  using namespace machine_file;
-  if (checksum_of_sparse_file(folder / state) != record.state_checksum ||
-      (record.flat && remembered_checksum(folder / memory) != record.memory_checksum) ||
-      exists(folder / changes) != record.has_changes ||
-      (record.has_changes &&
-       checksum_of_sparse_file(folder / changes) != record.changes_checksum)) {
+bool has_memory_image(const Path& folder) { return exists(folder / storage::image_file); }
+
+void require_memory_image(const Path& folder) {
+  if (!has_memory_image(folder)) throw damaged_image();
+}
+
+Failure damaged_image(const std::string& why) {
+  return unusable_image("memory_image_damaged",
+                        why.empty() ? "is damaged" : "cannot be read, as " + why);
+}
+
+storage::ImageRecord open_memory_image(const Path& folder) {
+  require_memory_image(folder);
+  std::optional<storage::ImageRecord> record = storage::read_record(folder / storage::image_file);
+  if (!record) return import_whole_image(folder);
+  if (!exists(folder / machine_file::state) ||
+      checksum_of_sparse_file(folder / machine_file::state) != record->state_checksum) {
     throw damaged_image();
+  }
+  return std::move(*record);
+}
+
+void retire_memory_image(const Path& folder) {
+  if (has_memory_image(folder)) rename(folder / storage::image_file, folder / storage::parent_file);
+  // Also if it was gone already: whoever renamed it may have died before this sync.
+  sync_path(folder);
+  std::filesystem::remove(folder / machine_file::state);
+  std::filesystem::remove(folder / machine_file::changes);
+}
+
+void discard_memory_image(const Path& folder) {
+  const File lock = storage::lock_folder(folder);
+  if (const Path disk = folder / machine_file::disk; !exists(disk) && has_memory_image(folder)) {
+    const Path draft = disk.string() + ".new";
+    std::filesystem::remove(draft);
+    storage::restore_file(draft, folder, open_memory_image(folder).disk).sync();
+    rename(draft, disk);
+  }
+  retire_memory_image(folder);
+  storage::remove_flat_memory(folder);
+  storage::ImageRecord parent = storage::read_parent(folder);
+  parent.memory = {};
+  // A stop must work on a full disk, and without the record the next capture only takes longer.
+  std::ignore = attempt([&] {
+    std::filesystem::remove(folder / storage::parent_file);
+    if (parent.disk.pages != 0) storage::write_parent(folder, parent);
+    return Done{};
+  });
+  storage::remove_unused_packs(folder);
+}
+
+bool is_stored_file(const std::string& name) {
+  using namespace storage;
+  for (const char* known : {image_file, parent_file, memory_file, memory_list_file,
+                            machine_file::state, machine_file::changes}) {
+    if (name == known) return true;
+  }
+  return pack_named(name).has_value();
+}
+
+void link_stored_files(const Path& from, const Path& to) {
+  while (!link_record_and_its_files(from, to)) {
+    for (const std::string& name : list_folder(to)) {
+      if (is_stored_file(name)) std::filesystem::remove(to / name);
+    }
+  }
+}
+
+void seal_file(const Path& file) {
+  if (chown(file.c_str(), geteuid(), getegid()) != 0 || chmod(file.c_str(), 0444) != 0) {
+    throw_system_failure("seal " + file.string());
   }
 }
 

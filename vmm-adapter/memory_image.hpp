@@ -3,47 +3,48 @@
 #include "events/machine.hpp"
 #include "events/support/files.hpp"
 
-/// The memory image in a machine's folder. It exists from when its record is written until that is
-/// removed, whatever other files a crash has left. Calls wait for the disk.
-namespace airlock {
+namespace airlock::storage {
+struct ImageRecord;
+}
 
-struct ImageRecord {
-  int version = 2;
-  /// The RAM is in the file `memory`, which clones can map. Otherwise it is part of `state`.
-  bool flat = false;
-  /// The pages in the file `changes` lie over those in `memory`.
-  bool has_changes = false;
-  std::uint32_t state_checksum = 0;
-  std::uint32_t memory_checksum = 0;
-  std::uint32_t changes_checksum = 0;
-};
-BOOST_DESCRIBE_STRUCT(ImageRecord, (),
-                      (version, flat, has_changes, state_checksum, memory_checksum,
-                       changes_checksum))
+/// The memory image in a machine's folder. It exists from when its record is written until that is
+/// removed or renamed, whatever other files a crash has left. Calls wait for the disk.
+namespace airlock {
 
 std::string describe_platform(const Platform& platform);
 /// Releases of one series, such as 7.2.x, read each other's images.
 Platform series_of(Platform platform);
 
+/// Throws `failed_precondition` unless the folder's image can be loaded on `platform`.
+void require_platform(const Path& folder, const Platform& platform);
+
 bool has_memory_image(const Path& folder);
 /// Throws `failed_precondition` if there is none.
 void require_memory_image(const Path& folder);
 
-enum class RamLayout { in_state, flat, flat_with_changes };
+/// A `failed_precondition` that tells how to boot from the disk. `why` may be empty.
+Failure damaged_image(const std::string& why = {});
 
-/// Syncs the image's files and the disk, removes those of other layouts, and writes the record.
-void publish_memory_image(const Path& folder, RamLayout layout);
+/// Checks the VMM's state, and moves an image of whole files into the store. Throws
+/// `failed_precondition` if it is missing or damaged.
+storage::ImageRecord open_memory_image(const Path& folder);
 
-/// Once it returns, the image cannot come back.
+/// Once it returns, the image cannot come back. Its pages stay, for the next image to build on.
+void retire_memory_image(const Path& folder);
+/// The same, but the memory's pages go. A folder with no flat disk gets one.
 void discard_memory_image(const Path& folder);
-/// The same, but leaves the file `memory`, for the next image to build on.
-void discard_all_but_base_memory(const Path& folder);
 
-/// Throws `failed_precondition` if the image is missing or cannot be loaded on `platform`.
-ImageRecord read_memory_image(const Path& folder, const Platform& platform);
+/// Links the record of `from` into `to`, with exactly the files that it needs, even while those are
+/// being replaced. It leaves out the flat memory unless the record needs that.
+void link_stored_files(const Path& from, const Path& to);
+/// Whether link_stored_files() decides about a file of this name.
+bool is_stored_file(const std::string& name);
 
-/// Reads the whole image, unless it has been read before and has not changed.
-/// Throws `failed_precondition` if it is damaged.
-void verify_memory_image(const Path& folder, const ImageRecord& record);
+/// Rewrites a folder of hard links so that its image and disk lie in whole files, as version 2 of
+/// the record has them. Nothing is synced.
+void export_whole_image(const Path& folder);
+
+/// Every VM's user may then read the file, if its jail shows it, and none may change it.
+void seal_file(const Path& file);
 
 }  // namespace airlock

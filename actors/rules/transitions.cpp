@@ -151,6 +151,13 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
 void abandon_transition(SandboxDraft& draft, const Error& error) {
   const Sandbox& sandbox = draft.sandbox();
   const OperationQueued operation = sandbox.operations.front();
+  if (sandbox.phase == Phase::restoring && operation.kind == OperationKind::rollback_sandbox) {
+    // The newer state has gone by now, so the operation may not claim to have failed.
+    draft.record(StateReached{
+        sandbox.origin,
+        Reason{"wake_failed", "it was rolled back, but could not be woken: " + error.message}});
+    return draft.settle(operation.operation, draft.success());
+  }
   StateReached reached{sandbox.origin, sandbox.reason};
   if (sandbox.phase == Phase::creating) {
     reached = {Phase::failed, reason_from(error, "create_failed")};

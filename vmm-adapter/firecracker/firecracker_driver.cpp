@@ -64,9 +64,9 @@ FirecrackerInstall FirecrackerDriver::install_for_image(const Path& folder) cons
   return whole && !version.starts_with(firecracker_series) ? kept : install_;
 }
 
-Task<std::shared_ptr<Machine>> FirecrackerDriver::launch(Path folder, FirecrackerInstall install,
-                                                         MachineLifetime lifetime,
-                                                         std::vector<FirecrackerRequest> requests) {
+Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::launch(
+    Path folder, FirecrackerInstall install, MachineLifetime lifetime,
+    std::vector<FirecrackerRequest> requests) {
   Descriptor console;
   Process process = co_await blocking(context_.runtime.pool, [&] {
     using namespace machine_file;
@@ -96,7 +96,7 @@ Task<std::shared_ptr<Machine>> FirecrackerDriver::launch(Path folder, Firecracke
   co_return machine;
 }
 
-Task<std::shared_ptr<Machine>> FirecrackerDriver::boot(Path folder, BootPurpose purpose) {
+Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::boot(Path folder, BootPurpose purpose) {
   std::vector<FirecrackerRequest> requests = co_await blocking(context_.runtime.pool, [&] {
     keep_programs_in(folder);
     return firecracker::boot_requests(folder, context_.disk_limits);
@@ -107,27 +107,19 @@ Task<std::shared_ptr<Machine>> FirecrackerDriver::boot(Path folder, BootPurpose 
       std::move(requests));
 }
 
-Task<std::shared_ptr<Machine>> FirecrackerDriver::restore(Path folder) {
-  FirecrackerInstall install;
-  std::vector<FirecrackerRequest> requests;
-  const ImageRecord image = co_await blocking(context_.runtime.pool, [&] {
-    install = install_for_image(folder);
-    requests = firecracker::restore_requests(folder, context_.disk_limits);
-    return read_memory_image(folder, install.platform);
-  });
-  std::shared_ptr<Machine> machine;
-  const auto load = [&]() -> Task<void> {
-    machine = co_await launch(folder, install, context_.lifetime, std::move(requests));
-  };
-  // The guest stays paused, so the check need not come first.
-  co_await together(blocking(context_.runtime.pool, [&] { verify_memory_image(folder, image); }),
-                    load());
-  co_return machine;
+void FirecrackerDriver::require_compatible(const Path& folder) const {
+  require_platform(folder, install_for_image(folder).platform);
 }
 
-Task<void> FirecrackerDriver::make_shareable(Path image) {
-  co_await blocking(context_.runtime.pool,
-                    [&] { read_memory_image(image, install_for_image(image).platform); });
+Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::restore(Path folder,
+                                                             const storage::PageTable& /*memory*/,
+                                                             storage::PageRanges /*overlay*/) {
+  std::vector<FirecrackerRequest> requests;
+  const FirecrackerInstall install = co_await blocking(context_.runtime.pool, [&] {
+    requests = firecracker::restore_requests(folder, context_.disk_limits);
+    return install_for_image(folder);
+  });
+  co_return co_await launch(std::move(folder), install, context_.lifetime, std::move(requests));
 }
 
 }  // namespace airlock

@@ -24,17 +24,17 @@ class FirecrackerDriver final : public Driver {
       : context_(std::move(context)), install_(std::move(install)) {}
 
   [[nodiscard]] const Platform& platform() const override { return install_.platform; }
-  Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) override;
-  Task<std::shared_ptr<Machine>> restore(Path folder) override;
-  /// Every image is shareable as it is.
-  Task<void> make_shareable(Path image) override;
+  Task<std::shared_ptr<VmmProcess>> boot(Path folder, BootPurpose purpose) override;
+  void require_compatible(const Path& folder) const override;
+  Task<std::shared_ptr<VmmProcess>> restore(Path folder, const storage::PageTable& memory,
+                                            storage::PageRanges overlay) override;
 
  private:
   void keep_programs_in(const Path& folder) const;
   [[nodiscard]] FirecrackerInstall install_for_image(const Path& folder) const;
-  Task<std::shared_ptr<Machine>> launch(Path folder, FirecrackerInstall install,
-                                        MachineLifetime lifetime,
-                                        std::vector<FirecrackerRequest> requests);
+  Task<std::shared_ptr<VmmProcess>> launch(Path folder, FirecrackerInstall install,
+                                           MachineLifetime lifetime,
+                                           std::vector<FirecrackerRequest> requests);
 
   DriverContext context_;
   FirecrackerInstall install_;

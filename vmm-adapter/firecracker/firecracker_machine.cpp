@@ -4,16 +4,16 @@
 #include <boost/asio/write.hpp>
 
 #include "vmm-adapter/firecracker/requests.hpp"
-#include "vmm-adapter/firecracker/snapshot_drafts.hpp"
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
 
 namespace airlock {
 namespace {
+
+constexpr const char* out_of_space = "os error 28";
 
 /// Nothing announces that a socket is listened on, and usually it soon is.
 class Backoff {
@@ -24,14 +24,19 @@ class Backoff {
   int tries_ = 0;
 };
 
-/// Once it has served a request, the thread that did so is under its filter, if the build has any.
-void require_seccomp(UnixSocket& api) {
+/// Under a keeper, Firecracker is not the process that the server started.
+int pid_behind(UnixSocket& api) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(api.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     throw_system_failure("find Firecracker's process");
   }
-  const Path threads = Path("/proc") / std::to_string(peer.pid) / "task";
+  return peer.pid;
+}
+
+/// Once it has served a request, the thread that did so is under its filter, if the build has any.
+void require_seccomp(UnixSocket& api) {
+  const Path threads = Path("/proc") / std::to_string(pid_behind(api)) / "task";
   for (const std::string& thread : list_folder(threads)) {
     if (proc_field(read_file(threads / thread / "status").value_or(""), "Seccomp") == "2") return;
   }
@@ -62,15 +67,15 @@ FirecrackerMachine::FirecrackerMachine(Runtime runtime, Path folder, Process pro
       process_(std::move(process)),
       console_(runtime_, std::move(console)) {}
 
-Task<std::shared_ptr<Machine>> FirecrackerMachine::adopt(Runtime runtime, Path folder,
-                                                         Process process) {
+Task<std::shared_ptr<VmmProcess>> FirecrackerMachine::adopt(Runtime runtime, Path folder,
+                                                            Process process) {
   Descriptor console =
       co_await blocking(runtime.pool, [&] { return open_console(folder / machine_file::console); });
   const auto machine = std::make_shared<FirecrackerMachine>(runtime, std::move(folder),
                                                             std::move(process), std::move(console));
   // Requests are served one by one, so this outlasts a save that the earlier holder began.
   co_await machine->state();
-  co_await blocking(runtime.pool, [&] { firecracker::remove_drafts(machine->folder_); });
+  co_await blocking(runtime.pool, [&] { firecracker::Drafts::on_disk(machine->folder_).remove(); });
   co_return machine;
 }
 
@@ -97,7 +102,7 @@ Task<FirecrackerAnswer> FirecrackerMachine::ask(FirecrackerRequest request) {
 Task<Json> FirecrackerMachine::demand(FirecrackerRequest request) {
   FirecrackerAnswer answer = co_await ask(request);
   if (!answer.fault) co_return std::move(answer.body);
-  const bool disk_full = answer.fault->find("os error 28") != std::string::npos;
+  const bool disk_full = answer.fault->find(out_of_space) != std::string::npos;
   throw Failure(disk_full ? Errc::capacity_unavailable : Errc::operation_failed,
                 "Firecracker refused " + request.target + ": " + *answer.fault);
 }
@@ -126,7 +131,6 @@ Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
 }
 
 Task<void> FirecrackerMachine::resume() {
-  co_await blocking(runtime_.pool, [this] { discard_memory_image(folder_); });
   const bool reset_is_pending = std::exchange(vsock_reset_pending_, false);
   const std::string found = co_await state();
   if (found == "Not started") {
@@ -171,19 +175,42 @@ Task<std::shared_ptr<Guest>> FirecrackerMachine::connect(Identity identity) {
   co_return guest;
 }
 
-Task<void> FirecrackerMachine::save() {
+Task<MachineDump> FirecrackerMachine::snapshot_into(firecracker::Drafts drafts) {
+  std::optional<MachineDump> dump;
   const auto write = [&]() -> Task<void> {
-    std::optional<File> ballast =
-        co_await blocking(runtime_.pool, [this] { return firecracker::reserve_drafts(folder_); });
-    co_await demand(firecracker::snapshot_request());
+    co_await blocking(runtime_.bulk, [&] { drafts.prepare(); });
+    co_await demand(drafts.request());
     vsock_reset_pending_ = true;
-    co_await blocking(runtime_.pool, [&] {
-      ballast.reset();
-      firecracker::publish_drafts(folder_);
-    });
+    dump = co_await blocking(runtime_.bulk, [&] { return drafts.open(); });
   };
-  co_await finally(write(),
-                   blocking(runtime_.pool, [this] { firecracker::remove_drafts(folder_); }));
+  co_await finally(write(), blocking(runtime_.bulk, [&] { drafts.remove(); }));
+  co_return std::move(*dump);
+}
+
+// Each snapshot that Firecracker has written begins a new set of dirty pages, so after one that was
+// not stored only a full one will do.
+Task<MachineDump> FirecrackerMachine::dump(const storage::PageTable& /*stored*/, bool is_last) {
+  using firecracker::Drafts;
+  std::optional<UnixSocket> api = co_await connect_if_listening(folder_ / firecracker::api_socket);
+  if (!api) throw failure_from(co_await reason_for(co_await await_exit(runtime_, process_)));
+  const int pid = pid_behind(*api);
+  api.reset();
+
+  std::optional<MachineDump> dump;
+  const auto in_memory = [&] { return is_last ? Drafts::in_memory(folder_, pid) : std::nullopt; };
+  if (const std::optional<Drafts> drafts = co_await blocking(runtime_.bulk, in_memory)) {
+    try {
+      dump = co_await snapshot_into(*drafts);
+    } catch (const Failure& failure) {
+      // Firecracker keeps the set of dirty pages if it cannot write them.
+      if (std::string_view(failure.what()).find(out_of_space) == std::string::npos) throw;
+    }
+  }
+  if (!dump) dump = co_await snapshot_into(Drafts::on_disk(folder_, is_last));
+  co_await blocking(runtime_.bulk, [&] {
+    dump->memory->ranges = union_of(dump->memory->ranges, firecracker::freed_pages(folder_, pid));
+  });
+  co_return std::move(*dump);
 }
 
 }  // namespace airlock

@@ -1,17 +1,18 @@
 #pragma once
 
+#include "vmm-adapter/driver.hpp"
 #include "vmm-adapter/firecracker/api_client.hpp"
 #include "vmm-adapter/firecracker/console_tail.hpp"
+#include "vmm-adapter/firecracker/snapshot_drafts.hpp"
 #include "vmm-adapter/process.hpp"
-#include "vmm-adapter/whole_copy.hpp"
 
 namespace airlock {
 
 /// One Firecracker process, driven over its API.
-class FirecrackerMachine final : public Machine {
+class FirecrackerMachine final : public VmmProcess {
  public:
   /// Takes over a process that an earlier holder started.
-  static Task<std::shared_ptr<Machine>> adopt(Runtime runtime, Path folder, Process process);
+  static Task<std::shared_ptr<VmmProcess>> adopt(Runtime runtime, Path folder, Process process);
 
   FirecrackerMachine(Runtime runtime, Path folder, Process process, Descriptor console);
 
@@ -21,11 +22,7 @@ class FirecrackerMachine final : public Machine {
   Task<void> resume() override;
   Task<void> pause() override;
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
-  Task<void> save() override;
-  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
-    co_await save();
-    co_return co_await WholeCopy::of(runtime_, folder_);
-  }
+  Task<MachineDump> dump(const storage::PageTable& stored, bool is_last) override;
   Task<Reason> death() override;
 
  private:
@@ -33,6 +30,7 @@ class FirecrackerMachine final : public Machine {
   Task<Json> demand(FirecrackerRequest request);
   Task<std::string> state();
   Task<UnixSocket> dial_agent();
+  Task<MachineDump> snapshot_into(firecracker::Drafts drafts);
   Task<Reason> reason_for(std::optional<int> status);
   void close_link();
 

@@ -41,18 +41,14 @@ FirecrackerRequest limit_drive(const std::string& id, const DiskLimits& limits) 
   return {"PATCH", "/drives/" + id, {{"drive_id", id}, {"rate_limiter", rate_limiter(limits)}}};
 }
 
-FirecrackerRequest snapshot_to(const char* state, const char* memory) {
-  return {"PUT",
-          "/snapshot/create",
-          {{"snapshot_type", "Full"}, {"snapshot_path", state}, {"mem_file_path", memory}}};
-}
-
 }  // namespace
 
 std::vector<FirecrackerRequest> boot_requests(const Path& folder, const DiskLimits& limits) {
   const MachineSize size = read_manifest(folder).size;
   std::vector<FirecrackerRequest> requests{
-      {"PUT", "/machine-config", {{"vcpu_count", size.vcpu}, {"mem_size_mib", size.memory_mib}}},
+      {"PUT",
+       "/machine-config",
+       {{"vcpu_count", size.vcpu}, {"mem_size_mib", size.memory_mib}, {"track_dirty_pages", true}}},
       {"PUT",
        "/boot-source",
        {{"kernel_image_path", machine_file::kernel},
@@ -77,6 +73,7 @@ std::vector<FirecrackerRequest> restore_requests(const Path& folder, const DiskL
       {"PUT",
        "/snapshot/load",
        {{"snapshot_path", machine_file::state},
+        {"track_dirty_pages", true},
         {"mem_backend", {{"backend_type", "File"}, {"backend_path", machine_file::memory}}}}}};
   // The image holds the limits of whoever made it.
   for (std::size_t place = drives_in(folder).size(); place-- > 0;) {
@@ -85,9 +82,11 @@ std::vector<FirecrackerRequest> restore_requests(const Path& folder, const DiskL
   return requests;
 }
 
-FirecrackerRequest snapshot_request() { return snapshot_to(state_draft, memory_draft); }
-
 // A snapshot resets vsock before it opens its first file.
-FirecrackerRequest vsock_reset_request() { return snapshot_to("nowhere/state", "nowhere/memory"); }
+FirecrackerRequest vsock_reset_request() {
+  return {"PUT",
+          "/snapshot/create",
+          {{"snapshot_path", "nowhere/state"}, {"mem_file_path", "nowhere/memory"}}};
+}
 
 }  // namespace airlock::firecracker

@@ -1,70 +1,92 @@
 #include "vmm-adapter/firecracker/snapshot_drafts.hpp"
 
-#include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "events/store/disk_reserve.hpp"
-#include "vmm-adapter/firecracker/requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/memory_image.hpp"
+#include "vmm-adapter/process_memory.hpp"
 
 namespace airlock::firecracker {
 namespace {
 
-constexpr std::int64_t state_mib_max = 16;
+constexpr std::uint64_t state_bytes_max = 16 * 1024 * 1024;
+constexpr const char* state_draft = "state";
+constexpr const char* memory_draft = "memory";
+constexpr const char* drafts_in_jail = "drafts";
 
-void allocate(const File& file, std::int64_t mib) {
-  if (fallocate(file.descriptor(), 0, 0, mib << 20) != 0 && errno != EOPNOTSUPP) {
-    throw_system_failure("reserve room for a memory image");
-  }
-}
-
-// Copied and not renamed: the copy is sparse, and Firecracker has never had it open.
-void copy_draft(const Path& draft, const Path& to, std::int64_t mib_max) {
-  const File source = open_untrusted(draft);
-  if (std::cmp_greater(source.size(), mib_max << 20)) {
-    throw Failure(Errc::operation_failed, "Firecracker's snapshot is larger than it can be");
-  }
-  copy_without_zeroes(source, to);
+std::uint64_t memory_bytes_of(const Path& folder) {
+  return std::uint64_t{1024} * 1024 * read_manifest(folder).size.memory_mib;
 }
 
 }  // namespace
 
-File reserve_drafts(const Path& folder) {
-  static std::mutex one_at_a_time;
-  const std::lock_guard lock(one_at_a_time);
-  remove_drafts(folder);
-  const std::int64_t mib = read_manifest(folder).size.memory_mib;
-  if (const std::int64_t needed = 2 * (mib + disk_floor_mib); free_disk_mib(folder) < needed) {
-    throw Failure(
-        Errc::capacity_unavailable,
-        fmt::format("saving the guest's memory needs {} MiB free on the host's disk", needed));
+std::optional<Drafts> Drafts::in_memory(const Path& folder, int pid) {
+  const Path root = "/proc/" + std::to_string(pid) + "/root";
+  std::error_code closed;
+  if (equivalent(root, "/", closed) ||
+      !is_directory(symlink_status(root / drafts_in_jail, closed))) {
+    return std::nullopt;
   }
-  const File draft(folder / memory_draft, O_WRONLY | O_CREAT | O_EXCL);
-  struct stat workshop{};
-  if (stat((folder / machine_file::workshop).c_str(), &workshop) != 0 ||
-      fchown(draft.descriptor(), workshop.st_uid, workshop.st_gid) != 0) {
-    throw_system_failure("hand a draft to Firecracker");
-  }
-  allocate(draft, mib);
-  File ballast(folder, O_WRONLY | O_TMPFILE);
-  allocate(ballast, mib);
-  return ballast;
+  return Drafts(folder, root / drafts_in_jail, drafts_in_jail, true);
 }
 
-void publish_drafts(const Path& folder) {
-  // An image that is there already holds the same, since the guest has not run since.
-  if (has_memory_image(folder)) return;
-  discard_memory_image(folder);
-  copy_draft(folder / state_draft, folder / machine_file::state, state_mib_max);
-  copy_draft(folder / memory_draft, folder / machine_file::memory,
-             read_manifest(folder).size.memory_mib);
-  publish_memory_image(folder, RamLayout::flat);
+Drafts Drafts::on_disk(const Path& folder, bool may_be_diff) {
+  return {folder, folder / machine_file::workshop, machine_file::workshop, may_be_diff};
 }
 
-void remove_drafts(const Path& folder) {
-  std::filesystem::remove(folder / state_draft);
-  std::filesystem::remove(folder / memory_draft);
+void Drafts::prepare() {
+  remove();
+  if (for_firecracker_ == drafts_in_jail) return;
+  // A diff tells which pages it has only by its holes.
+  is_diff_ = is_diff_ && storage::shows_written_pages(folder_);
+  storage::require_room(File(folder_, O_RDONLY), memory_bytes_of(folder_));
+}
+
+FirecrackerRequest Drafts::request() const {
+  return {"PUT",
+          "/snapshot/create",
+          {{"snapshot_type", is_diff_ ? "Diff" : "Full"},
+           {"snapshot_path", for_firecracker_ / state_draft},
+           {"mem_file_path", for_firecracker_ / memory_draft}}};
+}
+
+MachineDump Drafts::open() const {
+  MachineDump dump{open_untrusted(for_server_ / state_draft),
+                   storage::Changes{open_untrusted(for_server_ / memory_draft)}};
+  const std::uint64_t bytes = memory_bytes_of(folder_);
+  storage::Changes& memory = *dump.memory;
+  memory.ranges = is_diff_ ? storage::data_ranges(memory.draft)
+                           : storage::PageRanges{{0, bytes / storage::page_bytes}};
+  if (dump.state.size() > state_bytes_max || memory.draft.size() != bytes ||
+      (!memory.ranges.empty() && memory.ranges.back().end() > bytes / storage::page_bytes)) {
+    throw Failure(Errc::operation_failed, "Firecracker's snapshot does not have the right size");
+  }
+  return dump;
+}
+
+void Drafts::remove() const {
+  std::error_code gone_with_its_process;
+  std::filesystem::remove(for_server_ / state_draft, gone_with_its_process);
+  std::filesystem::remove(for_server_ / memory_draft, gone_with_its_process);
+}
+
+// Firecracker maps anonymous memory over them, which leaves gaps in its mapping of the flat file.
+storage::PageRanges freed_pages(const Path& folder, int pid) try {
+  storage::PageRanges freed;
+  const std::vector<RamMapping> parts = mappings_of(pid, folder / machine_file::memory);
+  for (std::size_t next = 1; next < parts.size(); ++next) {
+    const RamMapping& before = parts[next - 1];
+    // A large guest has two regions, which lie anywhere.
+    if (before.address != parts[next].address) continue;
+    const RamMapping gap{{before.pages.end(), parts[next].pages.first - before.pages.end()},
+                         before.address};
+    const auto is_empty = [](std::uint64_t /*page*/, PageState state) {
+      return !state.is_present() && !state.is_swapped();
+    };
+    for (const storage::PageRange& range : find_pages(pid, gap, is_empty)) append(freed, range);
+  }
+  return freed;
+} catch (const Failure&) {
+  return {};  // They then keep their old bytes, which the guest does not mind.
 }
 
 }  // namespace airlock::firecracker

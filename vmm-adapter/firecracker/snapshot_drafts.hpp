@@ -1,17 +1,39 @@
 #pragma once
 
-#include "events/support/files.hpp"
+#include "vmm-adapter/driver.hpp"
+#include "vmm-adapter/firecracker/api_client.hpp"
 
-/// The two files that Firecracker writes a snapshot into. Calls wait for the disk.
+/// Calls wait for the disk.
 namespace airlock::firecracker {
 
-/// Takes the disk space for the drafts, and returns a file that holds the space for their copies.
-/// Throws `capacity_unavailable` rather than fill the disk under other guests.
-File reserve_drafts(const Path& folder);
+/// The two files that Firecracker writes a snapshot into.
+class Drafts {
+ public:
+  /// For a diff, in the jail's small tmpfs, since Firecracker syncs its drafts while the guest
+  /// stands still. Empty if the process has none.
+  static std::optional<Drafts> in_memory(const Path& folder, int pid);
+  static Drafts on_disk(const Path& folder, bool may_be_diff = false);
 
-/// Makes the folder's memory image from the drafts.
-void publish_drafts(const Path& folder);
+  /// Throws `capacity_unavailable` rather than let Firecracker fill the disk under other guests.
+  void prepare();
+  [[nodiscard]] FirecrackerRequest request() const;
+  [[nodiscard]] MachineDump open() const;
+  void remove() const;
 
-void remove_drafts(const Path& folder);
+ private:
+  Drafts(Path folder, Path for_server, Path for_firecracker, bool is_diff)
+      : folder_(std::move(folder)),
+        for_server_(std::move(for_server)),
+        for_firecracker_(std::move(for_firecracker)),
+        is_diff_(is_diff) {}
+
+  Path folder_;
+  Path for_server_;
+  Path for_firecracker_;
+  bool is_diff_;
+};
+
+/// Pages that the guest has handed back, and that are zeroes now. No diff names them.
+storage::PageRanges freed_pages(const Path& folder, int pid);
 
 }  // namespace airlock::firecracker

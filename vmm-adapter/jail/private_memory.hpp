@@ -9,8 +9,8 @@ namespace airlock::jail {
 /// write to the file that other VMs map.
 inline constexpr const char* private_memory_path = "private/memory";
 
-/// QEMU inherits the file of changed pages, or an empty one. A mount of it in the jail would keep
-/// its blocks for as long as QEMU runs.
+/// QEMU inherits the file of changed pages, or an empty one. The library reads it, and leaves a
+/// userfaultfd in its place if Linux can track writes with one.
 inline constexpr int changes_descriptor = 5;
 
 /// A file of changed pages is a series of these, each followed by its bytes.

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "storage/flat_file.hpp"
 #include "vmm-adapter/process.hpp"
+#include "vmm-adapter/process_memory.hpp"
 
-/// A restored QEMU maps its folder's memory file privately, so a save need only write the pages
-/// that differ from that file. Calls wait for the disk.
+/// QEMU maps its folder's flat memory privately, so only its own copies of pages can differ from
+/// that file. From Linux 6.7 on, write protection also tells which of those have been written
+/// since the last look. Calls wait for the disk.
 namespace airlock {
 
 class ChangedPages {
@@ -11,29 +14,25 @@ class ChangedPages {
   /// Empty if the process does not map the folder's memory file so, or may not be looked into.
   static std::optional<ChangedPages> of(const Process& vmm, const Path& folder);
 
-  /// The guest must be paused. The file is not synced.
-  void write_to(const Path& path) const;
+  /// See VmmProcess::dump(). The guest must be paused.
+  storage::Changes copy(const storage::PageTable& stored, bool is_last);
 
  private:
-  ChangedPages(File base, File page_map, File address_space, std::uint64_t address)
-      : base_(std::move(base)),
-        page_map_(std::move(page_map)),
-        address_space_(std::move(address_space)),
-        address_(address) {}
+  ChangedPages(const Process& vmm, Path folder, RamMapping ram);
 
-  File base_;
-  File page_map_;
+  void protect(const storage::PageRanges& pages);
+
+  int pid_;
+  Path folder_;
+  RamMapping ram_;
   File address_space_;
-  std::uint64_t address_;
+  Descriptor protector_;  ///< The process's userfaultfd, if it has one.
+  /// At the last look. A page that the guest frees goes back to what the file has.
+  std::vector<bool> was_own_;
 };
 
-/// Whether the folder's changes are so many that clones should share them, and not each copy them.
-bool has_many_changes(const Path& folder);
-
-/// For jail::changes_descriptor.
-File open_changes(const Path& folder);
-
-/// Replaces the folder's memory file and changes with one new memory file, which is not synced.
-void merge_changes(const Path& folder);
+/// For jail::changes_descriptor: those pages of the memory, in a file that takes no disk.
+File make_overlay(const Path& folder, const storage::PageTable& memory,
+                  const storage::PageRanges& pages);
 
 }  // namespace airlock

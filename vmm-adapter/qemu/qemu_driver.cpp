@@ -4,7 +4,7 @@
 
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/qemu/changed_pages.hpp"
+#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/qemu_machine.hpp"
 
 namespace airlock {
@@ -47,7 +47,9 @@ QemuInstall find_qemu(bool kvm) {
            .devices = qemu_devices}};
 }
 
-Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch options) {
+Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch options,
+                                                      storage::PageTable memory,
+                                                      storage::PageRanges overlay) {
   const bool shares_memory = options.memory == QemuMemory::shared_file;
   options.has_tap = context_.jail->has_tap();
   options.disk_limits = context_.disk_limits;
@@ -56,10 +58,10 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
     options.size = read_manifest(folder).size;
     options.read_only_drives = read_only_drives(folder);
     if (!options.kvm && !options.awaits_state) options.tsc_khz = host_tsc_khz();
-    if (shares_memory) {
-      // One that an attempt before a crash has left may be sealed already.
-      std::filesystem::remove(folder / machine_file::memory);
-      std::ignore = File(folder / machine_file::memory, O_WRONLY | O_CREAT);
+    if (const Path flat = folder / machine_file::memory; memory.pages == 0) {
+      File(flat, O_WRONLY | O_CREAT | O_EXCL)
+          .resize(std::uint64_t{1024} * 1024 * options.size.memory_mib);
+      if (!shares_memory) seal_file(flat);
     }
     const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
     const Descriptor control = listen_at(folder / machine_file::control_socket);
@@ -67,7 +69,7 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
     Inmate inmate = inmate_for(install_.program, options);
     inmate.lifetime = shares_memory ? MachineLifetime::with_server : context_.lifetime;
     inmate.descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get()};
-    const File changes = open_changes(folder);
+    const File changes = make_overlay(folder, memory, overlay);
     if (inmate.has_private_memory) inmate.descriptors.push_back(changes.descriptor());
     return context_.jail->start(folder, inmate);
   });
@@ -75,48 +77,24 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
                                          shares_memory);
 }
 
-Task<std::shared_ptr<Machine>> QemuDriver::boot(Path folder, BootPurpose purpose) {
+// A template's image is made in a shared file, which can be read even if QEMU's memory cannot.
+Task<std::shared_ptr<VmmProcess>> QemuDriver::boot(Path folder, BootPurpose purpose) {
   const QemuMemory memory =
-      purpose == BootPurpose::image ? QemuMemory::shared_file : QemuMemory::anonymous;
+      purpose == BootPurpose::image ? QemuMemory::shared_file : QemuMemory::private_file;
   co_return co_await launch(std::move(folder), {.memory = memory});
 }
 
-Task<std::shared_ptr<QemuMachine>> QemuDriver::load(Path folder, ImageRecord image,
-                                                    QemuMemory memory) {
-  std::shared_ptr<QemuMachine> machine;
-  const auto launch_and_load = [&]() -> Task<void> {
-    machine = co_await launch(folder, {.memory = memory, .awaits_state = true});
-    co_await machine->load(image.flat);
-  };
-  // The guest stays paused, so the check need not come first.
-  co_await together(blocking(context_.runtime.pool, [&] { verify_memory_image(folder, image); }),
-                    launch_and_load());
+void QemuDriver::require_compatible(const Path& folder) const {
+  require_platform(folder, platform());
+}
+
+Task<std::shared_ptr<VmmProcess>> QemuDriver::restore(Path folder, const storage::PageTable& memory,
+                                                      storage::PageRanges overlay) {
+  const std::shared_ptr<QemuMachine> machine =
+      co_await launch(std::move(folder), {.memory = QemuMemory::private_file, .awaits_state = true},
+                      memory, std::move(overlay));
+  co_await machine->load(memory.pages != 0);
   co_return machine;
-}
-
-Task<std::shared_ptr<Machine>> QemuDriver::restore(Path folder) {
-  const ImageRecord image = co_await blocking(
-      context_.runtime.pool, [&] { return read_memory_image(folder, platform()); });
-  co_return co_await load(folder, image,
-                          image.flat ? QemuMemory::private_file : QemuMemory::anonymous);
-}
-
-Task<void> QemuDriver::make_shareable(Path image) {
-  const ImageRecord record = co_await blocking(
-      context_.runtime.pool, [&] { return read_memory_image(image, platform()); });
-  if (record.flat) {
-    co_return co_await blocking(context_.runtime.pool, [&] {
-      if (!has_many_changes(image)) return;
-      verify_memory_image(image, record);
-      merge_changes(image);
-      publish_memory_image(image, RamLayout::flat);
-    });
-  }
-  // A migration stream cannot be mapped, so a scratch process loads it into a file and saves the
-  // rest.
-  const std::shared_ptr<QemuMachine> scratch =
-      co_await load(image, record, QemuMemory::shared_file);
-  co_await scratch->save();
 }
 
 }  // namespace airlock

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "vmm-adapter/driver.hpp"
-#include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 
 namespace airlock {
@@ -23,13 +22,16 @@ class QemuDriver final : public Driver {
       : context_(std::move(context)), install_(std::move(install)) {}
 
   [[nodiscard]] const Platform& platform() const override { return install_.platform; }
-  Task<std::shared_ptr<Machine>> boot(Path folder, BootPurpose purpose) override;
-  Task<std::shared_ptr<Machine>> restore(Path folder) override;
-  Task<void> make_shareable(Path image) override;
+  Task<std::shared_ptr<VmmProcess>> boot(Path folder, BootPurpose purpose) override;
+  void require_compatible(const Path& folder) const override;
+  [[nodiscard]] bool overlays_memory() const override { return true; }
+  Task<std::shared_ptr<VmmProcess>> restore(Path folder, const storage::PageTable& memory,
+                                            storage::PageRanges overlay) override;
 
  private:
-  Task<std::shared_ptr<QemuMachine>> load(Path folder, ImageRecord image, QemuMemory memory);
-  Task<std::shared_ptr<QemuMachine>> launch(Path folder, QemuLaunch options);
+  Task<std::shared_ptr<QemuMachine>> launch(Path folder, QemuLaunch options,
+                                            storage::PageTable memory = {},
+                                            storage::PageRanges overlay = {});
 
   DriverContext context_;
   QemuInstall install_;

@@ -7,8 +7,6 @@
 #include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
-#include "vmm-adapter/memory_image.hpp"
-#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
 
@@ -20,25 +18,6 @@ using namespace std::chrono_literals;
 Task<Reason> reason_for_end(const Runtime& runtime, const Path& folder, const Process& process) {
   co_return co_await reason_for_exit(runtime, folder, "QEMU",
                                      co_await await_exit(runtime, process));
-}
-
-constexpr const char* qemu_state_draft = "state.new";
-constexpr const char* qemu_ram_draft = "ram.new";
-
-void publish_qemu_drafts(const Path& folder, RamLayout layout) {
-  std::filesystem::rename(folder / qemu_state_draft, folder / machine_file::state);
-  if (layout != RamLayout::in_state) {
-    std::filesystem::rename(
-        folder / qemu_ram_draft,
-        folder / (layout == RamLayout::flat ? machine_file::memory : machine_file::changes));
-  }
-  publish_memory_image(folder, layout);
-}
-
-void remove_qemu_drafts(const Path& folder) {
-  for (const char* draft : {qemu_state_draft, qemu_ram_draft}) {
-    std::filesystem::remove(folder / draft);
-  }
 }
 
 }  // namespace
@@ -75,7 +54,8 @@ Task<std::shared_ptr<QemuMachine>> QemuMachine::attach(Runtime runtime, Path fol
   co_return handle;
 }
 
-Task<std::shared_ptr<Machine>> QemuMachine::adopt(Runtime runtime, Path folder, Process process) {
+Task<std::shared_ptr<VmmProcess>> QemuMachine::adopt(Runtime runtime, Path folder,
+                                                     Process process) {
   const std::shared_ptr<QemuMachine> machine =
       co_await attach(std::move(runtime), std::move(folder), std::move(process), false);
   co_await machine->cancel_save();
@@ -134,10 +114,6 @@ Task<Json> QemuMachine::execute(std::string command, Json arguments, int descrip
 }
 
 Task<void> QemuMachine::resume() {
-  if (!shares_memory_ && may_have_image_) {
-    co_await blocking(runtime_.pool, [this] { discard_all_but_base_memory(folder_); });
-    may_have_image_ = false;
-  }
   meant_to_run_ = true;
   co_await execute("cont");
 }
@@ -219,38 +195,29 @@ Task<void> QemuMachine::load(bool without_ram) {
   co_await migrate("migrate-incoming", state, without_ram);
 }
 
-Task<void> QemuMachine::save() {
+Task<MachineDump> QemuMachine::dump(const storage::PageTable& stored, bool is_last) {
   // QEMU refuses to save twice in one pause.
   if ((co_await execute("query-status")).at("status") == "postmigrate") {
     co_await resume();
     co_await pause();
   }
-  may_have_image_ = true;
   // The default is 128 MiB a second.
   co_await execute("migrate-set-parameters", {{"max-bandwidth", std::int64_t{1} << 40}});
-  co_await finally(write_image(), blocking(runtime_.pool, [this] { remove_qemu_drafts(folder_); }));
-}
-
-Task<void> QemuMachine::write_image() {
-  std::optional<ChangedPages> changed;
-  const File state = co_await blocking(runtime_.pool, [&] {
-    remove_qemu_drafts(folder_);
-    changed = ChangedPages::of(process_, folder_);
-    return File(folder_ / qemu_state_draft, O_WRONLY | O_CREAT);
-  });
-  co_await migrate("migrate", state, shares_memory_ || changed);
-  co_await blocking(runtime_.pool, [&] {
-    RamLayout layout = RamLayout::in_state;
-    if (changed) {
-      changed->write_to(folder_ / qemu_ram_draft);
-      layout = RamLayout::flat_with_changes;
+  MachineDump dump{co_await blocking(runtime_.bulk, [&] {
+    if (!changed_pages_) changed_pages_ = ChangedPages::of(process_, folder_);
+    return storage::make_draft(folder_);
+  })};
+  co_await migrate("migrate", dump.state, shares_memory_ || changed_pages_);
+  co_await blocking(runtime_.bulk, [&] {
+    if (changed_pages_) {
+      dump.memory = changed_pages_->copy(stored, is_last);
     } else if (shares_memory_) {
-      // Much of what a boot writes is zeroes.
-      copy_without_zeroes(File(folder_ / machine_file::memory, O_RDONLY), folder_ / qemu_ram_draft);
-      layout = RamLayout::flat;
+      File flat(folder_ / machine_file::memory, O_RDONLY);
+      const std::uint64_t pages = flat.size() / storage::page_bytes;
+      dump.memory = {std::move(flat), {{0, pages}}};
     }
-    publish_qemu_drafts(folder_, layout);
   });
+  co_return dump;
 }
 
 }  // namespace airlock

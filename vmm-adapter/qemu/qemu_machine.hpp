@@ -1,21 +1,21 @@
 #pragma once
 
 #include "events/support/clock.hpp"
-#include "vmm-adapter/process.hpp"
+#include "vmm-adapter/driver.hpp"
+#include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
-#include "vmm-adapter/whole_copy.hpp"
 
 namespace airlock {
 
 /// One QEMU process, driven over QMP.
-class QemuMachine final : public Machine, public std::enable_shared_from_this<QemuMachine> {
+class QemuMachine final : public VmmProcess, public std::enable_shared_from_this<QemuMachine> {
  public:
   /// `shares_memory`: the guest's RAM is the folder's memory file itself.
   static Task<std::shared_ptr<QemuMachine>> attach(Runtime runtime, Path folder, Process process,
                                                    bool shares_memory);
 
   /// Takes over a process that an earlier holder started.
-  static Task<std::shared_ptr<Machine>> adopt(Runtime runtime, Path folder, Process process);
+  static Task<std::shared_ptr<VmmProcess>> adopt(Runtime runtime, Path folder, Process process);
 
   QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
               bool shares_memory);
@@ -27,11 +27,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<void> pause() override;
   Task<void> park() override;
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
-  Task<void> save() override;
-  Task<std::unique_ptr<Capture>> capture(CapturePurpose /*purpose*/) override {
-    co_await save();
-    co_return co_await WholeCopy::of(runtime_, folder_);
-  }
+  Task<MachineDump> dump(const storage::PageTable& stored, bool is_last) override;
   Task<Reason> death() override;
 
  private:
@@ -42,7 +38,6 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   Task<std::optional<Reason>> wait_for_guest_to_stop();
   Task<Json> execute(std::string command, Json arguments = Json::object(), int descriptor = -1);
   Task<void> migrate(std::string command, const File& stream, bool without_ram);
-  Task<void> write_image();
   Task<void> throw_death();
   Task<Json> migration_outcome();
   Task<void> resume_once_disk_has_room();
@@ -55,7 +50,7 @@ class QemuMachine final : public Machine, public std::enable_shared_from_this<Qe
   bool shares_memory_;
   bool released_ = false;
   bool meant_to_run_ = false;
-  bool may_have_image_ = true;
+  std::optional<ChangedPages> changed_pages_;
   std::weak_ptr<Guest> guest_;
   std::optional<Reason> death_;
   Condition died_;

@@ -1,10 +1,12 @@
-// Preloaded into a QEMU that restores a flat memory image. QEMU believes that it shares its memory
+// Preloaded into a QEMU that runs a sandbox. QEMU believes that it shares its memory
 // file, and so leaves the RAM out when it saves. In truth it gets a private mapping of `memory`,
 // opened for reading, with the pages of `changes` laid over it.
 #include "vmm-adapter/jail/private_memory.hpp"
 
 #include <linux/fcntl.h>
 #include <linux/mman.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,7 +30,6 @@ int open_any(const char* path, int flags, unsigned mode) {
 
 bool is_memory(int file) { return file >= 0 && file == memory_file; }
 
-// The server checks the file's checksum meanwhile, so it may yet be damaged.
 bool read_runs(int changes, char* ram, size_t size) {
   airlock::jail::ChangedRun run{};
   for (;;) {
@@ -41,10 +42,24 @@ bool read_runs(int changes, char* ram, size_t size) {
   }
 }
 
+// Only the process itself can make one for its memory. With this feature, a write lifts a page's
+// protection by itself, and nobody need listen.
+void open_userfaultfd_as(int number) {
+  constexpr __u64 asynchronous_write_protection = 1 << 15;  // From Linux 6.7 on.
+  const int file = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
+  if (file < 0) return;
+  uffdio_api request{.api = UFFD_API, .features = asynchronous_write_protection};
+  if (ioctl(file, UFFDIO_API, &request) == 0) dup2(file, number);
+  close(file);
+}
+
 bool apply_changes(char* ram, size_t size) {
+  using airlock::jail::changes_descriptor;
+  const bool whole = read_runs(changes_descriptor, ram, size);
+  // The number stays taken, so that the server never finds another file of QEMU's there.
+  dup2(memory_file, changes_descriptor);
+  open_userfaultfd_as(changes_descriptor);
   errno = EIO;
-  const bool whole = read_runs(airlock::jail::changes_descriptor, ram, size);
-  close(airlock::jail::changes_descriptor);
   return whole;
 }
 

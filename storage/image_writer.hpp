@@ -1,0 +1,58 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "storage/flat_file.hpp"
+#include "storage/image_record.hpp"
+
+namespace airlock::storage {
+
+/// Makes a record out of an earlier one and of changes, and puts what is new into new packs.
+/// Calls wait for the disk.
+class ImageWriter {
+ public:
+  ImageWriter(const Path& folder, ImageRecord& record);
+
+  /// `table` is one of the record's. Store the disk first: a memory has copies of its blocks, and
+  /// only a disk's can be shared with the flat file.
+  void store(PageTable& table, const Changes& changes);
+
+  /// Syncs the new packs, but not the folder.
+  void finish();
+
+ private:
+  struct OpenLeaf {
+    PageTable* table = nullptr;
+    std::uint64_t number = 0;
+    Leaf pages{};
+    bool has_changed = false;
+  };
+
+  PageId& entry(PageTable& table, std::uint64_t page);
+  void set(PageTable& table, std::uint64_t page, PageId id);
+  void close_leaf();
+  void store_zeroes(PageTable& table, PageRange range);
+  void store_data(PageTable& table, const File& draft, PageRange batch, bool may_share);
+  bool holds(PageId id, std::string_view page, std::uint64_t checksum);
+  PageId find_or_add(std::string_view page, std::uint64_t checksum, PackWriter::Origin origin);
+  void index_stored_pages(std::uint64_t pages_to_store);
+  [[nodiscard]] std::set<PackId> choose_packs_to_leave() const;
+  void leave_packs(PageTable& table, const std::set<PackId>& left);
+
+  Path folder_;
+  ImageRecord& record_;
+  PackReader packs_;
+  std::optional<PackWriter> pack_;
+  std::set<PackId> made_;
+  OpenLeaf leaf_;
+  boost::unordered_flat_map<std::uint64_t, PageId> by_checksum_;
+  bool has_indexed_ = false;
+  std::string buffer_;
+};
+
+/// Runs `work`, which must finish the writer and write the record, under the folder's lock.
+/// Whether it fails or not, the folder is left with only the packs that its record names.
+void update_folder(const Path& folder, ImageRecord& record,
+                   const std::function<void(ImageWriter&)>& work);
+
+}  // namespace airlock::storage

@@ -1,0 +1,159 @@
+#include "vmm-adapter/folder_machine.hpp"
+
+#include <sys/stat.h>
+
+#include "vmm-adapter/disk_requests.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
+
+namespace airlock {
+namespace {
+
+// A trim freezes the guest's filesystem for a moment.
+constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
+// Past this a suspended guest's record leaves them out, and a capture of it reads the whole disk.
+constexpr std::size_t recorded_ranges_max = 16 * 1024;
+
+std::int64_t allocated_bytes(const Path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) throw_system_failure("examine " + file.string());
+  return status.st_blocks * 512;
+}
+
+}  // namespace
+
+class FolderMachine::RunningCapture final : public Capture {
+ public:
+  RunningCapture(std::shared_ptr<FolderMachine> machine, ImageDraft draft, CapturePurpose purpose)
+      : machine_(std::move(machine)), draft_(std::move(draft)), purpose_(purpose) {}
+
+  Task<StoredBytes> store(Path image) override {
+    const StoredBytes bytes = co_await blocking(machine_->store_.runtime.bulk, [&] {
+      const StoredBytes stored = store_capture(machine_->folder_, draft_, image, purpose_);
+      // Closing a large draft takes as long as removing it.
+      draft_.dump.reset();
+      draft_.disk.reset();
+      return stored;
+    });
+    machine_->note_stored(draft_);
+    co_return bytes;
+  }
+
+ private:
+  std::shared_ptr<FolderMachine> machine_;
+  ImageDraft draft_;
+  CapturePurpose purpose_;
+};
+
+Task<void> FolderMachine::retire_image() {
+  if (!may_have_image_) co_return;
+  co_await blocking(store_.runtime.pool, [this] { retire_memory_image(folder_); });
+  may_have_image_ = false;
+}
+
+Task<void> FolderMachine::resume() {
+  report_.reset();
+  co_await retire_image();
+  co_await process_->resume();
+}
+
+Task<std::shared_ptr<Guest>> FolderMachine::connect(Identity identity) {
+  report_.reset();
+  std::shared_ptr<Guest> guest = co_await process_->connect(std::move(identity));
+  guest_ = guest;
+  co_return guest;
+}
+
+Task<void> FolderMachine::trim(protocol::Usage usage, bool scrubs_memory) {
+  const std::shared_ptr<Guest> guest = guest_.lock();
+  if (!guest) co_return;
+  const Path path = folder_ / machine_file::disk;
+  const auto measure_excess = [&] {
+    const auto used =
+        static_cast<std::int64_t>(std::min<std::uint64_t>(usage.disk_bytes, INT64_MAX));
+    return std::max<std::int64_t>(allocated_bytes(path) - used, 0);
+  };
+  const std::int64_t deleted =
+      co_await blocking(store_.runtime.pool, measure_excess) - overhead_bytes_;
+  if (deleted > untrimmed_bytes_max) unscrubbed_bytes_ += deleted;
+  if (deleted <= untrimmed_bytes_max && !(scrubs_memory && unscrubbed_bytes_ > 0)) co_return;
+
+  const File disk = co_await blocking(store_.runtime.pool, [&] { return File(path, O_RDWR); });
+  co_await trim_disk(store_.runtime, *guest, disk,
+                     scrubs_memory ? std::exchange(unscrubbed_bytes_, 0) : 0);
+  overhead_bytes_ = co_await blocking(store_.runtime.pool, measure_excess);
+}
+
+Task<void> FolderMachine::freeze() {
+  const std::shared_ptr<Guest> guest = guest_.lock();
+  if (!guest) throw Failure(Errc::link_lost, "the link to the guest was cut");
+  const Json usage = co_await guest->call(protocol::usage_op, Json::object(), {});
+  co_await trim(usage.get<protocol::Usage>(), true);
+  co_await guest->call(protocol::freeze_op, Json::object(), {});
+
+  DatedReport dated;
+  std::string epoch;
+  const std::uint64_t disk_pages = co_await blocking(store_.runtime.pool, [&] {
+    epoch = storage::read_parent(folder_).disk_epoch;
+    const File disk(folder_ / machine_file::disk, O_RDONLY);
+    dated.disk_changed_at = storage::settled_change_time(disk);
+    return disk.size() / storage::page_bytes;
+  });
+  dated.report = co_await ask_for_disk_writes(*guest, std::move(epoch), disk_pages);
+  report_ = std::move(dated);
+}
+
+Task<ImageDraft> FolderMachine::dump() {
+  const Runtime& runtime = store_.runtime;
+  ImageDraft draft{co_await blocking(runtime.bulk, [&] { return storage::read_parent(folder_); })};
+  storage::ImageRecord& record = draft.record;
+  const bool is_last = std::exchange(last_memory_, std::nullopt) == record.memory.digest();
+  draft.dump = co_await process_->dump(record.memory, is_last);
+
+  // Only now has the VMM finished all writes.
+  const DatedReport dated = report_.value_or(DatedReport{});
+  record.disk_report = dated.report;
+  co_await blocking(runtime.bulk, [&] {
+    record.mapped_memory = store_.memories.offer(folder_);
+    const File disk(folder_ / machine_file::disk, O_RDONLY);
+    if (record.disk_epoch.empty() || storage::change_time(disk) != dated.disk_changed_at) {
+      record.disk_report.written.reset();
+    }
+  });
+  co_return draft;
+}
+
+void FolderMachine::note_stored(const ImageDraft& draft) {
+  last_memory_ = draft.record.memory.digest();
+  store_.note_garbage();
+}
+
+Task<void> FolderMachine::save() {
+  const Runtime& runtime = store_.runtime;
+  // An image that is there already holds the same, since the guest has not run since.
+  if (co_await blocking(runtime.pool, [this] { return has_memory_image(folder_); })) co_return;
+  ImageDraft draft = co_await dump();
+  may_have_image_ = true;
+  co_await blocking(runtime.bulk, [&] {
+    storage::ImageRecord& record = draft.record;
+    std::optional<storage::PageRanges>& written = record.disk_report.written;
+    if (written && written->size() > recorded_ranges_max) written.reset();
+    if (purpose_ == BootPurpose::image) draft.disk = resting_disk_changes(folder_, record);
+    store_image(folder_, draft, purpose_);
+    draft.dump.reset();
+    if (purpose_ != BootPurpose::image || record.memory.pages == 0) return;
+    storage::remove_flat_memory(folder_);
+    store_.memories.provide(folder_, record, 0);
+  });
+  note_stored(draft);
+}
+
+Task<std::unique_ptr<Capture>> FolderMachine::capture(CapturePurpose purpose) {
+  co_await retire_image();
+  ImageDraft draft = co_await dump();
+  draft.disk = co_await blocking(store_.runtime.bulk,
+                                 [&] { return copy_disk_changes(folder_, draft.record, purpose); });
+  co_return std::make_unique<RunningCapture>(shared_from_this(), std::move(draft), purpose);
+}
+
+}  // namespace airlock

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "storage/memory_cache.hpp"
+#include "vmm-adapter/capture.hpp"
+
+namespace airlock {
+
+/// What the folders of one Vmm share. It outlives their machines.
+struct FolderStore {
+  explicit FolderStore(const Runtime& its_runtime) : runtime(its_runtime), changed(runtime.io) {}
+
+  /// Call it when a folder has let go of pages.
+  void note_garbage() {
+    may_have_garbage = true;
+    changed.notify();
+  }
+
+  Runtime runtime;
+  storage::MemoryCache memories;
+  bool may_have_garbage = true;
+  Condition changed;
+};
+
+/// The real Machine: a VMM's process, and the images that are made of it.
+class FolderMachine final : public Machine, public std::enable_shared_from_this<FolderMachine> {
+ public:
+  /// `started_from` is the digest of the stored memory that the process began with, if it is known.
+  FolderMachine(FolderStore& store, Path folder, std::shared_ptr<VmmProcess> process,
+                std::optional<std::uint64_t> started_from,
+                BootPurpose purpose = BootPurpose::sandbox)
+      : store_(store),
+        folder_(std::move(folder)),
+        process_(std::move(process)),
+        purpose_(purpose),
+        last_memory_(started_from) {}
+
+  Task<void> resume() override;
+  Task<void> pause() override { return process_->pause(); }
+  Task<void> park() override { return process_->park(); }
+  Task<std::shared_ptr<Guest>> connect(Identity identity) override;
+  Task<void> trim(protocol::Usage usage) override { return trim(usage, false); }
+  Task<void> freeze() override;
+  Task<void> save() override;
+  Task<std::unique_ptr<Capture>> capture(CapturePurpose purpose) override;
+  Task<Reason> death() override { return process_->death(); }
+
+ private:
+  class RunningCapture;
+
+  /// It holds only if the disk has not changed since just before the guest was asked.
+  struct DatedReport {
+    storage::DiskReport report;
+    std::optional<storage::ChangeTime> disk_changed_at;
+  };
+
+  Task<void> retire_image();
+  Task<void> trim(protocol::Usage usage, bool scrubs_memory);
+  Task<ImageDraft> dump();
+  void note_stored(const ImageDraft& draft);
+
+  FolderStore& store_;
+  Path folder_;
+  std::shared_ptr<VmmProcess> process_;
+  BootPurpose purpose_;
+  std::weak_ptr<Guest> guest_;
+  bool may_have_image_ = true;
+  std::optional<std::uint64_t> last_memory_;  ///< Its digest. Empty if a dump was not stored.
+  std::optional<DatedReport> report_;
+  /// What the flat disk has beyond the guest's files when none is deleted, such as the journal.
+  std::int64_t overhead_bytes_ = 0;
+  std::int64_t unscrubbed_bytes_ = 0;
+};
+
+}  // namespace airlock

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "events/support/clock.hpp"
+#include "storage/image_record.hpp"
+#include "vmm-adapter/vmm.hpp"
+
+namespace airlock {
+
+/// Returns a folder to the image in `draft`, and rewrites only the pages of its disk that differ.
+///
+/// It finds those by comparing every page. What the guest says about its writes would be quicker,
+/// but the guest could then keep a write across the rollback.
+class FolderRollback final : public Rollback {
+ public:
+  /// Does all that can fail for damage or for lack of room. It waits for the disk.
+  FolderRollback(Runtime runtime, Path draft, Path folder);
+
+  Task<void> apply() override;
+
+ private:
+  void prepare_disk();
+  void patch_in_place();
+
+  Runtime runtime_;
+  Path draft_;
+  Path folder_;
+  storage::PageTable disk_;
+  /// What is left to rewrite in the folder's disk. Empty if the draft has a disk of its own.
+  std::optional<storage::PageRanges> differing_;
+  std::optional<storage::ChangeTime> compared_at_;
+};
+
+}  // namespace airlock

@@ -3,7 +3,7 @@ target_link_libraries(airlock_images PUBLIC airlock_vmm PRIVATE LibArchive::LibA
 
 add_dependencies(airlock_images airlock-guest)
 airlock_embed(airlock_images guest_agent ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/airlock-guest)
-foreach(recipe disk initramfs interpreter kernel seed)
+foreach(recipe apt disk initramfs interpreter kernel seed updates)
   airlock_embed(airlock_images ${recipe}_recipe ${CMAKE_CURRENT_SOURCE_DIR}/recipes/${recipe}.sh)
 endforeach()
 

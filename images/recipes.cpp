@@ -13,6 +13,10 @@ constexpr std::chrono::minutes recipe_time_max{30};
 
 }  // namespace
 
+std::string with_apt_functions(std::string_view recipe) {
+  return std::string(embedded::apt_recipe()).append(recipe);
+}
+
 Task<void> run_recipe(Runtime runtime, RecipeRun run) {
   Error late{Errc::operation_failed,
              "building the " + run.name + " took too long",
@@ -32,11 +36,12 @@ std::vector<HostTool> missing_recipe_tools() {
   std::vector<HostTool> tools{{"cpio", "cpio"},
                               {"fakechroot", "fakechroot"},
                               {"fakeroot", "fakeroot"},
-                              {"lz4", "lz4"},
                               {"mkfs.erofs", "erofs-utils"},
                               {"mkfs.ext4", "e2fsprogs"},
                               {"mmdebstrap", "mmdebstrap"},
-                              {"modprobe", "kmod"}};
+                              {"modprobe", "kmod"},
+                              {"xz", "xz-utils"},
+                              {"zstd", "zstd"}};
   std::erase_if(tools, [](const HostTool& tool) { return find_program(tool.program).has_value(); });
   return tools;
 }

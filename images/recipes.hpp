@@ -7,14 +7,19 @@
 namespace airlock::embedded {
 
 std::string_view guest_agent();
+std::string_view apt_recipe();
 std::string_view disk_recipe();
 std::string_view initramfs_recipe();
 std::string_view kernel_recipe();
 std::string_view seed_recipe();
+std::string_view updates_recipe();
 
 }  // namespace airlock::embedded
 
 namespace airlock {
+
+/// The script of a recipe that needs the functions in apt.sh.
+std::string with_apt_functions(std::string_view recipe);
 
 struct RecipeRun {
   std::string name;

@@ -85,11 +85,10 @@ Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::st
 }
 
 Task<StockTemplates::BootKit> StockTemplates::build_kit() {
+  const std::string recipe = with_apt_functions(embedded::kernel_recipe());
   const Part kernel = co_await ensure_part(
-      part_name("kernel", embedded::kernel_recipe()), machine_file::kernel,
-      [this](Path folder, int lock) {
-        return run_recipe(runtime_,
-                          {"kernel", embedded::kernel_recipe(), {std::move(folder)}, lock});
+      part_name("kernel", recipe), machine_file::kernel, [&](Path folder, int lock) {
+        return run_recipe(runtime_, {"kernel", recipe, {std::move(folder)}, lock});
       });
   const Part initramfs = co_await ensure_part(
       part_name(

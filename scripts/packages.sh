@@ -9,8 +9,8 @@ build_packages=(
   libssl-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 runtime_packages=(
-  ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod lz4
-  mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng
+  ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod
+  mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng xz-utils zstd
 )
 test_packages=(
   busybox-static catch2 chromium curl iproute2 jq libclang-rt-19-dev musl procps python3

@@ -134,6 +134,8 @@ void quieten_kernel() {
   write_setting("/proc/sys/kernel/printk", "3");
   write_setting("/proc/sys/vm/oom_dump_tasks", "0");
   write_setting("/proc/sys/vm/compaction_proactiveness", "0");
+  // Otherwise the vCPUs keep up to an eighth of memory in lists that the balloon does not report.
+  write_setting("/proc/sys/vm/percpu_pagelist_high_fraction", "256");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: seed.sh OUT [seed|full]
 # Builds a root for the stock templates, a Debian 12, as OUT/root.erofs.
+# OUT/packages is for updates.sh.
 set -euo pipefail
 umask 022
 
@@ -84,6 +85,8 @@ pack_root() {
     --exclude='./dev/*'
   rm root.tar
   (cd root && configure_root && configure_login_shell)
+  echo bookworm >packages
+  dpkg-query --admindir=root/var/lib/dpkg --show --showformat='${Package} ${Version}\n' >>packages
   # Python trusts a .pyc file only if its source has kept its time.
   mkfs.erofs --quiet --preserve-mtime -x-1 root.erofs root >&2
 }
@@ -100,4 +103,4 @@ quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$
 
 echo "Packing the root image" >&2
 quietly fakeroot bash -euc "$(declare -f configure_login_shell configure_root pack_root); pack_root"
-mv root.erofs "$out/root.erofs"
+mv root.erofs packages "$out"

@@ -1,8 +1,7 @@
 #include "guest/agent/agent.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
+#include <array>
 #include <ctime>
 
 #include "guest/agent/refusal.hpp"
@@ -11,6 +10,8 @@
 
 namespace airlock::guest {
 namespace {
+
+constexpr std::size_t postponed_bytes_max = 2 * protocol::payload_bytes_max_to_agent;
 
 void set_wall_clock(const protocol::SetClock& request) {
   constexpr std::int64_t per_second = 1'000'000'000;
@@ -26,8 +27,9 @@ Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk)
       link_(transport),
       cgroups_(loop),
       commands_(loop, link_, cgroups_),
-      disk_(check(fcntl(disk.number(), F_DUPFD_CLOEXEC, 0), "keep the disk open")),
-      disk_sync_(loop, link_, std::move(disk)),
+      disk_(std::move(disk)),
+      disk_sync_(loop, link_, disk_),
+      freezer_(loop, link_, disk_),
       pipes_(loop, link_),
       dialer_(loop, link_, pipes_) {}
 
@@ -46,8 +48,10 @@ void Agent::serve() {
 }
 
 Clock::time_point Agent::take_turn() {
+  resume_postponed();
   const bool received = link_.receive(*this);
-  const Clock::time_point deadline = std::min(commands_.advance(), dialer_.advance());
+  const Clock::time_point deadline =
+      std::min({commands_.advance(), dialer_.advance(), freezer_.advance()});
   // They take turns to go first, since either can fill the link.
   pipes_go_first_ = !pipes_go_first_;
   if (!pipes_go_first_) commands_.send_frames();
@@ -60,15 +64,19 @@ Clock::time_point Agent::take_turn() {
 
 void Agent::on_opening() {
   greeted_ = false;
+  postponed_.clear();
+  postponed_bytes_ = 0;
   commands_.drop_streams();
   disk_sync_.drop_streams();
+  freezer_.drop_streams();
   pipes_.drop_streams();
   dialer_.drop_streams();
 }
 
 void Agent::on_frame(const protocol::Frame& frame) {
+  if (frame.type != protocol::FrameType::request && !postponed_.empty()) return postpone(frame);
   switch (frame.type) {
-    case protocol::FrameType::request: try { handle_request(frame.stream, frame.payload);
+    case protocol::FrameType::request: try { handle_request(frame);
       } catch (const std::exception& error) {
         link_.refuse(frame.stream, refusal_for(error));
       }
@@ -80,6 +88,7 @@ void Agent::on_frame(const protocol::Frame& frame) {
       commands_.cancel(frame.stream);
       pipes_.cancel(frame.stream);
       dialer_.cancel(frame.stream);
+      freezer_.cancel(frame.stream);
       return disk_sync_.cancel(frame.stream);
     case protocol::FrameType::data: return pipes_.on_data(frame.stream, frame.payload);
     case protocol::FrameType::notice:
@@ -87,14 +96,19 @@ void Agent::on_frame(const protocol::Frame& frame) {
   }
 }
 
-void Agent::handle_request(StreamId stream, std::string_view payload) {
+void Agent::handle_request(const protocol::Frame& frame) {
+  const StreamId stream = frame.stream;
+  const std::string_view payload = frame.payload;
   const std::size_t line_end = std::min(payload.find('\n'), payload.size());
   const std::string_view bytes = payload.substr(std::min(line_end + 1, payload.size()));
   const auto request = nlohmann::json::parse(payload.substr(0, line_end));
   const auto op = request.at("op").get<std::string>();
 
-  if (op == protocol::Hello::op)
-    return link_.succeed(stream, greet(request.get<protocol::Hello>()));
+  if (must_wait(op)) {
+    if (postponed_bytes_ > postponed_bytes_max) throw Refused("exhausted", "the guest is frozen");
+    return postpone(frame);
+  }
+  if (op == protocol::Hello::op) return greet(frame, request.get<protocol::Hello>());
   if (!greeted_) throw Refused("invalid", "a link must begin with hello");
 
   if (op == protocol::processes_op) return link_.succeed(stream, commands_.list());
@@ -108,6 +122,10 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
   if (op == protocol::tool_op) return open_tool(stream, request);
   if (op == protocol::sync_op) return disk_sync_.request(stream);
+  if (op == protocol::freeze_op) return freezer_.freeze(stream);
+  if (op == protocol::DiskWrites::op) return freezer_.list_writes(stream, request);
+  if (op == protocol::FreeBlocks::op) return freezer_.list_free(stream, request);
+  if (op == protocol::ThawDisk::op) return freezer_.thaw_disk(stream, request);
   if (op == protocol::Input::op) {
     return commands_.input(stream, request.get<protocol::Input>(), bytes);
   }
@@ -126,6 +144,37 @@ void Agent::handle_request(StreamId stream, std::string_view payload) {
   link_.succeed(stream);
 }
 
+// A new process would escape a freeze. Starting one also reads files, whose folders a writer may
+// have locked before the frozen filesystem stopped it, and then the loop could never thaw that.
+bool Agent::must_wait(std::string_view op) const {
+  if (postponed_.empty()) {
+    return greeted_ && freezer_.holds_anything() &&
+           (op == protocol::Run::op || op == protocol::tool_op);
+  }
+  constexpr std::array overtaking{protocol::Hello::op,      protocol::usage_op,
+                                  protocol::sync_op,        protocol::freeze_op,
+                                  protocol::DiskWrites::op, protocol::FreeBlocks::op,
+                                  protocol::ThawDisk::op};
+  return !greeted_ || std::ranges::find(overtaking, op) == overtaking.end();
+}
+
+void Agent::postpone(const protocol::Frame& frame) {
+  postponed_.push_back(frame);
+  postponed_bytes_ += sizeof frame + frame.payload.size();
+}
+
+void Agent::resume_postponed() {
+  if (postponed_.empty() || freezer_.holds_anything()) return;
+  postponed_bytes_ = 0;
+  for (const protocol::Frame& frame : std::exchange(postponed_, {})) {
+    try {
+      on_frame(frame);
+    } catch (const protocol::Violation& violation) {
+      report(std::string("the host broke the protocol: ") + violation.what());
+    }
+  }
+}
+
 void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
   pipes_.require_room();
   Descriptor socket;
@@ -133,21 +182,29 @@ void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
   pipes_.add(stream, std::move(socket), std::move(tool));
 }
 
-protocol::Welcome Agent::greet(const protocol::Hello& hello) {
+void Agent::greet(const protocol::Frame& frame, const protocol::Hello& hello) {
   const int version = std::min(hello.newest, protocol::version_newest);
   if (version < std::max(hello.oldest, protocol::version_oldest)) {
     throw Refused("unsupported", "this agent speaks versions " +
                                      std::to_string(protocol::version_oldest) + " to " +
                                      std::to_string(protocol::version_newest) + " of the link");
   }
-  if (hello.incarnation != identity_.incarnation()) commands_.begin_incarnation();
+  identity_.reseed(hello.entropy);
+  freezer_.thaw_all();
+  if (hello.incarnation != identity_.incarnation()) {
+    if (freezer_.holds_disk()) {
+      greeted_ = false;
+      return postpone(frame);
+    }
+    commands_.begin_incarnation();
+  }
   const bool has_just_booted = identity_.incarnation().empty();
   identity_.adopt(hello);
   if (has_just_booted && !hello.incarnation.empty() && start_template_services(cgroups_)) {
     dialer_.expect_listeners();
   }
   greeted_ = true;
-  return {version};
+  link_.succeed(frame.stream, protocol::Welcome{version});
 }
 
 }  // namespace airlock::guest

@@ -2,6 +2,7 @@
 
 #include "guest/agent/command_table.hpp"
 #include "guest/agent/disk_sync.hpp"
+#include "guest/agent/freezer.hpp"
 #include "guest/agent/identity.hpp"
 #include "guest/agent/pipes.hpp"
 #include "guest/agent/port_dialer.hpp"
@@ -19,9 +20,12 @@ class Agent final : private Link::Listener {
   Clock::time_point take_turn();
   void on_opening() override;
   void on_frame(const protocol::Frame& frame) override;
-  void handle_request(StreamId stream, std::string_view payload);
+  void handle_request(const protocol::Frame& frame);
+  bool must_wait(std::string_view op) const;
+  void postpone(const protocol::Frame& frame);
+  void resume_postponed();
   void open_tool(StreamId stream, const nlohmann::json& request);
-  protocol::Welcome greet(const protocol::Hello& hello);
+  void greet(const protocol::Frame& frame, const protocol::Hello& hello);
 
   EventLoop& loop_;
   Link link_;
@@ -30,8 +34,12 @@ class Agent final : private Link::Listener {
   CommandTable commands_;
   Descriptor disk_;
   DiskSync disk_sync_;
+  Freezer freezer_;
   Pipes pipes_;
   PortDialer dialer_;
+  /// The first frame that has to wait for a thaw, and those that must not overtake it.
+  std::vector<protocol::Frame> postponed_;
+  std::size_t postponed_bytes_ = 0;
   bool pipes_go_first_ = false;
   bool greeted_ = false;
 };

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 #include <cstring>
-#include <thread>
 
 #include "guest/agent/refusal.hpp"
 
@@ -13,24 +12,10 @@ namespace {
 
 constexpr std::size_t waiting_syncs_max = 1024;
 
-void sync_on_order(int orders, int outcomes, int disk) {
-  char order = 0;
-  while (TEMP_FAILURE_RETRY(read(orders, &order, 1)) == 1) {
-    sync();  // Covers file systems that commands have mounted, but reports no errors.
-    const int error = syncfs(disk) < 0 ? errno : 0;
-    if (write(outcomes, &error, sizeof error) < 0) return;
-  }
-}
-
 }  // namespace
 
-DiskSync::DiskSync(EventLoop& loop, Link& link, Descriptor disk)
-    : link_(link),
-      disk_(std::move(disk)),
-      watch_(loop, outcomes_.reader, EPOLLIN, [this] { end_round(); }) {
-  std::thread(sync_on_order, orders_.reader.number(), outcomes_.writer.number(), disk_.number())
-      .detach();
-}
+DiskSync::DiskSync(EventLoop& loop, Link& link, const Descriptor& disk)
+    : link_(link), disk_(disk), worker_(loop) {}
 
 void DiskSync::request(StreamId stream) {
   if (next_round_.size() >= waiting_syncs_max) {
@@ -52,13 +37,16 @@ void DiskSync::drop_streams() {
 
 void DiskSync::begin_round() {
   this_round_ = std::exchange(next_round_, {});
-  check(write(orders_.writer.number(), "s", 1), "start a sync");
+  worker_.post(
+      [this] {
+        sync();  // Covers file systems that commands have mounted, but reports no errors.
+        return syncfs(disk_.number()) < 0 ? errno : 0;
+      },
+      [this](int error) { end_round(error); });
   syncing_ = true;
 }
 
-void DiskSync::end_round() {
-  int error = 0;
-  check(read(outcomes_.reader.number(), &error, sizeof error), "learn the outcome of a sync");
+void DiskSync::end_round(int error) {
   syncing_ = false;
   for (const StreamId stream : std::exchange(this_round_, {})) {
     if (error == 0) {

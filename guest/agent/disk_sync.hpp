@@ -2,29 +2,26 @@
 
 #include <vector>
 
-#include "guest/agent/event_loop.hpp"
 #include "guest/agent/link.hpp"
+#include "guest/agent/worker.hpp"
 
 namespace airlock::guest {
 
-/// Answers Sync requests. The waiting is done by a thread that shares only two pipes with the loop.
-/// Unlike a helper process, it cannot be killed and needs no free pid. Lives as long as the agent.
+/// Answers Sync requests, with one sync for all that wait.
 class DiskSync {
  public:
-  DiskSync(EventLoop& loop, Link& link, Descriptor disk);
+  DiskSync(EventLoop& loop, Link& link, const Descriptor& disk);
   void request(StreamId stream);
   void cancel(StreamId stream);
   void drop_streams();
 
  private:
   void begin_round();
-  void end_round();
+  void end_round(int error);
 
   Link& link_;
-  Descriptor disk_;
-  Pipe orders_ = open_pipe();
-  Pipe outcomes_ = open_pipe();
-  Watch watch_;
+  const Descriptor& disk_;
+  Worker worker_;
   bool syncing_ = false;
   std::vector<StreamId> this_round_;
   // A sync that is under way may have passed what was written just before these asked.

@@ -69,7 +69,6 @@ Identity::Identity()
 }
 
 void Identity::adopt(const protocol::Hello& hello) {
-  reseed(hello.entropy);
   if (hello.incarnation == incarnation_) return;
   if (!hello.host_name.empty()) take_host_name(hello.host_name);
   if (!hello.machine_id.empty()) {

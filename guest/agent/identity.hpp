@@ -12,13 +12,12 @@ class Identity {
  public:
   /// Does all that can be done before the snapshot.
   Identity();
-  /// Fields that are empty change nothing.
+  void reseed(const std::string& entropy);
+  /// Writes files if the incarnation is new. Fields that are empty change nothing.
   void adopt(const protocol::Hello& hello);
   const std::string& incarnation() const { return incarnation_; }
 
  private:
-  void reseed(const std::string& entropy);
-
   Descriptor random_;
   Descriptor boot_id_;
   std::string incarnation_;

@@ -48,7 +48,7 @@ void send_report(const Json& report) {
   check(write(reports_descriptor, text.data(), text.size()), "report to the agent");
 }
 
-// Allocating is safe here, because the agent's other thread never holds the allocator's lock.
+// Allocating is safe here, because the agent's other threads never hold the allocator's lock.
 [[noreturn]] void run_tool(FoundTool found, const Json& request, const Account& account,
                            std::array<int, 3> descriptors) noexcept {
   for (int& number : descriptors) number = fcntl(number, F_DUPFD, disk_descriptor + 1);

@@ -1,4 +1,5 @@
-airlock_catch_test(airlock-vmm-contract fake_rig.cpp real_rig.cpp vmm_test.cpp)
+airlock_catch_test(airlock-vmm-contract
+  disk_tracking_test.cpp fake_rig.cpp real_rig.cpp vmm_test.cpp)
 target_link_libraries(airlock-vmm-contract PRIVATE airlock_fake_host airlock_images)
 
 # tests/cluster/long runs it against real services.

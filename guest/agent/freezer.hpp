@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <vector>
+
+#include "guest/agent/link.hpp"
+#include "guest/agent/process_freezer.hpp"
+#include "guest/agent/worker.hpp"
+#include "guest/agent/write_tracker.hpp"
+
+namespace airlock::guest {
+
+/// Answers the requests that hold a guest still for the host: freeze, DiskWrites, FreeBlocks and
+/// ThawDisk. One Worker freezes and thaws the filesystem, so a thaw never overtakes a slow freeze.
+class Freezer {
+ public:
+  Freezer(EventLoop& loop, Link& link, const Descriptor& disk);
+
+  void freeze(StreamId stream);
+  void list_writes(StreamId stream, const protocol::DiskWrites& request);
+  void list_free(StreamId stream, const protocol::FreeBlocks& request);
+  void thaw_disk(StreamId stream, const protocol::ThawDisk& request);
+  /// Processes run again at once, and the filesystem follows.
+  void thaw_all();
+
+  /// Also while the filesystem is being frozen or thawed.
+  bool holds_disk() const { return disk_jobs_ > 0 || is_disk_frozen_; }
+  bool holds_anything() const { return holds_processes_ || holds_disk(); }
+
+  /// Returns when to call it again.
+  Clock::time_point advance();
+  void cancel(StreamId stream);
+  void drop_streams() { waiting_.clear(); }
+
+ private:
+  /// Names a request. Stream numbers will not do, since the next link uses them again.
+  using Ticket = std::uint64_t;
+
+  Ticket admit(StreamId stream);
+  void answer(Ticket ticket, const std::function<nlohmann::json()>& make);
+  /// Runs `work` once the filesystem is frozen, and answers with what `make` makes of the outcome.
+  void with_disk_frozen(StreamId stream, std::function<int()> work,
+                        std::function<nlohmann::json(int error)> make);
+  void begin_disk_thaw();
+
+  Link& link_;
+  const Descriptor& disk_;
+  ProcessFreezer processes_;
+  WriteTracker writes_;
+  Worker worker_;
+  std::map<Ticket, StreamId> waiting_;
+  Ticket tickets_made_ = 0;
+  std::vector<Ticket> freezes_;  ///< Those that wait for processes to stop.
+  Clock::time_point freeze_deadline_;
+  bool holds_processes_ = false;
+  std::size_t disk_jobs_ = 0;
+  std::uint64_t disk_thaws_ = 0;
+  std::atomic<bool> is_disk_frozen_ = false;  ///< Set by the worker.
+};
+
+}  // namespace airlock::guest

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+
+#include "guest/agent/event_loop.hpp"
+
+namespace airlock::guest {
+
+/// Reports each request that has changed a disk: writes, discards and write-zeroes. A BPF program
+/// on the tracepoint `block_rq_complete` puts them into a ring, and wakes the loop only when that
+/// is a quarter full. What finds no room is lost without notice. Lives as long as the agent.
+class WriteTrace {
+ public:
+  struct Write {
+    std::uint32_t sector;  ///< Enough for 2 TiB.
+    std::uint32_t bytes;
+  };
+
+  WriteTrace(EventLoop& loop, dev_t disk, std::function<void(Write)> on_write);
+  /// Reports all that the ring holds.
+  void drain();
+
+ private:
+  std::function<void(Write)> on_write_;
+  Descriptor ring_;
+  std::uint64_t* consumed_;
+  const std::uint64_t* produced_;
+  Descriptor attachment_;
+  Watch watch_;
+};
+
+}  // namespace airlock::guest

@@ -33,6 +33,14 @@ void store_pages(storage::ImageWriter& writer, ImageDraft& draft) {
   writer.finish();
 }
 
+// Its memory is what booting and the first commands have touched.
+void make_template_of(storage::ImageRecord& record) {
+  record.template_packs = std::exchange(record.own_packs, {});
+  for (const auto& [number, id] : record.memory.leaves) {
+    append(record.hot_pages, {number * storage::leaf_pages, storage::leaf_pages});
+  }
+}
+
 // Copied and not renamed, so that no VMM has ever had it open.
 std::uint64_t store_state(const File& state, const Path& folder) {
   const Path stored = folder / machine_file::state;
@@ -94,7 +102,7 @@ void store_image(const Path& folder, ImageDraft& draft, BootPurpose purpose) {
   storage::ImageRecord& record = draft.record;
   storage::update_folder(folder, record, [&](storage::ImageWriter& writer) {
     store_pages(writer, draft);
-    if (purpose == BootPurpose::image) record.template_packs = std::exchange(record.own_packs, {});
+    if (purpose == BootPurpose::image) make_template_of(record);
     record.state_checksum = store_state(draft.dump->state, folder);
     sync_path(folder / machine_file::disk);
     write_image(folder, record);

@@ -31,12 +31,18 @@ auto reading_memory_image(Work work) try {
   throw;
 }
 
-void read_ahead(const Path& folder, const storage::PageRanges& pages) {
-  if (pages.empty()) return;
-  const File memory(folder / machine_file::memory, O_RDONLY);
-  for (const auto& [first, count] : pages) {
-    posix_fadvise(memory.descriptor(), static_cast<off_t>(first * storage::page_bytes),
-                  static_cast<off_t>(count * storage::page_bytes), POSIX_FADV_WILLNEED);
+// Linux reads only so much for one piece of advice.
+void read_ahead(const File& memory, const storage::PageRanges& pages) {
+  constexpr off_t advised_bytes = 128 * 1024;
+  for (const storage::PageRange& range : pages) {
+    for (const storage::PageRange& data : storage::data_ranges(memory, range)) {
+      const auto end = static_cast<off_t>(data.end() * storage::page_bytes);
+      for (auto at = static_cast<off_t>(data.first * storage::page_bytes); at < end;
+           at += advised_bytes) {
+        posix_fadvise(memory.descriptor(), at, std::min(advised_bytes, end - at),
+                      POSIX_FADV_WILLNEED);
+      }
+    }
   }
 }
 
@@ -108,7 +114,9 @@ Task<std::shared_ptr<Machine>> FolderVmm::restore(Path folder) {
     const std::uint64_t tolerated = is_copy ? overlaid_pages_max_in_copy : overlaid_pages_max;
     overlay = store_.memories.provide(folder, record, driver->overlays_memory() ? tolerated : 0);
     check_pages(folder, record.memory, overlay);
-    read_ahead(folder, record.hot_pages);
+    post(runtime_.bulk, [flat = folder / machine_file::memory, pages = record.hot_pages] {
+      std::ignore = attempt([&] { return read_ahead(File(flat, O_RDONLY), pages), Done{}; });
+    });
   };
   co_await blocking(runtime_.bulk, [&] { reading_memory_image(prepare); });
   std::shared_ptr<VmmProcess> process = co_await driver->restore(folder, record.memory, overlay);

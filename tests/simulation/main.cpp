@@ -6,20 +6,24 @@
 #include <iostream>
 
 #include "tests/simulation/cluster/cluster_simulation.hpp"
+#include "tests/simulation/store/store_simulation.hpp"
 
 namespace airlock::simulation {
 namespace {
 
 constexpr const char* usage =
-    "Usage: airlock-simulation [--seeds N] [--cluster-seeds N] [--first-seed S] [--tally]\n"
-    "       airlock-simulation --trace S | --trace-cluster S\n";
+    "Usage: airlock-simulation [--seeds N] [--cluster-seeds N] [--store-seeds N]\n"
+    "                          [--first-seed S] [--tally]\n"
+    "       airlock-simulation --trace S | --trace-cluster S | --trace-store S\n";
 constexpr std::uint64_t seeds_between_replays = 25;
 constexpr std::uint64_t usual_seeds = 300;
 constexpr std::uint64_t usual_cluster_seeds = 50;
+constexpr std::uint64_t usual_store_seeds = 24;
 
 struct Options {
   std::uint64_t seeds = 0;
   std::uint64_t cluster_seeds = 0;
+  std::uint64_t store_seeds = 0;
   std::uint64_t first_seed = 1;
   bool tracing = false;
   bool prints_tally = false;
@@ -37,6 +41,10 @@ std::optional<Options> options_from(std::vector<std::string_view> words) {
       options.seeds = number;
     } else if (words[index] == "--cluster-seeds" && number > 0) {
       options.cluster_seeds = number;
+    } else if (words[index] == "--store-seeds" && number > 0) {
+      options.store_seeds = number;
+    } else if (words[index] == "--trace-store") {
+      options = {.store_seeds = 1, .first_seed = number, .tracing = true};
     } else if (words[index] == "--first-seed") {
       options.first_seed = number;
     } else if (words[index] == "--trace") {
@@ -47,7 +55,8 @@ std::optional<Options> options_from(std::vector<std::string_view> words) {
       return std::nullopt;
     }
   }
-  if (options.seeds == 0 && options.cluster_seeds == 0) {
+  if (options.seeds == 0 && options.cluster_seeds == 0 && options.store_seeds == 0) {
+    options.store_seeds = usual_store_seeds;
     options.seeds = usual_seeds;
     options.cluster_seeds = usual_cluster_seeds;
   }
@@ -68,6 +77,7 @@ struct Series {
   const char* trace_flag;
   decltype(&simulate) run;
   std::uint64_t seeds;
+  bool is_exact = true;  ///< A seed gives the very same run each time.
   Tally tally;
 };
 
@@ -81,7 +91,7 @@ bool passes(Series& series, const Options& options) {
     crash_notice = title + " crashed\n";
     Verdict verdict = series.run(seed, folder, options.tracing);
     for (const auto& [what, count] : verdict.tally) series.tally[what] += count;
-    if (!verdict.violation && seed % seeds_between_replays == 0 &&
+    if (series.is_exact && !verdict.violation && seed % seeds_between_replays == 0 &&
         series.run(seed, folder, false).fingerprint != verdict.fingerprint) {
       verdict.violation = "a seed reproduces its run: the second differs";
     }
@@ -108,7 +118,10 @@ int run_seeds(const Options& options) {
 
   Series single{"one host", "--trace", simulate, options.seeds};
   Series cluster{"cluster", "--trace-cluster", simulate_cluster, options.cluster_seeds};
+  // Packs have random names, whose order can move the call that a fault strikes.
+  Series store{"store", "--trace-store", simulate_store, options.store_seeds, false};
   bool is_sound = passes(single, options);
+  is_sound = passes(store, options) && is_sound;
   is_sound = passes(cluster, options) && is_sound;
   if (cluster.seeds >= usual_cluster_seeds) {
     for (const std::string& what : missing_from_cluster_runs(cluster.tally)) {

@@ -20,6 +20,16 @@ std::int64_t allocated_bytes(const Path& file) {
   return status.st_blocks * 512;
 }
 
+std::int64_t excess_of(std::int64_t allocated, const protocol::Usage& usage) {
+  return allocated -
+         static_cast<std::int64_t>(std::min<std::uint64_t>(usage.disk_bytes, allocated));
+}
+
+Task<protocol::Usage> usage_of(Guest& guest) {
+  const Json answer = co_await guest.call(protocol::usage_op, Json::object(), {});
+  co_return attempt([&] { return answer.get<protocol::Usage>(); }).value();
+}
+
 }  // namespace
 
 class FolderMachine::RunningCapture final : public Capture {
@@ -68,27 +78,25 @@ Task<void> FolderMachine::trim(protocol::Usage usage, bool scrubs_memory) {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) co_return;
   const Path path = folder_ / machine_file::disk;
-  const auto measure_excess = [&] {
-    const auto used =
-        static_cast<std::int64_t>(std::min<std::uint64_t>(usage.disk_bytes, INT64_MAX));
-    return std::max<std::int64_t>(allocated_bytes(path) - used, 0);
+  const auto allocated = [&] {
+    return blocking(store_.runtime.pool, [&] { return allocated_bytes(path); });
   };
-  const std::int64_t deleted =
-      co_await blocking(store_.runtime.pool, measure_excess) - overhead_bytes_;
+  const std::int64_t deleted = excess_of(co_await allocated(), usage) - overhead_bytes_;
   if (deleted > untrimmed_bytes_max) unscrubbed_bytes_ += deleted;
   if (deleted <= untrimmed_bytes_max && !(scrubs_memory && unscrubbed_bytes_ > 0)) co_return;
 
   const File disk = co_await blocking(store_.runtime.pool, [&] { return File(path, O_RDWR); });
   co_await trim_disk(store_.runtime, *guest, disk,
                      scrubs_memory ? std::exchange(unscrubbed_bytes_, 0) : 0);
-  overhead_bytes_ = co_await blocking(store_.runtime.pool, measure_excess);
+  // In this order, what the guest writes meanwhile is not taken for overhead.
+  const std::int64_t left = co_await allocated();
+  overhead_bytes_ = excess_of(left, co_await usage_of(*guest));
 }
 
 Task<void> FolderMachine::freeze() {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) throw Failure(Errc::link_lost, "the link to the guest was cut");
-  const Json usage = co_await guest->call(protocol::usage_op, Json::object(), {});
-  co_await trim(usage.get<protocol::Usage>(), true);
+  co_await trim(co_await usage_of(*guest), true);
   co_await guest->call(protocol::freeze_op, Json::object(), {});
 
   DatedReport dated;

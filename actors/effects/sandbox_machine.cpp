@@ -220,8 +220,15 @@ Task<void> SandboxMachine::halt() {
 
 Task<void> SandboxMachine::keep_running(Identity identity) {
   const Duration interval = services_.settings.boot_timeout / 2;
-  for (;; co_await await_answer(identity)) {
+  for (bool has_pinged = false;; has_pinged = true) {
+    // Apart from the ping, since a guest with much to write out is slow at this, and not dead.
+    const std::shared_ptr<Machine> machine = machine_;
+    const std::deque<UsageSample>& samples = usage_history_.samples();
+    if (machine && guest() && !samples.empty() && has_pinged) {
+      co_await ask_patiently("trim its disk", machine->trim(samples.back().usage));
+    }
     if (guest_) co_await services_.runtime.clock.finishes_within(interval, watch_link());
+    co_await await_answer(identity);
   }
 }
 
@@ -246,7 +253,6 @@ Task<void> SandboxMachine::ping(Identity identity) {
     const Json answer = co_await linked->call(protocol::usage_op, Json::object(), {});
     Result<protocol::Usage> usage = attempt([&] { return answer.get<protocol::Usage>(); });
     usage_history_.add({services_.runtime.clock.now(), usage.value()});
-    if (const std::shared_ptr<Machine> machine = machine_) co_await machine->trim(usage.value());
   } catch (const Failure&) {
     co_return;  // A refusal is an answer too, and watch_link() finds out why a link was cut.
   }

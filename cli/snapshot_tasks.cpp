@@ -88,7 +88,11 @@ int roll_back(const CopyingOptions& options) {
                           {{"snapshot_name", options.snapshots.at(0)}, {"auto_restart", true}});
   });
   options.json ? print_json(operation) : print_line(replay::printable(options.sandbox));
-  return 0;
+  if (operation.at("result").at("state") == "running") return 0;
+  const Json reason = client.call({"GET", sandbox_path(sandbox)}).at("state_reason");
+  complain("it was rolled back, but does not run" +
+           (reason.is_object() ? ": " + reason.value("message", "") : ""));
+  return 1;
 }
 
 }  // namespace airlock::cli

@@ -97,6 +97,12 @@ void complete_rollback(SandboxDraft& draft, const OperationQueued& operation) {
   draft.settle(operation.operation, draft.success());
 }
 
+/// The newer state has gone by then, so the operation may no longer claim to have failed.
+bool wakes_after_rollback(const Sandbox& sandbox) {
+  return sandbox.phase == Phase::restoring &&
+         sandbox.operations.front().kind == OperationKind::rollback_sandbox;
+}
+
 Phase destination_of(Phase transition) {
   if (transition == Phase::pausing) return Phase::paused;
   if (transition == Phase::suspending) return Phase::suspended;
@@ -151,11 +157,10 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
 void abandon_transition(SandboxDraft& draft, const Error& error) {
   const Sandbox& sandbox = draft.sandbox();
   const OperationQueued operation = sandbox.operations.front();
-  if (sandbox.phase == Phase::restoring && operation.kind == OperationKind::rollback_sandbox) {
-    // The newer state has gone by now, so the operation may not claim to have failed.
+  if (wakes_after_rollback(sandbox)) {
     draft.record(StateReached{
         sandbox.origin,
-        Reason{"wake_failed", "it was rolled back, but could not be woken: " + error.message}});
+        Reason{"wake_failed", "it could not be woken after a rollback: " + error.message}});
     return draft.settle(operation.operation, draft.success());
   }
   StateReached reached{sandbox.origin, sandbox.reason};
@@ -172,10 +177,12 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
 
 void record_death(SandboxDraft& draft, const Reason& reason) {
   const bool in_transition = !is_settled(draft.sandbox().phase);
+  const bool was_rolled_back = wakes_after_rollback(draft.sandbox());
   draft.record(StateReached{reason.code == vm_lost ? Phase::stopped : Phase::failed, reason});
   if (!in_transition) return;
-  draft.settle(draft.sandbox().operations.front().operation,
-               OperationFailed{failure_from(reason).error()});
+  const std::string operation = draft.sandbox().operations.front().operation;
+  if (was_rolled_back) return draft.settle(operation, draft.success());
+  draft.settle(operation, OperationFailed{failure_from(reason).error()});
 }
 
 }  // namespace airlock

@@ -1,6 +1,6 @@
 """A guest costs the host only the memory that it has changed and still uses."""
 
-from pathlib import Path
+import os
 
 import pytest
 
@@ -16,7 +16,7 @@ DIGEST = "md5sum < /dev/shm/file"
 @pytest.fixture
 def on_qemu(sandbox):
     if sandbox.read()["runtime"] != "qemu":
-        pytest.skip("only QEMU saves changed pages")
+        pytest.skip("this looks into QEMU")
 
 
 def fill(sandbox, mib):
@@ -25,32 +25,33 @@ def fill(sandbox, mib):
     return sandbox.output_of(script)
 
 
-@pytest.mark.usefixtures("on_qemu")
-def test_a_suspend_writes_only_what_differs_from_the_template(server, sandbox, new_sandbox):
+@pytest.mark.lab
+def test_a_suspend_stores_only_what_has_changed(server, new_sandbox):
     sleeper = new_sandbox()
     folder = server.vm_folder(sleeper)
-    for mib in (12, 20):
-        digest = fill(sleeper, mib)
+    known = set(folder.glob("*.pack"))
+    for mib in (12, 0, 80):  # The last is more than a Firecracker's jail has room for.
+        if mib:
+            sleeper.output_of(f"head -c {mib}M /dev/urandom > /dev/shm/file")
+        digest = sleeper.output_of(DIGEST)
         sleeper.do("suspend")
-        assert (folder / "memory").samefile(server.vm_folder(sandbox) / "memory")
-        assert mib * MIB < (folder / "changes").stat().st_size < (mib + 24) * MIB
+        new = set(folder.glob("*.pack")) - known
+        known |= new
+        assert mib * MIB < sum(pack.stat().st_size for pack in new) < (mib + 12) * MIB
         assert (folder / "state").stat().st_size < MIB
         sleeper.do("wake")
         assert sleeper.output_of(DIGEST) == digest
-        # Or the file's blocks would stay in use.
-        process = Path(f"/proc/{server.vm_pids(sleeper)[0]}")
-        assert "changes" not in (process / "mountinfo").read_text()
-        assert not any("changes" in str(each.readlink()) for each in (process / "fd").iterdir())
 
 
-@pytest.mark.usefixtures("on_qemu")
-def test_changes_that_are_cut_altered_or_missing_are_refused(server, new_sandbox):
+def test_stored_memory_that_is_cut_altered_or_missing_is_refused(server, new_sandbox):
     sleeper = new_sandbox()
+    folder = server.vm_folder(sleeper)
+    of_template = set(folder.glob("*.pack"))
     sleeper.do("suspend")
-    file = server.vm_folder(sleeper) / "changes"
+    (file,) = set(folder.glob("*.pack")) - of_template
     whole = file.read_bytes()
     refusal = ("failed_precondition", "memory_image_damaged")
-    for damaged in (whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]), b"\xff" * 16 + whole[16:]):
+    for damaged in (whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]), b"\xfe" * 16 + whole[16:]):
         replace(file, damaged)
         assert failure_of(sleeper.attempt("wake")) == refusal
     file.unlink()
@@ -58,7 +59,18 @@ def test_changes_that_are_cut_altered_or_missing_are_refused(server, new_sandbox
     assert server.vm_pids(sleeper) == []
 
 
-@pytest.mark.usefixtures("on_qemu")
+def test_a_flat_memory_that_was_altered_is_made_again(server, new_sandbox):
+    sleeper = new_sandbox()
+    digest = fill(sleeper, 1)
+    sleeper.do("suspend")
+    flat = server.vm_folder(sleeper) / "memory"
+    size = flat.stat().st_size
+    replace(flat, b"\xfe" * (64 * MIB))
+    os.truncate(flat, size)
+    sleeper.do("wake")
+    assert sleeper.output_of(DIGEST) == digest
+
+
 def test_forks_share_a_parents_many_changes(server, new_sandbox):
     parent = new_sandbox()
     digest = fill(parent, 12)

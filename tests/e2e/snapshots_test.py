@@ -113,18 +113,34 @@ def test_a_bad_rollback_is_refused(sandbox, body):
     assert sandbox.post_action("rollback", body).refusal == (400, "invalid_request")
 
 
-def test_a_checkpoint_that_fails_leaves_its_sandbox_as_it_was(workspace, qemu):
-    sandbox = workspace.serve(env=qemu.env).api.create()
-    # Only the memory of a guest that has booted needs another QEMU to copy it.
-    sandbox.do("stop")
-    sandbox.do("start")
-    sandbox.output_of("echo kept > /dev/shm/only-in-memory")
+def test_a_checkpoint_that_fails_leaves_its_sandbox_as_it_was(workspace):
+    server = workspace.serve()
+    sandbox = server.api.create()
+    scratch = server.data_dir / "scratch"
     for action, state in (("wake", "running"), ("suspend", "suspended")):
+        sandbox.output_of(f"echo {state} | tee file > /dev/shm/file")
         sandbox.do(action)
-        with qemu.failing():
-            assert sandbox.attempt("checkpoint")["state"] == "failed"
+        # The guest's changes have been taken by the time that this is found out.
+        scratch.rmdir()
+        assert sandbox.attempt("checkpoint")["state"] == "failed"
+        scratch.mkdir()
         assert sandbox.read()["state"] == state
         sandbox.do("wake")
-        assert sandbox.output_of("cat /dev/shm/only-in-memory") == "kept"
-    (child,) = sandbox.fork(count=1)
-    assert child.output_of("cat /dev/shm/only-in-memory") == "kept"
+        (child,) = sandbox.fork(count=1)
+        for each in (sandbox, child):
+            assert each.output_of("cat file /dev/shm/file").split() == [state, state]
+
+
+def test_a_rollback_whose_wake_fails_says_that_it_has_happened(workspace, qemu):
+    server = workspace.serve(env=qemu.env)
+    sandbox = server.api.create()
+    snapshot = sandbox.checkpoint()
+    sandbox.output_of("touch later")
+    with qemu.failing():
+        result = sandbox.do("rollback", snapshot_name=snapshot, auto_restart=True)
+        assert result["state"] == "suspended"
+        assert sandbox.state_and_reason == ("suspended", "wake_failed")
+        told = workspace.run("rollback", "--data-dir", server.data_dir, sandbox.id, snapshot)
+        assert (told.returncode, b"does not run" in told.stderr) == (1, True), told
+    sandbox.do("wake")
+    assert sandbox.output_of("ls") == ""

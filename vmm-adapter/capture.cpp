@@ -17,7 +17,7 @@ storage::PageRanges written_pages(const File& disk, const storage::ImageRecord& 
       storage::PageRanges{{0, disk.size() / storage::page_bytes}});
 }
 
-void store_pages(storage::ImageWriter& writer, ImageDraft& draft) {
+void store_pages(storage::ImageWriter& writer, CaptureDraft& draft) {
   storage::ImageRecord& record = draft.record;
   if (draft.disk) {
     writer.store(record.disk, *draft.disk);
@@ -98,7 +98,7 @@ storage::Changes resting_disk_changes(const Path& folder, const storage::ImageRe
   return {std::move(disk), std::move(written), true};
 }
 
-void store_image(const Path& folder, ImageDraft& draft, BootPurpose purpose) {
+void store_image(const Path& folder, CaptureDraft& draft, BootPurpose purpose) {
   storage::ImageRecord& record = draft.record;
   storage::update_folder(folder, record, [&](storage::ImageWriter& writer) {
     store_pages(writer, draft);
@@ -109,7 +109,7 @@ void store_image(const Path& folder, ImageDraft& draft, BootPurpose purpose) {
   });
 }
 
-StoredBytes store_capture(const Path& folder, ImageDraft& draft, const Path& image,
+StoredBytes store_capture(const Path& folder, CaptureDraft& draft, const Path& image,
                           CapturePurpose purpose) {
   storage::ImageRecord& record = draft.record;
   storage::update_folder(folder, record, [&](storage::ImageWriter& writer) {

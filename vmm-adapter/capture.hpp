@@ -6,7 +6,7 @@
 namespace airlock {
 
 /// What an image is made of.
-struct ImageDraft {
+struct CaptureDraft {
   storage::ImageRecord record;      ///< The one before it, but with the new report on the disk.
   std::optional<MachineDump> dump;  ///< Empty if the folder has an image, which has it all.
   std::optional<storage::Changes> disk;  ///< Empty if the flat disk is not to be stored.
@@ -20,10 +20,10 @@ storage::Changes copy_disk_changes(const Path& folder, const storage::ImageRecor
 storage::Changes resting_disk_changes(const Path& folder, const storage::ImageRecord& record);
 
 /// Gives the folder its image.
-void store_image(const Path& folder, ImageDraft& draft, BootPurpose purpose);
+void store_image(const Path& folder, CaptureDraft& draft, BootPurpose purpose);
 
 /// Makes the new folder `image`, and lets the folder's next image build on that one.
-StoredBytes store_capture(const Path& folder, ImageDraft& draft, const Path& image,
+StoredBytes store_capture(const Path& folder, CaptureDraft& draft, const Path& image,
                           CapturePurpose purpose);
 
 }  // namespace airlock

@@ -34,7 +34,7 @@ Task<protocol::Usage> usage_of(Guest& guest) {
 
 class FolderMachine::RunningCapture final : public Capture {
  public:
-  RunningCapture(std::shared_ptr<FolderMachine> machine, ImageDraft draft, CapturePurpose purpose)
+  RunningCapture(std::shared_ptr<FolderMachine> machine, CaptureDraft draft, CapturePurpose purpose)
       : machine_(std::move(machine)), draft_(std::move(draft)), purpose_(purpose) {}
 
   Task<StoredBytes> store(Path image) override {
@@ -51,7 +51,7 @@ class FolderMachine::RunningCapture final : public Capture {
 
  private:
   std::shared_ptr<FolderMachine> machine_;
-  ImageDraft draft_;
+  CaptureDraft draft_;
   CapturePurpose purpose_;
 };
 
@@ -111,9 +111,10 @@ Task<void> FolderMachine::freeze() {
   report_ = std::move(dated);
 }
 
-Task<ImageDraft> FolderMachine::dump() {
+Task<CaptureDraft> FolderMachine::dump() {
   const Runtime& runtime = store_.runtime;
-  ImageDraft draft{co_await blocking(runtime.bulk, [&] { return storage::read_parent(folder_); })};
+  CaptureDraft draft{
+      co_await blocking(runtime.bulk, [&] { return storage::read_parent(folder_); })};
   storage::ImageRecord& record = draft.record;
   const bool is_last = std::exchange(last_memory_, std::nullopt) == record.memory.digest();
   draft.dump = co_await process_->dump(record.memory, is_last);
@@ -131,7 +132,7 @@ Task<ImageDraft> FolderMachine::dump() {
   co_return draft;
 }
 
-void FolderMachine::note_stored(const ImageDraft& draft) {
+void FolderMachine::note_stored(const CaptureDraft& draft) {
   last_memory_ = draft.record.memory.digest();
   store_.note_garbage();
 }
@@ -140,7 +141,7 @@ Task<void> FolderMachine::save() {
   const Runtime& runtime = store_.runtime;
   // An image that is there already holds the same, since the guest has not run since.
   if (co_await blocking(runtime.pool, [this] { return has_memory_image(folder_); })) co_return;
-  ImageDraft draft = co_await dump();
+  CaptureDraft draft = co_await dump();
   may_have_image_ = true;
   co_await blocking(runtime.bulk, [&] {
     storage::ImageRecord& record = draft.record;
@@ -158,7 +159,7 @@ Task<void> FolderMachine::save() {
 
 Task<std::unique_ptr<Capture>> FolderMachine::capture(CapturePurpose purpose) {
   co_await retire_image();
-  ImageDraft draft = co_await dump();
+  CaptureDraft draft = co_await dump();
   draft.disk = co_await blocking(store_.runtime.bulk,
                                  [&] { return copy_disk_changes(folder_, draft.record, purpose); });
   co_return std::make_unique<RunningCapture>(shared_from_this(), std::move(draft), purpose);

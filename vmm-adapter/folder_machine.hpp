@@ -55,8 +55,8 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
 
   Task<void> retire_image();
   Task<void> trim(protocol::Usage usage, bool scrubs_memory);
-  Task<ImageDraft> dump();
-  void note_stored(const ImageDraft& draft);
+  Task<CaptureDraft> dump();
+  void note_stored(const CaptureDraft& draft);
 
   FolderStore& store_;
   Path folder_;

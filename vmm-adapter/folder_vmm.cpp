@@ -63,7 +63,7 @@ class RestingCapture final : public Capture {
 
   Task<StoredBytes> store(Path image) override {
     const StoredBytes bytes = co_await blocking(store_.runtime.bulk, [&] {
-      ImageDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
+      CaptureDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
       draft.record.mapped_memory = store_.memories.offer(folder_);
       draft.disk = resting_disk_changes(folder_, draft.record);
       return store_capture(folder_, draft, image, purpose_);

@@ -11,8 +11,8 @@ constexpr std::uint64_t stripe_pages = 8 * leaf_pages;
 
 class Comparison {
  public:
-  Comparison(const File& file, const Path& folder, const PageTable& table)
-      : file_(file), table_(table), packs_(folder) {}
+  Comparison(const File& file, const Path& folder, const PageTable& table, const BlockMap& blocks)
+      : file_(file), table_(table), blocks_(blocks), packs_(folder) {}
 
   PageRanges of(const PageRanges& ranges) {
     for_each_run(packs_, table_, ranges, [this](PageRun run) {
@@ -35,6 +35,11 @@ class Comparison {
   // A damaged page differs, so that whoever needs it finds out.
   void compare_with_pack(PageRun run) {
     const Pack& pack = packs_.pack(pack_of(run.id));
+    if (!blocks_.is_empty()) {
+      const BlockMap& of_pack =
+          pack_blocks_.try_emplace(pack_of(run.id), pack.file()).first->second;
+      if (blocks_.shares(run.range, of_pack, slot_of(run.id))) return;
+    }
     const std::string_view pages = read_pages(file_, run.range, file_buffer_);
     const auto stored = pack.read_unchecked({slot_of(run.id), run.range.count}, pack_buffer_);
     for (std::uint64_t place = 0; place < run.range.count; ++place) {
@@ -48,7 +53,9 @@ class Comparison {
 
   const File& file_;
   const PageTable& table_;
+  const BlockMap& blocks_;
   PackReader packs_;
+  std::map<PackId, BlockMap> pack_blocks_;
   std::string file_buffer_;
   std::string pack_buffer_;
   PageRanges differing_;
@@ -56,7 +63,8 @@ class Comparison {
 
 }  // namespace
 
-PageRanges differing_pages(const File& file, const Path& folder, const PageTable& table) {
+PageRanges differing_pages(const File& file, const Path& folder, const PageTable& table,
+                           const BlockMap& blocks) {
   const std::uint64_t pages = file.size() / page_bytes;
   const std::uint64_t threads =
       std::clamp(std::thread::hardware_concurrency(), 1U, comparing_threads_max);
@@ -66,7 +74,7 @@ PageRanges differing_pages(const File& file, const Path& folder, const PageTable
          first += threads * stripe_pages) {
       append(stripes, {first, std::min(stripe_pages, pages - first)});
     }
-    return Comparison(file, folder, table).of(stripes);
+    return Comparison(file, folder, table, blocks).of(stripes);
   };
   std::vector<std::future<PageRanges>> others;
   others.reserve(threads);

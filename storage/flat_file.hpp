@@ -1,13 +1,16 @@
 #pragma once
 
+#include "storage/block_map.hpp"
 #include "storage/page_table.hpp"
 
 /// Between a table in the packs of `folder`, and the flat file that a VMM uses. Calls wait for the
 /// disk, and throw damaged_store() for a page that they need and cannot have.
 namespace airlock::storage {
 
-/// Where the file does not have the table's bytes. It reads all of both, and trusts no checksum.
-PageRanges differing_pages(const File& file, const Path& folder, const PageTable& table);
+/// Where the file does not have the table's bytes. It trusts no checksum, and so reads all of both,
+/// but for the pages that `blocks`, which is of the file, shows to be shared with a pack.
+PageRanges differing_pages(const File& file, const Path& folder, const PageTable& table,
+                           const BlockMap& blocks = {});
 
 /// Gives those pages of the file the table's bytes. The file is not synced. Unless it
 /// `spares_room`, it may use up the host's disk.

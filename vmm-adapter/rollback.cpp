@@ -28,7 +28,8 @@ void FolderRollback::prepare_disk() {
   }
   // Where there are reflinks, even an overwrite takes new blocks, so it cannot wait.
   if (const File copy(own, O_RDWR | O_CREAT | O_EXCL); storage::reflink_file(*live, copy)) {
-    return restore_pages(copy, draft_, disk_, differing_pages(*live, draft_, disk_));
+    const storage::BlockMap blocks(*live);
+    return restore_pages(copy, draft_, disk_, differing_pages(*live, draft_, disk_, blocks));
   }
   std::filesystem::remove(own);
   if (hard_link_count(live->path()) > 1) {  // A backup or an upload holds it.

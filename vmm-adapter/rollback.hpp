@@ -8,8 +8,9 @@ namespace airlock {
 
 /// Returns a folder to the image in `draft`, and rewrites only the pages of its disk that differ.
 ///
-/// It finds those by comparing every page. What the guest says about its writes would be quicker,
-/// but the guest could then keep a write across the rollback.
+/// It finds those by comparing every page that is not a reflink of the stored one. What the guest
+/// says about its writes would be quicker, but the guest could then keep a write across the
+/// rollback.
 class FolderRollback final : public Rollback {
  public:
   /// Does all that can fail for damage or for lack of room. It waits for the disk.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -127,3 +128,30 @@ def test_caf_behind_the_facade_is_caught():
 
 def test_a_folder_with_no_rule_is_caught():
     assert violations({"utils/misc.hpp": ""}) == ["utils/misc.hpp is in a folder with no rule"]
+
+
+def types_defined_twice(sources):
+    """The linker silently takes one's members for both. Private types are each file's own."""
+    homes = defaultdict(list)
+    for file, text in sources.items():
+        namespaces = []
+        for line in text.splitlines():
+            if opened := re.fullmatch(r"namespace ?([\w:]*) \{", line):
+                namespaces.append(opened[1])
+            elif line.startswith("}  // namespace"):
+                namespaces.pop()
+            elif found := re.match(r"(?:class|struct) (\w+)(?: final)?(?: : .*|:$| \{)", line):
+                if all(namespaces):
+                    homes["::".join([*namespaces, found[1]])].append(file)
+    return {name: files for name, files in homes.items() if len(files) > 1}
+
+
+def test_no_type_is_defined_twice():
+    assert types_defined_twice(read_sources()) == {}
+
+
+def test_a_type_that_is_defined_twice_is_caught():
+    public = "namespace airlock {\nstruct Draft {\n};\n}  // namespace airlock"
+    private = "namespace airlock {\nnamespace {\nclass Draft {\n};\n}  // namespace\n"
+    sources = {"a.hpp": public, "b.cpp": private, "c.hpp": public}
+    assert types_defined_twice(sources) == {"airlock::Draft": ["a.hpp", "c.hpp"]}

@@ -9,6 +9,7 @@
 #include "projections/projector.hpp"
 #include "projections/views.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
 
 namespace airlock {
 namespace {
@@ -57,6 +58,22 @@ void carry_files(const Path& from, const Path& to, Carry carry, int depth = 0) {
   }
 }
 
+/// Of a sandbox, a snapshot or a fork's seed. Its flat memory is left out where that is a cache.
+void link_machine_folder(const Path& from, const Path& to) {
+  carry_files(from, to, [](const Path& file, const Path& link) {
+    return is_stored_file(file.filename()) || link_for_backup(file, link);
+  });
+  if (exists(to)) link_stored_files(from, to);
+}
+
+// A parent's record and packs stay, so that later snapshots share pages with the earlier ones.
+void drop_memory_image(const Path& folder) {
+  if (!has_memory_image(folder)) return;
+  for (const std::string& name : list_folder(folder)) {
+    if (is_stored_file(name)) std::filesystem::remove(folder / name);
+  }
+}
+
 enum class BackupShare {
   nothing,  ///< Recovery makes its folder anew, or removes it.
   idle_disk,
@@ -95,8 +112,11 @@ std::vector<Sandbox> Staging::cut() {
   create_directory(copy_.root());
   staged_ = {.position = log_.last_position()};
   store_.checkpoint(copy_.log());
-  for (const char* part : {"secrets", "snapshots", "seeds"}) {
-    carry_files(data_.root() / part, copy_.root() / part, link_for_backup, 1);
+  carry_files(data_.secrets(), copy_.secrets(), link_for_backup, 1);
+  for (const char* part : {"snapshots", "seeds"}) {
+    for (const std::string& id : list_folder(data_.root() / part)) {
+      link_machine_folder(data_.root() / part / id, copy_.root() / part / id);
+    }
   }
 
   const Views views(store_);
@@ -107,12 +127,9 @@ std::vector<Sandbox> Staging::cut() {
     const BackupShare share = backup_share_of(sandbox);
     if (share == BackupShare::nothing) continue;
     const Path folder = copy_.sandboxes() / id;
-    carry_files(data_.sandboxes() / id, folder, link_for_backup);
+    link_machine_folder(data_.sandboxes() / id, folder);
     if (share == BackupShare::disk_and_memory) continue;
-    using namespace machine_file;
-    for (const char* name : {image_record, state, memory, changes}) {
-      std::filesystem::remove(folder / name);
-    }
+    drop_memory_image(folder);
     if (share == BackupShare::busy_disk) busy.push_back(std::move(sandbox));
   }
   staged_.without_memory = busy.size();

@@ -7,7 +7,10 @@
 #include "actors/backup/staging.hpp"
 #include "actors/backup/staging_area.hpp"
 #include "cli/api_client.hpp"
-#include "cli/backup/archive.hpp"
+#include "cli/backup/backup_writer.hpp"
+#include "cli/backup/origin.hpp"
+#include "cli/backup/restore.hpp"
+#include "cli/terminal.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -52,9 +55,12 @@ StagedBackup stage_into(const StagingArea& area, const DataDirectory& data) {
   return stage_without_server(data, StagingArea::copy_in(data, area.name()));
 }
 
+std::string in_mebibytes(std::uint64_t bytes) {
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / (1024 * 1024));
+}
+
 std::string describe_size(const BackupSize& size) {
-  return fmt::format("{} files, {:.1f} MiB", size.files,
-                     static_cast<double>(size.bytes) / (1024 * 1024));
+  return fmt::format("{} files, {}", size.files, in_mebibytes(size.bytes));
 }
 
 }  // namespace
@@ -65,15 +71,25 @@ int back_up(const BackupOptions& options) try {
   const Path destination = full_path_of(options.backup);
   require_own_data_directory(data);
   require_outside(destination, data.root());
-  FreshFolder backup(destination);
+  BackupWriter writer(destination, options.verifies, stop);
+  BackupHeader header{.data_dir = data.root(), .data_dir_id = data_directory_id(data)};
+  if (const std::optional<BackupHeader>& earlier = writer.earlier()) {
+    require_backup_of(data, destination, *earlier);
+    header.number = earlier->number + 1;
+  }
 
-  const auto now = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
+  header.created_at = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
   const StagingArea area(data);
   const StagedBackup staged = stage_into(area, data);
-  const BackupSize size = write_backup(StagingArea::copy_in(data, area.name()).root(), destination,
-                                       {.created_at = now, .position = staged.position}, stop);
-  backup.keep();
-  fmt::print("Backed up the log to position {}: {}.\n", staged.position, describe_size(size));
+  header.position = staged.position;
+  const BackupWork work = writer.write(StagingArea::copy_in(data, area.name()).root(), header);
+  fmt::print("Backed up the log to position {}: {}.\n", staged.position, describe_size(work.size));
+  fmt::print("Read {}, and copied {}.\n", in_mebibytes(work.bytes_read),
+             in_mebibytes(work.bytes_copied));
+  if (work.blocks_repaired > 0) {
+    complain(fmt::format("damaged or missing blocks in {} were written again: {}; check its disk",
+                         destination.string(), work.blocks_repaired));
+  }
   fmt::print("Sandboxes: {}, of which {} had a VM and will come back stopped.\n", staged.sandboxes,
              staged.without_memory);
   return 0;
@@ -85,12 +101,14 @@ int restore_backup(const BackupOptions& options) try {
   const StopSignal& stop = interruption();
   const DataDirectory data(options.data_dir);
   const Path source = full_path_of(options.backup);
+  const std::optional<File> reading = lock_backup_for_reading(source, stop);
   const BackupHeader header = read_backup_manifest(source, [](const BackupEntry& /*entry*/) {});
   require_outside(data.root(), source);
   FreshFolder folder(data.root());
 
   const BackupSize size = read_backup(source, data.root(), stop);
   std::ignore = data.claim();  // It refuses a newer layout, and makes the empty folders.
+  inherit_data_directory_id(data, header);
   folder.keep();
   fmt::print("Restored the backup of {}, with the log to position {}: {}.\n",
              format_instant(header.created_at), header.position, describe_size(size));

@@ -7,6 +7,7 @@ namespace airlock::cli {
 struct BackupOptions {
   std::string data_dir;
   std::string backup;
+  bool verifies = false;
 };
 
 /// Both return the exit status, or throw. Neither leaves anything behind unless it succeeds.

@@ -8,12 +8,16 @@
 namespace airlock::cli {
 namespace {
 
-constexpr const char* backup_manifest_name = "manifest.jsonl";
 constexpr std::size_t manifest_line_bytes_max = 16 * 1024;
 
 bool stays_inside(const Path& path) {
   return path.is_relative() && path.has_filename() && path == path.lexically_normal() &&
          *path.begin() != ".." && path != "." && path.native().find('\0') == std::string::npos;
+}
+
+bool fits_into(const BackupBlock& block, const BackupEntry& entry) {
+  return block.offset < entry.size && block.sha256.size() == 2 * sha256_bytes &&
+         from_hex(block.sha256) && (!block.within || stays_inside(block.within->path));
 }
 
 class ManifestLines {
@@ -63,30 +67,41 @@ Failure damaged_backup(const std::string& why) {
 }
 
 BackupManifestWriter::BackupManifestWriter(const Path& backup, const BackupHeader& header)
-    : draft_(backup / "manifest.new", O_WRONLY | O_CREAT | O_EXCL) {
+    : draft_(backup / backup_file::manifest_draft, O_WRONLY | O_CREAT | O_EXCL) {
   add_line(header);
+}
+
+void BackupManifestWriter::add(const BackupEntry& entry) {
+  add_line(entry);
+  for (const BackupBlock& block : entry.blocks) add_line(block);
 }
 
 void BackupManifestWriter::add_line(const Json& line) {
   const std::string text = to_text(line) + '\n';
-  draft_.write_at(size_, text);
-  size_ += text.size();
   hash_.update(text);
+  unwritten_ += text;
+  if (unwritten_.size() >= backup_block_bytes) flush();
 }
 
-void BackupManifestWriter::publish() {
+void BackupManifestWriter::flush() {
+  draft_.write_at(size_, unwritten_);
+  size_ += std::exchange(unwritten_, {}).size();
+}
+
+std::uint64_t BackupManifestWriter::finish() {
   add_line({{"manifest_sha256", to_hex(hash_.digest())}});
+  flush();
   draft_.sync();
-  move_path(draft_.path(), draft_.path().parent_path() / backup_manifest_name);
+  return size_;
 }
 
 BackupHeader read_backup_manifest(const Path& backup,
-                                  const std::function<void(const BackupEntry&)>& visit) {
-  if (!is_regular_file(backup / backup_manifest_name)) {
-    throw Failure(Errc::not_found, backup.string() + " has no " + backup_manifest_name +
+                                  const std::function<void(BackupEntry)>& visit) {
+  if (!is_regular_file(backup / backup_file::manifest)) {
+    throw Failure(Errc::not_found, backup.string() + " has no " + backup_file::manifest +
                                        ", so it is no backup, or one that was not finished");
   }
-  ManifestLines lines(backup / backup_manifest_name);
+  ManifestLines lines(backup / backup_file::manifest);
   const Json first = lines.next();
   if (!first.contains("version") || !first.contains("format") ||
       first.at("format") != BackupHeader{}.format) {
@@ -96,12 +111,16 @@ BackupHeader read_backup_manifest(const Path& backup,
   auto header = lines.as<BackupHeader>(first);
 
   Json line = lines.next();
-  for (; !line.contains("manifest_sha256"); line = lines.next()) {
-    const auto entry = lines.as<BackupEntry>(line);
+  while (!line.contains("manifest_sha256")) {
+    auto entry = lines.as<BackupEntry>(line);
     if (!stays_inside(entry.path) || !stays_inside(entry.same_as.value_or(entry.path))) {
       throw lines.bad_line();
     }
-    visit(entry);
+    for (line = lines.next(); line.contains("offset"); line = lines.next()) {
+      entry.blocks.push_back(lines.as<BackupBlock>(line));
+      if (!fits_into(entry.blocks.back(), entry)) throw lines.bad_line();
+    }
+    visit(std::move(entry));
   }
   if (!lines.ends_with(line.at("manifest_sha256"))) {
     throw damaged_backup("its manifest does not match its checksum");

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
 
@@ -15,6 +17,7 @@ import pytest
 
 from harness import images
 from harness.api import ABSENT_TEMPLATE, Sandbox
+from harness.backups import entries_of
 from harness.files import Files
 from harness.guest import Counter, first_of_count
 from harness.tenants import api_for, api_with
@@ -164,14 +167,53 @@ def test_tokens_and_templates_come_back(scene):
 def test_a_backup_is_private_sparse_and_holds_shared_files_once(scene):
     backup = scene.workspace.root / "backup"
     assert not any(stat.S_IMODE(p.stat().st_mode) & 0o077 for p in [backup, *backup.rglob("*")])
-    disks = list(backup.rglob("disk.ext4"))
-    assert len(disks) == 4
+    disks = list(scene.restored.data_dir.glob("sandboxes/*/disk.ext4"))
+    assert disks
     assert all(disk.stat().st_blocks * 512 < disk.stat().st_size / 20 for disk in disks)
-    assert len(list(backup.rglob("vmlinux"))) == 1
+    firsts = [Path(path).name for path, entry in entries_of(backup).items() if not entry["same_as"]]
+    assert firsts.count("vmlinux") == 1
     kernels = [
         scene.restored.vm_folder(each) / "vmlinux" for each in (scene.sleeper, scene.stopped)
     ]
     assert kernels[0].samefile(kernels[1])
+
+
+def test_a_backup_has_the_packs_and_no_flat_memory(scene):
+    entries = entries_of(scene.workspace.root / "backup")
+
+    def names_in(folder):
+        return {Path(path).name for path in entries if path.startswith(folder)}
+
+    snapshot = names_in(f"snapshots/{scene.snapshot}/")
+    suspended = names_in(f"sandboxes/{scene.sleeper.id}/")
+    assert {"image.json", "state"} <= snapshot & suspended
+    assert any(name.endswith(".pack") for name in snapshot & suspended)
+    assert not {"image.json", "state"} & names_in(f"sandboxes/{scene.busy.id}/")
+    assert not {"memory", "memory.refs"} & names_in("")
+
+
+def test_a_second_backup_of_a_server_copies_little_and_restores(scene):
+    workspace = scene.workspace
+    sandbox = scene.api.create()
+    sandbox.output_of("head -c 32M /dev/urandom > large; echo first > note; sync")
+    snapshot = sandbox.checkpoint()
+    must(workspace, "backup", "--data-dir", "data", "twice")
+    sandbox.output_of("echo second > note; sync")
+    printed = must(workspace, "backup", "--data-dir", "data", "twice")
+    assert float(re.search(r"copied (\S+) MiB", printed)[1]) < 16, printed
+    digest = sandbox.output_of("sha256sum large")
+    sandbox.delete()
+
+    must(workspace, "restore", "--data-dir", "from-twice", "twice")
+    server = workspace.serve(data_dir="from-twice")
+    restored = on(server, sandbox)
+    restored.await_state("stopped")
+    restored.do("start")
+    assert restored.output_of("cat note; sha256sum large") == f"second\n{digest}"
+    restored.do("rollback", snapshot_name=snapshot, auto_restart=True)
+    restored.output_of(DROP_CACHES, user="root")
+    assert restored.output_of("cat note; sha256sum large") == f"first\n{digest}"
+    restored.delete()
 
 
 def test_only_an_operator_can_stage_a_backup_and_only_in_a_staging_area(scene):
@@ -201,8 +243,7 @@ def test_a_vm_that_outlives_its_server_is_backed_up_and_never_left_frozen(scene)
     Files(scene.busy).write("/tmp/last", b"words").expect(200)
     original.stop()
     assert "1 had a VM" in must(workspace, "backup", "--data-dir", "data", "offline")
-    disk = workspace.root / f"offline/files/sandboxes/{scene.busy.id}/disk.ext4"
-    assert disk.exists()
+    assert entries_of(workspace.root / "offline")[f"sandboxes/{scene.busy.id}/disk.ext4"]["blocks"]
 
     # As a crash in the middle of the copy leaves it.
     (original.data_dir / "frozen-vms" / scene.busy.id).touch()
@@ -233,6 +274,10 @@ def flip_a_bit(path):
     path.write_bytes(bytes([content[0] ^ 1]) + content[1:])
 
 
+def block_of(backup, path):
+    return entries_of(backup)[path]["blocks"][0]
+
+
 def edit_manifest(edit, *, reseal=False):
     def apply(backup):
         manifest = backup / "manifest.jsonl"
@@ -250,13 +295,16 @@ def replacing(old, new):
 
 
 DAMAGE = {
-    "flipped bit": (lambda backup: flip_a_bit(backup / "files/key"), "key does not match"),
-    "longer file": (lambda backup: os.truncate(backup / "files/key", 8192), "key does not match"),
-    "missing file": (lambda backup: (backup / "files/log/CURRENT").unlink(), "CURRENT is missing"),
+    "flipped bit": (lambda backup: flip_a_bit(block_of(backup, "key")), "key does not match"),
+    "longer file": (
+        lambda backup: os.truncate(block_of(backup, "key"), 8192),
+        "key does not match",
+    ),
+    "missing file": (lambda backup: block_of(backup, "log/CURRENT").unlink(), "CURRENT is missing"),
     "no manifest": (lambda backup: (backup / "manifest.jsonl").unlink(), "not finished"),
     "cut manifest": (edit_manifest(lambda lines: lines[:-1]), "wrong or missing"),
-    "dropped line": (edit_manifest(lambda lines: lines[:1] + lines[2:]), "does not match"),
-    "newer": (edit_manifest(replacing('"version":1', '"version":2')), "newer"),
+    "dropped line": (edit_manifest(lambda lines: lines[:-2] + lines[-1:]), "does not match"),
+    "newer": (edit_manifest(replacing('"version":2', '"version":3')), "newer"),
     "path outside": (edit_manifest(replacing('"key"', '"../key"'), reseal=True), "wrong or"),
 }
 

@@ -6,6 +6,8 @@ import os
 VMM = os.environ.get("AIRLOCK_TEST_VMM") or "qemu"
 # Never `auto` by default: on some hosts /dev/kvm opens and then hangs the process that uses it.
 ACCEL = os.environ.get("AIRLOCK_TEST_ACCEL") or "tcg"
+# The program of 0.1.0, for the tests of upgrades.
+OLD_BINARY = os.environ.get("AIRLOCK_TEST_OLD_BINARY")
 TIME_SCALE = float(os.environ.get("AIRLOCK_TEST_TIME_SCALE") or 1)
 
 if VMM not in ("auto", "qemu", "firecracker"):

@@ -42,12 +42,13 @@ void print_nodes(ApiClient& client, const NodeOptions& options) {
     if (node.at("state") != "down") node = client.call_once({"GET", node_path(node.at("name"))});
   }
   if (options.as_json) return print_json(nodes);
-  std::vector<TableRow> rows{
-      {"NAME", "STATE", "SANDBOXES", "RUNNING", "UNSHIPPED", "FREE MIB", "URL", "TROUBLE"}};
+  std::vector<TableRow> rows{{"NAME", "STATE", "SANDBOXES", "RUNNING", "UNSHIPPED", "FREE MIB",
+                              "FORMAT", "MAX FORMAT", "URL", "TROUBLE"}};
   for (const Json& node : nodes) {
     TableRow& row = rows.emplace_back();
-    for (const char* field : {"name", "state", "sandboxes", "running", "unshipped",
-                              "free_memory_mib", "url", "trouble"}) {
+    for (const char* field :
+         {"name", "state", "sandboxes", "running", "unshipped", "free_memory_mib", "cluster_format",
+          "max_format", "url", "trouble"}) {
       const Json value = node.value(field, Json("-"));
       row.push_back(value.is_null()     ? "-"
                     : value.is_string() ? value.get<std::string>()

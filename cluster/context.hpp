@@ -18,6 +18,8 @@ struct Context : NodeSurroundings {
   Clock& clock;
   NodeIdentity identity;
   Revision generation = 0;
+  /// The cluster's format, which the Roster keeps. It may lag, and that is safe.
+  int format = cluster_format::whole_images;
   /// Whoever makes a sandbox come or go takes its turn first.
   Turns comings_and_goings;
 

@@ -21,6 +21,7 @@ struct Guard {
   std::string key;
   Revision revision = 0;
   bool is_prefix = false;
+  bool or_earlier = false;  ///< It also holds for a key that is absent, or was changed before that.
 };
 
 struct Change {

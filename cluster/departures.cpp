@@ -26,7 +26,7 @@ std::optional<Member> member_in(const std::string& name, const std::vector<Entry
   if (record.empty() || offer.empty()) return std::nullopt;
   const auto node = decode_record<NodeRecord>(record[0]);
   if (node.is_lost) return std::nullopt;
-  return Member{name, node.url, Json::parse(offer[0].value).get<Offer>()};
+  return Member{name, node.url, Json::parse(offer[0].value).get<Offer>(), node.max_format};
 }
 
 }  // namespace

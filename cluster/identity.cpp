@@ -90,7 +90,7 @@ Task<void> agree_on_identity(Runtime runtime, Coordinator& coordinator, DataDire
   Step step{.reads = {{key::charter}}};
   if (!own) {
     step.guards = {{key::charter}};
-    step.changes = {{key::charter, to_text(proposal)}};
+    step.changes = {{key::charter, to_text(proposal)}, format_mark(proposal.version)};
   }
   std::optional<Entry> stored;
   co_await once_available(runtime.clock, [&]() -> Task<void> {

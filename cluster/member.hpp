@@ -23,7 +23,8 @@ struct Member {
   std::string name;
   std::string url;
   std::optional<Offer> offer;  ///< Empty unless it has a lease, and so is up.
+  int max_format = 0;          ///< The newest cluster format that it reads.
 };
-BOOST_DESCRIBE_STRUCT(Member, (), (name, url, offer))
+BOOST_DESCRIBE_STRUCT(Member, (), (name, url, offer, max_format))
 
 }  // namespace airlock::cluster

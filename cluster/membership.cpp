@@ -22,7 +22,8 @@ Task<bool> Membership::enrol(std::optional<Entry> before) {
   record_ = {.disk = context_.identity.disk,
              .url = settings.url,
              .platform = context_.services.vmm.platform(),
-             .lease_seconds = settings.lease.count()};
+             .lease_seconds = settings.lease.count(),
+             .max_format = cluster_format::newest};
   // Until the fence is set anew, the last server's terms hold.
   if (before) {
     const auto last = decode_record<NodeRecord>(*before);

@@ -179,6 +179,8 @@ const std::map<std::string, Member>& Node::members() const { return parts_->rost
 
 Task<void> Node::refresh_members() { return parts_->roster.refresh(); }
 
+int Node::format() const { return parts_->context.format; }
+
 Task<bool> Node::owns_any(std::string node) {
   const Outcome outcome =
       co_await parts_->context.coordinator.take({.reads = {{key::held_by(node), true, "", 1}}});

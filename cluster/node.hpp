@@ -83,6 +83,8 @@ class Node {
   /// As they were a few seconds ago at most, this one included.
   [[nodiscard]] const std::map<std::string, Member>& members() const;
   Task<void> refresh_members();
+  /// The cluster's format, as of the same moment.
+  [[nodiscard]] int format() const;
   /// Whether the node owns anything. One that does not need not be asked for lists.
   Task<bool> owns_any(std::string node);
   /// Why this node takes no new sandbox, if it takes none.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/coordinator.hpp"
+#include "cluster/format.hpp"
 #include "cluster/member.hpp"
 #include "events/ids.hpp"
 
@@ -34,7 +34,7 @@ inline std::string last_part(const std::string& key) { return key.substr(key.rfi
 }  // namespace key
 
 struct Charter {
-  int version = 1;
+  int version = cluster_format::newest;  ///< The cluster's format.
   std::string id;
   std::string key;  ///< In hex.
 };
@@ -49,9 +49,10 @@ struct NodeRecord {
   Takeover takeover = Takeover::manual;  ///< Automatic only while a watchdog fences its VMs.
   std::int64_t lease_seconds = 0;
   bool is_lost = false;  ///< It has been given up, and its sandboxes are being handed out.
+  int max_format = cluster_format::whole_images;  ///< The newest cluster format that it reads.
 };
 BOOST_DESCRIBE_STRUCT(NodeRecord, (),
-                      (version, disk, url, platform, takeover, lease_seconds, is_lost))
+                      (version, disk, url, platform, takeover, lease_seconds, is_lost, max_format))
 
 /// `expired`: retention has removed it, and what was uploaded is going too.
 BOOST_DEFINE_ENUM_CLASS(Tenure, held, arriving, expired)

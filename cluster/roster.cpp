@@ -3,8 +3,22 @@
 namespace airlock::cluster {
 
 void Roster::start() {
+  if (context_.format < cluster_format::newest) {
+    context_.repeat("raising the cluster's format", retry_delay,
+                    [this] { return raise_format_if_due(); });
+  }
   for (Mirror* mirror : {&records_, &offers_}) {
     context_.repeat("watching the nodes", retry_delay, [this, mirror] { return follow(*mirror); });
+  }
+}
+
+// Every node tries, and asks etcd only once its own copy says that the format can rise.
+Task<void> Roster::raise_format_if_due() const {
+  const auto reads_newer = [this](const auto& entry) {
+    return entry.second.max_format > context_.format;
+  };
+  if (context_.format < cluster_format::newest && std::ranges::all_of(members_, reads_newer)) {
+    co_await raise_format(context_.coordinator);
   }
 }
 
@@ -49,6 +63,10 @@ void Roster::derive(const std::string& name) {
     members_.erase(name);
     return;
   }
+  if (stored->second.key == format_mark_key) {
+    context_.format = format_in_mark(stored->second);
+    return;
+  }
   const auto record = decode_record<NodeRecord>(stored->second);
   const Enrolled before = std::exchange(enrolled_[name], {record, stored->second.revision});
   if (before.generation != stored->second.revision)
@@ -57,7 +75,7 @@ void Roster::derive(const std::string& name) {
     members_.erase(name);
     return;
   }
-  Member& member = members_[name] = {name, record.url};
+  Member& member = members_[name] = {name, record.url, std::nullopt, record.max_format};
   if (const auto offer = offers_.entries.find(name); offer != offers_.entries.end()) {
     member.offer = Json::parse(offer->second.value).get<Offer>();
   }

@@ -4,7 +4,7 @@
 
 namespace airlock::cluster {
 
-/// This node's copy of who is in the cluster, kept by watching etcd.
+/// This node's copy of who is in the cluster, and of its format, kept by watching etcd.
 class Roster {
  public:
   struct Enrolled {
@@ -32,6 +32,7 @@ class Roster {
   };
 
   Task<void> follow(Mirror& mirror);
+  Task<void> raise_format_if_due() const;
   void derive(const std::string& name);
 
   Context& context_;

@@ -136,10 +136,12 @@ Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) 
 // A transition is logged before it touches the folder, so the same step means the same files.
 Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest) {
   const Services& services = context_.services;
+  const ImageLayout layout =
+      context_.format >= cluster_format::packs ? ImageLayout::as_stored : ImageLayout::whole;
   if (!sandbox.exists()) manifest.folder.reset();
   if (has_resting_folder(sandbox) && !manifest.has_folder_of(sandbox)) {
     const std::optional<StoredFolder> files = co_await context_.shelf.put(
-        holder, services.data.sandboxes() / sandbox.id, [&]() -> Task<bool> {
+        holder, services.data.sandboxes() / sandbox.id, layout, [&]() -> Task<bool> {
           co_return (co_await services.read<Sandbox>(sandbox.id)).step == sandbox.step;
         });
     if (files) manifest.folder = {sandbox.step, sandbox.updated_at, *sandbox.provision, *files};
@@ -150,7 +152,7 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Man
   for (const Snapshot& snapshot : sandbox.snapshots) {
     if (manifest.snapshots.contains(snapshot.id)) continue;
     const std::optional<StoredFolder> files = co_await context_.shelf.put(
-        holder, services.data.snapshots() / snapshot.id, [&]() -> Task<bool> {
+        holder, services.data.snapshots() / snapshot.id, layout, [&]() -> Task<bool> {
           co_return (co_await services.read<Sandbox>(sandbox.id)).snapshot(snapshot.id) != nullptr;
         });
     if (files) manifest.snapshots[snapshot.id] = *files;

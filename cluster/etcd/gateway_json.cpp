@@ -20,8 +20,8 @@ std::string wire_end_of(const std::string& prefix) {
 Json comparison_of(const Guard& guard) {
   Json comparison{{"key", wire_key(guard.key)},
                   {"target", "MOD"},
-                  {"result", "EQUAL"},
-                  {"mod_revision", std::to_string(guard.revision)}};
+                  {"result", guard.or_earlier ? "LESS" : "EQUAL"},
+                  {"mod_revision", std::to_string(guard.revision + (guard.or_earlier ? 1 : 0))}};
   if (guard.is_prefix) comparison["range_end"] = wire_end_of(guard.key);
   return comparison;
 }

@@ -51,8 +51,9 @@ Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
       }
     });
     const auto never_changes = []() -> Task<bool> { co_return true; };
-    upload.shelved.files =
-        (co_await shelf_.put({holder, upload.loose}, scratch, never_changes)).value();
+    upload.shelved.files = (co_await shelf_.put({holder, upload.loose}, scratch,
+                                                ImageLayout::as_stored, never_changes))
+                               .value();
   };
   co_await finally(put(), services_.on_pool([&] { remove_path(scratch); }));
   co_return upload;

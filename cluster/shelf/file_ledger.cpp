@@ -1,9 +1,13 @@
 #include "cluster/shelf/file_ledger.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
+#include <span>
 
 namespace airlock::cluster {
 namespace {
+
+// Each takes two of a step's reads, or two of its changes.
+constexpr std::size_t files_held_per_step = 64;
 
 // With a slash in it, one holder's name could be a prefix of another's keys.
 std::string holder_segment(const std::string& holder) {
@@ -49,18 +53,34 @@ Task<Outcome> FileLedger::take_as(Holder holder, Step step) {
   throw Failure(Errc::conflict, "the files of " + holder.name + " are no longer this node's");
 }
 
-Task<std::optional<FileLedger::Record>> FileLedger::hold(Holder holder, std::string digest) {
-  const std::vector<Change> holding = hold_changes(holder.name, digest, "");
-  for (;;) {
-    const Outcome seen =
-        co_await take_as(holder, {.reads = {{stored_file_key(digest)}, {holding[0].key}}});
-    if (seen.found[0].empty()) co_return std::nullopt;
-    const Entry& stored = seen.found[0][0];
-    if (!seen.found[1].empty()) co_return file_record_in(stored);
-    const Outcome outcome =
-        co_await take_as(holder, {.guards = {{stored.key, stored.revision}}, .changes = holding});
-    if (outcome.held) co_return file_record_in(stored);
+// A snapshot's files are mostly held already, for the one before, and then reading is enough.
+Task<FileLedger::Records> FileLedger::hold(Holder holder, std::vector<std::string> digests) {
+  Records records;
+  while (!digests.empty()) {
+    const auto asked = std::span(digests).last(std::min(digests.size(), files_held_per_step));
+    Step reading;
+    for (const std::string& digest : asked) {
+      reading.reads.push_back({stored_file_key(digest)});
+      reading.reads.push_back({hold_changes(holder.name, digest, "")[0].key});
+    }
+    const Outcome seen = co_await take_as(holder, std::move(reading));
+
+    Step holding;
+    Records found;
+    for (std::size_t index = 0; index < asked.size(); ++index) {
+      if (seen.found[2 * index].empty()) continue;
+      const Entry& stored = seen.found[2 * index][0];
+      found[asked[index]] = file_record_in(stored);
+      if (!seen.found[2 * index + 1].empty()) continue;
+      holding.guards.push_back({stored.key, stored.revision});
+      std::ranges::move(hold_changes(holder.name, asked[index], ""),
+                        std::back_inserter(holding.changes));
+    }
+    if (!holding.changes.empty() && !(co_await take_as(holder, std::move(holding))).held) continue;
+    records.merge(found);
+    digests.resize(digests.size() - asked.size());
   }
+  co_return records;
 }
 
 Task<std::vector<std::string>> FileLedger::held_by(std::string holder) {
@@ -99,21 +119,33 @@ Task<void> FileLedger::set_damaged(std::string digest, std::string object, bool 
        .changes = {{stored->key, text_of_file_record({object, is_damaged})}}});
 }
 
-Task<Revision> FileLedger::announce(Holder holder, std::string object) {
-  const Outcome outcome =
-      co_await take_as(holder, {.changes = {{loose_objects_prefix(holder.name) + object, ""}}});
-  co_return outcome.revision;
+Task<Revision> FileLedger::announce(Holder holder, Objects objects) {
+  Step step;
+  for (const auto& [digest, object] : objects) {
+    step.changes.push_back({loose_objects_prefix(holder.name) + object, ""});
+  }
+  co_return (co_await take_as(holder, std::move(step))).revision;
 }
 
-Task<bool> FileLedger::publish(Holder holder, std::string digest, std::string object,
-                               Revision announced) {
-  const std::string loose = loose_objects_prefix(holder.name) + object;
-  Step step{.guards = {{stored_file_key(digest), 0}, {loose, announced}},
-            .changes = hold_changes(holder.name, digest, "")};
-  step.changes.push_back({stored_file_key(digest), text_of_file_record({object})});
-  step.changes.push_back({loose, std::nullopt});
-  const Outcome outcome = co_await take_as(holder, std::move(step));
-  co_return outcome.held;
+Task<FileLedger::Objects> FileLedger::publish(Holder holder, Objects objects, Revision announced) {
+  if (objects.empty()) co_return objects;
+  Step step;
+  for (const auto& [digest, object] : objects) {
+    const std::string loose = loose_objects_prefix(holder.name) + object;
+    step.guards.push_back({stored_file_key(digest), 0});
+    step.guards.push_back({loose, announced});
+    std::ranges::move(hold_changes(holder.name, digest, ""), std::back_inserter(step.changes));
+    step.changes.push_back({stored_file_key(digest), text_of_file_record({object})});
+    step.changes.push_back({loose, std::nullopt});
+  }
+  if ((co_await take_as(holder, std::move(step))).held) co_return objects;
+
+  // One that came too late must not waste the uploads of the others.
+  Objects published;
+  if (objects.size() == 1) co_return published;
+  for (const auto& one : objects)
+    published.merge(co_await publish(holder, Objects{one}, announced));
+  co_return published;
 }
 
 // A publish() that got no answer may still arrive, and fails once the note has a new revision.

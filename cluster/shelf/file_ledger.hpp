@@ -21,19 +21,26 @@ class FileLedger {
     bool is_damaged = false;
   };
 
+  using Records = std::map<std::string, Record>;       ///< By digest.
+  using Objects = std::map<std::string, std::string>;  ///< Their names, by digest.
+
+  /// How many files one step of etcd's can publish.
+  static constexpr std::size_t published_files_max = 32;
+
   explicit FileLedger(Coordinator& coordinator) : coordinator_(coordinator) {}
 
-  /// Empty, and nothing is held, if the file is not stored.
-  Task<std::optional<Record>> hold(Holder holder, std::string digest);
+  /// Holds those of the files that are stored, and returns their records. No digest may repeat.
+  Task<Records> hold(Holder holder, std::vector<std::string> digests);
   Task<std::vector<std::string>> held_by(std::string holder);
   /// If it was the last holder, the file's objects become loose.
   Task<void> release(Holder holder, std::string digest);
   Task<void> set_damaged(std::string digest, std::string object, bool is_damaged);
 
-  /// Call it before the upload, and publish() after it, with the result.
-  Task<Revision> announce(Holder holder, std::string object);
-  /// Stores and holds the file. False if another was first, and then the objects stay loose.
-  Task<bool> publish(Holder holder, std::string digest, std::string object, Revision announced);
+  /// Call it before the uploads, and publish() after them, with the result.
+  Task<Revision> announce(Holder holder, Objects objects);
+  /// Stores and holds the files, and returns those. If another holder was first with a file, it is
+  /// left out, and its objects stay loose.
+  Task<Objects> publish(Holder holder, Objects objects, Revision announced);
 
   /// The holder's loose objects, which from now on cannot be published.
   Task<std::vector<std::string>> condemn_loose(Holder holder);

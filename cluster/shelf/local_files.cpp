@@ -1,14 +1,17 @@
 #include "cluster/shelf/local_files.hpp"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "storage/pack.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock::cluster {
 namespace {
 
-constexpr std::size_t remembered_indexes_max = 4096;
-// Smaller files can be replaced within one tick of the clock that dates them.
+constexpr std::size_t remembered_indexes_max = 65536;
+// Smaller files can be replaced within one tick of the clock that dates them. Packs are known by
+// their random names too, so their size does not matter.
 constexpr std::uint64_t remembered_bytes_min = 1024 * 1024;
 constexpr std::chrono::minutes unused_file_time_max{10};
 
@@ -18,16 +21,21 @@ struct stat status_of_file(const Path& file) {
   return status;
 }
 
-std::array<std::int64_t, 5> identity_of_file(const Path& file) {
+bool is_pack_file(const Path& file) {
+  return storage::pack_named(file.filename().native()).has_value();
+}
+
+std::string identity_of_file(const Path& file) {
   const struct stat status = status_of_file(file);
-  return {static_cast<std::int64_t>(status.st_dev), static_cast<std::int64_t>(status.st_ino),
-          status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  return fmt::format("{} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                     is_pack_file(file) ? file.filename().string() : "");
 }
 
 }  // namespace
 
 FileIndex LocalFiles::index_of(const Path& file) {
-  const Identity identity = identity_of_file(file);
+  const std::string identity = identity_of_file(file);
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = indexes_.find(identity); found != indexes_.end()) return found->second;
@@ -38,7 +46,7 @@ FileIndex LocalFiles::index_of(const Path& file) {
 }
 
 void LocalFiles::remember(const Path& file, const FileIndex& index) {
-  if (index.size < remembered_bytes_min) return;
+  if (index.size < remembered_bytes_min && !is_pack_file(file)) return;
   const std::lock_guard lock(mutex_);
   if (indexes_.size() >= remembered_indexes_max) indexes_.clear();
   indexes_[identity_of_file(file)] = index;

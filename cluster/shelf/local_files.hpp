@@ -21,11 +21,9 @@ class LocalFiles {
   void prune();
 
  private:
-  using Identity = std::array<std::int64_t, 5>;
-
   Path folder_;
   std::mutex mutex_;
-  std::map<Identity, FileIndex> indexes_;
+  std::map<std::string, FileIndex> indexes_;  ///< By what tells a file from every other.
 };
 
 }  // namespace airlock::cluster

@@ -5,13 +5,17 @@
 
 #include "events/support/crypto.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
 
 namespace airlock::cluster {
 namespace {
 
-// Hashing a large file takes a thread of the pool for long.
+// Hashing a large file takes a thread for long.
 constexpr int files_hashed_at_once = 4;
 constexpr std::size_t lanes_per_folder = 4;
+// Each attempt that fails leaves a note in etcd for each of these.
+constexpr std::size_t uploads_per_batch = 8;
+static_assert(uploads_per_batch <= FileLedger::published_files_max);
 constexpr std::size_t shelf_nonce_bytes = 8;
 constexpr std::chrono::minutes shelf_tidy_interval{1};
 
@@ -24,14 +28,12 @@ bool belongs_on_shelf(const Path& file) {
 }
 
 // The disk is held by a link too: a VM that starts takes a copy of a disk that has two names.
-std::vector<std::string> stage_folder(const Path& folder, const Path& stage) {
-  std::vector<std::string> names;
+void stage_folder(const Path& folder, const Path& stage) {
   for (const std::string& name : list_folder(folder)) {
-    if (!belongs_on_shelf(folder / name)) continue;
+    if (is_stored_file(name) || !belongs_on_shelf(folder / name)) continue;
     share_file(folder / name, stage / name);
-    names.push_back(name);
   }
-  return names;
+  link_stored_files(folder, stage);
 }
 
 // Every VM's user may then read it, if its jail shows it.
@@ -76,45 +78,94 @@ Task<FileIndex> ObjectShelf::index_of(Path file) {
   const bool is_shared = is_read_only_file(file);
   const auto turn = co_await subjects_.take(is_shared ? file.filename() : file);
   const Semaphore::Guard thread = co_await hashing_.acquire();
-  co_return co_await blocking(runtime_.pool, [&] {
+  co_return co_await blocking(runtime_.bulk, [&] {
     return is_shared ? local_.index_of(file) : index_file(File(file, O_RDONLY));
   });
 }
 
-Task<StoredFile> ObjectShelf::put_file(Holder holder, Path file) {
-  const FileIndex index = co_await index_of(file);
-  StoredFile stored{.name = file.filename(),
-                    .sha256 = digest_of_index(index),
-                    .is_read_only = is_read_only_file(file)};
-  const auto turn = co_await subjects_.take(stored.sha256);
-  for (;;) {
-    if (const auto record = co_await ledger_.hold(holder, stored.sha256)) {
-      stored.object = record->object;
-      if (!record->is_damaged) co_return stored;
-      co_await transfers_.upload(file, index, stored.object);
-      co_await ledger_.set_damaged(stored.sha256, stored.object, false);
-      co_return stored;
-    }
-    stored.object = "files/" + stored.sha256 + '-' + to_hex(random_(shelf_nonce_bytes));
-    const Revision announced = co_await ledger_.announce(holder, stored.object);
-    co_await transfers_.upload(file, index, stored.object);
-    if (co_await ledger_.publish(holder, stored.sha256, stored.object, announced)) co_return stored;
+Task<void> ObjectShelf::upload_batch(Holder holder, std::vector<std::string> digests,
+                                     Uploads& uploads) {
+  // Whoever had a turn before may have stored the file.
+  std::vector<Turns::Turn> turns;
+  turns.reserve(digests.size());
+  for (const std::string& digest : digests) turns.push_back(co_await subjects_.take(digest));
+  const FileLedger::Records records = co_await ledger_.hold(holder, digests);
+  FileLedger::Objects fresh;
+  for (const std::string& digest : digests) {
+    if (records.contains(digest)) continue;
+    fresh[digest] = "files/" + digest + '-' + to_hex(random_(shelf_nonce_bytes));
   }
+  Revision announced = 0;
+  if (!fresh.empty()) announced = co_await ledger_.announce(holder, fresh);
+
+  FileLedger::Objects uploaded;
+  const auto upload_one = [&](std::size_t number) -> Task<void> {
+    const std::string& digest = digests[number];
+    Upload& upload = uploads.at(digest);
+    if (const auto object = fresh.find(digest); object != fresh.end()) {
+      co_await transfers_.upload(upload.file, upload.index, object->second);
+      uploaded.insert(*object);
+      co_return;
+    }
+    const FileLedger::Record& record = records.at(digest);
+    if (record.is_damaged) {
+      co_await transfers_.upload(upload.file, upload.index, record.object);
+      co_await ledger_.set_damaged(digest, record.object, false);
+    }
+    upload.object = record.object;
+  };
+  // What has got through before a failure need not be sent again.
+  const std::optional<Error> error =
+      co_await error_from(in_lanes(digests.size(), lanes_per_folder, upload_one));
+  for (const auto& [digest, object] : co_await ledger_.publish(holder, uploaded, announced)) {
+    uploads.at(digest).object = object;
+  }
+  if (error) throw Failure(*error);
 }
 
-Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder,
+Task<StoredFolder> ObjectShelf::put_files(Holder holder, Path stage) {
+  const auto names = co_await blocking(runtime_.pool, [&] { return list_folder(stage); });
+  StoredFolder stored(names.size());
+  Uploads uploads;
+  co_await in_lanes(names.size(), lanes_per_folder, [&](std::size_t number) -> Task<void> {
+    const Path file = stage / names[number];
+    FileIndex index = co_await index_of(file);
+    stored[number] = {.name = names[number],
+                      .sha256 = digest_of_index(index),
+                      .is_read_only = is_read_only_file(file)};
+    uploads[stored[number].sha256] = {file, std::move(index)};
+  });
+
+  const auto first_lacking = [&](std::size_t count) {
+    std::vector<std::string> digests;
+    for (const auto& [digest, upload] : uploads) {
+      if (upload.object.empty() && digests.size() < count) digests.push_back(digest);
+    }
+    return digests;
+  };
+  for (const auto& [digest, record] :
+       co_await ledger_.hold(holder, first_lacking(uploads.size()))) {
+    if (!record.is_damaged) uploads.at(digest).object = record.object;
+  }
+  while (!first_lacking(1).empty()) {
+    co_await upload_batch(holder, first_lacking(uploads_per_batch), uploads);
+  }
+  for (StoredFile& file : stored) file.object = uploads.at(file.sha256).object;
+  co_return stored;
+}
+
+Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder, ImageLayout layout,
                                                    std::function<Task<bool>()> is_unchanged) {
   std::optional<StoredFolder> stored;
   const auto stage_and_store = [&](Path stage) -> Task<void> {
-    std::vector<std::string> names;
     const std::optional<Error> error =
-        co_await error_from(blocking(runtime_.pool, [&] { names = stage_folder(folder, stage); }));
+        co_await error_from(blocking(runtime_.pool, [&] { stage_folder(folder, stage); }));
     if (!co_await is_unchanged()) co_return;
     if (error) throw Failure(*error);
-    stored.emplace(names.size());
-    co_await in_lanes(names.size(), lanes_per_folder, [&](std::size_t number) -> Task<void> {
-      (*stored)[number] = co_await put_file(holder, stage / names[number]);
-    });
+    if (layout == ImageLayout::whole) {
+      co_await blocking(runtime_.bulk, [&] { export_whole_image(stage); });
+    }
+    stored = co_await put_files(holder, stage);
   };
   co_await in_new_folder(stage_and_store);
   co_return stored;

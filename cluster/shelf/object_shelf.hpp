@@ -15,7 +15,7 @@ class ObjectShelf final : public FolderShelf {
   ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
               const Path& folder, RandomSource random);
 
-  Task<std::optional<StoredFolder>> put(Holder holder, Path folder,
+  Task<std::optional<StoredFolder>> put(Holder holder, Path folder, ImageLayout layout,
                                         std::function<Task<bool>()> is_unchanged) override;
   Task<void> get(StoredFolder stored, Path folder) override;
   Task<void> keep_only(Holder holder, std::vector<StoredFile> kept) override;
@@ -24,10 +24,19 @@ class ObjectShelf final : public FolderShelf {
   Task<void> keep_tidy();
 
  private:
+  struct Upload {
+    Path file;
+    FileIndex index;
+    std::string object;  ///< Empty until it is stored whole, and held.
+  };
+  using Uploads = std::map<std::string, Upload>;  ///< By digest.
+
   /// Runs `work` with a new folder, and removes that.
   Task<void> in_new_folder(std::function<Task<void>(Path)> work);
   Task<FileIndex> index_of(Path file);
-  Task<StoredFile> put_file(Holder holder, Path file);
+  Task<StoredFolder> put_files(Holder holder, Path stage);
+  /// One attempt at those of `uploads` that have the digests, which must be in order.
+  Task<void> upload_batch(Holder holder, std::vector<std::string> digests, Uploads& uploads);
   Task<void> get_file(StoredFile stored, Path file);
 
   Runtime runtime_;

@@ -35,13 +35,16 @@ Task<cluster::Member> member_named(const Call& call, std::string name) {
 Json describe_member(const Call& call, const cluster::Member& member) {
   const std::optional<cluster::Offer>& offer = member.offer;
   const char* live_state = offer && offer->is_draining ? "draining" : "up";
+  const cluster::Node* node = call.site.node;
   return {{"name", member.name},
           {"url", member.url},
           {"state", offer ? live_state : "down"},
           {"self", member.name == call.core.node_name()},
           {"free_memory_mib", offer ? Json(offer->free_memory_mib) : Json()},
           {"runtime", offer ? Json(offer->platform.vmm) : Json()},
-          {"accel", offer ? Json(offer->platform.accel) : Json()}};
+          {"accel", offer ? Json(offer->platform.accel) : Json()},
+          {"cluster_format", node != nullptr ? Json(node->format()) : Json()},
+          {"max_format", node != nullptr ? Json(member.max_format) : Json()}};
 }
 
 /// With no status, it is down.

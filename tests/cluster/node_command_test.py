@@ -24,6 +24,7 @@ def test_the_list_has_every_node(cluster):
     assert [row[:2] for row in rows] == [["NAME", "STATE"], ["a", "up"], ["b", "up"], ["c", "up"]]
     nodes = json.loads(succeed(b, "ls", "--json"))
     assert [node["url"] for node in nodes if node["self"]] == [b.url]
+    assert {(node["cluster_format"], node["max_format"]) for node in nodes} == {(2, 2)}
 
 
 def test_a_drain_waits_until_its_node_is_empty(cluster):

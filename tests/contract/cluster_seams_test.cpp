@@ -37,7 +37,8 @@ struct RealServices {
   void run(Task<void> task) { threads.run(std::move(task)); }
 
   StoredFolder put(ObjectShelf& on, const std::string& holder, const Path& from) {
-    return run(on.put(holder_named(holder), from, []() -> Task<bool> { co_return true; })).value();
+    const auto is_unchanged = []() -> Task<bool> { co_return true; };
+    return run(on.put(holder_named(holder), from, ImageLayout::as_stored, is_unchanged)).value();
   }
   [[nodiscard]] FolderShelf::Holder holder_named(const std::string& name) const {
     return {own + name, {own + "fenced"}};
@@ -74,6 +75,9 @@ TEST_CASE_METHOD(RealServices,
   }
   CHECK(run(etcd.take({.guards = {{own, first.revision, true}}})).held);
   CHECK(!run(etcd.take({.guards = {{own, 0, true}}})).held);
+  const Revision later = run(etcd.take({.changes = {{own + "c", ""}}})).revision;
+  CHECK(run(etcd.take({.guards = {{own, later, true, true}}})).held);
+  CHECK(!run(etcd.take({.guards = {{own, later - 1, true, true}}})).held);
   CHECK(run(etcd.take({.reads = {{own, true, own + "a", 1}}})).found[0].at(0).key == own + "b");
 }
 

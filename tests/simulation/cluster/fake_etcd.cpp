@@ -28,9 +28,10 @@ std::vector<cluster::Entry> FakeEtcd::read(const cluster::Read& asked) const {
 
 bool FakeEtcd::holds(const cluster::Guard& guard) const {
   const std::vector<cluster::Entry> found = read({guard.key, guard.is_prefix});
-  if (found.empty()) return guard.revision == 0;
-  return std::ranges::all_of(found,
-                             [&](const auto& one) { return one.revision == guard.revision; });
+  if (found.empty()) return guard.revision == 0 || guard.or_earlier;
+  return std::ranges::all_of(found, [&](const auto& one) {
+    return guard.or_earlier ? one.revision <= guard.revision : one.revision == guard.revision;
+  });
 }
 
 cluster::Outcome FakeEtcd::take(const cluster::Step& step) {

@@ -13,6 +13,9 @@ BOOST_DESCRIBE_STRUCT(MemoryImage, (), (memory, disk_generation, usable))
 
 namespace {
 
+// Not the real record's name, since the shelf reads that.
+constexpr const char* fake_image_file = "fake-image.json";
+
 void write_out(const Folder& folder, const Path& path) {
   const auto write = [&](const char* name, const Json& content) {
     make_folder(path);
@@ -22,7 +25,7 @@ void write_out(const Folder& folder, const Path& path) {
     write(machine_file::disk, *folder.disk);
     write(machine_file::kernel, "what all folders share");
   }
-  if (folder.image) write(machine_file::image_record, *folder.image);
+  if (folder.image) write(fake_image_file, *folder.image);
 }
 
 Folder read_in(const Path& path) {
@@ -30,7 +33,7 @@ Folder read_in(const Path& path) {
   if (const auto disk = read_file(path / machine_file::disk)) {
     folder.disk = std::make_shared<Disk>(Json::parse(*disk).get<Disk>());
   }
-  if (const auto image = read_file(path / machine_file::image_record)) {
+  if (const auto image = read_file(path / fake_image_file)) {
     folder.image = Json::parse(*image).get<MemoryImage>();
   }
   return folder;
@@ -44,7 +47,8 @@ ShelfBridge::ShelfBridge(Computer& computer, cluster::FolderShelf& real)
 }
 
 Task<std::optional<cluster::StoredFolder>> ShelfBridge::put(
-    Holder holder, Path folder, std::function<Task<bool>()> is_unchanged) {
+    Holder holder, Path folder, cluster::ImageLayout layout,
+    std::function<Task<bool>()> is_unchanged) {
   const Path path = new_path();
   bool had_vm = false;
   co_await blocking(computer_.site.runtime->pool, [&] {
@@ -52,7 +56,7 @@ Task<std::optional<cluster::StoredFolder>> ShelfBridge::put(
     had_vm = found.vm != nullptr;
     write_out(found, path);
   });
-  const auto stored = co_await real_.put(holder, path, is_unchanged);
+  const auto stored = co_await real_.put(holder, path, layout, is_unchanged);
   computer_.site.world.require(!stored || !had_vm, "only a folder with no VM is uploaded",
                                folder.native());
   co_return stored;

@@ -11,6 +11,7 @@ class ShelfBridge final : public cluster::FolderShelf {
   ShelfBridge(Computer& computer, cluster::FolderShelf& real);
 
   Task<std::optional<cluster::StoredFolder>> put(Holder holder, Path folder,
+                                                 cluster::ImageLayout layout,
                                                  std::function<Task<bool>()> is_unchanged) override;
   Task<void> get(cluster::StoredFolder stored, Path folder) override;
   Task<void> keep_only(Holder holder, std::vector<cluster::StoredFile> kept) override {

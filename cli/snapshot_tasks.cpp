@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "cli/operations.hpp"
 #include "cli/progress.hpp"
 #include "cli/sandbox_names.hpp"
@@ -11,6 +13,11 @@ namespace {
 
 std::string snapshot_path(const std::string& sandbox, const std::string& snapshot) {
   return sandbox_path(sandbox) + "/snapshots/" + snapshot;
+}
+
+std::string stored_size(const Json& snapshot, const char* field) {
+  const Json bytes = snapshot.value(field, Json());
+  return bytes.is_null() ? "-" : fmt::format("{:.1f} MiB", bytes.get<double>() / (1024 * 1024));
 }
 
 }  // namespace
@@ -50,11 +57,12 @@ int list_snapshots(const CopyingOptions& options) {
   const std::vector<Json> snapshots =
       client.list((options.sandbox.empty() ? "/v1" : sandbox_path(names.resolve(options.sandbox))) +
                   "/snapshots");
-  std::vector<TableRow> rows{{"ID", "SANDBOX", "TEMPLATE", "CREATED", "LABEL"}};
+  std::vector<TableRow> rows{{"ID", "SANDBOX", "TEMPLATE", "CREATED", "OWN", "SHARED", "LABEL"}};
   for (const Json& snapshot : snapshots) {
     const Json& label = snapshot.at("label");
     rows.push_back({snapshot.at("id"), short_id(snapshot.at("sandbox_id").get<std::string>()),
                     snapshot.at("template"), time_since(snapshot.at("created_at")),
+                    stored_size(snapshot, "own_bytes"), stored_size(snapshot, "shared_bytes"),
                     label.is_string() ? label.get<std::string>() : ""});
   }
   options.json ? print_json(snapshots) : print_table(std::move(rows));

@@ -259,7 +259,10 @@ def test_the_lifecycle(airlock):
 
     airlock("rollback", "first", "clean")
     assert airlock("exec", "first", "ls") == "kept\n"
-    assert airlock("snapshot", "ls", "first").splitlines()[1].split()[0] == snapshot
+    _heading, row = airlock("snapshot", "ls", "first").splitlines()
+    (listed,) = json.loads(airlock("snapshot", "ls", "first", "--json"))
+    own, shared = (f"{listed[field] / 2**20:.1f}" for field in ("own_bytes", "shared_bytes"))
+    assert (row.split()[0], row.split()[-5:]) == (snapshot, [own, "MiB", shared, "MiB", "clean"])
     airlock("snapshot", "rm", snapshot)
     assert airlock("snapshot", "ls", "--json") == "[]\n"
 

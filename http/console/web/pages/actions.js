@@ -2,7 +2,7 @@
 
 import { freshKey, getJson, listAll, outcomeOf, sandboxPath } from "../api/client.js";
 import { session } from "../api/session.js";
-import { localTime, nameOf, shortId } from "../model/format.js";
+import { bytes, localTime, nameOf, shortId } from "../model/format.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { choice, field } from "../ui/fields.js";
@@ -26,7 +26,10 @@ async function snapshotField({ id }) {
   if (!snapshots.length) throw new Error("This sandbox has no snapshot to roll back to.");
   const labels = snapshots.map((each) => [
     each.id,
-    `${each.label ?? shortId(each.id)}, of ${localTime(each.created_at).slice(0, -4)}`,
+    `${each.label ?? shortId(each.id)}, of ${localTime(each.created_at).slice(0, -4)}` +
+      (typeof each.own_bytes === "number"
+        ? ` (${bytes(each.own_bytes)} own, ${bytes(each.shared_bytes)} shared)`
+        : ""),
   ]);
   return field("Snapshot", choice(Object.fromEntries(labels), { name: "snapshot" }));
 }

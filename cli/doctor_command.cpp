@@ -4,9 +4,11 @@
 #include "cli/installation.hpp"
 #include "cli/operations.hpp"
 #include "cli/remote_command.hpp"
+#include "cli/self_test.hpp"
 #include "cli/temporary_server.hpp"
 #include "images/image_cache.hpp"
 #include "images/recipes.hpp"
+#include "storage/sparse_file.hpp"
 #include "vmm-adapter/firecracker/firecracker_driver.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/select.hpp"
@@ -99,6 +101,44 @@ void examine_cache(Report& report, const VmmSettings& /*host*/) {
   report.warning("Image cache", finding + "; building the default template takes about 2 GiB");
 }
 
+/// The data directory, or the folder in which a server would make it.
+Path nearest_existing_folder(const std::string& data_dir) {
+  Path folder = std::filesystem::absolute(data_dir.empty() ? "." : data_dir);
+  for (std::error_code hidden; !is_directory(folder, hidden);) folder = folder.parent_path();
+  return folder;
+}
+
+// The filesystem's type would not tell: XFS can be made without them, and NFS can have them.
+bool has_reflinks(const Path& folder) {
+  const File original = storage::make_draft(folder);
+  original.write_at(0, std::string(storage::page_bytes, 'x'));
+  return storage::reflink_file(original, storage::make_draft(folder));
+}
+
+void examine_reflinks(const Path& folder) {
+  auto found = attempt([&] { return has_reflinks(folder); });
+  if (const Error* error = found.error()) {
+    return Report::warning("Reflinks", "not known: " + error->message);
+  }
+  if (found.value()) {
+    return Report::fine("Reflinks", folder.string() + " has them, so copies share disk blocks");
+  }
+  Report::warning(
+      "Reflinks",
+      folder.string() +
+          " has none. On XFS or Btrfs, forks and creates from a snapshot would share disk blocks "
+          "instead of each copying the disk; a checkpoint would share blocks with the live disk; "
+          "and a Firecracker wake would write only changed pages instead of a new memory file");
+}
+
+void examine_lifecycle(const VmmSettings& host, const Path& data_folder) {
+  std::ignore = interruption();
+  const TemporaryServer server(host, {}, data_folder);
+  run_self_test(server.endpoint(), [](auto step, Duration time, auto checked) {
+    Report::fine("Self-test", fmt::format("{:<10} {:>6} ms  {}", step, time.count(), checked));
+  });
+}
+
 void examine_sandboxes(Report& report, const VmmSettings& host,
                        std::vector<std::string> templates) {
   std::ignore = interruption();
@@ -134,9 +174,18 @@ int execute(const DoctorOptions& options) try {
   examine("Isolation", examine_isolation);
   examine("Image tools", examine_tools);
   examine("Image cache", examine_cache);
+  const Path data_folder = nearest_existing_folder(options.data_dir);
+  examine_reflinks(data_folder);
   if (options.build_images && report.healthy()) {
     examine("Sandbox", [&](Report& findings, const VmmSettings& host) {
       examine_sandboxes(findings, host, options.templates);
+    });
+  }
+  if (options.self_test) {
+    examine("Self-test", [&](Report& findings, const VmmSettings& host) {
+      if (!findings.healthy())
+        return findings.problem("Self-test", "not run; mend the above first");
+      examine_lifecycle(host, data_folder);
     });
   }
   return report.healthy() ? 0 : 1;

@@ -115,7 +115,10 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
   add_setting(*doctor, "config", "FILE", config, "Judge the host by this file of a server's");
+  add_data_dir(*doctor, doctor_options.data_dir, "Judge the filesystem of this data directory");
   add_host_options(*doctor, doctor_options.host);
+  doctor->add_flag("--self-test", doctor_options.self_test,
+                   "Also checkpoint, fork, suspend, wake and roll back a sandbox, with times");
   CLI::Option* build_images =
       doctor->add_flag("--build-images", doctor_options.build_images,
                        "Also build the default template, and run a command in it");

@@ -1,5 +1,8 @@
 #include "cli/temporary_server.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cli/commands.hpp"
 #include "images/image_cache.hpp"
 
@@ -12,6 +15,12 @@ constexpr std::string_view temporary_prefix = "airlock-run-";
 Path temporary_parent() {
   const char* chosen = std::getenv("TMPDIR");
   return chosen != nullptr && *chosen != 0 ? Path(chosen) : default_cache_folder().concat("-run");
+}
+
+dev_t device_of(const Path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) throw_system_failure("examine " + path.string());
+  return status.st_dev;
 }
 
 // What a command that was killed has left.
@@ -28,9 +37,10 @@ void remove_abandoned(const Path& parent) {
 
 }  // namespace
 
-TemporaryServer::Folder::Folder() {
-  const Path parent = temporary_parent();
+TemporaryServer::Folder::Folder(const Path& beside) {
+  Path parent = temporary_parent();
   make_folder(parent);
+  if (access(beside.c_str(), W_OK) == 0 && device_of(beside) != device_of(parent)) parent = beside;
   remove_abandoned(parent);
   std::string name = parent / std::string(temporary_prefix).append("XXXXXX");
   if (mkdtemp(name.data()) == nullptr) throw_system_failure("make a folder in " + parent.string());
@@ -42,8 +52,10 @@ TemporaryServer::Folder::~Folder() {
   remove_all(path, left_for_the_next_run);
 }
 
-TemporaryServer::TemporaryServer(const VmmSettings& host, const EgressSettings& egress)
-    : server_({.data_dir = folder_.path,
+TemporaryServer::TemporaryServer(const VmmSettings& host, const EgressSettings& egress,
+                                 const Path& beside)
+    : folder_(beside),
+      server_({.data_dir = folder_.path,
                .listen = "127.0.0.1:0",
                .data_listen = "127.0.0.1:0",
                .logged_requests = "none",

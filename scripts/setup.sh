@@ -127,6 +127,18 @@ install_cluster_tools_unlocked() {
   micromamba create --yes --quiet --prefix "$tools" --channel conda-forge etcd=3.4 seaweedfs=4.18
 }
 
+# Installs actionlint in build/actionlint. Debian 12 has none.
+install_actionlint() { with_build_lock install_actionlint_unlocked; }
+
+install_actionlint_unlocked() {
+  if [[ -x $build/actionlint/bin/actionlint ]] || command -v actionlint >/dev/null; then return; fi
+  if ! command -v micromamba >/dev/null; then
+    echo "Checking the workflows needs actionlint, or micromamba to install it."
+    return 1
+  fi
+  micromamba create --yes --quiet --prefix "$build/actionlint" --channel conda-forge actionlint=1.7
+}
+
 # Unpacks Debian's docker-registry into build/registry. Installing it would start a service.
 unpack_registry() { with_build_lock unpack_registry_unlocked; }
 

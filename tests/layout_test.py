@@ -48,6 +48,7 @@ ALLOWED = {
 MAY_USE_CAF = ("actors", "tests")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
+DEFINITION = re.compile(r"(?:class|struct) (\w+)(?: final)?(?: : | \{)")
 
 
 def read_sources():
@@ -148,9 +149,8 @@ def types_defined_twice(sources):
                 namespaces.append(opened[1])
             elif line.startswith("}  // namespace"):
                 namespaces.pop()
-            elif found := re.match(r"(?:class|struct) (\w+)(?: final)?(?: : .*|:$| \{)", line):
-                if all(namespaces):
-                    homes["::".join([*namespaces, found[1]])].append(file)
+            elif all(namespaces) and (found := DEFINITION.match(line)):
+                homes["::".join([*namespaces, found[1]])].append(file)
     return {name: files for name, files in homes.items() if len(files) > 1}
 
 

@@ -1,9 +1,5 @@
 #include "bench/jailed_vmm.hpp"
 
-#include <fmt/core.h>
-
-#include <sstream>
-
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/process.hpp"
 
@@ -22,15 +18,10 @@ class JailedVm final : public BareVm {
   Task<void> resume() override { return machine_->resume(); }
   Task<void> kill() override { return vmm_.halt(folder_); }
 
-  // Under its jailer, Firecracker is a child of the recorded process.
   [[nodiscard]] std::vector<int> pids() const override {
     const std::optional<Process> process = Process::find(folder_ / machine_file::process_record);
     if (!process) throw Failure(Errc::operation_failed, "a VMM has ended");
-    std::istringstream children(
-        read_file(fmt::format("/proc/{0}/task/{0}/children", process->pid())).value_or(""));
-    std::vector<int> all{process->pid()};
-    for (int child = 0; children >> child;) all.push_back(child);
-    return all;
+    return {process->pid()};
   }
 
  private:

@@ -49,9 +49,12 @@ CoreSettings core_settings(const ServeOptions& options) {
           .keep_history = http::parse_duration(options.keep_history)};
 }
 
-VmmSettings vmm_settings(const ServeOptions& options, ServerRole role) {
+VmmSettings vmm_settings(const DataDirectory& data, const ServeOptions& options, ServerRole role) {
   VmmSettings settings = options.host;
-  if (role == ServerRole::standalone) settings.lifetime = MachineLifetime::beyond_server;
+  if (role == ServerRole::standalone) {
+    settings.lifetime = MachineLifetime::beyond_server;
+    settings.jails_folder = data.root() / "spare-jails";
+  }
   return settings;
 }
 
@@ -59,7 +62,7 @@ class RealBackend final : public Backend {
  public:
   RealBackend(const Runtime& runtime, const DataDirectory& data, const ServeOptions& options,
               ServerRole role)
-      : vmm_(make_vmm(runtime, vmm_settings(options, role))),
+      : vmm_(make_vmm(runtime, vmm_settings(data, options, role))),
         stock_(runtime, *vmm_,
                ImageCache(runtime, data.images(), default_cache_folder(),
                           installed_data_folder() / "images"),

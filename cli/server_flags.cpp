@@ -137,6 +137,9 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_host_options(serve, options.host);
   add_setting(serve, "warm", "N", options.warm, "How many VMs to keep ready in advance")
       ->check(between(0, 1024));
+  add_setting(serve, "spare-jails", "N", options.host.spare_jails,
+              "How many jails to keep ready for Firecracker's starts")
+      ->check(between(0, 256));
   add_setting(serve, "max-memory-mib", "MIB", options.max_memory_mib,
               "The most memory that one sandbox may ask for")
       ->check(between(128, 1024 * 1024));

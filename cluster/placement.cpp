@@ -98,7 +98,7 @@ bool suits(const Member& member, const Wish& wish) {
   if (!member.offer || member.offer->is_draining || wish.avoided.contains(member.name))
     return false;
   if (wish.needs_room && member.offer->free_memory_mib < wish.memory_mib) return false;
-  return !wish.platform || series_of(*wish.platform) == series_of(member.offer->platform);
+  return !wish.platform || can_wake(member.offer->platform, *wish.platform);
 }
 
 Wish wish_of(const Sandbox& sandbox) {

@@ -4,17 +4,17 @@
 
 build_packages=(
   ccache clang-19 cmake lld-19 ninja-build
-  libacl1-dev libarchive-dev libcereal-dev libjemalloc-dev
+  libacl1-dev libarchive-dev libcereal-dev libjemalloc-dev libmnl-dev libnftnl-dev
   libboost1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
   libssl-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 runtime_packages=(
   ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod
-  mmdebstrap nftables qemu-system-x86 skopeo squashfs-tools-ng xz-utils zstd
+  mmdebstrap qemu-system-x86 skopeo squashfs-tools-ng xz-utils zstd
 )
 test_packages=(
   busybox-static catch2 chromium curl iproute2 jq libclang-rt-19-dev musl procps python3
-  mandoc openssl python3-venv
+  mandoc nftables openssl python3-venv
 )
 packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)

@@ -16,6 +16,7 @@ SCRIPT = Path(__file__).resolve().parent.parent / "scripts/install-firecracker"
 ARCHIVE_NAME = "firecracker-v1.16.1-x86_64.tgz"
 ARCHIVE = f"/v1.16.1/{ARCHIVE_NAME}"
 CHECKSUM = f"{ARCHIVE}.sha256.txt"
+PIN = f".{ARCHIVE_NAME}.sha256"
 NEW = {"firecracker": b"new firecracker", "jailer": b"new jailer"}
 OLD = {"firecracker": b"old firecracker", "jailer": b"old jailer"}
 
@@ -103,8 +104,10 @@ def contents(folder):
 
 def assert_installed(done, folder):
     assert done.returncode == 0, done.stderr
-    assert contents(folder) == NEW
-    assert {stat.S_IMODE(file.stat().st_mode) for file in folder.iterdir()} == {0o755}
+    found = contents(folder)
+    assert found.pop(PIN).decode().strip() in done.stdout
+    assert found == NEW
+    assert {stat.S_IMODE((folder / name).stat().st_mode) for name in NEW} == {0o755}
 
 
 def assert_refused(done, folder, cause):
@@ -154,6 +157,28 @@ def test_a_given_digest_catches_a_mirror_that_alters_both_files(install, mirror,
     trusted = mirror.digest
     mirror.publish(archive_of({**NEW, "jailer": b"altered"}))
     assert_refused(install("--sha256", trusted), folder, f"--sha256 says {trusted}")
+
+
+def test_the_first_digest_is_pinned_until_another_is_given(install, mirror, folder):
+    assert_installed(install(), folder)
+    first, installed = mirror.digest, contents(folder)
+    mirror.publish(archive_of({**NEW, "jailer": b"altered"}))
+    done = install()
+    assert done.returncode != 0
+    assert f"{PIN} says {first}" in done.stderr
+    assert contents(folder) == installed
+
+    assert install("--sha256", mirror.digest).returncode == 0
+    assert install().returncode == 0
+    assert contents(folder)["jailer"] == b"altered"
+
+
+def test_a_damaged_pin_is_refused(install, folder):
+    (folder / PIN).write_text("")
+    done = install()
+    assert done.returncode != 0
+    assert f"{PIN} holds no SHA-256" in done.stderr
+    assert contents(folder) == {**OLD, PIN: b""}
 
 
 @pytest.mark.parametrize("path", [ARCHIVE, CHECKSUM])

@@ -1,5 +1,6 @@
 airlock_library(airlock_vmm EXCEPT jail/helper/)
 target_link_libraries(airlock_vmm PUBLIC airlock_events airlock_protocol airlock_storage)
+target_link_libraries(airlock_vmm PRIVATE ${NFTNL} ${MNL})
 
 add_library(airlock_private_memory MODULE jail/helper/private_memory.cpp)
 set_target_properties(airlock_private_memory PROPERTIES
@@ -7,7 +8,7 @@ set_target_properties(airlock_private_memory PROPERTIES
 target_link_options(airlock_private_memory PRIVATE -s -nostdlib++ LINKER:--as-needed)
 
 # Static, because it starts once for every VM.
-add_executable(airlock-jail jail/helper/enter.cpp jail/helper/network.cpp)
+add_executable(airlock-jail jail/helper/enter.cpp jail/helper/reaper.cpp jail/helper/tap.cpp)
 target_link_libraries(airlock-jail PRIVATE nlohmann_json::nlohmann_json)
 target_link_options(airlock-jail PRIVATE -static -s LINKER:--gc-sections)
 add_dependencies(airlock-jail airlock_private_memory)

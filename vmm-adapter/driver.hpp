@@ -67,7 +67,7 @@ class Driver {
 /// periods of RCU, so those are expedited. What is left out only makes a boot slower.
 inline constexpr const char* common_kernel_arguments =
     "console=ttyS0 quiet panic=-1 no_timer_check nowatchdog cryptomgr.notests "
-    "transparent_hugepage=never init_on_alloc=0 audit=0 rcupdate.rcu_expedited=1 "
+    "init_on_alloc=0 audit=0 rcupdate.rcu_expedited=1 "
     "lsm=landlock,yama,apparmor,bpf "
     "initcall_blacklist=tracer_init_tracefs,trace_eval_init,jent_mod_init";
 

@@ -1,17 +1,54 @@
 #include "vmm-adapter/host.hpp"
 
+#include <cpuid.h>
+
 #include <boost/algorithm/string/trim.hpp>
 #include <chrono>
 #include <sstream>
 #include <thread>
 
 #include "events/error.hpp"
+#include "events/support/crypto.hpp"
 #include "events/support/files.hpp"
 
 namespace airlock {
 namespace {
 
 std::string read_cpuinfo() { return read_file("/proc/cpuinfo").value_or(""); }
+
+struct CpuidBits {
+  enum Register { eax, ebx, ecx, edx };
+  unsigned leaf = 0;
+  unsigned subleaf = 0;
+  Register in = eax;
+  std::vector<int> bits;
+};
+
+// Changing this strands every memory image. It leaves out what updates of microcode and of the
+// host's kernel turn on or off: mitigations, TSX, MPX, SGX, RDRAND and RDSEED.
+std::vector<CpuidBits> lasting_cpu_features() {
+  using enum CpuidBits::Register;
+  return {
+      // SSE3, PCLMUL, SSSE3, FMA, CX16, PCID, SSE4.1, SSE4.2, MOVBE, POPCNT, AES, XSAVE, AVX, F16C
+      {1, 0, ecx, {0, 1, 9, 12, 13, 17, 19, 20, 22, 23, 25, 26, 28, 29}},
+      // FSGSBASE, BMI1, AVX2, SMEP, BMI2, INVPCID, ADX, SMAP, CLFLUSHOPT, CLWB, SHA
+      {7, 0, ebx, {0, 3, 5, 7, 8, 10, 19, 20, 23, 24, 29}},
+      // AVX-512: F, DQ, IFMA, CD, BW, VL; then VBMI, VBMI2, VNNI, BITALG, VPOPCNTDQ
+      {7, 0, ebx, {16, 17, 21, 28, 30, 31}},
+      {7, 0, ecx, {1, 6, 11, 12, 14}},
+      // PKU, GFNI, VAES, VPCLMULQDQ, LA57, RDPID, MOVDIRI, MOVDIR64B
+      {7, 0, ecx, {3, 8, 9, 10, 16, 22, 27, 28}},
+      // AVX-512 VP2INTERSECT, SERIALIZE, AMX-BF16, AVX-512 FP16, AMX-TILE, AMX-INT8
+      {7, 0, edx, {8, 14, 22, 23, 24, 25}},
+      // AVX-VNNI, AVX-512 BF16
+      {7, 1, eax, {4, 5}},
+      // XSAVEOPT, XSAVEC, XGETBV1
+      {0xd, 1, eax, {0, 1, 2}},
+      // LAHF, LZCNT, SSE4A, PREFETCHW; then 1 GiB pages, RDTSCP
+      {0x80000001, 0, ecx, {0, 5, 6, 8}},
+      {0x80000001, 0, edx, {26, 27}},
+  };
+}
 
 struct TscSample {
   std::chrono::steady_clock::time_point time;
@@ -64,6 +101,18 @@ std::string host_cpu() {
   const std::string cpuinfo = read_cpuinfo();
   return proc_field(cpuinfo, "vendor_id") + '-' + proc_field(cpuinfo, "cpu family") + '-' +
          proc_field(cpuinfo, "model");
+}
+
+// From CPUID, since the flags in /proc/cpuinfo also depend on what the kernel knows.
+std::string host_cpu_features() {
+  std::string present;
+  for (const auto& [leaf, subleaf, in, bits] : lasting_cpu_features()) {
+    std::array<unsigned, 4> values{};
+    auto& [eax, ebx, ecx, edx] = values;
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+    for (const int bit : bits) present += (values[in] >> bit & 1U) != 0 ? '1' : '0';
+  }
+  return to_hex(sha256(present).substr(0, 6));
 }
 
 int host_cpu_count() { return std::max(1, static_cast<int>(std::thread::hardware_concurrency())); }

@@ -18,6 +18,9 @@ std::optional<std::string> kvm_obstacle();
 /// The vendor, family and model: what a memory image depends on.
 std::string host_cpu();
 
+/// A digest of the instructions that a guest may come to rely on, which can differ within a model.
+std::string host_cpu_features();
+
 int host_cpu_count();
 
 /// A field of /proc/meminfo, such as `MemAvailable`.

@@ -44,19 +44,29 @@ bool link_record_and_its_files(const Path& from, const Path& to) {
 }  // namespace
 
 std::string describe_platform(const Platform& platform) {
-  return fmt::format("{} {} ({}, {}) on {}", platform.vmm, platform.vmm_version, platform.accel,
-                     platform.devices, platform.cpu);
+  return fmt::format(
+      "{} {} ({}, {}) on {}{}", platform.vmm, platform.vmm_version, platform.accel,
+      platform.devices, platform.cpu,
+      platform.cpu_features.empty() ? "" : " with features " + platform.cpu_features);
 }
 
-Platform series_of(Platform platform) {
-  std::string& version = platform.vmm_version;
-  version = version.substr(0, version.find('.', version.find('.') + 1));
-  return platform;
+bool can_wake(const Platform& host, const Platform& image) {
+  const auto series = [](const std::string& version) {
+    return version.substr(0, version.find('.', version.find('.') + 1));
+  };
+  // 0.1.0 recorded no features.
+  const bool same_features = host.cpu_features == image.cpu_features || host.cpu_features.empty() ||
+                             image.cpu_features.empty();
+  // A Firecracker that can read an image travels with it. QEMU reads those of its own series.
+  const bool has_reader =
+      image.vmm == "firecracker" || series(host.vmm_version) == series(image.vmm_version);
+  return host.vmm == image.vmm && host.accel == image.accel && host.devices == image.devices &&
+         host.cpu == image.cpu && same_features && has_reader;
 }
 
 void require_platform(const Path& folder, const Platform& platform) {
   const Platform writer = read_manifest(folder).platform;
-  if (series_of(writer) != series_of(platform)) {
+  if (!can_wake(platform, writer)) {
     throw unusable_image(
         "memory_image_incompatible",
         "is from " + describe_platform(writer) + ", and this is " + describe_platform(platform));

@@ -12,8 +12,8 @@ struct ImageRecord;
 namespace airlock {
 
 std::string describe_platform(const Platform& platform);
-/// Releases of one series, such as 7.2.x, read each other's images.
-Platform series_of(Platform platform);
+/// Whether a host of the platform `host` can wake an image that was booted on `image`.
+bool can_wake(const Platform& host, const Platform& image);
 
 /// Throws `failed_precondition` unless the folder's image can be loaded on `platform`.
 void require_platform(const Path& folder, const Platform& platform);

@@ -12,10 +12,11 @@
 #include <csignal>
 #include <sstream>
 
+#include "vmm-adapter/vfork.hpp"
+
 namespace airlock {
 namespace {
 
-constexpr std::size_t child_stack_bytes = 64 * 1024;
 constexpr int prompt_program_ms = 10000;
 
 std::string host_boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("\n"); }
@@ -86,17 +87,18 @@ bool prepare_child(ChildPlan& plan) {
   return sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
 }
 
-int run_child(void* argument) {
-  ChildPlan& plan = *static_cast<ChildPlan*>(argument);
+void run_child(ChildPlan& plan) {
   char** environment = plan.spec.environment ? plan.environment.data() : environ;
   if (prepare_child(plan)) execve(plan.spec.program.c_str(), plan.argv.data(), environment);
   plan.error = errno;
-  return 127;
 }
 
 std::optional<int> reap(int handle, int flags) {
   siginfo_t info{};
-  if (waitid(P_PIDFD, handle, &info, WEXITED | flags) != 0 || info.si_pid == 0) return std::nullopt;
+  if (TEMP_FAILURE_RETRY(waitid(P_PIDFD, handle, &info, WEXITED | flags)) != 0 ||
+      info.si_pid == 0) {
+    return std::nullopt;
+  }
   return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
 }
 
@@ -115,18 +117,9 @@ Process Process::start(const ProcessSpec& spec) {
     plan.record = record->descriptor();
   }
 
-  // No handler of the server's may run in the child.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::vector<char> stack(child_stack_bytes);
   int handle = -1;
-  const int pid =
-      clone(run_child, stack.data() + stack.size(),
-            CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD | spec.namespaces, &plan, &handle);
+  const int pid = vfork_with(spec.namespaces, spec.cgroup, handle, [&] { run_child(plan); });
   const int error = pid < 0 ? errno : plan.error;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 
   Process process(pid, Descriptor(handle));
   if (error == 0) return process;
@@ -161,6 +154,23 @@ std::optional<std::string> Process::name_in(const Path& record) {
   if (start_time.empty()) return std::nullopt;
   const std::size_t pid = text.find('\n') + 1;
   return text.substr(pid, text.find(' ', pid) - pid) + '-' + start_time;
+}
+
+// A thread could not do this, since it may not enter a user namespace.
+void Process::run_inside(int namespaces, const std::string& action,
+                         const std::function<bool()>& work) const {
+  int error = EINTR;
+  int visitor = -1;
+  const int pid = vfork_with(CLONE_FILES, -1, visitor, [&] {
+    // The first fails if the process has no user namespace of its own.
+    const bool entered = setns(handle_.get(), namespaces | CLONE_NEWUSER) == 0 ||
+                         setns(handle_.get(), namespaces) == 0;
+    error = entered && work() ? 0 : errno;
+  });
+  if (pid < 0) throw_system_failure(action);
+  reap(Descriptor(visitor).get(), 0);
+  errno = error;
+  if (error != 0) throw_system_failure(action);
 }
 
 std::optional<int> Process::wait_briefly() const {
@@ -217,10 +227,10 @@ std::string CapturedOutput::text() const {
   return read_file("/proc/self/fd/" + std::to_string(get())).value();
 }
 
-std::string version_of(const Path& program) {
+std::string version_of(const Path& program, const char* flag) {
   const CapturedOutput output;
   const std::optional<int> status = Process::start({.program = program,
-                                                    .argv = {program, "--version"},
+                                                    .argv = {program, flag},
                                                     .folder = "/",
                                                     .descriptors = {output.get(), output.get()}})
                                         .wait_briefly();

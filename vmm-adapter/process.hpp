@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ struct ProcessSpec {
   int signal_when_orphaned = 0;
   /// CLONE_NEW… flags. In a new user namespace the server's user is root.
   int namespaces = 0;
+  /// The open folder of a v2 cgroup that it is born in. Joining one later waits for the whole host.
+  int cgroup = -1;
 };
 
 /// A process of the host, in a session of its own. It is held by descriptor, so a pid that has been
@@ -36,6 +39,12 @@ class Process {
   static std::optional<Process> find(const Path& record);
   /// The pid and start time of the process that wrote `record`, even if it has ended.
   static std::optional<std::string> name_in(const Path& record);
+
+  /// Runs `work` in some of its namespaces, given as CLONE_NEW… flags, and starts no program.
+  /// `work` shares the caller's memory and descriptors, but may only make system calls. If it
+  /// returns false, this throws for its errno. `action` completes "cannot …".
+  void run_inside(int namespaces, const std::string& action,
+                  const std::function<bool()>& work) const;
 
   void signal(int number) const;
   void signal_group(int number) const;
@@ -72,7 +81,7 @@ class CapturedOutput {
   Descriptor file_;
 };
 
-/// The number that a program prints for --version. It blocks.
-std::string version_of(const Path& program);
+/// The number that a program prints for `flag`. It blocks.
+std::string version_of(const Path& program, const char* flag = "--version");
 
 }  // namespace airlock

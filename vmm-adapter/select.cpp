@@ -46,11 +46,13 @@ Install choose_install(const VmmSettings& settings, const Jail& jail) {
                 "firecracker is not on PATH; scripts/install-firecracker installs it");
 }
 
-std::unique_ptr<Driver> driver_for(const DriverContext& context, const Install& install) {
+std::unique_ptr<Driver> driver_for(const DriverContext& context, const Install& install,
+                                   const VmmSettings& settings) {
   if (const auto* qemu = std::get_if<QemuInstall>(&install)) {
     return std::make_unique<QemuDriver>(context, *qemu);
   }
-  return std::make_unique<FirecrackerDriver>(context, std::get<FirecrackerInstall>(install));
+  return std::make_unique<FirecrackerDriver>(context, std::get<FirecrackerInstall>(install),
+                                             settings.jails_folder, settings.spare_jails);
 }
 
 }  // namespace
@@ -69,15 +71,19 @@ Platform choose_platform(const VmmSettings& settings, const Jail& jail) {
 std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmSettings& settings) {
   const DriverContext context{runtime, std::make_shared<Jail>(choose_jail(settings)),
                               settings.lifetime, settings.disk_limits};
+  if (!settings.jails_folder.empty()) clear_spare_jails(*context.jail, settings.jails_folder);
   std::vector<std::unique_ptr<Driver>> drivers;
-  drivers.push_back(driver_for(context, choose_install(settings, *context.jail)));
+  drivers.push_back(driver_for(context, choose_install(settings, *context.jail), settings));
 
   // Sandboxes that were suspended under the other VMM can then still wake.
   if (const Platform& chosen = drivers.front()->platform(); chosen.accel == "kvm") {
     VmmSettings other = settings;
     other.vmm = chosen.vmm == "qemu" ? "firecracker" : "qemu";
+    other.spare_jails = 0;
     auto install = attempt([&] { return choose_install(other, *context.jail); });
-    if (install.error() == nullptr) drivers.push_back(driver_for(context, install.value()));
+    if (install.error() == nullptr) {
+      drivers.push_back(driver_for(context, install.value(), other));
+    }
   }
   return std::make_unique<FolderVmm>(context, std::move(drivers));
 }

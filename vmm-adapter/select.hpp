@@ -11,6 +11,9 @@ struct VmmSettings {
   std::string cgroup_parent;
   DiskLimits disk_limits;
   bool requires_isolation = false;
+  int spare_jails = 4;  ///< For Firecracker under its jailer.
+  /// The server's alone, and on its sandboxes' filesystem. With none, there are no spare jails.
+  Path jails_folder;
   MachineLifetime lifetime = MachineLifetime::with_server;
 };
 

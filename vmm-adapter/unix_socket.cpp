@@ -11,6 +11,14 @@ std::string short_path_of(const File& file) {
 
 }  // namespace
 
+std::pair<Descriptor, Descriptor> socket_pair(int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_system_failure("make a pair of sockets");
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
 Descriptor listen_at(const Path& path) {
   std::filesystem::remove(path);
   const File folder(path.parent_path(), O_PATH | O_DIRECTORY);

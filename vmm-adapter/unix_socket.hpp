@@ -10,6 +10,9 @@ namespace airlock {
 
 using UnixSocket = asio::local::stream_protocol::socket;
 
+/// `type` is SOCK_STREAM or the like.
+std::pair<Descriptor, Descriptor> socket_pair(int type);
+
 /// Replaces any socket at `path`. It may wait for the disk.
 Descriptor listen_at(const Path& path);
 

@@ -15,9 +15,9 @@ struct flock whole_file_lock() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET
 // The server empties some of its folders at start-up, so it must not take over someone else's.
 void require_unused(const Path& root) {
   for (const std::string& name : list_folder(root)) {
-    for (const char* ours :
-         {"log", "secrets", "images", "templates", "pool", "sandboxes", "snapshots", "seeds",
-          "scratch", "output", "key", "access", "backup-staging", "frozen-vms", "cluster"}) {
+    for (const char* ours : {"log", "secrets", "images", "templates", "pool", "sandboxes",
+                             "snapshots", "seeds", "scratch", "output", "key", "access",
+                             "backup-staging", "frozen-vms", "cluster", "spare-jails"}) {
       if (name != ours) continue;
       throw Failure(Errc::conflict, root.string() + " is not an Airlock data directory, and " +
                                         "already holds '" + name + "'; choose another");

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,7 @@ SHARED_FILES = {*BOOT_FILES, "memory", "changes", "state"}
 DEVICES = {"null", "urandom", "kvm", "net/tun"}
 # What each VMM has beside those: folders of the host, other files, and other devices.
 QEMU_FROM_HOST = r".*/(lib|lib64|share/qemu|share/seabios|qemu-system-x86_64)|/etc/ld\.so\.cache"
-OTHER_FILES = {"qemu": r"preload\.so", "firecracker": r"firecracker(\.pid)?|vmm/[^/]+"}
+OTHER_FILES = {"qemu": r"preload\.so", "firecracker": r"firecracker(\.pid)?|(vmm|drafts)/[^/]+"}
 OTHER_DEVICES = {"qemu": {"tun"}, "firecracker": {"tun", "userfaultfd"}}
 
 
@@ -65,7 +66,7 @@ def assert_mounts(vm, vmm):
     from_host = {path for path in mounts if vmm == "qemu" and re.fullmatch(QEMU_FROM_HOST, path)}
     devices = {f"/dev/{name}" for name in DEVICES}
     writable = {path for path, mount in mounts.items() if mount.writable} - devices
-    assert writable == {"/disk.ext4", *(["/vmm"] if vmm == "firecracker" else [])}
+    assert writable == {"/disk.ext4", *(["/vmm", "/drafts"] if vmm == "firecracker" else [])}
     read_only = {path[1:] for path in mounts.keys() - from_host - devices - writable}
     assert BOOT_FILES <= read_only <= SHARED_FILES
     return {vm.root / path[1:] for path in from_host}
@@ -105,7 +106,11 @@ def assert_shared_files_are_safe(server, vm):
 
 
 def assert_limits(vm, vcpu, memory_mib):
-    assert {group.name for group in vm.cgroups()} == {f"airlock-{vm.pid}-{vm.start_time()}"}
+    members = {pid for each in vm.cgroups() for pid in (each / "cgroup.procs").read_text().split()}
+    # KVM adds a kernel thread, which has no command line.
+    assert {int(pid) for pid in members if Path("/proc", pid, "cmdline").read_bytes()} == {vm.pid}
+    disk_bytes = (vm.root / "disk.ext4").stat().st_size
+    assert vm.file_bytes_max() == max(disk_bytes, 2 * memory_mib * MIB)
     assert vm.limits() == Limits(
         memory_bytes=(memory_mib + memory_mib // 32 + 256) * MIB,
         cpu_quota_us=(vcpu + 1) * 100_000,
@@ -249,14 +254,18 @@ def test_the_doctor_names_the_level_and_what_is_missing(workspace):
     assert re.match("none.*--jail", finding)
 
 
-def test_the_doctor_names_the_supported_versions_of_firecracker(workspace):
-    program = workspace.root / "firecracker"
-    program.write_text("#!/bin/sh\necho 'Firecracker v1.15.1'\n")
-    program.chmod(0o755)
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [("1.15.1", r"warning .*1\.15\.1.*1\.16\.x and later"), ("1.17.0", r"ok 1\.17\.0")],
+)
+def test_the_doctor_names_the_supported_versions_of_firecracker(workspace, version, expected):
+    for name in ("firecracker", "jailer"):
+        program = workspace.root / name
+        program.write_text(f"#!/bin/sh\necho 'Firecracker v{version}'\n")
+        program.chmod(0o755)
     env = {"PATH": f"{workspace.root}:{os.environ['PATH']}"}
     verdict, finding = doctor_on("Firecracker", workspace, "--accel", "tcg", env=env)
-    assert verdict != "ok"
-    assert re.search(r"1\.15\.1.*1\.16\.x", finding)
+    assert re.match(expected, f"{verdict} {finding}")
 
 
 @pytest.mark.parametrize(

@@ -1,104 +1,44 @@
 #include "vmm-adapter/firecracker/firecracker_driver.hpp"
 
-#include <fmt/core.h>
-
+#include "events/support/crypto.hpp"
 #include "vmm-adapter/firecracker/firecracker_machine.hpp"
 #include "vmm-adapter/firecracker/requests.hpp"
-#include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
 
 namespace airlock {
-namespace {
 
-Failure unusable(const std::string& finding) {
-  return {Errc::failed_precondition,
-          finding + "; scripts/install-firecracker installs one that fits"};
-}
-
-void keep_program(const Path& program, const Path& copy) {
-  copy_sparse_file(program, copy);
-  permissions(copy, std::filesystem::perms(0555));
-  sync_path(copy);
-}
-
-}  // namespace
-
-std::optional<FirecrackerInstall> find_firecracker(bool needs_jailer) {
-  const std::optional<Path> program = find_program("firecracker");
-  if (!program) return std::nullopt;
-  const std::string version = version_of(*program);
-  if (!version.starts_with(firecracker_series)) {
-    throw unusable(fmt::format("{} is version {}, and Airlock supports Firecracker {}x",
-                               program->string(), version, firecracker_series));
-  }
-  std::optional<Path> jailer;
-  if (needs_jailer) {
-    jailer = find_program("jailer");
-    if (!jailer) throw unusable("Firecracker's jailer is not on PATH");
-    if (version_of(*jailer) != version) {
-      throw unusable(jailer->string() + " is not of Firecracker's version, " + version);
-    }
-  }
-  return FirecrackerInstall{*program,
-                            jailer,
-                            {.vmm = "firecracker",
-                             .vmm_version = version,
-                             .accel = "kvm",
-                             .cpu = host_cpu(),
-                             .devices = firecracker::devices}};
-}
-
-// Each series of Firecracker refuses the images of the one before, so an image carries its own.
-void FirecrackerDriver::keep_programs_in(const Path& folder) const {
-  keep_program(install_.program, folder / machine_file::kept_vmm);
-  if (install_.jailer) keep_program(*install_.jailer, folder / machine_file::kept_jailer);
-}
-
-FirecrackerInstall FirecrackerDriver::install_for_image(const Path& folder) const {
-  const std::string version = read_manifest(folder).platform.vmm_version;
-  FirecrackerInstall kept{folder / machine_file::kept_vmm, std::nullopt, platform()};
-  kept.platform.vmm_version = version;
-  if (install_.jailer) kept.jailer = folder / machine_file::kept_jailer;
-  const bool whole = exists(kept.program) && (!kept.jailer || exists(*kept.jailer));
-  return whole && !version.starts_with(firecracker_series) ? kept : install_;
+FirecrackerDriver::FirecrackerDriver(DriverContext context, FirecrackerInstall install,
+                                     const Path& jails_folder, int spare_jails)
+    : context_(std::move(context)), install_(std::move(install)) {
+  if (jails_folder.empty()) return;
+  // A name of its own, since the last server's reaper may still be removing that one's.
+  const Path folder = jails_folder / to_hex(random_bytes(4));
+  context_.jail->remove_with_server(folder);
+  make_folder(folder);
+  install_ = pin_programs(install_, folder);
+  if (install_.jailer && spare_jails > 0)
+    pool_.emplace(context_.jail, install_, folder, spare_jails);
 }
 
 Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::launch(
     Path folder, FirecrackerInstall install, MachineLifetime lifetime,
     std::vector<FirecrackerRequest> requests) {
-  Descriptor console;
-  Process process = co_await blocking(context_.runtime.pool, [&] {
-    using namespace machine_file;
-    // Firecracker does not replace the sockets of an earlier process.
-    remove_all(folder / workshop);
-    create_directory(folder / workshop);
-    permissions(folder / workshop, std::filesystem::perms::owner_all);
-    // Opened apart, or Firecracker could make the server's end block.
-    const Descriptor its_console = open_console(folder / machine_file::console);
-    console = open_console(folder / machine_file::console);
-    const File log(folder / vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
-    Inmate inmate{.argv = {install.program, "--api-sock", firecracker::api_socket},
-                  .size = read_manifest(folder).size,
-                  .lifetime = lifetime,
-                  .descriptors = {its_console.get(), log.descriptor()},
-                  .readable = {kernel, initramfs, memory, state},
-                  .writable = {disk, workshop},
-                  .devices = {"/dev/kvm", "/dev/urandom"},
-                  .jailer = install.jailer};
-    std::ranges::copy(read_only_drives(folder), std::back_inserter(inmate.readable));
-    if (!install.jailer) inmate.readable.push_back(install.program);
-    return context_.jail->start(folder, inmate);
+  const std::shared_ptr<PendingStart> start = pool_ ? pool_->note_start() : nullptr;
+  FirecrackerProcess started = co_await blocking(context_.runtime.pool, [&] {
+    std::optional<FirecrackerProcess> spare;
+    if (pool_ && install.program == install_.program) spare = pool_->claim(folder, lifetime);
+    return spare ? std::move(*spare) : start_firecracker(*context_.jail, install, folder, lifetime);
   });
-  const auto machine = std::make_shared<FirecrackerMachine>(context_.runtime, std::move(folder),
-                                                            std::move(process), std::move(console));
-  co_await machine->prepare(std::move(requests));
+  const auto machine = std::make_shared<FirecrackerMachine>(
+      context_.runtime, std::move(folder), std::move(started.process), std::move(started.console));
+  co_await machine->prepare(std::move(requests), start);
   co_return machine;
 }
 
 Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::boot(Path folder, BootPurpose purpose) {
   std::vector<FirecrackerRequest> requests = co_await blocking(context_.runtime.pool, [&] {
-    keep_programs_in(folder);
+    keep_programs(install_, folder);
     return firecracker::boot_requests(folder, context_.disk_limits);
   });
   co_return co_await launch(
@@ -108,7 +48,8 @@ Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::boot(Path folder, BootPurpo
 }
 
 void FirecrackerDriver::require_compatible(const Path& folder) const {
-  require_platform(folder, install_for_image(folder).platform);
+  require_platform(folder, platform());
+  install_to_wake(install_, folder);
 }
 
 Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::restore(Path folder,
@@ -117,7 +58,8 @@ Task<std::shared_ptr<VmmProcess>> FirecrackerDriver::restore(Path folder,
   std::vector<FirecrackerRequest> requests;
   const FirecrackerInstall install = co_await blocking(context_.runtime.pool, [&] {
     requests = firecracker::restore_requests(folder, context_.disk_limits);
-    return install_for_image(folder);
+    refresh_kept_programs(install_, folder);
+    return install_to_wake(install_, folder);
   });
   co_return co_await launch(std::move(folder), install, context_.lifetime, std::move(requests));
 }

@@ -79,7 +79,9 @@ Task<std::shared_ptr<VmmProcess>> FirecrackerMachine::adopt(Runtime runtime, Pat
   co_return machine;
 }
 
-Task<void> FirecrackerMachine::prepare(std::vector<FirecrackerRequest> requests) {
+Task<void> FirecrackerMachine::prepare(std::vector<FirecrackerRequest> requests,
+                                       std::shared_ptr<PendingStart> start) {
+  start_ = std::move(start);
   std::optional<UnixSocket> first;
   for (Backoff backoff; !process_.has_ended(); co_await backoff.wait(runtime_.clock)) {
     first = co_await connect_if_listening(folder_ / firecracker::api_socket);
@@ -132,13 +134,17 @@ Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
 
 Task<void> FirecrackerMachine::resume() {
   const bool reset_is_pending = std::exchange(vsock_reset_pending_, false);
-  const std::string found = co_await state();
+  const Json about = co_await demand({"GET", "/"});
+  const std::string found = about.at("state");
   if (found == "Not started") {
     co_await demand({"PUT", "/actions", {{"action_type", "InstanceStart"}}});
   } else if (found == "Paused") {
     // On resuming, 1.16.0 and 1.16.1 hold back all vsock traffic until the guest has answered a
     // reset, even if none was sent. A second reset does no harm.
-    if (!reset_is_pending) co_await ask(firecracker::vsock_reset_request());
+    const std::string version = about.at("vmm_version");
+    if (!reset_is_pending && (version == "1.16.0" || version == "1.16.1")) {
+      co_await ask(firecracker::vsock_reset_request());
+    }
     co_await demand({"PATCH", "/vm", {{"state", "Resumed"}}});
   }
 }
@@ -172,6 +178,7 @@ Task<std::shared_ptr<Guest>> FirecrackerMachine::connect(Identity identity) {
     throw Failure(*error);
   }
   guest_ = guest;
+  start_.reset();
   co_return guest;
 }
 

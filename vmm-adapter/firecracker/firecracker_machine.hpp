@@ -8,6 +8,8 @@
 
 namespace airlock {
 
+struct PendingStart;
+
 /// One Firecracker process, driven over its API.
 class FirecrackerMachine final : public VmmProcess {
  public:
@@ -16,8 +18,8 @@ class FirecrackerMachine final : public VmmProcess {
 
   FirecrackerMachine(Runtime runtime, Path folder, Process process, Descriptor console);
 
-  /// Waits until a new process listens, and sends it these.
-  Task<void> prepare(std::vector<FirecrackerRequest> requests);
+  /// Waits until a new process listens, and sends it these. Keeps `start` until its guest answers.
+  Task<void> prepare(std::vector<FirecrackerRequest> requests, std::shared_ptr<PendingStart> start);
 
   Task<void> resume() override;
   Task<void> pause() override;
@@ -38,6 +40,7 @@ class FirecrackerMachine final : public VmmProcess {
   Path folder_;
   Process process_;
   ConsoleTail console_;
+  std::shared_ptr<PendingStart> start_;
   std::weak_ptr<Guest> guest_;
   std::optional<int> exit_status_;
   bool vsock_reset_pending_ = false;

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "vmm-adapter/jail/plan.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/process_memory.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 constexpr std::uint64_t state_bytes_max = 16 * 1024 * 1024;
 constexpr const char* state_draft = "state";
 constexpr const char* memory_draft = "memory";
-constexpr const char* drafts_in_jail = "drafts";
+constexpr const char* drafts_in_jail = jail::drafts_folder;
 
 std::uint64_t memory_bytes_of(const Path& folder) {
   return std::uint64_t{1024} * 1024 * read_manifest(folder).size.memory_mib;

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <chrono>
 #include <csignal>
 #include <set>
 #include <sstream>
@@ -72,35 +74,60 @@ Cgroups::Cgroups(const std::string& parent)
   remove_abandoned();
 }
 
-std::vector<std::string> Cgroups::create(const std::string& process,
-                                         const MachineSize& size) const {
-  const std::string name = std::string(group_prefix) + process;
+// The name cannot hold the VMM's pid, since in v2 the cgroup comes first.
+NewCgroup Cgroups::create(const MachineSize& size) const {
+  static std::atomic serial = std::chrono::steady_clock::now().time_since_epoch().count();
+  NewCgroup group{.name = fmt::format("{}-{}", getpid(), serial++)};
+  try {
+    for (const std::string& folder : folders_of(group.name)) {
+      make_group(folder);
+      if (v2_) {
+        group.folder = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
+        if (!group.folder) throw_system_failure("open the cgroup " + folder);
+      } else {
+        // Moving one thread, unlike a process, waits for no lock of the whole host.
+        group.task_files.push_back(folder + "/tasks");
+      }
+    }
+    limit(group.name, size);
+  } catch (const Failure&) {
+    remove(group.name);
+    throw;
+  }
+  return group;
+}
+
+void Cgroups::limit(const std::string& name, const MachineSize& size) const {
+  const std::string group = std::string(group_prefix) + name;
   const std::string quota = std::to_string((size.vcpu + device_cpus) * cpu_period_us);
   const std::string bytes = std::to_string(
       (size.memory_mib + size.memory_mib / guest_mib_per_page_table_mib + vmm_memory_mib) << 20);
-  for (const Path& parent : {cpu_, memory_, pids_}) make_group(parent / name);
-  set(pids_ / name / "pids.max", std::to_string(size.vcpu + device_threads));
+  set(pids_ / group / "pids.max", std::to_string(size.vcpu + device_threads));
   if (v2_) {
-    set(cpu_ / name / "cpu.max", fmt::format("{} {}", quota, cpu_period_us));
-    set(memory_ / name / "memory.max", bytes);
-    return {cpu_ / name / "cgroup.procs"};
+    set(cpu_ / group / "cpu.max", fmt::format("{} {}", quota, cpu_period_us));
+    return set(memory_ / group / "memory.max", bytes);
   }
-  set(memory_ / name / "memory.limit_in_bytes", bytes);
-  // v1 refuses a quota above one that binds the parent, which then limits the VMM anyway.
-  const File quota_file(cpu_ / name / "cpu.cfs_quota_us", O_WRONLY);
-  if (write(quota_file.descriptor(), quota.data(), quota.size()) < 0 && errno != EINVAL) {
-    throw_system_failure("limit the CPU of " + name);
-  }
-  // Moving one thread, unlike a process, waits for no lock of the whole host.
-  return {cpu_ / name / "tasks", memory_ / name / "tasks", pids_ / name / "tasks"};
+  set(memory_ / group / "memory.limit_in_bytes", bytes);
+  // v1 refuses a quota above one that binds the parent, which then limits the VMM instead.
+  const File quota_file(cpu_ / group / "cpu.cfs_quota_us", O_WRONLY);
+  if (write(quota_file.descriptor(), quota.data(), quota.size()) >= 0) return;
+  if (errno != EINVAL) throw_system_failure("limit the CPU of " + group);
+  set(quota_file.path(), "-1");
 }
 
-void Cgroups::remove(const std::string& process) const {
-  for (const Path& parent : {cpu_, memory_, pids_}) {
-    rmdir((parent / group_prefix).concat(process).c_str());
-  }
+void Cgroups::remove(const std::string& name) const {
+  for (const std::string& folder : folders_of(name)) rmdir(folder.c_str());
 }
 
+std::vector<std::string> Cgroups::folders_of(const std::string& name) const {
+  std::vector<std::string> folders;
+  for (const Path& parent : std::set{cpu_, memory_, pids_}) {
+    folders.push_back((parent / group_prefix).concat(name));
+  }
+  return folders;
+}
+
+// A cgroup whose VMM has outlived its server is not empty, and so stays.
 void Cgroups::remove_abandoned() const {
   for (const Path& parent : std::set{cpu_, memory_, pids_}) {
     for (const std::string& name : list_folder(parent)) {

@@ -5,6 +5,13 @@
 
 namespace airlock {
 
+/// A new, empty cgroup, and the way into it.
+struct NewCgroup {
+  std::string name;
+  Descriptor folder;                    ///< In v2: for ProcessSpec::cgroup.
+  std::vector<std::string> task_files;  ///< In v1: a process joins by writing 0 to each.
+};
+
 /// Gives each VMM a cgroup that limits its CPU, memory and threads, in cgroup v2 or v1.
 /// Calls may block, and any thread may make them.
 class Cgroups {
@@ -13,10 +20,11 @@ class Cgroups {
   /// server's own cgroup. Clears away what dead VMMs have left there. Throws if it cannot be used.
   explicit Cgroups(const std::string& parent);
 
-  /// `process` starts with the pid. Returns the files to which the process writes 0 to join.
-  [[nodiscard]] std::vector<std::string> create(const std::string& process,
-                                                const MachineSize& size) const;
-  void remove(const std::string& process) const;
+  [[nodiscard]] NewCgroup create(const MachineSize& size) const;
+  void limit(const std::string& name, const MachineSize& size) const;
+  void remove(const std::string& name) const;
+  /// One in v2, and one for each controller in v1.
+  [[nodiscard]] std::vector<std::string> folders_of(const std::string& name) const;
 
  private:
   void remove_abandoned() const;

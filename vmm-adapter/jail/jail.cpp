@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -10,8 +11,11 @@
 #include <csignal>
 
 #include "events/support/json.hpp"
+#include "vmm-adapter/jail/gate.hpp"
+#include "vmm-adapter/jail/late_binding.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/unix_socket.hpp"
 
 namespace airlock {
 
@@ -28,6 +32,10 @@ constexpr unsigned first_user = 0x70000000;
 constexpr int own_namespaces =
     CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
 constexpr const char* jailer_id = "vm";
+constexpr MachineSize size_with_no_guest{.vcpu = 1};
+
+/// Starts the line that follows what the process has written into its record.
+constexpr std::string_view cgroup_line = "\ncgroup ";
 
 Descriptor program_in_memory(std::string_view bytes) {
   constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux knows from 6.3 on.
@@ -41,25 +49,27 @@ Descriptor program_in_memory(std::string_view bytes) {
       open(("/proc/self/fd/" + std::to_string(file.get())).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
-std::pair<Descriptor, Descriptor> socket_pair(int type) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw_system_failure("prepare a jail");
-  }
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
+std::optional<std::string> cgroup_in(const Path& record) {
+  const std::string text = read_file(record).value_or("");
+  const std::size_t line = text.rfind(cgroup_line);
+  // 0.1.0 named each cgroup after its process.
+  if (line == std::string::npos) return Process::name_in(record);
+  return text.substr(line + cgroup_line.size());
 }
 
-GateSockets receive_gate(const Descriptor& line) {
-  std::array<int, 2> sockets{-1, -1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof sockets)> control{};
-  msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
-  const bool received = recvmsg(line.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) >= 0;
-  if (const cmsghdr* header = received ? CMSG_FIRSTHDR(&message) : nullptr) {
-    std::memcpy(sockets.data(), CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
+/// Gives the files that the VMM may write to its user.
+std::vector<jail::Bind> binds_for(const Path& folder, const Inmate& inmate, unsigned user) {
+  std::vector<jail::Bind> binds;
+  for (const std::string& path : inmate.readable) {
+    if (exists(folder / path)) binds.push_back({path, false});
   }
-  GateSockets gate{Descriptor(sockets[0]), Descriptor(sockets[1])};
-  if (!gate.dns) throw Failure(Errc::capacity_unavailable, "the server is out of descriptors");
-  return gate;
+  for (const std::string& path : inmate.writable) {
+    binds.push_back({path, true});
+    if (user != 0 && lchown((folder / path).c_str(), user, user) != 0) {
+      throw_system_failure("hand " + path + " to its VM");
+    }
+  }
+  return binds;
 }
 
 std::uint64_t file_bytes_max(const MachineSize& size) {
@@ -100,10 +110,12 @@ struct Jail::Waiting {
 
   Process process;
   Descriptor line;
+  NewCgroup cgroup;
 };
 
 Jail::Jail(const JailSettings& settings)
-    : helper_program_(program_in_memory(embedded::jail_helper())) {
+    : helper_program_(program_in_memory(embedded::jail_helper())),
+      reaper_(std::make_unique<ReaperClient>(helper_program_.get())) {
   if (!settings.enabled) {
     shortfalls_.emplace_back("--jail is off");
     return;
@@ -120,16 +132,14 @@ bool Jail::choose_everything(const std::string& cgroup_parent) {
   auto found = attempt([&] { return Cgroups(cgroup_parent); });
   if (found.error() != nullptr) return false;
   cgroups_ = found.value();
-  nft_ = find_program("nft");
   isolation_ = {.own_user = true, .namespaces = true, .seccomp = true, .cgroups = true};
-  has_tap_ = true;
-  if (nft_ && !rehearse()) {
+  has_tap_ = has_redirect_ = true;
+  if (!rehearse()) {
     network_obstacle_.reset();
     return true;
   }
   cgroups_.reset();
-  nft_.reset();
-  has_tap_ = false;
+  has_tap_ = has_redirect_ = false;
   return false;
 }
 
@@ -164,38 +174,44 @@ void Jail::choose_network() {
   network_obstacle_ = rehearse();
   has_tap_ = !network_obstacle_;
   if (!has_tap_) return;
-  nft_ = find_program("nft");
-  network_obstacle_ = nft_ ? rehearse() : "nft is missing; install the package nftables";
+  has_redirect_ = true;
+  network_obstacle_ = rehearse();
 }
 
 std::optional<std::string> Jail::rehearse() const {
-  std::string name;
+  std::string cgroup;
   const auto outcome = attempt([&] {
     const CapturedOutput complaints;
-    Waiting helper = start_helper({.folder = "/",
-                                   .descriptors = {complaints.get(), complaints.get()},
-                                   .namespaces = namespace_flags()});
-    name = std::to_string(helper.process.pid());
-    jail::Plan plan = plan_for(helper.process);
+    Waiting helper = start_helper(
+        {.folder = "/", .descriptors = {complaints.get(), complaints.get()}}, size_with_no_guest);
+    cgroup = helper.cgroup.name;
+    jail::Plan plan = plan_for(helper);
     plan.devices = {"/dev/null"};
-    plan.nft = nft_.value_or("");
     plan.file_bytes_max = 4096;
-    if (cgroups_) plan.cgroup_doors = cgroups_->create(name, {.vcpu = 1});
+    auto redirected = attempt([&] {
+      if (has_redirect_) redirect_to_gate(helper.process);
+      return Done{};
+    });
     helper.proceed(plan);
-    if (helper.process.wait_briefly() == 0) return Done{};
+    if (helper.process.wait_briefly() == 0) return redirected.value();
     throw Failure(Errc::failed_precondition, last_words(complaints.text()));
   });
-  if (cgroups_) cgroups_->remove(name);
+  if (!cgroup.empty()) cgroups_->remove(cgroup);
   return outcome.error() != nullptr ? std::optional(outcome.error()->message) : std::nullopt;
 }
 
-Jail::Waiting Jail::start_helper(ProcessSpec spec) const {
+Jail::Waiting Jail::start_helper(ProcessSpec spec, const MachineSize& size) const {
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
   spec.descriptors.push_back(helper_program_.get());
   spec.program = "/proc/self/fd/" + std::to_string(spec.descriptors.size());
   spec.descriptors.push_back(theirs.get());
   spec.argv = {"airlock-jail", std::to_string(spec.descriptors.size())};
-  return {Process::start(spec), std::move(ours)};
+  spec.namespaces = namespace_flags();
+  NewCgroup cgroup = cgroups_ ? cgroups_->create(size) : NewCgroup{};
+  spec.cgroup = cgroup.folder.get();
+  auto started = attempt([&] { return Process::start(spec); });
+  if (started.error() != nullptr && cgroups_) cgroups_->remove(cgroup.name);
+  return {std::move(started.value()), std::move(ours), std::move(cgroup)};
 }
 
 int Jail::namespace_flags() const {
@@ -203,45 +219,66 @@ int Jail::namespace_flags() const {
   return own_namespaces | (isolation_.own_user ? 0 : CLONE_NEWUSER);
 }
 
-jail::Plan Jail::plan_for(const Process& helper) const {
+jail::Plan Jail::plan_for(const Waiting& helper) const {
   return {.makes_tap = has_tap_,
+          .cgroup_task_files = helper.cgroup.task_files,
           .root = isolation_.namespaces ? jail::staging_folder : "",
-          .user = isolation_.own_user ? first_user + helper.pid() : 0};
+          .user = isolation_.own_user ? first_user + helper.process.pid() : 0};
 }
 
 Process Jail::start(const Path& folder, const Inmate& inmate) const {
   release(folder);  // The record of the last process is about to be replaced.
   const Path record = folder / machine_file::process_record;
   const bool dies_with_server = inmate.lifetime == MachineLifetime::with_server;
-  Waiting helper = start_helper({.folder = folder,
-                                 .descriptors = inmate.descriptors,
-                                 .record = record,
-                                 .signal_when_orphaned = dies_with_server ? SIGKILL : 0,
-                                 .namespaces = namespace_flags()});
-  jail::Plan plan = plan_for(helper.process);
+  // The jailer's change of user would clear the signal that the server's end sends.
+  const bool needs_reaper = dies_with_server && inmate.jailer;
+  Waiting helper =
+      start_helper({.folder = folder,
+                    .descriptors = inmate.descriptors,
+                    .record = record,
+                    .signal_when_orphaned = dies_with_server && !needs_reaper ? SIGKILL : 0},
+                   inmate.size ? size_to_charge(folder, *inmate.size) : size_with_no_guest);
+  jail::ReaperOrder order{.name = Process::name_in(record).value()};
+  if (cgroups_) {
+    const File file(record, O_WRONLY);
+    file.write_at(file.size(), std::string(cgroup_line) + helper.cgroup.name);
+    order.cgroups = cgroups_->folders_of(helper.cgroup.name);
+  }
+  if (needs_reaper) reaper_->order(order, &helper.process);
+
+  jail::Plan plan = plan_for(helper);
   plan.argv = inmate.argv;
   plan.devices = inmate.devices;
   if (has_tap_) plan.devices.emplace_back("/dev/net/tun");
-  plan.file_bytes_max = file_bytes_max(inmate.size);
+  plan.file_bytes_max = inmate.size ? file_bytes_max(*inmate.size) : RLIM_INFINITY;
   plan.dies_with_server = dies_with_server;
   plan.has_private_memory = inmate.has_private_memory;
-  if (cgroups_)
-    plan.cgroup_doors =
-        cgroups_->create(Process::name_in(record).value(), size_to_charge(folder, inmate.size));
+  plan.has_drafts = inmate.has_drafts;
   if (inmate.jailer) put_under_jailer(plan, *inmate.jailer);
-
-  for (const std::string& path : inmate.readable) {
-    if (exists(folder / path)) plan.binds.push_back({path, false});
-  }
-  for (const std::string& path : inmate.writable) {
-    plan.binds.push_back({path, true});
-    if (plan.user != 0 && lchown((folder / path).c_str(), plan.user, plan.user) != 0) {
-      throw_system_failure("hand " + path + " to its VM");
-    }
-  }
+  plan.binds = binds_for(folder, inmate, plan.user);
   if (plan.user != 0 && plan.root.empty()) permissions(folder, std::filesystem::perms(0711));
   helper.proceed(plan);
   return std::move(helper.process);
+}
+
+void Jail::hand_over(const Path& spare, const Process& process, const Path& folder,
+                     const Inmate& inmate) const {
+  release(folder);
+  const Path record = spare / machine_file::process_record;
+  const std::string name = Process::name_in(record).value();
+  const unsigned user = first_user + process.pid();
+  if (cgroups_) {
+    cgroups_->limit(cgroup_in(record).value(), size_to_charge(folder, inmate.size.value()));
+  }
+  bind_into(process, folder, binds_for(folder, inmate, user));
+  limit_file_size(process, user, file_bytes_max(inmate.size.value()));
+  // In this order, so that no crash leaves a process that neither a folder nor the reaper knows.
+  rename(record, folder / machine_file::process_record);
+  if (inmate.lifetime == MachineLifetime::beyond_server) reaper_->withdraw(name);
+}
+
+void Jail::remove_with_server(const Path& folder) const {
+  reaper_->order({.name = folder, .folder = folder}, nullptr);
 }
 
 std::optional<GateSockets> Jail::open_gate(const Path& folder) const {
@@ -254,22 +291,20 @@ std::optional<GateSockets> Jail::open_gate(const Path& folder) const {
       read_file(about / "net/dev").value_or("").find(jail::tap_name) == std::string::npos) {
     return std::nullopt;
   }
-  const auto [ours, theirs] = socket_pair(SOCK_DGRAM);
-  const CapturedOutput complaints;
-  Waiting helper = start_helper(
-      {.folder = "/",
-       .descriptors = {complaints.get(), complaints.get(), vmm->descriptor(), theirs.get()}});
-  helper.proceed({.opens_gate = true, .nft = *nft_});
-  if (helper.process.wait_briefly() == 0) return receive_gate(ours);
-  if (vmm->has_ended()) return std::nullopt;
-  throw Failure(Errc::operation_failed,
-                "the VM's network could not be opened: " + last_words(complaints.text()));
+  auto gate = attempt([&] {
+    redirect_to_gate(*vmm);
+    return listen_at_gate(*vmm);
+  });
+  if (gate.error() != nullptr && vmm->has_ended()) return std::nullopt;
+  return std::move(gate.value());
 }
 
 void Jail::release(const Path& folder) const {
-  const std::optional<std::string> process =
-      Process::name_in(folder / machine_file::process_record);
-  if (cgroups_ && process) cgroups_->remove(*process);
+  const Path record = folder / machine_file::process_record;
+  const std::optional<std::string> process = Process::name_in(record);
+  if (!process) return;
+  if (cgroups_) cgroups_->remove(cgroup_in(record).value());
+  reaper_->withdraw(*process);
 }
 
 }  // namespace airlock

@@ -2,6 +2,7 @@
 
 #include "vmm-adapter/jail/cgroups.hpp"
 #include "vmm-adapter/jail/plan.hpp"
+#include "vmm-adapter/jail/reaper_client.hpp"
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/vmm.hpp"
 
@@ -16,13 +17,14 @@ struct JailSettings {
 
 /// A VMM to start, and all that it may see.
 struct Inmate {
-  std::vector<std::string> argv;  ///< The first is the program's path.
-  MachineSize size;
+  std::vector<std::string> argv;    ///< The first is the program's path.
+  std::optional<MachineSize> size;  ///< Empty until Jail::hand_over() gives it a guest.
   MachineLifetime lifetime{};
   std::vector<int> descriptors;       ///< Become 1, 2, 3 and so on.
   std::vector<std::string> readable;  ///< In the folder, or absolute. Missing ones are left out.
   std::vector<std::string> writable;  ///< In the folder. The VMM's user becomes their owner.
   std::vector<std::string> devices;
+  bool has_drafts = false;  ///< Gets jail::drafts_folder, if the jail has namespaces.
   bool has_private_memory = false;
   std::optional<Path> jailer;  ///< Requires Jail::suits_jailer().
 };
@@ -46,7 +48,17 @@ class Jail {
   }
 
   /// If the jail cannot be entered, the process says why on its descriptor 2 and ends.
+  /// The process becomes the VMM itself, also under a jailer.
   [[nodiscard]] Process start(const Path& folder, const Inmate& inmate) const;
+
+  /// Makes the process of the folder `spare`, whose jailer has finished and which has never had a
+  /// guest, that of `folder`. It gets the files, size and lifetime of `inmate`. No program starts.
+  /// If this throws, the process is still that of `spare`, and must be ended.
+  void hand_over(const Path& spare, const Process& process, const Path& folder,
+                 const Inmate& inmate) const;
+
+  /// Removes the folder when the server ends, even by SIGKILL.
+  void remove_with_server(const Path& folder) const;
 
   /// See Vmm::open_gate().
   [[nodiscard]] std::optional<GateSockets> open_gate(const Path& folder) const;
@@ -57,9 +69,9 @@ class Jail {
  private:
   struct Waiting;
 
-  [[nodiscard]] Waiting start_helper(ProcessSpec spec) const;
+  [[nodiscard]] Waiting start_helper(ProcessSpec spec, const MachineSize& size) const;
   [[nodiscard]] int namespace_flags() const;
-  [[nodiscard]] jail::Plan plan_for(const Process& helper) const;
+  [[nodiscard]] jail::Plan plan_for(const Waiting& helper) const;
   /// What goes wrong with the present choice of measures, if anything does.
   [[nodiscard]] std::optional<std::string> rehearse() const;
   bool choose_everything(const std::string& cgroup_parent);
@@ -68,10 +80,11 @@ class Jail {
   void choose_cgroups(const std::string& parent);
 
   Descriptor helper_program_;
+  std::unique_ptr<ReaperClient> reaper_;
   Isolation isolation_{.seccomp = true};
   std::optional<Cgroups> cgroups_;
   bool has_tap_ = false;
-  std::optional<Path> nft_;
+  bool has_redirect_ = false;
   std::optional<std::string> network_obstacle_ = "VMs have no network namespace";
   std::vector<std::string> shortfalls_;
 };

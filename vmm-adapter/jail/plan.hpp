@@ -13,9 +13,8 @@ inline constexpr const char* staging_folder = "/sys";
 
 inline constexpr const char* tap_name = "tap0";
 
-/// For a plan that opens a gate: the VMM's pidfd, and the socket to send the gate's sockets on.
-inline constexpr int gate_vmm_descriptor = 3;
-inline constexpr int gate_reply_descriptor = 4;
+/// A small tmpfs in the jail, which the server reaches as /proc/PID/root/drafts.
+inline constexpr const char* drafts_folder = "drafts";
 
 struct Bind {
   std::string path;  ///< The same inside and outside. A relative one ends up at the top.
@@ -24,14 +23,13 @@ struct Bind {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bind, path, writable)
 
 struct Plan {
-  bool opens_gate = false;  ///< Into a jail that exists. Of the rest, only `nft` then counts.
   bool makes_tap = false;
-  std::string nft;  ///< The program that redirects the tap's traffic. Empty: not now.
-  std::vector<std::string> cgroup_doors;  ///< Writing to each of these files joins a cgroup.
+  std::vector<std::string> cgroup_task_files;  ///< See NewCgroup.
   std::uint64_t file_bytes_max = 0;
   std::string root;  ///< In the staging folder. Empty if the jail has no namespaces.
   std::vector<Bind> binds;
   std::vector<std::string> devices;
+  bool has_drafts = false;
   bool has_private_memory = false;  ///< See private_memory.cpp.
   /// The program is Firecracker's jailer, which enters the root and changes the user by itself.
   bool runs_jailer = false;
@@ -39,8 +37,20 @@ struct Plan {
   unsigned user = 0;              ///< Also the group. With 0, both stay as they are.
   std::vector<std::string> argv;  ///< With none, it only shows that the jail can be entered.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, opens_gate, makes_tap, nft, cgroup_doors, file_bytes_max,
-                                   root, binds, devices, has_private_memory, runs_jailer,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, makes_tap, cgroup_task_files, file_bytes_max, root, binds,
+                                   devices, has_drafts, has_private_memory, runs_jailer,
                                    dies_with_server, user, argv)
+
+/// With this argument, the program is the server's reaper. It reads orders from its descriptor 1.
+inline constexpr std::string_view reaper_argument = "reaper";
+
+/// What the reaper must clear away when the server ends. The message may carry a process to kill,
+/// as a pidfd. An order replaces any earlier one of its name, so an empty one withdraws that.
+struct ReaperOrder {
+  std::string name;
+  std::vector<std::string> cgroups;
+  std::string folder;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReaperOrder, name, cgroups, folder)
 
 }  // namespace airlock::jail

@@ -14,7 +14,10 @@ std::string kernel_arguments(const QemuLaunch& launch) {
   // An emulated CPU does not speculate, and on a busy host its clock cannot be calibrated.
   // QEMU keeps translated code by address, so random addresses would triple a command's start.
   // Pressure statistics would wake an idle guest every two seconds.
-  if (!launch.kvm) arguments += " mitigations=off tsc=reliable norandmaps psi=0";
+  // Huge pages speed up only real page tables, and each is slow to clear.
+  if (!launch.kvm) {
+    arguments += " mitigations=off tsc=reliable norandmaps psi=0 transparent_hugepage=never";
+  }
   if (launch.tsc_khz != 0) arguments += fmt::format(" tsc_early_khz={}", launch.tsc_khz);
   return arguments;
 }

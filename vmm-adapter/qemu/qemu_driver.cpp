@@ -44,7 +44,8 @@ QemuInstall find_qemu(bool kvm) {
            .vmm_version = version_of(*program),
            .accel = kvm ? "kvm" : "tcg",
            .cpu = host_cpu(),
-           .devices = qemu_devices}};
+           .devices = qemu_devices,
+           .cpu_features = kvm ? host_cpu_features() : ""}};
 }
 
 Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch options,

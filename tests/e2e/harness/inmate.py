@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import namedtuple
 from pathlib import Path
 
@@ -81,8 +82,8 @@ class Inmate:
                 names.add(name)
         return names
 
-    def start_time(self):
-        return int((self.proc / "stat").read_text().rpartition(")")[2].split()[19])
+    def file_bytes_max(self):
+        return int(re.search(r"Max file size +\S+ +(\d+)", (self.proc / "limits").read_text())[1])
 
     def cgroups(self):
         return vm_cgroups_of(self.pid)

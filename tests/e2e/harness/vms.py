@@ -36,6 +36,23 @@ def processes_in(folder):
     return sorted(pids)
 
 
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def reapers_of(server):
+    """The pids of the processes that clear away spare jails when the process `server` ends."""
+    pids = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if re.match(rf"\d+ \(airlock-reaper\) . {server} ", (process / "stat").read_text()):
+                pids.append(int(process.name))
+    return pids
+
+
 def memory_bytes_of(pid):
     """Resident memory, without the file pages that the kernel can drop."""
     status = Path(f"/proc/{pid}/status").read_text()

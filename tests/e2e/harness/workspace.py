@@ -10,8 +10,16 @@ from pathlib import Path
 from harness.contract import ROOT
 from harness.server import Server
 from harness.settings import ACCEL, VMM, scaled
-from harness.vms import kill_each, kill_processes_in, processes_in, remove_cgroups, vm_cgroups_in
-from harness.waiting import DEADLINE_SECONDS
+from harness.vms import (
+    has_ended,
+    kill_each,
+    kill_processes_in,
+    processes_in,
+    reapers_of,
+    remove_cgroups,
+    vm_cgroups_in,
+)
+from harness.waiting import DEADLINE_SECONDS, wait_until
 
 BINARY = Path(os.environ.get("AIRLOCK_TEST_BINARY", ROOT / "build/airlock"))
 FREE_PORT = "127.0.0.1:0"
@@ -56,11 +64,14 @@ class Workspace:
         cgroups = vm_cgroups_in(self.root)
         # Once a test's mount namespace has gone, its VMs' files no longer show their paths.
         found = processes_in(self.root)
+        reapers = []
         for process in self._processes:
             if process.poll() is None:
+                reapers += reapers_of(process.pid)
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         cgroups |= vm_cgroups_in(self.root)
+        wait_until(lambda: all(map(has_ended, reapers)), "the servers' reapers have finished")
         kill_each(found)
         kill_processes_in(self.root)
         remove_cgroups(cgroups)

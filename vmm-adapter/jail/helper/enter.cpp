@@ -1,6 +1,7 @@
 // airlock-jail PLAN_DESCRIPTOR: starts in namespaces that the server has made, furnishes them as
 // the plan says, gives up its privileges, and becomes the VMM. The descriptor before the plan's is
 // this program's own.
+// airlock-jail reaper: see reaper.hpp.
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
@@ -11,14 +12,14 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 
-#include "vmm-adapter/jail/helper/network.hpp"
+#include "vmm-adapter/jail/helper/reaper.hpp"
 #include "vmm-adapter/jail/helper/system.hpp"
+#include "vmm-adapter/jail/helper/tap.hpp"
 #include "vmm-adapter/jail/plan.hpp"
 
 namespace airlock::embedded {
@@ -59,6 +60,15 @@ void add_device(const Path& device, const Path& target, unsigned user) {
   check(chown(target.c_str(), user, user), "hand over " + device.string());
 }
 
+void mount_drafts(const Path& folder, unsigned user) {
+  const std::string id = std::to_string(user);
+  // With huge pages, each page that a sparse draft holds would take 2 MiB.
+  const std::string options = "size=64m,huge=never,nr_inodes=16,mode=700,uid=" + id + ",gid=" + id;
+  create_directory(folder);
+  check(mount("drafts", folder.c_str(), "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, options.c_str()),
+        "mount the folder for drafts");
+}
+
 void furnish(const Plan& plan) {
   const Path root = plan.root;
   check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
@@ -70,6 +80,7 @@ void furnish(const Plan& plan) {
     bind_mount(path, root / Path(path).relative_path(),
                MS_NOSUID | MS_NODEV | (writable ? MS_NOEXEC : MS_RDONLY));
   }
+  if (plan.has_drafts) mount_drafts(root / drafts_folder, plan.user);
   if (plan.runs_jailer) return;
   for (const Path device : plan.devices)
     add_device(device, root / device.relative_path(), plan.user);
@@ -107,17 +118,6 @@ void give_up_privileges(const Plan& plan) {
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "refuse new privileges");
 }
 
-// The jailer's change of user would clear the signal that the server's end sends. So this process
-// stays to receive it, and as the first of its pid namespace takes the VMM with it.
-void stay_as_keeper() {
-  const pid_t child = fork();
-  check(child, "start the jailer");
-  if (child == 0) return;
-  int status = 0;
-  check(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), "wait for the VMM");
-  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-}
-
 void limit(int resource, rlim_t most) {
   rlimit present{};
   check(getrlimit(resource, &present), "read a limit");
@@ -134,16 +134,13 @@ std::string path_of_preloaded_library(const Plan& plan) {
 }
 
 void enter(Plan plan) {
-  if (plan.opens_gate) return open_gate(plan.nft);
   umask(022);
-  for (const std::string& door : plan.cgroup_doors) write_file(door, "0", 0);
+  for (const std::string& file : plan.cgroup_task_files) write_file(file, "0", 0);
   limit(RLIMIT_CORE, 0);
   limit(RLIMIT_FSIZE, plan.file_bytes_max);
   if (plan.makes_tap) make_tap(plan.user);
-  if (!plan.nft.empty()) redirect_to_gate(plan.nft);
   if (!plan.root.empty()) furnish(plan);
   if (!plan.runs_jailer) give_up_privileges(plan);
-  if (plan.runs_jailer && plan.dies_with_server) stay_as_keeper();
   if (plan.argv.empty()) return;
 
   std::vector<char*> argv(plan.argv.size() + 1);
@@ -158,6 +155,10 @@ void enter(Plan plan) {
 }  // namespace airlock::jail
 
 int main(int /*argc*/, char** argv) try {
+  if (argv[1] == airlock::jail::reaper_argument) {
+    airlock::jail::reap_after_server(STDOUT_FILENO);
+    return 0;
+  }
   const int descriptor = std::stoi(argv[1]);
   // If the server dies before it has written all of the plan, this fails and nothing starts.
   const auto plan = nlohmann::json::parse(fdopen(descriptor, "r"));

@@ -2,7 +2,6 @@
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -23,12 +22,6 @@ constexpr std::chrono::milliseconds freeze_poll_interval{1};
 nlohmann::json require_success(int error, const char* action) {
   if (error != 0) throw std::system_error(error, std::generic_category(), action);
   return nlohmann::json::object();
-}
-
-// Swapping writes to the disk past a frozen filesystem.
-bool may_swap() {
-  struct sysinfo system{};
-  return sysinfo(&system) < 0 || system.totalswap > 0;
 }
 
 }  // namespace
@@ -64,18 +57,8 @@ Clock::time_point Freezer::advance() {
   return never;
 }
 
-// A list is true at the host's pause only if nothing is written until then. Without a list the
-// filesystem is left alone, which spares every copy of a base snapshot the thaw's disk flush.
 void Freezer::list_writes(StreamId stream, const protocol::DiskWrites& request) {
-  if (request.from == 0 && writes_.knows(request.since)) {
-    return with_disk_frozen(
-        stream, [] { return 0; },
-        [this, request](int error) {
-          writes_.begin_epoch(request, error == 0 && !may_swap());
-          return writes_.list(request);
-        });
-  }
-  if (request.from == 0) writes_.begin_epoch(request, false);
+  if (request.from == 0) writes_.begin_epoch(request);
   link_.succeed(stream, writes_.list(request));
 }
 
@@ -83,14 +66,24 @@ void Freezer::list_free(StreamId stream, const protocol::FreeBlocks& request) {
   const auto listed = std::make_shared<protocol::BlockRanges>();
   listed->is_known = true;
   listed->ranges.reserve(protocol::block_ranges_listed_max);
-  with_disk_frozen(
-      stream, [=, this] { return list_free_blocks(disk_.number(), request.from, *listed); },
-      [=, this](int error) {
-        if (error == EBUSY) throw Refused("conflict", "a process has frozen the filesystem");
-        require_success(error, "cannot list the free blocks");
-        writes_.count_as_written(*listed);
-        return *listed;
-      });
+  const auto freeze_and_list = [=, this] {
+    if (!is_disk_frozen_ && ioctl(disk_.number(), FIFREEZE, 0) < 0) return errno;
+    is_disk_frozen_ = true;
+    return list_free_blocks(disk_.number(), request.from, *listed);
+  };
+  worker_.post(freeze_and_list, [=, this, ticket = admit(stream), thaws = disk_thaws_](int error) {
+    --disk_jobs_;
+    answer(ticket, [&] {
+      if (thaws != disk_thaws_) throw Refused("conflict", "a thaw came first");
+      // The host has been given nothing to zero, so it owes no thaw.
+      if (error != 0 && request.from == 0) begin_disk_thaw();
+      if (error == EBUSY) throw Refused("conflict", "a process has frozen the filesystem");
+      require_success(error, "cannot list the free blocks");
+      writes_.count_as_written(*listed);
+      return *listed;
+    });
+  });
+  ++disk_jobs_;
 }
 
 void Freezer::thaw_disk(StreamId stream, const protocol::ThawDisk& request) {
@@ -130,24 +123,6 @@ void Freezer::answer(Ticket ticket, const std::function<nlohmann::json()>& make)
   } catch (const std::exception& error) {
     link_.refuse(request.mapped(), refusal_for(error));
   }
-}
-
-void Freezer::with_disk_frozen(StreamId stream, std::function<int()> work,
-                               std::function<nlohmann::json(int error)> make) {
-  worker_.post(
-      [this, work = std::move(work)] {
-        if (!is_disk_frozen_ && ioctl(disk_.number(), FIFREEZE, 0) < 0) return errno;
-        is_disk_frozen_ = true;
-        return work();
-      },
-      [this, make = std::move(make), ticket = admit(stream), thaws = disk_thaws_](int error) {
-        --disk_jobs_;
-        answer(ticket, [&] {
-          if (thaws != disk_thaws_) throw Refused("conflict", "a thaw came first");
-          return make(error);
-        });
-      });
-  ++disk_jobs_;
 }
 
 void Freezer::begin_disk_thaw() {

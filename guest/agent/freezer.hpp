@@ -39,9 +39,6 @@ class Freezer {
 
   Ticket admit(StreamId stream);
   void answer(Ticket ticket, const std::function<nlohmann::json()>& make);
-  /// Runs `work` once the filesystem is frozen, and answers with what `make` makes of the outcome.
-  void with_disk_frozen(StreamId stream, std::function<int()> work,
-                        std::function<nlohmann::json(int error)> make);
   void begin_disk_thaw();
 
   Link& link_;

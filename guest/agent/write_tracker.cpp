@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
 
 #include <cstdlib>
@@ -19,6 +20,12 @@ std::uint64_t nth_number(const std::string& line, int place) {
   return number;
 }
 
+// Swapping writes to the disk while every process is frozen.
+bool may_swap() {
+  struct sysinfo system{};
+  return sysinfo(&system) < 0 || system.totalswap > 0;
+}
+
 }  // namespace
 
 WriteTracker::WriteTracker(EventLoop& loop, const Descriptor& disk) {
@@ -28,7 +35,6 @@ WriteTracker::WriteTracker(EventLoop& loop, const Descriptor& disk) {
     const std::string device = "/sys/dev/block/" + std::to_string(major(status.st_dev)) + ':' +
                                std::to_string(minor(status.st_dev));
     counters_ = open_file(device + "/stat", O_RDONLY);
-    in_flight_ = open_file(device + "/inflight", O_RDONLY);
     joins_discards_ = nth_number(read_file(device + "/queue/max_discard_segments"), 1) > 1;
     trace_.emplace(loop, status.st_dev, [this](WriteTrace::Write write) { note(write); });
     verify_trace();
@@ -42,10 +48,10 @@ bool WriteTracker::knows(const std::string& epoch) const {
   return epoch == newest_.name || (epoch == listed_.name && listed_.is_whole);
 }
 
-void WriteTracker::begin_epoch(const protocol::DiskWrites& request, bool is_still) {
+void WriteTracker::begin_epoch(const protocol::DiskWrites& request) {
   if (!trace_) return;
   if (!verify_trace()) newest_.is_whole = false;
-  Epoch listed{.name = request.since, .is_whole = is_still && knows(request.since)};
+  Epoch listed{.name = request.since, .is_whole = knows(request.since) && !may_swap()};
   if (listed.is_whole) {
     listed.written = newest_.written;
     if (request.since != newest_.name) listed.written.add(listed_.written);
@@ -72,16 +78,16 @@ void WriteTracker::note(WriteTrace::Write write) {
 
 WriteTracker::Counters WriteTracker::read_counters() const {
   const std::string line = read_whole(counters_);
-  return {.sectors_written = nth_number(line, 7), .sectors_discarded = nth_number(line, 14)};
+  return {.sectors_written = nth_number(line, 7),
+          .sectors_discarded = nth_number(line, 14),
+          .requests_in_flight = nth_number(line, 9)};
 }
-
-bool WriteTracker::has_write_in_flight() const { return nth_number(read_whole(in_flight_), 2) > 0; }
 
 // The kernel traces a request just before it counts it, so the two agree only between requests.
 bool WriteTracker::verify_trace() {
   const Counters now = read_counters();
   trace_->drain();
-  if (has_write_in_flight() || read_counters() != now) return false;
+  if (now.requests_in_flight > 0 || read_counters() != now) return false;
   const std::uint64_t written = now.sectors_written - verified_.sectors_written;
   const std::uint64_t discarded = now.sectors_discarded - verified_.sectors_discarded;
   verified_ = now;

@@ -15,9 +15,7 @@ class WriteTracker {
   /// If the kernel will not trace, this says so on the console, and no epoch is ever known.
   WriteTracker(EventLoop& loop, const Descriptor& disk);
 
-  bool knows(const std::string& epoch) const;
-  /// Requires that nothing can write to the disk if `is_still`. Otherwise list() will not know.
-  void begin_epoch(const protocol::DiskWrites& request, bool is_still);
+  void begin_epoch(const protocol::DiskWrites& request);
   protocol::BlockRanges list(const protocol::DiskWrites& request);
   /// For blocks that the host changes.
   void count_as_written(const protocol::BlockRanges& blocks);
@@ -32,19 +30,19 @@ class WriteTracker {
   struct Counters {
     std::uint64_t sectors_written = 0;
     std::uint64_t sectors_discarded = 0;
+    std::uint64_t requests_in_flight = 0;
     bool operator==(const Counters&) const = default;
   };
 
+  bool knows(const std::string& epoch) const;
   void note(WriteTrace::Write write);
   Counters read_counters() const;
-  bool has_write_in_flight() const;
   /// Whether the trace has shown all since the last call that could tell.
   bool verify_trace();
 
   Epoch newest_;
   Epoch listed_;  ///< From the `since` of the request that began the newest, up to that request.
   Descriptor counters_;
-  Descriptor in_flight_;
   bool joins_discards_ = false;
   std::uint64_t sectors_traced_ = 0;  ///< Since `verified_`.
   Counters verified_;

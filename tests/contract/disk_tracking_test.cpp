@@ -199,9 +199,11 @@ TEST_CASE_METHOD(TrackedGuest, "every changed block is listed, with two vCPUs", 
     // The root is an overlay, but this folder is on the disk itself. A VMM may have no discard.
     if (round == 2)
       shell("sync; fstrim /var/lib/docker || [ $(lsblk -dnbo DISC-MAX /dev/vda) = 0 ]");
-    if (round % 2 == 0) {
-      // The guest is saved with its filesystem frozen, and wakes as another.
-      REQUIRE(list(protocol::DiskWrites{.since = epoch, .next = new_id()}).has_value());
+    // The host has lost an answer, and asks again from the same epoch.
+    if (round == 0) REQUIRE(list(protocol::DiskWrites{.since = epoch, .next = new_id()}));
+    // The guest is saved with its filesystem frozen, and wakes as another.
+    if (round == 3) REQUIRE(list(protocol::FreeBlocks{}));
+    if (round == 0 || round == 3) {
       save_and_restore();
       shell("[ $(< /etc/hostname) = " + subject.identity.host_name + " ]");
     }

@@ -14,7 +14,7 @@ runtime_packages=(
 )
 test_packages=(
   busybox-static catch2 chromium curl iproute2 jq libclang-rt-19-dev musl procps python3
-  mandoc nftables openssl python3-venv
+  btrfs-progs git mandoc nftables openssl python3-venv xfsprogs
 )
 packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)

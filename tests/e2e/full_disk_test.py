@@ -2,63 +2,27 @@
 
 import hashlib
 import os
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 
 from harness.api import TEMPLATE, failure_of, unique
 from harness.guest import MIB
+from harness.host_disk import HostDisk
 from harness.waiting import wait_until
-
-
-class SmallDisk:
-    def __init__(self, folder):
-        self._folder = folder
-        self._filler = folder / "filler"
-
-    def free_mib(self):
-        return shutil.disk_usage(self._folder).free / MIB
-
-    def fill(self, leaving_mib):
-        with self._filler.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, int((self.free_mib() - leaving_mib) * MIB))
-
-    def fill_holes(self, pattern):
-        # Unlike a disk, a full tmpfs kills a process that touches a hole in a mapped file.
-        (path,) = self._folder.glob(pattern)
-        with path.open("r+b") as file:
-            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
-
-    def free(self):
-        self._filler.unlink()
 
 
 @pytest.fixture
 def disk(workspace):
-    """Makes the workspace run Airlock in a mount namespace in which `disk/` is a small tmpfs."""
-    if not (shutil.which("unshare") and shutil.which("nsenter")):
-        pytest.skip("unshare or nsenter is missing")
-    folder = workspace.root / "disk"
-    folder.mkdir()
-    script = "mount -t tmpfs -o size=1400m tmpfs disk && echo mounted && exec sleep infinity"
-    holder = workspace.spawn("-Urm", "sh", "-c", script, program="unshare")
-    if holder.stdout.readline() != b"mounted\n":
-        pytest.skip(f"cannot mount a tmpfs in a namespace: {holder.stderr.read().decode()}")
-
-    enter = ["nsenter", "-t", holder.pid, "-U", "-m", "--preserve-credentials"]
-    command = shlex.join(map(str, [*enter, "env", "-C", workspace.root, workspace.binary]))
-    workspace.binary = workspace.root / "airlock-in-namespace"
-    workspace.binary.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    workspace.binary.chmod(0o755)
-    return SmallDisk(Path(f"/proc/{holder.pid}/root{folder}"))
+    return HostDisk(workspace, "tmpfs", 1400)
 
 
 @pytest.fixture
-def cramped_api(workspace, disk):
-    api = workspace.serve(data_dir="disk/data", min_free_disk_mib=1).api
-    disk.fill_holes("data/images/base-*/memory")
+def cramped_api(disk):
+    api = disk.serve().api
+    # Unlike a disk, a full tmpfs kills a process that touches a hole in a mapped file.
+    (path,) = disk.folder.glob("data/images/base-*/memory")
+    with path.open("r+b") as file:
+        os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
     return api
 
 

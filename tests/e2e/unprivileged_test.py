@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.store_walk import Walk
 from harness.workspace import BINARY
 
 
@@ -47,3 +48,10 @@ def test_every_command_works_without_root(nobody):
     assert server.vm_folder(sandbox).owner() == "nobody"
     sandbox.delete()
     assert not server.vm_folder(sandbox).exists()
+
+
+def test_the_store_works_without_root(nobody):
+    walk = Walk(nobody.serve(), seed=1)
+    for step in (walk.checkpoint_paused, walk.checkpoint, walk.fork, walk.suspend, walk.roll_back):
+        walk.take(step)
+    walk.finish()

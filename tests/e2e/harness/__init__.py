@@ -3,5 +3,11 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "harness.api", "harness.contract", "harness.guest", "harness.sse", "harness.server"
+    "harness.api",
+    "harness.contract",
+    "harness.guest",
+    "harness.holder",
+    "harness.server",
+    "harness.sse",
+    "harness.store_walk",
 )

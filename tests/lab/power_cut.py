@@ -16,7 +16,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TIME_SCALE = float(os.environ["AIRLOCK_TEST_TIME_SCALE"])
 DISK = "power-cut-disk"
-DELAY_SECONDS_MAX = 3 * TIME_SCALE
+# What the cuts follow, by turns. A missing sync is likeliest to show straight after an
+# acknowledgement, and a wrong order of writes in the middle of the work.
+TRIGGERS = [
+    *("rollback", "checkpoint_begun", "suspend", "rollback_begun", "checkpoint", "fork_begun"),
+    *("fork", "snapshot_deleting", "snapshot_deleted"),
+]
 BOOT_SECONDS_MAX = 360 * TIME_SCALE
 
 
@@ -26,12 +31,15 @@ def after(seconds, action):
     timer.start()
 
 
-def boot(run, ledger, flags, cut_delay=None):
-    """Adds to `ledger`. The cut comes `cut_delay` seconds after the first suspend, if ever."""
+def boot(run, ledger, flags, trigger=None, share=0):
+    """Adds to `ledger`. Once that has grown by every kind of step, the cut follows a `trigger`.
+
+    If that begins a step, the cut waits for `share` of the step's usual time.
+    """
     (run / "ledger.json").write_text(json.dumps(ledger))
     client = [sys.executable, ROOT / "tests/lab/power_cut_client.py", *flags]
     command = [ROOT / "scripts/lab/boot", run, DISK, "env", f"PYTHONPATH={ROOT}/tests/e2e", *client]
-    was_cut = threading.Event()
+    was_cut, seen = threading.Event(), set()
 
     def cut():
         was_cut.set()
@@ -45,9 +53,10 @@ def boot(run, ledger, flags, cut_delay=None):
                     print(line.decode(errors="replace"), end="", flush=True)
                 elif line.endswith(b"\n"):
                     ledger.append(json.loads(line))
-                    if ledger[-1]["kind"] == "suspend" and cut_delay is not None:
-                        after(cut_delay, cut)
-                        cut_delay = None
+                    seen.add(ledger[-1]["kind"])
+                    if ledger[-1]["kind"] == trigger and seen.issuperset(TRIGGERS):
+                        after(share * ledger[-1].get("usual_seconds", 0), cut)
+                        trigger = None
         finally:
             lab.kill()
     return was_cut.is_set()
@@ -57,13 +66,12 @@ def run_rounds(options):
     rng, ledger = random.Random(options.seed), []
     load = ["--load", *(["--without-syncs"] if options.without_syncs else [])]
     for number in range(1, options.rounds + 1):
-        # A missing sync is likeliest to show straight after the acknowledgement.
-        delay = rng.uniform(0, DELAY_SECONDS_MAX) if number % 2 == 0 else 0
-        was_cut = boot(options.run, ledger, load, delay)
+        trigger, share = TRIGGERS[(options.seed + number - 2) % len(TRIGGERS)], rng.random()
+        was_cut = boot(options.run, ledger, load, trigger, share)
         if not was_cut or (options.run / "status").read_text():
             return False
         counts = dict(collections.Counter(entry["kind"] for entry in ledger))
-        print(f"Cut {number}, {delay:.1f} s after a suspend. Acknowledged: {counts}", flush=True)
+        print(f"Cut {number}, after {trigger}. Acknowledged: {counts}", flush=True)
     boot(options.run, ledger, [])
     return (options.run / "status").read_text() == "0\n"
 
@@ -71,8 +79,8 @@ def run_rounds(options):
 def main():
     parser = argparse.ArgumentParser(prog="scripts/kvm-lab --power-cut")
     parser.add_argument("run", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, default=3, help="how many cuts")
-    parser.add_argument("--seed", type=int, default=1, help="sets the delays before the cuts")
+    parser.add_argument("--rounds", type=int, default=4, help="how many cuts")
+    parser.add_argument("--seed", type=int, default=1, help="sets where the cuts land")
     parser.add_argument("--without-syncs", action="store_true", help="must make the check fail")
     options = parser.parse_args()
     if options.rounds < 1:

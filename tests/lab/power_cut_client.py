@@ -1,36 +1,24 @@
-"""The half of the power cut that runs in the lab: checks the ledger, then makes load until the cut.
-
-Each line of JSON that it prints goes into the ledger, and follows the answer that it records.
-"""
+"""The half of the power cut that runs in the lab: checks the ledger, then makes load."""
 
 import json
 import os
 import sys
-import threading
+import time
 import traceback
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from harness.api import Sandbox, succeeded, unique
+from harness.settings import scaled
 from harness.workspace import Workspace
+from ledger import acknowledge, finish, printing
+from power_cut_store import STORE_KINDS, check_store, keep_storing
 
 LEDGER = Path("/run/lab/ledger.json")
 FOLDER = Path("/lab/power-cut")
 MEMORY_FILE = "/dev/shm/only-in-memory"
-
-printing = threading.Lock()
-
-
-def acknowledge(kind, **fields):
-    with printing:
-        print(json.dumps({"kind": kind, **fields}), flush=True)
-
-
-def finish(api, operation_id):
-    acknowledge("operation", id=operation_id)
-    operation = api.await_operation(operation_id)
-    succeeded(operation)
-    acknowledge("outcome", operation=operation)
+# Each suspended sandbox must be woken after the cut, which takes long in the lab.
+REST_SECONDS = scaled(6)
 
 
 def create(api):
@@ -55,10 +43,11 @@ def keep_suspending(api):
         run(sandbox, f"echo {memory} > {MEMORY_FILE}; echo written")
         finish(api, sandbox.begin("suspend"))
         acknowledge("suspend", sandbox_id=sandbox.id, memory=memory)
+        time.sleep(REST_SECONDS)
 
 
 def keep_printing(sandbox):
-    run(sandbox, "while read id < /proc/sys/kernel/random/uuid; do echo $id; sleep 0.2; done")
+    run(sandbox, "while read id < /proc/sys/kernel/random/uuid; do echo $id; sleep 1; done")
     raise AssertionError("the endless command ended")
 
 
@@ -67,6 +56,7 @@ def keep_updating(sandbox):
         operation = sandbox.patch(metadata={"value": unique()}).expect(202)["operation"]
         succeeded(operation)
         acknowledge("outcome", operation=operation)
+        time.sleep(1)
 
 
 def make_load(api):
@@ -75,6 +65,7 @@ def make_load(api):
         pool.submit(keep_suspending, api),
         pool.submit(keep_printing, busy),
         pool.submit(keep_updating, busy),
+        pool.submit(keep_storing, create(api)),
     ]
     wait(work, return_when=FIRST_COMPLETED).done.pop().result()
 
@@ -132,6 +123,8 @@ class Audit:
 def check(api, ledger):
     audit, losses = Audit(api, ledger), {}
     for entry in ledger:
+        if entry["kind"] in STORE_KINDS:
+            continue
         try:
             getattr(audit, entry["kind"])(entry)
         except AssertionError as error:
@@ -139,6 +132,7 @@ def check(api, ledger):
     for kind, lost in losses.items():
         print(f"Lost {len(lost)} of kind {kind}. The first: {lost[0]:.600}")
     assert not losses, "acknowledged work was lost"
+    check_store(api, ledger)
     print(f"All {len(ledger)} acknowledgements hold")
 
 

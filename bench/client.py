@@ -8,6 +8,7 @@ import base64
 import http.client
 import io
 import json
+import os
 import socket
 import ssl
 import time
@@ -17,7 +18,8 @@ from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-PATIENCE_SECONDS = 120
+TIME_SCALE = float(os.environ.get("AIRLOCK_TEST_TIME_SCALE") or 1)  # The lab sets it.
+PATIENCE_SECONDS = round(120 * TIME_SCALE)
 # Well below the time after which a server closes an idle connection.
 IDLE_SECONDS_MAX = 5
 READ_BYTES = 2**20

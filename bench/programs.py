@@ -12,6 +12,8 @@ from typing import Any
 from client import Client, wait_until
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
+# The lab names its own copy.
+AIRLOCK = Path(os.environ.get("AIRLOCK_TEST_BINARY") or BUILD / "airlock")
 FREE_PORT = "127.0.0.1:0"
 STOP_SECONDS_MAX = 120
 
@@ -60,7 +62,7 @@ class Server:
         self.pid = self.process.pid
         try:
             wait_until(self._listens, "the server listens", 0.001)
-            printed = output_of(BUILD / "airlock", "env", "--data-dir", data_dir)
+            printed = output_of(AIRLOCK, "env", "--data-dir", data_dir)
         except BaseException:
             self.kill()
             raise

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from client import Client
-from programs import BUILD, Floor, Server
+from client import TIME_SCALE, Client
+from programs import AIRLOCK, BUILD, Floor, Server
 
 # Admission is not what these rows measure, and the sizes of idle VMs add up to a lot.
 ROOMY = ("--max-sandboxes", 1_000_000, "--overcommit", 1000)
@@ -24,6 +24,8 @@ class Sizes:
     streams: int = 10_000
     history_events: int = 1_000_000
     quiet_seconds: float = 30
+    written_mib: int = 1024
+    checkpoints: int = 100
 
     @property
     def long_rounds(self) -> int:
@@ -45,6 +47,8 @@ QUICK = Sizes(
     streams=1000,
     history_events=50_000,
     quiet_seconds=3,
+    written_mib=128,
+    checkpoints=20,
 )
 
 
@@ -72,8 +76,11 @@ class Rig:
     def new_path(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch)) / "data"
 
-    def server(self, warm: int = 0, data_dir: Path | None = None) -> Server:
-        command = (BUILD / "airlock", "serve", *self.host_flags, *ROOMY, "--warm", warm)
+    def server(
+        self, warm: int = 0, data_dir: Path | None = None, program: Path = AIRLOCK
+    ) -> Server:
+        flags = (*self.host_flags, *ROOMY, "--warm", warm, "--boot-timeout", round(60 * TIME_SCALE))
+        command = (program, "serve", *flags)
         return Server(command, data_dir or self.new_path())
 
     def fake_server(self) -> Server:

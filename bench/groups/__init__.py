@@ -3,7 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from groups import cluster, commands, control, history, idle, pressure, starts, streams
+from groups import (
+    checkpoints,
+    cluster,
+    commands,
+    control,
+    counts,
+    history,
+    idle,
+    pressure,
+    starts,
+    streams,
+    tracking,
+)
 from rig import Rig
 from rows import Row
 
@@ -11,6 +23,7 @@ TABLES = {
     "vms": "On real VMs",
     "control": "Control plane, on the fake VMM",
     "pressure": "Under pressure",
+    "store": "The store",
     "more": "More",
 }
 
@@ -19,6 +32,7 @@ TABLES = {
 VMS = ("airlock", "airlock-floor")
 FAKE = ("airlock", "airlock-fake-server")
 LOAD = (*FAKE, "airlock-load")
+SERVER = ("airlock",)
 HISTORY = ("airlock", "airlock-history")
 
 
@@ -48,6 +62,13 @@ GROUPS = (
     Group("flood", "pressure", "Beside a tenant's flood", pressure.beside_flood, LOAD),
     Group("endless", "pressure", "Beside endless output", pressure.beside_endless_output, VMS),
     Group("quiet", "pressure", "An idle server's CPU", pressure.quiet_server, FAKE),
+    Group("bytes", "store", "Bytes stored by a checkpoint", checkpoints.new_bytes, SERVER),
+    Group("checkpoint", "store", "Time for a checkpoint", checkpoints.checkpoint_times, SERVER),
+    Group("rollback", "store", "Rollback to first exit", checkpoints.rollbacks, SERVER),
+    Group("standstill", "store", "Standstill in a fork", checkpoints.standstills, SERVER),
+    Group("reflinks", "store", "New disk for forks", checkpoints.fork_space, SERVER),
+    Group("counts", "store", "Counted on Firecracker", counts.on_firecracker, SERVER),
+    Group("tracking", "store", "A guest's own work", tracking.guest_work, SERVER),
     Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
     Group("files", "more", "Large files", commands.files, VMS, True),
     Group("sdk", "more", "E2B's Python SDK", commands.through_sdk, (*VMS, "sdk")),
@@ -58,7 +79,7 @@ GROUPS = (
 
 # What --only takes.
 SELECTIONS = {
-    "fleet": {group.name for group in GROUPS if group.table != "more"},
+    "fleet": {group.name for group in GROUPS if group.table not in ("store", "more")},
     **{table: {group.name for group in GROUPS if group.table == table} for table in TABLES},
     "sandboxes": {"create", "lifecycle"},
     **{group.name: {group.name} for group in GROUPS},

@@ -91,6 +91,22 @@ Task<void> PoolRequests::prepare_stock() {
   }
 }
 
+Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
+  services_.require_serving();
+  TemplateCatalog& catalog = require_catalog(services_.templates);
+  if (only_checks) co_return co_await catalog.find_stock_updates();
+  co_await services_.require_disk_room();
+  const StockUpdates updates = co_await catalog.refresh_stock();
+  if (std::ranges::any_of(updates, [](const auto& part) { return !part.second.empty(); })) {
+    for (const Release& release : catalog.releases("")) {
+      if (sources_.stock.contains(release.name)) sources_.stock[release.name] = release;
+    }
+    replan();
+    pool_.renew();
+  }
+  co_return updates;
+}
+
 Task<Release> PoolRequests::resolve(TemplateReference reference) {
   Release release = co_await services_.templates.resolve(std::move(reference));
   if (release.tenant.empty()) sources_.stock[release.name] = release;

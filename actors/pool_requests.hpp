@@ -2,6 +2,7 @@
 
 #include "actors/caller.hpp"
 #include "actors/effects/warm_pool.hpp"
+#include "images/package_updates.hpp"
 
 namespace airlock {
 
@@ -45,6 +46,10 @@ class PoolRequests {
   Task<PoolStatus> put(Caller caller, PinnedPoolRequest request);
   Task<PoolPolicy> put(Caller caller, PoolPolicy policy);
   Task<PoolStatus> disable(std::string id);
+
+  /// What Debian has updated in the kernel and the stock roots. Unless it `only_checks`, it also
+  /// rebuilds those parts, which can take minutes, and fills the pools anew.
+  Task<StockUpdates> refresh_stock(bool only_checks);
 
   /// The ids of the enabled pools of a release.
   [[nodiscard]] std::vector<std::string> users_of(const std::string& release) const;

@@ -15,6 +15,7 @@ struct TemplateOptions {
   std::string data_dir;
   std::string reference;
   std::string tag;
+  bool only_checks = false;
   TemplateBuildOptions build;
 };
 
@@ -87,6 +88,22 @@ int tag_release(ApiClient& client, const TemplateOptions& options) {
   return 0;
 }
 
+int refresh_stock_templates(ApiClient& client, bool only_checks) {
+  if (!only_checks) fmt::print(stderr, "Looking for updates. A rebuild can take minutes.\n");
+  const Json answer = client.call(
+      {"POST", operator_api + "/stock-templates:" + (only_checks ? "check" : "refresh")});
+  const char* outcome = only_checks ? "has updates" : "has been rebuilt";
+  for (const Json& part : answer.at("parts")) {
+    fmt::print("{} {}\n", part.at("name").get<std::string>(),
+               part.at("updates").empty() ? "is up to date" : outcome);
+    for (const Json& update : part.at("updates")) {
+      fmt::print("  {} {} -> {}\n", update.value("package", ""), update.value("installed", ""),
+                 update.value("available", ""));
+    }
+  }
+  return 0;
+}
+
 void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   const auto add = [&](const char* name, const char* value_name, auto& value, const char* help) {
     return build.add_option(name, value, help)->type_name(value_name)->allow_extra_args(false);
@@ -132,7 +149,8 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
 
 void add_template_command(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<TemplateOptions>();
-  CLI::App& group = *app.add_subcommand("template", "Build, list, tag and remove templates");
+  CLI::App& group =
+      *app.add_subcommand("template", "Build, list, tag, refresh and remove templates");
   group.require_subcommand(1);
   const auto add = [&](const char* name, const char* help,
                        const std::function<int(const Endpoint&, ApiClient&)>& work) -> CLI::App& {
@@ -155,6 +173,11 @@ void add_template_command(CLI::App& app, Action& chosen) {
                     options->build);
   add("ls", "List the templates",
       [](const Endpoint& /*server*/, ApiClient& client) { return list_templates(client); });
+  add("refresh", "Rebuild the kernel and the stock templates with Debian's updates",
+      [options](const Endpoint& /*server*/, ApiClient& client) {
+        return refresh_stock_templates(client, options->only_checks);
+      })
+      .add_flag("--check", options->only_checks, "Only list the updates");
   add("rm", "Remove a template, a tag or a release; its sandboxes live on",
       [options](const Endpoint& /*server*/, ApiClient& client) {
         return remove_template(client, options->reference);

@@ -81,6 +81,44 @@ Task<Path> ImageCache::ensure(std::string name, Builder build) {
   co_return entry;
 }
 
+Task<bool> ImageCache::has(std::string name) {
+  co_return co_await blocking(runtime_.pool, [&] {
+    return std::ranges::any_of(folders(),
+                               [&](const Path& folder) { return exists(folder / name); });
+  });
+}
+
+Task<std::string> ImageCache::current_for(std::string name) {
+  co_return co_await blocking(runtime_.pool, [&] {
+    const std::string record = successor_record(name);
+    for (const Path& folder : folders()) {
+      if (const std::optional<std::string> successor = read_file(folder / record)) {
+        if (successor->empty() || successor->find_first_of("/.\n") != std::string::npos) {
+          throw Failure(Errc::failed_precondition,
+                        (folder / record).string() + " is damaged; remove it");
+        }
+        make_folder(local_);
+        if (folder != local_) replace_file(local_ / record, *successor);
+        return *successor;
+      }
+      if (exists(folder / name)) break;
+    }
+    return name;
+  });
+}
+
+Task<void> ImageCache::supersede(std::string name, std::string successor) {
+  const File held = co_await lock(name);
+  co_await blocking(runtime_.pool, [&] {
+    replace_file(local_ / successor_record(name), successor);
+    try {
+      replace_file(shared_ / successor_record(name), successor);
+    } catch (const std::exception& exception) {
+      spdlog::warn("the cache does not know of {}: {}", successor, exception.what());
+    }
+  });
+}
+
 Task<void> ImageCache::prune(std::vector<std::string> kept_prefixes) {
   const std::set<std::string> wanted = asked_for_;
   co_await blocking(runtime_.pool, [&] {
@@ -106,6 +144,16 @@ Task<void> ImageCache::evict(std::string name) {
     }
     if (shared_ == local_) remove_path(held.path());
   });
+}
+
+Task<void> ImageCache::evict_marked(std::vector<std::string> marks) {
+  for (const std::string& name :
+       co_await blocking(runtime_.pool, [&] { return list_folder(local_); })) {
+    const auto is_in_name = [&](const std::string& mark) {
+      return name.find(mark) != std::string::npos;
+    };
+    if (!Path(name).has_extension() && std::ranges::any_of(marks, is_in_name)) co_await evict(name);
+  }
 }
 
 }  // namespace airlock

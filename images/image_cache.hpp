@@ -30,15 +30,30 @@ class ImageCache {
   /// The entry's folder in the data directory. Of many callers in many processes, one builds it.
   Task<Path> ensure(std::string name, Builder build);
 
+  /// Whether ensure() would need to build nothing.
+  Task<bool> has(std::string name);
+
+  /// The entry that supersede() has put in the place of `name`, or else `name`. A data directory
+  /// that has neither follows the cache.
+  Task<std::string> current_for(std::string name);
+  Task<void> supersede(std::string name, std::string successor);
+  /// The file in which that is recorded, for prune() to keep.
+  static std::string successor_record(const std::string& name) { return name + ".successor"; }
+
   /// Removes from the data directory each entry that has not been asked for since the start, unless
   /// its name begins with one of `kept_prefixes`.
   Task<void> prune(std::vector<std::string> kept_prefixes);
 
   /// Removes an entry that this server does not use, also from the cache. Others keep their links.
   Task<void> evict(std::string name);
+  /// Does so with each that has one of `marks` in its name.
+  Task<void> evict_marked(std::vector<std::string> marks);
 
  private:
   Task<File> lock(std::string name);
+  [[nodiscard]] std::vector<Path> folders() const {
+    return {local_, shared_, bundled_.value_or(shared_)};
+  }
 
   Runtime runtime_;
   Path local_;

@@ -12,6 +12,7 @@
 namespace airlock {
 namespace {
 
+constexpr const char* kernel_part = "kernel";
 constexpr const char* root_file = "root.erofs";
 constexpr const char* part_record = "part.json";
 
@@ -44,6 +45,16 @@ std::string source_hash(const Stock& kind) {
   std::string inputs(embedded::seed_recipe());
   if (kind.has_interpreter) inputs += interpreter_layer_inputs() + to_text(interpreter_service());
   return short_hash(inputs);
+}
+
+const Stock& stock_named(std::string_view name) {
+  return *std::ranges::find(stock_templates, name, &Stock::name);
+}
+
+/// The cache's name for the kernel or a root that has never been refreshed.
+std::string first_entry(const std::string& part) {
+  return part_name(part, part == kernel_part ? with_apt_functions(embedded::kernel_recipe())
+                                             : std::string(embedded::seed_recipe()));
 }
 
 std::string interpreter_part() { return part_name("interpreter", interpreter_layer_inputs()); }
@@ -84,10 +95,10 @@ Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::st
   });
 }
 
-Task<StockTemplates::BootKit> StockTemplates::build_kit() {
+Task<StockTemplates::BootKit> StockTemplates::build_kit(std::string kernel_entry) {
   const std::string recipe = with_apt_functions(embedded::kernel_recipe());
-  const Part kernel = co_await ensure_part(
-      part_name("kernel", recipe), machine_file::kernel, [&](Path folder, int lock) {
+  const Part kernel =
+      co_await ensure_part(kernel_entry, machine_file::kernel, [&](Path folder, int lock) {
         return run_recipe(runtime_, {"kernel", recipe, {std::move(folder)}, lock});
       });
   const Part initramfs = co_await ensure_part(
@@ -105,28 +116,35 @@ Task<StockTemplates::BootKit> StockTemplates::build_kit() {
 
   const Json snapshot_inputs{snapshot_procedure, vmm_.platform(), kernel.digest(),
                              initramfs.digest(), embedded::disk_recipe()};
-  BootKit kit{{kernel.folder, initramfs.folder}, part_name("base", to_text(snapshot_inputs))};
-  std::vector kept{interpreter_part()};
-  for (const Stock& each : stock_templates) {
-    kept.push_back(part_name(each.root, embedded::seed_recipe()));
-    kept.push_back(kit.key + '-' + source_hash(each));
-  }
-  co_await cache_.prune(kept);
-  co_return kit;
+  // A refresh can change the modules and leave the kernel's own file as it was.
+  co_return BootKit{{kernel.folder, initramfs.folder},
+                    part_name("base", to_text(snapshot_inputs) + kernel_entry)};
 }
 
 Task<void> StockTemplates::ensure_kit() {
-  if (kit_) co_return;
+  if (!boot_key().empty()) co_return;
   const Semaphore::Guard alone = co_await building_kit_.acquire();
-  if (!kit_) kit_ = co_await build_kit();
+  if (!boot_key().empty()) co_return;
+  Generation& first = *generations_.back();
+  std::set<std::string> parts{kernel_part};
+  for (const Stock& each : stock_templates) parts.insert(each.root);
+  std::vector kept{interpreter_part()};
+  for (const std::string& part : parts) {
+    kept.push_back(co_await cache_.current_for(first_entry(part)));
+    first.entries[part] = kept.back();
+    kept.push_back(ImageCache::successor_record(first_entry(part)));
+  }
+  BootKit kit = co_await build_kit(first.entries.at(kernel_part));
+  for (const Stock& each : stock_templates) kept.push_back(kit.key + '-' + source_hash(each));
+  co_await cache_.prune(kept);
+  first.kit = std::move(kit);
 }
 
-Task<StockTemplates::Built> StockTemplates::build(std::string name) {
-  co_await ensure_kit();
+Task<void> StockTemplates::build(Generation& generation, std::string name) {
   const std::string_view recipe = embedded::seed_recipe();
-  const Stock& kind = *std::ranges::find(stock_templates, name, &Stock::name);
+  const Stock& kind = stock_named(name);
   const Part root =
-      co_await ensure_part(part_name(kind.root, recipe), root_file, [&](Path folder, int lock) {
+      co_await ensure_part(generation.entries.at(kind.root), root_file, [&](Path folder, int lock) {
         return run_recipe(runtime_,
                           {"template " + name, recipe, {std::move(folder), kind.root}, lock});
       });
@@ -140,12 +158,13 @@ Task<StockTemplates::Built> StockTemplates::build(std::string name) {
                   .built_at = root.record.at("built_at").get<Instant>(),
                   .root_bytes = root.bytes()},
       .files = {root.folder / root_file},
-      .snapshot_prefix = kit_->key + '-' + source_hash(kind) + '-' + root.digest().substr(0, 16)};
+      .root_mark = root.digest().substr(0, 16)};
+  built.snapshot_prefix = generation.kit.key + '-' + source_hash(kind) + '-' + built.root_mark;
   built.image = {.layers = {{root.digest(), root.bytes(), true}},
                  .config = {.user = built.release.user},
                  .size = built.release.default_size};
   if (kind.has_interpreter) co_await add_interpreter(built);
-  co_return built;
+  generation.built.try_emplace(name, std::move(built));
 }
 
 Task<void> StockTemplates::add_interpreter(Built& built) {
@@ -166,11 +185,13 @@ Task<Release> StockTemplates::resolve(TemplateReference reference) {
                   "there is no template '" + reference.name + "'; try " + default_template,
                   {{"reason", "template_not_found"}});
   }
-  if (!built_.contains(reference.name)) {
-    Built built = co_await build(reference.name);
-    built_.try_emplace(reference.name, std::move(built));
+  // A refresh may end meanwhile.
+  while (!generations_.back()->built.contains(reference.name)) {
+    co_await ensure_kit();
+    const std::shared_ptr<Generation> generation = generations_.back();
+    co_await build(*generation, reference.name);
   }
-  Release release = built_.at(reference.name).release;
+  Release release = generations_.back()->built.at(reference.name).release;
   if (reference.digest_prefix.empty() ? reference.tag != release.tag
                                       : !release.digest.starts_with(reference.digest_prefix)) {
     throw Failure(
@@ -183,18 +204,32 @@ Task<Release> StockTemplates::resolve(TemplateReference reference) {
 
 Task<BaseSnapshotPlan> StockTemplates::plan_without_root(MachineSize size) {
   co_await ensure_kit();
-  co_return BaseSnapshotPlan{.parts = kit_->parts, .size = size, .boot_timeout = boot_timeout_};
+  co_return BaseSnapshotPlan{
+      .parts = generations_.back()->kit.parts, .size = size, .boot_timeout = boot_timeout_};
 }
 
 Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
-  Built& built = built_.at(release.name);
+  // The caller may have resolved the release just before a refresh.
+  std::shared_ptr<Generation> chosen;
+  for (const std::shared_ptr<Generation>& generation : generations_) {
+    const auto built = generation->built.find(release.name);
+    if (built == generation->built.end() || built->second.release.digest != release.digest)
+      continue;
+    chosen = generation;
+  }
+  if (!chosen) throw Failure(Errc::not_ready, release.name + " has just been rebuilt; try again");
+  co_return co_await snapshot_of(*chosen, release.name, size);
+}
+
+Task<Path> StockTemplates::snapshot_of(Generation& generation, std::string name, MachineSize size) {
+  Built& built = generation.built.at(name);
   if (const auto known = built.images.find(size); known != built.images.end()) {
     co_return known->second;
   }
-  BaseSnapshotPlan plan = co_await plan_without_root(size);
+  BaseSnapshotPlan plan{.parts = generation.kit.parts, .size = size, .boot_timeout = boot_timeout_};
   plan.parts.layers = built.files;
   plan.services = built.image.config.services;
-  plan.user = release.user;
+  plan.user = built.release.user;
   const Path image = co_await cache_.ensure(
       snapshot_name(built.snapshot_prefix, size), [&](Path folder, int lock) {
         return make_base_snapshot(runtime_, vmm_, plan, std::move(folder), lock);
@@ -206,15 +241,80 @@ Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
 }
 
 Task<void> StockTemplates::evict(Path image) {
-  for (auto& [name, built] : built_) {
-    std::erase_if(built.images, [&](const auto& known) { return known.second == image; });
+  for (const std::shared_ptr<Generation>& generation : generations_) {
+    for (auto& [name, built] : generation->built) {
+      std::erase_if(built.images, [&](const auto& known) { return known.second == image; });
+    }
   }
   return cache_.evict(image.filename());
 }
 
+Task<StockUpdates> StockTemplates::find_updates() {
+  co_await ensure_kit();
+  const std::shared_ptr<Generation> current = generations_.back();
+  StockUpdates updates;
+  updates[kernel_part] = co_await find_package_updates(runtime_, current->kit.parts.kernel);
+  std::set<std::string> roots;
+  for (const Stock& kind : stock_templates) {
+    if (!roots.insert(kind.root).second) continue;
+    if (!co_await cache_.has(current->entries.at(kind.root))) continue;
+    const std::string name(kind.name);
+    co_await build(*current, name);
+    const Path root = current->built.at(name).files.front();
+    updates[name] = co_await find_package_updates(runtime_, root.parent_path());
+  }
+  co_return updates;
+}
+
+Task<StockUpdates> StockTemplates::refresh() {
+  const Semaphore::Guard alone = co_await refreshing_.acquire();
+  const StockUpdates updates = co_await find_updates();
+  const std::shared_ptr<Generation> current = generations_.back();
+  const auto next = std::make_shared<Generation>(Generation{.entries = current->entries});
+  for (const auto& [name, packages] : updates) {
+    if (packages.empty()) continue;
+    const std::string part = name == kernel_part ? name : stock_named(name).root;
+    // So a second attempt finds what the first has built, and so does another server.
+    next->entries.at(part) = part_name(part, current->entries.at(part) + to_text(packages));
+  }
+  if (next->entries == current->entries) co_return updates;
+
+  next->kit = co_await build_kit(next->entries.at(kernel_part));
+  for (const auto& [name, before] : current->built) {
+    co_await build(*next, name);
+    if (before.images.empty() && !updates.contains(name)) continue;
+    co_await snapshot_of(*next, name, before.release.default_size);
+  }
+  for (const auto& [part, entry] : next->entries) {
+    if (entry != current->entries.at(part)) co_await cache_.supersede(first_entry(part), entry);
+  }
+  generations_.push_back(next);
+  co_return updates;
+}
+
+Task<void> StockTemplates::collect() {
+  while (has_superseded_parts() && generations_.front().use_count() == 1) {
+    const std::shared_ptr<Generation> old = std::move(generations_.front());
+    generations_.pop_front();
+    const Generation& next = *generations_.front();
+    std::vector<std::string> marks;
+    const auto mark_if_replaced = [&](const std::string& before, const std::string& after) {
+      if (before != after) marks.push_back(before);
+    };
+    for (const auto& [part, entry] : old->entries) mark_if_replaced(entry, next.entries.at(part));
+    mark_if_replaced(old->kit.key, next.kit.key);
+    mark_if_replaced(old->kit.parts.initramfs.filename(), next.kit.parts.initramfs.filename());
+    for (const auto& [name, built] : next.built) {
+      if (old->built.contains(name))
+        mark_if_replaced(old->built.at(name).root_mark, built.root_mark);
+    }
+    co_await cache_.evict_marked(std::move(marks));
+  }
+}
+
 std::vector<Release> StockTemplates::releases(const std::string& /*tenant*/) const {
   std::vector<Release> all;
-  for (const auto& [name, built] : built_) {
+  for (const auto& [name, built] : generations_.back()->built) {
     all.push_back(built.release);
     for (const auto& [size, image] : built.images) {
       all.back().snapshots.push_back(snapshot_named(image.filename()));

@@ -184,17 +184,24 @@ Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image
   co_return co_await snapshots_.ensure(entry, plan, key.name);
 }
 
+Task<StockUpdates> TemplateCatalog::refresh_stock() {
+  StockUpdates updates = co_await stock_.refresh();
+  ask_for_tidying();
+  co_return updates;
+}
+
 TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
-  return {nullptr, [this, place = held_.insert(name)](void* /*nothing*/) {
+  return {nullptr, [this, place = held_.insert(name), pin = stock_.pin()](void* /*nothing*/) {
             held_.erase(place);
-            if (!retired_.empty() || snapshots_.is_overfull()) ask_for_tidying();
+            if (!retired_.empty() || snapshots_.is_overfull() || stock_.has_superseded_parts())
+              ask_for_tidying();
           }};
 }
 
 Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
   co_await changed_.until([this] { return !collecting_; });
   ++builds_;
-  co_return Hold(nullptr, [this](void* /*nothing*/) {
+  co_return Hold(nullptr, [this, pin = stock_.pin()](void* /*nothing*/) {
     --builds_;
     ask_for_tidying();
   });

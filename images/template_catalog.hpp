@@ -56,6 +56,10 @@ class TemplateCatalog final : public Templates {
   /// Is called after each change to a record.
   std::function<void()> on_change = [] {};
 
+  /// As StockTemplates does, and the replaced parts are removed once nothing holds them.
+  Task<StockUpdates> refresh_stock();
+  Task<StockUpdates> find_stock_updates() { return stock_.find_updates(); }
+
   /// Removes unused files from now on, whenever there may be some.
   Task<void> keep_tidy();
 

@@ -68,6 +68,7 @@ Task<void> TemplateCatalog::collect_files() {
 Task<void> TemplateCatalog::keep_tidy() {
   const auto tidy = [this]() -> Task<void> {
     co_await snapshots_.evict(orphaned_snapshot_prefixes(), held_);
+    co_await stock_.collect();
     // What was deleted meanwhile must first lose its snapshots.
     if (builds_ == 0 && !untidy_) co_await collect_files();
   };

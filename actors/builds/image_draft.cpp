@@ -46,7 +46,8 @@ Task<void> ImageDraft::take_origin() {
                            ? " (for a registry's image, put its host before the name)"
                            : ""));
     image_ = co_await catalog_.image_of(TemplateReference::parse(reference, tenant_));
-    if (StockTemplates::is_stock(TemplateReference::parse(reference).name)) stock_ = reference;
+    const std::string name = TemplateReference::parse(reference).name;
+    if (StockTemplates::is_stock(name)) stock_ = name;
   } else if (kind == OriginKind::registry) {
     co_await log_.say("Fetching " + reference);
     co_await take_image(co_await pull_from_registry(services_.runtime, reference, plan_.registry,
@@ -99,11 +100,16 @@ Task<void> ImageDraft::change_root(Json work, Change change) {
 }
 
 Task<void> ImageDraft::start_sandbox() {
-  SandboxSpec spec{.template_reference = stock_,
-                   .size = {image_.size.vcpu, image_.size.memory_mib, image_.size.disk_mib},
+  SandboxSpec spec{.size = {image_.size.vcpu, image_.size.memory_mib, image_.size.disk_mib},
                    .network = plan_.network};
-  // A stock template has a snapshot already.
-  if (stock_.empty() || image_.layers.size() != 1 || !has_stock_root()) {
+  // A stock template has a snapshot already, unless a refresh has replaced its root.
+  if (!stock_.empty() && image_.layers.size() == 1 && has_stock_root()) {
+    const Release current = co_await catalog_.resolve({.name = stock_});
+    if (current.digest == "sha256:" + image_.layers.front().digest) {
+      spec.template_reference = stock_ + '@' + current.digest;
+    }
+  }
+  if (spec.template_reference.empty()) {
     TemplateImage bare{.layers = image_.layers, .size = image_.size};
     if (bare.layers.empty()) bare.config_layer = co_await pack_settings({});
     offer_ = catalog_.offer({tenant_, offered_name_}, bare);

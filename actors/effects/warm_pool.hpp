@@ -49,6 +49,8 @@ class WarmPool {
   /// Runs until drain().
   Task<void> maintain();
   void set_plans(const PoolPlans& plans);
+  /// Replaces every VM that no sandbox has yet, since its kernel or root is out of date.
+  void renew();
   [[nodiscard]] std::vector<PoolStatus> statuses() const;
 
   /// Null unless a VM is ready for such a sandbox, and the tenant can have it without a wait.

@@ -53,6 +53,11 @@ void WarmPool::set_plans(const PoolPlans& plans) {
   changed_.notify();
 }
 
+// A create that has been offered one of them goes on as if that had died.
+void WarmPool::renew() {
+  for (const auto& [id, slot] : slots_) set_state(*slot, SlotState::leaving);
+}
+
 std::vector<PoolStatus> WarmPool::statuses() const {
   std::vector<PoolStatus> all;
   for (const auto& [key, pool] : pools_) {

@@ -43,8 +43,8 @@ std::vector<Route> versioned_routes() {
 
 std::vector<Route> unversioned_routes() {
   std::vector<Route> all = service_routes();
-  for (const auto group :
-       {log_routes, operator_routes, pool_routes, tenant_routes, backup_routes, node_routes}) {
+  for (const auto group : {log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,
+                           backup_routes, node_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

@@ -108,6 +108,7 @@ std::vector<Route> log_routes();
 std::vector<Route> node_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> pool_routes();
+std::vector<Route> stock_routes();
 std::vector<Route> tenant_routes();
 
 }  // namespace airlock::http::native

@@ -47,6 +47,8 @@ TENANCY = [
     Case("GET /admin/api/v1/tenants", **FOR_OPERATORS),
     Case("PATCH /admin/api/v1/tenants/{tenant}", {"limits": {}}, **FOR_OPERATORS),
     Case("POST /admin/api/v1/log/rebuild", **FOR_OPERATORS),
+    Case("POST /admin/api/v1/stock-templates:check", **FOR_OPERATORS),
+    Case("POST /admin/api/v1/stock-templates:refresh", **FOR_OPERATORS),
     Case("POST /admin/api/v1/backups", {"staging_area": "x"}, **FOR_OPERATORS),
     *(Case(f"GET {path}", **FOR_OPERATORS) for path in (POOLS, POLICIES)),
     *(

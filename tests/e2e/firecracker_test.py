@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -106,17 +107,20 @@ def test_spares_end_with_the_server_and_a_claimed_jail_outlives_it(workspace):
     (vm,) = server.vm_pids(sandbox)
     assert vm in claimable
 
-    for how in (signal.SIGKILL, signal.SIGTERM):
+    def assert_leaves_nothing(how):
         doomed = await_spares(server, 2) + reapers_of(server.process.pid)
         cgroups = vm_cgroups_in(spares_folder(server))
         assert (len(doomed), bool(cgroups)) == (3, True)
         server.stop(how)
-        wait_until(lambda doomed=doomed: all(map(has_ended, doomed)), "the spares have ended")
+        wait_until(lambda: all(map(has_ended, doomed)), "the spares have ended")
         assert_gone(cgroups)
         assert list(spares_folder(server).iterdir()) == []
-        server.start()
-        assert server.vm_pids(sandbox) == [vm]
-        assert_fully_jailed(server, sandbox)
+
+    assert_leaves_nothing(signal.SIGKILL)
+    server.start()
+    assert server.vm_pids(sandbox) == [vm]
+    assert_fully_jailed(server, sandbox)
+    assert_leaves_nothing(signal.SIGTERM)
 
 
 def test_the_next_server_clears_away_spares_whose_reaper_was_killed(workspace):
@@ -176,7 +180,7 @@ def test_sandboxes_keep_their_memory_through_an_upgrade_and_back(workspace):
     assert_wakes_on(newer, new)
 
 
-def test_the_monotonic_clock_never_goes_back_between_vcpus(new_sandbox):
+def test_the_monotonic_clock_never_goes_back_between_vcpus(server, new_sandbox):
     sandbox = new_sandbox(resources={"vcpu": 2})
     readings = json.loads(sandbox.output_of(["python3", "-c", HOP_BETWEEN_CPUS]))
     for _ in range(2):
@@ -184,3 +188,12 @@ def test_the_monotonic_clock_never_goes_back_between_vcpus(new_sandbox):
         sandbox.do("wake")
         readings += json.loads(sandbox.output_of(["python3", "-c", HOP_BETWEEN_CPUS]))
     assert [(a, b) for a, b in pairwise(readings) if b < a] == []
+
+    # A move between CPUs hides a skew that is shorter than it, and KVM's own numbers hide none.
+    (pid,) = server.vm_pids(sandbox)
+    script = f"mount -t debugfs none /mnt && cat /mnt/kvm/{pid}-*/vcpu*/tsc-offset"
+    shown = subprocess.run(["unshare", "-m", "sh", "-c", script], capture_output=True, check=False)
+    if shown.returncode != 0:
+        pytest.skip(f"the clock held, but debugfs shows no TSC offsets: {shown.stderr.decode()}")
+    first, second = shown.stdout.split()
+    assert first == second

@@ -87,7 +87,8 @@ def soak(options: argparse.Namespace, scratch: Path) -> bool:
     temp_dir.mkdir()
     leftovers = Leftovers(data_dir, temp_dir)
     command = (BUILD / "airlock", "serve", *host_flags(options), "--warm", 0, *RETENTION)
-    with Server(command, data_dir, TMPDIR=str(temp_dir)) as server:
+    # Spare jails come and go, which would read as growth.
+    with Server((*command, "--spare-jails", 0), data_dir, TMPDIR=str(temp_dir)) as server:
         gauges = gauges_of(server)
         work_for(options.minutes * 60, server.client, gauges)
         passed = [check_gauge(gauge) for gauge in gauges]

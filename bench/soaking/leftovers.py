@@ -63,23 +63,26 @@ class Leftovers:
     def find(self, server: int) -> dict[str, list[str]]:
         """The server, which may have ended, must have no sandbox, snapshot or pooled VM."""
         processes = descendants(os.getpid())
+        # On Firecracker, the reaper and the server's copy of the programs last as long as it does.
+        own = {pid for pid in descendants(server) if "(airlock-reaper)" in command_of(pid)}
+        lasting = LASTING | ({"spare-jails"} if own else set())
         new_mounts = mounts() - self._mounts
         # Only a process, a descriptor or a mount keeps a namespace alive.
         namespaces = {what for what, _ in new_mounts if NAMESPACE.fullmatch(what)}
         namespaces = namespaces.union(*map(namespaces_held_by, processes)) - self._namespaces
         scratch = self._data_dir.parent
         return {
-            "process": [command_of(pid) for pid in processes - {server}],
+            "process": [command_of(pid) for pid in processes - {server} - own],
             "namespace": sorted(namespaces),
             "cgroup": sorted(abandoned_cgroups() - self._cgroups),
             "mount": [where for _, where in new_mounts if Path(where).is_relative_to(scratch)],
-            "file": [str(path) for path in self._files()],
+            "file": [str(path) for path in self._files(lasting)],
         }
 
-    def _files(self) -> list[Path]:
+    def _files(self, lasting: set[str]) -> list[Path]:
         found = list(self._temp_dir.iterdir())
         for entry in self._data_dir.iterdir():
-            if entry.name not in LASTING:
+            if entry.name not in lasting:
                 # A sandbox's folder for output goes only with its history.
                 pattern = "*/*" if entry.name == "output" else "*"
                 found += entry.glob(pattern) if entry.is_dir() else [entry]

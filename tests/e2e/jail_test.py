@@ -11,6 +11,7 @@ import unprivileged_test
 from harness.guest import MIB
 from harness.inmate import Inmate, Limits, entries_below, inode_of
 from harness.pools import await_pools, create_from_pool
+from harness.settings import VMM
 from harness.waiting import at_once, wait_until
 from harness.workspace import serve_arguments
 
@@ -193,6 +194,7 @@ def test_a_vm_from_the_warm_pool_is_jailed_and_stays_so_when_adopted(workspace):
 
 @needs_root
 @pytest.mark.lab
+@pytest.mark.skipif(VMM == "firecracker", reason="with --jail off, Firecracker has no tap device")
 def test_the_level_follows_the_server_that_last_started_the_vm(workspace):
     server = workspace.serve(env={"AIRLOCK_JAIL": "off"})
     sandbox = server.api.create()

@@ -39,7 +39,7 @@ def test_each_step_on_a_filesystem_with_reflinks(workspace, filesystem):
 def test_a_guest_above_4_gib(workspace):
     server = workspace.serve(overcommit=100)
     walk = Walk(server, FIRST_SEED, resources={"memory_mib": 5120})
-    for step in (walk.checkpoint_running, walk.roll_back, walk.fork):
+    for step in (walk.checkpoint_paused, walk.roll_back, walk.fork):
         walk.take(step)
     (copy,) = walk.copies.values()
     assert max(copy.memory) * PAGE > 2**32

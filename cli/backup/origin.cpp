@@ -29,7 +29,7 @@ std::string data_directory_id(const DataDirectory& data) {
   const File turn(data.root(), O_RDONLY);
   if (flock(turn.descriptor(), LOCK_EX) != 0) throw_system_failure("lock " + data.root().string());
   if (std::optional<std::string> id = read_file(data_directory_id_file(data))) return *id;
-  const std::string id = to_hex(random_bytes(data_directory_id_bytes));
+  std::string id = to_hex(random_bytes(data_directory_id_bytes));
   replace_file(data_directory_id_file(data), id);
   return id;
 }

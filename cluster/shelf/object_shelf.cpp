@@ -174,7 +174,12 @@ Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder, I
 Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
   require_plain_names(stored);
   const auto turn = co_await subjects_.take(stored.sha256);
-  const auto link_to_local = [&] { return local_.link_to(stored.sha256, file); };
+  // What this node has exported for an upload is neither sealed nor synced yet.
+  const auto link_to_local = [&] {
+    const bool is_here = local_.link_to(stored.sha256, file);
+    if (is_here) seal_fetched_file(file);
+    return is_here;
+  };
   if (stored.is_read_only && co_await blocking(runtime_.pool, link_to_local)) co_return;
   FileIndex index;
   const auto download = [&]() -> Task<void> { index = co_await transfers_.download(stored, file); };

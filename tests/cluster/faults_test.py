@@ -179,6 +179,24 @@ def test_what_was_uploaded_survives_a_disk(cluster, create):
     require_one_chain(resting)
 
 
+def test_a_running_sandbox_comes_back_with_the_disk_of_its_snapshot(cluster, create):
+    a, b, _ = cluster.nodes
+    running = b.view(create(a))
+    word = remember(running)
+    snapshot = running.checkpoint()
+    taken_at = b.api.get(f"{running.path}/snapshots/{snapshot}").expect(200)["created_at"]
+    wait_until(lambda: whereabouts(running)["uploaded_disk_from"] == taken_at, "it is uploaded")
+    remember(running)
+
+    a.lose_disk()
+    cluster.forget(a, through=b)
+    assert await_arrival(running)["state"] == "stopped"
+    running.do("start")
+    assert (in_memory(running), on_disk(running)) == ("", word)
+    running.do("rollback", snapshot_name=snapshot, auto_restart=True)
+    assert in_memory(running) == word
+
+
 def test_commands_go_on_while_etcd_is_down(cluster, create):
     a, _, _ = cluster.nodes
     sandbox = create(a)

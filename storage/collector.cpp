@@ -37,12 +37,27 @@ std::uint64_t digest_of_needs(const ImageRecord& record) {
   return record.memory.digest() * 31 + record.disk.digest();
 }
 
+// A rollback puts another folder under the same name.
+Path path_through(const File& folder) {
+  return "/proc/self/fd/" + std::to_string(folder.descriptor());
+}
+
 void note_packs(Holder& holder, HeldPacks& packs) {
   const ImageRecord record = newest_record(holder.folder);
   holder.image = digest_of_needs(record);
-  for (const auto& [id, pointers] : record.pointers()) {
+  const std::map<PackId, std::int64_t> used = record.pointers();
+  for (const auto& [id, pointers] : used) {
     if (!record.template_packs.contains(id)) packs[id].holders.push_back(&holder);
   }
+  // What a crash has left, unless a capture is making it.
+  const auto is_stray = [&](const std::string& name) {
+    const std::optional<PackId> id = pack_named(name);
+    return name == pack_draft_file || (id && !used.contains(*id));
+  };
+  if (std::ranges::none_of(list_folder(holder.folder), is_stray)) return;
+  const File lock = lock_folder(holder.folder);
+  std::filesystem::remove(path_through(lock) / pack_draft_file);
+  remove_unused_packs(path_through(lock));
 }
 
 /// Throws if the folder has changed since it was noted, or cannot be read.
@@ -81,11 +96,6 @@ void mark_all(HeldPacks& packs) {
 ino_t inode_of(const Path& file) {
   struct stat status{};
   return stat(file.c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
-// A rollback puts another folder under the same name.
-Path path_through(const File& folder) {
-  return "/proc/self/fd/" + std::to_string(folder.descriptor());
 }
 
 /// Of folders that have the same file. Returns the bytes that their new one lacks.

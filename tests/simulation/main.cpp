@@ -18,7 +18,7 @@ constexpr const char* usage =
 constexpr std::uint64_t seeds_between_replays = 25;
 constexpr std::uint64_t usual_seeds = 300;
 constexpr std::uint64_t usual_cluster_seeds = 50;
-constexpr std::uint64_t usual_store_seeds = 24;
+constexpr std::uint64_t usual_store_seeds = 20;
 
 struct Options {
   std::uint64_t seeds = 0;

@@ -1,5 +1,7 @@
 #include "vmm-adapter/disk_requests.hpp"
 
+#include <sys/stat.h>
+
 #include "events/support/crypto.hpp"
 
 namespace airlock {
@@ -48,7 +50,20 @@ Task<storage::DiskReport> ask_for_disk_writes(Guest& guest, std::string since,
   co_return report;
 }
 
-Task<void> trim_disk(Runtime runtime, Guest& guest, const File& disk, std::uint64_t scrub_bytes) {
+Task<protocol::Usage> usage_of(Guest& guest) {
+  const Json answer = co_await guest.call(protocol::usage_op, Json::object(), {});
+  co_return attempt([&] { return answer.get<protocol::Usage>(); }).value();
+}
+
+std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage) {
+  struct stat status{};
+  if (fstat(disk.descriptor(), &status) != 0) throw_system_failure("examine a guest's disk");
+  const std::uint64_t allocated = status.st_blocks * 512;
+  return static_cast<std::int64_t>(allocated - std::min(allocated, usage.disk_bytes));
+}
+
+Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk,
+                                            std::uint64_t scrub_bytes) {
   const std::uint64_t disk_pages =
       co_await blocking(runtime.pool, [&] { return disk.size() / storage::page_bytes; });
   std::uint64_t from = 0;
@@ -67,10 +82,15 @@ Task<void> trim_disk(Runtime runtime, Guest& guest, const File& disk, std::uint6
       if (!list->goes_on_from) break;
       from = *list->goes_on_from;
     }
+    // Before the thaw, or what the guest deletes next would count as left over.
+    const protocol::Usage usage = co_await usage_of(guest);
+    const std::int64_t left =
+        co_await blocking(runtime.pool, [&] { return excess_bytes(disk, usage); });
     co_await guest.call(protocol::ThawDisk{scrub_bytes});
+    co_return left;
   } catch (const std::exception& exception) {
     const bool is_refusal = !is_frozen && dynamic_cast<const Failure*>(&exception) != nullptr;
-    if (is_refusal) co_return;
+    if (is_refusal) co_return std::nullopt;
     guest.close();  // The next link thaws the filesystem.
     throw;
   }

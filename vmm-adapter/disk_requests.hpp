@@ -11,8 +11,14 @@ namespace airlock {
 Task<storage::DiskReport> ask_for_disk_writes(Guest& guest, std::string since,
                                               std::uint64_t disk_pages);
 
-/// Makes holes where the guest's filesystem has nothing. It does nothing if the agent refuses, as
-/// an old one does. If it throws, the link has been closed.
-Task<void> trim_disk(Runtime runtime, Guest& guest, const File& disk, std::uint64_t scrub_bytes);
+Task<protocol::Usage> usage_of(Guest& guest);
+
+/// What the flat disk takes on the host beyond the guest's files. It waits for the disk.
+std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage);
+
+/// Makes holes where the guest's filesystem has nothing, and returns the excess that is left. Empty
+/// if the agent refuses, as an old one does. If it throws, the link has been closed.
+Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk,
+                                            std::uint64_t scrub_bytes);
 
 }  // namespace airlock

@@ -1,7 +1,5 @@
 #include "vmm-adapter/folder_machine.hpp"
 
-#include <sys/stat.h>
-
 #include "vmm-adapter/disk_requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
@@ -13,22 +11,6 @@ namespace {
 constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 // Past this a suspended guest's record leaves them out, and a capture of it reads the whole disk.
 constexpr std::size_t recorded_ranges_max = 16 * 1024;
-
-std::int64_t allocated_bytes(const Path& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) throw_system_failure("examine " + file.string());
-  return status.st_blocks * 512;
-}
-
-std::int64_t excess_of(std::int64_t allocated, const protocol::Usage& usage) {
-  return allocated -
-         static_cast<std::int64_t>(std::min<std::uint64_t>(usage.disk_bytes, allocated));
-}
-
-Task<protocol::Usage> usage_of(Guest& guest) {
-  const Json answer = co_await guest.call(protocol::usage_op, Json::object(), {});
-  co_return attempt([&] { return answer.get<protocol::Usage>(); }).value();
-}
 
 }  // namespace
 
@@ -74,29 +56,29 @@ Task<std::shared_ptr<Guest>> FolderMachine::connect(Identity identity) {
   co_return guest;
 }
 
-Task<void> FolderMachine::trim(protocol::Usage usage, bool scrubs_memory) {
+Task<void> FolderMachine::trim(protocol::Usage usage) {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) co_return;
-  const Path path = folder_ / machine_file::disk;
-  const auto allocated = [&] {
-    return blocking(store_.runtime.pool, [&] { return allocated_bytes(path); });
-  };
-  const std::int64_t deleted = excess_of(co_await allocated(), usage) - overhead_bytes_;
-  if (deleted > untrimmed_bytes_max) unscrubbed_bytes_ += deleted;
-  if (deleted <= untrimmed_bytes_max && !(scrubs_memory && unscrubbed_bytes_ > 0)) co_return;
-
-  const File disk = co_await blocking(store_.runtime.pool, [&] { return File(path, O_RDWR); });
-  co_await trim_disk(store_.runtime, *guest, disk,
-                     scrubs_memory ? std::exchange(unscrubbed_bytes_, 0) : 0);
-  // In this order, what the guest writes meanwhile is not taken for overhead.
-  const std::int64_t left = co_await allocated();
-  overhead_bytes_ = excess_of(left, co_await usage_of(*guest));
+  std::optional<File> disk;
+  const std::int64_t excess = co_await blocking(store_.runtime.pool, [&] {
+    disk.emplace(folder_ / machine_file::disk, O_RDWR);
+    usage.disk_bytes = std::min(usage.disk_bytes, disk->size());
+    return excess_bytes(*disk, usage);
+  });
+  // Blocks that the guest has reserved, and never written, hide an excess.
+  used_bytes_peak_ = std::max(used_bytes_peak_, usage.disk_bytes);
+  const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - usage.disk_bytes);
+  const std::int64_t deleted = std::max(excess - overhead_bytes_, shrinkage);
+  if (deleted <= untrimmed_bytes_max) co_return;
+  if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk, deleted)) {
+    overhead_bytes_ = *left;
+    used_bytes_peak_ = usage.disk_bytes;
+  }
 }
 
 Task<void> FolderMachine::freeze() {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) throw Failure(Errc::link_lost, "the link to the guest was cut");
-  co_await trim(co_await usage_of(*guest), true);
   co_await guest->call(protocol::freeze_op, Json::object(), {});
 
   DatedReport dated;
@@ -132,6 +114,26 @@ Task<CaptureDraft> FolderMachine::dump() {
   co_return draft;
 }
 
+Task<CaptureDraft> FolderMachine::draft_image(std::optional<CapturePurpose> purpose) {
+  CaptureDraft draft;
+  const auto copy = [&]() -> Task<void> {
+    draft = co_await dump();
+    if (!purpose) co_return;
+    draft.disk = co_await blocking(
+        store_.runtime.bulk, [&] { return copy_disk_changes(folder_, draft.record, *purpose); });
+  };
+  const std::optional<Error> error = co_await error_from(copy());
+  if (!error) co_return draft;
+  if (storage::is_damage(*error)) {
+    co_await blocking(store_.runtime.bulk, [&] {
+      // The guest has all of its pages, so its next image can do without the damaged ones.
+      const File lock = storage::lock_folder(folder_);
+      std::filesystem::remove(folder_ / storage::parent_file);
+    });
+  }
+  throw Failure(*error);
+}
+
 void FolderMachine::note_stored(const CaptureDraft& draft) {
   last_memory_ = draft.record.memory.digest();
   store_.note_garbage();
@@ -141,7 +143,7 @@ Task<void> FolderMachine::save() {
   const Runtime& runtime = store_.runtime;
   // An image that is there already holds the same, since the guest has not run since.
   if (co_await blocking(runtime.pool, [this] { return has_memory_image(folder_); })) co_return;
-  CaptureDraft draft = co_await dump();
+  CaptureDraft draft = co_await draft_image(std::nullopt);
   may_have_image_ = true;
   co_await blocking(runtime.bulk, [&] {
     storage::ImageRecord& record = draft.record;
@@ -159,9 +161,7 @@ Task<void> FolderMachine::save() {
 
 Task<std::unique_ptr<Capture>> FolderMachine::capture(CapturePurpose purpose) {
   co_await retire_image();
-  CaptureDraft draft = co_await dump();
-  draft.disk = co_await blocking(store_.runtime.bulk,
-                                 [&] { return copy_disk_changes(folder_, draft.record, purpose); });
+  CaptureDraft draft = co_await draft_image(purpose);
   co_return std::make_unique<RunningCapture>(shared_from_this(), std::move(draft), purpose);
 }
 

@@ -38,7 +38,7 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
   Task<void> pause() override { return process_->pause(); }
   Task<void> park() override { return process_->park(); }
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
-  Task<void> trim(protocol::Usage usage) override { return trim(usage, false); }
+  Task<void> trim(protocol::Usage usage) override;
   Task<void> freeze() override;
   Task<void> save() override;
   Task<std::unique_ptr<Capture>> capture(CapturePurpose purpose) override;
@@ -54,7 +54,8 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
   };
 
   Task<void> retire_image();
-  Task<void> trim(protocol::Usage usage, bool scrubs_memory);
+  /// With a purpose, it copies the changes of the disk too.
+  Task<CaptureDraft> draft_image(std::optional<CapturePurpose> purpose);
   Task<CaptureDraft> dump();
   void note_stored(const CaptureDraft& draft);
 
@@ -68,7 +69,7 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
   std::optional<DatedReport> report_;
   /// What the flat disk has beyond the guest's files when none is deleted, such as the journal.
   std::int64_t overhead_bytes_ = 0;
-  std::int64_t unscrubbed_bytes_ = 0;
+  std::uint64_t used_bytes_peak_ = 0;  ///< Since the last trim.
 };
 
 }  // namespace airlock

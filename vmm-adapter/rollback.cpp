@@ -26,10 +26,15 @@ void FolderRollback::prepare_disk() {
     storage::restore_file(own, draft_, disk_);
     return;
   }
+  // The VMM is paused, but not trusted to stay so.
+  const std::optional<storage::ChangeTime> changed_at = storage::settled_change_time(*live);
+  const auto has_stood_still = [&] { return storage::change_time(*live) == changed_at; };
   // Where there are reflinks, even an overwrite takes new blocks, so it cannot wait.
   if (const File copy(own, O_RDWR | O_CREAT | O_EXCL); storage::reflink_file(*live, copy)) {
-    const storage::BlockMap blocks(*live);
-    return restore_pages(copy, draft_, disk_, differing_pages(*live, draft_, disk_, blocks));
+    // The live disk's pages are likely to be cached, and the copy's are not.
+    storage::PageRanges differing = differing_pages(*live, draft_, disk_, storage::BlockMap(*live));
+    if (!has_stood_still()) differing = differing_pages(copy, draft_, disk_);
+    return restore_pages(copy, draft_, disk_, differing);
   }
   std::filesystem::remove(own);
   if (hard_link_count(live->path()) > 1) {  // A backup or an upload holds it.
@@ -43,8 +48,9 @@ void FolderRollback::prepare_disk() {
     missing_pages += range.count - pages_in(storage::data_ranges(*live, range));
   }
   storage::require_room(*live, missing_pages * storage::page_bytes);
+  const bool is_comparison_sound = has_stood_still();
   for (const storage::PageRange& range : rewritten) storage::allocate_pages(*live, range);
-  compared_at_ = storage::settled_change_time(*live);
+  if (is_comparison_sound) compared_at_ = storage::settled_change_time(*live);
 }
 
 void FolderRollback::patch_in_place() {
@@ -61,6 +67,7 @@ Task<void> FolderRollback::apply() {
     sync_path(draft_);
     if (exists(folder_)) {
       const File lock = storage::lock_folder(folder_);
+      std::filesystem::remove(folder_ / machine_file::disk);  // So that no half of it seems whole.
       remove_all(folder_);
     }
     move_path(draft_, folder_);

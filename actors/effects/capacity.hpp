@@ -36,11 +36,14 @@ class Capacity {
   /// Only waits for room, and throws as turn_to_start() does.
   Task<void> reserve(Lease& lease, std::string tenant, MachineSize size, Priority priority);
 
+  struct CaptureTurn {
+    Semaphore::Guard of_tenant;
+    Semaphore::Guard of_host;
+  };
+
   /// Hold it while a guest's memory and disk are stored or compared. Take it before the guest
-  /// stands still.
-  Task<Semaphore::Guard> turn_to_capture(std::string tenant) {
-    return captures_.acquire(std::move(tenant));
-  }
+  /// stands still. A guest can be slow to freeze, so no tenant gets more than half of the turns.
+  Task<CaptureTurn> turn_to_capture(std::string tenant);
 
   /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
   Lease admit_at_once(const std::string& tenant, const MachineSize& size);
@@ -79,6 +82,7 @@ class Capacity {
   const Services& services_;
   Semaphore starts_;
   Semaphore captures_;
+  std::map<std::string, Semaphore> tenants_captures_;
   std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
   std::list<Condition*> creates_;
   Load load_;

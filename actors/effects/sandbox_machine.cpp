@@ -5,6 +5,7 @@
 #include "actors/backup/disks.hpp"
 #include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
+#include "vmm-adapter/disk_requests.hpp"
 
 namespace airlock {
 namespace {
@@ -134,12 +135,12 @@ Task<void> SandboxMachine::run(Identity identity) {
   if (!guest()) co_await await_answer(std::move(identity));
 }
 
-Task<void> SandboxMachine::ask_patiently(std::string what, Task<void> request) {
+Task<std::optional<Error>> SandboxMachine::ask_patiently(std::string what, Task<void> request) {
   const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
       flush_patience, std::move(request), {Errc::not_ready, "it did not answer"}));
-  if (!error) co_return;
-  if (is_death(*error)) throw Failure(*error);
-  spdlog::warn("{} did not {}: {}", id_, what, error->message);
+  if (error && is_death(*error)) throw Failure(*error);
+  if (error) spdlog::warn("{} did not {}: {}", id_, what, error->message);
+  co_return error;
 }
 
 Task<void> SandboxMachine::flush(Identity identity) {
@@ -151,23 +152,44 @@ Task<void> SandboxMachine::flush(Identity identity) {
   co_await ask_patiently("sync its disk", link_and_sync());
 }
 
-Task<void> SandboxMachine::freeze_and_pause(std::optional<Identity> identity) {
+Task<void> SandboxMachine::flush_and_trim(Identity identity) {
+  co_await flush(std::move(identity));
+  const std::shared_ptr<Guest> linked = guest();
+  const std::shared_ptr<Machine> machine = machine_;
+  if (!linked || !machine) co_return;
+  const auto trim = [&]() -> Task<void> { co_await machine->trim(co_await usage_of(*linked)); };
+  co_await ask_patiently("trim its disk", trim());
+}
+
+// An agent that refuses is an old one, or has frozen the processes and failed to sync.
+Task<bool> SandboxMachine::freeze(Identity identity) {
+  const auto link_and_freeze = [&]() -> Task<void> {
+    co_await link(identity);
+    const std::shared_ptr<Machine> machine = co_await process();
+    co_await machine->freeze();
+  };
+  const auto error = co_await ask_patiently("freeze its processes", link_and_freeze());
+  co_return !error || (guest() && error->code != Errc::not_ready);
+}
+
+Task<void> SandboxMachine::pause_process() {
   const std::shared_ptr<Machine> machine = co_await process();
-  if (identity && guest()) co_await ask_patiently("freeze its processes", machine->freeze());
   co_await machine->pause();
 }
 
 Task<void> SandboxMachine::pause(Identity identity) {
-  co_await flush(identity);
-  co_await freeze_and_pause(std::move(identity));
+  co_await flush_and_trim(identity);
+  co_await freeze(std::move(identity));
+  co_await pause_process();
 }
 
 Task<void> SandboxMachine::save(std::optional<Identity> identity) {
   if (co_await services_.vmm.has_image(folder_)) co_return;
   co_await services_.require_disk_room();
-  if (identity) co_await flush(*identity);
-  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
-  co_await freeze_and_pause(std::move(identity));
+  if (identity) co_await flush_and_trim(*identity);
+  const Capacity::CaptureTurn turn = co_await capacity_.turn_to_capture(tenant_);
+  if (identity) co_await freeze(*identity);
+  co_await pause_process();
   const std::shared_ptr<Machine> machine = machine_;
   co_await machine->save();
 }
@@ -175,17 +197,25 @@ Task<void> SandboxMachine::save(std::optional<Identity> identity) {
 Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
                                           std::optional<Identity> identity) {
   co_await services_.require_disk_room();
-  co_await (identity ? flush(*identity) : save(std::nullopt));
-  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
+  co_await (identity ? flush_and_trim(*identity) : save(std::nullopt));
+  std::optional turn = co_await capacity_.turn_to_capture(tenant_);
   if (!identity) {
     const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
     co_return co_await resting->store(image);
   }
-  co_await freeze_and_pause(identity);
+  if (!co_await freeze(*identity)) {
+    throw Failure(Errc::operation_failed,
+                  "the guest did not freeze its processes, so its copies would draw the same "
+                  "randomness; try again");
+  }
+  co_await pause_process();
   const std::shared_ptr<Machine> machine = machine_;
   const std::unique_ptr<Capture> copied = co_await machine->capture(purpose);
   StoredBytes bytes;
-  const auto store = [&]() -> Task<void> { bytes = co_await copied->store(image); };
+  const auto store = [&]() -> Task<void> {
+    bytes = co_await copied->store(image);
+    turn.reset();  // The guest may take long to answer.
+  };
   co_await both(run(*identity), store());
   co_return bytes;
 }
@@ -197,9 +227,9 @@ Task<std::unique_ptr<Rollback>> SandboxMachine::prepare_rollback(
   } else if (wakes_with) {
     lease_for_wake_ = lease_;
   }
-  const Semaphore::Guard turn = co_await capacity_.turn_to_capture(tenant_);
+  const Capacity::CaptureTurn turn = co_await capacity_.turn_to_capture(tenant_);
   // A VM that has died writes no more than one that is paused.
-  if (const std::optional<Error> error = co_await error_from(freeze_and_pause(std::nullopt))) {
+  if (const std::optional<Error> error = co_await error_from(pause_process())) {
     if (!is_death(*error)) throw Failure(*error);
   }
   co_return co_await services_.vmm.prepare_rollback(image, folder_, draft, wakes_with.has_value());
@@ -250,9 +280,8 @@ Task<void> SandboxMachine::ping(Identity identity) {
   const std::shared_ptr<Guest> linked = guest();
   if (!linked) co_return co_await link(std::move(identity));
   try {
-    const Json answer = co_await linked->call(protocol::usage_op, Json::object(), {});
-    Result<protocol::Usage> usage = attempt([&] { return answer.get<protocol::Usage>(); });
-    usage_history_.add({services_.runtime.clock.now(), usage.value()});
+    const protocol::Usage usage = co_await usage_of(*linked);
+    usage_history_.add({services_.runtime.clock.now(), usage});
   } catch (const Failure&) {
     co_return;  // A refusal is an answer too, and watch_link() finds out why a link was cut.
   }

@@ -66,8 +66,12 @@ class SandboxMachine {
   Task<void> link(Identity identity);
   Task<void> ping(Identity identity);
   Task<void> watch_link();
-  Task<void> freeze_and_pause(std::optional<Identity> identity);
-  Task<void> ask_patiently(std::string what, Task<void> request);
+  Task<void> flush_and_trim(Identity identity);
+  /// False if the guest did not answer, so that its processes may not be frozen.
+  Task<bool> freeze(Identity identity);
+  Task<void> pause_process();
+  /// Only warns of a failure, unless the VM has died.
+  Task<std::optional<Error>> ask_patiently(std::string what, Task<void> request);
   Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,

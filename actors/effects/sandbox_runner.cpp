@@ -6,6 +6,7 @@
 #include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/template_catalog.hpp"
+#include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
@@ -17,6 +18,10 @@ constexpr std::chrono::minutes transition_time_max{30};
 
 Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
+}
+
+std::string rollback_mark(const Sandbox& sandbox) {
+  return "rollback-" + std::to_string(sandbox.step);
 }
 
 /// Empty unless the guest ran when the transition began.
@@ -39,10 +44,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       network_(services, host.dialer, sandbox_),
       machine_(services, host.capacity, host.pool, network_, sandbox_),
       seed_(services.data.seeds() / sandbox_.id),
-      scratch_(services.data.scratch() / sandbox_.id) {
-  // During recovery, nothing says how far the last server got.
-  if (!services.recovered) committed_step_ = sandbox_.step;
-}
+      scratch_(services.data.scratch() / sandbox_.id) {}
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbox); }
 
@@ -174,9 +176,8 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
     co_return ReportDeath{sandbox.step, reason_from(error, "")};
   }
   // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
-  const bool past_return =
-      sandbox.phase == Phase::restoring ||
-      (sandbox.phase == Phase::rolling_back && committed_step_ == sandbox.step);
+  const bool past_return = sandbox.phase == Phase::restoring ||
+                           (sandbox.phase == Phase::rolling_back && co_await is_committed(sandbox));
   if (is_settled(sandbox.phase) || past_return) throw Failure(error);
   machine_.let_go();
   co_return ReportAbandoned{sandbox.step, error};
@@ -248,16 +249,31 @@ Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
   co_await await_children(services_, children);
 }
 
+// The mark is in the old folder before its VM is ended, and in the new one from the start. In
+// between there is no disk.
+Task<bool> SandboxRunner::is_committed(const Sandbox& sandbox) {
+  co_return co_await services_.on_pool([&] {
+    const Path& folder = machine_.folder();
+    return exists(folder / rollback_mark(sandbox)) || !exists(folder / machine_file::disk);
+  });
+}
+
 Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
   const OperationQueued& operation = sandbox.operations.front();
   const Snapshot& snapshot = *sandbox.snapshot(operation.snapshot);
   // Once there is no way back, the rollback must end even if the wake cannot.
-  const bool checks_wake = operation.restart && committed_step_ != sandbox.step;
+  const bool checks_wake = operation.restart && !co_await is_committed(sandbox);
   co_await services_.vmm.remove(scratch_);
   const std::unique_ptr<Rollback> prepared = co_await machine_.prepare_rollback(
       services_.data.snapshots() / snapshot.id, scratch_,
       checks_wake ? std::optional(snapshot.provision.size) : std::nullopt);
-  committed_step_ = sandbox.step;
+  co_await services_.on_pool([&] {
+    for (const Path& folder : {scratch_, machine_.folder()}) {
+      if (!exists(folder)) continue;
+      std::ignore = File(folder / rollback_mark(sandbox), O_WRONLY | O_CREAT);
+    }
+    if (exists(machine_.folder())) sync_path(machine_.folder());
+  });
   co_await machine_.roll_back(*prepared);
 }
 

@@ -44,6 +44,8 @@ class SandboxRunner {
   Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
   Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
   Task<void> fork(const Sandbox& sandbox);
+  /// Whether the rollback may have touched the VM or its folder, and so has no way back.
+  Task<bool> is_committed(const Sandbox& sandbox);
   Task<void> roll_back(const Sandbox& sandbox);
   Task<void> remove(const Sandbox& sandbox);
 
@@ -55,8 +57,6 @@ class SandboxRunner {
   Path seed_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
   std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.
-  /// The step in which a rollback may have touched the VM or its folder, and so has no way back.
-  std::optional<std::uint64_t> committed_step_;
   asio::cancellation_signal interrupt_;
 };
 

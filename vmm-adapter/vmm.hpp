@@ -66,8 +66,8 @@ class Machine {
   /// Gives the host back the blocks of files that a linked guest has deleted, if they are many.
   virtual Task<void> trim(protocol::Usage /*usage*/) { co_return; }
 
-  /// Readies a linked guest for a pause: trims its disk, stops its processes until the next link,
-  /// and asks what it has written. Without this, or if it fails, a capture reads the whole disk.
+  /// Readies a linked guest for a pause: stops its processes until the next link, and asks what it
+  /// has written. Without this, or if it fails, a capture reads the whole disk.
   virtual Task<void> freeze() { co_return; }
 
   /// Writes the memory image of a paused machine into its folder, and syncs that and the disk.

@@ -12,7 +12,7 @@ from harness.pages import PAGE, allocated_bytes
 from harness.waiting import wait_until
 
 # The server turns work away below 32 MiB. With more, it starts the work and runs out on the way.
-FREE_MIB = [8, 36, 52, 84, 148, 276, 532]
+FREE_MIB = [8, 36, 52, 84, 148, 276, 532, 1044]
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """A save or a restore that cannot be done says so, and leaves the newer state whole."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -9,6 +10,7 @@ from harness.guest import MIB
 from harness.holder import Holder, Snapshot
 from harness.host_disk import HostDisk
 from harness.pages import PAGE, allocated_bytes
+from harness.store_walk import held_at_opening
 from harness.waiting import wait_until
 
 # The server turns work away below 32 MiB. With more, it starts the work and runs out on the way.
@@ -166,3 +168,34 @@ def test_a_snapshot_with_a_harmed_pack_is_refused(own_server, holder, place, har
         assert_refused(own_server.api.begin_create(snapshot=snapshot.id).await_create())
     holder.roll_back(snapshot)
     holder.check()
+
+
+def test_a_rollback_is_still_refused_after_a_crash_in_its_preparation(own_server, holder):
+    sandbox = holder.sandbox
+    holder.write("data", MIB, "before the crash")
+    snapshot = holder.checkpoint()
+    holder.write("data", MIB, "newer")
+    folder = own_server.data_dir / "snapshots" / snapshot.id
+    with harmed(folder, snapshot.contents["disk", "data"][:PAGE], "damaged"):
+        with held_at_opening(folder / "image.json") as is_held:
+            rollback = sandbox.begin("rollback", snapshot_name=snapshot.id, auto_restart=True)
+            wait_until(is_held, "the server is preparing the rollback")
+            own_server.stop()
+        own_server.start()
+        assert_refused(own_server.api.await_operation(rollback))
+    assert sandbox.state == "running"
+    holder.check()
+
+
+def test_a_sound_guest_can_be_captured_though_its_last_image_is_damaged(own_server, holder):
+    holder.write("data", MIB, "outlives its image", ["disk"])
+    holder.checkpoint()
+    holder.reboot()  # The next capture then has to compare the whole disk.
+    folder = own_server.vm_folder(holder.sandbox)
+    _, leaf_id = json.loads((folder / "parent.json").read_text())["disk"]["leaves"][0]
+    pack, slot = divmod(leaf_id, 2**16)
+    with (folder / f"{pack:012x}.pack").open("r+b") as file:
+        file.seek(slot * PAGE)
+        file.write(b"damaged")
+    assert_refused(holder.sandbox.attempt("checkpoint"))
+    holder.checkpoint().check()

@@ -62,6 +62,17 @@ def test_deleted_files_give_the_disk_back_and_stay_out_of_snapshots(workspace):
     snapshot.check()
 
 
+def test_blocks_that_a_guest_has_only_reserved_hide_no_deleted_file(workspace):
+    server = workspace.serve()
+    sandbox = server.api.create()
+    write_noise(sandbox, "deleted", 40)
+    sandbox.output_of("fallocate -l 200M reserved")
+    sandbox.checkpoint()
+    sandbox.output_of("rm deleted")
+    sandbox.do("pause")
+    assert allocated_bytes([server.vm_folder(sandbox) / "disk.ext4"]) < 20 * MIB
+
+
 def test_deleting_snapshots_frees_their_pages_also_from_packs_that_others_need(workspace):
     server = workspace.serve()
     holder = Holder.start(server.api.create())

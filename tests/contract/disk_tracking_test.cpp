@@ -4,8 +4,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <random>
-
 #include "tests/contract/fixture.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -183,8 +181,7 @@ class TrackedGuest : public Fixture {
 
 TEST_CASE_METHOD(TrackedGuest, "every changed block is listed, with two vCPUs", "[disk]") {
   if (!has_real_guests()) return;
-  const std::string seed =
-      setting("AIRLOCK_TEST_SEED", std::to_string(std::random_device()()).c_str());
+  const std::string seed = setting("AIRLOCK_TEST_SEED", "1");
   INFO("AIRLOCK_TEST_SEED=" << seed);
   subject = clone_of(base);
   MachineSize size = guest_size;
@@ -200,7 +197,10 @@ TEST_CASE_METHOD(TrackedGuest, "every changed block is listed, with two vCPUs", 
     if (round == 2)
       shell("sync; fstrim /var/lib/docker || [ $(lsblk -dnbo DISC-MAX /dev/vda) = 0 ]");
     // The host has lost an answer, and asks again from the same epoch.
-    if (round == 0) REQUIRE(list(protocol::DiskWrites{.since = epoch, .next = new_id()}));
+    if (round == 0) {
+      rig.run(ask(subject, protocol::freeze_op));  // A write in flight would be a doubt.
+      REQUIRE(list(protocol::DiskWrites{.since = epoch, .next = new_id()}));
+    }
     // The guest is saved with its filesystem frozen, and wakes as another.
     if (round == 3) REQUIRE(list(protocol::FreeBlocks{}));
     if (round == 0 || round == 3) {

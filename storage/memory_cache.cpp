@@ -214,7 +214,7 @@ PageRanges MemoryCache::provide(const Path& folder, const ImageRecord& record,
   if (borrow(digest, folder) && offer(folder) == digest) return {};
   if (!exists(folder / memory_file) && borrow(record.mapped_memory, folder)) offer(folder);
 
-  const PageRanges stale = stale_memory_pages(folder, memory);
+  PageRanges stale = stale_memory_pages(folder, memory);
   if (!stale.empty()) {
     if (pages_in(stale) <= tolerated && has_size_of(folder / memory_file, memory)) return stale;
     Result<Done> outcome = attempt([&] {

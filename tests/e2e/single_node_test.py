@@ -19,7 +19,5 @@ def test_nothing_can_leave_it(server, sandbox, workspace):
     drain = workspace.run("node", "drain", env=server.settings)
     assert drain.returncode == 1
     assert b"not part of a cluster" in drain.stderr
-    assert workspace.run("node", "ls", env=server.settings).stdout.split()[-8:-6] == [
-        b"local",
-        b"up",
-    ]
+    _heading, node = workspace.run("node", "ls", env=server.settings).stdout.splitlines()
+    assert node.split()[:2] == [b"local", b"up"]

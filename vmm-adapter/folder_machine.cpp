@@ -70,7 +70,9 @@ Task<void> FolderMachine::trim(protocol::Usage usage) {
   const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - usage.disk_bytes);
   const std::int64_t deleted = std::max(excess - overhead_bytes_, shrinkage);
   if (deleted <= untrimmed_bytes_max) co_return;
-  if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk, deleted)) {
+  // The files' cache lies among other freed pages, such as the buffers that they were written from.
+  const std::int64_t scrub_bytes = 3 * deleted;
+  if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk, scrub_bytes)) {
     overhead_bytes_ = *left;
     used_bytes_peak_ = usage.disk_bytes;
   }

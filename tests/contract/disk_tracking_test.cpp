@@ -6,6 +6,7 @@
 
 #include "tests/contract/fixture.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/process.hpp"
 
 namespace airlock::contract {
 namespace {
@@ -156,7 +157,8 @@ class TrackedGuest : public Fixture {
       for (const auto& [first, count] : *listed) {
         missed.erase(missed.lower_bound(first), missed.lower_bound(first + count));
       }
-      REQUIRE(missed == std::set<std::uint64_t>{});
+      CAPTURE(missed);
+      REQUIRE(missed.empty());
     }
     epoch = next;
     content = std::move(now);
@@ -259,8 +261,12 @@ TEST_CASE_METHOD(TrackedGuest, "the blocks that are listed as free can be zeroed
                      range.first * disk_block, range.second * disk_block) == 0;
   }));
   CHECK(content.size() > content_of(disk()).size() + 4000);
-  const std::string check = "PATH=$PATH:/usr/sbin e2fsck -fn '" + disk().string() + "' >/dev/null";
-  CHECK(std::system(check.c_str()) == 0);
+  const File unread("/dev/null", O_WRONLY);
+  const Process fsck = Process::start({.program = find_program("e2fsck").value(),
+                                       .argv = {"e2fsck", "-fn", disk()},
+                                       .folder = "/",
+                                       .descriptors = {unread.descriptor(), unread.descriptor()}});
+  CHECK(rig.run(fsck.ended()) == 0);
 
   rig.run(subject.guest->call(protocol::ThawDisk{.scrub_bytes = std::uint64_t{1} << 40}));
   CHECK(rig.run(writer->next()).exit.value().code == 0);

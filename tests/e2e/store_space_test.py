@@ -21,6 +21,12 @@ def write_noise(sandbox, path, mib):
     sandbox.output_of(f"dd if=/dev/urandom of={path} bs=1M count={mib} conv=notrunc,fsync")
 
 
+def write_in_pieces(holder, name, mib):
+    """A large buffer would stay in the guest's freed memory for some seconds, and be stored too."""
+    offsets = range(0, mib * MIB, 2 * MIB)
+    holder.change(*(("write", "disk", name, at, 2 * MIB, f"{name} {at}") for at in offsets))
+
+
 def test_a_snapshot_knows_its_own_and_its_shared_bytes(workspace):
     server = workspace.serve()
     holder = Holder.start(server.api.create())
@@ -45,13 +51,13 @@ def test_deleted_files_give_the_disk_back_and_stay_out_of_snapshots(workspace):
     holder = Holder.start(server.api.create())
     live_disk = [server.vm_folder(holder.sandbox) / "disk.ext4"]
     holder.write("kept", MIB, 1)
-    holder.write("unasked", 96 * MIB, 2, ["disk"])
+    write_in_pieces(holder, "unasked", 96)
     holder.sandbox.output_of("sync")
     full = allocated_bytes(live_disk)
     holder.delete("unasked", ["disk"])
     wait_until(lambda: allocated_bytes(live_disk) < full - 88 * MIB, "the disk has shrunk")
 
-    holder.write("late", 48 * MIB, 3, ["disk"])
+    write_in_pieces(holder, "late", 48)
     holder.sandbox.output_of("sync")
     deleted = set(pages_in(holder.contents["disk", "late"]).values())
     holder.delete("late", ["disk"])

@@ -1,4 +1,4 @@
-#include <ctime>
+#include <fstream>
 #include <sstream>
 
 #include "events/support/threads.hpp"
@@ -36,15 +36,17 @@ std::vector<int> pids_in(const Path& folder) {
   return pids;
 }
 
-std::chrono::nanoseconds cpu_time_of(const std::vector<int>& pids) {
+// Both VMMs serve devices and timers on their first thread, also while the guest is paused.
+std::chrono::nanoseconds vcpu_time_of(const std::vector<int>& pids) {
   std::chrono::nanoseconds sum{};
   for (const int pid : pids) {
-    clockid_t clock{};
-    timespec used{};
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) {
-      throw std::runtime_error("the VMM's process is gone");
+    for (const auto& thread :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid))) {
+      if (thread.path().filename() == std::to_string(pid)) continue;
+      std::int64_t used = 0;
+      std::ifstream(thread.path() / "schedstat") >> used;
+      sum += std::chrono::nanoseconds(used);
     }
-    sum += std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
   }
   return sum;
 }
@@ -116,9 +118,9 @@ class RealRig final : public Rig {
     const std::vector<int> pids = pids_in(folder);
     if (pids.empty()) throw std::runtime_error("the folder has no process");
     for (int looks = 0; looks < 3; ++looks) {
-      const std::chrono::nanoseconds before = cpu_time_of(pids);
+      const std::chrono::nanoseconds before = vcpu_time_of(pids);
       run(clock().sleep(scaled(200ms)));
-      if (cpu_time_of(pids) - before < 200us) return false;
+      if (vcpu_time_of(pids) - before < 200us) return false;
     }
     return true;
   }

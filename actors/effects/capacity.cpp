@@ -45,10 +45,13 @@ Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant,
 
 Task<Capacity::CaptureTurn> Capacity::turn_to_capture(std::string tenant) {
   const int share = std::max(services_.settings.starts_at_once / 2, 1);
-  Semaphore& own = tenants_captures_.try_emplace(tenant, services_.runtime.io, share).first->second;
-  Semaphore::Guard of_tenant = co_await own.acquire();
+  std::erase_if(tenants_captures_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  std::shared_ptr<Semaphore>& entry = tenants_captures_[tenant];
+  if (!entry) entry = std::make_shared<Semaphore>(services_.runtime.io, share);
+  const std::shared_ptr<Semaphore> own = entry;
+  Semaphore::Guard of_tenant = co_await own->acquire();
   Semaphore::Guard of_host = co_await captures_.acquire(tenant);
-  co_return CaptureTurn{std::move(of_tenant), std::move(of_host)};
+  co_return CaptureTurn{own, std::move(of_tenant), std::move(of_host)};
 }
 
 Task<void> Capacity::confirm_quota(std::string tenant, MachineSize size) const {

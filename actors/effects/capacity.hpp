@@ -37,6 +37,7 @@ class Capacity {
   Task<void> reserve(Lease& lease, std::string tenant, MachineSize size, Priority priority);
 
   struct CaptureTurn {
+    std::shared_ptr<Semaphore> tenants_turns;
     Semaphore::Guard of_tenant;
     Semaphore::Guard of_host;
   };
@@ -82,7 +83,7 @@ class Capacity {
   const Services& services_;
   Semaphore starts_;
   Semaphore captures_;
-  std::map<std::string, Semaphore> tenants_captures_;
+  std::map<std::string, std::shared_ptr<Semaphore>> tenants_captures_;
   std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
   std::list<Condition*> creates_;
   Load load_;

@@ -10,7 +10,6 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::seconds backup_flush_patience{30};
 constexpr std::chrono::minutes backup_start_patience{30};
 constexpr std::chrono::seconds staging_watch_interval{1};
 
@@ -57,9 +56,8 @@ Task<void> BackupRequests::flush_guest(std::string sandbox) const {
   const auto sync = [&]() -> Task<void> {
     co_await guest->call(protocol::sync_op, Json::object(), {});
   };
-  const std::optional<Error> error = co_await error_from(context_.services.runtime.clock.within(
-      backup_flush_patience, sync(), {Errc::not_ready, "it did not answer"}));
-  if (error) spdlog::warn("{} did not sync its disk for a backup: {}", sandbox, error->message);
+  // A guest that has died has nothing left to sync.
+  co_await error_from(discard(ask_patiently(context_.services, sandbox, "sync its disk", sync())));
 }
 
 Task<void> BackupRequests::recover() {

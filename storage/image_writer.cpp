@@ -193,6 +193,10 @@ void ImageWriter::finish() {
   }
 }
 
+void drop_parent_if_damaged(const Path& folder, const Error& error) {
+  if (is_damage(error)) std::filesystem::remove(folder / parent_file);
+}
+
 void update_folder(const Path& folder, ImageRecord& record,
                    const std::function<void(ImageWriter&)>& work) {
   const File lock = lock_folder(folder);
@@ -201,10 +205,7 @@ void update_folder(const Path& folder, ImageRecord& record,
     work(writer);
     return Done{};
   });
-  // A guest that runs has all of its pages, so its next image can do without the damaged ones.
-  if (outcome.error() != nullptr && is_damage(*outcome.error())) {
-    std::filesystem::remove(folder / parent_file);
-  }
+  if (const Error* error = outcome.error()) drop_parent_if_damaged(folder, *error);
   remove_unused_packs(folder);
   outcome.value();
 }

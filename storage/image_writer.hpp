@@ -50,6 +50,10 @@ class ImageWriter {
   std::string buffer_;
 };
 
+/// A guest that runs has all of its pages, so its next image can do without damaged ones. Hold the
+/// folder's lock.
+void drop_parent_if_damaged(const Path& folder, const Error& error);
+
 /// Runs `work`, which must finish the writer and write the record, under the folder's lock.
 /// Whether it fails or not, the folder is left with only the packs that its record names.
 void update_folder(const Path& folder, ImageRecord& record,

@@ -17,6 +17,15 @@ storage::PageRanges written_pages(const File& disk, const storage::ImageRecord& 
       storage::PageRanges{{0, disk.size() / storage::page_bytes}});
 }
 
+// After a trim, all that is free counts as written, and is holes.
+bool is_much_to_copy(const File& disk, const storage::PageRanges& written) {
+  std::uint64_t pages = 0;
+  return std::ranges::any_of(written, [&](const storage::PageRange& range) {
+    pages += pages_in(storage::data_ranges(disk, range));
+    return pages > copied_disk_pages_max;
+  });
+}
+
 void store_pages(storage::ImageWriter& writer, CaptureDraft& draft) {
   storage::ImageRecord& record = draft.record;
   if (draft.disk) {
@@ -83,7 +92,7 @@ storage::Changes copy_disk_changes(const Path& folder, const storage::ImageRecor
                                    CapturePurpose purpose) {
   const File disk(folder / machine_file::disk, O_RDONLY);
   const storage::PageRanges written = written_pages(disk, record);
-  if (purpose == CapturePurpose::fork || pages_in(written) > copied_disk_pages_max) {
+  if (purpose == CapturePurpose::fork || is_much_to_copy(disk, written)) {
     File whole = storage::make_draft(folder);
     if (storage::reflink_file(disk, whole)) return {std::move(whole), written, true};
   }

@@ -1,5 +1,6 @@
 #include "vmm-adapter/folder_machine.hpp"
 
+#include "storage/image_writer.hpp"
 #include "vmm-adapter/disk_requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
@@ -7,8 +8,6 @@
 namespace airlock {
 namespace {
 
-// A trim freezes the guest's filesystem for a moment.
-constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 // Past this a suspended guest's record leaves them out, and a capture of it reads the whole disk.
 constexpr std::size_t recorded_ranges_max = 16 * 1024;
 
@@ -56,7 +55,7 @@ Task<std::shared_ptr<Guest>> FolderMachine::connect(Identity identity) {
   co_return guest;
 }
 
-Task<void> FolderMachine::trim(protocol::Usage usage) {
+Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t tolerated_bytes) {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) co_return;
   std::optional<File> disk;
@@ -69,7 +68,7 @@ Task<void> FolderMachine::trim(protocol::Usage usage) {
   used_bytes_peak_ = std::max(used_bytes_peak_, usage.disk_bytes);
   const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - usage.disk_bytes);
   const std::int64_t deleted = std::max(excess - overhead_bytes_, shrinkage);
-  if (deleted <= untrimmed_bytes_max) co_return;
+  if (deleted <= tolerated_bytes) co_return;
   // The files' cache lies among other freed pages, such as the buffers that they were written from.
   const std::int64_t scrub_bytes = 3 * deleted;
   if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk, scrub_bytes)) {
@@ -126,13 +125,10 @@ Task<CaptureDraft> FolderMachine::draft_image(std::optional<CapturePurpose> purp
   };
   const std::optional<Error> error = co_await error_from(copy());
   if (!error) co_return draft;
-  if (storage::is_damage(*error)) {
-    co_await blocking(store_.runtime.bulk, [&] {
-      // The guest has all of its pages, so its next image can do without the damaged ones.
-      const File lock = storage::lock_folder(folder_);
-      std::filesystem::remove(folder_ / storage::parent_file);
-    });
-  }
+  co_await blocking(store_.runtime.bulk, [&] {
+    const File lock = storage::lock_folder(folder_);
+    storage::drop_parent_if_damaged(folder_, *error);
+  });
   throw Failure(*error);
 }
 

@@ -63,8 +63,11 @@ class Machine {
   /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 
-  /// Gives the host back the blocks of files that a linked guest has deleted, if they are many.
-  virtual Task<void> trim(protocol::Usage /*usage*/) { co_return; }
+  /// Gives the host back the blocks of files that a linked guest has deleted, if they come to more
+  /// than `tolerated_bytes`.
+  virtual Task<void> trim(protocol::Usage /*usage*/, std::int64_t /*tolerated_bytes*/) {
+    co_return;
+  }
 
   /// Readies a linked guest for a pause: stops its processes until the next link, and asks what it
   /// has written. Without this, or if it fails, a capture reads the whole disk.

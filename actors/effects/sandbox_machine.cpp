@@ -10,7 +10,9 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::seconds flush_patience{30};
+constexpr std::chrono::seconds guest_patience{30};
+// A trim freezes the guest's filesystem for a moment, so only a capture is worth one for less.
+constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 
 // Keeps a guest that cuts its link at once from making the server spin.
 constexpr Duration relink_delay{20};
@@ -21,6 +23,15 @@ constexpr Duration handshake_retry_delay{200};
 bool is_death(const Error& error) {
   const std::string code = reason_from(error, "").code;
   return code == vm_lost || code == "vmm_exited" || code.starts_with("guest_");
+}
+
+Task<std::optional<Error>> ask_patiently(const Services& services, std::string sandbox,
+                                         std::string what, Task<void> request) {
+  const std::optional<Error> error = co_await error_from(services.runtime.clock.within(
+      guest_patience, std::move(request), {Errc::not_ready, "it did not answer"}));
+  if (error && is_death(*error)) throw Failure(*error);
+  if (error) spdlog::warn("{} did not {}: {}", sandbox, what, error->message);
+  co_return error;
 }
 
 SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, WarmPool& pool,
@@ -135,21 +146,13 @@ Task<void> SandboxMachine::run(Identity identity) {
   if (!guest()) co_await await_answer(std::move(identity));
 }
 
-Task<std::optional<Error>> SandboxMachine::ask_patiently(std::string what, Task<void> request) {
-  const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
-      flush_patience, std::move(request), {Errc::not_ready, "it did not answer"}));
-  if (error && is_death(*error)) throw Failure(*error);
-  if (error) spdlog::warn("{} did not {}: {}", id_, what, error->message);
-  co_return error;
-}
-
 Task<void> SandboxMachine::flush(Identity identity) {
   const auto link_and_sync = [&]() -> Task<void> {
     co_await link(identity);
     const std::shared_ptr<Guest> linked = guest_;
     co_await linked->call(protocol::sync_op, Json::object(), {});
   };
-  co_await ask_patiently("sync its disk", link_and_sync());
+  co_await ask_patiently(services_, id_, "sync its disk", link_and_sync());
 }
 
 Task<void> SandboxMachine::flush_and_trim(Identity identity) {
@@ -157,8 +160,8 @@ Task<void> SandboxMachine::flush_and_trim(Identity identity) {
   const std::shared_ptr<Guest> linked = guest();
   const std::shared_ptr<Machine> machine = machine_;
   if (!linked || !machine) co_return;
-  const auto trim = [&]() -> Task<void> { co_await machine->trim(co_await usage_of(*linked)); };
-  co_await ask_patiently("trim its disk", trim());
+  const auto trim = [&]() -> Task<void> { co_await machine->trim(co_await usage_of(*linked), 0); };
+  co_await ask_patiently(services_, id_, "trim its disk", trim());
 }
 
 // An agent that refuses is an old one, or has frozen the processes and failed to sync.
@@ -168,7 +171,8 @@ Task<bool> SandboxMachine::freeze(Identity identity) {
     const std::shared_ptr<Machine> machine = co_await process();
     co_await machine->freeze();
   };
-  const auto error = co_await ask_patiently("freeze its processes", link_and_freeze());
+  const auto error =
+      co_await ask_patiently(services_, id_, "freeze its processes", link_and_freeze());
   co_return !error || (guest() && error->code != Errc::not_ready);
 }
 
@@ -183,23 +187,30 @@ Task<void> SandboxMachine::pause(Identity identity) {
   co_await pause_process();
 }
 
-Task<void> SandboxMachine::save(std::optional<Identity> identity) {
-  if (co_await services_.vmm.has_image(folder_)) co_return;
+Task<Capacity::CaptureTurn> SandboxMachine::prepare_to_store(std::optional<Identity> identity) {
   co_await services_.require_disk_room();
   if (identity) co_await flush_and_trim(*identity);
-  const Capacity::CaptureTurn turn = co_await capacity_.turn_to_capture(tenant_);
-  if (identity) co_await freeze(*identity);
+  co_return co_await capacity_.turn_to_capture(tenant_);
+}
+
+Task<void> SandboxMachine::pause_and_save() {
   co_await pause_process();
   const std::shared_ptr<Machine> machine = machine_;
   co_await machine->save();
 }
 
+Task<void> SandboxMachine::save(std::optional<Identity> identity) {
+  if (co_await services_.vmm.has_image(folder_)) co_return;
+  const Capacity::CaptureTurn turn = co_await prepare_to_store(identity);
+  if (identity) co_await freeze(*identity);
+  co_await pause_and_save();
+}
+
 Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
                                           std::optional<Identity> identity) {
-  co_await services_.require_disk_room();
-  co_await (identity ? flush_and_trim(*identity) : save(std::nullopt));
-  std::optional turn = co_await capacity_.turn_to_capture(tenant_);
+  std::optional turn = co_await prepare_to_store(identity);
   if (!identity) {
+    if (!co_await services_.vmm.has_image(folder_)) co_await pause_and_save();
     const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
     co_return co_await resting->store(image);
   }
@@ -255,7 +266,8 @@ Task<void> SandboxMachine::keep_running(Identity identity) {
     const std::shared_ptr<Machine> machine = machine_;
     const std::deque<UsageSample>& samples = usage_history_.samples();
     if (machine && guest() && !samples.empty() && has_pinged) {
-      co_await ask_patiently("trim its disk", machine->trim(samples.back().usage));
+      co_await ask_patiently(services_, id_, "trim its disk",
+                             machine->trim(samples.back().usage, untrimmed_bytes_max));
     }
     if (guest_) co_await services_.runtime.clock.finishes_within(interval, watch_link());
     co_await await_answer(identity);

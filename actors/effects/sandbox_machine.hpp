@@ -70,8 +70,8 @@ class SandboxMachine {
   /// False if the guest did not answer, so that its processes may not be frozen.
   Task<bool> freeze(Identity identity);
   Task<void> pause_process();
-  /// Only warns of a failure, unless the VM has died.
-  Task<std::optional<Error>> ask_patiently(std::string what, Task<void> request);
+  Task<Capacity::CaptureTurn> prepare_to_store(std::optional<Identity> identity);
+  Task<void> pause_and_save();
   Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
@@ -92,5 +92,9 @@ class SandboxMachine {
 };
 
 bool is_death(const Error& error);
+
+/// Gives a guest some time for `request`. Only warns of a failure, unless the VM has died.
+Task<std::optional<Error>> ask_patiently(const Services& services, std::string sandbox,
+                                         std::string what, Task<void> request);
 
 }  // namespace airlock

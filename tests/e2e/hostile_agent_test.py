@@ -195,6 +195,19 @@ def test_an_agent_may_send_a_byte_at_a_time(infest):
     assert (stream.stdout, stream.ending) == (b"slow", ("exited", 7))
 
 
+def test_a_guest_that_does_not_freeze_is_not_forked(server, infest):
+    def script(link):
+        link.await_request("freeze")
+
+    victim = infest(script)
+    victim.do("resume")
+    before = len(server.api.list("/v1/sandboxes"))
+    operation = victim.attempt("fork")
+    assert failure_of(operation)[0] == "operation_failed"
+    assert "did not freeze" in str(operation["terminal_error"])
+    assert len(server.api.list("/v1/sandboxes")) == before
+
+
 def silence(link):
     link.rest()
 

@@ -5,7 +5,7 @@ import pytest
 from harness.guest import MIB
 from harness.holder import Holder
 from harness.host_disk import HostDisk
-from harness.pages import allocated_bytes, pages_in
+from harness.pages import PAGE, allocated_bytes, pages_in
 from harness.store_reader import stored_pages
 from harness.waiting import wait_until
 
@@ -66,6 +66,25 @@ def test_deleted_files_give_the_disk_back_and_stay_out_of_snapshots(workspace):
     assert len(deleted.intersection(stored.values())) == 0
     assert snapshot.read()["own_bytes"] < 48 * MIB
     snapshot.check()
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize("was_in_a_snapshot", [False, True])
+def test_a_deleted_file_of_one_block_stays_out_of_snapshots(server, new_sandbox, was_in_a_snapshot):
+    holder = Holder.start(new_sandbox())
+    holder.checkpoint()
+    holder.change(("write", "disk", "small", 0, PAGE, "small"))
+    holder.sandbox.output_of("sync")
+    [page] = pages_in(holder.contents["disk", "small"]).values()
+
+    def is_in_a_new_snapshot():
+        folder = server.data_dir / "snapshots" / holder.checkpoint().id
+        return page in stored_pages(folder, "disk").values()
+
+    if was_in_a_snapshot:
+        assert is_in_a_new_snapshot()
+    holder.delete("small", ["disk"])
+    assert not is_in_a_new_snapshot()
 
 
 def test_blocks_that_a_guest_has_only_reserved_hide_no_deleted_file(workspace):

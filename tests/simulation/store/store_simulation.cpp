@@ -272,6 +272,9 @@ class StoreSimulation {
         co_await vmm_->prepare_rollback(snapshot, sandbox.folder, scratch(), world_.dice.one_in(2));
     unfinished_rollback_ = {&sandbox, snapshot};
     unreported_.reset();
+    if (sandbox.machine && world_.strikes("a paused VMM writes after the comparison", 3)) {
+      sandbox.guest->write_disk(world_.dice.below(guest_disk_pages), ++contents_made_, false);
+    }
     halt(sandbox);
     sandbox.expected = snapshots_.at(snapshot);
     co_await prepared->apply();

@@ -58,15 +58,15 @@ Task<protocol::Usage> usage_of(Guest& guest) {
 std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage) {
   struct stat status{};
   if (fstat(disk.descriptor(), &status) != 0) throw_system_failure("examine a guest's disk");
-  const std::uint64_t allocated = status.st_blocks * 512;
-  return static_cast<std::int64_t>(allocated - std::min(allocated, usage.disk_bytes));
+  const auto used = std::min<std::uint64_t>(usage.disk_bytes, status.st_size);
+  return (status.st_blocks * 512) - static_cast<std::int64_t>(used);
 }
 
-Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk,
-                                            std::uint64_t scrub_bytes) {
+Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk) {
   const std::uint64_t disk_pages =
       co_await blocking(runtime.pool, [&] { return disk.size() / storage::page_bytes; });
   std::uint64_t from = 0;
+  std::uint64_t freed_pages = 0;
   bool is_frozen = false;
   try {
     for (;;) {
@@ -76,7 +76,9 @@ Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const
       if (!list) break;
       co_await blocking(runtime.bulk, [&] {
         for (const storage::PageRange& free : list->ranges) {
-          if (!storage::data_ranges(disk, free).empty()) storage::zero_pages(disk, free);
+          const std::uint64_t pages = pages_in(storage::data_ranges(disk, free));
+          if (pages > 0) storage::zero_pages(disk, free);
+          freed_pages += pages;
         }
       });
       if (!list->goes_on_from) break;
@@ -86,7 +88,8 @@ Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const
     const protocol::Usage usage = co_await usage_of(guest);
     const std::int64_t left =
         co_await blocking(runtime.pool, [&] { return excess_bytes(disk, usage); });
-    co_await guest.call(protocol::ThawDisk{scrub_bytes});
+    // The files' cache lies among other freed pages, such as the buffers they were written from.
+    co_await guest.call(protocol::ThawDisk{3 * freed_pages * storage::page_bytes});
     co_return left;
   } catch (const std::exception& exception) {
     const bool is_refusal = !is_frozen && dynamic_cast<const Failure*>(&exception) != nullptr;

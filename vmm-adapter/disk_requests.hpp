@@ -13,12 +13,12 @@ Task<storage::DiskReport> ask_for_disk_writes(Guest& guest, std::string since,
 
 Task<protocol::Usage> usage_of(Guest& guest);
 
-/// What the flat disk takes on the host beyond the guest's files. It waits for the disk.
+/// What the flat disk takes on the host beyond the guest's files, which can be negative. It waits
+/// for the disk.
 std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage);
 
 /// Makes holes where the guest's filesystem has nothing, and returns the excess that is left. Empty
 /// if the agent refuses, as an old one does. If it throws, the link has been closed.
-Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk,
-                                            std::uint64_t scrub_bytes);
+Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk);
 
 }  // namespace airlock

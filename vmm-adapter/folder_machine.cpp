@@ -55,7 +55,7 @@ Task<std::shared_ptr<Guest>> FolderMachine::connect(Identity identity) {
   co_return guest;
 }
 
-Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t tolerated_bytes) {
+Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t deleted_bytes_min) {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) co_return;
   std::optional<File> disk;
@@ -64,14 +64,12 @@ Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t tolerated_byt
     usage.disk_bytes = std::min(usage.disk_bytes, disk->size());
     return excess_bytes(*disk, usage);
   });
-  // Blocks that the guest has reserved, and never written, hide an excess.
+  // Blocks that the guest has and the host has not, such as zeroes, hide an excess.
+  overhead_bytes_ = std::min(overhead_bytes_, excess);
   used_bytes_peak_ = std::max(used_bytes_peak_, usage.disk_bytes);
   const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - usage.disk_bytes);
-  const std::int64_t deleted = std::max(excess - overhead_bytes_, shrinkage);
-  if (deleted <= tolerated_bytes) co_return;
-  // The files' cache lies among other freed pages, such as the buffers that they were written from.
-  const std::int64_t scrub_bytes = 3 * deleted;
-  if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk, scrub_bytes)) {
+  if (std::max(excess - overhead_bytes_, shrinkage) < deleted_bytes_min) co_return;
+  if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk)) {
     overhead_bytes_ = *left;
     used_bytes_peak_ = usage.disk_bytes;
   }
@@ -80,7 +78,12 @@ Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t tolerated_byt
 Task<void> FolderMachine::freeze() {
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) throw Failure(Errc::link_lost, "the link to the guest was cut");
-  co_await guest->call(protocol::freeze_op, Json::object(), {});
+  try {
+    co_await guest->call(protocol::freeze_op, Json::object(), {});
+  } catch (const Failure& failure) {
+    if (failure.code() == Errc::failed_precondition) co_return;  // The agent of 0.1.0 cannot.
+    throw;
+  }
 
   DatedReport dated;
   std::string epoch;

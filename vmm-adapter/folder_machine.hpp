@@ -38,7 +38,7 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
   Task<void> pause() override { return process_->pause(); }
   Task<void> park() override { return process_->park(); }
   Task<std::shared_ptr<Guest>> connect(Identity identity) override;
-  Task<void> trim(protocol::Usage usage, std::int64_t tolerated_bytes) override;
+  Task<void> trim(protocol::Usage usage, std::int64_t deleted_bytes_min) override;
   Task<void> freeze() override;
   Task<void> save() override;
   Task<std::unique_ptr<Capture>> capture(CapturePurpose purpose) override;

@@ -26,6 +26,8 @@ inline constexpr const char* vmm_log = "vmm.log";
 inline constexpr const char* control_socket = "control.sock";
 inline constexpr const char* link_socket = "link.sock";
 inline constexpr const char* console = "console.fifo";
+/// Marks a guest that was paused with its processes still running.
+inline constexpr const char* unfrozen = "unfrozen";
 /// The one folder in which a VMM can make files.
 inline constexpr const char* workshop = "vmm";
 

@@ -63,9 +63,9 @@ class Machine {
   /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 
-  /// Gives the host back the blocks of files that a linked guest has deleted, if they come to more
-  /// than `tolerated_bytes`.
-  virtual Task<void> trim(protocol::Usage /*usage*/, std::int64_t /*tolerated_bytes*/) {
+  /// Gives the host back the blocks of files that a linked guest has deleted, if they seem to come
+  /// to `deleted_bytes_min`. With 0 it always looks.
+  virtual Task<void> trim(protocol::Usage /*usage*/, std::int64_t /*deleted_bytes_min*/) {
     co_return;
   }
 

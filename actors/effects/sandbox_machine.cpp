@@ -6,6 +6,7 @@
 #include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 #include "vmm-adapter/disk_requests.hpp"
+#include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
@@ -17,6 +18,14 @@ constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 // Keeps a guest that cuts its link at once from making the server spin.
 constexpr Duration relink_delay{20};
 constexpr Duration handshake_retry_delay{200};
+// A reset of vsock can swallow a handshake without ending its connection.
+constexpr std::chrono::seconds first_handshake_patience{15};
+
+Failure not_frozen(const std::string& cause) {
+  return {Errc::operation_failed,
+          "the guest did not freeze its processes, so its copies would draw the same randomness: " +
+              cause};
+}
 
 }  // namespace
 
@@ -119,6 +128,7 @@ Task<std::shared_ptr<Machine>> SandboxMachine::process() {
 }
 
 Task<void> SandboxMachine::link(Identity identity) {
+  Duration patience = first_handshake_patience;
   while (!guest()) {
     const std::shared_ptr<Machine> machine = co_await process();
     std::shared_ptr<Guest> linked;
@@ -128,7 +138,12 @@ Task<void> SandboxMachine::link(Identity identity) {
         co_await services_.runtime.clock.sleep(handshake_retry_delay);
       }
       co_await machine->resume();
-      linked = co_await machine->connect(identity);
+      const auto connect = [&]() -> Task<void> { linked = co_await machine->connect(identity); };
+      if (co_await services_.runtime.clock.finishes_within(patience, connect())) co_return;
+      patience *= 2;
+      spdlog::warn("{} has not answered a handshake, and gets another", id_);
+      co_await machine->pause();  // Only a resume unblocks the vsock of some Firecrackers.
+      throw Failure(Errc::link_lost, "the guest did not answer");
     };
     try {
       co_await together(network_.open(folder_), resume_and_connect());
@@ -164,16 +179,26 @@ Task<void> SandboxMachine::flush_and_trim(Identity identity) {
   co_await ask_patiently(services_, id_, "trim its disk", trim());
 }
 
-// An agent that refuses is an old one, or has frozen the processes and failed to sync.
-Task<bool> SandboxMachine::freeze(Identity identity) {
+Task<std::optional<Error>> SandboxMachine::freeze(Identity identity) {
   const auto link_and_freeze = [&]() -> Task<void> {
     co_await link(identity);
     const std::shared_ptr<Machine> machine = co_await process();
     co_await machine->freeze();
   };
-  const auto error =
-      co_await ask_patiently(services_, id_, "freeze its processes", link_and_freeze());
-  co_return !error || (guest() && error->code != Errc::not_ready);
+  co_return co_await ask_patiently(services_, id_, "freeze its processes", link_and_freeze());
+}
+
+// A guest that hangs can still be paused.
+Task<void> SandboxMachine::freeze_or_mark(Identity identity) {
+  const bool has_failed = (co_await freeze(std::move(identity))).has_value();
+  co_await services_.on_pool([&] {
+    const Path mark = folder_ / machine_file::unfrozen;
+    if (!has_failed) {
+      std::filesystem::remove(mark);
+    } else if (exists(folder_)) {
+      std::ignore = File(mark, O_WRONLY | O_CREAT);
+    }
+  });
 }
 
 Task<void> SandboxMachine::pause_process() {
@@ -183,7 +208,7 @@ Task<void> SandboxMachine::pause_process() {
 
 Task<void> SandboxMachine::pause(Identity identity) {
   co_await flush_and_trim(identity);
-  co_await freeze(std::move(identity));
+  co_await freeze_or_mark(std::move(identity));
   co_await pause_process();
 }
 
@@ -202,7 +227,7 @@ Task<void> SandboxMachine::pause_and_save() {
 Task<void> SandboxMachine::save(std::optional<Identity> identity) {
   if (co_await services_.vmm.has_image(folder_)) co_return;
   const Capacity::CaptureTurn turn = co_await prepare_to_store(identity);
-  if (identity) co_await freeze(*identity);
+  if (identity) co_await freeze_or_mark(*identity);
   co_await pause_and_save();
 }
 
@@ -210,24 +235,27 @@ Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
                                           std::optional<Identity> identity) {
   std::optional turn = co_await prepare_to_store(identity);
   if (!identity) {
+    if (co_await services_.on_pool([this] { return exists(folder_ / machine_file::unfrozen); })) {
+      throw not_frozen("it was paused without that; let it run, and try again");
+    }
     if (!co_await services_.vmm.has_image(folder_)) co_await pause_and_save();
     const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
     co_return co_await resting->store(image);
   }
-  if (!co_await freeze(*identity)) {
-    throw Failure(Errc::operation_failed,
-                  "the guest did not freeze its processes, so its copies would draw the same "
-                  "randomness; try again");
-  }
+  if (const auto error = co_await freeze(*identity)) throw not_frozen(error->message);
   co_await pause_process();
   const std::shared_ptr<Machine> machine = machine_;
   const std::unique_ptr<Capture> copied = co_await machine->capture(purpose);
   StoredBytes bytes;
-  const auto store = [&]() -> Task<void> {
-    bytes = co_await copied->store(image);
-    turn.reset();  // The guest may take long to answer.
+  const auto store = [&]() -> Task<void> { bytes = co_await copied->store(image); };
+  std::optional<Error> error;
+  // A failure must not cut the resume short, and the turn must not wait for a slow guest.
+  const auto store_apart = [&]() -> Task<void> {
+    error = co_await error_from(store());
+    turn.reset();
   };
-  co_await both(run(*identity), store());
+  co_await both(run(*identity), store_apart());
+  if (error) throw Failure(*error);
   co_return bytes;
 }
 
@@ -284,6 +312,7 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
              is_frozen(services_.data, id_) || is_fenced(services_.data);
     });
     silences = excused ? 0 : silences + 1;
+    if (!excused) unlink();  // The link may be at fault.
   }
   throw failure_from({"guest_unresponsive", "the guest stopped answering"});
 }
@@ -314,9 +343,13 @@ Task<void> SandboxMachine::watch_paused() {
   throw failure_from(co_await machine->death());
 }
 
-void SandboxMachine::let_go() {
+void SandboxMachine::unlink() {
   if (guest_) guest_->close();
   guest_.reset();
+}
+
+void SandboxMachine::let_go() {
+  unlink();
   machine_.reset();
   network_.close();
 }

@@ -58,6 +58,8 @@ class SandboxMachine {
   /// Gives up the room that a rollback has taken, since no wake follows.
   void forgo_wake() { lease_for_wake_.reset(); }
 
+  /// Closes the link. The next one thaws whatever the guest has frozen.
+  void unlink();
   /// Forgets all that it knows of the process, so that the next step looks afresh.
   void let_go();
 
@@ -67,8 +69,9 @@ class SandboxMachine {
   Task<void> ping(Identity identity);
   Task<void> watch_link();
   Task<void> flush_and_trim(Identity identity);
-  /// False if the guest did not answer, so that its processes may not be frozen.
-  Task<bool> freeze(Identity identity);
+  /// Returns why the guest's processes may not be frozen.
+  Task<std::optional<Error>> freeze(Identity identity);
+  Task<void> freeze_or_mark(Identity identity);
   Task<void> pause_process();
   Task<Capacity::CaptureTurn> prepare_to_store(std::optional<Identity> identity);
   Task<void> pause_and_save();

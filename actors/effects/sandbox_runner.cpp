@@ -179,7 +179,7 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
   const bool past_return = sandbox.phase == Phase::restoring ||
                            (sandbox.phase == Phase::rolling_back && co_await is_committed(sandbox));
   if (is_settled(sandbox.phase) || past_return) throw Failure(error);
-  machine_.let_go();
+  machine_.unlink();
   co_return ReportAbandoned{sandbox.step, error};
 }
 

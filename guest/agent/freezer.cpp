@@ -47,11 +47,12 @@ Clock::time_point Freezer::advance() {
     }
     return never;
   }
-  // Not sync(): a filesystem that a frozen process serves would never answer.
-  worker_.post([this] { return syncfs(disk_.number()) < 0 ? errno : 0; },
-               [this, tickets = std::exchange(freezes_, {})](int error) {
+  // Not sync(): a filesystem that a frozen process serves would never answer. What a failure leaves
+  // unwritten is in the memory that is about to be saved.
+  worker_.post([this] { return syncfs(disk_.number()); },
+               [this, tickets = std::exchange(freezes_, {})](int /*outcome*/) {
                  for (const Ticket ticket : tickets) {
-                   answer(ticket, [&] { return require_success(error, "cannot sync the disk"); });
+                   answer(ticket, [] { return nlohmann::json::object(); });
                  }
                });
   return never;

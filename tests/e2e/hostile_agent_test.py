@@ -1,5 +1,6 @@
 """Whatever an agent sends, it costs the server bounded memory and harms no other sandbox."""
 
+import contextlib
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -195,17 +196,22 @@ def test_an_agent_may_send_a_byte_at_a_time(infest):
     assert (stream.stdout, stream.ending) == (b"slow", ("exited", 7))
 
 
-def test_a_guest_that_does_not_freeze_is_not_forked(server, infest):
-    def script(link):
-        link.await_request("freeze")
+def test_a_handshake_that_is_lost_is_made_again(workspace):
+    server = workspace.serve()
+    victim = server.api.create()
+    victim.do("pause")
 
-    victim = infest(script)
-    victim.do("resume")
-    before = len(server.api.list("/v1/sandboxes"))
-    operation = victim.attempt("fork")
-    assert failure_of(operation)[0] == "operation_failed"
-    assert "did not freeze" in str(operation["terminal_error"])
-    assert len(server.api.list("/v1/sandboxes")) == before
+    def script(link):
+        if link.number > 1:
+            link.shake_hands()
+            link.serve()
+        link.read_marker()
+        while True:
+            link.read_frame()
+
+    with contextlib.closing(StandIn(server, victim, script)) as agent:
+        victim.do("resume")
+        assert agent.links == 2
 
 
 def silence(link):

@@ -87,15 +87,15 @@ def test_a_deleted_file_of_one_block_stays_out_of_snapshots(server, new_sandbox,
     assert not is_in_a_new_snapshot()
 
 
-def test_blocks_that_a_guest_has_only_reserved_hide_no_deleted_file(workspace):
-    server = workspace.serve()
-    sandbox = server.api.create()
-    write_noise(sandbox, "deleted", 40)
-    sandbox.output_of("fallocate -l 200M reserved")
-    sandbox.checkpoint()
-    sandbox.output_of("rm deleted")
-    sandbox.do("pause")
-    assert allocated_bytes([server.vm_folder(sandbox) / "disk.ext4"]) < 20 * MIB
+@pytest.mark.parametrize("hider", ["fallocate -l 200M hider", "head -c 30M /dev/zero > hider"])
+def test_blocks_that_take_no_room_on_the_host_hide_no_deleted_file(server, new_sandbox, hider):
+    parent = new_sandbox()
+    parent.output_of(hider)
+    [child] = parent.fork()
+    write_noise(child, "deleted", 20)
+    child.output_of("rm deleted")
+    child.do("pause")
+    assert allocated_bytes([server.vm_folder(child) / "disk.ext4"]) < 10 * MIB
 
 
 def test_deleting_snapshots_frees_their_pages_also_from_packs_that_others_need(workspace):

@@ -312,7 +312,6 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
              is_frozen(services_.data, id_) || is_fenced(services_.data);
     });
     silences = excused ? 0 : silences + 1;
-    if (!excused) unlink();  // The link may be at fault.
   }
   throw failure_from({"guest_unresponsive", "the guest stopped answering"});
 }

@@ -46,7 +46,7 @@ def test_a_snapshot_knows_its_own_and_its_shared_bytes(workspace):
 
 
 @pytest.mark.lab
-def test_deleted_files_give_the_disk_back_and_stay_out_of_snapshots(workspace):
+def test_deleted_files_give_the_disk_back(workspace):
     server = workspace.serve(boot_timeout=10)
     holder = Holder.start(server.api.create())
     live_disk = [server.vm_folder(holder.sandbox) / "disk.ext4"]
@@ -56,14 +56,21 @@ def test_deleted_files_give_the_disk_back_and_stay_out_of_snapshots(workspace):
     full = allocated_bytes(live_disk)
     holder.delete("unasked", ["disk"])
     wait_until(lambda: allocated_bytes(live_disk) < full - 88 * MIB, "the disk has shrunk")
+    holder.check()
 
+
+@pytest.mark.lab
+def test_deleted_files_stay_out_of_snapshots(server, new_sandbox):
+    holder = Holder.start(new_sandbox())
+    holder.write("kept", MIB, 1)
     write_in_pieces(holder, "late", 48)
     holder.sandbox.output_of("sync")
     deleted = set(pages_in(holder.contents["disk", "late"]).values())
     holder.delete("late", ["disk"])
     snapshot = holder.checkpoint()
-    stored = stored_pages(server.data_dir / "snapshots" / snapshot.id, "disk")
-    assert len(deleted.intersection(stored.values())) == 0
+    folder = server.data_dir / "snapshots" / snapshot.id
+    assert len(deleted.intersection(stored_pages(folder, "disk").values())) == 0
+    assert len(deleted.intersection(stored_pages(folder, "memory").values())) < len(deleted) / 10
     assert snapshot.read()["own_bytes"] < 48 * MIB
     snapshot.check()
 

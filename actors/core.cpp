@@ -16,6 +16,7 @@
 #include "actors/network_requests.hpp"
 #include "actors/pool_requests.hpp"
 #include "actors/port_requests.hpp"
+#include "actors/redaction_requests.hpp"
 #include "actors/rules/transitions.hpp"
 #include "actors/template_requests.hpp"
 #include "actors/tenant_requests.hpp"
@@ -49,6 +50,7 @@ struct Core::Parts {
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
         backups(context, {around.store, around.log_executor, housekeeping}),
+        redactions(context, {around.store, around.log_executor, housekeeping}),
         custody(services, log, {around.store, around.log_executor, housekeeping}, runners),
         files(context),
         guests(context),
@@ -57,6 +59,7 @@ struct Core::Parts {
         ports(context),
         pools(services, pool, sandboxes),
         templates(context, pools) {
+    log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
   }
 
@@ -82,6 +85,7 @@ struct Core::Parts {
   Semaphore housekeeping;
   Retention retention;
   BackupRequests backups;
+  RedactionRequests redactions;
   Custody custody;
   FileRequests files;
   GuestRequests guests;
@@ -125,6 +129,7 @@ Task<void> Core::recover() {
   }
   co_await parts_->templates.recover();
   co_await parts_->retention.start();
+  spawn(services.runtime.io, parts_->redactions.finish());
   spawn(services.runtime.io,
         services.vmm.collect({services.data.sandboxes(), services.data.snapshots()}));
   parts_->pools.start();
@@ -161,6 +166,7 @@ PoolRequests& Core::pools() const { return parts_->pools; }
 
 PortRequests& Core::ports() const { return parts_->ports; }
 
+RedactionRequests& Core::redactions() const { return parts_->redactions; }
 TenantRequests& Core::tenants() const { return parts_->tenants; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }
 TemplateRequests& Core::templates() const { return parts_->templates; }

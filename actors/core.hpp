@@ -19,6 +19,7 @@ class HistoryRequests;
 class NetworkRequests;
 class PoolRequests;
 class PortRequests;
+class RedactionRequests;
 class TemplateRequests;
 class TenantRequests;
 
@@ -66,6 +67,7 @@ class Core {
   [[nodiscard]] NetworkRequests& network() const;
   [[nodiscard]] PoolRequests& pools() const;
   [[nodiscard]] PortRequests& ports() const;
+  [[nodiscard]] RedactionRequests& redactions() const;
   [[nodiscard]] TemplateRequests& templates() const;
   [[nodiscard]] TenantRequests& tenants() const;
   [[nodiscard]] const FleetRequests& fleet() const;

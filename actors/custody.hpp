@@ -32,6 +32,9 @@ class Custody {
   /// Stores the chain of a sandbox whose files are in place. Then call reopen().
   Task<void> take_in(std::string id, std::vector<Record> records, Events more);
 
+  /// Whether every node can read a chain whose typed text lies apart.
+  void allow_text_apart(bool is_allowed) { log_.allow_text_apart(is_allowed); }
+
  private:
   Task<bool> close_if_at_rest(std::string id);
 

@@ -58,7 +58,7 @@ Page<LinkedEvent> HistoryRequests::read_page(const std::string& sandbox, std::ui
       page.next = encode_ordinal(link - 1);
       return false;
     }
-    bytes += record.bytes.size();
+    bytes += record.bytes.size() + record.typed_text.size();
     Event event = record.event();
     std::string summary = replay::summarize(event);
     page.items.push_back({std::move(event), link, record.hash, std::move(summary)});

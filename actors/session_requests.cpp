@@ -1,6 +1,7 @@
 #include "actors/session_requests.hpp"
 
 #include "actors/effects/runners.hpp"
+#include "events/masking.hpp"
 #include "guest/protocol/interaction.hpp"
 
 namespace airlock {
@@ -14,6 +15,13 @@ Failure no_such_session(const std::string& id) {
 }
 
 Failure command_has_ended() { return {Errc::conflict, "the command has ended"}; }
+
+void mask_argv(CommandSpec& command, Environment& secrets) {
+  std::vector<std::string> masked;
+  std::ranges::transform(command.argv, std::back_inserter(masked), mask_passwords);
+  command.is_masked = masked != command.argv;
+  if (command.is_masked) secrets[unmasked_argv_name] = to_text(std::exchange(command.argv, masked));
+}
 
 void require_input(const Session& session, bool close) {
   if (!session.command.accepts_input) {
@@ -67,6 +75,7 @@ Task<Session> SessionRequests::create(Caller caller, std::optional<Idempotency> 
                                       SessionKind kind, std::optional<SessionStart> start) const {
   if (command.terminal) command.accepts_input = true;
   command.env_names = names_in(env);
+  if (services_.log.keeps_text_apart()) mask_argv(command, env);
   return admit(std::move(caller), std::move(idempotency), std::move(sandbox),
                {.command = std::move(command), .kind = kind, .start = start}, std::move(env));
 }
@@ -182,7 +191,7 @@ Task<Session> SessionRequests::attach(std::string id) const {
 Task<Session> SessionRequests::revoke(Caller caller, std::string sandbox, std::string id) const {
   co_await get(caller, sandbox, id);
   Session session = co_await services_.entities.submit(id, SessionRevoked{}, caller.cause);
-  if (session.phase == SessionPhase::pending && !session.command.env_names.empty()) {
+  if (session.phase == SessionPhase::pending && session.command.has_secrets()) {
     co_await erase_unused_secrets(sandbox, id);
   }
   co_return session;

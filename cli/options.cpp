@@ -41,7 +41,7 @@ void group_commands(CLI::App& app) {
       {"Lifecycle",
        {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
         "rollback"}},
-      {"History", {"log", "replay", "audit"}},
+      {"History", {"log", "replay", "audit", "redact"}},
       {"Server",
        {"serve", "env", "doctor", "console", "token", "tenant", "node", "backup", "restore"}}};
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) {
@@ -136,6 +136,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_template_command(app, chosen);
   add_log_command(app, chosen);
   add_replay_command(app, chosen);
+  add_redact_command(app, chosen);
   add_audit_command(app, chosen);
 
   add_completion_command(app, chosen);

@@ -52,6 +52,7 @@ void add_copy_command(CLI::App& app, Action& chosen);
 void add_log_command(CLI::App& app, Action& chosen);
 void add_node_command(CLI::App& app, Action& chosen);
 void add_pool_command(CLI::App& app, Action& chosen);
+void add_redact_command(CLI::App& app, Action& chosen);
 void add_replay_command(CLI::App& app, Action& chosen);
 void add_audit_command(CLI::App& app, Action& chosen);
 void add_shell_command(CLI::App& app, Action& chosen);

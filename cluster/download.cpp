@@ -51,6 +51,7 @@ Task<void> Download::fetch_all() {
   Events events;
   if (was_uploaded) {
     co_await fetch_history();
+    co_await fetch_typed_text();
   } else {
     chain_.add(events.emplace_back(creation()));
   }
@@ -95,6 +96,25 @@ Task<void> Download::fetch_history() {
     }
   });
   if (arrival_.move.loss) arrival_.move.loss->after_time = records_.back().event().time;
+}
+
+Task<void> Download::fetch_typed_text() {
+  std::vector<std::pair<Record*, std::string>> wanted;
+  co_await context_.services.on_pool([&] {
+    for (Record& record : records_) {
+      const std::string digest = record.typed_text_digest();
+      if (digest.empty()) continue;
+      const std::string session = record.event().stream;
+      if (chain_.sessions.at(session).redacted) continue;
+      wanted.emplace_back(&record, root_ + object::typed_text_of(session) + digest);
+    }
+  });
+  co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
+    const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
+    // A lost node may have redacted it before it was uploaded, and just before its end.
+    if (!text && !arrival_.move.loss) throw damage(wanted[index].second + " is missing");
+    wanted[index].first->typed_text = text.value_or("");
+  });
 }
 
 // Its owner record is all that is left of it.

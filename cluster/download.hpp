@@ -24,6 +24,7 @@ class Download {
   Task<void> fetch_all();
   Task<bool> fetch_manifest();
   Task<void> fetch_history();
+  Task<void> fetch_typed_text();
   Task<void> fetch_snapshots();
   Task<void> fetch_disk();
   Task<void> fetch_substitute_disk();

@@ -18,14 +18,18 @@ constexpr std::size_t output_upload_lanes = 8;
 Task<bool> HistoryUpload::run(LedgerEntry& entry, bool is_amended) {
   prefix_ = object::serial_prefix(co_await context_.epoch_of(sandbox_), context_.generation);
   Manifest next = entry.manifest;
+  next.secrets.clear();
   co_await add_secrets(next);
   const OpenOutput open = co_await upload_open_output(next.open_output);
   const bool has_news = is_amended || open != next.open_output || entry.name.empty() ||
+                        next.secrets != entry.manifest.secrets ||
                         co_await context_.custody.links_of(sandbox_) != next.links;
   if (!has_news) co_return true;
 
   const bool is_whole = co_await upload_events(next);
   if (is_whole) next.open_output = open;
+  // The events that make these needless may be in the rest of the backlog.
+  if (!is_whole) next.secrets.insert(entry.manifest.secrets.begin(), entry.manifest.secrets.end());
   co_await add_secrets(next);
   const std::string name = new_name(object::manifest_suffix);
   co_await put(name, to_text(next));
@@ -81,6 +85,7 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
   const Services& services = context_.services;
   for (int parts = 0; parts < parts_per_pass_max; ++parts) {
     std::vector<std::pair<std::string, std::string>> finished;
+    std::vector<std::pair<std::string, std::string>> texts;
     manifest.tail.clear();
     co_await services.on_pool([&] {
       std::uint64_t link = manifest.links_in_parts;
@@ -88,7 +93,13 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
         manifest.tail.push_back(link_of(++link, record));
         if (link <= manifest.links) continue;
         const Event event = record.event();
-        if (event.type == SessionOutputExpired::type)
+        if (!record.typed_text.empty()) {
+          texts.emplace_back(object::typed_text_of(event.stream) + record.typed_text_digest(),
+                             record.typed_text);
+        }
+        const bool redacts = event.type == SessionRedacted::type;
+        if (redacts) manifest.redacted.push_back(event.stream);
+        if (redacts || event.type == SessionOutputExpired::type)
           manifest.expired_output.push_back(event.stream);
         if (event.type != SessionExited::type) continue;
         const OutputSummary output = event.data.get<SessionExited>().output;
@@ -101,6 +112,9 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
     }
     co_await in_lanes(finished.size(), output_upload_lanes, [&](std::size_t index) {
       return upload_finished_output(finished[index].first, finished[index].second);
+    });
+    co_await in_lanes(texts.size(), output_upload_lanes, [&](std::size_t index) {
+      return put(texts[index].first, texts[index].second);
     });
     manifest.links = manifest.links_in_parts + manifest.tail.size();
     if (manifest.tail.size() < links_per_part) co_return true;

@@ -118,6 +118,7 @@ Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
     : parts_(std::make_unique<Parts>(surroundings, settings)) {
   Parts* parts = parts_.get();
   parts->context.services.registry = parts;
+  parts->context.custody.allow_text_apart(parts->context.format >= cluster_format::text_apart);
   Peers& peers = surroundings.peers;
   peers.serve(status_verb,
               [parts](Json /*nothing*/) -> Task<Json> { co_return co_await parts->status(); });

@@ -33,6 +33,8 @@ std::string object::serial_prefix(std::uint64_t epoch, Revision generation) {
   return fmt::format("{}{:08}-{:016}-", current, epoch, generation);
 }
 
+std::string object::typed_text_of(const std::string& session) { return "text/" + session + '/'; }
+
 std::string object::output_of(const std::string& session) { return "output/" + session + '/'; }
 
 std::string object::finished_output(const std::string& session, const std::string& digest) {

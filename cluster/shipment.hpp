@@ -47,6 +47,7 @@ struct Manifest {
   std::map<std::string, std::string> secrets;
   OpenOutput open_output;
   std::vector<std::string> expired_output;  ///< Sessions whose objects may still be there.
+  std::vector<std::string> redacted;        ///< The same for their typed text.
   std::optional<RestingFolder> folder;
   std::map<std::string, StoredFolder> snapshots;
 
@@ -58,7 +59,7 @@ struct Manifest {
 };
 BOOST_DESCRIBE_STRUCT(Manifest, (),
                       (version, links, last_part, links_in_parts, tail, secrets, open_output,
-                       expired_output, folder, snapshots))
+                       expired_output, redacted, folder, snapshots))
 
 /// Names below Context::objects_of().
 namespace object {
@@ -69,6 +70,8 @@ inline constexpr const char* current = "current/";
 inline constexpr std::string_view manifest_suffix = ".manifest";
 
 std::string serial_prefix(std::uint64_t epoch, Revision generation);
+/// The digest of a text follows it.
+std::string typed_text_of(const std::string& session);
 std::string output_of(const std::string& session);
 std::string finished_output(const std::string& session, const std::string& digest);
 

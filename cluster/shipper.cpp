@@ -216,9 +216,13 @@ Task<void> Shipper::remove_old_objects(std::string sandbox, LedgerEntry entry) {
   for (const std::string& name : co_await context_.objects.list(root + object::current)) {
     if (name < root + entry.name && !needed.contains(name)) co_await context_.objects.remove(name);
   }
-  for (const std::string& session : entry.manifest.expired_output) {
-    for (const std::string& name :
-         co_await context_.objects.list(root + object::output_of(session))) {
+  std::vector<std::string> erased;
+  std::ranges::transform(entry.manifest.expired_output, std::back_inserter(erased),
+                         object::output_of);
+  std::ranges::transform(entry.manifest.redacted, std::back_inserter(erased),
+                         object::typed_text_of);
+  for (const std::string& prefix : erased) {
+    for (const std::string& name : co_await context_.objects.list(root + prefix)) {
       co_await context_.objects.remove(name);
     }
   }
@@ -227,11 +231,13 @@ Task<void> Shipper::remove_old_objects(std::string sandbox, LedgerEntry entry) {
 /// With the turn of its manifests.
 Task<void> Shipper::record_tidying(std::string sandbox, LedgerEntry entry) {
   LedgerEntry now = co_await ledger_.read(sandbox);
-  const auto was_removed = [&](const std::string& session) {
-    return std::ranges::count(entry.manifest.expired_output, session) > 0;
+  const auto drop = [](std::vector<std::string>& due, const std::vector<std::string>& removed) {
+    return std::erase_if(due, [&](const auto& id) { return std::ranges::count(removed, id) > 0; });
   };
+  const std::size_t dropped = drop(now.manifest.expired_output, entry.manifest.expired_output) +
+                              drop(now.manifest.redacted, entry.manifest.redacted);
   if (now.name == entry.name) now.is_confirmed = true;
-  if (std::erase_if(now.manifest.expired_output, was_removed) > 0 || now.name == entry.name) {
+  if (dropped > 0 || now.name == entry.name) {
     co_await ledger_.write(sandbox, std::move(now));
   }
 }

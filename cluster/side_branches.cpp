@@ -38,11 +38,14 @@ Task<void> SideBranches::set_aside(Sandbox sandbox) {
       folder_ / fmt::format("{}.{}", sandbox.id, co_await context_.epoch_of(sandbox.id));
   co_await services.on_pool([&] {
     KeptChain chain{.sandbox = sandbox.id};
+    std::string texts;
     for (const Record& record : services.log.read_chain(sandbox.id)) {
+      if (!record.typed_text.empty()) texts += record.typed_text + '\n';
       chain.events.push_back(link_of(chain.events.size() + 1, record));
     }
     make_folder(branch);
     replace_file(branch / chain_file, to_text(chain));
+    replace_file(branch / "typed-text.jsonl", texts);
     replace_file(branch / untold_mark, "");
     const Path output = services.data.output(sandbox.id, "").parent_path();
     if (exists(output)) move_path(output, branch / "output");

@@ -1,6 +1,7 @@
 #include "events/session.hpp"
 
 #include "events/ids.hpp"
+#include "events/typed_text.hpp"
 
 namespace airlock {
 namespace {
@@ -56,6 +57,14 @@ void apply(Session& session, const SessionRevoked& /*revoked*/) { session.revoke
 
 void apply(Session& session, const SessionOutputExpired& /*expired*/) {
   session.output_expired = true;
+}
+
+void apply(Session& session, const SessionRedacted& /*redacted*/) {
+  session.command.argv = {redacted_text};
+  session.command.cwd.reset();
+  if (session.error) session.error->message = redacted_text;
+  session.revoked = session.revoked || session.phase == SessionPhase::pending;
+  session.output_expired = session.redacted = true;
 }
 
 }  // namespace

@@ -39,10 +39,17 @@ struct CommandSpec {
   std::optional<TerminalSize> terminal;
   bool as_envd = false;  ///< It runs as under E2B's agent: see protocol::Run.
   std::optional<std::string> tag;
+  /// Passwords in `argv` are masked. The secret store has it as it was given, until it starts.
+  bool is_masked = false;
+
+  [[nodiscard]] bool has_secrets() const { return is_masked || !env_names.empty(); }
 };
 BOOST_DESCRIBE_STRUCT(CommandSpec, (),
                       (argv, cwd, user, env_names, timeout_ms, accepts_input, terminal, as_envd,
-                       tag))
+                       tag, is_masked))
+
+/// Where a masked command's `argv` is among its environment values. No variable can have this name.
+inline constexpr const char* unmasked_argv_name = "=argv";
 
 struct ProcessEnd {
   ExitStatus status = ExitStatus::unknown;
@@ -125,11 +132,18 @@ struct SessionOutputExpired {
 };
 BOOST_DESCRIBE_STRUCT(SessionOutputExpired, (), ())
 
+/// The command's text and its output are erased. A command that has not started never will.
+struct SessionRedacted {
+  static constexpr std::string_view type = "session.redacted";
+  bool keeps_text = false;  ///< Its events have the text in them, where it cannot be erased.
+};
+BOOST_DESCRIBE_STRUCT(SessionRedacted, (), (keeps_text))
+
 /// One command in one sandbox, or access to one of its ports or folders.
 struct Session {
-  using Fact =
-      std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed, SessionDeferred,
-                   SessionSignaled, SessionExited, SessionRevoked, SessionOutputExpired>;
+  using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
+                            SessionDeferred, SessionSignaled, SessionExited, SessionRevoked,
+                            SessionOutputExpired, SessionRedacted>;
 
   std::string id;
   std::string tenant;
@@ -151,7 +165,8 @@ struct Session {
   Instant created_at;
   Instant updated_at;
   std::optional<Instant> exited_at;
-  bool output_expired = false;
+  bool output_expired = false;  ///< Retention or a redaction has removed it.
+  bool redacted = false;
 
   [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
   [[nodiscard]] const std::string& name_in_guest() const {
@@ -165,7 +180,7 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
-                       created_at, updated_at, exited_at, output_expired))
+                       created_at, updated_at, exited_at, output_expired, redacted))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);

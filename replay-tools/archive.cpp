@@ -90,7 +90,7 @@ Record record_at(const KeyValueStore& store, std::uint64_t position) {
         Errc::internal,
         fmt::format("the log lacks the event at position {}; run `airlock log verify`", position));
   }
-  return {position, stored.substr(0, sha256_bytes), stored.substr(sha256_bytes)};
+  return Record::from_stored(position, stored);
 }
 
 std::optional<std::uint64_t> ordinal_at(const KeyValueStore& store, const std::string& key) {
@@ -144,6 +144,13 @@ std::optional<SandboxCreated> Archive::creation_of(const std::string& sandbox) c
 
 Session Archive::session(const std::string& id) const {
   return fold_stream<Session>(log, id).state;
+}
+
+bool Archive::accounts_for_text(const Record& record) const {
+  if (!record.typed_text.empty()) return record.has_true_text();
+  if (record.typed_text_digest().empty()) return true;
+  const Event event = record.event();
+  return session(event.stream).redacted || fold_stream<Sandbox>(log, event.sandbox).state.loss;
 }
 
 std::string Archive::find_sandbox(const std::string& text) const {

@@ -34,6 +34,8 @@ struct Archive {
   /// Empty if there is no such sandbox.
   [[nodiscard]] std::optional<SandboxCreated> creation_of(const std::string& sandbox) const;
   [[nodiscard]] Session session(const std::string& id) const;
+  /// Whether the record has the typed text of its digest, or a redaction or a lost node took that.
+  [[nodiscard]] bool accounts_for_text(const Record& record) const;
 
   /// The id of the one sandbox that has this id, these digits, this start of either, these last 12
   /// digits, or this name. For a name, a sandbox that exists goes before deleted ones. Throws if

@@ -112,6 +112,9 @@ void AuditExport::write_event() {
   if (sha256(run_->hash + record.bytes) != record.hash) {
     refuse_to_export(fmt::format("link {} of {} has the wrong hash", link, sandbox_));
   }
+  if (!archive_.accounts_for_text(record)) {
+    refuse_to_export(fmt::format("link {} of {} has the wrong text", link, sandbox_));
+  }
   run_->hash = record.hash;
   const Event event = record.event();
   piece_ += encoder_->event(record, event, link);
@@ -125,7 +128,9 @@ void AuditExport::begin_output(const Event& event) {
   const Session session = archive_.session(event.stream);
   if (session.end && !exits) return;  // Its output follows its exit.
   session_ = session.id;
-  if (session.output_expired) return write_gap("expired", 0, session.output.length);
+  if (session.output_expired) {
+    return write_gap(session.redacted ? "redacted" : "expired", 0, session.output.length);
+  }
   if (exits) {
     const OutputCheck check =
         check_output(archive_.data.output(sandbox_, session_), session.output);

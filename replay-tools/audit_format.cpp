@@ -20,8 +20,9 @@ class SigningEncoder final : public AuditEncoder {
   }
 
   std::string event(const Record& record, const Event& event, std::uint64_t /*link*/) override {
-    return close(fmt::format("{}{}{}\",{}", open("event", {{"summary", summarize(event)}}),
-                             hash_member, to_hex(record.hash),
+    Json fields{{"summary", summarize(event)}};
+    if (!record.typed_text.empty()) fields["typed_text"] = record.typed_text;
+    return close(fmt::format("{}{}{}\",{}", open("event", fields), hash_member, to_hex(record.hash),
                              std::string_view(record.bytes).substr(1)));
   }
 

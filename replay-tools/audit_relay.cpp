@@ -12,9 +12,10 @@ class RelayingEncoder final : public AuditEncoder {
   }
 
   std::string event(const Record& record, const Event& /*event*/, std::uint64_t link) override {
-    return line(
-        "event",
-        {{"link", link}, {"hash", to_hex(record.hash)}, {"base64", to_base64(record.bytes)}});
+    return line("event", {{"link", link},
+                          {"hash", to_hex(record.hash)},
+                          {"base64", to_base64(record.bytes)},
+                          {"typed_text", record.typed_text}});
   }
 
   std::string manifest(Json /*fields*/) override { return ""; }
@@ -37,7 +38,8 @@ std::string AuditAssembly::encode(const Json& relayed) {
   if (kind != "event") return encoder_->line(kind, fields);
   ++events_;
   const Record record{.hash = from_hex(fields.at("hash").get<std::string>()).value(),
-                      .bytes = from_base64(fields.at("base64").get<std::string>()).value()};
+                      .bytes = from_base64(fields.at("base64").get<std::string>()).value(),
+                      .typed_text = fields.value("typed_text", "")};
   return encoder_->event(record, record.event(), fields.at("link"));
 }
 

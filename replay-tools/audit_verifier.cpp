@@ -126,6 +126,10 @@ class AuditVerifier {
     if (line_.substr(digits, 2 * sha256_bytes) != to_hex(hash_)) {
       reject("was changed: its event does not have the hash that it states");
     }
+    if (fields.contains("typed_text") &&
+        fields.at("text_sha256") != to_hex(sha256(fields.at("typed_text").get<std::string>()))) {
+      reject("was changed: its text does not have the digest that its event states");
+    }
     ++report_.events;
   }
 

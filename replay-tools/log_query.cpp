@@ -78,6 +78,7 @@ std::string readable_line(const Record& record, const Event& event) {
 
 std::string json_line(const Record& record, const Event& event, Json more) {
   more.update(Json::parse(record.bytes));
+  more["data"] = event.data;
   more["position"] = record.position;
   more["hash"] = to_hex(record.hash);
   more["summary"] = summarize(event);

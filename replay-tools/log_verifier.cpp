@@ -72,9 +72,7 @@ struct Entry {
 void for_each_entry(const Archive& archive, const std::function<void(const Entry&)>& check) {
   archive.store.scan(log_key::records, "", [&](std::string_view key, std::string_view stored) {
     if (key.size() != ordinal_bytes) throw Damage("the log has a record with no position");
-    const std::size_t split = std::min(stored.size(), sha256_bytes);
-    const Record record{decode_ordinal(key), std::string(stored.substr(0, split)),
-                        std::string(stored.substr(split))};
+    const Record record = Record::from_stored(decode_ordinal(key), stored);
     try {
       check(Entry(record));
     } catch (const Json::exception& /*quotes the record*/) {
@@ -122,6 +120,7 @@ class LogVerifier {
       return;
     }
     extend_chain(entry);
+    if (!archive_.accounts_for_text(entry.record)) entry.blame("its text was changed or removed");
     if (entry.type == SessionExited::type) check_output_of(entry);
     if (entry.type == SandboxCreated::type) check_citation(entry);
     ++report_.events;
@@ -253,7 +252,7 @@ class LogVerifier {
     const std::string stored =
         archive_.store.get(log_key::record(decode_ordinal(position))).value_or("");
     if (!stored.empty()) {
-      const Record record{.bytes = stored.substr(sha256_bytes)};
+      const Record record = Record::from_stored(0, stored);
       const Entry entry(record);
       const std::string key = std::string(index).append(rest);
       if (key == entry.chain_key() || key == entry.stream_key()) return;

@@ -26,9 +26,8 @@ OutputCheck check_segments(const Path& folder, const OutputSummary& recorded) {
   std::string digest = sha256("");
   for (const std::uint64_t offset : offsets) {
     const std::string bytes = read_file(segment::path_of(folder, offset)).value_or("");
-    const bool follows_dropped = offset == first && first > 0;
     if (offset != length ||
-        (!follows_dropped && segment::decode_header(bytes).previous_digest != digest)) {
+        (offset != first && segment::decode_header(bytes).previous_digest != digest)) {
       return {fmt::format("was changed before offset {}, in {}", offset, folder.string())};
     }
     length += length_in(bytes);

@@ -176,6 +176,11 @@ std::string tell(const SessionRevoked& /*fact*/) { return "revoked the session's
 
 std::string tell(const SessionOutputExpired& /*fact*/) { return "retention removed the output"; }
 
+std::string tell(const SessionRedacted& fact) {
+  return fact.keeps_text ? "erased the command's output, but could not erase its text"
+                         : "erased the command's text and output";
+}
+
 std::string tell(const KeyClaimed& fact) { return "used an idempotency key for " + fact.made; }
 
 std::string shell_word(const std::string& word) {

@@ -102,6 +102,7 @@ Task<std::vector<InheritedProcess>> inherited_processes(const Services& services
     if (session.tenant != sandbox.tenant) continue;
     CommandSpec command = session.command;
     command.env_names.clear();
+    command.is_masked = false;
     inherited.push_back({services.new_id_within(sandbox.id, id_prefix::process),
                          std::move(command),
                          {process, known.second, known.first}});

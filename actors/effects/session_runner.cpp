@@ -4,6 +4,7 @@
 
 #include "actors/effects/runners.hpp"
 #include "actors/rules/sandbox_status.hpp"
+#include "events/masking.hpp"
 
 namespace airlock {
 namespace {
@@ -61,6 +62,7 @@ Task<void> SessionRunner::follow_on_one_link() {
     } else {
       writer_ = co_await services_.on_pool([&] { return OutputWriter(folder, limit); });
     }
+    if (services_.log.keeps_text_apart()) writer_->set_salt(services_.random(sha256_bytes));
     publish_length();
   }
   const GuestAccess access = co_await runners_.guest_of(session_.sandbox, session_.incarnation);
@@ -77,16 +79,19 @@ Task<void> SessionRunner::follow_on_one_link() {
     co_return co_await report_refusal(*refusal);
   }
   if (session_.phase == SessionPhase::starting) co_await report(SessionStarted{pid});
-  if (!session_.command.env_names.empty()) {
-    co_await services_.on_pool(
-        [this, session = session_] { services_.secrets.erase(session.sandbox, session.id); });
-  }
+  co_await erase_secrets();
   // A crash may have come between its event and its delivery. The agent ignores a repeat.
   if (session_.signals_sent > 0) co_await access.guest->call(last_signal_of(session_));
   co_await report_end(co_await store_output(*stream));
   co_await runners_.deliver(session_, [this](Guest& guest) {
     return guest.call(protocol::Forget{session_.name_in_guest()});
   });
+}
+
+Task<void> SessionRunner::erase_secrets() {
+  if (!session_.command.has_secrets()) co_return;
+  co_await services_.on_pool(
+      [this, session = session_] { services_.secrets.erase(session.sandbox, session.id); });
 }
 
 Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
@@ -100,12 +105,15 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
   request.timeout_ms = command.timeout_ms.value_or(0);
   request.input_open = session_.input_open;
   request.as_envd = command.as_envd;
-  if (!command.env_names.empty() || !sandbox.spec.env_names.empty()) {
+  if (command.has_secrets() || !sandbox.spec.env_names.empty()) {
     co_await services_.on_pool([&] {
       const SecretStore& secrets = services_.secrets;
-      if (!command.env_names.empty()) request.env = secrets.get(sandbox.id, request.process);
+      if (command.has_secrets()) request.env = secrets.get(sandbox.id, request.process);
       if (!sandbox.spec.env_names.empty()) request.env.merge(secrets.get(sandbox.id, sandbox.id));
     });
+  }
+  if (const auto given = request.env.extract(unmasked_argv_name)) {
+    request.argv = Json::parse(given.mapped()).get<std::vector<std::string>>();
   }
   if (command.as_envd) request.env.merge(envd_variables(sandbox));
   if (command.terminal) {
@@ -138,12 +146,14 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
 
 Task<void> SessionRunner::report_refusal(Error refusal) {
   if (refusal.code == Errc::link_lost) throw Failure(refusal);
+  refusal.message = mask_passwords(refusal.message);
   if (session_.phase != SessionPhase::starting) {
     co_await report_end({.reason = Reason{"process_lost", refusal.message}});
   } else if (refusal.code == Errc::rate_limited) {
     co_await report(SessionDeferred{refusal});
   } else {
     co_await report(SessionFailed{refusal});
+    co_await erase_secrets();
   }
 }
 

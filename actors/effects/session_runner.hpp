@@ -32,6 +32,7 @@ class SessionRunner {
 
  private:
   Task<void> follow_on_one_link();
+  Task<void> erase_secrets();
   Task<protocol::Run> request_for(Sandbox sandbox);
   Task<ProcessEnd> store_output(ProcessStream& stream);
   Task<void> report_refusal(Error refusal);

@@ -46,6 +46,13 @@ Result<bool> is_news(const Session& session, const SessionOutputExpired& /*expir
   return session.has_finished_output();
 }
 
+Result<bool> is_news(const Session& session, const SessionRedacted& /*redacted*/, Instant /*now*/) {
+  if (session.target) return Error{Errc::invalid_request, "the session has no command"};
+  if (!session.in_guest()) return !session.redacted;
+  return Error{Errc::conflict, session.id + " of " + session.sandbox +
+                                   " is still running and printing; end it first"};
+}
+
 }  // namespace
 
 Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,

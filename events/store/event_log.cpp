@@ -2,23 +2,34 @@
 
 #include "events/idempotency.hpp"
 #include "events/moves.hpp"
+#include "events/session.hpp"
 #include "events/store/log_keys.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/json_text.hpp"
+#include "events/typed_text.hpp"
 
 namespace airlock {
 namespace {
 
-constexpr int log_format_version = 1;
+constexpr int log_format_version = 2;
+constexpr int log_format_with_text_inside = 1;
+constexpr std::size_t typed_text_salt_bytes = 16;
+constexpr const char* text_digest_member = "text_sha256";
 
 constexpr const char* log_format_key = "log/format";
 constexpr const char* last_position_key = "log/position";
 constexpr const char* removing_prefix = "log/removing/";
 constexpr const char* removed_count_key = "log/removed";
 
-Record record_from(std::uint64_t position, std::string_view stored) {
-  return {position, std::string(stored.substr(0, sha256_bytes)),
-          std::string(stored.substr(sha256_bytes))};
+/// Rewrites the stream's records before `sequence`.
+void drop_typed_text(Transaction& transaction, const std::string& stream, std::uint64_t sequence) {
+  while (--sequence > 0) {
+    const std::string position =
+        transaction.get(log_key::stream(stream) + encode_ordinal(sequence)).value();
+    const std::string key = std::string(log_key::records) + position;
+    const Record record = Record::from_stored(0, transaction.get(key).value());
+    if (!record.typed_text.empty()) transaction.put(key, record.hash + record.bytes);
+  }
 }
 
 /// `append` is what has been staged of the event's append, which saves most look-ups.
@@ -40,7 +51,8 @@ std::string head_in(const KeyLookup& stored, const std::string& sandbox) {
       .value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
 }
 
-std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t epoch) {
+std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t epoch,
+                         std::string_view typed_text = {}) {
   JsonObject stored;
   stored.add("data", event.data)
       .add("epoch", epoch)
@@ -49,25 +61,44 @@ std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t e
       .add("request_id", event.cause.request_id)
       .add("sandbox", event.sandbox)
       .add("sequence", event.sequence)
-      .add("stream", event.stream)
-      .add("time", event.time)
-      .add("type", event.type)
-      .add("version", event.version);
+      .add("stream", event.stream);
+  if (!typed_text.empty()) stored.add(text_digest_member, to_hex(sha256(typed_text)));
+  stored.add("time", event.time).add("type", event.type).add("version", event.version);
   return std::move(stored).text();
 }
 
 }  // namespace
 
+// Compact JSON has no line end.
+Record Record::from_stored(std::uint64_t position, std::string_view stored) {
+  const std::string_view hash = stored.substr(0, sha256_bytes);
+  stored.remove_prefix(hash.size());
+  const std::string_view bytes = stored.substr(0, stored.find('\n'));
+  stored.remove_prefix(std::min(bytes.size() + 1, stored.size()));
+  return {position, std::string(hash), std::string(bytes), std::string(stored)};
+}
+
+std::string Record::typed_text_digest() const {
+  if (bytes.find(text_digest_member) == std::string::npos) return "";
+  return Json::parse(bytes).value(text_digest_member, "");
+}
+
+bool Record::has_true_text() const {
+  return typed_text.empty() || typed_text_digest() == to_hex(sha256(typed_text));
+}
+
 Event Record::event() const {
   Json json = Json::parse(bytes);
-  return {.stream = json.at("stream"),
-          .sequence = json.at("sequence"),
-          .sandbox = json.at("sandbox"),
-          .time = json.at("time").get<Instant>(),
-          .cause = {json.at("principal"), json.at("request_id")},
-          .type = json.at("type"),
-          .version = json.at("version"),
-          .data = std::move(json.at("data"))};
+  Event event{.stream = json.at("stream"),
+              .sequence = json.at("sequence"),
+              .sandbox = json.at("sandbox"),
+              .time = json.at("time").get<Instant>(),
+              .cause = {json.at("principal"), json.at("request_id")},
+              .type = json.at("type"),
+              .version = json.at("version"),
+              .data = std::move(json.at("data"))};
+  if (json.contains(text_digest_member)) restore_typed_text(event, typed_text);
+  return event;
 }
 
 EventLog::EventLog(KeyValueStore& store, Projector projector)
@@ -75,7 +106,7 @@ EventLog::EventLog(KeyValueStore& store, Projector projector)
   if (const auto format = store_.get(log_format_key)) {
     require_known_version("the event log", std::stoi(*format), log_format_version);
   } else {
-    store_.write({{log_format_key, std::to_string(log_format_version)},
+    store_.write({{log_format_key, std::to_string(log_format_with_text_inside)},
                   {last_position_key, encode_ordinal(0)}});
   }
   store_.scan(log_key::epochs, "",
@@ -84,6 +115,8 @@ EventLog::EventLog(KeyValueStore& store, Projector projector)
                 return false;
               });
 }
+
+void EventLog::keep_text_apart(RandomSource salts) { salts_ = std::move(salts); }
 
 std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   Transaction batch(store_);
@@ -125,7 +158,18 @@ void EventLog::stage(Transaction& transaction, std::span<const Event> before,
   const std::uint64_t epoch = event.type == SandboxMoved::type
                                   ? event.data.at("epoch").get<std::uint64_t>()
                                   : epoch_in(transaction, event.sandbox);
-  store_link(transaction, event, head, stored_bytes(event, link, epoch));
+  Record record;
+  if (may_have_typed_text(event) && keeps_text_apart()) {
+    Event bare = event;
+    record.typed_text = take_typed_text(bare, salts_(typed_text_salt_bytes));
+    record.bytes = stored_bytes(bare, link, epoch, record.typed_text);
+  } else {
+    record.bytes = stored_bytes(event, link, epoch);
+  }
+  store_link(transaction, event, head, record);
+  if (event.type == SessionRedacted::type) {
+    transaction.put(std::string(log_key::redactions) + event.stream, event.sandbox);
+  }
 }
 
 void EventLog::import_chain(const std::string& sandbox, std::span<const Record> records,
@@ -138,12 +182,13 @@ void EventLog::import_chain(const std::string& sandbox, std::span<const Record> 
     const Event event = record.event();
     const std::string head = head_in(transaction, sandbox);
     if (event.sandbox != sandbox || !is_next_in_stream(transaction, {}, event) ||
-        sha256(head.substr(ordinal_bytes) + record.bytes) != record.hash) {
+        sha256(head.substr(ordinal_bytes) + record.bytes) != record.hash ||
+        !record.has_true_text()) {
       throw Failure(Errc::failed_precondition, "the history of " + sandbox +
                                                    " is damaged at link " +
                                                    std::to_string(decode_ordinal(head) + 1));
     }
-    store_link(transaction, event, head, record.bytes);
+    store_link(transaction, event, head, record);
   }
   for (const Event& event : more) stage(transaction, {}, event);
   store_.write(transaction.changes());
@@ -168,25 +213,34 @@ std::uint64_t EventLog::epoch_of(const std::string& sandbox) const {
 }
 
 void EventLog::store_link(Transaction& transaction, const Event& event, std::string_view head,
-                          const std::string& bytes) const {
+                          const Record& record) const {
+  if (event.type == SessionRedacted::type) {
+    drop_typed_text(transaction, event.stream, event.sequence);
+  }
+  if (const std::string format = std::to_string(log_format_version);
+      !record.typed_text.empty() && transaction.get(log_format_key) != format) {
+    transaction.put(log_format_key, format);
+  }
   if (event.type == SandboxMoved::type) {
     has_moved_chains_ = true;
     transaction.put(log_key::epoch(event.sandbox), encode_ordinal(event.data.at("epoch")));
   }
   const std::uint64_t link = decode_ordinal(head) + 1;
-  const std::string hash = sha256(std::string(head.substr(ordinal_bytes)) + bytes);
+  const std::string hash = sha256(std::string(head.substr(ordinal_bytes)) + record.bytes);
   const std::uint64_t position = decode_ordinal(transaction.get(last_position_key).value()) + 1;
   const std::string position_bytes = encode_ordinal(position);
 
-  transaction.put(log_key::record(position), hash + bytes);
+  std::string stored = hash + record.bytes;
+  if (!record.typed_text.empty()) stored.append("\n").append(record.typed_text);
+  const bool is_altered = stored.find("\xEF\xBF\xBD", sha256_bytes) != std::string::npos;
+  transaction.put(log_key::record(position), std::move(stored));
   transaction.put(log_key::stream(event.stream) + encode_ordinal(event.sequence), position_bytes);
   transaction.put(log_key::chain(event.sandbox) + encode_ordinal(link), position_bytes);
   transaction.put(log_key::head(event.sandbox), encode_ordinal(link) + hash);
   transaction.put(last_position_key, position_bytes);
   // Storing has replaced any invalid UTF-8, and a rebuild must fold the same as this does.
-  if (bytes.find("\xEF\xBF\xBD") == std::string::npos)
-    return projector_(transaction, event, position);
-  projector_(transaction, Record{.bytes = bytes}.event(), position);
+  if (!is_altered) return projector_(transaction, event, position);
+  projector_(transaction, record.event(), position);
 }
 
 std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_t after,
@@ -199,7 +253,7 @@ std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_
         return false;  // Removed since the scan began.
       throw Failure(Errc::internal, "the event log lacks an event that it indexes");
     }
-    records.push_back(record_from(decode_ordinal(position), *stored));
+    records.push_back(Record::from_stored(decode_ordinal(position), *stored));
     return records.size() < limit;
   });
   return records;
@@ -232,7 +286,7 @@ std::string EventLog::chain_head(const std::string& sandbox) const {
 void EventLog::scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const {
   store_.scan(log_key::records, encode_ordinal(position),
               [&](std::string_view key, std::string_view stored) {
-                return visit(record_from(decode_ordinal(key), stored));
+                return visit(Record::from_stored(decode_ordinal(key), stored));
               });
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "events/event.hpp"
+#include "events/ids.hpp"
 #include "events/store/key_value.hpp"
 
 namespace airlock {
@@ -15,7 +16,18 @@ struct Record {
   std::string hash;            ///< SHA-256 of the chain's previous hash and `bytes`.
   std::string bytes;           ///< The event as JSON, with its place in the chain and the epoch.
 
+  /// What `bytes` has only the digest of. Empty if there is none, or it has been erased.
+  std::string typed_text;
+
+  /// From the value of its key.
+  static Record from_stored(std::uint64_t position, std::string_view stored);
+
+  /// With its typed text in place.
   [[nodiscard]] Event event() const;
+  /// In hex. Empty if it has never had typed text apart.
+  [[nodiscard]] std::string typed_text_digest() const;
+  /// False if it has typed text, and not that of its digest.
+  [[nodiscard]] bool has_true_text() const;
 };
 
 /// The durable, ordered history of every stream. All other state can be rebuilt from it.
@@ -28,6 +40,13 @@ class EventLog {
 
   /// Throws if the store holds a log of a newer format.
   EventLog(KeyValueStore& store, Projector projector);
+
+  /// Until this is called, typed text goes into the chain, as Airlock 0.1.0 expects. Any thread
+  /// may call the `salts`.
+  void keep_text_apart(RandomSource salts);
+  /// For a node that may not write what 0.1.0 cannot read, and again once it may.
+  void allow_text_apart(bool is_allowed) { may_keep_text_apart_ = is_allowed; }
+  [[nodiscard]] bool keeps_text_apart() const { return salts_ && may_keep_text_apart_; }
 
   /// Commits all appends with one sync. Each is stored whole or not at all.
   ///
@@ -87,13 +106,15 @@ class EventLog {
  private:
   void stage(Transaction& transaction, std::span<const Event> before, const Event& event) const;
   void store_link(Transaction& transaction, const Event& event, std::string_view head,
-                  const std::string& bytes) const;
+                  const Record& record) const;
   [[nodiscard]] std::uint64_t epoch_in(const KeyLookup& stored, const std::string& sandbox) const;
   [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
                                                std::size_t limit) const;
 
   KeyValueStore& store_;
   Projector projector_;
+  RandomSource salts_;
+  std::atomic<bool> may_keep_text_apart_ = true;
   std::set<std::string> closed_;
   mutable std::atomic<bool> has_moved_chains_ = false;  ///< Saves a single host a look-up.
 };

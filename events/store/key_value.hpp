@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace airlock {
 
@@ -39,6 +40,9 @@ class KeyValueStore : public KeyLookup {
 
   /// Stores all changes or none, and returns once they are synced. Readers see none before that.
   virtual void write(const Changes& changes) = 0;
+
+  /// Rewrites the files that still have earlier values of these keys. Writes may go on meanwhile.
+  virtual void purge(const std::vector<std::string>& /*keys*/) {}
 
   /// Makes the new folder `folder` a store that holds what this one does now, sharing files with it
   /// where it can. Throws unless the store is on a disk and open for writing.

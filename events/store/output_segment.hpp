@@ -21,7 +21,7 @@ struct Record : Chunk {
 
 struct Header {
   std::uint64_t chunks_before = 0;
-  std::string previous_digest;  ///< Of the whole segment before this one.
+  std::string previous_digest;  ///< Of the whole segment before this one. The first has a salt.
 };
 
 std::string encode_header(const Header& header);

@@ -68,8 +68,9 @@ void OutputWriter::append(std::span<const Chunk> chunks, Instant at) {
 }
 
 void OutputWriter::begin_segment(const std::string& records) {
+  const bool is_salted = segments_.empty() && !salt_.empty();
   const std::string bytes =
-      segment::encode_header({chunk_count_, segment_hash_.digest()}) + records;
+      segment::encode_header({chunk_count_, is_salted ? salt_ : segment_hash_.digest()}) + records;
   make_folder(folder_);
   replace_file(segment::path_of(folder_, length_), bytes);
   segments_.push_back(length_);

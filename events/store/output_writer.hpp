@@ -28,6 +28,9 @@ class OutputWriter {
   [[nodiscard]] std::uint64_t length() const { return length_; }
   [[nodiscard]] OutputSummary summary() const;
 
+  /// 32 random bytes for the first segment, so that the digest tells nothing once that is erased.
+  void set_salt(std::string salt) { salt_ = std::move(salt); }
+
  private:
   OutputWriter(Path folder, std::uint64_t limit_bytes, const std::vector<std::uint64_t>& segments);
 
@@ -42,6 +45,7 @@ class OutputWriter {
   std::uint64_t length_ = 0;
   std::uint64_t chunk_count_ = 0;
   std::uint64_t segment_bytes_ = 0;
+  std::string salt_;
   Sha256 segment_hash_;
 };
 

@@ -133,6 +133,17 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     require_rocks(status, "write");
   }
 
+  // The flush ends the write-ahead file. A compaction keeps only the newest value of a key.
+  void purge(const std::vector<std::string>& keys) override {
+    require_rocks(database_->Flush({}), "purge");
+    rocksdb::CompactRangeOptions options;
+    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+    options.exclusive_manual_compaction = false;
+    for (const rocksdb::Slice key : keys) {
+      require_rocks(database_->CompactRange(options, &key, &key), "purge");
+    }
+  }
+
   void checkpoint(const std::string& folder) const override {
     rocksdb::Checkpoint* made = nullptr;
     require_rocks(rocksdb::Checkpoint::Create(database_.get(), &made), "back up");

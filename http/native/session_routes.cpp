@@ -1,3 +1,4 @@
+#include "actors/redaction_requests.hpp"
 #include "http/event_stream.hpp"
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
@@ -54,6 +55,17 @@ Task<Response> revoke_session(const Call& call) {
   co_return json_response(200, describe_session_without_token(session));
 }
 
+Task<Response> redact_session(const Call& call) {
+  Json sessions = Json::array();
+  for (const Redaction& done :
+       co_await call.core.redactions().redact(call.caller, call.sandbox_id(), call.session_id())) {
+    sessions.push_back({{"sandbox_id", done.sandbox},
+                        {"session_id", done.session},
+                        {"text_erased", done.text_erased}});
+  }
+  co_return json_response(200, {{"sessions", sessions}});
+}
+
 Task<Response> issue_attachment(const Call& call) {
   const Session session =
       co_await call.core.sessions().get(call.caller, call.sandbox_id(), call.session_id());
@@ -70,6 +82,7 @@ std::vector<Route> session_routes() {
           {"GET", session + "/output", get_session_output, Access::reader},
           {"DELETE", session, revoke_session},
           {"POST", session + ":attach", issue_attachment},
+          {"POST", session + ":redact", redact_session, Access::administrator},
           {"GET", "/sessions/{session_id}/attach", attach_socket, Access::socket_token}};
 }
 

@@ -149,6 +149,17 @@ def test_a_terminal_takes_keys_and_a_new_size(sandbox):
     assert b"size=31 111 xterm-256color" in b"".join(shown)
 
 
+@needs_new_sdk
+def test_the_git_helpers_leave_no_password_in_the_history(server, sandbox):
+    password = f"it's a/{(word := unique())}@home"
+    sandbox.git.dangerously_authenticate("ann", password, host="example.test")
+    assert word in sandbox.files.read("/home/user/.git-credentials")
+    with pytest.raises((CommandExitException, SandboxException)):
+        sandbox.git.clone("http://127.0.0.1:9/r.git", username="ann", password=f"{word}@x")
+    export = server.api.get("/v1/audit?output=true").body.decode()
+    assert ("password=***" in export, "ann:***@" in export, word in export) == (True, True, False)
+
+
 def test_the_git_helpers(sandbox):
     path = f"/tmp/{unique()}"
     sandbox.git.init(path, initial_branch="main")

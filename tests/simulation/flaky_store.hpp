@@ -31,8 +31,7 @@ class FlakyStore final : public KeyValueStore {
     synced.write(changes);
     for (const auto& [key, value] : changes) {
       if (!value || !key.starts_with(log_key::records)) continue;
-      const Record record{.hash = value->substr(0, sha256_bytes),
-                          .bytes = value->substr(sha256_bytes)};
+      const Record record = Record::from_stored(0, *value);
       site_.world.trace(site_.name + " logs", record.bytes);
       if (on_record) on_record(record);
     }

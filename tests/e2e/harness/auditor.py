@@ -46,6 +46,9 @@ def verify(export, pem):
             digits, stored = EVENT.search(text).groups()
             last_hash = hashlib.sha256(last_hash + b"{" + stored).digest()
             require(last_hash.hex() == digits.decode(), 3)
+            if "typed_text" in line:
+                digest = hashlib.sha256(line["typed_text"].encode()).hexdigest()
+                require(digest == line["text_sha256"], 3)
             found.append((line["sandbox"], line["link"]))
     require(found == due, 4)
 

@@ -123,7 +123,9 @@ export class SandboxRecord extends EventTarget {
     }
     if (type === "session.deferred") command.started = undefined;
     if (type === "session.exited" || type === "session.failed") command.ended = event;
-    if (type === "session.output_expired") command.outputExpired = true;
+    if (type === "session.output_expired" || type === "session.redacted") {
+      command.outputExpired = true;
+    }
     return command;
   }
 

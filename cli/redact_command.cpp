@@ -1,0 +1,57 @@
+#include "cli/operations.hpp"
+#include "cli/sandbox_names.hpp"
+#include "cli/subcommand.hpp"
+#include "cli/table.hpp"
+#include "cli/terminal.hpp"
+#include "events/session.hpp"
+
+namespace airlock::cli {
+namespace {
+
+struct RedactOptions {
+  std::string data_dir;
+  std::string sandbox;
+  std::string session;
+  bool json = false;
+};
+
+int redact(const RedactOptions& options) {
+  if (!is_session_id(options.session)) {
+    throw Failure(Errc::invalid_request, "a session's id is proc_ or term_ and a UUID");
+  }
+  ApiClient client(locate_server(options.data_dir), nullptr);
+  const std::string sandbox =
+      SandboxNames(client, SandboxNames::Among::deleted_too).resolve(options.sandbox);
+  const Json answer =
+      client.call({"POST", sandbox_path(sandbox) + "/sessions/" + options.session + ":redact"});
+  if (options.json) print_json(answer);
+  int status = 0;
+  for (const Json& done : answer.at("sessions")) {
+    const std::string id = done.at("session_id");
+    if (!options.json) print_line(id);
+    if (done.at("text_erased")) continue;
+    complain("the output of " + id +
+             " is erased, but its command line is inside events in the format of Airlock 0.1.0; "
+             "those go only with the sandbox's whole history, by --keep-history");
+    status = 1;
+  }
+  return status;
+}
+
+}  // namespace
+
+void add_redact_command(CLI::App& app, Action& chosen) {
+  const auto options = std::make_shared<RedactOptions>();
+  CLI::App& command = *app.add_subcommand("redact", "Erase a command's text and output for good");
+  add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
+  command.add_option("sandbox", options->sandbox, "Its name, its id or the start of that")
+      ->type_name("SANDBOX")
+      ->required();
+  command.add_option("session", options->session, "The command's id, as `airlock log` shows it")
+      ->type_name("ID")
+      ->required();
+  command.add_flag("--json", options->json, "Print JSON");
+  command.callback([&chosen, options] { chosen = [options] { return redact(*options); }; });
+}
+
+}  // namespace airlock::cli

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/mcp/tool.hpp"
+#include "cli/mcp/working_folder.hpp"
 #include "cli/remote_command.hpp"
 #include "events/support/crypto.hpp"
 
@@ -59,13 +60,17 @@ Json collect_outcome(RemoteCommand& command, std::size_t bytes_max) {
 }
 
 Json run_shell_command(const ToolCall& call) {
+  const std::string sandbox = call.sandbox();
+  const Json cwd = call.arguments.contains("cwd")
+                       ? Json(whole_path(call, sandbox, call.arguments.at("cwd")))
+                       : Json(call.defaults.cwd);
   const Json request{{"command", Json::array({"/bin/sh", "-c", call.argument("command")})},
-                     {"cwd", call.arguments.value("cwd", Json(call.defaults.cwd))},
+                     {"cwd", cwd},
                      {"user", call.user()},
                      {"env", call.argument("env")},
                      {"timeout", call.argument("timeout_seconds").dump() + 's'}};
   const std::string input = call.arguments.value("stdin", "");
-  RemoteCommand command(call.server, call.cancellation, call.sandbox(), request,
+  RemoteCommand command(call.server, call.cancellation, sandbox, request,
                         input.empty() ? RemoteCommand::Input::closed : RemoteCommand::Input::open);
   try {
     if (!input.empty()) command.feed(input);
@@ -88,7 +93,9 @@ Tool command_tool() {
       Effect::may_destroy,
       {{"sandbox", sandbox_schema()},
        {"command", text_schema("A command line or script for /bin/sh -c.")},
-       {"cwd", text_schema("The folder to run in. Default: the template's, or the user's home.")},
+       {"cwd",
+        text_schema(
+            "The folder to run in. Default: the one where all tools' relative paths start.")},
        {"stdin", text_schema("Text for its standard input, which is otherwise empty.")},
        {"env", environment_schema()},
        {"user", user_schema()},

@@ -1,4 +1,5 @@
 #include "cli/mcp/tool.hpp"
+#include "cli/mcp/working_folder.hpp"
 #include "cli/operations.hpp"
 #include "events/support/crypto.hpp"
 #include "guest/protocol/file_names.hpp"
@@ -10,11 +11,23 @@ constexpr std::size_t entries_listed_max = 500;
 constexpr std::size_t character_bytes_max = 4;
 constexpr std::int64_t exact_integer_max = std::int64_t{1} << 53;
 
-ApiRequest file_request(const ToolCall& call, const char* verb, Json body) {
-  body["path"] = call.argument("path");
-  body["user"] = call.user();
-  return {"POST", sandbox_path(call.sandbox()) + "/files:" + verb, std::move(body)};
-}
+/// The file or folder that a call names.
+struct NamedFile {
+  explicit NamedFile(const ToolCall& call)
+      : sandbox(call.sandbox()),
+        path(whole_path(call, sandbox, call.arguments.at("path"))),
+        user(call.user()) {}
+
+  [[nodiscard]] ApiRequest request(const char* verb, Json body) const {
+    body["path"] = path;
+    body["user"] = user;
+    return {"POST", sandbox_path(sandbox) + "/files:" + verb, std::move(body)};
+  }
+
+  std::string sandbox;
+  std::string path;
+  Json user;
+};
 
 /// How many of the first bytes are whole characters other than NUL.
 std::size_t length_of_text(std::string_view bytes) {
@@ -30,14 +43,16 @@ std::size_t length_of_text(std::string_view bytes) {
 Json read_part(const ToolCall& call) {
   const std::size_t wanted = call.arguments.at("max_bytes");
   const std::uint64_t offset = call.arguments.at("offset");
+  const NamedFile file(call);
   // A few more tell whether the file goes on, and whether the limit falls within a character.
   std::string bytes = call.client.call_for_bytes(
-      file_request(call, "read", {{"offset", offset}, {"length", wanted + character_bytes_max}}));
+      file.request("read", {{"offset", offset}, {"length", wanted + character_bytes_max}}));
   const std::size_t available = bytes.size();
   const bool is_text = length_of_text(bytes) >= std::min(wanted, available);
   bytes.resize(std::min(wanted, available));
   if (is_text) bytes.resize(length_of_text(bytes));
-  return {{"content", is_text ? bytes : to_base64(bytes)},
+  return {{"path", file.path},
+          {"content", is_text ? bytes : to_base64(bytes)},
           {"encoding", is_text ? "utf-8" : "base64"},
           {"next_offset", bytes.size() < available ? Json(offset + bytes.size()) : Json()}};
 }
@@ -48,14 +63,16 @@ Json write_whole(const ToolCall& call) {
   if (is_encoded && !from_base64(content)) {
     throw Failure(Errc::invalid_request, "content must be padded base64 on one line");
   }
-  return call.client.call(file_request(
-      call, "write",
-      {{"data_base64", is_encoded ? content : to_base64(content)}, {"parents", true}}));
+  const NamedFile file(call);
+  Json written = call.client.call(file.request(
+      "write", {{"data_base64", is_encoded ? content : to_base64(content)}, {"parents", true}}));
+  written["path"] = file.path;
+  return written;
 }
 
 Json list_folder_entries(const ToolCall& call) {
-  const Json found =
-      call.client.call(file_request(call, "list", {{"depth", call.argument("depth")}}));
+  const NamedFile folder(call);
+  const Json found = call.client.call(folder.request("list", {{"depth", call.argument("depth")}}));
   Json entries = Json::array();
   for (const Json& entry : found.at("entries")) {
     if (entries.size() == entries_listed_max) break;
@@ -64,13 +81,16 @@ Json list_folder_entries(const ToolCall& call) {
                                             {"size_bytes", entry.at("size_bytes")}});
     if (entry.contains("symlink_target")) shown["symlink_target"] = entry["symlink_target"];
   }
-  return {{"entries", entries}, {"truncated", entries.size() < found["entries"].size()}};
+  return {{"path", folder.path},
+          {"entries", entries},
+          {"truncated", entries.size() < found["entries"].size()}};
 }
 
 }  // namespace
 
 std::vector<Tool> file_tools() {
-  const Json path = text_schema("A path in the sandbox. A relative one starts at the user's home.");
+  const Json path =
+      text_schema("A path in the sandbox. A relative one starts where run_command runs.");
   Json folder = path;
   folder["default"] = ".";
   const Json encoding{{"type", "string"},

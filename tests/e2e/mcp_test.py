@@ -10,6 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from harness.api import unique
+from harness.images import Template
 from harness.vms import processes_in
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
@@ -32,10 +33,10 @@ class Assistant:
 
 @pytest.fixture
 def converse(workspace, api):
-    def run(conversation, env=api.settings):
+    def run(conversation, *flags, env=api.settings):
         async def connect():
             command = StdioServerParameters(
-                command=str(workspace.binary), args=["mcp"], env=workspace.env | env
+                command=str(workspace.binary), args=["mcp", *flags], env=workspace.env | env
             )
             async with Client(command) as client:
                 await conversation(Assistant(client))
@@ -133,13 +134,40 @@ def test_files_are_read_in_parts_and_in_binary(converse, sandbox, top):
         ]
         binary = {"content": base64.b64encode(bytes(range(256))).decode(), "encoding": "base64"}
         await call("write_file", "binary", **binary)
-        assert await call("read_file", "binary") == binary | {"next_offset": None}
+        assert await call("read_file", "binary") == binary | {
+            "path": f"{top}/binary",
+            "next_offset": None,
+        }
         assert (await call("list_files", ""))["entries"] == [
             {"path": f"{top}/binary", "type": "file", "size_bytes": 256},
             {"path": f"{top}/text", "type": "file", "size_bytes": 9},
         ]
 
     converse(conversation)
+
+
+def test_all_tools_agree_on_the_folder(converse, api, new_sandbox):
+    template = Template(api, f"work-{unique()}", snapshot=False)
+    template.build(dockerfile={"text": "FROM seed\nWORKDIR /workspace"})
+    box = {"sandbox": new_sandbox(template=template.name).id}
+
+    def conversation_in(folder):
+        async def conversation(assistant):
+            def call(tool, **arguments):
+                return assistant.call(tool, **box, **arguments)
+
+            file = f"{folder}/a.sh"
+            assert (await call("write_file", path="./a.sh", content="pwd"))["path"] == file
+            assert (await call("run_command", command="sh a.sh"))["stdout"] == f"{folder}\n"
+            assert (await call("run_command", command="sh a.sh", cwd="."))["exit_code"] == 0
+            assert (await call("read_file", path="a.sh"))["path"] == file
+            assert [each["path"] for each in (await call("list_files"))["entries"]] == [file]
+
+        return conversation
+
+    converse(conversation_in("/workspace"))
+    converse(conversation_in("/workspace/below"), "--cwd", "below")
+    converse(conversation_in("/tmp/other"), "--cwd", "/tmp/other")
 
 
 def test_mistakes_are_results_that_name_them(converse, sandbox):

@@ -1,18 +1,42 @@
 #include "cli/operations.hpp"
 
+#include <set>
+
 #include "cli/sandbox_names.hpp"
 #include "cli/terminal.hpp"
 
 namespace airlock::cli {
 namespace {
 
-// The server lets sandboxes share a name, but then neither could be called by it.
-void require_free_name(ApiClient& client, const std::string& name) {
-  client.for_each("/v1/sandboxes", [&](const Json& other) {
-    if (sandbox_name(other) != name) return;
-    throw Failure(Errc::conflict, "the sandbox " + short_id(other.at("id").get<std::string>()) +
-                                      " has the name '" + name + "'; delete it or choose another");
+constexpr int name_poll_milliseconds = 100;
+constexpr int name_polls_max = 100;
+
+/// The ids of the sandboxes that have this name, oldest first.
+std::set<std::string> ids_named(ApiClient& client, const std::string& name) {
+  std::set<std::string> ids;
+  client.for_each("/v1/sandboxes", [&](const Json& sandbox) {
+    if (sandbox_name(sandbox) == name) ids.insert(sandbox.at("id").get<std::string>());
   });
+  return ids;
+}
+
+Failure name_in_use(const std::string& name, const std::string& holder) {
+  return {Errc::conflict, "the sandbox " + short_id(holder) + " has the name '" + name +
+                              "'; delete it or choose another"};
+}
+
+// The server lets sandboxes share a name, but then neither could be called by it. A create keeps
+// its name only once it has seen itself alone with it, which no two can do, also in a cluster. Of
+// creates at the same moment, the oldest waits for the others to withdraw.
+void await_sole_hold_of_name(ApiClient& client, const StopSignal& stop, const std::string& name,
+                             const std::string& own) {
+  for (int polls = 0;; ++polls) {
+    std::set<std::string> rivals = ids_named(client, name);
+    rivals.erase(own);
+    if (rivals.empty()) return;
+    if (*rivals.begin() < own || polls == name_polls_max) throw name_in_use(name, *rivals.begin());
+    stop.wait(-1, 0, name_poll_milliseconds);
+  }
 }
 
 }  // namespace
@@ -62,11 +86,14 @@ ScopedSandbox::~ScopedSandbox() {
 
 Json create_running_sandbox(const Endpoint& server, const StopSignal& stop, const Json& request) {
   ApiClient client(server, &stop);
-  const Json name = request.value("name", Json());
-  if (name.is_string() && !name.get_ref<const std::string&>().empty()) {
-    require_free_name(client, name);
+  const Json given = request.value("name", Json());
+  const std::string name = given.is_string() ? given.get<std::string>() : "";
+  if (!name.empty()) {
+    const std::set<std::string> holders = ids_named(client, name);
+    if (!holders.empty()) throw name_in_use(name, *holders.begin());
   }
   ScopedSandbox sandbox(server, request);
+  if (!name.empty()) await_sole_hold_of_name(client, stop, name, sandbox.id());
   Json described = client.call({"GET", sandbox_path(sandbox.running(stop))});
   sandbox.keep();
   return described;

@@ -27,6 +27,8 @@ class ScopedSandbox {
   ScopedSandbox(const ScopedSandbox&) = delete;
   ~ScopedSandbox();
 
+  [[nodiscard]] const std::string& id() const { return id_; }
+
   /// Waits until the sandbox runs and returns its id, or throws why it never will.
   [[nodiscard]] const std::string& running(const StopSignal& stop = interruption()) const;
 

@@ -103,7 +103,7 @@ Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
 
 Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
                                        SandboxSpec spec, Environment env,
-                                       std::optional<std::string> snapshot) const {
+                                       std::optional<std::string> snapshot, bool disk_only) const {
   if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
   require_in_range(spec.size);
   require_network_for(spec.network);
@@ -124,8 +124,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     const Census::Reservation place = co_await reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
     if (warm) warm->accept();
-    const std::optional<Error> error =
-        co_await error_from(commit_creation(caller, id, command, env, snapshot, std::move(claim)));
+    const std::optional<Error> error = co_await error_from(
+        commit_creation(caller, id, command, env, snapshot, disk_only, std::move(claim)));
     if (!error && warm) warm->confirm();
     if (!error) co_return;
     if (!may_have_been_stored(*error)) {
@@ -141,7 +141,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
 
 Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, CreateSandbox command,
                                             Environment env, std::optional<std::string> snapshot,
-                                            Events claim) const {
+                                            bool disk_only, Events claim) const {
   if (snapshot) {
     const Snapshot source = co_await snapshots_.get(caller, std::nullopt, *snapshot);
     const std::optional<Error> error = co_await error_from(
@@ -152,6 +152,7 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.spec.template_reference = source.template_reference;
     command.created.ancestry = co_await ancestry_from(services_, source.sandbox, source.provision);
     command.created.ancestry->snapshot = source.id;
+    command.created.ancestry->disk_only = disk_only;
   }
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
   SandboxRegistry::Newcomer newcomer{id, caller.tenant, command.created.spec.template_reference,

@@ -43,8 +43,10 @@ class SandboxRequests {
       : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners), pool_(pool) {}
 
   /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
+  /// With `disk_only`, the sandbox boots from the snapshot's disk.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
-                        Environment env, std::optional<std::string> snapshot = {}) const;
+                        Environment env, std::optional<std::string> snapshot = {},
+                        bool disk_only = false) const;
   /// What create() would throw now because the server is busy. Asking is far cheaper.
   [[nodiscard]] std::optional<Error> overload(const Caller& caller) const {
     return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
@@ -103,7 +105,8 @@ class SandboxRequests {
                              std::string sandbox, std::string operation,
                              SandboxCommand command) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
-                             std::optional<std::string> snapshot, Events claim) const;
+                             std::optional<std::string> snapshot, bool disk_only,
+                             Events claim) const;
   void require_network_for(const std::optional<NetworkPolicy>& policy) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 

@@ -1,5 +1,6 @@
 #include "actors/template_requests.hpp"
 
+#include "actors/builds/template_names.hpp"
 #include "actors/builds/template_rules.hpp"
 #include "actors/other_nodes.hpp"
 #include "actors/pool_requests.hpp"
@@ -35,6 +36,14 @@ bool TemplateRequests::is_usable(const TemplateKey& key) const {
   return catalog().has({.name = key.name, .tenant = key.tenant});
 }
 
+bool TemplateRequests::has_name(const TemplateKey& key) const {
+  return is_template_name(context_, key);
+}
+
+Task<void> TemplateRequests::require_name_usable(TemplateKey key) const {
+  if (!has_name(key)) co_await require_no_snapshot_named(context_, std::move(key));
+}
+
 std::vector<const TemplateRecord*> TemplateRequests::records(const Caller& caller) const {
   return catalog().records_of(caller.tenant);
 }
@@ -48,7 +57,7 @@ Task<void> TemplateRequests::create(TemplateKey key, TemplateChanges settings) {
   TemplateRecord record{
       .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
   apply_changes(settings, record);
-  co_await catalog().add(std::move(record));
+  co_await add_template(context_, std::move(record));
 }
 
 Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {

@@ -37,6 +37,11 @@ class TemplateRequests {
   /// It has a release, or is a stock template, which gets one on first use.
   [[nodiscard]] bool is_usable(const TemplateKey& key) const;
 
+  /// Whether a template has the name, with or without a release.
+  [[nodiscard]] bool has_name(const TemplateKey& key) const;
+  /// Throws `conflict` if no template has the name, and a snapshot has.
+  Task<void> require_name_usable(TemplateKey key) const;
+
   /// The templates that the tenant has made, with or without a release.
   [[nodiscard]] std::vector<const TemplateRecord*> records(const Caller& caller) const;
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;

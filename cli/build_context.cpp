@@ -5,10 +5,13 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include <boost/algorithm/string/erase.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <sstream>
 
 #include "events/error.hpp"
+#include "events/support/json.hpp"
 #include "images/tar.hpp"
 
 namespace airlock::cli {
@@ -35,6 +38,21 @@ bool matches(const std::vector<std::string>& pattern, const Path& name) {
   return false;
 }
 
+/// Why a pattern would leave in what it was meant to keep out. Null if it is sound.
+const char* fault_in_pattern(const std::string& pattern) {
+  if (attempt([&] { return Json(pattern).dump(); }).error() != nullptr) return "is not UTF-8";
+  bool in_brackets = false;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] == '[' || pattern[at] == ']') in_brackets = pattern[at] == '[';
+    if (pattern[at] != '\\') continue;
+    if (++at == pattern.size() ||
+        std::string_view("*?[]\\!#^- ").find(pattern[at]) == std::string_view::npos) {
+      return "has a backslash; write / between folders";
+    }
+  }
+  return in_brackets ? "has a [ with no ]" : nullptr;
+}
+
 void add_file(TarWriter& writer, const Path& file, const Path& name) {
   struct stat status{};
   if (lstat(file.c_str(), &status) != 0) throw_system_failure("examine " + file.string());
@@ -56,11 +74,22 @@ void add_file(TarWriter& writer, const Path& file, const Path& name) {
 }  // namespace
 
 IgnoreRules::IgnoreRules(std::string text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.find('\0') != std::string::npos) {
+    throw Failure(Errc::invalid_request, "it has NUL bytes, as UTF-16 has; save it as UTF-8");
+  }
+  // Files that were joined have a byte order mark each.
+  boost::algorithm::erase_all(text, "\xEF\xBB\xBF");
+  boost::algorithm::replace_all(text, "\r\n", "\n");
+  std::ranges::replace(text, '\r', '\n');
   std::istringstream lines(text);
+  int number = 0;
   for (std::string line; std::getline(lines, line);) {
+    ++number;
     boost::algorithm::trim(line);
     if (line.starts_with('#')) continue;
+    if (const char* fault = fault_in_pattern(line)) {
+      throw Failure(Errc::invalid_request, "line " + std::to_string(number) + ' ' + fault);
+    }
     Rule rule{.is_exception = line.starts_with('!')};
     if (rule.is_exception) line = boost::algorithm::trim_copy(line.substr(1));
     for (const Path& part : Path(line).lexically_normal().relative_path()) {
@@ -82,6 +111,21 @@ bool IgnoreRules::excludes(const Path& name) const {
 
 bool IgnoreRules::has_exceptions() const {
   return std::ranges::any_of(rules_, &Rule::is_exception);
+}
+
+IgnoreRules read_ignore_rules(const Path& context, const Path& dockerfile) {
+  for (const Path& file :
+       {Path(dockerfile.string() + ".dockerignore"), context / ".dockerignore"}) {
+    if (!exists(fs::symlink_status(file))) continue;
+    try {
+      const std::optional<std::string> text = read_file(file);
+      if (!text) throw Failure(Errc::invalid_request, "it is a link to nothing");
+      return IgnoreRules(*text);
+    } catch (const Failure& failure) {
+      throw Failure(failure.code(), file.string() + ": " + failure.what());
+    }
+  }
+  return IgnoreRules();
 }
 
 File archive_folder(const Path& folder, const IgnoreRules& ignored) {

@@ -7,6 +7,7 @@ namespace airlock::cli {
 /// The patterns of a .dockerignore file.
 class IgnoreRules {
  public:
+  /// Throws `invalid_request` for what could not match as its writer meant.
   explicit IgnoreRules(std::string text = {});
 
   /// `name` is relative to the context.
@@ -20,6 +21,10 @@ class IgnoreRules {
   };
   std::vector<Rule> rules_;
 };
+
+/// As in Docker, from the Dockerfile's own `NAME.dockerignore`, or else the context's
+/// `.dockerignore`.
+IgnoreRules read_ignore_rules(const Path& context, const Path& dockerfile);
 
 /// A tar archive of the folder, in a file with no name. Links are kept, and not followed.
 File archive_folder(const Path& folder, const IgnoreRules& ignored);

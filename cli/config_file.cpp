@@ -11,6 +11,9 @@
 namespace airlock::cli {
 namespace {
 
+// toml++ limits nesting but for that of a dotted key, and frees its tables by recursion.
+constexpr std::ptrdiff_t dots_max = 8192;
+
 std::optional<std::string> as_flag_value(const toml::node& value) {
   if (value.is_string()) return value.as_string()->get();
   if (value.is_integer()) return std::to_string(value.as_integer()->get());
@@ -36,6 +39,11 @@ std::vector<std::pair<std::string, std::string>> read_config_file(const std::str
   };
   const std::optional<std::string> text = read_file(path);
   if (!text) throw Failure(Errc::not_found, "there is no file " + path);
+  if (std::ranges::count(*text, '.') > dots_max) {
+    throw Failure(
+        Errc::invalid_request,
+        fmt::format("{} has more than {} dots; settings cannot be nested", path, dots_max));
+  }
   toml::table table;
   try {
     table = toml::parse(*text);

@@ -59,7 +59,11 @@ void add_create(CLI::App& app, Action& chosen) {
   create.add("--name", "NAME", options.name, "What other commands may call it");
   CLI::Option* from = create.add("template,-t,--template", "NAME", options.template_reference,
                                  "What it is made from; by default $SPACE_TEMPLATE, or seed");
-  create.add("--snapshot", "ID", options.snapshot, "Make it from a snapshot")->excludes(from);
+  CLI::Option* snapshot =
+      create.add("--snapshot", "ID", options.snapshot, "Make it from a snapshot")->excludes(from);
+  create.app
+      .add_flag("--disk-only", options.disk_only, "Boot the snapshot's disk, without its memory")
+      ->needs(snapshot);
   create.add("-e,--env", "NAME=VALUE", options.env, "Set a variable for all commands; repeatable");
   create.add("-l,--label", "KEY=VALUE", options.labels, "Add to its metadata; repeatable");
   create.add("--vcpu,--cpus", "N", options.vcpu, "How many processors it has");
@@ -79,7 +83,7 @@ void add_create(CLI::App& app, Action& chosen) {
       ->excludes(mebibytes);
   create.add("--disk-mib", "MIB", options.disk_mib, "Its disk");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,
-             "Suspend it after this long unused, such as 5m, and wake it on use");
+             "Suspend it after this long unused and idle, such as 5m, and wake it on use");
   create.app.add_flag("--internet", options.internet, "Let it reach public addresses");
   create.add("--allow", "DESTINATION", options.allow,
              "Let it reach a domain, *.domain, address or CIDR; repeatable");

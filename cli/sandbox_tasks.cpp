@@ -9,18 +9,33 @@
 #include "cli/sandbox_names.hpp"
 #include "cli/table.hpp"
 #include "cli/terminal.hpp"
+#include "http/field.hpp"
 #include "replay-tools/text.hpp"
 
 namespace airlock::cli {
 namespace {
+
+/// Unlike the API's `idle_timeout`, it leaves a busy sandbox alone.
+Json policy_for_idle_timeout(const std::string& timeout) {
+  if (!http::parse_duration(timeout)) {
+    throw Failure(Errc::invalid_request,
+                  "--idle-timeout must be a positive number and one of s, m, h, d, as in 5m");
+  }
+  const Json stage{{"condition_set", "guest_activity"}, {"at", timeout}, {"action", "suspend"}};
+  return {{"wake", {{"on", Json::array({"access"})}}},
+          {"condition_sets", {{"guest_activity", {{"kind", "guest_activity"}}}}},
+          {"stages", Json::array({stage})}};
+}
 
 Json create_request(const CreateOptions& options) {
   Json request{{"name", options.name},
                {"template", options.template_reference},
                {"snapshot", options.snapshot},
                {"env", environment_from_flags(options.env)},
-               {"idle_timeout", options.idle_timeout},
                {"network_policy", policy_from_flags(options.internet, options.allow)}};
+  if (options.idle_timeout)
+    request["auto_lifecycle"] = policy_for_idle_timeout(*options.idle_timeout);
+  if (options.disk_only) request["disk_only"] = true;
   if (!options.snapshot && !options.template_reference) {
     const char* usual = std::getenv("SPACE_TEMPLATE");
     request["template"] = usual != nullptr && *usual != 0 ? usual : RunOptions().template_reference;

@@ -20,6 +20,7 @@ struct CreateOptions : Selection {
   std::optional<std::string> name;
   std::optional<std::string> template_reference;
   std::optional<std::string> snapshot;
+  bool disk_only = false;
   std::vector<std::string> env;
   std::vector<std::string> labels;
   std::optional<int> vcpu;

@@ -69,9 +69,8 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
   if (!is_directory(context)) {
     refuse(context.string() + " is not a folder; name a Dockerfile with --file");
   }
-  const Dockerfile dockerfile{
-      read_text(options.dockerfile.empty() ? context / "Dockerfile" : Path(options.dockerfile)),
-      "to be uploaded", read_arguments(options.arguments)};
+  const Path file = options.dockerfile.empty() ? context / "Dockerfile" : Path(options.dockerfile);
+  const Dockerfile dockerfile{read_text(file), "to be uploaded", read_arguments(options.arguments)};
   // A fault shows before a long upload, and a Dockerfile that copies nothing needs none.
   const BuildPlan plan = plan_dockerfile(dockerfile);
   for (const BuildStep& step : plan.steps) {
@@ -82,7 +81,7 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
   // Whatever is left that is not UTF-8 lies in comments.
   Json body{{"text", Json::parse(to_text(dockerfile.text))}, {"build_args", dockerfile.arguments}};
   if (std::ranges::any_of(plan.steps, [](const BuildStep& step) { return !step.blob.empty(); })) {
-    const IgnoreRules ignored(read_file(context / ".dockerignore").value_or(""));
+    const IgnoreRules ignored = read_ignore_rules(context, file);
     body["context_sha256"] = upload(client, archive_folder(context, ignored));
   }
   return body;
@@ -149,7 +148,8 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
   try {
     client.call({"POST", operator_api + "/templates", {{"name", reference.name}}});
   } catch (const Failure& failure) {
-    if (failure.code() != Errc::conflict) throw;
+    const bool is_snapshots = reason_from(failure.error(), "").code == "snapshot_has_name";
+    if (failure.code() != Errc::conflict || is_snapshots) throw;
   }
   const std::string builds = operator_api + "/templates/" + reference.name + "/builds";
   ApiClient follower(server, &interruption());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "events/support/json.hpp"
 
 namespace airlock {
@@ -14,16 +16,23 @@ struct IdleStage {
   Activity without{};
   std::int64_t after_ms = 0;
   IdleAction action{};
+  bool spares_busy = false;  ///< The time also counts from when the guest was last at work.
+
+  bool operator==(const IdleStage&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(IdleStage, (), (without, after_ms, action))
+BOOST_DESCRIBE_STRUCT(IdleStage, (), (without, after_ms, action, spares_busy))
 
 struct IdlePolicy {
   std::vector<Activity> wake_on;
   std::vector<IdleStage> stages;
 
   static IdlePolicy standard() {
-    return {.stages = {
-                {Activity::access, Duration(std::chrono::hours(6)).count(), IdleAction::suspend}}};
+    return {.stages = {{Activity::access, Duration(std::chrono::hours(6)).count(),
+                        IdleAction::suspend, true}}};
+  }
+
+  [[nodiscard]] bool spares_busy() const {
+    return std::ranges::any_of(stages, &IdleStage::spares_busy);
   }
 
   /// The stage of a policy that is a plain idle timeout. Null for any other.

@@ -8,7 +8,7 @@ void apply(Sandbox& sandbox, const SandboxCreated& created, Instant at) {
   sandbox.spec = created.spec;
   sandbox.ancestry = created.ancestry;
   sandbox.incarnation = created.incarnation;
-  sandbox.inherits = created.ancestry.has_value();
+  sandbox.inherits = created.ancestry && !created.ancestry->disk_only;
   sandbox.phase = SandboxPhase::creating;
   sandbox.created_at = sandbox.accessed_at = sandbox.commanded_at = at;
 }
@@ -105,6 +105,10 @@ void apply(Sandbox& sandbox, const SandboxUpdated& updated, Instant at) {
 }
 
 void apply(Sandbox& sandbox, const SandboxUsed& used, Instant at) {
+  if (used.busy_at) {
+    sandbox.busy_at = *used.busy_at;
+    return;
+  }
   sandbox.accessed_at = at;
   if (used.activity == Activity::command) sandbox.commanded_at = at;
 }

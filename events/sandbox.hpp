@@ -95,8 +95,9 @@ BOOST_DESCRIBE_STRUCT(SandboxUpdated, (), (metadata, size, policy, network, inhe
 struct SandboxUsed {
   static constexpr std::string_view type = "sandbox.used";
   Activity activity{};
+  std::optional<Instant> busy_at;  ///< If set, no client used it: its guest was at work then.
 };
-BOOST_DESCRIBE_STRUCT(SandboxUsed, (), (activity))
+BOOST_DESCRIBE_STRUCT(SandboxUsed, (), (activity, busy_at))
 
 struct SnapshotTaken {
   static constexpr std::string_view type = "sandbox.snapshot_taken";
@@ -148,6 +149,7 @@ struct Sandbox {
   std::vector<Exposure> ports;
   Instant accessed_at;
   Instant commanded_at;
+  Instant busy_at;  ///< Recorded only when it puts off an idle stage.
   std::optional<Instant> policy_failed_at;
   std::optional<Deadline> deadline;  ///< Of its lifetime.
   std::optional<Loss> loss;          ///< The latest.
@@ -163,7 +165,7 @@ struct Sandbox {
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
-                       ports, accessed_at, commanded_at, policy_failed_at, deadline, loss,
+                       ports, accessed_at, commanded_at, busy_at, policy_failed_at, deadline, loss,
                        created_at, updated_at))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);

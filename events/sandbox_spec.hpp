@@ -52,8 +52,9 @@ struct Ancestry {
   std::string parent_head;  ///< The last hash of the parent's chain at the time, in hex.
   std::optional<std::string> snapshot;
   Provision provision;
+  bool disk_only = false;  ///< It boots from the snapshot's disk, and gets none of its memory.
 };
-BOOST_DESCRIBE_STRUCT(Ancestry, (), (parent, parent_head, snapshot, provision))
+BOOST_DESCRIBE_STRUCT(Ancestry, (), (parent, parent_head, snapshot, provision, disk_only))
 
 /// A sandbox's memory and disk at one moment. It outlives the sandbox.
 struct Snapshot {

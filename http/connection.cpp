@@ -61,6 +61,12 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     return bytes;
   }
 
+  void hold_body(std::size_t bytes) override {
+    if (take_room_for_body(tenant_, bytes)) return;
+    throw Failure(Errc::rate_limited, refusal_for(asio::error::no_buffer_space).second,
+                  {{"reason", "overloaded"}});
+  }
+
   Task<bool> send_ordinary(Response response) override {
     return send(std::move(response), parser_->get(), is_reusable());
   }
@@ -73,6 +79,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
     tenant_place_.reset();
+    tenant_.clear();
+    covered_bytes_ = Occupancy::small_body_bytes;
     Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
     parser.body_limit(UINT64_MAX);
@@ -110,6 +118,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     if (buffer_.capacity() > 2 * first_read_bytes) buffer_.shrink_to_fit();
     request.charge_to = [this](const std::string& tenant) {
       if (!tenant_place_) tenant_place_ = service_.occupancy.for_request_of(tenant);
+      tenant_ = tenant;
     };
     request.body = std::exchange(message.body(), {});
     may_stall_ = false;
@@ -159,19 +168,23 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     co_return late_ ? asio::error::timed_out : error;
   }
 
+  bool take_room_for_body(const std::string& tenant, std::size_t bytes) {
+    if (bytes <= covered_bytes_) return true;
+    const std::size_t more = std::max(bytes - covered_bytes_, Occupancy::small_body_bytes);
+    if (!body_places_.emplace_back(service_.occupancy.for_body_part(tenant, more))) return false;
+    covered_bytes_ += more;
+    return true;
+  }
+
   Task<error_code> read_whole_body(const Request& head) {
     error_code error;
     std::optional<std::string> tenant;
     parse_buffered(error);
     // By what has arrived and not by what is announced, so that a promise takes no room.
-    for (std::size_t covered = Occupancy::small_body_bytes; !error;) {
-      if (const std::size_t bytes = parser_->get().body().size(); bytes > covered) {
+    while (!error) {
+      if (const std::size_t bytes = parser_->get().body().size(); bytes > covered_bytes_) {
         if (!tenant) tenant = service_.handler.tenant_of(head);
-        const std::size_t more = std::max(bytes - covered, Occupancy::small_body_bytes);
-        if (!body_places_.emplace_back(service_.occupancy.for_body_part(*tenant, more))) {
-          co_return asio::error::no_buffer_space;
-        }
-        covered += more;
+        if (!take_room_for_body(*tenant, bytes)) co_return asio::error::no_buffer_space;
       }
       if (parser_->is_done()) break;
       error = co_await read_more();
@@ -316,7 +329,9 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   bool awaits_invitation_ = false;
   Watchdog deadline_{socket_.get_executor()};
   Occupancy::Place tenant_place_;  ///< Of the request being served, as are the next.
+  std::string tenant_;
   std::vector<Occupancy::Place> body_places_;
+  std::size_t covered_bytes_ = 0;
   Duration idle_time_{};
   bool may_stall_ = false;
   bool late_ = false;

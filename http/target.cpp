@@ -13,6 +13,16 @@ bool parse_target(std::string_view target, Request& request) {
   return true;
 }
 
+std::vector<std::string> query_names(std::string_view target) {
+  const boost::urls::url_view url = boost::urls::parse_origin_form(target).value();
+  std::vector<std::string> names;
+  for (auto parameter : url.params()) {
+    // As after a `?` or an `&` that nothing follows.
+    if (!parameter.key.empty() || parameter.has_value) names.push_back(std::move(parameter.key));
+  }
+  return names;
+}
+
 std::string percent_decode(std::string_view text) {
   const auto encoded = boost::urls::make_pct_string_view(text);
   if (!encoded) throw Failure(Errc::invalid_request, "a % must be followed by two hex digits");

@@ -21,6 +21,10 @@ struct Wire {
   [[nodiscard]] virtual bool takes_chunks() const = 0;
   /// Whether the request has been read to its end, and its client would send another.
   [[nodiscard]] virtual bool is_reusable() const = 0;
+  /// Says that the handler holds so much of a streamed body at once. Until the handler returns,
+  /// that counts for the tenant that the request is charged to. Throws `rate_limited` if there is
+  /// no room.
+  virtual void hold_body(std::size_t bytes) = 0;
   /// What has arrived after the request.
   virtual std::string take_unread() = 0;
   /// Sends an ordinary response after all. Returns whether the connection can take another request.

@@ -34,6 +34,7 @@ Failure at_line(int line, const std::string& fault) {
 
 std::vector<Instruction> read_instructions(std::string text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::vector<Instruction> instructions;
   std::istringstream lines(text);
   bool continued = false;
@@ -233,7 +234,9 @@ class Planner {
       } else {
         continue;
       }
-      if (!has_origin_) global_arguments_[name] = expand_word(value, global_arguments_);
+      if (!has_origin_) value = global_arguments_[name] = expand_word(value, global_arguments_);
+      argument_bytes_ += value.size();
+      if (argument_bytes_ > expanded_bytes_max) refuse("the ARGs' values come to more than 1 MiB");
       pairs.insert(pairs.end(), {name, value});
     }
     if (has_origin_ && !pairs.empty()) emit_variables(StepKind::argument, pairs);
@@ -268,6 +271,7 @@ class Planner {
   Variables global_arguments_{
       {"TARGETARCH", "amd64"}, {"TARGETOS", "linux"}, {"TARGETPLATFORM", "linux/amd64"}};
   std::set<std::string> declared_;
+  std::size_t argument_bytes_ = 0;
 
   // Of the instruction that is being read.
   std::string keyword_;

@@ -73,21 +73,26 @@ class Expansion {
     while (!rest_.empty() && is_name_letter(rest_.front())) name += take();
     if (name.empty() && !braced) return "$";
     const auto found = variables_.find(name);
-    std::string value = found == variables_.end() ? "" : found->second;
-    if (!braced || (!name.empty() && skip('}'))) return value;
+    const std::string_view value =
+        found == variables_.end() || is_discarding_ ? std::string_view() : found->second;
+    if (!braced || (!name.empty() && skip('}'))) return std::string(value);
 
     const bool is_set = skip(':') ? !value.empty() : found != variables_.end();
     const bool falls_back = skip('-');
     if (name.empty() || (!falls_back && !skip('+'))) {
       refuse("only ${NAME}, ${NAME:-word} and ${NAME:+word} are supported");
     }
-    const std::string word = until('}', depth + 1);
-    if (falls_back) return is_set ? value : word;
-    return is_set ? word : "";
+    const bool takes_word = falls_back != is_set;
+    const bool was_discarding = std::exchange(is_discarding_, is_discarding_ || !takes_word);
+    std::string word = until('}', depth + 1);
+    is_discarding_ = was_discarding;
+    if (takes_word) return word;
+    return std::string(falls_back ? value : std::string_view());
   }
 
   std::string_view rest_;
   const Variables& variables_;
+  bool is_discarding_ = false;  ///< What is read will not be used, so no value need be copied.
 };
 
 }  // namespace
@@ -121,6 +126,18 @@ std::vector<std::string> split_words(std::string_view text) {
 
 std::string expand_word(std::string_view word, const Variables& variables) {
   return Expansion(word, variables).until('\0', 0);
+}
+
+std::vector<std::string> expand_words(std::vector<std::string> words, const Variables& variables) {
+  std::size_t bytes = 0;
+  for (std::string& word : words) {
+    word = expand_word(word, variables);
+    bytes += word.size();
+    if (bytes > expanded_bytes_max) {
+      throw Failure(Errc::invalid_request, "the step's words come to more than 1 MiB");
+    }
+  }
+  return words;
 }
 
 std::string quote_word(std::string_view text) {

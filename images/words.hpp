@@ -11,6 +11,11 @@ std::vector<std::string> split_words(std::string_view text);
 
 std::string expand_word(std::string_view word, const Variables& variables);
 
+/// What one step's words may expand to, and so may all of a Dockerfile's arguments.
+inline constexpr std::size_t expanded_bytes_max = 1024 * 1024;
+
+std::vector<std::string> expand_words(std::vector<std::string> words, const Variables& variables);
+
 /// A word that expands to `text`, here and in a shell.
 std::string quote_word(std::string_view text);
 

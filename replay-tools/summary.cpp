@@ -65,7 +65,9 @@ std::string tell(const SandboxUpdated& fact) {
   return parts.empty() ? "changed nothing" : fmt::format("changed its {}", fmt::join(parts, ", "));
 }
 
-std::string tell(const SandboxUsed& fact) { return "was used (" + name_of(fact.activity) + ")"; }
+std::string tell(const SandboxUsed& fact) {
+  return fact.busy_at ? "was busy, and so not idle" : "was used (" + name_of(fact.activity) + ")";
+}
 
 std::string tell(const SnapshotTaken& fact) { return "took snapshot " + fact.snapshot.id; }
 

@@ -28,6 +28,10 @@ inline constexpr const char* link_socket = "link.sock";
 inline constexpr const char* console = "console.fifo";
 /// Marks a guest that was paused with its processes still running.
 inline constexpr const char* unfrozen = "unfrozen";
+/// Marks a guest that did not sync its disk when it was last asked to.
+inline constexpr const char* unsynced = "unsynced";
+/// Marks a guest that a stop has synced, and may have ended. The next boot removes it.
+inline constexpr const char* stopped = "stopped";
 /// The one folder in which a VMM can make files.
 inline constexpr const char* workshop = "vmm";
 

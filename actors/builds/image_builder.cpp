@@ -115,8 +115,7 @@ class ImageBuilder {
     if (const std::string& user = config_.user; follows_e2b()) {
       all.insert({{"USER", user}, {"HOME", user == "root" ? "/root" : "/home/" + user}});
     }
-    for (std::string& word : words) word = expand_word(word, all);
-    return words;
+    return expand_words(std::move(words), all);
   }
 
   static void assign(Variables& variables, const Words& pairs) {

@@ -27,6 +27,13 @@ Failure not_frozen(const std::string& cause) {
               cause};
 }
 
+Failure not_synced(const std::string& cause) {
+  return failure_from({"sync_failed",
+                       "the sandbox was not stopped, since its guest has not written all its files "
+                       "to its disk: " +
+                           cause + "; a kill gives up those files"});
+}
+
 }  // namespace
 
 bool is_death(const Error& error) {
@@ -84,13 +91,14 @@ Task<bool> SandboxMachine::claim(PoolKey kind) {
   co_return true;
 }
 
-Task<void> SandboxMachine::create(Path image, MachineSize size, Identity identity) {
+Task<void> SandboxMachine::create(Path image, MachineSize size, Identity identity, bool disk_only) {
   // No command has run in an earlier attempt, so nothing of it is worth keeping.
   let_go();
   co_await services_.vmm.remove(folder_);
   const auto launch = [&]() -> Task<void> {
     co_await services_.vmm.clone(image, folder_);
-    machine_ = co_await services_.vmm.restore(folder_);
+    machine_ = co_await (disk_only ? services_.vmm.boot(folder_, size, BootPurpose::sandbox)
+                                   : services_.vmm.restore(folder_));
   };
   co_await start(size, Capacity::Priority::create, launch(), std::move(identity));
 }
@@ -100,7 +108,10 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
     machine_ = co_await services_.vmm.boot(folder_, size, BootPurpose::sandbox);
   };
   co_await halt();
-  co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
+  co_await services_.on_pool([this] {
+    std::filesystem::remove(folder_ / machine_file::stopped);
+    take_sole_hold_of_disk(folder_);
+  });
   co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
 }
 
@@ -161,13 +172,40 @@ Task<void> SandboxMachine::run(Identity identity) {
   if (!guest()) co_await await_answer(std::move(identity));
 }
 
-Task<void> SandboxMachine::flush(Identity identity) {
+Task<void> SandboxMachine::set_mark(const char* name, bool is_set) {
+  co_await services_.on_pool([&] {
+    if (!is_set) {
+      std::filesystem::remove(folder_ / name);
+    } else if (exists(folder_)) {
+      std::ignore = File(folder_ / name, O_WRONLY | O_CREAT);
+    }
+  });
+}
+
+Task<std::optional<Error>> SandboxMachine::flush(Identity identity) {
   const auto link_and_sync = [&]() -> Task<void> {
     co_await link(identity);
     const std::shared_ptr<Guest> linked = guest_;
     co_await linked->call(protocol::sync_op, Json::object(), {});
   };
-  co_await ask_patiently(services_, id_, "sync its disk", link_and_sync());
+  std::optional<Error> error =
+      co_await ask_patiently(services_, id_, "sync its disk", link_and_sync());
+  co_await set_mark(machine_file::unsynced, error.has_value());
+  co_return error;
+}
+
+Task<void> SandboxMachine::require_synced(std::optional<Identity> identity) {
+  if (identity) {
+    // A sync that finds no room freezes the guest, or makes it drop what it could not write.
+    co_await services_.require_disk_room();
+    const std::optional<Error> error = co_await flush(*identity);
+    if (!error) co_return;
+    co_await services_.require_disk_room();
+    throw not_synced(error->message);
+  }
+  if (co_await services_.on_pool([this] { return exists(folder_ / machine_file::unsynced); })) {
+    throw not_synced("that failed when it last ran, so wake it and try again");
+  }
 }
 
 Task<void> SandboxMachine::flush_and_trim(Identity identity) {
@@ -191,14 +229,7 @@ Task<std::optional<Error>> SandboxMachine::freeze(Identity identity) {
 // A guest that hangs can still be paused.
 Task<void> SandboxMachine::freeze_or_mark(Identity identity) {
   const bool has_failed = (co_await freeze(std::move(identity))).has_value();
-  co_await services_.on_pool([&] {
-    const Path mark = folder_ / machine_file::unfrozen;
-    if (!has_failed) {
-      std::filesystem::remove(mark);
-    } else if (exists(folder_)) {
-      std::ignore = File(mark, O_WRONLY | O_CREAT);
-    }
-  });
+  co_await set_mark(machine_file::unfrozen, has_failed);
 }
 
 Task<void> SandboxMachine::pause_process() {

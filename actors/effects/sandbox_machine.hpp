@@ -27,13 +27,14 @@ class SandboxMachine {
   Task<bool> claim(PoolKey kind);
 
   /// Each ends with the guest running and linked.
-  Task<void> create(Path image, MachineSize size, Identity identity);
+  Task<void> create(Path image, MachineSize size, Identity identity, bool disk_only);
   Task<void> boot(MachineSize size, Identity identity);
   Task<void> wake(MachineSize size, Capacity::Priority priority, Identity identity);
   Task<void> run(Identity identity);
 
-  /// Has a running guest write its caches to its disk. One that does not answer is not waited for.
-  Task<void> flush(Identity identity);
+  /// Throws unless the guest's files are all on its disk. One that runs, and so has an `identity`,
+  /// is asked to write them.
+  Task<void> require_synced(std::optional<Identity> identity);
   /// Leaves a running guest paused, with its processes frozen and its caches written.
   Task<void> pause(Identity identity);
   /// Leaves the VM paused, with a memory image in its folder. `identity` is that of a guest that
@@ -68,6 +69,9 @@ class SandboxMachine {
   Task<void> link(Identity identity);
   Task<void> ping(Identity identity);
   Task<void> watch_link();
+  /// Returns why the guest may not have written its caches to its disk.
+  Task<std::optional<Error>> flush(Identity identity);
+  Task<void> set_mark(const char* name, bool is_set);
   Task<void> flush_and_trim(Identity identity);
   /// Returns why the guest's processes may not be frozen.
   Task<std::optional<Error>> freeze(Identity identity);

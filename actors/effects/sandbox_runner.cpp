@@ -20,7 +20,9 @@ Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
 }
 
-std::string rollback_mark(const Sandbox& sandbox) {
+/// Names the file that says that a stop or a rollback has passed its point of return.
+std::string commit_mark(const Sandbox& sandbox) {
+  if (sandbox.phase == Phase::stopping) return machine_file::stopped;
   return "rollback-" + std::to_string(sandbox.step);
 }
 
@@ -34,6 +36,21 @@ Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
                                                           : Capacity::Priority::wake;
 }
 
+/// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.
+void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
+  if (!reason_from(error, "").code.starts_with("memory_image_")) return;
+  const std::string fault = error.message.substr(0, error.message.rfind("; stop the sandbox"));
+  if (sandbox.phase == Phase::creating && sandbox.ancestry && sandbox.ancestry->snapshot) {
+    error.message = fault +
+                    "; to boot from the snapshot's disk alone, create the sandbox with "
+                    "--disk-only, or with \"disk_only\": true in the native API";
+  } else if (sandbox.phase == Phase::rolling_back) {
+    error.message = fault +
+                    "; to boot from the snapshot's disk alone, roll back without "
+                    "auto_restart, and then stop the sandbox and start it";
+  }
+}
+
 }  // namespace
 
 SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
@@ -43,6 +60,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       hold_(std::move(hold)),
       network_(services, host.dialer, sandbox_),
       machine_(services, host.capacity, host.pool, network_, sandbox_),
+      activity_(services, sandbox_, machine_),
       seed_(services.data.seeds() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {}
 
@@ -50,6 +68,7 @@ bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbo
 
 void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   const bool moved_on = sandbox.step != sandbox_.step;
+  if (sandbox.spec.policy.stages != sandbox_.spec.policy.stages) activity_.note_update();
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
   network_.observe(sandbox_);
@@ -114,7 +133,8 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
       done.provision->platform = services_.vmm.platform();
       co_return co_await machine_.boot(done.provision->size, identity);
-    case Phase::running: co_return co_await machine_.keep_running(identity);
+    case Phase::running:
+      co_return co_await either(machine_.keep_running(identity), activity_.run());
     case Phase::pausing: co_return co_await machine_.pause(identity);
     case Phase::paused: co_return co_await machine_.watch_paused();
     case Phase::resuming: co_return co_await machine_.run(identity);
@@ -153,12 +173,15 @@ void SandboxRunner::report_isolation(const Sandbox& sandbox, ReportDone& done) c
 // throws.
 Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error error) {
   if (error.code == Errc::link_lost) error.code = Errc::operation_failed;
+  advise_on_snapshot(sandbox, error);
   if (sandbox.phase == Phase::creating) {
     co_await machine_.halt();
     co_await services_.vmm.remove(machine_.folder());
     co_return ReportAbandoned{sandbox.step, error};
   }
-  if (sandbox.phase == Phase::stopping || sandbox.phase == Phase::deleting) throw Failure(error);
+  const bool must_end = sandbox.phase == Phase::stopping &&
+                        (!stops_gracefully(sandbox) || co_await is_committed(sandbox));
+  if (must_end || sandbox.phase == Phase::deleting) throw Failure(error);
 
   const bool can_sleep_on =
       (sandbox.phase == Phase::restoring || sandbox.phase == Phase::suspending) &&
@@ -188,6 +211,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   TemplateCatalog::Hold files;
   if (sandbox.ancestry) {
     done.provision = sandbox.ancestry->provision;
+    if (sandbox.ancestry->disk_only) done.provision->platform = services_.vmm.platform();
   } else {
     const auto reference =
         TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
@@ -201,7 +225,8 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
     if (co_await machine_.claim(PoolKey::of(release, done.provision->size))) co_return;
     image = co_await services_.templates.base_image(release, done.provision->size);
   }
-  co_await machine_.create(image, done.provision->size, identity_in(sandbox));
+  co_await machine_.create(image, done.provision->size, identity_in(sandbox),
+                           sandbox.ancestry && sandbox.ancestry->disk_only);
 }
 
 Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& done) {
@@ -214,10 +239,15 @@ Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& do
 }
 
 Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
-  if (sandbox.origin == Phase::running &&
-      sandbox.operations.front().kind == OperationKind::stop_sandbox) {
-    co_await error_from(
-        machine_.flush(identity_in(sandbox)));  // It may have died, and that will do.
+  if (stops_gracefully(sandbox)) {
+    const std::optional<Error> error =
+        co_await error_from(machine_.require_synced(identity_if_running(sandbox)));
+    // An earlier attempt may have synced the guest and ended it.
+    if (error && !co_await is_committed(sandbox)) throw Failure(*error);
+    co_await services_.on_pool([&] {
+      if (!exists(machine_.folder())) return;
+      std::ignore = File(machine_.folder() / commit_mark(sandbox), O_WRONLY | O_CREAT);
+    });
   }
   co_await machine_.halt();
   co_await services_.vmm.discard_image(machine_.folder());
@@ -254,7 +284,7 @@ Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
 Task<bool> SandboxRunner::is_committed(const Sandbox& sandbox) {
   co_return co_await services_.on_pool([&] {
     const Path& folder = machine_.folder();
-    return exists(folder / rollback_mark(sandbox)) || !exists(folder / machine_file::disk);
+    return exists(folder / commit_mark(sandbox)) || !exists(folder / machine_file::disk);
   });
 }
 
@@ -270,7 +300,7 @@ Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
   co_await services_.on_pool([&] {
     for (const Path& folder : {scratch_, machine_.folder()}) {
       if (!exists(folder)) continue;
-      std::ignore = File(folder / rollback_mark(sandbox), O_WRONLY | O_CREAT);
+      std::ignore = File(folder / commit_mark(sandbox), O_WRONLY | O_CREAT);
     }
     if (exists(machine_.folder())) sync_path(machine_.folder());
   });

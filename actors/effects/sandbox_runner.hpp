@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/effects/activity_watch.hpp"
 #include "actors/effects/sandbox_machine.hpp"
 
 namespace airlock {
@@ -44,7 +45,8 @@ class SandboxRunner {
   Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
   Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
   Task<void> fork(const Sandbox& sandbox);
-  /// Whether the rollback may have touched the VM or its folder, and so has no way back.
+  /// Whether the rollback or the stop may have touched the VM or its folder, and so has no way
+  /// back.
   Task<bool> is_committed(const Sandbox& sandbox);
   Task<void> roll_back(const Sandbox& sandbox);
   Task<void> remove(const Sandbox& sandbox);
@@ -54,6 +56,7 @@ class SandboxRunner {
   ActorHold hold_;
   SandboxNetwork network_;
   SandboxMachine machine_;
+  ActivityWatch activity_;
   Path seed_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
   std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.

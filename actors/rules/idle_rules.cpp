@@ -26,6 +26,11 @@ Instant last_use(const Sandbox& sandbox, Activity activity) {
   return activity == Activity::command ? sandbox.commanded_at : sandbox.accessed_at;
 }
 
+Instant idle_since(const Sandbox& sandbox, const IdleStage& stage) {
+  const Instant used_at = last_use(sandbox, stage.without);
+  return stage.spares_busy ? std::max(used_at, sandbox.busy_at) : used_at;
+}
+
 struct Limit {
   Deadline deadline;
   Duration slack;  ///< Use is recorded only so often, and a stage must never come early.
@@ -33,11 +38,12 @@ struct Limit {
 };
 
 /// Those that would change the sandbox.
-std::vector<Limit> limits_of(const Sandbox& sandbox) {
+std::vector<Limit> limits_of(const Sandbox& sandbox, bool watches_guest) {
   std::vector<Limit> limits;
   limits.reserve(sandbox.spec.policy.stages.size() + 1);
   for (const IdleStage& stage : sandbox.spec.policy.stages) {
-    limits.push_back({{last_use(sandbox, stage.without) + Duration(stage.after_ms), stage.action},
+    if (stage.spares_busy && sandbox.phase == SandboxPhase::running && !watches_guest) continue;
+    limits.push_back({{idle_since(sandbox, stage) + Duration(stage.after_ms), stage.action},
                       recording_interval(sandbox.spec.policy),
                       Requester::idle_policy});
   }
@@ -53,27 +59,28 @@ Instant due_time(const Limit& limit) { return limit.deadline.at + limit.slack; }
 }  // namespace
 
 std::optional<Instant> idle_deadline(const Sandbox& sandbox) {
-  const std::vector<Limit> limits = limits_of(sandbox);
+  const std::vector<Limit> limits = limits_of(sandbox, true);
   if (limits.empty()) return std::nullopt;
   return std::ranges::min(limits, {}, [](const Limit& limit) { return limit.deadline.at; })
       .deadline.at;
 }
 
-std::optional<Instant> idle_check_time(const Sandbox& sandbox) {
-  const std::vector<Limit> limits = limits_of(sandbox);
+std::optional<Instant> idle_check_time(const Sandbox& sandbox, bool watches_guest) {
+  const std::vector<Limit> limits = limits_of(sandbox, watches_guest);
   if (limits.empty() || !is_settled(sandbox.phase)) return std::nullopt;
   const Instant due = due_time(std::ranges::min(limits, {}, due_time));
   return sandbox.policy_failed_at ? std::max(due, *sandbox.policy_failed_at + failed_stage_rest)
                                   : due;
 }
 
-std::optional<DueAction> idle_action_due(const Sandbox& sandbox, Instant now) {
-  const std::optional<Instant> check_time = idle_check_time(sandbox);
+std::optional<DueAction> idle_action_due(const Sandbox& sandbox, Instant now, bool watches_guest) {
+  const std::optional<Instant> check_time = idle_check_time(sandbox, watches_guest);
   if (!check_time || now < *check_time) return std::nullopt;
 
-  const Limit limit = std::ranges::max(limits_of(sandbox), {}, [now](const Limit& each) {
-    return now >= due_time(each) ? each.deadline.action : IdleAction::none;
-  });
+  const Limit limit =
+      std::ranges::max(limits_of(sandbox, watches_guest), {}, [now](const Limit& each) {
+        return now >= due_time(each) ? each.deadline.action : IdleAction::none;
+      });
   switch (limit.deadline.action) {
     case IdleAction::none: return std::nullopt;
     case IdleAction::pause: return DueAction{OperationKind::pause_sandbox, limit.by};

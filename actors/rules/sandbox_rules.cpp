@@ -151,7 +151,13 @@ Refusal consider(SandboxDraft& draft, const DeleteSnapshot& request) {
 }
 
 Refusal consider(SandboxDraft& draft, const ApplyIdlePolicy& apply) {
-  const std::optional<DueAction> due = idle_action_due(draft.sandbox(), draft.now());
+  const Sandbox& sandbox = draft.sandbox();
+  if (apply.busy_at && sandbox.exists() &&
+      *apply.busy_at > std::max(sandbox.accessed_at, sandbox.busy_at)) {
+    draft.record(SandboxUsed{.busy_at = apply.busy_at});
+  }
+  const std::optional<DueAction> due =
+      idle_action_due(sandbox, draft.now(), apply.busy_at.has_value());
   if (!due) return std::nullopt;
   return consider(draft, RequestOperation{{apply.operation, due->kind, due->by}});
 }

@@ -53,6 +53,7 @@ struct DeleteSnapshot {
 /// Begins whatever the idle policy or the lifetime calls for by now.
 struct ApplyIdlePolicy {
   std::string operation;
+  std::optional<Instant> busy_at;  ///< When the guest was last at work, if the sender watches it.
 };
 /// Wakes the sandbox if it ran until the server's shutdown or a move suspended it.
 struct Revive {

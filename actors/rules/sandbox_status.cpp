@@ -39,10 +39,17 @@ bool runs_or_will_run(const Sandbox& sandbox) {
   });
 }
 
+bool stops_gracefully(const Sandbox& sandbox) {
+  using enum SandboxPhase;
+  return sandbox.phase == stopping && is_among(sandbox.origin, {running, paused, suspended}) &&
+         !sandbox.operations.empty() &&
+         sandbox.operations.front().kind == OperationKind::stop_sandbox;
+}
+
 std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation) {
   using enum SandboxPhase;
   const bool down =
-      is_among(sandbox.phase, {stopping, deleting}) ||
+      (is_among(sandbox.phase, {stopping, deleting}) && !stops_gracefully(sandbox)) ||
       (sandbox.phase != starting && is_among(sandbox.origin, {stopped, failed, deleted}));
   if (!down && sandbox.incarnation == incarnation) return std::nullopt;
   return sandbox.incarnation_end;

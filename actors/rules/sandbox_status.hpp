@@ -23,6 +23,9 @@ bool is_running(const Sandbox& sandbox);
 /// Whether the sandbox runs, or will with no further request.
 bool runs_or_will_run(const Sandbox& sandbox);
 
+/// Whether it is stopping in a way that fails, and changes nothing, unless its guest has synced.
+bool stops_gracefully(const Sandbox& sandbox);
+
 /// Why the processes of `incarnation` are gone for good, if they are.
 std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation);
 

@@ -56,7 +56,7 @@ Task<Errand::Wish> Errand::read_wish() const {
   Caller caller = *caller_;
   caller.tenant = acting_tenant();
   Wish wish{caller.tenant};
-  const Json json = parse_untrusted_json(request_.body);
+  const Json json = parse_untrusted_json(request_.body, request_values_max);
   const Field body(json);
   std::optional<std::string> key;
   if (subject_.dialect == Subject::Dialect::e2b) {

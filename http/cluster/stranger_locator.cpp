@@ -2,7 +2,6 @@
 
 #include "actors/guest_requests.hpp"
 #include "events/ids.hpp"
-#include "http/e2b/envd.hpp"
 
 namespace airlock::http {
 namespace {
@@ -22,11 +21,11 @@ Failure too_many_look_ups() {
 
 StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
                                  const Credentials& credentials)
-    : node_(node), peers_(peers), core_(core), credentials_(credentials) {
+    : node_(node), peers_(peers), core_(core), signers_(core, credentials) {
   peers.serve(signer_verb, [this](Json asked) -> Task<Json> {
     Request request{.method = asked.at("method")};
     asked.at("query").get_to(request.query);
-    co_return co_await search_here(request);
+    co_return co_await signers_.find(request);
   });
 }
 
@@ -45,7 +44,7 @@ Task<cluster::Node::Lead> StrangerLocator::locate(std::string id, bool afresh) {
 }
 
 Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& request) {
-  std::optional<std::string> signer = co_await search_here(request);
+  std::optional<std::string> signer = co_await signers_.find(request);
   if (signer) co_return signer;
   if (!take_look_ups(std::ssize(node_.members()))) throw too_many_look_ups();
 
@@ -83,12 +82,6 @@ bool StrangerLocator::take_look_ups(std::int64_t count) {
 Task<bool> StrangerLocator::is_here(std::string id) const {
   if (is_session_id(id)) co_return !co_await error_from(discard(core_.sessions().attach(id)));
   co_return is_id(id, id_prefix::sandbox) && (co_await core_.guests().find(id)).exists();
-}
-
-Task<std::optional<std::string>> StrangerLocator::search_here(const Request& request) const {
-  return core_.guests().search([this, &request](const std::string& sandbox) {
-    return e2b::has_signature_of(request, credentials_.access_token(sandbox));
-  });
 }
 
 }  // namespace airlock::http

@@ -5,6 +5,7 @@
 #include "cluster/node.hpp"
 #include "http/cluster/allowance.hpp"
 #include "http/credentials.hpp"
+#include "http/e2b/signer_search.hpp"
 #include "http/message.hpp"
 
 namespace airlock::http {
@@ -27,12 +28,11 @@ class StrangerLocator {
  private:
   bool take_look_ups(std::int64_t count);
   Task<bool> is_here(std::string id) const;
-  Task<std::optional<std::string>> search_here(const Request& request) const;
 
   cluster::Node& node_;
   cluster::Peers& peers_;
   const Core& core_;
-  const Credentials& credentials_;
+  e2b::SignerSearch signers_;
   Allowance look_ups_;
   std::unordered_set<std::string> found_keys_;  ///< The node remembers the live owners of these.
 };

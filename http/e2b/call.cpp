@@ -17,7 +17,8 @@ constexpr std::uint64_t items_per_page_max = 100;
 std::string Call::sandbox_id() const { return core_sandbox_id(parameters.at("sandbox")); }
 
 Json Call::json_body() const {
-  Json body = request.body.empty() ? Json() : parse_untrusted_json(request.body);
+  Json body =
+      request.body.empty() ? Json() : parse_untrusted_json(request.body, request_values_max);
   return body.is_null() ? Json::object() : body;
 }
 

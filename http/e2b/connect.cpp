@@ -7,6 +7,7 @@
 #include "actors/guest_requests.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "http/syntax.hpp"
+#include "http/wire.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -154,8 +155,9 @@ Task<Json> read_message(const EnvdCall& call) {
   std::string text;
   for (std::string part; !(part = co_await call.request.read_body()).empty();) {
     if (text.append(part).size() > message_bytes_max) throw message_too_large();
+    call.request.connection->hold_body(text.size());
   }
-  co_return parse_untrusted_json(text);
+  co_return parse_untrusted_json(text, request_values_max);
 }
 
 Task<bool> MessageReader::fill(std::size_t bytes) {
@@ -164,6 +166,7 @@ Task<bool> MessageReader::fill(std::size_t bytes) {
     if (part.empty() && unread_.empty()) co_return false;
     if (part.empty()) throw Failure(Errc::invalid_request, "the body ends inside a message");
     unread_ += part;
+    request_.connection->hold_body(unread_.size());
   }
   co_return true;
 }
@@ -177,7 +180,8 @@ Task<std::optional<Json>> MessageReader::next() {
       boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&unread_[1]));
   if (length > message_bytes_max) throw message_too_large();
   co_await fill(frame_head_bytes + length);
-  Json message = parse_untrusted_json(std::string_view(unread_).substr(frame_head_bytes, length));
+  Json message = parse_untrusted_json(std::string_view(unread_).substr(frame_head_bytes, length),
+                                      request_values_max);
   unread_.erase(0, frame_head_bytes + length);
   co_return std::optional<Json>(std::in_place, std::move(message));
 }

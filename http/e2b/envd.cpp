@@ -150,10 +150,7 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& serv
 }
 
 Task<Response> Envd::serve_signed(const Request& request, Served& served) const {
-  const std::optional<std::string> id =
-      co_await core_.guests().search([&](const std::string& each) {
-        return has_signature_of(request, credentials_.access_token(each));
-      });
+  const std::optional<std::string> id = co_await signers_.find(request);
   if (!id) throw Failure(Errc::unauthorized, "invalid signature, or its sandbox has been killed");
   co_return co_await serve(request, co_await core_.guests().find(*id), served);
 }

@@ -2,6 +2,7 @@
 
 #include "http/credentials.hpp"
 #include "http/e2b/envd_call.hpp"
+#include "http/e2b/signer_search.hpp"
 
 namespace airlock::http::e2b {
 
@@ -24,6 +25,7 @@ class Envd {
 
   const Core& core_;
   const Credentials& credentials_;
+  mutable SignerSearch signers_{core_, credentials_};
   std::vector<EnvdRoute> routes_;
 };
 

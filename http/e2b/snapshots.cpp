@@ -27,6 +27,15 @@ Json describe_as_template(const Snapshot& snapshot) {
           {"names", snapshot.name ? Json::array({*snapshot.name}) : Json::array()}};
 }
 
+bool is_name_of_template(const Call& call, const std::optional<std::string>& name) {
+  return name &&
+         call.core.templates().has_name({call.caller.tenant, TemplateName::parse(*name).name});
+}
+
+Failure name_of_template() {
+  return {Errc::conflict, "a template has this name; give the snapshot another"};
+}
+
 Task<Response> take_snapshot(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
@@ -39,15 +48,16 @@ Task<Response> take_snapshot(const Call& call) {
   if (body["name"]) {
     asked.snapshot_name = full_snapshot_name(body["name"].text(SIZE_MAX));
     if (snapshot_id_in(*asked.snapshot_name)) body["name"].refuse("may not look like an id");
-    if (call.core.sandboxes().knows_template(call.caller,
-                                             TemplateName::parse(*asked.snapshot_name).name)) {
-      throw Failure(Errc::conflict, "a template has this name; give the snapshot another");
-    }
   }
+  if (is_name_of_template(call, asked.snapshot_name)) throw name_of_template();
   const SandboxRequests& sandboxes = call.core.sandboxes();
   const Sandbox source = co_await visible_sandbox(call);
   const Operation taken = co_await sandboxes.outcome(
       call.caller, co_await sandboxes.request(call.caller, call.idempotency(), source.id, asked));
+  if (is_name_of_template(call, asked.snapshot_name)) {  // It was made meanwhile.
+    co_await call.core.snapshots().remove(call.caller, source.id, taken.made.at(0));
+    throw name_of_template();
+  }
   co_return json_response(
       201, describe_as_template({.id = taken.made.at(0), .name = asked.snapshot_name}));
 }
@@ -78,6 +88,16 @@ Task<Response> delete_snapshot_or_template(const Call& call) {
   if (!snapshot) {
     const TemplateName parsed = TemplateName::parse(name);
     if (parsed.name != name) throw Failure(Errc::not_found, "there is no snapshot " + name);
+    // Airlock 0.1.0 let a template take a snapshot's name.
+    const Page<Snapshot> hidden =
+        co_await call.core.snapshots().named(call.caller, full_snapshot_name(name), {.limit = 1});
+    if (!hidden.items.empty()) {
+      throw Failure(Errc::conflict,
+                    "both a template and a snapshot have this name; delete the "
+                    "snapshot by its id, " +
+                        hex_digits_of(hidden.items[0].id) +
+                        ", or the template with `airlock template rm`");
+    }
     co_await call.core.templates().remove({call.caller.tenant, parsed.name});
   }
   // Otherwise the name would go back to an older snapshot that had it.

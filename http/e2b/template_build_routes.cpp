@@ -37,6 +37,7 @@ Task<Response> announce_build(const Call& call) {
   if (co_await find_snapshot(call, written)) {
     throw Failure(Errc::conflict, "a snapshot has this name; give the template another");
   }
+  co_await call.core.templates().require_name_usable({call.caller.tenant, name});
   std::vector<std::string> tags = read_template_tags(body["tags"]);
   if ((written != name || tags.empty()) && std::ranges::count(tags, tag) == 0) {
     tags.insert(tags.begin(), tag);

@@ -3,7 +3,6 @@
 #include "actors/fleet_requests.hpp"
 #include "actors/tenant_requests.hpp"
 #include "http/field.hpp"
-#include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
 
 namespace airlock::http::native {
@@ -68,9 +67,7 @@ Task<Response> list_tenants(const Call& call) {
 Task<Response> update_tenant(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"limits"});
   const Field given = body["limits"];
-  require_only(given, {"sandboxes", "memory_mib", "requests_per_second"});
   // One that is left out stays, and null lifts it.
   const auto take = [&](const char* name, std::optional<std::int64_t>& limit, int least) {
     if (given.json().contains(name)) limit.reset();
@@ -94,7 +91,6 @@ Task<Response> update_tenant(const Call& call) {
 Task<Response> create_token(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"tenant", "role", "name", "expires_in"});
   TokenRequest request{
       body["tenant"] ? tenant_name_from(body["tenant"].text(SIZE_MAX)) : call.caller.tenant,
       Json(body["role"].choice({"administrator", "member", "auditor"})).get<Role>()};

@@ -7,6 +7,7 @@
 #include "http/common_headers.hpp"
 #include "http/console/assets.hpp"
 #include "http/native/port_proxy.hpp"
+#include "http/native/route_input.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {
@@ -140,6 +141,7 @@ Task<Response> Api::dispatch(const Request& request, const Match& match, Served&
   }
   if (match.route != nullptr) {
     require_access(caller, match.access);
+    require_known_input(*match.route, request);
     const Call call{core_, credentials_, *match.route, request, match.parameters, std::move(caller),
                     *site_};
     co_return co_await match.route->serve(call);

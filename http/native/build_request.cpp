@@ -41,15 +41,14 @@ Words read_words(const Field& list) {
 
 /// Of an object that must have exactly one of `members`.
 std::string only_member(const Field& object, std::initializer_list<std::string_view> members) {
-  require_only(object, members);
-  if (object.object().size() != 1) {
+  if (object.object().size() != 1 ||
+      std::ranges::count(members, object.object().begin()->first) == 0) {
     object.refuse(fmt::format("must have exactly one of {}", fmt::join(members, ", ")));
   }
   return object.object().begin()->first;
 }
 
 TemplateService read_service(const Field& field) {
-  require_only(field, {"command", "ready_command", "ready_timeout_seconds", "user"});
   TemplateService service{filled_text(field["command"], command_bytes_max),
                           text_or_empty(field["ready_command"], command_bytes_max),
                           text_or_empty(field["user"])};
@@ -72,14 +71,12 @@ std::string with_words(std::string command, const Field& list) {
 }
 
 BuildStep read_run(const Field& field) {
-  require_only(field, {"command", "user"});
   BuildStep step = as_root(filled_text(field["command"], command_bytes_max));
   if (field["user"]) step.user = filled_text(field["user"]);
   return step;
 }
 
 BuildStep read_env(const Field& field) {
-  require_only(field, {"vars"});
   BuildStep step{StepKind::env};
   for (const auto& [name, value] : read_environment(field["vars"])) {
     step.title += (step.title.empty() ? "" : " ") + name;
@@ -89,7 +86,6 @@ BuildStep read_env(const Field& field) {
 }
 
 BuildStep read_copy(const Field& field) {
-  require_only(field, {"dest", "inline_bytes_base64", "blob_sha256"});
   const std::string destination = filled_text(field["dest"]);
   if (const Path name = Path(destination).filename(); name.empty() || name == "." || name == "..") {
     field["dest"].refuse("must name a file");
@@ -106,7 +102,6 @@ BuildStep read_copy(const Field& field) {
 }
 
 BuildStep read_package_install(const Field& field) {
-  require_only(field, {"manager", "packages", "extra_args"});
   static const Variables commands{
       {"apt", "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y"},
       {"pip", "python3 -m pip install --no-cache-dir"},
@@ -121,7 +116,6 @@ BuildStep read_package_install(const Field& field) {
 }
 
 BuildStep read_runtime(const Field& field) {
-  require_only(field, {"applications"});
   const Field list = field["applications"];
   if (list.array().size() > services_max) list.refuse("may have at most 16 elements");
   BuildStep step{StepKind::services};
@@ -145,12 +139,8 @@ void add_step(const Field& field, std::size_t number, std::vector<BuildStep>& st
   if (kind == "copy") add(read_copy(body));
   if (kind == "package_install") add(read_package_install(body));
   if (kind == "set_runtime") add(read_runtime(body));
-  if (kind == "clear_runtime") {
-    require_only(body, {});
-    add({StepKind::services});
-  }
+  if (kind == "clear_runtime") add({StepKind::services});
   if (kind == "playwright_install") {
-    require_only(body, {"browsers"});
     // Else they would go to root's home, where no other user finds them.
     add({.kind = StepKind::env, .words = {"PLAYWRIGHT_BROWSERS_PATH", "/opt/playwright"}});
     add(
@@ -163,12 +153,8 @@ void add_step(const Field& field, std::size_t number, std::vector<BuildStep>& st
 BuildOrigin read_origin(const Field& field) {
   const std::string kind = only_member(field, {"from_template", "from_image", "from_scratch"});
   const Field body = field[kind.c_str()];
-  if (kind == "from_scratch") {
-    require_only(body, {});
-    return {OriginKind::registry, scratch_image};
-  }
+  if (kind == "from_scratch") return {OriginKind::registry, scratch_image};
   if (kind == "from_template") {
-    require_only(body, {"base"});
     const std::string base = body["base"].text(name_bytes_max);
     return {OriginKind::release, TemplateReference::parse(base).text()};
   }
@@ -178,7 +164,6 @@ BuildOrigin read_origin(const Field& field) {
 }
 
 RequestedSize read_build_config(const Field& field) {
-  require_only(field, {"vcpu", "memory_bytes", "disk_bytes"});
   const auto in_units = [&](const char* member, std::int64_t unit) -> std::optional<int> {
     if (!field[member]) return std::nullopt;
     return static_cast<int>((field[member].integer(1, INT32_MAX * unit) + unit - 1) / unit);
@@ -187,8 +172,6 @@ RequestedSize read_build_config(const Field& field) {
 }
 
 BuildRequest read_recipe(const Field& recipe) {
-  require_only(recipe, {"metadata", "origin", "build_config", "steps"});
-  require_only(recipe["metadata"], {"description"});
   BuildRequest request{.plan = {.origin = read_origin(recipe["origin"]),
                                 .size = read_build_config(recipe["build_config"])}};
   if (const Field description = recipe["metadata"]["description"]) {
@@ -205,14 +188,12 @@ BuildRequest read_recipe(const Field& recipe) {
 }
 
 BuildRequest read_dockerfile(const Field& field) {
-  require_only(field, {"text", "context_sha256", "build_args"});
   return {plan_dockerfile({field["text"].text(dockerfile_bytes_max),
                            text_or_empty(field["context_sha256"]),
                            read_environment(field["build_args"])})};
 }
 
 RegistryAccess read_registry(const Field& field) {
-  require_only(field, {"username", "password", "mirrors", "insecure"});
   if (field["password"] && !field["username"]) field["password"].refuse("needs a username");
   return {text_or_empty(field["username"]), text_or_empty(field["password"], command_bytes_max),
           read_words(field["mirrors"]), field["insecure"] && field["insecure"].boolean()};
@@ -220,17 +201,7 @@ RegistryAccess read_registry(const Field& field) {
 
 }  // namespace
 
-void require_only(const Field& object, std::initializer_list<std::string_view> members) {
-  if (!object) return;
-  for (const auto& [name, value] : object.object()) {
-    if (std::ranges::count(members, name) != 0) continue;
-    object[name.substr(0, title_bytes_max).c_str()].refuse("is not known to this server");
-  }
-}
-
 BuildRequest read_build_request(const Field& body) {
-  require_only(body, {"recipe", "dockerfile", "publish_tags", "force", "registry", "network_policy",
-                      "build_config", "start"});
   if (static_cast<bool>(body["recipe"]) == static_cast<bool>(body["dockerfile"])) {
     throw InvalidRequest(400, "a build needs exactly one of recipe and dockerfile");
   }

@@ -7,9 +7,6 @@ namespace airlock::http::native {
 
 inline constexpr std::size_t description_bytes_max = 4096;
 
-/// The operator API refuses what it does not know.
-void require_only(const Field& object, std::initializer_list<std::string_view> members);
-
 /// From SPACE's recipe, or from a Dockerfile.
 BuildRequest read_build_request(const Field& body);
 

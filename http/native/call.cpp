@@ -2,6 +2,7 @@
 
 #include "events/support/untrusted_json.hpp"
 #include "http/event_stream.hpp"
+#include "http/native/route_input.hpp"
 #include "http/syntax.hpp"
 
 namespace airlock::http::native {
@@ -60,7 +61,9 @@ Json Call::json_body() const {
   if (!names_media_type(request, "content-type", "application/json")) {
     throw InvalidRequest(415, "send the body with Content-Type: application/json");
   }
-  return parse_untrusted_json(request.body);
+  Json body = parse_untrusted_json(request.body, request_values_max);
+  require_known_keys(route, body);
+  return body;
 }
 
 Json Call::optional_json_body() const {

@@ -46,6 +46,7 @@ struct Call {
   /// Of any kind.
   [[nodiscard]] std::string session_id() const;
 
+  /// It has only the keys that the route may have: see route_input.hpp.
   [[nodiscard]] Json json_body() const;
   /// No body counts as an empty object.
   [[nodiscard]] Json optional_json_body() const;

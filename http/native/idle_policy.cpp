@@ -26,14 +26,16 @@ Duration read_idle_time(const Field& field) {
 
 void check_condition_sets(const Field& sets) {
   for (const auto& [id, value] : sets.object()) {
-    if (id != "access_idle" && id != "command_idle") {
-      sets.refuse(
-          "may hold access_idle and command_idle; this server does not watch guest_activity");
+    const bool watches_guest = id == "guest_activity";
+    if (id != "access_idle" && id != "command_idle" && !watches_guest) {
+      sets.refuse("may hold access_idle, command_idle and guest_activity");
     }
     const Field set = sets[id.c_str()];
-    std::ignore = set["kind"].choice({"inactivity"});
-    if (set["activity_source"])
-      std::ignore = set["activity_source"].choice({name_of(activity_named(id))});
+    std::ignore = set["kind"].choice({watches_guest ? "guest_activity" : "inactivity"});
+    if (const Field source = set["activity_source"]) {
+      if (watches_guest) set.refuse("may not have activity_source");
+      std::ignore = source.choice({name_of(activity_named(id))});
+    }
     if (set["max_guest_idle_extension"]) set.refuse("may not have max_guest_idle_extension");
   }
 }
@@ -41,15 +43,17 @@ void check_condition_sets(const Field& sets) {
 std::vector<IdleStage> read_stages(const Field& field, const Field& sets) {
   if (field.array().size() > stages_max) field.refuse("may have at most 100 entries");
   std::vector<IdleStage> stages;
-  std::map<Activity, IdleStage> latest;
+  std::map<std::string, IdleStage> latest;
   for (const Json& value : field.array()) {
     const Field entry = field.part(value);
-    const std::string set = entry["condition_set"].choice({"access_idle", "command_idle"});
+    const std::string set =
+        entry["condition_set"].choice({"access_idle", "command_idle", "guest_activity"});
     if (!sets[set.c_str()]) field.refuse("names " + set + ", which condition_sets does not define");
     const IdleStage stage{
         activity_named(set), read_idle_time(entry["at"]).count(),
-        action_named(entry["action"].choice({"none", "pause", "suspend", "stop", "delete"}))};
-    IdleStage& before = latest[stage.without];
+        action_named(entry["action"].choice({"none", "pause", "suspend", "stop", "delete"})),
+        set == "guest_activity"};
+    IdleStage& before = latest[set];
     if (stage.after_ms <= before.after_ms || stage.action < before.action) {
       field.refuse("of one set must come later and later, and never get milder");
     }
@@ -99,6 +103,15 @@ IdlePolicy read_initial_policy(const Field& body) {
 IdlePolicy read_policy_change(const Field& field) {
   const bool sets = field["mode"].choice({"set", "inherit_template_default"}) == "set";
   return sets ? read_policy(field["policy"]) : IdlePolicy::standard();
+}
+
+Json meaning_of(const IdlePolicy& policy) {
+  Json meaning = policy;
+  const bool is_standard = meaning == Json(IdlePolicy::standard());
+  for (Json& stage : meaning["stages"]) {
+    if (is_standard || !stage["spares_busy"].get<bool>()) stage.erase("spares_busy");
+  }
+  return meaning;
 }
 
 void add_idle_fields(JsonObject& described, const Sandbox& sandbox) {

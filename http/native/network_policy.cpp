@@ -50,11 +50,6 @@ NetworkPolicy read_network_policy(const Field& field) {
     rules.refuse("is not supported by this server");
   }
   const Field egress = field["egress"];
-  for (const auto& [name, value] : egress.object()) {
-    if (name != "default_action" && name != "allow" && name != "deny") {
-      egress.refuse("takes only default_action, allow and deny");
-    }
-  }
   return {egress["default_action"].choice({"allow", "deny"}) == "allow",
           read_destinations(egress["allow"]), read_destinations(egress["deny"])};
 }

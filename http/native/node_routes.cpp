@@ -5,7 +5,6 @@
 #include "actors/tenant_requests.hpp"
 #include "cluster/node.hpp"
 #include "http/field.hpp"
-#include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
 #include "http/native/site.hpp"
 
@@ -132,7 +131,6 @@ Task<Response> move_sandbox(const Call& call) {
   cluster::Node& node = cluster_of(call);
   const Json json = call.optional_json_body();
   const Field body(json);
-  require_only(body, {"node"});
   std::string to;
   if (body["node"]) to = (co_await member_named(call, body["node"].text(node_name_bytes_max))).name;
   const std::string id = co_await known_sandbox(call);

@@ -73,7 +73,6 @@ TemplateChanges read_changes(const Field& body) {
 Task<Response> create_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"name", "description", "default_auto_lifecycle", "network_policy"});
   const TemplateKey key{call.caller.tenant, body["name"].text(SIZE_MAX)};
   co_await call.core.templates().create(key, read_changes(body));
   co_return json_response(201, describe_record(call.core.templates().record(key)));
@@ -94,7 +93,6 @@ Task<Response> get_record(const Call& call) {
 Task<Response> update_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"description", "default_auto_lifecycle", "network_policy"});
   co_await call.core.templates().update(key_in(call), read_changes(body));
   co_return co_await get_record(call);
 }
@@ -116,7 +114,6 @@ Task<Response> get_snapshot_policy(const Call& call) {
 Task<Response> update_snapshot_policy(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"ensure_base_snapshot", "snapshot_vcpu", "snapshot_memory_mib"});
   const auto quantity = [&](const char* name) -> std::optional<int> {
     if (!body[name]) return std::nullopt;
     return static_cast<int>(body[name].integer(1, INT32_MAX));
@@ -202,7 +199,6 @@ Task<Response> delete_release(const Call& call) {
 Task<Response> move_tag(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"tag", "expected_current_release_id"});
   std::optional<std::string> expected;
   if (const Field field = body["expected_current_release_id"])
     expected = field.text(word_bytes_max);

@@ -1,5 +1,5 @@
 #include "actors/pool_requests.hpp"
-#include "http/native/build_request.hpp"
+#include "http/field.hpp"
 #include "http/native/call.hpp"
 
 namespace airlock::http::native {
@@ -65,8 +65,6 @@ Task<Json> list_pools(const Call& call) {
 Task<Json> put_pool(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"template_name", "content_hash", "vcpu", "memory_mib", "disk_mib",
-                      "target_ready_slots", "refill_per_tick", "max_warming_slots", "enabled"});
   PinnedPoolRequest request{
       .template_name = body["template_name"].text(pool_word_bytes_max),
       .size = {pool_number(body["vcpu"], 1, INT32_MAX),
@@ -96,8 +94,6 @@ Task<Json> list_pool_policies(const Call& call) {
 Task<Json> put_pool_policy(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  require_only(body, {"template_name", "vcpu", "memory_mib", "min_ready_slots", "max_ready_slots",
-                      "retain_releases", "refill_per_tick", "max_warming_slots", "enabled"});
   PoolPolicy policy{.template_name = body["template_name"].text(pool_word_bytes_max),
                     .vcpu = pool_number(body["vcpu"], 1, INT32_MAX),
                     .memory_mib = pool_number(body["memory_mib"], 1, INT32_MAX),

@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/split.hpp>
+
 #include "http/native/errors.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
@@ -52,9 +54,14 @@ Task<Response> create_sandbox(const Call& call) {
   const std::optional<std::string> snapshot = read_source_snapshot(body);
   const SandboxSpec spec = read_sandbox_spec(body);
   const Environment env = read_environment(body["env"]);
+  const bool disk_only = body["disk_only"] && body["disk_only"].boolean();
+  if (disk_only && !snapshot) body["disk_only"].refuse("needs snapshot");
+  Json meaning{spec, env, snapshot};
+  meaning[0]["policy"] = meaning_of(spec.policy);
+  if (disk_only) meaning.push_back("disk_only");
   co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().create(
-                call.caller, call.idempotency({spec, env, snapshot}), spec, env, snapshot));
+      call, co_await call.core.sandboxes().create(call.caller, call.idempotency(meaning), spec, env,
+                                                  snapshot, disk_only));
 }
 
 Task<Response> update_sandbox(const Call& call) {
@@ -64,18 +71,52 @@ Task<Response> update_sandbox(const Call& call) {
   if (body["metadata"]) changes.metadata.emplace(read_metadata(body["metadata"]));
   if (const Field change = body["network_policy"]) {
     changes.inherits_network = change["mode"].choice({"set", "inherit_template_default"}) != "set";
-    if (!changes.inherits_network) changes.network = read_network_policy(change["policy"]);
+    if (!changes.inherits_network) {
+      changes.network = read_network_policy(change["policy"]);
+    } else if (change["policy"]) {
+      change["policy"].refuse("needs the mode set");
+    }
   }
   if (body["auto_lifecycle"]) changes.policy = read_policy_change(body["auto_lifecycle"]);
+  Json meaning = changes;
+  if (changes.policy) meaning["policy"] = meaning_of(*changes.policy);
   co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().update(call.caller, call.idempotency(changes),
+      call, co_await call.core.sandboxes().update(call.caller, call.idempotency(meaning),
                                                   call.sandbox_id(), changes));
 }
 
+// A blank is refused too: it comes from a script's unset variable, and must not mean "all".
+std::vector<SandboxPhase> read_states(const std::string& text) {
+  std::vector<std::string> names;
+  boost::algorithm::split(names, text, [](char letter) { return letter == ','; });
+  std::vector<SandboxPhase> states;
+  for (const std::string& name : names) {
+    const Json asked = name;
+    std::ignore = Field(asked, "state")
+                      .choice({"creating", "starting", "running", "pausing", "paused", "resuming",
+                               "suspending", "suspended", "restoring", "stopping", "stopped",
+                               "failed", "deleting", "deleted"});
+    states.push_back(asked.get<SandboxPhase>());
+  }
+  return states;
+}
+
+SandboxFilter read_sandbox_filter(const Request& request) {
+  const Json asked = request.parameter("include_deleted").value_or("false");
+  SandboxFilter filter{.includes_deleted =
+                           Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
+  const auto given = request.query.find("state");
+  if (given == request.query.end()) return filter;
+  const std::vector<SandboxPhase> states = read_states(given->second);
+  if (std::ranges::count(states, SandboxPhase::deleted) != 0) filter.includes_deleted = true;
+  filter.accepts = [states](const Sandbox& sandbox) {
+    return std::ranges::count(states, public_phase(sandbox)) != 0;
+  };
+  return filter;
+}
+
 Task<Response> list_sandboxes(const Call& call) {
-  const Json asked = call.request.parameter("include_deleted").value_or("false");
-  const SandboxFilter filter{
-      .includes_deleted = Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
+  const SandboxFilter filter = read_sandbox_filter(call.request);
   const Page<Sandbox> page =
       co_await call.core.sandboxes().list(call.caller, call.page_request(), filter);
   const std::string here = call.core.node_name();

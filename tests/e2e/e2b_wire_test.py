@@ -4,11 +4,13 @@ import base64
 import contextlib
 import http.client
 import json
+import select
 import struct
 
 import pytest
 
 from harness.api import unique
+from harness.waiting import DEADLINE_SECONDS, wait_until
 
 STREAM = "application/connect+json"
 START = "/process.Process/Start"
@@ -129,6 +131,33 @@ def test_a_bad_stream_gets_one_end_frame(envd, body, headers, code):
 def test_traffic_needs_its_sandbox_and_token(envd, path, headers, status):
     with envd(path, None, "GET", **headers) as response:
         assert response.status == status
+
+
+@pytest.mark.parametrize("signature", ["x", "v1_" + "A" * 43])
+def test_a_url_that_no_sandbox_signed_is_refused(api, signature):
+    with send(api, "GET", f"/files?path=a&signature={signature}", None, {}) as response:
+        assert response.status == 401
+
+
+def test_calls_that_are_under_way_share_their_tenants_room_for_bodies(api, connection, envd):
+    def stat(padding):
+        body = json.dumps({"path": "/", "padding": "x" * padding})
+        with envd("/filesystem.Filesystem/Stat", body, Content_Type="application/json") as answer:
+            return answer.status
+
+    head = (
+        "POST /filesystem.Filesystem/Stat HTTP/1.1\r\nHost: a\r\nE2b-Sandbox-Port: 49983\r\n"
+        f"E2b-Sandbox-Id: {connection['sandboxID']}\r\nContent-Type: application/json\r\n"
+        f"X-Access-Token: {connection['envdAccessToken']}\r\nContent-Length: {12 * 2**20}\r\n\r\n"
+    )
+    with api.connect() as first, api.connect() as second, api.connect() as third:
+        for unfinished in (first, second, third):
+            with contextlib.suppress(ConnectionError):
+                unfinished.sendall(head.encode() + b" " * 9 * 2**20)
+        answered, _, _ = select.select([first, second, third], [], [], DEADLINE_SECONDS)
+        assert answered[0].recv(12) == b"HTTP/1.1 429"
+        assert stat(0) == 200
+    wait_until(lambda: stat(8 * 2**20) == 200, "the room is free again")
 
 
 def test_a_sandboxs_token_opens_nothing_else(api, connection):

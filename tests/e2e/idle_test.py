@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from harness.api import ABSENT_TEMPLATE, idle_policy, unique
+from harness.api import ABSENT_TEMPLATE, Sandbox, idle_policy, unique
 from harness.guest import Counter
 from harness.waiting import wait_until
 
@@ -33,6 +33,30 @@ def test_a_busy_sandbox_is_suspended_when_nobody_asks_and_wakes_on_access(new_sa
     assert len(sandbox.processes()) == 1
     assert sandbox.state_and_reason == ("running", None)
     counter.assert_undisturbed()
+
+
+def test_the_command_lines_policy_waits_for_a_command(workspace, api):
+    made = workspace.run("create", "--idle-timeout", "2s", env=api.settings)
+    sandbox = Sandbox(api, {"sandbox_id": made.stdout.decode().strip()})
+    assert sandbox.read()["idle_timeout"] == "2s"
+    assert sandbox.output_of("sleep 6; echo done") == "done"
+    sandbox.await_state("suspended")
+    assert sandbox.state_and_reason == ("suspended", "idle_policy")
+    assert sandbox.output_of("echo woken") == "woken"
+    sandbox.delete()
+
+
+def test_the_default_policy_waits_for_work_that_no_command_stands_for(api, new_sandbox):
+    def times_found_busy():
+        return sum(bool(each["data"].get("busy_at")) for each in api.list(history))
+
+    sandbox = new_sandbox()
+    history = f"{sandbox.path}/history"
+    pid = sandbox.output_of("yes > /dev/null 2>&1 & echo $!")
+    sandbox.set_timeout(1).expect(200)
+    wait_until(lambda: times_found_busy() >= 2, "the stage has been put off")
+    sandbox.output_of(f"kill {pid}")
+    sandbox.await_state("suspended")
 
 
 def test_stages_fire_in_turn(api, new_sandbox):
@@ -112,7 +136,7 @@ def test_deadlines_survive_a_crash(workspace):
         idle_policy(("soon", "pause")),
         idle_policy(*((f"{minutes}m", "none") for minutes in range(1, 102))),
         {**HOUR, "condition_sets": {}},
-        {"condition_sets": {"guest_activity": {"kind": "guest_activity"}}},
+        {"condition_sets": {"guest_activity": {"kind": "inactivity"}}},
     ],
     ids=["same delay", "milder", "no duration", "101 stages", "undefined set", "guest activity"],
 )

@@ -2,7 +2,7 @@
 
 import json
 
-from harness.api import failure_of
+from harness.api import Sandbox, failure_of
 
 
 def replace(file, content):
@@ -42,3 +42,25 @@ def test_an_image_from_another_cpu_is_refused(server, new_sandbox):
     machine["platform"]["cpu"] = "another"
     replace(file, json.dumps(machine).encode())
     assert_refused_and_bootable(server, sandbox, "memory_image_incompatible")
+
+
+def test_a_snapshot_whose_memory_cannot_be_used_boots_from_its_disk(workspace, server, new_sandbox):
+    api, sandbox = server.api, new_sandbox()
+    sandbox.output_of("echo kept | tee file > /dev/shm/file")
+    snapshot = sandbox.checkpoint()
+    host_name = sandbox.output_of("hostname")
+    sandbox.delete()
+    file = server.data_dir / "snapshots" / snapshot / "machine.json"
+    machine = json.loads(file.read_text())
+    machine["platform"]["cpu"] = "another"
+    replace(file, json.dumps(machine).encode())
+
+    refused = workspace.run("create", "--snapshot", snapshot, env=api.settings)
+    assert (refused.returncode != 0, b"with --disk-only" in refused.stderr) == (True, True)
+    made = workspace.run("create", "--snapshot", snapshot, "--disk-only", env=api.settings)
+    copy = Sandbox(api, {"sandbox_id": made.stdout.decode().strip()})
+    assert copy.output_of("cat file; ls /dev/shm") == "kept"
+    assert copy.output_of("hostname") != host_name
+    copy.do("suspend")
+    copy.do("wake")
+    copy.delete()

@@ -131,6 +131,21 @@ def test_quotas_hold_for_forks_and_wakes(server, tenant):
     first.delete()
 
 
+def test_a_rollback_that_could_not_wake_for_the_quota_changes_nothing(server, tenant):
+    sandbox = api_for(server, tenant).create()
+    set_limits(server, tenant, memory_mib=512)
+    rollback = {"snapshot_name": sandbox.checkpoint(), "auto_restart": True}
+    assert sandbox.do("rollback", **rollback)["state"] == "running"
+    sandbox.output_of("echo newer > file")
+    sandbox.do("suspend")
+    set_limits(server, tenant, memory_mib=256)
+    assert failure_of(sandbox.attempt("rollback", **rollback))[0] == "quota_exceeded"
+    set_limits(server, tenant, memory_mib=512)
+    sandbox.do("wake")
+    assert sandbox.output_of("cat file") == "newer"
+    sandbox.delete()
+
+
 def test_one_tenants_rate_does_not_touch_anothers(server, tenant):
     member, other = api_for(server, tenant), api_for(server, f"{tenant}-2")
     set_limits(server, tenant, requests_per_second=1)

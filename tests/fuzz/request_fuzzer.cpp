@@ -5,9 +5,12 @@
 #include "events/ids.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
+#include "http/byte_range.hpp"
 #include "http/credentials.hpp"
+#include "http/native/build_request.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
+#include "http/port_address.hpp"
 #include "http/route_pattern.hpp"
 #include "http/syntax.hpp"
 #include "http/target.hpp"
@@ -26,13 +29,23 @@ void as_body(const std::string& text) {
   http::native::read_network_policy(body);
 }
 
+void as_build(const std::string& text) {
+  const Json json = parse_untrusted_json(text);
+  http::native::read_build_request(http::Field(json));
+}
+
 void as_headers(const std::string& text) {
   http::Request request{.headers = {{"accept", text}, {"authorization", text}, {"prefer", text}}};
   http::names_media_type(request, "accept", "text/event-stream");
   http::bearer_token(request);
   http::preferred_wait(request);
-  if (http::parse_target(text, request))
+  http::parse_range(text);
+  request.headers["host"] = request.target = text;
+  if (http::parse_target(text, request)) {
     std::ignore = http::RoutePattern("/a/{id}:b").match(request.path);
+    http::query_names(text);
+  }
+  http::find_port_address(request, "localhost");
 }
 
 void as_value(const std::string& text) {
@@ -60,7 +73,7 @@ void as_cursor(const std::string& text) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace airlock::fuzzing;
   const std::string text(data, data + size);
-  for (const auto read : {as_body, as_headers, as_value, as_token, as_cursor}) {
+  for (const auto read : {as_body, as_build, as_headers, as_value, as_token, as_cursor}) {
     try {
       read(text);
     } catch (const airlock::Failure&) {

@@ -76,6 +76,12 @@ TEST_CASE("untrusted JSON is limited in depth, and never quoted") {
   CHECK_THROWS_AS(parse_untrusted_json(std::string("{}\0{", 4)), Failure);
 }
 
+TEST_CASE("every kind of value counts towards the limit of untrusted JSON") {
+  const char* text = R"([null, true, -1, 1, 0.5, "a", {}, []])";
+  CHECK(parse_untrusted_json(text, 9) == Json::parse(text));
+  CHECK_THROWS_WITH(parse_untrusted_json(text, 8), Catch::Contains("at most 8 values"));
+}
+
 TEST_CASE("ids carry their time and their sandbox's routing key") {
   const std::string sandbox = make_id(id_prefix::sandbox, some_time, random_bytes);
   const std::string session = make_id_within(sandbox, id_prefix::process, some_time, random_bytes);
@@ -105,6 +111,13 @@ TEST_CASE("a configuration file reads the same however it was typed and saved") 
   CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), Catch::Contains("set twice"));
   CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), Catch::Contains("line 2"));
   CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), Catch::Contains("outside any table"));
+  std::string deep_key = "a";
+  for (int depth = 1; depth <= 200'000; ++depth) {
+    deep_key += ".a";
+    if (depth == 8192)
+      CHECK_THROWS_WITH(read(deep_key + "=1"), Catch::Contains("outside any table"));
+  }
+  CHECK_THROWS_WITH(read(deep_key + "=1"), Catch::Contains("cannot be nested"));
 }
 
 TEST_CASE("JSON that is written directly reads as the tree's does") {

@@ -105,6 +105,8 @@ TEST_CASE("where operations leave a running sandbox, and what becomes of its pro
            {"suspend died", "failed", "vmm_exited"},
            {"lost", "stopped", "vm_lost"},
            {"died start done", "running", "vmm_exited"},
+           {"stop abandoned", "running", ""},
+           {"pause done stop abandoned", "paused", ""},
            {"stop start done done", "running", "sandbox_stopped"},
            {"pause done checkpoint done", "paused", ""},
            {"checkpoint done rollback abandoned", "running", ""},
@@ -121,6 +123,28 @@ TEST_CASE("where operations leave a running sandbox, and what becomes of its pro
   CHECK(name_of(sandbox.phase) == state);
   CHECK(sandbox.operations.empty());
   CHECK(end_of_incarnation(sandbox, "first").value_or(Reason{}).code == end);
+}
+
+TEST_CASE("commands outlive the start of a stop, which may fail, but not that of a kill") {
+  CHECK_FALSE(end_of_incarnation(sandbox_after("create done stop"), "first").has_value());
+  CHECK(end_of_incarnation(sandbox_after("create done kill"), "first").has_value());
+}
+
+TEST_CASE("a guest's work puts off the default stage, and no stage that counts access alone") {
+  using namespace std::chrono_literals;
+  Sandbox sandbox = sandbox_after("create done");
+  const auto outcome = [&](std::optional<Instant> busy_at) {
+    return outcome_of(decide(sandbox, ApplyIdlePolicy{"idle", busy_at}, some_time + 7h));
+  };
+  const std::string suspends = "operation_queued transition_began; idle: created claimed";
+  CHECK(outcome(std::nullopt).empty());
+  CHECK(outcome(Instant()) == suspends);
+  CHECK(outcome(some_time + 30min) == "used " + suspends);
+  CHECK(outcome(some_time + 2h) == "used");
+  evolve(sandbox, SandboxUsed{.busy_at = some_time + 2h}, some_time + 7h);
+  CHECK(idle_deadline(sandbox) == some_time + 8h);
+  sandbox.spec.policy.stages[0].spares_busy = false;
+  CHECK(outcome(std::nullopt) == suspends);
 }
 
 TEST_CASE("a restart of the server moves no idle deadline") {

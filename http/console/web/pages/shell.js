@@ -1,6 +1,6 @@
 // The frame around every page, and the choice of page.
 
-import { listAll } from "../api/client.js";
+import { getJson } from "../api/client.js";
 import { session } from "../api/session.js";
 import { inWords } from "../model/format.js";
 import { fill, h } from "../ui/dom.js";
@@ -32,8 +32,8 @@ function tenantChoice(signal) {
     noteAddress(`#/${currentRoute().path[0] ?? ""}`);
     session.chooseTenant(select.value);
   });
-  listAll("/admin/api/v1/tenants", signal).then(
-    (tenants) => {
+  getJson("/admin/api/v1/tenants", { signal }).then(
+    (/** @type {{data: {name: string}[]}} */ { data: tenants }) => {
       const names = new Set([...tenants.map(({ name }) => name), session.tenant]);
       const option = (/** @type {string} */ value) =>
         h("option", { value, selected: value === session.tenant }, value);

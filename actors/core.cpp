@@ -138,6 +138,7 @@ Task<void> Core::drain(bool suspend) {
 }
 
 std::optional<std::string> Core::obstacle() const {
+  if (is_log_full_) return "the event log has no room on its disk";
   return parts_->services.draining ? "draining" : parts_->pools.obstacle();
 }
 

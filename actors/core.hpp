@@ -55,6 +55,9 @@ class Core {
 
   /// Why a create cannot succeed at the moment, if it cannot.
   [[nodiscard]] std::optional<std::string> obstacle() const;
+  /// While the log takes no writes, that is the obstacle.
+  void set_log_full(bool is_full) { is_log_full_ = is_full; }
+  [[nodiscard]] bool is_log_full() const { return is_log_full_; }
 
   [[nodiscard]] const SandboxRequests& sandboxes() const;
   [[nodiscard]] const SessionRequests& sessions() const;
@@ -85,6 +88,7 @@ class Core {
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
+  bool is_log_full_ = false;
 };
 
 }  // namespace airlock

@@ -49,8 +49,26 @@ std::string tenant_name_from(std::string_view text) {
 TenantRequests::TenantRequests(Runtime runtime, AccessStore store)
     : runtime_(std::move(runtime)), store_(std::move(store)), editing_(runtime_.io, 1) {
   tenants_[default_tenant] = {default_tenant};
-  for (const Tenant& tenant : store_.tenants()) tenants_[tenant.name] = tenant;
-  for (const ApiToken& token : store_.tokens()) tokens_[token.sha256] = token;
+  for (std::string& name : store_.tenant_names()) damaged_tenants_.insert(std::move(name));
+  for (const Tenant& tenant : store_.tenants()) {
+    tenants_[tenant.name] = tenant;
+    damaged_tenants_.erase(tenant.name);
+  }
+  for (const ApiToken& token : store_.tokens()) {
+    tokens_[token.sha256] = token;
+    // A tenant is stored before its first token.
+    if (tenants_.contains(token.tenant) || !damaged_tenants_.insert(token.tenant).second) continue;
+    spdlog::error("{} is missing, so that tenant's tokens are refused",
+                  store_.file_of_tenant(token.tenant).string());
+  }
+}
+
+void TenantRequests::require_known_limits(const std::string& tenant) const {
+  if (!damaged_tenants_.contains(tenant)) return;
+  throw Failure(Errc::service_unavailable,
+                store_.file_of_tenant(tenant).string() +
+                    " is damaged or missing; an operator can restore it, or set the tenant's "
+                    "limits again with `airlock tenant set`");
 }
 
 const ApiToken* TenantRequests::token_with(std::string_view secret) const {
@@ -68,6 +86,7 @@ std::optional<Caller> TenantRequests::caller_with(std::string_view secret) const
 }
 
 void TenantRequests::count_request(const std::string& tenant) {
+  require_known_limits(tenant);
   const std::optional<std::int64_t> limit = limits_of(tenant).requests_per_second;
   if (!limit) return;
   const auto rate = static_cast<double>(*limit);
@@ -124,7 +143,9 @@ Task<void> TenantRequests::save_copy(const Item& item) {
 
 void TenantRequests::mirror(const Tenant& tenant) {
   Tenant& copy = place_of(tenant);
-  if (Json(std::exchange(copy, tenant)) != Json(tenant)) spawn(runtime_.io, save_copy(copy));
+  const bool was_damaged = damaged_tenants_.erase(tenant.name) > 0;
+  if (Json(std::exchange(copy, tenant)) != Json(tenant) || was_damaged)
+    spawn(runtime_.io, save_copy(copy));
 }
 
 void TenantRequests::mirror(const ApiToken& token) {
@@ -140,11 +161,13 @@ Task<void> TenantRequests::catch_up() {
 
 Task<Tenant> TenantRequests::change_limits(std::string name,
                                            std::function<void(TenantLimits&)> change) {
-  co_return co_await store<Tenant>([&] {
+  const Tenant changed = co_await store<Tenant>([&] {
     Tenant tenant{name, limits_of(name)};
     change(tenant.limits);
     return tenant;
   });
+  damaged_tenants_.erase(name);
+  co_return changed;
 }
 
 std::vector<ApiToken> TenantRequests::tokens(const Caller& caller) const {
@@ -163,6 +186,7 @@ Task<NewToken> TenantRequests::create_token(Caller caller, TokenRequest request)
     throw Failure(Errc::invalid_request, "a token's name has up to 64 letters, digits and -_.@",
                   {{"field", "name"}});
   }
+  require_known_limits(request.tenant);
   if (!tenants_.contains(request.tenant)) co_await change_limits(request.tenant, [](auto&) {});
   const std::string secret = to_hex(random_bytes(sha256_bytes));
   co_return NewToken{co_await store<ApiToken>([&] { return draft_token(caller, request, secret); }),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "actors/caller.hpp"
 #include "events/store/access_store.hpp"
 #include "events/support/clock.hpp"
@@ -44,7 +46,8 @@ class TenantRequests {
   /// Empty unless the token is good now.
   [[nodiscard]] std::optional<Caller> caller_with(std::string_view secret) const;
 
-  /// Throws `rate_limited` if the tenant has made too many.
+  /// Throws `rate_limited` if the tenant has made too many, and `service_unavailable` if its
+  /// limits are unknown.
   void count_request(const std::string& tenant);
 
   [[nodiscard]] const std::map<std::string, Tenant>& all() const { return tenants_; }
@@ -80,6 +83,7 @@ class TenantRequests {
   Task<void> save_copy(const Item& item);
   [[nodiscard]] ApiToken draft_token(const Caller& caller, const TokenRequest& request,
                                      std::string_view secret) const;
+  void require_known_limits(const std::string& tenant) const;
   Tenant& place_of(const Tenant& tenant) { return tenants_[tenant.name]; }
   ApiToken& place_of(const ApiToken& token) { return tokens_[token.sha256]; }
 
@@ -88,6 +92,7 @@ class TenantRequests {
   SharedAccess* shared_ = nullptr;
   Semaphore editing_;
   std::map<std::string, Tenant> tenants_;
+  std::set<std::string> damaged_tenants_;   ///< Their files are damaged or missing.
   std::map<std::string, ApiToken> tokens_;  ///< By hash.
   std::map<std::string, Allowance> allowances_;
 };

@@ -42,6 +42,7 @@ struct AuditExportOptions : HistoryScope {
 int print_event_log(const EventLogOptions& options);
 int verify_event_log(const std::string& data_dir);
 int rebuild_event_log(const std::string& data_dir);
+int repair_event_log(const std::string& data_dir);
 
 int replay_sandbox(const ReplayOptions& options);
 

@@ -73,26 +73,31 @@ void add_audit_verify(CLI::App& audit, Action& chosen) {
 
 void add_log_command(CLI::App& app, Action& chosen) {
   const auto options = std::make_shared<EventLogOptions>();
-  CLI::App* log = app.add_subcommand("log", "Print, verify or rebuild from the log of events");
+  CLI::App* log = app.add_subcommand("log", "Print, verify or repair the log of events");
   log->require_subcommand(0, 1);
   add_log_filters(*log, *options);
   CLI::App* verify = log->add_subcommand("verify", "Check every hash, index and digest of output");
   CLI::App* rebuild = log->add_subcommand("rebuild", "Make the projections again from the events");
+  CLI::App* repair = log->add_subcommand("repair", "Save what can be saved of a damaged log");
   for (CLI::Option* filter : log->get_options()) {
     if (filter == log->get_help_ptr()) continue;
     verify->excludes(filter);
     rebuild->excludes(filter);
+    repair->excludes(filter);
   }
   add_data_dir(*log, options->data_dir, history_dir_help);
   // They leave --data-dir to `log`, so that it counts on either side of their names.
   for (CLI::App* command : {verify, rebuild}) {
     command->fallthrough()->footer("It takes --data-dir DIR, of a running or a stopped server.");
   }
+  repair->fallthrough()->footer(
+      "It takes --data-dir DIR, of a stopped server. The damaged log is kept in set-aside/.");
   log->footer(time_syntax_help);
-  log->callback([options, verify, rebuild, &chosen] {
+  log->callback([options, verify, rebuild, repair, &chosen] {
     chosen = [options] { return print_event_log(*options); };
     if (*verify) chosen = [options] { return verify_event_log(options->data_dir); };
     if (*rebuild) chosen = [options] { return rebuild_event_log(options->data_dir); };
+    if (*repair) chosen = [options] { return repair_event_log(options->data_dir); };
   });
 }
 

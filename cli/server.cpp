@@ -5,11 +5,12 @@
 
 #include <boost/asio/signal_set.hpp>
 
+#include "actors/effects/set_aside.hpp"
 #include "cli/cluster_node.hpp"
 #include "cli/installation.hpp"
 #include "cluster/identity.hpp"
 #include "cluster/turns.hpp"
-#include "events/store/rocks_store.hpp"
+#include "events/store/log_folder.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "http/e2b/api.hpp"
@@ -141,7 +142,10 @@ struct Server::Parts {
         data_listener(guarded_listener(runtime, options.data_listen, certificate.get(), options)),
         backend(substitute ? substitute(runtime)
                            : std::make_unique<RealBackend>(runtime, data, options, role)),
-        store(open_rocks_store(data.log())),
+        store(open_log(data,
+                       [this](const Error& error) {
+                         post(runtime.io, [this, error] { note_log_failure(error); });
+                       })),
         core({.runtime = runtime,
               .log_executor = threads.log_executor(),
               .data = data,
@@ -189,6 +193,28 @@ struct Server::Parts {
     stop_requested.notify();
   }
 
+  // After an I/O error RocksDB takes no write until it is reopened, and only then is it known what
+  // it has stored. A start settles both, as after a crash, so this throws out of run().
+  void note_log_failure(const Error& error) {
+    if (error.code != Errc::capacity_unavailable) {
+      throw Failure(error.code, error.message + "; the server exits, and its VMs run on");
+    }
+    if (core.is_log_full()) return;
+    spdlog::error("{}", error.message);
+    core.set_log_full(true);
+    spawn(runtime.io, await_room_for_log());
+  }
+
+  // A server that is not ready may get no request that would try the log again.
+  Task<void> await_room_for_log() {
+    const auto write_nothing = [this] { store->write({}); };
+    do {
+      co_await runtime.clock.sleep(retry_delay);
+    } while (co_await error_from(blocking(threads.log_executor(), write_nothing)));
+    core.set_log_full(false);
+    spdlog::info("the event log has room again");
+  }
+
   Task<void> serve() {
     signals.async_wait([this](auto /*error*/, int number) {
       if (number == SIGUSR2) suspends_on_exit = false;  // For a restart.
@@ -221,6 +247,7 @@ struct Server::Parts {
   }
 
   Task<void> open() {
+    co_await set_aside_unaccounted_files(core.services(), *store);
     co_await core.recover();
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));

@@ -82,9 +82,13 @@ struct Title {
 /// Throws if a newer Airlock has written it.
 template <class Record>
 Record decode_versioned(const std::string& what, std::string_view text) {
-  const Json stored = Json::parse(text);
-  require_known_version(what, stored.at("version"), Record{}.version);
-  return stored.get<Record>();
+  try {
+    const Json stored = Json::parse(text);
+    require_known_version(what, stored.at("version"), Record{}.version);
+    return stored.get<Record>();
+  } catch (const Json::exception&) {
+    throw Failure(Errc::internal, what + " is damaged");
+  }
 }
 
 template <class Record>

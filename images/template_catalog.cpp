@@ -1,5 +1,8 @@
 #include "images/template_catalog.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "events/store/json_file.hpp"
 #include "events/support/crypto.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -33,20 +36,28 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
   remove_path(folder / "work");
   for (const char* part : {"records", "logs"}) make_folder(folder / part);
   for (const std::string& name : list_folder(folder / "records")) {
-    if (!name.ends_with(".json")) continue;
-    const Path file = folder / "records" / name;
-    const Json stored = Json::parse(read_file(file).value_or(""), nullptr, false);
-    // Going on without it would let its layers be collected.
-    if (!stored.is_object()) {
-      throw Failure(Errc::failed_precondition, file.string() + " is damaged; restore or remove it");
-    }
-    require_known_version("template record", stored.value("version", 0), record_version_newest);
-    const auto record = stored.get<TemplateRecord>();
-    records_[record.key()] = record;
+    if (name.ends_with(".json")) read_record_file(folder / "records" / name);
   }
   // So that what they have left is collected.
   std::ignore = blobs(default_tenant);
   for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
+}
+
+void TemplateCatalog::read_record_file(const Path& file) try {
+  read_json_file(file, record_version_newest, [&](const Json& stored) {
+    const auto record = stored.get<TemplateRecord>();
+    if (record_file(record.key()) != file) throw damaged_file(file);
+    records_[record.key()] = record;
+  });
+} catch (const Failure& failure) {
+  if (!is_damaged_file(failure.error())) throw;
+  damaged_.insert(file);
+  spdlog::error("{}, or remove it. Until then, its template cannot be used", failure.what());
+}
+
+void TemplateCatalog::require_undamaged(const TemplateKey& key) const {
+  if (has_damaged_records() && damaged_.contains(record_file(key)))
+    throw damaged_file(record_file(key));
 }
 
 BlobStore& TemplateCatalog::blobs(const std::string& tenant) {
@@ -116,6 +127,7 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
   if (shared_ != nullptr && find(reference) == nullptr) co_await shared_->catch_up();
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
   if (owner == nullptr || owner->releases.empty()) {
+    require_undamaged({reference.tenant, reference.name});
     throw no_such_template(reference.name);
   }
   if (const ReleaseRecord* found = find(reference)) {
@@ -221,6 +233,7 @@ const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
   if (StockTemplates::is_stock(name)) {
     throw Failure(Errc::conflict, "'" + name + "' is a stock template, which cannot be changed");
   }
+  require_undamaged(key);
   const auto found = records_.find(key);
   if (found == records_.end())
     throw Failure(Errc::not_found, "there is no template '" + name + "'");

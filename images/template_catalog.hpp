@@ -38,6 +38,8 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] bool has(const TemplateReference& reference) const;
 
   [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
+  /// Whether records() lacks a template whose file cannot be read.
+  [[nodiscard]] bool has_damaged_records() const { return !damaged_.empty(); }
   /// In the order of their names.
   [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
   /// Throws if there is none, or if it is a stock template.
@@ -75,6 +77,8 @@ class TemplateCatalog final : public Templates {
     TemplateImage image;
   };
 
+  void read_record_file(const Path& file);
+  void require_undamaged(const TemplateKey& key) const;
   [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
   [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
   [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
@@ -102,6 +106,7 @@ class TemplateCatalog final : public Templates {
   Semaphore editing_;
   Condition changed_;
   std::map<TemplateKey, TemplateRecord> records_;
+  std::set<Path> damaged_;  ///< Files of records.
   std::map<std::string, TemplateRecord> offers_;
   std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
   std::multiset<std::string> held_;

@@ -1,6 +1,7 @@
 // The part of TemplateCatalog that changes records.
 #include <spdlog/spdlog.h>
 
+#include "events/store/json_file.hpp"
 #include "images/template_catalog.hpp"
 
 namespace airlock {
@@ -19,13 +20,14 @@ Task<void> TemplateCatalog::write_record(TemplateKey key,
                                          std::optional<TemplateRecord> record) const {
   const Path file = record_file(key);
   co_await blocking(runtime_.pool, [&] {
-    if (record) return replace_file(file, to_text(*record));
+    if (record) return write_json_file(file, *record);
     remove_path(file);
     sync_path(file.parent_path());
   });
 }
 
 void TemplateCatalog::replace_record(const TemplateKey& key, std::optional<TemplateRecord> record) {
+  damaged_.erase(record_file(key));  // A cluster's copy mends it.
   if (const auto before = records_.find(key); before != records_.end()) {
     retire(before->second, record.value_or(TemplateRecord{}));
   }
@@ -47,6 +49,7 @@ Task<void> TemplateCatalog::edit_record(TemplateKey key, SharedCatalog::Edit edi
     co_return;
   }
   const Semaphore::Guard alone = co_await editing_.acquire();
+  require_undamaged(key);
   std::optional<TemplateRecord> changed = copy_of(key);
   edit(changed);
   co_await write_record(key, changed);

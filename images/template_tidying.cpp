@@ -56,7 +56,8 @@ Task<void> TemplateCatalog::collect_files() {
     }
     return !in_use;
   });
-  co_await blocking(runtime_.pool, [&] {
+  co_await blocking(runtime_.pool, [&, may_lack_some = has_damaged_records()] {
+    if (may_lack_some) return;  // Any layer or log may be that template's.
     layers_.collect(wanted, unwanted);
     for (const std::string& build : list_folder(folder_ / "logs")) {
       if (!builds.contains(Path(build).stem())) remove_path(log_of(build));

@@ -191,7 +191,9 @@ class LogVerifier {
   void check_citation_of_moved(const Entry& entry, const Ancestry& ancestry) {
     bool is_there = false;
     bool has_moved = false;
-    bool has_lost_some = false;
+    // A repair can have cut the parent's chain short.
+    const std::optional<std::string> repaired = archive_.store.get(log_key::repaired);
+    bool has_lost_some = repaired && entry.record.position <= decode_ordinal(*repaired);
     archive_.walk_chain(ancestry.parent, 0, [&](std::uint64_t /*link*/, const Record& record) {
       is_there = is_there || to_hex(record.hash) == ancestry.parent_head;
       if (const Event event = record.event(); event.type == SandboxMoved::type) {

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "events/support/json.hpp"
+#include "events/store/json_file.hpp"
 #include "storage/image_record.hpp"
 
 namespace airlock {
@@ -14,9 +14,14 @@ void write_manifest(const Path& folder, const MachineManifest& manifest) {
 
 MachineManifest read_manifest(const Path& folder) {
   const File file(folder / machine_file::manifest, O_RDONLY);
-  const Json stored = Json::parse(file.read_at(0, file.size()));
-  require_known_version(folder, stored.at("version"), MachineManifest{}.version);
-  return stored.get<MachineManifest>();
+  const std::string text = file.read_at(0, file.size());
+  try {
+    const Json stored = Json::parse(text);
+    require_known_version(file.path(), stored.at("version"), MachineManifest{}.version);
+    return stored.get<MachineManifest>();
+  } catch (const Json::exception&) {
+    throw damaged_file(file.path());
+  }
 }
 
 std::vector<std::string> read_only_drives(const Path& folder) {

@@ -76,7 +76,8 @@ void require_platform(const Path& folder, const Platform& platform) {
 bool has_memory_image(const Path& folder) { return exists(folder / storage::image_file); }
 
 void require_memory_image(const Path& folder) {
-  if (!has_memory_image(folder)) throw damaged_image();
+  if (has_memory_image(folder)) return;
+  throw damaged_image((folder / storage::image_file).string() + " is missing");
 }
 
 Failure damaged_image(const std::string& why) {
@@ -90,7 +91,7 @@ storage::ImageRecord open_memory_image(const Path& folder) {
   if (!record) return import_whole_image(folder);
   if (!exists(folder / machine_file::state) ||
       checksum_of_sparse_file(folder / machine_file::state) != record->state_checksum) {
-    throw damaged_image();
+    throw damaged_image((folder / machine_file::state).string() + " is missing or damaged");
   }
   return std::move(*record);
 }

@@ -4,8 +4,8 @@
 
 #include "actors/backup/disks.hpp"
 #include "actors/effects/warm_pool_settings.hpp"
+#include "events/store/log_folder.hpp"
 #include "events/store/output_segment.hpp"
-#include "events/store/rocks_store.hpp"
 #include "projections/projector.hpp"
 #include "projections/views.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -200,7 +200,7 @@ StagedBackup Staging::finish() const {
 
 StagedBackup stage_without_server(const DataDirectory& data, const DataDirectory& copy) {
   thaw_machines(data);
-  const std::unique_ptr<KeyValueStore> store = open_rocks_store(data.log());
+  const std::unique_ptr<KeyValueStore> store = open_log(data);
   const EventLog log(*store, project);
   catch_up_projections(*store, log);
   Staging staging(data, copy, *store, log);

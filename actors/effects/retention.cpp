@@ -20,6 +20,20 @@ constexpr Duration rest_per_needed_chain{10};
 /// Names the sessions whose output may have to go, from before their events until it has gone.
 Path expiry_journal(const DataDirectory& data) { return data.root() / "expiring.json"; }
 
+/// If the journal is damaged, all sessions that have output.
+std::vector<std::string> sessions_in_journal(const DataDirectory& data, const std::string& text) {
+  auto named = attempt([&] { return Json::parse(text).get<std::vector<std::string>>(); });
+  if (named.error() == nullptr && std::ranges::all_of(named.value(), is_session_id)) {
+    return named.value();
+  }
+  spdlog::warn("{} is damaged, so all output is checked", expiry_journal(data).string());
+  std::vector<std::string> all;
+  for (const std::string& sandbox : list_folder(data.root() / "output")) {
+    for (std::string& id : list_folder(data.output(sandbox, ""))) all.push_back(std::move(id));
+  }
+  return all;
+}
+
 }  // namespace
 
 Task<void> Retention::start() {
@@ -111,7 +125,7 @@ Task<void> Retention::record_expiry(std::span<const std::string> sessions) {
 void Retention::remove_expired_output() const {
   const std::optional<std::string> journal = read_file(expiry_journal(services_.data));
   if (!journal) return;
-  for (const std::string& id : Json::parse(*journal).get<std::vector<std::string>>()) {
+  for (const std::string& id : sessions_in_journal(services_.data, *journal)) {
     const auto session = services_.views.find<Session>(id);
     if (session.output_expired) remove_path(services_.data.output(session.sandbox, id));
   }

@@ -1,8 +1,11 @@
 #include "actors/effects/warm_pool_settings.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include <ranges>
 
 #include "events/ids.hpp"
+#include "events/store/json_file.hpp"
 #include "events/support/crypto.hpp"
 #include "images/template_catalog.hpp"
 
@@ -71,19 +74,22 @@ std::string PoolKey::id() const {
 
 PoolSettings read_pool_settings(const DataDirectory& data) {
   const Path file = data.root() / pool_settings_file;
-  const std::optional<std::string> text = read_file(file);
-  if (!text) return {};
+  PoolSettings settings;
   try {
-    const Json stored = Json::parse(*text);
-    require_known_version(file, stored.at("version"), PoolSettings{}.version);
-    return stored.get<PoolSettings>();
-  } catch (const Json::exception&) {
-    throw Failure(Errc::failed_precondition, file.string() + " is damaged; restore or remove it");
+    read_json_file(file, PoolSettings{}.version,
+                   [&](const Json& stored) { settings = stored.get<PoolSettings>(); });
+  } catch (const Failure& failure) {
+    if (!is_damaged_file(failure.error())) throw;
+    // The next change to a pool would overwrite it.
+    const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+    spdlog::error("{}, or set the warm pools again. It is set aside as {}", failure.what(),
+                  data.set_aside(file, now).string());
   }
+  return settings;
 }
 
 void write_pool_settings(const DataDirectory& data, const PoolSettings& settings) {
-  replace_file(data.root() / pool_settings_file, to_text(settings));
+  write_json_file(data.root() / pool_settings_file, settings);
 }
 
 PoolPlans plan_pools(const PoolSettings& settings, int warm_machines, const PoolSources& sources) {
@@ -109,7 +115,7 @@ PoolPlans plan_pools(const PoolSettings& settings, int warm_machines, const Pool
 }
 
 void drop_orphaned_pools(PoolSettings& settings, const PoolSources& sources) {
-  if (sources.catalog == nullptr) return;
+  if (sources.catalog == nullptr || sources.catalog->has_damaged_records()) return;
   std::erase_if(settings.pools, [&](const PinnedPool& pool) {
     return !pool.key.tenant.empty() && !pinned_release(sources, pool.key);
   });

@@ -15,6 +15,7 @@ NAMESPACE = re.compile(r"(cgroup|ipc|mnt|net|pid|time|user|uts):\[\d+\]")
 # All else in a data directory belongs to a sandbox, a snapshot or a command.
 LASTING = {
     *("access", "addresses.json", "airlock.json", "airlock.lock", "key"),
+    *("key-digest.json", "log-position"),
     *("images", "log", "templates", "warm-pools.json"),
 }
 

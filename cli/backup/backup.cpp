@@ -28,17 +28,6 @@ void require_outside(const Path& inner, const Path& outer) {
                 inner.string() + " is within " + outer.string() + "; choose a folder outside it");
 }
 
-// Another user's files in the directory would lock its server out.
-void require_own_data_directory(const DataDirectory& data) {
-  struct stat status{};
-  if (stat((data.root() / "airlock.json").c_str(), &status) != 0) {
-    if (errno != ENOENT) throw_system_failure("read " + data.root().string());
-    throw Failure(Errc::not_found, data.root().string() + " is not an Airlock data directory");
-  }
-  if (status.st_uid == geteuid()) return;
-  throw Failure(Errc::forbidden, "run this as the user who owns " + data.root().string());
-}
-
 StagedBackup stage_into(const StagingArea& area, const DataDirectory& data) {
   if (const std::optional<Endpoint> server = find_server(data)) {
     return ApiClient(*server, &interruption())
@@ -69,7 +58,7 @@ int back_up(const BackupOptions& options) try {
   const StopSignal& stop = interruption();
   const DataDirectory data(options.data_dir);
   const Path destination = full_path_of(options.backup);
-  require_own_data_directory(data);
+  data.require_own();
   require_outside(destination, data.root());
   BackupWriter writer(destination, options.verifies, stop);
   BackupHeader header{.data_dir = data.root(), .data_dir_id = data_directory_id(data)};

@@ -1,5 +1,9 @@
 #include "events/store/access_store.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "events/store/json_file.hpp"
+
 namespace airlock {
 namespace {
 
@@ -11,13 +15,13 @@ std::vector<Item> read_access_files(const Path& folder) {
   std::vector<Item> items;
   for (const std::string& name : list_folder(folder)) {
     if (!name.ends_with(access_extension)) continue;
-    const Path file = folder / name;
-    const Json stored = Json::parse(read_file(file).value_or(""), nullptr, false);
-    if (!stored.is_object()) {
-      throw Failure(Errc::failed_precondition, file.string() + " is damaged; restore or remove it");
+    try {
+      read_json_file(folder / name, access_format_version,
+                     [&](const Json& stored) { items.push_back(stored.get<Item>()); });
+    } catch (const Failure& failure) {
+      if (!is_damaged_file(failure.error())) throw;
+      spdlog::error("{}. Until then, the tokens that depend on it are refused", failure.what());
     }
-    require_known_version(file, stored.value("version", 0), access_format_version);
-    items.push_back(stored.get<Item>());
   }
   return items;
 }
@@ -25,7 +29,7 @@ std::vector<Item> read_access_files(const Path& folder) {
 void write_access_file(const Path& folder, const std::string& name, Json content) {
   content["version"] = access_format_version;
   make_folder(folder);
-  replace_file(folder / (name + access_extension), to_text(content));
+  write_json_file(folder / (name + access_extension), std::move(content));
 }
 
 }  // namespace
@@ -36,6 +40,18 @@ std::vector<Tenant> AccessStore::tenants() const {
 
 std::vector<ApiToken> AccessStore::tokens() const {
   return read_access_files<ApiToken>(folder_ / "tokens");
+}
+
+std::vector<std::string> AccessStore::tenant_names() const {
+  std::vector<std::string> names;
+  for (const std::string& name : list_folder(folder_ / "tenants")) {
+    if (name.ends_with(access_extension)) names.push_back(Path(name).stem());
+  }
+  return names;
+}
+
+Path AccessStore::file_of_tenant(const std::string& name) const {
+  return folder_ / "tenants" / (name + access_extension);
 }
 
 void AccessStore::put(const Tenant& tenant) const {

@@ -1,5 +1,10 @@
 #include "events/store/data_directory.hpp"
 
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "events/store/json_file.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/json.hpp"
 
@@ -8,6 +13,8 @@ namespace {
 
 constexpr int layout_version = 1;
 constexpr std::size_t key_bytes = 32;
+constexpr int key_digest_version = 1;
+constexpr const char* key_digest_file = "key-digest.json";
 
 // Unlike flock(), this kind of lock can be tested without taking it.
 struct flock whole_file_lock() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET}; }
@@ -20,9 +27,32 @@ void require_unused(const Path& root) {
                              "backup-staging", "frozen-vms", "cluster", "spare-jails"}) {
       if (name != ours) continue;
       throw Failure(Errc::conflict, root.string() + " is not an Airlock data directory, and " +
-                                        "already holds '" + name + "'; choose another");
+                                        "already holds '" + name + "'; choose another or, if it " +
+                                        "has only lost its airlock.json, restore that");
     }
   }
+}
+
+std::string digest_of_key(const std::string& key) { return to_hex(sha256("key digest " + key)); }
+
+/// Empty if the file is missing or damaged.
+std::optional<std::string> stored_key_digest(const Path& root) {
+  std::optional<std::string> digest;
+  try {
+    read_json_file(root / key_digest_file, key_digest_version,
+                   [&](const Json& stored) { digest = stored.at("sha256").get<std::string>(); });
+  } catch (const Failure& failure) {
+    if (!is_damaged_file(failure.error())) throw;
+  }
+  return digest;
+}
+
+Failure unusable_key(const Path& root, const std::string& fault) {
+  return {Errc::failed_precondition,
+          (root / "key").string() + fault +
+              "; restore it from a backup. To go on with a new first token and audit key instead, "
+              "write 32 random bytes to it and remove " +
+              key_digest_file};
 }
 
 }  // namespace
@@ -38,13 +68,17 @@ File DataDirectory::claim() const {
     if (errno != EAGAIN && errno != EACCES) throw_system_failure("lock " + root_.string());
     throw Failure(Errc::conflict, "another Airlock server is already using " + root_.string());
   }
-  if (const std::optional<std::string> format = read_file(root_ / "airlock.json")) {
-    require_known_version(root_, Json::parse(*format).at("version"), layout_version);
-  } else {
+  if (!read_json_file(root_ / "airlock.json", layout_version, [](const Json& /*layout*/) {})) {
     require_unused(root_);
     replace_file(root_ / "airlock.json", to_text({{"version", layout_version}}));
   }
-  if (!std::filesystem::exists(root_ / "key")) replace_file(root_ / "key", random_bytes(key_bytes));
+  if (!exists(root_ / "key") && !exists(root_ / key_digest_file) && !exists(log())) {
+    replace_file(root_ / "key", random_bytes(key_bytes));
+  }
+  const std::string digest = digest_of_key(read_key());
+  if (stored_key_digest(root_).value_or(digest) != digest) {
+    throw unusable_key(root_, " is damaged, or not the key that this directory has served with");
+  }
   for (const Path& folder : {secrets(), images(), templates(), pool(), sandboxes(), snapshots(),
                              seeds(), scratch(), root_ / "output"}) {
     make_folder(folder);
@@ -58,12 +92,41 @@ bool DataDirectory::is_claimed() const {
   return lock && fcntl(lock->descriptor(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
+void DataDirectory::require_own() const {
+  struct stat status{};
+  if (stat((root_ / "airlock.json").c_str(), &status) != 0) {
+    if (errno != ENOENT) throw_system_failure("read " + root_.string());
+    throw Failure(Errc::not_found, root_.string() + " is not an Airlock data directory");
+  }
+  if (status.st_uid == geteuid()) return;
+  throw Failure(Errc::forbidden, "run this as the user who owns " + root_.string());
+}
+
 std::string DataDirectory::read_key() const {
   std::string key = read_file(root_ / "key").value_or("");
-  if (key.size() != key_bytes) {
-    throw Failure(Errc::internal, (root_ / "key").string() + " is missing or damaged");
-  }
+  if (key.size() != key_bytes) throw unusable_key(root_, " is missing or damaged");
   return key;
+}
+
+void DataDirectory::commit_to_key() const {
+  if (stored_key_digest(root_)) return;
+  const Path file = root_ / key_digest_file;
+  if (exists(file)) spdlog::warn("{} is damaged, and is made anew", file.string());
+  write_json_file(file, {{"version", key_digest_version}, {"sha256", digest_of_key(read_key())}});
+}
+
+Path DataDirectory::place_aside(const Path& path, Instant now) const {
+  std::string time = format_instant(now);
+  std::erase(time, ':');  // tar and scp would take what is before it for a host.
+  return root_ / "set-aside" / time / path.lexically_relative(root_);
+}
+
+Path DataDirectory::set_aside(const Path& path, Instant now) const {
+  Path place = place_aside(path, now);
+  make_folder(place.parent_path());
+  move_path(path, place);
+  sync_path(path.parent_path());
+  return place;
 }
 
 }  // namespace airlock

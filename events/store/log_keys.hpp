@@ -12,6 +12,7 @@ inline constexpr std::string_view streams = "log/stream/";
 inline constexpr std::string_view chains = "log/chain/";
 inline constexpr std::string_view heads = "log/head/";
 inline constexpr std::string_view epochs = "log/epoch/";
+inline constexpr std::string_view repaired = "log/repaired";
 
 inline std::string record(std::uint64_t position) {
   return std::string(records) + encode_ordinal(position);

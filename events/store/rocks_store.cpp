@@ -8,6 +8,8 @@
 #include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
 
+#include <algorithm>
+
 #include "events/error.hpp"
 #include "events/store/disk_reserve.hpp"
 #include "events/store/read_cache.hpp"
@@ -15,8 +17,15 @@
 namespace airlock {
 namespace {
 
+constexpr const char* damaged_log_reason = "log_damaged";
+
+bool shows_damage(const rocksdb::Status& status) {
+  return status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound();
+}
+
 void require_rocks(const rocksdb::Status& status, const std::string& action) {
   if (status.ok()) return;
+  if (status.IsCorruption()) throw damaged_log(status.ToString());
   throw Failure(status.IsNoSpace() ? Errc::capacity_unavailable : Errc::service_unavailable,
                 "cannot " + action + " the event log: " + status.ToString());
 }
@@ -93,7 +102,8 @@ class RocksReader : public Interface {
 
 class RocksStore final : public RocksReader<KeyValueStore> {
  public:
-  explicit RocksStore(const Path& folder) : reserve_(folder) {
+  RocksStore(const Path& folder, WriteListener listener)
+      : folder_(folder), listener_(std::move(listener)), reserve_(folder) {
     reserve_.adjust();
     rocksdb::DB* opened = nullptr;
     require_rocks(rocksdb::DB::Open(rocks_options(), folder, &opened), "open");
@@ -124,13 +134,19 @@ class RocksStore final : public RocksReader<KeyValueStore> {
     }
     rocksdb::WriteOptions options;
     options.sync = true;
-    reserve_.adjust();
-    // After one failure RocksDB refuses all writes until it is told to resume.
-    if (failed_) require_rocks(database_->Resume(), "write");
-    const rocksdb::Status status = database_->Write(options, &batch);
-    failed_ = !status.ok();
-    cache_.note_write(changes, status.ok());
-    require_rocks(status, "write");
+    try {
+      reserve_.adjust();
+      // After one failure RocksDB refuses all writes until it is told to resume.
+      if (failed_) require_rocks(database_->Resume(), "write");
+      const rocksdb::Status status = database_->Write(options, &batch);
+      failed_ = !status.ok();
+      cache_.note_write(changes, status.ok());
+      require_rocks(status, "write");
+    } catch (const Failure& failure) {
+      report(failure.error());
+      throw;
+    }
+    if (listener_.on_stored) listener_.on_stored(changes);
   }
 
   void checkpoint(const std::string& folder) const override {
@@ -142,6 +158,18 @@ class RocksStore final : public RocksReader<KeyValueStore> {
   }
 
  private:
+  void report(Error error) const {
+    if (!listener_.on_failure) return;
+    // A full disk can also show as the failure of what an earlier write had left half done.
+    const Result<std::int64_t> free_mib = attempt([this] { return free_disk_mib(folder_); });
+    if (free_mib.error() == nullptr && std::get<std::int64_t>(free_mib) < disk_floor_mib) {
+      error.code = Errc::capacity_unavailable;
+    }
+    listener_.on_failure(error);
+  }
+
+  Path folder_;
+  WriteListener listener_;
   DiskReserve reserve_;
   mutable ReadCache cache_;
   bool failed_ = false;
@@ -207,11 +235,145 @@ class RocksFollower final : public RocksReader<StoreFollower> {
   std::vector<std::string> names_;
 };
 
+class RocksInspector final : public RocksReader<KeyValueStore> {
+ public:
+  RocksInspector(const Path& folder, const rocksdb::Options& options) {
+    rocksdb::DB* opened = nullptr;
+    status_ = rocksdb::DB::OpenForReadOnly(options, folder, &opened);
+    database_.reset(opened);
+  }
+
+  void write(const Changes& /*changes*/) override {
+    throw Failure(Errc::failed_precondition, "the event log is open only for reading");
+  }
+
+  /// Of the open. Nothing else may be called unless it is ok.
+  [[nodiscard]] const rocksdb::Status& status() const { return status_; }
+  [[nodiscard]] rocksdb::DB& database() const { return *database_; }
+
+ private:
+  rocksdb::Status status_;
+};
+
+rocksdb::Options inspection_options() {
+  rocksdb::Options options = rocks_options();
+  options.create_if_missing = false;
+  options.info_log = std::make_shared<SilentLogger>();
+  return options;
+}
+
+rocksdb::Options lenient_options() {
+  rocksdb::Options options = inspection_options();
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kSkipAnyCorruptedRecords;
+  return options;
+}
+
+bool is_table_file(const std::string& name) { return name.ends_with(".sst"); }
+bool is_write_ahead_file(const std::string& name) { return name.ends_with(".log"); }
+bool is_manifest_file(const std::string& name) { return name.starts_with("MANIFEST-"); }
+
+std::string describe_files(const Path& folder, bool (*is_wanted)(const std::string&),
+                           const char* pattern) {
+  std::string paths;
+  for (const std::string& name : list_folder(folder)) {
+    if (is_wanted(name)) paths += (paths.empty() ? "" : " or ") + (folder / name).string();
+  }
+  return paths.empty() ? (folder / pattern).string() : paths;
+}
+
+// A manifest that has been cut short looks like one from before a flush, but then the write-ahead
+// files do not go on where it ends.
+bool has_forgotten_a_table(const Path& folder, rocksdb::DB& database) {
+  std::vector<rocksdb::LiveFileMetaData> listed;
+  database.GetLiveFilesMetaData(&listed);
+  if (std::ranges::count_if(list_folder(folder), is_table_file) <= std::ssize(listed)) return false;
+  rocksdb::VectorLogPtr write_ahead;
+  require_rocks(database.GetSortedWalFiles(write_ahead), "open");
+  if (write_ahead.empty()) return false;
+  rocksdb::Options tables_alone = inspection_options();
+  tables_alone.wal_dir = folder.parent_path();
+  const RocksInspector flushed(folder, tables_alone);
+  require_rocks(flushed.status(), "open");
+  return write_ahead.front()->StartSequence() > flushed.database().GetLatestSequenceNumber() + 1;
+}
+
+std::unique_ptr<RocksInspector> inspect_strictly(const Path& folder) {
+  auto store = std::make_unique<RocksInspector>(folder, inspection_options());
+  const std::string manifest = describe_files(folder, is_manifest_file, "MANIFEST-*");
+  if (shows_damage(store->status())) {
+    // RocksDB names a table, but not always the other files.
+    std::string what = store->status().ToString();
+    if (RocksInspector(folder, lenient_options()).status().ok()) {
+      what += ", in " + describe_files(folder, is_write_ahead_file, "*.log");
+    } else if (what.find(".sst") == std::string::npos) {
+      what += ", in " + manifest + " or " + (folder / "CURRENT").string();
+    } else {
+      what += ", as listed in " + manifest;
+    }
+    throw damaged_log(what);
+  }
+  require_rocks(store->status(), "open");
+  if (has_forgotten_a_table(folder, store->database())) {
+    throw damaged_log(manifest + " has been cut short");
+  }
+  return store;
+}
+
 }  // namespace
 
-std::unique_ptr<KeyValueStore> open_rocks_store(const Path& folder) {
+Failure damaged_log(const std::string& what) {
+  return {Errc::service_unavailable,
+          "the event log is damaged: " + what +
+              "; restore a backup, or run `airlock log repair` while no server is running",
+          {{"reason", damaged_log_reason}}};
+}
+
+bool is_damaged_log(const Error& error) {
+  return reason_from(error, "").code == damaged_log_reason;
+}
+
+bool holds_rocks_store(const Path& folder) {
+  return std::ranges::any_of(list_folder(folder), [](const std::string& name) {
+    return name == "CURRENT" || is_table_file(name) || is_write_ahead_file(name);
+  });
+}
+
+std::string describe_newest_files(const Path& folder) {
+  return describe_files(folder, is_write_ahead_file, "*.log") + ", or else " +
+         describe_files(folder, is_manifest_file, "MANIFEST-*") + ',';
+}
+
+std::unique_ptr<KeyValueStore> inspect_rocks_store(const Path& folder) {
+  return inspect_strictly(folder);
+}
+
+void check_rocks_tables(const Path& folder) {
+  require_rocks(inspect_strictly(folder)->database().VerifyChecksum(), "read");
+}
+
+std::unique_ptr<KeyValueStore> salvage_by_manifest(const Path& folder) {
+  rocksdb::Options options = lenient_options();
+  options.paranoid_checks = false;
+  auto store = std::make_unique<RocksInspector>(folder, options);
+  if (!store->status().ok()) return nullptr;
+  return store;
+}
+
+std::unique_ptr<KeyValueStore> salvage_by_files(const Path& folder, const Path& scratch) {
+  if (!holds_rocks_store(folder)) return open_rocks_store(scratch);
+  make_folder(scratch);
+  // RocksDB's repair renames these files, and writes to none of them.
+  for (const std::string& name : list_folder(folder)) {
+    if (is_table_file(name) || is_write_ahead_file(name))
+      create_hard_link(folder / name, scratch / name);
+  }
+  require_rocks(rocksdb::RepairDB(scratch, rocks_options()), "repair");
+  return inspect_strictly(scratch);
+}
+
+std::unique_ptr<KeyValueStore> open_rocks_store(const Path& folder, WriteListener listener) {
   make_folder(folder);
-  return std::make_unique<RocksStore>(folder);
+  return std::make_unique<RocksStore>(folder, std::move(listener));
 }
 
 std::unique_ptr<StoreFollower> follow_rocks_store(const Path& folder) {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "events/support/untrusted_json.hpp"
+#include "events/store/json_file.hpp"
 
 namespace airlock {
 namespace {
@@ -19,17 +19,19 @@ void SecretStore::put(const std::string& sandbox, const std::string& owner,
                       const Environment& values) const {
   const std::shared_lock lock(erasing_);
   make_folder(folder_ / sandbox);
-  replace_file(folder_ / sandbox / owner,
-               to_text({{"version", secrets_format_version}, {"env", values}}));
+  write_json_file(folder_ / sandbox / owner,
+                  {{"version", secrets_format_version}, {"env", values}});
 }
 
 Environment SecretStore::get(const std::string& sandbox, const std::string& owner) const {
-  const std::optional<std::string> text = read_file(folder_ / sandbox / owner);
-  if (!text) throw Failure(Errc::conflict, "the environment of " + owner + " has been erased");
-  // This parser's errors quote none of the text.
-  const Json stored = parse_untrusted_json(*text);
-  require_known_version("a stored environment", stored.at("version"), secrets_format_version);
-  return stored.at("env");
+  const Path file = folder_ / sandbox / owner;
+  Environment values;
+  const auto decode = [&](const Json& stored) { values = stored.at("env").get<Environment>(); };
+  if (read_json_file(file, secrets_format_version, decode)) return values;
+  throw Failure(
+      Errc::conflict,
+      "the environment of " + owner + " has been erased: " + file.string() + " is missing",
+      damaged_file(file).error().details);
 }
 
 void SecretStore::erase(const std::string& sandbox, const std::string& owner) const {

@@ -20,7 +20,7 @@ class SecretStore {
   /// Call it before the event that names the values.
   void put(const std::string& sandbox, const std::string& owner, const Environment& values) const;
   [[nodiscard]] bool has(const std::string& sandbox, const std::string& owner) const;
-  /// Throws if the owner has none.
+  /// If the owner's file is missing or damaged, throws an error for which is_damaged_file() holds.
   [[nodiscard]] Environment get(const std::string& sandbox, const std::string& owner) const;
   void erase(const std::string& sandbox, const std::string& owner) const;
   void erase_all_of(const std::string& sandbox) const;

@@ -54,7 +54,7 @@ def test_two_tenants_have_the_same_name_and_keep_it_over_a_restart(workspace):
     server.stop()
     record = server.data_dir / "templates/records/app.json"
     older = json.loads(record.read_text()) | {"version": 1}
-    del older["tenant"]
+    del older["tenant"], older["checksum"]
     record.write_text(json.dumps(older))
     server.start()
 

@@ -145,13 +145,12 @@ def test_settings_survive_a_restart_and_a_backup(workspace):
     assert pool["id"] in [each["id"] for each in pools_of(restored)]
 
     server.stop()
-    for text, complaint in [('{"version": 2}', b"newer"), ("{", b"damaged")]:
-        (server.data_dir / "warm-pools.json").write_text(text)
-        refused = workspace.run(
-            "serve", "--data-dir=data", "--listen=127.0.0.1:0", "--data-listen=127.0.0.1:0"
-        )
-        assert refused.returncode == 1
-        assert complaint in refused.stderr
+    (server.data_dir / "warm-pools.json").write_text('{"version": 2}')
+    refused = workspace.run(
+        "serve", "--data-dir=data", "--listen=127.0.0.1:0", "--data-listen=127.0.0.1:0"
+    )
+    assert refused.returncode == 1
+    assert b"newer" in refused.stderr
 
 
 def test_a_tenants_pool_follows_its_releases_and_serves_nobody_else(workspace):

@@ -88,7 +88,8 @@ class LogSalvage {
     auto found = attempt([&]() -> std::optional<FoundRecord> {
       std::optional<std::string> stored = from_.get(log_key::record(position));
       if (!stored) return std::nullopt;
-      const Record record{.bytes = stored->substr(sha256_bytes)};
+      const std::string line = stored->substr(sha256_bytes);
+      const Record record{.bytes = line.substr(0, line.find('\n'))};
       return FoundRecord{position, std::move(*stored),
                          Json::parse(record.bytes).at("link").get<std::uint64_t>(), record.event()};
     });

@@ -38,13 +38,20 @@ struct ManualRecovery final : rocksdb::EventListener {
   }
 };
 
+// RocksDB's own diary needs a folder, and where assertions are on, as in Debian's build, it aborts
+// the process at the first line after one that it could not write.
+struct SilentLogger final : rocksdb::Logger {
+  using Logger::Logv;
+  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+};
+
 rocksdb::Options rocks_options() {
   rocksdb::Options options;
+  options.info_log = std::make_shared<SilentLogger>();
   options.listeners.push_back(std::make_shared<ManualRecovery>());
   options.allow_fallocate = false;
   options.create_if_missing = true;
   options.compression = rocksdb::kLZ4Compression;
-  options.keep_log_file_num = 3;
   options.max_open_files = 512;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
@@ -175,12 +182,6 @@ class RocksStore final : public RocksReader<KeyValueStore> {
   bool failed_ = false;
 };
 
-// Without one, a secondary instance needs a folder for its own diary.
-struct SilentLogger final : rocksdb::Logger {
-  using Logger::Logv;
-  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
-};
-
 rocksdb::Options follower_options() {
   rocksdb::Options options;
   options.info_log = std::make_shared<SilentLogger>();
@@ -258,7 +259,6 @@ class RocksInspector final : public RocksReader<KeyValueStore> {
 rocksdb::Options inspection_options() {
   rocksdb::Options options = rocks_options();
   options.create_if_missing = false;
-  options.info_log = std::make_shared<SilentLogger>();
   return options;
 }
 
@@ -303,6 +303,9 @@ std::unique_ptr<RocksInspector> inspect_strictly(const Path& folder) {
   if (shows_damage(store->status())) {
     // RocksDB names a table, but not always the other files.
     std::string what = store->status().ToString();
+    // It reports a missing table by the name that LevelDB would have given it.
+    if (const std::size_t at = what.find(".ldb"); at != std::string::npos)
+      what.replace(at, 4, ".sst");
     if (RocksInspector(folder, lenient_options()).status().ok()) {
       what += ", in " + describe_files(folder, is_write_ahead_file, "*.log");
     } else if (what.find(".sst") == std::string::npos) {

@@ -133,7 +133,7 @@ def refuses_the_template(scene, _file, _harm):
     api = scene.server.api
     assert api.post(f"{images.OPERATOR}/templates", {"name": "app"}).status >= 400
     assert len(api.get(POLICIES).expect(200)) == 1
-    return api.begin_create(template="app").await_create()["error"]["message"]
+    return api.begin_create(template="app").await_create()["terminal_error"]["message"]
 
 
 def drops_the_pools(scene, _file, harm):
@@ -150,14 +150,14 @@ def is_worked_out_again(scene, file, harm):
 
 def fails_a_fork(scene, _file, _harm):
     scene.serve()
-    return scene.sandbox.attempt("fork")["error"]["message"]
+    return scene.sandbox.attempt("fork")["terminal_error"]["message"]
 
 
 def fails_the_wake(scene, _file, _harm):
     scene.serve()
     failed = scene.sandbox.attempt("wake")
     assert scene.sandbox.state == "suspended"
-    return failed["error"]["message"]
+    return failed["terminal_error"]["message"]
 
 
 def fails_a_create(scene, _file, _harm):
@@ -165,7 +165,7 @@ def fails_a_create(scene, _file, _harm):
     begun = scene.server.api.post("/v1/sandboxes", {"snapshot": scene.snapshot}, key="create")
     if begun.status != 202:
         return scene.server.log.read_text() + begun.error["message"]
-    return scene.server.api.await_operation(begun.json["operation_id"])["error"]["message"]
+    return scene.server.api.await_operation(begun.json["operation_id"])["terminal_error"]["message"]
 
 
 def fails_the_verification(scene, file, _harm):
@@ -203,14 +203,20 @@ CHECKED = {
     "snapshots/{snapshot}/state": fails_a_create,
     "snapshots/{snapshot}/*.pack": fails_a_create,
 }
-# Without these files, the directory is what it would be after a deletion or a wake.
-GONE_UNNOTICED = {"cluster/identity.json", "sandboxes/{sandbox}/image.json"}
+# Without the first two, the directory is as it could have been anyway. The others have no checksum.
+UNNOTICED = {
+    ("cluster/identity.json", "missing"),
+    ("sandboxes/{sandbox}/image.json", "missing"),
+    ("expiring.json", "flipped"),
+    ("sandboxes/{sandbox}/machine.json", "flipped"),
+    ("snapshots/{snapshot}/machine.json", "flipped"),
+}
 GONE_WITH_ITS_LAYERS = "templates/records/app.json"
 
 # Harm to these must go unnoticed by all, so they are harmed together.
 DISPOSABLE = [
     *("airlock.lock", "addresses.json", "backed-up-node.json", "log-repaired"),
-    *("log/IDENTITY", "log/LOCK", "log/LOG*", "log/OPTIONS-*", "log/reserve"),
+    *("log/IDENTITY", "log/LOCK", "log/OPTIONS-*", "log/reserve"),
     *("backup-staging/*", "frozen-vms/*", "scratch/*", "seeds/*", "pool/*", "spare-jails/*"),
     *("set-aside/*", "templates/cache/*", "templates/blobs/*"),
     *(
@@ -274,7 +280,7 @@ def test_a_harmed_file_is_named_and_stops_only_what_depends_on_it(scene, pattern
     harmed = [str(file.relative_to(scene.data))]
     harm_file(file, harm)
     check = CHECKED[pattern]
-    if harm == "missing" and pattern in GONE_UNNOTICED:
+    if (pattern, harm) in UNNOTICED:
         check = leaves_the_rest_served
     if harm == "missing" and pattern == GONE_WITH_ITS_LAYERS:
         check = leaves_the_rest_served

@@ -74,37 +74,37 @@ Task<void> FileRequests::write(FileScope scope, std::optional<Idempotency> idemp
     access.paths.push_back(file.path);
     access.bytes += file.bytes.size();
   }
-  return change(std::move(scope), std::move(idempotency), Replay::skips, std::move(access),
+  return change(std::move(scope), std::move(idempotency), std::move(access),
                 {{"files", std::move(entries)}, {"parents", parents}}, std::move(files));
 }
 
 Task<void> FileRequests::rename(FileScope scope, std::optional<Idempotency> idempotency,
                                 std::string path, std::string new_path) {
-  return change(std::move(scope), std::move(idempotency), Replay::skips,
-                {"rename", {path, new_path}}, {{"path", path}, {"new_path", new_path}});
+  return change(std::move(scope), std::move(idempotency), {"rename", {path, new_path}},
+                {{"path", path}, {"new_path", new_path}});
 }
 
 Task<void> FileRequests::make_folder(FileScope scope, std::optional<Idempotency> idempotency,
                                      std::string path, bool parents) {
-  return change(std::move(scope), std::move(idempotency), Replay::runs_again, {"mkdir", {path}},
+  return change(std::move(scope), std::move(idempotency), {"mkdir", {path}},
                 {{"path", path}, {"parents", parents}});
 }
 
 Task<void> FileRequests::remove(FileScope scope, std::optional<Idempotency> idempotency,
                                 std::string path, bool recursive) {
-  return change(std::move(scope), std::move(idempotency), Replay::runs_again, {"remove", {path}},
+  return change(std::move(scope), std::move(idempotency), {"remove", {path}},
                 {{"path", path}, {"recursive", recursive}});
 }
 
 // The key is claimed with the record of the work, so a request that fails leaves it free. Until
-// then the log cannot hold a twin back, so that waits here.
+// then the log cannot hold a twin back, so that waits here, and the agent holds a retry back.
 Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idempotency,
-                                Replay replay, FilesAccessed access, Json fields,
+                                FilesAccessed access, Json fields,
                                 std::vector<FileWrite> attachments) {
-  bool ran = false;
+  const std::string once =
+      idempotency ? context_.gate.name_of_change(scope.caller.tenant, *idempotency) : "";
   const auto run = [&](Events claim) -> Task<void> {
-    ran = true;
-    const auto call = co_await ToolCall::open(context_, scope, access.verb, fields);
+    const auto call = co_await ToolCall::open(context_, scope, access.verb, fields, once);
     for (FileWrite& file : attachments) co_await call->write(std::move(file.bytes));
     co_await call->finish();
     co_await call->record(access, std::move(claim));
@@ -118,7 +118,6 @@ Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idem
   keys_in_use_.erase(key);
   key_released_.notify();
   if (error) throw Failure(*error);
-  if (!ran && replay == Replay::runs_again) co_await run({});
 }
 
 }  // namespace airlock

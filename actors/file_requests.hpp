@@ -133,13 +133,11 @@ class FileRequests {
   Task<std::uint64_t> upload(FileScope scope, std::string path, FileFormat format, bool parents,
                              NextBytes body) const;
 
-  // These two take effect once for each key.
+  // These four take effect once for each key.
   Task<void> write(FileScope scope, std::optional<Idempotency> idempotency,
                    std::vector<FileWrite> files, bool parents);
   Task<void> rename(FileScope scope, std::optional<Idempotency> idempotency, std::string path,
                     std::string new_path);
-
-  // These two bind their key to the request, and run again if it is repeated.
   Task<void> make_folder(FileScope scope, std::optional<Idempotency> idempotency, std::string path,
                          bool parents);
   Task<void> remove(FileScope scope, std::optional<Idempotency> idempotency, std::string path,
@@ -156,9 +154,8 @@ class FileRequests {
   [[nodiscard]] RootFileRequests as_root(FileScope scope) const;
 
  private:
-  enum class Replay { skips, runs_again };
-  Task<void> change(FileScope scope, std::optional<Idempotency> idempotency, Replay replay,
-                    FilesAccessed access, Json fields, std::vector<FileWrite> attachments = {});
+  Task<void> change(FileScope scope, std::optional<Idempotency> idempotency, FilesAccessed access,
+                    Json fields, std::vector<FileWrite> attachments = {});
 
   RequestContext context_;
   std::set<std::string> keys_in_use_;

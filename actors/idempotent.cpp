@@ -43,6 +43,12 @@ std::string IdempotencyGate::stream_of(const std::string& tenant,
          to_hex(hmac_sha256(secret_, "key\n" + tenant + '\n' + scoped_key));
 }
 
+std::string IdempotencyGate::name_of_change(const std::string& tenant,
+                                            const Idempotency& idempotency) const {
+  return to_hex(hmac_sha256(
+      secret_, "change\n" + stream_of(tenant, idempotency.scoped_key) + idempotency.request));
+}
+
 bool may_have_been_stored(const Error& error) {
   return error.code == Errc::service_unavailable || error.code == Errc::capacity_unavailable;
 }

@@ -36,7 +36,7 @@ Task<std::vector<FolderEvent>> next_folder_events(std::shared_ptr<ToolCall> call
   co_return folder_events_from(co_await call->await_lines());
 }
 
-Task<void> send_in_place(ToolCall& call, const FileSequence& files, FilesAccessed& access) {
+Task<void> send_sequence(ToolCall& call, const FileSequence& files, FilesAccessed& access) {
   std::size_t path_bytes = 0;
   while (const std::optional<std::string> path = co_await files.next_path()) {
     path_bytes += path->size();
@@ -44,7 +44,7 @@ Task<void> send_in_place(ToolCall& call, const FileSequence& files, FilesAccesse
       throw Failure(Errc::invalid_request,
                     "an upload may have at most 10,000 files, and 1 MiB of paths");
     }
-    // Before the file is opened, so that a body that is bad from its start harms nothing.
+    // Before the file is named, so that a body that is bad from its start makes no folder.
     std::string bytes = co_await files.bytes();
     access.paths.push_back(*path);
     co_await call.write(to_text({{"path", *path}}) + '\n');
@@ -101,11 +101,11 @@ Task<std::vector<std::string>> RootFileRequests::upload(FileSequence files,
   FilesAccessed access{"write"};
   std::string answer;
   const auto send = [&]() -> Task<void> {
-    co_await send_in_place(*call, files, access);
+    co_await send_sequence(*call, files, access);
     answer = co_await call->finish();
   };
   const std::optional<Error> error = co_await error_from(send());
-  // An upload that fails may still have changed its files.
+  // An upload that fails may still have changed its earlier files.
   if (!access.paths.empty()) co_await call->record(access);
   if (error) throw Failure(*error);
 

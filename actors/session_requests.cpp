@@ -24,6 +24,20 @@ void require_input(const Session& session, bool close) {
   }
 }
 
+/// An old agent goes on counting an inherited process's input, and would skip a new session's first
+/// bytes as a repeat.
+Task<Json> deliver_input(Guest& guest, const Session& session, protocol::Input request,
+                         const std::string& bytes) {
+  if (session.inheritance && !guest.keeps_calls() && request.offset == 0 && !bytes.empty()) {
+    const Json length = co_await guest.call(protocol::InputLength{request.process});
+    if (length.is_number_unsigned() && length != 0) {
+      throw Failure(Errc::conflict, "this inherited process has had " + length.dump() +
+                                        " bytes of input; go on from that offset");
+    }
+  }
+  co_return co_await guest.call(request, bytes);
+}
+
 /// The right to be the one who writes to a session's input.
 class FeedingTurn {
  public:
@@ -258,7 +272,8 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
       session.in_guest() &&
       co_await services_.runtime.clock.within(
           guest_patience,
-          runners_.deliver(session, [&](Guest& guest) { return guest.call(request, bytes); }),
+          runners_.deliver(
+              session, [&](Guest& guest) { return deliver_input(guest, session, request, bytes); }),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw command_has_ended();
 }

@@ -6,6 +6,7 @@
 #include "cli/archive_transfer.hpp"
 #include "cli/progress.hpp"
 #include "cli/sandbox_names.hpp"
+#include "cli/sleep_notice.hpp"
 #include "cli/terminal.hpp"
 #include "guest/files/tar.hpp"
 #include "guest/protocol/file_names.hpp"
@@ -49,6 +50,10 @@ class Side {
 
   [[nodiscard]] ArchiveTransfer open(Direction direction, const std::string& at) const {
     return {locate_server(options_.data_dir), direction, {sandbox_, at, options_.user}};
+  }
+
+  [[nodiscard]] SleepNotice tell_of_sleep() const {
+    return {locate_server(options_.data_dir), sandbox_};
   }
 
   std::string path;
@@ -173,6 +178,7 @@ void copy_files(const CopyOptions& options) {
   if (source.is_remote() == target.is_remote()) {
     refuse_copy("exactly one of SRC and DST must be SANDBOX:PATH");
   }
+  const SleepNotice notice = source.is_remote() ? source.tell_of_sleep() : target.tell_of_sleep();
   if (options.source == standard_stream) return upload_input(target);
   const std::string name = files::top_name_of(source.path);
   if (options.follow_link) source.follow_links();

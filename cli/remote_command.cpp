@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/operations.hpp"
+#include "cli/sleep_notice.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::cli {
@@ -16,10 +17,22 @@ namespace {
 constexpr int not_executable_status = 126;
 constexpr int not_found_status = 127;
 constexpr std::size_t input_block_bytes = 256 * 1024;
+constexpr int input_retry_milliseconds = 250;
 
-/// No bytes close the input.
-Json input_request(std::uint64_t offset, std::string_view bytes) {
-  return {{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}};
+/// No bytes close the input. It waits for a sandbox that sleeps. One that has stopped ends the
+/// command, and the refusal then says so instead.
+void send_input(ApiClient& client, const StopSignal& stop, const std::string& path,
+                std::uint64_t offset, std::string_view bytes) {
+  const Json body{{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}};
+  for (;; stop.wait(-1, 0, input_retry_milliseconds)) {
+    try {
+      client.call({"POST", path, body});
+      return;
+    } catch (const Failure& refusal) {
+      const Detail asleep{"reason", "sandbox_not_running"};
+      if (std::ranges::count(refusal.error().details, asleep) == 0) throw;
+    }
+  }
 }
 
 /// Passes this process's input on, in a thread of its own, until either ends.
@@ -38,7 +51,7 @@ class InputForwarder {
       const ssize_t got = read(STDIN_FILENO, block.data(), block.size());
       if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
       const std::size_t count = std::max<ssize_t>(got, 0);
-      client.call({"POST", path, input_request(offset, {block.data(), count})});
+      send_input(client, stop_, path, offset, {block.data(), count});
       if (count == 0) return;
       offset += count;
     }
@@ -131,7 +144,7 @@ std::string RemoteCommand::process_path() const {
 void RemoteCommand::feed(std::string_view bytes) try {
   for (std::uint64_t offset = 0;;) {
     const std::string_view block = bytes.substr(offset, input_block_bytes);
-    client_.call({"POST", process_path() + ":input", input_request(offset, block)});
+    send_input(client_, stop_, process_path() + ":input", offset, block);
     if (block.empty()) return;
     offset += block.size();
   }
@@ -160,6 +173,7 @@ Json RemoteCommand::follow(const std::function<void(const Json&)>& handle) {
 }
 
 int RemoteCommand::pass_through() {
+  const SleepNotice notice(server_, sandbox_);
   std::optional<InputForwarder> forwarder;
   if (input_ == Input::open) forwarder.emplace(server_, process_path() + ":input");
   const Json ending = follow([this](const Json& event) {

@@ -11,6 +11,7 @@
 #include "cli/commands.hpp"
 #include "cli/raw_terminal.hpp"
 #include "cli/session_dialer.hpp"
+#include "cli/sleep_notice.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "events/support/untrusted_json.hpp"
@@ -255,6 +256,7 @@ int join_terminal(const Endpoint& server, const std::string& sandbox, const std:
                         "/v1/sandboxes/" + sandbox + "/sessions/" + session);
   {
     const RawTerminal raw;
+    const SleepNotice notice(server, sandbox, SleepNotice::Screen::raw);
     threads.run(remote.run());
   }
   if (!remote.parting_words().empty()) complain(remote.parting_words());

@@ -24,7 +24,7 @@ class ProcessStream {
   virtual void acknowledge(std::uint64_t offset) = 0;
 };
 
-/// Bytes to and from a tool or a port in a guest. Nothing of it outlives the link, and dropping it
+/// Bytes to and from a tool or a port in a guest. It ends with its link, and dropping it
 /// aborts the other end. Each call throws the guest's refusal once there is one; read() only after
 /// the bytes that came before it. What is written after the other end has succeeded is dropped.
 class GuestPipe : public ByteStream {
@@ -46,6 +46,9 @@ class Guest {
   virtual std::unique_ptr<ProcessStream> run(const protocol::Run& request) = 0;
 
   virtual std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) = 0;
+
+  /// Whether the agent keeps a tool across links, as `protocol::Call` asks. That of 0.1.0 does not.
+  [[nodiscard]] virtual bool keeps_calls() const { return false; }
 
   /// Returns the agent's answer, or throws its refusal.
   virtual Task<Json> call(std::string_view op, Json fields, std::string attachment) = 0;

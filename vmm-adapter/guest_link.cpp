@@ -20,6 +20,11 @@ constexpr std::size_t unsent_bytes_max = 16 * 1024 * 1024;
 // Past this pipes wait, so that they never bring a link near that limit.
 constexpr std::size_t unsent_bytes_for_pipes_max = 1024 * 1024;
 
+const std::string& name_of_this_server() {
+  static const std::string name = to_hex(random_bytes(16));
+  return name;
+}
+
 class GuestLink;
 
 /// One request on a link, from its first frame until it is dropped.
@@ -70,6 +75,11 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     pipes_.emplace(number, pipe.get());
     send({FrameType::request, number, std::move(request)});
     return pipe;
+  }
+
+  [[nodiscard]] bool keeps_calls() const override { return keeps_calls_; }
+  void take_welcome(const Json& welcome) {
+    keeps_calls_ = welcome.value("keeps_calls", Json()) == true;
   }
 
   Task<Json> call(std::string_view op, Json fields, std::string attachment) override {
@@ -225,6 +235,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   std::uint32_t last_stream_ = 0;
   std::string unsent_;
   bool writing_ = false;
+  bool keeps_calls_ = false;
   std::size_t held_output_bytes_ = 0;
   std::optional<std::string> violation_;
 };
@@ -283,15 +294,18 @@ Task<std::shared_ptr<Guest>> open_guest_link(UnixSocket socket, Identity identit
   // The link's own coroutines keep it alive, so its users' references are counted apart.
   const std::shared_ptr<Guest> guest(link.get(), [link](Guest* /*link*/) { link->close(); });
 
+  const std::string& server = name_of_this_server();
   const Json welcome = co_await guest->call(protocol::Hello{.incarnation = identity.incarnation,
                                                             .host_name = identity.host_name,
                                                             .machine_id = identity.machine_id,
-                                                            .entropy = to_hex(random_bytes(32))});
+                                                            .entropy = to_hex(random_bytes(32)),
+                                                            .server = server});
   const Json version = welcome.is_object() ? welcome.value("version", Json()) : Json();
   if (!version.is_number_integer() || version < protocol::version_oldest ||
       version > protocol::version_newest) {
     throw failure_from({"guest_protocol_violation", "the guest's agent speaks no known protocol"});
   }
+  link->take_welcome(welcome);
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   co_await guest->call(protocol::SetClock{now.count()});
   co_return guest;

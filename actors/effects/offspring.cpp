@@ -78,6 +78,14 @@ Task<void> create_children(const Services& services, Sandbox parent, Path image)
   }
 }
 
+Task<bool> fork_has_begun(const Services& services, std::vector<std::string> children, Path image) {
+  if (!co_await was_created(services, children.front())) co_return false;
+  if (co_await services.vmm.has_image(image)) co_return true;
+  throw Failure(Errc::operation_failed,
+                "the fork was interrupted, and the image that its first children came from is "
+                "gone; fork again for the rest");
+}
+
 Task<bool> all_children_exist(const Services& services, std::vector<std::string> children) {
   return was_created(services, children.back());  // They are made in order.
 }

@@ -16,6 +16,10 @@ Task<void> copy_environment(const Services& services, const Sandbox& from, std::
 /// Creates those of a fork's children that do not exist yet, from `image`.
 Task<void> create_children(const Services& services, Sandbox parent, Path image);
 
+/// Whether an earlier attempt has made a child from `image`, which the rest must then come from
+/// too. Throws if that image is gone.
+Task<bool> fork_has_begun(const Services& services, std::vector<std::string> children, Path image);
+
 Task<bool> all_children_exist(const Services& services, std::vector<std::string> children);
 
 /// Waits until none of them is `creating`.

@@ -1,6 +1,7 @@
 #include "actors/effects/runners.hpp"
 
 #include "actors/effects/census.hpp"
+#include "actors/rules/transitions.hpp"
 
 namespace airlock {
 namespace {
@@ -76,9 +77,20 @@ Task<GuestAccess> Runners::guest_of(std::string sandbox, std::string incarnation
   });
 }
 
+Task<GuestAccess> Runners::guest_on_this_server(std::string sandbox, std::string incarnation) {
+  return wait_for_link(std::move(sandbox), [incarnation](const Sandbox& state) {
+    return !end_of_incarnation(state, incarnation) && !is_in_interlude(state);
+  });
+}
+
 Task<bool> Runners::deliver(Session session, std::function<Task<Json>(Guest&)> call) {
+  return deliver(std::move(session.sandbox), std::move(session.incarnation), std::move(call));
+}
+
+Task<bool> Runners::deliver(std::string sandbox, std::string incarnation,
+                            std::function<Task<Json>(Guest&)> call) {
   for (;;) {
-    const GuestAccess access = co_await guest_of(session.sandbox, session.incarnation);
+    const GuestAccess access = co_await guest_of(sandbox, incarnation);
     if (!access.guest) co_return false;
     try {
       co_await call(*access.guest);

@@ -39,8 +39,13 @@ class Runners final : public StateObserver {
   /// Waits until the incarnation has a link, or has ended.
   Task<GuestAccess> guest_of(std::string sandbox, std::string incarnation);
 
+  /// The same, but not for a sandbox that is asleep for a move or the server's shutdown.
+  Task<GuestAccess> guest_on_this_server(std::string sandbox, std::string incarnation);
+
   /// Repeats `call` on each new link until one answers. False if the incarnation ends first.
   Task<bool> deliver(Session session, std::function<Task<Json>(Guest&)> call);
+  Task<bool> deliver(std::string sandbox, std::string incarnation,
+                     std::function<Task<Json>(Guest&)> call);
 
   /// The sandboxes that have a VM or are in a transition.
   [[nodiscard]] std::vector<std::string> busy_sandboxes() const;

@@ -1,6 +1,6 @@
 #include "actors/effects/tool_call.hpp"
 
-#include "actors/effects/runners.hpp"
+#include "actors/effects/resumable_pipe.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "events/support/untrusted_json.hpp"
 
@@ -27,7 +27,7 @@ Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
 }  // namespace
 
 Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
-                                               std::string tool, Json fields) {
+                                               std::string tool, Json fields, std::string once) {
   co_await context.sandboxes.get(scope.caller, scope.sandbox);
   co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
   const GuestAccess access = co_await context.services.runtime.clock.within(
@@ -36,11 +36,13 @@ Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, Fi
   if (!scope.user) scope.user = access.sandbox.provision->user;
   fields["tool"] = tool;
   fields["user"] = *scope.user;
-  co_return std::make_shared<ToolCall>(
-      context, std::move(scope), access.guest->open_pipe(protocol::tool_op, std::move(fields)));
+  auto pipe = std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
+                                              std::move(fields), std::move(once));
+  co_return std::make_shared<ToolCall>(context, std::move(scope), std::move(pipe));
 }
 
-ToolCall::ToolCall(const RequestContext& context, FileScope scope, std::unique_ptr<GuestPipe> pipe)
+ToolCall::ToolCall(const RequestContext& context, FileScope scope,
+                   std::shared_ptr<ResumablePipe> pipe)
     : context_(context),
       scope_(std::move(scope)),
       pipe_(std::move(pipe)),
@@ -60,7 +62,8 @@ Task<T> ToolCall::step(Task<T> task) {
   try {
     co_return co_await clock.within(
         tool_patience, std::move(task),
-        {Errc::not_ready, "the guest has made no progress with the files for 5 minutes"});
+        {Errc::not_ready,
+         "the sandbox has slept, or made no progress with the files, for 5 minutes"});
   } catch (const Failure& failure) {
     throw file_failure(failure.error());
   }
@@ -75,7 +78,7 @@ Task<std::string> ToolCall::await_lines() { return read_whole_lines(*pipe_, unfi
 Task<void> ToolCall::write(std::string bytes) { return step(pipe_->write(std::move(bytes))); }
 
 Task<std::string> ToolCall::finish() {
-  co_await pipe_->finish();
+  co_await step(pipe_->finish());
   std::string answer;
   for (std::string part; !(part = co_await read()).empty(); answer += part) {
     if (answer.size() + part.size() <= tool_answer_bytes_max) continue;
@@ -89,6 +92,7 @@ Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
   access.user = *scope_.user;
   co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
                                              std::move(companions));
+  pipe_->note_recorded();
 }
 
 Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {

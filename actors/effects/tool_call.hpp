@@ -4,15 +4,18 @@
 
 namespace airlock {
 
-/// One run of a file tool in a guest. It keeps the sandbox in use while bytes move, and gives up on
-/// a guest that makes no progress. Dropping it aborts the tool.
+class ResumablePipe;
+
+/// One run of a file tool in a guest, across pauses, captures and suspends. It keeps the sandbox in
+/// use while bytes move, and gives up on a guest that makes no progress. Dropping it aborts the
+/// tool.
 class ToolCall {
  public:
-  /// Wakes the sandbox if its policy allows.
+  /// Wakes the sandbox if its policy allows. Calls with the same `once` make their change once.
   static Task<std::shared_ptr<ToolCall>> open(const RequestContext& context, FileScope scope,
-                                              std::string tool, Json fields);
+                                              std::string tool, Json fields, std::string once = {});
 
-  ToolCall(const RequestContext& context, FileScope scope, std::unique_ptr<GuestPipe> pipe);
+  ToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
 
   Task<Json> opened();
   /// Empty once the tool has succeeded.
@@ -32,7 +35,7 @@ class ToolCall {
 
   const RequestContext& context_;
   FileScope scope_;
-  std::unique_ptr<GuestPipe> pipe_;
+  std::shared_ptr<ResumablePipe> pipe_;
   Instant used_at_;
   std::string unfinished_line_;
 };

@@ -7,6 +7,7 @@
 #include "guest/agent/refusal.hpp"
 #include "guest/agent/services.hpp"
 #include "guest/agent/usage.hpp"
+#include "guest/agent/wiping.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -43,6 +44,7 @@ void Agent::serve() {
       report(error.what());
       deadline = Clock::now() + std::chrono::milliseconds(100);
     }
+    if (std::exchange(has_read_variables_, false)) wipe_stack();
     loop_.wait(deadline);
   }
 }
@@ -103,6 +105,9 @@ void Agent::handle_request(const protocol::Frame& frame) {
   const std::string_view bytes = payload.substr(std::min(line_end + 1, payload.size()));
   const auto request = nlohmann::json::parse(payload.substr(0, line_end));
   const auto op = request.at("op").get<std::string>();
+  if (const auto env = request.find("env"); env != request.end() && !env->empty()) {
+    has_read_variables_ = true;
+  }
 
   if (must_wait(op)) {
     if (postponed_bytes_ > postponed_bytes_max) throw Refused("exhausted", "the guest is frozen");
@@ -138,6 +143,8 @@ void Agent::handle_request(const protocol::Frame& frame) {
     commands_.resize(request.get<protocol::Resize>());
   } else if (op == protocol::Forget::op) {
     commands_.forget(request.get<protocol::Forget>());
+  } else if (op == protocol::EndCall::op) {
+    pipes_.end_call(request.get<protocol::EndCall>());
   } else {
     throw Refused("unsupported", "this agent does not know the request " + in_quotes(op));
   }
@@ -176,10 +183,12 @@ void Agent::resume_postponed() {
 }
 
 void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
+  const auto call = request.get<protocol::Call>();
+  if (pipes_.resume(stream, call)) return;
   pipes_.require_room();
   Descriptor socket;
   auto tool = std::make_unique<ToolProcess>(loop_, cgroups_, disk_, request, socket);
-  pipes_.add(stream, std::move(socket), std::move(tool));
+  pipes_.add(stream, std::move(socket), std::move(tool), call);
 }
 
 void Agent::greet(const protocol::Frame& frame, const protocol::Hello& hello) {
@@ -190,6 +199,8 @@ void Agent::greet(const protocol::Frame& frame, const protocol::Hello& hello) {
                                      std::to_string(protocol::version_newest) + " of the link");
   }
   identity_.reseed(hello.entropy);
+  if (hello.server != server_ || hello.incarnation != identity_.incarnation()) pipes_.end_calls();
+  server_ = hello.server;
   freezer_.thaw_all();
   if (hello.incarnation != identity_.incarnation()) {
     if (freezer_.holds_disk()) {
@@ -204,7 +215,7 @@ void Agent::greet(const protocol::Frame& frame, const protocol::Hello& hello) {
     dialer_.expect_listeners();
   }
   greeted_ = true;
-  link_.succeed(frame.stream, protocol::Welcome{version});
+  link_.succeed(frame.stream, protocol::Welcome{.version = version, .keeps_calls = true});
 }
 
 }  // namespace airlock::guest

@@ -17,7 +17,7 @@ class Agent final : private Link::Listener {
 
  private:
   /// Does all that needs no waiting, and returns when to come back at the latest.
-  Clock::time_point take_turn();
+  [[gnu::noinline]] Clock::time_point take_turn();
   void on_opening() override;
   void on_frame(const protocol::Frame& frame) override;
   void handle_request(const protocol::Frame& frame);
@@ -42,6 +42,8 @@ class Agent final : private Link::Listener {
   std::size_t postponed_bytes_ = 0;
   bool pipes_go_first_ = false;
   bool greeted_ = false;
+  bool has_read_variables_ = false;  ///< Since the stack was last wiped.
+  std::string server_;
 };
 
 }  // namespace airlock::guest

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <sstream>
 #include <system_error>
 
 namespace airlock::guest {
@@ -30,6 +31,15 @@ void remove_cgroup_tree(const std::string& path) {
   rmdir(path.c_str());
 }
 
+// Not from `stat`, whose reader waits for an exec.
+bool is_at_work(const std::string& thread) try {
+  const std::string status = read_file("/proc/" + thread + "/status");
+  return status.find("\nState:\tR") != std::string::npos ||
+         status.find("\nState:\tD") != std::string::npos;
+} catch (const std::system_error&) {
+  return true;  // It has just ended, which may wake another.
+}
+
 }  // namespace
 
 Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move(path)) {
@@ -41,7 +51,7 @@ Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move
 }
 
 // A command that runs as root can leave its cgroup and remove it. It is then empty, with nothing
-// to kill or report, so these four do not fail.
+// to kill or report, so these five do not fail.
 
 void Cgroup::kill() {
   const Descriptor control(openat(folder_.number(), "cgroup.kill", O_WRONLY | O_CLOEXEC));
@@ -59,6 +69,21 @@ bool Cgroup::saw_out_of_memory_kill() const {
 bool Cgroup::holds_little_memory() const {
   try {
     return number_after("", read_whole(memory_use_)) <= memory_bytes_in_reused_cgroup_max;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
+
+bool Cgroup::is_busy() const {
+  constexpr int threads_examined_max = 256;
+  try {
+    if (number_after("frozen ", read_whole(events_)) > 0) return true;
+    std::istringstream threads(read_file(path_ + "/cgroup.threads"));
+    std::string thread;
+    for (int left = threads_examined_max; left > 0 && threads >> thread; --left) {
+      if (is_at_work(thread)) return true;
+    }
+    return false;
   } catch (const std::system_error&) {
     return false;
   }

@@ -22,6 +22,8 @@ class Cgroup {
   bool saw_out_of_memory_kill() const;
   /// Whether files and caches that earlier commands left count for little against its limit.
   bool holds_little_memory() const;
+  /// Whether a thread runs, waits for the disk, or is frozen and so cannot tell.
+  bool is_busy() const;
   /// Once this has answered false, the event loop wakes when the answer changes.
   bool is_empty();
   /// Requires that it is empty.

@@ -10,6 +10,11 @@
 namespace airlock::guest {
 namespace {
 
+constexpr std::chrono::milliseconds look_interval{10};
+constexpr int looks_max = 200;
+// One look can miss work that passes from one process to another.
+constexpr int quiet_looks_needed = 2;
+
 Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
   constexpr std::chrono::years beyond_the_clock{100};
   return timeout.count() == 0 || timeout > beyond_the_clock ? never : Clock::now() + timeout;
@@ -25,6 +30,7 @@ Command::Command(CommandContext& context, const protocol::Run& run)
       as_envd_(run.as_envd),
       awaits_output_(run.as_envd && run.columns == 0) {
   Invocation invocation = resolve_invocation(run);
+  writer_ = {run.process, invocation.account.user};
   std::array<Descriptor, 3> pipes;
   std::array<int, 3> streams{};
   if (run.columns != 0 || run.rows != 0) {
@@ -90,12 +96,17 @@ void Command::drop_streams() {
   input_.drop_stream();
 }
 
+void Command::begin_incarnation() {
+  signal_serial_ = 0;
+  input_.restart_count();
+}
+
 void Command::resize(int columns, int rows) {
   if (terminal_) terminal_->resize(columns, rows);
 }
 
 void Command::close_streams() {
-  output_.finish(context_.drain);
+  output_.finish(context_.late_output, writer_);
   input_.close();
   terminal_.reset();
 }
@@ -146,9 +157,22 @@ void Command::on_reaped(int wait_status) {
 void Command::advance() {
   if (exit_) return;
   if (deadline_ != never && Clock::now() >= deadline_) time_out();
-  const bool lingers = killed_all_ ? !cgroup_->is_empty() : awaits_output_ && output_.is_open();
-  if (wait_status_ && !lingers) return end();
+  if (wait_status_ && !awaits_descendants()) return end();
   output_.resume();
+}
+
+// A filter such as `tee` may still be passing on what the main process wrote. So the end waits
+// while descendants that hold the output are at work, and not for those that sleep.
+bool Command::awaits_descendants() {
+  if (killed_all_) return !cgroup_->is_empty();
+  if (as_envd_) return awaits_output_ && output_.is_open();
+  if (terminal_) return false;
+  const CommandOutput::PipeState pipes = output_.look();
+  if (!pipes.has_writers) return false;
+  if (Clock::now() < next_look_) return true;
+  quiet_looks_ = pipes.has_bytes || cgroup_->is_busy() ? 0 : quiet_looks_ + 1;
+  next_look_ = Clock::now() + look_interval;
+  return ++looks_ < looks_max && quiet_looks_ < quiet_looks_needed;
 }
 
 void Command::end() {

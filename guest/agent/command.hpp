@@ -16,7 +16,7 @@ struct CommandContext {
   EventLoop& loop;
   Link& link;
   Cgroups& cgroups;
-  OutputDrain drain;
+  LateOutput late_output;
   Descriptor empty_input;
   MemoryBudget input_budget;
   MemoryBudget output_budget;
@@ -47,7 +47,7 @@ class Command {
 
   /// Call on every turn of the loop, and at `deadline()`.
   void advance();
-  Clock::time_point deadline() const { return deadline_; }
+  Clock::time_point deadline() const { return looks_ > 0 && !exit_ ? next_look_ : deadline_; }
   /// Queues the follower's next frame, if one is due.
   bool send_next();
 
@@ -55,8 +55,8 @@ class Command {
   bool is_forgotten() const { return forgotten_; }
   pid_t pid() const { return pid_; }
   std::uint64_t oldest_offset() const { return buffer_.credited(); }
-  /// A new incarnation's host numbers its signals from 1 again.
-  void restart_signal_serial() { signal_serial_ = 0; }
+  /// A new incarnation's host numbers its signals from 1 again, and its input from 0.
+  void begin_incarnation();
   bool has_ended() const { return exit_.has_value(); }
 
  private:
@@ -69,6 +69,7 @@ class Command {
   void settle_spawn();
   void kill_all();
   void time_out();
+  bool awaits_descendants();
   void end();
   void dismiss_follower(protocol::Refusal refusal);
 
@@ -82,8 +83,13 @@ class Command {
   Descriptor spawn_outcome_;  // Open until it is known whether the program started.
   std::optional<Watch> spawn_watch_;
   std::optional<Follower> follower_;
+  LateOutput::Writer writer_;
   pid_t pid_ = 0;
   Clock::time_point deadline_ = never;
+  // At the descendants that hold its output, once the main process has ended.
+  Clock::time_point next_look_ = at_once;
+  int looks_ = 0;
+  int quiet_looks_ = 0;
   std::uint64_t signal_serial_ = 0;
   bool as_envd_;
   bool awaits_output_;  // Whether descendants that hold its output keep it from ending.

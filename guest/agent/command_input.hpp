@@ -22,6 +22,7 @@ class CommandInput {
   Descriptor open();
   void open_terminal(Descriptor terminal) { pipe_ = std::move(terminal); }
   std::uint64_t delivered() const { return delivered_; }
+  void restart_count() { delivered_ = 0; }
   /// Answers on `stream`, now or once the process has made room. Throws Refused.
   void accept(StreamId stream, const protocol::Input& input, std::string_view bytes);
   /// Refuses the request that waits, if any.

@@ -1,6 +1,7 @@
 #include "guest/agent/command_output.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,7 +61,19 @@ std::size_t CommandOutput::read_from(Source& source, std::size_t bytes_max) {
   return count;
 }
 
-void CommandOutput::finish(OutputDrain& drain) {
+CommandOutput::PipeState CommandOutput::look() const {
+  std::array<pollfd, 2> pipes{
+      {{sources_[0].pipe.number(), POLLIN, 0}, {sources_[1].pipe.number(), POLLIN, 0}}};
+  PipeState state;
+  if (poll(pipes.data(), pipes.size(), 0) < 0) return state;
+  for (const pollfd& pipe : pipes) {
+    if (pipe.fd >= 0 && (pipe.revents & POLLHUP) == 0) state.has_writers = true;
+    if ((pipe.revents & POLLIN) != 0) state.has_bytes = true;
+  }
+  return state;
+}
+
+void CommandOutput::finish(LateOutput& late, const LateOutput::Writer& writer) {
   for (Source& source : sources_) {
     source.watch.reset();
     if (!source.pipe.is_open()) continue;
@@ -70,7 +83,7 @@ void CommandOutput::finish(OutputDrain& drain) {
     std::size_t left = is_terminal_ ? terminal_backlog_bytes_max : waiting;
     while (const std::size_t count = read_from(source, left)) left -= count;
     if (is_terminal_) source.pipe.close();
-    if (source.pipe.is_open()) drain.adopt(std::move(source.pipe));
+    if (source.pipe.is_open()) late.adopt(std::move(source.pipe), writer);
   }
 }
 

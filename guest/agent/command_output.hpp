@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "guest/agent/event_loop.hpp"
+#include "guest/agent/late_output.hpp"
 #include "guest/agent/output_buffer.hpp"
-#include "guest/agent/output_drain.hpp"
 
 namespace airlock::guest {
 
@@ -23,9 +23,16 @@ class CommandOutput {
   /// Whether a process can still write to either pipe.
   bool is_open() const { return sources_[0].pipe.is_open() || sources_[1].pipe.is_open(); }
 
-  /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `drain`.
+  struct PipeState {
+    bool has_writers = false;
+    bool has_bytes = false;
+  };
+  /// Asks the kernel, so it does not wait for the pipes to have been read to their end.
+  PipeState look() const;
+
+  /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `late`.
   /// A terminal is let go instead, so that it can hang up.
-  void finish(OutputDrain& drain);
+  void finish(LateOutput& late, const LateOutput::Writer& writer);
 
  private:
   struct Source {

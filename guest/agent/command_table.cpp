@@ -40,7 +40,7 @@ CommandTable::CommandTable(EventLoop& loop, Link& link, Cgroups& cgroups)
     : context_{.loop = loop,
                .link = link,
                .cgroups = cgroups,
-               .drain = OutputDrain(loop),
+               .late_output = LateOutput(loop, sixteenth_of_memory().limit / 2),
                .empty_input =
                    Descriptor(check(open("/dev/null", O_RDONLY | O_CLOEXEC), "open", "/dev/null")),
                .input_budget = sixteenth_of_memory(),
@@ -163,7 +163,7 @@ void CommandTable::send_frames() {
 }
 
 void CommandTable::begin_incarnation() {
-  for (Entry& entry : entries_) entry.command.restart_signal_serial();
+  for (Entry& entry : entries_) entry.command.begin_incarnation();
 }
 
 protocol::Processes CommandTable::list() const {

@@ -1,5 +1,7 @@
 #include "guest/agent/link.hpp"
 
+#include <cstring>
+
 #include "guest/agent/posix.hpp"
 
 namespace airlock::guest {
@@ -18,7 +20,9 @@ bool Link::receive(Listener& listener) {
   if (is_congested()) return false;
   const std::size_t count = transport_.receive(received_);
   if (count == 0) return caught_up;
-  if (auto marker = decoder_.feed({received_.data(), count})) {
+  auto marker = decoder_.feed({received_.data(), count});
+  explicit_bzero(received_.data(), count);
+  if (marker) {
     unsent_ = std::move(*marker);
     listener.on_opening();
   }

@@ -16,6 +16,13 @@ struct Refused : std::runtime_error {
   const char* code;
 };
 
+/// Thrown by a tool that fails after it has changed something, so that no retry does that again.
+struct PartlyDone : std::runtime_error {
+  explicit PartlyDone(protocol::Refusal cause)
+      : std::runtime_error(cause.message), refusal(std::move(cause)) {}
+  protocol::Refusal refusal;
+};
+
 /// The code for an errno value that means the same whichever call gave it.
 const char* code_for_errno(int error);
 

@@ -65,6 +65,8 @@ void send_report(const Json& report) {
                       [](const Json& notice) { send_report({{"notice", notice}}); },
                       found.on_behalf};
       send_report({{"ok", found.function(tool)}});
+    } catch (const PartlyDone& error) {
+      send_report({{"error", error.refusal}, {"partly_done", true}});
     } catch (const std::exception& error) {
       send_report({{"error", tool_refusal_for(error)}});
     }
@@ -104,7 +106,8 @@ ToolProcess::ToolProcess(EventLoop& loop, Cgroups& cgroups, const Descriptor& di
   handle_ = Descriptor(handle);
 }
 
-ToolProcess::~ToolProcess() {
+void ToolProcess::end() {
+  if (!cgroup_) return;
   for (const int signal : {SIGTERM, SIGCONT}) {
     syscall(SYS_pidfd_send_signal, handle_.number(), signal, nullptr, 0);
   }
@@ -128,6 +131,7 @@ void ToolProcess::read_reports() {
     notice_ = std::move(report["notice"]);
   } else {
     const protocol::Refusal killed{"internal", "the guest killed the process that did the work"};
+    may_have_changed_ = !report.contains("error") || report.contains("partly_done");
     result_ = report.is_object() ? std::move(report) : Json{{"error", killed}};
     watch_.reset();
   }

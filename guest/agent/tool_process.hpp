@@ -14,12 +14,17 @@ class ToolProcess {
               const nlohmann::json& request, Descriptor& socket);
   ToolProcess(const ToolProcess&) = delete;
   ToolProcess& operator=(const ToolProcess&) = delete;
-  ~ToolProcess();
+  ~ToolProcess() { end(); }
+
+  /// Does what dropping it does, but keeps the notice and the result.
+  void end();
 
   void on_news(std::function<void()> handler) { on_news_ = std::move(handler); }
   const std::optional<nlohmann::json>& notice() const { return notice_; }
   /// As a result frame has it.
   const std::optional<nlohmann::json>& result() const { return result_; }
+  /// Whether it has ended, and not with a refusal that left everything as it was.
+  bool may_have_changed() const { return may_have_changed_; }
 
  private:
   void read_reports();
@@ -32,6 +37,7 @@ class ToolProcess {
   std::function<void()> on_news_;
   std::optional<nlohmann::json> notice_;
   std::optional<nlohmann::json> result_;
+  bool may_have_changed_ = false;
 };
 
 /// For a child of a tool that is to outlive it: lets go of all that leads to the agent.

@@ -70,9 +70,10 @@ void WriteTracker::count_as_written(const protocol::BlockRanges& blocks) {
 }
 
 void WriteTracker::note(WriteTrace::Write write) {
-  constexpr std::uint64_t block_bytes = protocol::disk_block_bytes;
+  constexpr std::uint64_t bytes_per_block = protocol::disk_block_bytes;
   const std::uint64_t start = write.sector * sector_bytes;
-  newest_.written.add(start / block_bytes, (start + write.bytes + block_bytes - 1) / block_bytes);
+  newest_.written.add(start / bytes_per_block,
+                      (start + write.bytes + bytes_per_block - 1) / bytes_per_block);
   sectors_traced_ += write.bytes / sector_bytes;
 }
 

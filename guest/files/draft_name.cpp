@@ -25,7 +25,7 @@ void remove_drafts_and_end(int signal) {
 
 }  // namespace
 
-DraftName::DraftName(const std::string& target) {
+DraftName::DraftName(const std::string& target, bool sets_owner) {
   std::uint64_t random = 0;
   if (getrandom(&random, sizeof random, 0) < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make up a name");
@@ -33,6 +33,7 @@ DraftName::DraftName(const std::string& target) {
   struct stat status{};
   path_ = target.substr(0, target.rfind('/') + 1);
   path_ += lstat(target.c_str(), &status) == 0 ? replacing_draft_prefix : new_draft_prefix;
+  if (sets_owner) path_ += owned_draft_mark;
   path_ += std::to_string(random);
 
   const Uninterrupted guard;

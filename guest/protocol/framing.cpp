@@ -77,10 +77,7 @@ void FrameBuffer::feed(std::string_view bytes) {
 
 std::optional<Frame> FrameBuffer::next() {
   const std::string_view rest = std::string_view(bytes_).substr(taken_);
-  if (rest.empty() && bytes_.capacity() > idle_buffer_bytes_max) {
-    std::string().swap(bytes_);
-    taken_ = 0;
-  }
+  if (rest.empty() && taken_ > 0) clear();
   if (rest.size() < header_bytes) return std::nullopt;
   const std::size_t length = boost::endian::load_little_u32(as_bytes(rest));
   const auto type = static_cast<FrameType>(rest[8]);
@@ -94,7 +91,10 @@ std::optional<Frame> FrameBuffer::next() {
                std::string(rest.substr(header_bytes, length))};
 }
 
+// A request may have held a secret, so a buffer that stays is overwritten.
 void FrameBuffer::clear() {
+  if (bytes_.capacity() > idle_buffer_bytes_max) std::string().swap(bytes_);
+  bytes_.assign(bytes_.capacity(), 0);
   bytes_.clear();
   taken_ = 0;
 }

@@ -48,14 +48,16 @@ struct Hello {
   std::string host_name;
   std::string machine_id;
   std::string entropy;  ///< Random text, credited to the kernel on every hello.
+  std::string server;   ///< New with each server process. The calls of an earlier one are given up.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hello, oldest, newest, incarnation, host_name,
-                                                machine_id, entropy)
+                                                machine_id, entropy, server)
 
 struct Welcome {
   int version = 0;
+  bool keeps_calls = false;  ///< It understands Call and EndCall.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version, keeps_calls)
 
 /// Apart from Hello, which can wait in a socket for as long as the guest takes to boot.
 struct SetClock {
@@ -151,8 +153,9 @@ struct Exit {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Exit, code, signal, timed_out, out_of_memory)
 
 /// The bytes after the request are the process's input from `offset` on; those that it already has
-/// are skipped. Answered once all are in the pipe. Refused with `conflict` if they leave a gap, if
-/// the input is closed, or if another Input for the process still waits.
+/// are skipped. Each incarnation counts from 0. Answered once all are in the pipe. Refused with
+/// `conflict` if they leave a gap, if the input is closed, or if another Input for the process
+/// still waits.
 struct Input {
   static constexpr std::string_view op = "input";
   std::string process;

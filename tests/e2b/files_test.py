@@ -24,6 +24,7 @@ from e2b import (
 
 from harness.api import Sandbox as NativeSandbox
 from harness.files import Files
+from harness.waiting import wait_until
 from sdk import native_id
 
 MIB = 1024 * 1024
@@ -55,7 +56,7 @@ def form_part(disposition, content):
     return b"--edge\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % (disposition, content)
 
 
-def test_an_upload_is_made_by_root_in_place_and_given_to_the_user(sandbox, folder):
+def test_an_upload_is_made_by_root_and_given_to_the_user(sandbox, folder):
     top = f"/root{folder}"
     written = sandbox.files.write(f"{top}/a b+é", "the first")
     assert (written.name, written.path, written.type) == ("a b+é", f"{top}/a b+é", FileType.FILE)
@@ -158,7 +159,8 @@ def test_an_upload_that_is_bad_from_its_start_leaves_the_file(sandbox, folder):
     assert sandbox.files.read(path) == "kept"
 
 
-def test_an_upload_that_goes_bad_later_is_not_acknowledged(sandbox, folder):
+def test_an_upload_that_goes_bad_later_leaves_the_old_file(sandbox, folder):
+    sandbox.files.write(f"{folder}/file", "kept")
     part = form_part(b"name=file", b"content")
     for headers, body in [
         (GZIP, gzip.compress(b"content")[:-1]),
@@ -166,6 +168,28 @@ def test_an_upload_that_goes_bad_later_is_not_acknowledged(sandbox, folder):
         (FORM, part + part + b"--edge--"),
     ]:
         assert call_files(sandbox, "POST", body, headers, path=f"{folder}/file")[0] == 400
+        assert sandbox.files.read(f"{folder}/file") == "kept"
+
+
+def test_an_upload_goes_on_through_a_pause_and_a_snapshot(server, sandbox, folder):
+    native = native_files(server, sandbox).sandbox
+    path = sandbox.files.write(f"{folder}/file", "old").path
+    parts = [random.Random(seed).randbytes(300_000) for seed in range(3)]
+
+    def body():
+        yield parts[0]
+        wait_until(lambda: len(sandbox.files.list(folder)) == 2, "the upload has a draft")
+        native.do("pause")
+        yield parts[1][:1000]
+        native.do("resume")
+        yield parts[1][1000:]
+        native.checkpoint()
+        assert sandbox.files.read(path) == "old"
+        yield parts[2]
+
+    status, _, answer = call_files(sandbox, "POST", body(), RAW, path=path)
+    assert status == 200, answer
+    assert sandbox.files.read(path, format="bytes") == b"".join(parts)
 
 
 def test_a_form_may_be_cut_anywhere_and_packed(sandbox, folder):

@@ -133,7 +133,7 @@ def test_a_repeated_append_lands_once(files, top):
     assert files.content(path) == b"once+"
 
 
-def test_keys_follow_each_verbs_rule(files, top):
+def test_a_key_repeats_its_first_success_and_is_free_after_a_refusal(files, top):
     key = unique()
     move = {"old_path": f"{top}/a", "new_path": f"{top}/b", "key": key}
     assert files.post("rename", **move).status == 404
@@ -141,7 +141,11 @@ def test_keys_follow_each_verbs_rule(files, top):
     files.do("rename", **move)
     files.do("mkdir", path=f"{top}/a", key=key)
     files.do("rename", **move)
-    assert files.names(top) == ["a", "b"]
+    assert files.names(top) == ["b"]
+    for _ in range(2):
+        files.do("mkdir", path=f"{top}/d")
+        files.do("remove", path=f"{top}/d", key=key)
+    assert files.names(top) == ["b", "d"]
     assert files.post("mkdir", path=f"{top}/c", key=key).refusal == (409, "idempotency_conflict")
     assert files.api.post(f"{files.sandbox.path}/files:mkdir", {"path": top}).status == 400
 

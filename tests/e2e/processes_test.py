@@ -41,6 +41,24 @@ def test_a_background_child_outlives_the_command_and_can_write(sandbox):
     assert command.attach().finish().output == b"started\n"
 
 
+def test_output_that_passes_through_a_filter_comes_before_the_exit(sandbox):
+    stream = sandbox.run(["bash", "-c", f"exec > >(tee /tmp/{unique()}) 2>&1; echo a; echo b"])
+    assert (stream.stdout, stream.ending) == (b"a\nb\n", ("exited", 0))
+
+
+def test_what_descendants_print_after_the_exit_is_kept(sandbox):
+    gate = Gate(sandbox)
+    command = sandbox.command(f"({gate.wait}; seq 300000; echo last) & echo hi")
+    assert command.attach().finish().stdout == b"hi\n"
+    gate.open()
+    log = f"/run/airlock-output/{command.id}.log"
+    wait_until(lambda: sandbox.run(["tail", "-n1", log]).stdout == b"last\n", "all is written")
+    kept = sandbox.run(["cat", f"{log}.1", log]).stdout
+    printed = b"".join(b"%d\n" % number for number in range(1, 300001)) + b"last\n"
+    assert printed.endswith(kept)
+    assert 448 * 1024 <= len(kept) <= MIB
+
+
 def test_a_timeout_keeps_the_output_and_ends_all_descendants(sandbox):
     stream = sandbox.run(FAMILY, timeout="5s")
     assert stream.ending == ("timed_out", 124)

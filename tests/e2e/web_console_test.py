@@ -194,6 +194,26 @@ def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
     expect(screen).to_contain_text("é42")
 
 
+def test_a_terminal_loses_no_key_to_a_snapshot_or_a_pause(tab, member, guest):
+    tab.sign_in(member)
+    tab.go(f"sandboxes/{guest.id}/terminal")
+    tab.role("button", "Open a terminal").click()
+    screen, status = tab.page.locator(".xterm-rows"), tab.page.locator(".terminal-card .badge")
+    expect(status).to_have_text("Connected")
+    tab.page.keyboard.type("echo $((1")
+    checkpoint = guest.begin("checkpoint")
+    tab.page.keyboard.type("23456", delay=50)
+    assert guest.api.await_operation(checkpoint)["state"] == "succeeded"
+    guest.do("pause")
+    tab.page.keyboard.type("78+1")
+    expect(status).to_contain_text("Keys are kept")
+    guest.do("resume")
+    tab.page.keyboard.type("))\n")
+    expect(screen).to_contain_text("12345679")
+    tab.page.keyboard.type("exit\n")
+    expect(status).to_have_text("Exited 0")
+
+
 def test_files_go_up_and_down_unchanged(tab, member, guest):
     guest.output_of(r"mkdir up; ln -s up link; printf odd > up/$(printf 'caf\351')")
     tab.sign_in(member)

@@ -41,7 +41,7 @@ ToolTable root_file_tools() {
   return {{"root_stat", stat_path},
           {"root_list", list_folder},
           {"root_read", send_file},
-          {"root_write", receive_in_place},
+          {"root_write", receive_sequence},
           {"root_mkdir", make_folder_for_user},
           {"root_remove", remove_path},
           {"root_rename", rename_path},

@@ -12,7 +12,7 @@ nlohmann::json send_archive(const Tool& tool);
 
 nlohmann::json receive_files(const Tool& tool);
 nlohmann::json receive_archive(const Tool& tool);
-nlohmann::json receive_in_place(const Tool& tool);
+nlohmann::json receive_sequence(const Tool& tool);
 nlohmann::json make_folder(const Tool& tool);
 nlohmann::json make_folder_for_user(const Tool& tool);
 nlohmann::json remove_path(const Tool& tool);

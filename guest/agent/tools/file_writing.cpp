@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <list>
 
@@ -24,6 +25,13 @@ std::string entry_from(const Tool& tool, const Json& text) {
   return path;
 }
 
+/// Until then the tool may be killed, and nobody would learn of its change.
+void await_end_of_input(const Tool& tool) {
+  if (tool.request.value("once", "").empty()) return;
+  while (!read_block(tool.pipe).empty()) {
+  }
+}
+
 void commit_together(std::list<StagedWrite>& writes) {
   const files::Uninterrupted guard;
   std::map<dev_t, std::string> filesystems;
@@ -33,6 +41,17 @@ void commit_together(std::list<StagedWrite>& writes) {
     if (const auto status = status_if_present(folder)) filesystems.emplace(status->st_dev, folder);
   }
   for (const auto& [device, folder] : filesystems) sync_filesystem_of(folder);
+}
+
+void commit_all(std::list<StagedWrite>& writes) try {
+  writes.size() == 1 ? writes.front().commit(true) : commit_together(writes);
+} catch (const std::exception& error) {
+  const auto changed = std::ranges::count_if(writes, &StagedWrite::has_changed_file);
+  if (changed == 0) throw;
+  protocol::Refusal refusal = tool_refusal_for(error);
+  refusal.message = "after writing to " + std::to_string(changed) + " of " +
+                    std::to_string(writes.size()) + " files: " + refusal.message;
+  throw PartlyDone(std::move(refusal));
 }
 
 }  // namespace
@@ -57,7 +76,8 @@ Json receive_files(const Tool& tool) {
       left -= block.size();
     }
   }
-  writes.size() == 1 ? writes.front().commit(true) : commit_together(writes);
+  await_end_of_input(tool);
+  commit_all(writes);
   return Json::object();
 }
 
@@ -72,6 +92,7 @@ Json receive_archive(const Tool& tool) {
 }
 
 Json make_folder(const Tool& tool) {
+  await_end_of_input(tool);
   const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
   if (!tool.request.at("parents")) require_folder(parent_of(path));
   make_folders(path);
@@ -93,6 +114,7 @@ Json make_folder_for_user(const Tool& tool) {
 }
 
 Json remove_path(const Tool& tool) {
+  await_end_of_input(tool);
   const std::string path = entry_from(tool, tool.request.at("path"));
   std::error_code error;
   const bool removed = tool.request.at("recursive") ? std::filesystem::remove_all(path, error) > 0
@@ -103,6 +125,7 @@ Json remove_path(const Tool& tool) {
 }
 
 Json rename_path(const Tool& tool) {
+  await_end_of_input(tool);
   const std::string from = entry_from(tool, tool.request.at("path"));
   const std::string to = entry_from(tool, tool.request.at("new_path"));
   if (tool.on_behalf) {

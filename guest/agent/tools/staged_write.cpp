@@ -30,7 +30,8 @@ Descriptor create(const files::DraftName& name, mode_t mode) {
 
 }  // namespace
 
-StagedWrite::StagedWrite(const std::string& path, bool append) : append_(append) {
+StagedWrite::StagedWrite(const std::string& path, bool append, const Account* owner)
+    : append_(append), owner_(owner) {
   if (path.ends_with('/')) throw Refused("invalid", in_quotes(path) + " names a folder");
   old_ = status_if_present(path);
   path_ = follow_links(path);
@@ -41,6 +42,8 @@ StagedWrite::StagedWrite(const std::string& path, bool append) : append_(append)
   if (append) {
     if (!old_) check(access(parent_of(path_).c_str(), W_OK), "write", in_quotes(path));
     content_ = Descriptor(check(memfd_create("append", 0), "gather the bytes"));
+  } else if (owner_ != nullptr && old_ && old_->st_nlink > 1) {
+    gather_apart();
   } else if (!begin_draft()) {
     if (!old_ || errno == ENOSPC || errno == EDQUOT) throw_errno("write", in_quotes(path));
     gather_apart();
@@ -48,8 +51,12 @@ StagedWrite::StagedWrite(const std::string& path, bool append) : append_(append)
 }
 
 bool StagedWrite::begin_draft() {
-  content_ = create(draft_.emplace(path_), old_ ? S_IRUSR | S_IWUSR : DEFFILEMODE);
+  content_ =
+      create(draft_.emplace(path_, owner_ != nullptr), old_ ? S_IRUSR | S_IWUSR : DEFFILEMODE);
   if (!content_.is_open()) return false;
+  if (owner_ != nullptr) {
+    return fchown(content_.number(), owner_->user, owner_->group) == 0 || errno == EPERM;
+  }
   return !old_ || fchown(content_.number(), old_->st_uid, old_->st_gid) == 0;
 }
 
@@ -59,19 +66,24 @@ void StagedWrite::gather_apart() {
   draft_.reset();
 }
 
-void StagedWrite::commit(bool durably) {
-  if (!draft_) return copy_in(durably);
-  // Only now, since writing clears the set-id bits.
-  if (old_) check(fchmod(content_.number(), old_->st_mode), "keep the mode of", in_quotes(path_));
+void StagedWrite::commit(bool durably, const Prepare& prepare) {
+  if (!draft_) return copy_in(durably, prepare);
+  if (prepare) prepare(content_, draft_->path());
+  // Only now, since writing clears the set-id bits. They must not pass to another owner.
+  if (old_) {
+    const mode_t mode = old_->st_mode & (owner_ != nullptr ? ACCESSPERMS : ALLPERMS);
+    check(fchmod(content_.number(), mode), "keep the mode of", in_quotes(path_));
+  }
   if (durably) sync_file(content_);
   if (rename(draft_->path().c_str(), path_.c_str()) < 0) {
     if (errno != EBUSY) throw_errno("write", in_quotes(path_));
-    return copy_in(durably);  // It is a mount point.
+    return copy_in(durably, prepare);  // It is a mount point.
   }
+  has_changed_file_ = true;
   if (durably) sync_folder(parent_of(path_));
 }
 
-void StagedWrite::copy_in(bool durably) {
+void StagedWrite::copy_in(bool durably, const Prepare& prepare) {
   const int flags = O_WRONLY | O_NONBLOCK | (append_ ? O_APPEND : 0) | (old_ ? 0 : O_CREAT);
   const Descriptor file(check(open(path_.c_str(), flags, DEFFILEMODE), "write", in_quotes(path_)));
   const off_t size = lseek(content_.number(), 0, SEEK_END);
@@ -87,6 +99,13 @@ void StagedWrite::copy_in(bool durably) {
     std::ignore = ftruncate(file.number(), before.st_size);  // Gives back what it did reserve.
     throw std::system_error(error, std::generic_category(), "cannot write " + in_quotes(path_));
   }
+  // The settings in /proc can be written, but not given away.
+  if (owner_ != nullptr && fchown(file.number(), owner_->user, owner_->group) < 0 &&
+      errno != EPERM) {
+    throw_errno("set the owner of", in_quotes(path_));
+  }
+  if (prepare) prepare(file, path_);
+  has_changed_file_ = true;
   if (size > 0) {
     // In one write, which no other appender can come between.
     void* bytes = mmap(nullptr, size, PROT_READ, MAP_SHARED, content_.number(), 0);

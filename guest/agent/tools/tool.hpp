@@ -11,6 +11,7 @@ namespace airlock::guest {
 /// What a tool works with. It runs in a process of its own, as the user that the request names,
 /// or as root on that user's behalf.
 /// If the host gives up, the tool is killed, so the end of `pipe` always means that all has come.
+/// A tool whose request has a `once` is no longer killed after that end.
 struct Tool {
   const nlohmann::json& request;
   const Account& account;

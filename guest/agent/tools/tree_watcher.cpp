@@ -109,8 +109,10 @@ void TreeWatcher::translate(const inotify_event& event, std::vector<Change>& cha
     if (!is(IN_MOVED_FROM)) return;
     draft_cookie_ = event.cookie;
     draft_was_new_ = name.starts_with(files::new_draft_prefix);
+    draft_was_owned_ = name.find(files::owned_draft_mark) != std::string_view::npos;
   } else if (is(IN_MOVED_TO) && event.cookie == draft_cookie_) {
     if (draft_was_new_) changes.push_back({path, "created"});
+    if (draft_was_owned_) changes.push_back({path, "chmod"});
     changes.push_back({path, "modified"});
   } else {
     changes.push_back({path, is(IN_MOVED_TO) ? arrival_kind_ : kind_of(event.mask)});

@@ -50,6 +50,7 @@ class TreeWatcher {
   std::map<int, std::string> folders_;
   std::uint32_t draft_cookie_ = 0;
   bool draft_was_new_ = false;
+  bool draft_was_owned_ = false;
   bool ended_ = false;
 };
 

@@ -14,6 +14,14 @@ export class TerminalSocket {
   #undrawnBytes = 0;
   #sequence = 0;
   #ended = false;
+  /** What has been typed, and is not yet known to have arrived. */
+  #unconfirmed = new Uint8Array();
+  /** How much of that the last frame has carried. */
+  #sentBytes = 0;
+  /** @type {number | null} Where that begins in the shell's input. */
+  #inputOffset = null;
+  #awaitsReply = false;
+  #isCatchingUp = false;
 
   /**
    * @param {import("@xterm/xterm").Terminal} terminal
@@ -35,7 +43,7 @@ export class TerminalSocket {
         if (!(error instanceof ApiError && error.mayPass)) throw error;
       }
       if (this.#ended) return;
-      this.report("warn", "Reconnecting. Keys are not sent");
+      this.report("warn", "Waiting for the sandbox. Keys are kept");
       do await sleep(500, signal);
       while (this.#undrawnBytes > 0 && !signal.aborted);
     }
@@ -43,10 +51,33 @@ export class TerminalSocket {
 
   /** @param {Uint8Array} bytes */
   type(bytes) {
-    for (let start = 0; start < bytes.length; start += inputBytesMax) {
-      const data_base64 = toBase64(bytes.subarray(start, start + inputBytesMax));
-      this.#send({ type: "input", seq: ++this.#sequence, data_base64 });
+    const joined = new Uint8Array(this.#unconfirmed.length + bytes.length);
+    joined.set(this.#unconfirmed);
+    joined.set(bytes, this.#unconfirmed.length);
+    this.#unconfirmed = joined;
+    this.#sendInput();
+  }
+
+  // New keys go after whatever the shell has had, since others may type into it too. Only a repeat
+  // names its offset, which an empty frame has asked for before the first key.
+  #sendInput() {
+    if (!this.#socket || this.#awaitsReply || this.#unconfirmed.length === 0) return;
+    const offset = this.#sentBytes > 0 ? this.#inputOffset : undefined;
+    if (this.#inputOffset !== null && this.#sentBytes === 0) {
+      this.#sentBytes = Math.min(this.#unconfirmed.length, inputBytesMax);
     }
+    const data_base64 = toBase64(this.#unconfirmed.subarray(0, this.#sentBytes));
+    this.#awaitsReply = true;
+    this.#send({ type: "input", seq: ++this.#sequence, offset, data_base64 });
+  }
+
+  /** @param {number | null} offset Null if the shell takes no more. */
+  #confirmInput(offset) {
+    this.#unconfirmed = this.#unconfirmed.slice(offset === null ? Infinity : this.#sentBytes);
+    this.#inputOffset = offset;
+    this.#sentBytes = 0;
+    this.#awaitsReply = false;
+    this.#sendInput();
   }
 
   sendSize() {
@@ -71,8 +102,10 @@ export class TerminalSocket {
       socket.onmessage = ({ data }) => this.#take(socket, (last = JSON.parse(data)));
       socket.onclose = ({ code }) => {
         signal.removeEventListener("abort", close);
+        // Input for a sandbox that sleeps is refused with details, and can be sent again.
+        const mayPass = last.retryable || (this.#socket && last.details);
         this.#socket = null;
-        if (code === 1008 && !last.retryable) reject(new Error(last.message));
+        if (code === 1008 && !mayPass) reject(new Error(last.message));
         else resolve(undefined);
       };
     });
@@ -83,8 +116,17 @@ export class TerminalSocket {
     if (frame.type === "attached") {
       this.#socket = socket;
       this.#sequence = 0;
-      this.report("good", "Connected");
+      this.#awaitsReply = false;
+      if (this.#unconfirmed.length === 0) this.report("good", "Connected");
+      this.#isCatchingUp = this.#unconfirmed.length > 0;
       this.sendSize();
+      this.#sendInput();
+    } else if (frame.type === "input_accepted") {
+      if (this.#isCatchingUp && !this.#ended) this.report("good", "Connected");
+      this.#isCatchingUp = false;
+      this.#confirmInput(frame.offset);
+    } else if (frame.type === "error" && frame.code === "input_not_supported") {
+      this.#confirmInput(null);
     } else if (frame.type === "stdout") {
       const bytes = fromBase64(frame.data_base64);
       this.#outputOffset = frame.offset;

@@ -89,11 +89,12 @@ function invitation(record, signal, open) {
 /** @param {SandboxRecord} record @param {AbortSignal} tabSignal @param {URLSearchParams} query */
 export function terminalTab(record, tabSignal, query) {
   const shell = { id: query.get("id") };
-  return whileRunning(record, tabSignal, (signal) => {
+  const draw = (/** @type {AbortSignal} */ signal) => {
     const place = h("div");
     const open = () => fill(place, liveTerminal(record.id, shell, signal));
     if (shell.id) open();
     else fill(place, invitation(record, signal, open));
     return place;
-  });
+  };
+  return whileRunning(record, tabSignal, draw, () => Boolean(shell.id));
 }

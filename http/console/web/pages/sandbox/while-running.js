@@ -4,6 +4,9 @@ import { h, redraw } from "../../ui/dom.js";
 import { empty } from "../../ui/notices.js";
 import { actionsFor } from "../actions.js";
 
+// A guest keeps its processes through these. A snapshot shows as `suspending`.
+const asleepStates = ["pausing", "paused", "resuming", "suspending", "suspended", "restoring"];
+
 /** @param {Sandbox} sandbox */
 function notRunning(sandbox) {
   const [first] = actionsFor(sandbox);
@@ -16,17 +19,21 @@ function notRunning(sandbox) {
  * Shows what `draw` makes while the sandbox runs, and otherwise how to make it run.
  * @param {import("../../model/sandbox-record.js").SandboxRecord} record
  * @param {AbortSignal} signal @param {(signal: AbortSignal) => Child} draw
+ * @param {() => boolean} outlastsSleep Whether what has been drawn should stay while it sleeps.
  */
-export function whileRunning(record, signal, draw) {
+export function whileRunning(record, signal, draw, outlastsSleep = () => false) {
   const place = h("div");
   let lifetime = new AbortController();
-  record.watch(signal, () =>
-    redraw(place, record.sandbox.state, () => {
+  let isDrawn = false;
+  record.watch(signal, () => {
+    const { state } = record.sandbox;
+    isDrawn = state === "running" || (isDrawn && asleepStates.includes(state) && outlastsSleep());
+    redraw(place, isDrawn || state, () => {
       lifetime.abort();
       lifetime = new AbortController();
-      if (record.sandbox.state !== "running") return notRunning(record.sandbox);
+      if (!isDrawn) return notRunning(record.sandbox);
       return draw(AbortSignal.any([signal, lifetime.signal]));
-    }),
-  );
+    });
+  });
   return place;
 }

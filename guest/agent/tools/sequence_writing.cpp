@@ -1,7 +1,6 @@
 // The pipe brings lines of JSON. `{"path"}` begins a file, and `{"size"}` has that many of its
 // bytes after it. The answer is a line for each file.
 
-#include <fcntl.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "guest/agent/tools/file_access.hpp"
 #include "guest/agent/tools/file_entries.hpp"
 #include "guest/agent/tools/file_tools.hpp"
+#include "guest/agent/tools/staged_write.hpp"
 #include "guest/protocol/file_names.hpp"
 
 namespace airlock::guest {
@@ -50,8 +50,10 @@ class UploadReader {
   std::string_view unread_;
 };
 
-void replace_metadata(const Descriptor& file, const std::string& path, const Json& metadata) {
-  for (const std::string& attribute : metadata_attributes(path)) {
+/// `place` is where the file is now, and `path` what the client calls it.
+void replace_metadata(const Descriptor& file, const std::string& place, const std::string& path,
+                      const Json& metadata) {
+  for (const std::string& attribute : metadata_attributes(place)) {
     check(fremovexattr(file.number(), attribute.c_str()), "clear the metadata of", in_quotes(path));
   }
   for (const auto& [key, text] : metadata.items()) {
@@ -67,54 +69,50 @@ void replace_metadata(const Descriptor& file, const std::string& path, const Jso
   }
 }
 
-Descriptor open_in_place(const Tool& tool, const std::string& path) {
+void prepare_place(const Tool& tool, const std::string& path) {
   if (path.ends_with('/')) throw Refused("invalid", in_quotes(path) + " names a directory");
   make_folders(parent_of(path), &tool.account);
   if (const std::optional<struct stat> old = status_if_present(path)) {
     refuse_folder(*old, path);
     require_regular(*old, path);
   }
-  const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_NOCTTY;
-  Descriptor file(check(open(path.c_str(), flags, DEFFILEMODE), "write", in_quotes(path)));
-  // The settings in /proc can be written, but not given away.
-  if (fchown(file.number(), tool.account.user, tool.account.group) < 0 && errno != EPERM) {
-    throw_errno("set the owner of", in_quotes(path));
-  }
-  replace_metadata(file, path, tool.request.at("metadata"));
-  return file;
 }
 
 }  // namespace
 
-Json receive_in_place(const Tool& tool) {
+// A file takes its place once the next begins or the input ends, since only that shows it whole.
+Json receive_sequence(const Tool& tool) {
   tool.announce(Json::object());
   UploadReader reader(tool.pipe);
   std::string path;
-  Descriptor file;
-  std::map<dev_t, Descriptor> earlier_filesystems;
+  std::optional<StagedWrite> write;
+  const auto set_metadata = [&](const Descriptor& file, const std::string& place) {
+    replace_metadata(file, place, path, tool.request.at("metadata"));
+  };
+  std::map<dev_t, std::string> earlier_filesystems;
   std::string answer;
   for (Json line; !(line = reader.next_line()).is_null();) {
     if (line.contains("path")) {
-      if (struct stat status{}; file.is_open() && fstat(file.number(), &status) == 0) {
-        earlier_filesystems[status.st_dev] = std::move(file);
+      if (write) {
+        write->commit(false, set_metadata);
+        const std::string folder = parent_of(write->path());
+        if (const auto status = status_if_present(folder)) {
+          earlier_filesystems.emplace(status->st_dev, folder);
+        }
       }
       path = path_from(tool, line["path"]);
-      file = open_in_place(tool, path);
+      prepare_place(tool, path);
+      write.emplace(path, false, &tool.account);
       answer += json_line({{"path", protocol::name_to_text(path)}});
     }
     for (std::size_t left = line.value("size", std::size_t{0}); left > 0;) {
       const std::string_view bytes = reader.take(left);
-      write_all(file.number(), bytes, path);
+      write.value().add(bytes);
       left -= bytes.size();
     }
   }
-  for (const auto& [device, earlier] : earlier_filesystems) {
-    check(syncfs(earlier.number()), "sync the disk");
-  }
-  if (file.is_open()) {
-    sync_file(file);
-    sync_folder(parent_of(path));
-  }
+  if (write) write->commit(true, set_metadata);
+  for (const auto& [device, folder] : earlier_filesystems) sync_filesystem_of(folder);
   write_all(tool.pipe, answer);
   return Json::object();
 }

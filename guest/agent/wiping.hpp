@@ -1,0 +1,11 @@
+#pragma once
+
+/// A snapshot holds the agent's memory, where environment values must not linger. They are copied
+/// at every step from the link to the spawn, so the agent's `operator delete` zeroes all that it
+/// frees.
+namespace airlock::guest {
+
+/// Zeroes the stack below the caller, where short strings have lain.
+void wipe_stack();
+
+}  // namespace airlock::guest

@@ -5,6 +5,7 @@
 #include "actors/effects/runners.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "events/masking.hpp"
+#include "events/store/json_file.hpp"
 
 namespace airlock {
 namespace {
@@ -71,8 +72,13 @@ Task<void> SessionRunner::follow_on_one_link() {
         {.reason = end_of_incarnation(access.sandbox, session_.incarnation)});
   }
 
-  const std::unique_ptr<ProcessStream> stream =
-      access.guest->run(co_await request_for(access.sandbox));
+  protocol::Run request;
+  const auto prepare = [&]() -> Task<void> { request = co_await request_for(access.sandbox); };
+  if (const std::optional<Error> error = co_await error_from(prepare())) {
+    if (!is_damaged_file(*error)) throw Failure(*error);
+    co_return co_await report(SessionFailed{*error});
+  }
+  const std::unique_ptr<ProcessStream> stream = access.guest->run(std::move(request));
   int pid = 0;
   const auto start = [&]() -> Task<void> { pid = co_await stream->started(); };
   if (const std::optional<Error> refusal = co_await error_from(start())) {

@@ -223,7 +223,7 @@ DISPOSABLE = [
         f"sandboxes/*/{name}"
         for name in ("vmm.*", "vmm/*", "*.sock", "console.fifo", "parent.json")
     ),
-    *(f"s*/*/{name}" for name in ("memory.refs", "rollback-*", "unfrozen")),
+    *(f"s*/*/{name}" for name in ("memory.refs", "rollback-*", "unfrozen", "unsynced", "stopped")),
 ]
 # Only a guest or a later command reads these, so the server can only be shown to go on.
 UNREAD = [

@@ -52,6 +52,18 @@ def test_secrets_are_kept_apart_and_go_with_the_sandbox(workspace):
         assert secret not in printed
 
 
+def test_a_command_whose_environment_is_damaged_fails_and_names_the_file(server, new_sandbox):
+    sandbox = new_sandbox(env={"NAME": "value"})
+    file = server.data_dir / "secrets" / sandbox.id / sandbox.id
+    whole = file.read_bytes()
+    file.write_bytes(whole[:10])
+    assert (
+        f"secrets/{sandbox.id}/{sandbox.id}" in sandbox.command(["true"]).try_attach().body.decode()
+    )
+    file.write_bytes(whole)
+    assert sandbox.output_of("echo $NAME") == "value"
+
+
 def spellings_of(secret):
     """Without its prefix: as it is, as the bytes that its hex stands for, in hex and in base64."""
     core = re.sub(r"^(alk|e2b|dpt|v1)_", "", secret)

@@ -272,7 +272,9 @@ Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {
 Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
   const std::vector<std::string>& children = sandbox.operations.front().children;
   if (!co_await all_children_exist(services_, children)) {
-    co_await capture(sandbox, CapturePurpose::fork);
+    if (!co_await fork_has_begun(services_, children, scratch_)) {
+      co_await capture(sandbox, CapturePurpose::fork);
+    }
     co_await create_children(services_, sandbox, scratch_);
   }
   if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));

@@ -23,8 +23,10 @@ Task<void> sweep_unreferenced_files(const Services& services) {
       }
     }
   });
-  co_await sweep_folder(services, services.data.scratch(),
-                        [](const std::string&) { return false; });
+  // A fork that was interrupted makes its other children from the same image.
+  co_await sweep_folder(services, services.data.scratch(), [&](const std::string& id) {
+    return views.find<Sandbox>(id).phase == SandboxPhase::capturing;
+  });
   co_await sweep_folder(services, services.data.seeds(), [&](const std::string& id) {
     return views.find<Sandbox>(id).phase == SandboxPhase::creating;
   });

@@ -109,6 +109,18 @@ void Checks::session(const Session& session) const {
                 "an incarnation keeps its processes", session.id);
 }
 
+void Checks::fork(const Operation& operation) const {
+  if (operation.kind != OperationKind::fork_sandbox) return;
+  std::set<std::string> moments;
+  for (const std::string& child : operation.made) {
+    if (const auto found = host.history.files_at_birth.find(child);
+        found != host.history.files_at_birth.end()) {
+      moments.insert(found->second);
+    }
+  }
+  world.require(moments.size() <= 1, "a fork's children are of one moment", operation.id);
+}
+
 void Checks::files_and_deaths(const Events& events) const {
   Sandbox sandbox;
   std::optional<std::string> files;
@@ -145,6 +157,7 @@ void Checks::chain(const std::string& sandbox, const std::vector<Record>& record
     const Event event = record.event();
     if (event.stream == sandbox) own.push_back(event);
     if (event.type == SessionCreated::type) session(views.find<Session>(event.stream));
+    if (event.type == OperationCompleted::type) fork(views.find<Operation>(event.stream));
     if (event.stream.starts_with(id_prefix::operation)) {
       const bool ending =
           event.type != OperationCreated::type && event.type != OperationClaimed::type;

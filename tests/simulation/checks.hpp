@@ -32,6 +32,7 @@ struct Checks {
   void chain(const std::string& sandbox, const std::vector<Record>& records) const;
   void files_and_deaths(const Events& events) const;
   void session(const Session& session) const;
+  void fork(const Operation& operation) const;
 };
 
 /// The logs agree with what clients were told, but for sandboxes whose history owns up to a loss.

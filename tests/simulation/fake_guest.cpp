@@ -151,6 +151,7 @@ void GuestHistory::rewind(const std::string& sandbox) {
 std::shared_ptr<Guest> link_to(Site& site, GuestHistory& history, std::shared_ptr<Vm> vm,
                                const std::string& incarnation) {
   const std::string& found = vm->disk->last_writer;
+  history.files_at_birth.emplace(vm->sandbox, found);
   GuestHistory::Files& files =
       history.files_by_incarnation.insert({incarnation, {vm->sandbox, found, found}}).first->second;
   if (std::exchange(files.may_go_back, false)) files.latest = found;

@@ -47,6 +47,7 @@ struct GuestHistory {
 
   std::set<std::string> commands_run;
   std::map<std::string, Files> files_by_incarnation;
+  std::map<std::string, std::string> files_at_birth;     ///< By sandbox.
   std::map<std::string, std::string> files_by_snapshot;  ///< As each was when it was stored.
   std::set<std::string> killed;                          ///< By the names of their folders.
 };

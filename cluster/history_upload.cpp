@@ -11,6 +11,28 @@ constexpr std::size_t links_per_part = 256;
 constexpr int parts_per_pass_max = 8;
 constexpr std::size_t output_upload_lanes = 8;
 
+/// What new events name, and must be uploaded before them.
+struct Attachments {
+  std::vector<std::pair<std::string, std::string>> outputs;  ///< Sessions, with their digests.
+  std::vector<std::pair<std::string, std::string>> texts;    ///< Objects, with their content.
+};
+
+void note_new_event(const Record& record, Manifest& manifest, Attachments& due) {
+  const Event event = record.event();
+  if (!record.typed_text.empty()) {
+    due.texts.emplace_back(object::typed_text_of(event.stream) + record.typed_text_digest(),
+                           record.typed_text);
+  }
+  const bool redacts = event.type == SessionRedacted::type;
+  if (redacts) manifest.redacted.push_back(event.stream);
+  if (redacts || event.type == SessionOutputExpired::type) {
+    manifest.expired_output.push_back(event.stream);
+  }
+  if (event.type != SessionExited::type) return;
+  const OutputSummary output = event.data.get<SessionExited>().output;
+  if (output.length > 0) due.outputs.emplace_back(event.stream, output.sha256);
+}
+
 }  // namespace
 
 // Output is read before history, so that a manifest never has output from after its last event
@@ -84,37 +106,24 @@ Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string sessio
 Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
   const Services& services = context_.services;
   for (int parts = 0; parts < parts_per_pass_max; ++parts) {
-    std::vector<std::pair<std::string, std::string>> finished;
-    std::vector<std::pair<std::string, std::string>> texts;
+    Attachments due;
     manifest.tail.clear();
     co_await services.on_pool([&] {
       std::uint64_t link = manifest.links_in_parts;
       for (const Record& record : services.log.read_chain(sandbox_, link, links_per_part)) {
         manifest.tail.push_back(link_of(++link, record));
-        if (link <= manifest.links) continue;
-        const Event event = record.event();
-        if (!record.typed_text.empty()) {
-          texts.emplace_back(object::typed_text_of(event.stream) + record.typed_text_digest(),
-                             record.typed_text);
-        }
-        const bool redacts = event.type == SessionRedacted::type;
-        if (redacts) manifest.redacted.push_back(event.stream);
-        if (redacts || event.type == SessionOutputExpired::type)
-          manifest.expired_output.push_back(event.stream);
-        if (event.type != SessionExited::type) continue;
-        const OutputSummary output = event.data.get<SessionExited>().output;
-        if (output.length > 0) finished.emplace_back(event.stream, output.sha256);
+        if (link > manifest.links) note_new_event(record, manifest, due);
       }
     });
     if (manifest.links_in_parts + manifest.tail.size() <
         std::max<std::uint64_t>(manifest.links, 1)) {
       throw Failure(Errc::conflict, "the history of " + sandbox_ + " is being removed");
     }
-    co_await in_lanes(finished.size(), output_upload_lanes, [&](std::size_t index) {
-      return upload_finished_output(finished[index].first, finished[index].second);
+    co_await in_lanes(due.outputs.size(), output_upload_lanes, [&](std::size_t index) {
+      return upload_finished_output(due.outputs[index].first, due.outputs[index].second);
     });
-    co_await in_lanes(texts.size(), output_upload_lanes, [&](std::size_t index) {
-      return put(texts[index].first, texts[index].second);
+    co_await in_lanes(due.texts.size(), output_upload_lanes, [&](std::size_t index) {
+      return put(due.texts[index].first, due.texts[index].second);
     });
     manifest.links = manifest.links_in_parts + manifest.tail.size();
     if (manifest.tail.size() < links_per_part) co_return true;

@@ -78,7 +78,7 @@ Task<void> SessionRunner::follow_on_one_link() {
     if (!is_damaged_file(*error)) throw Failure(*error);
     co_return co_await report(SessionFailed{*error});
   }
-  const std::unique_ptr<ProcessStream> stream = access.guest->run(std::move(request));
+  const std::unique_ptr<ProcessStream> stream = access.guest->run(request);
   int pid = 0;
   const auto start = [&]() -> Task<void> { pid = co_await stream->started(); };
   if (const std::optional<Error> refusal = co_await error_from(start())) {

@@ -119,7 +119,7 @@ TEST_CASE("all that waits is committed with one sync, and answered after it") {
 
 TEST_CASE("what a newer Airlock wrote is refused") {
   MemoryStore store;
-  store.entries["log/format"] = "2";
+  store.entries["log/format"] = "3";
   CHECK_THROWS_WITH(EventLog(store, project_nothing), Catch::Contains("use a newer Airlock"));
 
   Event event = note("sbx_a", 1);

@@ -87,6 +87,12 @@ std::vector<Change> TreeWatcher::take() {
   return changes;
 }
 
+void TreeWatcher::report_replacement(const std::string& path, std::vector<Change>& changes) const {
+  if (draft_was_new_) changes.push_back({path, "created"});
+  if (draft_was_owned_) changes.push_back({path, "chmod"});
+  changes.push_back({path, "modified"});
+}
+
 void TreeWatcher::translate(const inotify_event& event, std::vector<Change>& changes) {
   const auto is = [&](std::uint32_t events) { return (event.mask & events) != 0; };
   if (is(IN_Q_OVERFLOW)) {
@@ -111,9 +117,7 @@ void TreeWatcher::translate(const inotify_event& event, std::vector<Change>& cha
     draft_was_new_ = name.starts_with(files::new_draft_prefix);
     draft_was_owned_ = name.find(files::owned_draft_mark) != std::string_view::npos;
   } else if (is(IN_MOVED_TO) && event.cookie == draft_cookie_) {
-    if (draft_was_new_) changes.push_back({path, "created"});
-    if (draft_was_owned_) changes.push_back({path, "chmod"});
-    changes.push_back({path, "modified"});
+    report_replacement(path, changes);
   } else {
     changes.push_back({path, is(IN_MOVED_TO) ? arrival_kind_ : kind_of(event.mask)});
     if (!is(IN_ISDIR)) return;

@@ -41,6 +41,7 @@ class TreeWatcher {
  private:
   void enter(const std::string& folder, std::vector<Change>* found);
   void leave(const std::string& folder);
+  void report_replacement(const std::string& path, std::vector<Change>& changes) const;
   void translate(const inotify_event& event, std::vector<Change>& changes);
 
   std::string top_;

@@ -45,7 +45,8 @@ const char* fault_in_pattern(const std::string& pattern) {
   for (std::size_t at = 0; at < pattern.size(); ++at) {
     if (pattern[at] == '[' || pattern[at] == ']') in_brackets = pattern[at] == '[';
     if (pattern[at] != '\\') continue;
-    if (++at == pattern.size() ||
+    ++at;
+    if (at == pattern.size() ||
         std::string_view("*?[]\\!#^- ").find(pattern[at]) == std::string_view::npos) {
       return "has a backslash; write / between folders";
     }

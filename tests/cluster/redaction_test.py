@@ -1,5 +1,7 @@
 """Typed text moves with its sandbox, and a redaction takes it out of the object store."""
 
+from subprocess import CalledProcessError
+
 from harness.api import unique
 from harness.cluster_checks import await_history_upload, history_of
 from harness.waiting import wait_until
@@ -14,7 +16,10 @@ def test_text_moves_with_its_sandbox_until_it_is_redacted(cluster):
 
     def is_uploaded(text):
         names = [name for name in cluster.objects("sandboxes/") if sandbox.id in name]
-        return any(text.encode() in cluster.read_object(name) for name in names)
+        try:
+            return any(text.encode() in cluster.read_object(name) for name in names)
+        except CalledProcessError:  # A newer manifest has just replaced one.
+            return is_uploaded(text)
 
     assert is_uploaded(typed)
     assert is_uploaded(value)

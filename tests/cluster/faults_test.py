@@ -16,6 +16,7 @@ from harness.cluster_checks import (
     on_disk,
     remember,
     require_one_chain,
+    require_side_branch,
     require_unbroken_count,
     suspend_and_upload,
     under_load,
@@ -155,8 +156,7 @@ def test_a_forgotten_node_returns_with_a_side_branch(cluster, create):
     a.reconnect()
     a.start()
     assert not a.vm_pids(own)
-    branch = wait_until(lambda: history_of(sandbox, "sandbox.side_branch"), "it has handed in")
-    assert unshipped in str(branch)
+    require_side_branch(sandbox, a, unshipped)
     sandbox.do("start")
     assert (in_memory(sandbox), on_disk(sandbox)) == ("", uploaded)
     require_one_chain(sandbox)

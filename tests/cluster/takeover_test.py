@@ -9,12 +9,12 @@ from harness.cluster import Cluster
 from harness.cluster_checks import (
     await_arrival,
     await_history_upload,
-    history_of,
     in_memory,
     is_frozen,
     on_disk,
     remember,
     require_one_chain,
+    require_side_branch,
     require_unbroken_count,
     suspend_and_upload,
 )
@@ -70,8 +70,7 @@ def test_a_node_that_is_cut_off_freezes_its_vms_before_others_take_them(cluster)
 
     a.reconnect()
     wait_until(lambda: not a.vm_pids(own), "the node has ended its VM")
-    branch = wait_until(lambda: history_of(sandbox, "sandbox.side_branch"), "it has handed in")
-    assert unshipped in str(branch)
+    require_side_branch(sandbox, a, unshipped)
     assert a.is_alive
     require_one_chain(sandbox)
     sandbox.delete()

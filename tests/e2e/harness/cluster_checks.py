@@ -1,6 +1,7 @@
 """What the tests of a cluster's faults put into sandboxes, and look for afterwards."""
 
 import contextlib
+import hashlib
 import http.client
 import itertools
 import threading
@@ -77,6 +78,14 @@ def under_load(sandboxes):
 def history_of(sandbox, kind=None):
     events = sandbox.api.list(f"{sandbox.path}/history")
     return [event for event in events if kind in (None, event["type"])]
+
+
+def require_side_branch(sandbox, node, word):
+    """The history has the digest of the command with `word`, whose text the node has set aside."""
+    branch = wait_until(lambda: history_of(sandbox, "sandbox.side_branch"), "it has handed in")
+    [file] = node.data_dir.glob(f"cluster/set-aside/{sandbox.id}.*/typed-text.jsonl")
+    [text] = [line for line in file.read_bytes().splitlines() if word.encode() in line]
+    assert hashlib.sha256(text).hexdigest() in str(branch)
 
 
 def require_one_chain(sandbox):

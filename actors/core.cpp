@@ -19,7 +19,7 @@
 #include "actors/redaction_requests.hpp"
 #include "actors/rules/transitions.hpp"
 #include "actors/template_requests.hpp"
-#include "actors/tenant_requests.hpp"
+#include "actors/token_requests.hpp"
 #include "network/dialer.hpp"
 #include "projections/projector.hpp"
 
@@ -32,11 +32,13 @@ struct Core::Parts {
         views(around.store),
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
-        tenants(around.runtime, AccessStore(around.data.access())),
         entities({around.runtime, log, writer, runners}, around.scheduling),
+        access(around.runtime, around.data, around.secret, entities),
+        tenants(around.runtime.clock, access),
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
-                 entities,       watchers,         tenants,     census},
+                 entities,       watchers,         access,      tenants,       census},
+        tokens(services),
         capacity(services),
         pool(services, capacity),
         fleet(services, capacity),
@@ -61,6 +63,7 @@ struct Core::Parts {
         templates(context, pools) {
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
+    access.load(views);
   }
 
   EventLog log;
@@ -68,10 +71,12 @@ struct Core::Parts {
   Views views;
   SecretStore secrets;
   Watchers watchers;
-  TenantRequests tenants;
   Census census;
   Entities entities;
+  AccessRecords access;
+  TenantRequests tenants;
   Services services;
+  TokenRequests tokens;
   Capacity capacity;
   WarmPool pool;
   FleetRequests fleet;
@@ -103,6 +108,7 @@ Core::~Core() = default;
 
 Task<void> Core::recover() {
   Services& services = parts_->services;
+  co_await parts_->tokens.recover();
   co_await parts_->backups.recover();
   co_await sweep_unreferenced_files(services);
   co_await parts_->pools.recover();
@@ -169,6 +175,7 @@ PortRequests& Core::ports() const { return parts_->ports; }
 
 RedactionRequests& Core::redactions() const { return parts_->redactions; }
 TenantRequests& Core::tenants() const { return parts_->tenants; }
+const TokenRequests& Core::tokens() const { return parts_->tokens; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 

@@ -22,6 +22,7 @@ class PortRequests;
 class RedactionRequests;
 class TemplateRequests;
 class TenantRequests;
+class TokenRequests;
 
 /// The seams of the core. All of it outlives the core.
 struct CoreSurroundings {
@@ -73,6 +74,7 @@ class Core {
   [[nodiscard]] RedactionRequests& redactions() const;
   [[nodiscard]] TemplateRequests& templates() const;
   [[nodiscard]] TenantRequests& tenants() const;
+  [[nodiscard]] const TokenRequests& tokens() const;
   [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;

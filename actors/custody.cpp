@@ -17,7 +17,7 @@ Task<std::vector<std::string>> Custody::sandboxes() const {
   std::vector<std::string> ids;
   co_await services_.on_pool([&] {
     access_.store.scan(log_key::heads, "", [&](std::string_view id, std::string_view /*head*/) {
-      ids.emplace_back(id);
+      if (id.starts_with(id_prefix::sandbox)) ids.emplace_back(id);
       return true;
     });
   });

@@ -124,6 +124,18 @@ Task<Session> Entities::submit(std::string id, SessionCommand command, Cause cau
   return system_->ask<Session>(std::move(id), {std::move(command)}, {std::move(cause)});
 }
 
+Task<Tenant> Entities::submit(std::string id, std::vector<Tenant::Fact> commands, Cause cause,
+                              std::optional<Instant> time) {
+  return system_->ask<Tenant>(std::move(id), std::move(commands),
+                              {.cause = std::move(cause), .time = time});
+}
+
+Task<ApiToken> Entities::submit(std::string id, ApiToken::Fact command, Cause cause,
+                                std::optional<Instant> time) {
+  return system_->ask<ApiToken>(std::move(id), {std::move(command)},
+                                {.cause = std::move(cause), .time = time});
+}
+
 Task<void> Entities::recall_sandbox(std::string id) {
   co_await system_->ask<Sandbox>(std::move(id), {}, {});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/rules/sandbox_rules.hpp"
+#include "events/access.hpp"
 #include "events/store/log_writer.hpp"
 #include "events/support/clock.hpp"
 
@@ -25,7 +26,7 @@ enum class ActorScheduling {
   stepped,  ///< Only in step(), so that a test decides every interleaving.
 };
 
-/// The actors of all sandboxes, sessions and operations, made on demand.
+/// The actors of all sandboxes, sessions, operations, tenants and tokens, made on demand.
 ///
 /// A submission answers with the entity's state once the events are durable, or throws the refusal
 /// or the log's error. It cannot be cancelled. Call from the I/O thread.
@@ -44,6 +45,11 @@ class Entities {
   /// `companions` are committed in the same append.
   Task<Sandbox> submit(std::string id, SandboxCommand command, Cause cause, Events companions = {});
   Task<Session> submit(std::string id, SessionCommand command, Cause cause);
+  /// `time` is when it happened, if that is not now.
+  Task<Tenant> submit(std::string id, std::vector<Tenant::Fact> commands, Cause cause,
+                      std::optional<Instant> time);
+  Task<ApiToken> submit(std::string id, ApiToken::Fact command, Cause cause,
+                        std::optional<Instant> time);
 
   /// Makes the entity's actor load its state, and so tell the observer.
   Task<void> recall_sandbox(std::string id);

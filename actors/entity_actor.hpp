@@ -5,6 +5,7 @@
 #include <list>
 
 #include "actors/entity_protocol.hpp"
+#include "actors/rules/access_rules.hpp"
 #include "actors/rules/operation_rules.hpp"
 #include "actors/rules/session_rules.hpp"
 
@@ -20,7 +21,7 @@ class ActorHost {
   virtual void forget(const std::string& id, caf::actor_id actor) = 0;
 };
 
-/// The actor of one sandbox, session or operation. Its state is only ever the fold of its stream.
+/// The actor of one entity. Its state is only ever the fold of its stream.
 /// CAF ends it when its last handle goes, and the next command makes it anew.
 template <class State>
 class EntityActor final : public EntityHandle<State>::base {
@@ -97,7 +98,7 @@ class EntityActor final : public EntityHandle<State>::base {
   }
 
   Relay decide_on(Submit<State>& submit) {
-    const Instant now = host_.surroundings().runtime.clock.now();
+    const Instant now = submit.relay.time.value_or(host_.surroundings().runtime.clock.now());
     Relay relay = std::move(submit.relay);
     proposed_ = *state_;
     proposed_sequence_ = sequence_;
@@ -107,7 +108,7 @@ class EntityActor final : public EntityHandle<State>::base {
         Event event{
             .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
         encode_fact(fact, event);
-        evolve(proposed_, fact, now);
+        apply_fact(proposed_, fact, now, relay.cause);
         event.sandbox = chain_of(proposed_);
         relay.events.push_back(std::move(event));
       }
@@ -131,11 +132,14 @@ class EntityActor final : public EntityHandle<State>::base {
   }
 
   void publish() {
-    const Entities::Surroundings& around = host_.surroundings();
-    post(around.runtime.io, [&observer = around.observer, state = *state_,
-                             hold = std::make_shared<EntityHandle<State>>(handle())] {
-      observer.observe(state, hold);
-    });
+    // The others call for no effects.
+    if constexpr (requires(StateObserver& observer) { observer.observe(*state_, nullptr); }) {
+      const Entities::Surroundings& around = host_.surroundings();
+      post(around.runtime.io, [&observer = around.observer, state = *state_,
+                               hold = std::make_shared<EntityHandle<State>>(handle())] {
+        observer.observe(state, hold);
+      });
+    }
   }
 
   void answer(Result<State> result) {
@@ -144,9 +148,11 @@ class EntityActor final : public EntityHandle<State>::base {
     reply(std::move(result));
   }
 
-  static const std::string& chain_of(const State& state) {
-    if constexpr (std::is_same_v<State, Sandbox>) {
+  static std::string chain_of(const State& state) {
+    if constexpr (std::is_same_v<State, Sandbox> || std::is_same_v<State, Tenant>) {
       return state.id;
+    } else if constexpr (std::is_same_v<State, ApiToken>) {
+      return tenant_stream(state.tenant);
     } else {
       return state.sandbox;
     }

@@ -18,6 +18,7 @@ struct Relay {
   Cause cause;
   Events events;
   std::vector<Delegation> delegations;  ///< The entities that have yet to decide.
+  std::optional<Instant> time;          ///< If it has happened earlier, or on another node.
 };
 
 template <class State>
@@ -53,4 +54,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Operation>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Sandbox>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Session>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Operation>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Tenant>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Tenant>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::ApiToken>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::ApiToken>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::AppendEnded)

@@ -10,12 +10,6 @@ constexpr Duration sample_interval_min{1000};
 // The CPU's load shows only between two samples.
 constexpr Duration first_samples_interval{200};
 
-std::optional<std::string> first_that_fits(const std::vector<std::string>& ids,
-                                           const std::function<bool(const std::string&)>& fits) {
-  const auto found = std::ranges::find_if(ids, fits);
-  return found == ids.end() ? std::nullopt : std::optional(*found);
-}
-
 }  // namespace
 
 Task<protocol::Usage> GuestRequests::usage(Caller caller, std::string sandbox) const {
@@ -56,17 +50,9 @@ Task<Sandbox> GuestRequests::find(std::string sandbox) const {
   return context_.services.read<Sandbox>(std::move(sandbox));
 }
 
-// Anybody can cause a search, so only one at a time goes through all the sandboxes that sleep.
-Task<std::optional<std::string>> GuestRequests::search(
-    std::function<bool(const std::string&)> fits) {
+Task<std::map<std::string, std::vector<std::string>>> GuestRequests::ids_by_tenant() const {
   const Services& services = context_.services;
-  const std::vector<std::string> busy = context_.runners.busy_sandboxes();
-  if (auto found = co_await services.on_pool([&] { return first_that_fits(busy, fits); })) {
-    co_return found;
-  }
-  const Semaphore::Guard turn = co_await searching_.acquire();
-  co_return co_await services.on_pool(
-      [&] { return first_that_fits(services.views.live_sandbox_ids(), fits); });
+  co_return co_await services.on_pool([&] { return services.views.live_sandbox_ids_by_tenant(); });
 }
 
 Task<Environment> GuestRequests::environment(Sandbox sandbox) const {

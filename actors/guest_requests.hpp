@@ -8,8 +8,7 @@ namespace airlock {
 /// What clients can learn about a sandbox's guest. Refusals are thrown.
 class GuestRequests {
  public:
-  explicit GuestRequests(const RequestContext& context)
-      : context_(context), searching_(context.services.runtime.io, 1) {}
+  explicit GuestRequests(const RequestContext& context) : context_(context) {}
 
   Task<protocol::Usage> usage(Caller caller, std::string sandbox) const;
 
@@ -21,8 +20,8 @@ class GuestRequests {
   /// In its initial state if there has never been one.
   Task<Sandbox> find(std::string sandbox) const;
 
-  /// The id of a sandbox that exists and for which `fits` holds. It is called on any thread.
-  Task<std::optional<std::string>> search(std::function<bool(const std::string&)> fits);
+  /// Of all that exist, newest first.
+  Task<std::map<std::string, std::vector<std::string>>> ids_by_tenant() const;
 
   /// The variables that its commands get.
   Task<Environment> environment(Sandbox sandbox) const;
@@ -32,7 +31,6 @@ class GuestRequests {
 
  private:
   RequestContext context_;
-  Semaphore searching_;
 };
 
 }  // namespace airlock

@@ -13,6 +13,7 @@
 
 namespace airlock {
 
+class AccessRecords;
 class Census;
 class OtherNodes;
 class SandboxRegistry;
@@ -45,6 +46,7 @@ struct Services {
   const SecretStore& secrets;
   Entities& entities;
   Watchers& watchers;
+  AccessRecords& access;
   TenantRequests& tenants;
   Census& census;
   // Null on a single host.

@@ -1,5 +1,6 @@
 #include "actors/session_requests.hpp"
 
+#include "actors/access/access_records.hpp"
 #include "actors/effects/runners.hpp"
 #include "events/masking.hpp"
 #include "guest/protocol/interaction.hpp"
@@ -21,6 +22,14 @@ void mask_argv(CommandSpec& command, Environment& secrets) {
   std::ranges::transform(command.argv, std::back_inserter(masked), mask_passwords);
   command.is_masked = masked != command.argv;
   if (command.is_masked) secrets[unmasked_argv_name] = to_text(std::exchange(command.argv, masked));
+}
+
+void require_good_token(const TokenTable& tokens, const std::string& principal) {
+  const ApiToken* token = tokens.named(principal);
+  if (token == nullptr || tokens.is_good(*token)) return;
+  throw Failure(Errc::conflict,
+                "the token that asked for this command has expired or has been revoked",
+                {{"reason", "session_ended"}});
 }
 
 void require_input(const Session& session, bool close) {
@@ -227,7 +236,11 @@ Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string i
   const auto session = co_await services_.read<Session>(id);
   if (!session.exists()) throw no_such_session(id);
   if (session.phase == SessionPhase::pending) {
+    require_good_token(services_.access.tokens(), session.created_by);
     const Sandbox sandbox = co_await sandboxes_.use(cause, session.sandbox, Activity::command);
+    // A wake can take minutes.
+    require_good_token(services_.access.tokens(), session.created_by);
+    require_good_token(services_.access.tokens(), cause.principal);
     co_await services_.entities.submit(id, SessionStarting{sandbox.incarnation, input_open},
                                        std::move(cause));
   }

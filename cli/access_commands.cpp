@@ -21,6 +21,8 @@ struct AccessOptions {
   std::optional<std::string> name;
   std::optional<std::string> expires_in;
   std::string token;
+  bool keeps_descendants = false;
+  bool revokes_descendants = false;
   std::map<std::string, std::string> limits;
 };
 
@@ -63,10 +65,21 @@ void revoke_named_token(ApiClient& client, const AccessOptions& options) {
   const std::string id = CLI::detail::trim_copy(options.token);
   // One that has leaked may be known only by its secret, which stays out of the URL.
   const Json body = is_id(id, id_prefix::token) ? Json() : Json{{"token", id}};
+  const std::string query = options.keeps_descendants ? "?descendants=keep" : "";
   const Json revoked = body.is_null()
-                           ? client.call({"DELETE", tokens_path + ('/' + id)})
-                           : client.call({"POST", tokens_path + std::string(":revoke"), body});
+                           ? client.call({"DELETE", tokens_path + ('/' + id + query)})
+                           : client.call({"POST", tokens_path + (":revoke" + query), body});
   fmt::print("{}\n", options.as_json ? to_text(revoked) : revoked.at("id").get<std::string>());
+}
+
+// The environment is not asked: it may hold the token that has leaked, or one long replaced.
+int rotate_first_token(const AccessOptions& options) {
+  const DataDirectory data(options.data_dir);
+  const std::string query = options.revokes_descendants ? "?descendants=revoke" : "";
+  ApiClient(require_server(data), nullptr).call({"POST", tokens_path + (":rotate" + query)});
+  fmt::print("{}\n", require_server(data).token);
+  complain("the old token has ended; in shells that have it, run again: eval \"$(airlock env)\"");
+  return 0;
 }
 
 void print_tenant_rows(const Json& tenants) {
@@ -117,7 +130,7 @@ void add_access_commands(CLI::App& app, Action& chosen) {
     return add_api_subcommand(group, chosen, options, name, help, work);
   };
 
-  CLI::App& token = *app.add_subcommand("token", "Create, list and revoke API tokens");
+  CLI::App& token = *app.add_subcommand("token", "Create, list, revoke and rotate API tokens");
   CLI::App& create =
       add(token, "create", "Print a new token, which is never shown again", print_new_token);
   create.add_option("--tenant", options->tenant, "By default your own. A new name makes a tenant")
@@ -133,10 +146,19 @@ void add_access_commands(CLI::App& app, Action& chosen) {
                   "How long it lasts, such as 12h or 90d")
       ->type_name("DURATION");
   add(token, "ls", "List tokens", print_tokens).alias("list");
-  add(token, "revoke", "End a token at once", revoke_named_token)
-      .alias("rm")
+  CLI::App& revoke =
+      add(token, "revoke", "End a token, and all that descends from it", revoke_named_token);
+  revoke.alias("rm")
       ->add_option("token", options->token, "Its id, or the token itself")
       ->required();
+  revoke.add_flag("--keep-descendants", options->keeps_descendants,
+                  "Leave the tokens that it has made");
+  CLI::App& rotate = *token.add_subcommand("rotate", "Replace the token that `airlock env` prints");
+  add_data_dir(rotate, options->data_dir, "Use the server that runs on this directory");
+  rotate.add_flag("--revoke-descendants", options->revokes_descendants,
+                  "Also end the tokens that it and its forerunners have made");
+  rotate.callback(
+      [options, &chosen] { chosen = [options] { return rotate_first_token(*options); }; });
 
   CLI::App& tenant = *app.add_subcommand("tenant", "List tenants, and set their limits");
   add(tenant, "ls", "List tenants with their use and limits", print_tenants).alias("list");

@@ -92,7 +92,8 @@ cluster::NodeSettings node_settings_of(const ServeOptions& serve) {
           .url = serve.advertised_url,
           .takeover =
               options.takeover == "auto" ? cluster::Takeover::automatic : cluster::Takeover::manual,
-          .lease = std::chrono::seconds(options.lease_seconds)};
+          .lease = std::chrono::seconds(options.lease_seconds),
+          .trust_tokens_for = std::chrono::seconds(options.trust_tokens_seconds)};
 }
 
 void require_no_cluster_flags(const ClusterOptions& options) {
@@ -129,6 +130,9 @@ void add_cluster_options(CLI::App& serve, ClusterOptions& options) {
       ->transform(CLI::IsMember({"manual", "auto"}, CLI::ignore_case));
   add("lease", "SECONDS", options.lease_seconds, "How long a silent node counts as up")
       ->check(CLI::Range(lease_seconds_min, lease_seconds_max).description(""));
+  add("trust-tokens-for", "SECONDS", options.trust_tokens_seconds,
+      "How long a node that cannot hear of revocations from etcd goes on taking tokens")
+      ->check(CLI::Range(3, 86'400).description(""));
 }
 
 std::optional<ClusterSettings> cluster_settings(const ServeOptions& options) {

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/endpoint.hpp"
+#include "cli/api_client.hpp"
 #include "cli/subcommand.hpp"
 
 namespace airlock::cli {
@@ -11,12 +11,13 @@ void add_console_command(CLI::App& app, Action& chosen) {
       *app.add_subcommand("console", "Print a link that signs you in to the web console");
   add_data_dir(console, options->data_dir,
                "The server's data directory, unless SPACE_API_URL is set");
-  console.footer("The link holds your API token, so keep it to yourself.");
+  console.footer("The link works once, within five minutes.");
   console.callback([options, &chosen] {
     chosen = [options] {
       const Endpoint server = locate_server(options->data_dir);
+      const Json link = ApiClient(server, nullptr).call({"POST", "/admin/api/v1/tokens:link"});
       // A browser sends the fragment to no server.
-      fmt::print("{}/console#token={}\n", server.api_url, server.token);
+      fmt::print("{}/console#ticket={}\n", server.api_url, link.at("ticket").get<std::string>());
       return 0;
     };
   });

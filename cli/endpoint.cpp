@@ -27,7 +27,8 @@ std::optional<Endpoint> find_server(const DataDirectory& data) {
   if (!text) return std::nullopt;
   const Json addresses = Json::parse(*text);
   return Endpoint{addresses.at("api_url"), addresses.at("data_plane_url"),
-                  http::Credentials(data.read_key()).administrator_token(),
+                  http::api_token_from(first_token_secret(
+                      data.read_key(), addresses.value("first_token", original_token_id))),
                   addresses.value("domain", "localhost"),
                   addresses.value("certificate", variable_or("SSL_CERT_FILE", ""))};
 }

@@ -21,6 +21,7 @@ struct ClusterOptions {
   std::string node_name;
   std::string takeover = "manual";
   int lease_seconds = 30;
+  int trust_tokens_seconds = 900;
   bool operator==(const ClusterOptions&) const = default;
 };
 

@@ -96,8 +96,12 @@ std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& 
                                                    options.tls_key);
 }
 
-std::string given_token_of(const ServeOptions& options) {
-  return options.admin_token_file.empty() ? "" : http::read_api_token(options.admin_token_file);
+http::Credentials credentials_of(const Core& core, std::string key, const ServeOptions& options) {
+  http::Credentials credentials(std::move(key), core.tokens().table(), core.runtime().clock);
+  if (!options.admin_token_file.empty()) {
+    credentials.accept_given(http::read_api_token(options.admin_token_file));
+  }
+  return credentials;
 }
 
 http::LoggedRequests logged_requests_of(const ServeOptions& options) {
@@ -159,7 +163,7 @@ struct Server::Parts {
               .vmm = backend->vmm(),
               .templates = backend->templates()},
              core_settings(options)),
-        credentials(data.read_key(), &core.tenants(), given_token_of(options)),
+        credentials(credentials_of(core, data.read_key(), options)),
         api(core, credentials, options.domain, metrics),
         e2b(core, credentials, options.domain, api),
         cluster_node(node_for(options)),
@@ -168,7 +172,9 @@ struct Server::Parts {
         occupancy(runtime, connections_that_fit(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
                 occupancy},
-        endpoint{listener.url(), data_listener.url(), credentials.administrator_token(),
+        endpoint{listener.url(), data_listener.url(),
+                 http::api_token_from(
+                     first_token_secret(data.read_key(), core.services().access.first_token().id)),
                  options.domain},
         signals(runtime.io),
         stop_requested(runtime.io),
@@ -319,7 +325,14 @@ Server::Server(const ServeOptions& options, ServerRole role, const BackendFactor
                  {"domain", options.domain}};
   if (parts_->certificate)
     addresses["certificate"] = absolute(Path(options.tls_certificate)).string();
-  replace_file(parts_->data.addresses(), to_text(addresses));
+  const auto publish = [file = parts_->data.addresses(), addresses](const std::string& token) {
+    Json all = addresses;
+    all["first_token"] = token;
+    replace_file(file, to_text(all));
+  };
+  AccessRecords& access = parts_->core.services().access;
+  publish(access.first_token().id);
+  access.on_first_token(publish);
 }
 
 Server::~Server() = default;

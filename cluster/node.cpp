@@ -180,6 +180,7 @@ const std::map<std::string, Member>& Node::members() const { return parts_->rost
 
 Task<void> Node::refresh_members() { return parts_->roster.refresh(); }
 
+const NodeSettings& Node::settings() const { return parts_->context.settings; }
 int Node::format() const { return parts_->context.format; }
 
 Task<bool> Node::owns_any(std::string node) {

@@ -14,6 +14,7 @@ struct NodeSettings {
   std::string url;
   Takeover takeover = Takeover::manual;
   std::chrono::seconds lease{30};
+  Duration trust_tokens_for = std::chrono::minutes(15);  ///< While it cannot reach etcd.
   Duration upload_delay{1000};  ///< How long changes gather before they are uploaded.
 };
 
@@ -80,6 +81,7 @@ class Node {
   Task<void> leave();
 
   [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] const NodeSettings& settings() const;
   /// As they were a few seconds ago at most, this one included.
   [[nodiscard]] const std::map<std::string, Member>& members() const;
   Task<void> refresh_members();

@@ -1,12 +1,19 @@
 #pragma once
 
-#include "events/support/json.hpp"
+#include "events/event.hpp"
 
-/// Who may use a server. Field and value names are stored formats.
+/// Who may use a server. A tenant's events and its tokens' form one chain, which is never removed.
 namespace airlock {
 
-/// Its administrators are the server's operators.
+/// Its administrators are the server's operators. It exists without an event.
 inline constexpr const char* default_tenant = "default";
+
+inline constexpr std::string_view tenant_stream_prefix = "ten_";
+
+/// The id of the tenant's stream, and of its chain.
+inline std::string tenant_stream(std::string_view name) {
+  return std::string(tenant_stream_prefix).append(name);
+}
 
 /// Each may do all that those before it may.
 BOOST_DEFINE_ENUM_CLASS(Role, auditor, member, administrator)
@@ -19,16 +26,77 @@ struct TenantLimits {
 };
 BOOST_DESCRIBE_STRUCT(TenantLimits, (), (sandboxes, memory_mib, requests_per_second))
 
-struct Tenant {
+struct TenantCreated {
+  static constexpr std::string_view type = "tenant.created";
+  std::string name;
+};
+BOOST_DESCRIBE_STRUCT(TenantCreated, (), (name))
+
+struct TenantLimitsSet {
+  static constexpr std::string_view type = "tenant.limits_set";
   std::string name;
   TenantLimits limits;
+  std::uint64_t serial = 0;  ///< Counts the tenant's changes, alike on all nodes. 0.1.0 has none.
 };
-BOOST_DESCRIBE_STRUCT(Tenant, (), (name, limits))
+BOOST_DESCRIBE_STRUCT(TenantLimitsSet, (), (name, limits, serial))
 
+/// A cluster keeps it in etcd too, so its field names are a stored format.
+struct Tenant {
+  using Fact = std::variant<TenantCreated, TenantLimitsSet>;
+
+  std::string id;
+  std::string name;
+  TenantLimits limits;
+  std::uint64_t serial = 0;
+  std::string changed_by = "system";
+  std::optional<Instant> changed_at;
+  std::string request_id;  ///< Of its latest change.
+};
+BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, serial, changed_by, changed_at, request_id))
+
+/// `first` is derived from the data directory's key, `given` comes from a file and is never stored,
+/// and `console` is what a browser gets for a link.
+BOOST_DEFINE_ENUM_CLASS(TokenKind, ordinary, first, given, console)
+
+/// The first token, until that is rotated. It has no events before then.
+inline constexpr const char* original_token_id = "tok_00000000-0000-7000-8000-000000000000";
+inline constexpr const char* original_token_principal = "administrator";
+inline constexpr const char* given_token_id = "administrator/file";
+
+/// In these, `token` is the principal, so that a reader of the log sees its name.
+struct TokenCreated {
+  static constexpr std::string_view type = "token.created";
+  std::string token;
+  std::string tenant;
+  Role role{};
+  TokenKind kind{};
+  std::optional<std::string> name;
+  std::string sha256;
+  std::optional<Instant> expires_at;
+};
+BOOST_DESCRIBE_STRUCT(TokenCreated, (), (token, tenant, role, kind, name, sha256, expires_at))
+
+struct TokenRevoked {
+  static constexpr std::string_view type = "token.revoked";
+  std::string token;
+};
+BOOST_DESCRIBE_STRUCT(TokenRevoked, (), (token))
+
+/// Ends the tokens that it has made, and theirs. They get no events, so none can slip through.
+struct DescendantsRevoked {
+  static constexpr std::string_view type = "token.descendants_revoked";
+  std::string token;
+};
+BOOST_DESCRIBE_STRUCT(DescendantsRevoked, (), (token))
+
+/// A cluster keeps it in etcd too, so its field names are a stored format.
 struct ApiToken {
+  using Fact = std::variant<TokenCreated, TokenRevoked, DescendantsRevoked>;
+
   std::string id;
   std::string tenant;
   Role role{};
+  TokenKind kind{};
   std::optional<std::string> name;
   std::string sha256;  ///< Of its secret, in hex.
   std::string created_by;
@@ -36,12 +104,34 @@ struct ApiToken {
   std::optional<Instant> expires_at;
   std::optional<std::string> revoked_by;
   std::optional<Instant> revoked_at;
+  std::optional<std::string> descendants_revoked_by;
+  std::optional<Instant> descendants_revoked_at;
+  std::string request_id;  ///< Of its latest change.
 
   /// As events name it.
-  [[nodiscard]] std::string principal() const { return name ? *name + '/' + id : id; }
+  [[nodiscard]] std::string principal() const {
+    if (id == original_token_id) return original_token_principal;
+    return name ? *name + '/' + id : id;
+  }
+  [[nodiscard]] bool is_operators() const {
+    return role == Role::administrator && tenant == default_tenant;
+  }
+  /// The server's own tokens are not listed, and cannot be revoked as others are.
+  [[nodiscard]] bool is_listed() const {
+    return kind == TokenKind::ordinary || kind == TokenKind::console;
+  }
 };
 BOOST_DESCRIBE_STRUCT(ApiToken, (),
-                      (id, tenant, role, name, sha256, created_by, created_at, expires_at,
-                       revoked_by, revoked_at))
+                      (id, tenant, role, kind, name, sha256, created_by, created_at, expires_at,
+                       revoked_by, revoked_at, descendants_revoked_by, descendants_revoked_at,
+                       request_id))
+
+void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at);
+void attribute(Tenant& tenant, const Tenant::Fact& fact, const Cause& cause);
+void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at);
+void attribute(ApiToken& token, const ApiToken::Fact& fact, const Cause& cause);
+
+/// The secret of a token of the kind `first`. One says nothing about the next.
+std::string first_token_secret(std::string_view key, std::string_view id);
 
 }  // namespace airlock

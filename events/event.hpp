@@ -18,9 +18,9 @@ struct Cause {
 
 /// One entry of one stream.
 struct Event {
-  std::string stream;          ///< The id of a sandbox, session, operation or idempotency key.
+  std::string stream;          ///< The id of the entity.
   std::uint64_t sequence = 0;  ///< From 1, within the stream.
-  std::string sandbox;         ///< Whose hash chain it extends.
+  std::string sandbox;         ///< Whose hash chain it extends: a sandbox's, or a tenant's.
   Instant time;
   Cause cause;
   std::string type;
@@ -60,11 +60,18 @@ Fact decode_fact(const Event& event) {
                 "the log holds an event of unknown type " + event.type + "; use a newer Airlock");
 }
 
+/// A state that keeps who did something has an `attribute` beside its `evolve`.
+template <class State>
+void apply_fact(State& state, const typename State::Fact& fact, Instant at, const Cause& cause) {
+  evolve(state, fact, at);
+  if constexpr (requires { attribute(state, fact, cause); }) attribute(state, fact, cause);
+}
+
 /// Applies a stored event to the state of the entity that its stream belongs to.
 template <class State>
 void fold(State& state, const Event& event) {
   state.id = event.stream;
-  evolve(state, decode_fact<typename State::Fact>(event), event.time);
+  apply_fact(state, decode_fact<typename State::Fact>(event), event.time, event.cause);
 }
 
 }  // namespace airlock

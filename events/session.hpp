@@ -167,6 +167,7 @@ struct Session {
   std::optional<Instant> exited_at;
   bool output_expired = false;  ///< Retention or a redaction has removed it.
   bool redacted = false;
+  std::string created_by;
 
   [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
   [[nodiscard]] const std::string& name_in_guest() const {
@@ -180,11 +181,15 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
-                       created_at, updated_at, exited_at, output_expired, redacted))
+                       created_at, updated_at, exited_at, output_expired, redacted, created_by))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);
 
 void evolve(Session& session, const Session::Fact& fact, Instant at);
+
+inline void attribute(Session& session, const Session::Fact& fact, const Cause& cause) {
+  if (std::holds_alternative<SessionCreated>(fact)) session.created_by = cause.principal;
+}
 
 }  // namespace airlock

@@ -2,11 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "actors/tenant_requests.hpp"
+#include "http/wire.hpp"
 
 namespace airlock::http {
 
+std::string bind_to_token(const Core& core, const Request& request, const ApiToken& token) {
+  TokenTable& tokens = core.tokens().table();
+  tokens.require_good(token);
+  Wire& client = *request.connection;
+  client.bindings.push_back(tokens.at_end_of(token, [&client] { client.cut(); }));
+  return token.principal();
+}
+
 void admit_caller(const Core& core, const Request& request, Caller& caller) {
+  bind_to_token(core, request, *core.tokens().table().named(caller.cause.principal));
   if (!caller.is_operator()) core.tenants().count_request(caller.tenant);
   request.charge_to(caller.tenant);
   const std::optional<std::string_view> named = request.header("airlock-tenant");

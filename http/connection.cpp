@@ -38,6 +38,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     while (co_await serve_request()) {
     }
     tenant_place_.reset();
+    bindings.clear();
     // Closing with input unread would reset the connection, and could destroy the answer.
     shut_down(Socket::shutdown_send);
     deadline_.set(linger_time, [this] { close(); });
@@ -47,6 +48,12 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   void close() {
     error_code ignored;
     std::ignore = socket_.close(ignored);
+  }
+
+  void cut() override {
+    is_cut_ = true;
+    close();
+    take_over_interrupt_.emit(asio::cancellation_type::terminal);
   }
 
   Socket& socket() override { return socket_; }
@@ -80,6 +87,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<bool> serve_request() {
     tenant_place_.reset();
     tenant_.clear();
+    bindings.clear();
     covered_bytes_ = Occupancy::small_body_bytes;
     Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
@@ -129,8 +137,14 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     Response response = co_await service_.handler.handle(std::move(request));
     body_places_ = decltype(body_places_)();
     idle_time_ = response.idle_time;
-    if (response.take_over) co_return co_await response.take_over(*this);
-    co_return co_await send_ordinary(std::move(response));
+    if (is_cut_) co_return false;
+    if (!response.take_over) co_return co_await send_ordinary(std::move(response));
+    bool takes_another = false;
+    const auto take_over = [&]() -> Task<void> {
+      takes_another = co_await response.take_over(*this);
+    };
+    co_await interruptible(take_over_interrupt_, take_over());
+    co_return takes_another && !is_cut_;
   }
 
   void start_deadline(Duration at_least = {}) {
@@ -207,6 +221,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
   /// A streamed body may take any time, as long as it never stalls.
   Task<std::string> read_body_part() {
+    if (is_cut_) throw Failure(Errc::unauthorized, "the request's token has ended");
     while (!parser_->is_done() && parser_->get().body().empty()) {
       if (!may_stall_) start_deadline();
       const error_code error = co_await read_more();
@@ -334,6 +349,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   std::size_t covered_bytes_ = 0;
   Duration idle_time_{};
   bool may_stall_ = false;
+  asio::cancellation_signal take_over_interrupt_;
+  bool is_cut_ = false;
   bool late_ = false;
   bool has_lost_input_ = false;
 };

@@ -2,7 +2,6 @@
 
 #include <boost/algorithm/string/trim.hpp>
 
-#include "actors/tenant_requests.hpp"
 #include "events/store/key_value.hpp"
 #include "events/support/crypto.hpp"
 
@@ -14,15 +13,18 @@ constexpr std::string_view e2b_key_prefix = "e2b_";
 constexpr std::size_t secret_digits_min = 32;
 constexpr std::size_t secret_digits_max = 128;
 
-// An attachment token is its expiry (6 bytes), a nonce, a tag of its session, and a seal over
-// those.
+// An attachment token is its expiry, a nonce, tags of its session and of its source, and a seal
+// over those and the source.
 constexpr std::string_view attachment_prefix = "dpt_";
 constexpr std::size_t expiry_bytes = 6;
 constexpr std::size_t nonce_bytes = 2;
 constexpr std::size_t session_tag_bytes = 8;
-constexpr std::size_t claim_bytes = expiry_bytes + nonce_bytes + session_tag_bytes;
-constexpr std::size_t seal_bytes = 16;
+constexpr std::size_t source_tag_offset = expiry_bytes + nonce_bytes + session_tag_bytes;
+constexpr std::size_t claim_bytes = source_tag_offset + TokenTable::tag_bytes;
+constexpr std::size_t credential_bytes = 32;
+constexpr std::size_t credential_text_bytes = attachment_prefix.size() + 2 * credential_bytes;
 
+constexpr std::size_t cursor_seal_bytes = 16;
 constexpr std::string_view cursor_prefix = "pc1_";
 
 }  // namespace
@@ -62,12 +64,14 @@ std::string read_api_token(const Path& file) {
   return token;
 }
 
-Credentials::Credentials(std::string key, const TenantRequests* tenants,
-                         std::string_view given_token)
-    : key_(std::move(key)),
-      administrator_token_(api_token_from(to_hex(seal("administrator", "", sha256_bytes)))),
-      given_secret_(secret_in(given_token)),
-      tenants_(tenants) {}
+void Credentials::accept_given(std::string_view token) {
+  given_bytes_ = token.size();
+  tokens_.put({.id = given_token_id,
+               .tenant = default_tenant,
+               .role = Role::administrator,
+               .kind = TokenKind::given,
+               .sha256 = to_hex(sha256(secret_in(token)))});
+}
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,
                               std::size_t bytes) const {
@@ -75,93 +79,112 @@ std::string Credentials::seal(std::string_view purpose, std::string_view message
 }
 
 bool Credentials::is_api_token(std::string_view token) const {
-  if (secret_in(token).empty()) return false;
-  return caller_with(token) ||
-         (tenants_ != nullptr && tenants_->token_with(secret_in(token)) != nullptr);
+  return !secret_in(token).empty() && tokens_.with_secret(secret_in(token)) != nullptr;
 }
 
 std::optional<Caller> Credentials::caller_with(std::string_view token) const {
-  if (equal_in_constant_time(secret_in(token), secret_in(administrator_token_))) {
-    return Caller{default_tenant, {"administrator"}, Role::administrator, true};
+  const ApiToken* found = tokens_.with_secret(secret_in(token));
+  if (found == nullptr || !tokens_.is_good(*found)) return std::nullopt;
+  return Caller{found->tenant, {found->principal()}, found->role, found->is_operators()};
+}
+
+const ApiToken& Credentials::token_of(const Caller& caller) const {
+  const ApiToken* token = tokens_.named(caller.cause.principal);
+  if (token == nullptr) throw Failure(Errc::internal, "the caller has no token");
+  return *token;
+}
+
+// The seals are over the source's hash, since the given token has one id whatever its file holds.
+std::string Credentials::handle(Handle kind, std::string_view sandbox,
+                                const ApiToken& source) const {
+  return to_hex(TokenTable::tag_of(source) + seal(kind == Handle::access ? "access" : "traffic",
+                                                  std::string(sandbox) + source.sha256,
+                                                  credential_bytes - TokenTable::tag_bytes));
+}
+
+const ApiToken* Credentials::source_of(Handle kind, std::string_view sandbox,
+                                       std::string_view text) const {
+  const std::string tag = from_hex(text.substr(0, 2 * TokenTable::tag_bytes)).value_or("");
+  for (const ApiToken* source : tokens_.with_tag(tag)) {
+    if (tokens_.is_good(*source) && equal_in_constant_time(text, handle(kind, sandbox, *source))) {
+      return source;
+    }
   }
-  if (!given_secret_.empty() && equal_in_constant_time(secret_in(token), given_secret_)) {
-    return Caller{default_tenant, {"administrator/file"}, Role::administrator, true};
-  }
-  return tenants_ != nullptr ? tenants_->caller_with(secret_in(token)) : std::nullopt;
+  return nullptr;
 }
 
-std::string Credentials::access_token(std::string_view sandbox) const {
-  return to_hex(seal("access", sandbox, sha256_bytes));
-}
-
-std::string Credentials::traffic_token(std::string_view sandbox) const {
-  return to_hex(seal("traffic", sandbox, sha256_bytes));
-}
-
-AttachmentToken Credentials::attachment_token(std::string_view session, Instant now,
+AttachmentToken Credentials::attachment_token(std::string_view session, const ApiToken& source,
                                               Duration lifetime) const {
-  const Instant expiry = now + lifetime;
+  const Instant expiry =
+      std::min(clock_.now() + lifetime, source.expires_at.value_or(Instant::max()));
   const std::string claim =
       encode_ordinal(expiry.time_since_epoch().count()).substr(ordinal_bytes - expiry_bytes) +
-      random_bytes(nonce_bytes) + seal("session", session, session_tag_bytes);
-  return {std::string(attachment_prefix) + to_hex(claim + seal("attachment", claim, seal_bytes)),
-          expiry};
+      random_bytes(nonce_bytes) + seal("session", session, session_tag_bytes) +
+      TokenTable::tag_of(source);
+  const std::string sealed =
+      claim + seal("attachment", claim + source.sha256, credential_bytes - claim_bytes);
+  return {std::string(attachment_prefix) + to_hex(sealed), expiry};
 }
 
-void Credentials::require_attachment(std::string_view token, std::string_view session,
-                                     Instant now) const {
+const ApiToken* Credentials::sealer_of(std::string_view bytes) const {
+  if (bytes.size() != credential_bytes) return nullptr;
+  const std::string claim(bytes.substr(0, claim_bytes));
+  for (const ApiToken* source : tokens_.with_tag(claim.substr(source_tag_offset))) {
+    if (equal_in_constant_time(bytes.substr(claim_bytes), seal("attachment", claim + source->sha256,
+                                                               credential_bytes - claim_bytes))) {
+      return source;
+    }
+  }
+  return nullptr;
+}
+
+const ApiToken& Credentials::require_attachment(std::string_view token,
+                                                std::string_view session) const {
   if (token.empty()) {
     throw Failure(Errc::unauthorized, "send the attachment token as Authorization: Bearer <token>");
   }
   const std::string bytes = token.starts_with(attachment_prefix)
                                 ? from_hex(token.substr(attachment_prefix.size())).value_or("")
                                 : "";
-  if (bytes.size() != claim_bytes + seal_bytes) {
+  if (bytes.size() != credential_bytes) {
     throw Failure(Errc::invalid_request,
                   "this is not an attachment token; use the command's attach.token");
   }
-  const std::string claim = bytes.substr(0, claim_bytes);
   const Instant expiry{
-      Duration(decode_ordinal(std::string(ordinal_bytes - expiry_bytes, 0) + claim))};
-  if (!equal_in_constant_time(bytes.substr(claim_bytes), seal("attachment", claim, seal_bytes)) ||
-      now >= expiry) {
+      Duration(decode_ordinal(std::string(ordinal_bytes - expiry_bytes, 0) + bytes))};
+  const ApiToken* source = sealer_of(bytes);
+  if (source == nullptr || clock_.now() >= expiry || !tokens_.is_good(*source)) {
     throw Failure(Errc::unauthorized,
-                  "the attachment token is unknown or has expired; get a new one from :attach");
+                  "the attachment token is unknown, has expired, or has ended with its API token; "
+                  "get a new one from :attach");
   }
-  if (!equal_in_constant_time(claim.substr(expiry_bytes + nonce_bytes),
+  if (!equal_in_constant_time(bytes.substr(expiry_bytes + nonce_bytes, session_tag_bytes),
                               seal("session", session, session_tag_bytes))) {
     throw Failure(Errc::forbidden, "the attachment token is for another session");
   }
+  return *source;
 }
 
-bool Credentials::opens(std::string_view token, std::string_view session, Instant now) const {
-  return attempt([&] { return require_attachment(token, session, now), Done{}; }).error() ==
-         nullptr;
+const ApiToken* Credentials::source_of_attachment(std::string_view token,
+                                                  std::string_view session) const {
+  Result<const ApiToken*> source = attempt([&] { return &require_attachment(token, session); });
+  return source.error() == nullptr ? source.value() : nullptr;
 }
 
 bool Credentials::appear_in(std::string_view text) const {
-  const std::size_t given_size = api_token_prefix.size() + given_secret_.size();
-  for (auto rest = text; !given_secret_.empty() && rest.size() >= given_size;
-       rest.remove_prefix(1)) {
-    if (equal_in_constant_time(secret_in(rest.substr(0, given_size)), given_secret_)) return true;
-  }
-  for (; text.size() >= administrator_token_.size(); text.remove_prefix(1)) {
-    if (is_api_token(text.substr(0, administrator_token_.size()))) return true;
-    if (!text.starts_with(attachment_prefix)) continue;
-    const auto bytes =
-        from_hex(text.substr(attachment_prefix.size(), 2 * (claim_bytes + seal_bytes)));
-    if (bytes &&
-        equal_in_constant_time(bytes->substr(claim_bytes),
-                               seal("attachment", bytes->substr(0, claim_bytes), seal_bytes))) {
-      return true;
-    }
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const std::string_view whole = text.substr(0, credential_text_bytes);
+    if (is_api_token(whole) || is_api_token(text.substr(0, given_bytes_))) return true;
+    if (!whole.starts_with(attachment_prefix)) continue;
+    const std::string bytes = from_hex(whole.substr(attachment_prefix.size())).value_or("");
+    if (sealer_of(bytes) != nullptr) return true;
   }
   return false;
 }
 
 std::string Credentials::cursor(std::string_view list, std::string_view place) const {
   return std::string(cursor_prefix) + to_hex(place) + '.' +
-         to_hex(seal("cursor", std::string(list).append("\n").append(place), seal_bytes));
+         to_hex(seal("cursor", std::string(list).append("\n").append(place), cursor_seal_bytes));
 }
 
 std::string Credentials::read_cursor(std::string_view list, std::string_view text) const {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "actors/core.hpp"
+#include "actors/token_requests.hpp"
 #include "events/error.hpp"
 #include "events/support/files.hpp"
 #include "events/time.hpp"
@@ -25,34 +26,44 @@ struct AttachmentToken {
   Instant expires_at;
 };
 
-/// Tokens and page cursors. All but tenants' tokens are derived from the data directory's key.
+/// What a sandbox's own tokens open, in E2B's API: its commands and files, or its ports.
+enum class Handle { access, traffic };
+
+/// Checks API tokens, and derives other credentials from them and the data directory's key. Each
+/// of those names the token that has asked for it, and is good only while that is.
 class Credentials {
  public:
   static constexpr std::chrono::minutes attachment_lifetime{5};
 
-  /// Without `tenants`, only the administrator's token is known. `given_token` is a further one
-  /// with the same rights, from `read_api_token`.
-  explicit Credentials(std::string key, const TenantRequests* tenants = nullptr,
-                       std::string_view given_token = {});
+  Credentials(std::string key, TokenTable& tokens, const Clock& clock)
+      : key_(std::move(key)), tokens_(tokens), clock_(clock) {}
 
-  [[nodiscard]] const std::string& administrator_token() const { return administrator_token_; }
+  /// Adds an operator's token, from `read_api_token`.
+  void accept_given(std::string_view token);
+
   /// Whether it is an API token of this server, or has been.
   [[nodiscard]] bool is_api_token(std::string_view token) const;
-  /// Who has this API token, in either of its spellings.
+  /// Who has this API token, in either of its spellings. Empty unless it is good now.
   [[nodiscard]] std::optional<Caller> caller_with(std::string_view token) const;
+  [[nodiscard]] const ApiToken& token_of(const Caller& caller) const;
 
-  /// Opens all of a sandbox's commands and files, and never changes.
-  [[nodiscard]] std::string access_token(std::string_view sandbox) const;
-  /// The same for its ports.
-  [[nodiscard]] std::string traffic_token(std::string_view sandbox) const;
+  /// The same each time. Any thread may call this.
+  [[nodiscard]] std::string handle(Handle kind, std::string_view sandbox,
+                                   const ApiToken& source) const;
+  /// Null unless `text` is such a handle, and its source is good.
+  [[nodiscard]] const ApiToken* source_of(Handle kind, std::string_view sandbox,
+                                          std::string_view text) const;
 
   /// `session` is an id, or any other text that names what the token opens.
-  [[nodiscard]] AttachmentToken attachment_token(std::string_view session, Instant now,
+  [[nodiscard]] AttachmentToken attachment_token(std::string_view session, const ApiToken& source,
                                                  Duration lifetime = attachment_lifetime) const;
-  /// Throws `invalid_request` if the token is malformed, `unauthorized` if it is unknown or
-  /// expired, and `forbidden` if it is another session's.
-  void require_attachment(std::string_view token, std::string_view session, Instant now) const;
-  [[nodiscard]] bool opens(std::string_view token, std::string_view session, Instant now) const;
+  /// Returns its source. Throws `invalid_request` if the token is malformed, `unauthorized` if it
+  /// is unknown or has ended, and `forbidden` if it is another session's.
+  [[nodiscard]] const ApiToken& require_attachment(std::string_view token,
+                                                   std::string_view session) const;
+  /// The same, with null for a refusal.
+  [[nodiscard]] const ApiToken* source_of_attachment(std::string_view token,
+                                                     std::string_view session) const;
 
   /// Whether a token of this server, expired or not, is anywhere in `text`.
   [[nodiscard]] bool appear_in(std::string_view text) const;
@@ -66,10 +77,13 @@ class Credentials {
   [[nodiscard]] std::string seal(std::string_view purpose, std::string_view message,
                                  std::size_t bytes) const;
 
+  /// Of an attachment token's bytes, also if either has ended.
+  [[nodiscard]] const ApiToken* sealer_of(std::string_view bytes) const;
+
   std::string key_;
-  std::string administrator_token_;
-  std::string given_secret_;
-  const TenantRequests* tenants_;
+  TokenTable& tokens_;
+  const Clock& clock_;
+  std::size_t given_bytes_ = 0;
 };
 
 }  // namespace airlock::http

@@ -29,19 +29,22 @@ bool is_from_elsewhere(const Request& request) {
 
 }  // namespace
 
-AttachmentToken issue_ticket(const Credentials& credentials, const OpenPort& port, Instant now) {
-  return credentials.attachment_token(subject("ticket", port), now);
+AttachmentToken issue_ticket(const Credentials& credentials, const OpenPort& port,
+                             const Caller& caller) {
+  return credentials.attachment_token(subject("ticket", port), credentials.token_of(caller));
 }
 
-Response redeem_ticket(const Credentials& credentials, const Request& request, const OpenPort& port,
-                       Instant now) {
+Response redeem_ticket(const Credentials& credentials, const Request& request,
+                       const OpenPort& port) {
   const std::string ticket = request.target.substr(entrance_target.size());
-  if (!credentials.opens(ticket.substr(0, ticket.find('&')), subject("ticket", port), now)) {
+  const ApiToken* source =
+      credentials.source_of_attachment(ticket.substr(0, ticket.find('&')), subject("ticket", port));
+  if (source == nullptr) {
     throw Failure(Errc::unauthorized,
                   "this link has expired or is for another port; get a new one");
   }
   const AttachmentToken pass =
-      credentials.attachment_token(subject("pass", port), now, pass_lifetime);
+      credentials.attachment_token(subject("pass", port), *source, pass_lifetime);
   return {303,
           {{"Location", "/"},
            {"Set-Cookie", fmt::format("{}={}; Path=/; HttpOnly; SameSite=Lax{}", pass_cookie,
@@ -50,18 +53,18 @@ Response redeem_ticket(const Credentials& credentials, const Request& request, c
            {"Cache-Control", "no-store"}}};
 }
 
-bool shows_pass(const Credentials& credentials, const Request& request, const OpenPort& port,
-                Instant now) {
+const ApiToken* source_of_pass(const Credentials& credentials, const Request& request,
+                               const OpenPort& port) {
   const std::string start = std::string(pass_cookie) + '=';
-  const bool shown = std::ranges::any_of(
-      split_list(request.header("cookie").value_or(""), ';'), [&](const std::string& cookie) {
-        return cookie.starts_with(start) &&
-               credentials.opens(cookie.substr(start.size()), subject("pass", port), now);
-      });
-  if (shown && is_from_elsewhere(request)) {
+  for (const std::string& cookie : split_list(request.header("cookie").value_or(""), ';')) {
+    if (!cookie.starts_with(start)) continue;
+    const ApiToken* source =
+        credentials.source_of_attachment(cookie.substr(start.size()), subject("pass", port));
+    if (source == nullptr) continue;
+    if (!is_from_elsewhere(request)) return source;
     throw Failure(Errc::forbidden, "a private port takes no requests from other origins' pages");
   }
-  return shown;
+  return nullptr;
 }
 
 }  // namespace airlock::http

@@ -2,6 +2,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
+#include "events/support/clock.hpp"
 #include "http/message.hpp"
 
 namespace airlock::http {
@@ -31,6 +32,13 @@ struct Wire {
   virtual Task<bool> send_ordinary(Response response) = 0;
   /// The same, as the connection's last.
   virtual Task<void> send_last(Response response) = 0;
+
+  /// Ends the connection, and whatever has taken it over. A handler goes on, as when a client
+  /// leaves.
+  virtual void cut() = 0;
+
+  /// What calls cut() when the request's right ends. They are dropped after its answer.
+  std::vector<Alarm> bindings;
 };
 
 }  // namespace airlock::http

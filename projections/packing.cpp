@@ -7,6 +7,7 @@
 #include <cereal/types/vector.hpp>
 #include <sstream>
 
+#include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox.hpp"
@@ -93,11 +94,15 @@ template std::string pack(const Session&);
 template std::string pack(const Operation&);
 template std::string pack(const IdempotencyKey&);
 template std::string pack(const Snapshot&);
+template std::string pack(const Tenant&);
+template std::string pack(const ApiToken&);
 template Sandbox unpack(std::string_view);
 template Session unpack(std::string_view);
 template Operation unpack(std::string_view);
 template IdempotencyKey unpack(std::string_view);
 template Snapshot unpack(std::string_view);
+template Tenant unpack(std::string_view);
+template ApiToken unpack(std::string_view);
 
 std::uint64_t packed_shape() {
   static const std::uint64_t shape = [] {
@@ -106,6 +111,8 @@ std::uint64_t packed_shape() {
     describe_shape<Session>(text);
     describe_shape<Operation>(text);
     describe_shape<IdempotencyKey>(text);
+    describe_shape<Tenant>(text);
+    describe_shape<ApiToken>(text);
     return decode_ordinal(sha256(text));
   }();
   return shape;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
 #include "events/session.hpp"
@@ -183,6 +184,10 @@ void project(Transaction& transaction, const Event& event, std::uint64_t positio
     project_state<Sandbox>(transaction, event);
   } else if (event.stream.starts_with(id_prefix::operation)) {
     project_state<Operation>(transaction, event);
+  } else if (event.stream.starts_with(tenant_stream_prefix)) {
+    project_state<Tenant>(transaction, event);
+  } else if (event.stream.starts_with(id_prefix::token)) {
+    project_state<ApiToken>(transaction, event);
   } else if (event.stream.starts_with(key_stream_prefix)) {
     project_claim(transaction, event);
     transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));

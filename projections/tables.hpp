@@ -13,12 +13,13 @@ inline constexpr std::string_view all = "view/";
 /// The version of the projections' format, then the position of the last event in them.
 inline constexpr std::string_view progress = "view/progress";
 
-/// The state of a sandbox, session, operation or idempotency key.
+/// The state of an entity.
 inline std::string state(std::string_view id) { return std::string("view/state/").append(id); }
 
 /// A tenant's sandboxes that exist, newest first.
+inline constexpr std::string_view listings = "view/listing/";
 inline std::string listing(std::string_view tenant) {
-  return std::string("view/listing/").append(tenant) + '/';
+  return std::string(listings).append(tenant) + '/';
 }
 
 /// The same, oldest first.

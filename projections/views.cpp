@@ -1,5 +1,6 @@
 #include "projections/views.hpp"
 
+#include "events/ids.hpp"
 #include "projections/packing.hpp"
 #include "projections/tables.hpp"
 
@@ -39,6 +40,16 @@ std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view ind
     return true;
   });
   return ids;
+}
+
+template <class State>
+std::vector<State> states_in(const KeyValueStore& store, std::string_view id_prefix) {
+  std::vector<State> states;
+  store.scan(table::state(id_prefix), "", [&](std::string_view /*rest*/, std::string_view stored) {
+    states.push_back(unpack<State>(stored));
+    return true;
+  });
+  return states;
 }
 
 }  // namespace
@@ -105,6 +116,23 @@ Page<Snapshot> Views::snapshots_named(const std::string& tenant, const std::stri
 
 std::vector<std::string> Views::live_sandbox_ids() const {
   return ids_in(store_, table::live_sandboxes);
+}
+
+std::map<std::string, std::vector<std::string>> Views::live_sandbox_ids_by_tenant() const {
+  std::map<std::string, std::vector<std::string>> ids;
+  store_.scan(table::listings, "", [&](std::string_view place, std::string_view id) {
+    ids[std::string(place.substr(0, place.find('/')))].emplace_back(id);
+    return true;
+  });
+  return ids;
+}
+
+std::vector<Tenant> Views::tenants() const {
+  return states_in<Tenant>(store_, tenant_stream_prefix);
+}
+
+std::vector<ApiToken> Views::tokens() const {
+  return states_in<ApiToken>(store_, id_prefix::token);
 }
 
 std::vector<std::string> Views::live_session_ids(const std::string& sandbox) const {

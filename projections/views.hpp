@@ -1,5 +1,6 @@
 #pragma once
 
+#include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
@@ -59,8 +60,13 @@ class Views {
                                                const PageRequest& page) const;
 
   [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
+  /// The same by tenant, newest first.
+  [[nodiscard]] std::map<std::string, std::vector<std::string>> live_sandbox_ids_by_tenant() const;
   /// Of one sandbox, or of all.
   [[nodiscard]] std::vector<std::string> live_session_ids(const std::string& sandbox = {}) const;
+
+  [[nodiscard]] std::vector<Tenant> tenants() const;
+  [[nodiscard]] std::vector<ApiToken> tokens() const;
 
  private:
   const KeyValueStore& store_;

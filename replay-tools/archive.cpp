@@ -73,6 +73,7 @@ Candidates sandboxes_named(const Archive& archive, const std::string& name) {
   Candidates existing;
   Candidates deleted;
   archive.store.scan(log_key::heads, "", [&](std::string_view key, auto /*head*/) {
+    if (!key.starts_with(id_prefix::sandbox)) return true;
     const std::string id(key);
     if (name.size() >= short_id_digits && hex_digits_of(id).ends_with(name)) existing.add(id);
     const std::optional<SandboxCreated> created = archive.creation_of(id);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "events/access.hpp"
 #include "events/support/crypto.hpp"
 #include "replay-tools/stored_output.hpp"
 #include "replay-tools/text.hpp"
@@ -73,9 +74,14 @@ void AuditExport::take_next_chain() {
     return;
   }
   sandbox_ = *next;
-  const std::optional<SandboxCreated> created = archive_.creation_of(sandbox_);
   const std::uint64_t length = archive_.chain_length(sandbox_);
-  if (length == 0 && !request_.sandbox) return;  // Retention has just removed it.
+  const bool is_tenants = sandbox_.starts_with(tenant_stream_prefix);
+  // Retention has just removed it, or the tenant has no events.
+  if (length == 0 && (!request_.sandbox || is_tenants)) return;
+  const std::optional<SandboxCreated> created =
+      is_tenants ? SandboxCreated{.tenant = sandbox_.substr(tenant_stream_prefix.size())}
+                 : archive_.creation_of(sandbox_);
+  if (!created && archive_.chain_length(sandbox_) == 0 && !request_.sandbox) return;
   if (!created || length == 0) refuse_to_export("the log lacks the start of " + sandbox_);
   if (request_.tenant && created->tenant != *request_.tenant) return;
 

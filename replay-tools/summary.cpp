@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
@@ -14,8 +15,9 @@ namespace {
 
 constexpr std::size_t summary_bytes_max = 512;
 
-using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact,
-                                       Session::Fact, IdempotencyKey::Fact>;
+using AnyFact =
+    boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact, Session::Fact,
+                           IdempotencyKey::Fact, Tenant::Fact, ApiToken::Fact>;
 
 std::string verb_of(OperationKind kind) {
   const std::string name = name_of(kind);
@@ -184,6 +186,29 @@ std::string tell(const SessionRedacted& fact) {
 }
 
 std::string tell(const KeyClaimed& fact) { return "used an idempotency key for " + fact.made; }
+
+std::string tell(const TenantCreated& fact) { return "made the tenant " + fact.name; }
+
+std::string tell(const TenantLimitsSet& fact) {
+  std::vector<std::string> parts;
+  const Json limits = fact.limits;
+  for (const auto& [name, limit] : limits.items()) {
+    if (!limit.is_null()) parts.push_back(name + ' ' + limit.dump());
+  }
+  if (parts.empty()) parts.emplace_back("none");
+  return fmt::format("set the limits of {}: {}", fact.name, fmt::join(parts, ", "));
+}
+
+std::string tell(const TokenCreated& fact) {
+  return fmt::format("made the token {}, {} of {}{}", fact.token, name_of(fact.role), fact.tenant,
+                     fact.expires_at ? " until " + format_instant(*fact.expires_at) : "");
+}
+
+std::string tell(const TokenRevoked& fact) { return "revoked the token " + fact.token; }
+
+std::string tell(const DescendantsRevoked& fact) {
+  return "revoked all tokens that descend from " + fact.token;
+}
 
 std::string shell_word(const std::string& word) {
   const bool plain = std::ranges::all_of(word, [](char character) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "actors/tenant_requests.hpp"
+#include "actors/access/access_records.hpp"
 #include "cluster/sharing/cluster_quotas.hpp"
 #include "cluster/sharing/replica.hpp"
 
 namespace airlock::cluster {
 
 /// Tenants and tokens in etcd: `access/tenants/<name>` and `access/tokens/<id>`.
+/// Each state of a tenant also stays in `access/past/`, so that a node that was down records all.
 class ClusterAccess final : public SharedAccess {
  public:
   ClusterAccess(const NodeSurroundings& around, const Neighbours& neighbours,
@@ -15,19 +16,23 @@ class ClusterAccess final : public SharedAccess {
   /// Adds those of this host that the cluster lacks, and its revocations. It can be repeated.
   Task<void> bring_along();
   Task<void> load() { return replica_.catch_up(); }
-  void follow() { replica_.follow(); }
+  void follow();
 
   Task<void> put_tenant(std::function<Tenant()> make) override;
   Task<void> put_token(std::function<ApiToken()> make) override;
   Task<void> catch_up() override { return replica_.glance(); }
+  [[nodiscard]] bool has_old_nodes() const override;
 
  private:
   void apply(const Entry& entry);
-  Task<void> put(std::function<Change()> make);
+  void renew_trust();
 
-  TenantRequests& tenants_;
+  AccessRecords& records_;
+  const Node& node_;
+  Clock& clock_;
   ClusterQuotas& quotas_;
   Replica replica_;
+  Alarm end_of_trust_;
 };
 
 }  // namespace airlock::cluster

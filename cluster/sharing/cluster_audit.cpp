@@ -37,6 +37,7 @@ Task<HistoryRequests::Pieces> ClusterAudit::relay(replay::AuditRequest request) 
       tour->remaining[page.items[at].id] = page.nodes[at];
     after = page.next;
   }
+  tour->remaining[tenant_stream(*request.tenant)] = neighbours_.node().name();
   co_return HistoryRequests::Pieces([this, tour] { return next_piece(tour); });
 }
 
@@ -73,7 +74,11 @@ Task<Json> ClusterAudit::answer(Json asked) {
     co_return co_await read_on(reading.mapped().pieces);
   }
   const std::string sandbox = asked.at("sandbox");
-  const Node::Lead lead = co_await neighbours_.node().locate(sandbox, true);
+  Node::Lead lead{.sandbox = sandbox};
+  // Every node has a tenant's own chain.
+  if (!sandbox.starts_with(tenant_stream_prefix)) {
+    lead = co_await neighbours_.node().locate(sandbox, true);
+  }
   if (lead.elsewhere) {
     co_return co_await neighbours_.peers().call(*lead.elsewhere, audit_verb, asked, audit_patience);
   }

@@ -26,10 +26,10 @@ Replica::Replica(Runtime runtime, Coordinator& coordinator, const Neighbours& ne
                            [this](const Json& asked) { return reach(asked.at("revision")); });
 }
 
-void Replica::follow() {
+void Replica::follow(Duration check_interval, std::function<void()> on_current) {
   is_following_ = true;
   spawn(runtime_.io, keep_watching());
-  spawn(runtime_.io, keep_checking());
+  spawn(runtime_.io, keep_checking(check_interval, std::move(on_current)));
 }
 
 void Replica::take_in(const Entry& entry) {
@@ -103,13 +103,14 @@ Task<void> Replica::keep_watching() {
   }
 }
 
-Task<void> Replica::keep_checking() {
+Task<void> Replica::keep_checking(Duration interval, std::function<void()> on_current) {
   for (;; co_await runtime_.clock.sleep(rest_between_checks)) {
     co_await runtime_.clock.finishes_within(
-        check_interval, checks_changed_.until([this] { return is_check_wanted_; }));
+        interval, checks_changed_.until([this] { return is_check_wanted_; }));
     is_check_wanted_ = false;
     ++checks_begun_;
     has_check_failed_ = (co_await error_from(catch_up())).has_value();
+    if (!has_check_failed_ && on_current) on_current();
     ++checks_ended_;
     checks_changed_.notify();
   }

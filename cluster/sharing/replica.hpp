@@ -8,8 +8,7 @@ namespace airlock::cluster {
 /// Each change also writes the key `head` there, so one read tells whether a copy is behind.
 class Replica {
  public:
-  /// A watch can fall silent, so the head is read at least this often.
-  static constexpr std::chrono::seconds check_interval{10};
+  static constexpr Duration check_interval_usual = std::chrono::seconds(10);
 
   /// Takes a change into the copy.
   using Apply = std::function<void(const Entry&)>;
@@ -18,7 +17,10 @@ class Replica {
           std::string prefix, Apply apply);
 
   /// From now on the copy follows by itself, and what `apply` throws is only logged.
-  void follow();
+  /// A watch can fall silent, so the head is read at least once in `check_interval`, and
+  /// `on_current` is called each time that this finds the copy up to date.
+  void follow(Duration check_interval = check_interval_usual,
+              std::function<void()> on_current = nullptr);
 
   /// The copy then has every change that was made before the call.
   Task<void> catch_up();
@@ -44,7 +46,7 @@ class Replica {
   void absorb(const std::vector<Entry>& changes);
   void take_in(const Entry& entry);
   Task<void> keep_watching();
-  Task<void> keep_checking();
+  Task<void> keep_checking(Duration interval, std::function<void()> on_current);
 
   Runtime runtime_;
   Coordinator& coordinator_;

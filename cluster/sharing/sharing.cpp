@@ -24,6 +24,7 @@ struct Sharing::Parts {
   }
 
   Task<void> load() {
+    co_await services.access.recover();
     if (co_await is_newcomer()) {
       co_await templates.bring_along();
       co_await access.bring_along();

@@ -1,5 +1,6 @@
 #include "events/store/event_log.hpp"
 
+#include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/moves.hpp"
 #include "events/session.hpp"
@@ -217,8 +218,10 @@ void EventLog::store_link(Transaction& transaction, const Event& event, std::str
   if (event.type == SessionRedacted::type) {
     drop_typed_text(transaction, event.stream, event.sequence);
   }
+  const bool is_new_kind =
+      !record.typed_text.empty() || event.sandbox.starts_with(tenant_stream_prefix);
   if (const std::string format = std::to_string(log_format_version);
-      !record.typed_text.empty() && transaction.get(log_format_key) != format) {
+      is_new_kind && transaction.get(log_format_key) != format) {
     transaction.put(log_format_key, format);
   }
   if (event.type == SandboxMoved::type) {

@@ -3,8 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/guest_requests.hpp"
-#include "actors/tenant_requests.hpp"
-#include "events/support/crypto.hpp"
 #include "http/common_headers.hpp"
 #include "http/e2b/envd.hpp"
 #include "http/e2b/traffic.hpp"
@@ -86,7 +84,7 @@ Task<void> Errand::identify_caller() {
   const Credentials& credentials = junction_.credentials;
   caller_ = credentials.caller_with(token);
   if (caller_ || credentials.is_api_token(token)) co_return;
-  co_await junction_.core.tenants().catch_up();  // Another node may just have made it.
+  co_await junction_.core.tokens().catch_up();  // Another node may just have made it.
   caller_ = credentials.caller_with(token);
 }
 
@@ -98,18 +96,19 @@ std::string Errand::acting_tenant() const {
 bool Errand::is_vouched_for(const std::string& id) const {
   const Credentials& credentials = junction_.credentials;
   if (subject_.audience == Subject::Audience::envd) {
-    const std::string token = credentials.access_token(id);
-    return equal_in_constant_time(request_.header("x-access-token").value_or(""), token) ||
-           (e2b::is_signed_url(request_) && e2b::has_signature_of(request_, token));
+    // Only its signature can have led to a signed URL's sandbox.
+    return subject_.kind == Subject::Kind::signed_url ||
+           credentials.source_of(Handle::access, id,
+                                 request_.header("x-access-token").value_or("")) != nullptr;
   }
   if (caller_) return true;
   if (const auto shown = request_.header(e2b::traffic_token_header)) {
-    return equal_in_constant_time(*shown, credentials.traffic_token(id));
+    return credentials.source_of(Handle::traffic, id, *shown) != nullptr;
   }
   std::string token(request_.header(token_header).value_or(""));
   if (token.empty()) token = token_among_protocols(credentials, request_);
   if (token.empty()) token = bearer_token(request_);
-  return !token.empty() && credentials.opens(token, id, junction_.core.runtime().clock.now());
+  return !token.empty() && credentials.source_of_attachment(token, id) != nullptr;
 }
 
 Task<Errand::Lead> Errand::settle(std::string id, bool afresh) {

@@ -25,7 +25,8 @@ StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, con
   peers.serve(signer_verb, [this](Json asked) -> Task<Json> {
     Request request{.method = asked.at("method")};
     asked.at("query").get_to(request.query);
-    co_return co_await signers_.find(request);
+    const std::optional<e2b::Signer> signer = co_await signers_.find(request);
+    co_return signer ? Json(signer->sandbox) : Json();
   });
 }
 
@@ -44,11 +45,11 @@ Task<cluster::Node::Lead> StrangerLocator::locate(std::string id, bool afresh) {
 }
 
 Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& request) {
-  std::optional<std::string> signer = co_await signers_.find(request);
-  if (signer) co_return signer;
+  if (const auto here = co_await signers_.find(request)) co_return here->sandbox;
   if (!take_look_ups(std::ssize(node_.members()))) throw too_many_look_ups();
 
   const Json asked{{"method", request.method}, {"query", request.query}};
+  std::optional<std::string> signer;
   std::optional<Error> silence;
   std::size_t waiting = 0;
   Condition answered(core_.runtime().io);

@@ -5,6 +5,7 @@
 #include "actors/guest_requests.hpp"
 #include "actors/tenant_requests.hpp"
 #include "events/support/crypto.hpp"
+#include "http/authentication.hpp"
 #include "http/e2b/connect.hpp"
 #include "http/e2b/sandbox_views.hpp"
 #include "http/syntax.hpp"
@@ -83,10 +84,14 @@ bool has_signature_of(const Request& request, const std::string& access_token) {
   return equal_in_constant_time(request.parameter("signature").value_or(""), signature);
 }
 
-bool shows_access_token(const Credentials& credentials, const Request& request,
-                        const Sandbox& sandbox) {
-  return equal_in_constant_time(request.header("x-access-token").value_or(""),
-                                credentials.access_token(sandbox.id));
+const ApiToken& require_access_token(const Credentials& credentials, const Request& request,
+                                     std::string_view sandbox) {
+  const ApiToken* source =
+      credentials.source_of(Handle::access, sandbox, request.header("x-access-token").value_or(""));
+  if (source != nullptr) return *source;
+  throw Failure(Errc::unauthorized,
+                "send the sandbox's envdAccessToken as X-Access-Token; it ends with the API key "
+                "that fetched it, and connecting again gives another");
 }
 
 Envd::Envd(const Core& core, const Credentials& credentials)
@@ -108,19 +113,22 @@ const EnvdRoute& Envd::route_of(const Request& request) const {
   return *found;
 }
 
-std::string Envd::authorize(const Request& request, const Sandbox& sandbox) const {
-  if (shows_access_token(credentials_, request, sandbox)) return "access_token";
+Task<const ApiToken*> Envd::authorize(const Request& request, const Sandbox& sandbox) const {
   if (request.header("x-access-token") || !is_signed_url(request)) {
-    throw Failure(Errc::unauthorized, "send the sandbox's envdAccessToken as X-Access-Token");
+    co_return &require_access_token(credentials_, request, sandbox.id);
   }
-  if (!has_signature_of(request, credentials_.access_token(sandbox.id))) {
-    throw Failure(Errc::unauthorized, "invalid signature");
-  }
+  const std::optional<Signer> signer = co_await signers_.find(request, &sandbox);
+  if (!signer) throw Failure(Errc::unauthorized, "invalid signature");
   require_unexpired(request, core_.runtime().clock.now());
-  return "signed_url";
+  co_return signer->source;
 }
 
 Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& served) const {
+  return serve(request, std::move(sandbox), nullptr, served);
+}
+
+Task<Response> Envd::serve(const Request& request, Sandbox sandbox, const ApiToken* signer,
+                           Served& served) const {
   served.api = "envd";
   if (!is_visible(sandbox)) co_return sandbox_gone_response();
   // It wakes nothing: the SDKs ask whenever a stream is cut, which would undo the pause that cut
@@ -132,7 +140,8 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& serv
   const EnvdRoute& route = route_of(request);
   served.route = route.method + ' ' + route.path;
   served.sandbox = sandbox.id;
-  served.cause.principal = authorize(request, sandbox);
+  const ApiToken* source = signer != nullptr ? signer : co_await authorize(request, sandbox);
+  served.cause.principal = bind_to_token(core_, request, *source);
   served.tenant = sandbox.tenant;
   const Caller caller{sandbox.tenant, served.cause};
 
@@ -150,9 +159,12 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& serv
 }
 
 Task<Response> Envd::serve_signed(const Request& request, Served& served) const {
-  const std::optional<std::string> id = co_await signers_.find(request);
-  if (!id) throw Failure(Errc::unauthorized, "invalid signature, or its sandbox has been killed");
-  co_return co_await serve(request, co_await core_.guests().find(*id), served);
+  const std::optional<Signer> signer = co_await signers_.find(request);
+  if (!signer)
+    throw Failure(Errc::unauthorized, "invalid signature, or its sandbox has been killed");
+  require_unexpired(request, core_.runtime().clock.now());
+  co_return co_await serve(request, co_await core_.guests().find(signer->sandbox), signer->source,
+                           served);
 }
 
 }  // namespace airlock::http::e2b

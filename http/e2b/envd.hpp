@@ -20,8 +20,10 @@ class Envd {
 
  private:
   [[nodiscard]] const EnvdRoute& route_of(const Request& request) const;
-  /// Returns the principal.
-  [[nodiscard]] std::string authorize(const Request& request, const Sandbox& sandbox) const;
+  /// `signer` is set if the request's signature has been checked.
+  Task<Response> serve(const Request& request, Sandbox sandbox, const ApiToken* signer,
+                       Served& served) const;
+  Task<const ApiToken*> authorize(const Request& request, const Sandbox& sandbox) const;
 
   const Core& core_;
   const Credentials& credentials_;
@@ -33,8 +35,8 @@ bool is_signed_url(const Request& request);
 /// Whether such a URL was signed with this token, be it expired.
 bool has_signature_of(const Request& request, const std::string& access_token);
 
-/// Whether the request has the sandbox's X-Access-Token.
-bool shows_access_token(const Credentials& credentials, const Request& request,
-                        const Sandbox& sandbox);
+/// The source of the request's X-Access-Token. Throws `unauthorized`.
+const ApiToken& require_access_token(const Credentials& credentials, const Request& request,
+                                     std::string_view sandbox);
 
 }  // namespace airlock::http::e2b

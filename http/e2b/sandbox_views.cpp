@@ -50,9 +50,10 @@ Json describe_connection(const Call& call, const Sandbox& sandbox) {
   Json described = describe_identity(sandbox);
   described["domain"] = port_domain(call.request, call.domain);
   if (call.caller.role == Role::auditor) return described;
-  described["envdAccessToken"] = call.credentials.access_token(sandbox.id);
+  const ApiToken& source = call.credentials.token_of(call.caller);
+  described["envdAccessToken"] = call.credentials.handle(Handle::access, sandbox.id, source);
   // Even if its ports are public, since the code interpreter's never is.
-  described["trafficAccessToken"] = call.credentials.traffic_token(sandbox.id);
+  described["trafficAccessToken"] = call.credentials.handle(Handle::traffic, sandbox.id, source);
   return described;
 }
 

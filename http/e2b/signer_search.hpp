@@ -1,24 +1,35 @@
 #pragma once
 
+#include <span>
+
 #include "actors/core.hpp"
 #include "http/credentials.hpp"
 #include "http/message.hpp"
 
 namespace airlock::http::e2b {
 
-/// Finds the sandbox of a signed URL, which names none. That takes a hash for each sandbox, and
-/// anybody can ask for it. So searches run one at a time, clients take turns, and those that find
-/// nothing get a fifth of one thread's time.
+struct Signer {
+  std::string sandbox;
+  const ApiToken* source = nullptr;
+};
+
+/// Finds the sandbox and the API token of a signed URL, which names neither. That takes a hash for
+/// each pair, and anybody can ask for it. So one search runs at a time, clients take short turns,
+/// and those that find nothing get a fifth of one thread's time.
 class SignerSearch {
  public:
   SignerSearch(const Core& core, const Credentials& credentials)
       : core_(core), credentials_(credentials), turns_(core.runtime().io, 1) {}
 
-  /// Among this node's sandboxes. Throws `rate_limited` if the client has too many searches
-  /// waiting.
-  Task<std::optional<std::string>> find(const Request& request);
+  /// Among this node's sandboxes, or `only` that one. Throws `rate_limited` if the client has too
+  /// many searches waiting.
+  Task<std::optional<Signer>> find(const Request& request, const Sandbox* only = nullptr);
 
  private:
+  [[nodiscard]] std::optional<Signer> try_each(const Request& request,
+                                               std::span<const std::string> sandboxes,
+                                               const std::vector<const ApiToken*>& sources) const;
+
   const Core& core_;
   const Credentials& credentials_;
   Semaphore turns_;

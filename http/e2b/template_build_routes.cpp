@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "events/support/crypto.hpp"
+#include "http/authentication.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/snapshots.hpp"
 #include "http/e2b/template_call.hpp"
@@ -70,7 +71,8 @@ Task<Response> offer_upload(const Call& call) {
   const std::string& hash = files_hash_in(call);
   const bool present = co_await announced_in(call).has_files(call.caller, hash);
   const AttachmentToken token = call.credentials.attachment_token(
-      upload_grant(call.caller.tenant, hash), call.core.runtime().clock.now(), upload_url_lifetime);
+      upload_grant(call.caller.tenant, hash), call.credentials.token_of(call.caller),
+      upload_url_lifetime);
   // Also if they are present, since the client may want to replace them.
   const std::string url = fmt::format("{}/templates/uploads/{}?tenant={}&token={}", call.origin(),
                                       hash, to_hex(call.caller.tenant), token.text);
@@ -80,10 +82,12 @@ Task<Response> offer_upload(const Call& call) {
 Task<Response> receive_upload(const Call& call) {
   const std::string& hash = files_hash_in(call);
   const Caller caller{from_hex(call.query("tenant").value_or("")).value_or("")};
-  if (!call.credentials.opens(call.query("token").value_or(""), upload_grant(caller.tenant, hash),
-                              call.core.runtime().clock.now())) {
+  const ApiToken* source = call.credentials.source_of_attachment(call.query("token").value_or(""),
+                                                                 upload_grant(caller.tenant, hash));
+  if (source == nullptr) {
     throw Failure(Errc::unauthorized, "the upload's URL is wrong or has expired; build again");
   }
+  bind_to_token(call.core, call.request, *source);
   co_await announced_in(call).receive_files(caller, hash, call.request.read_body);
   co_return Response{204};
 }

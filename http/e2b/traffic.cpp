@@ -5,6 +5,7 @@
 #include "actors/guest_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "events/support/crypto.hpp"
+#include "http/authentication.hpp"
 #include "http/common_headers.hpp"
 #include "http/e2b/envd.hpp"
 #include "http/e2b/sandbox_views.hpp"
@@ -74,21 +75,25 @@ class Traffic {
     const bool is_public = own != nullptr
                                ? own->is_public
                                : takes_public_traffic(sandbox_) && port_ != interpreter_port;
-    if (!is_public && !equal_in_constant_time(request_.header(traffic_token_header).value_or(""),
-                                              credentials_.traffic_token(sandbox_.id))) {
-      throw Failure(Errc::forbidden,
-                    "this port is private; send the sandbox's token as e2b-traffic-access-token");
+    std::string principal = "public";
+    if (!is_public) {
+      const ApiToken* source = credentials_.source_of(
+          Handle::traffic, sandbox_.id, request_.header(traffic_token_header).value_or(""));
+      if (source == nullptr) {
+        throw Failure(Errc::forbidden,
+                      "this port is private; send the sandbox's token as e2b-traffic-access-token");
+      }
+      principal = bind_to_token(core_, request_, *source);
     }
-    if (!runs_code()) return is_public ? "public" : "traffic_token";
-    if (shows_access_token(credentials_, request_, sandbox_)) return "access_token";
-    throw Failure(Errc::unauthorized, "send the sandbox's envdAccessToken as X-Access-Token");
+    if (!runs_code()) return principal;
+    return bind_to_token(core_, request_,
+                         require_access_token(credentials_, request_, sandbox_.id));
   }
 
   void revise_for_guest(Headers& headers) const {
-    const std::string access_token = credentials_.access_token(sandbox_.id);
     std::erase_if(headers, [&](const auto& header) {
       return header.first == traffic_token_header || header.first == environment_header ||
-             equal_in_constant_time(header.second, access_token);
+             credentials_.source_of(Handle::access, sandbox_.id, header.second) != nullptr;
     });
     if (runs_code()) headers.emplace_back(environment_header, to_base64(to_text(environment_)));
     if (!sandbox_.spec.ingress || sandbox_.spec.ingress->host_mask.empty()) return;

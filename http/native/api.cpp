@@ -45,7 +45,7 @@ std::vector<Route> versioned_routes() {
 std::vector<Route> unversioned_routes() {
   std::vector<Route> all = service_routes();
   for (const auto group : {log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,
-                           backup_routes, node_routes}) {
+                           token_routes, backup_routes, node_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;
@@ -172,10 +172,9 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
   }
   const std::string& session = match.parameters.at("session_id");
   require_session_url(request, session);
-  if (match.access == Access::attachment_token) {
-    credentials_.require_attachment(token, session, core_.runtime().clock.now());
-  }
-  return {.cause = {"attachment"}};
+  if (match.access == Access::socket_token) return {};
+  return {
+      .cause = {bind_to_token(core_, request, credentials_.require_attachment(token, session))}};
 }
 
 Response Api::refuse(const Request& request, int status, std::string message) {

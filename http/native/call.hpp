@@ -111,5 +111,6 @@ std::vector<Route> operator_routes();
 std::vector<Route> pool_routes();
 std::vector<Route> stock_routes();
 std::vector<Route> tenant_routes();
+std::vector<Route> token_routes();
 
 }  // namespace airlock::http::native

@@ -31,7 +31,7 @@ class PortVisit {
       }
       port_ = co_await core_.ports().find(address_.sandbox, read_port(address_.port));
       if (!address_.is_by_path() && address_.target.starts_with(entrance_target)) {
-        co_return redeem_ticket(credentials_, request_, port_, now());
+        co_return redeem_ticket(credentials_, request_, port_);
       }
       if (!port_.exposure.is_public && is_preflight()) co_return preflight_response();
       cause_.principal = identify_visitor();
@@ -54,8 +54,6 @@ class PortVisit {
   }
 
  private:
-  [[nodiscard]] Instant now() const { return core_.runtime().clock.now(); }
-
   [[nodiscard]] bool is_preflight() const {
     return request_.method == "OPTIONS" && request_.header("access-control-request-method");
   }
@@ -69,14 +67,14 @@ class PortVisit {
 
   Task<void> admit_by_session() {
     require_session_url(request_, address_.session);
-    credentials_.require_attachment(token(), address_.session, now());
+    cause_.principal =
+        bind_to_token(core_, request_, credentials_.require_attachment(token(), address_.session));
     const Session session = co_await core_.sessions().attach(address_.session);
     if (!session.target || session.target->port == 0) {
       throw Failure(Errc::invalid_request, "only port and protocol sessions have a proxy");
     }
     port_ = co_await core_.ports().find(session.sandbox, session.target->port);
     speaks_cdp_ = session.kind == SessionKind::protocol;
-    cause_.principal = "attachment";
   }
 
   [[nodiscard]] std::string identify_visitor() const {
@@ -86,9 +84,11 @@ class PortVisit {
         throw Failure(port_not_open(port_.sandbox, port_.exposure.port));
       }
       require_role(*caller, Role::member);
-      return caller->cause.principal;
+      return bind_to_token(core_, request_, credentials_.token_of(*caller));
     }
-    if (!address_.is_by_path() && shows_pass(credentials_, request_, port_, now())) return "link";
+    const ApiToken* source =
+        address_.is_by_path() ? nullptr : source_of_pass(credentials_, request_, port_);
+    if (source != nullptr) return bind_to_token(core_, request_, *source);
     throw Failure(Errc::unauthorized,
                   "this port is private; send the API token, or open a link from POST "
                   "/v1/sandboxes/{sandbox_id}/ports/{port}/link");

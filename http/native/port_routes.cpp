@@ -59,8 +59,7 @@ Task<Response> create_link(const Call& call) {
   if (!came_by_https(call.request) && !('.' + call.site.domain).ends_with(".localhost")) {
     throw Failure(Errc::failed_precondition, "a link needs HTTPS, unless --domain is localhost");
   }
-  const AttachmentToken ticket =
-      issue_ticket(call.credentials, port, call.core.runtime().clock.now());
+  const AttachmentToken ticket = issue_ticket(call.credentials, port, call.caller);
   co_return json_response(200,
                           {{"url", origin_of(call, number).append(entrance_target) + ticket.text},
                            {"expires_at", ticket.expires_at}});

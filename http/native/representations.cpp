@@ -174,7 +174,7 @@ Json describe_snapshot(const Snapshot& snapshot) {
 
 JsonObject describe_attach(const Call& call, const Session& session) {
   const AttachmentToken token =
-      call.credentials.attachment_token(session.id, call.core.runtime().clock.now());
+      call.credentials.attachment_token(session.id, call.credentials.token_of(call.caller));
   const std::string base = "/v1/sessions/" + session.id;
   const bool proxies = session.kind == SessionKind::port || session.kind == SessionKind::protocol;
   const bool has_events = !proxies && session.kind != SessionKind::terminal;

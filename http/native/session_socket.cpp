@@ -3,6 +3,7 @@
 #include "actors/file_requests.hpp"
 #include "actors/port_requests.hpp"
 #include "events/support/untrusted_json.hpp"
+#include "http/authentication.hpp"
 #include "http/field.hpp"
 #include "http/native/command_socket.hpp"
 #include "http/native/session_stream.hpp"
@@ -34,6 +35,7 @@ std::optional<std::uint64_t> read_output_offset(const Request& request) {
 
 const char* token_frame_code(Errc code) {
   if (code == Errc::invalid_request) return "invalid_token";
+  if (code == Errc::service_unavailable) return "backend_stream_error";
   if (code == Errc::not_found) return "session_not_found";
   return code == Errc::forbidden ? "forbidden" : "unauthenticated";
 }
@@ -53,7 +55,8 @@ class Attachment {
   /// Checks the token, and starts the command or connects to the port.
   Task<void> admit(std::string token) {
     try {
-      credentials_.require_attachment(token, id_, core_.runtime().clock.now());
+      cause_.principal =
+          bind_to_token(core_, request_, credentials_.require_attachment(token, id_));
       if (socket_) socket_->limit_messages(frame_bytes_max);
       progress_.session = co_await core_.sessions().attach(id_);
     } catch (const Failure& refusal) {

@@ -161,7 +161,10 @@ def test_a_tenants_audit_export_covers_all_nodes(cluster, tenant):
     pem = b.api.get("/v1/audit/key").expect(200)["pem"].encode()
     lines = auditor.verify(tenant.through(a).get("/v1/audit").body, pem)
     chains = [line for line in lines if line["kind"] == "chain"]
-    assert [chain["sandbox"] for chain in chains] == sorted(each.id for each in made)
+    assert [chain["sandbox"] for chain in chains] == [
+        *sorted(each.id for each in made),
+        f"ten_{tenant.name}",
+    ]
     assert all((chain["first_link"], chain["last_link"]) == (1, chain["links"]) for chain in chains)
 
     own = cluster.workspace.run(

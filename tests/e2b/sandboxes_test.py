@@ -201,7 +201,7 @@ def test_both_apis_share_sandboxes_and_their_history(api):
     history = api.list(f"{native.path}/history")
     commands = [each for each in history if each["type"] == "session.created"]
     assert [(each["principal"], each["data"]["command"]["argv"][-1]) for each in commands] == [
-        ("access_token", "echo shared >file"),
+        ("administrator", "echo shared >file"),
         ("administrator", "file"),
     ]
 

@@ -1,5 +1,6 @@
 """Each kind of file in the data directory is truncated, flipped and removed in turn."""
 
+import hashlib
 import json
 import os
 import re
@@ -15,12 +16,12 @@ from harness.api import unknown_id
 from harness.contract import ROOT
 from harness.damage import HARMS, files_in, files_kept, harm_file, log_tool, refusal_to_serve
 from harness.pools import POLICIES
-from harness.tenants import api_for, set_limits
+from harness.tenants import TOKENS, api_for, api_with, set_limits
 from harness.waiting import wait_until
 
 # What cannot be made again.
 PRECIOUS = re.compile(
-    r"key$|access/|output/|secrets/|snapshots/|sandboxes/.*(disk.ext4|pack)$|warm-pools"
+    r"key$|output/|secrets/|snapshots/|sandboxes/.*(disk.ext4|pack)$|warm-pools"
     r"|templates/(records|layers|logs)/"
 )
 POLICY = {
@@ -36,6 +37,20 @@ def copy_or_link(source, target):
     (os.link if Path(source).stat().st_size > 2**20 else shutil.copy2)(source, target)
 
 
+def plant_old_token(data, tenant, secret):
+    """Writes the files of 0.1.0, which the next start takes in. Returns the token's."""
+    token = {"id": unknown_id("tok"), "tenant": tenant, "role": "member"}
+    token["sha256"] = hashlib.sha256(secret.encode()).hexdigest()
+    for name, content in [
+        (f"tenants/{tenant}", {"name": tenant}),
+        (f"tokens/{token['id']}", token),
+    ]:
+        file = data / f"access/{name}.json"
+        file.parent.mkdir(parents=True)
+        file.write_text(json.dumps({"version": 1, **content}))
+    return file
+
+
 class Scene:
     """A stopped server with one of everything. The neighbour depends on no file that is harmed."""
 
@@ -43,9 +58,7 @@ class Scene:
         self.workspace = workspace
         self.server = server = workspace.serve()
         self.data = server.data_dir
-        self.blue = api_for(server, "blue")
-        set_limits(server, "blue", sandboxes=3)
-        (token,) = (self.data / "access/tokens").iterdir()
+        server.api.post(f"{TOKENS}:revoke", {"token": api_for(server, "red").token}).expect(200)
         self.neighbour = api_for(server, "red").create(env={"WORD": "red"})
         self.neighbour.output_of("echo memory > /dev/shm/note")
         self.neighbour.do("suspend")
@@ -62,6 +75,8 @@ class Scene:
         assert workspace.run("backup", "--data-dir", "data", "backup").returncode == 0
         server.stop(signal.SIGTERM)
         (self.data / "log/reserve").write_bytes(b"")
+        self.blue = api_with(server, "alk_secret")
+        token = plant_old_token(self.data, "blue", "secret")
         self.names = {"sandbox": self.sandbox.id, "snapshot": self.snapshot, "token": token.name}
         self.pristine = self.data.rename(workspace.root / "pristine")
 
@@ -218,7 +233,7 @@ DISPOSABLE = [
     *("airlock.lock", "addresses.json", "backed-up-node.json", "log-repaired"),
     *("log/IDENTITY", "log/LOCK", "log/OPTIONS-*", "log/reserve"),
     *("backup-staging/*", "frozen-vms/*", "scratch/*", "seeds/*", "pool/*", "spare-jails/*"),
-    *("set-aside/*", "templates/cache/*", "templates/blobs/*"),
+    *("revoked/*", "set-aside/*", "templates/cache/*", "templates/blobs/*"),
     *(
         f"sandboxes/*/{name}"
         for name in ("vmm.*", "vmm/*", "*.sock", "console.fifo", "parent.json")

@@ -264,9 +264,10 @@ def test_exports_over_http_stay_within_the_tenant(past, key):
     assert own.get("/v1/audit/key").expect(200)["pem"].encode() == key
     lines = auditor.verify(own.get(f"{past.sandbox.path}/audit").body, key)
     assert hashes(lines) == hashes(past.history)
-    assert auditor.verify(own.get("/v1/audit").body, key)[-1]["chains"] == 2
+    assert auditor.verify(own.get("/v1/audit").body, key)[-1]["chains"] == 3
     assert auditor.verify(own.get("/v1/audit?until=2001-01-01").body, key)[-1]["events"] == 0
-    assert auditor.verify(other.get("/v1/audit").body, key)[-1]["events"] == 0
+    lines = auditor.verify(other.get("/v1/audit").body, key)
+    assert {line["sandbox"] for line in lines if "sandbox" in line} == {"ten_other"}
     for route in ("audit", "state", "history"):
         assert other.get(f"{past.sandbox.path}/{route}", headers=EVENT_STREAM).status == 404
     assert own.get("/v1/audit?format=xml").refusal == (400, "invalid_request")

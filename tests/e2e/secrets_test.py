@@ -162,7 +162,6 @@ def all_that_is_written(workspace, server, api, marker):
 
     places = {
         "log/": stored("log"),
-        "access/": stored("access"),
         "airlock log": printed("log") + printed("log", "--json"),
         "airlock replay": of_each_sandbox(lambda one: printed("replay", one)),
         "airlock audit": of_each_sandbox(lambda one: printed("audit", "export", one)),

@@ -116,7 +116,8 @@ def test_an_auditor_changes_nothing_and_is_given_no_token(server, owner, belongi
     details = e2b(owner, "GET", f"/sandboxes/{sandbox.id}")
     tokens = [details["envdAccessToken"], details["trafficAccessToken"], "dpt_"]
     before = all_that_is_stored(owner, sandbox)
-    for case in CASES:
+    # A ticket for the console has only the rights of the token that asks for it.
+    for case in (each for each in CASES if not each.route.endswith("tokens:link")):
         status, text = case.send(auditor, things)
         assert not [token for token in tokens if token in text], case
         if case.method != "GET":

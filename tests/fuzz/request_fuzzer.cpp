@@ -6,7 +6,6 @@
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "http/byte_range.hpp"
-#include "http/credentials.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
@@ -16,6 +15,7 @@
 #include "http/target.hpp"
 #include "images/templates.hpp"
 #include "network/dns_message.hpp"
+#include "tests/support/issuer.hpp"
 
 namespace airlock::fuzzing {
 namespace {
@@ -58,12 +58,13 @@ void as_value(const std::string& text) {
 }
 
 void as_token(const std::string& text) {
-  http::Credentials("key").require_attachment(text, "proc", {});
+  std::ignore = testing::Issuer().credentials.require_attachment(text, "proc");
   assert(false && "a token was guessed");
 }
 
 void as_cursor(const std::string& text) {
-  const http::Credentials credentials("key");
+  const testing::Issuer issuer;
+  const http::Credentials& credentials = issuer.credentials;
   assert(credentials.cursor("list", credentials.read_cursor("list", text)) == text);
 }
 

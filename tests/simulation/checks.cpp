@@ -165,7 +165,7 @@ void Checks::chain(const std::string& sandbox, const std::vector<Record>& record
     }
   }
   for (const auto& [id, count] : ends) world.require(count == 1, "each operation ends once", id);
-  files_and_deaths(own);
+  if (sandbox.starts_with(id_prefix::sandbox)) files_and_deaths(own);
 }
 
 void Checks::history() const {

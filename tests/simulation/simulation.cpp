@@ -1,6 +1,7 @@
 #include "tests/simulation/simulation.hpp"
 
 #include "tests/simulation/checks.hpp"
+#include "tests/simulation/token_holders.hpp"
 
 namespace airlock::simulation {
 namespace {
@@ -54,6 +55,7 @@ class Simulation final : public Front {
       proceed(world_.dice.below(world_.pick({10, 60, 200, 1000})),
               world_.pick<Duration>({2ms, 50ms, 1s, 10s}));
       disturb();
+      if (server_->serving && world_.dice.one_in(4)) holders_.send_new();
     }
     world_.fault_rarity = 0;
   }
@@ -144,6 +146,7 @@ class Simulation final : public Front {
     world_.require(server_->serving && !server_->draining, "starts and shutdowns end", "one hangs");
     world_.require(server_->calls_in_flight == 0, "every call is answered", "some still wait");
     checks_.at_rest();
+    holders_.check(*server_->core);
     const auto machines = std::ranges::count_if(host_.folders, [this](const auto& entry) {
       return entry.second.vm && entry.first.parent_path() == data_.sandboxes();
     });
@@ -167,6 +170,7 @@ class Simulation final : public Front {
   FakeHost& host_ = computer_.host;
   CoreSettings settings_;
   Clients clients_{world_, *this};
+  TokenHolders holders_{world_, *this};
   Checks checks_{computer_};
   std::optional<Server> server_;
 };

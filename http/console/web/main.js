@@ -9,15 +9,19 @@ import { failure, loading } from "./ui/notices.js";
 import { applyTheme } from "./ui/theme.js";
 import { keepTimesFresh } from "./ui/values.js";
 
+const linkStart = "#ticket=";
+
 let lifetime = new AbortController();
 
-/** Takes a link's token out of the address bar and the tab's history. */
-function adoptLinkedToken() {
-  if (!location.hash.startsWith("#token=")) return false;
-  const token = location.hash.slice("#token=".length);
+/** Trades a link's ticket for a token. The browser's history keeps a ticket that is used up. */
+async function followLink() {
+  const ticket = location.hash.slice(linkStart.length);
   history.replaceState(null, "", location.pathname);
-  session.signIn(token);
-  return true;
+  try {
+    session.signIn((await getJson("/admin/api/v1/tokens:redeem", { json: { ticket } })).token);
+  } catch (error) {
+    session.signOut(`The link did not work: ${error instanceof Error ? error.message : error}`);
+  }
 }
 
 async function start() {
@@ -40,5 +44,6 @@ async function start() {
 applyTheme();
 keepTimesFresh();
 session.addEventListener("change", start);
-addEventListener("hashchange", adoptLinkedToken);
-if (!adoptLinkedToken()) start();
+addEventListener("hashchange", () => location.hash.startsWith(linkStart) && followLink());
+if (location.hash.startsWith(linkStart)) followLink();
+else start();

@@ -50,7 +50,8 @@ class Tab:
             self.faults.append(message.text)
 
     def sign_in(self, api):
-        self.page.goto(f"{self.origin}/console#token={api.token}")
+        ticket = api.post("/admin/api/v1/tokens:link").expect(201)["ticket"]
+        self.page.goto(f"{self.origin}/console#ticket={ticket}")
         expect(self.role("heading", "Sandboxes").first).to_be_visible()
 
     def go(self, route):

@@ -75,7 +75,10 @@ class OldData:
         export = self.api("auditor").get("/v1/audit?output=true").body
         lines = auditor.verify(export, self.tool("audit", "key").stdout)
         chains = {line["sandbox"] for line in lines if line["kind"] == "chain"}
-        assert chains == set(self.notes["sandboxes"].values())
+        (tenant,) = {line["tenant"] for line in lines if line["kind"] == "chain"}
+        assert chains == {*self.notes["sandboxes"].values(), f"ten_{tenant}"}
+        assert {"token.created", "token.revoked"} <= {line.get("type") for line in lines}
+        assert not (self.server.data_dir / "access").exists()
 
     def require_disk_to_boot(self):
         """Its memory image and boot files were emptied, so a new sandbox lends the latter."""

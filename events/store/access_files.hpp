@@ -1,0 +1,37 @@
+#pragma once
+
+#include "events/access.hpp"
+#include "events/store/data_directory.hpp"
+
+namespace airlock {
+
+struct RevocationMark {
+  std::string token;
+  bool of_descendants = false;
+};
+
+/// What lies beside the log about tenants and tokens. Calls wait for the disk.
+class AccessFiles {
+ public:
+  explicit AccessFiles(const DataDirectory& data)
+      : old_folder_(data.access()), marks_(data.root() / "revoked") {}
+
+  /// Airlock 0.1.0 had a file for each. A damaged one is left out, and its name is logged.
+  [[nodiscard]] std::vector<std::string> tenant_names() const;
+  [[nodiscard]] std::optional<Tenant> read_tenant(const std::string& name) const;
+  [[nodiscard]] std::vector<ApiToken> tokens() const;
+  [[nodiscard]] Path of_tenant(const std::string& name) const;
+  [[nodiscard]] Path of_token(const std::string& id) const;
+  /// Their folders go with the last one.
+  void remove(const Path& file) const;
+
+  /// An empty file for each revocation, so that damage to the log brings no token back.
+  void mark_revocations(const ApiToken& token) const;
+  [[nodiscard]] std::vector<RevocationMark> revocation_marks() const;
+
+ private:
+  Path old_folder_;
+  Path marks_;
+};
+
+}  // namespace airlock

@@ -5,6 +5,9 @@
 #include "actors/backup_requests.hpp"
 #include "actors/cluster_seams.hpp"
 #include "actors/custody.hpp"
+#include "actors/disk_use_requests.hpp"
+#include "actors/effects/disk_watch.hpp"
+#include "actors/effects/memory_watch.hpp"
 #include "actors/effects/retention.hpp"
 #include "actors/effects/runners.hpp"
 #include "actors/effects/shutdown.hpp"
@@ -25,7 +28,7 @@
 
 namespace airlock {
 
-struct Core::Parts {
+struct Core::Parts final : StateObserver {
   Parts(const CoreSurroundings& around, const CoreSettings& settings)
       : log(around.store, project),
         writer(log, around.log_executor),
@@ -33,7 +36,7 @@ struct Core::Parts {
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
         tenants(around.runtime, AccessStore(around.data.access())),
-        entities({around.runtime, log, writer, runners}, around.scheduling),
+        entities({around.runtime, log, writer, *this}, around.scheduling),
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
                  entities,       watchers,         tenants,     census},
@@ -42,6 +45,9 @@ struct Core::Parts {
         fleet(services, capacity),
         dialer(around.runtime, settings.egress),
         runners(services, {pool, capacity, dialer}),
+        disk_accounts(services, capacity),
+        disk_watch(services, runners, disk_accounts),
+        memory_watch(services, runners, capacity, pool),
         snapshots(services),
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners, pool),
@@ -49,6 +55,7 @@ struct Core::Parts {
         context{services, gate, sandboxes, sessions, snapshots, runners},
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
+        disk_use(services, disk_accounts, retention),
         backups(context, {around.store, around.log_executor, housekeeping}),
         redactions(context, {around.store, around.log_executor, housekeeping}),
         custody(services, log, {around.store, around.log_executor, housekeeping}, runners),
@@ -61,6 +68,21 @@ struct Core::Parts {
         templates(context, pools) {
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
+  }
+
+  void observe(const Sandbox& sandbox, ActorHold hold) override {
+    runners.observe(sandbox, std::move(hold));
+    disk_watch.observe(sandbox);
+    memory_watch.note_sandbox();
+  }
+
+  void observe(const Session& session, ActorHold hold) override {
+    runners.observe(session, std::move(hold));
+    disk_watch.observe(session);
+  }
+
+  void observe(const Operation& operation, ActorHold hold) override {
+    runners.observe(operation, std::move(hold));
   }
 
   EventLog log;
@@ -77,6 +99,9 @@ struct Core::Parts {
   FleetRequests fleet;
   Dialer dialer;
   Runners runners;
+  DiskAccounts disk_accounts;
+  DiskWatch disk_watch;
+  MemoryWatch memory_watch;
   SnapshotRequests snapshots;
   IdempotencyGate gate;
   SandboxRequests sandboxes;
@@ -84,6 +109,7 @@ struct Core::Parts {
   RequestContext context;
   Semaphore housekeeping;
   Retention retention;
+  DiskUseRequests disk_use;
   BackupRequests backups;
   RedactionRequests redactions;
   Custody custody;
@@ -100,6 +126,12 @@ Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
     : parts_(std::make_unique<Parts>(surroundings, settings)) {}
 
 Core::~Core() = default;
+
+void Core::watch_host() {
+  parts_->services.disk = &parts_->disk_accounts;
+  spawn(runtime().io, parts_->disk_watch.run());
+  spawn(runtime().io, parts_->memory_watch.run());
+}
 
 Task<void> Core::recover() {
   Services& services = parts_->services;
@@ -154,6 +186,8 @@ const SessionRequests& Core::sessions() const { return parts_->sessions; }
 const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
 
 BackupRequests& Core::backups() const { return parts_->backups; }
+
+const DiskUseRequests& Core::disk_use() const { return parts_->disk_use; }
 
 FileRequests& Core::files() const { return parts_->files; }
 

@@ -12,6 +12,7 @@ namespace airlock {
 // Each has a header of its own. Those of the requests belong to the facade too.
 class BackupRequests;
 class Custody;
+class DiskUseRequests;
 class FileRequests;
 class FleetRequests;
 class GuestRequests;
@@ -47,6 +48,10 @@ class Core {
   Core(const CoreSurroundings& surroundings, const CoreSettings& settings);
   ~Core();
 
+  /// Holds tenants to their shares of the host's disk and memory, which it measures in real files
+  /// and processes. Call it before recover().
+  void watch_host();
+
   /// Picks up every sandbox and command that the log shows alive. Await it before any request.
   Task<void> recover();
 
@@ -64,6 +69,7 @@ class Core {
   [[nodiscard]] const SessionRequests& sessions() const;
   [[nodiscard]] const SnapshotRequests& snapshots() const;
   [[nodiscard]] BackupRequests& backups() const;
+  [[nodiscard]] const DiskUseRequests& disk_use() const;
   [[nodiscard]] FileRequests& files() const;
   [[nodiscard]] GuestRequests& guests() const;
   [[nodiscard]] HistoryRequests& history() const;

@@ -4,6 +4,7 @@
 
 #include "actors/cluster_seams.hpp"
 #include "actors/effects/census.hpp"
+#include "actors/effects/limit_operations.hpp"
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/runners.hpp"
 #include "actors/other_nodes.hpp"
@@ -123,6 +124,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
         command.created.spec.size.over({.memory_mib = memory_mib_min}), Capacity::Priority::create);
     const Census::Reservation place = co_await reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
+    co_await services_.require_disk_share(
+        paying_tenant(services_, caller.tenant, command.created.spec.name), DiskClaim::create);
     if (warm) warm->accept();
     const std::optional<Error> error = co_await error_from(
         commit_creation(caller, id, command, env, snapshot, disk_only, std::move(claim)));

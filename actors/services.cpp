@@ -1,6 +1,7 @@
 #include "actors/services.hpp"
 
 #include "actors/cluster_seams.hpp"
+#include "actors/effects/disk_accounts.hpp"
 
 namespace airlock {
 
@@ -29,6 +30,16 @@ Task<void> Services::require_disk_room() const {
   const Duration safe_age((last_room.disk_mib - disk_floor_mib) / fastest_mib_per_ms);
   if (abs(runtime.clock.now() - last_room_at) < std::min(safe_age, Duration(5000))) co_return;
   airlock::require_disk_room(co_await recent_room());
+}
+
+Task<void> Services::require_disk_share(std::string tenant, DiskClaim claim) const {
+  if (disk != nullptr) co_await disk->require_room(std::move(tenant), claim);
+}
+
+// It is more than admission asks for, or one guest could stay just above it and keep others asleep.
+std::int64_t Services::memory_reserve_mib(const HostRoom& room) const {
+  constexpr std::int64_t memories_per_margin = 32;
+  return settings.admission.free_memory_mib + room.memory_total_mib / memories_per_margin;
 }
 
 }  // namespace airlock

@@ -14,6 +14,7 @@
 namespace airlock {
 
 class Census;
+class DiskAccounts;
 class OtherNodes;
 class SandboxRegistry;
 class SharedQuotas;
@@ -23,6 +24,15 @@ class TenantRequests;
 struct HostRoom {
   std::int64_t memory_mib = 0;
   std::int64_t disk_mib = 0;
+  std::int64_t memory_total_mib = 0;
+  std::int64_t disk_used_mib = 0;
+};
+
+/// What a tenant wants room on the disk for.
+enum class DiskClaim {
+  run,     ///< A guest that exists is to run again.
+  create,  ///< A new sandbox.
+  store,   ///< A snapshot, a fork's image, an upload or a build.
 };
 
 /// Throws if what is left of the disk should be kept for the log.
@@ -51,7 +61,8 @@ struct Services {
   SandboxRegistry* registry = nullptr;
   SharedQuotas* quotas = nullptr;
   OtherNodes* other_nodes = nullptr;
-  bool recovered = false;  ///< Every sandbox that the last server left has been taken up.
+  DiskAccounts* disk = nullptr;  ///< Null until Core::watch_host().
+  bool recovered = false;        ///< Every sandbox that the last server left has been taken up.
   bool draining = false;
   mutable HostRoom last_room;
   mutable Instant last_room_at;
@@ -75,6 +86,12 @@ struct Services {
 
   /// Throws if what is left of the disk should be kept for the log.
   Task<void> require_disk_room() const;
+
+  /// Throws if the tenant has reached its limit on disk, or its share of the host's.
+  Task<void> require_disk_share(std::string tenant, DiskClaim claim) const;
+
+  /// With less than this available, VMs are suspended.
+  [[nodiscard]] std::int64_t memory_reserve_mib(const HostRoom& room) const;
 
   void require_serving() const {
     if (draining) throw Failure(Errc::service_unavailable, "the server is shutting down");

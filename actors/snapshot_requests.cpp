@@ -1,17 +1,27 @@
 #include "actors/snapshot_requests.hpp"
 
+#include "actors/effects/disk_count.hpp"
 #include "actors/other_nodes.hpp"
 
 namespace airlock {
+namespace {
+
+Page<Snapshot> with_bytes(const DataDirectory& data, Page<Snapshot> page) {
+  for (Snapshot& snapshot : page.items) fill_in_bytes(data, snapshot);
+  return page;
+}
+
+}  // namespace
 
 Task<Snapshot> SnapshotRequests::get(Caller caller, std::optional<std::string> sandbox,
                                      std::string id) const {
   co_return co_await services_.on_pool([&] {
-    const std::optional<Snapshot> found = services_.views.snapshot(id);
+    std::optional<Snapshot> found = services_.views.snapshot(id);
     if (!found || found->sandbox != sandbox.value_or(found->sandbox) ||
         services_.views.find<Sandbox>(found->sandbox).tenant != caller.tenant) {
       throw Failure(Errc::not_found, "there is no snapshot " + id);
     }
+    fill_in_bytes(services_.data, *found);
     return *found;
   });
 }
@@ -31,7 +41,8 @@ Task<Page<Snapshot>> SnapshotRequests::list(Caller caller, std::optional<std::st
     if (sandbox && services_.views.find<Sandbox>(*sandbox).tenant != caller.tenant) {
       throw Failure(no_such_sandbox(*sandbox));
     }
-    return services_.views.snapshots(sandbox.value_or(caller.tenant), page);
+    return with_bytes(services_.data,
+                      services_.views.snapshots(sandbox.value_or(caller.tenant), page));
   });
 }
 

@@ -74,7 +74,9 @@ Task<void> TemplateRequests::remove(TemplateKey key) {
 
 Task<std::string> TemplateRequests::upload(const Caller& caller,
                                            std::function<Task<std::string>()> source) {
-  return catalog().blobs(caller.tenant).receive(std::move(source));
+  const std::string tenant = caller.tenant;
+  co_await context_.services.require_disk_share(tenant, DiskClaim::store);
+  co_return co_await catalog().blobs(tenant).receive(std::move(source));
 }
 
 TemplateKey TemplateRequests::owner_of(const Caller& caller, const std::string& release) const {

@@ -71,12 +71,13 @@ void revoke_named_token(ApiClient& client, const AccessOptions& options) {
 
 void print_tenant_rows(const Json& tenants) {
   std::vector<std::vector<std::string>> rows{
-      {"NAME", "SANDBOXES", "MAX", "MEMORY MIB", "MAX", "REQUESTS/S MAX"}};
+      {"NAME", "SANDBOXES", "MAX", "MEMORY MIB", "MAX", "REQUESTS/S MAX", "DISK MIB MAX"}};
   for (const Json& tenant : tenants) {
     const Json& limits = tenant.at("limits");
     rows.push_back({tenant.at("name"), cell_for(tenant.at("sandboxes")),
                     cell_for(limits.at("sandboxes")), cell_for(tenant.at("memory_mib")),
-                    cell_for(limits.at("memory_mib")), cell_for(limits.at("requests_per_second"))});
+                    cell_for(limits.at("memory_mib")), cell_for(limits.at("requests_per_second")),
+                    cell_for(limits.value("disk_mib", Json()))});
   }
   print_table(rows);
 }
@@ -148,6 +149,7 @@ void add_access_commands(CLI::App& app, Action& chosen) {
   };
   add_limit("--max-sandboxes", "sandboxes", "How many it may have, in any state");
   add_limit("--max-memory-mib", "memory_mib", "The memory of those that run or are paused");
+  add_limit("--max-disk-mib", "disk_mib", "Its sandboxes, snapshots, output and templates");
   add_limit("--max-requests-per-second", "requests_per_second", "Over all its tokens");
 }
 

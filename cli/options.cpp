@@ -43,7 +43,8 @@ void group_commands(CLI::App& app) {
         "rollback"}},
       {"History", {"log", "replay", "audit", "redact"}},
       {"Server",
-       {"serve", "env", "doctor", "console", "token", "tenant", "node", "backup", "restore"}}};
+       {"serve", "env", "doctor", "console", "token", "tenant", "df", "purge", "node", "backup",
+        "restore"}}};
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) {
     command->group("More");
     for (const auto& [title, names] : groups) {
@@ -130,6 +131,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_backup_commands(app, chosen);
   add_console_command(app, chosen);
   add_copy_command(app, chosen);
+  add_disk_commands(app, chosen);
   add_pool_command(app, chosen);
   add_node_command(app, chosen);
   add_shell_command(app, chosen);

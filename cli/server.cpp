@@ -20,6 +20,7 @@
 #include "http/observer.hpp"
 #include "images/template_catalog.hpp"
 #include "vmm-adapter/host.hpp"
+#include "vmm-adapter/memory_gauge.hpp"
 #include "vmm-adapter/select.hpp"
 
 // jemalloc reads this. Its thread sleeps unless there is memory to give back.
@@ -48,6 +49,18 @@ CoreSettings core_settings(const ServeOptions& options) {
           .egress = options.egress,
           .keep_output = http::parse_duration(options.keep_output),
           .keep_history = http::parse_duration(options.keep_history)};
+}
+
+HostProbe host_probe(const DataDirectory& data, const Vmm& vmm, const ServeOptions& options) {
+  return [root = data.root(),
+          gauge = MemoryGauge::for_vms(vmm.isolation().cgroups, options.host.cgroup_parent)] {
+    const MemoryLevel memory = gauge.read();
+    const std::filesystem::space_info disk = space(root);
+    return HostRoom{.memory_mib = memory.available_mib,
+                    .disk_mib = static_cast<std::int64_t>(disk.available >> 20),
+                    .memory_total_mib = memory.total_mib,
+                    .disk_used_mib = static_cast<std::int64_t>((disk.capacity - disk.free) >> 20)};
+  };
 }
 
 VmmSettings vmm_settings(const DataDirectory& data, const ServeOptions& options, ServerRole role) {
@@ -151,10 +164,7 @@ struct Server::Parts {
               .data = data,
               .secret = data.read_key(),
               .random = random_bytes,
-              .host_room =
-                  [root = data.root()] {
-                    return HostRoom{host_memory_mib("MemAvailable"), free_disk_mib(root)};
-                  },
+              .host_room = host_probe(data, backend->vmm(), options),
               .store = *store,
               .vmm = backend->vmm(),
               .templates = backend->templates()},
@@ -248,6 +258,7 @@ struct Server::Parts {
 
   Task<void> open() {
     co_await set_aside_unaccounted_files(core.services(), *store);
+    core.watch_host();
     co_await core.recover();
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));

@@ -42,9 +42,9 @@ void add_admission_options(CLI::App& serve, ServeOptions& options) {
       ->check(CLI::Range(0.1, 1000.0).description(""))
       ->group("When a VM may start");
   add("min-free-memory-mib", "MIB", options.min_free_memory_mib, 0,
-      "The memory that the host must have available");
+      "The memory that must be available; near that, VMs are suspended");
   add("min-free-disk-mib", "MIB", options.min_free_disk_mib, 0,
-      "The space that the data directory's disk must have free");
+      "The disk space that must be free; near that, writers are paused");
   add("admission-queue", "N", options.admission_queue, 0, "How many may wait for room");
   add("admission-timeout", "SECONDS", options.admission_timeout_seconds, 1,
       "How long each may wait");

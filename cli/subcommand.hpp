@@ -49,6 +49,7 @@ void add_access_commands(CLI::App& app, Action& chosen);
 void add_backup_commands(CLI::App& app, Action& chosen);
 void add_console_command(CLI::App& app, Action& chosen);
 void add_copy_command(CLI::App& app, Action& chosen);
+void add_disk_commands(CLI::App& app, Action& chosen);
 void add_log_command(CLI::App& app, Action& chosen);
 void add_node_command(CLI::App& app, Action& chosen);
 void add_pool_command(CLI::App& app, Action& chosen);

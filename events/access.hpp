@@ -16,8 +16,9 @@ struct TenantLimits {
   std::optional<std::int64_t> sandboxes;   ///< In any state.
   std::optional<std::int64_t> memory_mib;  ///< Of those that have a VM.
   std::optional<std::int64_t> requests_per_second;
+  std::optional<std::int64_t> disk_mib;  ///< On each node.
 };
-BOOST_DESCRIBE_STRUCT(TenantLimits, (), (sandboxes, memory_mib, requests_per_second))
+BOOST_DESCRIBE_STRUCT(TenantLimits, (), (sandboxes, memory_mib, requests_per_second, disk_mib))
 
 struct Tenant {
   std::string name;

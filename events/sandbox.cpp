@@ -23,11 +23,17 @@ void apply(Sandbox& sandbox, const OperationSettled& settled, Instant /*at*/) {
   });
 }
 
+/// Empty unless the transition in progress is imposed.
+std::optional<Reason> imposed_reason(const Sandbox& sandbox) {
+  return sandbox.operations.empty() ? std::nullopt : sandbox.operations.front().reason;
+}
+
 void apply(Sandbox& sandbox, const TransitionBegan& began, Instant /*at*/) {
   sandbox.origin = std::exchange(sandbox.phase, began.state);
   ++sandbox.step;
   if (began.state == SandboxPhase::stopping) {
-    sandbox.incarnation_end = {"sandbox_stopped", "the sandbox was stopped"};
+    sandbox.incarnation_end =
+        imposed_reason(sandbox).value_or(Reason{"sandbox_stopped", "the sandbox was stopped"});
   } else if (began.state == SandboxPhase::deleting) {
     sandbox.incarnation_end = {"sandbox_deleted", "the sandbox was deleted"};
   }
@@ -64,7 +70,9 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
 
   const Requester by = sandbox.operations.empty() ? Requester::client : sandbox.operations[0].by;
   const bool by_timer = by == Requester::idle_policy || by == Requester::timeout;
-  sandbox.policy_failed_at = by_timer && went_back ? std::optional(at) : std::nullopt;
+  const bool is_imposed = imposed_reason(sandbox).has_value();
+  sandbox.policy_failed_at =
+      (by_timer || is_imposed) && went_back ? std::optional(at) : std::nullopt;
   if (reached.state == SandboxPhase::running && !went_back) {
     sandbox.inherits = false;
     // Coming back after the server's restart is nobody's use.
@@ -74,8 +82,8 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   const bool died = down && left != SandboxPhase::stopping && reached.reason;
   if (died) sandbox.incarnation_end = *reached.reason;
 
-  // Neither a death, nor the server's restart, nor a move gives a sandbox more time.
-  const bool moved = !went_back && !died && !is_interlude(by);
+  // Neither a death, nor the server's restart, nor a move, nor a limit gives it more time.
+  const bool moved = !went_back && !died && !is_interlude(by) && !is_imposed;
   if (moved || left == SandboxPhase::creating) {
     restart_lifetime(sandbox, left, at);
   } else if (died && sandbox.spec.lifetime.action != IdleAction::remove) {

@@ -12,7 +12,8 @@ BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, starting, running, pausi
                         resuming, suspending, suspended, restoring, stopping, stopped, capturing,
                         rolling_back, failed, deleting, deleted)
 
-BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout, move)
+BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout, move,
+                        resource_limit)
 
 /// Whether it suspends a sandbox only for as long as it has no server to run on.
 inline bool is_interlude(Requester by) {
@@ -41,10 +42,12 @@ struct OperationQueued {
   std::optional<std::string> snapshot_name;
   std::optional<std::int64_t> children_timeout_ms;  ///< Empty: that of their parent.
   bool keeps_environment = false;  ///< Whether a checkpoint gets a copy of the variables.
+  /// Set if the server imposes it, because of the disk or the memory that the sandbox takes.
+  std::optional<Reason> reason;
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
-                       snapshot_name, children_timeout_ms, keeps_environment))
+                       snapshot_name, children_timeout_ms, keeps_environment, reason))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";

@@ -63,11 +63,14 @@ Task<void> Retention::pass() {
   next_due_ = Instant::max();
   chains_needed_ = 0;
   std::vector<std::string> half_removed;
-  co_await services_.on_pool([&] {
-    position_ = services_.log.last_position();
-    half_removed = services_.log.chains_being_removed();
-    remove_expired_output();
-  });
+  {
+    const Semaphore::Guard turn = co_await log_.turn.acquire();  // A purge has the same journal.
+    co_await services_.on_pool([&] {
+      position_ = services_.log.last_position();
+      half_removed = services_.log.chains_being_removed();
+      remove_expired_output();
+    });
+  }
   for (const std::string& sandbox : half_removed) {
     const Semaphore::Guard turn = co_await log_.turn.acquire();
     co_await finish_removal(sandbox, true);
@@ -101,25 +104,40 @@ Task<void> Retention::expire_output(Duration keep) {
   DuePage due;
   do {
     const Semaphore::Guard turn = co_await log_.turn.acquire();
-    co_await services_.on_pool([&] {
-      due = output_due(log_.store, cutoff, due.last_place, expiry_batch);
-      if (!due.ids.empty()) replace_file(expiry_journal(services_.data), to_text(due.ids));
-    });
-    if (due.ids.empty()) break;
-    co_await record_expiry(due.ids);
-    co_await services_.on_pool([&] { remove_expired_output(); });
+    due = co_await services_.on_pool(
+        [&] { return output_due(log_.store, cutoff, due.last_place, expiry_batch); });
+    if (!due.ids.empty()) co_await expire_sessions(due.ids, {});
   } while (due.ids.size() == expiry_batch);
   note_due(due.next, keep);
 }
 
+Task<void> Retention::expire_now(std::vector<std::string> sessions, Cause cause) {
+  for (std::span<const std::string> left = sessions; !left.empty();) {
+    const std::span<const std::string> batch = left.first(std::min(expiry_batch, left.size()));
+    const Semaphore::Guard turn = co_await log_.turn.acquire();
+    co_await expire_sessions({batch.begin(), batch.end()}, cause);
+    left = left.subspan(batch.size());
+  }
+}
+
+Task<void> Retention::expire_sessions(std::vector<std::string> sessions, Cause cause) {
+  co_await services_.on_pool([&] {
+    remove_expired_output();  // What an attempt that failed has left.
+    replace_file(expiry_journal(services_.data), to_text(sessions));
+  });
+  co_await finally(record_expiry(sessions, cause),
+                   services_.on_pool([this] { remove_expired_output(); }));
+}
+
 // All at once, so that they share a sync.
-Task<void> Retention::record_expiry(std::span<const std::string> sessions) {
+Task<void> Retention::record_expiry(std::span<const std::string> sessions, const Cause& cause) {
   if (sessions.size() == 1) {
-    co_await services_.entities.submit(sessions.front(), SessionOutputExpired{}, {});
+    co_await services_.entities.submit(sessions.front(), SessionOutputExpired{}, cause);
     co_return;
   }
   const std::size_t half = sessions.size() / 2;
-  co_await together(record_expiry(sessions.first(half)), record_expiry(sessions.subspan(half)));
+  co_await together(record_expiry(sessions.first(half), cause),
+                    record_expiry(sessions.subspan(half), cause));
 }
 
 void Retention::remove_expired_output() const {

@@ -13,13 +13,18 @@ class Retention {
   /// Runs on its own from then on. What a crash has cut short is finished whatever the settings.
   Task<void> start();
 
+  /// Removes the output of these sessions, which have ended, whatever its age.
+  Task<void> expire_now(std::vector<std::string> sessions, Cause cause);
+
  private:
   Task<void> run();
   Task<void> pass();
   Task<void> rest();
 
   Task<void> expire_output(Duration keep);
-  Task<void> record_expiry(std::span<const std::string> sessions);
+  /// The caller has the turn at the log.
+  Task<void> expire_sessions(std::vector<std::string> sessions, Cause cause);
+  Task<void> record_expiry(std::span<const std::string> sessions, const Cause& cause);
   void remove_expired_output() const;
 
   Task<void> expire_history(Duration keep);

@@ -58,8 +58,25 @@ SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, War
       network_(network),
       id_(sandbox.id),
       tenant_(sandbox.tenant),
-      folder_(services.data.sandboxes() / sandbox.id) {
+      folder_(services.data.sandboxes() / sandbox.id),
+      became_urgent_(services.runtime.io) {
   if (holds_machine(sandbox)) lease_ = capacity.count(tenant_, sandbox.provision->size);
+}
+
+void SandboxMachine::set_urgent(bool is_urgent) {
+  is_urgent_ = is_urgent;
+  if (is_urgent) became_urgent_.notify();
+}
+
+Task<std::optional<Error>> SandboxMachine::ask_guest(std::string what, Task<void> request) {
+  const Error no_time{Errc::not_ready, "the host is too short of disk or memory to wait for it"};
+  if (is_urgent_) co_return no_time;
+  const auto give_up = [&]() -> Task<void> {
+    co_await became_urgent_.until([this] { return is_urgent_; });
+    throw Failure(no_time);
+  };
+  co_return co_await ask_patiently(services_, id_, std::move(what),
+                                   either(std::move(request), give_up()));
 }
 
 std::shared_ptr<Guest> SandboxMachine::guest() const {
@@ -96,6 +113,8 @@ Task<void> SandboxMachine::create(Path image, MachineSize size, Identity identit
   let_go();
   co_await services_.vmm.remove(folder_);
   const auto launch = [&]() -> Task<void> {
+    // Only now, since the copies that were ahead of it may have taken the tenant's room.
+    co_await services_.require_disk_share(tenant_, DiskClaim::create);
     co_await services_.vmm.clone(image, folder_);
     machine_ = co_await (disk_only ? services_.vmm.boot(folder_, size, BootPurpose::sandbox)
                                    : services_.vmm.restore(folder_));
@@ -108,6 +127,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
     machine_ = co_await services_.vmm.boot(folder_, size, BootPurpose::sandbox);
   };
   co_await halt();
+  co_await services_.require_disk_share(tenant_, DiskClaim::run);
   co_await services_.on_pool([this] {
     std::filesystem::remove(folder_ / machine_file::stopped);
     take_sole_hold_of_disk(folder_);
@@ -125,6 +145,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, I
   }
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
+  co_await services_.require_disk_share(tenant_, DiskClaim::run);
   lease_ = std::exchange(lease_for_wake_, nullptr);
   co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
   co_await start(size, priority, launch(), std::move(identity));
@@ -188,8 +209,7 @@ Task<std::optional<Error>> SandboxMachine::flush(Identity identity) {
     const std::shared_ptr<Guest> linked = guest_;
     co_await linked->call(protocol::sync_op, Json::object(), {});
   };
-  std::optional<Error> error =
-      co_await ask_patiently(services_, id_, "sync its disk", link_and_sync());
+  std::optional<Error> error = co_await ask_guest("sync its disk", link_and_sync());
   co_await set_mark(machine_file::unsynced, error.has_value());
   co_return error;
 }
@@ -214,7 +234,7 @@ Task<void> SandboxMachine::flush_and_trim(Identity identity) {
   const std::shared_ptr<Machine> machine = machine_;
   if (!linked || !machine) co_return;
   const auto trim = [&]() -> Task<void> { co_await machine->trim(co_await usage_of(*linked), 0); };
-  co_await ask_patiently(services_, id_, "trim its disk", trim());
+  co_await ask_guest("trim its disk", trim());
 }
 
 Task<std::optional<Error>> SandboxMachine::freeze(Identity identity) {
@@ -223,7 +243,7 @@ Task<std::optional<Error>> SandboxMachine::freeze(Identity identity) {
     const std::shared_ptr<Machine> machine = co_await process();
     co_await machine->freeze();
   };
-  co_return co_await ask_patiently(services_, id_, "freeze its processes", link_and_freeze());
+  co_return co_await ask_guest("freeze its processes", link_and_freeze());
 }
 
 // A guest that hangs can still be paused.

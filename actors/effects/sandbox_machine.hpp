@@ -59,12 +59,18 @@ class SandboxMachine {
   /// Gives up the room that a rollback has taken, since no wake follows.
   void forgo_wake() { lease_for_wake_.reset(); }
 
+  /// While the host is short of room because of the guest, no step waits for its help. A pause is
+  /// then neither synced nor frozen, and a stop or a capture fails.
+  void set_urgent(bool is_urgent);
+
   /// Closes the link. The next one thaws whatever the guest has frozen.
   void unlink();
   /// Forgets all that it knows of the process, so that the next step looks afresh.
   void let_go();
 
  private:
+  /// Like ask_patiently(), unless it is or becomes urgent.
+  Task<std::optional<Error>> ask_guest(std::string what, Task<void> request);
   /// These have no deadline, unlike await_answer().
   Task<void> link(Identity identity);
   Task<void> ping(Identity identity);
@@ -96,6 +102,8 @@ class SandboxMachine {
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Guest> guest_;
   UsageHistory usage_history_;
+  bool is_urgent_ = false;
+  Condition became_urgent_;
 };
 
 bool is_death(const Error& error);

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/effects/disk_accounts.hpp"
 #include "actors/effects/offspring.hpp"
 #include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
@@ -62,7 +63,9 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       machine_(services, host.capacity, host.pool, network_, sandbox_),
       activity_(services, sandbox_, machine_),
       seed_(services.data.seeds() / sandbox_.id),
-      scratch_(services.data.scratch() / sandbox_.id) {}
+      scratch_(services.data.scratch() / sandbox_.id) {
+  machine_.set_urgent(has_imposed_operation(sandbox_));
+}
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbox); }
 
@@ -72,6 +75,7 @@ void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
   network_.observe(sandbox_);
+  machine_.set_urgent(has_imposed_operation(sandbox_));
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
 }
 
@@ -137,7 +141,9 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       co_return co_await either(machine_.keep_running(identity), activity_.run());
     case Phase::pausing: co_return co_await machine_.pause(identity);
     case Phase::paused: co_return co_await machine_.watch_paused();
-    case Phase::resuming: co_return co_await machine_.run(identity);
+    case Phase::resuming:
+      co_await services_.require_disk_share(sandbox.tenant, DiskClaim::run);
+      co_return co_await machine_.run(identity);
     case Phase::suspending:
       co_await machine_.save(identity_if_running(sandbox));
       co_return co_await machine_.halt();
@@ -255,7 +261,11 @@ Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
 
 Task<StoredBytes> SandboxRunner::capture(const Sandbox& sandbox, CapturePurpose purpose) {
   co_await services_.vmm.remove(scratch_);
-  co_return co_await machine_.capture(scratch_, purpose, identity_if_running(sandbox));
+  co_await services_.require_disk_share(sandbox.tenant, DiskClaim::store);
+  const StoredBytes bytes =
+      co_await machine_.capture(scratch_, purpose, identity_if_running(sandbox));
+  if (services_.disk != nullptr) services_.disk->add(sandbox.tenant, bytes.own);
+  co_return bytes;
 }
 
 Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {

@@ -117,7 +117,7 @@ Task<void> WarmPool::warm_up(Slot& slot) {
     co_await remove_warm_marks(services_, std::exchange(stale_marks_, {}));
     const AdmissionSettings& limits = services_.settings.admission;
     const HostRoom room = co_await services_.on_pool(services_.host_room);
-    if (room.memory_mib < limits.free_memory_mib + slot.vm.kind.size.memory_mib ||
+    if (room.memory_mib < services_.memory_reserve_mib(room) + slot.vm.kind.size.memory_mib ||
         room.disk_mib < limits.free_disk_mib + pool_disk_margin_mib) {
       throw Failure(Errc::capacity_unavailable, "the host has too little memory or disk to spare");
     }

@@ -39,6 +39,16 @@ bool runs_or_will_run(const Sandbox& sandbox) {
   });
 }
 
+bool has_imposed_operation(const Sandbox& sandbox) {
+  return std::ranges::any_of(
+      sandbox.operations, [](const OperationQueued& queued) { return queued.reason.has_value(); });
+}
+
+bool is_paused_for_disk(const Sandbox& sandbox) {
+  return sandbox.phase == SandboxPhase::paused && sandbox.reason &&
+         is_among<std::string_view>(sandbox.reason->code, {disk_limit, disk_pressure});
+}
+
 bool stops_gracefully(const Sandbox& sandbox) {
   using enum SandboxPhase;
   return sandbox.phase == stopping && is_among(sandbox.origin, {running, paused, suspended}) &&

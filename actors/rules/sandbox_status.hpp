@@ -8,6 +8,12 @@ namespace airlock {
 /// The code of a VM that was gone when the server came back, as after a reboot of the host.
 inline constexpr std::string_view vm_lost = "vm_lost";
 
+/// The codes of what the server imposes: at a tenant's limit on disk, at its share of the host's
+/// disk, and when the host's memory runs out.
+inline constexpr std::string_view disk_limit = "disk_limit";
+inline constexpr std::string_view disk_pressure = "disk_pressure";
+inline constexpr std::string_view memory_pressure = "memory_pressure";
+
 /// Whether no transition is in progress.
 bool is_settled(SandboxPhase phase);
 
@@ -22,6 +28,12 @@ bool is_running(const Sandbox& sandbox);
 
 /// Whether the sandbox runs, or will with no further request.
 bool runs_or_will_run(const Sandbox& sandbox);
+
+/// Whether an operation that the server has imposed is unfinished.
+bool has_imposed_operation(const Sandbox& sandbox);
+
+/// Whether it is paused only until its tenant has room on the disk.
+bool is_paused_for_disk(const Sandbox& sandbox);
 
 /// Whether it is stopping in a way that fails, and changes nothing, unless its guest has synced.
 bool stops_gracefully(const Sandbox& sandbox);

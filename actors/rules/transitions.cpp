@@ -33,6 +33,8 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::pause_sandbox:
       return plan_among(sandbox, {{running, pausing}, {paused, paused}});
     case OperationKind::resume_sandbox:
+      // The server undoes only its own pause.
+      if (operation.reason && !is_paused_for_disk(sandbox)) return sandbox.phase;
       if (is_in_interlude(sandbox) && sandbox.suspended_while_paused) return restoring;
       return plan_among(sandbox, {{paused, resuming}, {running, running}});
     case OperationKind::suspend_sandbox:
@@ -58,8 +60,11 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
   return Error{Errc::invalid_request, "this operation cannot be queued"};
 }
 
-std::optional<Reason> reason_for(const Sandbox& sandbox, Requester by) {
+std::optional<Reason> reason_for(const Sandbox& sandbox, const OperationQueued& operation) {
+  if (operation.reason) return sandbox.phase == Phase::resuming ? std::nullopt : operation.reason;
+  const Requester by = operation.by;
   switch (by) {
+    case Requester::resource_limit:
     case Requester::client: return std::nullopt;
     case Requester::idle_policy: return Reason{name_of(by), "the sandbox was idle for too long"};
     case Requester::timeout: return Reason{name_of(by), "the sandbox's time was up"};
@@ -127,6 +132,11 @@ void advance(SandboxDraft& draft) {
     if (const Error* refusal = planned.error()) {
       draft.settle(operation.operation, OperationFailed{*refusal});
     } else if (planned.value() == sandbox.phase) {
+      // From now on it is paused because that was asked for, and so stays paused.
+      if (operation.kind == OperationKind::pause_sandbox && !operation.reason &&
+          is_paused_for_disk(sandbox)) {
+        draft.record(StateReached{Phase::paused});
+      }
       draft.settle(operation.operation, draft.success());
     } else {
       if (planned.value() == Phase::starting) draft.record(IncarnationBegan{operation.incarnation});
@@ -149,7 +159,7 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
          SessionStarting{sandbox.incarnation, process.command.accepts_input},
          SessionStarted{process.inheritance.pid}});
   }
-  draft.record(StateReached{destination_of(sandbox.phase), reason_for(sandbox, operation.by)});
+  draft.record(StateReached{destination_of(sandbox.phase), reason_for(sandbox, operation)});
   if (sandbox.phase == Phase::deleted) return draft.settle_all(draft.success());
   draft.settle(operation.operation, draft.success());
 }

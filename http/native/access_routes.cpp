@@ -77,6 +77,7 @@ Task<Response> update_tenant(const Call& call) {
       tenant_name_from(call.parameters.at("tenant")), [&](TenantLimits& limits) {
         take("sandboxes", limits.sandboxes, 0);
         take("memory_mib", limits.memory_mib, 0);
+        take("disk_mib", limits.disk_mib, 0);
         take("requests_per_second", limits.requests_per_second, 1);
       });
   try {

@@ -36,7 +36,7 @@ std::vector<Route> versioned_routes() {
   for (const auto group :
        {sandbox_routes, lifecycle_routes, snapshot_routes, operation_routes, command_routes,
         process_routes, template_routes, file_routes, history_routes, network_routes, port_routes,
-        session_routes, caller_routes}) {
+        session_routes, caller_routes, disk_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

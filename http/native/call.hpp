@@ -101,6 +101,7 @@ std::vector<Route> network_routes();
 std::vector<Route> port_routes();
 std::vector<Route> session_routes();
 std::vector<Route> caller_routes();
+std::vector<Route> disk_routes();
 
 /// The routes outside /v1.
 std::vector<Route> backup_routes();

@@ -7,6 +7,7 @@ namespace airlock::embedded {
 std::string_view openapi_access();
 std::string_view openapi_backups();
 std::string_view openapi_core();
+std::string_view openapi_disk();
 std::string_view openapi_files();
 std::string_view openapi_history();
 std::string_view openapi_network();
@@ -23,9 +24,9 @@ const std::string& openapi_document() {
   static const std::string text = [] {
     using namespace embedded;
     Json document = Json::object();
-    for (const auto part :
-         {openapi_access, openapi_backups, openapi_core, openapi_files, openapi_history,
-          openapi_network, openapi_nodes, openapi_pools, openapi_sessions, openapi_templates}) {
+    for (const auto part : {openapi_access, openapi_backups, openapi_core, openapi_disk,
+                            openapi_files, openapi_history, openapi_network, openapi_nodes,
+                            openapi_pools, openapi_sessions, openapi_templates}) {
       document.update(Json::parse(part()), true);
     }
     return to_text(document);

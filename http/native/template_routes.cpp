@@ -1,3 +1,4 @@
+#include "actors/disk_use_requests.hpp"
 #include "actors/template_requests.hpp"
 #include "http/native/representations.hpp"
 
@@ -5,10 +6,13 @@ namespace airlock::http::native {
 namespace {
 
 using Variants = std::vector<Release>;
+using BaseSnapshotSizes = std::map<std::string, std::int64_t>;
 
-Json describe_variant(const Release& release) {
+Json describe_variant(const Release& release, const BaseSnapshotSizes& sizes) {
   Json snapshots = Json::array();
+  std::optional<std::int64_t> snapshot_bytes;
   for (const auto& [size, key] : release.snapshots) {
+    if (sizes.contains(key)) snapshot_bytes = snapshot_bytes.value_or(0) + sizes.at(key);
     snapshots.push_back(
         {{"vcpu", size.vcpu}, {"memory_mib", size.memory_mib}, {"snapshot_hash", key}});
   }
@@ -20,14 +24,14 @@ Json describe_variant(const Release& release) {
           {"built_at", release.built_at},
           {"artifact_size_bytes", release.root_bytes},
           {"has_base_snapshot", !snapshots.empty()},
-          {"base_snapshot_size_bytes", nullptr},
+          {"base_snapshot_size_bytes", snapshot_bytes},
           {"snapshots", snapshots},
           {"resources", release.default_size}};
 }
 
-Json describe_template(const Variants& releases) {
+Json describe_template(const Variants& releases, const BaseSnapshotSizes& sizes) {
   Json variants = Json::array();
-  for (const Release& release : releases) variants.push_back(describe_variant(release));
+  for (const Release& release : releases) variants.push_back(describe_variant(release, sizes));
   const auto [oldest, newest] = std::ranges::minmax_element(releases, {}, &Release::built_at);
   return {{"name", newest->name},
           {"description", newest->description.empty() ? Json() : Json(newest->description)},
@@ -53,14 +57,20 @@ Task<Response> list_templates(const Call& call) {
     page.items.resize(asked.limit);
     page.next = page.items.back().front().name;
   }
-  co_return call.page_response(page, describe_template);
+  Variants listed;
+  for (const Variants& variants : page.items)
+    std::ranges::copy(variants, std::back_inserter(listed));
+  const BaseSnapshotSizes sizes = co_await call.core.disk_use().base_snapshot_sizes(listed);
+  co_return call.page_response(
+      page, [&](const Variants& variants) { return describe_template(variants, sizes); });
 }
 
 Task<Response> get_template(const Call& call) {
   const std::string& name = call.parameters.at("name");
   const std::map<std::string, Variants> all = templates_by_name(call);
-  if (all.contains(name)) co_return json_response(200, describe_template(all.at(name)));
-  throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  if (!all.contains(name)) throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  const BaseSnapshotSizes sizes = co_await call.core.disk_use().base_snapshot_sizes(all.at(name));
+  co_return json_response(200, describe_template(all.at(name), sizes));
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ def test_changes_to_one_tenant_through_all_nodes_at_once_all_count(cluster, tena
     changes = list(zip(cluster.nodes, limits.items(), strict=True))
     at_once(lambda change: set_limits(change[0], tenant.name, **dict([change[1]])), changes)
     for node in cluster.nodes:
-        assert tenant.through(node).get("/v1/capacity").expect(200)["tenant"]["limits"] == limits
+        found = tenant.through(node).get("/v1/capacity").expect(200)["tenant"]["limits"]
+        assert found == {**limits, "disk_mib": None}
 
 
 def test_tokens_are_checked_while_etcd_is_down(cluster, tenant):

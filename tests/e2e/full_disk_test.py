@@ -54,7 +54,7 @@ def test_a_guest_that_writes_waits_for_room_and_a_delete_still_works(disk, cramp
     sandbox, spare = cramped_api.create(), cramped_api.create()
     disk.fill(leaving_mib=48)
     writer = sandbox.command("yes | head -c 128M > file && sync file").attach()
-    wait_until(lambda: disk.free_mib() < 1, "the guest has filled the disk")
+    wait_until(lambda: sandbox.state_and_reason == ("paused", "disk_pressure"), "it is paused")
     spare.delete()
 
     disk.free()

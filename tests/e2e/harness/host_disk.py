@@ -52,7 +52,7 @@ class HostDisk:
         return self._root / path.relative_to("/")
 
     def serve(self, **flags):
-        return self._workspace.serve(data_dir=DATA_DIR, min_free_disk_mib=1, **flags)
+        return self._workspace.serve(data_dir=DATA_DIR, **{"min_free_disk_mib": 1, **flags})
 
     def sync(self):
         descriptor = os.open(self.folder, os.O_RDONLY)

@@ -40,6 +40,7 @@ WITH_OTHER_TOKENS = [
 TENANCY = [
     listing("GET /v1/caller", "tenant"),
     listing("GET /v1/capacity", "tenant"),
+    listing("GET /v1/disk", "tenant"),
     listing("GET /admin/api/v1/tokens", "token_id"),
     Case("POST /admin/api/v1/tokens:revoke", {"token": "{token}"}),
     Case("DELETE /admin/api/v1/tokens/{token_id}"),
@@ -183,6 +184,8 @@ TEMPLATE_CHANGES = [
 
 # Of two routes that delete the same thing, each takes one of its own.
 DELETES = [
+    Case(f"POST {SANDBOX}/output:purge"),
+    Case("POST /v1/output:purge", stranger_gets=200),
     Case(f"DELETE {SANDBOX}/snapshots/{{snapshot_id}}"),
     Case("E2B DELETE /templates/{name}", words={"name": "snapshot_name"}),
     Case(f"DELETE {SANDBOX}"),

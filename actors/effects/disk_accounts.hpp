@@ -1,0 +1,63 @@
+#pragma once
+
+#include "actors/effects/capacity.hpp"
+#include "actors/effects/disk_count.hpp"
+#include "actors/rules/share_rules.hpp"
+
+namespace airlock {
+
+/// Knows how much disk each tenant uses, and how much more it may. For the I/O thread only.
+///
+/// The use is the last count of all files, plus what has been added since. Files are counted only
+/// when someone asks, or while a limit or a share may bind.
+class DiskAccounts {
+ public:
+  DiskAccounts(const Services& services, const Capacity& capacity)
+      : services_(services), capacity_(capacity), counting_(services.runtime.io, 1) {}
+
+  /// Returns once a count that began after the call has ended.
+  Task<void> recount();
+  /// Starts one on its own, if the last is out of date.
+  void recount_if_due();
+  [[nodiscard]] const DiskCount& last_count() const { return count_; }
+  /// Whether the tenant's use may come to matter soon.
+  [[nodiscard]] bool needs_count(const std::string& tenant, const HostRoom& host) const;
+
+  void add(const std::string& tenant, std::int64_t bytes);
+  /// Files may have come or gone.
+  void note_change() { changed_at_ = services_.runtime.clock.now(); }
+
+  [[nodiscard]] DiskSpace space(const HostRoom& host) const;
+  [[nodiscard]] DiskRoom room_of(const std::string& tenant, const HostRoom& host) const;
+  /// Why a tenant whose room is gone may not write.
+  [[nodiscard]] Reason shortage(const std::string& tenant, const DiskRoom& room) const;
+
+  /// Throws `quota_exceeded` at the tenant's limit, and `capacity_unavailable` at its share.
+  Task<void> require_room(std::string tenant, DiskClaim claim);
+
+  /// The overdraft is what a tenant's guests have written since its room was gone. They may run
+  /// on a small one, so that files can be deleted in them.
+  void overdraw(const std::string& tenant, std::int64_t bytes);
+  void clear_overdraft(const std::string& tenant) { overdrafts_.erase(tenant); }
+  [[nodiscard]] bool has_spent_overdraft(const std::string& tenant) const;
+
+ private:
+  [[nodiscard]] std::int64_t bytes_of(const std::string& tenant) const;
+  [[nodiscard]] TemplateOwnership template_ownership() const;
+  Task<void> recount_unasked();
+
+  const Services& services_;
+  const Capacity& capacity_;
+  Semaphore counting_;
+  DiskCount count_;
+  std::map<std::string, std::int64_t> added_;  ///< Since the last count began.
+  std::map<std::string, std::int64_t> overdrafts_;
+  std::uint64_t counts_begun_ = 0;
+  std::uint64_t last_count_number_ = 0;
+  bool is_counting_unasked_ = false;
+  Instant counted_at_;
+  Instant changed_at_;
+  Duration count_time_{};
+};
+
+}  // namespace airlock

@@ -6,6 +6,7 @@ import pytest
 
 from harness.api import TEMPLATE, failure_of, unique
 from harness.guest import MIB
+from harness.images import Template, from_template
 from harness.tenants import api_for, set_limits
 from harness.waiting import wait_until
 
@@ -104,3 +105,34 @@ def test_a_limit_pauses_the_writer_and_leaves_ways_out(workspace):
 def test_a_templates_base_snapshots_have_a_size(api, sandbox):
     (variant,) = api.get("/v1/templates/seed").expect(200)["variants"]
     assert variant["base_snapshot_size_bytes"] > 16 * MIB
+
+
+def test_resuming_a_writer_again_and_again_comes_to_an_end(workspace):
+    server = workspace.serve()
+    api = api_for(server, "blue")
+    writer = api.create()
+    set_limits(server, "blue", disk_mib=1)
+    write(writer, "file", 4096)
+
+    def is_refused():
+        writer.await_state("paused")
+        resume = writer.attempt("resume")
+        return resume["state"] == "failed" and failure_of(resume)
+
+    assert wait_until(is_refused, "the overdraft is spent") == AT_LIMIT
+    assert writer.state_and_reason == ("paused", "disk_limit")
+    assert 512 * MIB < use_of(api)["size_bytes"] < 2048 * MIB
+
+
+def test_templates_count_and_a_build_past_the_limit_fails(workspace):
+    server = workspace.serve()
+    api = api_for(server, "blue")
+    template = Template(api, "app", snapshot=False)
+    template.build(from_template("seed"), {"run": {"command": "head -c 4M /dev/urandom > /file"}})
+    assert 4 * MIB <= use_of(api)["templates_bytes"] < 16 * MIB
+
+    set_limits(server, "blue", disk_mib=32)
+    endless = "yes | dd of=/large bs=1M iflag=fullblock oflag=direct"
+    build = template.attempt(from_template("seed"), {"run": {"command": endless}})
+    assert build["state"] == "failed"
+    assert "may use 32 MiB" in json.dumps(build)

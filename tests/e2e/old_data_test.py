@@ -27,6 +27,12 @@ def test_the_server_answers_as_it_did_also_from_the_events_alone(old):
     old.require_answers_as_then()
 
 
+def test_an_old_snapshot_has_a_size(old):
+    sizes = [snapshot["size_bytes"] for snapshot in old.api().list("/v1/snapshots")]
+    assert sizes
+    assert min(sizes) > 0
+
+
 def test_history_and_output_are_whole(old):
     old.require_whole_history_and_output()
 

@@ -46,7 +46,8 @@ def test_tokens_from_the_command_line_last_until_they_end(workspace):
     assert caller["principal"].startswith("a/tok_")
     for api in (leaked, unwanted, brief):
         assert "expired or has been revoked" in api.get("/v1/caller").expect(401)["message"]
-    assert airlock("tenant", "ls").splitlines()[1].split() == ["blue", "0", "3", "0", "-", "-"]
+    row = airlock("tenant", "ls").splitlines()[1].split()
+    assert row == ["blue", "0", "3", "0", "-", "-", "-"]
     assert kept.token[4:] not in airlock("token", "ls") + airlock("token", "ls", "--json")
 
 

@@ -29,7 +29,10 @@ def unpack(archive, folder):
 
 def without_new_fields(now, then):
     if isinstance(now, dict) and isinstance(then, dict):
-        return {key: without_new_fields(now[key], then[key]) for key in now if key in then}
+        # These were left null then, and are now measured.
+        unmeasured = {key: None for key in then if key.endswith("size_bytes") and then[key] is None}
+        kept = {key: without_new_fields(now[key], then[key]) for key in now if key in then}
+        return kept | unmeasured
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(without_new_fields, now, then))
     return now

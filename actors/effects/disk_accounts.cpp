@@ -151,16 +151,13 @@ Reason DiskAccounts::shortage(const std::string& tenant, const DiskRoom& room) c
 
 Task<void> DiskAccounts::require_room(std::string tenant, DiskClaim claim) {
   if (claim == DiskClaim::run && !has_spent_overdraft(tenant)) co_return;
-  const auto is_known = [&](const HostRoom& host) {
-    return last_count_number_ > 0 || !needs_count(tenant, host);
-  };
   HostRoom host = services_.last_room;
-  if (is_known(host) && room_of(tenant, host).bytes > ample_room_bytes) co_return;
+  if (is_known(tenant, host) && room_of(tenant, host).bytes > ample_room_bytes) co_return;
 
-  host = co_await services_.recent_room();
+  host = co_await services_.on_pool(services_.host_room);
   if (needs_count(tenant, host)) {
     // No refusal rests on an old count, since the tenant may just have made room.
-    if (!is_known(host) || room_of(tenant, host).bytes <= 0) co_await recount();
+    if (!is_known(tenant, host) || room_of(tenant, host).bytes <= 0) co_await recount();
     recount_if_due();
   }
   const DiskRoom room = room_of(tenant, host);

@@ -22,6 +22,10 @@ class DiskAccounts {
   [[nodiscard]] const DiskCount& last_count() const { return count_; }
   /// Whether the tenant's use may come to matter soon.
   [[nodiscard]] bool needs_count(const std::string& tenant, const HostRoom& host) const;
+  /// False from the server's start until the first count, if the tenant's use matters.
+  [[nodiscard]] bool is_known(const std::string& tenant, const HostRoom& host) const {
+    return last_count_number_ > 0 || !needs_count(tenant, host);
+  }
 
   void add(const std::string& tenant, std::int64_t bytes);
   /// Files may have come or gone.

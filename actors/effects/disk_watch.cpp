@@ -152,11 +152,12 @@ Task<void> DiskWatch::judge(std::string id, DiskRoom room, HostRoom host) {
       rests_after_failure(sandbox, services_.runtime.clock.now())) {
     co_return;
   }
-  if (room.bytes > tolerated_write_bytes && is_paused_for_disk(sandbox)) {
+  const Writer& writer = writers_.at(id);
+  if (room.bytes > tolerated_write_bytes && is_paused_for_disk(sandbox) &&
+      accounts_.is_known(writer.tenant, host)) {
     co_return co_await impose(services_, sandbox, {OperationKind::resume_sandbox},
                               {"disk_available", "the tenant has room on the disk again"});
   }
-  const Writer& writer = writers_.at(id);
   if (room.bytes > 0 || sandbox.origin != SandboxPhase::running) co_return;
   const std::int64_t tolerated =
       accounts_.has_spent_overdraft(writer.tenant)

@@ -32,7 +32,7 @@ Task<void> impose(const Services& services, Sandbox sandbox, std::vector<Operati
   const Requester by =
       services.log.keeps_text_apart() ? Requester::resource_limit : Requester::idle_policy;
   for (const OperationKind kind : kinds) {
-    spdlog::warn("{} for {}: {}", name_of(kind), sandbox.id, reason.message);
+    spdlog::info("{} for {}: {}", name_of(kind), sandbox.id, reason.message);
     const RequestOperation request{
         {.operation = services.new_id_within(sandbox.id, id_prefix::operation),
          .kind = kind,

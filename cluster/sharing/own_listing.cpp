@@ -1,5 +1,6 @@
 #include "cluster/sharing/own_listing.hpp"
 
+#include "actors/effects/disk_count.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::cluster {
@@ -37,6 +38,7 @@ ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) co
   } else {
     part.snapshots = items_of(views.snapshots(query.tenant, page));
   }
+  for (Snapshot& snapshot : part.snapshots) fill_in_bytes(services_.data, snapshot);
   return part;
 }
 

@@ -87,12 +87,16 @@ def test_a_limit_pauses_the_writer_and_leaves_ways_out(workspace):
     assert writer.state_and_reason == ("paused", "disk_limit")
     set_limits(server, "blue", disk_mib=None)
     stream.close()
-    wait_until(lambda: not writer.processes() and writer.state == "running", "it has finished")
+    wait_until(lambda: writer.state == "running" and not writer.processes(), "it has finished")
     assert writer.output_of("wc -c < file") == str(256 * MIB)
+
+    # A resume makes the server look at once, so that these writes do not count as new ones.
+    writer.do("pause")
+    writer.do("resume")
+    writer.do("suspend")
 
     # Far over its limit, the tenant can still get into its guests to delete files.
     set_limits(server, "blue", disk_mib=40)
-    writer.do("suspend")
     writer.do("wake")
     writer.output_of("rm file")
     writer.do("stop")

@@ -139,6 +139,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, I
   if (!co_await services_.vmm.has_image(folder_)) {
     // An earlier attempt got as far as running the guest.
     if (!lease_) lease_ = capacity_.count(tenant_, size);
+    co_await pool_.make_room();  // It may have filled up before the VM was counted.
     const Duration timeout = services_.settings.boot_timeout;
     co_return co_await within_unfenced_time(services_, timeout, link(identity),
                                             boot_timed_out(timeout));

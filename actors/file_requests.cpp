@@ -1,9 +1,18 @@
 #include "actors/file_requests.hpp"
 
+#include "actors/effects/change_attempt.hpp"
 #include "actors/effects/tool_call.hpp"
 #include "guest/protocol/file_names.hpp"
 
 namespace airlock {
+namespace {
+
+Task<void> send_change(ToolCall& call, std::vector<FileWrite>& attachments) {
+  for (FileWrite& file : attachments) co_await call.write(std::move(file.bytes));
+  co_await call.finish();
+}
+
+}  // namespace
 
 std::string path_from_bytes(std::string_view bytes) { return protocol::name_to_text(bytes); }
 
@@ -97,16 +106,19 @@ Task<void> FileRequests::remove(FileScope scope, std::optional<Idempotency> idem
 }
 
 // The key is claimed with the record of the work, so a request that fails leaves it free. Until
-// then the log cannot hold a twin back, so that waits here, and the agent holds a retry back.
+// then the log cannot hold a twin back, so that waits here, and ChangeAttempt holds a retry back.
 Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idempotency,
                                 FilesAccessed access, Json fields,
                                 std::vector<FileWrite> attachments) {
-  const std::string once =
-      idempotency ? context_.gate.name_of_change(scope.caller.tenant, *idempotency) : "";
+  std::optional<ChangeAttempt> keyed;
+  if (idempotency) keyed.emplace(context_, scope.caller, scope.sandbox, *idempotency);
   const auto run = [&](Events claim) -> Task<void> {
-    const auto call = co_await ToolCall::open(context_, scope, access.verb, fields, once);
-    for (FileWrite& file : attachments) co_await call->write(std::move(file.bytes));
-    co_await call->finish();
+    const auto call =
+        co_await ToolCall::open(context_, scope, access.verb, fields, keyed ? &*keyed : nullptr);
+    if (const std::optional<Error> error = co_await error_from(send_change(*call, attachments))) {
+      if (keyed) co_await keyed->withdraw_if_refused(*error);
+      throw Failure(*error);
+    }
     co_await call->record(access, std::move(claim));
   };
   if (!idempotency) co_return co_await run({});

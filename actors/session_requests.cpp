@@ -1,6 +1,8 @@
 #include "actors/session_requests.hpp"
 
 #include "actors/effects/runners.hpp"
+#include "actors/rules/sandbox_status.hpp"
+#include "actors/rules/transitions.hpp"
 #include "events/masking.hpp"
 #include "guest/protocol/interaction.hpp"
 
@@ -153,12 +155,16 @@ Task<Page<Session>> SessionRequests::running(Caller caller, std::string sandbox,
   const Sandbox owner = co_await sandboxes_.get(caller, sandbox);
   if (owner.phase == SandboxPhase::creating) throw Failure(sandbox_not_running(owner));
   co_await sandboxes_.use(caller.cause, sandbox, Activity::access);
-  co_return co_await services_.on_pool([&] { return services_.views.processes(sandbox, page); });
+  Page<Session> found =
+      co_await services_.on_pool([&] { return services_.views.processes(sandbox, page); });
+  std::erase_if(found.items, [](const Session& session) { return session.is_late(); });
+  co_return found;
 }
 
 Task<std::optional<Session>> SessionRequests::find_process(
     std::string sandbox, std::variant<int, std::string> pid_or_tag) const {
   const auto is_wanted = [&](const Session& session) {
+    if (session.is_late()) return false;
     if (const int* pid = std::get_if<int>(&pid_or_tag)) return session.pid == *pid;
     return session.pid && session.command.tag == std::get<std::string>(pid_or_tag);
   };
@@ -247,6 +253,24 @@ Task<SessionProgress> SessionRequests::progress_beyond(std::string id, std::uint
   });
 }
 
+Task<Sandbox> SessionRequests::next_guest_state(std::string sandbox, std::string incarnation,
+                                                SandboxPhase known) const {
+  const auto is_news = [&](const Sandbox& state) {
+    return state.phase != known &&
+           (state.phase == SandboxPhase::running || state.phase == SandboxPhase::paused ||
+            state.phase == SandboxPhase::suspended) &&
+           !is_in_interlude(state) && !end_of_incarnation(state, incarnation);
+  };
+  Watchers::Watch watch(services_.watchers, sandbox);
+  for (;; co_await watch.next_change()) {
+    if (const SandboxRunner* runner = runners_.sandbox_runner(sandbox)) {
+      if (is_news(runner->sandbox())) co_return runner->sandbox();
+    } else if (const auto state = co_await services_.read<Sandbox>(sandbox); is_news(state)) {
+      co_return state;
+    }
+  }
+}
+
 Task<SessionProgress> SessionRequests::wait_for(std::string id, Predicate reached) const {
   Watchers::Watch watch(services_.watchers, id);
   for (;; co_await watch.next_change()) {
@@ -267,7 +291,9 @@ Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignal
   if (session.phase != SessionPhase::running) co_return;
   const protocol::Signal request = last_signal_of(session);
   co_await services_.runtime.clock.within(
-      guest_patience, runners_.deliver(session, [&](Guest& guest) { return guest.call(request); }),
+      guest_patience,
+      runners_.deliver(session.sandbox, session.incarnation,
+                       [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());
 }
 
@@ -282,7 +308,8 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
       co_await services_.runtime.clock.within(
           guest_patience,
           runners_.deliver(
-              session, [&](Guest& guest) { return deliver_input(guest, session, request, bytes); }),
+              session.sandbox, session.incarnation,
+              [&](Guest& guest) { return deliver_input(guest, session, request, bytes); }),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw command_has_ended();
 }
@@ -306,7 +333,8 @@ Task<std::uint64_t> SessionRequests::feed(Cause cause, Session session,
     }
     co_return co_await guest.call(protocol::Input{session.name_in_guest(), *offset, close}, bytes);
   };
-  if (!co_await runners_.deliver(session, write)) throw command_has_ended();
+  if (!co_await runners_.deliver(session.sandbox, session.incarnation, write))
+    throw command_has_ended();
   co_return *offset + bytes.size();
 }
 
@@ -316,7 +344,9 @@ Task<void> SessionRequests::resize(Cause cause, Session session, TerminalSize si
   co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
   const protocol::Resize request{session.name_in_guest(), size.columns, size.rows};
   co_await services_.runtime.clock.within(
-      guest_patience, runners_.deliver(session, [&](Guest& guest) { return guest.call(request); }),
+      guest_patience,
+      runners_.deliver(session.sandbox, session.incarnation,
+                       [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());
 }
 

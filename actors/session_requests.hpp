@@ -66,6 +66,11 @@ class SessionRequests {
   /// is revoked.
   Task<SessionProgress> progress_beyond(std::string id, std::uint64_t offset) const;
 
+  /// Waits until the command's guest is running, paused or suspended, and no longer as in `known`.
+  /// A sleep that the server will end by itself does not count.
+  Task<Sandbox> next_guest_state(std::string sandbox, std::string incarnation,
+                                 SandboxPhase known) const;
+
   Task<void> signal(Caller caller, Session session, SessionSignaled signal) const;
 
   /// Writes `bytes` at `offset` of the command's input, starting the command if need be.

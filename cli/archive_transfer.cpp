@@ -6,6 +6,7 @@ namespace airlock::cli {
 namespace {
 
 constexpr long ok_status = 200;
+constexpr long unavailable_status = 503;
 constexpr std::size_t refusal_bytes_max = 64 * 1024;
 constexpr long transfer_buffer_bytes = 256L * 1024;
 
@@ -50,8 +51,10 @@ void ArchiveTransfer::conclude() {
   ended_ = true;
   if (status() > ok_status) {
     const Json answer = Json::parse(received_, nullptr, false);
-    if (answer.contains("message")) throw Failure(Errc::operation_failed, answer["message"]);
-    throw Failure(Errc::internal, "the server answered with status " + std::to_string(status()));
+    const Errc code =
+        status() == unavailable_status ? Errc::service_unavailable : Errc::operation_failed;
+    if (answer.contains("message")) throw Failure(code, answer["message"]);
+    throw Failure(code, "the server answered with status " + std::to_string(status()));
   }
   int unread = 0;
   const CURLMsg* end = curl_multi_info_read(multi_.get(), &unread);
@@ -61,7 +64,7 @@ void ArchiveTransfer::conclude() {
     throw Failure(Errc::link_lost,
                   "the archive was cut short: a file could not be read, or the sandbox stopped");
   }
-  throw Failure(Errc::link_lost,
+  throw Failure(result == CURLE_COULDNT_CONNECT ? Errc::not_ready : Errc::link_lost,
                 "the transfer with " + server_url_ + " failed: " + curl_easy_strerror(result));
 }
 

@@ -9,7 +9,10 @@
 namespace airlock::cli {
 
 /// One streamed request for a tar archive in a sandbox, which moves only as the caller asks.
-/// Refusals are thrown as Failure. Dropping it cuts the connection, which aborts an upload.
+/// Dropping it cuts the connection, which aborts an upload.
+///
+/// It throws `not_ready` if nothing listens, `service_unavailable` if the server asks for a retry,
+/// `link_lost` if the connection is cut, and another Failure for a refusal.
 class ArchiveTransfer {
  public:
   enum class Direction { download, upload };

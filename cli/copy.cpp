@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include "cli/api_client.hpp"
-#include "cli/archive_transfer.hpp"
 #include "cli/progress.hpp"
+#include "cli/replayable_input.hpp"
 #include "cli/sandbox_names.hpp"
 #include "cli/sleep_notice.hpp"
 #include "cli/terminal.hpp"
+#include "cli/transfer_retries.hpp"
 #include "guest/files/tar.hpp"
 #include "guest/protocol/file_names.hpp"
 
@@ -48,8 +49,10 @@ class Side {
     refuse_copy("'" + path + "' leads through too many symbolic links");
   }
 
-  [[nodiscard]] ArchiveTransfer open(Direction direction, const std::string& at) const {
-    return {locate_server(options_.data_dir), direction, {sandbox_, at, options_.user}};
+  [[nodiscard]] OpenTransfer opener(Direction direction, const std::string& at) const {
+    return [this, direction, place = ArchiveTransfer::Place{sandbox_, at, options_.user}] {
+      return std::make_unique<ArchiveTransfer>(locate_server(options_.data_dir), direction, place);
+    };
   }
 
   [[nodiscard]] SleepNotice tell_of_sleep() const {
@@ -124,21 +127,25 @@ Landing plan_landing(const std::string& name, Kind source, Side target) {
   return {place.has_parent_path() ? place.parent_path() : ".", place.filename()};
 }
 
+void upload(const Side& target, const std::string& folder,
+            const std::function<void(const files::ByteSink&)>& produce) {
+  upload_archive(target.opener(Direction::upload, folder), [&](const files::ByteSink& send) {
+    Progress progress("Copying");
+    produce([&](std::string_view bytes) {
+      send(bytes);
+      progress.add_bytes(bytes.size());
+    });
+  });
+}
+
 void upload_input(const Side& target) {
-  ArchiveTransfer transfer = target.open(Direction::upload, target.path);
-  Progress progress("Copying");
-  std::string block(256 * 1024, 0);
-  while (const ssize_t count = read(STDIN_FILENO, block.data(), block.size())) {
-    if (count < 0) throw_system_failure("read the input");
-    transfer.write({block.data(), static_cast<std::size_t>(count)});
-    progress.add_bytes(count);
-  }
-  transfer.finish();
+  ReplayableInput input;
+  upload(target, target.path, [&](const files::ByteSink& sink) { input.send_to(sink); });
 }
 
 void download_to_output(const Side& source) {
   if (isatty(STDOUT_FILENO) != 0) refuse_copy("a tar archive is not for a terminal; redirect it");
-  ArchiveTransfer transfer = source.open(Direction::download, source.path);
+  ArchiveDownload transfer(source.opener(Direction::download, source.path));
   for (std::string_view bytes; !(bytes = transfer.read()).empty();) {
     if (std::fwrite(bytes.data(), bytes.size(), 1, stdout) != 1 || std::fflush(stdout) != 0) {
       throw_system_failure("write the output");
@@ -146,18 +153,8 @@ void download_to_output(const Side& source) {
   }
 }
 
-void upload(const Side& source, const Side& target, const Landing& landing) {
-  ArchiveTransfer transfer = target.open(Direction::upload, landing.folder);
-  Progress progress("Copying");
-  files::pack(source.path, landing.name, [&](std::string_view bytes) {
-    transfer.write(bytes);
-    progress.add_bytes(bytes.size());
-  });
-  transfer.finish();
-}
-
 void download(const Side& source, const Landing& landing) {
-  ArchiveTransfer transfer = source.open(Direction::download, source.path);
+  ArchiveDownload transfer(source.opener(Direction::download, source.path));
   const auto warn = [](const std::string& name) {
     complain("left out '" + name + "', which is a device or a FIFO");
   };
@@ -187,7 +184,9 @@ void copy_files(const CopyOptions& options) {
   const Kind kind = source.kind();
   if (kind == Kind::not_found) refuse_copy("there is no '" + source.path + "' to copy");
   const Landing landing = plan_landing(name, kind, target);
-  target.is_remote() ? upload(source, target, landing) : download(source, landing);
+  if (!target.is_remote()) return download(source, landing);
+  upload(target, landing.folder,
+         [&](const files::ByteSink& sink) { files::pack(source.path, landing.name, sink); });
 }
 
 }  // namespace airlock::cli

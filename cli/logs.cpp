@@ -32,6 +32,8 @@ class SessionLog {
       write_output_event(event, interruption());
       ended = ended || type == "process_exited";
       closed = type == "closed";
+      if (event.contains("late_session_id")) late_session_ = event.value("late_session_id", "");
+      if (type == "backend_reconnecting") complain(event.value("message", ""));
       if (!id.empty()) last_event_id_ = id;
     };
     client.persist([&] {
@@ -42,11 +44,15 @@ class SessionLog {
     return ended;
   }
 
+  /// The session with what descendants print after the exit, once that has been shown. Or empty.
+  [[nodiscard]] const std::string& late_session() const { return late_session_; }
+
  private:
   std::string token_;
   std::string path_;
   std::string session_;
   std::string last_event_id_;
+  std::string late_session_;
 };
 
 /// Shows the output of a sandbox's commands, in the order in which they started.
@@ -136,7 +142,12 @@ int show_logs(const LogsOptions& options) try {
     SandboxLog(server, sandbox, options.follow).show();
   } else if (is_id(*options.session, id_prefix::process) ||
              is_id(*options.session, id_prefix::terminal)) {
-    SessionLog(server, sandbox, *options.session).show(client, options.follow);
+    SessionLog log(server, sandbox, *options.session);
+    log.show(client, options.follow);
+    // It is not followed, since a daemon may hold the output for good.
+    if (is_id(log.late_session(), id_prefix::process)) {
+      SessionLog(server, sandbox, log.late_session()).show(client, false);
+    }
   } else {
     throw Failure(Errc::invalid_request, "a session's id is proc_ or term_ and a UUID");
   }

@@ -32,10 +32,19 @@ std::optional<std::string> describe_sleep(ApiClient& client, const std::string& 
                         // it.
 }
 
+void say_on(SleepNotice::Screen screen, const std::string& message) {
+  if (screen == SleepNotice::Screen::raw) std::ignore = std::fputs("\r\n", stderr);
+  complain(message);
+  if (screen == SleepNotice::Screen::raw) std::ignore = std::fputs("\r", stderr);
+}
+
 }  // namespace
 
 SleepNotice::SleepNotice(const Endpoint& server, const std::string& sandbox, Screen screen)
-    : screen_(screen) {
+    : SleepNotice(server, sandbox, Listener{std::bind_front(say_on, screen), {}}) {}
+
+SleepNotice::SleepNotice(const Endpoint& server, const std::string& sandbox, Listener listener)
+    : listener_(std::move(listener)) {
   // The thread inherits the blocked signals, whose handlers expect to interrupt the main one.
   const files::Uninterrupted guard;
   thread_ = std::jthread([this, server, sandbox] { watch(server, sandbox); });
@@ -46,18 +55,13 @@ void SleepNotice::watch(const Endpoint& server, const std::string& sandbox) cons
     stop_.wait(-1, 0, state_poll_milliseconds);
     ApiClient client(server, &stop_);
     const std::optional<std::string> now = describe_sleep(client, sandbox);
-    if (!now || *now == told) continue;
+    if (!now) continue;
+    if (*now != told) listener_.say(now->empty() ? "the sandbox runs again" : *now);
     told = *now;
-    say(told.empty() ? "the sandbox runs again" : told);
+    if (!told.empty() && listener_.while_asleep) listener_.while_asleep();
   }
 } catch (const Stopped&) {
   return;
-}
-
-void SleepNotice::say(const std::string& message) const {
-  if (screen_ == Screen::raw) std::ignore = std::fputs("\r\n", stderr);
-  complain(message);
-  if (screen_ == Screen::raw) std::ignore = std::fputs("\r", stderr);
 }
 
 }  // namespace airlock::cli

@@ -50,6 +50,7 @@ void apply(Session& session, const SessionSignaled& signaled) {
 void apply(Session& session, const SessionExited& exited) {
   session.end = exited.end;
   session.output = exited.output;
+  session.late_session = exited.late_session;
   session.phase = SessionPhase::exited;
 }
 

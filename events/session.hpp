@@ -60,13 +60,14 @@ struct ProcessEnd {
 };
 BOOST_DESCRIBE_STRUCT(ProcessEnd, (), (status, exit_code, signal, reason))
 
-/// A process that came with a copy of a guest, where it had another session.
+/// A process that had another session: in the guest that this one is a copy of, or until it exited.
 struct Inheritance {
   std::string process;       ///< Its name in the guest: the id of the session that started it.
   std::uint64_t offset = 0;  ///< Where in its output this session's begins.
   int pid = 0;
+  bool is_late = false;  ///< The session has what descendants print after the exit.
 };
-BOOST_DESCRIBE_STRUCT(Inheritance, (), (process, offset, pid))
+BOOST_DESCRIBE_STRUCT(Inheritance, (), (process, offset, pid, is_late))
 
 struct SessionCreated {
   static constexpr std::string_view type = "session.created";
@@ -117,8 +118,9 @@ struct SessionExited {
   static constexpr std::string_view type = "session.exited";
   ProcessEnd end;
   OutputSummary output;
+  std::optional<std::string> late_session;  ///< Begins with this event, if descendants may print.
 };
-BOOST_DESCRIBE_STRUCT(SessionExited, (), (end, output))
+BOOST_DESCRIBE_STRUCT(SessionExited, (), (end, output, late_session))
 
 /// No token works for the session any more. Its process, if it has one, is left alone.
 struct SessionRevoked {
@@ -162,6 +164,7 @@ struct Session {
   std::optional<Error> error;
   std::optional<ProcessEnd> end;
   OutputSummary output;  ///< Once it has exited.
+  std::optional<std::string> late_session;
   Instant created_at;
   Instant updated_at;
   std::optional<Instant> exited_at;
@@ -172,6 +175,7 @@ struct Session {
   [[nodiscard]] const std::string& name_in_guest() const {
     return inheritance ? inheritance->process : id;
   }
+  [[nodiscard]] bool is_late() const { return inheritance && inheritance->is_late; }
   [[nodiscard]] bool has_finished_output() const { return output.length > 0 && !output_expired; }
   [[nodiscard]] bool in_guest() const {
     return phase == SessionPhase::starting || phase == SessionPhase::running;
@@ -180,7 +184,7 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
-                       created_at, updated_at, exited_at, output_expired, redacted))
+                       late_session, created_at, updated_at, exited_at, output_expired, redacted))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);

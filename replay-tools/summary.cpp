@@ -143,6 +143,9 @@ std::string tell(const SessionCreated& fact) {
                : fmt::format("asked for access to port {}", fact.target->port);
   }
   const CommandSpec& command = fact.command;
+  if (fact.inheritance && fact.inheritance->is_late) {
+    return "keeps the late output of: " + command_line(command.argv);
+  }
   return fmt::format("{}{}{}: {}", fact.inheritance ? "inherited a process" : "asked to run",
                      command.terminal ? " in a terminal" : "",
                      command.user ? " as " + *command.user : "", command_line(command.argv));
@@ -183,7 +186,13 @@ std::string tell(const SessionRedacted& fact) {
                          : "erased the command's text and output";
 }
 
-std::string tell(const KeyClaimed& fact) { return "used an idempotency key for " + fact.made; }
+std::string tell(const KeyClaimed& fact) {
+  if (fact.fingerprint.empty()) {
+    return fact.made.empty() ? "the guest refused a keyed change of files"
+                             : "began a keyed change of files";
+  }
+  return "used an idempotency key for " + (fact.made.empty() ? "a change of files" : fact.made);
+}
 
 std::string shell_word(const std::string& word) {
   const bool plain = std::ranges::all_of(word, [](char character) {

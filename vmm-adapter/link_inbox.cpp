@@ -27,8 +27,9 @@ Error error_from_refusal(const protocol::Refusal& refusal) {
 
 Result<Json> result_from(const Json& message) {
   if (!message.contains("error")) return Result<Json>(std::in_place_type<Json>, message.at("ok"));
-  return Result<Json>(std::in_place_type<Error>,
-                      error_from_refusal(message.at("error").get<protocol::Refusal>()));
+  Error error = error_from_refusal(message.at("error").get<protocol::Refusal>());
+  if (message.contains("partly_done")) error.details.push_back({"reason", "partly_done"});
+  return Result<Json>(std::in_place_type<Error>, std::move(error));
 }
 
 void LinkInbox::receive(const protocol::Frame& frame) try {

@@ -57,13 +57,14 @@ Task<void> ActivityWatch::look() {
   co_await services_.entities.submit(sandbox_.id, apply, {});
 }
 
-// A terminal does not count: its shell may have been left open, with nothing to do.
+// A terminal does not count: its shell may have been left open, with nothing to do. Nor does a
+// daemon that only holds the output of a command that has ended.
 Task<bool> ActivityWatch::has_command() const {
   const std::string id = sandbox_.id;
   co_return co_await services_.on_pool([&] {
     return std::ranges::any_of(services_.views.live_session_ids(id), [&](const std::string& each) {
       const auto session = services_.views.find<Session>(each);
-      return session.in_guest() && session.kind == SessionKind::process;
+      return session.in_guest() && session.kind == SessionKind::process && !session.is_late();
     });
   });
 }

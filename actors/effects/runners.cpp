@@ -83,10 +83,6 @@ Task<GuestAccess> Runners::guest_on_this_server(std::string sandbox, std::string
   });
 }
 
-Task<bool> Runners::deliver(Session session, std::function<Task<Json>(Guest&)> call) {
-  return deliver(std::move(session.sandbox), std::move(session.incarnation), std::move(call));
-}
-
 Task<bool> Runners::deliver(std::string sandbox, std::string incarnation,
                             std::function<Task<Json>(Guest&)> call) {
   for (;;) {

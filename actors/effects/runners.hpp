@@ -43,7 +43,6 @@ class Runners final : public StateObserver {
   Task<GuestAccess> guest_on_this_server(std::string sandbox, std::string incarnation);
 
   /// Repeats `call` on each new link until one answers. False if the incarnation ends first.
-  Task<bool> deliver(Session session, std::function<Task<Json>(Guest&)> call);
   Task<bool> deliver(std::string sandbox, std::string incarnation,
                      std::function<Task<Json>(Guest&)> call);
 

@@ -76,7 +76,7 @@ Task<void> SessionRunner::follow_on_one_link() {
   const auto prepare = [&]() -> Task<void> { request = co_await request_for(access.sandbox); };
   if (const std::optional<Error> error = co_await error_from(prepare())) {
     if (!is_damaged_file(*error)) throw Failure(*error);
-    co_return co_await report(SessionFailed{*error});
+    co_return co_await report_refusal(*error);
   }
   const std::unique_ptr<ProcessStream> stream = access.guest->run(request);
   int pid = 0;
@@ -88,8 +88,18 @@ Task<void> SessionRunner::follow_on_one_link() {
   co_await erase_secrets();
   // A crash may have come between its event and its delivery. The agent ignores a repeat.
   if (session_.signals_sent > 0) co_await access.guest->call(last_signal_of(session_));
-  co_await report_end(co_await store_output(*stream));
-  co_await runners_.deliver(session_, [this](Guest& guest) {
+  co_await report_exit(co_await store_output(*stream));
+}
+
+Task<void> SessionRunner::report_exit(protocol::Exit exit) {
+  // A guest must not be able to make sessions without end.
+  if (exit.has_late_output && !session_.is_late()) {
+    co_return co_await report(
+        SessionExited{end_from(exit), writer_->summary(),
+                      services_.new_id_within(session_.sandbox, id_prefix::process)});
+  }
+  co_await report_end(end_from(exit));
+  co_await runners_.deliver(session_.sandbox, session_.incarnation, [this](Guest& guest) {
     return guest.call(protocol::Forget{session_.name_in_guest()});
   });
 }
@@ -101,7 +111,10 @@ Task<void> SessionRunner::erase_secrets() {
 }
 
 Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
-  protocol::Run request{.process = session_.name_in_guest(), .offset = offset_in_guest()};
+  protocol::Run request{.process = session_.name_in_guest(),
+                        .offset = offset_in_guest(),
+                        .keeps_late_output = true,
+                        .follows_late_output = session_.is_late()};
   if (session_.phase != SessionPhase::starting) co_return request;
 
   const CommandSpec command = session_.command;
@@ -130,7 +143,7 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
   co_return request;
 }
 
-Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
+Task<protocol::Exit> SessionRunner::store_output(ProcessStream& stream) {
   for (;;) {
     const std::uint64_t length = writer_->length();
     const ProcessProgress progress = co_await stream.next();
@@ -143,7 +156,7 @@ Task<ProcessEnd> SessionRunner::store_output(ProcessStream& stream) {
       stream.acknowledge(offset_in_guest());
       publish_length();
     }
-    if (progress.exit) co_return end_from(*progress.exit);
+    if (progress.exit) co_return *progress.exit;
     const std::uint64_t taken = writer_->length() - length;
     if (taken >= bulk_output_bytes && taken < protocol::output_window_bytes / 4)
       co_await services_.runtime.clock.sleep(bulk_gathering_time);

@@ -34,7 +34,8 @@ class SessionRunner {
   Task<void> follow_on_one_link();
   Task<void> erase_secrets();
   Task<protocol::Run> request_for(Sandbox sandbox);
-  Task<ProcessEnd> store_output(ProcessStream& stream);
+  Task<protocol::Exit> store_output(ProcessStream& stream);
+  Task<void> report_exit(protocol::Exit exit);
   Task<void> report_refusal(Error refusal);
   Task<void> report_end(ProcessEnd end);
   Task<void> report(SessionCommand outcome);

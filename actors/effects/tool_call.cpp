@@ -1,5 +1,6 @@
 #include "actors/effects/tool_call.hpp"
 
+#include "actors/effects/change_attempt.hpp"
 #include "actors/effects/resumable_pipe.hpp"
 #include "actors/rules/sandbox_status.hpp"
 #include "events/support/untrusted_json.hpp"
@@ -27,7 +28,8 @@ Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
 }  // namespace
 
 Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
-                                               std::string tool, Json fields, std::string once) {
+                                               std::string tool, Json fields,
+                                               ChangeAttempt* change) {
   co_await context.sandboxes.get(scope.caller, scope.sandbox);
   co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
   const GuestAccess access = co_await context.services.runtime.clock.within(
@@ -36,8 +38,10 @@ Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, Fi
   if (!scope.user) scope.user = access.sandbox.provision->user;
   fields["tool"] = tool;
   fields["user"] = *scope.user;
-  auto pipe = std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
-                                              std::move(fields), std::move(once));
+  if (change != nullptr) co_await change->begin(access);
+  auto pipe =
+      std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
+                                      std::move(fields), change != nullptr ? change->once() : "");
   co_return std::make_shared<ToolCall>(context, std::move(scope), std::move(pipe));
 }
 

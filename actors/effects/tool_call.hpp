@@ -4,6 +4,7 @@
 
 namespace airlock {
 
+class ChangeAttempt;
 class ResumablePipe;
 
 /// One run of a file tool in a guest, across pauses, captures and suspends. It keeps the sandbox in
@@ -11,9 +12,10 @@ class ResumablePipe;
 /// tool.
 class ToolCall {
  public:
-  /// Wakes the sandbox if its policy allows. Calls with the same `once` make their change once.
+  /// Wakes the sandbox if its policy allows. It begins `change`, if there is one.
   static Task<std::shared_ptr<ToolCall>> open(const RequestContext& context, FileScope scope,
-                                              std::string tool, Json fields, std::string once = {});
+                                              std::string tool, Json fields,
+                                              ChangeAttempt* change = nullptr);
 
   ToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
 

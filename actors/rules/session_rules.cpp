@@ -53,6 +53,19 @@ Result<bool> is_news(const Session& session, const SessionRedacted& /*redacted*/
                                    " is still running and printing; end it first"};
 }
 
+/// It commits with the exit, so no crash can leave the output with nobody to follow it.
+Delegation begin_late_session(const Session& session, const SessionExited& exited) {
+  const CommandSpec command{
+      .argv = session.command.argv, .cwd = session.command.cwd, .user = session.command.user};
+  const std::uint64_t start = session.inheritance ? session.inheritance->offset : 0;
+  const Inheritance inheritance{session.name_in_guest(), start + exited.output.length,
+                                session.pid.value_or(0), true};
+  return {*exited.late_session,
+          std::vector<SessionCommand>{
+              SessionCreated{session.tenant, session.sandbox, command, inheritance},
+              SessionStarting{session.incarnation}, SessionStarted{inheritance.pid}}};
+}
+
 }  // namespace
 
 Result<Decision<Session>> decide(const Session& session, const SessionCommand& command,
@@ -63,7 +76,13 @@ Result<Decision<Session>> decide(const Session& session, const SessionCommand& c
   Result<bool> news =
       std::visit([&](const auto& fact) { return is_news(session, fact, now); }, command);
   if (const Error* refusal = news.error()) return *refusal;
-  return news.value() ? Decision<Session>{.facts = {command}} : Decision<Session>{};
+  if (!news.value()) return Decision<Session>{};
+  Decision<Session> decision{.facts = {command}};
+  if (const auto* exited = std::get_if<SessionExited>(&command);
+      exited != nullptr && exited->late_session) {
+    decision.delegations.push_back(begin_late_session(session, *exited));
+  }
+  return decision;
 }
 
 }  // namespace airlock

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "cli/mcp/sleep_limit.hpp"
 #include "cli/mcp/tool.hpp"
 #include "cli/mcp/working_folder.hpp"
 #include "cli/remote_command.hpp"
@@ -37,27 +38,42 @@ class BoundedOutput {
   std::uint64_t omitted_ = 0;
 };
 
-Json collect_outcome(RemoteCommand& command, std::size_t bytes_max) {
-  BoundedOutput out(bytes_max);
-  BoundedOutput err(bytes_max);
-  const Json ending = command.follow([&](const Json& event) {
+/// Both channels of a command.
+class Transcript {
+ public:
+  explicit Transcript(std::size_t bytes_max) : out_(bytes_max), err_(bytes_max) {}
+
+  void take(const Json& event) {
     const Json& type = event.at("type");
     if (type != "stdout" && type != "stderr") return;
-    (type == "stdout" ? out : err)
+    (type == "stdout" ? out_ : err_)
         .append(from_base64(event.at("data_base64").get_ref<const std::string&>()).value());
-  });
-  Json outcome{
-      {"exit_code", ending.at("exit_code")},
-      {"stdout", out.text()},
-      {"stderr", err.text()},
-      {"truncated", out.is_cut() || err.is_cut() || ending.value("output_truncated", false)}};
-  if (ending.at("status") == "timed_out") {
-    outcome["error"] = "the command timed out, and was killed; timeout_seconds can be raised";
-  } else if (ending.contains("reason")) {
-    outcome["error"] = "the command was ended: " + ending.value("reason", "");
   }
-  return outcome;
-}
+
+  /// The result of a command that has not ended.
+  [[nodiscard]] Json so_far() const {
+    return {{"exit_code", nullptr},
+            {"stdout", out_.text()},
+            {"stderr", err_.text()},
+            {"truncated", out_.is_cut() || err_.is_cut()}};
+  }
+
+  [[nodiscard]] Json outcome(const Json& ending) const {
+    Json result = so_far();
+    result["exit_code"] = ending.at("exit_code");
+    if (ending.value("output_truncated", false)) result["truncated"] = true;
+    if (ending.at("status") == "timed_out") {
+      result["error"] = "the command timed out, and was killed; timeout_seconds can be raised";
+    } else if (ending.contains("reason")) {
+      result["error"] = "the command was ended: " + ending.value("reason", "");
+    }
+    return result;
+  }
+
+ private:
+  BoundedOutput out_;
+  BoundedOutput err_;
+};
 
 Json run_shell_command(const ToolCall& call) {
   const std::string sandbox = call.sandbox();
@@ -72,13 +88,23 @@ Json run_shell_command(const ToolCall& call) {
   const std::string input = call.arguments.value("stdin", "");
   RemoteCommand command(call.server, call.cancellation, sandbox, request,
                         input.empty() ? RemoteCommand::Input::closed : RemoteCommand::Input::open);
+  const SleepLimit limit(call, sandbox,
+                         std::chrono::seconds(call.arguments.at("timeout_seconds").get<int>()));
+  Transcript transcript(call.arguments.at("max_output_bytes").get<std::size_t>());
   try {
     if (!input.empty()) command.feed(input);
-    return collect_outcome(command, call.arguments.at("max_output_bytes"));
+    return transcript.outcome(command.follow([&](const Json& event) { transcript.take(event); }));
   } catch (const Stopped&) {
-    command.kill();
-    throw;
+    if (!limit.is_exceeded()) {
+      command.kill();
+      throw;
+    }
   }
+  Json result = transcript.so_far();
+  result["error"] =
+      "the sandbox was paused or suspended before the command ended; after wake_sandbox the "
+      "command goes on, under its timeout";
+  return result;
 }
 
 }  // namespace

@@ -159,6 +159,9 @@ void Connection::begin_call(const Json& id, const Json& parameters) {
   }
   RunningCall& call = calls_.emplace_back();
   call.id = id;
+  if (const Json meta = parameters.value("_meta", Json()); meta.is_object()) {
+    call.progress_token = meta.value("progressToken", Json());
+  }
   call.thread = std::jthread([this, &call, tool, given = std::move(arguments)] {
     run_call(call, *tool, given);
     call.finished = true;
@@ -171,14 +174,25 @@ void Connection::run_call(RunningCall& call, const Tool& tool, const Json& argum
     Json checked = tool.check(arguments);
     const Endpoint server = find_server_();
     ApiClient client(server, &call.cancellation);
-    result =
-        result_from(tool.run({defaults_, server, call.cancellation, client, std::move(checked)}));
+    const auto report = [&](const std::string& message) { report_progress(call, message); };
+    result = result_from(
+        tool.run({defaults_, server, call.cancellation, client, std::move(checked), report}));
   } catch (const Stopped&) {
     return;
   } catch (const std::exception& exception) {
     result = failed_result(advice_on(error_of(exception)));
   }
   if (!call.cancelled) send(call.id, "result", std::move(result));
+}
+
+void Connection::report_progress(RunningCall& call, const std::string& message) {
+  const Json& token = call.progress_token;
+  if (call.cancelled || (!token.is_string() && !token.is_number_integer())) return;
+  write_message(
+      {{"jsonrpc", "2.0"},
+       {"method", "notifications/progress"},
+       {"params",
+        {{"progressToken", token}, {"progress", ++call.progress}, {"message", message}}}});
 }
 
 void Connection::forget_finished() {
@@ -190,8 +204,11 @@ void Connection::refuse(const Json& id, int code, const std::string& message) {
 }
 
 void Connection::send(const Json& id, const char* field, Json value) {
-  const std::string line =
-      to_text({{"jsonrpc", "2.0"}, {"id", id}, {field, std::move(value)}}) + '\n';
+  write_message({{"jsonrpc", "2.0"}, {"id", id}, {field, std::move(value)}});
+}
+
+void Connection::write_message(const Json& message) {
+  const std::string line = to_text(message) + '\n';
   const std::scoped_lock lock(output_);
   try {
     write_output(STDOUT_FILENO, line, interruption());

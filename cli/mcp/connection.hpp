@@ -23,6 +23,8 @@ class Connection {
  private:
   struct RunningCall {
     Json id;
+    Json progress_token;  ///< Null if the client wants no progress.
+    std::atomic<int> progress = 0;
     StopSignal cancellation;
     std::atomic<bool> cancelled = false;
     std::atomic<bool> finished = false;
@@ -37,9 +39,11 @@ class Connection {
   void cancel(const Json& id);
   void begin_call(const Json& id, const Json& parameters);
   void run_call(RunningCall& call, const Tool& tool, const Json& arguments);
+  void report_progress(RunningCall& call, const std::string& message);
   void forget_finished();
   void refuse(const Json& id, int code, const std::string& message);
   void send(const Json& id, const char* field, Json value);
+  void write_message(const Json& message);
 
   const RunOptions& defaults_;
   std::function<Endpoint()> find_server_;

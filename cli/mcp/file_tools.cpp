@@ -1,6 +1,7 @@
 #include "cli/mcp/tool.hpp"
 #include "cli/mcp/working_folder.hpp"
 #include "cli/operations.hpp"
+#include "cli/sleep_notice.hpp"
 #include "events/support/crypto.hpp"
 #include "guest/protocol/file_names.hpp"
 
@@ -16,7 +17,8 @@ struct NamedFile {
   explicit NamedFile(const ToolCall& call)
       : sandbox(call.sandbox()),
         path(whole_path(call, sandbox, call.arguments.at("path"))),
-        user(call.user()) {}
+        user(call.user()),
+        notice(call.server, sandbox, SleepNotice::Listener{call.report_progress, {}}) {}
 
   [[nodiscard]] ApiRequest request(const char* verb, Json body) const {
     body["path"] = path;
@@ -27,6 +29,7 @@ struct NamedFile {
   std::string sandbox;
   std::string path;
   Json user;
+  SleepNotice notice;
 };
 
 /// How many of the first bytes are whole characters other than NUL.

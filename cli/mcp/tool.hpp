@@ -12,6 +12,7 @@ struct ToolCall {
   const StopSignal& cancellation;
   ApiClient& client;
   Json arguments;  ///< They fit the schema, and its defaults are filled in.
+  std::function<void(const std::string&)> report_progress;  ///< Any thread may call it.
 
   /// Null if it was left out.
   [[nodiscard]] Json argument(const char* name) const { return arguments.value(name, Json()); }

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "cli/mcp/sleep_limit.hpp"
 #include "cli/remote_command.hpp"
 #include "events/support/crypto.hpp"
 
@@ -19,10 +20,18 @@ std::string ask_for_folder(const ToolCall& call, const std::string& sandbox) {
   RemoteCommand command(call.server, call.cancellation, sandbox, request,
                         RemoteCommand::Input::closed);
   std::string folder;
-  const Json ending = command.follow([&](const Json& event) {
+  const auto take = [&](const Json& event) {
     if (event.at("type") != "stdout" || folder.size() > folder_bytes_max) return;
     folder += from_base64(event.at("data_base64").get_ref<const std::string&>()).value();
-  });
+  };
+  const SleepLimit limit(call, sandbox, std::chrono::seconds(0));
+  Json ending;
+  try {
+    ending = command.follow(take);
+  } catch (const Stopped&) {
+    if (!limit.is_exceeded()) throw;
+    throw Failure(Errc::conflict, "the sandbox is asleep; wake it first, with wake_sandbox");
+  }
   if (ending.at("exit_code") != 0 || !folder.starts_with('/') || !folder.ends_with('\n')) {
     throw Failure(Errc::operation_failed,
                   "the sandbox's working folder is not known; give a path that starts with /");

@@ -14,6 +14,8 @@ constexpr std::chrono::milliseconds look_interval{10};
 constexpr int looks_max = 200;
 // One look can miss work that passes from one process to another.
 constexpr int quiet_looks_needed = 2;
+// So that background jobs never take the places of new commands.
+constexpr std::size_t late_commands_max = 256;
 
 Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
   constexpr std::chrono::years beyond_the_clock{100};
@@ -28,7 +30,8 @@ Command::Command(CommandContext& context, const protocol::Run& run)
       output_(context.loop, buffer_),
       input_(context.loop, context.link, context.input_budget),
       as_envd_(run.as_envd),
-      awaits_output_(run.as_envd && run.columns == 0) {
+      awaits_output_(run.as_envd && run.columns == 0),
+      keeps_late_output_(run.keeps_late_output && run.columns == 0) {
   Invocation invocation = resolve_invocation(run);
   writer_ = {run.process, invocation.account.user};
   std::array<Descriptor, 3> pipes;
@@ -69,14 +72,15 @@ void Command::settle_spawn() {
   spawn_.reset();
 }
 
-void Command::follow(StreamId stream, std::uint64_t offset) {
+void Command::follow(StreamId stream, const protocol::Run& request) {
+  const std::uint64_t offset = request.offset;
   if (offset < buffer_.credited() || offset > buffer_.end()) {
     throw Refused("invalid", "the offset must be from " + std::to_string(buffer_.credited()) +
                                  " to " + std::to_string(buffer_.end()));
   }
   dismiss_follower({"conflict", "another stream now follows the process"});
   buffer_.credit(offset);
-  follower_ = Follower{stream, offset};
+  follower_ = Follower{stream, offset, request.follows_late_output};
 }
 
 void Command::dismiss_follower(protocol::Refusal refusal) {
@@ -118,6 +122,10 @@ void Command::signal(const protocol::Signal& request) {
   if (request.descendants && request.signal != SIGKILL) {
     throw Refused("invalid", "only SIGKILL can be sent to descendants");
   }
+  if (is_late_ && request.descendants) {
+    cgroup_->kill();
+    return end_late_output();
+  }
   if (request.serial <= signal_serial_) return;
   signal_serial_ = request.serial;
   awaits_output_ = false;
@@ -155,6 +163,7 @@ void Command::on_reaped(int wait_status) {
 }
 
 void Command::advance() {
+  if (is_late_) return output_.is_open() ? output_.resume() : end_late_output();
   if (exit_) return;
   if (deadline_ != never && Clock::now() >= deadline_) time_out();
   if (wait_status_ && !awaits_descendants()) return end();
@@ -178,11 +187,29 @@ bool Command::awaits_descendants() {
 void Command::end() {
   const int status = *wait_status_;
   deadline_ = never;
-  close_streams();
+  is_late_ = keeps_late_output_ && !killed_all_ && context_.late_commands < late_commands_max &&
+             output_.look().has_writers;
+  if (is_late_) {
+    ++context_.late_commands;
+    output_.drain();
+    output_.resume();
+    input_.close();
+  } else {
+    close_streams();
+  }
+  exit_offset_ = buffer_.end();
   exit_ = protocol::Exit{.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                          .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                          .timed_out = timed_out_,
-                         .out_of_memory = cgroup_->saw_out_of_memory_kill()};
+                         .out_of_memory = cgroup_->saw_out_of_memory_kill(),
+                         .has_late_output = is_late_};
+  if (!is_late_) context_.cgroups.retire(std::move(cgroup_));
+}
+
+void Command::end_late_output() {
+  is_late_ = false;
+  --context_.late_commands;
+  close_streams();
   context_.cgroups.retire(std::move(cgroup_));
 }
 
@@ -193,13 +220,20 @@ bool Command::send_next() {
     follower_->knows_pid = true;
     return true;
   }
-  if (const auto piece = buffer_.piece_at(follower_->sent); !piece.bytes.empty()) {
-    context_.link.send_data(follower_->stream, piece.channel, piece.bytes);
-    follower_->sent += piece.bytes.size();
+  const bool wants_late = follower_->wants_late_output;
+  const std::uint64_t limit = exit_ && !wants_late ? exit_offset_ : buffer_.end();
+  if (follower_->sent < limit) {
+    const auto piece = buffer_.piece_at(follower_->sent);
+    const std::string_view bytes = piece.bytes.substr(0, limit - follower_->sent);
+    if (bytes.empty()) return false;
+    context_.link.send_data(follower_->stream, piece.channel, bytes);
+    follower_->sent += bytes.size();
     return true;
   }
-  if (!exit_ || follower_->sent < buffer_.end()) return false;
-  context_.link.succeed(follower_->stream, *exit_);
+  if (!exit_ || (wants_late && is_late_)) return false;
+  protocol::Exit exit = *exit_;
+  if (wants_late) exit.has_late_output = false;
+  context_.link.succeed(follower_->stream, exit);
   follower_.reset();
   return true;
 }

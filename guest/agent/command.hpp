@@ -20,6 +20,7 @@ struct CommandContext {
   Descriptor empty_input;
   MemoryBudget input_budget;
   MemoryBudget output_budget;
+  std::size_t late_commands = 0;  ///< Those that have ended, and whose output is still read.
 };
 
 /// The life of one command, from its spawn until the host has no more use for its record.
@@ -28,8 +29,8 @@ class Command {
   /// Throws if no process could be made. A later failure to start is told to the follower.
   Command(CommandContext& context, const protocol::Run& run);
 
-  /// Makes `stream` the one that gets the output from `offset` on. Throws Refused.
-  void follow(StreamId stream, std::uint64_t offset);
+  /// Makes `stream` the one that gets the output from the request's offset on. Throws Refused.
+  void follow(StreamId stream, const protocol::Run& request);
   bool is_followed_by(StreamId stream) const { return follower_ && follower_->stream == stream; }
   /// Requires a follower.
   void credit(std::uint64_t offset);
@@ -63,6 +64,7 @@ class Command {
   struct Follower {
     StreamId stream;
     std::uint64_t sent;
+    bool wants_late_output;
     bool knows_pid = false;
   };
   void close_streams();
@@ -71,6 +73,7 @@ class Command {
   void time_out();
   bool awaits_descendants();
   void end();
+  void end_late_output();
   void dismiss_follower(protocol::Refusal refusal);
 
   CommandContext& context_;
@@ -93,11 +96,14 @@ class Command {
   std::uint64_t signal_serial_ = 0;
   bool as_envd_;
   bool awaits_output_;  // Whether descendants that hold its output keep it from ending.
+  bool keeps_late_output_;
+  bool is_late_ = false;  // It has ended, and descendants still hold its output.
   bool killed_all_ = false;
   bool timed_out_ = false;
   bool forgotten_ = false;
   std::optional<int> wait_status_;
   std::optional<protocol::Exit> exit_;
+  std::uint64_t exit_offset_ = 0;  // Where the late output begins.
 };
 
 }  // namespace airlock::guest

@@ -73,15 +73,21 @@ CommandOutput::PipeState CommandOutput::look() const {
   return state;
 }
 
-void CommandOutput::finish(LateOutput& late, const LateOutput::Writer& writer) {
+void CommandOutput::drain() {
   for (Source& source : sources_) {
-    source.watch.reset();
     if (!source.pipe.is_open()) continue;
     // Counted first, because a descendant may refill the pipe as fast as it is read.
     int waiting = 0;
     check(ioctl(source.pipe.number(), FIONREAD, &waiting), "measure a pipe");
     std::size_t left = is_terminal_ ? terminal_backlog_bytes_max : waiting;
     while (const std::size_t count = read_from(source, left)) left -= count;
+  }
+}
+
+void CommandOutput::finish(LateOutput& late, const LateOutput::Writer& writer) {
+  drain();
+  for (Source& source : sources_) {
+    source.watch.reset();
     if (is_terminal_) source.pipe.close();
     if (source.pipe.is_open()) late.adopt(std::move(source.pipe), writer);
   }

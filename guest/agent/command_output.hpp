@@ -30,8 +30,10 @@ class CommandOutput {
   /// Asks the kernel, so it does not wait for the pipes to have been read to their end.
   PipeState look() const;
 
-  /// Buffers what the pipes hold now, room or not, and leaves whatever follows to `late`.
-  /// A terminal is let go instead, so that it can hang up.
+  /// Buffers what the pipes hold now, room or not.
+  void drain();
+  /// The same, and leaves whatever follows to `late`. A terminal is let go instead, so that it can
+  /// hang up.
   void finish(LateOutput& late, const LateOutput::Writer& writer);
 
  private:

@@ -80,7 +80,7 @@ Command& CommandTable::start(const protocol::Run& request) {
 
 void CommandTable::run(StreamId stream, const protocol::Run& request) {
   Command* known = find(request.process);
-  (known != nullptr ? *known : start(request)).follow(stream, request.offset);
+  (known != nullptr ? *known : start(request)).follow(stream, request);
 }
 
 void CommandTable::input(StreamId stream, const protocol::Input& request, std::string_view bytes) {

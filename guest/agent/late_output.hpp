@@ -10,7 +10,7 @@
 
 namespace airlock::guest {
 
-/// Takes what descendants write after their command has ended, so they neither block nor die, and
+/// Takes the output that the host does not follow, so that its writers neither block nor die, and
 /// keeps the latest of it in a file for each command. The files are in memory, since a write to the
 /// disk could make the agent wait for a thaw that only it can bring.
 class LateOutput {

@@ -131,9 +131,15 @@ struct Run {
   /// As under E2B's agent: the command lasts until its output is closed too, a timeout kills only
   /// the main process, and a relative `cwd` or `~` starts from the user's home.
   bool as_envd = false;
+  /// If descendants still hold the output at the end, the agent keeps what they write for the host.
+  bool keeps_late_output = false;
+  /// Follows that output, and gets the Exit again once they have closed it. Other streams end with
+  /// the output that came before the exit.
+  bool follows_late_output = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
-                                                timeout_ms, input_open, columns, rows, as_envd)
+                                                timeout_ms, input_open, columns, rows, as_envd,
+                                                keeps_late_output, follows_late_output)
 
 /// The Run requests that start a template's services, as a JSON array. It is written to the disk of
 /// a base snapshot, so only a sandbox's later boots find it.
@@ -148,9 +154,11 @@ struct Exit {
   int code = 0;    ///< Meaningful if `signal` is 0.
   int signal = 0;  ///< The signal that ended the main process.
   bool timed_out = false;
-  bool out_of_memory = false;  ///< The kernel killed one of the command's processes for memory.
+  bool out_of_memory = false;    ///< The kernel killed one of the command's processes for memory.
+  bool has_late_output = false;  ///< More may come: follow it, or send Forget.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Exit, code, signal, timed_out, out_of_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Exit, code, signal, timed_out, out_of_memory,
+                                                has_late_output)
 
 /// The bytes after the request are the process's input from `offset` on; those that it already has
 /// are skipped. Each incarnation counts from 0. Answered once all are in the pipe. Refused with
@@ -165,7 +173,7 @@ struct Input {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Input, process, offset, close)
 
 /// Does nothing if `serial` is not above the last one for this process in this incarnation,
-/// or if the process has ended.
+/// or if the process has ended. But descendants that hold its late output can still be killed.
 struct Signal {
   static constexpr std::string_view op = "signal";
   std::string process;

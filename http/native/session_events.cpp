@@ -62,7 +62,27 @@ SessionEvent exit_event(const Session& session, bool truncated) {
       .add("output_truncated", truncated);
   if (end.signal) event.add("signal", *end.signal);
   if (end.reason) event.add("reason", end.reason->code);
+  if (session.late_session) event.add("late_session_id", *session.late_session);
   return event.finish();
+}
+
+// SPACE's clients know these two types, and would fail on a new one or a new `reason`.
+SessionEvent guest_state_event(const Sandbox& sandbox, const std::string& node) {
+  if (sandbox.phase == SandboxPhase::running) {
+    return EventDraft("backend_reconnected")
+        .add("route_generation", 1)
+        .add("current_node_id", node)
+        .finish();
+  }
+  const std::string cause = sandbox.reason ? " (" + sandbox.reason->message + ')' : "";
+  const std::string message =
+      "the sandbox is " + name_of(sandbox.phase) + cause + "; the command goes on once it is woken";
+  return EventDraft("backend_reconnecting")
+      .add("route_generation", 1)
+      .add("reason", std::string("worker_unavailable"))
+      .add("sandbox_state", sandbox.phase)
+      .add("message", message)
+      .finish();
 }
 
 SessionEvent resync_event(const char* reason, std::optional<std::uint64_t> offset) {

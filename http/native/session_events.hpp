@@ -2,6 +2,7 @@
 
 #include "actors/file_requests.hpp"
 #include "events/output.hpp"
+#include "events/sandbox.hpp"
 #include "events/session.hpp"
 
 /// What a session tells its clients, over SSE or a WebSocket.
@@ -19,6 +20,8 @@ SessionEvent started_event(const Session& session);
 SessionEvent output_event(const Chunk& chunk, std::uint64_t seq,
                           std::optional<std::uint64_t> end_offset);
 SessionEvent exit_event(const Session& session, bool truncated);
+/// That the sandbox is paused or suspended, or that it runs again.
+SessionEvent guest_state_event(const Sandbox& sandbox, const std::string& node);
 SessionEvent resync_event(const char* reason, std::optional<std::uint64_t> offset = {});
 /// Adds one to `count`, unless the change only says that some were lost.
 SessionEvent change_event(const FileChange& change, std::uint64_t& count);

@@ -61,6 +61,26 @@ class OutputEvents {
   bool truncated_ = false;
 };
 
+/// Waits for `progress`, or until there is something else to send: that the guest sleeps or runs
+/// again, or else a sign of life. `told` is the guest's state as the client knows it.
+Task<std::optional<SessionEvents>> await_progress(const Core& core, const Session& session,
+                                                  SandboxPhase& told, Task<void> progress) {
+  std::optional<SessionEvents> news;
+  if (!session.in_guest()) {
+    co_await std::move(progress);
+    co_return news;
+  }
+  const auto watch_guest = [&, id = session.sandbox, life = session.incarnation]() -> Task<void> {
+    const Sandbox sandbox = co_await core.sessions().next_guest_state(id, life, told);
+    told = sandbox.phase;
+    news = SessionEvents{guest_state_event(sandbox, core.node_name())};
+  };
+  const bool in_time = co_await core.runtime().clock.finishes_within(
+      keep_alive_interval, either(std::move(progress), watch_guest()));
+  if (!in_time && !news) news.emplace();
+  co_return news;
+}
+
 }  // namespace
 
 OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
@@ -79,7 +99,7 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
   const auto wait_for_more = [&]() -> Task<void> {
     progress = co_await core.sessions().progress_beyond(session.id, output.offset());
   };
-  while (!session.revoked) {
+  for (SandboxPhase told = SandboxPhase::running; !session.revoked;) {
     const bool has_more = output.has_more(progress.output_length);
     if (has_more && !session.output_expired) {
       SessionEvents events;
@@ -99,8 +119,8 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
       co_return "caught_up";
     }
     if (!cursor.follows) continue;
-    if (!co_await core.runtime().clock.finishes_within(keep_alive_interval, wait_for_more())) {
-      co_await send({});
+    if (auto news = co_await await_progress(core, session, told, wait_for_more())) {
+      co_await send(std::move(*news));
     }
   }
   co_return "revoked";

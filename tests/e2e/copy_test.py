@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import stat
+import subprocess
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from harness.api import unknown_id
-from harness.files import entry, folder, hard_link, open_tar, symlink, tar_of
-from harness.guest import MIB
+from harness.files import Files, entry, folder, hard_link, open_tar, symlink, tar_of
+from harness.guest import MIB, summary
 from harness.waiting import wait_until
 
 
@@ -113,6 +114,49 @@ def test_mistakes_are_named(workspace, cp, sandbox):
     cp("--user", "root", f"{sandbox.id}:/etc/shadow", ".")
 
 
+@pytest.mark.lab
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_copies_carry_on_across_a_restart_of_the_server(workspace, how):
+    server = workspace.serve()
+    sandbox = server.api.create()
+    files = Files(sandbox)
+    # More than the sockets on the way can hold.
+    data = random.Random(1).randbytes(16 * MIB)
+    files.put("large", data).expect(200)
+    for place in ("piped", "packed"):
+        files.write(f"{place}/f", b"old", parents=True).expect(200)
+    (workspace.root / "f").write_bytes(data)
+    archive = tar_of(entry("f", data[:MIB], mode=0o644))
+
+    def start(*arguments, **streams):
+        return workspace.spawn("cp", "--data-dir", server.data_dir, *arguments, **streams)
+
+    def await_draft(place):
+        wait_until(lambda: len(files.names(place)) == 2, "the upload has begun")
+
+    download = start(f"{sandbox.id}:large", "-")
+    head = download.stdout.read(1)
+    piped = start("-", f"{sandbox.id}:piped", stdin=subprocess.PIPE)
+    piped.stdin.write(archive[: MIB // 2])
+    piped.stdin.flush()
+    await_draft("piped")
+    packed = start("f", f"{sandbox.id}:packed")
+    await_draft("packed")
+    packed.send_signal(signal.SIGSTOP)
+
+    server.stop(how)
+    packed.send_signal(signal.SIGCONT)
+    server.start()
+    assert files.content("piped/f") == b"old"
+    assert b"trying again" in piped.communicate(archive[MIB // 2 :])[1]
+    downloaded = open_tar(head + download.stdout.read()).extractfile("large").read()
+    assert [each.wait() for each in (download, piped, packed)] == [0, 0, 0]
+    assert b"trying again" in download.stderr.read()
+    assert summary(downloaded) == summary(files.content("packed/f")) == summary(data)
+    assert summary(files.content("piped/f")) == summary(data[:MIB])
+    assert files.names("piped") == files.names("packed") == ["f"]
+
+
 class MockServer(HTTPServer):
     """Calls every path a folder, and sends `archive` for it."""
 
@@ -208,6 +252,20 @@ def test_devices_owners_and_special_bits_are_left_out(workspace, mock):
     (file,) = (workspace.root / "here/d").iterdir()
     for status in (file.stat(), file.parent.stat()):
         assert (stat.S_IMODE(status.st_mode) & 0o7000, status.st_uid) == (0, os.getuid())
+
+
+def test_a_download_does_not_join_parts_of_two_archives(workspace, mock):
+    mock.archive = tar_of(entry("d/f", bytes(MIB)))[: MIB // 2]
+    mock.missing_bytes = MIB
+    mock.may_end.clear()
+    here = workspace.root / "here/d"
+    here.mkdir(parents=True)
+    process = workspace.spawn(*DOWNLOAD, env=mock.env)
+    wait_until(lambda: list(here.iterdir()), "the download has begun")
+    mock.archive, mock.missing_bytes = tar_of(entry("d/f", b"x" * MIB)), 0
+    mock.may_end.set()
+    assert b"the files have changed" in process.communicate()[1]
+    assert (process.returncode, list(here.iterdir())) == (1, [])
 
 
 @pytest.mark.parametrize("interrupted", [False, True])

@@ -1,4 +1,4 @@
-"""Calls that are in flight when the guest's link is cut take effect once.
+"""Calls that are in flight when the guest's link is cut take effect once, or say that they may not.
 
 AIRLOCK_TEST_SEED sets the order of the actions and the sizes of what is sent.
 """
@@ -9,65 +9,27 @@ import http.client
 import os
 import random
 import select
+import signal
 import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.api import unique
+from harness.api import Sandbox, succeeded, unique
+from harness.callers import CUT, KINDS, FileCaller
 from harness.files import Files, b64
-from harness.guest import MIB, summary
+from harness.guest import MIB, Gate, summary
+from harness.vms import kill_each
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 SEED = int(os.environ.get("AIRLOCK_TEST_SEED", "1"))
-CUT = (OSError, http.client.HTTPException)
+# More than the sockets on the way can hold, so that a download is still under way in the guest.
+LARGE_MIB = 8
 
-
-def insist(request):
-    """Repeats a request for as long as the server is away or the sandbox sleeps."""
-
-    def attempt():
-        with contextlib.suppress(*CUT):
-            answer = request()
-            asleep = answer.status == 409 and answer.details.get("reason") == "sandbox_not_running"
-            return None if asleep or answer.status == 503 else answer
-
-    wait_until(attempt, "the request is answered").expect(200)
-
-
-def keyed(files, verb, **fields):
-    key = unique()
-    insist(lambda: files.post(verb, key=key, **fields))
-
-
-class Repeater:
-    """Calls `step` with 0, 1, 2 and so on, in a thread of its own."""
-
-    def __init__(self, step):
-        self.done = 0
-        self._stop = threading.Event()
-        pool = ThreadPoolExecutor(1)
-        self._outcome = pool.submit(self._run, step)
-        pool.shutdown(wait=False)
-
-    def _run(self, step):
-        while not self._stop.is_set():
-            step(self.done)
-            self.done += 1
-
-    def await_progress(self):
-        before = self.done
-        wait_until(lambda: self.done > before or self._outcome.done(), "another step is done")
-
-    def stop(self):
-        self._stop.set()
-        self._outcome.result(DEADLINE_SECONDS)
-
-
-def lines(count):
-    return b"".join(b"%d\n" % number for number in range(count))
+CUT_THE_LINK = ["pause", "suspend", "checkpoint", "fork"]
+END_THE_SERVER = ["crash", "restart"]
+END_THE_GUEST = ["stop", "kill", "death", "rollback"]
 
 
 def answer_on(connection):
@@ -85,74 +47,175 @@ def begin_get(files, path):
     return connection
 
 
-def await_drafts(sandbox, count):
-    listing = "ls -A | grep -c ^.airlock- || true"
-    wait_until(lambda: sandbox.output_of(listing) == str(count), f"there are {count} drafts")
+def end_vm(server, sandbox):
+    kill_each(server.vm_pids(sandbox))
+    sandbox.await_state("failed")
 
 
-@pytest.mark.lab
-def test_every_call_in_flight_takes_effect_once_through_every_action(workspace):
-    print("seed", SEED)
-    rng = random.Random(SEED)
-    server = workspace.serve(request_timeout=120)
-    sandbox = server.api.create()
-    files = Files(sandbox)
-    actions = {
+def act(name, server, sandbox, snapshot):
+    steps = {
         "pause": lambda: (sandbox.do("pause"), sandbox.do("resume")),
         "suspend": lambda: (sandbox.do("suspend"), sandbox.do("wake")),
         "checkpoint": sandbox.checkpoint,
         "fork": lambda: sandbox.fork()[0].delete(),
         "crash": server.crash_and_restart,
+        "restart": lambda: (server.stop(signal.SIGTERM), server.start()),
+        "stop": lambda: (sandbox.do("stop"), sandbox.do("start")),
+        "kill": lambda: (sandbox.do("kill"), sandbox.do("start")),
+        "death": lambda: (end_vm(server, sandbox), sandbox.do("start")),
+        "rollback": lambda: sandbox.do("rollback", snapshot_name=snapshot, auto_restart=True),
+        "delete": sandbox.delete,
     }
-    # More than the sockets on the way can hold, so that a download is still under way in the guest.
-    large = rng.randbytes(8 * MIB)
-    files.put("large", large).expect(200)
-    files.write("name0", b"").expect(200)
-    content = b"old"
-    files.put("upload", content).expect(200)
-    reader = sandbox.command("cat > typed", stdin=True)
+    steps[name]()
 
-    def append(number):
-        keyed(files, "write", path="log", data_base64=b64(b"%d\n" % number), append=True)
 
-    def rename(number):
-        keyed(files, "rename", old_path=f"name{number}", new_path=f"name{number + 1}")
+@contextlib.contextmanager
+def transfers_in_flight(files, folder, rng, must_finish):
+    """Each must end whole, or with an error that leaves the old file."""
+    new = rng.randbytes(rng.randrange(MIB // 2, MIB))
+    middle = rng.randrange(1, len(new))
+    path = f"{folder}/uploads/file"
+    with files.begin_put(path, len(new)) as up, begin_get(files, "large") as down:
+        download = answer_on(down)
+        up.sendall(new[:middle])
+        wait_until(lambda: len(files.names(f"{folder}/uploads")) == 2, "the upload has begun")
+        yield new
+        status = length = None
+        with contextlib.suppress(*CUT):
+            up.sendall(new[middle:])
+            status = answer_on(up).status
+        with contextlib.suppress(*CUT):
+            length = download.read().count(b"x")
+    assert (status == 200) == must_finish
+    assert length == LARGE_MIB * MIB or (length is None and not must_finish)
 
-    def type_line(number):
-        insist(lambda: reader.input(len(lines(number)), b"%d\n" % number))
-        time.sleep(0.05)
 
+def cross(name, server, sandbox, rng):
+    """Has every kind of call in flight during one action."""
+    files, folder = Files(sandbox), f"/home/user/{name}"
+    files.write(f"{folder}/uploads/file", b"old", parents=True).expect(200)
+    if name == "rollback":
+        for kind in KINDS:
+            files.write(f"{folder}/{kind.__name__}", b"").expect(200)
+    snapshot = sandbox.checkpoint() if name == "rollback" else None
+    callers = [kind(sandbox, folder) for kind in KINDS]
     with contextlib.ExitStack() as running:
-        repeaters = appends, renames, typing = [*map(Repeater, (append, rename, type_line))]
-        for repeater in repeaters:
-            running.callback(repeater.stop)
-        for name in rng.sample(list(actions), len(actions)):
-            print(name)
-            new = rng.randbytes(rng.randrange(MIB // 2, MIB))
-            middle = rng.randrange(1, len(new))
-            with files.begin_put("upload", len(new)) as up, begin_get(files, "large") as down:
-                download = answer_on(down)
-                up.sendall(new[:middle])
-                await_drafts(sandbox, 1)
-                actions[name]()
-                if name == "crash":
-                    with pytest.raises(CUT):
-                        answer_on(up)
-                else:
-                    up.sendall(new[middle:])
-                    assert answer_on(up).status == 200
-                    assert summary(download.read()) == summary(large)
-                    content = new
-            await_drafts(sandbox, 0)
-            assert summary(files.content("upload")) == summary(content)
-            for repeater in repeaters:
-                repeater.await_progress()
+        for caller in callers:
+            if isinstance(caller, FileCaller):
+                caller.may_lose_files = name == "rollback"
+            caller.start()
+            running.callback(caller.stop)
+        for caller in callers:
+            caller.await_progress()
+        with transfers_in_flight(files, folder, rng, name in CUT_THE_LINK) as new:
+            act(name, server, sandbox, snapshot)
+            afterwards = [len(caller.answers) + 1 for caller in callers]
+        for caller in callers:
+            caller.await_progress()
+    if name == "delete":
+        return
 
-    assert files.content("log") == lines(appends.done)
-    assert sandbox.output_of("echo name*") == f"name{renames.done}"
-    reader.input(len(lines(typing.done)), close=True).expect(200)
-    assert sandbox.existing_command(reader.id).attach().finish().ending == ("exited", 0)
-    assert files.content("typed") == lines(typing.done)
+    uploaded = files.content(f"{folder}/uploads/file")
+    assert summary(uploaded) == summary(new if name in CUT_THE_LINK else b"old")
+    if name not in END_THE_GUEST:
+        wait_until(lambda: files.names(f"{folder}/uploads") == ["file"], "no draft is left")
+    for caller, first_after in zip(callers, afterwards, strict=True):
+        if name not in END_THE_GUEST:
+            caller.assert_each_took_effect_once()
+        else:
+            keeps_all = name == "stop" or (caller.is_durable and name != "rollback")
+            caller.assert_none_took_effect_twice(0 if keeps_all else first_after)
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(
+    "actions", [CUT_THE_LINK + END_THE_SERVER, END_THE_GUEST], ids=["guest lives", "guest ends"]
+)
+def test_every_call_in_flight_takes_effect_once_or_says_that_it_may_not(workspace, actions):
+    print("seed", SEED)
+    rng = random.Random(SEED)
+    server = workspace.serve(request_timeout=120)
+    sandbox = server.api.create()
+    Files(sandbox).put("large", b"x" * (LARGE_MIB * MIB)).expect(200)
+    last = ["delete"] if actions == END_THE_GUEST else []
+    for name in rng.sample(actions, len(actions)) + last:
+        print(name)
+        cross(name, server, sandbox, rng)
+
+
+@pytest.mark.lab
+def test_a_retry_is_refused_if_a_dead_vm_may_have_made_the_change(server, new_sandbox):
+    sandbox = new_sandbox()
+    files = Files(sandbox)
+
+    def append(key, path):
+        return files.post("write", key=key, path=path, data_base64=b64(b"x"), append=True)
+
+    def attempts():
+        history = sandbox.api.list(f"{sandbox.path}/history")
+        return [event["summary"] for event in history].count("began a keyed change of files")
+
+    assert append("refused", "absent/log").status == 404
+    for pid in server.vm_pids(sandbox):
+        os.kill(pid, signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        unanswered = pool.submit(append, "cut", "log")
+        wait_until(lambda: attempts() == 2, "the append is on its way")
+        end_vm(server, sandbox)
+        assert unanswered.result(DEADLINE_SECONDS).status == 503
+    sandbox.do("start")
+
+    for _ in range(2):
+        retry = append("cut", "log")
+        assert (retry.status, retry.details["reason"]) == (409, "outcome_unknown")
+    assert files.post("stat", path="log").status == 404
+    files.do("mkdir", path="absent")
+    append("refused", "absent/log").expect(200)
+    assert files.content("absent/log") == b"x"
+
+
+@pytest.mark.lab
+def test_a_fork_that_a_crash_interrupts_has_children_of_one_moment(workspace):
+    server = workspace.serve()
+    parent = server.api.create()
+    # It counts until it finds itself in a copy.
+    script = """name=/proc/sys/kernel/hostname; read -r own < $name; echo counting
+        while read -r now < $name; [ "$now" = "$own" ]; do n=$((n + 1)); sleep 0.1; done
+        echo $n > moment"""
+    parent.command(script).attach().read_until_stdout(b"counting\n").close()
+    operation = parent.begin("fork", count=4)
+    # A child's seed is made once the child before it is in the log. The rest follow within
+    # milliseconds, so this looks without a pause.
+    seeds, deadline = set(), time.monotonic() + DEADLINE_SECONDS
+    while len(seeds) < 2 and time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError):
+            seeds.update((server.data_dir / "seeds").iterdir())
+    server.stop(signal.SIGKILL)
+    time.sleep(1)  # The parent counts on, so that a second capture would show.
+    server.start()
+
+    results = succeeded(server.api.await_operation(operation))["results"]
+    read = "until [ -s moment ]; do sleep 0.1; done; cat moment"
+    moments = [int(Sandbox(server.api, each).output_of(read)) for each in results]
+    assert len(moments) == 4
+    # A copy is thawed just before it gets its name, so it may count once more.
+    assert max(moments) - min(moments) <= 1
+
+
+@pytest.mark.lab
+def test_an_open_stream_is_told_when_its_sandbox_sleeps_and_runs_again(new_sandbox):
+    sandbox = new_sandbox()
+    gate = Gate(sandbox)
+    stream = sandbox.command(f"echo before; {gate.wait}; echo after").attach()
+    stream.read_until_stdout(b"before\n")
+    for verb, state in (("pause", "paused"), ("suspend", "suspended")):
+        sandbox.do(verb)
+        told = stream.read_until("backend_reconnecting").data
+        assert (told["reason"], told["sandbox_state"]) == ("worker_unavailable", state)
+    sandbox.do("wake")
+    stream.read_until("backend_reconnected")
+    gate.open()
+    assert (stream.finish().stdout, stream.ending) == (b"before\nafter\n", ("exited", 0))
 
 
 @pytest.mark.lab

@@ -113,6 +113,24 @@ def test_a_replaced_file_keeps_its_mode_its_owner_and_the_links_to_it(files, top
     assert files.sandbox.output_of(f"cd {top}; cat mine new shared") == "123"
 
 
+def test_a_replaced_file_keeps_its_access_list_and_extended_attributes(files, top):
+    # The owner and the user 4321 may read and write, and the group and others nothing.
+    program = f"""
+import os, struct
+entries = [(1, 6, -1), (2, 6, 4321), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+if not os.path.exists("{top}/f"):
+    open("{top}/f", "w").close()
+    os.setxattr("{top}/f", "system.posix_acl_access", access)
+    os.setxattr("{top}/f", "user.colour", b"green")
+print(os.getxattr("{top}/f", "system.posix_acl_access") == access)
+print(os.getxattr("{top}/f", "user.colour").decode())
+"""
+    files.sandbox.output_of(["python3", "-c", program])
+    files.write(f"{top}/f", b"new").expect(200)
+    assert files.sandbox.output_of(["python3", "-c", program]).split() == ["True", "green"]
+
+
 def test_the_files_of_proc_are_read_to_their_end_and_can_be_written(files):
     assert files.content("/proc/kallsyms").count(b"\n") > 10_000
     assert files.post("read", path="/proc/version", offset=1, length=4).body == b"inux"

@@ -213,6 +213,25 @@ def test_it_answers_pings_during_a_call_and_a_cancellation_kills_the_command(lin
     )
 
 
+def test_a_command_in_a_sandbox_that_sleeps_says_so_and_returns(lines, new_sandbox):
+    sandbox = new_sandbox()
+    # Its timeout stands still with the guest, and the call's does not.
+    arguments = {"sandbox": sandbox.id, "command": "echo hi; sleep 1000", "timeout_seconds": 8}
+    call = {"name": "run_command", "arguments": arguments, "_meta": {"progressToken": "token"}}
+    lines.send("tools/call", call, id=1)
+    (process,) = wait_until(sandbox.processes, "the command runs")
+    sandbox.existing_command(process["process_id"]).attach().read_until_stdout(b"hi\n").close()
+    sandbox.do("pause")
+
+    progress = lines.receive()
+    assert progress["params"]["progressToken"] == "token"
+    assert "the sandbox is paused" in progress["params"]["message"]
+    result = lines.receive()["result"]
+    assert result["isError"]
+    assert "wake_sandbox" in result["structuredContent"]["error"]
+    assert result["structuredContent"]["stdout"] == "hi\n"
+
+
 def test_bad_messages_get_errors_and_the_next_is_served(lines):
     for line, code in [
         (b"{", -32700),

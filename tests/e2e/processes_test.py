@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness.api import unique, unknown_id
-from harness.guest import MIB, Gate
+from harness.guest import MIB, Gate, summary
 from harness.waiting import wait_until
 
 # Prints the pids of three children: a plain one, one in a new session, and an orphan in another.
@@ -46,17 +46,42 @@ def test_output_that_passes_through_a_filter_comes_before_the_exit(sandbox):
     assert (stream.stdout, stream.ending) == (b"a\nb\n", ("exited", 0))
 
 
-def test_what_descendants_print_after_the_exit_is_kept(sandbox):
+@pytest.mark.lab
+def test_what_descendants_print_after_the_exit_is_kept(workspace):
+    server = workspace.serve()
+    sandbox = server.api.create()
     gate = Gate(sandbox)
-    command = sandbox.command(f"({gate.wait}; seq 300000; echo last) & echo hi")
-    assert command.attach().finish().stdout == b"hi\n"
+    command = sandbox.command(f"({gate.wait}; seq 300000; echo last >&2) & echo hi; exit 3")
+    stream = command.attach().finish()
+    assert (stream.output, stream.ending) == (b"hi\n", ("exited", 3))
+    assert sandbox.processes() == []
+
+    server.crash_and_restart()
+    (child,) = sandbox.fork()
+    printed = b"".join(b"%d\n" % number for number in range(1, 300001))
+
+    def logs(*arguments):
+        done = workspace.run("logs", *arguments, env=server.api.settings)
+        assert done.returncode == 0, done.stderr
+        return summary(done.stdout), done.stderr
+
     gate.open()
-    log = f"/run/airlock-output/{command.id}.log"
-    wait_until(lambda: sandbox.run(["tail", "-n1", log]).stdout == b"last\n", "all is written")
-    kept = sandbox.run(["cat", f"{log}.1", log]).stdout
-    printed = b"".join(b"%d\n" % number for number in range(1, 300001)) + b"last\n"
-    assert printed.endswith(kept)
-    assert 448 * 1024 <= len(kept) <= MIB
+    late = sandbox.existing_command(stream.exit["late_session_id"]).attach().finish()
+    assert (summary(late.stdout), late.stderr) == (summary(printed), b"last\n")
+    gate.open(child)
+    wait_until(lambda: logs(child.id) == (summary(printed), b"last\n"), "the copy has it too")
+    sandbox.delete()
+    for arguments in ((sandbox.id,), (sandbox.id, command.id)):
+        assert logs(*arguments) == (summary(b"hi\n" + printed), b"last\n")
+
+
+def test_killing_the_session_of_late_output_ends_the_descendants(sandbox):
+    stream = sandbox.run("for n in 1 2 3; do setsid sleep 600 & echo $!; done; echo ready")
+    late = sandbox.existing_command(stream.exit["late_session_id"])
+    late.kill().expect(200)
+    assert "late_session_id" not in late.attach().finish().exit
+    wait_until(lambda: not children_in(stream) & guest_pids(sandbox), "the children are gone")
+    assert "late_session_id" not in sandbox.run("sleep 1 > /dev/null 2>&1 & echo hi").exit
 
 
 def test_a_timeout_keeps_the_output_and_ends_all_descendants(sandbox):

@@ -57,9 +57,9 @@ def test_a_command_whose_environment_is_damaged_fails_and_names_the_file(server,
     file = server.data_dir / "secrets" / sandbox.id / sandbox.id
     whole = file.read_bytes()
     file.write_bytes(whole[:10])
-    assert (
-        f"secrets/{sandbox.id}/{sandbox.id}" in sandbox.command(["true"]).try_attach().body.decode()
-    )
+    refusal = sandbox.command(["true"], env={"OWN": "value"}).try_attach()
+    assert f"secrets/{sandbox.id}/{sandbox.id}" in refusal.body.decode()
+    wait_until(lambda: list(file.parent.iterdir()) == [file], "the command's own values are erased")
     file.write_bytes(whole)
     assert sandbox.output_of("echo $NAME") == "value"
 

@@ -1,9 +1,13 @@
 #include "guest/agent/tools/staged_write.hpp"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstring>
 #include <filesystem>
 
 #include "guest/agent/refusal.hpp"
@@ -26,6 +30,26 @@ std::string follow_links(std::filesystem::path path) {
 
 Descriptor create(const files::DraftName& name, mode_t mode) {
   return Descriptor(open(name.path().c_str(), O_RDWR | O_CREAT | O_EXCL, mode));
+}
+
+// Without its access list, a file would give its group all that the list's mask allows.
+// Capabilities go with any write, and E2B's metadata describes the old content.
+void copy_attributes(const std::string& from, const Descriptor& to) {
+  constexpr const char* access_list = "system.posix_acl_access";
+  static std::array<char, XATTR_LIST_MAX> names;
+  static std::array<char, XATTR_SIZE_MAX> value;
+  fremovexattr(to.number(), access_list);  // The draft may have its folder's default.
+  const ssize_t length = listxattr(from.c_str(), names.data(), names.size());
+  for (const char* name = names.data(); name < names.data() + std::max<ssize_t>(length, 0);
+       name += std::strlen(name) + 1) {
+    const std::string_view text = name;
+    const bool is_users = text.starts_with("user.") && !text.starts_with("user.e2b.");
+    if (!is_users && text != access_list) continue;
+    const ssize_t size = getxattr(from.c_str(), name, value.data(), value.size());
+    if (size < 0) continue;
+    check(fsetxattr(to.number(), name, value.data(), size, 0), "keep the attributes of",
+          in_quotes(from));
+  }
 }
 
 }  // namespace
@@ -71,6 +95,7 @@ void StagedWrite::commit(bool durably, const Prepare& prepare) {
   if (prepare) prepare(content_, draft_->path());
   // Only now, since writing clears the set-id bits. They must not pass to another owner.
   if (old_) {
+    copy_attributes(path_, content_);
     const mode_t mode = old_->st_mode & (owner_ != nullptr ? ACCESSPERMS : ALLPERMS);
     check(fchmod(content_.number(), mode), "keep the mode of", in_quotes(path_));
   }

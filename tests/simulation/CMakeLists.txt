@@ -1,4 +1,4 @@
-set(fake_host_sources fake_guest.cpp fake_host.cpp)
+set(fake_host_sources fake_append.cpp fake_guest.cpp fake_host.cpp)
 add_library(airlock_fake_host STATIC ${fake_host_sources})
 target_link_libraries(airlock_fake_host PUBLIC airlock_images)
 target_precompile_headers(airlock_fake_host REUSE_FROM airlock_precompiled)

@@ -102,8 +102,15 @@ void Checks::session(const Session& session) const {
     for (const auto& one : reader.read(session.output.length).chunks) stored += one.chunk.bytes;
   }
   const bool finished = session.end->status == ExitStatus::exited;
-  world.require(stored == printed_by(session.name_in_guest(), from, to) &&
-                    (!finished || to == std::stoull(session.command.argv[0])),
+  const std::uint64_t length = std::stoull(session.command.argv[0]);
+  const std::uint64_t late = late_length_after(length);
+  const std::uint64_t due = session.is_late() ? length + late : std::max(from, length);
+  if (finished && late > 0 && !session.is_late()) {
+    const auto next = views.find<Session>(session.late_session.value_or(session.id));
+    world.require(next.is_late() && next.inheritance->offset == to, "late output is followed",
+                  session.id);
+  }
+  world.require(stored == printed_by(session.name_in_guest(), from, to) && (!finished || to == due),
                 "output is exact", session.id);
   world.require(finished || session.end->reason.value_or(Reason{}).code != "process_lost",
                 "an incarnation keeps its processes", session.id);

@@ -56,6 +56,7 @@ Task<void> Clients::follow(const Core& core, std::string made, Answer& answer) {
     co_return;
   }
   SessionProgress progress = co_await core.sessions().start({}, made, false);
+  guest_calls.type(progress.session);
   // A command can rest in a sleeping sandbox for ever, so only its first output is waited for.
   const auto read = [&]() -> Task<void> {
     progress = co_await core.sessions().progress_beyond(made, answer.output_seen);
@@ -76,6 +77,7 @@ const Request& Clients::send(Route route, decltype(Request::send) sender) {
 }
 
 void Clients::retry() {
+  if (world_.dice.one_in(2)) guest_calls.retry();
   if (requests.empty()) return;
   const std::size_t age = world_.dice.below(std::min(requests.size(), requests_retried));
   send_again(requests[requests.size() - 1 - age]);
@@ -111,7 +113,8 @@ const Request& Clients::create(const SandboxSpec& spec, std::optional<std::strin
 }
 
 const Request& Clients::run_command(const Sandbox& sandbox, int pace_ms) {
-  CommandSpec command{.argv = {std::to_string(world_.dice.below(40)), std::to_string(pace_ms)}};
+  CommandSpec command{.argv = {std::to_string(world_.dice.below(40)), std::to_string(pace_ms)},
+                      .accepts_input = true};
   std::ranges::copy(sandbox.spec.env_names, std::back_inserter(command.argv));
   Environment env;
   if (world_.dice.one_in(3)) env[command.argv.emplace_back("OWN")] = "1";
@@ -170,6 +173,9 @@ void Clients::send_new() {
     }
   }
   const Sandbox& sandbox = sandboxes[dice.below(sandboxes.size())];
+  // These go with the other request, so that they are in flight when it is carried out.
+  if (dice.one_in(5)) guest_calls.append(sandbox);
+  if (dice.one_in(2)) guest_calls.type(sandbox);
   if (dice.one_in(3)) {
     run_command(sandbox, world_.pick({1, 200, 10000}));
   } else if (!dice.one_in(16)) {

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "actors/core.hpp"
-#include "tests/simulation/world.hpp"
+#include "tests/simulation/guest_calls.hpp"
 
 namespace airlock::simulation {
 
@@ -51,7 +51,7 @@ struct Request {
 /// Sends random requests. A crash ends the calls in flight, but clients remember them.
 class Clients {
  public:
-  Clients(World& world, Front& front) : world_(world), front_(front) {}
+  Clients(World& world, Front& front) : guest_calls(world, front), world_(world), front_(front) {}
 
   void send_new();
   /// Sends a recent request again under its key, whether it was answered or not.
@@ -64,6 +64,7 @@ class Clients {
 
   std::deque<Request> requests;
   std::size_t create_rarity = 12;
+  GuestCalls guest_calls;
 
  private:
   const Request& send(Route route, decltype(Request::send) sender);

@@ -1,38 +1,14 @@
 #include "tests/simulation/fake_guest.hpp"
 
 #include "events/ids.hpp"
+#include "guest/protocol/calls.hpp"
+#include "guest/protocol/interaction.hpp"
+#include "tests/simulation/fake_append.hpp"
 
 namespace airlock::simulation {
 namespace {
 
 constexpr std::uint64_t credit_window_bytes = 16;
-
-struct Wire {
-  Site& site;
-  GuestHistory& history;
-  std::shared_ptr<Vm> vm;
-  std::uint64_t number;
-  GuestHistory::Files& files;
-
-  [[nodiscard]] bool is_open() const { return vm->alive && vm->link == number; }
-
-  void cut() const {
-    if (is_open()) ++vm->link;
-    site.notify();
-  }
-
-  /// One frame's way, on which the link can be lost.
-  [[nodiscard]] Task<void> travel(Duration delay = 1ms) const {
-    bool arrived = false;
-    const Alarm alarm = site.after(delay, [&] {
-      arrived = true;
-      site.notify();
-    });
-    if (site.world.strikes("a link is cut")) cut();
-    co_await site.changed->until([&] { return (arrived && !site.is_frozen) || !is_open(); });
-    if (!is_open()) throw Failure(Errc::link_lost, "the link is closed");
-  }
-};
 
 class FakeStream final : public ProcessStream {
  public:
@@ -41,7 +17,7 @@ class FakeStream final : public ProcessStream {
 
   Task<int> started() override {
     co_await wire_.travel();
-    if (!wire_.vm->memory.contains(request_.process)) start();
+    if (!wire_.vm->memory.processes.contains(request_.process)) start();
     wire_.site.world.require(sent_ >= process().credited, "credit only for stored output",
                              request_.process);
     process().credited = sent_;
@@ -51,13 +27,18 @@ class FakeStream final : public ProcessStream {
 
   Task<ProcessProgress> next() override {
     co_await wire_.travel(Duration(process().pace_ms));
+    const std::uint64_t late = request_.keeps_late_output ? late_length_after(process().length) : 0;
+    const std::uint64_t limit =
+        std::max(sent_, process().length + (request_.follows_late_output ? late : 0));
     const std::uint64_t end =
-        std::min({process().length, process().credited + credit_window_bytes,
+        std::min({limit, process().credited + credit_window_bytes,
                   sent_ + 1 + wire_.site.world.dice.below(credit_window_bytes)});
     ProcessProgress progress;
     if (end > sent_) progress.chunks = {{Channel::out, printed_by(request_.process, sent_, end)}};
     sent_ = end;
-    if (sent_ == process().length) progress.exit.emplace();
+    if (sent_ == limit) {
+      progress.exit = protocol::Exit{.has_late_output = late > 0 && !request_.follows_late_output};
+    }
     co_return progress;
   }
 
@@ -66,7 +47,7 @@ class FakeStream final : public ProcessStream {
   }
 
  private:
-  GuestProcess& process() { return wire_.vm->memory.at(request_.process); }
+  GuestProcess& process() { return wire_.vm->memory.processes.at(request_.process); }
 
   void start() {
     World& world = wire_.site.world;
@@ -85,7 +66,7 @@ class FakeStream final : public ProcessStream {
       begun.pace_ms = std::stoll(argv[1]);
       wire_.files.latest = wire_.vm->disk->last_writer = request_.process;
     }
-    wire_.vm->memory[request_.process] = begun;
+    wire_.vm->memory.processes[request_.process] = begun;
   }
 
   Wire wire_;
@@ -104,20 +85,19 @@ class FakeGuest final : public Guest {
     return std::make_unique<FakeStream>(wire_, request);
   }
 
-  Task<Json> call(std::string_view op, Json fields, std::string /*attachment*/) override {
+  Task<Json> call(std::string_view op, Json fields, std::string attachment) override {
     co_await wire_.travel();
-    protocol::Processes listed;
-    if (op == protocol::Forget::op) wire_.vm->memory.erase(fields.at("process").get<std::string>());
-    if (op == protocol::processes_op) {
-      for (const auto& [name, one] : wire_.vm->memory) listed[name] = {one.pid, one.credited};
-    }
+    Json answer = serve(op, fields, attachment);
     co_await wire_.travel();
-    co_return Json(listed);
+    co_return answer;
   }
 
-  std::unique_ptr<GuestPipe> open_pipe(std::string_view /*op*/, Json /*fields*/) override {
-    throw Failure(Errc::failed_precondition, "the simulated guest has no files or ports");
+  std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) override {
+    if (op == protocol::tool_op) return open_append(wire_, fields);
+    throw Failure(Errc::failed_precondition, "the simulated guest has no ports");
   }
+
+  [[nodiscard]] bool keeps_calls() const override { return !wire_.history.has_old_agents; }
 
   void close() override { wire_.cut(); }
   [[nodiscard]] bool is_open() const override { return wire_.is_open(); }
@@ -128,6 +108,44 @@ class FakeGuest final : public Guest {
   }
 
  private:
+  Json serve(std::string_view op, const Json& fields, const std::string& attachment) {
+    GuestMemory& memory = wire_.vm->memory;
+    if (op == protocol::InputLength::op) {
+      const GuestProcess& process = process_named_in(fields);
+      return process.input.size() - process.input_start;
+    }
+    if (op == protocol::Input::op) take_line(fields, attachment);
+    if (op == protocol::Forget::op) memory.processes.erase(fields.at("process").get<std::string>());
+    if (op == protocol::EndCall::op) {
+      memory.change_results.erase(fields.get<protocol::EndCall>().recorded);
+    }
+    protocol::Processes listed;
+    if (op == protocol::processes_op) {
+      for (const auto& [name, one] : memory.processes) listed[name] = {one.pid, one.credited};
+    }
+    return listed;
+  }
+
+  GuestProcess& process_named_in(const Json& fields) {
+    auto& processes = wire_.vm->memory.processes;
+    const auto found = processes.find(fields.at("process").get<std::string>());
+    if (found == processes.end()) throw Failure(Errc::conflict, "no such process");
+    return found->second;
+  }
+
+  void take_line(const Json& fields, const std::string& line) {
+    GuestProcess& process = process_named_in(fields);
+    const std::uint64_t offset = process.input_start + fields.get<protocol::Input>().offset;
+    if (offset > process.input.size()) throw Failure(Errc::conflict, "the input has a gap");
+    if (offset < process.input.size()) return wire_.site.world.note("repeated input is skipped");
+    wire_.site.world.require(process.input.find(line) == std::string::npos,
+                             "no input arrives twice", line);
+    process.input += line;
+    wire_.history.lines_typed.insert(line);
+    // Sooner than by chance, since a process reads input for only a short while.
+    if (wire_.site.world.fault_rarity != 0 && wire_.site.world.dice.one_in(3)) wire_.cut();
+  }
+
   Wire wire_;
 };
 
@@ -156,6 +174,9 @@ std::shared_ptr<Guest> link_to(Site& site, GuestHistory& history, std::shared_pt
       history.files_by_incarnation.insert({incarnation, {vm->sandbox, found, found}}).first->second;
   if (std::exchange(files.may_go_back, false)) files.latest = found;
   site.world.require(files.latest == found, "an incarnation keeps its files", incarnation);
+  if (std::exchange(vm->memory.incarnation, incarnation) != incarnation) {
+    for (auto& [name, process] : vm->memory.processes) process.input_start = process.input.size();
+  }
   const std::uint64_t number = ++vm->link;
   site.notify();
   return std::make_shared<FakeGuest>(Wire{site, history, std::move(vm), number, files});

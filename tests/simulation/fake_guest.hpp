@@ -13,13 +13,20 @@ struct GuestProcess {
   std::uint64_t length = 0;
   std::int64_t pace_ms = 0;
   std::uint64_t credited = 0;  ///< The output below this is gone.
+  std::string input;
+  std::uint64_t input_start = 0;  ///< Where this incarnation's begins.
 };
 
-using GuestMemory = std::map<std::string, GuestProcess>;
+struct GuestMemory {
+  std::string incarnation;
+  std::map<std::string, GuestProcess> processes;
+  std::map<std::string, std::optional<Error>> change_results;  ///< By their `once`.
+};
 
 struct Disk {
   std::uint64_t generation = 0;  ///< Moves on whenever a guest runs on it.
   std::string last_writer;       ///< Stands for the files: every command overwrites it.
+  std::set<std::string> lines;   ///< Of the one file that clients append to.
 };
 
 /// A VMM process. It outlives the server.
@@ -50,7 +57,13 @@ struct GuestHistory {
   std::map<std::string, std::string> files_at_birth;     ///< By sandbox.
   std::map<std::string, std::string> files_by_snapshot;  ///< As each was when it was stored.
   std::set<std::string> killed;                          ///< By the names of their folders.
+  std::set<std::string> lines_appended;
+  std::set<std::string> lines_typed;
+  bool has_old_agents = false;  ///< They keep no call across links.
 };
+
+/// How much the descendants of a process print after it has printed `length` bytes and exited.
+inline std::uint64_t late_length_after(std::uint64_t length) { return length % 4 == 0 ? 5 : 0; }
 
 /// The bytes that `process` prints from offset `from` up to `to`.
 std::string printed_by(const std::string& process, std::uint64_t from, std::uint64_t to);

@@ -121,6 +121,14 @@ int run_seeds(const Options& options) {
   // Packs have random names, whose order can move the call that a fault strikes.
   Series store{"store", "--trace-store", simulate_store, options.store_seeds, false};
   bool is_sound = passes(single, options);
+  if (single.seeds >= usual_seeds) {
+    for (const char* what : {"the agent repeats a result", "only a retry has an unknown outcome",
+                             "repeated input is skipped", "late output is followed"}) {
+      if (single.tally.contains(what)) continue;
+      std::cout << "no run on one host came to this: " << what << '\n';
+      is_sound = false;
+    }
+  }
   is_sound = passes(store, options) && is_sound;
   is_sound = passes(cluster, options) && is_sound;
   if (cluster.seeds >= usual_cluster_seeds) {

@@ -31,6 +31,7 @@ class Simulation final : public Front {
     settings_.starts_at_once = world_.pick({1, 4});
     settings_.admission.machines = world_.pick({2, 3, 100});
     settings_.admission.queue_length = world_.pick({1, 100});
+    history_.has_old_agents = world_.dice.one_in(6);
   }
 
   Verdict run() {
@@ -71,6 +72,7 @@ class Simulation final : public Front {
     if (world_.violation) return;
     checks_.history();
     check_answers(world_, *this, history_, clients_.requests);
+    clients_.guest_calls.check(history_);
   }
 
   void shut_down_and_come_back() {

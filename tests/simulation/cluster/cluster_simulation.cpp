@@ -148,6 +148,7 @@ class ClusterSimulation {
     checks_.no_files_are_stored();
     checks_.history();
     check_answers(world_, router_, fleet_.history, clients_.requests);
+    clients_.guest_calls.check(fleet_.history);
   }
 
   // Keys hold their sandboxes for a day, which passes quickest while no server runs.

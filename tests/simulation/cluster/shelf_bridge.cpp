@@ -7,8 +7,9 @@ namespace airlock::simulation {
 using airlock::from_json;
 using airlock::to_json;
 
-BOOST_DESCRIBE_STRUCT(GuestProcess, (), (pid, length, pace_ms, credited))
-BOOST_DESCRIBE_STRUCT(Disk, (), (generation, last_writer))
+BOOST_DESCRIBE_STRUCT(GuestProcess, (), (pid, length, pace_ms, credited, input, input_start))
+BOOST_DESCRIBE_STRUCT(GuestMemory, (), (incarnation, processes, change_results))
+BOOST_DESCRIBE_STRUCT(Disk, (), (generation, last_writer, lines))
 BOOST_DESCRIBE_STRUCT(MemoryImage, (), (memory, disk_generation, usable))
 
 namespace {

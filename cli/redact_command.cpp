@@ -1,6 +1,6 @@
+#include "cli/client_command.hpp"
 #include "cli/operations.hpp"
 #include "cli/sandbox_names.hpp"
-#include "cli/subcommand.hpp"
 #include "cli/table.hpp"
 #include "cli/terminal.hpp"
 #include "events/session.hpp"
@@ -41,17 +41,13 @@ int redact(const RedactOptions& options) {
 }  // namespace
 
 void add_redact_command(CLI::App& app, Action& chosen) {
-  const auto options = std::make_shared<RedactOptions>();
-  CLI::App& command = *app.add_subcommand("redact", "Erase a command's text and output for good");
-  add_data_dir(command, options->data_dir, "Use the server that runs on this directory");
-  command.add_option("sandbox", options->sandbox, "Its name, its id or the start of that")
-      ->type_name("SANDBOX")
+  ClientCommand<RedactOptions> command(app, chosen, "redact",
+                                       "Erase a command's text and output for good", redact);
+  command.add_sandbox()->required();
+  command
+      .add("session", "ID", command.options->session, "The command's id, as `airlock log` shows it")
       ->required();
-  command.add_option("session", options->session, "The command's id, as `airlock log` shows it")
-      ->type_name("ID")
-      ->required();
-  command.add_flag("--json", options->json, "Print JSON");
-  command.callback([&chosen, options] { chosen = [options] { return redact(*options); }; });
+  command.add_json();
 }
 
 }  // namespace airlock::cli

@@ -55,11 +55,11 @@ Task<protocol::Usage> usage_of(Guest& guest) {
   co_return attempt([&] { return answer.get<protocol::Usage>(); }).value();
 }
 
-std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage) {
+FlatDiskBytes measure_disk(const File& disk, const protocol::Usage& usage) {
   struct stat status{};
   if (fstat(disk.descriptor(), &status) != 0) throw_system_failure("examine a guest's disk");
   const auto used = std::min<std::uint64_t>(usage.disk_bytes, status.st_size);
-  return (status.st_blocks * 512) - static_cast<std::int64_t>(used);
+  return {used, (status.st_blocks * 512) - static_cast<std::int64_t>(used)};
 }
 
 Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const File& disk) {
@@ -87,7 +87,7 @@ Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const
     // Before the thaw, or what the guest deletes next would count as left over.
     const protocol::Usage usage = co_await usage_of(guest);
     const std::int64_t left =
-        co_await blocking(runtime.pool, [&] { return excess_bytes(disk, usage); });
+        co_await blocking(runtime.pool, [&] { return measure_disk(disk, usage).excess_bytes; });
     // The files' cache lies among other freed pages, such as the buffers they were written from.
     co_await guest.call(protocol::ThawDisk{3 * freed_pages * storage::page_bytes});
     co_return left;

@@ -13,9 +13,12 @@ Task<storage::DiskReport> ask_for_disk_writes(Guest& guest, std::string since,
 
 Task<protocol::Usage> usage_of(Guest& guest);
 
-/// What the flat disk takes on the host beyond the guest's files, which can be negative. It waits
-/// for the disk.
-std::int64_t excess_bytes(const File& disk, const protocol::Usage& usage);
+struct FlatDiskBytes {
+  std::uint64_t used_bytes = 0;   ///< By the guest's files, and never more than the disk has.
+  std::int64_t excess_bytes = 0;  ///< What the flat disk takes on the host beyond that, or less.
+};
+/// It waits for the disk.
+FlatDiskBytes measure_disk(const File& disk, const protocol::Usage& usage);
 
 /// Makes holes where the guest's filesystem has nothing, and returns the excess that is left. Empty
 /// if the agent refuses, as an old one does. If it throws, the link has been closed.

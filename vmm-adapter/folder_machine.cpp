@@ -59,19 +59,18 @@ Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t deleted_bytes
   const std::shared_ptr<Guest> guest = guest_.lock();
   if (!guest) co_return;
   std::optional<File> disk;
-  const std::int64_t excess = co_await blocking(store_.runtime.pool, [&] {
+  const FlatDiskBytes use = co_await blocking(store_.runtime.pool, [&] {
     disk.emplace(folder_ / machine_file::disk, O_RDWR);
-    usage.disk_bytes = std::min(usage.disk_bytes, disk->size());
-    return excess_bytes(*disk, usage);
+    return measure_disk(*disk, usage);
   });
   // Blocks that the guest has and the host has not, such as zeroes, hide an excess.
-  overhead_bytes_ = std::min(overhead_bytes_, excess);
-  used_bytes_peak_ = std::max(used_bytes_peak_, usage.disk_bytes);
-  const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - usage.disk_bytes);
-  if (std::max(excess - overhead_bytes_, shrinkage) < deleted_bytes_min) co_return;
+  overhead_bytes_ = std::min(overhead_bytes_, use.excess_bytes);
+  used_bytes_peak_ = std::max(used_bytes_peak_, use.used_bytes);
+  const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - use.used_bytes);
+  if (std::max(use.excess_bytes - overhead_bytes_, shrinkage) < deleted_bytes_min) co_return;
   if (const auto left = co_await trim_disk(store_.runtime, *guest, *disk)) {
     overhead_bytes_ = *left;
-    used_bytes_peak_ = usage.disk_bytes;
+    used_bytes_peak_ = use.used_bytes;
   }
 }
 
@@ -128,6 +127,7 @@ Task<CaptureDraft> FolderMachine::draft_image(std::optional<CapturePurpose> purp
   };
   const std::optional<Error> error = co_await error_from(copy());
   if (!error) co_return draft;
+  if (!storage::is_damage(*error)) throw Failure(*error);
   co_await blocking(store_.runtime.bulk, [&] {
     const File lock = storage::lock_folder(folder_);
     storage::drop_parent_if_damaged(folder_, *error);

@@ -32,9 +32,10 @@ class FileAccounting {
       for (std::string& name : list_folder(data_.root() / "output")) names.insert(std::move(name));
     }
     std::erase_if(names, [this](const std::string& name) {
-      if (is_id(name, id_prefix::snapshot)) return accounts_for_snapshot(name);
+      if (is_id(name, id_prefix::snapshot)) return views_.snapshot(name).has_value();
       return is_id(name, id_prefix::sandbox) && accounts_for_sandbox(name);
     });
+    if (!has_lost_events_) drop_known_snapshots(names);
     return names;
   }
 
@@ -51,23 +52,33 @@ class FileAccounting {
            (exists(data_.pool() / id) || !exists(data_.sandboxes() / id));
   }
 
-  // An event names a snapshot before its files are made.
-  [[nodiscard]] bool accounts_for_snapshot(const std::string& id) const {
-    if (views_.snapshot(id)) return true;
-    if (has_lost_events_) return false;
-    const auto may_own = [&](std::string_view sandbox) {
-      return sandbox.ends_with(routing_key(id));
+  // An event names a snapshot before its files are made. One pass over the chains serves all.
+  void drop_known_snapshots(std::set<std::string>& names) const {
+    std::map<std::string, std::vector<std::string>, std::less<>> strays;  // By routing key.
+    for (const std::string& name : names) {
+      if (is_id(name, id_prefix::snapshot)) strays[std::string(routing_key(name))].push_back(name);
+    }
+    if (strays.empty()) return;
+    const auto strays_of = [&](std::string_view sandbox) {
+      const auto found =
+          is_id(sandbox, id_prefix::sandbox) ? strays.find(routing_key(sandbox)) : strays.end();
+      return found == strays.end() ? std::vector<std::string>() : found->second;
     };
-    const auto names_it = [&](const Record& record) {
-      return record.bytes.find(id) != std::string::npos;
-    };
-    bool is_known = std::ranges::any_of(list_folder(ledger()), may_own);
+    for (const std::string& sandbox : list_folder(ledger())) {
+      for (const std::string& id : strays_of(sandbox)) names.erase(id);
+    }
     store_.scan(log_key::heads, "", [&](std::string_view sandbox, std::string_view /*head*/) {
-      is_known =
-          is_known || (may_own(sandbox) && std::ranges::any_of(log_.read_chain(sandbox), names_it));
-      return !is_known;
+      const std::vector<std::string> ids = strays_of(sandbox);
+      if (ids.empty()) return true;
+      const std::vector<Record> chain = log_.read_chain(sandbox);
+      for (const std::string& id : ids) {
+        const auto names_it = [&](const Record& record) {
+          return record.bytes.find(id) != std::string::npos;
+        };
+        if (std::ranges::any_of(chain, names_it)) names.erase(id);
+      }
+      return true;
     });
-    return is_known;
   }
 
   const DataDirectory& data_;

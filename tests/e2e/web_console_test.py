@@ -173,12 +173,17 @@ def test_long_output_shows_its_end(tab, member, guest):
     assert len(tab.role("log").text_content()) == 256 * 1024
 
 
-def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
+def open_terminal(tab, member, guest):
     tab.sign_in(member)
     tab.go(f"sandboxes/{guest.id}/terminal")
     tab.role("button", "Open a terminal").click()
     screen, status = tab.page.locator(".xterm-rows"), tab.page.locator(".terminal-card .badge")
     expect(status).to_have_text("Connected")
+    return screen, status
+
+
+def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
+    screen, status = open_terminal(tab, member, guest)
     tab.page.keyboard.type("n=$((6*7)); echo é$n\n")
     expect(screen).to_contain_text("é42")
     tab.page.reload()
@@ -195,11 +200,7 @@ def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
 
 
 def test_a_terminal_loses_no_key_to_a_snapshot_or_a_pause(tab, member, guest):
-    tab.sign_in(member)
-    tab.go(f"sandboxes/{guest.id}/terminal")
-    tab.role("button", "Open a terminal").click()
-    screen, status = tab.page.locator(".xterm-rows"), tab.page.locator(".terminal-card .badge")
-    expect(status).to_have_text("Connected")
+    screen, status = open_terminal(tab, member, guest)
     tab.page.keyboard.type("echo $((1")
     checkpoint = guest.begin("checkpoint")
     tab.page.keyboard.type("23456", delay=50)

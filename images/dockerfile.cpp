@@ -7,6 +7,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <sstream>
 
+#include "events/masking.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "images/words.hpp"
 
@@ -85,7 +86,7 @@ class Planner {
     rest_ = trim_copy(instruction.text);
     keyword_ = to_upper_copy(take_word(rest_)).substr(0, title_bytes_max);
     place_ = fmt::format("line {}: {} ", instruction.line, keyword_);
-    step_ = {.title = place_ + rest_.substr(0, title_bytes_max)};
+    step_ = {.title = place_ + mask_passwords(rest_).substr(0, title_bytes_max)};
     const auto reader = readers().find(keyword_);
     if (reader == readers().end()) refuse("the instruction " + keyword_ + " is not supported");
     if (!has_origin_ && keyword_ != "FROM" && keyword_ != "ARG") refuse("FROM must come first");

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "events/masking.hpp"
 #include "events/support/crypto.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/words.hpp"
@@ -71,7 +72,7 @@ Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Du
   const std::string tail = co_await clock.within(
       patience, output_of(guest, shell_command("tail -c 1000 " + output + ".log", service)),
       boot_timed_out(patience));
-  if (!tail.empty()) fault += "; its last output: " + last_words(tail);
+  if (!tail.empty()) fault += "; its last output: " + last_words(mask_passwords(tail));
   throw Failure(Errc::operation_failed, fault, {{"reason", "template_not_ready"}});
 }
 

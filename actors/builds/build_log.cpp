@@ -2,12 +2,15 @@
 
 #include <cstring>
 
+#include "events/masking.hpp"
+
 namespace airlock {
 namespace {
 
 constexpr std::uint64_t log_bytes_max = 16 * 1024 * 1024;
 constexpr std::uint64_t log_lines_max = 250'000;
 constexpr std::uint64_t shown_line_bytes_max = 8 * 1024;
+constexpr std::size_t held_word_bytes_max = 4096;
 
 /// A stored format.
 struct LineMark {
@@ -22,12 +25,20 @@ Path marks_of(const Path& log) { return log.string() + ".lines"; }
 }  // namespace
 
 Task<void> BuildLog::say(std::string line, LogLevel level) {
+  if (!held_word_.empty()) co_await append(std::exchange(held_word_, {}), LogLevel::info);
   if (line_start_ < size_) co_await append("\n", LogLevel::info);
   co_await append(std::move(line) + '\n', level);
 }
 
 Task<void> BuildLog::add_output(std::string text, LogLevel level) {
-  if (full_ || text.empty()) co_return;
+  if (full_) co_return;
+  text.insert(0, std::exchange(held_word_, {}));
+  const std::size_t word = text.find_last_of(" \t\r\n") + 1;
+  if (text.size() - word <= held_word_bytes_max && text.find(':', word) != std::string::npos) {
+    held_word_ = text.substr(word);
+    text.resize(word);
+  }
+  if (text.empty()) co_return;
   full_ = size_ + text.size() > log_bytes_max || lines_ >= log_lines_max;
   co_await (full_
                 ? say("The log has reached 16 MiB or 250,000 lines, so further output is left out",
@@ -36,6 +47,7 @@ Task<void> BuildLog::add_output(std::string text, LogLevel level) {
 }
 
 Task<void> BuildLog::append(std::string text, LogLevel level) {
+  text = mask_passwords(text);
   const std::int64_t now = runtime_.clock.now().time_since_epoch().count();
   std::uint64_t start = line_start_;
   std::string marks;

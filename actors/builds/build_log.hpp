@@ -14,6 +14,7 @@ struct LogLine {
 };
 
 /// The text of one build, which any number of readers follow. It has one writer.
+/// Passwords are masked in all of it, since nothing could erase them later.
 /// A second file has the place, time and level of each line that is not empty.
 class BuildLog {
  public:
@@ -41,6 +42,7 @@ class BuildLog {
   std::uint64_t size_ = 0;
   std::uint64_t line_start_ = 0;  ///< Of the line that has not ended yet.
   std::uint64_t lines_ = 0;
+  std::string held_word_;  ///< The end of the output, if a URL may go on from it.
   bool full_ = false;
   bool closed_ = false;
 };

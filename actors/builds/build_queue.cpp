@@ -6,6 +6,7 @@
 #include "actors/builds/image_builder.hpp"
 #include "actors/builds/template_rules.hpp"
 #include "actors/cluster_seams.hpp"
+#include "events/masking.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock {
@@ -159,7 +160,7 @@ Task<void> BuildQueue::carry_out(std::shared_ptr<Job> job) {
       co_await error_from(interruptible(job->interrupt, build_and_publish(*job)));
   job->has_result = true;
   if (error) {
-    if (job->canceled) error->message = "the build was canceled";
+    error->message = job->canceled ? "the build was canceled" : mask_passwords(error->message);
     co_await error_from(clean_up(*job));
     co_await error_from(job->log.say("Failed: " + error->message, LogLevel::error));
     co_await record_failure(*job, error->message);

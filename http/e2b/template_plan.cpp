@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "events/masking.hpp"
 #include "http/e2b/call.hpp"
 #include "http/e2b/names.hpp"
 
@@ -160,7 +161,7 @@ BuildPlan read_template_plan(const Field& body) {
     for (const Json& element : steps.array()) {
       const Field field(element, fmt::format("steps[{}]", plan.steps.size()));
       BuildStep& step = plan.steps.emplace_back(read_plan_step(field));
-      step.title.resize(std::min(step.title.size(), step_title_bytes_max));
+      step.title = mask_passwords(step.title).substr(0, step_title_bytes_max);
       step.ignores_cache = field["force"] && field["force"].boolean();
     }
   }

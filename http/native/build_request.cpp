@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "events/masking.hpp"
 #include "events/support/crypto.hpp"
 #include "http/native/errors.hpp"
 #include "http/native/network_policy.hpp"
@@ -60,7 +61,7 @@ TemplateService read_service(const Field& field) {
 
 BuildStep as_root(std::string command) {
   return {.kind = StepKind::shell_run,
-          .title = command.substr(0, title_bytes_max),
+          .title = mask_passwords(command).substr(0, title_bytes_max),
           .words = {std::move(command)},
           .user = "root"};
 }
@@ -111,7 +112,7 @@ BuildStep read_package_install(const Field& field) {
   if (field["packages"].array().empty()) field["packages"].refuse("may not be empty");
   BuildStep step =
       as_root(with_words(with_words(commands.at(manager), field["extra_args"]), field["packages"]));
-  step.title = with_words(manager, field["packages"]).substr(0, title_bytes_max);
+  step.title = mask_passwords(with_words(manager, field["packages"])).substr(0, title_bytes_max);
   return step;
 }
 

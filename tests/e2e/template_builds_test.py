@@ -289,3 +289,23 @@ def test_evicting_and_deleting_harm_no_sandbox(workspace):
     wait_until(lambda: not [*store.glob("snapshots/*"), *store.glob("layers/*")], "all is gone")
     first.do("wake")
     assert first.output_of("sha1sum /bin/busybox | wc -l") == "1"
+
+
+@pytest.mark.parametrize("form", ["recipe", "dockerfile"])
+def test_a_password_in_a_url_is_masked_in_the_log_and_the_record(server, api, form):
+    template = Template(api, f"masked-{form}", snapshot=False)
+    start = "printf %s https://ann:opensesame; sleep 0.2; echo @host/; "
+    # The title is cut in the middle of this one.
+    command = start + f"echo https://bob:{'opensesame' * 20}@host/ | wc -c; false"
+    if form == "recipe":
+        build = template.attempt(BASE, run(command))
+    else:
+        build = template.attempt(dockerfile={"text": f"FROM small\nRUN {command}"})
+
+    assert build["state"] == "failed"
+    log = template.log(build["job_id"])
+    assert {"https://ann:***@host/", "219"} <= set(log.splitlines())
+    record = (server.data_dir / f"templates/records/{template.name}.json").read_text()
+    for text in (log, record):
+        assert "https://bob:***@host/" in text
+        assert "bob:open" not in text

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "cli/open_archive.hpp"
 #include "cli/subcommand.hpp"
 #include "cli/template_build.hpp"
+#include "cli/terminal.hpp"
+#include "images/image_checks.hpp"
 #include "images/templates.hpp"
 
 namespace airlock::cli {
@@ -104,6 +107,15 @@ int refresh_stock_templates(ApiClient& client, bool only_checks) {
   return 0;
 }
 
+int verify_template_files(const std::string& data_dir) {
+  const DataDirectory data = existing_data_directory(data_dir);
+  const ImageReport report = check_images(data.templates(), data.images());
+  for (const Path& file : report.damaged) complain(file.string() + " is damaged");
+  if (!report.damaged.empty()) return 1;
+  fmt::print("OK: {} layers and boot files\n", report.files);
+  return 0;
+}
+
 void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   const auto add = [&](const char* name, const char* value_name, auto& value, const char* help) {
     return build.add_option(name, value, help)->type_name(value_name)->allow_extra_args(false);
@@ -190,6 +202,12 @@ void add_template_command(CLI::App& app, Action& chosen) {
                       });
   tag.add_option("release", options->reference, "NAME:TAG or NAME@DIGEST")->required();
   tag.add_option("tag", options->tag, "The tag to set or move")->required();
+  CLI::App& verify =
+      *group.add_subcommand("verify", "Check the layers and boot files against their digests");
+  add_data_dir(verify, options->data_dir, "The directory to read; a server may run on it");
+  verify.callback([&chosen, options] {
+    chosen = [options] { return verify_template_files(options->data_dir); };
+  });
 }
 
 }  // namespace airlock::cli

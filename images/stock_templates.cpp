@@ -6,6 +6,7 @@
 
 #include "events/support/crypto.hpp"
 #include "images/code_interpreter.hpp"
+#include "images/image_checks.hpp"
 #include "images/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -13,8 +14,6 @@ namespace airlock {
 namespace {
 
 constexpr const char* kernel_part = "kernel";
-constexpr const char* root_file = "root.erofs";
-constexpr const char* part_record = "part.json";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
 constexpr int snapshot_procedure = 5;
@@ -85,14 +84,11 @@ Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::st
     co_await blocking(runtime_.pool, [&] {
       const Path file = folder / main_file;
       permissions(file, std::filesystem::perms(0444));
-      replace_file(folder / part_record, to_text({{"sha256", to_hex(sha256_of_file(file))},
-                                                  {"bytes", file_size(file)},
-                                                  {"built_at", runtime_.clock.now()}}));
+      write_part_record(file, runtime_.clock.now());
     });
   });
-  co_return co_await blocking(runtime_.pool, [&] {
-    return Part{entry, Json::parse(read_file(entry / part_record).value_or(""))};
-  });
+  co_return co_await blocking(runtime_.pool,
+                              [&] { return Part{entry, read_part_record(entry / main_file)}; });
 }
 
 Task<StockTemplates::BootKit> StockTemplates::build_kit(std::string kernel_entry) {
@@ -143,8 +139,8 @@ Task<void> StockTemplates::ensure_kit() {
 Task<void> StockTemplates::build(Generation& generation, std::string name) {
   const std::string_view recipe = embedded::seed_recipe();
   const Stock& kind = stock_named(name);
-  const Part root =
-      co_await ensure_part(generation.entries.at(kind.root), root_file, [&](Path folder, int lock) {
+  const Part root = co_await ensure_part(
+      generation.entries.at(kind.root), stock_root_file, [&](Path folder, int lock) {
         return run_recipe(runtime_,
                           {"template " + name, recipe, {std::move(folder), kind.root}, lock});
       });
@@ -157,7 +153,7 @@ Task<void> StockTemplates::build(Generation& generation, std::string name) {
                   .user = "user",
                   .built_at = root.record.at("built_at").get<Instant>(),
                   .root_bytes = root.bytes()},
-      .files = {root.folder / root_file},
+      .files = {root.folder / stock_root_file},
       .root_mark = root.digest().substr(0, 16)};
   built.snapshot_prefix = generation.kit.key + '-' + source_hash(kind) + '-' + built.root_mark;
   built.image = {.layers = {{root.digest(), root.bytes(), true}},

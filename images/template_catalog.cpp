@@ -30,14 +30,16 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
       folder_(folder),
       layers_(runtime_, folder),
       snapshots_(runtime_, stock, folder / "snapshots", snapshots_max),
+      layer_checks_(runtime_, layers_),
       editing_(runtime_.io, 1),
       changed_(runtime_.io) {
   layers_.prepare();
   remove_path(folder / "work");
-  for (const char* part : {"records", "logs"}) make_folder(folder / part);
+  for (const char* part : {"records", "names", "logs"}) make_folder(folder / part);
   for (const std::string& name : list_folder(folder / "records")) {
     if (name.ends_with(".json")) read_record_file(folder / "records" / name);
   }
+  find_missing_records();
   // So that what they have left is collected.
   std::ignore = blobs(default_tenant);
   for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
@@ -52,7 +54,22 @@ void TemplateCatalog::read_record_file(const Path& file) try {
 } catch (const Failure& failure) {
   if (!is_damaged_file(failure.error())) throw;
   damaged_.insert(file);
-  spdlog::error("{}, or remove it. Until then, its template cannot be used", failure.what());
+  spdlog::error("{}, or give its template up by removing it and {}", failure.what(),
+                mark_of(file).string());
+}
+
+void TemplateCatalog::find_missing_records() {
+  for (const std::string& name : list_folder(folder_ / "names")) {
+    const Path file = folder_ / "records" / (name + ".json");
+    if (exists(file)) continue;
+    damaged_.insert(file);
+    spdlog::error("{} is missing; restore it from a backup, or give its template up by removing {}",
+                  file.string(), mark_of(file).string());
+  }
+  // Airlock 0.1.0 made no marks, and backups have none. A server must start on a full disk too.
+  for (const auto& [key, record] : records_) {
+    std::ignore = attempt([&, &known = key] { return set_mark(record_file(known)), Done{}; });
+  }
 }
 
 void TemplateCatalog::require_undamaged(const TemplateKey& key) const {
@@ -162,6 +179,7 @@ Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
   if (!StockTemplates::is_stock(reference.name)) {
     const TemplateImage built = find(reference)->image;
     if (shared_ != nullptr) co_await shared_->fetch(built.all_layers());
+    co_await layer_checks_.require_intact(built.all_layers());
     co_return built;
   }
   const TemplateImage image = stock_.image_of(release.name);
@@ -186,6 +204,7 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
 Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image,
                                             MachineSize size) {
   if (shared_ != nullptr) co_await shared_->fetch(image.all_layers());
+  co_await layer_checks_.require_intact(image.all_layers());
   BaseSnapshotPlan plan = co_await stock_.plan_without_root(size);
   plan.user = image.config.user;
   plan.services = image.config.services;

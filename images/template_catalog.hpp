@@ -1,6 +1,7 @@
 #pragma once
 
 #include "images/blob_store.hpp"
+#include "images/image_checks.hpp"
 #include "images/shared_catalog.hpp"
 #include "images/snapshot_shelf.hpp"
 #include "images/stock_templates.hpp"
@@ -38,7 +39,7 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] bool has(const TemplateReference& reference) const;
 
   [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
-  /// Whether records() lacks a template whose file cannot be read.
+  /// Whether records() lacks a template whose file is missing or cannot be read.
   [[nodiscard]] bool has_damaged_records() const { return !damaged_.empty(); }
   /// In the order of their names.
   [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
@@ -78,6 +79,10 @@ class TemplateCatalog final : public Templates {
   };
 
   void read_record_file(const Path& file);
+  void find_missing_records();
+  /// An empty file beside each record, by which a lost record differs from a deleted one.
+  [[nodiscard]] Path mark_of(const Path& record) const { return folder_ / "names" / record.stem(); }
+  void set_mark(const Path& record) const;
   void require_undamaged(const TemplateKey& key) const;
   [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
   [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
@@ -103,6 +108,7 @@ class TemplateCatalog final : public Templates {
   std::map<std::string, BlobStore> blobs_;  ///< By tenant.
   SnapshotShelf snapshots_;
   SharedCatalog* shared_ = nullptr;
+  LayerChecks layer_checks_;
   Semaphore editing_;
   Condition changed_;
   std::map<TemplateKey, TemplateRecord> records_;

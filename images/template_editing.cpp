@@ -16,11 +16,26 @@ std::optional<TemplateRecord> TemplateCatalog::copy_of(const TemplateKey& key) c
   return found == records_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void TemplateCatalog::set_mark(const Path& record) const {
+  const Path mark = mark_of(record);
+  if (exists(mark)) return;
+  std::ignore = File(mark, O_WRONLY | O_CREAT);
+  sync_path(mark.parent_path());
+}
+
+// A crash can leave a record with no mark, but never the reverse.
 Task<void> TemplateCatalog::write_record(TemplateKey key,
                                          std::optional<TemplateRecord> record) const {
   const Path file = record_file(key);
   co_await blocking(runtime_.pool, [&] {
-    if (record) return write_json_file(file, *record);
+    if (record) {
+      write_json_file(file, *record);
+      // The change has been made, and the next start sets a mark that is lacking.
+      std::ignore = attempt([&] { return set_mark(file), Done{}; });
+      return;
+    }
+    remove_path(mark_of(file));
+    sync_path(mark_of(file).parent_path());
     remove_path(file);
     sync_path(file.parent_path());
   });

@@ -82,10 +82,14 @@ class RestingCapture final : public Capture {
 
 Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, BootPurpose purpose) {
   co_await blocking(runtime_.bulk, [&] {
+    // A boot is the way out of a damaged manifest, and the first has none.
+    Result<MachineManifest> last = attempt([&] { return read_manifest(folder); });
+    if (last.error() == nullptr) require_boot_files(folder, last.value());
     discard_memory_image(folder);
     std::filesystem::remove(folder / machine_file::kept_vmm);
     std::filesystem::remove(folder / machine_file::kept_jailer);
-    write_manifest(folder, {.size = size, .platform = platform()});
+    write_manifest(
+        folder, {.size = size, .platform = platform(), .boot_files = measure_boot_files(folder)});
   });
   std::shared_ptr<VmmProcess> process = co_await drivers_.front()->boot(folder, purpose);
   co_return std::make_shared<FolderMachine>(store_, std::move(folder), std::move(process),
@@ -95,7 +99,9 @@ Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, Bo
 // With no driver of its own, the first says what is wrong with the image.
 Driver& FolderVmm::driver_of(const Path& image) const {
   require_memory_image(image);
-  const auto found = std::ranges::find(drivers_, read_manifest(image).platform.vmm,
+  const MachineManifest manifest = read_manifest(image);
+  require_boot_files(image, manifest);
+  const auto found = std::ranges::find(drivers_, manifest.platform.vmm,
                                        [](const auto& driver) { return driver->platform().vmm; });
   Driver& driver = found != drivers_.end() ? **found : *drivers_.front();
   driver.require_compatible(image);

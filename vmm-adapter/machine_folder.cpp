@@ -9,18 +9,32 @@
 namespace airlock {
 
 void write_manifest(const Path& folder, const MachineManifest& manifest) {
-  replace_file(folder / machine_file::manifest, to_text(manifest));
+  write_json_file(folder / machine_file::manifest, manifest);
 }
 
 MachineManifest read_manifest(const Path& folder) {
-  const File file(folder / machine_file::manifest, O_RDONLY);
-  const std::string text = file.read_at(0, file.size());
-  try {
-    const Json stored = Json::parse(text);
-    require_known_version(file.path(), stored.at("version"), MachineManifest{}.version);
-    return stored.get<MachineManifest>();
-  } catch (const Json::exception&) {
-    throw damaged_file(file.path());
+  const Path file = folder / machine_file::manifest;
+  MachineManifest manifest;
+  const auto decode = [&](const Json& stored) { manifest = stored.get<MachineManifest>(); };
+  if (!read_json_file(file, MachineManifest{}.version, decode)) throw damaged_file(file);
+  return manifest;
+}
+
+std::map<std::string, std::uint64_t> measure_boot_files(const Path& folder) {
+  std::vector<std::string> names = read_only_drives(folder);
+  names.insert(names.end(), {machine_file::kernel, machine_file::initramfs});
+  std::map<std::string, std::uint64_t> sizes;
+  for (const std::string& name : names) {
+    if (!exists(folder / name)) throw damaged_file(folder / name);
+    sizes[name] = file_size(folder / name);
+  }
+  return sizes;
+}
+
+void require_boot_files(const Path& folder, const MachineManifest& manifest) {
+  for (const auto& [name, bytes] : manifest.boot_files) {
+    std::error_code missing;
+    if (file_size(folder / name, missing) != bytes) throw damaged_file(folder / name);
   }
 }
 

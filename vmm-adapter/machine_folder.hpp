@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "events/machine.hpp"
 #include "events/support/files.hpp"
 
@@ -46,12 +48,18 @@ namespace airlock {
 struct MachineManifest {
   int version = 1;
   MachineSize size;
-  Platform platform;  ///< Where the guest was booted.
+  Platform platform;                                ///< Where the guest was booted.
+  std::map<std::string, std::uint64_t> boot_files;  ///< Their sizes. Airlock 0.1.0 recorded none.
 };
-BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform))
+BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform, boot_files))
 
 void write_manifest(const Path& folder, const MachineManifest& manifest);
+/// Throws damaged_file() if it is missing or damaged.
 MachineManifest read_manifest(const Path& folder);
+
+std::map<std::string, std::uint64_t> measure_boot_files(const Path& folder);
+/// Throws damaged_file() for one that is missing, or is not of the size that it was booted with.
+void require_boot_files(const Path& folder, const MachineManifest& manifest);
 
 /// The names of the drives that a guest only reads, in the order in which it must get them.
 std::vector<std::string> read_only_drives(const Path& folder);

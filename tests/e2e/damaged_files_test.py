@@ -57,6 +57,8 @@ class Scene:
         server.crash_and_restart()  # So that the log has a table.
         self.sandbox = server.api.create(env={"WORD": "a value that is longer than the rest " * 3})
         self.sandbox.output_of("seq 1000")
+        self.sandbox.do("stop")  # A cached base snapshot may be older than its record's checksum.
+        self.sandbox.do("start")
         self.snapshot = self.sandbox.checkpoint()
         self.sandbox.do("suspend")
         assert workspace.run("backup", "--data-dir", "data", "backup").returncode == 0
@@ -128,12 +130,26 @@ def refuses_the_tenant(scene, file, _harm):
     return refused.error["message"]
 
 
-def refuses_the_template(scene, _file, _harm):
-    scene.serve()
+def refuses_the_template(scene, file, _harm):
+    assert str(file) in scene.serve()
     api = scene.server.api
     assert api.post(f"{images.OPERATOR}/templates", {"name": "app"}).status >= 400
     assert len(api.get(POLICIES).expect(200)) == 1
     return api.begin_create(template="app").await_create()["terminal_error"]["message"]
+
+
+def is_set_again(scene, file, _harm):
+    scene.serve()
+    assert file.exists()
+    scene.server.api.get("/v1/templates/app").expect(200)
+
+
+def fails_the_template(scene, file, harm):
+    scene.serve()
+    if harm != "missing":
+        verified = scene.workspace.run("template", "verify", "--data-dir", "data")
+        assert (verified.returncode, str(file) in verified.stderr.decode()) == (1, True)
+    return scene.server.api.begin_create(template="app").await_create()["terminal_error"]["message"]
 
 
 def drops_the_pools(scene, _file, harm):
@@ -190,12 +206,15 @@ CHECKED = {
     "access/tokens/{token}": refuses_the_token,
     "access/tenants/blue.json": refuses_the_tenant,
     "templates/records/app.json": refuses_the_template,
+    "templates/names/app": is_set_again,
+    "templates/layers/*": fails_the_template,
     "warm-pools.json": drops_the_pools,
     "expiring.json": is_worked_out_again,
     "cluster/identity.json": stops_the_server,
     "secrets/{sandbox}/{sandbox}": fails_a_fork,
     "output/{sandbox}/*/*": fails_the_verification,
     "sandboxes/{sandbox}/machine.json": fails_the_wake,
+    "sandboxes/{sandbox}/modules.erofs": fails_the_wake,
     "sandboxes/{sandbox}/image.json": fails_the_wake,
     "sandboxes/{sandbox}/state": fails_the_wake,
     "snapshots/{snapshot}/machine.json": fails_a_create,
@@ -208,10 +227,8 @@ UNNOTICED = {
     ("cluster/identity.json", "missing"),
     ("sandboxes/{sandbox}/image.json", "missing"),
     ("expiring.json", "flipped"),
-    ("sandboxes/{sandbox}/machine.json", "flipped"),
-    ("snapshots/{snapshot}/machine.json", "flipped"),
+    ("sandboxes/{sandbox}/modules.erofs", "flipped"),
 }
-GONE_WITH_ITS_LAYERS = "templates/records/app.json"
 
 # Harm to these must go unnoticed by all, so they are harmed together.
 DISPOSABLE = [
@@ -227,7 +244,7 @@ DISPOSABLE = [
 ]
 # Only a guest or a later command reads these, so the server can only be shown to go on.
 UNREAD = [
-    *("backup-id", "images/*", "templates/layers/*", "templates/logs/*"),
+    *("backup-id", "images/*", "templates/logs/*"),
     *(f"s*/*/{name}" for name in ("vmlinux", "initramfs", "modules.erofs", "layer-*.img")),
     *(f"s*/*/{name}" for name in ("disk.ext4", "memory", "firecracker", "jailer")),
     "sandboxes/*/*.pack",
@@ -282,9 +299,6 @@ def test_a_harmed_file_is_named_and_stops_only_what_depends_on_it(scene, pattern
     check = CHECKED[pattern]
     if (pattern, harm) in UNNOTICED:
         check = leaves_the_rest_served
-    if harm == "missing" and pattern == GONE_WITH_ITS_LAYERS:
-        check = leaves_the_rest_served
-        harmed += [name for name in files_in(scene.data) if name.startswith("templates/")]
     told = check(scene, file, harm)
     assert told is None or file.name in told
     assert_nothing_else_is_lost(scene, harmed)
@@ -313,3 +327,40 @@ def test_the_other_files_stop_no_neighbour(scene, patterns, harm):
     scene.neighbour.do("wake")
     assert scene.neighbour.output_of("cat /dev/shm/note; echo $WORD") == "memory\nred"
     scene.neighbour.delete()
+
+
+def test_a_template_whose_record_is_lost_is_given_up_only_by_the_operator(scene):
+    scene.reset()
+    templates = scene.data / "templates"
+    (templates / "records/app.json").unlink()
+    shutil.rmtree(templates / "cache")
+    assert str(templates / "names/app") in scene.serve()
+    # A deletion has unused layers collected.
+    other = images.Template(scene.server.api, "other")
+    scene.server.api.request("DELETE", other.path).expect(202)
+    scene.server.stop(signal.SIGTERM)
+    assert files_in(templates / "layers") == files_in(scene.pristine / "templates/layers")
+
+    (templates / "names/app").unlink()
+    scene.serve()
+    wait_until(lambda: not files_in(templates / "layers"), "its layers are collected")
+    images.Template(scene.server.api, "app")
+
+
+def test_a_sandbox_does_not_boot_without_a_layer(scene):
+    scene.reset()
+    layer = scene.server.vm_folder(scene.sandbox) / "layer-0.img"
+    layer.unlink()
+    scene.serve()
+    scene.sandbox.do("stop")
+    assert str(layer) in scene.sandbox.attempt("start")["terminal_error"]["message"]
+
+
+def test_a_changed_byte_in_a_stock_boot_file_is_named(scene):
+    scene.reset()
+    verify = ("template", "verify", "--data-dir", "data")
+    assert scene.workspace.run(*verify).stdout.startswith(b"OK: ")
+    (file,) = scene.data.glob("images/initramfs-*/initramfs")
+    harm_file(file, "flipped")
+    verified = scene.workspace.run(*verify)
+    assert (verified.returncode, str(file) in verified.stderr.decode()) == (1, True)

@@ -11,6 +11,13 @@ def replace(file, content):
     file.write_bytes(content)
 
 
+def blame_another_cpu(folder):
+    machine = json.loads((folder / "machine.json").read_text())
+    machine["platform"]["cpu"] = "another"
+    machine.pop("checksum", None)
+    replace(folder / "machine.json", json.dumps(machine).encode())
+
+
 def assert_refused_and_bootable(server, sandbox, reason):
     assert failure_of(sandbox.attempt("wake")) == ("failed_precondition", reason)
     assert sandbox.state == "suspended"
@@ -37,10 +44,7 @@ def test_an_image_from_another_cpu_is_refused(server, new_sandbox):
     sandbox = new_sandbox()
     sandbox.output_of("echo kept > file")
     sandbox.do("suspend")
-    file = server.vm_folder(sandbox) / "machine.json"
-    machine = json.loads(file.read_text())
-    machine["platform"]["cpu"] = "another"
-    replace(file, json.dumps(machine).encode())
+    blame_another_cpu(server.vm_folder(sandbox))
     assert_refused_and_bootable(server, sandbox, "memory_image_incompatible")
 
 
@@ -50,10 +54,7 @@ def test_a_snapshot_whose_memory_cannot_be_used_boots_from_its_disk(workspace, s
     snapshot = sandbox.checkpoint()
     host_name = sandbox.output_of("hostname")
     sandbox.delete()
-    file = server.data_dir / "snapshots" / snapshot / "machine.json"
-    machine = json.loads(file.read_text())
-    machine["platform"]["cpu"] = "another"
-    replace(file, json.dumps(machine).encode())
+    blame_another_cpu(server.data_dir / "snapshots" / snapshot)
 
     refused = workspace.run("create", "--snapshot", snapshot, env=api.settings)
     assert (refused.returncode != 0, b"with --disk-only" in refused.stderr) == (True, True)

@@ -19,6 +19,7 @@ void apply(Operation& operation, const OperationCompleted& completed, Instant at
   operation.phase = OperationPhase::succeeded;
   operation.sandbox_state = completed.sandbox_state;
   operation.made = completed.made;
+  operation.failed_children = completed.failed_children;
   operation.completed_at = at;
 }
 

@@ -23,12 +23,20 @@ struct OperationClaimed {
 };
 BOOST_DESCRIBE_STRUCT(OperationClaimed, (), ())
 
+/// A fork's child that never came to run.
+struct FailedChild {
+  std::string sandbox;
+  Reason reason;
+};
+BOOST_DESCRIBE_STRUCT(FailedChild, (), (sandbox, reason))
+
 struct OperationCompleted {
   static constexpr std::string_view type = "operation.completed";
   std::string sandbox_state;
   std::vector<std::string> made;  ///< A fork's children, or a checkpoint's snapshot.
+  std::vector<FailedChild> failed_children;
 };
-BOOST_DESCRIBE_STRUCT(OperationCompleted, (), (sandbox_state, made))
+BOOST_DESCRIBE_STRUCT(OperationCompleted, (), (sandbox_state, made, failed_children))
 
 struct OperationFailed {
   static constexpr std::string_view type = "operation.failed";
@@ -54,6 +62,7 @@ struct Operation {
   OperationPhase phase = OperationPhase::queued;
   std::string sandbox_state;  ///< Where a successful operation left the sandbox.
   std::vector<std::string> made;
+  std::vector<FailedChild> failed_children;
   std::optional<Error> error;
   Instant created_at;
   Instant updated_at;
@@ -64,8 +73,8 @@ struct Operation {
   [[nodiscard]] bool ended() const { return completed_at.has_value(); }
 };
 BOOST_DESCRIBE_STRUCT(Operation, (),
-                      (id, tenant, sandbox, kind, phase, sandbox_state, made, error, created_at,
-                       updated_at, started_at, completed_at))
+                      (id, tenant, sandbox, kind, phase, sandbox_state, made, failed_children,
+                       error, created_at, updated_at, started_at, completed_at))
 
 void evolve(Operation& operation, const Operation::Fact& fact, Instant at);
 

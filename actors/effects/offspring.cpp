@@ -36,12 +36,12 @@ Session session_of_process(const Views& views, const Sandbox& sandbox, const std
   if (auto first = views.find<Session>(process); first.exists()) return first;
   for (const std::string& owner :
        {sandbox.id, sandbox.ancestry ? sandbox.ancestry->parent : sandbox.id}) {
-    for (std::optional<std::string> after = ""; after;) {
-      Page<Session> page = views.sessions(owner, std::nullopt, {}, {sessions_per_search, *after});
-      const auto heir = std::ranges::find(page.items, process, &Session::name_in_guest);
-      if (heir != page.items.end()) return *heir;
-      after = page.next;
-    }
+    Session heir;
+    for_each_session(views, owner, [&](const Session& session) {
+      if (session.name_in_guest() == process) heir = session;
+      return !heir.exists();
+    });
+    if (heir.exists()) return heir;
   }
   return {};
 }
@@ -56,7 +56,39 @@ Task<void> clear_if_unborn(const Services& services, std::string id) {
   co_await services.on_pool([&] { services.secrets.erase_all_of(id); });
 }
 
+Task<void> delete_child(const Services& services, std::string id) {
+  Watchers::Watch watch(services.watchers, id);
+  for (;; co_await watch.next_change()) {
+    const auto child = co_await services.read<Sandbox>(id);
+    if (!child.exists()) co_return;
+    if (child.phase == SandboxPhase::deleting) continue;
+    const OperationQueued removal{services.new_id_within(id, id_prefix::operation),
+                                  OperationKind::delete_sandbox};
+    co_await services.entities.submit(id, RequestOperation{removal}, {});
+  }
+}
+
+/// A fork that fails leaves no child. The image goes first, so that after a crash the next attempt
+/// comes here too.
+Task<void> undo_fork(const Services& services, std::vector<std::string> children, Path image) {
+  const auto undo = [&]() -> Task<void> {
+    co_await services.vmm.remove(image);
+    for (const std::string& id : children) co_await delete_child(services, id);
+  };
+  while (co_await error_from(undo())) co_await services.runtime.clock.sleep(retry_delay);
+}
+
 }  // namespace
+
+void for_each_session(const Views& views, const std::string& sandbox,
+                      const std::function<bool(const Session&)>& visit) {
+  for (std::optional<std::string> after = ""; after;) {
+    const Page<Session> page =
+        views.sessions(sandbox, std::nullopt, {}, {sessions_per_search, *after});
+    if (!std::ranges::all_of(page.items, visit)) return;
+    after = page.next;
+  }
+}
 
 Task<void> copy_environment(const Services& services, const Sandbox& from, std::string to) {
   if (from.spec.env_names.empty()) co_return;
@@ -72,31 +104,48 @@ Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provi
 }
 
 Task<void> create_children(const Services& services, Sandbox parent, Path image) {
-  for (const std::string& id : parent.operations.front().children) {
-    if (co_await was_created(services, id)) continue;
-    co_await finally(create_child(services, parent, image, id), clear_if_unborn(services, id));
-  }
+  const std::vector<std::string>& children = parent.operations.front().children;
+  const auto create_all = [&]() -> Task<void> {
+    for (const std::string& id : children) {
+      if (co_await was_created(services, id)) continue;
+      co_await finally(create_child(services, parent, image, id), clear_if_unborn(services, id));
+    }
+  };
+  const std::optional<Error> error = co_await error_from(create_all());
+  // A commit that has failed may have been stored all the same.
+  if (!error || co_await all_children_exist(services, children)) co_return;
+  co_await undo_fork(services, children, image);
+  throw Failure(*error);
 }
 
 Task<bool> fork_has_begun(const Services& services, std::vector<std::string> children, Path image) {
   if (!co_await was_created(services, children.front())) co_return false;
   if (co_await services.vmm.has_image(image)) co_return true;
+  co_await undo_fork(services, children, image);
   throw Failure(Errc::operation_failed,
-                "the fork was interrupted, and the image that its first children came from is "
-                "gone; fork again for the rest");
+                "the fork was interrupted and its image is gone, so the children that it had made "
+                "have been deleted; fork again");
 }
 
 Task<bool> all_children_exist(const Services& services, std::vector<std::string> children) {
   return was_created(services, children.back());  // They are made in order.
 }
 
-Task<void> await_children(const Services& services, std::vector<std::string> children) {
+Task<std::vector<FailedChild>> await_children(const Services& services,
+                                              std::vector<std::string> children) {
+  std::vector<FailedChild> failed;
   for (const std::string& id : children) {
     Watchers::Watch watch(services.watchers, id);
-    while ((co_await services.read<Sandbox>(id)).phase == SandboxPhase::creating) {
+    auto child = co_await services.read<Sandbox>(id);
+    while (child.phase == SandboxPhase::creating) {
       co_await watch.next_change();
+      child = co_await services.read<Sandbox>(id);
     }
+    if (child.provision) continue;
+    failed.push_back(
+        {id, child.reason.value_or(Reason{"deleted", "it was deleted before it ran"})});
   }
+  co_return failed;
 }
 
 Task<std::vector<InheritedProcess>> inherited_processes(const Services& services, Sandbox sandbox,

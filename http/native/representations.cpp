@@ -38,7 +38,12 @@ std::optional<JsonObject> result_of(const Operation& operation) {
   if (operation.phase != OperationPhase::succeeded) return std::nullopt;
   if (operation.kind == OperationKind::fork_sandbox) {
     Json results = Json::array();
-    for (const std::string& child : operation.made) results.push_back({{"sandbox_id", child}});
+    const std::vector<FailedChild>& failed = operation.failed_children;
+    for (const std::string& child : operation.made) {
+      results.push_back({{"sandbox_id", child}});
+      const auto found = std::ranges::find(failed, child, &FailedChild::sandbox);
+      if (found != failed.end()) results.back()["error"] = found->reason;
+    }
     return JsonObject().add("type", "fork").add("results", results);
   }
   const bool creates = operation.kind == OperationKind::create_sandbox;

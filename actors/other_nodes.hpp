@@ -3,6 +3,7 @@
 #include "actors/caller.hpp"
 #include "actors/fleet_requests.hpp"
 #include "actors/history_requests.hpp"
+#include "actors/redaction_requests.hpp"
 #include "images/template_record.hpp"
 
 namespace airlock {
@@ -18,6 +19,8 @@ class OtherNodes {
   /// With a `name`, only those that have been given it.
   virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                          PageRequest page) = 0;
+  /// Leaves out those of nodes that do not answer.
+  virtual Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) = 0;
   /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly.
   virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
   /// Adds what the tenants use of the other nodes.
@@ -26,6 +29,11 @@ class OtherNodes {
   /// These two go to the snapshot's node, which may be this one.
   virtual Task<Snapshot> snapshot(Caller caller, std::string id) = 0;
   virtual Task<void> remove_snapshot(Caller caller, Snapshot snapshot) = 0;
+
+  /// Has the other nodes redact the sessions of a process, and adds them to `done`. It throws only
+  /// once all that answer have done so.
+  virtual Task<void> redact_copies(Caller caller, std::string process,
+                                   std::vector<Redaction>& done) = 0;
 
   /// They throw `conflict` if a warm pool on another node that is up uses it.
   virtual Task<void> require_template_unused(TemplateKey key) = 0;

@@ -36,7 +36,9 @@ std::string past_as_json(const replay::Past& past) {
 Session playable_session(const replay::Archive& archive, const std::string& sandbox,
                          const std::string& text) {
   Session session = archive.session(archive.find_session(sandbox, text));
-  if (session.redacted) throw Failure(Errc::not_found, session.id + " has been redacted");
+  if (session.redacted && session.output_expired) {
+    throw Failure(Errc::not_found, session.id + " has been redacted");
+  }
   if (session.output_expired) {
     throw Failure(Errc::not_found, "retention has removed the output of " + session.id);
   }

@@ -112,7 +112,10 @@ Task<void> Download::fetch_typed_text() {
   co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
     const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
     // A lost node may have redacted it before it was uploaded, and just before its end.
-    if (!text && !arrival_.move.loss) throw damage(wanted[index].second + " is missing");
+    const std::optional<Loss>& loss = arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
+    const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
+    if (!text && (!loss || link > loss->after_link))
+      throw damage(wanted[index].second + " is missing");
     wanted[index].first->typed_text = text.value_or("");
   });
 }

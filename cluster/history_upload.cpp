@@ -17,7 +17,8 @@ struct Attachments {
   std::vector<std::pair<std::string, std::string>> texts;    ///< Objects, with their content.
 };
 
-void note_new_event(const Record& record, Manifest& manifest, Attachments& due) {
+void note_new_event(const Views& views, const Record& record, Manifest& manifest,
+                    Attachments& due) {
   const Event event = record.event();
   if (!record.typed_text.empty()) {
     due.texts.emplace_back(object::typed_text_of(event.stream) + record.typed_text_digest(),
@@ -25,7 +26,9 @@ void note_new_event(const Record& record, Manifest& manifest, Attachments& due) 
   }
   const bool redacts = event.type == SessionRedacted::type;
   if (redacts) manifest.redacted.push_back(event.stream);
-  if (redacts || event.type == SessionOutputExpired::type) {
+  // What a running command prints after a redaction is kept.
+  if (redacts ? views.find<Session>(event.stream).output_expired
+              : event.type == SessionOutputExpired::type) {
     manifest.expired_output.push_back(event.stream);
   }
   if (event.type != SessionExited::type) return;
@@ -33,29 +36,39 @@ void note_new_event(const Record& record, Manifest& manifest, Attachments& due) 
   if (output.length > 0) due.outputs.emplace_back(event.stream, output.sha256);
 }
 
+std::vector<std::string> names_of_secrets(const Manifest& manifest) {
+  std::vector<std::string> names;
+  names.reserve(manifest.secrets.size());
+  for (const auto& [name, text] : manifest.secrets) names.push_back(name);
+  return names;
+}
+
+bool has_unmasked_arguments(const std::string& secrets) {
+  return secrets.find(fmt::format(R"("{}":)", unmasked_argv_name)) != std::string::npos;
+}
+
 }  // namespace
 
 // Output is read before history, so that a manifest never has output from after its last event
 // of a suspend. Secrets come before their events and may go soon after, so they are read twice.
-Task<bool> HistoryUpload::run(LedgerEntry& entry, bool is_amended) {
+Task<bool> HistoryUpload::run(LedgerEntry& entry, UploadReason reason) {
   prefix_ = object::serial_prefix(co_await context_.epoch_of(sandbox_), context_.generation);
   Manifest next = entry.manifest;
   next.secrets.clear();
-  co_await add_secrets(next);
+  co_await add_secrets(next, reason);
   const OpenOutput open = co_await upload_open_output(next.open_output);
-  const bool has_news = is_amended || open != next.open_output || entry.name.empty() ||
-                        next.secrets != entry.manifest.secrets ||
+  const bool has_news = reason != UploadReason::news || open != next.open_output ||
+                        entry.name.empty() || names_of_secrets(next) != entry.secrets ||
                         co_await context_.custody.links_of(sandbox_) != next.links;
   if (!has_news) co_return true;
 
   const bool is_whole = co_await upload_events(next);
   if (is_whole) next.open_output = open;
-  // The events that make these needless may be in the rest of the backlog.
-  if (!is_whole) next.secrets.insert(entry.manifest.secrets.begin(), entry.manifest.secrets.end());
-  co_await add_secrets(next);
+  co_await add_secrets(next, reason);
   const std::string name = new_name(object::manifest_suffix);
   co_await put(name, to_text(next));
   entry.name = name;
+  entry.secrets = names_of_secrets(next);
   entry.manifest = std::move(next);
   entry.is_confirmed = false;
   co_return is_whole;
@@ -112,7 +125,7 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
       std::uint64_t link = manifest.links_in_parts;
       for (const Record& record : services.log.read_chain(sandbox_, link, links_per_part)) {
         manifest.tail.push_back(link_of(++link, record));
-        if (link > manifest.links) note_new_event(record, manifest, due);
+        if (link > manifest.links) note_new_event(services.views, record, manifest, due);
       }
     });
     if (manifest.links_in_parts + manifest.tail.size() <
@@ -150,7 +163,7 @@ Task<void> HistoryUpload::upload_finished_output(std::string session, std::strin
   }
 }
 
-Task<void> HistoryUpload::add_secrets(Manifest& manifest) const {
+Task<void> HistoryUpload::add_secrets(Manifest& manifest, UploadReason reason) const {
   const Services& services = context_.services;
   co_await services.on_pool([&] {
     std::vector<std::string> holders{sandbox_};
@@ -160,7 +173,10 @@ Task<void> HistoryUpload::add_secrets(Manifest& manifest) const {
       for (const std::string& owner : list_folder(services.data.secrets() / holder)) {
         const Path name = Path(holder) / owner;
         if (name.has_extension()) continue;  // A draft.
-        if (auto text = read_file(services.data.secrets() / name)) manifest.secrets[name] = *text;
+        const std::optional<std::string> text = read_file(services.data.secrets() / name);
+        if (text && (reason == UploadReason::move || !has_unmasked_arguments(*text))) {
+          manifest.secrets[name] = *text;
+        }
       }
     }
   });

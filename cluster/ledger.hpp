@@ -15,8 +15,10 @@ struct LedgerEntry {
       false;  ///< It may hold files on the shelf that the manifest does not name.
   /// The sandbox was still this node's after the manifest was written, and older objects are gone.
   bool is_confirmed = false;
+  std::vector<std::string> secrets;  ///< The names of those in the manifest. Files never change.
 };
-BOOST_DESCRIBE_STRUCT(LedgerEntry, (), (version, name, manifest, has_spare_files, is_confirmed))
+BOOST_DESCRIBE_STRUCT(LedgerEntry, (),
+                      (version, name, manifest, has_spare_files, is_confirmed, secrets))
 
 /// An entry is also the mark of a sandbox that may have files here though the log lacks it.
 class Ledger {

@@ -2,13 +2,16 @@
 
 #include <spdlog/spdlog.h>
 
-#include "cluster/history_upload.hpp"
-
 namespace airlock::cluster {
 namespace {
 
 constexpr int history_lanes = 16;
 constexpr int folder_lanes = 2;
+
+// Those go with no event, so a crash can have left one in a manifest.
+bool is_secret_of_command(const std::string& name) {
+  return is_session_id(Path(name).filename().string());
+}
 
 }  // namespace
 
@@ -63,6 +66,7 @@ Task<void> Shipper::find_backlog() {
     const LedgerEntry entry = co_await ledger_.read(id);
     if (!entry.is_confirmed) untidy_.insert(id);
     if (entry.manifest.links != co_await context_.custody.links_of(id) || entry.has_spare_files ||
+        std::ranges::any_of(entry.secrets, is_secret_of_command) ||
         !entry.manifest.has_files_of(co_await context_.services.read<Sandbox>(id))) {
       note_change(id);
     }
@@ -78,7 +82,7 @@ Task<void> Shipper::serve_history(std::string sandbox) {
   if (co_await context_.epoch_of(sandbox) == 0) co_return co_await clear_away_(sandbox);
   const Turns::Turn turn = co_await manifests_.take(sandbox);
   const LedgerEntry entry = co_await ledger_.read(sandbox);
-  if (!co_await pass(sandbox, entry, false)) note_change(sandbox);
+  if (!co_await pass(sandbox, entry, UploadReason::news)) note_change(sandbox);
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   if (entry.has_spare_files || !entry.manifest.has_files_of(state)) add(folder_queue_, sandbox);
 }
@@ -89,10 +93,10 @@ Task<void> Shipper::serve_folders(std::string sandbox) {
 }
 
 /// With the turn of its manifests.
-Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, bool is_amended) {
+Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, UploadReason reason) {
   if (co_await context_.epoch_of(sandbox) == 0) co_return true;
   const std::string last = entry.name;
-  const bool is_whole = co_await HistoryUpload(context_, sandbox, serials_).run(entry, is_amended);
+  const bool is_whole = co_await HistoryUpload(context_, sandbox, serials_).run(entry, reason);
   if (entry.name != last) {
     co_await ledger_.write(sandbox, entry);
     untidy_.insert(sandbox);
@@ -102,7 +106,7 @@ Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, bool is_amended
 
 Task<void> Shipper::ship_history(std::string sandbox) {
   const Turns::Turn turn = co_await manifests_.take(sandbox);
-  co_await pass(sandbox, co_await ledger_.read(sandbox), false);
+  co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
 }
 
 /// With the turn of its folders.
@@ -120,7 +124,7 @@ Task<void> Shipper::ship_folders(std::string sandbox) {
     LedgerEntry entry = co_await ledger_.read(sandbox);
     entry.manifest.folder = shelved.manifest.folder;
     entry.manifest.snapshots = shelved.manifest.snapshots;
-    if (!co_await pass(sandbox, std::move(entry), true)) note_change(sandbox);
+    if (!co_await pass(sandbox, std::move(entry), UploadReason::amendment)) note_change(sandbox);
   }
   co_await context_.shelf.keep_only(holder, shelved.manifest.files());
   co_await record_spare_files(sandbox, false);
@@ -163,9 +167,11 @@ Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
   Seal seal{co_await folders_.take(sandbox)};
   co_await ship_folders(sandbox);
   seal[1] = co_await manifests_.take(sandbox);
-  // Amended, so that this is the last manifest even if an earlier one is still on its way.
+  // If the sandbox stays after all, the next pass takes out what only a move needs.
+  note_change(sandbox);
+  // This is the last manifest even if an earlier one is still on its way.
   for (bool is_whole = false; !is_whole;) {
-    is_whole = co_await pass(sandbox, co_await ledger_.read(sandbox), true);
+    is_whole = co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::move);
   }
   const LedgerEntry entry = co_await ledger_.read(sandbox);
   co_await membership_.confirm();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/history_upload.hpp"
 #include "cluster/ledger.hpp"
 #include "cluster/membership.hpp"
 
@@ -47,7 +48,7 @@ class Shipper {
 
   Task<void> serve_history(std::string sandbox);
   Task<void> serve_folders(std::string sandbox);
-  Task<bool> pass(std::string sandbox, LedgerEntry entry, bool is_amended);
+  Task<bool> pass(std::string sandbox, LedgerEntry entry, UploadReason reason);
   Task<void> ship_folders(std::string sandbox);
   Task<void> record_spare_files(std::string sandbox, bool may_have_some);
   Task<void> put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest);

@@ -5,6 +5,7 @@
 #include "events/ids.hpp"
 #include "events/store/folding.hpp"
 #include "events/store/log_keys.hpp"
+#include "events/store/output_erasure.hpp"
 #include "events/support/crypto.hpp"
 
 namespace airlock::replay {
@@ -150,7 +151,15 @@ bool Archive::accounts_for_text(const Record& record) const {
   if (!record.typed_text.empty()) return record.has_true_text();
   if (record.typed_text_digest().empty()) return true;
   const Event event = record.event();
-  return session(event.stream).redacted || fold_stream<Sandbox>(log, event.sandbox).state.loss;
+  if (session(event.stream).redacted) return true;
+  const std::optional<Loss> loss = fold_stream<Sandbox>(log, event.sandbox).state.loss;
+  return loss && Json::parse(record.bytes).at("link").get<std::uint64_t>() <= loss->after_link;
+}
+
+bool Archive::accounts_for_lack_of_output(const Session& session) const {
+  return session.output_expired ||
+         (session.redacted && session.end &&
+          is_output_erased(data.output(session.sandbox, session.id), session.output.length));
 }
 
 std::string Archive::find_sandbox(const std::string& text) const {

@@ -34,8 +34,11 @@ struct Archive {
   /// Empty if there is no such sandbox.
   [[nodiscard]] std::optional<SandboxCreated> creation_of(const std::string& sandbox) const;
   [[nodiscard]] Session session(const std::string& id) const;
-  /// Whether the record has the typed text of its digest, or a redaction or a lost node took that.
+  /// Whether the record has the typed text of its digest, or a redaction took that, or the loss of
+  /// a node after the event.
   [[nodiscard]] bool accounts_for_text(const Record& record) const;
+  /// Whether retention or a redaction has removed all that the command printed.
+  [[nodiscard]] bool accounts_for_lack_of_output(const Session& session) const;
 
   /// The id of the one sandbox that has this id, these digits, this start of either, these last 12
   /// digits, or this name. For a name, a sandbox that exists goes before deleted ones. Throws if

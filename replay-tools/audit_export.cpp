@@ -128,7 +128,7 @@ void AuditExport::begin_output(const Event& event) {
   const Session session = archive_.session(event.stream);
   if (session.end && !exits) return;  // Its output follows its exit.
   session_ = session.id;
-  if (session.output_expired) {
+  if (archive_.accounts_for_lack_of_output(session)) {
     return write_gap(session.redacted ? "redacted" : "expired", 0, session.output.length);
   }
   if (exits) {
@@ -142,7 +142,10 @@ void AuditExport::begin_output(const Event& event) {
 void AuditExport::write_output() {
   const std::uint64_t start = recording_->offset();
   const OutputPage page = recording_->next();
-  if (page.skipped_to) write_gap("dropped", start, *page.skipped_to);
+  if (page.skipped_to) {
+    write_gap(archive_.session(session_).redacted ? "redacted" : "dropped", start,
+              *page.skipped_to);
+  }
   for (const StoredChunk& stored : page.chunks) {
     const std::string& bytes = stored.chunk.bytes;
     Json fields{{"session", session_},

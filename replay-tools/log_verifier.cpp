@@ -160,7 +160,7 @@ class LogVerifier {
     if (!check.fault) {
       ++report_.outputs;
       if (check.first_offset > 0) ++report_.outputs_shortened;
-    } else if (archive_.session(entry.stream).output_expired) {
+    } else if (archive_.accounts_for_lack_of_output(archive_.session(entry.stream))) {
       ++report_.outputs_expired;
     } else {
       report_.is_in_output = true;

@@ -23,6 +23,10 @@ std::vector<std::string> arrivals_of(const std::string& tenant, const std::vecto
   return ids;
 }
 
+Failure still_arriving(const std::string& sandbox) {
+  return {Errc::service_unavailable, sandbox + " is still on its way to another node; try again"};
+}
+
 template <class Item>
 Page<Item> merge_parts(MergedPage<Item> merged, std::map<std::string, ListPart> parts,
                        std::vector<Item> ListPart::* items) {
@@ -101,10 +105,7 @@ Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Acce
       for (const std::string& id : part.accounted) missing.erase(id);
     }
     if (missing.empty()) co_return parts;
-    if (polls == arrival_polls_max) {
-      throw Failure(Errc::service_unavailable,
-                    *missing.begin() + " is still on its way to another node; try again");
-    }
+    if (polls == arrival_polls_max) throw still_arriving(*missing.begin());
     co_await clock_.sleep(arrival_poll_interval);
   }
 }
@@ -126,6 +127,48 @@ Task<Page<Snapshot>> ClusterLists::snapshots(std::string tenant, std::optional<s
                         .of_snapshots = true,
                         .snapshot_name = name};
   co_return merge_parts<Snapshot>({page, false}, co_await gather(query, {}), &ListPart::snapshots);
+}
+
+Task<Page<Snapshot>> ClusterLists::reachable_snapshots(std::string tenant, PageRequest page) {
+  const Outcome began = co_await coordinator_.take({.reads = {{key::arriving, true}}});
+  const ListQuery query{.tenant = tenant,
+                        .limit = page.limit,
+                        .after_hex = to_hex(page.after),
+                        .of_snapshots = true,
+                        .began_at = began.revision,
+                        .arriving = arrivals_of(tenant, began.found[0])};
+  Node& node = neighbours_.node();
+  co_await node.refresh_members();
+  Parts parts;
+  const auto ask_if_reachable = [&](Member member) -> Task<void> {
+    try {
+      ListPart part = co_await ask(member, query, {});
+      parts[member.name] = std::move(part);
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::service_unavailable) throw;
+    }
+  };
+  std::vector<Task<void>> calls;
+  for (const Member& member : neighbours_.all()) {
+    if (member.offer) calls.push_back(ask_if_reachable(member));
+  }
+  co_await all_at_once(std::move(calls));
+  ListPart own = co_await own_.part(query);
+  parts[node.name()] = std::move(own);
+  co_return merge_parts<Snapshot>({page, false}, std::move(parts), &ListPart::snapshots);
+}
+
+Task<void> ClusterLists::await_arrivals(std::string tenant) {
+  std::vector<std::string> awaited;
+  for (int polls = 0;; ++polls) {
+    const Outcome now = co_await coordinator_.take({.reads = {{key::arriving, true}}});
+    const std::vector<std::string> arriving = arrivals_of(tenant, now.found[0]);
+    if (polls == 0) awaited = arriving;
+    std::erase_if(awaited, [&](const auto& id) { return std::ranges::count(arriving, id) == 0; });
+    if (awaited.empty()) co_return;
+    if (polls == arrival_polls_max) throw still_arriving(awaited.front());
+    co_await clock_.sleep(arrival_poll_interval);
+  }
 }
 
 }  // namespace airlock::cluster

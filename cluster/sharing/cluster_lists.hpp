@@ -15,6 +15,11 @@ class ClusterLists {
   Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page, SandboxFilter filter);
   Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                  PageRequest page);
+  /// Leaves out those of nodes that do not answer.
+  Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page);
+
+  /// Waits until the tenant's sandboxes that are between two nodes now have arrived.
+  Task<void> await_arrivals(std::string tenant);
 
  private:
   using Parts = std::map<std::string, ListPart>;  ///< By node.

@@ -3,6 +3,7 @@
 #include "actors/other_nodes.hpp"
 #include "cluster/sharing/cluster_audit.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
+#include "cluster/sharing/cluster_redactions.hpp"
 
 namespace airlock::cluster {
 
@@ -18,6 +19,13 @@ class OtherNodesOverPeers final : public OtherNodes {
   Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                  PageRequest page) override {
     return lists_.snapshots(std::move(tenant), std::move(name), std::move(page));
+  }
+  Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) override {
+    return lists_.reachable_snapshots(std::move(tenant), std::move(page));
+  }
+  Task<void> redact_copies(Caller caller, std::string process,
+                           std::vector<Redaction>& done) override {
+    return redactions_.redact(std::move(caller), std::move(process), done);
   }
   Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) override {
     return audit_.relay(std::move(request));
@@ -42,6 +50,7 @@ class OtherNodesOverPeers final : public OtherNodes {
   const Neighbours& neighbours_;
   ClusterLists lists_;
   ClusterAudit audit_;
+  ClusterRedactions redactions_{core_, neighbours_, lists_};
 };
 
 }  // namespace airlock::cluster

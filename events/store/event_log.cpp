@@ -268,6 +268,10 @@ Events EventLog::read_stream(std::string_view stream, std::uint64_t after_sequen
   return events;
 }
 
+std::vector<Record> EventLog::records_of_stream(std::string_view stream) const {
+  return read_index(log_key::stream(stream), 0, SIZE_MAX);
+}
+
 bool EventLog::surely_lacks_stream(std::string_view stream) const {
   // Retention removes a stream's first event first, so one that is half removed counts as gone.
   const auto first = store_.get_from_memory(log_key::stream(stream) + encode_ordinal(1));
@@ -296,7 +300,7 @@ std::uint64_t EventLog::last_position() const {
 
 Events EventLog::read_stream_until(std::string_view stream, std::uint64_t position) const {
   Events events;
-  for (const Record& record : read_index(log_key::stream(stream), 0, SIZE_MAX)) {
+  for (const Record& record : records_of_stream(stream)) {
     if (record.position <= position) events.push_back(record.event());
   }
   return events;
@@ -346,7 +350,7 @@ std::uint64_t EventLog::removed_count() const {
 std::optional<Event> EventLog::last_event(const Transaction& transaction,
                                           std::string_view stream) const {
   std::optional<Event> last;
-  for (const Record& record : read_index(log_key::stream(stream), 0, SIZE_MAX)) {
+  for (const Record& record : records_of_stream(stream)) {
     if (transaction.get(log_key::record(record.position))) last = record.event();
   }
   return last;

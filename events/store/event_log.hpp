@@ -57,6 +57,8 @@ class EventLog {
   [[nodiscard]] Events read_stream(std::string_view stream, std::uint64_t after_sequence = 0,
                                    std::size_t limit = SIZE_MAX) const;
 
+  [[nodiscard]] std::vector<Record> records_of_stream(std::string_view stream) const;
+
   /// Never waits, and so may say false of an entity's stream that has no events.
   [[nodiscard]] bool surely_lacks_stream(std::string_view stream) const;
 

@@ -43,6 +43,8 @@ class KeyValueStore : public KeyLookup {
 
   /// Rewrites the files that still have earlier values of these keys. Writes may go on meanwhile.
   virtual void purge(const std::vector<std::string>& /*keys*/) {}
+  /// The same for all keys, which takes as long as copying the store.
+  virtual void purge_all() {}
 
   /// Makes the new folder `folder` a store that holds what this one does now, sharing files with it
   /// where it can. Throws unless the store is on a disk and open for writing.

@@ -159,12 +159,12 @@ class RocksStore final : public RocksReader<KeyValueStore> {
   // The flush ends the write-ahead file. A compaction keeps only the newest value of a key.
   void purge(const std::vector<std::string>& keys) override {
     require_rocks(database_->Flush({}), "purge");
-    rocksdb::CompactRangeOptions options;
-    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
-    options.exclusive_manual_compaction = false;
-    for (const rocksdb::Slice key : keys) {
-      require_rocks(database_->CompactRange(options, &key, &key), "purge");
-    }
+    for (const rocksdb::Slice key : keys) compact(&key);
+  }
+
+  void purge_all() override {
+    require_rocks(database_->Flush({}), "purge");
+    compact(nullptr);
   }
 
   void checkpoint(const std::string& folder) const override {
@@ -176,6 +176,14 @@ class RocksStore final : public RocksReader<KeyValueStore> {
   }
 
  private:
+  /// With no key, all.
+  void compact(const rocksdb::Slice* key) {
+    rocksdb::CompactRangeOptions options;
+    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+    options.exclusive_manual_compaction = false;
+    require_rocks(database_->CompactRange(options, key, key), "purge");
+  }
+
   void report(Error error) const {
     if (!listener_.on_failure) return;
     // A full disk can also show as the failure of what an earlier write had left half done.

@@ -1,10 +1,25 @@
 """Typed text moves with its sandbox, and a redaction takes it out of the object store."""
 
+import hashlib
 from subprocess import CalledProcessError
 
 from harness.api import unique
 from harness.cluster_checks import await_history_upload, history_of
+from harness.images import OPERATOR, Template
+from harness.route_walk import e2b
 from harness.waiting import wait_until
+
+
+def is_uploaded(text, cluster, sandbox):
+    names = [name for name in cluster.objects("sandboxes/") if sandbox.id in name]
+    try:
+        return any(text.encode() in cluster.read_object(name) for name in names)
+    except CalledProcessError:  # A newer manifest has just replaced one.
+        return is_uploaded(text, cluster, sandbox)
+
+
+def await_removal(text, cluster, sandbox):
+    wait_until(lambda: not is_uploaded(text, cluster, sandbox), "the object store lacks it")
 
 
 def test_text_moves_with_its_sandbox_until_it_is_redacted(cluster):
@@ -14,19 +29,13 @@ def test_text_moves_with_its_sandbox_until_it_is_redacted(cluster):
     command = sandbox.command(["echo", typed], env={"NAME": value})
     await_history_upload(sandbox)
 
-    def is_uploaded(text):
-        names = [name for name in cluster.objects("sandboxes/") if sandbox.id in name]
-        try:
-            return any(text.encode() in cluster.read_object(name) for name in names)
-        except CalledProcessError:  # A newer manifest has just replaced one.
-            return is_uploaded(text)
-
-    assert is_uploaded(typed)
-    assert is_uploaded(value)
+    assert is_uploaded(typed, cluster, sandbox)
+    assert is_uploaded(value, cluster, sandbox)
     command.attach().finish()
     assert sandbox.output_of(["echo", kept]) == kept
     sandbox.api.post(f"{sandbox.path}/sessions/{command.id}:redact").expect(200)
-    wait_until(lambda: not is_uploaded(typed) and not is_uploaded(value), "both are gone")
+    for text in (typed, value):
+        await_removal(text, cluster, sandbox)
 
     b.take(sandbox)
     sandbox.await_state("running")
@@ -35,3 +44,42 @@ def test_text_moves_with_its_sandbox_until_it_is_redacted(cluster):
     assert kept in a.api.get("/v1/audit").body.decode()
     assert b.run("log", "verify", "--data-dir", b.data_dir).returncode == 0
     sandbox.delete()
+
+
+def test_a_masked_password_is_in_the_object_store_only_for_a_move(cluster):
+    a, b, _ = cluster.nodes
+    sandbox = b.view(a.create())
+    url = f"https://ann:{(password := unique())}@host/"
+    command = sandbox.command(f"printf %s {url} | md5sum")
+    await_history_upload(sandbox)
+    assert is_uploaded("https://ann:***@host/", cluster, sandbox)
+    assert not is_uploaded(password, cluster, sandbox)
+
+    b.take(sandbox)
+    sandbox.await_state("running")
+    await_removal(password, cluster, sandbox)
+    assert hashlib.md5(url.encode()).hexdigest() in command.attach().finish().stdout.decode()
+    sandbox.delete()
+
+
+def test_with_a_node_down_a_template_can_be_made_and_a_redaction_says_so(cluster):
+    a, b, c = cluster.nodes
+    away, sandbox = c.create(), b.create()
+    name = f"snapshot-{unique()}"
+    e2b(b.api, "POST", f"/sandboxes/{sandbox.id}/snapshots", {"name": name})
+    command = sandbox.command(["echo", unique()])
+    command.attach().finish()
+    c.stop()
+
+    assert a.api.post(f"{OPERATOR}/templates", {"name": name}).refusal == (409, "conflict")
+    template = Template(a.api, f"template-{unique()}")
+    redaction = f"{sandbox.path}/sessions/{command.id}:redact"
+    assert c.name in b.api.post(redaction).expect(503)["message"]
+    assert command.process()["command"] == ["[redacted]"]
+
+    cluster.heal()
+    b.api.post(redaction).expect(200)
+    a.api.request("DELETE", template.path).expect(202)
+    e2b(b.api, "DELETE", f"/templates/{name}")
+    for each in (a.view(away), sandbox):
+        each.delete()

@@ -47,6 +47,27 @@ TEST_CASE("verify counts what a sound log holds") {
   CHECK(std::tuple(report.events, report.chains, report.citations) == std::tuple(5U, 2U, 1U));
 }
 
+TEST_CASE("a lost node excuses missing text only in events from before its loss") {
+  ParentAndChild logged;
+  logged.log.keep_text_apart(random_bytes);
+  const auto run = [&](const std::string& session) {
+    Events events{{session, 1, "sbx_parent"}};
+    encode_fact(Session::Fact{SessionCreated{"default", "sbx_parent", {{"echo"}}}}, events[0]);
+    logged.log.commit({&events, 1})[0].value();
+    return logged.log.records_of_stream(session).at(0);
+  };
+  Record before = run("proc_before");
+  logged.add("sbx_parent", 4, SandboxMoved{"a", "b", 2, Loss{"a", 4}});
+  Record after = run("proc_after");
+
+  const replay::Archive archive{logged.store, logged.log, DataDirectory("none")};
+  CHECK(archive.accounts_for_text(after));
+  before.typed_text.clear();
+  after.typed_text.clear();
+  CHECK(archive.accounts_for_text(before));
+  CHECK_FALSE(archive.accounts_for_text(after));
+}
+
 TEST_CASE("verify notices any changed byte and any missing key of the log") {
   ParentAndChild logged;
   const auto sound = logged.store.entries;

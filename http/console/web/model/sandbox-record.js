@@ -123,7 +123,8 @@ export class SandboxRecord extends EventTarget {
     }
     if (type === "session.deferred") command.started = undefined;
     if (type === "session.exited" || type === "session.failed") command.ended = event;
-    if (type === "session.output_expired" || type === "session.redacted") {
+    // What a running command prints after a redaction is kept.
+    if (type === "session.output_expired" || (type === "session.redacted" && command.ended)) {
       command.outputExpired = true;
     }
     return command;

@@ -28,7 +28,7 @@ std::optional<Path> main_file_of_part(const Path& folder) {
 
 Json parse_part_record(const Path& folder) {
   const Path file = folder / part_record_file;
-  const Json record = Json::parse(read_file(file).value_or(""), nullptr, false);
+  Json record = Json::parse(read_file(file).value_or(""), nullptr, false);
   if (record.is_object() && record.value("sha256", Json()).is_string() &&
       record.value("bytes", Json()).is_number_unsigned() && record.contains("built_at")) {
     return record;

@@ -11,6 +11,19 @@ Page<Snapshot> with_bytes(const DataDirectory& data, Page<Snapshot> page) {
   return page;
 }
 
+/// Only the checkpoint's own event tells. It waits for the disk.
+bool has_kept_environment(const Services& services, const std::string& id) {
+  const std::optional<Snapshot> snapshot = services.views.snapshot(id);
+  if (!snapshot || services.views.find<Sandbox>(snapshot->sandbox).spec.env_names.empty()) {
+    return false;
+  }
+  return std::ranges::any_of(services.log.read_stream(snapshot->sandbox), [&](const Event& event) {
+    if (event.type != OperationQueued::type) return false;
+    const auto queued = event.data.get<OperationQueued>();
+    return queued.snapshot == id && queued.keeps_environment;
+  });
+}
+
 }  // namespace
 
 Task<Snapshot> SnapshotRequests::get(Caller caller, std::optional<std::string> sandbox,
@@ -57,7 +70,8 @@ Task<Page<Snapshot>> SnapshotRequests::named(Caller caller, std::string name,
 
 Task<Environment> SnapshotRequests::kept_environment(std::string id) const {
   co_return co_await services_.on_pool([&] {
-    return services_.secrets.has(id, id) ? services_.secrets.get(id, id) : Environment{};
+    const bool has_some = services_.secrets.has(id, id) || has_kept_environment(services_, id);
+    return has_some ? services_.secrets.get(id, id) : Environment{};
   });
 }
 

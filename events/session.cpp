@@ -65,7 +65,9 @@ void apply(Session& session, const SessionRedacted& /*redacted*/) {
   session.command.cwd.reset();
   if (session.error) session.error->message = redacted_text;
   session.revoked = session.revoked || session.phase == SessionPhase::pending;
-  session.output_expired = session.redacted = true;
+  session.redacted = true;
+  // What a running command prints from now on is kept.
+  session.output_expired = !session.in_guest();
 }
 
 }  // namespace

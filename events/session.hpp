@@ -134,7 +134,7 @@ struct SessionOutputExpired {
 };
 BOOST_DESCRIBE_STRUCT(SessionOutputExpired, (), ())
 
-/// The command's text and its output are erased. A command that has not started never will.
+/// The command's text and its output so far are erased. A command that has not started never will.
 struct SessionRedacted {
   static constexpr std::string_view type = "session.redacted";
   bool keeps_text = false;  ///< Its events have the text in them, where it cannot be erased.

@@ -129,7 +129,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
   co_await halt();
   co_await services_.require_disk_share(tenant_, DiskClaim::run);
   co_await services_.on_pool([this] {
-    std::filesystem::remove(folder_ / machine_file::stopped);
+    remove_path(folder_ / machine_file::stopped);
     take_sole_hold_of_disk(folder_);
   });
   co_await start(size, Capacity::Priority::wake, launch(), std::move(identity));
@@ -196,11 +196,10 @@ Task<void> SandboxMachine::run(Identity identity) {
 
 Task<void> SandboxMachine::set_mark(const char* name, bool is_set) {
   co_await services_.on_pool([&] {
-    if (!is_set) {
-      std::filesystem::remove(folder_ / name);
-    } else if (exists(folder_)) {
-      std::ignore = File(folder_ / name, O_WRONLY | O_CREAT);
-    }
+    if (!exists(folder_) || exists(folder_ / name) == is_set) return;
+    if (!is_set) return remove_path(folder_ / name);
+    std::ignore = File(folder_ / name, O_WRONLY | O_CREAT);
+    sync_path(folder_);
   });
 }
 

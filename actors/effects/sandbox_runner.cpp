@@ -152,9 +152,10 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
     case Phase::capturing:
-      co_return co_await finally(
-          sandbox.operations.front().children.empty() ? checkpoint(sandbox, done) : fork(sandbox),
-          services_.vmm.remove(scratch_));
+      co_return co_await finally(sandbox.operations.front().children.empty()
+                                     ? checkpoint(sandbox, done)
+                                     : fork(sandbox, done),
+                                 services_.vmm.remove(scratch_));
     case Phase::rolling_back:
       co_return co_await finally(roll_back(sandbox), services_.vmm.remove(scratch_));
     case Phase::deleting: co_return co_await remove(sandbox);
@@ -253,6 +254,7 @@ Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
     co_await services_.on_pool([&] {
       if (!exists(machine_.folder())) return;
       std::ignore = File(machine_.folder() / commit_mark(sandbox), O_WRONLY | O_CREAT);
+      sync_path(machine_.folder());
     });
   }
   co_await machine_.halt();
@@ -279,7 +281,7 @@ Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {
   co_await services_.vmm.move(scratch_, stored);
 }
 
-Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
+Task<void> SandboxRunner::fork(const Sandbox& sandbox, ReportDone& done) {
   const std::vector<std::string>& children = sandbox.operations.front().children;
   if (!co_await all_children_exist(services_, children)) {
     if (!co_await fork_has_begun(services_, children, scratch_)) {
@@ -288,7 +290,7 @@ Task<void> SandboxRunner::fork(const Sandbox& sandbox) {
     co_await create_children(services_, sandbox, scratch_);
   }
   if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
-  co_await await_children(services_, children);
+  done.failed_children = co_await await_children(services_, children);
 }
 
 // The mark is in the old folder before its VM is ended, and in the new one from the start. In

@@ -44,7 +44,7 @@ class SandboxRunner {
   Task<void> stop(const Sandbox& sandbox);
   Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
   Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
-  Task<void> fork(const Sandbox& sandbox);
+  Task<void> fork(const Sandbox& sandbox, ReportDone& done);
   /// Whether the rollback or the stop may have touched the VM or its folder, and so has no way
   /// back.
   Task<bool> is_committed(const Sandbox& sandbox);

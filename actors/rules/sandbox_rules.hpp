@@ -71,7 +71,8 @@ struct ReportDone {
   std::uint64_t step = 0;
   std::optional<Provision> provision;  ///< If a VM was made or booted.
   std::vector<InheritedProcess> inherited;
-  std::optional<StoredBytes> stored;  ///< By a checkpoint.
+  std::optional<StoredBytes> stored;         ///< By a checkpoint.
+  std::vector<FailedChild> failed_children;  ///< Of a fork.
 };
 /// The effect failed, and has left the sandbox as it was.
 struct ReportAbandoned {

@@ -48,9 +48,11 @@ Result<bool> is_news(const Session& session, const SessionOutputExpired& /*expir
 
 Result<bool> is_news(const Session& session, const SessionRedacted& /*redacted*/, Instant /*now*/) {
   if (session.target) return Error{Errc::invalid_request, "the session has no command"};
-  if (!session.in_guest()) return !session.redacted;
-  return Error{Errc::conflict, session.id + " of " + session.sandbox +
-                                   " is still running and printing; end it first"};
+  // Its runner still needs its arguments.
+  if (session.phase == SessionPhase::starting) {
+    return Error{Errc::conflict, session.id + " of " + session.sandbox + " is starting; try again"};
+  }
+  return !session.redacted || !session.output_expired;
 }
 
 /// It commits with the exit, so no crash can leave the output with nobody to follow it.

@@ -89,6 +89,7 @@ void complete_capture(SandboxDraft& draft, const OperationQueued& operation,
   draft.record(StateReached{sandbox.origin, sandbox.reason});
   OperationCompleted outcome = draft.success();
   outcome.made = operation.snapshot.empty() ? operation.children : std::vector{operation.snapshot};
+  outcome.failed_children = report.failed_children;
   draft.settle(operation.operation, outcome);
 }
 

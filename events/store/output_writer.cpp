@@ -3,6 +3,7 @@
 #include <cassert>
 
 #include "events/error.hpp"
+#include "events/store/output_erasure.hpp"
 #include "events/store/output_segment.hpp"
 
 namespace airlock {
@@ -44,6 +45,16 @@ void OutputWriter::recover_last_segment() {
 }
 
 void OutputWriter::append(std::span<const Chunk> chunks, Instant at) {
+  if (chunks.empty()) return;
+  if (segments_.empty()) make_folder(folder_);
+  const File lock = lock_output(folder_);
+  if (!segments_.empty() && segments_.back() != length_ &&
+      exists(segment::path_of(folder_, length_))) {
+    // A redaction has put that empty segment in the place of all others.
+    segments_ = {length_};
+    segment_hash_ = Sha256();
+    recover_last_segment();
+  }
   while (!chunks.empty()) {
     const bool needs_segment = segments_.empty() || segment_bytes_ >= segment_bytes_full_;
     const std::uint64_t room = segment_bytes_full_ - (needs_segment ? 0 : segment_bytes_);
@@ -71,7 +82,6 @@ void OutputWriter::begin_segment(const std::string& records) {
   const bool is_salted = segments_.empty() && !salt_.empty();
   const std::string bytes =
       segment::encode_header({chunk_count_, is_salted ? salt_ : segment_hash_.digest()}) + records;
-  make_folder(folder_);
   replace_file(segment::path_of(folder_, length_), bytes);
   segments_.push_back(length_);
   segment_bytes_ = bytes.size();

@@ -1,5 +1,6 @@
 """Typed text moves with its sandbox, and a redaction takes it out of the object store."""
 
+import contextlib
 import hashlib
 from subprocess import CalledProcessError
 
@@ -82,4 +83,36 @@ def test_with_a_node_down_a_template_can_be_made_and_a_redaction_says_so(cluster
     a.api.request("DELETE", template.path).expect(202)
     e2b(b.api, "DELETE", f"/templates/{name}")
     for each in (a.view(away), sandbox):
+        each.delete()
+
+
+def test_a_redaction_reaches_a_running_copy_on_another_node(cluster):
+    a, b, c = cluster.nodes
+    parent = c.view(a.create())
+    typed, printed = unique(), unique()
+    command = parent.command(["sh", "-c", "cat", typed], stdin=True)
+    command.input(0).expect(200)
+    [child] = parent.fork()
+    heir = child.existing_command(child.processes()[0]["process_id"])
+    heir.input(0, printed.encode()).expect(200)
+    heir.attach().read_until_stdout(printed.encode())
+    b.take(child)
+    child.await_state("running")
+    assert is_uploaded(printed, cluster, child)
+
+    done = parent.api.post(f"{parent.path}/sessions/{command.id}:redact").expect(200)["sessions"]
+
+    assert [each["session_id"] for each in done] == [command.id, heir.id]
+    for text in (typed, printed):
+        await_removal(text, cluster, child)
+    for node in cluster.nodes:
+        for file in (node.data_dir / "log").glob("[0-9]*"):
+            with contextlib.suppress(FileNotFoundError):
+                assert typed.encode() not in file.read_bytes(), file
+    heir.input(len(printed), b"later", close=True).expect(200)
+    heir.attach().finish()
+    a.take(child)
+    assert heir.attach().finish().stdout == b"later"
+    assert a.run("log", "verify", "--data-dir", a.data_dir).returncode == 0
+    for each in (parent, child):
         each.delete()

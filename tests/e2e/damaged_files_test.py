@@ -16,6 +16,7 @@ from harness.api import unknown_id
 from harness.contract import ROOT
 from harness.damage import HARMS, files_in, files_kept, harm_file, log_tool, refusal_to_serve
 from harness.pools import POLICIES
+from harness.route_walk import e2b, send
 from harness.tenants import TOKENS, api_for, api_with, set_limits
 from harness.waiting import wait_until
 
@@ -72,7 +73,8 @@ class Scene:
         self.sandbox.output_of("seq 1000")
         self.sandbox.do("stop")  # A cached base snapshot may be older than its record's checksum.
         self.sandbox.do("start")
-        self.snapshot = self.sandbox.checkpoint()
+        e2b(server.api, "POST", f"/sandboxes/{self.sandbox.id}/snapshots", {"name": "golden"})
+        self.snapshot = server.api.list("/v1/snapshots")[0]["id"]
         self.sandbox.do("suspend")
         assert workspace.run("backup", "--data-dir", "data", "backup").returncode == 0
         server.stop(signal.SIGTERM)
@@ -199,6 +201,16 @@ def fails_a_create(scene, _file, _harm):
     return scene.server.api.await_operation(begun.json["operation_id"])["terminal_error"]["message"]
 
 
+def fails_a_create_through_e2b(scene, _file, _harm):
+    scene.serve()
+    api = scene.server.api
+    status, text = send(
+        api, "POST", "/sandboxes", {"templateID": "golden"}, {"X-API-Key": api.token}
+    )
+    assert status >= 400
+    return text
+
+
 def fails_the_verification(scene, file, _harm):
     scene.serve()
     complaint = scene.workspace.run("log", "verify", "--data-dir", "data").stderr.decode()
@@ -227,6 +239,7 @@ CHECKED = {
     "expiring.json": is_worked_out_again,
     "cluster/identity.json": stops_the_server,
     "secrets/{sandbox}/{sandbox}": fails_a_fork,
+    "secrets/{snapshot}/{snapshot}": fails_a_create_through_e2b,
     "output/{sandbox}/*/*": fails_the_verification,
     "sandboxes/{sandbox}/machine.json": fails_the_wake,
     "sandboxes/{sandbox}/modules.erofs": fails_the_wake,

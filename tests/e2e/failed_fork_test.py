@@ -6,6 +6,8 @@ import signal
 
 import pytest
 
+from harness.api import Sandbox
+from harness.tenants import api_for, set_limits
 from harness.waiting import wait_until
 
 
@@ -40,3 +42,18 @@ def test_a_fork_that_fails_leaves_no_child(workspace, mishap):
     assert list(server.api.sandbox_ids()) == [parent.id]
     assert server.api.get(f"/v1/sandboxes/{first}/state").expect(200)["state"] == "deleted"
     assert parent.output_of("echo $NAME") == "value"
+
+
+def test_a_fork_names_the_children_that_never_ran(server):
+    member = api_for(server, "forker")
+    set_limits(server, "forker", memory_mib=1024)
+    results = member.create().do("fork", count=2)["results"]
+    states = {
+        each.get("error", {}).get("code"): member.get(f"/v1/sandboxes/{each['sandbox_id']}").json
+        for each in results
+    }
+    assert states.pop(None)["state"] == "running"
+    ((code, failed),) = states.items()
+    assert (failed["state"], failed["state_reason"]["code"]) == ("failed", code)
+    for sandbox_id in member.sandbox_ids():
+        Sandbox(member, {"sandbox_id": sandbox_id}).delete()

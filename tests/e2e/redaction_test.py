@@ -111,7 +111,7 @@ def test_equal_commands_have_unequal_digests(server, sandbox):
     assert len(digests) == len(salts) == 2
 
 
-def test_a_redaction_reaches_the_sessions_of_forks_once_none_runs(workspace):
+def test_a_redaction_reaches_the_sessions_of_forks(workspace):
     server = workspace.serve()
     parent = server.api.create()
     typed = secret()
@@ -120,21 +120,49 @@ def test_a_redaction_reaches_the_sessions_of_forks_once_none_runs(workspace):
     [child] = parent.fork()
     [inherited] = child.processes()
     assert inherited["command"][-1] == typed
-    assert redact(command).refusal == (409, "conflict")
     command.kill().expect(200)
     stream.finish()
-    assert child.id in redact(command).expect(409)["message"]
-    assert command.process()["command"][-1] == typed
 
     heir = child.existing_command(inherited["process_id"])
-    stream = heir.attach()
-    child.delete()
-    stream.finish()
     assert redact(command).expect(200)["sessions"] == [
         {"sandbox_id": each.sandbox.id, "session_id": each.id, "text_erased": True}
         for each in (command, heir)
     ]
     assert places_holding(typed, server) == set()
+    assert not heir.has_exited()
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize("later", [b"", b"later\n"])
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_running_command_is_redacted_and_goes_on(workspace, later, crashes):
+    server = workspace.serve()
+    sandbox = server.api.create()
+    argument, typed = secret(), secret()
+    command = sandbox.command(["sh", "-c", "cat", argument], stdin=True)
+    offset = 0
+    for _ in range(2):
+        command.input(offset, typed.encode()).expect(200)
+        offset += len(typed.encode())
+        live = command.attach().read_until_stdout(typed.encode())
+        assert places_holding(typed, server) == {"output"}
+        redact(command).expect(200)
+        assert places_holding(typed, server) == places_holding(argument, server) == set()
+    if crashes:
+        server.crash_and_restart()
+
+    command.input(offset, later, close=True).expect(200)
+    if not crashes:
+        assert live.finish().stdout == typed.encode() + later
+    stream = command.attach().finish()
+    assert (stream.stdout, stream.ending) == (later, ("exited", 0))
+    export = verified_export(workspace, sandbox)
+    gaps = [(line["reason"], line["length"]) for line in export if line["kind"] == "output_gap"]
+    assert gaps == [("redacted", offset)]
+    assert "".join(line["text"] for line in export if line["kind"] == "output") == later.decode()
+
+    redact(command).expect(200)
+    assert command.attach().finish().stdout == b""
 
 
 @pytest.mark.parametrize("role", ["auditor", "member"])

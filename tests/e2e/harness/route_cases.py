@@ -131,7 +131,7 @@ INSIDE = [
     *bare("POST", SANDBOX + "/ports/{port}", "/open", "/link", "/close"),
     Case(f"POST {SESSION}:attach"),
     Case(f"POST {PROCESS}:input", {"offset": 3, "data_base64": "YQ=="}),
-    Case(f"POST {SESSION}:redact", owner_gets=409),
+    Case(f"POST {SESSION}:redact"),
     Case(f"POST {PROCESS}:signal", {"signal": 18}),
     Case(f"POST {PROCESS}:kill"),
     Case(f"DELETE {SESSION}"),

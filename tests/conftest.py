@@ -2,10 +2,12 @@ import contextlib
 
 import pytest
 
+from harness.sanitizers import SanitizerReports
 from harness.settings import scaled
 from harness.workspace import BINARY, Workspace
 
 open_workspaces = []
+SANITIZER_REPORTS = pytest.StashKey[SanitizerReports]()
 
 
 @contextlib.contextmanager
@@ -18,6 +20,19 @@ def open_workspace():
             yield workspace
         finally:
             open_workspaces.remove(workspace)
+
+
+def pytest_configure(config):
+    reports = config.stash[SANITIZER_REPORTS] = SanitizerReports()
+    config.add_cleanup(reports.close)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    result = yield
+    if text := item.config.stash[SANITIZER_REPORTS].take():
+        pytest.fail(f"a sanitizer has reported:\n{text}", pytrace=False)
+    return result
 
 
 def pytest_collection_modifyitems(config, items):

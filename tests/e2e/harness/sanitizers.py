@@ -1,0 +1,29 @@
+"""Collects what ASan and UBSan report.
+
+Many tests kill their server, or expect a program to fail, so an exit status would not show it.
+"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+
+class SanitizerReports:
+    def __init__(self):
+        """Every program that starts from now on reports to a folder, if it has sanitizers."""
+        self._folder = Path(tempfile.mkdtemp(prefix="airlock-reports-"))
+        self._folder.chmod(0o1777)  # Some run as other users.
+        options = [os.environ.get("ASAN_OPTIONS"), f"log_path='{self._folder}/report'"]
+        os.environ["ASAN_OPTIONS"] = ":".join(filter(None, options))
+
+    def take(self):
+        """The text of those that have come since the last call."""
+        reports = []
+        for file in sorted(self._folder.iterdir()):
+            reports.append(file.read_text(errors="replace"))
+            file.unlink()
+        return "\n".join(reports)
+
+    def close(self):
+        shutil.rmtree(self._folder)

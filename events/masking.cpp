@@ -24,10 +24,13 @@ std::size_t end_of_quotes(std::string_view text) {
   }
 }
 
-bool starts_with_port(std::string_view text) {
+bool starts_with_port(std::string_view text, bool is_quoted) {
   const std::size_t end = text.find_first_not_of("0123456789");
-  return end == std::string_view::npos ||
-         (end > 0 && end_before(text.substr(end, 1), "/?#'\" \t\r\n") == 0);
+  if (end == std::string_view::npos) return true;
+  // Within quotes, a password can go on after a space or an escaped quote.
+  const std::string_view next = text.substr(end, 5);
+  const bool ends_word = is_quoted ? end_of_quotes(next) == 0 : end_before(next, "'\" \t\r\n") == 0;
+  return end > 0 && (ends_word || end_before(next, "/?#") == 0);
 }
 
 /// `url` begins after its `://`, and runs on to the end of the text. Appends a part of it, masked,
@@ -39,7 +42,8 @@ std::size_t mask_authority(std::string_view url, bool is_quoted, std::string& ma
     const bool is_token = name.size() >= token_bytes_min && name.find('@') == std::string::npos;
     masked += is_token ? password_mask : name;
   };
-  if (!url.substr(user_end).starts_with(':') || starts_with_port(url.substr(user_end + 1))) {
+  if (!url.substr(user_end).starts_with(':') ||
+      starts_with_port(url.substr(user_end + 1), is_quoted)) {
     const std::size_t at = user.rfind('@');
     if (at == std::string_view::npos) return 0;
     append_user(user.substr(0, at));

@@ -13,6 +13,8 @@ TEST_CASE("passwords are masked, and nothing else is") {
       {"https://ann:a/b+c?d@host", "https://ann:***@host"},
       {"https://ann:1234@host", "https://ann:***@host"},
       {R"('https://ann:it'"'"'s me@host/r' 'x@y')", "'https://ann:***@host/r' 'x@y'"},
+      {R"('https://ann:1'"'"'s@host/r')", "'https://ann:***@host/r'"},
+      {"'https://ann:12 monkeys@host/r'", "'https://ann:***@host/r'"},
       {"https://ghp_0123456789abcdefghij@host", "https://***@host"},
       {"https://ghp_0123456789abcdefghij:x-oauth-basic@host", "https://***:***@host"},
       {"a://u:1x@h,b://v:2y@i", "a://u:***@h,b://v:***@i"},

@@ -37,6 +37,11 @@ storage::Changes read_changed_runs(const Path& folder, std::uint64_t memory_byte
   for (std::uint64_t at = 0; at < runs.size();) {
     jail::ChangedRun run{};
     runs.read_at(at, sizeof run).copy(reinterpret_cast<char*>(&run), sizeof run);
+    const std::uint64_t end = changes.ranges.empty() ? 0 : changes.ranges.back().end() * page_bytes;
+    if (run.offset < end || run.offset > memory_bytes || run.length > memory_bytes - run.offset ||
+        (run.offset | run.length) % page_bytes != 0 || at + sizeof run + run.length > runs.size()) {
+      throw damaged_image();
+    }
     changes.draft.write_at(run.offset, runs.read_at(at + sizeof run, run.length));
     append(changes.ranges, {run.offset / page_bytes, run.length / page_bytes});
     at += sizeof run + run.length;

@@ -33,6 +33,11 @@ std::size_t bytes_after(const btf_type& type) {
   }
 }
 
+// Root in the guest can mount any file in its place.
+void require_well_formed(bool holds) {
+  if (!holds) throw std::runtime_error("BTF is malformed");
+}
+
 }  // namespace
 
 KernelTypes::KernelTypes() : bytes_(std::filesystem::file_size(kernel_types_path), 0) {
@@ -42,14 +47,18 @@ KernelTypes::KernelTypes() : bytes_(std::filesystem::file_size(kernel_types_path
     if (check(count, "read", kernel_types_path) == 0) throw std::runtime_error("BTF is cut short");
     done += count;
   }
+  require_well_formed(bytes_.size() >= sizeof(btf_header));
   const auto& header = *reinterpret_cast<const btf_header*>(bytes_.data());
   const std::string_view body = std::string_view(bytes_).substr(header.hdr_len);
   names_ = body.substr(header.str_off, header.str_len);
   const std::string_view types = body.substr(header.type_off, header.type_len);
+  require_well_formed((header.hdr_len + header.type_off) % alignof(btf_type) == 0);
   types_.reserve(types.size() / sizeof(btf_type));
   for (std::size_t place = 0; place < types.size();) {
+    require_well_formed(types.size() - place >= sizeof(btf_type));
     types_.push_back(reinterpret_cast<const btf_type*>(&types[place]));
     place += sizeof(btf_type) + bytes_after(*types_.back());
+    require_well_formed(place <= types.size());
   }
 }
 
@@ -77,7 +86,7 @@ std::uint32_t KernelTypes::find(unsigned kind, std::string_view name) const {
 }
 
 bool KernelTypes::is_named(std::uint32_t name_offset, std::string_view name) const {
-  return names_[name_offset] == name.front() && name == &names_[name_offset];
+  return names_.at(name_offset) == name.front() && name == &names_[name_offset];
 }
 
 }  // namespace airlock::guest

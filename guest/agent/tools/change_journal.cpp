@@ -38,9 +38,10 @@ std::string ChangeJournal::report(const nlohmann::json& query) const {
   const bool cursor_is_ours = cursor.starts_with(cursor_prefix_);
   const std::uint64_t seen =
       cursor_is_ours ? std::strtoull(cursor.c_str() + cursor_prefix_.size(), nullptr, 10) : 0;
-  const std::int64_t since_ms = query.contains("window_ms")
-                                    ? now_unix_ms() - query["window_ms"].get<std::int64_t>()
-                                    : query.value("since_ms", std::int64_t{0});
+  const std::int64_t since_ms =
+      query.contains("window_ms")
+          ? now_unix_ms() - std::max<std::int64_t>(query["window_ms"].get<std::int64_t>(), 0)
+          : query.value("since_ms", std::int64_t{0});
   const auto counts = [&](Moment moment) {
     return moment.serial > seen && moment.unix_ms >= since_ms;
   };

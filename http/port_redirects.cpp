@@ -7,21 +7,31 @@
 namespace airlock::http {
 namespace {
 
-/// Without query and fragment, and as the most lenient client would read it.
-std::string lenient_path(const std::string& reference) {
+/// Without query and fragment, and without the tabs that browsers drop.
+std::string bare_path(const std::string& reference) {
   std::string path = reference.substr(0, reference.find_first_of("?#"));
   std::erase(path, '\t');
-  std::ranges::replace(path, '\\', '/');
   return path;
 }
 
-bool climbs_out(std::string path) {
-  boost::ireplace_all(path, "%2e", ".");
-  boost::ireplace_all(path, "%2f", "/");
-  boost::ireplace_all(path, "%5c", "/");
+/// As the most lenient client would read it.
+std::string lenient_path(const std::string& reference) {
+  return boost::replace_all_copy(bare_path(reference), "\\", "/");
+}
+
+/// Clients differ on what else divides a path, so that may lead up, but never down.
+int levels_down(std::string segment) {
+  boost::ireplace_all(segment, "%2e", ".");
+  for (const char* divider : {"%2f", "%5c", "\\"}) boost::ireplace_all(segment, divider, "/");
+  const std::vector<std::string> parts = split_list(segment, '/');
+  if (const auto ups = std::ranges::count(parts, ".."); ups > 0) return -static_cast<int>(ups);
+  return std::ranges::count(parts, ".") < std::ssize(parts) ? 1 : 0;
+}
+
+bool climbs_out(const std::string& reference) {
   int depth = 0;
-  for (const std::string& segment : split_list(path, '/')) {
-    if (segment != ".") depth += segment == ".." ? -1 : 1;
+  for (const std::string& segment : split_list(bare_path(reference), '/')) {
+    depth += levels_down(segment);
     if (depth < 0) return true;
   }
   return false;
@@ -42,7 +52,7 @@ std::string confine_redirect(const std::string& location, const Request& request
                                 .append(request.header("host").value_or(""))
                                 .append(address.prefix)
                                 .append("/");
-    const bool stays = location.starts_with(own) && !climbs_out(path.substr(own.size() - 1));
+    const bool stays = location.starts_with(own) && !climbs_out(location.substr(own.size() - 1));
     if (has_token && !stays) refuse_redirect();
     return location;
   }
@@ -50,7 +60,9 @@ std::string confine_redirect(const std::string& location, const Request& request
 
   const std::string asked = lenient_path(address.target);
   const std::string folder = location.starts_with('/') ? "" : asked.substr(0, asked.rfind('/') + 1);
-  if (climbs_out(folder + path) || (path.starts_with('/') && climbs_out(path))) refuse_redirect();
+  if (climbs_out(folder + location) || (path.starts_with('/') && climbs_out(location))) {
+    refuse_redirect();
+  }
   return address.prefix + folder + location;
 }
 

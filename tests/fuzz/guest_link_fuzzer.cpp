@@ -4,6 +4,7 @@
 
 #include <cassert>
 
+#include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/pipe_rig.hpp"
 #include "vmm-adapter/link_inbox.hpp"
 
@@ -66,25 +67,25 @@ void as_agent(FuzzedDataProvider& input) {
   assert(opened == marker && received == sent);
 }
 
-}  // namespace
-}  // namespace airlock::fuzzing
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  FuzzedDataProvider input(data, size);
-  if (input.ConsumeBool()) {
-    airlock::fuzzing::as_agent(input);
-    return 0;
-  }
-  if (input.ConsumeBool()) {
-    airlock::fuzzing::as_pipe(input);
-    return 0;
-  }
-  try {
-    airlock::fuzzing::as_host(input);
-  } catch (const airlock::protocol::Violation&) {
-    return 0;
-  } catch (const airlock::Failure&) {  // The guest's refusal.
-    return 0;
-  }
-  return 0;
+template <void (*read)(FuzzedDataProvider&)>
+void from_bytes(const std::string& bytes) try {
+  require_whole_numbers(bytes);
+  FuzzedDataProvider input(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
+  read(input);
+} catch (const protocol::Violation& violation) {
+  throw Failure(Errc::link_lost, violation.what());
 }
+
+}  // namespace
+
+// The provider takes strings from the front, each ended by a backslash and a space, and numbers
+// from the back.
+std::vector<Parser> parsers() {
+  return {{"host's end",
+           from_bytes<as_host>,
+           {"{\"pid\":1}\\ \x01out\\ {\"ok\":{\"code\":1,\"signal\":0}}\\ \x05\x03\x02\x01"}},
+          {"pipe", from_bytes<as_pipe>, {"{\"ok\":{}}"}},
+          {"agent's end", from_bytes<as_agent>, {"noise\\ {}"}}};
+}
+
+}  // namespace airlock::fuzzing

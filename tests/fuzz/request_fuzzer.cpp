@@ -1,4 +1,4 @@
-// What clients send. Bad input may only ever be refused with a Failure.
+// What clients and guests ask of the server.
 
 #include <cassert>
 
@@ -6,27 +6,46 @@
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
 #include "http/byte_range.hpp"
-#include "http/credentials.hpp"
+#include "http/cluster/subject.hpp"
+#include "http/e2b/connect.hpp"
+#include "http/e2b/names.hpp"
+#include "http/e2b/network_settings.hpp"
+#include "http/e2b/sandbox_settings.hpp"
+#include "http/e2b/template_plan.hpp"
+#include "http/native/api.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
-#include "http/port_address.hpp"
-#include "http/route_pattern.hpp"
+#include "http/native/route_input.hpp"
+#include "http/port_headers.hpp"
 #include "http/syntax.hpp"
 #include "http/target.hpp"
 #include "images/templates.hpp"
 #include "network/dns_message.hpp"
+#include "tests/fuzz/fuzzer.hpp"
 
 namespace airlock::fuzzing {
 namespace {
 
-void as_body(const std::string& text) {
+void as_create(const std::string& text) {
   const Json json = parse_untrusted_json(text);
+  assert(Json::parse(text) == json);
   const http::Field body(json);
   http::read_environment(body["env"]);
   http::read_metadata(body["metadata"]);
   http::native::read_initial_policy(body);
-  http::native::read_network_policy(body);
+  SandboxSpec spec;
+  http::e2b::read_lifecycle(body, spec);
+  http::e2b::read_machine_size(body);
+  http::e2b::read_ingress(body["network"]);
+}
+
+void as_network_policy(const std::string& text) {
+  const Json json = parse_untrusted_json(text);
+  const NetworkPolicy policy = http::native::read_network_policy(http::Field(json));
+  const Json described = http::native::describe_network_policy(policy);
+  assert(http::native::read_network_policy(http::Field(described)) == policy);
+  std::ignore = EgressRules(policy).allows(Address(0x0a000001), "a.example.org", {});
 }
 
 void as_build(const std::string& text) {
@@ -34,32 +53,72 @@ void as_build(const std::string& text) {
   http::native::read_build_request(http::Field(json));
 }
 
-void as_headers(const std::string& text) {
-  http::Request request{.headers = {{"accept", text}, {"authorization", text}, {"prefer", text}}};
+void as_e2b_build(const std::string& text) {
+  const Json json = parse_untrusted_json(text);
+  http::e2b::read_template_plan(http::Field(json));
+}
+
+/// The method, the target, the body, and then the names and values of headers.
+void as_request(const std::string& input) {
+  static const std::vector<http::native::Route> routes = http::native::versioned_routes();
+  std::string_view rest = input;
+  http::Request request{
+      .method = take_piece(rest), .target = take_piece(rest), .body = take_piece(rest)};
+  while (!rest.empty()) {
+    const std::string name = take_piece(rest);
+    request.headers[name] = take_piece(rest);
+  }
   http::names_media_type(request, "accept", "text/event-stream");
   http::bearer_token(request);
   http::preferred_wait(request);
-  http::parse_range(text);
-  request.headers["host"] = request.target = text;
-  if (http::parse_target(text, request)) {
-    std::ignore = http::RoutePattern("/a/{id}:b").match(request.path);
-    http::query_names(text);
+  http::parse_range(request.header("range").value_or(""));
+  http::e2b::deadline_of(request);
+  if (!http::parse_target(request.target, request)) return;
+  http::subject_of(request, "localhost");
+  if (request.path.empty()) return;
+  const auto below_version = std::span(request.path).subspan(1);
+  for (const http::native::Route& route : routes) {
+    if (route.method != request.method || !route.pattern.match(below_version)) continue;
+    require_known_input(route, request);
+    require_known_keys(route, parse_untrusted_json(request.body));
   }
-  http::find_port_address(request, "localhost");
+}
+
+/// The server's token stands between two texts, and must not reach a guest.
+void as_header_for_guest(const std::string& input) {
+  const http::Credentials credentials("key");
+  const std::string token = credentials.administrator_token();
+  if (input.find(token) != std::string::npos) return;
+  std::string_view rest = input;
+  const std::string name = take_piece(rest);
+  const std::string before = take_piece(rest);
+  http::Headers headers{{name, before + token + std::string(rest)}};
+  const http::Request request;
+  const http::PortAddress address;
+  forwarding_to(credentials, request, address, 80).revise_request(headers);
+  for (const auto& header : headers) assert(header.second.find(token) == std::string::npos);
 }
 
 void as_value(const std::string& text) {
   assert(http::parse_duration(text).value_or(Duration(1)) > Duration::zero());
   if (const auto bytes = from_base64(text)) assert(to_base64(*bytes).size() == text.size());
-  if (const auto query = parse_dns_query(text))
-    assert(dns_answer(*query, DnsStatus::found).size() <= text.size());
-  if (is_id(text, id_prefix::sandbox)) assert(hex_digits_of(text).size() == 32);
+  if (const auto bytes = from_hex(text)) assert(to_hex(*bytes) == http::in_lower_case(text));
+  if (is_id(text, id_prefix::sandbox)) {
+    assert(http::e2b::core_sandbox_id(hex_digits_of(text)) == text);
+  }
   assert(text.starts_with(TemplateReference::parse(text).name));
+  http::e2b::TemplateName::parse(text);
+}
+
+void as_dns_query(const std::string& packet) {
+  const std::optional<DnsQuery> query = parse_dns_query(packet);
+  if (!query) throw Failure(Errc::invalid_request, "it is no query");
+  assert(dns_answer(*query, DnsStatus::found).size() <= packet.size());
 }
 
 void as_token(const std::string& text) {
-  http::Credentials("key").require_attachment(text, "proc", {});
-  assert(false && "a token was guessed");
+  const http::Credentials credentials("key");
+  assert(!credentials.opens(text, "proc", {}) && !credentials.appear_in(text));
 }
 
 void as_cursor(const std::string& text) {
@@ -68,17 +127,49 @@ void as_cursor(const std::string& text) {
 }
 
 }  // namespace
-}  // namespace airlock::fuzzing
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace airlock::fuzzing;
-  const std::string text(data, data + size);
-  for (const auto read : {as_body, as_build, as_headers, as_value, as_token, as_cursor}) {
-    try {
-      read(text);
-    } catch (const airlock::Failure&) {
-      continue;
-    }
-  }
-  return 0;
+std::vector<Parser> parsers() {
+  using namespace std::string_literals;
+  const std::string digits(32, 'a');
+  const std::string id = http::e2b::core_sandbox_id(digits);
+  return {
+      {"create",
+       as_create,
+       {R"({"env":{"A":"b"},"metadata":{"a":"b"},"idle_timeout":"1m","idle_action":"delete"})",
+        R"({"auto_lifecycle":{"wake":{"on":["access"]},"condition_sets":{"access_idle":{"kind":)"
+        R"("inactivity"}},"stages":[{"condition_set":"access_idle","at":"1m","action":"pause"}]}})",
+        R"({"timeout":5,"autoPause":true,"autoResume":{"enabled":true},"cpuCount":1,)"
+        R"("network":{"maskRequestHost":"a:${PORT}"}})"}},
+      {"network policy",
+       as_network_policy,
+       {R"({"version":"v1","egress":{"default_action":"deny","allow":[{"cidr":"10.0.0.0/8"},)"
+        R"({"wildcard_domain":"*.example.org"}],"deny":[{"ip":"::1"},{"domain":"a.b"}]}})"}},
+      {"build",
+       as_build,
+       {R"({"recipe":{"origin":{"from_template":{"base":"a:b"}},"build_config":{"memory_bytes":1},)"
+        R"("steps":[{"run":{"command":"a"}},{"env":{"vars":{"A":"b"}}},{"copy":{"dest":"/a",)"
+        R"("inline_bytes_base64":"YQ=="}},{"package_install":{"manager":"apt","packages":["a"]}},)"
+        R"({"set_runtime":{"applications":[{"command":"a"}]}}]},"publish_tags":["a"]})",
+        R"({"dockerfile":{"text":"FROM a"},"registry":{"username":"a","mirrors":["b"]},)"
+        R"("start":{"command":"a","ready_timeout_seconds":1}})"}},
+      {"E2B's build",
+       as_e2b_build,
+       {R"({"fromImage":"a","fromImageRegistry":{"type":"registry","username":"a","password":"b"},)"
+        R"("steps":[{"type":"COPY","args":["a/*","b","c","644"],"filesHash":"h"},{"type":"ENV",)"
+        R"("args":["A","\\$\""]},{"type":"RUN","args":["a"]}],"startCmd":"a"})"}},
+      {"request",
+       as_request,
+       {join_pieces({"POST", "/v1/sandboxes/" + id + ":fork", R"({"count":2})", "prefer", "wait=5",
+                     "authorization", "Bearer a", "accept", "a/b; q=1, text/event-stream"}),
+        join_pieces({"GET", "/v1/sandboxes?limit=%31", "{}", "range", "bytes=1-2"}),
+        join_pieces({"GET", "/api/v1/sandboxes/" + id + "/ports/80/proxy/a?b"}),
+        join_pieces({"POST", "/a/b", "", "host", "49983-" + digits + ".localhost:80",
+                     "connect-timeout-ms", "5"})}},
+      {"header for a guest", as_header_for_guest, {join_pieces({"cookie", "a=b; c=", "; d=e"})}},
+      {"value", as_value, {"1.5h", "a:b", digits, id}},
+      {"DNS query", as_dns_query, {"ab\1\0\0\1\0\0\0\0\0\0\1a\3org\0\0\1\0\1"s}},
+      {"token", as_token, {http::Credentials("another key").attachment_token("proc", {}).text}},
+      {"cursor", as_cursor, {http::Credentials("key").cursor("list", "place")}}};
 }
+
+}  // namespace airlock::fuzzing

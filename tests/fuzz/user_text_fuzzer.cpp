@@ -1,0 +1,120 @@
+// What people write: build files, settings, flags and commands.
+
+#include <cassert>
+
+#include "cli/build_context.hpp"
+#include "cli/config_file.hpp"
+#include "cli/mcp/tool.hpp"
+#include "cli/open_archive.hpp"
+#include "cli/port_forward.hpp"
+#include "events/destination.hpp"
+#include "events/masking.hpp"
+#include "events/support/untrusted_json.hpp"
+#include "images/dockerfile.hpp"
+#include "images/words.hpp"
+#include "replay-tools/summary.hpp"
+#include "replay-tools/text.hpp"
+#include "tests/fuzz/fuzzer.hpp"
+
+namespace airlock::fuzzing {
+namespace {
+
+void as_dockerfile(const std::string& text) { plan_dockerfile({text, "context", {{"A", "it's"}}}); }
+
+void as_words(const std::string& text) {
+  const Variables variables{{"A", "one two"}, {"EMPTY", ""}};
+  if (text.find('\0') == std::string::npos) {
+    assert(expand_word(quote_word(text), variables) == text);
+  }
+  expand_words(split_words(text), variables);
+}
+
+void as_ignore_file(const std::string& text) {
+  std::ignore = cli::IgnoreRules(text).excludes("a/b/c.d");
+}
+
+void as_config_file(const std::string& text) {
+  put_file("/airlock.toml", text);
+  cli::read_config_file("/airlock.toml");
+}
+
+/// The text before a command, the start of its password, and the text after it.
+void as_command_with_password(const std::string& input) {
+  mask_passwords(input);
+  const std::string secret = "hunter2";
+  if (input.find(secret) != std::string::npos) return;
+  std::string_view rest = input;
+  const std::string before = take_piece(rest);
+  if (before.find("password=") != std::string::npos) return;  // That would mask a part of the URL.
+  std::string password = take_piece(rest) + secret;
+  const auto require_masked = [&](const std::string& word) {
+    const std::string command = before + ' ' + replay::command_line({word}) + ' ';
+    assert(mask_passwords(command + std::string(rest)).find(secret) == std::string::npos);
+  };
+  std::erase(password, '\n');
+  require_masked("username=ann\npassword=" + password + "\n\n");
+  // With these, a URL can be read in two ways.
+  std::erase_if(password,
+                [](char letter) { return letter == '/' || letter == '?' || letter == '#'; });
+  require_masked("https://ann:" + password + "@host/r.git");
+}
+
+void as_shown_text(const std::string& text) {
+  const std::string shown = replay::printable(text);
+  assert(replay::is_utf8(shown) && replay::printable(shown) == shown);
+  assert(shown.find_first_of("\x1b\r\n") == std::string::npos);
+  assert(replay::unfinished_character_bytes(text) <= text.size());
+  assert(std::ranges::count(replay::csv_field(text), '"') % 2 == 0);
+}
+
+void as_destination(const std::string& text) {
+  const std::optional<Destination> destination = parse_destination(text);
+  if (!destination) throw Failure(Errc::invalid_request, "it is no destination");
+  assert(parse_destination(destination->value) == destination);
+}
+
+void as_time(const std::string& text) { format_instant(cli::parse_time_or_age(text)); }
+
+void as_ports(const std::string& text) {
+  const cli::PortPair ports = cli::parse_port_pair(text);
+  assert(ports.local >= 0 && ports.remote > 0 && std::max(ports.local, ports.remote) <= UINT16_MAX);
+}
+
+void as_mcp_arguments(const std::string& text) {
+  static const cli::mcp::Tool tool = cli::mcp::command_tool();
+  const Json arguments = parse_untrusted_json(text);
+  if (!arguments.is_object()) return;  // The connection refuses that.
+  const Json checked = tool.check(arguments);
+  assert(tool.check(checked) == checked);
+}
+
+}  // namespace
+
+std::vector<Parser> parsers() {
+  return {{"Dockerfile",
+           as_dockerfile,
+           {"# escape=\\\nARG A=1\nFROM a:${A:-b}\nARG A\nENV B=\"$A c\" \\\n  D=e\nUSER ann\n"
+            "WORKDIR /w\nRUN [\"echo\", \"a\"]\nRUN echo $B\n",
+            "FROM a\nCOPY --chown=1:2 --chmod=644 a* b /c/\nADD [\"a.tar\", \"/\"]\nLABEL a=b\n"
+            "EXPOSE 80\nSHELL [\"sh\", \"-c\"]\nENTRYPOINT a\nCMD [\"b\"]\n"}},
+          {"words", as_words, {R"(a "b $A" 'c' \d ${A:+x} ${EMPTY:-${A}})"}},
+          {".dockerignore",
+           as_ignore_file,
+           {"# a\n**/*.[c-d]\n!a/b/?.d\n/a/../b\r\n", "\xef\xbb\xbf*\n"}},
+          {"config file",
+           as_config_file,
+           {"data_dir = \"/a#\\u0062\" # c\nwarm = 0x10\ninternet = true\nratio = 1.5e1\n"
+            "etcd = ['a', \"\"\"b\"\"\"]\negress-ceiling = []\n"}},
+          {"command with a password",
+           as_command_with_password,
+           {join_pieces({"git clone", "p@ss w'", "&& curl 'http://host:80/a@b'"})}},
+          {"shown text", as_shown_text, {"=é\"\x1b[0m\xe2\x80\xae\xe6\x97"}},
+          {"destination", as_destination, {"*.Example.org.", "10.0.0.0/8", " ::1 "}},
+          {"time", as_time, {"2030-01-31T08:00:00.1234+01:00", "2030-01-31", "1.5h"}},
+          {"ports", as_ports, {"8080:80", ":80"}},
+          {"MCP's arguments",
+           as_mcp_arguments,
+           {R"({"sandbox":"s","command":"ls","env":{"A":"b"},"timeout_seconds":5})"}}};
+}
+
+}  // namespace airlock::fuzzing

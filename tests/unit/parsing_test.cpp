@@ -8,10 +8,24 @@
 #include "events/support/untrusted_json.hpp"
 #include "events/time_text.hpp"
 #include "http/field.hpp"
+#include "http/port_redirects.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {
 namespace {
+
+TEST_CASE("a redirect stays below its port, whatever a client takes for a slash") {
+  const auto confined = [](const std::string& location) {
+    return http::confine_redirect(location, {.headers = {{"host", "h"}}},
+                                  {.prefix = "/proxy", .target = "/"}, true);
+  };
+  CHECK(confined("/a%2fb/../c") == "/proxy/a%2fb/../c");
+  for (const char* location : {"/a%2fb/../../c", "a%5Cb/../../c", "/a\\b/../../c", "/..%2fc",
+                               "http://h/proxy/a%2fb/../../c"}) {
+    CAPTURE(location);
+    CHECK(refusal_of([&] { return confined(location); }) == "operation_failed");
+  }
+}
 
 TEST_CASE("a time is read as people and clients write it") {
   for (const char* text :
@@ -111,6 +125,9 @@ TEST_CASE("a configuration file reads the same however it was typed and saved") 
   CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), Catch::Contains("set twice"));
   CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), Catch::Contains("line 2"));
   CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), Catch::Contains("outside any table"));
+  for (const char* table : {"[[[a", "[=]", "[.a]", "a = é"}) {
+    CHECK_THROWS_WITH(read(table), Catch::Contains("line 1"));
+  }
   std::string deep_key = "a";
   for (int depth = 1; depth <= 200'000; ++depth) {
     deep_key += ".a";

@@ -84,9 +84,11 @@ class Survey {
     imply_folder(parent);
 
     const unsigned type = archive_entry_filetype(entry);
-    if (leaf == opaque_marker) {
+    // A layer of ours can have a folder of such a name, if an archive has had files below it.
+    const bool is_marker = dialect_ == LayerDialect::oci && leaf.starts_with(whiteout_prefix);
+    if (is_marker && leaf == opaque_marker) {
       (parent.empty() ? hides_all_below : layer_.at(parent).opaque) = true;
-    } else if (leaf.starts_with(whiteout_prefix)) {
+    } else if (is_marker) {
       const std::string hidden = leaf.substr(whiteout_prefix.size());
       if (hidden.empty() || hidden == "." || hidden == "..") {
         throw Failure(Errc::invalid_request, "the whiteout '" + name + "' names no file");

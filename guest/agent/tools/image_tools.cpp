@@ -45,6 +45,12 @@ Json make_owned_folder(const Tool& tool) {
       "cannot write " + in_quotes(path.native()) + ": " + (reason == nullptr ? "" : reason));
 }
 
+const char* name_of(archive_entry* entry) {
+  const char* name = archive_entry_pathname(entry);
+  if (name == nullptr) throw Refused("invalid", "an entry of the archive has no name");
+  return name;
+}
+
 fs::path destination_in(const Json& request) {
   fs::path given = request.at("destination").get<std::string>();
   if (!request.contains("home_of")) return given;
@@ -73,7 +79,7 @@ Json place_files(const Tool& tool) {
     const int status = archive_read_next_header(source.get(), &entry);
     if (status == ARCHIVE_EOF) break;
     if (status < ARCHIVE_WARN) refuse_for(source.get(), destination);
-    const fs::path path = renames ? destination : destination / archive_entry_pathname(entry);
+    const fs::path path = renames ? destination : destination / name_of(entry);
     if (owner) make_folders(path.parent_path(), owner);
     archive_entry_copy_pathname(entry, path.c_str());
     if (const char* link = archive_entry_hardlink(entry)) {

@@ -1,6 +1,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
 #include "images/stock_templates.hpp"
 #include "tests/contract/rig.hpp"
@@ -155,6 +156,8 @@ class RealRig final : public Rig {
 
 std::unique_ptr<Rig> make_real_rig(const std::string& vmm, const std::string& accel,
                                    double time_scale) {
+  // The rig is static. OpenSSL must start before it, to outlast its threads and free their state.
+  std::ignore = random_bytes(1);
   // If the tests crash, their VMs end with them.
   return std::make_unique<RealRig>(
       VmmSettings{.vmm = vmm, .accel = accel, .lifetime = MachineLifetime::with_server},

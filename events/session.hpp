@@ -185,7 +185,8 @@ struct Session {
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
-                       late_session, created_at, updated_at, exited_at, output_expired, redacted, created_by))
+                       late_session, created_at, updated_at, exited_at, output_expired, redacted,
+                       created_by))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);

@@ -106,6 +106,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   if (request.tags.empty()) request.tags = {"latest"};
   for (const std::string& tag : request.tags) require_tag(tag);
   co_await services.require_disk_room();
+  co_await services.require_disk_share(key.tenant, DiskClaim::store);
 
   const TemplateCatalog::Hold files = co_await catalog().hold_for_build();
   co_await require_blobs(catalog().blobs(key.tenant), request.plan);

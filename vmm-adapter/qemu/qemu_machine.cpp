@@ -178,7 +178,13 @@ Task<Json> QemuMachine::migration_outcome() {
     const std::uint64_t seen = qmp_.events_seen();
     Json progress = co_await execute("query-migrate");
     const std::string status = progress.value("status", "");
-    if (status == "completed" || status == "failed" || status == "cancelled") co_return progress;
+    if (status == "completed" || status == "failed" || status == "cancelled") {
+      // QEMU refuses `cont` until a moment later, and sends no event then.
+      while ((co_await execute("query-status")).value("status", "") == "finish-migrate") {
+        co_await runtime_.clock.sleep(Duration(1));
+      }
+      co_return progress;
+    }
     co_await qmp_.event_after(seen);
   }
 }

@@ -193,7 +193,7 @@ std::string tell(const KeyClaimed& fact) {
     return fact.made.empty() ? "the guest refused a keyed change of files"
                              : "began a keyed change of files";
   }
-  return "used an idempotency key for " + (fact.made.empty() ? "a change of files" : fact.made);
+  return "used an idempotency key for " + fact.made;
 }
 
 std::string tell(const TenantCreated& fact) { return "made the tenant " + fact.name; }

@@ -66,6 +66,7 @@ Task<std::string> read_gzip(http::BodyReader body) {
 void as_gzip(const std::string& input) { read_whole_and_in_pieces(input, read_gzip); }
 
 struct RoomyWire final : http::Wire {
+  void cut() override {}
   void hold_body(std::size_t /*bytes*/) override {}
   asio::ip::tcp::socket& socket() override { std::abort(); }
   [[nodiscard]] bool takes_chunks() const override { std::abort(); }

@@ -159,7 +159,9 @@ class Holder:
 
         watch = Session(sandbox, "file-watch", path="/var")
         body = json.dumps({"command": ["sleep", "600"]}).encode()
-        keyed = own | EVENT_STREAM | {"Idempotency-Key": unique()}
+        keyed = (
+            own | EVENT_STREAM | {"Idempotency-Key": unique(), "Content-Type": "application/json"}
+        )
         process = {"process": {"pid": self.command.process()["pid"]}}
         return {
             "events": stream(self.command.events_path, bearer(self.command.token)),

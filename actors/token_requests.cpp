@@ -3,6 +3,27 @@
 #include "events/support/crypto.hpp"
 
 namespace airlock {
+namespace {
+
+bool descends_from(const TokenTable& table, const ApiToken& token, const ApiToken& ancestor) {
+  const ApiToken* maker = table.named(token.created_by);
+  while (maker != nullptr && maker != &ancestor) maker = table.named(maker->created_by);
+  return maker != nullptr;
+}
+
+/// Those that have ended too, since an earlier attempt may have failed to store that.
+std::vector<std::string> ended_by_rotation(const TokenTable& table, Descendants descendants) {
+  std::vector<std::string> ids;
+  for (const auto& [id, token] : table.all()) {
+    // The given token has no events, so what it has made is revoked in its place.
+    const bool is_of_given =
+        descendants == Descendants::revoked && token.created_by == given_token_id;
+    if (token.kind == TokenKind::first || is_of_given) ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
 
 bool may_see_token(const Caller& caller, const ApiToken& token) {
   return token.is_listed() && (caller.is_operator() || token.tenant == caller.tenant);
@@ -12,6 +33,13 @@ Task<void> TokenRequests::recover() const {
   co_await services_.access.recover();
   // Damage to the log can have taken its successor.
   if (services_.access.first_token().revoked_at) co_await rotate({}, Descendants::kept);
+  // A crash can have cut a rotation short.
+  const ApiToken& newest = services_.access.first_token();
+  for (const auto& [id, token] : table().all()) {
+    if (token.kind == TokenKind::first && !token.revoked_at && id < newest.id) {
+      co_await end({}, id, Descendants::kept);
+    }
+  }
 }
 
 Task<void> TokenRequests::catch_up() const {
@@ -113,7 +141,16 @@ Task<ApiToken> TokenRequests::revoke(Caller caller, std::string id, Descendants 
   if (token == nullptr || !may_see_token(caller, *token)) {
     throw Failure(Errc::not_found, "there is no token " + id);
   }
-  co_return co_await end(caller.cause, id, descendants);
+  const ApiToken revoked = co_await end(caller.cause, id, descendants);
+  const SharedAccess* shared = services_.access.shared();
+  if (shared == nullptr || !shared->has_old_nodes()) co_return revoked;
+  // 0.1.0 knows only of a token's own revocation.
+  for (const auto& [other, each] : table().all()) {
+    if (each.revoked_at && descends_from(table(), each, *token)) {
+      co_await end(caller.cause, other, Descendants::kept);
+    }
+  }
+  co_return revoked;
 }
 
 Task<ApiToken> TokenRequests::end(Cause cause, std::string id, Descendants descendants) const {
@@ -141,21 +178,20 @@ Task<ApiToken> TokenRequests::rotate(Cause cause, Descendants descendants) const
   }
   // Only those that are older, so that two rotations at once cannot end each other's.
   std::vector<std::string> older;
-  const ApiToken successor = co_await services_.access.put_token([&] {
-    older.clear();
-    for (const auto& [id, token] : table().all()) {
-      const bool has_ended = descendants == Descendants::kept
-                                 ? token.revoked_at.has_value()
-                                 : token.revoked_at && token.descendants_revoked_at;
-      if (token.kind == TokenKind::first && !has_ended) older.push_back(id);
-    }
-    ApiToken token = services_.access.draft_first_token(services_.new_id(id_prefix::token));
+  const std::string successor = services_.new_id(id_prefix::token);
+  const std::optional<Error> error = co_await error_from(discard(services_.access.put_token([&] {
+    older = ended_by_rotation(table(), descendants);
+    ApiToken token = services_.access.draft_first_token(successor);
     token.created_by = cause.principal;
     token.request_id = cause.request_id;
     return token;
-  });
-  for (const std::string& id : older) co_await end(cause, id, descendants);
-  co_return successor;
+  })));
+  // Once there is a successor, the old token must end, whatever else has failed.
+  if (table().with_id(successor) != nullptr) {
+    for (const std::string& id : older) co_await end(cause, id, descendants);
+  }
+  if (error) throw Failure(*error);
+  co_return *table().with_id(successor);
 }
 
 }  // namespace airlock

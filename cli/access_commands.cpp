@@ -157,7 +157,7 @@ void add_access_commands(CLI::App& app, Action& chosen) {
   CLI::App& rotate = *token.add_subcommand("rotate", "Replace the token that `airlock env` prints");
   add_data_dir(rotate, options->data_dir, "Use the server that runs on this directory");
   rotate.add_flag("--revoke-descendants", options->revokes_descendants,
-                  "Also end the tokens that it and its forerunners have made");
+                  "Also end the tokens that it, its forerunners and --admin-token-file have made");
   rotate.callback(
       [options, &chosen] { chosen = [options] { return rotate_first_token(*options); }; });
 

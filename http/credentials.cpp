@@ -65,12 +65,18 @@ std::string read_api_token(const Path& file) {
 }
 
 void Credentials::accept_given(std::string_view token) {
+  if (is_api_token(token)) {
+    throw Failure(Errc::invalid_request,
+                  "--admin-token-file holds a token that this server has issued, which could then "
+                  "never be ended; write a new one into it");
+  }
   given_bytes_ = token.size();
   tokens_.put({.id = given_token_id,
                .tenant = default_tenant,
                .role = Role::administrator,
                .kind = TokenKind::given,
-               .sha256 = to_hex(sha256(secret_in(token)))});
+               .sha256 = to_hex(sha256(secret_in(token))),
+               .created_at = clock_.now()});
 }
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,

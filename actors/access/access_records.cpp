@@ -29,6 +29,11 @@ Task<void> AccessRecords::recover() {
   co_await import_token_files();
   co_await restore_revocations();
   for (const auto& [id, token] : tokens_.all()) {
+    const bool has_lost_maker = token.created_by.find(id_prefix::token) != std::string::npos &&
+                                tokens_.named(token.created_by) == nullptr;
+    if (has_lost_maker && tokens_.is_good(token)) {
+      spdlog::warn("the maker of {} is lost, so it ends only if it is revoked itself", id);
+    }
     // A tenant is stored before its first token.
     if (tenants_.contains(token.tenant) || !unknown_limits_.insert(token.tenant).second) continue;
     spdlog::error("{} is missing, so that tenant's tokens are refused",
@@ -101,7 +106,7 @@ ApiToken AccessRecords::draft_first_token(std::string id) const {
                  .tenant = default_tenant,
                  .role = Role::administrator,
                  .kind = TokenKind::first,
-                 .name = original_token_principal,
+                 .name = "administrator/first",  // No other name has a slash.
                  .created_by = Cause{}.principal,
                  .created_at = runtime_.clock.now()};
   token.sha256 = to_hex(sha256(first_token_secret(key_, token.id)));

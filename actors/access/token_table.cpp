@@ -89,7 +89,12 @@ std::string TokenTable::tag_of(const ApiToken& token) {
 }
 
 bool TokenTable::is_good(const ApiToken& token) const {
-  if (token.kind == TokenKind::console && named(token.created_by) == nullptr) return false;
+  if (token.kind == TokenKind::console) {
+    // The given token dates from this server's start, when its file may have had a new one.
+    const ApiToken* maker = named(token.created_by);
+    if (maker == nullptr) return false;
+    if (maker->kind == TokenKind::given && token.created_at < maker->created_at) return false;
+  }
   return !token.revoked_at && clock_.now() < token.expires_at.value_or(Instant::max());
 }
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/access/access_records.hpp"
 #include "actors/builds/build_sandbox.hpp"
 #include "actors/builds/image_builder.hpp"
 #include "actors/builds/template_rules.hpp"
@@ -40,6 +41,13 @@ struct BuildQueue::Job {
   bool running = false;
   bool canceled = false;
   bool has_result = false;  ///< It can no longer be joined or canceled.
+  Alarm end_of_token;
+
+  void cancel() {
+    if (has_result || canceled) return;
+    canceled = true;
+    interrupt.emit(asio::cancellation_type::terminal);
+  }
 };
 
 BuildQueue::BuildQueue(const RequestContext& context)
@@ -140,7 +148,13 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   jobs_.emplace_back(new Job{id, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), files});
   // etcd may have the build all the same, and then it needs an end.
-  jobs_.back()->canceled = error.has_value();
+  Job& added = *jobs_.back();
+  added.canceled = error.has_value();
+  TokenTable& tokens = services.access.tokens();
+  if (const ApiToken* token = tokens.named(caller.cause.principal)) {
+    if (!tokens.is_good(*token)) added.canceled = true;
+    added.end_of_token = tokens.at_end_of(*token, [&added] { added.cancel(); });
+  }
   spawn(services.runtime.io, carry_out(jobs_.back()));
   if (error) throw Failure(*error);
   co_return StartedBuild{id};
@@ -257,10 +271,7 @@ Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration pati
 
 Task<BuildRecord> BuildQueue::cancel(TemplateKey key, std::string id) {
   for (const std::shared_ptr<Job>& job : jobs_) {
-    if (job->id != id || job->key != key || job->has_result || job->canceled) continue;
-    job->canceled = true;
-    job->interrupt.emit(asio::cancellation_type::terminal);
-    break;
+    if (job->id == id && job->key == key) job->cancel();
   }
   return get(std::move(key), std::move(id), clean_up_patience);
 }

@@ -1,5 +1,6 @@
 #include "actors/effects/tool_call.hpp"
 
+#include "actors/access/access_records.hpp"
 #include "actors/effects/change_attempt.hpp"
 #include "actors/effects/resumable_pipe.hpp"
 #include "actors/rules/sandbox_status.hpp"
@@ -13,6 +14,14 @@ constexpr std::chrono::minutes tool_patience{5};
 constexpr std::chrono::milliseconds tool_use_interval{500};
 constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
 constexpr std::size_t tool_line_bytes_max = 128 * 1024;
+
+/// A call can wait minutes for a guest that sleeps, and must send it no more once its token ends.
+void require_callers_token(const RequestContext& context, const FileScope& scope) {
+  const TokenTable& tokens = context.services.access.tokens();
+  if (const ApiToken* token = tokens.named(scope.caller.cause.principal)) {
+    tokens.require_good(*token);
+  }
+}
 
 /// Holds the guest to the length that it announced, which the client has been told.
 Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
@@ -35,6 +44,7 @@ Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, Fi
   const GuestAccess access = co_await context.services.runtime.clock.within(
       SandboxRequests::guest_patience, context.runners.guest_of(scope.sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  require_callers_token(context, scope);
   if (!scope.user) scope.user = access.sandbox.provision->user;
   fields["tool"] = tool;
   fields["user"] = *scope.user;
@@ -79,7 +89,10 @@ Task<std::string> ToolCall::read() { return step(pipe_->read()); }
 
 Task<std::string> ToolCall::await_lines() { return read_whole_lines(*pipe_, unfinished_line_); }
 
-Task<void> ToolCall::write(std::string bytes) { return step(pipe_->write(std::move(bytes))); }
+Task<void> ToolCall::write(std::string bytes) {
+  co_await step(pipe_->write(std::move(bytes)));
+  require_callers_token(context_, scope_);
+}
 
 Task<std::string> ToolCall::finish() {
   co_await step(pipe_->finish());

@@ -283,7 +283,8 @@ def test_no_secret_is_printed(tools, past, export):
 
 
 def test_verify_and_rebuild_work_beside_a_server(tools, past):
-    assert b"2 chains, 3 digests of output, 1 citations" in tools.out("log", "verify")
+    chains = len({line["sandbox"] for line in tools.lines("log")})
+    assert b"%d chains, 3 digests of output, 1 citations" % chains in tools.out("log", "verify")
     assert b" 0 entries differed" in tools.out("log", "rebuild")
     assert past.child.output_of("echo alive") == "alive"
 

@@ -14,6 +14,7 @@ from harness.ports import start_site
 from harness.route_cases import CASES
 from harness.route_walk import make_things, send
 from harness.tenants import TOKENS, api_for, api_with, set_limits
+from harness.workspace import serve_arguments
 
 
 def revoke(api, holder, query=""):
@@ -130,7 +131,7 @@ def test_the_first_token_is_rotated_and_the_audit_key_stays(workspace):
     assert still_open({"history": stream}, wait=True) == set()
     stream.close()
     assert (works(kept), works(console)) == (True, False)
-    assert principal_of(server.api).startswith("administrator/tok_")
+    assert principal_of(server.api).startswith("administrator/first/tok_")
 
     token = server.api.token
     server.crash_and_restart()
@@ -212,3 +213,47 @@ def test_damage_to_the_log_brings_no_token_back(workspace, loss):
     server.start()
     server.crash_and_restart()
     assert [works(api) for api in (original, leaked, server.api)] == [False, False, True]
+
+
+def test_a_build_ends_with_its_token(server):
+    tenant = f"t{unique()}"
+    leaked = api_for(server, tenant)
+    template = images.Template(api_for(server, tenant), "app")
+    body = {"dockerfile": {"text": "FROM seed\nRUN sleep 600\n"}}
+    job = leaked.post(f"{template.path}/builds", body).expect(202)["job_id"]
+    revoke(server.api, leaked)
+    build = template.finish(job)
+    assert (build["state"], "canceled" in str(build["error"])) == ("failed", True)
+
+
+def test_the_given_tokens_descendants_can_all_be_ended(workspace):
+    file = workspace.root / "token"
+    file.write_text("alk_" + "1" * 64)
+    server = workspace.serve(admin_token_file="token")
+    given = api_with(server, file.read_text())
+    made = made_by(server, given)
+    ticket = {"ticket": given.post(f"{TOKENS}:link").json["ticket"]}
+    console = api_with(server, given.post(f"{TOKENS}:redeem", ticket).expect(201)["token"])
+    assert works(console)
+    file.write_text("alk_" + "2" * 64)
+    server.crash_and_restart()
+    assert (works(console), works(made)) == (False, True)
+    server.api.post(f"{TOKENS}:rotate?descendants=revoke").expect(200)
+    assert not works(made)
+
+    server.stop(signal.SIGTERM)
+    file.write_text(made.token)
+    refused = workspace.run("serve", *serve_arguments(admin_token_file="token"))
+    assert b"that this server has issued" in refused.stderr
+
+
+def test_a_rotation_that_cannot_publish_its_token_still_ends_the_old_one(workspace):
+    server = workspace.serve()
+    old = api_with(server, server.api.token)
+    addresses = server.data_dir / "addresses.json"
+    addresses.unlink()
+    addresses.mkdir()
+    assert old.post(f"{TOKENS}:rotate").status == 500
+    assert not works(old)
+    server.crash_and_restart()
+    assert (works(old), works(server.api)) == (False, True)

@@ -106,11 +106,13 @@ void change_tenant(ApiClient& client, const AccessOptions& options) {
     if (!text.empty()) limits[limit] = text == "none" ? Json() : Json(std::stoll(text));
   }
   const std::string name = tenant_name_from(options.tenant.value());
-  const Json known = client.call({"GET", tenants_path}).at("data");
+  // The list fails while a node does not answer, and limits can be set all the same.
+  Result<bool> is_new = attempt([&] {
+    const Json known = client.call({"GET", tenants_path}).at("data");
+    return std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; });
+  });
   const Json tenant = client.call({"PATCH", tenants_path + ('/' + name), {{"limits", limits}}});
-  if (std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; })) {
-    complain("made the new tenant " + name);
-  }
+  if (is_new.error() == nullptr && is_new.value()) complain("made the new tenant " + name);
   options.as_json ? fmt::print("{}\n", to_text(tenant)) : print_tenant_rows(Json::array({tenant}));
 }
 

@@ -74,10 +74,11 @@ Task<Response> update_tenant(const Call& call) {
       });
   try {
     co_return json_response(200, co_await report_tenant(call.core, tenant.name));
-  } catch (const Failure& failure) {
-    throw Failure(
-        failure.code(),
-        std::string("the limits are set, but the tenant's use is unknown: ") + failure.what());
+  } catch (const Failure&) {
+    // The limits are set, so a node that cannot be asked must not make this look failed.
+    Json report = describe_tenant(tenant.name, {.limits = tenant.limits});
+    for (const char* count : {"sandboxes", "running", "memory_mib"}) report[count] = nullptr;
+    co_return json_response(200, report);
   }
 }
 

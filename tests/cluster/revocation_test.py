@@ -1,5 +1,7 @@
 """Tokens end on every node, and a node that cannot know of that stops taking them."""
 
+import json
+
 from harness import auditor
 from harness.api import ABSENT_TEMPLATE, EVENT_STREAM, Sandbox, bearer, unique
 from harness.derived import Holder, OpenRequest, still_open
@@ -49,6 +51,17 @@ def test_a_node_that_was_down_records_every_change_of_limits(cluster):
         changes = [line for line in lines if line.get("type") == "tenant.limits_set"]
         told = [(line["principal"], line["data"]["limits"]["sandboxes"]) for line in changes]
         assert told == [("administrator", 1), ("administrator", 2), ("administrator", 1)]
+
+
+def test_limits_can_be_set_while_a_node_does_not_answer(cluster):
+    a, _, c = cluster.nodes
+    tenant = f"t{unique()}"
+    c.stop()
+    done = a.run("tenant", "set", tenant, "--max-sandboxes", "3", "--json")
+    c.start()
+    cluster.await_all_up()
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["limits"]["sandboxes"] == 3
 
 
 def test_a_rotation_reaches_all_nodes_and_one_that_is_cut_off_stops_trusting(new_cluster):

@@ -2,6 +2,7 @@
 
 #include <boost/describe/class.hpp>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace airlock {
@@ -20,8 +21,10 @@ struct Chunk {
 struct OutputSummary {
   std::uint64_t length = 0;
   std::string sha256;  ///< In hex. docs/storage.md says what it covers.
+  /// The output limit has dropped what lies before it. Airlock 0.1.0 did not record this.
+  std::optional<std::uint64_t> kept_from;
   bool operator==(const OutputSummary&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(OutputSummary, (), (length, sha256))
+BOOST_DESCRIBE_STRUCT(OutputSummary, (), (length, sha256, kept_from))
 
 }  // namespace airlock

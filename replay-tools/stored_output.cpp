@@ -22,6 +22,9 @@ OutputCheck check_segments(const Path& folder, const OutputSummary& recorded) {
   const std::vector<std::uint64_t> offsets = segment::list(folder);
   if (offsets.empty() && recorded.length > 0) return {"is missing from " + folder.string()};
   const std::uint64_t first = offsets.empty() ? 0 : offsets.front();
+  if (first > recorded.kept_from.value_or(first)) {
+    return {fmt::format("has lost all before offset {}, in {}", first, folder.string())};
+  }
   std::uint64_t length = first;
   std::string digest = sha256("");
   for (const std::uint64_t offset : offsets) {

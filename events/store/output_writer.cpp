@@ -103,6 +103,8 @@ void OutputWriter::extend_segment(const std::string& records) {
   segment_hash_.update(records);
 }
 
-OutputSummary OutputWriter::summary() const { return {length_, to_hex(segment_hash_.digest())}; }
+OutputSummary OutputWriter::summary() const {
+  return {length_, to_hex(segment_hash_.digest()), segments_.empty() ? 0 : segments_.front()};
+}
 
 }  // namespace airlock

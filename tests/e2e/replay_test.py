@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.damage import log_tool
 from harness.guest import MIB, Flood, summary
 from harness.sse import OUTPUT_START
 
@@ -78,3 +79,9 @@ def test_past_the_limit_the_oldest_output_goes(workspace):
     assert summary(kept) == summary(flood.output[-len(kept) :])
     stored = (server.data_dir / "output" / sandbox.id).rglob("*")
     assert 0 < sum(file.stat().st_blocks * 512 for file in stored) < 4 * MIB
+
+    log_tool(workspace, "verify")
+    oldest = min((server.data_dir / "output" / sandbox.id / command.id).iterdir())
+    oldest.unlink()
+    verified = workspace.run("log", "verify", "--data-dir", "data")
+    assert (verified.returncode, b"has lost all before" in verified.stderr) == (1, True)

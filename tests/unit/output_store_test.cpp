@@ -65,7 +65,7 @@ TEST_CASE("output reads back exactly from any offset, whatever crashes tore") {
   }
   REQUIRE(segment::list(folder.path).size() > 1);
   CHECK(writer->summary() ==
-        OutputSummary{written.bytes.size(), to_hex(sha256_of_file(last_segment(folder.path)))});
+        OutputSummary{written.bytes.size(), to_hex(sha256_of_file(last_segment(folder.path))), 0});
   for (const std::uint64_t offset : {std::uint64_t{0}, dice.below(written.bytes.size()),
                                      segment::list(folder.path).back(), written.bytes.size() - 1}) {
     CAPTURE(offset);

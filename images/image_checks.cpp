@@ -8,6 +8,8 @@
 namespace airlock {
 namespace {
 
+constexpr std::chrono::hours part_check_interval{24};
+
 bool file_has_size(const Path& file, std::uint64_t bytes) {
   std::error_code missing;
   return file_size(file, missing) == bytes;
@@ -36,6 +38,15 @@ Json parse_part_record(const Path& folder) {
   throw damaged_file(file);
 }
 
+std::map<Path, std::string> digests_in(const Json& record, const Path& main_file) {
+  std::map<Path, std::string> digests{{main_file, record.at("sha256").get<std::string>()}};
+  const Json others = record.value("others", Json::object());
+  for (const auto& other : others.items()) {
+    digests[main_file.parent_path() / other.key()] = other.value();
+  }
+  return digests;
+}
+
 }  // namespace
 
 void write_part_record(const Path& main_file, Instant now) {
@@ -51,8 +62,21 @@ void write_part_record(const Path& main_file, Instant now) {
 }
 
 Json read_part_record(const Path& main_file) {
-  Json record = parse_part_record(main_file.parent_path());
+  const Path folder = main_file.parent_path();
+  Json record = parse_part_record(folder);
   if (!file_has_size(main_file, record.at("bytes"))) throw damaged_file(main_file);
+  // The record's date is that of the last check, since a root takes seconds to read.
+  const auto now = std::filesystem::file_time_type::clock::now();
+  const auto checked = last_write_time(folder / part_record_file);
+  const bool is_due = checked > now || now - checked > part_check_interval;
+  bool has_checked = false;
+  for (const auto& [file, digest] : digests_in(record, main_file)) {
+    if (!is_due && exists(file) && last_write_time(file) <= checked) continue;
+    if (!file_has_digest(file, digest)) throw damaged_file(file);
+    has_checked = true;
+  }
+  std::error_code read_only;
+  if (has_checked) last_write_time(folder / part_record_file, now, read_only);
   return record;
 }
 
@@ -72,10 +96,9 @@ ImageReport check_images(const Path& templates, const Path& images) {
     const std::optional<Path> main_file = main_file_of_part(folder);
     if (!main_file) continue;
     const Result<Done> read = attempt([&] {
-      const Json record = parse_part_record(folder);
-      check(*main_file, record.at("sha256"));
-      const Json others = record.value("others", Json::object());
-      for (const auto& other : others.items()) check(folder / other.key(), other.value());
+      for (const auto& [file, digest] : digests_in(parse_part_record(folder), *main_file)) {
+        check(file, digest);
+      }
       return Done{};
     });
     if (read.error() != nullptr) report.damaged.push_back(folder / part_record_file);
@@ -95,10 +118,7 @@ Task<void> LayerChecks::require_intact(LayerStack layers) {
     if (intact_.contains(layer.digest)) continue;
     co_await blocking(runtime_.bulk, [&] {
       const Path file = store_.file_of(layer);
-      if (file_has_size(file, layer.bytes) &&
-          (layer.is_stock || file_has_digest(file, layer.digest)))
-        return;
-      throw damaged_file(file);
+      if (!file_has_digest(file, layer.digest)) throw damaged_file(file);
     });
     intact_.insert(layer.digest);
   }

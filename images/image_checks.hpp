@@ -12,7 +12,8 @@ inline constexpr const char* stock_root_file = "root.erofs";
 
 /// These wait for the disk.
 void write_part_record(const Path& main_file, Instant now);
-/// Throws damaged_file() if that cannot be read, or if the main file is not of its recorded size.
+/// Throws damaged_file() if that cannot be read, or if a file is not as it says. A file is read
+/// only if it has been written since its last check, or if that was over a day ago.
 Json read_part_record(const Path& main_file);
 
 struct ImageReport {
@@ -23,13 +24,13 @@ struct ImageReport {
 /// Reads every layer and stock part in the folders `templates` and `images` of a data directory.
 ImageReport check_images(const Path& templates, const Path& images);
 
-/// Reads each built layer once in a server's life, before its first use. For the I/O thread only.
+/// Reads each layer once in a server's life, before its first use. For the I/O thread only.
 class LayerChecks {
  public:
   LayerChecks(Runtime runtime, const LayerStore& store)
       : runtime_(std::move(runtime)), store_(store), reading_(runtime_.io, 1) {}
 
-  /// Throws damaged_file(). Of a stock root, which is large, it checks only the size.
+  /// Throws damaged_file().
   Task<void> require_intact(LayerStack layers);
 
  private:

@@ -87,7 +87,7 @@ Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::st
       write_part_record(file, runtime_.clock.now());
     });
   });
-  co_return co_await blocking(runtime_.pool,
+  co_return co_await blocking(runtime_.bulk,
                               [&] { return Part{entry, read_part_record(entry / main_file)}; });
 }
 

@@ -260,7 +260,7 @@ UNNOTICED = {
 
 # Harm to these must go unnoticed by all, so they are harmed together.
 DISPOSABLE = [
-    *("airlock.lock", "addresses.json", "backed-up-node.json", "log-repaired"),
+    *("airlock.lock", "addresses.json", "backed-up-node.json", "log-repaired", "given-token.json"),
     *("log/IDENTITY", "log/LOCK", "log/OPTIONS-*", "log/reserve"),
     *("backup-staging/*", "frozen-vms/*", "scratch/*", "seeds/*", "pool/*", "spare-jails/*"),
     *("revoked/*", "set-aside/*", "templates/cache/*", "templates/blobs/*"),
@@ -392,3 +392,6 @@ def test_a_changed_byte_in_a_stock_boot_file_is_named(scene):
     harm_file(file, "flipped")
     verified = scene.workspace.run(*verify)
     assert (verified.returncode, str(file) in verified.stderr.decode()) == (1, True)
+
+    scene.serve()
+    assert str(file) in scene.server.api.begin_create().await_create()["terminal_error"]["message"]

@@ -72,12 +72,15 @@ Task<void> DiskWatch::run() {
 
 Task<HostRoom> DiskWatch::measure() {
   const Instant start = services_.runtime.clock.now();
-  std::vector<std::pair<std::string, std::int64_t>> disks;
+  std::vector<std::tuple<std::string, std::int64_t, std::filesystem::file_time_type>> disks;
   disks.reserve(writers_.size());
-  for (const auto& [id, writer] : writers_) disks.emplace_back(id, 0);
+  for (const auto& [id, writer] : writers_) disks.emplace_back(id, 0, writer.written_at);
   const HostRoom host = co_await services_.on_pool([&] {
-    for (auto& [id, bytes] : disks) {
-      bytes = allocated_bytes(services_.data.sandboxes() / id / machine_file::disk);
+    for (auto& [id, bytes, written_at] : disks) {
+      const Path disk = services_.data.sandboxes() / id / machine_file::disk;
+      std::error_code missing;
+      bytes = allocated_bytes(disk);
+      written_at = last_write_time(disk, missing);
     }
     return services_.host_room();
   });
@@ -85,8 +88,9 @@ Task<HostRoom> DiskWatch::measure() {
   services_.last_room_at = start;
   look_time_ = services_.runtime.clock.now() - start;
 
-  for (const auto& [id, bytes] : disks) {
+  for (const auto& [id, bytes, written_at] : disks) {
     Writer& writer = writers_.at(id);
+    writer.has_written = std::exchange(writer.written_at, written_at) != written_at;
     writer.unbooked += bytes - std::exchange(writer.disk_bytes, bytes).value_or(bytes);
   }
   std::erase_if(printers_, [this](const auto& printer) {
@@ -98,6 +102,20 @@ Task<HostRoom> DiskWatch::measure() {
     }
   }
   co_return host;
+}
+
+// A block that is shared by reflink takes new room when it is rewritten, and its file does not
+// grow. Suspends take room as well, so guests are blamed only where the reserve is nearly gone.
+void DiskWatch::blame_rewrites(const HostRoom& host) {
+  std::int64_t bytes = (std::exchange(free_mib_, host.disk_mib) - host.disk_mib) * bytes_per_mib;
+  if (host.disk_mib >= services_.settings.admission.free_disk_mib / 2) return;
+  std::vector<Writer*> suspects;
+  for (auto& [id, writer] : writers_) {
+    bytes -= writer.unbooked;
+    if (writer.has_written) suspects.push_back(&writer);
+  }
+  if (bytes <= 0) return;
+  for (Writer* suspect : suspects) suspect->overdrawn += bytes / std::ssize(suspects);
 }
 
 void DiskWatch::book_writes() {
@@ -115,6 +133,7 @@ void DiskWatch::book_writes() {
 
 Task<std::int64_t> DiskWatch::look() {
   const HostRoom host = co_await measure();
+  blame_rewrites(host);
   book_writes();
   std::map<std::string, DiskRoom> rooms;
   std::vector<std::pair<std::string, DiskRoom>> to_judge;

@@ -26,6 +26,8 @@ class DiskWatch {
   struct Writer {
     std::string tenant;
     std::optional<std::int64_t> disk_bytes;
+    std::filesystem::file_time_type written_at;
+    bool has_written = false;    ///< To its disk, since the last look.
     std::int64_t unbooked = 0;   ///< Written since the last look.
     std::int64_t overdrawn = 0;  ///< Written since the room was gone, or since its last pause.
   };
@@ -39,6 +41,7 @@ class DiskWatch {
   Task<std::int64_t> look();
   Task<HostRoom> measure();
   void note_output(Printer& printer, std::uint64_t length);
+  void blame_rewrites(const HostRoom& host);
   void book_writes();
   Task<void> judge(std::string id, DiskRoom room, HostRoom host);
 
@@ -48,6 +51,7 @@ class DiskWatch {
   Condition arrival_;
   bool has_arrival_ = false;
   Duration look_time_{};
+  std::int64_t free_mib_ = 0;                ///< At the last look.
   std::map<std::string, Writer> writers_;    ///< The sandboxes that are busy.
   std::map<std::string, Printer> printers_;  ///< The sessions that have a process.
   std::set<std::string> over_;               ///< The tenants that had no room at the last look.

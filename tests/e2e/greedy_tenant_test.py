@@ -75,6 +75,22 @@ def test_on_a_small_filesystem(workspace, script):
     assert greedy.create().output_of("echo again") == "again"
 
 
+@pytest.mark.lab
+def test_a_fork_that_rewrites_shared_blocks_is_paused_before_the_disk_is_full(workspace):
+    disk = HostDisk(workspace, "xfs", 2048)
+    server = disk.serve(min_free_disk_mib=128)
+    parent = server.api.create()
+    parent.output_of(f"{FILL_DISK} count=160 && sync")
+    (child,) = parent.fork()
+    parent.do("pause")
+    disk.sync()
+    disk.fill(leaving_mib=100)
+    child.command(f"{FILL_DISK} count=160 conv=notrunc").attach()
+
+    await_reason(child, "paused", "disk_pressure")
+    assert disk.free_mib() > 8
+
+
 @pytest.fixture
 def limit():
     with MemoryLimit(1024) as made:

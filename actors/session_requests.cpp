@@ -26,9 +26,8 @@ void mask_argv(CommandSpec& command, Environment& secrets) {
   if (command.is_masked) secrets[unmasked_argv_name] = to_text(std::exchange(command.argv, masked));
 }
 
-void require_good_token(const TokenTable& tokens, const std::string& principal) {
-  const ApiToken* token = tokens.named(principal);
-  if (token == nullptr || tokens.is_good(*token)) return;
+void require_good_token(const TokenTable& tokens, const std::string& principal, Instant asked_at) {
+  if (!tokens.has_ended(principal, asked_at)) return;
   throw Failure(Errc::conflict,
                 "the token that asked for this command has expired or has been revoked",
                 {{"reason", "session_ended"}});
@@ -242,11 +241,12 @@ Task<SessionProgress> SessionRequests::start_and_wait(Cause cause, std::string i
   const auto session = co_await services_.read<Session>(id);
   if (!session.exists()) throw no_such_session(id);
   if (session.phase == SessionPhase::pending) {
-    require_good_token(services_.access.tokens(), session.created_by);
+    const TokenTable& tokens = services_.access.tokens();
+    require_good_token(tokens, session.created_by, session.created_at);
     const Sandbox sandbox = co_await sandboxes_.use(cause, session.sandbox, Activity::command);
     // A wake can take minutes.
-    require_good_token(services_.access.tokens(), session.created_by);
-    require_good_token(services_.access.tokens(), cause.principal);
+    require_good_token(tokens, session.created_by, session.created_at);
+    require_good_token(tokens, cause.principal, services_.runtime.clock.now());
     co_await services_.entities.submit(id, SessionStarting{sandbox.incarnation, input_open},
                                        std::move(cause));
   }

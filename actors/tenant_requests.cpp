@@ -67,7 +67,7 @@ TenantLimits TenantRequests::limits_of(const std::string& name) const {
 
 Task<Tenant> TenantRequests::change_limits(Cause cause, std::string name,
                                            std::function<void(TenantLimits&)> change) {
-  co_return co_await records_.put_tenant([&] {
+  co_return co_await records_.put<Tenant>([&] {
     Tenant tenant{.id = tenant_stream(name),
                   .name = name,
                   .limits = limits_of(name),

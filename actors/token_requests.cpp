@@ -36,7 +36,7 @@ Task<void> TokenRequests::recover() const {
   // A crash can have cut a rotation short.
   const ApiToken& newest = services_.access.first_token();
   for (const auto& [id, token] : table().all()) {
-    if (token.kind == TokenKind::first && !token.revoked_at && id < newest.id) {
+    if (token.kind == TokenKind::first && !token.revoked_at && id != newest.id) {
       co_await end({}, id, Descendants::kept);
     }
   }
@@ -99,7 +99,7 @@ Task<NewToken> TokenRequests::create(Caller caller, TokenRequest request) const 
     return token.kind == TokenKind::ordinary && token.tenant == caller.tenant;
   };
   const std::string secret = to_hex(services_.random(sha256_bytes));
-  const ApiToken token = co_await services_.access.put_token([&] {
+  const ApiToken token = co_await services_.access.put<ApiToken>([&] {
     if (!caller.is_operator() && count_good(is_own) >= tokens_per_tenant_max) {
       throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; revoke some");
     }
@@ -118,7 +118,7 @@ Task<NewToken> TokenRequests::create_for_console(const ApiToken& maker, std::str
     return token.kind == TokenKind::console && token.created_by == cause.principal;
   };
   const std::string secret = to_hex(services_.random(sha256_bytes));
-  const ApiToken token = co_await services_.access.put_token([&] {
+  const ApiToken token = co_await services_.access.put<ApiToken>([&] {
     if (table().with_id(id) != nullptr) {
       throw Failure(Errc::unauthorized,
                     "this link has been used; `airlock console` prints another");
@@ -163,7 +163,7 @@ Task<ApiToken> TokenRequests::end(Cause cause, std::string id, Descendants desce
   }
   // At once, and also if it cannot be stored: a repeat stores it.
   table().put(ended);
-  co_return co_await services_.access.put_token([&] {
+  co_return co_await services_.access.put<ApiToken>([&] {
     ApiToken token = *table().with_id(id);
     token.request_id = cause.request_id;
     return token;
@@ -179,13 +179,17 @@ Task<ApiToken> TokenRequests::rotate(Cause cause, Descendants descendants) const
   // Only those that are older, so that two rotations at once cannot end each other's.
   std::vector<std::string> older;
   const std::string successor = services_.new_id(id_prefix::token);
-  const std::optional<Error> error = co_await error_from(discard(services_.access.put_token([&] {
-    older = ended_by_rotation(table(), descendants);
-    ApiToken token = services_.access.draft_first_token(successor);
-    token.created_by = cause.principal;
-    token.request_id = cause.request_id;
-    return token;
-  })));
+  const std::optional<Error> error =
+      co_await error_from(discard(services_.access.put<ApiToken>([&] {
+        older = ended_by_rotation(table(), descendants);
+        ApiToken token = services_.access.draft_first_token(successor);
+        // Recovery keeps the newest, and the clock may have been set back.
+        token.created_at =
+            std::max(token.created_at, services_.access.first_token().created_at + Duration(1));
+        token.created_by = cause.principal;
+        token.request_id = cause.request_id;
+        return token;
+      })));
   // Once there is a successor, the old token must end, whatever else has failed.
   if (table().with_id(successor) != nullptr) {
     for (const std::string& id : older) co_await end(cause, id, descendants);

@@ -10,6 +10,7 @@
 #include "cli/installation.hpp"
 #include "cluster/identity.hpp"
 #include "cluster/turns.hpp"
+#include "events/store/access_files.hpp"
 #include "events/store/log_folder.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/threads.hpp"
@@ -109,11 +110,15 @@ std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& 
                                                    options.tls_key);
 }
 
-http::Credentials credentials_of(const Core& core, std::string key, const ServeOptions& options) {
-  http::Credentials credentials(std::move(key), core.tokens().table(), core.runtime().clock);
-  if (!options.admin_token_file.empty()) {
-    credentials.accept_given(http::read_api_token(options.admin_token_file));
-  }
+http::Credentials credentials_of(const Core& core, const std::string& key,
+                                 const ServeOptions& options) {
+  Clock& clock = core.runtime().clock;
+  http::Credentials credentials(key, core.tokens().table(), clock);
+  if (options.admin_token_file.empty()) return credentials;
+  const std::string token = http::read_api_token(options.admin_token_file);
+  const std::string digest = to_hex(hmac_sha256(key, "given\n" + token));
+  credentials.accept_given(token,
+                           AccessFiles(core.services().data).first_use_of(digest, clock.now()));
   return credentials;
 }
 

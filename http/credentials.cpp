@@ -64,7 +64,7 @@ std::string read_api_token(const Path& file) {
   return token;
 }
 
-void Credentials::accept_given(std::string_view token) {
+void Credentials::accept_given(std::string_view token, Instant since) {
   if (is_api_token(token)) {
     throw Failure(Errc::invalid_request,
                   "--admin-token-file holds a token that this server has issued, which could then "
@@ -76,7 +76,7 @@ void Credentials::accept_given(std::string_view token) {
                .role = Role::administrator,
                .kind = TokenKind::given,
                .sha256 = to_hex(sha256(secret_in(token))),
-               .created_at = clock_.now()});
+               .created_at = since});
 }
 
 std::string Credentials::seal(std::string_view purpose, std::string_view message,

@@ -38,8 +38,8 @@ class Credentials {
   Credentials(std::string key, TokenTable& tokens, const Clock& clock)
       : key_(std::move(key)), tokens_(tokens), clock_(clock) {}
 
-  /// Adds an operator's token, from `read_api_token`.
-  void accept_given(std::string_view token);
+  /// Adds an operator's token, from `read_api_token`, which has been in its file `since` then.
+  void accept_given(std::string_view token, Instant since);
 
   /// Whether it is an API token of this server, or has been.
   [[nodiscard]] bool is_api_token(std::string_view token) const;

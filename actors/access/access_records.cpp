@@ -92,7 +92,8 @@ bool AccessRecords::knows_limits_of(const std::string& tenant) const {
 const ApiToken& AccessRecords::first_token() const {
   const ApiToken* newest = tokens_.with_id(original_token_id);
   for (const auto& [id, token] : tokens_.all()) {
-    if (token.kind == TokenKind::first && !token.revoked_at) newest = &token;
+    if (token.kind != TokenKind::first || token.revoked_at) continue;
+    if (newest->id == original_token_id || token.created_at >= newest->created_at) newest = &token;
   }
   return *newest;
 }
@@ -158,59 +159,43 @@ Task<void> AccessRecords::record(ApiToken token) {
   }
 }
 
-Task<void> AccessRecords::publish_first_token() {
-  if (publish_) co_await blocking(runtime_.pool, [this, id = first_token().id] { publish_(id); });
+template <class Item>
+Task<void> AccessRecords::publish_if_first(const Item& item) {
+  if constexpr (std::same_as<Item, ApiToken>) {
+    if (item.kind != TokenKind::first || !publish_) co_return;
+    co_await blocking(runtime_.pool, [this, id = first_token().id] { publish_(id); });
+  }
+  co_return;
 }
 
-Task<Tenant> AccessRecords::put_tenant(std::function<Tenant()> make) {
-  Tenant tenant;
+template <class Item>
+Task<Item> AccessRecords::put(std::function<Item()> make) {
+  Item item;
   if (shared_ != nullptr) {
-    co_await shared_->put_tenant([&] { return tenant = make(); });
+    co_await shared_->put(std::function<Item()>([&] { return item = make(); }));
     co_await until_recorded();
-    co_return tenant;
+    co_return item;
   }
   const Semaphore::Guard alone = co_await recording_.acquire();
-  tenant = make();
-  co_await record(tenant);
-  remember(tenant);
-  co_return tenant;
+  item = make();
+  co_await record(item);
+  remember(item);
+  co_await publish_if_first(item);
+  co_return item;
 }
 
-Task<ApiToken> AccessRecords::put_token(std::function<ApiToken()> make) {
-  ApiToken token;
-  if (shared_ != nullptr) {
-    co_await shared_->put_token([&] { return token = make(); });
-    co_await until_recorded();
-    co_return token;
-  }
-  const Semaphore::Guard alone = co_await recording_.acquire();
-  token = make();
-  co_await record(token);
-  remember(token);
-  if (token.kind == TokenKind::first) co_await publish_first_token();
-  co_return token;
-}
-
-void AccessRecords::mirror(const Tenant& tenant) {
-  remember(tenant);
+template <class Item>
+void AccessRecords::mirror(const Item& item) {
+  remember(item);
   ++unrecorded_;
-  spawn(runtime_.io, record_mirrored(tenant));
-}
-
-void AccessRecords::mirror(const ApiToken& token) {
-  remember(token);
-  ++unrecorded_;
-  spawn(runtime_.io, record_mirrored(token));
+  spawn(runtime_.io, record_mirrored(item));
 }
 
 // The change holds even if this fails, and the next start records it.
 template <class Item>
 Task<void> AccessRecords::record_mirrored(Item item) {
   const Semaphore::Guard alone = co_await recording_.acquire();
-  std::optional<Error> error;
-  if constexpr (std::same_as<Item, ApiToken>) {
-    if (item.kind == TokenKind::first) error = co_await error_from(publish_first_token());
-  }
+  std::optional<Error> error = co_await error_from(publish_if_first(item));
   if (auto failure = co_await error_from(record(std::move(item)))) error = std::move(failure);
   if (error) spdlog::warn("cannot record a change of a tenant or a token: {}", error->message);
   --unrecorded_;
@@ -220,5 +205,10 @@ Task<void> AccessRecords::record_mirrored(Item item) {
 Task<void> AccessRecords::until_recorded() {
   return recorded_.until([this] { return unrecorded_ == 0; });
 }
+
+template Task<Tenant> AccessRecords::put(std::function<Tenant()>);
+template Task<ApiToken> AccessRecords::put(std::function<ApiToken()>);
+template void AccessRecords::mirror(const Tenant&);
+template void AccessRecords::mirror(const ApiToken&);
 
 }  // namespace airlock

@@ -16,8 +16,8 @@ class SharedAccess {
 
   /// They store what `make` returns, which the node then has. It is called with the node up to
   /// date, and again if another node has changed the same thing meanwhile. It may throw to refuse.
-  virtual Task<void> put_tenant(std::function<Tenant()> make) = 0;
-  virtual Task<void> put_token(std::function<ApiToken()> make) = 0;
+  virtual Task<void> put(std::function<Tenant()> make) = 0;
+  virtual Task<void> put(std::function<ApiToken()> make) = 0;
 
   virtual Task<void> catch_up() = 0;
   /// Whether a node may still run 0.1.0, which would go on obeying a rotated token.
@@ -47,15 +47,15 @@ class AccessRecords {
   void on_first_token(std::function<void(const std::string&)> publish);
   [[nodiscard]] ApiToken draft_first_token(std::string id) const;
 
-  /// They return what `make` has made, once that is stored. See SharedAccess.
-  Task<Tenant> put_tenant(std::function<Tenant()> make);
-  Task<ApiToken> put_token(std::function<ApiToken()> make);
+  /// Returns the Tenant or ApiToken that `make` has made, once that is stored. See SharedAccess.
+  template <class Item>
+  Task<Item> put(std::function<Item()> make);
 
   /// From now on, changes go there, and come back through mirror().
   void share_through(SharedAccess& shared) { shared_ = &shared; }
   [[nodiscard]] SharedAccess* shared() const { return shared_; }
-  void mirror(const Tenant& tenant);
-  void mirror(const ApiToken& token);
+  template <class Item>
+  void mirror(const Item& item);
 
  private:
   void remember(const Tenant& tenant);
@@ -65,7 +65,8 @@ class AccessRecords {
   template <class Item>
   Task<void> record_mirrored(Item item);
   Task<void> until_recorded();
-  Task<void> publish_first_token();
+  template <class Item>
+  Task<void> publish_if_first(const Item& item);
   Task<void> import_tenant_files();
   Task<void> import_token_files();
   Task<void> restore_revocations();

@@ -88,12 +88,22 @@ std::string TokenTable::tag_of(const ApiToken& token) {
   return sha256(token.id).substr(0, tag_bytes);
 }
 
+bool TokenTable::has_ended(std::string_view principal, Instant granted_at) const {
+  const ApiToken* token = named(principal);
+  if (token == nullptr) return principal == given_token_id;
+  return !is_good(*token) || was_replaced_since(*token, granted_at);
+}
+
+// The given token has one name whatever its file holds. A clock that was set back must not end it.
+bool TokenTable::was_replaced_since(const ApiToken& token, Instant at) const {
+  return token.kind == TokenKind::given && at < token.created_at &&
+         token.created_at <= clock_.now();
+}
+
 bool TokenTable::is_good(const ApiToken& token) const {
   if (token.kind == TokenKind::console) {
-    // The given token dates from this server's start, when its file may have had a new one.
     const ApiToken* maker = named(token.created_by);
-    if (maker == nullptr) return false;
-    if (maker->kind == TokenKind::given && token.created_at < maker->created_at) return false;
+    if (maker == nullptr || was_replaced_since(*maker, token.created_at)) return false;
   }
   return !token.revoked_at && clock_.now() < token.expires_at.value_or(Instant::max());
 }

@@ -32,6 +32,8 @@ class TokenTable {
   [[nodiscard]] const std::map<std::string, ApiToken, std::less<>>& all() const { return tokens_; }
 
   [[nodiscard]] bool is_good(const ApiToken& token) const;
+  /// Whether what `principal` was granted at that time has ended with its token.
+  [[nodiscard]] bool has_ended(std::string_view principal, Instant granted_at) const;
   /// Throws `unauthorized` if it has ended, and `service_unavailable` if that cannot be known.
   void require_good(const ApiToken& token) const;
 
@@ -50,6 +52,7 @@ class TokenTable {
     void end();
   };
 
+  [[nodiscard]] bool was_replaced_since(const ApiToken& token, Instant at) const;
   [[nodiscard]] bool is_in_doubt(const ApiToken& token) const;
   void hand_down_revocations(const ApiToken& token);
   void end_uses();

@@ -95,7 +95,7 @@ Task<void> ClusterAccess::bring_along() {
   }
 }
 
-Task<void> ClusterAccess::put_tenant(std::function<Tenant()> make) {
+Task<void> ClusterAccess::put(std::function<Tenant()> make) {
   Tenant tenant;
   co_await replica_.change([&] {
     const Change change = storing(tenant = make());
@@ -106,7 +106,7 @@ Task<void> ClusterAccess::put_tenant(std::function<Tenant()> make) {
   co_await quotas_.note_new_limits(tenant);
 }
 
-Task<void> ClusterAccess::put_token(std::function<ApiToken()> make) {
+Task<void> ClusterAccess::put(std::function<ApiToken()> make) {
   co_await replica_.change([&] {
     const Change change = storing(make());
     return Step{{replica_.guard_of(change.key)}, {change}};

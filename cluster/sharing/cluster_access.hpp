@@ -18,8 +18,8 @@ class ClusterAccess final : public SharedAccess {
   Task<void> load() { return replica_.catch_up(); }
   void follow();
 
-  Task<void> put_tenant(std::function<Tenant()> make) override;
-  Task<void> put_token(std::function<ApiToken()> make) override;
+  Task<void> put(std::function<Tenant()> make) override;
+  Task<void> put(std::function<ApiToken()> make) override;
   Task<void> catch_up() override { return replica_.glance(); }
   [[nodiscard]] bool has_old_nodes() const override;
 

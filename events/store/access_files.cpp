@@ -89,4 +89,25 @@ std::vector<RevocationMark> AccessFiles::revocation_marks() const {
   return marks;
 }
 
+Instant AccessFiles::first_use_of(const std::string& digest, Instant now) const {
+  std::optional<Instant> since;
+  const auto warn_of = [](const Result<Done>& result) {
+    if (result.error() != nullptr) spdlog::warn("{}", result.error()->message);
+  };
+  warn_of(attempt([&] {
+    read_json_file(given_, access_format_version, [&](const Json& stored) {
+      if (stored.at("digest") == digest) since = stored.at("since").get<Instant>();
+    });
+    return Done{};
+  }));
+  if (since) return *since;
+  // A full disk must not stop the start.
+  warn_of(attempt([&] {
+    write_json_file(given_,
+                    {{"version", access_format_version}, {"digest", digest}, {"since", now}});
+    return Done{};
+  }));
+  return now;
+}
+
 }  // namespace airlock

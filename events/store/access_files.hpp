@@ -14,7 +14,9 @@ struct RevocationMark {
 class AccessFiles {
  public:
   explicit AccessFiles(const DataDirectory& data)
-      : old_folder_(data.access()), marks_(data.root() / "revoked") {}
+      : old_folder_(data.access()),
+        marks_(data.root() / "revoked"),
+        given_(data.root() / "given-token.json") {}
 
   /// Airlock 0.1.0 had a file for each. A damaged one is left out, and its name is logged.
   [[nodiscard]] std::vector<std::string> tenant_names() const;
@@ -29,9 +31,14 @@ class AccessFiles {
   void mark_revocations(const ApiToken& token) const;
   [[nodiscard]] std::vector<RevocationMark> revocation_marks() const;
 
+  /// Since when the given token has had this digest: `now` if it had another, or if that is
+  /// unknown.
+  [[nodiscard]] Instant first_use_of(const std::string& digest, Instant now) const;
+
  private:
   Path old_folder_;
   Path marks_;
+  Path given_;
 };
 
 }  // namespace airlock

@@ -234,9 +234,16 @@ def test_the_given_tokens_descendants_can_all_be_ended(workspace):
     made = made_by(server, given)
     ticket = {"ticket": given.post(f"{TOKENS}:link").json["ticket"]}
     console = api_with(server, given.post(f"{TOKENS}:redeem", ticket).expect(201)["token"])
+    sandbox = given.create()
+    kept, ended = (sandbox.command("true") for _ in range(2))
+    server.crash_and_restart()
     assert works(console)
+    assert kept.attach().finish().ending == ("exited", 0)
+
     file.write_text("alk_" + "2" * 64)
     server.crash_and_restart()
+    planted = Sandbox(server.api, {"sandbox_id": sandbox.id}).existing_command(ended.id)
+    assert planted.try_attach().refusal == (409, "conflict")
     assert (works(console), works(made)) == (False, True)
     server.api.post(f"{TOKENS}:rotate?descendants=revoke").expect(200)
     assert not works(made)

@@ -65,7 +65,7 @@ TEST_CASE("a given token of any length is found in a text, in both spellings") {
   const std::string secret(GENERATE(32, 64, 128), 'a');
   Issuer issuer;
   http::Credentials& credentials = issuer.credentials;
-  credentials.accept_given("alk_" + secret);
+  credentials.accept_given("alk_" + secret, {});
   CHECK(credentials.appear_in("alk_" + secret));
   CHECK(credentials.appear_in("key=e2b_" + secret + "; other"));
   CHECK_FALSE(credentials.appear_in("padding alk_" + secret.substr(1)));

@@ -7,8 +7,9 @@ target_link_libraries(airlock_precompiled
 target_precompile_headers(airlock_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp)
 
 if(AIRLOCK_SANITIZE)
-  # CAF 0.17 binds references to null while it spawns an actor.
-  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=null -fno-sanitize-recover=all)
+  # CAF 0.17 binds references to null while it spawns an actor. toolchain.cmake defines the casts.
+  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=null,float-cast-overflow
+                 -fno-sanitize-recover=all)
   target_compile_options(airlock_precompiled PUBLIC ${sanitizers} -O1 -gline-tables-only)
   target_link_options(airlock_precompiled PUBLIC ${sanitizers})
 endif()

@@ -41,6 +41,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
   # Without a timestamp, ccache can reuse a precompiled header.
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  # Asked for an integer, the JSON library casts a number such as 1e99 with no check. This defines
+  # the result as the nearest integer of that type, which the sender could have written anyway.
+  add_compile_options(-fno-strict-float-cast-overflow)
 endif()
 
 find_program(CCACHE ccache)

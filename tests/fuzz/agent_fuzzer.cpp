@@ -62,7 +62,6 @@ class EchoingHost final : public guest::Transport, public guest::Link::Listener 
 };
 
 void as_request(const std::string& input) {
-  require_whole_numbers(input);
   put_file("/etc/passwd", some_users);
   EchoingHost host(protocol::encode_opening(EchoingHost::marker) +
                    protocol::encode_to_agent({protocol::FrameType::request, 1, input}));
@@ -103,7 +102,6 @@ guest::ToolFunction tool_named(const std::string& name) {
 }
 
 void as_tool(const std::string& input) {
-  require_whole_numbers(input);
   put_file("/etc/passwd", some_users);
   put_file("/etc/group", some_groups);
   put_file("/root/a/b", "content");
@@ -133,7 +131,6 @@ void as_file_name(const std::string& input) {
 }
 
 void as_journal_query(const std::string& input) {
-  require_whole_numbers(input);
   guest::ChangeJournal journal;
   journal.record("/a", "b", "created");
   refusing_exceptions([&] { assert(journal.report(Json::parse(input)).ends_with('\n')); });

@@ -68,7 +68,6 @@ void as_redirect(const std::string& location) {
 }
 
 void as_listing(const std::string& input) {
-  require_whole_numbers(input);
   for (const FileEntry& entry : records_from<FileEntry>(input)) {
     to_text(http::e2b::describe_entry(entry));
   }
@@ -103,10 +102,7 @@ Task<void> read_block_ranges(std::string input) {
   }
 }
 
-void as_block_ranges(const std::string& input) {
-  require_whole_numbers(input);
-  run_task(read_block_ranges(input));
-}
+void as_block_ranges(const std::string& input) { run_task(read_block_ranges(input)); }
 
 void as_etcd_answer(const std::string& input) {
   refusing_exceptions([&] {
@@ -134,7 +130,6 @@ void as_file_part(const std::string& input) {
 }
 
 void as_relayed_audit(const std::string& input) {
-  require_whole_numbers(input);
   replay::AuditAssembly assembly({}, std::string(sha256_bytes, 'k'), {});
   refusing_exceptions([&] { assembly.next(input); });
 }

@@ -39,10 +39,6 @@ std::string tar_from(std::string_view pieces);
 std::string tar_entry(const char* type, const std::string& name, const std::string& content = "",
                       const std::string& link = "");
 
-/// Refuses text that has a JSON number which is no 64-bit integer. Asked for an integer, the JSON
-/// library casts such a number with no check, and UBSan would end every search there.
-void require_whole_numbers(std::string_view text);
-
 /// With the folders above it.
 void put_file(const Path& path, std::string_view content);
 

@@ -69,7 +69,6 @@ void as_agent(FuzzedDataProvider& input) {
 
 template <void (*read)(FuzzedDataProvider&)>
 void from_bytes(const std::string& bytes) try {
-  require_whole_numbers(bytes);
   FuzzedDataProvider input(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
   read(input);
 } catch (const protocol::Violation& violation) {

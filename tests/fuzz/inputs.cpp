@@ -4,7 +4,6 @@
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
-#include <charconv>
 #include <numeric>
 
 #include "tests/fuzz/fuzzer.hpp"
@@ -30,13 +29,6 @@ std::string tar_header(char type, const std::string& name, const std::string& li
   const unsigned sum = std::accumulate(header.begin(), header.end(), 0U,
                                        [](unsigned all, unsigned char one) { return all + one; });
   return header.replace(148, 7, fmt::format("{:06o}", sum) + '\0');
-}
-
-template <class Number>
-bool spells(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  return error == std::errc() && end == word.end();
 }
 
 }  // namespace
@@ -85,17 +77,6 @@ std::string tar_from(std::string_view pieces) {
 std::string tar_entry(const char* type, const std::string& name, const std::string& content,
                       const std::string& link) {
   return join_pieces({type, name, link, "", content});
-}
-
-void require_whole_numbers(std::string_view text) {
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find_first_of(":,[]} \t\r\n"));
-    text.remove_prefix(std::min(word.size() + 1, text.size()));
-    if (word.empty() || word.find_first_not_of("0123456789+-.eE") != std::string_view::npos)
-      continue;
-    if (spells<std::int64_t>(word) || spells<std::uint64_t>(word)) continue;
-    throw Failure(Errc::invalid_request, "a number is not whole");
-  }
 }
 
 void put_file(const Path& path, std::string_view content) {

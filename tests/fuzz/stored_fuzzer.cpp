@@ -51,7 +51,6 @@ std::string some_segment() {
 }
 
 void as_event(const std::string& input) {
-  require_whole_numbers(input);
   const Record record = Record::from_stored(1, std::string(sha256_bytes, 'h') + input);
   refusing_exceptions([&] {
     std::ignore = record.has_true_text();
@@ -78,7 +77,6 @@ std::vector<std::string> some_events() {
 }
 
 void as_json_file(const std::string& input) {
-  require_whole_numbers(input);
   put_file(Path("/") / machine_file::manifest, input);
   read_json_file(Path("/") / machine_file::manifest, 1, [](const Json& /*object*/) {});
   read_manifest("/");
@@ -94,7 +92,6 @@ std::string pack_with(std::string leaf) {
 
 /// The record after its checksum, and a leaf.
 void as_image(const std::string& input) {
-  require_whole_numbers(input);
   std::string_view rest = input;
   const std::string fields = take_piece(rest);
   put_file("/image", fmt::format(R"({{"checksum":{}{})", storage::checksum_of(fields), fields));
@@ -139,7 +136,6 @@ void as_build_log(const std::string& input) {
 
 /// In a manifest, `$` stands for the digest of the backup's one block.
 void as_backup(const std::string& input) {
-  require_whole_numbers(input);
   const std::string digest = to_hex(sha256("block"));
   put_file(Path("/backup/blocks") / digest.substr(0, 2) / digest, "block");
   put_file("/backup/files/whole", "a block");
@@ -173,7 +169,6 @@ const std::string& signed_export() {
 
 /// Each line is linked to the one before, as a forger would, who still cannot sign.
 void as_audit_export(const std::string& input) {
-  require_whole_numbers(input);
   constexpr std::string_view link = R"("previous_line":")";
   std::string forged;
   std::string before(sha256_bytes, 0);

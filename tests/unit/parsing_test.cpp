@@ -96,6 +96,18 @@ TEST_CASE("every kind of value counts towards the limit of untrusted JSON") {
   CHECK_THROWS_WITH(parse_untrusted_json(text, 8), Catch::Contains("at most 8 values"));
 }
 
+#ifdef __clang__  // g++ has no flag that defines these casts.
+TEST_CASE("a JSON number beyond an integer's range is read as the nearest that fits") {
+  const Json huge = parse_untrusted_json("1e99");
+  CHECK(huge.get<int>() == INT32_MAX);
+  CHECK(huge.get<std::int64_t>() == INT64_MAX);
+  CHECK(huge.get<std::uint64_t>() == UINT64_MAX);
+  const Json negative = parse_untrusted_json("-1e99");
+  CHECK(negative.get<int>() == INT32_MIN);
+  CHECK(negative.get<std::uint64_t>() == 0);
+}
+#endif
+
 TEST_CASE("ids carry their time and their sandbox's routing key") {
   const std::string sandbox = make_id(id_prefix::sandbox, some_time, random_bytes);
   const std::string session = make_id_within(sandbox, id_prefix::process, some_time, random_bytes);

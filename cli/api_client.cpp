@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "cli/event_stream_reader.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
 
@@ -232,28 +233,13 @@ void ApiClient::download(const std::string& path, const Receiver& receive) {
 
 void ApiClient::follow(const std::string& path, const std::string& token,
                        const std::string& last_event_id, const EventHandler& handle) {
-  std::string unfinished_line;
-  std::string data;
-  std::string id;
-  const auto take_line = [&](std::string_view line) {
-    if (line.starts_with("data: ")) data = line.substr(6);
-    if (line.starts_with("id: ")) id = line.substr(4);
-    if (line.empty() && !data.empty()) {
-      handle(parse_untrusted_json(std::exchange(data, {})), std::exchange(id, {}));
-    }
-  };
+  EventStreamReader reader(handle);
   const ApiRequest request{
       .method = "GET",
       .headers = {"Authorization: Bearer " + token, "Accept: text/event-stream",
                   "Last-Event-ID: " + last_event_id}};
-  transfer(endpoint_.data_plane_url + path, request, [&](std::string_view part) {
-    for (std::size_t end = 0; (end = part.find('\n')) != std::string_view::npos;) {
-      take_line(unfinished_line.append(part.substr(0, end)));
-      unfinished_line.clear();
-      part.remove_prefix(end + 1);
-    }
-    unfinished_line += part;
-  });
+  transfer(endpoint_.data_plane_url + path, request,
+           [&](std::string_view part) { reader.take(part); });
 }
 
 }  // namespace airlock::cli

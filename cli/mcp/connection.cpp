@@ -3,22 +3,14 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "cli/mcp/rpc_reader.hpp"
 #include "cli/remote_command.hpp"
-#include "events/support/untrusted_json.hpp"
 
 namespace airlock::cli::mcp {
 namespace {
 
-constexpr std::size_t line_bytes_max = 8 * 1024 * 1024;
 constexpr std::size_t calls_max = 32;
 constexpr int finish_poll_milliseconds = 20;
-
-namespace rpc_error {
-constexpr int parse = -32700;
-constexpr int request = -32600;
-constexpr int method = -32601;
-constexpr int parameters = -32602;
-}  // namespace rpc_error
 
 Json greeting(const Json& parameters) {
   const Json known = Json::array({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
@@ -73,57 +65,18 @@ void Connection::serve() {
 
 void Connection::read_lines() {
   std::string block(64 * 1024, 0);
-  std::string line;
-  bool skipping = false;
+  RpcReader reader(
+      [this](const Json& id, const std::string& method, const Json& parameters) {
+        if (!id.is_null()) return take_request(id, method, parameters);
+        if (method == "notifications/cancelled") cancel(parameters.value("requestId", Json()));
+      },
+      [this](const Json& id, int code, const std::string& message) { refuse(id, code, message); });
   for (;;) {
     interruption().wait(STDIN_FILENO, POLLIN);
     const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
     if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (count <= 0) return take_line(line);
-    for (std::string_view rest(block.data(), count); !rest.empty();) {
-      const std::string_view part = rest.substr(0, rest.find('\n'));
-      if (!skipping) line += part;
-      if (line.size() > line_bytes_max) {
-        refuse(nullptr, rpc_error::request, "a message may have at most 8 MiB");
-        line.clear();
-        skipping = true;
-      }
-      if (part.size() == rest.size()) break;
-      rest.remove_prefix(part.size() + 1);
-      take_line(std::exchange(line, {}));
-      skipping = false;
-    }
-  }
-}
-
-void Connection::take_line(std::string_view line) {
-  if (line.find_first_not_of(" \t\r") == std::string_view::npos) return;
-  Json message;
-  try {
-    message = parse_untrusted_json(line);
-  } catch (const Failure& failure) {
-    return refuse(nullptr, rpc_error::parse, failure.what());
-  }
-  if (!message.is_object()) {
-    return refuse(nullptr, rpc_error::request, "send one object on each line, and no batches");
-  }
-  if (message.contains("result") || message.contains("error")) return;  // Nothing was asked.
-
-  const bool is_request = message.contains("id");
-  const bool has_good_id = message["id"].is_string() || message["id"].is_number_integer();
-  const Json id = has_good_id ? message["id"] : Json();
-  if (message["jsonrpc"] != "2.0" || !message["method"].is_string() || is_request != has_good_id) {
-    return refuse(id, rpc_error::request,
-                  R"(a request needs "jsonrpc": "2.0", a method, and a string or integer as id)");
-  }
-  Json& parameters = message["params"];
-  if (parameters.is_null()) parameters = Json::object();
-  if (!parameters.is_object()) {
-    if (is_request) refuse(id, rpc_error::parameters, "params must be an object");
-  } else if (is_request) {
-    take_request(id, message["method"], parameters);
-  } else if (message["method"] == "notifications/cancelled") {
-    cancel(parameters["requestId"]);
+    if (count <= 0) return reader.finish();
+    reader.take(std::string_view(block.data(), count));
   }
 }
 

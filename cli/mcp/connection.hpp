@@ -34,7 +34,6 @@ class Connection {
   };
 
   void read_lines();
-  void take_line(std::string_view line);
   void take_request(const Json& id, const std::string& method, const Json& parameters);
   void cancel(const Json& id);
   void begin_call(const Json& id, const Json& parameters);

@@ -22,20 +22,6 @@ constexpr const char* own_boot_id_path = "/run/airlock-boot-id";
 // Only the line that ends like this is the agent's to change.
 constexpr std::string_view hosts_line_ending = " # set by airlock\n";
 
-std::string with_host_line(std::string hosts, const std::string& host_name) {
-  // An OCI image leaves this to whatever runs it.
-  if (hosts.find("localhost") == std::string::npos) hosts.insert(0, "127.0.0.1\tlocalhost\n");
-  const std::string line = ("127.0.1.1\t" + host_name).append(hosts_line_ending);
-  const std::size_t ending = hosts.find(hosts_line_ending);
-  if (ending == std::string::npos) {
-    if (!hosts.empty() && hosts.back() != '\n') hosts += '\n';
-    return hosts + line;
-  }
-  const std::size_t previous = hosts.rfind('\n', ending);
-  const std::size_t start = previous == std::string::npos ? 0 : previous + 1;
-  return hosts.replace(start, ending + hosts_line_ending.size() - start, line);
-}
-
 // A sandbox whose owner has damaged /etc, or filled the disk, must still be reachable.
 template <class Content>
 void try_to_rewrite(const std::string& path, const Content& content) {
@@ -59,6 +45,20 @@ void take_host_name(const std::string& name) {
 }
 
 }  // namespace
+
+std::string with_host_line(std::string hosts, const std::string& host_name) {
+  // An OCI image leaves this to whatever runs it.
+  if (hosts.find("localhost") == std::string::npos) hosts.insert(0, "127.0.0.1\tlocalhost\n");
+  const std::string line = ("127.0.1.1\t" + host_name).append(hosts_line_ending);
+  const std::size_t ending = hosts.find(hosts_line_ending);
+  if (ending == std::string::npos) {
+    if (!hosts.empty() && hosts.back() != '\n') hosts += '\n';
+    return hosts + line;
+  }
+  const std::size_t previous = hosts.rfind('\n', ending);
+  const std::size_t start = previous == std::string::npos ? 0 : previous + 1;
+  return hosts.replace(start, ending + hosts_line_ending.size() - start, line);
+}
 
 Identity::Identity()
     : random_(open_file("/dev/urandom", O_WRONLY)),

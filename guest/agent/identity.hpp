@@ -7,6 +7,9 @@
 
 namespace airlock::guest {
 
+/// The text of /etc/hosts, with the agent's line for `host_name` added or replaced.
+std::string with_host_line(std::string hosts, const std::string& host_name);
+
 /// What tells one clone of a snapshot from another: names, ids and the kernel's randomness.
 class Identity {
  public:

@@ -77,22 +77,6 @@ Task<Response> get_details(const Call& call) {
   co_return json_response(200, describe_details(call, sandbox, policy));
 }
 
-// The SDKs encode each key and value, then the list of pairs, and then the query.
-std::map<std::string, std::string> read_metadata_filter(const std::string& text) {
-  std::map<std::string, std::string> pairs;
-  for (const std::string& pair : split_list(text, '&')) {
-    const std::size_t equals = pair.find('=');
-    if (equals == std::string::npos) {
-      throw Failure(Errc::invalid_request, "metadata must be pairs of key=value, joined by &");
-    }
-    const auto decode_twice = [](const std::string& part) {
-      return percent_decode(percent_decode(part));
-    };
-    pairs.emplace(decode_twice(pair.substr(0, equals)), decode_twice(pair.substr(equals + 1)));
-  }
-  return pairs;
-}
-
 Task<SandboxFilter> read_filter(const Call& call, const char* states_by_default) {
   const std::vector<std::string> states =
       split_list(call.query("state").value_or(states_by_default), ',');

@@ -1,5 +1,8 @@
 #include "http/e2b/sandbox_settings.hpp"
 
+#include "http/syntax.hpp"
+#include "http/target.hpp"
+
 namespace airlock::http::e2b {
 
 Duration read_timeout(const Field& timeout) {
@@ -31,6 +34,21 @@ RequestedSize read_machine_size(const Field& body) {
     return field ? std::optional(static_cast<int>(field.integer(1, INT32_MAX))) : std::nullopt;
   };
   return {quantity(body["cpuCount"]), quantity(body["memoryMB"])};
+}
+
+std::map<std::string, std::string> read_metadata_filter(const std::string& text) {
+  std::map<std::string, std::string> pairs;
+  for (const std::string& pair : split_list(text, '&')) {
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string::npos) {
+      throw Failure(Errc::invalid_request, "metadata must be pairs of key=value, joined by &");
+    }
+    const auto decode_twice = [](const std::string& part) {
+      return percent_decode(percent_decode(part));
+    };
+    pairs.emplace(decode_twice(pair.substr(0, equals)), decode_twice(pair.substr(equals + 1)));
+  }
+  return pairs;
 }
 
 }  // namespace airlock::http::e2b

@@ -20,6 +20,9 @@ void read_lifecycle(const Field& body, SandboxSpec& spec);
 /// From `cpuCount` and `memoryMB`.
 RequestedSize read_machine_size(const Field& body);
 
+/// The SDKs encode each key and value, then the list of pairs, and then the query.
+std::map<std::string, std::string> read_metadata_filter(const std::string& text);
+
 inline bool read_flag(const Field& flag, bool otherwise) {
   return flag ? flag.boolean() : otherwise;
 }

@@ -6,15 +6,18 @@
 
 #include <cassert>
 
+#include "guest/agent/identity.hpp"
 #include "guest/agent/invocation.hpp"
 #include "guest/agent/kernel_types.hpp"
 #include "guest/agent/link.hpp"
 #include "guest/agent/refusal.hpp"
 #include "guest/agent/tools/change_journal.hpp"
+#include "guest/agent/tools/change_tracker.hpp"
 #include "guest/agent/tools/file_access.hpp"
 #include "guest/protocol/calls.hpp"
 #include "guest/protocol/file_names.hpp"
 #include "guest/protocol/image_settings.hpp"
+#include "guest/protocol/interaction.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace airlock::fuzzing {
@@ -24,6 +27,12 @@ using Json = nlohmann::json;
 
 constexpr const char* some_users = "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:\n";
 constexpr const char* some_groups = "root:x:0:\nstaff:x:50:ann,bob\n";
+
+template <class... Requests>
+void decode_by_op(const Json& request) {
+  const auto op = request.at("op").get<std::string>();
+  ((op == Requests::op ? void(request.get<Requests>()) : void()), ...);
+}
 
 /// Sends each request back as a refusal, which is the answer that can quote the most.
 class EchoingHost final : public guest::Transport, public guest::Link::Listener {
@@ -43,7 +52,10 @@ class EchoingHost final : public guest::Transport, public guest::Link::Listener 
   void on_frame(const protocol::Frame& frame) override {
     try {
       const Json request = Json::parse(frame.payload.substr(0, frame.payload.find('\n')));
-      std::ignore = request.get<protocol::Hello>();
+      decode_by_op<protocol::Hello, protocol::SetClock, protocol::DiskWrites, protocol::FreeBlocks,
+                   protocol::ThawDisk, protocol::Input, protocol::InputLength, protocol::Signal,
+                   protocol::Resize, protocol::Forget, protocol::Connect, protocol::EndCall>(
+          request);
       std::ignore = request.get<protocol::Call>();
       const auto run = request.get<protocol::Run>();
       if (!run.argv.empty()) assert(!guest::resolve_invocation(run).program_paths.empty());
@@ -136,6 +148,13 @@ void as_journal_query(const std::string& input) {
   refusing_exceptions([&] { assert(journal.report(Json::parse(input)).ends_with('\n')); });
 }
 
+// The path is short, since the time to match grows quickly with its depth.
+void as_glob(const std::string& glob) { guest::glob_matches(glob, "a/b/a/b/c.d"); }
+
+void as_hosts_file(const std::string& text) {
+  assert(guest::with_host_line(text, "name").find("127.0.1.1\tname ") != std::string::npos);
+}
+
 void as_kernel_text(const std::string& input) {
   put_file("/sys/kernel/btf/vmlinux", input);
   guest::number_after("MemFree:", input);
@@ -191,7 +210,10 @@ std::vector<Parser> parsers() {
            as_request,
            {R"({"op":"run","process":"p","argv":["ls","-l"],"env":{"PATH":"/a::b"},"user":"ann:5",)"
             R"("cwd":"~/x","as_envd":true,"timeout_ms":5})",
-            "{\"op\":\"tool\",\"call\":\"c\",\"input_offset\":1}\nbytes"}},
+            "{\"op\":\"tool\",\"call\":\"c\",\"input_offset\":1}\nbytes",
+            R"({"op":"hello","oldest":1,"newest":1e99,"host_name":"a"})",
+            R"({"op":"signal","process":"p","serial":1,"signal":9})",
+            R"({"op":"resize","process":"p","columns":80,"rows":24})"}},
           {"settings files",
            as_settings_files,
            {join_pieces({"ann", some_users, some_groups, R"({"env":{"A":"b"},"workdir":"/etc"})"}),
@@ -201,6 +223,8 @@ std::vector<Parser> parsers() {
           {"journal query",
            as_journal_query,
            {R"({"cursor":"1-1","since_ms":5})", R"({"window_ms":1000})"}},
+          {"glob", as_glob, {"./a/**/b/**/*.[c-d]", "**/b/**"}},
+          {"hosts file", as_hosts_file, {"::1 localhost\n127.0.1.1\told # set by airlock\n# a"}},
           {"kernel text", as_kernel_text, {some_kernel_types()}}};
 }
 

@@ -1,9 +1,11 @@
-// What others answer the server: a guest's web server and tools, etcd, S3 and other nodes.
+// What others answer the server: a guest's web server and tools, etcd, S3 and other nodes. And
+// what the server answers the command line.
 
 #include <cassert>
 
 #include "actors/effects/tool_call.hpp"
 #include "actors/root_file_requests.hpp"
+#include "cli/event_stream_reader.hpp"
 #include "cluster/etcd/gateway_json.hpp"
 #include "cluster/s3/s3_documents.hpp"
 #include "cluster/shelf/file_parts.hpp"
@@ -134,6 +136,18 @@ void as_relayed_audit(const std::string& input) {
   refusing_exceptions([&] { assembly.next(input); });
 }
 
+Json server_events_in(std::string_view pieces) {
+  Json seen = Json::array();
+  cli::EventStreamReader reader(
+      [&](const Json& event, const std::string& id) { seen.push_back(Json::array({event, id})); });
+  while (!pieces.empty()) reader.take(take_piece(pieces));
+  return seen;
+}
+
+void as_event_stream(const std::string& input) {
+  assert(server_events_in(input) == server_events_in(without_marks(input)));
+}
+
 }  // namespace
 
 std::vector<Parser> parsers() {
@@ -171,6 +185,10 @@ std::vector<Parser> parsers() {
         "<ListBucketResult a=\"b\"><Contents><Key><![CDATA[k]]></Key></Contents><!-- c -->"
         "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"
         "</ListBucketResult>"}},
+      {"event stream",
+       as_event_stream,
+       {join_pieces(
+           {": alive\n\nid: 1\nevent: a\nda", "ta: {\"type\":\"a\"}\n", "\ndata: 2\n\n"})}},
       {"file part", as_file_part, {std::string("\0\x10\0\0\0\0\0\0page", 12)}},
       {"relayed audit",
        as_relayed_audit,

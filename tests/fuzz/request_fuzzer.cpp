@@ -18,6 +18,7 @@
 #include "http/native/network_policy.hpp"
 #include "http/native/route_input.hpp"
 #include "http/port_headers.hpp"
+#include "http/port_pass.hpp"
 #include "http/syntax.hpp"
 #include "http/target.hpp"
 #include "images/templates.hpp"
@@ -112,6 +113,8 @@ void as_value(const std::string& text) {
   http::e2b::TemplateName::parse(text);
 }
 
+void as_metadata_filter(const std::string& text) { http::e2b::read_metadata_filter(text); }
+
 void as_dns_query(const std::string& packet) {
   const std::optional<DnsQuery> query = parse_dns_query(packet);
   if (!query) throw Failure(Errc::invalid_request, "it is no query");
@@ -124,6 +127,8 @@ void as_token(const std::string& text) {
   assert(issuer.credentials.source_of_attachment(text, "proc") == nullptr);
   assert(issuer.credentials.source_of(http::Handle::access, "sbx", text) == nullptr);
   assert(!issuer.credentials.appear_in(text));
+  const http::Request request{.headers = {{"cookie", text}}};
+  assert(http::source_of_pass(issuer.credentials, request, OpenPort{}) == nullptr);
 }
 
 std::string strangers_token() {
@@ -178,8 +183,9 @@ std::vector<Parser> parsers() {
                      "connect-timeout-ms", "5"})}},
       {"header for a guest", as_header_for_guest, {join_pieces({"cookie", "a=b; c=", "; d=e"})}},
       {"value", as_value, {"1.5h", "a:b", digits, id}},
+      {"metadata filter", as_metadata_filter, {"a%2520b=c%253D&d="}},
       {"DNS query", as_dns_query, {"ab\1\0\0\1\0\0\0\0\0\0\1a\3org\0\0\1\0\1"s}},
-      {"token", as_token, {strangers_token()}},
+      {"token", as_token, {strangers_token(), "a=b; airlock_pass=" + strangers_token()}},
       {"cursor", as_cursor, {testing::Issuer().credentials.cursor("list", "place")}}};
 }
 

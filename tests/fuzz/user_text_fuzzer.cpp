@@ -4,6 +4,7 @@
 
 #include "cli/build_context.hpp"
 #include "cli/config_file.hpp"
+#include "cli/mcp/rpc_reader.hpp"
 #include "cli/mcp/tool.hpp"
 #include "cli/open_archive.hpp"
 #include "cli/port_forward.hpp"
@@ -88,6 +89,26 @@ void as_mcp_arguments(const std::string& text) {
   assert(tool.check(checked) == checked);
 }
 
+Json mcp_messages_in(std::string_view pieces) {
+  Json seen = Json::array();
+  cli::mcp::RpcReader reader(
+      [&](const Json& id, const std::string& method, const Json& parameters) {
+        assert(id.is_null() || id.is_string() || id.is_number_integer());
+        assert(parameters.is_object());
+        seen.push_back(Json::array({id, method, parameters}));
+      },
+      [&](const Json& id, int code, const std::string& message) {
+        seen.push_back(Json::array({id, code, message}));
+      });
+  while (!pieces.empty()) reader.take(take_piece(pieces));
+  reader.finish();
+  return seen;
+}
+
+void as_mcp_lines(const std::string& input) {
+  assert(mcp_messages_in(input) == mcp_messages_in(without_marks(input)));
+}
+
 }  // namespace
 
 std::vector<Parser> parsers() {
@@ -114,7 +135,12 @@ std::vector<Parser> parsers() {
           {"ports", as_ports, {"8080:80", ":80"}},
           {"MCP's arguments",
            as_mcp_arguments,
-           {R"({"sandbox":"s","command":"ls","env":{"A":"b"},"timeout_seconds":5})"}}};
+           {R"({"sandbox":"s","command":"ls","env":{"A":"b"},"timeout_seconds":5})"}},
+          {"MCP's lines",
+           as_mcp_lines,
+           {join_pieces({R"({"jsonrpc":"2.0","id":1,"met)", "hod\":\"ping\"}\r\n\n",
+                         R"({"jsonrpc":"2.0","method":"a","params":{"requestId":"b"}})"}),
+            R"({"jsonrpc":"2.0","id":"a","result":{}})"}}};
 }
 
 }  // namespace airlock::fuzzing

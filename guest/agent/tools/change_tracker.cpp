@@ -9,7 +9,12 @@
 namespace airlock::guest {
 namespace {
 
-// What matches a folder matches all below it. A glob with no slash inside matches at any depth.
+bool any_matches(const std::vector<std::string>& globs, const std::string& path) {
+  return std::ranges::any_of(globs, [&](const auto& glob) { return glob_matches(glob, path); });
+}
+
+}  // namespace
+
 bool glob_matches(std::string glob, const std::string& path) {
   if (glob.ends_with("/**")) glob.resize(glob.size() - 3);
   if (glob.ends_with('/')) glob.pop_back();
@@ -37,12 +42,6 @@ bool glob_matches(std::string glob, const std::string& path) {
   }
   return false;
 }
-
-bool any_matches(const std::vector<std::string>& globs, const std::string& path) {
-  return std::ranges::any_of(globs, [&](const auto& glob) { return glob_matches(glob, path); });
-}
-
-}  // namespace
 
 std::string TrackingRules::text() const {
   nlohmann::json lists;

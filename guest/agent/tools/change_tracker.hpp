@@ -5,6 +5,9 @@
 
 namespace airlock::guest {
 
+/// What matches a folder matches all below it. A glob with no slash inside matches at any depth.
+bool glob_matches(std::string glob, const std::string& path);
+
 struct TrackingRules {
   std::vector<std::string> roots;
   std::vector<std::string> include_globs;  ///< None: everything.

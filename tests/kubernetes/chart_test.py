@@ -1,6 +1,7 @@
 """The chart, as Helm and a real API server take it."""
 
 import re
+import subprocess
 
 import pytest
 from control_plane import CHART, Release
@@ -28,6 +29,7 @@ EVERYTHING = {
     "tolerations": [{"operator": "Exists"}],
 }
 UNJAILED = {"accel": "emulation", "jail": False}
+PLAIN = {"tls": {"plainHttp": True}}
 
 
 def container_of(pod):
@@ -39,7 +41,7 @@ def host_paths_of(pod):
     return [each["hostPath"]["path"] for each in pod["spec"]["volumes"] if "hostPath" in each]
 
 
-@pytest.mark.parametrize("values", [{}, {"accel": "emulation"}, UNJAILED, EVERYTHING])
+@pytest.mark.parametrize("values", [{}, {"accel": "emulation"}, UNJAILED, PLAIN, EVERYTHING])
 def test_helm_lint_has_no_objection(control_plane, values):
     done = control_plane.helm("lint", "--strict", CHART, values=values)
     assert done.returncode == 0, done.stdout
@@ -76,6 +78,36 @@ def test_an_upgrade_keeps_the_token_and_an_uninstall_the_volume(release):
     assert not claim.keys() & {"deletionTimestamp", "ownerReferences"}
 
 
+def test_the_default_is_tls_with_a_certificate_that_an_upgrade_keeps(release, tmp_path):
+    assert "SPACE_API_URL=https://" in release.install()
+    container = container_of(release.pod())
+    assert "--tls-cert=/run/airlock/tls/tls.crt" in container["args"]
+    assert "--allow-plain-http" not in container["args"]
+    assert container["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
+
+    files = release.secret("airlock-tls")
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    verify = ["openssl", "verify", "-x509_strict", "-purpose", "sslserver", "-CAfile", "ca.crt"]
+    for check in (
+        ("-verify_ip", "127.0.0.1"),
+        ("-verify_hostname", f"airlock.{release.namespace}.svc"),
+        ("-verify_hostname", f"airlock-0.airlock-nodes.{release.namespace}.svc"),
+    ):
+        subprocess.run([*verify, *check, "tls.crt"], cwd=tmp_path, check=True)
+
+    release.install(accel="emulation")
+    assert release.secret("airlock-tls") == files
+
+
+def test_plain_http_must_be_asked_for(release):
+    assert "in the clear" in release.install(**PLAIN)
+    container = container_of(release.pod())
+    assert "--allow-plain-http" in container["args"]
+    assert container["readinessProbe"]["httpGet"]["scheme"] == "HTTP"
+    assert release.get("secrets/airlock-tls") is None
+
+
 def test_a_cluster_with_every_value_is_admitted(release):
     release.install(**EVERYTHING)
     pod = release.pod(2)
@@ -87,6 +119,7 @@ def test_a_cluster_with_every_value_is_admitted(release):
     assert given | {"--allow-private=a/8,b/8"} <= set(container["args"])
     assert pod["spec"]["terminationGracePeriodSeconds"] == 900
     assert release.get("poddisruptionbudgets/airlock", "apis/policy/v1")
+    assert release.get("secrets/airlock-tls") is None
     assert release.get("secrets/airlock-token") is None
 
 
@@ -103,6 +136,8 @@ def test_a_pod_with_no_jail_meets_the_restricted_standard(control_plane):
         ({"accel": "tcg"}, "emulation"),
         ({"jail": False}, "jail=false needs accel=emulation"),
         ({"accel": "emulation", "kvm": {"resource": "a/kvm"}}, "kvm.resource is of no use"),
+        ({"tls": {"plainHttp": True, "existingSecret": "a"}}, "tls.existingSecret is of no use"),
+        ({"settings": {"allow-plain-http": True}}, "set tls.plainHttp"),
         ({"cluster": {"enabled": True}}, "a cluster needs cluster.etcd.urls"),
         ({"cluster": CLUSTER | {"objectStore": {}}}, "a cluster needs cluster.objectStore.bucket"),
         ({"cluster": CLUSTER | {"enabled": False}}, "without cluster.enabled=true"),

@@ -1,7 +1,6 @@
 """The pods of a cluster under runc, with real etcd and S3."""
 
 import pytest
-from control_plane import make_certificate
 
 from harness.api import unique
 from harness.cluster_site import BUCKET, Etcd
@@ -28,12 +27,8 @@ def install_cluster(release, site, etcd, takeover="manual", **values):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("takeover", "has_tls"), [("manual", False), ("auto", True)])
-def test_a_rolling_update_keeps_a_sandbox_running(
-    release, host, site, etcd, tmp_path, takeover, has_tls
-):
-    name = f"DNS:*.airlock-nodes.{release.namespace}.svc"
-    release.add_secret("tls", make_certificate(tmp_path, name))
-    install_cluster(release, site, etcd, takeover, tls={"existingSecret": "tls" if has_tls else ""})
+def test_a_rolling_update_keeps_a_sandbox_running(release, host, site, etcd, takeover, has_tls):
+    install_cluster(release, site, etcd, takeover, tls={"plainHttp": not has_tls})
     pods = [host.pod(release, number).launch() for number in (0, 1)]
     for pod in pods:
         pod.await_ready()

@@ -25,9 +25,11 @@ token:
   existingSecret: ""
 
 tls:
-  # A Secret of type kubernetes.io/tls. Empty: plain HTTP, so tokens cross the pod network in the
-  # clear.
+  # A Secret of type kubernetes.io/tls. Empty: the chart makes a certificate and its authority.
   existingSecret: ""
+  # true turns TLS off, so that tokens cross the pod network in the clear. It is for a network that
+  # a service mesh encrypts.
+  plainHttp: false
 
 # Each node's data directory. Kubernetes does not let these change after the installation.
 persistence:

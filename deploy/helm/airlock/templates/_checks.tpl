@@ -6,6 +6,9 @@
 {{- if and (eq .Values.accel "emulation") .Values.kvm.resource -}}
 {{- fail "kvm.resource is of no use with accel=emulation: leave one of them out" -}}
 {{- end -}}
+{{- if and .Values.tls.plainHttp .Values.tls.existingSecret -}}
+{{- fail "tls.existingSecret is of no use with tls.plainHttp=true: leave one of them out" -}}
+{{- end -}}
 
 {{- with .Values.cluster -}}
 {{- if .enabled -}}
@@ -24,7 +27,7 @@
   "accel" "set accel" "require-isolation" "set accel" "jail" "set jail"
   "admin-token-file" "set token.existingSecret"
   "tls-cert" "set tls.existingSecret" "tls-key" "set tls.existingSecret"
-  "allow-plain-http" "set tls.existingSecret"
+  "allow-plain-http" "set tls.plainHttp"
   "etcd" "set cluster.etcd.urls" "etcd-ca" "set cluster.etcd.existingSecret"
   "etcd-cert" "set cluster.etcd.existingSecret" "etcd-key" "set cluster.etcd.existingSecret"
   "object-store" "set cluster.objectStore.bucket" "object-store-url" "set cluster.objectStore.url"

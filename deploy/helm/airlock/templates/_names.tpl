@@ -31,3 +31,7 @@ labels:
 {{- define "airlock.tokenSecret" -}}
 {{ .Values.token.existingSecret | default (printf "%s-token" (include "airlock.name" .)) }}
 {{- end -}}
+
+{{- define "airlock.tlsSecret" -}}
+{{ .Values.tls.existingSecret | default (printf "%s-tls" (include "airlock.name" .)) }}
+{{- end -}}

@@ -15,7 +15,7 @@
 {{- if not .Values.jail }}
 - --jail=off
 {{- end }}
-{{- if .Values.tls.existingSecret }}
+{{- if not .Values.tls.plainHttp }}
 - --tls-cert=/run/airlock/tls/tls.crt
 - --tls-key=/run/airlock/tls/tls.key
 - --advertise=https://$(POD_NAME).{{ include "airlock.name" . }}-nodes.{{ .Release.Namespace }}.svc:8080
@@ -85,8 +85,8 @@
 {{/* The Secrets that are mounted in /run/airlock, by folder. */}}
 {{- define "airlock.secrets" -}}
 token: {{ include "airlock.tokenSecret" . | quote }}
-{{- with .Values.tls.existingSecret }}
-tls: {{ quote . }}
+{{- if not .Values.tls.plainHttp }}
+tls: {{ include "airlock.tlsSecret" . | quote }}
 {{- end }}
 {{- if and .Values.cluster.enabled .Values.cluster.etcd.existingSecret }}
 etcd: {{ quote .Values.cluster.etcd.existingSecret }}

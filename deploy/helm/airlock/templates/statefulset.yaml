@@ -2,7 +2,7 @@
 {{- $name := include "airlock.name" . -}}
 {{- $cluster := .Values.cluster -}}
 {{- $secrets := include "airlock.secrets" . | fromYaml -}}
-{{- $scheme := .Values.tls.existingSecret | empty | ternary "HTTP" "HTTPS" -}}
+{{- $scheme := .Values.tls.plainHttp | empty | ternary "HTTPS" "HTTP" -}}
 {{- $drainSeconds := $cluster.enabled | ternary .Values.shutdown.drainSeconds 0 | int -}}
 apiVersion: apps/v1
 kind: StatefulSet

@@ -158,7 +158,10 @@ Task<TcpSocket> Dialer::tunnel(std::string target) const {
   co_await asio::async_write(socket, asio::buffer(request), asio::use_awaitable);
   // A byte at a time, since the target's own greeting may follow at once.
   std::string answer;
-  while (!answer.ends_with("\r\n\r\n") && answer.size() < proxy_answer_bytes_max) {
+  while (!answer.ends_with("\r\n\r\n")) {
+    if (answer.size() >= proxy_answer_bytes_max) {
+      throw Failure(Errc::forbidden, "the proxy's answer is too long");
+    }
     co_await asio::async_read(socket, asio::dynamic_buffer(answer), asio::transfer_exactly(1),
                               asio::use_awaitable);
   }

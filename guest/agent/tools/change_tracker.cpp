@@ -33,9 +33,8 @@ bool glob_matches(std::string glob, const std::string& path) {
            --parts) {
         end = rest.find('/', end + 1);
       }
-      if (end != std::string::npos && glob_matches(glob.substr(gap + 1), rest.substr(end + 1))) {
-        return true;
-      }
+      // What follows may match at any depth, so a later start could find nothing more.
+      return end != std::string::npos && glob_matches(glob.substr(gap + 1), rest.substr(end + 1));
     }
     start = at_any_depth ? path.find('/', start) : std::string::npos;
     if (start != std::string::npos) ++start;

@@ -1,6 +1,7 @@
 #include "events/masking.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace airlock {
 namespace {
@@ -9,86 +10,161 @@ constexpr std::string_view password_mask = "***";
 constexpr std::string_view white_space = " \t\r\n";
 // Forges take a token in the place of a user's name, and their tokens are at least this long.
 constexpr std::size_t token_bytes_min = 20;
+constexpr char no_quote = ' ';
+constexpr std::size_t nowhere = std::string_view::npos;
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != nowhere; }
 
 std::size_t end_before(std::string_view text, std::string_view stops, std::size_t from = 0) {
   return std::min(text.find_first_of(stops, from), text.size());
 }
 
-/// Where the shell's single quotes end, in text that begins inside them.
-std::size_t end_of_quotes(std::string_view text) {
-  for (std::size_t place = 0;;) {
-    place = end_before(text, "'", place);
-    const std::string_view rest = text.substr(place);
-    if (!rest.starts_with(R"('"'"')") && !rest.starts_with(R"('\'')")) return place;
-    place += rest[1] == '"' ? 5 : 4;
+/// Follows a shell's quotes through a text.
+struct Quoting {
+  char quote = no_quote;
+  bool is_escaped = false;
+
+  void take(char next) {
+    if (std::exchange(is_escaped, false)) return;
+    is_escaped = next == '\\' && quote != '\'';
+    if (next == quote) {
+      quote = no_quote;
+    } else if (quote == no_quote && (next == '\'' || next == '"')) {
+      quote = next;
+    }
   }
+};
+
+/// Where the shell's word ends in `text`, which begins inside `quote`, or else where `stop` first
+/// is. A quote that closes the one at the beginning is no part of the word.
+std::size_t end_of_word(std::string_view text, char quote, std::string_view stop) {
+  Quoting quoting{quote};
+  std::size_t end = 0;
+  for (; end < text.size(); quoting.take(text[end++])) {
+    if (text.substr(end).starts_with(stop)) return end;
+    const bool is_bare = quoting.quote == no_quote && !quoting.is_escaped;
+    // After a closing quote, only an escaped quote carries the word on, or JSON would be one word.
+    const bool ends = quote == no_quote ? contains(" \t\r\n;&|<>()", text.substr(end, 1))
+                                        : !contains(R"('"\)", text.substr(end, 1));
+    if (is_bare && ends) break;
+  }
+  return quote != no_quote && end > 0 && text[end - 1] == quote ? end - 1 : end;
 }
 
-bool starts_with_port(std::string_view text, bool is_quoted) {
-  const std::size_t end = text.find_first_not_of("0123456789");
-  if (end == std::string_view::npos) return true;
-  // Within quotes, a password can go on after a space or an escaped quote.
-  const std::string_view next = text.substr(end, 5);
-  const bool ends_word = is_quoted ? end_of_quotes(next) == 0 : end_before(next, "'\" \t\r\n") == 0;
-  return end > 0 && (ends_word || end_before(next, "/?#") == 0);
+/// Whether a port, or a variable that stands for one, is all that follows a host's colon.
+bool starts_with_port(std::string_view text) {
+  const std::size_t end =
+      text.starts_with('$')
+          ? text.find_first_not_of("${}_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
+          : text.find_first_not_of("0123456789");
+  if (end == nowhere) return true;
+  const std::string_view rest = text.substr(end);
+  return end > 0 && contains("/?#;&|),'\"\\ \t\r\n", rest.substr(0, 1)) &&
+         !rest.starts_with(R"('"'"')") && !rest.starts_with(R"('\'')");
 }
 
-/// `url` begins after its `://`, and runs on to the end of the text. Appends a part of it, masked,
-/// and returns that part's length. E2B's SDKs escape nothing, so a password can have any character.
-std::size_t mask_authority(std::string_view url, bool is_quoted, std::string& masked) {
-  const std::size_t user_end = end_before(url, ":/?#['\" \t\r\n");
-  const std::string_view user = url.substr(0, user_end);
+/// The `@` before the host of a git remote, which always has a path. E2B's SDKs escape nothing,
+/// so there a password can have any character, and can begin like a port.
+std::size_t at_of_remote(std::string_view url) {
+  const std::size_t path = url.rfind('/');
+  std::size_t at = path == nowhere ? nowhere : url.rfind('@', path);
+  while (at != nowhere && at > 0 && url[at - 1] == '/') at = url.rfind('@', at - 1);
+  return at;
+}
+
+/// The `@` that ends the password after the colon at `colon`, if there is one.
+std::size_t end_of_password(std::string_view url, std::size_t colon, bool is_for_git) {
+  if (const std::size_t at = at_of_remote(url); is_for_git && at != nowhere && at > colon)
+    return at;
+  const std::size_t first_at = url.find('@', colon);
+  if (first_at == nowhere || starts_with_port(url.substr(colon + 1))) return nowhere;
+  const std::size_t at = url.rfind('@', end_before(url, "/", first_at));
+  return url.substr(at).starts_with("@sha256:") ? nowhere : at;  // An image's tag and digest.
+}
+
+/// `url` begins after its `://`. Appends a part of it, masked, and returns that part's length.
+std::size_t mask_authority(std::string_view url, bool is_for_git, std::string& masked) {
+  const std::size_t user_end = end_before(url, ":/?#[,;&|<> \t\r\n");
   const auto append_user = [&](std::string_view name) {
-    const bool is_token = name.size() >= token_bytes_min && name.find('@') == std::string::npos;
-    masked += is_token ? password_mask : name;
+    masked += name.size() >= token_bytes_min && !contains(name, "@") ? password_mask : name;
   };
-  if (!url.substr(user_end).starts_with(':') ||
-      starts_with_port(url.substr(user_end + 1), is_quoted)) {
-    const std::size_t at = user.rfind('@');
-    if (at == std::string_view::npos) return 0;
-    append_user(user.substr(0, at));
+  const bool has_colon = url.substr(user_end).starts_with(':');
+  if (const std::size_t at = has_colon ? end_of_password(url, user_end, is_for_git) : nowhere;
+      at != nowhere) {
+    append_user(url.substr(0, user_end));
+    masked.append(":").append(password_mask);
     return at;
   }
-  // No search goes past the next URL, so that the time stays linear.
-  url = url.substr(0, url.find("://", user_end + 1));
-  url = url.substr(0, is_quoted ? end_of_quotes(url) : end_before(url, white_space));
-  const std::size_t first_at = url.find('@', user_end);
-  if (first_at == std::string_view::npos) return 0;
-  append_user(user);
-  masked.append(":").append(password_mask);
-  return url.rfind('@', end_before(url, "/", first_at));
+  const std::size_t at = url.substr(0, user_end).rfind('@');
+  if (at == nowhere) return 0;
+  append_user(url.substr(0, at));
+  return at;
+}
+
+/// The rest of the URL whose `://` lies between `before` and `after`. It never goes past the next
+/// URL, so that the time stays linear.
+std::string_view rest_of_url(std::string_view before, std::string_view after, bool is_first) {
+  const std::size_t lead =
+      before.find_last_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.");
+  after = after.substr(0, after.find("://"));
+  if (lead != nowhere && (before[lead] == '\'' || before[lead] == '"')) {
+    return after.substr(0, end_of_word(after, before[lead], "\n"));
+  }
+  // An argument that is a URL has passed no shell, so it can have spaces.
+  return after.substr(0, end_before(after, is_first && lead == nowhere ? "\n" : white_space));
 }
 
 std::string mask_urls(std::string_view text) {
-  constexpr std::string_view scheme_characters =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.";
+  const bool is_for_git = text.starts_with("git ") || contains(text, " git ") ||
+                          contains(text, "\ngit ") || contains(text, "'git' ");
   std::string masked;
-  for (std::size_t found = 0; (found = text.find("://")) != std::string_view::npos;) {
-    const std::size_t before = text.substr(0, found).find_last_not_of(scheme_characters);
-    const bool is_quoted = before != std::string_view::npos && text[before] == '\'';
+  for (std::size_t found = 0; (found = text.find("://")) != nowhere;) {
+    const std::string_view url =
+        rest_of_url(text.substr(0, found), text.substr(found + 3), masked.empty());
     masked += text.substr(0, found + 3);
-    text.remove_prefix(found + 3);
-    text.remove_prefix(mask_authority(text, is_quoted, masked));
+    text.remove_prefix(found + 3 + mask_authority(url, is_for_git, masked));
   }
   return masked.append(text);
 }
 
-std::string mask_credential_lines(std::string_view text, const std::string& line_end) {
-  const std::string start = line_end + "password=";
+/// The length of the secret in `value`, which follows `before` and then `password=`.
+std::size_t length_of_password(std::string_view before, std::string_view value, char quote,
+                               bool is_for_helper) {
+  const bool follows_printf = before.ends_with(R"(\n)");
+  const bool begins_input = is_for_helper && (before.empty() || before.back() == quote);
+  if (!before.ends_with('\n') && !follows_printf && !begins_input) return 0;
+  // Outside quotes, input for the helper is a here-document or a whole argument.
+  if (quote == no_quote && is_for_helper) return end_before(value, "\n");
+  // What a shell works out is no secret, and an auditor must see how it does that.
+  if (quote != '\'' &&
+      (value.starts_with('$') || value.starts_with("\"$") || value.starts_with('`')))
+    return 0;
+  if (before.ends_with('\n')) return end_of_word(value, quote, "\n");
+  return end_of_word(value, quote, R"(\n)");
+}
+
+std::string mask_credential_lines(std::string_view text) {
+  constexpr std::string_view key = "password=";
+  const bool is_for_helper = contains(text, "git credential") || contains(text, "protocol=http");
   std::string masked;
-  for (std::size_t found = 0; (found = text.find(start)) != std::string_view::npos;) {
-    masked.append(text.substr(0, found + start.size())).append(password_mask);
-    text.remove_prefix(found + start.size());
-    text.remove_prefix(std::min(text.find(line_end), text.size()));
+  Quoting quoting;
+  for (std::size_t place = 0; place < text.size();) {
+    std::size_t next = std::min(text.find(key, place), text.size());
+    const std::string_view before = text.substr(0, next);
+    for (const char each : before.substr(place)) quoting.take(each);
+    next = std::min(next + key.size(), text.size());
+    masked += text.substr(place, next - place);
+    const std::size_t length =
+        length_of_password(before, text.substr(next), quoting.quote, is_for_helper);
+    if (length > 0) masked += password_mask;
+    for (const char each : text.substr(next, length)) quoting.take(each);
+    place = next + length;
   }
-  return masked.append(text);
+  return masked;
 }
 
 }  // namespace
 
-std::string mask_passwords(std::string_view text) {
-  // The second kind of line end is printf's.
-  return mask_urls(mask_credential_lines(mask_credential_lines(text, "\n"), R"(\n)"));
-}
+std::string mask_passwords(std::string_view text) { return mask_urls(mask_credential_lines(text)); }
 
 }  // namespace airlock

@@ -97,10 +97,10 @@ int verify_event_log(const std::string& data_dir) {
                   report.events, report.chains, report.outputs, report.citations));
   for (const auto& [count, what] : std::initializer_list<std::pair<std::uint64_t, const char*>>{
            {report.outputs_shortened, "Outputs checked without their oldest part, which is gone"},
-           {report.outputs_expired, "Outputs that retention has removed"},
-           {report.events_removed, "Events that retention or a move has removed"},
+           {report.outputs_expired, "Outputs that retention, a purge or a redaction has removed"},
+           {report.events_removed, "Events that retention, a move or a repair has removed"},
            {report.citations_of_removed,
-            "Citations of a chain that retention or a move has removed"}}) {
+            "Citations of a chain that retention, a move or a repair has removed"}}) {
     if (count > 0) write_bytes(fmt::format("{}: {}\n", what, count));
   }
   flush_standard_output();

@@ -153,6 +153,14 @@ SalvagedLog salvage_into(const Path& folder, const KeyValueStore& from, const Da
   return salvaged;
 }
 
+void append_to_session(EventLog& log, const Session& session, const Session::Fact& fact,
+                       Instant now) {
+  Event event{session.id, log.read_stream(session.id).size() + 1, session.sandbox, now};
+  encode_fact(fact, event);
+  const std::vector<Events> appends{Events{event}};
+  log.commit(appends).front().value();
+}
+
 // The lost events may have seen such a command start and end, and it must not run twice.
 void end_starting_commands(const DataDirectory& data, EventLog& log, const Views& views,
                            Instant now) {
@@ -164,10 +172,35 @@ void end_starting_commands(const DataDirectory& data, EventLog& log, const Views
         {.reason = Reason{"log_damaged", "the events that told what became of it were lost"}},
         OutputWriter::for_new_command(folder, UINT64_MAX).summary()};
     read_until_damage([&] { exited.output = OutputWriter(folder, UINT64_MAX).summary(); });
-    Event event{id, log.read_stream(id).size() + 1, session.sandbox, now};
-    encode_fact(Session::Fact{exited}, event);
-    const std::vector<Events> appends{Events{event}};
-    log.commit(appends).front().value();
+    append_to_session(log, session, exited, now);
+  }
+}
+
+// What a lost redaction or purge has erased is still gone, and would fail every verification.
+void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store, EventLog& log,
+                          Instant now) {
+  const Views views(store);
+  std::set<std::string> without_text;
+  std::set<std::string> without_output;
+  store.scan(log_key::records, "", [&](std::string_view position, std::string_view stored) {
+    const Record record = Record::from_stored(decode_ordinal(position), stored);
+    const Event event = record.event();
+    if (event.type == SessionCreated::type && record.typed_text.empty() &&
+        !record.typed_text_digest().empty()) {
+      without_text.insert(event.stream);
+    }
+    if (event.type == SessionExited::type && !exists(data.output(event.sandbox, event.stream))) {
+      without_output.insert(event.stream);
+    }
+    return true;
+  });
+  for (const std::string& id : without_text) {
+    const auto session = views.find<Session>(id);
+    if (!session.redacted) append_to_session(log, session, SessionRedacted{}, now);
+  }
+  for (const std::string& id : without_output) {
+    const auto session = views.find<Session>(id);
+    if (session.has_finished_output()) append_to_session(log, session, SessionOutputExpired{}, now);
   }
 }
 
@@ -208,7 +241,10 @@ std::optional<Path> install_log(const DataDirectory& data, const SalvagedLog& sa
     const std::unique_ptr<KeyValueStore> store = open_rocks_store(salvaged.folder);
     EventLog log(*store, project);
     catch_up_projections(*store, log);
-    if (salvaged.events_lost > 0) end_starting_commands(data, log, Views(*store), now);
+    if (salvaged.events_lost > 0) {
+      end_starting_commands(data, log, Views(*store), now);
+      record_lost_erasures(data, *store, log, now);
+    }
   }
   if (salvaged.events_lost > 0 || salvaged.events_kept == 0) replace_file(data.repair_mark(), "");
   std::optional<Path> original;

@@ -107,14 +107,29 @@ Task<void> suspend_stray_vm(const Services& services, Path folder) {
   co_await services.vmm.halt(folder);
 }
 
+void move_aside(const DataDirectory& data, const Path& path, Instant now) {
+  spdlog::error("the log does not account for {}, so it is set aside as {}", path.string(),
+                data.set_aside(path, now).string());
+}
+
 // In this order, what a crash leaves half done is still unaccounted for.
 void move_files_aside(const DataDirectory& data, const std::string& name, Instant now) {
   for (const Path& parent : {data.pool(), data.secrets(), data.seeds(), data.snapshots(),
                              data.sandboxes(), data.root() / "output"}) {
-    const Path path = parent / name;
-    if (!exists(symlink_status(path))) continue;
-    spdlog::error("the log does not account for {}, so it is set aside as {}", path.string(),
-                  data.set_aside(path, now).string());
+    if (exists(symlink_status(parent / name))) move_aside(data, parent / name, now);
+  }
+}
+
+// No request could reach the output of a command that the log does not know, not even to erase it.
+void move_unknown_sessions_aside(const Services& services, Instant now) {
+  for (const Path& parent : {services.data.secrets(), services.data.root() / "output"}) {
+    for (const std::string& sandbox : list_folder(parent)) {
+      if (!is_directory(parent / sandbox)) continue;
+      for (const std::string& id : list_folder(parent / sandbox)) {
+        if (!is_session_id(id) || services.views.find<Session>(id).exists()) continue;
+        move_aside(services.data, parent / sandbox / id, now);
+      }
+    }
   }
 }
 
@@ -169,6 +184,7 @@ Task<void> set_aside_unaccounted_files(const Services& services, const KeyValueS
     co_await services.on_pool([&] { move_files_aside(data, name, now); });
   }
   if (!has_lost_events) co_return;
+  co_await services.on_pool([&] { move_unknown_sessions_aside(services, now); });
   for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
     co_await protect_from_recovery(services, co_await services.read<Sandbox>(id), now);
   }

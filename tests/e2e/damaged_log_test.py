@@ -92,6 +92,25 @@ def test_what_a_cut_log_has_forgotten_is_set_aside_and_can_be_brought_back(works
     assert api.create(snapshot=stand_in_snapshot).output_of("cat note") == "early"
 
 
+def test_a_repair_accounts_for_output_whose_events_are_lost(workspace):
+    server = workspace.serve()
+    data, sandbox = server.data_dir, server.api.create()
+    purged = sandbox.command("echo purged")
+    purged.attach().finish()
+    length = write_ahead_file(data).stat().st_size
+    assert server.api.post(f"{sandbox.path}/output:purge").expect(200)["sessions"] == 1
+    forgotten = sandbox.command("echo forgotten")
+    forgotten.attach().finish()
+    server.stop()
+    os.truncate(write_ahead_file(data), length)
+
+    log_tool(workspace, "repair")
+    assert "a purge or a redaction has removed: 1" in log_tool(workspace, "verify")
+    server.start()
+    assert list((data / "output" / sandbox.id).iterdir()) == []
+    assert files_in(only_aside(data, f"output/{sandbox.id}/{forgotten.id}"))
+
+
 def test_a_missing_log_costs_nothing_if_it_is_put_back_and_no_file_if_it_is_not(workspace):
     server = workspace.serve()
     data = server.data_dir

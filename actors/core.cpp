@@ -54,7 +54,7 @@ struct Core::Parts final : StateObserver {
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners, pool),
         sessions(services, gate, sandboxes, runners),
-        context{services, gate, sandboxes, sessions, snapshots, runners},
+        context{services, gate, sandboxes, sessions, snapshots, runners, disk_use},
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
         disk_use(services, disk_accounts, retention),

@@ -2,6 +2,7 @@
 
 #include "actors/effects/retention.hpp"
 #include "actors/tenant_requests.hpp"
+#include "images/template_catalog.hpp"
 
 namespace airlock {
 
@@ -20,12 +21,13 @@ Task<DiskUseReport> DiskUseRequests::report(Caller caller) const {
   co_return found;
 }
 
-std::vector<std::string> DiskUseRequests::deleted_with_output(const std::string& tenant) const {
+std::vector<std::string> DiskUseRequests::deleted_with_output(const Caller& caller) const {
   std::vector<std::string> ids = list_folder(services_.data.root() / "output");
   std::erase_if(ids, [&](const std::string& id) {
     if (!is_id(id, id_prefix::sandbox)) return true;
     const auto sandbox = services_.views.find<Sandbox>(id);
-    return sandbox.tenant != tenant || sandbox.exists();
+    return sandbox.exists() || (sandbox.tenant != caller.tenant &&
+                                !(sandbox.tenant == builder_tenant && caller.is_operator()));
   });
   return ids;
 }
@@ -34,7 +36,7 @@ Task<PurgedOutput> DiskUseRequests::purge(Caller caller, std::optional<std::stri
   services_.require_serving();
   std::vector<std::string> ids;
   if (!sandbox) {
-    ids = co_await services_.on_pool([&] { return deleted_with_output(caller.tenant); });
+    ids = co_await services_.on_pool([&] { return deleted_with_output(caller); });
   } else if ((co_await services_.read<Sandbox>(*sandbox)).tenant == caller.tenant) {
     ids = {*sandbox};
   } else {

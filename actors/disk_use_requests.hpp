@@ -34,7 +34,7 @@ class DiskUseRequests {
   Task<DiskUseReport> report(Caller caller) const;
 
   /// Removes the output of the sandbox's finished commands, or of all the tenant's deleted
-  /// sandboxes. The history stays, and names the caller.
+  /// sandboxes, and for an operator those of builds. The history stays, and names the caller.
   Task<PurgedOutput> purge(Caller caller, std::optional<std::string> sandbox) const;
 
   /// The bytes of each of the releases' base snapshots, by its key.
@@ -42,7 +42,7 @@ class DiskUseRequests {
       std::vector<Release> releases) const;
 
  private:
-  [[nodiscard]] std::vector<std::string> deleted_with_output(const std::string& tenant) const;
+  [[nodiscard]] std::vector<std::string> deleted_with_output(const Caller& caller) const;
 
   const Services& services_;
   DiskAccounts& accounts_;

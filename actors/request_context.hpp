@@ -4,6 +4,8 @@
 
 namespace airlock {
 
+class DiskUseRequests;
+
 /// What the requests that build on sandboxes and commands work with. It outlives them.
 struct RequestContext {
   const Services& services;
@@ -12,6 +14,7 @@ struct RequestContext {
   const SessionRequests& sessions;
   const SnapshotRequests& snapshots;
   Runners& runners;
+  const DiskUseRequests& disk_use;
 };
 
 }  // namespace airlock

@@ -19,6 +19,7 @@ constexpr int builds_queued_max = 1024;  // Of one tenant.
 constexpr std::size_t builds_remembered = 50;
 constexpr std::size_t log_part_bytes = 64 * 1024;
 constexpr std::chrono::minutes clean_up_patience{1};
+constexpr std::chrono::seconds recovery_patience{10};
 
 template <class Record>
 auto& build_in(Record& record, const std::string& id) {
@@ -73,7 +74,7 @@ Task<void> BuildQueue::recover() {
     return !build.ended() && (own_node().empty() || build.node == own_node());
   };
   const auto settle = [&]() -> Task<void> {
-    co_await BuildSandbox::delete_all(context_, std::nullopt, {});
+    co_await BuildSandbox::delete_all(context_, std::nullopt, recovery_patience);
     std::vector<TemplateKey> unsettled;
     for (const auto& [key, found] : catalog().records()) {
       if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);

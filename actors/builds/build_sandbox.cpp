@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/disk_use_requests.hpp"
 #include "actors/effects/runners.hpp"
 #include "events/store/output_reader.hpp"
 #include "images/template_catalog.hpp"
@@ -24,6 +25,14 @@ void require_success(const Session& session) {
   throw Failure(Errc::operation_failed, message);
 }
 
+Task<void> await_commands(RequestContext context, std::string sandbox) {
+  const Path output = context.services.data.output(sandbox, "");
+  for (const std::string& id :
+       co_await context.services.on_pool([&] { return list_folder(output); })) {
+    if (is_session_id(id)) co_await context.sessions.progress_beyond(id, UINT64_MAX);
+  }
+}
+
 }  // namespace
 
 BuildSandbox::BuildSandbox(const RequestContext& context, std::string build)
@@ -34,10 +43,13 @@ Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::s
   const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
   const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
   for (const Sandbox& sandbox : all.items) {
-    if ((build && sandbox.spec.name != build) || sandbox.phase == SandboxPhase::deleting) continue;
+    if (build && sandbox.spec.name != build) continue;
     const Accepted deletion = co_await context.sandboxes.request(caller, std::nullopt, sandbox.id,
                                                                  {OperationKind::delete_sandbox});
     co_await context.sandboxes.operation(caller, deletion.operation, patience);
+    co_await context.services.runtime.clock.finishes_within(patience,
+                                                            await_commands(context, sandbox.id));
+    co_await context.disk_use.purge(caller, sandbox.id);
   }
 }
 

@@ -10,7 +10,8 @@ class BuildSandbox {
  public:
   BuildSandbox(const RequestContext& context, std::string build);
 
-  /// Deletes the sandboxes of `build`, or of all builds, and waits up to `patience` for each.
+  /// Deletes the sandboxes of `build`, or of all builds, and waits up to `patience` for each. Their
+  /// output goes too, since nobody could erase it, and the build's log has it masked.
   static Task<void> delete_all(RequestContext context, std::optional<std::string> build,
                                Duration patience);
 

@@ -309,3 +309,5 @@ def test_a_password_in_a_url_is_masked_in_the_log_and_the_record(server, api, fo
     for text in (log, record):
         assert "https://bob:***@host/" in text
         assert "bob:open" not in text
+    for file in (server.data_dir / "output").glob("*/*/*"):
+        assert b"ann:opensesame" not in file.read_bytes()

@@ -31,7 +31,8 @@ struct HostRoom {
 
 /// What a tenant wants room on the disk for.
 enum class DiskClaim {
-  run,     ///< A guest that exists is to run again.
+  run,     ///< A guest is to go on where it was.
+  boot,    ///< A guest is to start from its disk, with none of its writers.
   create,  ///< A new sandbox.
   store,   ///< A snapshot, a fork's image, an upload or a build.
 };

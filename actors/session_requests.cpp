@@ -299,8 +299,17 @@ Task<SessionProgress> SessionRequests::wait_for(std::string id, Predicate reache
 }
 
 Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignaled signal) const {
-  if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
+  std::optional<Accepted> wake;
+  // A writer is paused again at once, so the signal that ends it must go first at the resume.
+  if (session.in_guest() && is_paused_for_disk(co_await services_.read<Sandbox>(session.sandbox))) {
+    co_await services_.require_disk_share(session.tenant, DiskClaim::run);
+    wake = co_await sandboxes_.request(caller, std::nullopt, session.sandbox,
+                                       {OperationKind::wake_sandbox});
+  } else if (session.in_guest()) {
+    co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
+  }
   session = co_await services_.entities.submit(session.id, signal, caller.cause);
+  if (wake) co_await sandboxes_.outcome(caller, *wake);
   if (session.phase != SessionPhase::running) co_return;
   const protocol::Signal request = last_signal_of(session);
   co_await services_.runtime.clock.within(

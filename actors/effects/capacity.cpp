@@ -39,7 +39,7 @@ Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant,
     co_await reserve(lease, tenant, size, priority);
     Semaphore::Guard turn = co_await starts_.acquire(tenant);
     // Those ahead in a burst may have used up what was free when this one was admitted.
-    if (co_await host_has_room()) co_return turn;
+    if (co_await host_has_room(priority)) co_return turn;
   }
 }
 
@@ -59,11 +59,12 @@ Task<void> Capacity::confirm_quota(std::string tenant, MachineSize size) const {
     co_await services_.quotas->confirm_memory(tenant, size.memory_mib);
 }
 
-Task<bool> Capacity::host_has_room() {
+Task<bool> Capacity::host_has_room(Priority priority) {
   const AdmissionSettings& limits = services_.settings.admission;
   const HostRoom room = co_await services_.recent_room();
-  const bool is_short =
-      room.memory_mib < limits.free_memory_mib || room.disk_mib < limits.free_disk_mib;
+  // Part of what creates leave free is kept so that a full disk leaves nobody asleep.
+  const std::int64_t disk_mib = limits.free_disk_mib / (priority == Priority::create ? 1 : 2);
+  const bool is_short = room.memory_mib < limits.free_memory_mib || room.disk_mib < disk_mib;
   if (is_short) on_host_short();
   co_return !is_short;
 }
@@ -85,7 +86,7 @@ Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize siz
   }
   require_place_in_queue(size, priority);
   const auto is_free = [&] { return open_ && waiting() == 0 && fits(size); };
-  if (is_free() && co_await host_has_room() && is_free()) {
+  if (is_free() && co_await host_has_room(priority) && is_free()) {
     require_quota(tenant, size, priority);
     co_return count(tenant, size);
   }
@@ -124,7 +125,7 @@ Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, Machine
   const auto is_next = [&] { return open_ && first_waiting() == &changed && fits(size); };
   for (;;) {
     co_await changed.until(is_next);
-    if (!co_await host_has_room()) {
+    if (!co_await host_has_room(priority)) {
       co_await services_.runtime.clock.sleep(host_poll_interval);
     } else if (is_next()) {
       require_quota(tenant, size, priority);  // Those ahead may have been the same tenant's.

@@ -53,7 +53,7 @@ class Capacity {
   Task<void> confirm_quota(std::string tenant, MachineSize size) const;
 
   /// Whether enough memory and disk are free. If not, it calls `on_host_short`.
-  Task<bool> host_has_room();
+  Task<bool> host_has_room(Priority priority = Priority::create);
   std::function<void()> on_host_short = [] {};
 
   /// Throws `capacity_unavailable` if the queue is full.

@@ -16,6 +16,7 @@ constexpr std::int64_t ample_room_bytes = 8192 * bytes_per_mib;
 // Beyond --min-free-disk-mib, up to this many times as much is kept for suspends.
 constexpr std::int64_t suspend_reserve_factor = 4;
 constexpr std::int64_t shared_disks_per_suspend_reserve = 20;
+constexpr std::int64_t suspend_leeway_bytes_min = 64 * bytes_per_mib;
 
 /// After a count, the next waits for at least `least`, and for `factor` times as long as it took.
 struct CountRest {
@@ -149,24 +150,48 @@ Reason DiskAccounts::shortage(const std::string& tenant, const DiskRoom& room) c
                       bytes_of(tenant) / bytes_per_mib, advice)};
 }
 
-Task<void> DiskAccounts::require_room(std::string tenant, DiskClaim claim) {
-  if (claim == DiskClaim::run && !has_spent_overdraft(tenant)) co_return;
-  HostRoom host = services_.last_room;
-  if (is_known(tenant, host) && room_of(tenant, host).bytes > ample_room_bytes) co_return;
+Failure DiskAccounts::refusal(const std::string& tenant, const DiskRoom& room) const {
+  const Reason reason = shortage(tenant, room);
+  return {room.is_by_limit ? Errc::quota_exceeded : Errc::capacity_unavailable,
+          reason.message,
+          {{"reason", reason.code}}};
+}
 
-  host = co_await services_.on_pool(services_.host_room);
-  if (needs_count(tenant, host)) {
-    // No refusal rests on an old count, since the tenant may just have made room.
-    if (!is_known(tenant, host) || room_of(tenant, host).bytes <= 0) co_await recount();
-    recount_if_due();
+Task<std::pair<DiskRoom, DiskSpace>> DiskAccounts::look_for_room(std::string tenant,
+                                                                 std::int64_t wanted_bytes) {
+  HostRoom host = services_.last_room;
+  if (!is_known(tenant, host) || room_of(tenant, host).bytes <= wanted_bytes + ample_room_bytes) {
+    host = co_await services_.on_pool(services_.host_room);
+    if (needs_count(tenant, host)) {
+      // No refusal rests on an old count, since the tenant may just have made room.
+      if (!is_known(tenant, host) || room_of(tenant, host).bytes < wanted_bytes) co_await recount();
+      recount_if_due();
+    }
   }
-  const DiskRoom room = room_of(tenant, host);
+  co_return std::pair(room_of(tenant, host), space(host));
+}
+
+Task<void> DiskAccounts::require_room(std::string tenant, DiskClaim claim) {
+  const bool runs_guest = claim == DiskClaim::run || claim == DiskClaim::boot;
+  if (runs_guest && !has_spent_overdraft(tenant, claim)) co_return;
+  const auto [room, disk] = co_await look_for_room(tenant, 1);
   if (room.bytes > 0) co_return clear_overdraft(tenant);
   // It takes from nobody, and admission keeps it from filling the disk.
-  if (claim == DiskClaim::create && !room.is_by_limit && !space(host).is_shared) co_return;
-  const Reason reason = shortage(tenant, room);
-  throw Failure(room.is_by_limit ? Errc::quota_exceeded : Errc::capacity_unavailable,
-                reason.message, {{"reason", reason.code}});
+  if (claim == DiskClaim::create && !room.is_by_limit && !disk.is_shared) co_return;
+  throw refusal(tenant, room);
+}
+
+Task<void> DiskAccounts::book_suspend(std::string tenant, std::int64_t bytes, bool may_refuse) {
+  if (may_refuse) {
+    const auto [room, disk] = co_await look_for_room(tenant, bytes);
+    // Every tenant may go as far past its room, so one that has less on the disk can still suspend.
+    const std::int64_t leeway =
+        std::max(disk.reserve - services_.settings.admission.free_disk_mib * bytes_per_mib,
+                 suspend_leeway_bytes_min);
+    const bool is_bound = room.is_by_limit || disk.is_shared;
+    if (is_bound && bytes > room.bytes + leeway) throw refusal(tenant, room);
+  }
+  add(tenant, bytes);
 }
 
 void DiskAccounts::overdraw(const std::string& tenant, std::int64_t bytes) {
@@ -174,9 +199,10 @@ void DiskAccounts::overdraw(const std::string& tenant, std::int64_t bytes) {
   overdraft = std::max<std::int64_t>(overdraft + bytes, 0);
 }
 
-bool DiskAccounts::has_spent_overdraft(const std::string& tenant) const {
+bool DiskAccounts::has_spent_overdraft(const std::string& tenant, DiskClaim claim) const {
   const auto found = overdrafts_.find(tenant);
-  return found != overdrafts_.end() && found->second > overdraft_bytes_max;
+  return found != overdrafts_.end() &&
+         found->second > (claim == DiskClaim::boot ? overdraft_bytes_max : overdraft_bytes_max / 2);
 }
 
 }  // namespace airlock

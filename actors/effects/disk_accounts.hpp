@@ -39,13 +39,21 @@ class DiskAccounts {
   /// Throws `quota_exceeded` at the tenant's limit, and `capacity_unavailable` at its share.
   Task<void> require_room(std::string tenant, DiskClaim claim);
 
+  /// Counts a memory image that is about to be written. If `may_refuse`, throws like
+  /// require_room() where the image would pass the tenant's room by more than is kept for suspends.
+  Task<void> book_suspend(std::string tenant, std::int64_t bytes, bool may_refuse);
+
   /// The overdraft is what a tenant's guests have written since its room was gone. They may run
   /// on a small one, so that files can be deleted in them.
   void overdraw(const std::string& tenant, std::int64_t bytes);
   void clear_overdraft(const std::string& tenant) { overdrafts_.erase(tenant); }
-  [[nodiscard]] bool has_spent_overdraft(const std::string& tenant) const;
+  /// Half of it is kept for a `boot`, which a writer that will not end cannot spend.
+  [[nodiscard]] bool has_spent_overdraft(const std::string& tenant, DiskClaim claim) const;
 
  private:
+  /// Exact if it is less than `wanted_bytes`.
+  Task<std::pair<DiskRoom, DiskSpace>> look_for_room(std::string tenant, std::int64_t wanted_bytes);
+  [[nodiscard]] Failure refusal(const std::string& tenant, const DiskRoom& room) const;
   [[nodiscard]] std::int64_t bytes_of(const std::string& tenant) const;
   [[nodiscard]] TemplateOwnership template_ownership() const;
   Task<void> recount_unasked();

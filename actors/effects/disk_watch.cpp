@@ -179,7 +179,7 @@ Task<void> DiskWatch::judge(std::string id, DiskRoom room, HostRoom host) {
   }
   if (room.bytes > 0 || sandbox.origin != SandboxPhase::running) co_return;
   const std::int64_t tolerated =
-      accounts_.has_spent_overdraft(writer.tenant)
+      accounts_.has_spent_overdraft(writer.tenant, DiskClaim::boot)
           ? 0
           : std::min(tolerated_write_bytes, host.disk_mib * bytes_per_mib / 2);
   if (writer.overdrawn <= tolerated && host.disk_mib >= exhausted_disk_mib) co_return;

@@ -45,7 +45,7 @@ Task<Duration> MemoryWatch::look() {
   if (end_pooled_vms() && host.memory_mib >= reserve_mib / 2) co_return watch_interval_min;
 
   const Instant start = services_.runtime.clock.now();
-  const std::vector<ResidentVm> vms = co_await measure();
+  const std::vector<ResidentVm> vms = co_await measure(host);
   // After the VMs, or one that had just ended would seem to have freed nothing.
   host = co_await services_.on_pool(services_.host_room);
   const Duration worked = services_.runtime.clock.now() - start;
@@ -70,12 +70,14 @@ bool MemoryWatch::end_pooled_vms() const {
   return has_any;
 }
 
-Task<std::vector<ResidentVm>> MemoryWatch::measure() {
+Task<std::vector<ResidentVm>> MemoryWatch::measure(HostRoom host) {
+  std::set<std::string> stuck;  // Paused, since a suspend has failed.
   std::vector<ResidentVm> vms;
   const Instant now = services_.runtime.clock.now();
   for (const std::string& id : runners_.busy_sandboxes()) {
     const Sandbox& sandbox = runners_.sandbox_runner(id)->sandbox();
     if (!holds_machine(sandbox)) continue;
+    if (sandbox.reason && sandbox.reason->code == memory_pressure) stuck.insert(id);
     vms.push_back({.sandbox = id,
                    .tenant = paying_tenant(services_, sandbox.tenant, sandbox.spec.name),
                    .is_leaving = is_leaving_memory(sandbox),
@@ -86,6 +88,7 @@ Task<std::vector<ResidentVm>> MemoryWatch::measure() {
   });
   const std::map<std::string, std::int64_t> before = std::exchange(last_resident_mib_, {});
   for (ResidentVm& vm : vms) {
+    if (stuck.contains(vm.sandbox) && host.disk_mib < vm.mib + disk_floor_mib) vm.is_exempt = true;
     const auto last = before.find(vm.sandbox);
     vm.is_growing = last != before.end() && vm.mib >= last->second + growth_mib_min;
     // A VMM that is ending shows no memory a moment before the host has it back.

@@ -31,7 +31,7 @@ class MemoryWatch {
   Task<Duration> look();
   /// Whether there was any to end.
   [[nodiscard]] bool end_pooled_vms() const;
-  Task<std::vector<ResidentVm>> measure();
+  Task<std::vector<ResidentVm>> measure(HostRoom host);
 
   const Services& services_;
   const Runners& runners_;

@@ -3,10 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/backup/disks.hpp"
+#include "actors/effects/disk_accounts.hpp"
 #include "actors/effects/unfenced_time.hpp"
 #include "images/base_snapshot.hpp"
 #include "vmm-adapter/disk_requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_gauge.hpp"
 
 namespace airlock {
 namespace {
@@ -127,7 +129,7 @@ Task<void> SandboxMachine::boot(MachineSize size, Identity identity) {
     machine_ = co_await services_.vmm.boot(folder_, size, BootPurpose::sandbox);
   };
   co_await halt();
-  co_await services_.require_disk_share(tenant_, DiskClaim::run);
+  co_await services_.require_disk_share(tenant_, DiskClaim::boot);
   co_await services_.on_pool([this] {
     remove_path(folder_ / machine_file::stopped);
     take_sole_hold_of_disk(folder_);
@@ -275,9 +277,13 @@ Task<void> SandboxMachine::pause_and_save() {
   co_await machine->save();
 }
 
-Task<void> SandboxMachine::save(std::optional<Identity> identity) {
+Task<void> SandboxMachine::save(std::optional<Identity> identity, bool may_refuse) {
   if (co_await services_.vmm.has_image(folder_)) co_return;
   const Capacity::CaptureTurn turn = co_await prepare_to_store(identity);
+  if (services_.disk != nullptr) {
+    const std::int64_t mib = co_await services_.on_pool([this] { return resident_mib(folder_); });
+    co_await services_.disk->book_suspend(tenant_, mib * bytes_per_mib, may_refuse);
+  }
   if (identity) co_await freeze_or_mark(*identity);
   co_await pause_and_save();
 }

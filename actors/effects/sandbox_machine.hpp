@@ -38,8 +38,8 @@ class SandboxMachine {
   /// Leaves a running guest paused, with its processes frozen and its caches written.
   Task<void> pause(Identity identity);
   /// Leaves the VM paused, with a memory image in its folder. `identity` is that of a guest that
-  /// may still run.
-  Task<void> save(std::optional<Identity> identity);
+  /// may still run. If `may_refuse`, the image must fit in the tenant's share of the disk.
+  Task<void> save(std::optional<Identity> identity, bool may_refuse);
   /// Makes the new folder `image`. A guest with an `identity` stands still only while its changes
   /// are copied. Any other stays paused or suspended.
   Task<StoredBytes> capture(Path image, CapturePurpose purpose, std::optional<Identity> identity);

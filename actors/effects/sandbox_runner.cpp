@@ -37,6 +37,11 @@ Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
                                                           : Capacity::Priority::wake;
 }
 
+/// Whether the host needs the operation, and not the tenant.
+bool is_for_host(const OperationQueued& operation) {
+  return is_interlude(operation.by) || operation.reason.has_value();
+}
+
 /// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.
 void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
   if (!reason_from(error, "").code.starts_with("memory_image_")) return;
@@ -145,7 +150,8 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       co_await services_.require_disk_share(sandbox.tenant, DiskClaim::run);
       co_return co_await machine_.run(identity);
     case Phase::suspending:
-      co_await machine_.save(identity_if_running(sandbox));
+      co_await machine_.save(identity_if_running(sandbox),
+                             !is_for_host(sandbox.operations.front()));
       co_return co_await machine_.halt();
     case Phase::restoring:
       co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);

@@ -1,6 +1,7 @@
 """Disk is counted by tenant, held to the tenant's limit, and can be freed."""
 
 import json
+import signal
 
 import pytest
 
@@ -125,7 +126,34 @@ def test_resuming_a_writer_again_and_again_comes_to_an_end(workspace):
 
     assert wait_until(is_refused, "the overdraft is spent") == AT_LIMIT
     assert writer.state_and_reason == ("paused", "disk_limit")
-    assert 512 * MIB < use_of(api)["size_bytes"] < 2048 * MIB
+    assert 256 * MIB < use_of(api)["size_bytes"] < 2048 * MIB
+
+
+def test_a_signal_ends_a_writer_that_is_paused_for_disk(workspace):
+    server = workspace.serve()
+    sandbox = api_for(server, "blue").create()
+    set_limits(server, "blue", disk_mib=1)
+    writer = sandbox.command("yes | dd of=file bs=1M iflag=fullblock oflag=direct")
+    writer.attach()
+    sandbox.await_state("paused")
+
+    assert writer.kill().status < 300
+    wait_until(lambda: sandbox.state == "running" and not sandbox.processes(), "it has ended")
+    assert sandbox.output_of("rm file && echo gone") == "gone"
+
+
+def test_memory_images_are_held_to_the_limit(workspace):
+    server = workspace.serve(min_free_disk_mib=1)
+    api = api_for(server, "blue")
+    large, small = (api.create(resources={"memory_mib": 512}) for _ in range(2))
+    large.output_of("yes | head -c 160M > /dev/shm/file")
+    set_limits(server, "blue", disk_mib=64)
+
+    assert failure_of(large.attempt("suspend")) == AT_LIMIT
+    assert large.output_of("wc -c < /dev/shm/file") == str(160 * MIB)
+    small.do("suspend")
+    server.stop(signal.SIGTERM)
+    assert server.vm_pids() == []
 
 
 def test_templates_count_and_a_build_past_the_limit_fails(workspace):

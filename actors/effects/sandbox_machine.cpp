@@ -220,9 +220,11 @@ Task<void> SandboxMachine::require_synced(std::optional<Identity> identity) {
   if (identity) {
     // A sync that finds no room freezes the guest, or makes it drop what it could not write.
     co_await services_.require_disk_room();
-    const std::optional<Error> error = co_await flush(*identity);
-    if (!error) co_return;
+    std::optional<Error> error = co_await flush(*identity);
+    // Processes write on until they are frozen, and the freeze syncs that too.
+    if (!error) error = co_await freeze(*identity);
     co_await services_.require_disk_room();
+    if (!error) co_return;
     throw not_synced(error->message);
   }
   if (co_await services_.on_pool([this] { return exists(folder_ / machine_file::unsynced); })) {

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from harness.api import failure_of
 from harness.guest import MIB, Counter
 from harness.host_disk import HostDisk
@@ -28,6 +30,19 @@ def test_a_stop_on_a_full_disk_fails_and_a_kill_does_not(workspace):
     sandbox.do("stop")
     sandbox.do("start")
     assert sandbox.output_of("wc -c < file") == str(48 * MIB)
+
+
+@pytest.mark.lab
+def test_a_stop_keeps_every_write_of_a_command_that_still_runs(new_sandbox):
+    sandbox = new_sandbox()
+    script = "n=0; while n=$((n + 1)); do echo $n >> file; echo $n; done"
+    stream = sandbox.command(script).attach().read_until_stdout(b"\n20\n")
+    sandbox.do("stop")
+    printed = stream.finish().stdout.decode()
+    sandbox.do("start")
+    written = sandbox.output_of("cat file").split("\n")
+    assert written == [str(number) for number in range(1, len(written) + 1)]
+    assert len(written) >= printed.count("\n")
 
 
 def test_a_stop_fails_if_the_guest_does_not_answer(server, new_sandbox):

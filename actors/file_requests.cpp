@@ -116,6 +116,7 @@ Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idem
     const auto call =
         co_await ToolCall::open(context_, scope, access.verb, fields, keyed ? &*keyed : nullptr);
     if (const std::optional<Error> error = co_await error_from(send_change(*call, attachments))) {
+      if (reason_from(*error, "").code == "partly_done") co_await call->record_unsettled(access);
       if (keyed) co_await keyed->withdraw_if_refused(*error);
       throw Failure(*error);
     }

@@ -106,10 +106,14 @@ Task<std::string> ToolCall::finish() {
 }
 
 Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
+  co_await record_unsettled(std::move(access), std::move(companions));
+  pipe_->note_recorded();
+}
+
+Task<void> ToolCall::record_unsettled(FilesAccessed access, Events companions) const {
   access.user = *scope_.user;
   co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
                                              std::move(companions));
-  pipe_->note_recorded();
 }
 
 Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {

@@ -30,6 +30,8 @@ class ToolCall {
 
   /// Adds to the sandbox's history, under the name of the tool's user.
   Task<void> record(FilesAccessed access, Events companions = {}) const;
+  /// The same, but the guest keeps its answer for a retry.
+  Task<void> record_unsettled(FilesAccessed access, Events companions = {}) const;
 
  private:
   template <class T>

@@ -41,6 +41,10 @@ class Unpacker {
     // A source may fail at its very end.
     while (!source_().empty()) {
     }
+    // libarchive takes a cut between two entries for the end.
+    if (archive_filter_bytes(tar_.get(), 0) == archive_read_header_position(tar_.get())) {
+      throw std::invalid_argument("this is not a whole tar archive: it lacks its end marker");
+    }
     require_written(archive_write_close(disk_.get()), rules_.new_top);
   }
 

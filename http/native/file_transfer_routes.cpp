@@ -43,6 +43,10 @@ Task<Response> upload(const Call& call) {
   if (call.request.header("content-range")) {
     throw InvalidRequest(400, "a PUT replaces the whole file, and takes no Content-Range");
   }
+  if (call.request.header("if-match") || call.request.header("if-none-match") ||
+      call.request.header("if-unmodified-since")) {
+    throw InvalidRequest(400, "a PUT always replaces the file, and takes no condition");
+  }
   if (call.request.header("content-encoding").value_or("identity") != "identity" ||
       call.request.header("content-type").value_or("").starts_with("multipart/form-data")) {
     throw InvalidRequest(415, "send the bytes as they are: not compressed, and not in a form");

@@ -41,9 +41,16 @@ def test_a_browser_only_saves_a_download(files, top):
     assert headers["Content-Security-Policy"].startswith("sandbox")
 
 
+def test_an_archive_that_is_cut_between_two_entries_is_refused(files, top):
+    whole = tar_of(entry("a", b"one"), entry("b", b"two"))
+    cut = files.put(top, whole[:1024], format="tar")
+    assert (cut.status, b"end marker" in cut.body) == (400, True)
+
+
 def test_an_upload_that_would_be_misread_is_refused(files, top):
     for headers, status in [
         ({"Content-Range": "bytes 1-1/2"}, 400),
+        ({"If-None-Match": "*"}, 400),
         ({"Content-Encoding": "gzip"}, 415),
         ({"Content-Type": "multipart/form-data; boundary=x"}, 415),
         ({"Authorization": None}, 401),

@@ -52,6 +52,24 @@ def test_a_listing_is_depth_first_and_follows_no_link(files, top):
     assert files.post("list", path="/", depth=99).refusal == (400, "invalid_request")
 
 
+def test_a_removal_that_fails_late_says_so_and_enters_the_history(files, top):
+    sandbox = files.sandbox
+    sandbox.output_of(f"mkdir {top}/closed && touch {top}/closed/file", user="root")
+    untouched = files.post("remove", path=f"{top}/closed", recursive=True)
+    assert (untouched.status, b"partly_done" in untouched.body) == (403, False)
+
+    # Whatever the order of its entries, the folder is emptied before its own removal fails.
+    sandbox.output_of(f"install -d -o user {top}/closed/own", user="root")
+    sandbox.output_of(f"touch {top}/closed/own/a {top}/closed/own/b")
+    key = unique()
+    for _ in range(2):
+        late = files.post("remove", key=key, path=f"{top}/closed/own", recursive=True)
+        assert (late.status, b"partly_done" in late.body) == (403, True)
+        assert b"after removing 2 entries" in late.body
+    last = sandbox.api.list(f"{sandbox.path}/history")[-1]
+    assert (last["data"]["verb"], last["data"]["paths"]) == ("remove", [f"{top}/closed/own"])
+
+
 def test_folders_are_made_and_removed_only_as_asked(files, top):
     assert files.write(f"{top}/a/f", b"").status == 404
     assert files.post("mkdir", path=f"{top}/a/b", parents=False).status == 404

@@ -54,6 +54,31 @@ void commit_all(std::list<StagedWrite>& writes) try {
   throw PartlyDone(std::move(refusal));
 }
 
+/// Those below `path` that the user can see.
+std::size_t count_entries(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!fs::is_directory(fs::symlink_status(path, error))) return 0;
+  std::size_t count = 0;
+  fs::recursive_directory_iterator entry(path, fs::directory_options::skip_permission_denied,
+                                         error);
+  for (; !error && entry != fs::end(entry); entry.increment(error)) ++count;
+  return count;
+}
+
+/// False if there was nothing.
+bool remove_tree(const std::string& path) {
+  const std::size_t before = count_entries(path);
+  std::error_code error;
+  const bool removed = std::filesystem::remove_all(path, error) > 0;
+  if (!error) return removed;
+  const std::size_t after = count_entries(path);
+  if (after >= before) throw std::system_error(error, "cannot remove " + in_quotes(path));
+  throw PartlyDone(tool_refusal_for(
+      std::system_error(error, "after removing " + std::to_string(before - after) +
+                                   " entries, cannot remove the rest of " + in_quotes(path))));
+}
+
 }  // namespace
 
 // The pipe has the files' bytes one after another. A file with no `size` takes all the rest.
@@ -117,8 +142,8 @@ Json remove_path(const Tool& tool) {
   await_end_of_input(tool);
   const std::string path = entry_from(tool, tool.request.at("path"));
   std::error_code error;
-  const bool removed = tool.request.at("recursive") ? std::filesystem::remove_all(path, error) > 0
-                                                    : std::filesystem::remove(path, error);
+  const bool removed =
+      tool.request.at("recursive") ? remove_tree(path) : std::filesystem::remove(path, error);
   if (error) throw std::system_error(error, "cannot remove " + in_quotes(path));
   if (removed) sync_folder(parent_of(path));
   return Json::object();

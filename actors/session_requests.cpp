@@ -20,8 +20,7 @@ Failure no_such_session(const std::string& id) {
 Failure command_has_ended() { return {Errc::conflict, "the command has ended"}; }
 
 void mask_argv(CommandSpec& command, Environment& secrets) {
-  std::vector<std::string> masked;
-  std::ranges::transform(command.argv, std::back_inserter(masked), mask_passwords);
+  const std::vector<std::string> masked = mask_arguments(command.argv);
   command.is_masked = masked != command.argv;
   if (command.is_masked) secrets[unmasked_argv_name] = to_text(std::exchange(command.argv, masked));
 }
@@ -325,13 +324,18 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
   if (session.in_guest()) co_await sandboxes_.use(caller.cause, session.sandbox, Activity::access);
   session = (co_await start(caller.cause, session.id, true)).session;
   const protocol::Input request{session.name_in_guest(), offset, close};
+  const auto write = [&]() -> Task<bool> {
+    // The request that this one repeats may still wait, though its client has gone.
+    FeedingTurn turn(being_fed_, services_.watchers, "input of " + session.id);
+    co_await turn.take();
+    co_return co_await runners_.deliver(session.sandbox, session.incarnation, [&](Guest& guest) {
+      return deliver_input(guest, session, request, bytes);
+    });
+  };
   const bool delivered =
       session.in_guest() &&
       co_await services_.runtime.clock.within(
-          guest_patience,
-          runners_.deliver(
-              session.sandbox, session.incarnation,
-              [&](Guest& guest) { return deliver_input(guest, session, request, bytes); }),
+          guest_patience, write(),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw command_has_ended();
 }

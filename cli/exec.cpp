@@ -31,7 +31,12 @@ int start_and_join(const ExecOptions& options) {
   if (takes_input && options.terminal) return join_terminal(server, sandbox, command.session());
   // The sandbox lives on, so a command that nobody waits for would too.
   try {
-    return command.pass_through();
+    const int status = command.pass_through();
+    if (!command.late_session().empty()) {
+      complain("processes still hold the command's output; for the rest, run `airlock logs " +
+               sandbox + ' ' + command.late_session() + '`');
+    }
+    return status;
   } catch (const OutputClosed&) {
     command.kill();
     return signal_status_base + SIGPIPE;

@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/operations.hpp"
+#include "cli/session_log.hpp"
 #include "cli/sleep_notice.hpp"
 #include "events/support/crypto.hpp"
 
@@ -18,20 +19,52 @@ constexpr int not_executable_status = 126;
 constexpr int not_found_status = 127;
 constexpr std::size_t input_block_bytes = 256 * 1024;
 constexpr int input_retry_milliseconds = 250;
+constexpr std::chrono::seconds late_output_silence{2};
+constexpr std::chrono::minutes late_output_time_max{1};
 
-/// No bytes close the input. It waits for a sandbox that sleeps. One that has stopped ends the
-/// command, and the refusal then says so instead.
-void send_input(ApiClient& client, const StopSignal& stop, const std::string& path,
-                std::uint64_t offset, std::string_view bytes) {
-  const Json body{{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}};
+bool is_asleep(const Error& refusal) {
+  constexpr std::array states{"pausing", "paused", "suspending", "suspended"};
+  return std::ranges::any_of(states, [&](const char* state) {
+    return std::ranges::count(refusal.details, Detail{"state", state}) > 0;
+  });
+}
+
+/// Waits for a sandbox that sleeps.
+void post_input(ApiClient& client, const StopSignal& stop, const std::string& path,
+                const Json& body) {
   for (;; stop.wait(-1, 0, input_retry_milliseconds)) {
     try {
       client.call({"POST", path, body});
       return;
     } catch (const Failure& refusal) {
-      const Detail asleep{"reason", "sandbox_not_running"};
-      if (std::ranges::count(refusal.error().details, asleep) == 0) throw;
+      if (!is_asleep(refusal.error())) throw;
     }
+  }
+}
+
+/// No bytes close the input.
+void send_input(ApiClient& client, const StopSignal& stop, const std::string& path,
+                std::uint64_t offset, std::string_view bytes) {
+  post_input(client, stop, path,
+             {{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}});
+}
+
+/// The sandbox is about to go, and with it the descendants that still pass the output on, as a slow
+/// filter does. A daemon may never stop printing, so this ends at a silence or at a limit.
+void show_late_output(const Endpoint& server, const std::string& sandbox,
+                      const std::string& session) {
+  using std::chrono::steady_clock;
+  ApiClient client(server, &interruption());
+  SessionLog log(server, sandbox, session);
+  const auto give_up_at = steady_clock::now() + late_output_time_max;
+  auto heard_at = steady_clock::now();
+  for (std::string place; !log.show(client, false); place = log.place()) {
+    const auto now = steady_clock::now();
+    if (log.place() != place) heard_at = now;
+    if (now >= std::min(give_up_at, heard_at + late_output_silence)) {
+      return complain("processes that still hold the command's output end with the sandbox");
+    }
+    interruption().wait(-1, 0, input_retry_milliseconds);
   }
 }
 
@@ -50,6 +83,7 @@ class InputForwarder {
       stop_.wait(STDIN_FILENO, POLLIN);
       const ssize_t got = read(STDIN_FILENO, block.data(), block.size());
       if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+      if (got < 0 && errno != EBADF) throw_system_failure("read the input");
       const std::size_t count = std::max<ssize_t>(got, 0);
       send_input(client, stop_, path, offset, {block.data(), count});
       if (count == 0) return;
@@ -124,7 +158,9 @@ RemoteCommand::RemoteCommand(const Endpoint& server, const StopSignal& stop,
   // A terminal's input cannot be closed.
   const bool closes = input == Input::closed && !request.contains("pty");
   try {
-    client_.call({"POST", process_path() + ":input", {{"offset", 0}, {"close", closes}}});
+    // A start that a pause has overtaken goes on at the wake, so this must not give up.
+    const SleepNotice notice(server_, sandbox_);
+    post_input(client_, stop_, process_path() + ":input", {{"offset", 0}, {"close", closes}});
   } catch (const Stopped&) {
     kill();
     throw;
@@ -183,6 +219,7 @@ int RemoteCommand::pass_through() {
     }
     write_output_event(event, stop_);
   });
+  late_session_ = ending.value("late_session_id", "");
   if (ending.contains("reason")) complain("the command ended: " + ending.value("reason", ""));
   return ending.at("status") == "unknown" ? run_failed_status : ending.at("exit_code").get<int>();
 }
@@ -194,9 +231,11 @@ void RemoteCommand::kill() const try {
 }
 
 int run_remote_command(const Endpoint& server, const std::string& sandbox, Json request) try {
-  return RemoteCommand(server, interruption(), sandbox, std::move(request),
-                       RemoteCommand::Input::open)
-      .pass_through();
+  RemoteCommand command(server, interruption(), sandbox, std::move(request),
+                        RemoteCommand::Input::open);
+  const int status = command.pass_through();
+  if (!command.late_session().empty()) show_late_output(server, sandbox, command.late_session());
+  return status;
 } catch (const CannotStart& refusal) {
   complain(refusal.what());
   return refusal.exit_status();

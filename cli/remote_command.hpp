@@ -45,6 +45,8 @@ class RemoteCommand {
   Json follow(const std::function<void(const Json&)>& handle);
   /// Joins it to this process's input and output. Returns the status to exit with.
   int pass_through();
+  /// After that, the session with what its descendants print from then on. Or empty.
+  [[nodiscard]] const std::string& late_session() const { return late_session_; }
   /// Kills it and its descendants, even after `stop`. It complains rather than throws.
   void kill() const;
 
@@ -56,11 +58,12 @@ class RemoteCommand {
   ApiClient client_;
   std::string sandbox_;
   std::string session_;
+  std::string late_session_;
   Input input_;
 };
 
 /// Runs a command in a sandbox with this process's input and output, and returns the status that
-/// this process should exit with.
+/// this process should exit with. The sandbox is taken to end afterwards.
 int run_remote_command(const Endpoint& server, const std::string& sandbox, Json request);
 
 }  // namespace airlock::cli

@@ -53,13 +53,14 @@ std::size_t end_of_word(std::string_view text, char quote, std::string_view stop
 
 /// Whether a port, or a variable that stands for one, is all that follows a host's colon.
 bool starts_with_port(std::string_view text) {
-  const std::size_t end =
-      text.starts_with('$')
-          ? text.find_first_not_of("${}_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
-          : text.find_first_not_of("0123456789");
+  if (text.starts_with('$')) {
+    const std::size_t end = text.find_first_not_of("${}_ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    return end == nowhere || text[end] == '/';
+  }
+  const std::size_t end = text.find_first_not_of("0123456789");
   if (end == nowhere) return true;
   const std::string_view rest = text.substr(end);
-  return end > 0 && contains("/?#;&|),'\"\\ \t\r\n", rest.substr(0, 1)) &&
+  return end > 0 && contains("/?#'\"\\ \t\r\n", rest.substr(0, 1)) &&
          !rest.starts_with(R"('"'"')") && !rest.starts_with(R"('\'')");
 }
 
@@ -114,9 +115,12 @@ std::string_view rest_of_url(std::string_view before, std::string_view after, bo
   return after.substr(0, end_before(after, is_first && lead == nowhere ? "\n" : white_space));
 }
 
-std::string mask_urls(std::string_view text) {
-  const bool is_for_git = text.starts_with("git ") || contains(text, " git ") ||
-                          contains(text, "\ngit ") || contains(text, "'git' ");
+bool runs_git(std::string_view script) {
+  return script.starts_with("git ") || contains(script, " git ") || contains(script, "\ngit ") ||
+         contains(script, "'git' ");
+}
+
+std::string mask_urls(std::string_view text, bool is_for_git) {
   std::string masked;
   for (std::size_t found = 0; (found = text.find("://")) != nowhere;) {
     const std::string_view url =
@@ -165,6 +169,19 @@ std::string mask_credential_lines(std::string_view text) {
 
 }  // namespace
 
-std::string mask_passwords(std::string_view text) { return mask_urls(mask_credential_lines(text)); }
+std::string mask_passwords(std::string_view text) {
+  return mask_urls(mask_credential_lines(text), runs_git(text));
+}
+
+std::vector<std::string> mask_arguments(const std::vector<std::string>& argv) {
+  const bool has_git = std::ranges::any_of(
+      argv, [](const std::string& word) { return word == "git" || word.ends_with("/git"); });
+  std::vector<std::string> masked;
+  masked.reserve(argv.size());
+  for (const std::string& word : argv) {
+    masked.push_back(mask_urls(mask_credential_lines(word), has_git || runs_git(word)));
+  }
+  return masked;
+}
 
 }  // namespace airlock

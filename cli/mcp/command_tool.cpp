@@ -62,6 +62,9 @@ class Transcript {
     Json result = so_far();
     result["exit_code"] = ending.at("exit_code");
     if (ending.value("output_truncated", false)) result["truncated"] = true;
+    if (ending.contains("late_session_id")) {
+      result["note"] = "processes still hold the output, and what they print later is not shown";
+    }
     if (ending.at("status") == "timed_out") {
       result["error"] = "the command timed out, and was killed; timeout_seconds can be raised";
     } else if (ending.contains("reason")) {
@@ -86,17 +89,18 @@ Json run_shell_command(const ToolCall& call) {
                      {"env", call.argument("env")},
                      {"timeout", call.argument("timeout_seconds").dump() + 's'}};
   const std::string input = call.arguments.value("stdin", "");
-  RemoteCommand command(call.server, call.cancellation, sandbox, request,
-                        input.empty() ? RemoteCommand::Input::closed : RemoteCommand::Input::open);
   const SleepLimit limit(call, sandbox,
                          std::chrono::seconds(call.arguments.at("timeout_seconds").get<int>()));
   Transcript transcript(call.arguments.at("max_output_bytes").get<std::size_t>());
+  std::optional<RemoteCommand> command;
   try {
-    if (!input.empty()) command.feed(input);
-    return transcript.outcome(command.follow([&](const Json& event) { transcript.take(event); }));
+    command.emplace(call.server, call.cancellation, sandbox, request,
+                    input.empty() ? RemoteCommand::Input::closed : RemoteCommand::Input::open);
+    if (!input.empty()) command->feed(input);
+    return transcript.outcome(command->follow([&](const Json& event) { transcript.take(event); }));
   } catch (const Stopped&) {
     if (!limit.is_exceeded()) {
-      command.kill();
+      if (command) command->kill();
       throw;
     }
   }

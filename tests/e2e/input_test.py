@@ -1,8 +1,10 @@
 """Standard input through `:input`."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
-from harness.guest import MIB, Flood, summary
+from harness.guest import MIB, Flood, Gate, summary
 
 
 def test_input_starts_the_command_and_is_answered_live(sandbox):
@@ -32,6 +34,21 @@ def test_a_repeat_is_harmless_and_a_gap_is_refused(sandbox):
     assert command.input(4, b"e").refusal == (409, "conflict")
     command.input(1, b"bcd", close=True).expect(200)
     assert command.attach().finish().stdout == b"abcd"
+
+
+def test_a_repeat_waits_behind_a_request_whose_client_has_gone(sandbox):
+    gate, data = Gate(sandbox), b"x" * MIB
+    command = sandbox.command(f"head -c 1; {gate.wait}; wc -c", stdin=True)
+    command.input(0).expect(200)
+    stream = command.attach()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(command.input, 0, data)
+        stream.read_until_stdout(b"x")
+        repeat = pool.submit(command.input, 0, data, close=True)
+        assert not wait([repeat], timeout=1).done
+        gate.open()
+        assert (first.result().status, repeat.result().status) == (200, 200)
+    assert stream.finish().stdout == b"x%d\n" % (MIB - 1)
 
 
 def test_input_needs_the_command_to_ask_for_it(sandbox):

@@ -1,5 +1,6 @@
 """`airlock run` and `scripts/run`: one command in a new sandbox."""
 
+import os
 import signal
 import subprocess
 
@@ -18,6 +19,24 @@ def client(workspace, server):
     before = server.api.sandbox_ids()
     yield workspace
     assert server.api.sandbox_ids() == before
+
+
+def test_a_slow_filter_passes_on_all_the_output(client):
+    script = "exec > >(while read line; do sleep 0.2; echo $line; done); seq 5"
+    done = client.run("run", "--", "bash", "-c", script)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"1\n2\n3\n4\n5\n", b"")
+
+    done = client.run("run", "--", "sh", "-c", "sleep 300 & echo hi")
+    assert (done.returncode, done.stdout) == (0, b"hi\n")
+    assert b"still hold the command's output" in done.stderr
+
+
+def test_input_that_cannot_be_read_is_not_taken_for_its_end(client):
+    folder = os.open("/", os.O_RDONLY)
+    process = client.spawn("run", "--", "cat", stdin=folder)
+    os.close(folder)
+    assert b"read the input" in process.communicate(timeout=DEADLINE_SECONDS)[1]
+    assert process.returncode == 125
 
 
 def start_sleeper(workspace, *flags):

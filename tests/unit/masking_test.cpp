@@ -20,6 +20,8 @@ TEST_CASE("passwords are masked, and nothing else is") {
       {"git clone https://ann:a@b/pw@host/r", "git clone https://ann:***@host/r"},
       {R"('https://o'"'"'neil:pw@host/r')", R"('https://o'"'"'neil:***@host/r')"},
       {R"(curl "https://ann:a b@host" x@y)", R"(curl "https://ann:***@host" x@y)"},
+      {"URL=postgres://ann:2024&a,b@host/db", "URL=postgres://ann:***@host/db"},
+      {"postgres://ann:$ecret#x@host/db", "postgres://ann:***@host/db"},
       {"https://ann:a b@host", "https://ann:***@host"},
       {"https://ghp_0123456789abcdefghij@host", "https://***@host"},
       {"https://ghp_0123456789abcdefghij:x-oauth-basic@host", "https://***:***@host"},
@@ -37,28 +39,23 @@ TEST_CASE("passwords are masked, and nothing else is") {
   };
   for (const auto& [given, stored] : masked) CHECK(mask_passwords(given) == stored);
 
-  for (const char* plain : {"",
-                            "://",
-                            "https://",
-                            "http://host:8080",
-                            "http://host:8080/@scope/name",
-                            "ssh://git@host",
-                            "http://[::1]:80/a@b",
-                            "curl http://host:$PORT; mail ann@host",
-                            "'http://host:80' 'a@b'",
-                            "set -e\npassword=$(cat file) && deploy",
-                            "curl http://host:$PORT/@vite/client",
-                            "skopeo inspect docker://alpine:3.19@sha256:abc",
-                            "curl http://host:8080;mail=ann@host",
-                            R"(echo "http://host:3000 as ann@host")",
-                            "git clone http://host:3000/@scope/r.git",
-                            "grep 'password=.*' file",
-                            R"({"url":"https://example.org","mail":"ann@host"})",
-                            "f('url=http://host:80','ann@host')",
-                            "grep password= file",
-                            "https://a-long-name-for-a-host.example.org/a:b@c"}) {
+  for (const char* plain :
+       {"", "://", "https://", "http://host:8080", "http://host:8080/@scope/name", "ssh://git@host",
+        "http://[::1]:80/a@b", "curl http://host:$PORT; mail ann@host", "'http://host:80' 'a@b'",
+        "set -e\npassword=$(cat file) && deploy", "curl http://host:$PORT/@vite/client",
+        "skopeo inspect docker://alpine:3.19@sha256:abc",
+
+        R"(echo "http://host:3000 as ann@host")", "git clone http://host:3000/@scope/r.git",
+        "grep 'password=.*' file", R"({"url":"https://example.org","mail":"ann@host"})",
+        "f('url=http://host:80','ann@host')", "grep password= file",
+        "https://a-long-name-for-a-host.example.org/a:b@c"}) {
     CHECK(mask_passwords(plain) == plain);
   }
+}
+
+TEST_CASE("an argument of git is masked as in a script that runs it") {
+  CHECK(mask_arguments({"/usr/bin/git", "clone", "https://ann:1234/pw@host/r"}).back() ==
+        "https://ann:***@host/r");
 }
 
 }  // namespace

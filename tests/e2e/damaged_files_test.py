@@ -393,5 +393,6 @@ def test_a_changed_byte_in_a_stock_boot_file_is_named(scene):
     verified = scene.workspace.run(*verify)
     assert (verified.returncode, str(file) in verified.stderr.decode()) == (1, True)
 
-    scene.serve()
+    with pytest.raises(AssertionError, match=f"503.*{file} is damaged"):
+        scene.serve()  # It serves, but is not ready.
     assert str(file) in scene.server.api.begin_create().await_create()["terminal_error"]["message"]

@@ -206,26 +206,27 @@ std::vector<std::string> tool_samples() {
 }  // namespace
 
 std::vector<Parser> parsers() {
-  return {{"request",
-           as_request,
-           {R"({"op":"run","process":"p","argv":["ls","-l"],"env":{"PATH":"/a::b"},"user":"ann:5",)"
-            R"("cwd":"~/x","as_envd":true,"timeout_ms":5})",
-            "{\"op\":\"tool\",\"call\":\"c\",\"input_offset\":1}\nbytes",
-            R"({"op":"hello","oldest":1,"newest":1e99,"host_name":"a"})",
-            R"({"op":"signal","process":"p","serial":1,"signal":9})",
-            R"({"op":"resize","process":"p","columns":80,"rows":24})"}},
-          {"settings files",
-           as_settings_files,
-           {join_pieces({"ann", some_users, some_groups, R"({"env":{"A":"b"},"workdir":"/etc"})"}),
-            join_pieces({"1000:staff", some_users, some_groups})}},
-          {"tool", as_tool, tool_samples()},
-          {"file name", as_file_name, {"é日😀\xff"}},
-          {"journal query",
-           as_journal_query,
-           {R"({"cursor":"1-1","since_ms":5})", R"({"window_ms":1000})"}},
-          {"glob", as_glob, {"./a/**/b/**/*.[c-d]", "**/b/**"}},
-          {"hosts file", as_hosts_file, {"::1 localhost\n127.0.1.1\told # set by airlock\n# a"}},
-          {"kernel text", as_kernel_text, {some_kernel_types()}}};
+  return {
+      {"request",
+       as_request,
+       {R"({"op":"run","process":"p","argv":["ls","-l"],"env":{"PATH":"/a::b"},"user":"ann:5"})",
+        R"({"op":"run","process":"p","argv":["a"],"cwd":"~/x","as_envd":true,"timeout_ms":5})",
+        "{\"op\":\"tool\",\"call\":\"c\",\"input_offset\":1}\nbytes",
+        R"({"op":"hello","oldest":1,"newest":1e99,"host_name":"a"})",
+        R"({"op":"signal","process":"p","serial":1,"signal":9})",
+        R"({"op":"resize","process":"p","columns":80,"rows":24})"}},
+      {"settings files",
+       as_settings_files,
+       {join_pieces({"ann", some_users, some_groups, R"({"env":{"A":"b"},"workdir":"/etc"})"}),
+        join_pieces({"1000:staff", some_users, some_groups})}},
+      {"tool", as_tool, tool_samples()},
+      {"file name", as_file_name, {"é日😀\xff"}},
+      {"journal query",
+       as_journal_query,
+       {R"({"cursor":"1-1","since_ms":5})", R"({"window_ms":1000})"}},
+      {"glob", as_glob, {"./a/**/b/**/*.[c-d]", "**/b/**"}},
+      {"hosts file", as_hosts_file, {"::1 localhost\n127.0.1.1\told # set by airlock\n# a"}},
+      {"kernel text", as_kernel_text, {some_kernel_types()}}};
 }
 
 }  // namespace airlock::fuzzing

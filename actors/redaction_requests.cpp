@@ -54,7 +54,8 @@ Task<std::vector<Redaction>> RedactionRequests::redact(Caller caller, std::strin
           co_await error_from(others->redact_copies(caller, named.name_in_guest(), done))) {
     throw Failure(Errc::service_unavailable,
                   id + " is erased, but another node may still have a copy, so redact it again: " +
-                      error->message);
+                      error->message,
+                  error->details);
   }
   co_return done;
 }

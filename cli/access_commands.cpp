@@ -108,7 +108,7 @@ void change_tenant(ApiClient& client, const AccessOptions& options) {
   const std::string name = tenant_name_from(options.tenant.value());
   // The list fails while a node does not answer, and limits can be set all the same.
   Result<bool> is_new = attempt([&] {
-    const Json known = client.call({"GET", tenants_path}).at("data");
+    const Json known = client.call_once({"GET", tenants_path}).at("data");
     return std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; });
   });
   const Json tenant = client.call({"PATCH", tenants_path + ('/' + name), {{"limits", limits}}});

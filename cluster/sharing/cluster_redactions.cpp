@@ -32,8 +32,8 @@ Task<void> ClusterRedactions::ask_all(Json asked, std::vector<Redaction>& done) 
   };
   std::optional<Error> failure;
   const auto ask = [&](Member member) -> Task<void> {
-    std::optional<Error> error =
-        Error{Errc::service_unavailable, "the node " + member.name + " is down"};
+    std::optional<Error> error = Error{
+        Errc::service_unavailable, "the node " + member.name + " is down", {{"node", member.name}}};
     if (member.offer) {
       error = co_await error_from(
           take(neighbours_.peers().call(member, redact_verb, asked, redaction_patience)));

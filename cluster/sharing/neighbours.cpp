@@ -41,7 +41,8 @@ Task<void> Neighbours::ask_owner(Member member, std::function<Task<void>(Member)
   std::optional<Error> error =
       Error{Errc::service_unavailable,
             "the node " + member.name +
-                " is down, and has sandboxes; start it, or give it up with `airlock node forget`"};
+                " is down, and has sandboxes; start it, or give it up with `airlock node forget`",
+            {{"node", member.name}}};
   if (member.offer) error = co_await error_from(ask(member));
   if (!error) co_return;
   if (error->code != Errc::service_unavailable || co_await node_.owns_any(member.name)) {

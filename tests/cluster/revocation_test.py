@@ -56,7 +56,13 @@ def test_a_node_that_was_down_records_every_change_of_limits(cluster):
 def test_limits_can_be_set_while_a_node_does_not_answer(cluster):
     a, _, c = cluster.nodes
     tenant = f"t{unique()}"
+    sandbox = a.api.begin_create(template=ABSENT_TEMPLATE)
+    sandbox.await_create()
+    c.take(sandbox)
     c.stop()
+    wait_until(lambda: cluster.states_seen_by(a).get(c.name) == "down", "it is down")
+    # The command line retries any other 503 without end.
+    assert a.api.get("/v1/sandboxes").details["node"] == c.name
     done = a.run("tenant", "set", tenant, "--max-sandboxes", "3", "--json")
     c.start()
     cluster.await_all_up()

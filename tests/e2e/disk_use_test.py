@@ -129,6 +129,7 @@ def test_resuming_a_writer_again_and_again_comes_to_an_end(workspace):
     assert 256 * MIB < use_of(api)["size_bytes"] < 2048 * MIB
 
 
+@pytest.mark.lab
 def test_a_signal_ends_a_writer_that_is_paused_for_disk(workspace):
     server = workspace.serve()
     sandbox = api_for(server, "blue").create()
@@ -142,6 +143,7 @@ def test_a_signal_ends_a_writer_that_is_paused_for_disk(workspace):
     assert sandbox.output_of("rm file && echo gone") == "gone"
 
 
+@pytest.mark.lab
 def test_memory_images_are_held_to_the_limit(workspace):
     server = workspace.serve(min_free_disk_mib=1)
     api = api_for(server, "blue")

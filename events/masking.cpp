@@ -10,6 +10,8 @@ constexpr std::string_view password_mask = "***";
 constexpr std::string_view white_space = " \t\r\n";
 // Forges take a token in the place of a user's name, and their tokens are at least this long.
 constexpr std::size_t token_bytes_min = 20;
+constexpr std::string_view scheme_characters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.";
 constexpr char no_quote = ' ';
 constexpr std::size_t nowhere = std::string_view::npos;
 
@@ -52,16 +54,15 @@ std::size_t end_of_word(std::string_view text, char quote, std::string_view stop
 }
 
 /// Whether a port, or a variable that stands for one, is all that follows a host's colon.
-bool starts_with_port(std::string_view text) {
-  if (text.starts_with('$')) {
+bool starts_with_port(std::string_view text, bool is_quoted) {
+  if (text.starts_with('$') && !is_quoted) {
     const std::size_t end = text.find_first_not_of("${}_ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     return end == nowhere || text[end] == '/';
   }
   const std::size_t end = text.find_first_not_of("0123456789");
   if (end == nowhere) return true;
-  const std::string_view rest = text.substr(end);
-  return end > 0 && contains("/?#'\"\\ \t\r\n", rest.substr(0, 1)) &&
-         !rest.starts_with(R"('"'"')") && !rest.starts_with(R"('\'')");
+  // Within single quotes, a password can go on after a space or a quote.
+  return end > 0 && contains(is_quoted ? "/?#" : "/?#'\"\\ \t\r\n", text.substr(end, 1));
 }
 
 /// The `@` before the host of a git remote, which always has a path. E2B's SDKs escape nothing,
@@ -74,23 +75,26 @@ std::size_t at_of_remote(std::string_view url) {
 }
 
 /// The `@` that ends the password after the colon at `colon`, if there is one.
-std::size_t end_of_password(std::string_view url, std::size_t colon, bool is_for_git) {
+std::size_t end_of_password(std::string_view url, std::size_t colon, bool is_for_git,
+                            bool is_quoted) {
   if (const std::size_t at = at_of_remote(url); is_for_git && at != nowhere && at > colon)
     return at;
   const std::size_t first_at = url.find('@', colon);
-  if (first_at == nowhere || starts_with_port(url.substr(colon + 1))) return nowhere;
+  if (first_at == nowhere || starts_with_port(url.substr(colon + 1), is_quoted)) return nowhere;
   const std::size_t at = url.rfind('@', end_before(url, "/", first_at));
   return url.substr(at).starts_with("@sha256:") ? nowhere : at;  // An image's tag and digest.
 }
 
 /// `url` begins after its `://`. Appends a part of it, masked, and returns that part's length.
-std::size_t mask_authority(std::string_view url, bool is_for_git, std::string& masked) {
+std::size_t mask_authority(std::string_view url, bool is_for_git, bool is_quoted,
+                           std::string& masked) {
   const std::size_t user_end = end_before(url, ":/?#[,;&|<> \t\r\n");
   const auto append_user = [&](std::string_view name) {
     masked += name.size() >= token_bytes_min && !contains(name, "@") ? password_mask : name;
   };
   const bool has_colon = url.substr(user_end).starts_with(':');
-  if (const std::size_t at = has_colon ? end_of_password(url, user_end, is_for_git) : nowhere;
+  if (const std::size_t at =
+          has_colon ? end_of_password(url, user_end, is_for_git, is_quoted) : nowhere;
       at != nowhere) {
     append_user(url.substr(0, user_end));
     masked.append(":").append(password_mask);
@@ -105,8 +109,7 @@ std::size_t mask_authority(std::string_view url, bool is_for_git, std::string& m
 /// The rest of the URL whose `://` lies between `before` and `after`. It never goes past the next
 /// URL, so that the time stays linear.
 std::string_view rest_of_url(std::string_view before, std::string_view after, bool is_first) {
-  const std::size_t lead =
-      before.find_last_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.");
+  const std::size_t lead = before.find_last_not_of(scheme_characters);
   after = after.substr(0, after.find("://"));
   if (lead != nowhere && (before[lead] == '\'' || before[lead] == '"')) {
     return after.substr(0, end_of_word(after, before[lead], "\n"));
@@ -125,8 +128,10 @@ std::string mask_urls(std::string_view text, bool is_for_git) {
   for (std::size_t found = 0; (found = text.find("://")) != nowhere;) {
     const std::string_view url =
         rest_of_url(text.substr(0, found), text.substr(found + 3), masked.empty());
+    const std::size_t lead = text.substr(0, found).find_last_not_of(scheme_characters);
+    const bool is_quoted = lead != nowhere && text[lead] == '\'';
     masked += text.substr(0, found + 3);
-    text.remove_prefix(found + 3 + mask_authority(url, is_for_git, masked));
+    text.remove_prefix(found + 3 + mask_authority(url, is_for_git, is_quoted, masked));
   }
   return masked.append(text);
 }
@@ -137,6 +142,11 @@ std::size_t length_of_password(std::string_view before, std::string_view value, 
   const bool follows_printf = before.ends_with(R"(\n)");
   const bool begins_input = is_for_helper && (before.empty() || before.back() == quote);
   if (!before.ends_with('\n') && !follows_printf && !begins_input) return 0;
+  // An apostrophe in a comment misleads `quote`, so quoted input is also known by how it ends.
+  if (before.ends_with('\n')) {
+    const std::string_view rest = value.substr(end_before(value, "\n"));
+    if (rest.starts_with("\n\n'") || rest.starts_with("\n'")) return value.size() - rest.size();
+  }
   // Outside quotes, input for the helper is a here-document or a whole argument.
   if (quote == no_quote && is_for_helper) return end_before(value, "\n");
   // What a shell works out is no secret, and an auditor must see how it does that.

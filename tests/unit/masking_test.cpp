@@ -22,6 +22,8 @@ TEST_CASE("passwords are masked, and nothing else is") {
       {R"(curl "https://ann:a b@host" x@y)", R"(curl "https://ann:***@host" x@y)"},
       {"URL=postgres://ann:2024&a,b@host/db", "URL=postgres://ann:***@host/db"},
       {"postgres://ann:$ecret#x@host/db", "postgres://ann:***@host/db"},
+      {"'https://ann:12 \"x@host/r'", "'https://ann:***@host/r'"},
+      {"# don't\necho 'host=h\npassword=a b\n\n'", "# don't\necho 'host=h\npassword=***\n\n'"},
       {"https://ann:a b@host", "https://ann:***@host"},
       {"https://ghp_0123456789abcdefghij@host", "https://***@host"},
       {"https://ghp_0123456789abcdefghij:x-oauth-basic@host", "https://***:***@host"},

@@ -13,6 +13,7 @@ constexpr std::size_t token_bytes_min = 20;
 constexpr std::string_view scheme_characters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.";
 constexpr char no_quote = ' ';
+constexpr char start_of_text = '\0';
 constexpr std::size_t nowhere = std::string_view::npos;
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != nowhere; }
@@ -57,7 +58,8 @@ std::size_t end_of_word(std::string_view text, char quote, std::string_view stop
 bool starts_with_port(std::string_view text, bool is_quoted) {
   if (text.starts_with('$') && !is_quoted) {
     const std::size_t end = text.find_first_not_of("${}_ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-    return end == nowhere || text[end] == '/';
+    // Such a path has its `@` after a slash, as a scoped package's does.
+    return end == nowhere || (text[end] == '/' && text.find("/@") + 1 == text.find('@'));
   }
   const std::size_t end = text.find_first_not_of("0123456789");
   if (end == nowhere) return true;
@@ -77,7 +79,7 @@ std::size_t at_of_remote(std::string_view url) {
 /// The `@` that ends the password after the colon at `colon`, if there is one.
 std::size_t end_of_password(std::string_view url, std::size_t colon, bool is_for_git,
                             bool is_quoted) {
-  if (const std::size_t at = at_of_remote(url); is_for_git && at != nowhere && at > colon)
+  if (const std::size_t at = is_for_git ? at_of_remote(url) : nowhere; at != nowhere && at > colon)
     return at;
   const std::size_t first_at = url.find('@', colon);
   if (first_at == nowhere || starts_with_port(url.substr(colon + 1), is_quoted)) return nowhere;
@@ -88,7 +90,7 @@ std::size_t end_of_password(std::string_view url, std::size_t colon, bool is_for
 /// `url` begins after its `://`. Appends a part of it, masked, and returns that part's length.
 std::size_t mask_authority(std::string_view url, bool is_for_git, bool is_quoted,
                            std::string& masked) {
-  const std::size_t user_end = end_before(url, ":/?#[,;&|<> \t\r\n");
+  const std::size_t user_end = end_before(url, ":/?#[ \t\r\n");
   const auto append_user = [&](std::string_view name) {
     masked += name.size() >= token_bytes_min && !contains(name, "@") ? password_mask : name;
   };
@@ -106,16 +108,13 @@ std::size_t mask_authority(std::string_view url, bool is_for_git, bool is_quoted
   return at;
 }
 
-/// The rest of the URL whose `://` lies between `before` and `after`. It never goes past the next
-/// URL, so that the time stays linear.
-std::string_view rest_of_url(std::string_view before, std::string_view after, bool is_first) {
-  const std::size_t lead = before.find_last_not_of(scheme_characters);
+/// The rest of a URL, from `after` its `://`. `lead` is the character before its scheme. It never
+/// goes past the next URL, so that the time stays linear.
+std::string_view rest_of_url(std::string_view after, char lead) {
   after = after.substr(0, after.find("://"));
-  if (lead != nowhere && (before[lead] == '\'' || before[lead] == '"')) {
-    return after.substr(0, end_of_word(after, before[lead], "\n"));
-  }
+  if (lead == '\'' || lead == '"') return after.substr(0, end_of_word(after, lead, "\n"));
   // An argument that is a URL has passed no shell, so it can have spaces.
-  return after.substr(0, end_before(after, is_first && lead == nowhere ? "\n" : white_space));
+  return after.substr(0, end_before(after, lead == start_of_text ? "\n" : white_space));
 }
 
 bool runs_git(std::string_view script) {
@@ -125,20 +124,21 @@ bool runs_git(std::string_view script) {
 
 std::string mask_urls(std::string_view text, bool is_for_git) {
   std::string masked;
+  char lead_at_start = start_of_text;
   for (std::size_t found = 0; (found = text.find("://")) != nowhere;) {
-    const std::string_view url =
-        rest_of_url(text.substr(0, found), text.substr(found + 3), masked.empty());
-    const std::size_t lead = text.substr(0, found).find_last_not_of(scheme_characters);
-    const bool is_quoted = lead != nowhere && text[lead] == '\'';
+    const std::size_t before = text.substr(0, found).find_last_not_of(scheme_characters);
+    const char lead = before != nowhere ? text[before] : lead_at_start;
+    lead_at_start = ' ';
+    const std::string_view url = rest_of_url(text.substr(found + 3), lead);
     masked += text.substr(0, found + 3);
-    text.remove_prefix(found + 3 + mask_authority(url, is_for_git, is_quoted, masked));
+    text.remove_prefix(found + 3 + mask_authority(url, is_for_git, lead == '\'', masked));
   }
   return masked.append(text);
 }
 
 /// The length of the secret in `value`, which follows `before` and then `password=`.
 std::size_t length_of_password(std::string_view before, std::string_view value, char quote,
-                               bool is_for_helper) {
+                               bool is_for_helper, bool follows_here_document) {
   const bool follows_printf = before.ends_with(R"(\n)");
   const bool begins_input = is_for_helper && (before.empty() || before.back() == quote);
   if (!before.ends_with('\n') && !follows_printf && !begins_input) return 0;
@@ -153,6 +153,7 @@ std::size_t length_of_password(std::string_view before, std::string_view value, 
   if (quote != '\'' &&
       (value.starts_with('$') || value.starts_with("\"$") || value.starts_with('`')))
     return 0;
+  if (quote == no_quote && follows_here_document) return end_before(value, "\n");
   if (before.ends_with('\n')) return end_of_word(value, quote, "\n");
   return end_of_word(value, quote, R"(\n)");
 }
@@ -160,6 +161,7 @@ std::size_t length_of_password(std::string_view before, std::string_view value, 
 std::string mask_credential_lines(std::string_view text) {
   constexpr std::string_view key = "password=";
   const bool is_for_helper = contains(text, "git credential") || contains(text, "protocol=http");
+  const std::size_t here_document = text.find("<<");
   std::string masked;
   Quoting quoting;
   for (std::size_t place = 0; place < text.size();) {
@@ -168,8 +170,8 @@ std::string mask_credential_lines(std::string_view text) {
     for (const char each : before.substr(place)) quoting.take(each);
     next = std::min(next + key.size(), text.size());
     masked += text.substr(place, next - place);
-    const std::size_t length =
-        length_of_password(before, text.substr(next), quoting.quote, is_for_helper);
+    const std::size_t length = length_of_password(before, text.substr(next), quoting.quote,
+                                                  is_for_helper, here_document < next);
     if (length > 0) masked += password_mask;
     for (const char each : text.substr(next, length)) quoting.take(each);
     place = next + length;

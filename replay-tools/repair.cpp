@@ -44,6 +44,7 @@ class LogSalvage {
     for (std::uint64_t position = 1; position <= last; ++position) read_record(position);
     keep_run();
 
+    if (last_kept_ < last) result_.last_gap = last;
     const std::uint64_t missing = last - result_.events_kept;
     result_.events_lost = missing - std::min(missing, log.removed_count() + events_going_);
     changes_["log/position"] = encode_ordinal(last);
@@ -134,6 +135,9 @@ class LogSalvage {
       changes_[log_key::epoch(event.sandbox)] = encode_ordinal(event.data.at("epoch"));
     }
     ++result_.events_kept;
+    if (std::exchange(last_kept_, record.position) + 1 < record.position) {
+      result_.last_gap = record.position - 1;
+    }
   }
 
   const KeyValueStore& from_;
@@ -143,6 +147,7 @@ class LogSalvage {
   std::map<std::string, std::uint64_t> links_;
   std::set<std::string> going_;  ///< Chains that retention had begun to remove.
   std::uint64_t events_going_ = 0;
+  std::uint64_t last_kept_ = 0;
   SalvagedLog result_;
 };
 
@@ -176,15 +181,18 @@ void end_starting_commands(const DataDirectory& data, EventLog& log, const Views
   }
 }
 
-// What a lost redaction or purge has erased is still gone, and would fail every verification.
+// What a lost redaction or purge has erased is still gone, and would fail every verification. A
+// chain that goes on after the last gap has lost nothing, so what it lacks is still reported.
 void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store, EventLog& log,
-                          Instant now) {
+                          std::uint64_t last_gap, Instant now) {
   const Views views(store);
+  std::set<std::string> whole_chains;
   std::set<std::string> without_text;
   std::set<std::string> without_output;
   store.scan(log_key::records, "", [&](std::string_view position, std::string_view stored) {
     const Record record = Record::from_stored(decode_ordinal(position), stored);
     const Event event = record.event();
+    if (record.position > last_gap) whole_chains.insert(event.sandbox);
     if (event.type == SessionCreated::type && record.typed_text.empty() &&
         !record.typed_text_digest().empty()) {
       without_text.insert(event.stream);
@@ -196,10 +204,12 @@ void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store,
   });
   for (const std::string& id : without_text) {
     const auto session = views.find<Session>(id);
+    if (whole_chains.contains(session.sandbox)) continue;
     if (!session.redacted) append_to_session(log, session, SessionRedacted{}, now);
   }
   for (const std::string& id : without_output) {
     const auto session = views.find<Session>(id);
+    if (whole_chains.contains(session.sandbox)) continue;
     if (session.has_finished_output()) append_to_session(log, session, SessionOutputExpired{}, now);
   }
 }
@@ -242,8 +252,9 @@ std::optional<Path> install_log(const DataDirectory& data, const SalvagedLog& sa
     EventLog log(*store, project);
     catch_up_projections(*store, log);
     if (salvaged.events_lost > 0) {
+      // First, since any new event makes its chain look whole.
+      record_lost_erasures(data, *store, log, salvaged.last_gap, now);
       end_starting_commands(data, log, Views(*store), now);
-      record_lost_erasures(data, *store, log, now);
     }
   }
   if (salvaged.events_lost > 0 || salvaged.events_kept == 0) replace_file(data.repair_mark(), "");

@@ -12,6 +12,7 @@ struct SalvagedLog {
   Path folder;
   std::uint64_t events_kept = 0;
   std::uint64_t events_lost = 0;
+  std::uint64_t last_gap = 0;           ///< The last position whose event is not kept.
   std::set<std::string> cut_sandboxes;  ///< Some of their events were readable, but after a gap.
 };
 

@@ -184,6 +184,27 @@ def test_a_repair_keeps_the_events_on_both_sides_of_a_flipped_bit(workspace, kin
     log_tool(workspace, "verify")
 
 
+def test_a_repair_does_not_excuse_the_missing_output_of_a_whole_chain(workspace):
+    server = workspace.serve()
+    for _ in range(40):
+        add_event(server.api)
+    sandbox = server.api.create()
+    command = sandbox.command("echo lost")
+    command.attach().finish()
+    sandbox.delete()
+    server.stop()
+    shutil.rmtree(server.data_dir / "output" / sandbox.id / command.id)
+    file = write_ahead_file(server.data_dir)
+    content = bytearray(file.read_bytes())
+    content[len(content) // 4] ^= 1
+    file.write_bytes(content)
+
+    assert " 0 lost" not in log_tool(workspace, "repair")
+    verified = workspace.run("log", "verify", "--data-dir", "data")
+    assert verified.returncode != 0
+    assert command.id.encode() in verified.stdout + verified.stderr
+
+
 class ServerThatOutlivesFileLimits(Server):
     def _spawn(self, *arguments, **options):
         # Python ignores SIGXFSZ, so a write past the limit is an I/O error and no death.

@@ -12,6 +12,14 @@ Task<void> send_change(ToolCall& call, std::vector<FileWrite>& attachments) {
   co_await call.finish();
 }
 
+Task<void> record_partly_done(const ToolCall& call, const FilesAccessed& access,
+                              const std::optional<ChangeAttempt>& keyed) {
+  if (!keyed) co_return co_await call.record_unsettled(access);
+  if (const std::optional<Event> mark = co_await keyed->mark_partly_done()) {
+    co_await call.record_unsettled(access, Events(1, *mark));
+  }
+}
+
 }  // namespace
 
 std::string path_from_bytes(std::string_view bytes) { return protocol::name_to_text(bytes); }
@@ -116,7 +124,9 @@ Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idem
     const auto call =
         co_await ToolCall::open(context_, scope, access.verb, fields, keyed ? &*keyed : nullptr);
     if (const std::optional<Error> error = co_await error_from(send_change(*call, attachments))) {
-      if (reason_from(*error, "").code == "partly_done") co_await call->record_unsettled(access);
+      if (reason_from(*error, "").code == "partly_done") {
+        co_await record_partly_done(*call, access, keyed);
+      }
       if (keyed) co_await keyed->withdraw_if_refused(*error);
       throw Failure(*error);
     }

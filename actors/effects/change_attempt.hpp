@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/request_context.hpp"
+#include "events/idempotency.hpp"
 
 namespace airlock {
 
@@ -24,7 +25,14 @@ class ChangeAttempt {
   /// Frees the change for any incarnation, if `error` shows that the guest has not made it.
   Task<void> withdraw_if_refused(Error error) const;
 
+  /// The event that marks a partly done change as entered in the history. Empty if an earlier
+  /// attempt has entered it, since the guest only repeats its error to a retry.
+  Task<std::optional<Event>> mark_partly_done() const;
+
  private:
+  [[nodiscard]] Event claim(std::string stream, std::uint64_t sequence,
+                            std::string incarnation) const;
+  [[nodiscard]] bool is_open(const IdempotencyKey& attempts) const;
   [[nodiscard]] std::string stream() const { return std::string(key_stream_prefix) + once_; }
   Task<void> record(std::uint64_t sequence, std::string incarnation) const;
 
@@ -32,6 +40,7 @@ class ChangeAttempt {
   Cause cause_;
   std::string sandbox_;
   std::string once_;
+  std::string incarnation_;
   std::uint64_t sequence_ = 0;  ///< Of the event that began it.
   bool is_resumable_ = false;
 };

@@ -66,8 +66,9 @@ def test_a_removal_that_fails_late_says_so_and_enters_the_history(files, top):
         late = files.post("remove", key=key, path=f"{top}/closed/own", recursive=True)
         assert (late.status, b"partly_done" in late.body) == (403, True)
         assert b"after removing 2 entries" in late.body
-    last = sandbox.api.list(f"{sandbox.path}/history")[-1]
-    assert (last["data"]["verb"], last["data"]["paths"]) == ("remove", [f"{top}/closed/own"])
+    history = [event["data"] for event in sandbox.api.list(f"{sandbox.path}/history")]
+    verbs = [data["verb"] for data in history if data.get("paths") == [f"{top}/closed/own"]]
+    assert verbs == ["remove"]
 
 
 def test_folders_are_made_and_removed_only_as_asked(files, top):

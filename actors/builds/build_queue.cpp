@@ -161,14 +161,18 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   co_return StartedBuild{id};
 }
 
-// A plan waits for one like it, and then finds every step in the cache.
+// A plan waits for one like it, and then finds every step in the cache. Each tenant may run one
+// build whatever the others do, since a build can take hours.
 bool BuildQueue::may_run(const Job& job) const {
   int running = 0;
+  bool tenant_runs_one = false;
   for (const std::shared_ptr<Job>& other : jobs_) {
-    if (other->running && other->fingerprint == job.fingerprint) return false;
-    running += other->running ? 1 : 0;
+    if (!other->running) continue;
+    if (other->fingerprint == job.fingerprint) return false;
+    ++running;
+    tenant_runs_one = tenant_runs_one || other->key.tenant == job.key.tenant;
   }
-  return running < builds_at_once;
+  return running < builds_at_once || !tenant_runs_one;
 }
 
 Task<void> BuildQueue::carry_out(std::shared_ptr<Job> job) {

@@ -42,14 +42,18 @@ Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::s
                                     Duration patience) {
   const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
   const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
+  // All are asked for first, so that they run at the same time.
+  std::vector<Accepted> deletions;
   for (const Sandbox& sandbox : all.items) {
     if (build && sandbox.spec.name != build) continue;
-    const Accepted deletion = co_await context.sandboxes.request(caller, std::nullopt, sandbox.id,
-                                                                 {OperationKind::delete_sandbox});
+    deletions.push_back(co_await context.sandboxes.request(caller, std::nullopt, sandbox.id,
+                                                           {OperationKind::delete_sandbox}));
+  }
+  for (const Accepted& deletion : deletions) {
     co_await context.sandboxes.operation(caller, deletion.operation, patience);
-    co_await context.services.runtime.clock.finishes_within(patience,
-                                                            await_commands(context, sandbox.id));
-    co_await context.disk_use.purge(caller, sandbox.id);
+    co_await context.services.runtime.clock.finishes_within(
+        patience, await_commands(context, deletion.sandbox));
+    co_await context.disk_use.purge(caller, deletion.sandbox);
   }
 }
 

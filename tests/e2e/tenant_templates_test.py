@@ -9,6 +9,7 @@ from harness.api import failure_of, unique
 from harness.images import OPERATOR, Template, entry, from_template, tar
 from harness.route_walk import e2b
 from harness.tenants import api_for
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -126,6 +127,22 @@ def test_the_cache_serves_only_the_tenant_that_filled_it(red, blue):
     step = {"run": {"command": "cat /proc/sys/kernel/random/uuid > /drawn"}}
     first, again, other = (new_template(api).build(SEED, step) for api in (red, red, blue))
     assert first["content_hash"] == again["content_hash"] != other["content_hash"]
+
+
+def test_a_tenant_builds_while_another_has_every_place(red, blue):
+    def state_of(template, job):
+        return red.get(f"{template.path}/builds/{job}").expect(200)["state"]
+
+    templates = [new_template(red) for _ in range(3)]
+    endless = [
+        (template, template.begin(SEED, {"run": {"command": f"sleep 3000 # {template.name}"}}))
+        for template in templates
+    ]
+    wait_until(lambda: state_of(*endless[1]) == "running", "two builds run")
+    new_template(blue).build(SEED, variable("blue"))
+    assert [state_of(*build) for build in endless] == ["running", "running", "pending"]
+    for template, job in reversed(endless):
+        red.post(f"{template.path}/builds/{job}:cancel").expect(200)
 
 
 def test_only_the_operators_tenant_makes_the_host_pull(module_workspace, server, red):

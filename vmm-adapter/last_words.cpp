@@ -33,7 +33,11 @@ Reason reason_from_console(std::string_view console) {
       words.find("deadlocked on memory") != std::string::npos) {
     return {"guest_out_of_memory", "the guest's kernel ran out of memory: " + words};
   }
-  return {"guest_kernel_panic", "the guest's kernel stopped: " + words};
+  // The panic's own line seldom says where. An oops before it does.
+  const std::size_t place = console.rfind("RIP: 0010:", panic);
+  return {"guest_kernel_panic",
+          "the guest's kernel stopped: " + words +
+              (place == std::string_view::npos ? "" : " (" + line_at(console, place) + ')')};
 }
 
 }  // namespace airlock

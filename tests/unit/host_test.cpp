@@ -59,6 +59,9 @@ TEST_CASE("a guest's console becomes a reason in plain text") {
       "guest_out_of_memory");
   CHECK(reason_from_console("x\n[ 1.0] Kernel panic - \x1b[2J\xff oops\r\ntrace\n") ==
         Reason{"guest_kernel_panic", "the guest's kernel stopped: Kernel panic -  [2J  oops"});
+  CHECK(
+      reason_from_console("[ 1.0] RIP: 0010:tick+0x1/0x9\r\n[ 1.1] Kernel panic - x\r\n").message ==
+      "the guest's kernel stopped: Kernel panic - x (RIP: 0010:tick+0x1/0x9)");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "cli/event_stream_reader.hpp"
+#include "cli/terminal.hpp"
 #include "events/support/crypto.hpp"
 #include "events/support/untrusted_json.hpp"
 
@@ -15,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto outage_max = 30s;
+constexpr auto silent_wait_max = 10s;
 constexpr auto resend_delay = 200ms;
 constexpr long first_error_status = 300;
 
@@ -155,6 +157,8 @@ void ApiClient::persist(const std::function<void()>& attempt) {
   std::uint64_t answers_before_outage = 0;
   std::chrono::steady_clock::time_point give_up_at;
   std::optional<std::chrono::steady_clock::time_point> cluster_outage_start;
+  std::optional<std::chrono::steady_clock::time_point> first_unavailable;
+  bool has_told = false;
   for (;; std::this_thread::sleep_for(resend_delay)) {
     try {
       return attempt();
@@ -166,6 +170,12 @@ void ApiClient::persist(const std::function<void()>& attempt) {
       if (std::exchange(answers_before_outage, answers) != answers) give_up_at = now + outage_max;
       const bool restarting = failure.code() == Errc::link_lost && now < give_up_at;
       if (!busy && !restarting) throw;
+      if (failure.code() == Errc::service_unavailable) {
+        first_unavailable = first_unavailable.value_or(now);
+        if (now >= *first_unavailable + silent_wait_max && !std::exchange(has_told, true)) {
+          complain(std::string("still trying: ") + failure.what());
+        }
+      }
       if (!blames_cluster(failure.error())) {
         cluster_outage_start.reset();
       } else if (!cluster_outage_start) {

@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kernel_part = "kernel";
 
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
-constexpr int snapshot_procedure = 5;
+constexpr int snapshot_procedure = 6;
 
 struct Stock {
   std::string_view name;

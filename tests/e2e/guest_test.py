@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.settings import ACCEL
+
 
 @pytest.mark.parametrize(
     ("script", "expected"),
@@ -46,3 +48,10 @@ print(listener.accept()[0].recv(8).decode())
 def test_tmp_is_on_the_20_gib_disk(sandbox):
     blocks, block_size = sandbox.output_of(["stat", "-fc", "%b %S", "/tmp"]).split()
     assert 18 < int(blocks) * int(block_size) / 2**30 <= 20
+
+
+@pytest.mark.skipif(ACCEL != "tcg", reason="runs in software emulation")
+def test_an_emulated_kernel_avoids_cmpxchg16b_and_programs_keep_it(sandbox):
+    assert "cx16" not in sandbox.output_of("grep -m1 ^flags /proc/cpuinfo").split()
+    # The C library asks the CPU itself, and that level needs the instruction.
+    assert "x86-64-v2 (supported" in sandbox.output_of("/lib64/ld-linux-x86-64.so.2 --help")

@@ -15,8 +15,11 @@ std::string kernel_arguments(const QemuLaunch& launch) {
   // QEMU keeps translated code by address, so random addresses would triple a command's start.
   // Pressure statistics would wake an idle guest every two seconds.
   // Huge pages speed up only real page tables, and each is slow to clear.
+  // QEMU 7.2's CMPXCHG16B can put an earlier operand into the flags. The kernel's allocator uses it
+  // all the time, and would now and then crash. Programs still see it in CPUID.
   if (!launch.kvm) {
     arguments += " mitigations=off tsc=reliable norandmaps psi=0 transparent_hugepage=never";
+    arguments += " clearcpuid=cx16";
   }
   if (launch.tsc_khz != 0) arguments += fmt::format(" tsc_early_khz={}", launch.tsc_khz);
   return arguments;

@@ -103,11 +103,15 @@ def test_under_a_small_memory_limit(limit, workspace):
     neighbour = Neighbour(server)
     hog = api_for(server, "greedy").create(resources={"memory_mib": 1536})
     hog.output_of("echo kept > /dev/shm/file")
+    owned = {*server.vm_pids(neighbour.awake), *server.vm_pids(hog)}
+    pooled = wait_until(lambda: set(server.vm_pids()) - owned, "the pool has a VM")
     process = hog.command(["python3", "-c", HOLD_MEMORY, "1200"])
     process.attach()
 
     await_reason(hog, "suspended", "memory_pressure")
-    assert server.vm_pids() == server.vm_pids(neighbour.awake)
+    assert server.vm_pids(hog) == []
+    # The pool may fill again, now that there is room.
+    wait_until(lambda: pooled.isdisjoint(server.vm_pids()), "the pooled VM has ended")
     neighbour.check()
     assert limit.kills() == 0
 

@@ -1,7 +1,9 @@
 """Passwords are masked before they are stored, and what was typed anyway can be erased."""
 
 import hashlib
+import itertools
 import json
+import random
 
 import pytest
 
@@ -23,9 +25,13 @@ def places_holding(text, server):
     }
 
 
+SECRET_BYTES = itertools.cycle(random.sample(range(256), 256))
+
+
 def secret():
-    """LZ4 finds no repeat of four bytes in it."""
-    return "".join(chr(0x4E00 + byte) + chr(65 + byte % 26) for byte in bytes.fromhex(unique())[:6])
+    """LZ4 finds no repeat of four bytes in it, nor in the secrets made just before it."""
+    drawn = itertools.islice(SECRET_BYTES, 6)
+    return "".join(chr(0x4E00 + byte) + chr(65 + byte % 26) for byte in drawn)
 
 
 def tool(workspace, *arguments):

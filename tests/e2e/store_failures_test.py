@@ -70,7 +70,7 @@ def attempt_with_ever_more_room(disk, holder, verb, **fields):
         if operation["state"] == "succeeded":
             break
         assert failure_of(operation)[0] == "capacity_unavailable"
-        assert sandbox.state == state
+        sandbox.await_state(state)  # The full disk may have had it paused for a moment.
         wait_until(lambda: sandbox.post_command(["true"]).status == 201, "commands are accepted")
         holder.check()
     assert free_mib > FREE_MIB[1], "no attempt ran out of room"

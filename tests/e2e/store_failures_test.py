@@ -58,6 +58,11 @@ def test_the_changes_of_a_failed_checkpoint_are_in_the_next(own_server, holder, 
     holder.checkpoint().check()
 
 
+def view_if_settled(sandbox):
+    view = sandbox.api.get(sandbox.path).expect(200)
+    return view["state"] not in ("pausing", "resuming") and view
+
+
 def attempt_with_ever_more_room(disk, holder, verb, **fields):
     """Returns the result of the first attempt that succeeds. Some must fail before it."""
     sandbox, state = holder.sandbox, holder.sandbox.state
@@ -70,7 +75,10 @@ def attempt_with_ever_more_room(disk, holder, verb, **fields):
         if operation["state"] == "succeeded":
             break
         assert failure_of(operation)[0] == "capacity_unavailable"
-        sandbox.await_state(state)  # The full disk may have had it paused for a moment.
+        seen = wait_until(lambda: view_if_settled(sandbox), "no pause or resume is under way")
+        if seen["state"] != state:  # Only the full disk may have had it paused for a moment.
+            assert seen["state_reason"]["code"] == "disk_pressure", seen
+            sandbox.await_state(state)
         wait_until(lambda: sandbox.post_command(["true"]).status == 201, "commands are accepted")
         holder.check()
     assert free_mib > FREE_MIB[1], "no attempt ran out of room"

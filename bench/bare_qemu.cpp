@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "bench/changed_runs.hpp"
-#include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/host.hpp"
+#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/qemu/qemu_driver.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"

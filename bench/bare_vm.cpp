@@ -1,6 +1,6 @@
 #include "bench/bare_vm.hpp"
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock::bench {

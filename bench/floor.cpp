@@ -15,11 +15,11 @@
 
 #include <iostream>
 
+#include "base/crypto.hpp"
+#include "base/threads.hpp"
 #include "bench/bare_qemu.hpp"
 #include "bench/jailed_vmm.hpp"
 #include "events/ids.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/threads.hpp"
 #include "vmm-adapter/select.hpp"
 
 namespace airlock::bench {

@@ -6,8 +6,8 @@
 #include <iostream>
 
 #include "bench/life.hpp"
-#include "events/store/data_directory.hpp"
-#include "events/store/rocks_store.hpp"
+#include "events/log/data_directory.hpp"
+#include "events/log/rocks_store.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock::bench {

@@ -1,9 +1,9 @@
 #include "bench/life.hpp"
 
+#include "base/crypto.hpp"
 #include "events/ids.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
-#include "events/support/crypto.hpp"
 
 namespace airlock::bench {
 

@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "bench/life.hpp"
-#include "events/store/rocks_store.hpp"
+#include "events/log/rocks_store.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock::bench {

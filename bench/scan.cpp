@@ -4,9 +4,9 @@
 
 #include <iostream>
 
-#include "events/store/data_directory.hpp"
-#include "events/store/event_log.hpp"
-#include "events/store/rocks_store.hpp"
+#include "events/log/data_directory.hpp"
+#include "events/log/event_log.hpp"
+#include "events/log/rocks_store.hpp"
 
 int main(int argc, char** argv) try {
   using namespace airlock;

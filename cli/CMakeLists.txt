@@ -3,7 +3,7 @@ airlock_library(airlock_cli EXCEPT main.cpp)
 file(GLOB tar_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/guest/files/*.cpp)
 target_sources(airlock_cli PRIVATE ${tar_sources})
 target_link_libraries(airlock_cli
-  PUBLIC airlock_http PRIVATE CLI11::CLI11 CURL::libcurl LibArchive::LibArchive)
+  PUBLIC airlock_server PRIVATE CLI11::CLI11 CURL::libcurl LibArchive::LibArchive)
 # It takes a fifth off the server's CPU time, and gives back what a burst has used.
 if(NOT AIRLOCK_SANITIZE)
   target_link_libraries(airlock_cli PUBLIC ${JEMALLOC})

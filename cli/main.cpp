@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 
 namespace {
 

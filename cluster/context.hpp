@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/custody.hpp"
-#include "cluster/identity.hpp"
+#include "base/keyed_mutex.hpp"
+#include "cluster/membership/identity.hpp"
 #include "cluster/node.hpp"
 #include "cluster/records.hpp"
-#include "cluster/turns.hpp"
+#include "service/chain_transfer.hpp"
 
 namespace airlock::cluster {
 

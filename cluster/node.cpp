@@ -3,10 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/rules/sandbox_status.hpp"
-#include "cluster/departures.hpp"
-#include "cluster/enrolment.hpp"
-#include "cluster/joining.hpp"
-#include "cluster/succession.hpp"
+#include "base/concurrency.hpp"
+#include "cluster/membership/joining.hpp"
+#include "cluster/migration/outbound_moves.hpp"
+#include "cluster/ownership/enrolment.hpp"
+#include "cluster/ownership/failover.hpp"
 
 namespace airlock::cluster {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "actors/core.hpp"
-#include "cluster/coordinator.hpp"
-#include "cluster/fence.hpp"
-#include "cluster/folder_shelf.hpp"
-#include "cluster/object_store.hpp"
-#include "cluster/peers.hpp"
+#include "cluster/blobs/folder_store.hpp"
+#include "cluster/clients/coordinator.hpp"
+#include "cluster/clients/object_store.hpp"
+#include "cluster/membership/fence.hpp"
+#include "cluster/routing/peers.hpp"
+#include "service/core.hpp"
 
 namespace airlock::cluster {
 

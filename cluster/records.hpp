@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cluster/format.hpp"
-#include "cluster/member.hpp"
+#include "cluster/membership/format.hpp"
+#include "cluster/membership/member.hpp"
 #include "events/ids.hpp"
 
 namespace airlock::cluster {

@@ -1,2 +1,2 @@
 airlock_library(airlock_events)
-target_link_libraries(airlock_events PRIVATE OpenSSL::Crypto RocksDB::rocksdb-shared ZLIB::ZLIB)
+target_link_libraries(airlock_events PUBLIC airlock_base PRIVATE RocksDB::rocksdb-shared ZLIB::ZLIB)

@@ -1,6 +1,6 @@
 #include "events/access.hpp"
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock {
 

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock {
 

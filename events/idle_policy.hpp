@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock {
 

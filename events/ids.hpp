@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "events/time.hpp"
+#include "base/time.hpp"
 
 namespace airlock {
 

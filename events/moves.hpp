@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 /// What a cluster adds to a sandbox's history.
 namespace airlock {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock {
 

@@ -1,7 +1,7 @@
 #include "events/typed_text.hpp"
 
+#include "base/crypto.hpp"
 #include "events/session.hpp"
-#include "events/support/crypto.hpp"
 
 namespace airlock {
 

@@ -4,6 +4,6 @@ foreach(part access backups core disk files history network nodes pools sessions
   airlock_embed(airlock_http openapi_${part} ${CMAKE_CURRENT_SOURCE_DIR}/native/openapi/${part}.json)
 endforeach()
 
-airlock_embed_folder(airlock_http console_file ${CMAKE_CURRENT_SOURCE_DIR}/console/web
+airlock_embed_folder(airlock_http console_file ${PROJECT_SOURCE_DIR}/console/web
   *.css *.html *.js *.svg)
 airlock_embed_folder(airlock_http third_party_file ${PROJECT_SOURCE_DIR}/third_party *.css *.mjs)

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "http/wire.hpp"
+#include "http/transport/wire.hpp"
 
 namespace airlock::http {
 

@@ -2,8 +2,8 @@
 
 #include <boost/algorithm/string/trim.hpp>
 
-#include "events/store/key_value.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "events/log/key_value.hpp"
 
 namespace airlock::http {
 namespace {

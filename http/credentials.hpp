@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "actors/core.hpp"
-#include "actors/token_requests.hpp"
-#include "events/error.hpp"
-#include "events/support/files.hpp"
-#include "events/time.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/time.hpp"
+#include "service/access/token_requests.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "http/byte_range.hpp"
+#include "http/transport/byte_range.hpp"
 
 namespace airlock::http {
 namespace {

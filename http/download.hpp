@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/file_requests.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
+#include "service/files/file_requests.hpp"
 
 /// How both APIs send a guest's files.
 namespace airlock::http {

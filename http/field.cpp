@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/invalid_request.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http {
 namespace {

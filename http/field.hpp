@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events/store/secret_store.hpp"
-#include "events/support/json.hpp"
+#include "base/json.hpp"
+#include "events/log/secret_store.hpp"
 
 namespace airlock::http {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "events/time.hpp"
+#include "base/time.hpp"
 
 namespace airlock::http {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/error.hpp"
+#include "base/error.hpp"
 
 namespace airlock::http {
 

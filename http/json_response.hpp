@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events/support/json_text.hpp"
-#include "http/message.hpp"
+#include "base/json_text.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http {
 

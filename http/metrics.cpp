@@ -12,9 +12,9 @@
 #include <sstream>
 #include <unordered_map>
 
-#include "actors/fleet_requests.hpp"
-#include "actors/pool_requests.hpp"
-#include "actors/tenant_requests.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/host/fleet_requests.hpp"
+#include "service/host/pool_requests.hpp"
 
 namespace airlock::http {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/core.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http {
 

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "events/support/json_text.hpp"
+#include "base/json_text.hpp"
 
 namespace airlock::http {
 

@@ -2,10 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/crypto.hpp"
 #include "events/ids.hpp"
-#include "events/support/crypto.hpp"
-#include "images/recipes.hpp"
-#include "images/template_services.hpp"
+#include "images/build/template_services.hpp"
+#include "images/stock/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events/support/clock.hpp"
-#include "images/build_plan.hpp"
+#include "base/clock.hpp"
+#include "images/build/build_plan.hpp"
 #include "vmm-adapter/vmm.hpp"
 
 namespace airlock {

@@ -1,8 +1,8 @@
 #include "images/image_checks.hpp"
 
-#include "events/store/json_file.hpp"
-#include "events/support/crypto.hpp"
-#include "images/code_interpreter.hpp"
+#include "base/crypto.hpp"
+#include "events/log/json_file.hpp"
+#include "images/stock/code_interpreter.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {

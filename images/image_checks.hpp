@@ -1,6 +1,6 @@
 #pragma once
 
-#include "images/layer_store.hpp"
+#include "images/catalog/layer_store.hpp"
 
 /// Finds damage in the files that guests boot from.
 namespace airlock {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "base/async.hpp"
+#include "base/files.hpp"
+#include "base/time.hpp"
 #include "events/machine.hpp"
 #include "events/network_policy.hpp"
-#include "events/support/async.hpp"
-#include "events/support/files.hpp"
-#include "events/time.hpp"
 
 namespace airlock {
 

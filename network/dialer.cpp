@@ -14,8 +14,8 @@
 #include <regex>
 #include <thread>
 
-#include "events/support/crypto.hpp"
-#include "events/support/files.hpp"
+#include "base/crypto.hpp"
+#include "base/files.hpp"
 
 namespace airlock {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
-#include "events/support/clock.hpp"
+#include "base/clock.hpp"
 #include "network/egress_rules.hpp"
 
 namespace airlock {

@@ -1,6 +1,6 @@
 #include "network/egress_rules.hpp"
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock {
 namespace {

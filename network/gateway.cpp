@@ -3,7 +3,7 @@
 #include <boost/asio/ip/udp.hpp>
 #include <list>
 
-#include "events/support/socket_stream.hpp"
+#include "base/socket_stream.hpp"
 #include "network/attempt_tally.hpp"
 #include "network/name_service.hpp"
 

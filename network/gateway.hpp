@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/clock.hpp"
 #include "events/network_policy.hpp"
-#include "events/support/clock.hpp"
 #include "network/traffic.hpp"
 #include "vmm-adapter/vmm.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/store/event_log.hpp"
+#include "events/log/event_log.hpp"
 
 /// What retention may remove, and the removal of history. Calls wait for the disk.
 namespace airlock {

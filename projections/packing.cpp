@@ -7,13 +7,13 @@
 #include <cereal/types/vector.hpp>
 #include <sstream>
 
+#include "base/crypto.hpp"
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
+#include "events/log/key_value.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
-#include "events/store/key_value.hpp"
-#include "events/support/crypto.hpp"
 
 namespace cereal {
 

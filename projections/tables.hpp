@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "events/log/key_value.hpp"
 #include "events/sandbox.hpp"
-#include "events/store/key_value.hpp"
 
 /// The keys of the projections, which share the log's store.
 namespace airlock::table {

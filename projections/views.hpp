@@ -2,9 +2,9 @@
 
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
+#include "events/log/key_value.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
-#include "events/store/key_value.hpp"
 
 namespace airlock {
 

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "base/crypto.hpp"
 #include "events/ids.hpp"
-#include "events/store/folding.hpp"
-#include "events/store/log_keys.hpp"
-#include "events/store/output_erasure.hpp"
-#include "events/support/crypto.hpp"
+#include "events/log/folding.hpp"
+#include "events/log/log_keys.hpp"
+#include "events/log/output_erasure.hpp"
 
 namespace airlock::replay {
 namespace {

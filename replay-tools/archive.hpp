@@ -1,9 +1,9 @@
 #pragma once
 
+#include "events/log/data_directory.hpp"
+#include "events/log/event_log.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
-#include "events/store/data_directory.hpp"
-#include "events/store/event_log.hpp"
 
 namespace airlock::replay {
 

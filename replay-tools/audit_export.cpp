@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/crypto.hpp"
 #include "events/access.hpp"
-#include "events/support/crypto.hpp"
 #include "replay-tools/stored_output.hpp"
 #include "replay-tools/text.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "events/store/event_log.hpp"
+#include "events/log/event_log.hpp"
 
 /// The lines of an audit export. docs/audit.md describes them for those who verify one.
 namespace airlock::replay {

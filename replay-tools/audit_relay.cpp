@@ -1,6 +1,6 @@
 #include "replay-tools/audit_relay.hpp"
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock::replay {
 namespace {

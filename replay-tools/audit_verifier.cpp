@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "events/support/crypto.hpp"
-#include "events/support/signature.hpp"
+#include "base/crypto.hpp"
+#include "base/signature.hpp"
 #include "replay-tools/archive.hpp"
 #include "replay-tools/audit_format.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/crypto.hpp"
 #include "events/ids.hpp"
-#include "events/support/crypto.hpp"
 #include "replay-tools/summary.hpp"
 #include "replay-tools/text.hpp"
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <unordered_map>
 
-#include "events/store/log_keys.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "events/log/log_keys.hpp"
 #include "replay-tools/stored_output.hpp"
 
 namespace airlock::replay {

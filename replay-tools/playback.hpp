@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "events/store/output_reader.hpp"
+#include "events/log/output_reader.hpp"
 #include "replay-tools/archive.hpp"
 
 namespace airlock::replay {

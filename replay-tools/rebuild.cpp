@@ -1,6 +1,6 @@
 #include "replay-tools/rebuild.hpp"
 
-#include "events/store/rocks_store.hpp"
+#include "events/log/rocks_store.hpp"
 #include "projections/projector.hpp"
 #include "projections/tables.hpp"
 

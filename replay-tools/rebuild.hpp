@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events/store/event_log.hpp"
-#include "events/support/files.hpp"
+#include "base/files.hpp"
+#include "events/log/event_log.hpp"
 
 namespace airlock::replay {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/crypto.hpp"
+#include "events/log/log_folder.hpp"
+#include "events/log/log_keys.hpp"
+#include "events/log/output_writer.hpp"
 #include "events/moves.hpp"
-#include "events/store/log_folder.hpp"
-#include "events/store/log_keys.hpp"
-#include "events/store/output_writer.hpp"
-#include "events/support/crypto.hpp"
 #include "projections/projector.hpp"
 #include "projections/views.hpp"
 

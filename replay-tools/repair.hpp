@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "events/store/data_directory.hpp"
-#include "events/time.hpp"
+#include "base/time.hpp"
+#include "events/log/data_directory.hpp"
 
 namespace airlock::replay {
 

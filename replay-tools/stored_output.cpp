@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "events/error.hpp"
-#include "events/store/output_segment.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "base/error.hpp"
+#include "events/log/output_segment.hpp"
 
 namespace airlock::replay {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/files.hpp"
 #include "events/output.hpp"
-#include "events/support/files.hpp"
 
 namespace airlock::replay {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/files.hpp"
+#include "base/files.hpp"
 #include "storage/page_ranges.hpp"
 
 namespace airlock::storage {

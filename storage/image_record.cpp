@@ -3,7 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock::storage {
 

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock::storage {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "events/error.hpp"
+#include "base/error.hpp"
 #include "storage/sparse_file.hpp"
 
 /// A pack is a file of pages that never changes, followed by a checksum for each. Folders share

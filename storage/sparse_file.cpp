@@ -9,9 +9,9 @@
 #include <cstring>
 #include <thread>
 
-#include "events/error.hpp"
-#include "events/store/disk_reserve.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "base/error.hpp"
+#include "events/log/disk_reserve.hpp"
 
 namespace airlock::storage {
 namespace {

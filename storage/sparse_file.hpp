@@ -3,7 +3,7 @@
 #include <chrono>
 #include <span>
 
-#include "events/support/files.hpp"
+#include "base/files.hpp"
 #include "storage/page_ranges.hpp"
 
 /// Flat files of pages: disks, memories, and drafts of their changes. Calls wait for the disk.

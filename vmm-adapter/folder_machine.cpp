@@ -1,7 +1,7 @@
 #include "vmm-adapter/folder_machine.hpp"
 
 #include "storage/image_writer.hpp"
-#include "vmm-adapter/disk_requests.hpp"
+#include "vmm-adapter/link/disk_requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
 

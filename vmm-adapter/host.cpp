@@ -7,9 +7,9 @@
 #include <sstream>
 #include <thread>
 
-#include "events/error.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/files.hpp"
+#include "base/crypto.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
 
 namespace airlock {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "events/error.hpp"
+#include "base/error.hpp"
 
 /// Turns what a guest or a VMM last printed into a reason for its death.
 namespace airlock {

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "events/store/json_file.hpp"
+#include "events/log/json_file.hpp"
 #include "storage/image_record.hpp"
 
 namespace airlock {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "base/files.hpp"
 #include "events/machine.hpp"
-#include "events/support/files.hpp"
 
 /// The files of one VM or image. A VMM opens them by these relative names, so a folder can be moved
 /// or cloned, and its path may hold any character. Calls may wait for the disk.

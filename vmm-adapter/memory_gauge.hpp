@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/files.hpp"
+#include "base/files.hpp"
 
 /// Calls may block, and any thread may make them.
 namespace airlock {

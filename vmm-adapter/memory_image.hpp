@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/files.hpp"
 #include "events/machine.hpp"
-#include "events/support/files.hpp"
 
 namespace airlock::storage {
 struct ImageRecord;

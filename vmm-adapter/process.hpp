@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "events/support/async.hpp"
-#include "events/support/files.hpp"
+#include "base/async.hpp"
+#include "base/files.hpp"
 
 namespace airlock {
 

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "events/error.hpp"
+#include "base/error.hpp"
 
 namespace airlock {
 namespace {

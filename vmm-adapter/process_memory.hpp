@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "events/support/files.hpp"
+#include "base/files.hpp"
 #include "storage/page_ranges.hpp"
 
 /// Looks at a guest's RAM in its VMM's process, through /proc. Calls may block, and throw if the

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/clock.hpp"
+#include "base/clock.hpp"
 #include "storage/image_record.hpp"
 #include "vmm-adapter/vmm.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <boost/asio/local/stream_protocol.hpp>
 
-#include "events/support/async.hpp"
-#include "events/support/files.hpp"
+#include "base/async.hpp"
+#include "base/files.hpp"
 
 /// Unix sockets at paths of any length. The kernel takes at most 107 bytes.
 namespace airlock {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/files.hpp"
 #include "events/machine.hpp"
-#include "events/support/files.hpp"
-#include "vmm-adapter/guest.hpp"
+#include "vmm-adapter/link/guest.hpp"
 
 namespace airlock {
 

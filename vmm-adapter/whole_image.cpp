@@ -1,6 +1,6 @@
 #include "vmm-adapter/whole_image.hpp"
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 #include "storage/image_writer.hpp"
 #include "storage/memory_cache.hpp"
 #include "vmm-adapter/jail/private_memory.hpp"

@@ -2,9 +2,9 @@
 
 #include <span>
 
+#include "events/log/event_log.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
-#include "events/store/event_log.hpp"
 
 namespace airlock {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vmm-adapter/guest.hpp"
+#include "vmm-adapter/link/guest.hpp"
 
 namespace airlock::bench {
 

@@ -3,12 +3,12 @@
 #include <unordered_map>
 
 #include "bench/fake/instant_guest.hpp"
-#include "cli/server.hpp"
+#include "server/server.hpp"
 
 namespace airlock::bench {
 
 /// A VMM and templates that take no time. They live in memory, so they end with the server.
-class InstantHost final : public cli::Backend, public Vmm, public Templates {
+class InstantHost final : public Backend, public Vmm, public Templates {
  public:
   explicit InstantHost(Executor io);
 

@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "bench/fake/instant_host.hpp"
-#include "cli/server_log.hpp"
+#include "server/server_log.hpp"
 
 int main(int argc, char** argv) try {
   using namespace airlock;
@@ -16,15 +16,15 @@ int main(int argc, char** argv) try {
   words.insert(words.begin() + 1, "serve");
   cli::Invocation invocation = cli::parse_command_line(argc + 1, words.data());
   if (const auto* exit = std::get_if<cli::ExitNow>(&invocation)) return exit->status;
-  auto& options = std::get<cli::ServeOptions>(invocation);
-  if (options.data_dir == cli::default_data_dir()) {
+  auto& options = std::get<ServeOptions>(invocation);
+  if (options.data_dir == default_data_dir()) {
     throw std::invalid_argument("give it a --data-dir of its own: it would lose real sandboxes");
   }
   // Its VMs take none of the host's memory.
   if (options.memory_budget_mib == 0) options.memory_budget_mib = INT32_MAX;
 
-  const cli::ServerLog log(options.log_format == "json");
-  cli::Server server(options, cli::ServerRole::standalone, [](const Runtime& runtime) {
+  const ServerLog log(options.log_format == "json");
+  Server server(options, ServerRole::standalone, [](const Runtime& runtime) {
     return std::make_unique<bench::InstantHost>(runtime.io);
   });
   spdlog::info("listening on {} and {}", server.endpoint().api_url,

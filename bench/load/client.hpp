@@ -2,7 +2,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
-#include "events/support/async.hpp"
+#include "base/async.hpp"
 
 namespace airlock::bench {
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "events/support/event_loop.hpp"
+#include "base/event_loop.hpp"
 
 namespace airlock::bench {
 namespace {

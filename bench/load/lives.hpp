@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/json.hpp"
 #include "bench/load/client.hpp"
-#include "events/support/json.hpp"
 
 namespace airlock::bench {
 

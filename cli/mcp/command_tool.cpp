@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "base/crypto.hpp"
+#include "cli/client/remote_command.hpp"
 #include "cli/mcp/sleep_limit.hpp"
 #include "cli/mcp/tool.hpp"
 #include "cli/mcp/working_folder.hpp"
-#include "cli/remote_command.hpp"
-#include "events/support/crypto.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "cli/client/remote_command.hpp"
 #include "cli/mcp/rpc_reader.hpp"
-#include "cli/remote_command.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -1,8 +1,8 @@
+#include "base/crypto.hpp"
+#include "cli/client/operations.hpp"
+#include "cli/client/sleep_notice.hpp"
 #include "cli/mcp/tool.hpp"
 #include "cli/mcp/working_folder.hpp"
-#include "cli/operations.hpp"
-#include "cli/sleep_notice.hpp"
-#include "events/support/crypto.hpp"
 #include "guest/protocol/file_names.hpp"
 
 namespace airlock::cli::mcp {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <utility>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 
 namespace airlock::cli::mcp {
 

@@ -1,7 +1,7 @@
+#include "cli/client/operations.hpp"
+#include "cli/commands/sandboxes/new_sandbox.hpp"
+#include "cli/flags/network_flags.hpp"
 #include "cli/mcp/tool.hpp"
-#include "cli/network_flags.hpp"
-#include "cli/new_sandbox.hpp"
-#include "cli/operations.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -1,10 +1,10 @@
 #include "cli/mcp/server.hpp"
 
+#include "cli/client/operations.hpp"
+#include "cli/commands/sandboxes/new_sandbox.hpp"
+#include "cli/commands/server/temporary_server.hpp"
+#include "cli/flags/network_flags.hpp"
 #include "cli/mcp/connection.hpp"
-#include "cli/network_flags.hpp"
-#include "cli/new_sandbox.hpp"
-#include "cli/operations.hpp"
-#include "cli/temporary_server.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

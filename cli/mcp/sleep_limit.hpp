@@ -3,8 +3,8 @@
 #include <atomic>
 #include <chrono>
 
+#include "cli/client/sleep_notice.hpp"
 #include "cli/mcp/tool.hpp"
-#include "cli/sleep_notice.hpp"
 
 namespace airlock::cli::mcp {
 

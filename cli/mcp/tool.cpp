@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/sandbox_names.hpp"
+#include "cli/client/sandbox_names.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

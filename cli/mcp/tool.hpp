@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/api_client.hpp"
-#include "cli/options.hpp"
+#include "cli/client/api_client.hpp"
+#include "cli/flags/options.hpp"
 
 namespace airlock::cli::mcp {
 

@@ -2,9 +2,9 @@
 
 #include <mutex>
 
+#include "base/crypto.hpp"
+#include "cli/client/remote_command.hpp"
 #include "cli/mcp/sleep_limit.hpp"
-#include "cli/remote_command.hpp"
-#include "events/support/crypto.hpp"
 
 namespace airlock::cli::mcp {
 namespace {

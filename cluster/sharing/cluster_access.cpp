@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
-#include "cluster/format.hpp"
+#include "cluster/membership/format.hpp"
 #include "cluster/sharing/shared_value.hpp"
 
 namespace airlock::cluster {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/access/access_records.hpp"
 #include "cluster/sharing/cluster_quotas.hpp"
 #include "cluster/sharing/replica.hpp"
+#include "service/access/access_records.hpp"
 
 namespace airlock::cluster {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/history_requests.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
+#include "service/history/history_requests.hpp"
 
 namespace airlock::cluster {
 

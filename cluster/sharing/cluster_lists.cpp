@@ -1,8 +1,8 @@
 #include "cluster/sharing/cluster_lists.hpp"
 
+#include "base/crypto.hpp"
 #include "cluster/records.hpp"
 #include "cluster/sharing/merged_page.hpp"
-#include "events/support/crypto.hpp"
 
 namespace airlock::cluster {
 namespace {

@@ -1,8 +1,8 @@
 #include "cluster/sharing/cluster_quotas.hpp"
 
-#include "actors/fleet_requests.hpp"
-#include "actors/tenant_requests.hpp"
 #include "cluster/sharing/shared_value.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/host/fleet_requests.hpp"
 
 namespace airlock::cluster {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/cluster_seams.hpp"
+#include "actors/runners/cluster_seams.hpp"
 #include "cluster/sharing/neighbours.hpp"
 #include "events/access.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/redaction_requests.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
+#include "service/history/redaction_requests.hpp"
 
 namespace airlock::cluster {
 

@@ -1,6 +1,6 @@
 #include "cluster/sharing/other_nodes_over_peers.hpp"
 
-#include "actors/pool_requests.hpp"
+#include "service/host/pool_requests.hpp"
 
 namespace airlock::cluster {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/other_nodes.hpp"
 #include "cluster/sharing/cluster_audit.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
 #include "cluster/sharing/cluster_redactions.hpp"
+#include "service/other_nodes.hpp"
 
 namespace airlock::cluster {
 

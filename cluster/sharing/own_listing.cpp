@@ -1,7 +1,7 @@
 #include "cluster/sharing/own_listing.hpp"
 
-#include "actors/effects/disk_count.hpp"
-#include "events/support/crypto.hpp"
+#include "actors/runners/capacity/disk_count.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock::cluster {
 namespace {

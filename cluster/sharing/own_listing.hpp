@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/services.hpp"
+#include "actors/runners/services.hpp"
 #include "cluster/sharing/shared_value.hpp"
 
 namespace airlock::cluster {

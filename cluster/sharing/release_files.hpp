@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/keyed_mutex.hpp"
 #include "cluster/sharing/neighbours.hpp"
-#include "cluster/turns.hpp"
-#include "images/template_catalog.hpp"
+#include "images/catalog/template_catalog.hpp"
 
 namespace airlock::cluster {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/coordinator.hpp"
+#include "cluster/clients/coordinator.hpp"
 
 /// How tenants, tokens, templates and use are written in etcd: as JSON objects with a version.
 namespace airlock::cluster {

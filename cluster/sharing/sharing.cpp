@@ -1,6 +1,6 @@
 #include "cluster/sharing/sharing.hpp"
 
-#include "cluster/identity.hpp"
+#include "cluster/membership/identity.hpp"
 #include "cluster/sharing/cluster_access.hpp"
 #include "cluster/sharing/cluster_catalog.hpp"
 #include "cluster/sharing/other_nodes_over_peers.hpp"

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "events/support/crypto.hpp"
-#include "http/answer_reader.hpp"
+#include "base/crypto.hpp"
+#include "http/transport/answer_reader.hpp"
 
 namespace airlock::http {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/peers.hpp"
+#include "cluster/routing/peers.hpp"
 #include "http/cluster/peer_links.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http {
 

@@ -5,9 +5,9 @@
 #include <boost/asio/write.hpp>
 #include <boost/url/parse.hpp>
 
-#include "http/answer_reader.hpp"
-#include "http/tls.hpp"
-#include "http/wire.hpp"
+#include "http/transport/answer_reader.hpp"
+#include "http/transport/tls.hpp"
+#include "http/transport/wire.hpp"
 
 namespace airlock::http {
 namespace {

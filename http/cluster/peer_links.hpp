@@ -3,8 +3,8 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <set>
 
-#include "events/support/byte_stream.hpp"
-#include "events/support/clock.hpp"
+#include "base/byte_stream.hpp"
+#include "base/clock.hpp"
 
 namespace airlock::http {
 

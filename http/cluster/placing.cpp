@@ -1,15 +1,15 @@
 // The errands that make something new, and so have no owner yet.
 
-#include "actors/template_requests.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/untrusted_json.hpp"
-#include "http/cluster/errand.hpp"
+#include "base/crypto.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/cluster/home_node.hpp"
+#include "http/cluster/routed_request.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/snapshots.hpp"
 #include "http/native/call.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/syntax.hpp"
+#include "service/templates/template_requests.hpp"
 
 namespace airlock::http {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "events/support/crypto.hpp"
-#include "events/support/socket_stream.hpp"
+#include "base/crypto.hpp"
+#include "base/socket_stream.hpp"
 #include "http/e2b/api.hpp"
-#include "http/event_stream.hpp"
-#include "http/forwarding.hpp"
-#include "http/port_address.hpp"
-#include "http/syntax.hpp"
+#include "http/ports/port_address.hpp"
+#include "http/transport/event_stream.hpp"
+#include "http/transport/forwarding.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http {
 namespace {

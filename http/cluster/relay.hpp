@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/cluster/http_peers.hpp"
-#include "http/cluster/subject.hpp"
+#include "http/cluster/route_target.hpp"
 
 namespace airlock::http {
 

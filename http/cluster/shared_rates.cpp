@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "actors/tenant_requests.hpp"
 #include "http/cluster/home_node.hpp"
+#include "service/access/tenant_requests.hpp"
 
 namespace airlock::http {
 namespace {

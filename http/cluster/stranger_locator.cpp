@@ -1,7 +1,7 @@
 #include "http/cluster/stranger_locator.hpp"
 
-#include "actors/guest_requests.hpp"
 #include "events/ids.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http {
 namespace {

@@ -6,7 +6,7 @@
 #include "http/cluster/allowance.hpp"
 #include "http/credentials.hpp"
 #include "http/e2b/signer_search.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http {
 

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "actors/guest_requests.hpp"
 #include "events/ids.hpp"
 #include "http/authentication.hpp"
-#include "http/common_headers.hpp"
 #include "http/e2b/traffic.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/common_headers.hpp"
+#include "http/transport/syntax.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

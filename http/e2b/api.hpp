@@ -2,7 +2,7 @@
 
 #include "http/e2b/call.hpp"
 #include "http/e2b/envd.hpp"
-#include "http/port_address.hpp"
+#include "http/ports/port_address.hpp"
 
 namespace airlock::http::e2b {
 

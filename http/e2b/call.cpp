@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/e2b/names.hpp"
-#include "http/port_address.hpp"
-#include "http/syntax.hpp"
+#include "http/ports/port_address.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/core.hpp"
 #include "http/credentials.hpp"
 #include "http/e2b/errors.hpp"
 #include "http/field.hpp"
 #include "http/route_pattern.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::e2b {
 

@@ -4,10 +4,10 @@
 
 #include <boost/endian/conversion.hpp>
 
-#include "actors/guest_requests.hpp"
-#include "events/support/untrusted_json.hpp"
-#include "http/syntax.hpp"
-#include "http/wire.hpp"
+#include "base/untrusted_json.hpp"
+#include "http/transport/syntax.hpp"
+#include "http/transport/wire.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "actors/guest_requests.hpp"
-#include "actors/tenant_requests.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/authentication.hpp"
 #include "http/e2b/connect.hpp"
 #include "http/e2b/sandbox_views.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/syntax.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/core.hpp"
 #include "http/e2b/errors.hpp"
 #include "http/field.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::e2b {
 

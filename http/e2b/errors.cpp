@@ -1,6 +1,6 @@
 #include "http/e2b/errors.hpp"
 
-#include "http/common_headers.hpp"
+#include "http/transport/common_headers.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/root_file_requests.hpp"
 #include "http/e2b/envd_call.hpp"
+#include "service/files/root_file_requests.hpp"
 
 /// What envd's routes for files share.
 namespace airlock::http::e2b {

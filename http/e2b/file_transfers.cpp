@@ -6,7 +6,7 @@
 #include "http/e2b/file_call.hpp"
 #include "http/e2b/form_reader.hpp"
 #include "http/e2b/gzip_body.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http::e2b {
 

@@ -1,6 +1,6 @@
-#include "actors/guest_requests.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/sandbox_views.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

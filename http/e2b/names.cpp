@@ -1,7 +1,7 @@
 #include "http/e2b/names.hpp"
 
-#include "actors/core.hpp"
 #include "events/ids.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::e2b {
 

@@ -5,7 +5,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <cstring>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 
 namespace airlock::http::e2b {
 namespace {

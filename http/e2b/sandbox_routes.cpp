@@ -1,14 +1,14 @@
-#include "actors/guest_requests.hpp"
-#include "actors/network_requests.hpp"
+#include "base/time_text.hpp"
 #include "events/ids.hpp"
-#include "events/time_text.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/network_settings.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/sandbox_views.hpp"
 #include "http/e2b/snapshots.hpp"
-#include "http/syntax.hpp"
-#include "http/target.hpp"
+#include "http/transport/syntax.hpp"
+#include "http/transport/target.hpp"
+#include "service/sandboxes/guest_requests.hpp"
+#include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,7 +1,7 @@
 #include "http/e2b/sandbox_settings.hpp"
 
-#include "http/syntax.hpp"
-#include "http/target.hpp"
+#include "http/transport/syntax.hpp"
+#include "http/transport/target.hpp"
 
 namespace airlock::http::e2b {
 

@@ -3,7 +3,7 @@
 #include "events/ids.hpp"
 #include "http/e2b/envd_call.hpp"
 #include "http/e2b/network_settings.hpp"
-#include "http/port_address.hpp"
+#include "http/ports/port_address.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,7 +1,7 @@
 #include "http/e2b/signer_search.hpp"
 
-#include "actors/guest_requests.hpp"
 #include "http/e2b/envd.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

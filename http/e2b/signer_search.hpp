@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "actors/core.hpp"
 #include "http/credentials.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::e2b {
 

@@ -1,10 +1,10 @@
 #include "http/e2b/snapshots.hpp"
 
-#include "actors/template_requests.hpp"
 #include "events/ids.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/sandbox_views.hpp"
+#include "service/templates/template_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/authentication.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/snapshots.hpp"

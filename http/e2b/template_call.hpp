@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/template_requests.hpp"
 #include "http/e2b/call.hpp"
+#include "service/templates/template_requests.hpp"
 
 /// What the routes of templates share.
 namespace airlock::http::e2b {

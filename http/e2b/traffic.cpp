@@ -2,14 +2,14 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "actors/guest_requests.hpp"
-#include "actors/port_requests.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/authentication.hpp"
-#include "http/common_headers.hpp"
 #include "http/e2b/envd.hpp"
 #include "http/e2b/sandbox_views.hpp"
-#include "http/port_headers.hpp"
+#include "http/ports/port_headers.hpp"
+#include "http/transport/common_headers.hpp"
+#include "service/sandboxes/guest_requests.hpp"
+#include "service/sandboxes/port_requests.hpp"
 
 namespace airlock::http::e2b {
 namespace {

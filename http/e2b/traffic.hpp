@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/credentials.hpp"
-#include "http/message.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http::e2b {
 

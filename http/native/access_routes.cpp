@@ -1,9 +1,9 @@
 // Who the caller is, and tenants.
 
-#include "actors/fleet_requests.hpp"
-#include "actors/tenant_requests.hpp"
 #include "http/field.hpp"
 #include "http/native/call.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/host/fleet_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

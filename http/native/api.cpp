@@ -2,13 +2,13 @@
 
 #include <ranges>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/authentication.hpp"
-#include "http/common_headers.hpp"
-#include "http/console/assets.hpp"
+#include "http/console_assets.hpp"
 #include "http/native/port_proxy.hpp"
 #include "http/native/route_input.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/common_headers.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "http/native/call.hpp"
 #include "http/native/site.hpp"
-#include "http/port_address.hpp"
+#include "http/ports/port_address.hpp"
 
 namespace airlock::http::native {
 

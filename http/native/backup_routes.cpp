@@ -1,7 +1,7 @@
-#include "actors/backup_requests.hpp"
 #include "http/field.hpp"
 #include "http/json_response.hpp"
 #include "http/native/call.hpp"
+#include "service/backup/backup_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/crypto.hpp"
 #include "events/masking.hpp"
-#include "events/support/crypto.hpp"
 #include "http/native/errors.hpp"
 #include "http/native/network_policy.hpp"
 

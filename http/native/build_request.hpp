@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/template_requests.hpp"
 #include "http/field.hpp"
+#include "service/templates/template_requests.hpp"
 
 namespace airlock::http::native {
 

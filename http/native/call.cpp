@@ -1,9 +1,9 @@
 #include "http/native/call.hpp"
 
-#include "events/support/untrusted_json.hpp"
-#include "http/event_stream.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/native/route_input.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/event_stream.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::native {
 namespace {

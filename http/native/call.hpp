@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/core.hpp"
 #include "http/credentials.hpp"
-#include "http/message.hpp"
 #include "http/native/errors.hpp"
 #include "http/route_pattern.hpp"
+#include "http/transport/message.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::native {
 

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "http/event_stream.hpp"
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/native/watch_stream.hpp"
+#include "http/transport/event_stream.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/field.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/native/socket_frames.hpp"

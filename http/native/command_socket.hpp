@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/native/call.hpp"
-#include "http/web_socket.hpp"
+#include "http/transport/web_socket.hpp"
 
 namespace airlock::http::native {
 

@@ -1,8 +1,8 @@
 // What tenants keep on the disk, and how they free it.
 
-#include "actors/disk_use_requests.hpp"
 #include "http/json_response.hpp"
 #include "http/native/call.hpp"
+#include "service/host/disk_use_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

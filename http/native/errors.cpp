@@ -1,6 +1,6 @@
 #include "http/native/errors.hpp"
 
-#include "http/common_headers.hpp"
+#include "http/transport/common_headers.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/file_requests.hpp"
 #include "http/download.hpp"
 #include "http/field.hpp"
 #include "http/guest_time.hpp"
 #include "http/native/call.hpp"
+#include "service/files/file_requests.hpp"
 
 /// What the routes for files share.
 namespace airlock::http::native {

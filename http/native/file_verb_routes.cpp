@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/native/file_call.hpp"
 
 namespace airlock::http::native {

@@ -1,11 +1,11 @@
-#include "actors/history_requests.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/signature.hpp"
-#include "events/time_text.hpp"
-#include "http/event_stream.hpp"
+#include "base/crypto.hpp"
+#include "base/signature.hpp"
+#include "base/time_text.hpp"
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/event_stream.hpp"
+#include "http/transport/syntax.hpp"
+#include "service/history/history_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,6 +1,6 @@
 #include "http/native/idle_policy.hpp"
 
-#include "actors/core.hpp"
+#include "service/core.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/json_text.hpp"
 #include "events/sandbox.hpp"
-#include "events/support/json_text.hpp"
 #include "http/field.hpp"
 
 /// SPACE's ways of writing an idle policy.

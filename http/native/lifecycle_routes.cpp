@@ -1,8 +1,8 @@
-#include "actors/guest_requests.hpp"
-#include "actors/network_requests.hpp"
-#include "http/event_stream.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/representations.hpp"
+#include "http/transport/event_stream.hpp"
+#include "service/sandboxes/guest_requests.hpp"
+#include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

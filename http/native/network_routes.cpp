@@ -1,7 +1,7 @@
-#include "actors/network_requests.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/native/call.hpp"
 #include "http/native/network_policy.hpp"
+#include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

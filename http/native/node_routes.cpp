@@ -1,12 +1,12 @@
 // What operators can learn about a cluster, and do to it. A single host is its only node.
 
-#include "actors/fleet_requests.hpp"
-#include "actors/guest_requests.hpp"
-#include "actors/tenant_requests.hpp"
 #include "cluster/node.hpp"
 #include "http/field.hpp"
 #include "http/native/call.hpp"
 #include "http/native/site.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/host/fleet_requests.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,6 +1,6 @@
 #include "http/native/openapi.hpp"
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 
 namespace airlock::embedded {
 

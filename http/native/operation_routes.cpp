@@ -1,5 +1,5 @@
-#include "http/event_stream.hpp"
 #include "http/native/representations.hpp"
+#include "http/transport/event_stream.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "actors/pool_requests.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
 #include "http/native/network_policy.hpp"
-#include "http/syntax.hpp"
+#include "http/transport/syntax.hpp"
+#include "service/host/pool_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,10 +1,10 @@
 #include "http/native/port_proxy.hpp"
 
 #include "http/authentication.hpp"
-#include "http/common_headers.hpp"
-#include "http/port_headers.hpp"
-#include "http/port_pass.hpp"
-#include "http/syntax.hpp"
+#include "http/ports/port_headers.hpp"
+#include "http/ports/port_pass.hpp"
+#include "http/transport/common_headers.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::native {
 namespace {

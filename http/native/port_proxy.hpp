@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/native/call.hpp"
-#include "http/port_address.hpp"
+#include "http/ports/port_address.hpp"
 
 namespace airlock::http::native {
 

@@ -1,8 +1,8 @@
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/site.hpp"
-#include "http/port_address.hpp"
-#include "http/port_pass.hpp"
+#include "http/ports/port_address.hpp"
+#include "http/ports/port_pass.hpp"
 
 namespace airlock::http::native {
 namespace {

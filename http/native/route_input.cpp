@@ -5,10 +5,10 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <set>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/field.hpp"
 #include "http/native/openapi.hpp"
-#include "http/target.hpp"
+#include "http/transport/target.hpp"
 
 namespace airlock::http::native {
 namespace {

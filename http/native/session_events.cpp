@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "events/support/crypto.hpp"
-#include "events/support/json_text.hpp"
-#include "http/event_stream.hpp"
+#include "base/crypto.hpp"
+#include "base/json_text.hpp"
 #include "http/native/socket_frames.hpp"
+#include "http/transport/event_stream.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/file_requests.hpp"
 #include "events/output.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
+#include "service/files/file_requests.hpp"
 
 /// What a session tells its clients, over SSE or a WebSocket.
 namespace airlock::http::native {

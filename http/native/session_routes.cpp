@@ -1,9 +1,9 @@
-#include "actors/redaction_requests.hpp"
-#include "http/event_stream.hpp"
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_socket.hpp"
 #include "http/native/session_stream.hpp"
+#include "http/transport/event_stream.hpp"
+#include "service/history/redaction_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,17 +1,17 @@
 #include "http/native/session_socket.hpp"
 
-#include "actors/file_requests.hpp"
-#include "actors/port_requests.hpp"
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 #include "http/authentication.hpp"
 #include "http/field.hpp"
 #include "http/native/command_socket.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/native/site.hpp"
 #include "http/native/socket_frames.hpp"
-#include "http/port_headers.hpp"
-#include "http/syntax.hpp"
-#include "http/wire.hpp"
+#include "http/ports/port_headers.hpp"
+#include "http/transport/syntax.hpp"
+#include "http/transport/wire.hpp"
+#include "service/files/file_requests.hpp"
+#include "service/sandboxes/port_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,6 +1,6 @@
 #include "http/native/session_stream.hpp"
 
-#include "http/event_stream.hpp"
+#include "http/transport/event_stream.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/metrics.hpp"
-#include "http/open_sockets.hpp"
+#include "http/transport/open_sockets.hpp"
 
 namespace airlock::cluster {
 class Node;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/native/errors.hpp"
-#include "http/web_socket.hpp"
+#include "http/transport/web_socket.hpp"
 
 /// The JSON frames of a session's WebSocket.
 namespace airlock::http::native {

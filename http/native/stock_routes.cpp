@@ -1,6 +1,6 @@
-#include "actors/pool_requests.hpp"
 #include "http/json_response.hpp"
 #include "http/native/call.hpp"
+#include "service/host/pool_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

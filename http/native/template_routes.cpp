@@ -1,6 +1,6 @@
-#include "actors/disk_use_requests.hpp"
-#include "actors/template_requests.hpp"
 #include "http/native/representations.hpp"
+#include "service/host/disk_use_requests.hpp"
+#include "service/templates/template_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "http/field.hpp"
 #include "http/native/call.hpp"
-#include "http/syntax.hpp"
-#include "http/wire.hpp"
+#include "http/transport/syntax.hpp"
+#include "http/transport/wire.hpp"
 
 namespace airlock::http::native {
 namespace {

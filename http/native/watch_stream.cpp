@@ -1,8 +1,8 @@
 #include "http/native/watch_stream.hpp"
 
-#include "actors/file_requests.hpp"
-#include "http/event_stream.hpp"
 #include "http/native/session_events.hpp"
+#include "http/transport/event_stream.hpp"
+#include "service/files/file_requests.hpp"
 
 namespace airlock::http::native {
 namespace {

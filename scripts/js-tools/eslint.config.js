@@ -3,7 +3,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const browserFiles = ["http/console/web/**"];
+const browserFiles = ["console/web/**"];
 const markupSinks = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "srcdoc"];
 
 export default [

@@ -4,12 +4,12 @@
 
 #include <catch2/catch.hpp>
 
-#include "cluster/etcd/etcd_coordinator.hpp"
-#include "cluster/s3/s3_store.hpp"
-#include "cluster/shelf/object_shelf.hpp"
-#include "cluster/turns.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/threads.hpp"
+#include "base/concurrency.hpp"
+#include "base/crypto.hpp"
+#include "base/threads.hpp"
+#include "cluster/blobs/blob_folder_store.hpp"
+#include "cluster/clients/etcd_coordinator.hpp"
+#include "cluster/clients/s3_store.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::cluster {

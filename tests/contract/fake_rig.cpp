@@ -1,4 +1,4 @@
-#include "events/support/event_loop.hpp"
+#include "base/event_loop.hpp"
 #include "tests/contract/rig.hpp"
 #include "tests/simulation/fake_host.hpp"
 

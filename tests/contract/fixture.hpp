@@ -2,8 +2,8 @@
 
 #include <catch2/catch.hpp>
 
+#include "base/crypto.hpp"
 #include "events/ids.hpp"
-#include "events/support/crypto.hpp"
 #include "tests/contract/rig.hpp"
 #include "tests/simulation/fake_guest.hpp"
 

@@ -1,9 +1,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "events/support/crypto.hpp"
-#include "events/support/threads.hpp"
-#include "images/stock_templates.hpp"
+#include "base/crypto.hpp"
+#include "base/threads.hpp"
+#include "images/stock/stock_templates.hpp"
 #include "tests/contract/rig.hpp"
 #include "tests/support/helpers.hpp"
 #include "vmm-adapter/machine_folder.hpp"

@@ -3,21 +3,21 @@
 
 #include <cassert>
 
-#include "actors/effects/tool_call.hpp"
-#include "actors/root_file_requests.hpp"
-#include "cli/event_stream_reader.hpp"
-#include "cluster/etcd/gateway_json.hpp"
-#include "cluster/s3/s3_documents.hpp"
-#include "cluster/shelf/file_parts.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/untrusted_json.hpp"
+#include "base/crypto.hpp"
+#include "base/untrusted_json.hpp"
+#include "cli/client/event_stream_reader.hpp"
+#include "cluster/blobs/file_parts.hpp"
+#include "cluster/clients/etcd_json.hpp"
+#include "cluster/clients/s3_documents.hpp"
 #include "http/e2b/file_call.hpp"
-#include "http/port_headers.hpp"
-#include "http/port_redirects.hpp"
+#include "http/ports/port_headers.hpp"
+#include "http/ports/port_redirects.hpp"
 #include "replay-tools/audit_relay.hpp"
+#include "service/files/file_tool_call.hpp"
+#include "service/files/root_file_requests.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/issuer.hpp"
-#include "vmm-adapter/disk_requests.hpp"
+#include "vmm-adapter/link/disk_requests.hpp"
 
 namespace airlock::fuzzing {
 namespace {

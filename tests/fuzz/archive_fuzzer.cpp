@@ -3,12 +3,12 @@
 #include <cassert>
 #include <set>
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "guest/files/tar.hpp"
-#include "images/copied_files.hpp"
-#include "images/image_pull.hpp"
-#include "images/layer_tar.hpp"
-#include "images/tar.hpp"
+#include "images/build/copied_files.hpp"
+#include "images/oci/image_pull.hpp"
+#include "images/oci/layer_tar.hpp"
+#include "images/oci/tar.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace airlock::fuzzing {

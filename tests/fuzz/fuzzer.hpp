@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "events/support/async.hpp"
-#include "events/support/files.hpp"
+#include "base/async.hpp"
+#include "base/files.hpp"
 
 /// What the fuzz targets share. An input's first byte chooses one of the target's parsers.
 namespace airlock::fuzzing {

@@ -6,7 +6,7 @@
 
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/pipe_rig.hpp"
-#include "vmm-adapter/link_inbox.hpp"
+#include "vmm-adapter/link/link_inbox.hpp"
 
 namespace airlock::fuzzing {
 namespace {

@@ -7,15 +7,15 @@
 #include <cassert>
 #include <sstream>
 
-#include "actors/builds/build_log.hpp"
-#include "cli/backup/restore.hpp"
-#include "events/store/json_file.hpp"
-#include "events/store/output_reader.hpp"
-#include "events/store/output_segment.hpp"
+#include "cli/commands/backup/restore.hpp"
+#include "events/log/json_file.hpp"
+#include "events/log/output_reader.hpp"
+#include "events/log/output_segment.hpp"
 #include "replay-tools/audit_format.hpp"
 #include "replay-tools/audit_verifier.hpp"
 #include "replay-tools/summary.hpp"
 #include "replay-tools/text.hpp"
+#include "service/templates/build_log.hpp"
 #include "storage/flat_file.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "vmm-adapter/host.hpp"

@@ -6,7 +6,7 @@
 #include "http/e2b/connect.hpp"
 #include "http/e2b/form_reader.hpp"
 #include "http/e2b/gzip_body.hpp"
-#include "http/wire.hpp"
+#include "http/transport/wire.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace airlock::fuzzing {

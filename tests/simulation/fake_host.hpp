@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/store/data_directory.hpp"
+#include "events/log/data_directory.hpp"
 #include "images/templates.hpp"
 #include "tests/simulation/fake_guest.hpp"
 

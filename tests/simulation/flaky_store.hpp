@@ -1,8 +1,8 @@
 #pragma once
 
-#include "events/store/event_log.hpp"
-#include "events/store/log_keys.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "events/log/event_log.hpp"
+#include "events/log/log_keys.hpp"
 #include "tests/simulation/world.hpp"
 #include "tests/support/memory_store.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "actors/file_requests.hpp"
+#include "service/files/file_requests.hpp"
 #include "tests/simulation/clients.hpp"
 
 namespace airlock::simulation {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "actors/core.hpp"
+#include "service/core.hpp"
 #include "tests/simulation/fake_guest.hpp"
 
 namespace airlock::simulation {

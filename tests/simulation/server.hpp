@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/core.hpp"
-#include "events/support/event_loop.hpp"
+#include "base/event_loop.hpp"
+#include "service/core.hpp"
 #include "tests/simulation/fake_host.hpp"
 #include "tests/simulation/flaky_store.hpp"
 

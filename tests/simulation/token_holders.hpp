@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/token_requests.hpp"
+#include "service/access/token_requests.hpp"
 #include "tests/simulation/clients.hpp"
 
 namespace airlock::simulation {

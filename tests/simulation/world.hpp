@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "events/support/clock.hpp"
+#include "base/clock.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::simulation {

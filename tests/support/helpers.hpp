@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/files.hpp"
 #include "events/event.hpp"
-#include "events/support/files.hpp"
 
 namespace airlock::testing {
 

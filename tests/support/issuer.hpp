@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "http/credentials.hpp"
 
 namespace airlock::testing {

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "cluster/coordinator.hpp"
-#include "cluster/object_store.hpp"
+#include "cluster/clients/coordinator.hpp"
+#include "cluster/clients/object_store.hpp"
 
 namespace airlock::testing {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events/error.hpp"
-#include "events/store/key_value.hpp"
+#include "base/error.hpp"
+#include "events/log/key_value.hpp"
 
 namespace airlock::testing {
 

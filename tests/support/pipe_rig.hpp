@@ -2,7 +2,7 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include "vmm-adapter/link_pipe.hpp"
+#include "vmm-adapter/link/link_pipe.hpp"
 
 namespace airlock::testing {
 

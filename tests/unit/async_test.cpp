@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "events/support/threads.hpp"
+#include "base/threads.hpp"
 
 namespace airlock::testing {
 namespace {

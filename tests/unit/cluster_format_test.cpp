@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 
+#include "base/threads.hpp"
 #include "cluster/records.hpp"
-#include "events/support/threads.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/memory_cluster.hpp"
 

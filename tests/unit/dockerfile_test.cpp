@@ -1,9 +1,9 @@
-#include "images/dockerfile.hpp"
+#include "images/build/dockerfile.hpp"
 
 #include <catch2/catch.hpp>
 
-#include "cli/build_context.hpp"
-#include "images/words.hpp"
+#include "cli/commands/templates/build_context.hpp"
+#include "images/build/words.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

@@ -1,12 +1,12 @@
-#include "events/store/event_log.hpp"
+#include "events/log/event_log.hpp"
 
 #include <catch2/catch.hpp>
 
+#include "base/crypto.hpp"
+#include "base/event_loop.hpp"
+#include "events/log/log_writer.hpp"
+#include "events/log/rocks_store.hpp"
 #include "events/sandbox.hpp"
-#include "events/store/log_writer.hpp"
-#include "events/store/rocks_store.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/event_loop.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/memory_store.hpp"
 

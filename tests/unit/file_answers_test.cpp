@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "actors/effects/tool_call.hpp"
+#include "service/files/file_tool_call.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "tests/support/helpers.hpp"
-#include "vmm-adapter/link_inbox.hpp"
+#include "vmm-adapter/link/link_inbox.hpp"
 
 namespace airlock::testing {
 namespace {

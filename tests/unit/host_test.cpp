@@ -3,7 +3,7 @@
 #include <catch2/catch.hpp>
 #include <csignal>
 
-#include "events/support/threads.hpp"
+#include "base/threads.hpp"
 #include "tests/support/helpers.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/process.hpp"

@@ -1,8 +1,8 @@
-#include "images/layer_tar.hpp"
+#include "images/oci/layer_tar.hpp"
 
 #include <catch2/catch.hpp>
 
-#include "images/tar.hpp"
+#include "images/oci/tar.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

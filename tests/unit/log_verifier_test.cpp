@@ -2,8 +2,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "events/store/log_keys.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "events/log/log_keys.hpp"
 #include "projections/projector.hpp"
 #include "projections/tables.hpp"
 #include "replay-tools/playback.hpp"

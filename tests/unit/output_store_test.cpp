@@ -1,8 +1,8 @@
 #include <catch2/catch.hpp>
 
-#include "events/store/output_reader.hpp"
-#include "events/store/output_segment.hpp"
-#include "events/store/output_writer.hpp"
+#include "events/log/output_reader.hpp"
+#include "events/log/output_segment.hpp"
+#include "events/log/output_writer.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

@@ -1,14 +1,14 @@
 #include <catch2/catch.hpp>
 
-#include "cli/config_file.hpp"
+#include "base/crypto.hpp"
+#include "base/json_text.hpp"
+#include "base/time_text.hpp"
+#include "base/untrusted_json.hpp"
+#include "cli/flags/config_file.hpp"
 #include "events/ids.hpp"
 #include "events/sandbox.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/json_text.hpp"
-#include "events/support/untrusted_json.hpp"
-#include "events/time_text.hpp"
 #include "http/field.hpp"
-#include "http/port_redirects.hpp"
+#include "http/ports/port_redirects.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

@@ -1,8 +1,8 @@
 #include <catch2/catch.hpp>
 
-#include "cluster/shelf/object_shelf.hpp"
-#include "events/support/crypto.hpp"
-#include "events/support/threads.hpp"
+#include "base/crypto.hpp"
+#include "base/threads.hpp"
+#include "cluster/blobs/blob_folder_store.hpp"
 #include "storage/image_writer.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/memory_cluster.hpp"

@@ -2,10 +2,10 @@
 
 #include <catch2/catch.hpp>
 
-#include "events/store/data_directory.hpp"
-#include "events/store/read_cache.hpp"
-#include "events/store/secret_store.hpp"
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
+#include "events/log/data_directory.hpp"
+#include "events/log/read_cache.hpp"
+#include "events/log/secret_store.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {

@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "actors/effects/pool_demand.hpp"
+#include "actors/runners/pool/pool_demand.hpp"
 
 namespace airlock::testing {
 namespace {

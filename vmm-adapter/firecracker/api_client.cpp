@@ -6,7 +6,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 #include "vmm-adapter/last_words.hpp"
 
 namespace airlock {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 #include "vmm-adapter/unix_socket.hpp"
 
 namespace airlock {

@@ -2,8 +2,8 @@
 
 #include <boost/asio/posix/stream_descriptor.hpp>
 
-#include "events/support/clock.hpp"
-#include "events/support/files.hpp"
+#include "base/clock.hpp"
+#include "base/files.hpp"
 
 namespace airlock {
 

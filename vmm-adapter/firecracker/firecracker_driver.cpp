@@ -1,6 +1,6 @@
 #include "vmm-adapter/firecracker/firecracker_driver.hpp"
 
-#include "events/support/crypto.hpp"
+#include "base/crypto.hpp"
 #include "vmm-adapter/firecracker/firecracker_machine.hpp"
 #include "vmm-adapter/firecracker/requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"

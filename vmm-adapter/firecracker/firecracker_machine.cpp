@@ -4,9 +4,9 @@
 #include <boost/asio/write.hpp>
 
 #include "vmm-adapter/firecracker/requests.hpp"
-#include "vmm-adapter/guest_link.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/last_words.hpp"
+#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/files.hpp"
 #include "events/machine.hpp"
-#include "events/support/files.hpp"
 
 /// Which Firecracker runs a guest. Most releases refuse the images of the one before, so each
 /// machine's folder keeps a Firecracker that reads its image. Calls block.

@@ -10,7 +10,7 @@
 #include <set>
 #include <sstream>
 
-#include "events/error.hpp"
+#include "base/error.hpp"
 
 namespace airlock {
 namespace {

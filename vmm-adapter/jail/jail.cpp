@@ -10,7 +10,7 @@
 
 #include <csignal>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 #include "vmm-adapter/jail/gate.hpp"
 #include "vmm-adapter/jail/late_binding.hpp"
 #include "vmm-adapter/last_words.hpp"

@@ -13,7 +13,7 @@
 #include <array>
 #include <memory>
 
-#include "events/support/files.hpp"
+#include "base/files.hpp"
 
 namespace airlock {
 namespace {

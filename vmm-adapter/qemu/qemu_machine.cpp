@@ -2,10 +2,10 @@
 
 #include <csignal>
 
-#include "events/store/disk_reserve.hpp"
-#include "events/support/crypto.hpp"
-#include "vmm-adapter/guest_link.hpp"
+#include "base/crypto.hpp"
+#include "events/log/disk_reserve.hpp"
 #include "vmm-adapter/last_words.hpp"
+#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/vmm_exit.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/support/clock.hpp"
+#include "base/clock.hpp"
 #include "vmm-adapter/driver.hpp"
 #include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"

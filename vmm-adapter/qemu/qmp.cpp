@@ -2,7 +2,7 @@
 
 #include <boost/asio/read_until.hpp>
 
-#include "events/support/untrusted_json.hpp"
+#include "base/untrusted_json.hpp"
 
 namespace airlock {
 namespace {

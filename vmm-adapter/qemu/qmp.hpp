@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "events/support/json.hpp"
+#include "base/json.hpp"
 #include "vmm-adapter/unix_socket.hpp"
 
 namespace airlock {

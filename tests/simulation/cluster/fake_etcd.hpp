@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "cluster/coordinator.hpp"
+#include "cluster/clients/coordinator.hpp"
 #include "tests/simulation/cluster/network.hpp"
 
 namespace airlock::simulation {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/fence.hpp"
+#include "cluster/membership/fence.hpp"
 #include "tests/simulation/server.hpp"
 
 namespace airlock::simulation {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/object_store.hpp"
+#include "cluster/clients/object_store.hpp"
 #include "tests/simulation/cluster/network.hpp"
 
 namespace airlock::simulation {

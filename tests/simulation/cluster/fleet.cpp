@@ -1,6 +1,6 @@
 #include "tests/simulation/cluster/fleet.hpp"
 
-#include "cluster/identity.hpp"
+#include "cluster/membership/identity.hpp"
 #include "cluster/records.hpp"
 
 namespace airlock::simulation {

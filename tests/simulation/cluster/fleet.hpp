@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/blobs/blob_folder_store.hpp"
 #include "cluster/node.hpp"
-#include "cluster/shelf/object_shelf.hpp"
 #include "tests/simulation/cluster/fake_etcd.hpp"
 #include "tests/simulation/cluster/fake_fence.hpp"
 #include "tests/simulation/cluster/fake_object_store.hpp"

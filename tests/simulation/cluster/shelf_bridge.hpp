@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/folder_shelf.hpp"
+#include "cluster/blobs/folder_store.hpp"
 #include "tests/simulation/server.hpp"
 
 namespace airlock::simulation {

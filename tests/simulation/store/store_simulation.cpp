@@ -1,6 +1,6 @@
 #include "tests/simulation/store/store_simulation.hpp"
 
-#include "events/support/threads.hpp"
+#include "base/threads.hpp"
 #include "storage/collector.hpp"
 #include "tests/simulation/store/disk_faults.hpp"
 #include "tests/simulation/store/page_guest.hpp"

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <list>
+
+#include "actors/entity/entity_protocol.hpp"
+#include "actors/rules/access_rules.hpp"
+#include "actors/rules/operation_rules.hpp"
+#include "actors/rules/session_rules.hpp"
+
+namespace airlock {
+
+/// What an actor needs from the system around it. Any thread may call these.
+class ActorHost {
+ public:
+  virtual ~ActorHost() = default;
+  [[nodiscard]] virtual const Entities::Surroundings& surroundings() const = 0;
+  /// Passes the relay to its next entity, or to the log if none is left.
+  virtual void forward(Relay relay, Callback<Done> done) = 0;
+  virtual void forget(const std::string& id, caf::actor_id actor) = 0;
+};
+
+/// The actor of one entity. Its state is only ever the fold of its stream.
+/// CAF ends it when its last handle goes, and the next command makes it anew.
+template <class State>
+class EntityActor final : public EntityHandle<State>::base {
+  using Base = typename EntityHandle<State>::base;
+
+ public:
+  static constexpr std::size_t backlog_max = 4096;
+
+  EntityActor(caf::actor_config& config, ActorHost* host, std::string id)
+      : Base(config), host_(*host), id_(std::move(id)) {}
+
+  typename Base::behavior_type make_behavior() override {
+    return {[this](Submit<State>& submit) { on_submit(std::move(submit)); },
+            [this](StreamLoaded<State>& loaded) { on_loaded(loaded.folded); },
+            [this](AppendEnded& ended) { on_append_ended(ended.outcome); }};
+  }
+
+  void on_exit() override {
+    host_.forget(id_, this->id());
+    backlog_.clear();
+  }
+
+ private:
+  void on_submit(Submit<State> submit) {
+    if (backlog_.size() >= backlog_max) {
+      return submit.reply(Error{Errc::rate_limited, "too many requests are waiting on " + id_});
+    }
+    backlog_.push_back(std::move(submit));
+    proceed();
+  }
+
+  // CAF's own way to wait, `await`, slows down quadratically under a backlog.
+  void proceed() {
+    while (!waiting_ && !backlog_.empty()) {
+      if (!state_ && !start_as_new()) return load();
+      Result<Relay> relay = attempt([this] { return decide_on(backlog_.front()); });
+      if (const Error* refusal = relay.error()) {
+        answer(*refusal);
+        continue;
+      }
+      waiting_ = true;
+      host_.forward(std::move(relay.value()), [self = handle()](Result<Done> outcome) {
+        caf::anon_send(self, AppendEnded{std::move(outcome)});
+      });
+    }
+  }
+
+  bool start_as_new() {
+    if (!host_.surroundings().log.surely_lacks_stream(id_)) return false;
+    state_ = State{.id = id_};
+    sequence_ = 0;
+    return true;
+  }
+
+  void load() {
+    waiting_ = true;
+    const Entities::Surroundings& around = host_.surroundings();
+    post(around.runtime.pool, [self = handle(), &log = around.log, id = id_] {
+      caf::anon_send(self,
+                     StreamLoaded<State>{attempt([&] { return fold_stream<State>(log, id); })});
+    });
+  }
+
+  void on_loaded(Result<Folded<State>>& folded) {
+    waiting_ = false;
+    if (const Error* error = folded.error()) {
+      if (!backlog_.empty()) answer(*error);
+    } else {
+      state_ = std::move(folded.value().state);
+      sequence_ = folded.value().sequence;
+      if (sequence_ > 0) publish();
+    }
+    proceed();
+  }
+
+  Relay decide_on(Submit<State>& submit) {
+    const Instant now = submit.relay.time.value_or(host_.surroundings().runtime.clock.now());
+    Relay relay = std::move(submit.relay);
+    proposed_ = *state_;
+    proposed_sequence_ = sequence_;
+    for (const CommandOf<State>& command : submit.commands) {
+      Decision<State> decision = std::move(decide(proposed_, command, now).value());
+      for (const typename State::Fact& fact : decision.facts) {
+        Event event{
+            .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
+        encode_fact(fact, event);
+        apply_fact(proposed_, fact, now, relay.cause);
+        event.sandbox = chain_of(proposed_);
+        relay.events.push_back(std::move(event));
+      }
+      std::ranges::move(decision.delegations, std::back_inserter(relay.delegations));
+    }
+    return relay;
+  }
+
+  void on_append_ended(const Result<Done>& outcome) {
+    waiting_ = false;
+    if (const Error* error = outcome.error()) {
+      state_.reset();  // Only the log knows what became of the append.
+      answer(*error);
+      load();  // At once: if it was stored, a runner has to hear of it.
+    } else {
+      state_ = std::move(proposed_);
+      if (std::exchange(sequence_, proposed_sequence_) != proposed_sequence_) publish();
+      answer(*state_);
+    }
+    proceed();
+  }
+
+  void publish() {
+    // The others call for no effects.
+    if constexpr (requires(StateObserver& observer) { observer.observe(*state_, nullptr); }) {
+      const Entities::Surroundings& around = host_.surroundings();
+      post(around.runtime.io, [&observer = around.observer, state = *state_,
+                               hold = std::make_shared<EntityHandle<State>>(handle())] {
+        observer.observe(state, hold);
+      });
+    }
+  }
+
+  void answer(Result<State> result) {
+    const Callback<State> reply = std::move(backlog_.front().reply);
+    backlog_.pop_front();
+    reply(std::move(result));
+  }
+
+  static std::string chain_of(const State& state) {
+    if constexpr (std::is_same_v<State, Sandbox> || std::is_same_v<State, Tenant>) {
+      return state.id;
+    } else if constexpr (std::is_same_v<State, ApiToken>) {
+      return tenant_stream(state.tenant);
+    } else {
+      return state.sandbox;
+    }
+  }
+
+  EntityHandle<State> handle() { return caf::actor_cast<EntityHandle<State>>(this); }
+
+  ActorHost& host_;
+  std::string id_;
+  std::optional<State> state_;
+  std::uint64_t sequence_ = 0;
+  State proposed_;
+  std::uint64_t proposed_sequence_ = 0;
+  std::list<Submit<State>> backlog_;  ///< The first is the one being handled.
+  bool waiting_ = false;
+};
+
+}  // namespace airlock

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <list>
+
+#include "actors/runners/services.hpp"
+
+namespace airlock {
+
+/// Decides how many VMs the host takes at once, and who waits.
+class Capacity {
+ public:
+  /// Room for one VM, until it is dropped.
+  using Lease = std::shared_ptr<void>;
+
+  /// A sandbox that exists goes before one that does not yet. One that ran on another node a
+  /// moment ago is woken whatever its tenant's limit.
+  enum class Priority { move, wake, create };
+
+  struct Load {
+    int machines = 0;
+    std::int64_t memory_mib = 0;
+  };
+
+  explicit Capacity(const Services& services)
+      : services_(services),
+        starts_(services.runtime.io, services.settings.starts_at_once),
+        captures_(services.runtime.io, services.settings.starts_at_once) {}
+
+  /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
+  /// VM, so that a burst of starts does not starve them all.
+  /// Throws `capacity_unavailable` if the queue is full, or at the deadline, and
+  /// `quota_exceeded` if the tenant has used up its memory.
+  Task<Semaphore::Guard> turn_to_start(Lease& lease, std::string tenant, MachineSize size,
+                                       Priority priority);
+
+  /// Only waits for room, and throws as turn_to_start() does.
+  Task<void> reserve(Lease& lease, std::string tenant, MachineSize size, Priority priority);
+
+  struct CaptureTurn {
+    std::shared_ptr<Semaphore> tenants_turns;
+    Semaphore::Guard of_tenant;
+    Semaphore::Guard of_host;
+  };
+
+  /// Hold it while a guest's memory and disk are stored or compared. Take it before the guest
+  /// stands still. A guest can be slow to freeze, so no tenant gets more than half of the turns.
+  Task<CaptureTurn> turn_to_capture(std::string tenant);
+
+  /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
+  Lease admit_at_once(const std::string& tenant, const MachineSize& size);
+
+  /// In a cluster, throws `quota_exceeded` if a lease that has just been taken is one too many.
+  Task<void> confirm_quota(std::string tenant, MachineSize size) const;
+
+  /// Whether enough memory and disk are free. If not, it calls `on_host_short`.
+  Task<bool> host_has_room(Priority priority = Priority::create);
+  std::function<void()> on_host_short = [] {};
+
+  /// Throws `capacity_unavailable` if the queue is full.
+  void require_place_in_queue(const MachineSize& size, Priority priority) const;
+
+  /// Nothing is admitted until this is called.
+  void open() {
+    open_ = true;
+    notify_first_waiting();
+  }
+
+  /// For a VM that runs already, whether it fits or not.
+  Lease count(const std::string& tenant, const MachineSize& size);
+
+  [[nodiscard]] Load load() const { return load_; }
+  [[nodiscard]] Load load_of(const std::string& tenant) const;
+  [[nodiscard]] std::size_t waiting() const { return wakes_.size() + creates_.size(); }
+
+ private:
+  Task<Lease> admit(const std::string& tenant, MachineSize size, Priority priority);
+  void require_quota(const std::string& tenant, const MachineSize& size, Priority priority) const;
+  [[nodiscard]] Condition* first_waiting() const;
+  void notify_first_waiting() const;
+  Task<Lease> wait_for_room(const std::string& tenant, MachineSize size, Priority priority);
+  [[nodiscard]] bool fits(const MachineSize& size, std::int64_t machines = 1) const;
+
+  const Services& services_;
+  Semaphore starts_;
+  Semaphore captures_;
+  std::map<std::string, std::shared_ptr<Semaphore>> tenants_captures_;
+  std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
+  std::list<Condition*> creates_;
+  Load load_;
+  std::map<std::string, Load> tenants_;
+  bool open_ = false;
+};
+
+Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib);
+
+}  // namespace airlock

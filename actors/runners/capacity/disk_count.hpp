@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "events/log/data_directory.hpp"
+#include "projections/views.hpp"
+
+/// Measures what the data directory holds. Every call waits for the disk.
+namespace airlock {
+
+struct SandboxDiskUse {
+  std::string id;
+  bool is_deleted = false;
+  std::int64_t bytes = 0;  ///< With its snapshots and its output.
+};
+
+/// In bytes.
+struct TenantDiskUse {
+  std::int64_t sandboxes = 0;
+  std::int64_t snapshots = 0;
+  std::int64_t output = 0;
+  std::int64_t templates = 0;
+  std::int64_t purgeable = 0;           ///< The part of the output whose sandboxes are deleted.
+  std::vector<SandboxDiskUse> largest;  ///< A few, the largest first.
+
+  [[nodiscard]] std::int64_t total() const { return sandboxes + snapshots + output + templates; }
+};
+
+using DiskCount = std::map<std::string, TenantDiskUse>;
+
+/// What the catalog, which only the I/O thread may read, knows about the owners of files.
+struct TemplateOwnership {
+  std::map<std::string, std::set<Path>> files;        ///< By tenant.
+  std::set<Path> stock_layers;                        ///< They are nobody's.
+  std::map<std::string, std::string> base_snapshots;  ///< The tenant of each, by its key.
+  std::map<std::string, std::string> builds;          ///< The tenant of each, by its id.
+};
+
+/// A file with several names counts once for a tenant, and not at all if it is a stock image's.
+DiskCount count_disk_use(const DataDirectory& data, const Views& views,
+                         const TemplateOwnership& owners);
+
+/// The blocks of a file, or of all in a folder. What is not there has none.
+std::int64_t allocated_bytes(const Path& path);
+
+/// Gives a snapshot whose bytes were not recorded those of its files as they are now.
+void fill_in_bytes(const DataDirectory& data, Snapshot& snapshot);
+
+/// The memory and disk of each base snapshot whose key is among `keys`, by that key.
+std::map<std::string, std::int64_t> base_snapshot_bytes(const DataDirectory& data,
+                                                        const std::set<std::string>& keys);
+
+}  // namespace airlock

@@ -1,0 +1,170 @@
+#include "actors/runners/forks.hpp"
+
+#include "actors/runners/cluster_seams.hpp"
+#include "base/crypto.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::size_t sessions_per_search = 256;
+
+Task<void> create_child(const Services& services, const Sandbox& parent, const Path& image,
+                        const std::string& id) {
+  const Path seed = services.data.seeds() / id;
+  co_await services.vmm.remove(seed);
+  co_await services.vmm.share(image, seed);
+  co_await copy_environment(services, parent, id);
+
+  SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
+                         co_await ancestry_from(services, parent.id, *parent.provision)};
+  created.spec.name.reset();
+  for (const Exposure& own : parent.ports) {
+    if (created.spec.ingress && !own.is_public) created.spec.ingress->closed.push_back(own.port);
+  }
+  if (const auto timeout = parent.operations.front().children_timeout_ms) {
+    created.spec.lifetime.timeout_ms = timeout;
+  }
+  Task<void> commit = discard(services.entities.submit(
+      id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {}));
+  co_await enrolled(services.registry, {id, parent.tenant, parent.spec.template_reference},
+                    std::move(commit));
+}
+
+/// The session that knows the command of a guest's process. That of the sandbox which started it
+/// may be on another node, but then the sandbox or its parent has inherited one.
+Session session_of_process(const Views& views, const Sandbox& sandbox, const std::string& process) {
+  if (auto first = views.find<Session>(process); first.exists()) return first;
+  for (const std::string& owner :
+       {sandbox.id, sandbox.ancestry ? sandbox.ancestry->parent : sandbox.id}) {
+    Session heir;
+    for_each_session(views, owner, [&](const Session& session) {
+      if (session.name_in_guest() == process) heir = session;
+      return !heir.exists();
+    });
+    if (heir.exists()) return heir;
+  }
+  return {};
+}
+
+Task<bool> was_created(const Services& services, std::string id) {
+  co_return (co_await services.read<Sandbox>(std::move(id))).phase != SandboxPhase::absent;
+}
+
+Task<void> clear_if_unborn(const Services& services, std::string id) {
+  if (co_await was_created(services, id)) co_return;
+  co_await services.vmm.remove(services.data.seeds() / id);
+  co_await services.on_pool([&] { services.secrets.erase_all_of(id); });
+}
+
+Task<void> delete_child(const Services& services, std::string id) {
+  Watchers::Watch watch(services.watchers, id);
+  for (;; co_await watch.next_change()) {
+    const auto child = co_await services.read<Sandbox>(id);
+    if (!child.exists()) co_return;
+    if (child.phase == SandboxPhase::deleting) continue;
+    const OperationQueued removal{services.new_id_within(id, id_prefix::operation),
+                                  OperationKind::delete_sandbox};
+    co_await services.entities.submit(id, RequestOperation{removal}, {});
+  }
+}
+
+/// A fork that fails leaves no child. The image goes first, so that after a crash the next attempt
+/// comes here too.
+Task<void> undo_fork(const Services& services, std::vector<std::string> children, Path image) {
+  const auto undo = [&]() -> Task<void> {
+    co_await services.vmm.remove(image);
+    for (const std::string& id : children) co_await delete_child(services, id);
+  };
+  while (co_await error_from(undo())) co_await services.runtime.clock.sleep(retry_delay);
+}
+
+}  // namespace
+
+void for_each_session(const Views& views, const std::string& sandbox,
+                      const std::function<bool(const Session&)>& visit) {
+  for (std::optional<std::string> after = ""; after;) {
+    const Page<Session> page =
+        views.sessions(sandbox, std::nullopt, {}, {sessions_per_search, *after});
+    if (!std::ranges::all_of(page.items, visit)) return;
+    after = page.next;
+  }
+}
+
+Task<void> copy_environment(const Services& services, const Sandbox& from, std::string to) {
+  if (from.spec.env_names.empty()) co_return;
+  co_await services.on_pool(
+      [&] { services.secrets.put(to, to, services.secrets.get(from.id, from.id)); });
+}
+
+Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision) {
+  const std::string head =
+      co_await services.on_pool([&] { return services.log.chain_head(parent); });
+  co_return Ancestry{
+      .parent = parent, .parent_head = to_hex(head), .provision = std::move(provision)};
+}
+
+Task<void> create_children(const Services& services, Sandbox parent, Path image) {
+  const std::vector<std::string>& children = parent.operations.front().children;
+  const auto create_all = [&]() -> Task<void> {
+    for (const std::string& id : children) {
+      if (co_await was_created(services, id)) continue;
+      co_await finally(create_child(services, parent, image, id), clear_if_unborn(services, id));
+    }
+  };
+  const std::optional<Error> error = co_await error_from(create_all());
+  // A commit that has failed may have been stored all the same.
+  if (!error || co_await all_children_exist(services, children)) co_return;
+  co_await undo_fork(services, children, image);
+  throw Failure(*error);
+}
+
+Task<bool> fork_has_begun(const Services& services, std::vector<std::string> children, Path image) {
+  if (!co_await was_created(services, children.front())) co_return false;
+  if (co_await services.vmm.has_image(image)) co_return true;
+  co_await undo_fork(services, children, image);
+  throw Failure(Errc::operation_failed,
+                "the fork was interrupted and its image is gone, so the children that it had made "
+                "have been deleted; fork again");
+}
+
+Task<bool> all_children_exist(const Services& services, std::vector<std::string> children) {
+  return was_created(services, children.back());  // They are made in order.
+}
+
+Task<std::vector<FailedChild>> await_children(const Services& services,
+                                              std::vector<std::string> children) {
+  std::vector<FailedChild> failed;
+  for (const std::string& id : children) {
+    Watchers::Watch watch(services.watchers, id);
+    auto child = co_await services.read<Sandbox>(id);
+    while (child.phase == SandboxPhase::creating) {
+      co_await watch.next_change();
+      child = co_await services.read<Sandbox>(id);
+    }
+    if (child.provision) continue;
+    failed.push_back(
+        {id, child.reason.value_or(Reason{"deleted", "it was deleted before it ran"})});
+  }
+  co_return failed;
+}
+
+Task<std::vector<InheritedProcess>> inherited_processes(const Services& services, Sandbox sandbox,
+                                                        std::shared_ptr<Guest> guest) {
+  std::vector<InheritedProcess> inherited;
+  const Json answer = co_await guest->call(protocol::processes_op, Json::object(), {});
+  for (const auto& [process, known] : answer.get<protocol::Processes>()) {
+    if (!is_session_id(process)) continue;
+    const auto session = co_await services.on_pool(
+        [&, &name = process] { return session_of_process(services.views, sandbox, name); });
+    if (session.tenant != sandbox.tenant) continue;
+    CommandSpec command = session.command;
+    command.env_names.clear();
+    command.is_masked = false;
+    inherited.push_back({services.new_id_within(sandbox.id, id_prefix::process),
+                         std::move(command),
+                         {process, known.second, known.first}});
+  }
+  co_return inherited;
+}
+
+}  // namespace airlock

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "actors/runners/services.hpp"
+#include "network/gateway.hpp"
+
+namespace airlock {
+
+/// The policy that binds a sandbox: its own, or its template's, or the server's.
+NetworkPolicy policy_of(const Sandbox& sandbox, const EgressSettings& settings);
+
+/// Keeps a gateway open for a sandbox's VM, under the sandbox's latest policy.
+class SandboxNetwork {
+ public:
+  SandboxNetwork(const Services& services, Dialer& dialer, const Sandbox& sandbox)
+      : services_(services), dialer_(dialer), id_(sandbox.id) {
+    observe(sandbox);
+  }
+
+  void observe(const Sandbox& sandbox);
+
+  /// Does nothing if it is open, or if the folder's process has no network.
+  Task<void> open(Path folder);
+  void open(GateSockets sockets);
+  void close();
+
+  /// Empty unless it is open.
+  [[nodiscard]] std::optional<Traffic> traffic() const;
+
+ private:
+  const Services& services_;
+  Dialer& dialer_;
+  std::string id_;
+  NetworkPolicy policy_;
+  std::optional<Gateway> gateway_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,342 @@
+#include "actors/runners/sandbox_runner.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "actors/runners/capacity/disk_accounts.hpp"
+#include "actors/runners/forks.hpp"
+#include "actors/runners/unfenced_time.hpp"
+#include "images/base_snapshot.hpp"
+#include "images/catalog/template_catalog.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock {
+namespace {
+
+using Phase = SandboxPhase;
+
+// Long enough to build a template, or to copy a large disk.
+constexpr std::chrono::minutes transition_time_max{30};
+
+Identity identity_in(const Sandbox& sandbox) {
+  return identity_of(sandbox.id, sandbox.incarnation);
+}
+
+/// Names the file that says that a stop or a rollback has passed its point of return.
+std::string commit_mark(const Sandbox& sandbox) {
+  if (sandbox.phase == Phase::stopping) return machine_file::stopped;
+  return "rollback-" + std::to_string(sandbox.step);
+}
+
+/// Empty unless the guest ran when the transition began.
+std::optional<Identity> identity_if_running(const Sandbox& sandbox) {
+  return sandbox.origin == Phase::running ? std::optional(identity_in(sandbox)) : std::nullopt;
+}
+
+Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
+  return sandbox.operations.front().by == Requester::move ? Capacity::Priority::move
+                                                          : Capacity::Priority::wake;
+}
+
+/// Whether the host needs the operation, and not the tenant.
+bool is_for_host(const OperationQueued& operation) {
+  return is_interlude(operation.by) || operation.reason.has_value();
+}
+
+/// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.
+void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
+  if (!reason_from(error, "").code.starts_with("memory_image_")) return;
+  const std::string fault = error.message.substr(0, error.message.rfind("; stop the sandbox"));
+  if (sandbox.phase == Phase::creating && sandbox.ancestry && sandbox.ancestry->snapshot) {
+    error.message = fault +
+                    "; to boot from the snapshot's disk alone, create the sandbox with "
+                    "--disk-only, or with \"disk_only\": true in the native API";
+  } else if (sandbox.phase == Phase::rolling_back) {
+    error.message = fault +
+                    "; to boot from the snapshot's disk alone, roll back without "
+                    "auto_restart, and then stop the sandbox and start it";
+  }
+}
+
+}  // namespace
+
+SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
+                             ActorHold hold)
+    : services_(services),
+      sandbox_(std::move(sandbox)),
+      hold_(std::move(hold)),
+      network_(services, host.dialer, sandbox_),
+      machine_(services, host.capacity, host.pool, network_, sandbox_),
+      activity_(services, sandbox_, machine_),
+      seed_(services.data.seeds() / sandbox_.id),
+      scratch_(services.data.scratch() / sandbox_.id) {
+  machine_.set_urgent(has_imposed_operation(sandbox_));
+}
+
+bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbox); }
+
+void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
+  const bool moved_on = sandbox.step != sandbox_.step;
+  if (sandbox.spec.policy.stages != sandbox_.spec.policy.stages) activity_.note_update();
+  sandbox_ = std::move(sandbox);
+  hold_ = std::move(hold);
+  network_.observe(sandbox_);
+  machine_.set_urgent(has_imposed_operation(sandbox_));
+  if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
+}
+
+std::shared_ptr<Guest> SandboxRunner::guest() const {
+  const bool serves = sandbox_.phase == Phase::running || sandbox_.phase == Phase::capturing;
+  return serves ? machine_.guest() : nullptr;
+}
+
+Task<void> SandboxRunner::run() {
+  for (bool may_have_seed = sandbox_.ancestry.has_value(); has_work(sandbox_) || may_have_seed;) {
+    if (may_have_seed && sandbox_.phase != Phase::creating) {
+      may_have_seed = false;
+      co_await error_from(services_.vmm.remove(seed_));  // The next start clears what this cannot.
+      continue;
+    }
+    const std::uint64_t step = sandbox_.step;
+    const std::optional<Error> error =
+        co_await error_from(interruptible(interrupt_, take_step(sandbox_)));
+    if (!error || sandbox_.step != step) continue;
+    spdlog::warn("{} is {}, and will be tried again: {}", sandbox_.id, name_of(sandbox_.phase),
+                 error->message);
+    machine_.let_go();
+    co_await error_from(interruptible(interrupt_, services_.runtime.clock.sleep(retry_delay)));
+  }
+  machine_.let_go();
+  machine_.forgo_wake();
+}
+
+Task<void> SandboxRunner::take_step(Sandbox sandbox) {
+  ReportDone done{.step = sandbox.step};
+  Task<void> effect = carry_out(sandbox, done);
+  const bool settled = is_settled(sandbox.phase);
+  const std::optional<Error> error = co_await error_from(
+      settled ? std::move(effect)
+              : within_unfenced_time(
+                    services_, transition_time_max, std::move(effect),
+                    failure_from({"operation_deadline_exceeded", "the operation took too long"})
+                        .error()));
+  if (!error) report_isolation(sandbox, done);
+  const SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
+
+  // The effect has happened, so only the report is tried again.
+  while (co_await error_from(discard(services_.entities.submit(sandbox.id, outcome, {})))) {
+    co_await services_.runtime.clock.sleep(retry_delay);
+  }
+}
+
+Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
+  const Identity identity = identity_in(sandbox);
+  if (sandbox.phase != Phase::rolling_back && sandbox.phase != Phase::restoring) {
+    machine_.forgo_wake();
+  }
+  switch (sandbox.phase) {
+    case Phase::creating:
+      co_await create(sandbox, done);
+      co_return co_await claim_processes(sandbox, done);
+    case Phase::starting:
+      done.provision = sandbox.provision;
+      done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
+      done.provision->platform = services_.vmm.platform();
+      co_return co_await machine_.boot(done.provision->size, identity);
+    case Phase::running:
+      co_return co_await either(machine_.keep_running(identity), activity_.run());
+    case Phase::pausing: co_return co_await machine_.pause(identity);
+    case Phase::paused: co_return co_await machine_.watch_paused();
+    case Phase::resuming:
+      co_await services_.require_disk_share(sandbox.tenant, DiskClaim::run);
+      co_return co_await machine_.run(identity);
+    case Phase::suspending:
+      co_await machine_.save(identity_if_running(sandbox),
+                             !is_for_host(sandbox.operations.front()));
+      co_return co_await machine_.halt();
+    case Phase::restoring:
+      co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);
+      co_return co_await claim_processes(sandbox, done);
+    case Phase::stopping: co_return co_await stop(sandbox);
+    case Phase::capturing:
+      co_return co_await finally(sandbox.operations.front().children.empty()
+                                     ? checkpoint(sandbox, done)
+                                     : fork(sandbox, done),
+                                 services_.vmm.remove(scratch_));
+    case Phase::rolling_back:
+      co_return co_await finally(roll_back(sandbox), services_.vmm.remove(scratch_));
+    case Phase::deleting: co_return co_await remove(sandbox);
+    case Phase::absent:
+    case Phase::suspended:
+    case Phase::stopped:
+    case Phase::failed:
+    case Phase::deleted: co_return;
+  }
+}
+
+// A VMM that has just started has this server's walls, whatever the sandbox had before.
+void SandboxRunner::report_isolation(const Sandbox& sandbox, ReportDone& done) const {
+  const Isolation& isolation = services_.vmm.isolation();
+  if (sandbox.phase == Phase::restoring && sandbox.provision->isolation != isolation) {
+    done.provision = sandbox.provision;
+  }
+  if (done.provision) done.provision->isolation = isolation;
+}
+
+// Brings the host into line with the outcome that it returns. To have the effect tried again,
+// throws.
+Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error error) {
+  if (error.code == Errc::link_lost) error.code = Errc::operation_failed;
+  advise_on_snapshot(sandbox, error);
+  if (sandbox.phase == Phase::creating) {
+    co_await machine_.halt();
+    co_await services_.vmm.remove(machine_.folder());
+    co_return ReportAbandoned{sandbox.step, error};
+  }
+  const bool must_end = sandbox.phase == Phase::stopping &&
+                        (!stops_gracefully(sandbox) || co_await is_committed(sandbox));
+  if (must_end || sandbox.phase == Phase::deleting) throw Failure(error);
+
+  const bool can_sleep_on =
+      (sandbox.phase == Phase::restoring || sandbox.phase == Phase::suspending) &&
+      co_await services_.vmm.has_image(machine_.folder());
+  if (can_sleep_on || sandbox.phase == Phase::starting) {
+    co_await machine_.halt();
+    if (sandbox.phase == Phase::suspending) co_return ReportDone{sandbox.step};
+    co_return ReportAbandoned{sandbox.step, error};
+  }
+  const bool woke_unresponsive =
+      sandbox.phase == Phase::restoring && reason_from(error, "").code == "boot_timeout";
+  if (is_death(error) || woke_unresponsive) {
+    co_await machine_.halt();
+    spdlog::warn("{} has died: {}", sandbox.id, error.message);
+    co_return ReportDeath{sandbox.step, reason_from(error, "")};
+  }
+  // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
+  const bool past_return = sandbox.phase == Phase::restoring ||
+                           (sandbox.phase == Phase::rolling_back && co_await is_committed(sandbox));
+  if (is_settled(sandbox.phase) || past_return) throw Failure(error);
+  machine_.unlink();
+  co_return ReportAbandoned{sandbox.step, error};
+}
+
+Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
+  Path image = seed_;
+  TemplateCatalog::Hold files;
+  if (sandbox.ancestry) {
+    done.provision = sandbox.ancestry->provision;
+    if (sandbox.ancestry->disk_only) done.provision->platform = services_.vmm.platform();
+  } else {
+    const auto reference =
+        TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
+    if (TemplateCatalog* catalog = services_.templates.catalog()) {
+      files = catalog->hold(reference.name);
+    }
+    const Release release = co_await services_.templates.resolve(reference);
+    done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
+                      services_.vmm.platform(), release.user};
+    done.provision->network = release.network;
+    if (co_await machine_.claim(PoolKey::of(release, done.provision->size))) co_return;
+    image = co_await services_.templates.base_image(release, done.provision->size);
+  }
+  co_await machine_.create(image, done.provision->size, identity_in(sandbox),
+                           sandbox.ancestry && sandbox.ancestry->disk_only);
+}
+
+Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& done) {
+  if (!sandbox.inherits) co_return;
+  const std::shared_ptr<Guest> linked = machine_.guest();
+  if (!linked) throw Failure(Errc::link_lost, "the link to the guest was cut");
+  const Duration timeout = services_.settings.boot_timeout;
+  done.inherited = co_await services_.runtime.clock.within(
+      timeout, inherited_processes(services_, sandbox, linked), boot_timed_out(timeout));
+}
+
+Task<void> SandboxRunner::stop(const Sandbox& sandbox) {
+  if (stops_gracefully(sandbox)) {
+    const std::optional<Error> error =
+        co_await error_from(machine_.require_synced(identity_if_running(sandbox)));
+    // An earlier attempt may have synced the guest and ended it.
+    if (error && !co_await is_committed(sandbox)) throw Failure(*error);
+    co_await services_.on_pool([&] {
+      if (!exists(machine_.folder())) return;
+      std::ignore = File(machine_.folder() / commit_mark(sandbox), O_WRONLY | O_CREAT);
+      sync_path(machine_.folder());
+    });
+  }
+  co_await machine_.halt();
+  co_await services_.vmm.discard_image(machine_.folder());
+}
+
+Task<StoredBytes> SandboxRunner::capture(const Sandbox& sandbox, CapturePurpose purpose) {
+  co_await services_.vmm.remove(scratch_);
+  co_await services_.require_disk_share(sandbox.tenant, DiskClaim::store);
+  const StoredBytes bytes =
+      co_await machine_.capture(scratch_, purpose, identity_if_running(sandbox));
+  if (services_.disk != nullptr) services_.disk->add(sandbox.tenant, bytes.own);
+  co_return bytes;
+}
+
+Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {
+  const OperationQueued& operation = sandbox.operations.front();
+  const Path stored = services_.data.snapshots() / operation.snapshot;
+  co_await services_.vmm.remove(stored);
+  done.stored = co_await capture(sandbox, CapturePurpose::snapshot);
+  unreported_snapshot_ = operation.snapshot;
+  if (operation.keeps_environment)
+    co_await copy_environment(services_, sandbox, operation.snapshot);
+  co_await services_.vmm.move(scratch_, stored);
+}
+
+Task<void> SandboxRunner::fork(const Sandbox& sandbox, ReportDone& done) {
+  const std::vector<std::string>& children = sandbox.operations.front().children;
+  if (!co_await all_children_exist(services_, children)) {
+    if (!co_await fork_has_begun(services_, children, scratch_)) {
+      co_await capture(sandbox, CapturePurpose::fork);
+    }
+    co_await create_children(services_, sandbox, scratch_);
+  }
+  if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
+  done.failed_children = co_await await_children(services_, children);
+}
+
+// The mark is in the old folder before its VM is ended, and in the new one from the start. In
+// between there is no disk.
+Task<bool> SandboxRunner::is_committed(const Sandbox& sandbox) {
+  co_return co_await services_.on_pool([&] {
+    const Path& folder = machine_.folder();
+    return exists(folder / commit_mark(sandbox)) || !exists(folder / machine_file::disk);
+  });
+}
+
+Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
+  const OperationQueued& operation = sandbox.operations.front();
+  const Snapshot& snapshot = *sandbox.snapshot(operation.snapshot);
+  // Once there is no way back, the rollback must end even if the wake cannot.
+  const bool checks_wake = operation.restart && !co_await is_committed(sandbox);
+  co_await services_.vmm.remove(scratch_);
+  const std::unique_ptr<Rollback> prepared = co_await machine_.prepare_rollback(
+      services_.data.snapshots() / snapshot.id, scratch_,
+      checks_wake ? std::optional(snapshot.provision.size) : std::nullopt);
+  co_await services_.on_pool([&] {
+    for (const Path& folder : {scratch_, machine_.folder()}) {
+      if (!exists(folder)) continue;
+      std::ignore = File(folder / commit_mark(sandbox), O_WRONLY | O_CREAT);
+    }
+    if (exists(machine_.folder())) sync_path(machine_.folder());
+  });
+  co_await machine_.roll_back(*prepared);
+}
+
+Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
+  co_await machine_.halt();
+  co_await services_.vmm.remove(machine_.folder());
+  co_await services_.on_pool([&] { services_.secrets.erase_all_of(sandbox.id); });
+  co_await services_.vmm.remove(seed_);
+  co_await services_.vmm.remove(scratch_);
+  if (unreported_snapshot_ && sandbox.snapshot(*unreported_snapshot_) == nullptr) {
+    co_await services_.on_pool([&] { services_.secrets.erase_all_of(*unreported_snapshot_); });
+    co_await services_.vmm.remove(services_.data.snapshots() / *unreported_snapshot_);
+  }
+}
+
+}  // namespace airlock

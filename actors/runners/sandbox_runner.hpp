@@ -1,0 +1,66 @@
+#pragma once
+
+#include "actors/runners/activity_watch.hpp"
+#include "actors/runners/sandbox_machine.hpp"
+
+namespace airlock {
+
+/// What all sandboxes on the host share.
+struct SharedHost {
+  WarmPool& pool;
+  Capacity& capacity;
+  Dialer& dialer;
+};
+
+/// Carries out whatever effect one sandbox's committed state calls for, and reports the outcome to
+/// its actor. It starts from the state and from what exists on the host, so it is also recovery.
+class SandboxRunner {
+ public:
+  SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox, ActorHold hold);
+
+  static bool has_work(const Sandbox& sandbox);
+
+  /// Returns once the sandbox has no work left.
+  Task<void> run();
+
+  /// A new step cancels the effect in progress.
+  void observe(Sandbox sandbox, ActorHold hold);
+
+  [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
+  /// Null unless commands can run now. Watchers of the sandbox hear of each new link.
+  [[nodiscard]] std::shared_ptr<Guest> guest() const;
+  [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
+  [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
+
+ private:
+  // Effects get their own copy of the state, since a commit can change the runner's at any wait.
+  Task<void> take_step(Sandbox sandbox);
+  Task<void> carry_out(const Sandbox& sandbox, ReportDone& done);
+  void report_isolation(const Sandbox& sandbox, ReportDone& done) const;
+  Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
+
+  Task<void> create(const Sandbox& sandbox, ReportDone& done);
+  Task<void> claim_processes(const Sandbox& sandbox, ReportDone& done);
+  Task<void> stop(const Sandbox& sandbox);
+  Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
+  Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
+  Task<void> fork(const Sandbox& sandbox, ReportDone& done);
+  /// Whether the rollback or the stop may have touched the VM or its folder, and so has no way
+  /// back.
+  Task<bool> is_committed(const Sandbox& sandbox);
+  Task<void> roll_back(const Sandbox& sandbox);
+  Task<void> remove(const Sandbox& sandbox);
+
+  const Services& services_;
+  Sandbox sandbox_;
+  ActorHold hold_;
+  SandboxNetwork network_;
+  SandboxMachine machine_;
+  ActivityWatch activity_;
+  Path seed_;
+  Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
+  std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.
+  asio::cancellation_signal interrupt_;
+};
+
+}  // namespace airlock

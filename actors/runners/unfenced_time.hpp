@@ -1,0 +1,12 @@
+#pragma once
+
+#include "actors/runners/services.hpp"
+
+namespace airlock {
+
+/// Like Clock::within(), but the time during which a cluster's fence holds the VMs still is not
+/// counted.
+Task<void> within_unfenced_time(const Services& services, Duration limit, Task<void> task,
+                                Error late);
+
+}  // namespace airlock

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/cancellation_signal.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/this_coro.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "base/error.hpp"
+
+/// Coroutines all run on the one I/O thread, so what only they touch needs no lock.
+namespace airlock {
+
+namespace asio = boost::asio;
+
+using Executor = asio::any_io_executor;
+
+template <class T>
+using Task = asio::awaitable<T>;
+
+template <class T>
+using Callback = std::function<void(Result<T>)>;
+
+/// Runs `task` on its own. An exception that escapes it is logged.
+void spawn(const Executor& executor, Task<void> task);
+
+/// Runs `work` later on `executor`. Any thread may call this.
+void post(const Executor& executor, std::function<void()> work);
+
+/// Waits until the function handed to `start` is called, from any thread. It cannot be cancelled.
+Task<void> until_called(std::function<void(std::function<void()>)> start);
+
+/// Waits for the callback handed to `start`, and returns its value or throws its error.
+template <class T>
+Task<T> await_callback(std::function<void(Callback<T>)> start) {
+  std::optional<Result<T>> outcome;
+  co_await until_called([&](std::function<void()> resume) {
+    start([&outcome, resume = std::move(resume)](Result<T> result) {
+      outcome = std::move(result);
+      resume();
+    });
+  });
+  co_return std::move(outcome->value());
+}
+
+/// Runs `work`, which may wait for the disk, on `pool`, and returns or throws what it does.
+template <class Work, class T = std::invoke_result_t<Work>>
+Task<T> blocking(Executor pool, Work work) {
+  if constexpr (std::is_void_v<T>) {
+    co_await blocking(std::move(pool), [&] { return work(), Done{}; });
+  } else {
+    co_return co_await await_callback<T>([&](Callback<T> done) {
+      post(pool, [&work, done = std::move(done)] { done(attempt(work)); });
+    });
+  }
+}
+
+template <class T>
+Task<void> discard(Task<T> task) {
+  co_await std::move(task);
+}
+
+/// Turns what `task` throws into a value, since a catch block cannot await.
+Task<std::optional<Error>> error_from(Task<void> task);
+
+/// Runs `task` so that `interrupt` can cancel it and leave the caller running.
+/// Cancelling the caller cancels it too.
+Task<void> interruptible(asio::cancellation_signal& interrupt, Task<void> task);
+
+/// Runs `task`, and then `clean_up` to its end, even if `task` throws or is cancelled.
+Task<void> finally(Task<void> task, Task<void> clean_up);
+
+/// A condition variable for coroutines.
+class Condition {
+ public:
+  explicit Condition(const Executor& executor)
+      : timer_(executor, asio::steady_timer::time_point::max()) {}
+
+  void notify() { timer_.cancel(); }
+
+  /// May return early, so test again. Throws if the coroutine is cancelled.
+  Task<void> wait();
+
+  template <class Predicate>
+  Task<void> until(Predicate holds) {
+    while (!holds()) co_await wait();
+  }
+
+ private:
+  asio::steady_timer timer_;
+};
+
+/// Lets a few coroutines at a time through a stretch that has waits in it. Parties take turns, and
+/// each one's coroutines go in order, so a party that floods it holds up only itself.
+class Semaphore {
+ public:
+  using Guard = std::unique_ptr<Semaphore, void (*)(Semaphore*)>;
+
+  Semaphore(Executor executor, int places) : executor_(std::move(executor)), free_(places) {}
+
+  Task<Guard> acquire(std::string party = {});
+
+  [[nodiscard]] std::size_t waiting_of(const std::string& party) const;
+  [[nodiscard]] std::size_t parties_waiting() const { return queues_.size(); }
+
+ private:
+  struct Waiter;
+
+  static void release(Semaphore* semaphore);
+
+  Executor executor_;
+  int free_;
+  std::map<std::string, std::list<Waiter*>> queues_;  ///< None is empty.
+  std::string served_last_;
+};
+
+/// Runs both to their ends at the same time. If both throw, `first`'s error counts.
+Task<void> together(Task<void> first, Task<void> second);
+
+/// Runs both at the same time. One that throws cancels the other, and cancelling the caller cancels
+/// both.
+Task<void> both(Task<void> first, Task<void> second);
+
+/// The same, but whichever ends first cancels the other, and only its outcome counts.
+Task<void> either(Task<void> first, Task<void> second);
+
+}  // namespace airlock

@@ -1,0 +1,47 @@
+#include "base/concurrency.hpp"
+
+namespace airlock {
+namespace {
+
+Task<void> run_lanes(std::size_t lanes, const std::function<Task<void>()>& lane) {
+  if (lanes == 1) co_return co_await lane();
+  co_await together(lane(), run_lanes(lanes - 1, lane));
+}
+
+struct Detachment {
+  Condition changed;
+  bool has_ended = false;
+  std::optional<Error> error;
+};
+
+Task<void> run_detached(std::shared_ptr<Detachment> detachment, Task<void> task) {
+  detachment->error = co_await error_from(std::move(task));
+  detachment->has_ended = true;
+  detachment->changed.notify();
+}
+
+}  // namespace
+
+Task<void> detached(Task<void> task) {
+  const Executor executor = co_await asio::this_coro::executor;
+  const auto detachment = std::make_shared<Detachment>(Condition(executor));
+  spawn(executor, run_detached(detachment, std::move(task)));
+  co_await detachment->changed.until([&] { return detachment->has_ended; });
+  if (detachment->error) throw Failure(*detachment->error);
+}
+
+Task<void> in_lanes(std::size_t count, std::size_t lanes,
+                    std::function<Task<void>(std::size_t)> work) {
+  std::size_t next = 0;
+  std::optional<Error> failure;
+  const std::function<Task<void>()> lane = [&]() -> Task<void> {
+    while (next < count && !failure) {
+      std::optional<Error> error = co_await error_from(work(next++));
+      if (!failure) failure = std::move(error);
+    }
+  };
+  if (count > 0) co_await run_lanes(std::min(count, lanes), lane);
+  if (failure) throw Failure(*failure);
+}
+
+}  // namespace airlock

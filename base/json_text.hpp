@@ -1,0 +1,75 @@
+#pragma once
+
+#include <charconv>
+
+#include "base/json.hpp"
+
+// Writes the same JSON as to_text(), with no tree in between. For what every request pays for: a
+// tree takes several allocations for each field.
+namespace airlock {
+
+/// An object's text, with its fields in the order in which they were added.
+class JsonObject {
+ public:
+  /// `name` must need no escaping, and must be new.
+  template <class Value>
+  JsonObject& add(std::string_view name, const Value& value);
+
+  [[nodiscard]] const std::string& text() const& { return text_; }
+  [[nodiscard]] std::string text() && { return std::move(text_); }
+
+ private:
+  void begin_field(std::string_view name);
+
+  std::string text_ = "{}";
+};
+
+void append_json_string(std::string& text, std::string_view value);
+void append_json_tree(std::string& text, const Json& value);
+
+template <class Value>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): one flat branch for each kind.
+void append_json(std::string& text, const Value& value) {
+  if constexpr (std::same_as<Value, JsonObject>) {
+    text += value.text();
+  } else if constexpr (std::same_as<Value, Json>) {
+    append_json_tree(text, value);
+  } else if constexpr (std::same_as<Value, std::nullptr_t>) {
+    text += "null";
+  } else if constexpr (std::same_as<Value, bool>) {
+    text += value ? "true" : "false";
+  } else if constexpr (std::integral<Value>) {
+    std::array<char, 24> digits{};
+    text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  } else if constexpr (std::convertible_to<Value, std::string_view>) {
+    append_json_string(text, value);
+  } else if constexpr (std::same_as<Value, Instant>) {
+    append_json_string(text, format_instant(value));
+  } else if constexpr (std::is_enum_v<Value>) {
+    append_json_string(text, boost::describe::enum_to_string(value, "unknown"));
+  } else if constexpr (requires { value.has_value(); }) {
+    value ? append_json(text, *value) : append_json(text, nullptr);
+  } else if constexpr (std::ranges::range<Value>) {
+    text += '[';
+    for (const auto& item : value) {
+      if (text.back() != '[') text += ',';
+      append_json(text, item);
+    }
+    text += ']';
+  } else {
+    JsonObject object;
+    boost::mp11::mp_for_each<FieldsOf<Value>>(
+        [&](auto field) { object.add(field.name, value.*field.pointer); });
+    text += object.text();
+  }
+}
+
+template <class Value>
+JsonObject& JsonObject::add(std::string_view name, const Value& value) {
+  begin_field(name);
+  append_json(text_, value);
+  text_ += '}';
+  return *this;
+}
+
+}  // namespace airlock

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/async.hpp"
+
+namespace airlock {
+
+/// Lets one coroutine at a time work on each key.
+class Turns {
+ public:
+  using Turn = std::shared_ptr<void>;
+
+  explicit Turns(Executor executor) : executor_(std::move(executor)) {}
+
+  Task<Turn> take(std::string key) {
+    auto held = std::make_shared<Held>(queue_of(key));
+    held->guard = co_await held->queue->acquire();
+    co_return held;
+  }
+
+ private:
+  struct Held {
+    explicit Held(std::shared_ptr<Semaphore> awaited) : queue(std::move(awaited)) {}
+    std::shared_ptr<Semaphore> queue;
+    std::optional<Semaphore::Guard> guard;
+  };
+
+  std::shared_ptr<Semaphore> queue_of(const std::string& key) {
+    if (std::shared_ptr<Semaphore> known = queues_[key].lock()) return known;
+    std::shared_ptr<Semaphore> queue(new Semaphore(executor_, 1), [this, key](Semaphore* unused) {
+      queues_.erase(key);
+      delete unused;
+    });
+    queues_[key] = queue;
+    return queue;
+  }
+
+  Executor executor_;
+  std::map<std::string, std::weak_ptr<Semaphore>> queues_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,31 @@
+#include "base/socket_stream.hpp"
+
+#include <boost/asio/write.hpp>
+
+namespace airlock {
+
+Task<std::string> SocketStream::read() {
+  if (!unread_.empty()) co_return std::exchange(unread_, {});
+  socket_.non_blocking(true);
+  for (;;) {
+    co_await socket_.async_wait(asio::socket_base::wait_read, asio::use_awaitable);
+    // Shared by all streams, so that an idle one holds no buffer.
+    thread_local std::string buffer(64 * 1024, 0);
+    boost::system::error_code error;
+    const std::size_t count = socket_.read_some(asio::buffer(buffer), error);
+    if (!error || error == asio::error::eof) co_return buffer.substr(0, count);
+    if (error != asio::error::would_block) throw boost::system::system_error(error);
+  }
+}
+
+Task<void> SocketStream::write(std::string bytes) {
+  co_await asio::async_write(socket_, asio::buffer(bytes), asio::use_awaitable);
+}
+
+Task<void> SocketStream::finish() {
+  boost::system::error_code gone_already;
+  std::ignore = socket_.shutdown(asio::socket_base::shutdown_send, gone_already);
+  co_return;
+}
+
+}  // namespace airlock

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "base/byte_stream.hpp"
+
+namespace airlock {
+
+class SocketStream final : public ByteStream {
+ public:
+  /// `unread` is what has been taken from the socket already, and is read first.
+  explicit SocketStream(asio::ip::tcp::socket& socket, std::string unread = {})
+      : socket_(socket), unread_(std::move(unread)) {}
+
+  Task<std::string> read() override;
+  Task<void> write(std::string bytes) override;
+  Task<void> finish() override;
+
+ private:
+  asio::ip::tcp::socket& socket_;
+  std::string unread_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,255 @@
+#include "cli/client/api_client.hpp"
+
+#include <curl/curl.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "base/crypto.hpp"
+#include "base/untrusted_json.hpp"
+#include "cli/client/event_stream_reader.hpp"
+#include "cli/terminal/terminal.hpp"
+
+namespace airlock::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto outage_max = 30s;
+constexpr auto silent_wait_max = 10s;
+constexpr auto resend_delay = 200ms;
+constexpr long first_error_status = 300;
+
+// Shared by all clients of the process, since they talk to one server.
+std::atomic<std::uint64_t> answers_received = 0;
+
+struct Transfer {
+  CURLM* connections;
+  CURL* handle = curl_easy_init();
+  curl_slist* headers = nullptr;
+  std::string received;
+  const File* upload = nullptr;
+  off_t uploaded = 0;
+
+  explicit Transfer(CURLM* multi) : connections(multi) {}
+  Transfer(const Transfer&) = delete;
+  ~Transfer() {
+    curl_multi_remove_handle(connections, handle);
+    curl_easy_cleanup(handle);
+    curl_slist_free_all(headers);
+  }
+
+  [[nodiscard]] long status() const {
+    long code = 0;
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  static std::size_t on_room(char* room, std::size_t /*one*/, std::size_t count, void* context) {
+    Transfer& transfer = *static_cast<Transfer*>(context);
+    const ssize_t size = pread(transfer.upload->descriptor(), room, count, transfer.uploaded);
+    if (size < 0) return CURL_READFUNC_ABORT;
+    transfer.uploaded += size;
+    return size;
+  }
+
+  static std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* transfer) {
+    static_cast<Transfer*>(transfer)->received.append(bytes, count);
+    return count;
+  }
+};
+
+Failure failure_from_answer(long status, const std::string& body) {
+  Json answer = Json::parse(body, nullptr, false);
+  if (answer.contains("error")) answer = Json(answer["error"]);
+  if (answer.is_string()) answer = Json{{"message", answer}};  // As the warm pools' routes refuse.
+  if (!answer.contains("message")) {
+    return {Errc::internal, "the server answered with status " + std::to_string(status)};
+  }
+  Errc code = Errc::internal;
+  boost::describe::enum_from_string(answer.value("code", "").c_str(), code);
+  return {code, answer["message"], answer.value("details", std::vector<Detail>())};
+}
+
+/// Whether it names another node, etcd or S3 as being down.
+bool blames_cluster(const Error& error) {
+  return std::ranges::any_of(error.details, [](const Detail& detail) {
+    return detail.key == "node" || detail.key == "service";
+  });
+}
+
+}  // namespace
+
+std::string request_text(const Json& body) try {
+  return body.dump();
+} catch (const Json::type_error&) {
+  throw Failure(Errc::invalid_request, "names, commands and variables must be valid UTF-8");
+}
+
+void aim_transfer(void* handle, const Endpoint& server, const std::string& url) {
+  curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 10L);
+  if (!server.ca_file.empty()) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, server.ca_file.c_str());
+  }
+  // A proxy could not reach this host's loopback, and has no business seeing the token.
+  const std::string_view host = std::string_view(url).substr(url.find("//") + 2);
+  if (host.starts_with("127.") || host.starts_with("[::1]") || host.starts_with("localhost:")) {
+    curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  }
+}
+
+ApiClient::ApiClient(Endpoint endpoint, const StopSignal* stop)
+    : endpoint_(std::move(endpoint)), stop_(stop), connections_(curl_multi_init()) {}
+
+ApiClient::~ApiClient() { curl_multi_cleanup(connections_); }
+
+void ApiClient::transfer(const std::string& url, const ApiRequest& request,
+                         const Receiver& receive) {
+  Transfer transfer(connections_);
+  const std::string body = request.body.is_null() ? "" : request_text(request.body);
+  for (const std::string& header : request.headers) {
+    transfer.headers = curl_slist_append(transfer.headers, header.c_str());
+  }
+  aim_transfer(transfer.handle, endpoint_, url);
+  curl_easy_setopt(transfer.handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  curl_easy_setopt(transfer.handle, CURLOPT_HTTPHEADER, transfer.headers);
+  curl_easy_setopt(transfer.handle, CURLOPT_BUFFERSIZE, 256L * 1024);
+  curl_easy_setopt(transfer.handle, CURLOPT_WRITEFUNCTION, Transfer::on_bytes);
+  curl_easy_setopt(transfer.handle, CURLOPT_WRITEDATA, &transfer);
+  if (!body.empty()) curl_easy_setopt(transfer.handle, CURLOPT_POSTFIELDS, body.c_str());
+  if (request.upload != nullptr) {
+    transfer.upload = request.upload;
+    curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(transfer.handle, CURLOPT_INFILESIZE_LARGE,
+                     static_cast<curl_off_t>(request.upload->size()));
+    curl_easy_setopt(transfer.handle, CURLOPT_UPLOAD_BUFFERSIZE, 1024L * 1024);
+    curl_easy_setopt(transfer.handle, CURLOPT_READFUNCTION, Transfer::on_room);
+    curl_easy_setopt(transfer.handle, CURLOPT_READDATA, &transfer);
+  }
+  curl_multi_add_handle(connections_, transfer.handle);
+
+  for (int running = 1; running != 0;) {
+    if (stop_ != nullptr) stop_->wait(-1, 0, 0);
+    curl_multi_perform(connections_, &running);
+    if (!transfer.received.empty() && transfer.status() < first_error_status) {
+      receive(std::exchange(transfer.received, {}));
+    }
+    curl_waitfd stop{.fd = stop_ != nullptr ? stop_->descriptor() : -1, .events = CURL_WAIT_POLLIN};
+    if (running != 0) curl_multi_poll(connections_, &stop, 1, INT_MAX, nullptr);
+  }
+  if (transfer.status() != 0) ++answers_received;
+
+  int unread = 0;
+  const CURLMsg* end = curl_multi_info_read(connections_, &unread);
+  if (const CURLcode result = end != nullptr ? end->data.result : CURLE_FAILED_INIT) {
+    throw Failure(Errc::link_lost, "cannot reach the server at " + endpoint_.api_url + ": " +
+                                       curl_easy_strerror(result));
+  }
+  if (transfer.status() >= first_error_status) {
+    throw failure_from_answer(transfer.status(), transfer.received);
+  }
+}
+
+void ApiClient::persist(const std::function<void()>& attempt) {
+  std::uint64_t answers_before_outage = 0;
+  std::chrono::steady_clock::time_point give_up_at;
+  std::optional<std::chrono::steady_clock::time_point> cluster_outage_start;
+  std::optional<std::chrono::steady_clock::time_point> first_unavailable;
+  bool has_told = false;
+  for (;; std::this_thread::sleep_for(resend_delay)) {
+    try {
+      return attempt();
+    } catch (const Failure& failure) {
+      const bool busy = failure.code() == Errc::not_ready || failure.code() == Errc::rate_limited ||
+                        failure.code() == Errc::service_unavailable;
+      const auto now = std::chrono::steady_clock::now();
+      const std::uint64_t answers = answers_received;
+      if (std::exchange(answers_before_outage, answers) != answers) give_up_at = now + outage_max;
+      const bool restarting = failure.code() == Errc::link_lost && now < give_up_at;
+      if (!busy && !restarting) throw;
+      if (failure.code() == Errc::service_unavailable) {
+        first_unavailable = first_unavailable.value_or(now);
+        if (now >= *first_unavailable + silent_wait_max && !std::exchange(has_told, true)) {
+          complain(std::string("still trying: ") + failure.what());
+        }
+      }
+      if (!blames_cluster(failure.error())) {
+        cluster_outage_start.reset();
+      } else if (!cluster_outage_start) {
+        cluster_outage_start = now;
+      } else if (now >= *cluster_outage_start + outage_max) {
+        throw;
+      }
+    }
+  }
+}
+
+Json ApiClient::call(ApiRequest request) {
+  const std::string answer = call_for_bytes(std::move(request));
+  return answer.empty() ? Json() : parse_untrusted_json(answer);
+}
+
+Json ApiClient::call_once(ApiRequest request) {
+  add_usual_headers(request);
+  std::string answer;
+  transfer(endpoint_.api_url + request.path, request,
+           [&](std::string_view part) { answer += part; });
+  return parse_untrusted_json(answer);
+}
+
+void ApiClient::add_usual_headers(ApiRequest& request) const {
+  request.headers.insert(
+      request.headers.end(),
+      {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
+       request.upload != nullptr ? "Content-Type: application/octet-stream"
+                                 : "Content-Type: application/json",
+       "Expect:"});
+}
+
+std::string ApiClient::call_for_bytes(ApiRequest request) {
+  add_usual_headers(request);
+  std::string answer;
+  persist([&] {
+    answer.clear();
+    transfer(endpoint_.api_url + request.path, request,
+             [&](std::string_view part) { answer += part; });
+  });
+  return answer;
+}
+
+void ApiClient::for_each(const std::string& path, const std::function<void(const Json&)>& visit) {
+  const std::string first = path + (path.find('?') == std::string::npos ? '?' : '&') + "limit=1000";
+  for (std::string next = first; !next.empty();) {
+    const Json page = call({"GET", next});
+    for (const Json& item : page.at("data")) visit(item);
+    const Json& cursor = page.at("next_cursor");
+    next = cursor.is_null() ? "" : first + "&cursor=" + cursor.get<std::string>();
+  }
+}
+
+std::vector<Json> ApiClient::list(const std::string& path) {
+  std::vector<Json> items;
+  for_each(path, [&](const Json& item) { items.push_back(item); });
+  return items;
+}
+
+void ApiClient::download(const std::string& path, const Receiver& receive) {
+  transfer(endpoint_.api_url + path,
+           {.method = "GET", .headers = {"Authorization: Bearer " + endpoint_.token}}, receive);
+}
+
+void ApiClient::follow(const std::string& path, const std::string& token,
+                       const std::string& last_event_id, const EventHandler& handle) {
+  EventStreamReader reader(handle);
+  const ApiRequest request{
+      .method = "GET",
+      .headers = {"Authorization: Bearer " + token, "Accept: text/event-stream",
+                  "Last-Event-ID: " + last_event_id}};
+  transfer(endpoint_.data_plane_url + path, request,
+           [&](std::string_view part) { reader.take(part); });
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "cli/client/api_client.hpp"
+
+/// What the command line and the MCP server both do to sandboxes.
+namespace airlock::cli {
+
+inline std::string sandbox_path(const std::string& id) { return "/v1/sandboxes/" + id; }
+
+/// Asks for an action such as "pause", or for "delete". Returns the operation's id.
+std::string begin_action(ApiClient& client, const std::string& sandbox, const std::string& action,
+                         const Json& body = Json::object());
+
+/// Returns the operation once it has succeeded, or throws why it never will.
+Json await_success(ApiClient& client, const std::string& operation);
+
+inline Json perform_action(ApiClient& client, const std::string& sandbox, const std::string& action,
+                           const Json& body = Json::object()) {
+  return await_success(client, begin_action(client, sandbox, action, body));
+}
+
+/// A sandbox that is deleted when this goes.
+class ScopedSandbox {
+ public:
+  /// `request` is the body of the native API's create.
+  ScopedSandbox(const Endpoint& server, const Json& request);
+  ScopedSandbox(const ScopedSandbox&) = delete;
+  ~ScopedSandbox();
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+
+  /// Waits until the sandbox runs and returns its id, or throws why it never will.
+  [[nodiscard]] const std::string& running(const StopSignal& stop = interruption()) const;
+
+  /// Lets it outlive this.
+  void keep() { kept_ = true; }
+
+ private:
+  Endpoint server_;
+  std::string id_;
+  std::string operation_;
+  bool kept_ = false;
+};
+
+/// Returns the sandbox once it runs. One that fails to start, or is not awaited to the end, is
+/// deleted. A name that another sandbox has is refused.
+Json create_running_sandbox(const Endpoint& server, const StopSignal& stop, const Json& request);
+
+/// Returns the children. Each has left `creating`, but may have failed.
+std::vector<Json> fork_children(ApiClient& client, const std::string& sandbox, int count);
+
+}  // namespace airlock::cli

@@ -1,0 +1,199 @@
+#include "cli/commands/sandboxes/port_forward.hpp"
+#include "cli/flags/client_command.hpp"
+#include "cli/mcp/server.hpp"
+
+namespace airlock::cli {
+namespace {
+
+void add_create(CLI::App& app, Action& chosen) {
+  ClientCommand<CreateOptions> create(app, chosen, "create", "Start a sandbox, and print its id",
+                                      create_sandbox);
+  CreateOptions& options = *create.options;
+  create.add("--name", "NAME", options.name, "What other commands may call it");
+  CLI::Option* from = create.add("template,-t,--template", "NAME", options.template_reference,
+                                 "What it is made from; by default $SPACE_TEMPLATE, or seed");
+  CLI::Option* snapshot =
+      create.add("--snapshot", "ID", options.snapshot, "Make it from a snapshot")->excludes(from);
+  create.app
+      .add_flag("--disk-only", options.disk_only, "Boot the snapshot's disk, without its memory")
+      ->needs(snapshot);
+  create.add("-e,--env", "NAME=VALUE", options.env, "Set a variable for all commands; repeatable");
+  create.add("-l,--label", "KEY=VALUE", options.labels, "Add to its metadata; repeatable");
+  create.add("--vcpu,--cpus", "N", options.vcpu, "How many processors it has");
+  CLI::Option* mebibytes = create.add("--memory-mib", "MIB", options.memory_mib, "Its memory");
+  create.app
+      .add_option_function<std::uint64_t>(
+          "-m,--memory",
+          [&options](std::uint64_t bytes) {
+            if (bytes % 0x100000 != 0) {
+              throw CLI::ValidationError("--memory", "give whole MiB with a unit, such as 512m");
+            }
+            options.memory_mib = bytes / 0x100000;
+          },
+          "The same with a unit, such as 512m or 2g")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE")
+      ->excludes(mebibytes);
+  create.add("--disk-mib", "MIB", options.disk_mib, "Its disk");
+  create.add("--idle-timeout", "DURATION", options.idle_timeout,
+             "Suspend it after this long unused and idle, such as 5m, and wake it on use");
+  create.app.add_flag("--internet", options.internet, "Let it reach public addresses");
+  create.add("--allow", "DESTINATION", options.allow,
+             "Let it reach a domain, *.domain, address or CIDR; repeatable");
+  create.add_json();
+  create.app.footer("Example: airlock create --name web -m 1g --allow pypi.org");
+}
+
+void add_listings(CLI::App& app, Action& chosen) {
+  ClientCommand<ListOptions> list(app, chosen, "ls", "List sandboxes", list_sandboxes);
+  list.app.alias("ps");
+  list.app.add_flag("-a,--all", list.options->all, "Also those that have stopped or failed");
+  list.app.add_flag("--deleted", list.options->deleted, "All, and also those that were deleted");
+  CLI::Option* quiet = list.app.add_flag("-q,--quiet", list.options->quiet, "Print only whole ids");
+  list.app.add_flag("--no-trunc", list.options->whole_ids, "Show whole ids in the table");
+  list.add_json()->excludes(quiet);
+
+  ClientCommand<Selection> inspect(app, chosen, "inspect", "Describe sandboxes in JSON",
+                                   inspect_sandboxes);
+  inspect.add_sandboxes();
+  inspect.add_json()->description("Print JSON, as it does anyway");
+}
+
+ClientCommand<ActionOptions> add_action(CLI::App& app, Action& chosen, const char* name,
+                                        const char* help) {
+  ClientCommand<ActionOptions> command(app, chosen, name, help, act_on_sandboxes);
+  command.options->action = name;
+  command.add_sandboxes();
+  command.add_json();
+  return command;
+}
+
+void add_remove(CLI::App& app, Action& chosen) {
+  const auto remove = add_action(app, chosen, "rm", "Delete sandboxes; their history is kept");
+  remove.options->action = "delete";
+  remove.app.add_flag("-f,--force", remove.options->ignores_missing,
+                      "Succeed for one that does not exist");
+}
+
+void add_exec(CLI::App& app, Action& chosen, Tail tail) {
+  const auto take_words = [tail](CLI::App& command, ExecOptions& options) {
+    const bool is_named = command.count("sandbox") > 0;
+    if (!is_named && tail.empty()) throw CLI::RequiredError("A sandbox");
+    options.argv = command_words(command, tail);
+    if (is_named) return;
+    options.sandbox = options.argv.front();
+    options.argv.erase(options.argv.begin());
+    if (options.argv.empty()) throw CLI::RequiredError("A command");
+  };
+  ClientCommand<ExecOptions> exec(app, chosen, "exec", "Run a command in a sandbox",
+                                  exec_in_sandbox, take_words);
+  ExecOptions& options = *exec.options;
+  exec.add_sandbox();
+  exec.app.add_flag("-i,--interactive", options.interactive, "Pass standard input on");
+  exec.app.add_flag("-t,--tty", options.terminal, "Run it in a terminal");
+  exec.app.add_flag("-d,--detach", options.detached,
+                    "Leave it running, and print its session's id");
+  exec.add("-u,--user", "NAME", options.user, "The guest account to run as");
+  exec.add("-w,--workdir,--cwd", "DIR", options.cwd, "The folder in the guest to run in");
+  exec.add("-e,--env", "NAME=VALUE", options.env, "Set a variable for the command; repeatable");
+  exec.add("--timeout", "DURATION", options.timeout, "Kill it after this long, such as 30s or 5m");
+  exec.app.prefix_command()->footer(
+      "The command and its arguments follow the sandbox, with or without -- before them.\n"
+      "Example: airlock exec -it web bash\n\n"
+      "The exit status is the command's, or 124 after a timeout, 125 if Airlock failed, 126 if\n"
+      "the program cannot be executed, and 127 if it does not exist.");
+}
+
+void add_logs(CLI::App& app, Action& chosen) {
+  ClientCommand<LogsOptions> logs(app, chosen, "logs", "Show the output of a sandbox's commands",
+                                  show_logs);
+  logs.add_sandbox()->required();
+  logs.add("session", "ID", logs.options->session, "Only this one, as `exec -d` prints it");
+  logs.app.add_flag("-f,--follow", logs.options->follow, "Go on with new output");
+}
+
+void add_port_forward(CLI::App& app, Action& chosen) {
+  ClientCommand<PortForwardOptions> forward(app, chosen, "port-forward",
+                                            "Lead local ports to a sandbox's", forward_ports);
+  forward.add_sandbox()->required();
+  forward.add("ports", "[LOCAL:]PORT", forward.options->ports, "With :PORT, a free local port")
+      ->allow_extra_args()
+      ->required()
+      ->check([](const std::string& text) {
+        const auto pair = attempt([&] { return parse_port_pair(text); });
+        return pair.error() != nullptr ? pair.error()->message : "";
+      });
+  forward.add("--address", "IP", forward.options->address, "Where to listen; it asks for no token")
+      ->capture_default_str();
+  forward.app.footer("Example: airlock port-forward web 8080:80 5432");
+}
+
+void add_mcp(CLI::App& app, Action& chosen) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App& command = *app.add_subcommand("mcp", "Give an assistant sandboxes as MCP tools");
+  add_run_options(command, *options);
+  command.footer(
+      "It speaks the Model Context Protocol on standard input and output. It uses the server at\n"
+      "SPACE_API_URL, or else the one on the data directory, or else runs one of its own.\n"
+      "--internet and --allow apply to the sandboxes that the assistant creates.");
+  command.callback([options, &command, &chosen] {
+    options->needs_server = command.count("--data-dir") > 0;
+    chosen = [options] { return mcp::serve(*options); };
+  });
+}
+
+void add_copying(CLI::App& app, Action& chosen) {
+  using Command = ClientCommand<CopyingOptions>;
+  Command fork(app, chosen, "fork", "Copy a sandbox as it runs, and print the new id",
+               fork_sandbox);
+  fork.add_sandbox()->required();
+  fork.add("-n,--count", "N", fork.options->count, "How many copies, up to 100")
+      ->check(CLI::Range(1, 100).description(""));
+  fork.add_json();
+
+  Command take(app, chosen, "snapshot", "Save a sandbox's memory and disk, and print the id",
+               take_snapshot, [](CLI::App& command, CopyingOptions& /*options*/) {
+                 if (command.count("sandbox") == 0) throw CLI::RequiredError("A sandbox");
+               });
+  CLI::Option* source = take.add_sandbox();
+  take.add("label,--label,--name", "TEXT", take.options->label, "What `rollback` may call it");
+  take.add_json();
+
+  Command list(take.app, chosen, "ls", "List snapshots: all, or one sandbox's", list_snapshots);
+  list.app.excludes(source);
+  list.add_sandbox();
+  list.add_json();
+
+  Command remove(take.app, chosen, "rm", "Delete snapshots", remove_snapshots);
+  remove.app.excludes(source);
+  remove.add("snapshot", "ID", remove.options->snapshots, "As `snapshot ls` shows it")
+      ->allow_extra_args()
+      ->required();
+
+  Command back(app, chosen, "rollback", "Return a sandbox to one of its snapshots", roll_back);
+  back.add_sandbox()->required();
+  back.add("snapshot", "ID", back.options->snapshots, "Its id or label")->expected(1)->required();
+  back.add_json();
+}
+
+}  // namespace
+
+void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail) {
+  add_create(app, chosen);
+  add_listings(app, chosen);
+  add_remove(app, chosen);
+  add_exec(app, chosen, tail);
+  add_logs(app, chosen);
+  add_port_forward(app, chosen);
+  add_mcp(app, chosen);
+  add_action(app, chosen, "pause", "Freeze sandboxes in memory");
+  add_action(app, chosen, "resume", "Let paused sandboxes go on").app.alias("unpause");
+  add_action(app, chosen, "suspend", "Put sandboxes on disk, and free their memory");
+  add_action(app, chosen, "wake", "Let paused or suspended sandboxes go on");
+  add_action(app, chosen, "stop", "End sandboxes' processes, and keep their disks");
+  add_action(app, chosen, "kill", "The same, without syncing their disks first");
+  add_action(app, chosen, "start", "Boot stopped sandboxes from their disks");
+  add_copying(app, chosen);
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cli/client/api_client.hpp"
+
+namespace airlock::cli {
+
+inline const std::string operator_api = "/admin/api/v1";
+
+struct TemplateBuildOptions {
+  std::string reference;
+  std::string context;
+  std::string dockerfile;
+  std::string image;
+  std::string recipe;
+  std::vector<std::string> arguments;
+  bool ignores_cache = false;
+  bool internet = false;
+  std::vector<std::string> allowed;
+  std::string registry_user;
+  std::vector<std::string> registry_mirrors;
+  bool insecure_registry = false;
+  std::string start;
+  std::string ready;
+  int ready_timeout_seconds = 60;
+  std::optional<int> vcpu;
+  std::optional<int> memory_mib;
+  std::optional<int> disk_mib;
+};
+
+/// Uploads what the build needs, starts it and shows its log. Returns the exit status.
+int build_template(const Endpoint& server, const TemplateBuildOptions& options);
+
+}  // namespace airlock::cli

@@ -1,0 +1,181 @@
+#include "cli/flags/options.hpp"
+
+#include <set>
+
+#include "cli/commands/commands.hpp"
+#include "cli/flags/reference.hpp"
+#include "cli/flags/server_flags.hpp"
+#include "cluster/membership/watchdog.hpp"
+#include "server/endpoint.hpp"
+
+namespace airlock::cli {
+namespace {
+
+constexpr int usage_status = 2;
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App& run = *app.add_subcommand("run", "Run one command in a new sandbox, and delete that");
+  run.add_option("-e,--env", options.env, "Set a variable for the command; repeatable")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
+      ->type_name("DURATION");
+  add_run_options(run, options);
+  run.prefix_command()->footer(
+      "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
+      "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
+      "one of its own. The exit status is the command's, or 124 after a timeout, 125 if Airlock\n"
+      "failed, 126 if the program cannot be executed, and 127 if it does not exist.");
+  return &run;
+}
+
+Invocation printing(const std::string& text) {
+  std::cout << text << std::flush;
+  return ExitNow{std::cout ? 0 : 1};
+}
+
+void group_commands(CLI::App& app) {
+  const std::vector<std::pair<const char*, std::set<std::string>>> groups{
+      {"Sandboxes", {"create", "ls", "inspect", "rm"}},
+      {"Work in a sandbox", {"run", "exec", "shell", "logs", "cp", "port-forward", "mcp"}},
+      {"Lifecycle",
+       {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
+        "rollback"}},
+      {"History", {"log", "replay", "audit", "redact"}},
+      {"Server",
+       {"serve", "env", "doctor", "console", "token", "tenant", "df", "purge", "node", "backup",
+        "restore"}}};
+  for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) {
+    command->group("More");
+    for (const auto& [title, names] : groups) {
+      if (names.contains(command->get_name())) command->group(title);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> command_words(const CLI::App& command, Tail tail) {
+  std::vector<std::string> words = command.remaining();
+  if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
+  if (words.empty() && !tail.empty()) tail = tail.subspan(1);
+  words.insert(words.end(), tail.begin(), tail.end());
+  if (words.empty()) throw CLI::RequiredError("A command");
+  return words;
+}
+
+void add_run_options(CLI::App& run, RunOptions& options) {
+  run.add_option("-t,--template", options.template_reference, "What the sandbox is made from")
+      ->type_name("NAME")
+      ->envname("SPACE_TEMPLATE")
+      ->capture_default_str();
+  run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
+  run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
+  add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
+  run.add_flag("--internet", options.internet, "Let it reach public addresses");
+  run.add_option("--allow", options.allow,
+                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
+      ->type_name("DESTINATION")
+      ->allow_extra_args(false);
+  add_host_options(run, options.host);
+  add_egress_options(run, options.egress);
+}
+
+void add_data_dir(CLI::App& command, std::string& data_dir, const char* help) {
+  data_dir = default_data_dir();
+  add_setting(command, "data-dir", "DIR", data_dir, help)->check([](const std::string& path) {
+    if (path.starts_with('~')) return "only a shell expands ~, so write the path in full";
+    return path.empty() ? "may not be empty" : "";
+  });
+}
+
+Invocation parse_command_line(int argc, const char* const* argv) {
+  CLI::App app("Airlock runs code in virtual machines of its own.", "airlock");
+  app.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
+  app.require_subcommand(0, 1)->get_formatter()->column_width(28);
+
+  const char* const* dashes = std::find(argv, argv + argc, std::string_view("--"));
+  const Tail tail(dashes, argv + argc);
+  Action chosen;
+  add_sandbox_commands(app, chosen, tail);
+
+  ServeOptions serve_options;
+  std::string config;
+  CLI::App* serve = add_serve(app, serve_options, config);
+
+  EnvOptions env_options;
+  CLI::App* env =
+      app.add_subcommand("env", "Print the shell variables that lead clients to a server");
+  add_data_dir(*env, env_options.data_dir, "The server's data directory");
+  env->footer("Example: eval \"$(airlock env)\"");
+
+  RunOptions run_options;
+  CLI::App* run = add_run(app, run_options);
+
+  DoctorOptions doctor_options;
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
+  add_setting(*doctor, "config", "FILE", config, "Judge the host by this file of a server's");
+  add_data_dir(*doctor, doctor_options.data_dir, "Judge the filesystem of this data directory");
+  add_host_options(*doctor, doctor_options.host);
+  doctor->add_flag("--self-test", doctor_options.self_test,
+                   "Also checkpoint, fork, suspend, wake and roll back a sandbox, with times");
+  CLI::Option* build_images =
+      doctor->add_flag("--build-images", doctor_options.build_images,
+                       "Also build the default template, and run a command in it");
+  doctor->add_option("--template", doctor_options.templates, "Do the same for this stock template")
+      ->type_name("NAME")
+      ->needs(build_images);
+
+  add_access_commands(app, chosen);
+  add_backup_commands(app, chosen);
+  add_console_command(app, chosen);
+  add_copy_command(app, chosen);
+  add_disk_commands(app, chosen);
+  add_pool_command(app, chosen);
+  add_node_command(app, chosen);
+  add_shell_command(app, chosen);
+  add_template_command(app, chosen);
+  add_log_command(app, chosen);
+  add_replay_command(app, chosen);
+  add_redact_command(app, chosen);
+  add_audit_command(app, chosen);
+
+  add_completion_command(app, chosen);
+  group_commands(app);
+  if (argc > 2 && argv[1] == complete_word) {
+    return complete_command_line(app, {argv + 2, argv + argc});
+  }
+  if (argc == 4 && argv[1] == cluster::watchdog_word) {
+    cluster::run_watchdog(DataDirectory(argv[2]), Duration(std::stoll(argv[3])));
+    return ExitNow{0};
+  }
+  // The build makes the manual page and the configuration file from these.
+  if (argc == 2 && argv[1] == std::string_view("__manual"))
+    return printing(manual_of_commands(app));
+  if (argc == 2 && argv[1] == std::string_view("__settings"))
+    return printing(commented_settings(*serve));
+
+  const auto runs_command = [&] { return *run || app.got_subcommand("exec"); };
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+    if (!config.empty()) apply_config_file(*serve, *doctor ? *doctor : *serve, config);
+    if (*run) {
+      run_options.needs_server = run->count("--data-dir") > 0;
+      run_options.argv = command_words(*run, tail);
+      return run_options;
+    }
+    if (!tail.empty() && !runs_command()) throw CLI::ExtrasError({"--"});
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return ExitNow{0};
+    return ExitNow{runs_command() ? run_failed_status : usage_status};
+  }
+  if (chosen) return chosen;
+  if (*serve) return serve_options;
+  if (*env) return env_options;
+  if (*doctor) return doctor_options;
+  std::cerr << app.help();
+  return ExitNow{usage_status};
+}
+
+}  // namespace airlock::cli

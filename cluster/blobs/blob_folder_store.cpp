@@ -1,0 +1,234 @@
+#include "cluster/blobs/blob_folder_store.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include "base/concurrency.hpp"
+#include "base/crypto.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_image.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+// Hashing a large file takes a thread for long.
+constexpr int files_hashed_at_once = 4;
+constexpr std::size_t lanes_per_folder = 4;
+// Each attempt that fails leaves a note in etcd for each of these.
+constexpr std::size_t uploads_per_batch = 8;
+static_assert(uploads_per_batch <= FileLedger::published_files_max);
+constexpr std::size_t shelf_nonce_bytes = 8;
+constexpr std::chrono::minutes shelf_tidy_interval{1};
+
+bool is_read_only_file(const Path& file) { return file.filename() != machine_file::disk; }
+
+bool belongs_on_shelf(const Path& file) {
+  const std::string name = file.filename();
+  return name != machine_file::process_record && name != machine_file::vmm_log &&
+         !name.ends_with(".new") && is_regular_file(symlink_status(file));
+}
+
+// The disk is held by a link too: a VM that starts takes a copy of a disk that has two names.
+void stage_folder(const Path& folder, const Path& stage) {
+  for (const std::string& name : list_folder(folder)) {
+    if (is_stored_file(name) || !belongs_on_shelf(folder / name)) continue;
+    share_file(folder / name, stage / name);
+  }
+  link_stored_files(folder, stage);
+}
+
+// Every VM's user may then read it, if its jail shows it.
+void seal_fetched_file(const Path& file) {
+  const bool is_program =
+      file.filename() == machine_file::kept_vmm || file.filename() == machine_file::kept_jailer;
+  if (chmod(file.c_str(), is_program ? 0555 : 0444) != 0) {
+    throw_system_failure("seal " + file.string());
+  }
+  sync_path(file);
+}
+
+void require_plain_names(const StoredFile& stored) {
+  if (stored.name.find('/') == std::string::npos && from_hex(stored.sha256)) return;
+  throw Failure(Errc::failed_precondition, "the list of a stored folder's files is damaged");
+}
+
+}  // namespace
+
+ObjectShelf::ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
+                         const Path& folder, RandomSource random)
+    : runtime_(runtime),
+      random_(std::move(random)),
+      work_(folder / "work"),
+      ledger_(coordinator),
+      transfers_(runtime, objects),
+      local_(folder / "files"),
+      hashing_(runtime.io, files_hashed_at_once),
+      subjects_(runtime.io) {
+  remove_path(work_);
+  make_folder(work_);
+}
+
+Task<void> ObjectShelf::in_new_folder(std::function<Task<void>(Path)> work) {
+  const Path folder = work_ / to_hex(random_(shelf_nonce_bytes));
+  co_await blocking(runtime_.pool, [&] { make_folder(folder); });
+  co_await finally(work(folder), blocking(runtime_.pool, [&] { remove_all(folder); }));
+}
+
+Task<FileIndex> ObjectShelf::index_of(Path file) {
+  // Sandboxes of one template come in crowds, and the first hashes their root for all.
+  const bool is_shared = is_read_only_file(file);
+  const auto turn = co_await subjects_.take(is_shared ? file.filename() : file);
+  const Semaphore::Guard thread = co_await hashing_.acquire();
+  co_return co_await blocking(runtime_.bulk, [&] {
+    return is_shared ? local_.index_of(file) : index_file(File(file, O_RDONLY));
+  });
+}
+
+Task<void> ObjectShelf::upload_batch(Holder holder, std::vector<std::string> digests,
+                                     Uploads& uploads) {
+  // Whoever had a turn before may have stored the file.
+  std::vector<Turns::Turn> turns;
+  turns.reserve(digests.size());
+  for (const std::string& digest : digests) turns.push_back(co_await subjects_.take(digest));
+  const FileLedger::Records records = co_await ledger_.hold(holder, digests);
+  FileLedger::Objects fresh;
+  for (const std::string& digest : digests) {
+    if (records.contains(digest)) continue;
+    fresh[digest] = "files/" + digest + '-' + to_hex(random_(shelf_nonce_bytes));
+  }
+  Revision announced = 0;
+  if (!fresh.empty()) announced = co_await ledger_.announce(holder, fresh);
+
+  FileLedger::Objects uploaded;
+  const auto upload_one = [&](std::size_t number) -> Task<void> {
+    const std::string& digest = digests[number];
+    Upload& upload = uploads.at(digest);
+    if (const auto object = fresh.find(digest); object != fresh.end()) {
+      co_await transfers_.upload(upload.file, upload.index, object->second);
+      uploaded.insert(*object);
+      co_return;
+    }
+    const FileLedger::Record& record = records.at(digest);
+    if (record.is_damaged) {
+      co_await transfers_.upload(upload.file, upload.index, record.object);
+      co_await ledger_.set_damaged(digest, record.object, false);
+    }
+    upload.object = record.object;
+  };
+  // What has got through before a failure need not be sent again.
+  const std::optional<Error> error =
+      co_await error_from(in_lanes(digests.size(), lanes_per_folder, upload_one));
+  for (const auto& [digest, object] : co_await ledger_.publish(holder, uploaded, announced)) {
+    uploads.at(digest).object = object;
+  }
+  if (error) throw Failure(*error);
+}
+
+Task<StoredFolder> ObjectShelf::put_files(Holder holder, Path stage) {
+  const auto names = co_await blocking(runtime_.pool, [&] { return list_folder(stage); });
+  StoredFolder stored(names.size());
+  Uploads uploads;
+  co_await in_lanes(names.size(), lanes_per_folder, [&](std::size_t number) -> Task<void> {
+    const Path file = stage / names[number];
+    FileIndex index = co_await index_of(file);
+    stored[number] = {.name = names[number],
+                      .sha256 = digest_of_index(index),
+                      .is_read_only = is_read_only_file(file)};
+    uploads[stored[number].sha256] = {file, std::move(index)};
+  });
+
+  const auto first_lacking = [&](std::size_t count) {
+    std::vector<std::string> digests;
+    for (const auto& [digest, upload] : uploads) {
+      if (upload.object.empty() && digests.size() < count) digests.push_back(digest);
+    }
+    return digests;
+  };
+  for (const auto& [digest, record] :
+       co_await ledger_.hold(holder, first_lacking(uploads.size()))) {
+    if (!record.is_damaged) uploads.at(digest).object = record.object;
+  }
+  while (!first_lacking(1).empty()) {
+    co_await upload_batch(holder, first_lacking(uploads_per_batch), uploads);
+  }
+  for (StoredFile& file : stored) file.object = uploads.at(file.sha256).object;
+  co_return stored;
+}
+
+Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder, ImageLayout layout,
+                                                   std::function<Task<bool>()> is_unchanged) {
+  std::optional<StoredFolder> stored;
+  const auto stage_and_store = [&](Path stage) -> Task<void> {
+    const std::optional<Error> error =
+        co_await error_from(blocking(runtime_.pool, [&] { stage_folder(folder, stage); }));
+    if (!co_await is_unchanged()) co_return;
+    if (error) throw Failure(*error);
+    if (layout == ImageLayout::whole) {
+      co_await blocking(runtime_.bulk, [&] { export_whole_image(stage); });
+    }
+    stored = co_await put_files(holder, stage);
+  };
+  co_await in_new_folder(stage_and_store);
+  co_return stored;
+}
+
+Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
+  require_plain_names(stored);
+  const auto turn = co_await subjects_.take(stored.sha256);
+  // What this node has exported for an upload is neither sealed nor synced yet.
+  const auto link_to_local = [&] {
+    const bool is_here = local_.link_to(stored.sha256, file);
+    if (is_here) seal_fetched_file(file);
+    return is_here;
+  };
+  if (stored.is_read_only && co_await blocking(runtime_.pool, link_to_local)) co_return;
+  FileIndex index;
+  const auto download = [&]() -> Task<void> { index = co_await transfers_.download(stored, file); };
+  if (const std::optional<Error> error = co_await error_from(download())) {
+    // Whoever stores the same content next uploads it again, and so mends it for all holders.
+    if (error->code == Errc::failed_precondition) {
+      co_await error_from(ledger_.set_damaged(stored.sha256, stored.object, true));
+    }
+    throw Failure(*error);
+  }
+  if (!stored.is_read_only) co_return;
+  co_await blocking(runtime_.pool, [&] {
+    seal_fetched_file(file);
+    local_.remember(file, index);
+  });
+}
+
+Task<void> ObjectShelf::get(StoredFolder stored, Path folder) {
+  const auto fetch_and_move = [&](Path draft) -> Task<void> {
+    co_await in_lanes(stored.size(), lanes_per_folder, [&](std::size_t number) {
+      return get_file(stored[number], draft / stored[number].name);
+    });
+    co_await blocking(runtime_.pool, [&] {
+      sync_path(draft);
+      make_folder(folder.parent_path());
+      move_path(draft, folder);
+    });
+  };
+  co_await in_new_folder(fetch_and_move);
+}
+
+Task<void> ObjectShelf::keep_only(Holder holder, std::vector<StoredFile> kept) {
+  for (const std::string& digest : co_await ledger_.held_by(holder.name)) {
+    if (std::ranges::find(kept, digest, &StoredFile::sha256) != kept.end()) continue;
+    co_await ledger_.release(holder, digest);
+  }
+  for (const std::string& object : co_await ledger_.condemn_loose(holder)) {
+    co_await transfers_.remove(object);
+    co_await ledger_.forget_loose(holder, object);
+  }
+}
+
+Task<void> ObjectShelf::keep_tidy() {
+  for (;; co_await runtime_.clock.sleep(shelf_tidy_interval)) {
+    if (const auto error = co_await error_from(blocking(runtime_.pool, [&] { local_.prune(); }))) {
+      spdlog::warn("unused files could not be removed: {}", error->message);
+    }
+  }
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/clock.hpp"
+#include "cluster/blobs/file_parts.hpp"
+#include "cluster/blobs/folder_store.hpp"
+#include "cluster/clients/object_store.hpp"
+
+namespace airlock::cluster {
+
+/// Moves files to and from the object store, as `<object>/index` and `<object>/<part's number>`.
+class FileTransfers {
+ public:
+  FileTransfers(const Runtime& runtime, ObjectStore& objects);
+
+  Task<void> upload(Path path, FileIndex index, std::string object);
+  /// Makes the file, durably. Throws `failed_precondition` if an object is missing or damaged.
+  Task<FileIndex> download(StoredFile stored, Path path);
+  Task<void> remove(std::string object);
+
+ private:
+  Task<std::string> get_checked(std::string name, std::string sha256_expected);
+
+  Runtime runtime_;
+  ObjectStore& objects_;
+  Semaphore parts_;  ///< Bounds the memory that all transfers take. Files take turns.
+};
+
+}  // namespace airlock::cluster

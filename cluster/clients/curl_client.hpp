@@ -1,0 +1,86 @@
+#pragma once
+
+#include <thread>
+
+#include "base/async.hpp"
+#include "base/time.hpp"
+
+namespace airlock::cluster {
+
+/// PEM files. Without `authority`, the system's authorities are trusted.
+struct TlsFiles {
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+struct CurlSettings {
+  TlsFiles tls;
+  std::string signature_scope;  ///< As CURLOPT_AWS_SIGV4 takes it. Empty: requests are not signed.
+  std::string key_id;
+  std::string secret_key;
+};
+
+struct CurlRequest {
+  std::string method;
+  std::string url;
+  std::vector<std::string> headers;
+  std::string body;
+  Duration patience{0};  ///< Zero: no limit.
+  Duration patience_to_connect{2000};
+  Duration silence_max{0};  ///< How long no byte may pass. Zero: no limit.
+  bool may_repeat = true;   ///< Whether it may be sent again when a kept connection breaks.
+  bool is_stream = false;   ///< Whether the body is wanted as it arrives.
+};
+
+struct CurlReply {
+  bool has_ended = false;
+  std::string failure;  ///< Why it has ended without a whole answer, if it has.
+  bool was_sent = false;
+  long status = 0;
+  std::map<std::string, std::string> headers;  ///< By their names in lower case.
+  std::string body;
+};
+
+struct CurlTransfer;
+struct CurlQueue;
+
+/// A request under way. Dropping it gives the request up.
+class CurlCall {
+ public:
+  CurlCall(const Executor& io, std::shared_ptr<CurlQueue> queue,
+           std::shared_ptr<CurlTransfer> transfer);
+  CurlCall(const CurlCall&) = delete;
+  CurlCall& operator=(const CurlCall&) = delete;
+  ~CurlCall();
+
+  /// What has arrived. The caller may take bytes out of its body.
+  CurlReply reply;
+  Condition changed;
+
+ private:
+  std::shared_ptr<CurlQueue> queue_;
+  std::shared_ptr<CurlTransfer> transfer_;
+};
+
+/// HTTP/1.1 over kept connections, on a thread of its own. No request waits for another. It uses no
+/// proxy, and follows no redirect. For the I/O thread only, and it must end before that does.
+class CurlClient {
+ public:
+  CurlClient(Executor io, CurlSettings settings);
+  CurlClient(const CurlClient&) = delete;
+  CurlClient& operator=(const CurlClient&) = delete;
+  ~CurlClient();
+
+  std::unique_ptr<CurlCall> begin(CurlRequest request);
+  /// It can be cancelled, and throws only then.
+  Task<CurlReply> send(CurlRequest request);
+
+ private:
+  Executor io_;
+  CurlSettings settings_;
+  std::shared_ptr<CurlQueue> queue_;
+  std::thread thread_;
+};
+
+}  // namespace airlock::cluster

@@ -1,0 +1,156 @@
+#include "cluster/clients/etcd_coordinator.hpp"
+
+#include <fmt/format.h>
+
+#include "cluster/clients/etcd_json.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+constexpr int etcd_steps_at_once = 32;
+constexpr Duration etcd_patience{4000};  // For each member.
+constexpr Duration renewal_patience_min{1000};
+// A connection that has died in silence looks the same as one with nothing to tell.
+constexpr Duration watch_silence_max{15000};
+constexpr Duration watch_check_interval{500};
+
+Failure etcd_unavailable(const std::string& why) {
+  return {Errc::service_unavailable, "etcd is unavailable: " + why, {{"service", "etcd"}}};
+}
+
+/// A streaming route, such as that of renewals, reports an error inside an answer of 200.
+std::optional<std::string> complaint_in(const CurlReply& reply, const Json& answer) {
+  if (!reply.failure.empty()) return reply.failure;
+  if (!answer.is_object()) {
+    return fmt::format("it answered {}, and not as etcd's v3 gateway does", reply.status);
+  }
+  const Json& error =
+      answer.contains("error") && answer["error"].is_object() ? answer["error"] : answer;
+  if (error.contains("message")) return error.value("message", "");
+  if (answer.contains("header") || answer.contains("result")) return std::nullopt;
+  return fmt::format("it answered {} with no result", reply.status);
+}
+
+}  // namespace
+
+EtcdCoordinator::EtcdCoordinator(const Runtime& runtime, EtcdSettings settings)
+    : runtime_(runtime),
+      urls_(std::move(settings.urls)),
+      client_(runtime.io, {.tls = std::move(settings.tls)}),
+      steps_(runtime.io, etcd_steps_at_once),
+      renewal_patience_(etcd_patience) {}
+
+CurlRequest EtcdCoordinator::request_to(std::size_t member, const std::string& path,
+                                        std::string body) const {
+  // With the second header, a member that has no leader refuses at once.
+  return {.method = "POST",
+          .url = urls_[member] + path,
+          .headers = {"Content-Type: application/json", "Grpc-Metadata-Hasleader: true"},
+          .body = std::move(body)};
+}
+
+void EtcdCoordinator::note_failure_of(std::size_t member) {
+  if (member != preferred_) return;
+  ++failures_;
+  preferred_ = (member + 1) % urls_.size();
+}
+
+Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat,
+                                 Duration patience) {
+  const std::size_t first = preferred_;
+  std::vector<std::string> complaints;
+  for (std::size_t tried = 0; tried < urls_.size(); ++tried) {
+    const std::size_t member = (first + tried) % urls_.size();
+    CurlRequest request = request_to(member, path, to_text(message));
+    request.patience = patience;
+    request.may_repeat = may_repeat;
+    const CurlReply reply = co_await client_.send(std::move(request));
+    Json answer = Json::parse(reply.body, nullptr, false);
+    const std::optional<std::string> complaint = complaint_in(reply, answer);
+    if (!complaint) co_return answer;
+    if (complaint->ends_with("requested lease not found")) {
+      throw Failure(Errc::failed_precondition, "this node's lease in etcd has ended");
+    }
+    note_failure_of(member);
+    complaints.push_back(urls_[member] + ": " + *complaint);
+    // Sent again, a step that was taken would report that its guards have failed.
+    if (reply.was_sent && !may_repeat) break;
+  }
+  throw etcd_unavailable(fmt::format("{}", fmt::join(complaints, "; ")));
+}
+
+Task<Outcome> EtcdCoordinator::take(Step step) {
+  const Semaphore::Guard turn = co_await runtime_.clock.within(
+      etcd_patience, steps_.acquire(), etcd_unavailable("too many calls wait for it").error());
+  const Json answer =
+      co_await call("/v3/kv/txn", etcd::transaction_of(step), step.changes.empty(), etcd_patience);
+  Outcome outcome = etcd::outcome_of(answer, step.changes.size());
+  outcome.found.resize(step.reads.size());
+  co_return outcome;
+}
+
+Task<LeaseId> EtcdCoordinator::grant_lease(std::chrono::seconds length) {
+  // A member that hangs must leave time to ask another.
+  renewal_patience_ = std::clamp(Duration(length) / 4, renewal_patience_min, etcd_patience);
+  const Json message{{"TTL", std::to_string(length.count())}};
+  co_return etcd::number_in(co_await call("/v3/lease/grant", message, true, etcd_patience), "ID");
+}
+
+Task<bool> EtcdCoordinator::renew_lease(LeaseId lease) {
+  const Json message{{"ID", std::to_string(lease)}};
+  const Json answer = co_await call("/v3/lease/keepalive", message, true, renewal_patience_);
+  co_return etcd::number_in(answer.at("result"), "TTL") > 0;
+}
+
+/// Empty if the watch has ended or stayed silent, or if a member has failed since it was opened.
+Task<std::optional<Json>> EtcdCoordinator::next_result(Watch& watch, Duration patience) {
+  CurlReply& reply = watch.call->reply;
+  const auto has_line = [&] { return reply.body.find('\n') != std::string::npos; };
+  for (Duration waited{0}; !has_line(); waited += watch_check_interval) {
+    if (reply.has_ended || waited >= patience || watch.failures_before != failures_) {
+      co_return std::nullopt;
+    }
+    co_await runtime_.clock.finishes_within(watch_check_interval, watch.call->changed.until([&] {
+      return has_line() || reply.has_ended;
+    }));
+  }
+  const std::size_t end = reply.body.find('\n');
+  const Json line = Json::parse(std::string_view(reply.body).substr(0, end), nullptr, false);
+  reply.body.erase(0, end + 1);
+  if (!line.contains("result")) co_return std::nullopt;
+  co_return std::optional<Json>(std::in_place, line["result"]);
+}
+
+Task<EtcdCoordinator::Watch> EtcdCoordinator::open_watch(std::string prefix, Revision revision) {
+  for (std::size_t tried = 0; tried < urls_.size(); ++tried) {
+    CurlRequest request =
+        request_to(preferred_, "/v3/watch", to_text(etcd::watch_of(prefix, revision)));
+    request.is_stream = true;
+    Watch watch{client_.begin(std::move(request)), preferred_, failures_, revision};
+    if (co_await next_result(watch, etcd_patience)) co_return watch;
+    if (watch.failures_before == failures_) note_failure_of(watch.member);
+  }
+  throw etcd_unavailable("no member has taken a watch");
+}
+
+Task<std::vector<Entry>> EtcdCoordinator::next_changes(std::string prefix, Revision revision) {
+  auto idle = idle_watches_.extract(prefix);
+  Watch watch;
+  if (idle && idle.mapped().delivered == revision) {
+    watch = std::move(idle.mapped());
+  } else {
+    watch = co_await open_watch(prefix, revision);
+  }
+  const std::optional<Json> result = co_await next_result(watch, watch_silence_max);
+  if (!result) co_return std::vector<Entry>{};
+  if (etcd::number_in(*result, "compact_revision") != 0) {
+    throw Failure(Errc::conflict, "etcd no longer keeps the changes that were asked for");
+  }
+  if (result->value("canceled", false)) throw etcd_unavailable("it has ended a watch");
+  std::vector<Entry> entries = etcd::entries_of_events(*result);
+  if (!entries.empty()) watch.delivered = entries.back().revision;
+  idle_watches_[prefix] = std::move(watch);
+  co_return entries;
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "base/clock.hpp"
+#include "cluster/clients/coordinator.hpp"
+#include "cluster/clients/curl_client.hpp"
+
+namespace airlock::cluster {
+
+struct EtcdSettings {
+  std::vector<std::string> urls;  ///< Of the members, with no path.
+  TlsFiles tls;
+};
+
+/// etcd, through its JSON gateway. It stays with one member until that fails it.
+class EtcdCoordinator final : public Coordinator {
+ public:
+  EtcdCoordinator(const Runtime& runtime, EtcdSettings settings);
+
+  Task<Outcome> take(Step step) override;
+  Task<LeaseId> grant_lease(std::chrono::seconds length) override;
+  Task<bool> renew_lease(LeaseId lease) override;
+  Task<std::vector<Entry>> next_changes(std::string prefix, Revision revision) override;
+
+ private:
+  struct Watch {
+    std::unique_ptr<CurlCall> call;
+    std::size_t member = 0;
+    std::uint64_t failures_before = 0;
+    Revision delivered = 0;
+  };
+
+  [[nodiscard]] CurlRequest request_to(std::size_t member, const std::string& path,
+                                       std::string body) const;
+  void note_failure_of(std::size_t member);
+  Task<Json> call(std::string path, Json message, bool may_repeat, Duration patience);
+  Task<Watch> open_watch(std::string prefix, Revision revision);
+  Task<std::optional<Json>> next_result(Watch& watch, Duration patience);
+
+  Runtime runtime_;
+  std::vector<std::string> urls_;
+  CurlClient client_;
+  Semaphore steps_;  ///< Leases and watches go round it.
+  std::size_t preferred_ = 0;
+  std::uint64_t failures_ = 0;
+  Duration renewal_patience_;
+  std::map<std::string, Watch> idle_watches_;  ///< By prefix, between two calls.
+};
+
+}  // namespace airlock::cluster

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/clock.hpp"
+#include "cluster/clients/curl_client.hpp"
+#include "cluster/clients/object_store.hpp"
+
+namespace airlock::cluster {
+
+struct S3Settings {
+  std::string endpoint;  ///< A URL with no path. Empty: AWS's for the region.
+  std::string bucket;
+  std::string prefix;  ///< Empty, or it ends with a slash.
+  std::string region;
+  std::string key_id;
+  std::string secret_key;
+  std::string session_token;   ///< May be empty.
+  std::string authority_file;  ///< Empty: the system's authorities are trusted.
+};
+
+/// A bucket of S3, or of a server that speaks its protocol. Each object's SHA-256 is signed on the
+/// way there, and kept in its metadata.
+class S3Store final : public ObjectStore {
+ public:
+  S3Store(const Runtime& runtime, S3Settings settings);
+
+  Task<void> put(std::string name, std::string bytes) override;
+  Task<std::optional<std::string>> get(std::string name) override;
+  Task<std::vector<std::string>> list(std::string prefix) override;
+  Task<void> remove(std::string name) override;
+
+ private:
+  [[nodiscard]] std::string url_of(const std::string& name) const;
+  Task<std::string> digest_of(const std::string& bytes);
+  /// Returns a success, or the answer that there is no such object.
+  Task<CurlReply> send(CurlRequest request);
+
+  Runtime runtime_;
+  S3Settings settings_;
+  std::string bucket_url_;
+  CurlClient client_;
+  Semaphore requests_;
+};
+
+}  // namespace airlock::cluster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "actors/runners/services.hpp"
+#include "cluster/migration/shipment.hpp"
+
+namespace airlock::cluster {
+
+/// What this node knows to have been uploaded of a sandbox. It is stored before anything that the
+/// entry before it names is removed.
+struct LedgerEntry {
+  int version = 1;
+  std::string name;   ///< Of the manifest. Empty if this node has written none.
+  Manifest manifest;  ///< Without events and secrets.
+  bool has_spare_files =
+      false;  ///< It may hold files on the shelf that the manifest does not name.
+  /// The sandbox was still this node's after the manifest was written, and older objects are gone.
+  bool is_confirmed = false;
+  std::vector<std::string> secrets;  ///< The names of those in the manifest. Files never change.
+};
+BOOST_DESCRIBE_STRUCT(LedgerEntry, (),
+                      (version, name, manifest, has_spare_files, is_confirmed, secrets))
+
+/// An entry is also the mark of a sandbox that may have files here though the log lacks it.
+class Ledger {
+ public:
+  explicit Ledger(const Services& services)
+      : services_(services), folder_(services.data.cluster() / "uploaded") {}
+
+  /// An empty entry if there is none.
+  Task<LedgerEntry> read(std::string sandbox) const;
+  Task<void> write(std::string sandbox, LedgerEntry entry) const;
+  Task<void> erase(std::string sandbox) const;
+  Task<std::vector<std::string>> sandboxes() const;
+
+ private:
+  const Services& services_;
+  Path folder_;
+};
+
+}  // namespace airlock::cluster

@@ -1,0 +1,273 @@
+#include "cluster/migration/sandbox_download.hpp"
+
+#include "base/concurrency.hpp"
+#include "events/log/output_segment.hpp"
+#include "images/catalog/template_catalog.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+constexpr std::size_t output_download_lanes = 8;
+
+}  // namespace
+
+Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sandbox) {
+  const Services& services = context.services;
+  // Those of another sandbox with the same routing key are in the log.
+  std::vector<std::string> snapshots = co_await services.vmm.list(services.data.snapshots());
+  co_await services.on_pool([&] {
+    std::erase_if(snapshots, [&](const std::string& id) {
+      return !is_id(id, id_prefix::snapshot) || routing_key(id) != routing_key(sandbox) ||
+             services.views.snapshot(id).has_value();
+    });
+  });
+  co_await context.custody.remove_files(sandbox, std::move(snapshots));
+  co_await ledger.erase(sandbox);
+}
+
+Task<void> Download::run() {
+  const std::optional<Error> error = co_await error_from(fetch_all());
+  if (!error) co_return;
+  if (error->code != Errc::failed_precondition) throw Failure(*error);
+  throw Failure(error->code,
+                error->message +
+                    "; put it back, or give the sandbox's data up by making the empty object " +
+                    waiver());
+}
+
+std::string Download::waiver() const {
+  return root_ + object::current + "give-up-" + std::to_string(title_.owner.epoch);
+}
+
+Task<void> Download::fetch_all() {
+  const Services& services = context_.services;
+  const OwnerRecord& owner = title_.owner;
+  co_await remove_remains(context_, ledger_, title_.sandbox);
+  co_await services.require_disk_room();
+  co_await ledger_.write(title_.sandbox, {});
+
+  const bool was_uploaded = co_await fetch_manifest();
+  arrival_.move = {owner.from, owner.node, owner.epoch};
+  if (owner.is_lost || !was_uploaded) arrival_.move.loss = Loss{owner.from, manifest_.links};
+  Events events;
+  if (was_uploaded) {
+    co_await fetch_history();
+    co_await fetch_typed_text();
+  } else {
+    chain_.add(events.emplace_back(creation()));
+  }
+  co_await fetch_snapshots();
+  co_await fetch_disk();
+  co_await fetch_output();
+  co_await services.on_pool([this] { store_secrets(); });
+
+  Sandbox arrived = chain_.sandbox;
+  for (Event& event : events_of_arrival(std::move(chain_), arrival_, context_.clock.now())) {
+    if (event.stream == arrived.id) fold(arrived, event);
+    events.push_back(std::move(event));
+  }
+  if (manifest_.folder) manifest_.folder->step = arrived.step;
+  co_await ledger_.write(
+      title_.sandbox, {.manifest = manifest_, .has_spare_files = arrival_.move.loss.has_value()});
+  co_await context_.custody.take_in(title_.sandbox, std::move(records_), std::move(events));
+}
+
+Task<bool> Download::fetch_manifest() {
+  std::vector<std::string> names = co_await context_.objects.list(root_ + object::current);
+  if (std::ranges::count(names, waiver()) > 0) co_return false;
+  std::erase_if(names,
+                [](const std::string& name) { return !name.ends_with(object::manifest_suffix); });
+  if (names.empty() && !title_.owner.is_lost) throw damage("its manifest is missing");
+  if (names.empty()) co_return false;
+  manifest_ = decode_versioned<Manifest>(names.back(), co_await get(names.back()));
+  co_return true;
+}
+
+Task<void> Download::fetch_history() {
+  std::deque<ChainLink> links(manifest_.tail.begin(), manifest_.tail.end());
+  for (std::string name = manifest_.last_part; !name.empty() && links.size() <= manifest_.links;) {
+    const auto part = decode_versioned<HistoryPart>(name, co_await get(root_ + name));
+    links.insert(links.begin(), part.events.begin(), part.events.end());
+    name = part.previous;
+  }
+  if (links.empty() || links.size() != manifest_.links) throw damage("its history has a gap");
+  co_await context_.services.on_pool([&] {
+    for (; !links.empty(); links.pop_front()) {
+      chain_.add(records_.emplace_back(record_of(links.front())).event());
+    }
+  });
+  if (arrival_.move.loss) arrival_.move.loss->after_time = records_.back().event().time;
+}
+
+Task<void> Download::fetch_typed_text() {
+  std::vector<std::pair<Record*, std::string>> wanted;
+  co_await context_.services.on_pool([&] {
+    for (Record& record : records_) {
+      const std::string digest = record.typed_text_digest();
+      if (digest.empty()) continue;
+      const std::string session = record.event().stream;
+      if (chain_.sessions.at(session).redacted) continue;
+      wanted.emplace_back(&record, root_ + object::typed_text_of(session) + digest);
+    }
+  });
+  co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
+    const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
+    // A lost node may have redacted it before it was uploaded, and just before its end.
+    const std::optional<Loss>& loss = arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
+    const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
+    if (!text && (!loss || link > loss->after_link))
+      throw damage(wanted[index].second + " is missing");
+    wanted[index].first->typed_text = text.value_or("");
+  });
+}
+
+// Its owner record is all that is left of it.
+Event Download::creation() const {
+  Event event{title_.sandbox, 1, title_.sandbox, context_.clock.now()};
+  const SandboxCreated created{
+      title_.owner.tenant, {title_.owner.template_reference}, context_.services.new_id("")};
+  encode_fact(Sandbox::Fact{created}, event);
+  return event;
+}
+
+Task<void> Download::fetch_snapshots() {
+  const Sandbox& sandbox = chain_.sandbox;
+  std::erase_if(manifest_.snapshots,
+                [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
+  for (const Snapshot& snapshot : sandbox.snapshots) {
+    if (const auto stored = manifest_.snapshots.find(snapshot.id);
+        stored != manifest_.snapshots.end()) {
+      co_await context_.shelf.get(stored->second, context_.services.data.snapshots() / snapshot.id);
+    } else if (arrival_.move.loss) {
+      arrival_.move.loss->snapshots.push_back(snapshot.id);
+    } else {
+      throw damage(snapshot.id + " is missing");
+    }
+  }
+}
+
+Task<void> Download::fetch_disk() {
+  const Sandbox& sandbox = chain_.sandbox;
+  std::optional<Loss>& loss = arrival_.move.loss;
+  if (!sandbox.exists() || sandbox.phase == SandboxPhase::deleting || !sandbox.provision) {
+    arrival_.is_whole = sandbox.phase != SandboxPhase::creating;
+    manifest_.folder.reset();
+    co_return;
+  }
+  arrival_.is_whole = manifest_.has_folder_of(sandbox);
+  if (!arrival_.is_whole) {
+    if (!loss) throw damage("its disk is missing");
+    co_return co_await fetch_substitute_disk();
+  }
+  if (manifest_.folder->files.empty()) co_return;
+  co_await context_.shelf.get(manifest_.folder->files,
+                              context_.services.data.sandboxes() / sandbox.id);
+  if (!loss) co_return;
+  loss->disk_from = manifest_.folder->since;
+  loss->kept_memory = sandbox.phase == SandboxPhase::suspended;
+}
+
+// The guest has run on since any of these, so their memory is of no use.
+Task<void> Download::fetch_substitute_disk() {
+  const Path folder = context_.services.data.sandboxes() / title_.sandbox;
+  std::optional<RestingFolder>& newest = manifest_.folder;
+  if (newest && newest->files.empty()) newest.reset();
+  for (const auto& [id, files] : manifest_.snapshots) {
+    const Snapshot& snapshot = *chain_.sandbox.snapshot(id);
+    if (!newest || snapshot.created_at > newest->since)
+      newest = {0, snapshot.created_at, snapshot.provision, files};
+  }
+
+  if (newest) {
+    co_await context_.shelf.get(newest->files, folder);
+    arrival_.disk = newest->provision;
+    arrival_.move.loss->disk_from = newest->since;
+  } else if (const std::optional<Error> error = co_await error_from(make_disk_from_template())) {
+    if (error->code != Errc::not_found && error->code != Errc::failed_precondition)
+      throw Failure(*error);
+    co_return;
+  }
+  co_await context_.services.vmm.discard_image(folder);
+}
+
+Task<void> Download::make_disk_from_template() {
+  const Services& services = context_.services;
+  const Sandbox& sandbox = chain_.sandbox;
+  const auto named = TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
+  TemplateCatalog* catalog = services.templates.catalog();
+  const TemplateCatalog::Hold files = catalog != nullptr ? catalog->hold(named.name) : nullptr;
+
+  // Each node builds the stock templates itself, so the very release may not be here.
+  Release release;
+  const auto resolve_same = [&]() -> Task<void> {
+    TemplateReference same = named;
+    same.digest_prefix = sandbox.provision->template_digest;
+    release = co_await services.templates.resolve(same);
+  };
+  if (const std::optional<Error> error = co_await error_from(resolve_same())) {
+    if (error->code == Errc::service_unavailable) throw Failure(*error);
+    release = co_await services.templates.resolve(named);
+  }
+
+  Provision provision = *sandbox.provision;
+  provision.template_digest = release.digest;
+  provision.platform = services.vmm.platform();
+  const Path image = co_await services.templates.base_image(release, provision.size);
+  co_await services.vmm.clone(image, services.data.sandboxes() / sandbox.id);
+  arrival_.disk = std::move(provision);
+}
+
+Task<void> Download::fetch_output() {
+  const Services& services = context_.services;
+  const std::vector<std::string> stored = co_await context_.objects.list(root_ + "output/");
+  std::vector<std::pair<std::string, Path>> wanted;
+  for (const auto& [id, session] : chain_.sessions) {
+    const Path folder = services.data.output(title_.sandbox, id);
+    if (session.phase == SessionPhase::running && manifest_.open_output.contains(id)) {
+      for (const OpenSegment& open : manifest_.open_output.at(id)) {
+        wanted.emplace_back(root_ + open.object, segment::path_of(folder, open.offset));
+      }
+    }
+    if (!session.has_finished_output()) continue;
+    const std::string prefix = root_ + object::finished_output(id, session.output.sha256);
+    const std::size_t before = wanted.size();
+    for (auto name = std::ranges::lower_bound(stored, prefix);
+         name != stored.end() && name->starts_with(prefix); ++name) {
+      wanted.emplace_back(*name,
+                          segment::path_of(folder, std::stoull(name->substr(prefix.size()))));
+    }
+    // A lost node may have let it expire just before its end.
+    if (wanted.size() == before && !arrival_.move.loss)
+      throw damage("the output of " + id + " is missing");
+  }
+
+  co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
+    const std::string bytes = co_await get(wanted[index].first);
+    co_await services.on_pool([&] {
+      make_folder(wanted[index].second.parent_path());
+      replace_file(wanted[index].second, bytes);
+    });
+  });
+}
+
+void Download::store_secrets() const {
+  const Sandbox& sandbox = chain_.sandbox;
+  for (const auto& [name, text] : manifest_.secrets) {
+    const std::string holder = Path(name).parent_path();
+    if (holder == sandbox.id ? !sandbox.exists() : !manifest_.snapshots.contains(holder)) continue;
+    make_folder(context_.services.data.secrets() / holder);
+    replace_file(context_.services.data.secrets() / name, text);
+  }
+}
+
+Task<std::string> Download::get(std::string name) const {
+  std::optional<std::string> bytes = co_await context_.objects.get(name);
+  if (!bytes) throw damage("the object " + name + " is missing");
+  co_return std::move(*bytes);
+}
+
+Failure Download::damage(const std::string& what) const {
+  return {Errc::failed_precondition, "the upload of " + title_.sandbox + " is damaged: " + what};
+}
+
+}  // namespace airlock::cluster

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "actors/rules/arrival_rules.hpp"
+#include "cluster/context.hpp"
+#include "cluster/migration/ledger.hpp"
+
+namespace airlock::cluster {
+
+/// Fetches what has been uploaded of a sandbox, and puts it into this node's log and folders.
+class Download {
+ public:
+  Download(Context& context, const Ledger& ledger, Title title)
+      : context_(context),
+        ledger_(ledger),
+        title_(std::move(title)),
+        root_(context.objects_of(title_.sandbox)) {}
+
+  /// The chain comes last, so whatever a failed run leaves is cleared by the next.
+  Task<void> run();
+
+ private:
+  /// With this object, an operator has the sandbox arrive as if nothing had been uploaded.
+  [[nodiscard]] std::string waiver() const;
+  Task<void> fetch_all();
+  Task<bool> fetch_manifest();
+  Task<void> fetch_history();
+  Task<void> fetch_typed_text();
+  Task<void> fetch_snapshots();
+  Task<void> fetch_disk();
+  Task<void> fetch_substitute_disk();
+  Task<void> make_disk_from_template();
+  Task<void> fetch_output();
+  void store_secrets() const;
+  [[nodiscard]] Event creation() const;
+  Task<std::string> get(std::string name) const;
+  [[nodiscard]] Failure damage(const std::string& what) const;
+
+  Context& context_;
+  const Ledger& ledger_;
+  Title title_;
+  std::string root_;
+  Manifest manifest_;
+  std::vector<Record> records_;
+  FoldedChain chain_;
+  Arrival arrival_;
+};
+
+/// Removes the files, and the ledger's entry, of a sandbox that is not in the log.
+Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sandbox);
+
+}  // namespace airlock::cluster

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "cluster/blobs/folder_store.hpp"
+#include "events/log/event_log.hpp"
+#include "events/sandbox.hpp"
+
+namespace airlock::cluster {
+
+// What an owner uploads of a sandbox. docs/storage.md says where each part lies.
+
+/// A stretch of a chain. It never changes, and its name ends with its last hash.
+struct HistoryPart {
+  int version = 1;
+  std::string previous;  ///< The name of the part before it. Empty for the first.
+  std::vector<ChainLink> events;
+};
+BOOST_DESCRIBE_STRUCT(HistoryPart, (), (version, previous, events))
+
+struct OpenSegment {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  std::string object;
+  bool operator==(const OpenSegment&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(OpenSegment, (), (offset, bytes, object))
+
+/// The output so far of the commands that have not ended, by session.
+using OpenOutput = std::map<std::string, std::vector<OpenSegment>>;
+
+/// A sandbox's folder as it was while it rested.
+struct RestingFolder {
+  std::uint64_t step = 0;
+  Instant since;
+  Provision provision;
+  StoredFolder files;  ///< None if the sandbox has no disk.
+};
+BOOST_DESCRIBE_STRUCT(RestingFolder, (), (step, since, provision, files))
+
+/// Leads to all that has been uploaded of a sandbox. Of its manifests the last by name counts.
+struct Manifest {
+  int version = 1;
+  std::uint64_t links = 0;
+  std::string last_part;
+  std::uint64_t links_in_parts = 0;
+  std::vector<ChainLink> tail;
+  /// The files of the secret store, by their paths in it.
+  std::map<std::string, std::string> secrets;
+  OpenOutput open_output;
+  std::vector<std::string> expired_output;  ///< Sessions whose objects may still be there.
+  std::vector<std::string> redacted;        ///< The same for their typed text.
+  std::optional<RestingFolder> folder;
+  std::map<std::string, StoredFolder> snapshots;
+
+  /// Whether `folder` is the sandbox's as it is now.
+  [[nodiscard]] bool has_folder_of(const Sandbox& sandbox) const;
+  /// Whether it has all files of the sandbox that can be uploaded now, and no others.
+  [[nodiscard]] bool has_files_of(const Sandbox& sandbox) const;
+  [[nodiscard]] std::vector<StoredFile> files() const;
+};
+BOOST_DESCRIBE_STRUCT(Manifest, (),
+                      (version, links, last_part, links_in_parts, tail, secrets, open_output,
+                       expired_output, redacted, folder, snapshots))
+
+/// Names below Context::objects_of().
+namespace object {
+
+/// Manifests and open output, which later ones replace. Each name begins with a serial that is
+/// never used again, so removing what is old cannot hit what a later owner has written.
+inline constexpr const char* current = "current/";
+inline constexpr std::string_view manifest_suffix = ".manifest";
+
+std::string serial_prefix(std::uint64_t epoch, Revision generation);
+/// The digest of a text follows it.
+std::string typed_text_of(const std::string& session);
+std::string output_of(const std::string& session);
+std::string finished_output(const std::string& session, const std::string& digest);
+
+}  // namespace object
+
+ChainLink link_of(std::uint64_t link, const Record& record);
+Record record_of(const ChainLink& link);
+
+/// Whether a folder of the sandbox's own can be uploaded now.
+bool has_resting_folder(const Sandbox& sandbox);
+
+}  // namespace airlock::cluster

@@ -1,0 +1,271 @@
+#include "cluster/migration/shipper.hpp"
+#include "base/concurrency.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace airlock::cluster {
+namespace {
+
+constexpr int history_lanes = 16;
+constexpr int folder_lanes = 2;
+
+// Those go with no event, so a crash can have left one in a manifest.
+bool is_secret_of_command(const std::string& name) {
+  return is_session_id(Path(name).filename().string());
+}
+
+}  // namespace
+
+Shipper::Shipper(Context& context, const Ledger& ledger, Membership& membership, Remover clear_away)
+    : context_(context),
+      ledger_(ledger),
+      membership_(membership),
+      clear_away_(std::move(clear_away)),
+      folders_(context.services.runtime.io),
+      manifests_(context.services.runtime.io),
+      history_queue_{{context.services.runtime.io, history_lanes}, &Shipper::serve_history},
+      folder_queue_{{context.services.runtime.io, folder_lanes}, &Shipper::serve_folders},
+      changed_(context.services.runtime.io) {}
+
+void Shipper::start() {
+  has_started_ = true;
+  changed_.notify();
+  spawn(context_.services.runtime.io, find_backlog());
+  context_.repeat("removing old uploads", 2 * context_.settings.upload_delay,
+                  [this] { return tidy(); });
+}
+
+void Shipper::note_change(const std::string& sandbox) { add(history_queue_, sandbox); }
+
+void Shipper::add(Queue& queue, const std::string& sandbox) {
+  if (queue.is_due.insert_or_assign(sandbox, true).second) {
+    spawn(context_.services.runtime.io, work_off(queue, sandbox));
+  }
+}
+
+Task<void> Shipper::work_off(Queue& queue, std::string sandbox) {
+  co_await changed_.until([this] { return has_started_; });
+  while (queue.is_due.at(sandbox)) {
+    co_await context_.clock.sleep(context_.settings.upload_delay);
+    const Semaphore::Guard lane = co_await queue.lanes.acquire();
+    queue.is_due[sandbox] = false;
+    if (const std::optional<Error> error = co_await error_from((this->*queue.work)(sandbox))) {
+      if (queue.failures.empty()) spdlog::warn("uploads will be tried again: {}", error->message);
+      queue.failures.insert_or_assign(sandbox, *error);
+      queue.is_due[sandbox] = true;
+      changed_.notify();
+    } else {
+      queue.failures.erase(sandbox);
+    }
+  }
+  queue.is_due.erase(sandbox);
+  changed_.notify();
+}
+
+Task<void> Shipper::find_backlog() {
+  const auto look_at = [this](std::string id) -> Task<void> {
+    const LedgerEntry entry = co_await ledger_.read(id);
+    if (!entry.is_confirmed) untidy_.insert(id);
+    if (entry.manifest.links != co_await context_.custody.links_of(id) || entry.has_spare_files ||
+        std::ranges::any_of(entry.secrets, is_secret_of_command) ||
+        !entry.manifest.has_files_of(co_await context_.services.read<Sandbox>(id))) {
+      note_change(id);
+    }
+  };
+  for (const std::string& id : co_await context_.custody.sandboxes()) {
+    if (co_await error_from(look_at(id))) note_change(id);
+  }
+  has_found_backlog_ = true;
+  changed_.notify();
+}
+
+Task<void> Shipper::serve_history(std::string sandbox) {
+  if (co_await context_.epoch_of(sandbox) == 0) co_return co_await clear_away_(sandbox);
+  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  const LedgerEntry entry = co_await ledger_.read(sandbox);
+  if (!co_await pass(sandbox, entry, UploadReason::news)) note_change(sandbox);
+  const auto state = co_await context_.services.read<Sandbox>(sandbox);
+  if (entry.has_spare_files || !entry.manifest.has_files_of(state)) add(folder_queue_, sandbox);
+}
+
+Task<void> Shipper::serve_folders(std::string sandbox) {
+  const Turns::Turn turn = co_await folders_.take(sandbox);
+  co_await ship_folders(sandbox);
+}
+
+/// With the turn of its manifests.
+Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, UploadReason reason) {
+  if (co_await context_.epoch_of(sandbox) == 0) co_return true;
+  const std::string last = entry.name;
+  const bool is_whole = co_await HistoryUpload(context_, sandbox, serials_).run(entry, reason);
+  if (entry.name != last) {
+    co_await ledger_.write(sandbox, entry);
+    untidy_.insert(sandbox);
+  }
+  co_return is_whole;
+}
+
+Task<void> Shipper::ship_history(std::string sandbox) {
+  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
+}
+
+/// With the turn of its folders.
+Task<void> Shipper::ship_folders(std::string sandbox) {
+  const auto state = co_await context_.services.read<Sandbox>(sandbox);
+  LedgerEntry shelved = co_await ledger_.read(sandbox);
+  if (state.phase == SandboxPhase::absent) co_return;
+  if (shelved.manifest.has_files_of(state) && !shelved.has_spare_files) co_return;
+
+  const FolderShelf::Holder holder = holder_of(context_, co_await context_.title_of(sandbox));
+  co_await record_spare_files(sandbox, true);  // An upload that is cut short holds some too.
+  co_await put_folders(state, holder, shelved.manifest);
+  {
+    const Turns::Turn turn = co_await manifests_.take(sandbox);
+    LedgerEntry entry = co_await ledger_.read(sandbox);
+    entry.manifest.folder = shelved.manifest.folder;
+    entry.manifest.snapshots = shelved.manifest.snapshots;
+    if (!co_await pass(sandbox, std::move(entry), UploadReason::amendment)) note_change(sandbox);
+  }
+  co_await context_.shelf.keep_only(holder, shelved.manifest.files());
+  co_await record_spare_files(sandbox, false);
+}
+
+Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) {
+  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  LedgerEntry entry = co_await ledger_.read(sandbox);
+  entry.has_spare_files = may_have_some;
+  co_await ledger_.write(sandbox, std::move(entry));
+}
+
+// A transition is logged before it touches the folder, so the same step means the same files.
+Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest) {
+  const Services& services = context_.services;
+  const ImageLayout layout =
+      context_.format >= cluster_format::packs ? ImageLayout::as_stored : ImageLayout::whole;
+  if (!sandbox.exists()) manifest.folder.reset();
+  if (has_resting_folder(sandbox) && !manifest.has_folder_of(sandbox)) {
+    const std::optional<StoredFolder> files = co_await context_.shelf.put(
+        holder, services.data.sandboxes() / sandbox.id, layout, [&]() -> Task<bool> {
+          co_return (co_await services.read<Sandbox>(sandbox.id)).step == sandbox.step;
+        });
+    if (files) manifest.folder = {sandbox.step, sandbox.updated_at, *sandbox.provision, *files};
+  }
+
+  std::erase_if(manifest.snapshots,
+                [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
+  for (const Snapshot& snapshot : sandbox.snapshots) {
+    if (manifest.snapshots.contains(snapshot.id)) continue;
+    const std::optional<StoredFolder> files = co_await context_.shelf.put(
+        holder, services.data.snapshots() / snapshot.id, layout, [&]() -> Task<bool> {
+          co_return (co_await services.read<Sandbox>(sandbox.id)).snapshot(snapshot.id) != nullptr;
+        });
+    if (files) manifest.snapshots[snapshot.id] = *files;
+  }
+}
+
+Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
+  Seal seal{co_await folders_.take(sandbox)};
+  co_await ship_folders(sandbox);
+  seal[1] = co_await manifests_.take(sandbox);
+  // If the sandbox stays after all, the next pass takes out what only a move needs.
+  note_change(sandbox);
+  // This is the last manifest even if an earlier one is still on its way.
+  for (bool is_whole = false; !is_whole;) {
+    is_whole = co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::move);
+  }
+  const LedgerEntry entry = co_await ledger_.read(sandbox);
+  co_await membership_.confirm();
+  co_await remove_old_objects(sandbox, entry);
+  co_await record_tidying(sandbox, entry);
+  co_return seal;
+}
+
+Task<Shipper::Seal> Shipper::seal(std::string sandbox) {
+  Seal seal{co_await folders_.take(sandbox)};
+  seal[1] = co_await manifests_.take(sandbox);
+  co_return seal;
+}
+
+Task<void> Shipper::flush() {
+  co_await changed_.until([this] { return (has_found_backlog_ && backlog() == 0) || trouble(); });
+}
+
+// Whoever takes a sandbox over after the confirmation finds these manifests, or later ones.
+Task<void> Shipper::tidy() {
+  std::vector<std::pair<std::string, LedgerEntry>> due;
+  const auto confirm_and_remove = [&]() -> Task<void> {
+    for (auto& [id, entry] : due) entry = co_await ledger_.read(id);
+    co_await membership_.confirm();
+    co_await in_lanes(due.size(), history_lanes, [&](std::size_t index) -> Task<void> {
+      const std::string& id = due[index].first;
+      const LedgerEntry& entry = due[index].second;
+      if (entry.is_confirmed || entry.name.empty()) co_return;
+      co_await remove_old_objects(id, entry);
+      const Turns::Turn turn = co_await manifests_.take(id);
+      co_await record_tidying(id, entry);
+    });
+  };
+  for (const std::string& id : std::exchange(untidy_, {})) due.emplace_back(id, LedgerEntry{});
+  if (due.empty()) co_return;
+  if (const std::optional<Error> error = co_await error_from(confirm_and_remove())) {
+    for (const auto& [id, entry] : due) untidy_.insert(id);
+    throw Failure(*error);
+  }
+}
+
+Task<void> Shipper::remove_old_objects(std::string sandbox, LedgerEntry entry) {
+  const std::string root = context_.objects_of(sandbox);
+  std::set<std::string> needed;
+  for (const auto& [session, segments] : entry.manifest.open_output) {
+    for (const OpenSegment& segment : segments) needed.insert(root + segment.object);
+  }
+  for (const std::string& name : co_await context_.objects.list(root + object::current)) {
+    if (name < root + entry.name && !needed.contains(name)) co_await context_.objects.remove(name);
+  }
+  std::vector<std::string> erased;
+  std::ranges::transform(entry.manifest.expired_output, std::back_inserter(erased),
+                         object::output_of);
+  std::ranges::transform(entry.manifest.redacted, std::back_inserter(erased),
+                         object::typed_text_of);
+  for (const std::string& prefix : erased) {
+    for (const std::string& name : co_await context_.objects.list(root + prefix)) {
+      co_await context_.objects.remove(name);
+    }
+  }
+}
+
+/// With the turn of its manifests.
+Task<void> Shipper::record_tidying(std::string sandbox, LedgerEntry entry) {
+  LedgerEntry now = co_await ledger_.read(sandbox);
+  const auto drop = [](std::vector<std::string>& due, const std::vector<std::string>& removed) {
+    return std::erase_if(due, [&](const auto& id) { return std::ranges::count(removed, id) > 0; });
+  };
+  const std::size_t dropped = drop(now.manifest.expired_output, entry.manifest.expired_output) +
+                              drop(now.manifest.redacted, entry.manifest.redacted);
+  if (now.name == entry.name) now.is_confirmed = true;
+  if (dropped > 0 || now.name == entry.name) {
+    co_await ledger_.write(sandbox, std::move(now));
+  }
+}
+
+std::int64_t Shipper::backlog() const {
+  return std::ssize(history_queue_.is_due) +
+         std::ranges::count_if(folder_queue_.is_due, [this](const auto& entry) {
+           return !history_queue_.is_due.contains(entry.first);
+         });
+}
+
+std::optional<Error> Shipper::trouble() const {
+  for (const Queue* queue : {&history_queue_, &folder_queue_}) {
+    if (!queue->failures.empty()) return queue->failures.begin()->second;
+  }
+  return std::nullopt;
+}
+
+FolderShelf::Holder holder_of(const Context& context, const std::optional<Title>& title) {
+  if (!title || title->owner.node != context.settings.name) throw given_up_failure();
+  return {"sandbox-" + title->sandbox, title->guard()};
+}
+
+}  // namespace airlock::cluster

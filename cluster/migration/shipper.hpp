@@ -1,0 +1,78 @@
+#pragma once
+
+#include "cluster/membership/membership.hpp"
+#include "cluster/migration/history_upload.hpp"
+#include "cluster/migration/ledger.hpp"
+
+namespace airlock::cluster {
+
+/// Keeps the object store a moment behind this node's sandboxes: history first, and folders, which
+/// can take minutes, on their own.
+class Shipper {
+ public:
+  /// While it is kept, nothing else of the sandbox is uploaded.
+  using Seal = std::array<Turns::Turn, 2>;
+  using Remover = std::function<Task<void>(std::string sandbox)>;
+
+  /// `clear_away` is called for a sandbox that has changed, and is not in the log.
+  Shipper(Context& context, const Ledger& ledger, Membership& membership, Remover clear_away);
+
+  /// Takes up what the last server left. Until then, changes only gather.
+  void start();
+  void note_change(const std::string& sandbox);
+
+  /// Uploads the history as it is now.
+  Task<void> ship_history(std::string sandbox);
+  /// Uploads all of a sandbox that is closed.
+  Task<Seal> ship_all(std::string sandbox);
+  /// With no upload.
+  Task<Seal> seal(std::string sandbox);
+  /// Waits until nothing is left to upload, or something fails.
+  Task<void> flush();
+
+  [[nodiscard]] std::int64_t backlog() const;
+  [[nodiscard]] std::optional<Error> trouble() const;
+
+ private:
+  /// Sandboxes that wait for the same kind of work. Each has one coroutine.
+  struct Queue {
+    Semaphore lanes;
+    Task<void> (Shipper::*work)(std::string);
+    std::map<std::string, bool> is_due;  ///< False while it is worked on, with nothing new since.
+    std::map<std::string, Error> failures;
+  };
+
+  void add(Queue& queue, const std::string& sandbox);
+  Task<void> work_off(Queue& queue, std::string sandbox);
+  Task<void> find_backlog();
+
+  Task<void> serve_history(std::string sandbox);
+  Task<void> serve_folders(std::string sandbox);
+  Task<bool> pass(std::string sandbox, LedgerEntry entry, UploadReason reason);
+  Task<void> ship_folders(std::string sandbox);
+  Task<void> record_spare_files(std::string sandbox, bool may_have_some);
+  Task<void> put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest);
+
+  Task<void> tidy();
+  Task<void> remove_old_objects(std::string sandbox, LedgerEntry entry);
+  Task<void> record_tidying(std::string sandbox, LedgerEntry entry);
+
+  Context& context_;
+  const Ledger& ledger_;
+  Membership& membership_;
+  Remover clear_away_;
+  Turns folders_;  ///< Taken before manifests_.
+  Turns manifests_;
+  Queue history_queue_;
+  Queue folder_queue_;
+  Condition changed_;
+  std::set<std::string> untidy_;
+  std::uint64_t serials_ = 0;
+  bool has_started_ = false;
+  bool has_found_backlog_ = false;
+};
+
+/// Throws unless the record is this node's.
+FolderShelf::Holder holder_of(const Context& context, const std::optional<Title>& title);
+
+}  // namespace airlock::cluster

@@ -1,0 +1,96 @@
+#include "cluster/ownership/enrolment.hpp"
+
+#include "events/idempotency.hpp"
+
+namespace airlock::cluster {
+namespace {
+
+// Pins share a lease for this long, and so outlast their window by as much at most.
+constexpr std::chrono::hours pin_lease_sharing{1};
+constexpr int enrolment_attempts_max = 3;
+// How long a step that got no answer may still be on its way to etcd.
+constexpr std::chrono::minutes step_lifetime{2};
+
+Failure key_is_taken() {
+  return {Errc::service_unavailable,
+          "another request with this idempotency key is being served; try again"};
+}
+
+}  // namespace
+
+// The record comes first: a sandbox that has been acknowledged can then always be found.
+Task<void> Enrolment::enrol(SandboxRegistry::Newcomer newcomer, Task<void> commit) {
+  // A read leaves no doubt behind, however many creates an outage refuses.
+  if (!membership_.in_touch_since()) co_await membership_.confirm();
+  Turns::Turn key_turn;
+  if (!newcomer.key_stream.empty()) key_turn = co_await keys_.take(newcomer.key_stream);
+  const Turns::Turn turn = co_await context_.comings_and_goings.take(newcomer.id);
+  try {
+    co_await record(newcomer);
+    co_await std::move(commit);
+  } catch (const std::exception&) {
+    spawn(context_.services.runtime.io, clear_record_away(newcomer.id));
+    throw;
+  }
+}
+
+// The shipper removes a record that has no sandbox.
+Task<void> Enrolment::clear_record_away(std::string sandbox) const {
+  context_.services.note_change(sandbox);
+  co_await context_.clock.sleep(step_lifetime);
+  context_.services.note_change(sandbox);
+}
+
+Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {
+  const OwnerRecord owner{.node = context_.settings.name,
+                          .tenant = newcomer.tenant,
+                          .template_reference = newcomer.template_reference};
+  const std::string pin = key::pin(newcomer.key_stream);
+  Step step{.guards = {context_.own_generation(), {key::owner(newcomer.id)}, {pin}},
+            .reads = {{key::owner(newcomer.id)}, {pin}}};
+  change_owner(step, newcomer.id, &owner, &owner);
+  if (!newcomer.key_stream.empty()) {
+    step.changes.push_back({pin, newcomer.id, co_await lease_for_pins()});
+  }
+
+  for (int attempt = 0; attempt < enrolment_attempts_max; ++attempt) {
+    const Outcome outcome = co_await context_.coordinator.take(step);
+    if (outcome.held) co_return;
+    step.guards = {context_.own_generation()};
+    // A fork that is taken up again finds the record that it made before.
+    const std::optional<Entry> earlier = only_entry(outcome.found[0]);
+    if (earlier && title_in(*earlier).owner.epoch != 1) break;
+    step.guards.push_back({key::owner(newcomer.id), earlier ? earlier->revision : 0});
+    const Entry pinned = only_entry(outcome.found[1]).value_or(Entry{pin});
+    std::ranges::move(co_await guards_to_replace(pinned), std::back_inserter(step.guards));
+  }
+  throw given_up_failure();
+}
+
+// A key whose sandbox is here, and has no live claim here, belongs to a create that failed.
+Task<std::vector<Guard>> Enrolment::guards_to_replace(Entry pin) {
+  std::vector<Guard> guards{{pin.key, pin.revision}};
+  if (pin.revision == 0) co_return guards;
+  if (const std::optional<Title> title = co_await context_.title_of(pin.value)) {
+    if (title->owner.node != context_.settings.name || title->owner.state == Tenure::arriving) {
+      throw key_is_taken();
+    }
+    guards.push_back(title->guard());
+  }
+  const auto key = co_await context_.services.read<IdempotencyKey>(key::last_part(pin.key));
+  if (key.claims > 0 && context_.clock.now() < key.claimed_at + idempotency_window) {
+    throw key_is_taken();
+  }
+  co_return guards;
+}
+
+Task<LeaseId> Enrolment::lease_for_pins() {
+  const Instant now = context_.clock.now();
+  if (now >= pin_lease_used_until_) {
+    pin_lease_ = co_await context_.coordinator.grant_lease(idempotency_window + pin_lease_sharing);
+    pin_lease_used_until_ = now + pin_lease_sharing;
+  }
+  co_return pin_lease_;
+}
+
+}  // namespace airlock::cluster

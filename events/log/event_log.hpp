@@ -1,0 +1,124 @@
+#pragma once
+
+#include <atomic>
+#include <set>
+#include <span>
+
+#include "events/event.hpp"
+#include "events/ids.hpp"
+#include "events/log/key_value.hpp"
+
+namespace airlock {
+
+/// An event as the log holds it.
+struct Record {
+  std::uint64_t position = 0;  ///< From 1, across all streams. Local to this log, and not hashed.
+  std::string hash;            ///< SHA-256 of the chain's previous hash and `bytes`.
+  std::string bytes;           ///< The event as JSON, with its place in the chain and the epoch.
+
+  /// What `bytes` has only the digest of. Empty if there is none, or it has been erased.
+  std::string typed_text;
+
+  /// From the value of its key.
+  static Record from_stored(std::uint64_t position, std::string_view stored);
+
+  /// With its typed text in place.
+  [[nodiscard]] Event event() const;
+  /// In hex. Empty if it has never had typed text apart.
+  [[nodiscard]] std::string typed_text_digest() const;
+  /// False if it has typed text, and not that of its digest.
+  [[nodiscard]] bool has_true_text() const;
+};
+
+/// The durable, ordered history of every stream. All other state can be rebuilt from it.
+///
+/// Any thread may read; one thread at a time may commit. Calls wait for the disk.
+class EventLog {
+ public:
+  /// Adds what follows from an event to the transaction that stores it.
+  using Projector = std::function<void(Transaction&, const Event&, std::uint64_t position)>;
+
+  /// Throws if the store holds a log of a newer format.
+  EventLog(KeyValueStore& store, Projector projector);
+
+  /// Until this is called, typed text goes into the chain, as Airlock 0.1.0 expects. Any thread
+  /// may call the `salts`.
+  void keep_text_apart(RandomSource salts);
+  /// For a node that may not write what 0.1.0 cannot read, and again once it may.
+  void allow_text_apart(bool is_allowed) { may_keep_text_apart_ = is_allowed; }
+  [[nodiscard]] bool keeps_text_apart() const { return salts_ && may_keep_text_apart_; }
+
+  /// Commits all appends with one sync. Each is stored whole or not at all.
+  ///
+  /// version_conflict: an event's sequence is not the next of its stream; nothing was stored.
+  /// Any other error: the append may or may not be there after a restart.
+  std::vector<Result<Done>> commit(std::span<const Events> appends);
+
+  [[nodiscard]] Events read_stream(std::string_view stream, std::uint64_t after_sequence = 0,
+                                   std::size_t limit = SIZE_MAX) const;
+
+  [[nodiscard]] std::vector<Record> records_of_stream(std::string_view stream) const;
+
+  /// Never waits, and so may say false of an entity's stream that has no events.
+  [[nodiscard]] bool surely_lacks_stream(std::string_view stream) const;
+
+  /// All records of one sandbox, with those of its sessions and operations, in chain order.
+  [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox,
+                                               std::uint64_t after_link = 0,
+                                               std::size_t limit = SIZE_MAX) const;
+
+  /// Counts its owners so far. Zero if there is no such chain.
+  [[nodiscard]] std::uint64_t epoch_of(const std::string& sandbox) const;
+
+  /// Stores the chain that another node has written, and `more` of its events, with one sync.
+  /// Throws, and stores nothing, unless each hash holds. It counts as a commit.
+  void import_chain(const std::string& sandbox, std::span<const Record> records,
+                    const Events& more);
+
+  /// Has commit() refuse a chain's events, or take them again. For the committing thread.
+  void set_closed(const std::string& sandbox, bool closed);
+
+  /// The hash of the sandbox's latest event.
+  [[nodiscard]] std::string chain_head(const std::string& sandbox) const;
+
+  /// Visits the records after `position`, in order, while `visit` returns true.
+  void scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const;
+
+  /// That of the latest event ever stored, which may have been removed since. 0 if there is none.
+  [[nodiscard]] std::uint64_t last_position() const;
+
+  /// The events of a stream that were stored at or before `position`.
+  [[nodiscard]] Events read_stream_until(std::string_view stream, std::uint64_t position) const;
+
+  /// A chain is removed in steps, each in a transaction of the committing thread. Between the first
+  /// and the last it counts as gone: it takes no event, and readers skip what is left of it.
+  static void begin_removal(Transaction& transaction, const std::string& sandbox);
+  /// Erases up to `limit` of its oldest events, and returns them.
+  Events remove_events(Transaction& transaction, const std::string& sandbox,
+                       std::size_t limit) const;
+  static void end_removal(Transaction& transaction, const std::string& sandbox);
+  [[nodiscard]] std::vector<std::string> chains_being_removed() const;
+  /// How many events have been removed in all. With those that are left, that is last_position().
+  [[nodiscard]] std::uint64_t removed_count() const;
+
+  /// The latest event of a stream, leaving out those that `transaction` erases.
+  [[nodiscard]] std::optional<Event> last_event(const Transaction& transaction,
+                                                std::string_view stream) const;
+
+ private:
+  void stage(Transaction& transaction, std::span<const Event> before, const Event& event) const;
+  void store_link(Transaction& transaction, const Event& event, std::string_view head,
+                  const Record& record) const;
+  [[nodiscard]] std::uint64_t epoch_in(const KeyLookup& stored, const std::string& sandbox) const;
+  [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
+                                               std::size_t limit) const;
+
+  KeyValueStore& store_;
+  Projector projector_;
+  RandomSource salts_;
+  std::atomic<bool> may_keep_text_apart_ = true;
+  std::set<std::string> closed_;
+  mutable std::atomic<bool> has_moved_chains_ = false;  ///< Saves a single host a look-up.
+};
+
+}  // namespace airlock

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "http/transport/message.hpp"
+
+namespace airlock::http {
+
+/// How a request names a guest's port. The ids are as the client wrote them.
+struct PortAddress {
+  std::string session;  ///< Either this, or the next two.
+  std::string sandbox;
+  std::string port;
+  std::string prefix;  ///< What the path has before the guest's part. Empty: by host name.
+  std::string target;  ///< The guest's part, with the query.
+
+  [[nodiscard]] bool is_by_path() const { return !prefix.empty(); }
+};
+
+/// Set for every request to a guest's host name, whatever its path.
+std::optional<PortAddress> find_port_address(const Request& request, std::string_view domain);
+
+/// Throws `invalid_request` unless it is from 1 to 65535.
+int read_port(std::string_view text);
+
+std::string port_path(const std::string& sandbox, int port);
+
+/// `domain` with the TCP port that `request` came by.
+std::string port_domain(const Request& request, std::string_view domain);
+
+/// The origin of a port's host name, with the scheme and TCP port that `request` came by.
+std::string port_origin(const Request& request, std::string_view domain, const std::string& sandbox,
+                        int port);
+
+/// As a proxy in front of this server tells it.
+bool came_by_https(const Request& request);
+
+}  // namespace airlock::http

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "base/clock.hpp"
+
+namespace airlock::http {
+
+/// A deadline that is cheap to set and clear several times for each request: its timer is left
+/// alone, and finds out when it rings whether there is anything to do.
+class Watchdog {
+ public:
+  explicit Watchdog(const Executor& executor) : state_(std::make_shared<State>(Timer(executor))) {}
+
+  void set(Duration delay, std::function<void()> bite) {
+    state_->due = Timer::clock_type::now() + delay;
+    state_->bite = std::move(bite);
+    if (!state_->is_armed || state_->due < state_->timer.expiry()) arm(state_);
+  }
+
+  void clear() { state_->bite = nullptr; }
+
+ private:
+  using Timer = asio::steady_timer;
+
+  struct State {
+    Timer timer;
+    Timer::time_point due;
+    std::function<void()> bite;
+    bool is_armed = false;
+  };
+
+  static void arm(const std::shared_ptr<State>& state) {
+    state->is_armed = true;
+    state->timer.expires_at(state->due);
+    state->timer.async_wait([wanted = std::weak_ptr(state)](boost::system::error_code error) {
+      const std::shared_ptr<State> rung = wanted.lock();
+      if (error || !rung) return;
+      rung->is_armed = false;
+      if (!rung->bite) return;
+      if (Timer::clock_type::now() < rung->due) return arm(rung);
+      std::exchange(rung->bite, nullptr)();
+    });
+  }
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace airlock::http

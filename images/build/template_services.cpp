@@ -1,0 +1,107 @@
+#include "images/build/template_services.hpp"
+
+#include <fmt/core.h>
+
+#include "base/crypto.hpp"
+#include "events/masking.hpp"
+#include "images/base_snapshot.hpp"
+#include "images/build/words.hpp"
+#include "vmm-adapter/last_words.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr Duration ready_poll_interval{250};
+
+protocol::Run shell_command(const std::string& script, const TemplateService& service) {
+  return {.process = "service-" + to_hex(random_bytes(8)),
+          .argv = {"/bin/sh", "-c", script},
+          .user = service.user};
+}
+
+Task<std::string> output_of(Guest& guest, protocol::Run request) {
+  const std::unique_ptr<ProcessStream> stream = guest.run(request);
+  co_await stream->started();
+  // With no acknowledgement, the guest may send only so much.
+  for (std::string text;;) {
+    const ProcessProgress progress = co_await stream->next();
+    for (const Chunk& chunk : progress.chunks) text += chunk.bytes;
+    if (progress.exit) co_return text;
+  }
+}
+
+/// With an ending, it names the files that the service leaves.
+std::string output_stem(const TemplateService& service) {
+  return "/tmp/airlock-start-" + to_hex(sha256(to_text(service))).substr(0, 8);
+}
+
+protocol::Run start_command(const TemplateService& service) {
+  // Nobody follows its output in a sandbox, so that goes to a file.
+  return shell_command(fmt::format("{{ /bin/sh -c {0} || : >{1}.failed; }} >>{1}.log 2>&1 &",
+                                   quote_word(service.command), output_stem(service)),
+                       service);
+}
+
+Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Duration patience) {
+  const std::string output = output_stem(service);
+  const std::string failed = output + ".failed";
+  co_await clock.within(patience, run_to_end(guest, start_command(service)),
+                        boot_timed_out(patience));
+
+  const auto succeeds = [&](std::string script) -> Task<bool> {
+    const protocol::Exit exit = co_await run_to_end(guest, shell_command(script, service));
+    co_return exit.code == 0 && exit.signal == 0;
+  };
+  std::string fault =
+      fmt::format("the ready check did not pass within {} s", service.ready_timeout_seconds);
+  bool ready = false;
+  const auto poll = [&]() -> Task<void> {
+    for (;; co_await clock.sleep(ready_poll_interval)) {
+      const bool passes = co_await succeeds(service.ready_command);
+      if (co_await succeeds("test -e " + failed)) {
+        fault = "the start command failed";
+        co_return;
+      }
+      ready = passes;
+      if (ready) co_return;
+    }
+  };
+  co_await clock.finishes_within(std::chrono::seconds(service.ready_timeout_seconds), poll());
+  if (ready) co_return;
+
+  const std::string tail = co_await clock.within(
+      patience, output_of(guest, shell_command("tail -c 1000 " + output + ".log", service)),
+      boot_timed_out(patience));
+  if (!tail.empty()) fault += "; its last output: " + last_words(mask_passwords(tail));
+  throw Failure(Errc::operation_failed, fault, {{"reason", "template_not_ready"}});
+}
+
+Task<void> append_to_service_list(Guest& guest, std::string text) {
+  protocol::Run append = shell_command(R"(printf %s "$1" >>"$0")", {.user = "root"});
+  append.argv.insert(append.argv.end(), {protocol::service_list_path, std::move(text)});
+  const protocol::Exit exit = co_await run_to_end(guest, append);
+  if (exit.code == 0 && exit.signal == 0) co_return;
+  throw Failure(Errc::operation_failed, "the list of services could not be written to the disk",
+                {{"reason", "template_not_ready"}});
+}
+
+}  // namespace
+
+Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
+                          Duration patience) {
+  if (services.empty()) co_return;
+  std::vector<protocol::Run> commands;
+  for (const TemplateService& service : services) {
+    co_await start_service(clock, guest, service, patience);
+    commands.push_back(start_command(service));
+  }
+  // In ASCII, so that it can be cut anywhere into pieces that each fit an argument.
+  constexpr std::size_t piece_bytes = 32768;
+  const std::string list = nlohmann::json(commands).dump(-1, ' ', true);
+  for (std::size_t at = 0; at < list.size(); at += piece_bytes) {
+    co_await clock.within(patience, append_to_service_list(guest, list.substr(at, piece_bytes)),
+                          boot_timed_out(patience));
+  }
+}
+
+}  // namespace airlock

@@ -1,0 +1,262 @@
+#include "images/catalog/template_catalog.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "base/crypto.hpp"
+#include "events/log/json_file.hpp"
+#include "vmm-adapter/machine_folder.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr int record_version_newest = 2;
+
+Failure no_such_template(const std::string& name) {
+  return {Errc::not_found,
+          "there is no template '" + name + "'; try " + default_template,
+          {{"reason", "template_not_found"}}};
+}
+
+}  // namespace
+
+std::string digest_of(const TemplateImage& image) {
+  return "sha256:" + to_hex(sha256(to_text(image)));
+}
+
+TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder,
+                                 int snapshots_max)
+    : runtime_(std::move(runtime)),
+      stock_(stock),
+      folder_(folder),
+      layers_(runtime_, folder),
+      snapshots_(runtime_, stock, folder / "snapshots", snapshots_max),
+      layer_checks_(runtime_, layers_),
+      editing_(runtime_.io, 1),
+      changed_(runtime_.io) {
+  layers_.prepare();
+  remove_path(folder / "work");
+  for (const char* part : {"records", "names", "logs"}) make_folder(folder / part);
+  for (const std::string& name : list_folder(folder / "records")) {
+    if (name.ends_with(".json")) read_record_file(folder / "records" / name);
+  }
+  find_missing_records();
+  // So that what they have left is collected.
+  std::ignore = blobs(default_tenant);
+  for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
+}
+
+void TemplateCatalog::read_record_file(const Path& file) try {
+  read_json_file(file, record_version_newest, [&](const Json& stored) {
+    const auto record = stored.get<TemplateRecord>();
+    if (record_file(record.key()) != file) throw damaged_file(file);
+    records_[record.key()] = record;
+  });
+} catch (const Failure& failure) {
+  if (!is_damaged_file(failure.error())) throw;
+  damaged_.insert(file);
+  spdlog::error("{}, or give its template up by removing it and {}", failure.what(),
+                mark_of(file).string());
+}
+
+void TemplateCatalog::find_missing_records() {
+  for (const std::string& name : list_folder(folder_ / "names")) {
+    const Path file = folder_ / "records" / (name + ".json");
+    if (exists(file)) continue;
+    damaged_.insert(file);
+    spdlog::error("{} is missing; restore it from a backup, or give its template up by removing {}",
+                  file.string(), mark_of(file).string());
+  }
+  // Airlock 0.1.0 made no marks, and backups have none. A server must start on a full disk too.
+  for (const auto& [key, record] : records_) {
+    std::ignore = attempt([&, &known = key] { return set_mark(record_file(known)), Done{}; });
+  }
+}
+
+void TemplateCatalog::require_undamaged(const TemplateKey& key) const {
+  if (has_damaged_records() && damaged_.contains(record_file(key)))
+    throw damaged_file(record_file(key));
+}
+
+BlobStore& TemplateCatalog::blobs(const std::string& tenant) {
+  const Path folder = tenant == default_tenant ? folder_ : folder_ / "tenants" / tenant;
+  return blobs_.try_emplace(tenant, runtime_, folder).first->second;
+}
+
+const TemplateRecord* TemplateCatalog::find_owner(const TemplateKey& key) const {
+  if (key.tenant == builder_tenant) {
+    const auto offered = offers_.find(key.name);
+    return offered == offers_.end() ? nullptr : &offered->second;
+  }
+  const auto found = records_.find(key);
+  return found == records_.end() ? nullptr : &found->second;
+}
+
+std::vector<const TemplateRecord*> TemplateCatalog::records_of(const std::string& tenant) const {
+  std::vector<const TemplateRecord*> own;
+  for (auto at = records_.lower_bound({tenant, ""});
+       at != records_.end() && at->first.tenant == tenant; ++at) {
+    own.push_back(&at->second);
+  }
+  return own;
+}
+
+const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) const {
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  if (owner == nullptr) return nullptr;
+  const auto tagged = owner->tags.find(reference.tag);
+  for (const ReleaseRecord& release : owner->releases) {
+    if (reference.digest_prefix.empty()
+            ? tagged != owner->tags.end() && tagged->second == release.id
+            : release.digest.starts_with(reference.digest_prefix)) {
+      return &release;
+    }
+  }
+  return nullptr;
+}
+
+bool TemplateCatalog::has(const TemplateReference& reference) const {
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  return StockTemplates::is_stock(reference.name) || (owner != nullptr && !owner->releases.empty());
+}
+
+// Tenants share no snapshot, since it holds the secrets that its services have drawn.
+std::string TemplateCatalog::snapshot_prefix(const std::string& tenant,
+                                             const TemplateImage& image) const {
+  const Json content{tenant, image.all_layers(), image.config.user, image.config.services};
+  return stock_.boot_key() + '-' + to_hex(sha256(to_text(content))).substr(0, 32);
+}
+
+Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseRecord& stored) const {
+  Release release{.name = owner.name,
+                  .description = owner.description.value_or(""),
+                  .digest = stored.digest,
+                  .default_size = stored.image.size,
+                  .user = stored.image.config.user,
+                  .built_at = stored.created_at,
+                  .network = owner.network};
+  for (const Layer& layer : stored.image.all_layers()) release.root_bytes += layer.bytes;
+  release.snapshots = snapshots_.starting_with(snapshot_prefix(owner.tenant, stored.image));
+  return release;
+}
+
+Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
+  if (StockTemplates::is_stock(reference.name)) co_return co_await stock_.resolve(reference);
+  if (shared_ != nullptr && find(reference) == nullptr) co_await shared_->catch_up();
+  const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
+  if (owner == nullptr || owner->releases.empty()) {
+    require_undamaged({reference.tenant, reference.name});
+    throw no_such_template(reference.name);
+  }
+  if (const ReleaseRecord* found = find(reference)) {
+    Release release = describe(*owner, *found);
+    release.tenant = reference.tenant;
+    co_return release;
+  }
+  throw Failure(Errc::failed_precondition,
+                "there is no release '" + reference.text() + "'; see `airlock template ls`",
+                {{"reason", "template_release_not_found"}});
+}
+
+std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const {
+  std::vector<Release> all = stock_.releases(tenant);
+  for (const TemplateRecord* owner : records_of(tenant)) {
+    for (const ReleaseRecord& stored : owner->releases) {
+      Release release = describe(*owner, stored);
+      release.tenant = tenant;
+      std::vector<std::string> tags = owner->tags_of(stored);
+      if (tags.empty()) tags.emplace_back();
+      for (const std::string& tag : tags) {
+        release.tag = tag;
+        all.push_back(release);
+      }
+    }
+  }
+  return all;
+}
+
+Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
+  const Release release = co_await resolve(reference);
+  if (!StockTemplates::is_stock(reference.name)) {
+    const TemplateImage built = find(reference)->image;
+    if (shared_ != nullptr) co_await shared_->fetch(built.all_layers());
+    co_await layer_checks_.require_intact(built.all_layers());
+    co_return built;
+  }
+  const TemplateImage image = stock_.image_of(release.name);
+  const std::vector<Path> files = stock_.files_of(release.name);
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    co_await layers_.adopt(image.layers[at], files[at]);
+  }
+  co_return image;
+}
+
+Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
+  if (StockTemplates::is_stock(release.name)) {
+    co_return co_await snapshots_.ensure_stock(release, size);
+  }
+  const ReleaseRecord* found =
+      find({.name = release.name, .digest_prefix = release.digest, .tenant = release.tenant});
+  if (found == nullptr) throw no_such_template(release.name);
+  const TemplateKey key = find_owner({release.tenant, release.name})->key();
+  co_return co_await ensure_snapshot(key, found->image, size);
+}
+
+Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image,
+                                            MachineSize size) {
+  if (shared_ != nullptr) co_await shared_->fetch(image.all_layers());
+  co_await layer_checks_.require_intact(image.all_layers());
+  BaseSnapshotPlan plan = co_await stock_.plan_without_root(size);
+  plan.user = image.config.user;
+  plan.services = image.config.services;
+  for (const Layer& layer : image.all_layers()) plan.parts.layers.push_back(layers_.file_of(layer));
+  const std::string entry = snapshot_name(snapshot_prefix(key.tenant, image), size);
+  // Another template with the same content may finish first and let go of it.
+  const Hold making = hold(entry);
+  co_return co_await snapshots_.ensure(entry, plan, key.name);
+}
+
+Task<StockUpdates> TemplateCatalog::refresh_stock() {
+  StockUpdates updates = co_await stock_.refresh();
+  ask_for_tidying();
+  co_return updates;
+}
+
+TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
+  return {nullptr, [this, place = held_.insert(name), pin = stock_.pin()](void* /*nothing*/) {
+            held_.erase(place);
+            if (!retired_.empty() || snapshots_.is_overfull() || stock_.has_superseded_parts())
+              ask_for_tidying();
+          }};
+}
+
+Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
+  co_await changed_.until([this] { return !collecting_; });
+  ++builds_;
+  co_return Hold(nullptr, [this, pin = stock_.pin()](void* /*nothing*/) {
+    --builds_;
+    ask_for_tidying();
+  });
+}
+
+TemplateCatalog::Hold TemplateCatalog::offer(const TemplateKey& key, const TemplateImage& image) {
+  const std::string name = key.name;
+  offers_[name] = {.tenant = key.tenant,
+                   .name = name,
+                   .releases = {{.id = name, .digest = digest_of(image), .image = image}},
+                   .tags = {{"latest", name}}};
+  return {nullptr, [this, name, held = hold(name)](void* /*nothing*/) { offers_.erase(name); }};
+}
+
+const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
+  const std::string& name = key.name;
+  if (StockTemplates::is_stock(name)) {
+    throw Failure(Errc::conflict, "'" + name + "' is a stock template, which cannot be changed");
+  }
+  require_undamaged(key);
+  const auto found = records_.find(key);
+  if (found == records_.end())
+    throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  return found->second;
+}
+
+}  // namespace airlock

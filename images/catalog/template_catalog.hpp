@@ -1,0 +1,127 @@
+#pragma once
+
+#include "images/catalog/base_snapshot_cache.hpp"
+#include "images/catalog/blob_store.hpp"
+#include "images/catalog/shared_catalog.hpp"
+#include "images/catalog/template_record.hpp"
+#include "images/image_checks.hpp"
+#include "images/stock/stock_templates.hpp"
+
+namespace airlock {
+
+/// Has the sandboxes in which builds run. No client can be it.
+inline constexpr const char* builder_tenant = "template builder";
+
+/// The stock templates and those that users build: their records, layers and base snapshots.
+/// Tenants share only the stock templates, and layers whose bytes are equal.
+class TemplateCatalog final : public Templates {
+ public:
+  using Hold = std::shared_ptr<void>;
+
+  /// Reads the records, which blocks.
+  TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
+
+  TemplateCatalog* catalog() override { return this; }
+  Task<Release> resolve(TemplateReference reference) override;
+  Task<Path> base_image(Release release, MachineSize size) override;
+  [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
+
+  /// Keeps the releases' files, even of deleted ones, and the base snapshots of all templates of
+  /// that name.
+  [[nodiscard]] Hold hold(const std::string& name);
+  /// Keeps all layers and blobs.
+  Task<Hold> hold_for_build();
+  /// Lets `builder_tenant` alone make sandboxes from a tenant's `image`, by the key's name.
+  [[nodiscard]] Hold offer(const TemplateKey& key, const TemplateImage& image);
+
+  /// What a build that starts from a release starts with.
+  Task<TemplateImage> image_of(TemplateReference reference);
+  [[nodiscard]] bool has(const TemplateReference& reference) const;
+
+  [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
+  /// Whether records() lacks a template whose file is missing or cannot be read.
+  [[nodiscard]] bool has_damaged_records() const { return !damaged_.empty(); }
+  /// In the order of their names.
+  [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
+  /// Throws if there is none, or if it is a stock template.
+  [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
+
+  /// Each is durable and whole before anyone sees it. `edit` may throw to refuse, and in a
+  /// cluster may be called again.
+  Task<void> add(TemplateRecord record);
+  Task<void> change(TemplateKey key, std::function<void(TemplateRecord&)> edit);
+  Task<void> remove(TemplateKey key);
+
+  /// From now on, changes go there, and come back through mirror(), where empty stands for none.
+  void share_through(SharedCatalog& shared) { shared_ = &shared; }
+  void mirror(const TemplateKey& key, std::optional<TemplateRecord> record);
+
+  /// Is called after each change to a record.
+  std::function<void()> on_change = [] {};
+
+  /// As StockTemplates does, and the replaced parts are removed once nothing holds them.
+  Task<StockUpdates> refresh_stock();
+  Task<StockUpdates> find_stock_updates() { return stock_.find_updates(); }
+
+  /// Removes unused files from now on, whenever there may be some.
+  Task<void> keep_tidy();
+
+  [[nodiscard]] const LayerStore& layers() const { return layers_; }
+  /// A store for each tenant, or else to know a blob's digest would be to have the blob.
+  [[nodiscard]] BlobStore& blobs(const std::string& tenant);
+  [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
+  [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
+
+ private:
+  struct Retired {
+    TemplateKey key;
+    TemplateImage image;
+  };
+
+  void read_record_file(const Path& file);
+  void find_missing_records();
+  /// An empty file beside each record, by which a lost record differs from a deleted one.
+  [[nodiscard]] Path mark_of(const Path& record) const { return folder_ / "names" / record.stem(); }
+  void set_mark(const Path& record) const;
+  void require_undamaged(const TemplateKey& key) const;
+  [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
+  [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
+  [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
+  [[nodiscard]] std::string snapshot_prefix(const std::string& tenant,
+                                            const TemplateImage& image) const;
+  [[nodiscard]] Path record_file(const TemplateKey& key) const;
+  [[nodiscard]] std::optional<TemplateRecord> copy_of(const TemplateKey& key) const;
+  Task<void> edit_record(TemplateKey key, SharedCatalog::Edit edit);
+  Task<void> write_record(TemplateKey key, std::optional<TemplateRecord> record) const;
+  Task<void> save_copy(TemplateKey key);
+  void replace_record(const TemplateKey& key, std::optional<TemplateRecord> record);
+  Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
+  void retire(const TemplateRecord& before, const TemplateRecord& after);
+  void ask_for_tidying();
+  [[nodiscard]] std::set<std::string> orphaned_snapshot_prefixes() const;
+  Task<void> collect_files();
+
+  Runtime runtime_;
+  StockTemplates& stock_;
+  Path folder_;
+  LayerStore layers_;
+  std::map<std::string, BlobStore> blobs_;  ///< By tenant.
+  SnapshotShelf snapshots_;
+  SharedCatalog* shared_ = nullptr;
+  LayerChecks layer_checks_;
+  Semaphore editing_;
+  Condition changed_;
+  std::map<TemplateKey, TemplateRecord> records_;
+  std::set<Path> damaged_;  ///< Files of records.
+  std::map<std::string, TemplateRecord> offers_;
+  std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
+  std::multiset<std::string> held_;
+  int builds_ = 0;
+  bool untidy_ = true;
+  bool collecting_ = false;
+};
+
+/// `sha256:` and the digest of all that the image is.
+std::string digest_of(const TemplateImage& image);
+
+}  // namespace airlock

@@ -1,0 +1,86 @@
+// The part of TemplateCatalog that removes what no template needs any more.
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "images/catalog/template_catalog.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::chrono::minutes tidying_interval{10};
+
+}  // namespace
+
+void TemplateCatalog::retire(const TemplateRecord& before, const TemplateRecord& after) {
+  for (const ReleaseRecord& release : before.releases) {
+    if (std::ranges::count(after.releases, release.id, &ReleaseRecord::id) != 0) continue;
+    retired_.push_back({before.key(), release.image});
+    ask_for_tidying();
+  }
+}
+
+void TemplateCatalog::ask_for_tidying() {
+  untidy_ = true;
+  changed_.notify();
+}
+
+std::set<std::string> TemplateCatalog::orphaned_snapshot_prefixes() const {
+  std::set<std::string> orphaned;
+  for (const Retired& release : retired_) {
+    orphaned.insert(snapshot_prefix(release.key.tenant, release.image));
+  }
+  for (const auto& [key, owner] : records_) {
+    for (const ReleaseRecord& release : owner.releases) {
+      if (!orphaned.empty()) orphaned.erase(snapshot_prefix(key.tenant, release.image));
+    }
+  }
+  return orphaned;
+}
+
+Task<void> TemplateCatalog::collect_files() {
+  const std::shared_ptr<void> busy = raise_flag(collecting_, changed_);
+  std::set<std::string> wanted;
+  std::set<std::string> unwanted;
+  std::set<std::string> builds;
+  for (const auto& [key, owner] : records_) {
+    for (const BuildRecord& build : owner.builds) builds.insert(build.id);
+    for (const ReleaseRecord& release : owner.releases) {
+      for (const Layer& layer : release.image.all_layers()) wanted.insert(layer.digest);
+    }
+  }
+  std::erase_if(retired_, [&](const Retired& release) {
+    const bool in_use = held_.contains(release.key.name);
+    for (const Layer& layer : release.image.all_layers()) {
+      (in_use ? wanted : unwanted).insert(layer.digest);
+    }
+    return !in_use;
+  });
+  co_await blocking(runtime_.pool, [&, may_lack_some = has_damaged_records()] {
+    if (may_lack_some) return;  // Any layer or log may be that template's.
+    layers_.collect(wanted, unwanted);
+    for (const std::string& build : list_folder(folder_ / "logs")) {
+      if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
+    }
+  });
+  for (auto& entry : blobs_) co_await entry.second.collect();
+}
+
+Task<void> TemplateCatalog::keep_tidy() {
+  const auto tidy = [this]() -> Task<void> {
+    co_await snapshots_.evict(orphaned_snapshot_prefixes(), held_);
+    co_await stock_.collect();
+    // What was deleted meanwhile must first lose its snapshots.
+    if (builds_ == 0 && !untidy_) co_await collect_files();
+  };
+  for (;;) {
+    co_await runtime_.clock.finishes_within(tidying_interval,
+                                            changed_.until([this] { return untidy_; }));
+    untidy_ = false;
+    if (const std::optional<Error> error = co_await error_from(tidy())) {
+      spdlog::warn("cannot remove unused template files: {}", error->message);
+    }
+  }
+}
+
+}  // namespace airlock

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/clock.hpp"
+#include "base/files.hpp"
+#include "images/build/build_plan.hpp"
+
+/// Fetches OCI images, and checks each blob against its digest.
+namespace airlock {
+
+struct PulledImage {
+  std::vector<Path> layers;  ///< Archives, lowest first. Each is named by its digest.
+  ImageConfig config;
+};
+
+struct PullPlace {
+  Path scratch;
+  Path blobs;  ///< What is here already is not downloaded again.
+};
+
+Task<PulledImage> pull_from_registry(Runtime runtime, std::string reference, RegistryAccess access,
+                                     PullPlace place);
+
+/// From `docker save`, or a tar archive of an OCI layout.
+Task<PulledImage> pull_from_archive(Runtime runtime, Path archive, Path scratch);
+
+}  // namespace airlock

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "base/files.hpp"
+#include "base/json.hpp"
+
+/// Turns tar archives into what overlayfs wants of a layer. Nothing is ever extracted on the host.
+namespace airlock {
+
+struct FolderAccess {
+  unsigned mode = 0755;
+  std::int64_t user = 0;
+  std::int64_t group = 0;
+  bool operator==(const FolderAccess&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(FolderAccess, (), (mode, user, group))
+
+/// The folders of a root whose access is not the usual. An archive may imply one and not list it.
+using UnusualFolders = std::map<std::string, FolderAccess>;
+
+enum class LayerDialect {
+  oci,      ///< Marks deletions with `.wh.` names. It is not trusted.
+  overlay,  ///< Read back from a layer of ours.
+};
+
+struct LayerShape {
+  bool empty = false;
+  bool hides_all_below = false;
+  UnusualFolders folders;
+};
+BOOST_DESCRIBE_STRUCT(LayerShape, (), (empty, hides_all_below, folders))
+
+/// Writes one archive with the effect of `sources`, lowest first, in which each name is clean and
+/// occurs once. It blocks, and refuses sources that hold more than `bytes_max`.
+LayerShape write_layer_tar(const std::vector<Path>& sources, LayerDialect dialect,
+                           UnusualFolders below, std::int64_t bytes_max, const Path& target);
+
+}  // namespace airlock

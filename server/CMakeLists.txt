@@ -1,0 +1,2 @@
+airlock_library(airlock_server)
+target_link_libraries(airlock_server PUBLIC airlock_http)

@@ -1,0 +1,52 @@
+#include "server/cluster_node.hpp"
+
+#include <boost/asio/signal_set.hpp>
+
+#include "base/concurrency.hpp"
+#include "base/crypto.hpp"
+#include "base/threads.hpp"
+#include "cluster/membership/identity.hpp"
+
+namespace airlock {
+
+bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data) {
+  const File claim = data.claim();
+  Threads threads;
+  const Runtime runtime = threads.runtime();
+  cluster::EtcdCoordinator etcd(runtime, settings.etcd);
+  asio::signal_set signals(runtime.io, SIGINT, SIGTERM);
+  bool has_met = false;
+  const auto meet = [&]() -> Task<void> {
+    co_await detached(cluster::agree_on_identity(runtime, etcd, data, settings.node.name));
+    has_met = true;
+  };
+  // What still waits must end before what it refers to.
+  const std::shared_ptr<Threads> shutting_down(&threads, std::mem_fn(&Threads::shut_down));
+  threads.run(either(meet(), discard(signals.async_wait(asio::use_awaitable))));
+  return has_met;
+}
+
+ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
+    : runtime_(host.core.runtime()),
+      etcd_(runtime_, settings.etcd),
+      s3_(runtime_, settings.s3),
+      objects_(s3_, etcd_, cluster::read_identity(host.core.services().data).value()),
+      shelf_(runtime_, etcd_, objects_, host.core.services().data.cluster() / "shelf",
+             random_bytes),
+      peers_(runtime_, host.core.services().data.read_key(), host.options.tls_certificate),
+      fence_(runtime_, host.core.services().data),
+      surroundings_{host.core, etcd_, objects_, shelf_, peers_, fence_},
+      node_(surroundings_, settings.node),
+      sharing_(surroundings_, node_, host.templates),
+      gateway_(node_, peers_, host.core, host.credentials, host.options.domain, host.native,
+               host.local) {}
+
+Task<void> ClusterNode::join() {
+  co_await objects_.check_at_start(runtime_.clock);
+  co_await sharing_.require_fit();
+  co_await node_.join();
+  co_await sharing_.start();
+  spawn(runtime_.io, shelf_.keep_tidy());
+}
+
+}  // namespace airlock

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cluster/blobs/blob_folder_store.hpp"
+#include "cluster/clients/marked_store.hpp"
+#include "cluster/membership/watchdog_fence.hpp"
+#include "cluster/sharing/sharing.hpp"
+#include "http/cluster/cluster_router.hpp"
+#include "server/cluster_settings.hpp"
+
+namespace airlock {
+
+/// Founds the cluster, or gives the data directory its key. Call it before a Server is made.
+/// False if a signal has ended the wait for etcd.
+bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data);
+
+/// What a server has besides when it is a node, wired together.
+class ClusterNode {
+ public:
+  /// The rest of the server, which outlives this.
+  struct Host {
+    const ServeOptions& options;
+    Core& core;
+    TemplateCatalog& templates;
+    const http::Credentials& credentials;
+    http::native::Api& native;
+    http::Handler& local;
+  };
+
+  ClusterNode(const ClusterSettings& settings, const Host& host);
+
+  /// Await it before Core::recover(). It waits for as long as a service is out of reach.
+  Task<void> join();
+
+  cluster::Node& node() { return node_; }
+  http::Handler& gateway() { return gateway_; }
+
+ private:
+  Runtime runtime_;
+  cluster::EtcdCoordinator etcd_;
+  cluster::S3Store s3_;
+  cluster::MarkedStore objects_;
+  cluster::ObjectShelf shelf_;
+  http::HttpPeers peers_;
+  cluster::WatchdogFence fence_;
+  cluster::NodeSurroundings surroundings_;
+  cluster::Node node_;
+  cluster::Sharing sharing_;
+  http::Gateway gateway_;
+};
+
+}  // namespace airlock

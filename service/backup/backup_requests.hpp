@@ -1,0 +1,34 @@
+#pragma once
+
+#include "service/backup/staging.hpp"
+#include "service/log_access.hpp"
+#include "service/request_context.hpp"
+
+namespace airlock {
+
+/// The server's part of a backup. Refusals are thrown.
+class BackupRequests {
+ public:
+  BackupRequests(const RequestContext& context, LogAccess log)
+      : context_(context), log_(std::move(log)) {}
+
+  /// Fills the StagingArea of that name. Sandboxes carry on meanwhile, except that each VM stands
+  /// still while its disk is copied.
+  Task<StagedBackup> stage(std::string area);
+
+  /// Clears up after a backup that the last server was in the middle of. Await it before any
+  /// effect.
+  Task<void> recover();
+
+ private:
+  Task<void> await_end_of_start(Sandbox at_cut) const;
+  Task<void> flush_guest(std::string sandbox) const;
+  void watch_staging_areas();
+  Task<void> remove_staging_areas_once_abandoned();
+
+  RequestContext context_;
+  LogAccess log_;
+  bool watching_ = false;
+};
+
+}  // namespace airlock

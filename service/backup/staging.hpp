@@ -1,0 +1,50 @@
+#pragma once
+
+#include "events/log/data_directory.hpp"
+#include "events/log/event_log.hpp"
+#include "events/sandbox.hpp"
+
+namespace airlock {
+
+struct StagedBackup {
+  std::uint64_t position = 0;
+  std::uint64_t sandboxes = 0;
+  std::uint64_t without_memory = 0;  ///< Those of them that had a VM, or were changing state.
+};
+BOOST_DESCRIBE_STRUCT(StagedBackup, (), (position, sandboxes, without_memory))
+
+/// Makes a copy of a data directory as it is at one position of its log, out of hard links where it
+/// can. Call the steps in this order, with retention held off. They wait for the disk.
+class Staging {
+ public:
+  Staging(DataDirectory data, DataDirectory copy, const KeyValueStore& store, const EventLog& log)
+      : data_(std::move(data)), copy_(std::move(copy)), store_(store), log_(log) {}
+
+  /// Takes the log, and links all that a later event could have removed. Nothing may commit
+  /// meanwhile. Returns the sandboxes whose disks may still be written to.
+  std::vector<Sandbox> cut();
+
+  /// For each of those, once it is past any start that it was in the middle of.
+  void settle_disk(const std::string& sandbox) const;
+
+  /// No layer may be collected meanwhile.
+  void add_templates() const;
+
+  [[nodiscard]] StagedBackup finish() const;
+
+ private:
+  void link_open_output(const std::string& sandbox, const std::string& session);
+  void link_finished_output(const std::string& sandbox) const;
+
+  DataDirectory data_;
+  DataDirectory copy_;
+  const KeyValueStore& store_;
+  const EventLog& log_;
+  StagedBackup staged_;
+  std::vector<std::pair<Path, std::uint64_t>> growing_;  ///< Links, with their sizes at the cut.
+};
+
+/// All steps, for a data directory that the caller has claimed and no server runs on.
+StagedBackup stage_without_server(const DataDirectory& data, const DataDirectory& copy);
+
+}  // namespace airlock

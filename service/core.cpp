@@ -1,0 +1,235 @@
+#include "service/core.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "actors/rules/transitions.hpp"
+#include "actors/runners/cluster_seams.hpp"
+#include "actors/runners/runners.hpp"
+#include "actors/runners/shutdown.hpp"
+#include "network/dialer.hpp"
+#include "projections/projector.hpp"
+#include "service/access/token_requests.hpp"
+#include "service/backup/backup_requests.hpp"
+#include "service/chain_transfer.hpp"
+#include "service/files/file_requests.hpp"
+#include "service/history/history_requests.hpp"
+#include "service/history/redaction_requests.hpp"
+#include "service/history/retention.hpp"
+#include "service/host/disk_use_requests.hpp"
+#include "service/host/disk_watch.hpp"
+#include "service/host/fleet_requests.hpp"
+#include "service/host/memory_watch.hpp"
+#include "service/host/pool_requests.hpp"
+#include "service/host/sweep.hpp"
+#include "service/sandboxes/guest_requests.hpp"
+#include "service/sandboxes/network_requests.hpp"
+#include "service/sandboxes/port_requests.hpp"
+#include "service/templates/template_requests.hpp"
+
+namespace airlock {
+
+struct Core::Parts final : StateObserver {
+  Parts(const CoreSurroundings& around, const CoreSettings& settings)
+      : log(around.store, project),
+        writer(log, around.log_executor),
+        views(around.store),
+        secrets(around.data.secrets()),
+        watchers(around.runtime.io),
+        entities({around.runtime, log, writer, *this}, around.scheduling),
+        access(around.runtime, around.data, around.secret, entities),
+        tenants(around.runtime.clock, access),
+        services{around.runtime, settings,         around.data, around.random, around.host_room,
+                 around.vmm,     around.templates, log,         views,         secrets,
+                 entities,       watchers,         access,      tenants,       census},
+        tokens(services),
+        capacity(services),
+        pool(services, capacity),
+        fleet(services, capacity),
+        dialer(around.runtime, settings.egress),
+        runners(services, {pool, capacity, dialer}),
+        disk_accounts(services, capacity),
+        disk_watch(services, runners, disk_accounts),
+        memory_watch(services, runners, capacity, pool),
+        snapshots(services),
+        gate(services, around.secret),
+        sandboxes(services, gate, snapshots, runners, pool),
+        sessions(services, gate, sandboxes, runners),
+        context{services, gate, sandboxes, sessions, snapshots, runners, disk_use},
+        housekeeping(around.runtime.io, 1),
+        retention(services, {around.store, around.log_executor, housekeeping}),
+        disk_use(services, disk_accounts, retention),
+        backups(context, {around.store, around.log_executor, housekeeping}),
+        redactions(context, {around.store, around.log_executor, housekeeping}),
+        custody(services, log, {around.store, around.log_executor, housekeeping}, runners),
+        files(context),
+        guests(context),
+        history(services, around.store, around.log_executor, around.secret),
+        network(context),
+        ports(context),
+        pools(services, pool, sandboxes),
+        templates(context, pools) {
+    log.keep_text_apart(around.random);
+    catch_up_projections(around.store, log);
+    access.load(views);
+  }
+
+  void observe(const Sandbox& sandbox, ActorHold hold) override {
+    runners.observe(sandbox, std::move(hold));
+    disk_watch.observe(sandbox);
+    memory_watch.note_sandbox();
+  }
+
+  void observe(const Session& session, ActorHold hold) override {
+    runners.observe(session, std::move(hold));
+    disk_watch.observe(session);
+  }
+
+  void observe(const Operation& operation, ActorHold hold) override {
+    runners.observe(operation, std::move(hold));
+  }
+
+  EventLog log;
+  LogWriter writer;
+  Views views;
+  SecretStore secrets;
+  Watchers watchers;
+  Census census;
+  Entities entities;
+  AccessRecords access;
+  TenantRequests tenants;
+  Services services;
+  TokenRequests tokens;
+  Capacity capacity;
+  WarmPool pool;
+  FleetRequests fleet;
+  Dialer dialer;
+  Runners runners;
+  DiskAccounts disk_accounts;
+  DiskWatch disk_watch;
+  MemoryWatch memory_watch;
+  SnapshotRequests snapshots;
+  IdempotencyGate gate;
+  SandboxRequests sandboxes;
+  SessionRequests sessions;
+  RequestContext context;
+  Semaphore housekeeping;
+  Retention retention;
+  DiskUseRequests disk_use;
+  BackupRequests backups;
+  RedactionRequests redactions;
+  Custody custody;
+  FileRequests files;
+  GuestRequests guests;
+  HistoryRequests history;
+  NetworkRequests network;
+  PortRequests ports;
+  PoolRequests pools;
+  TemplateRequests templates;
+};
+
+Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
+    : parts_(std::make_unique<Parts>(surroundings, settings)) {}
+
+Core::~Core() = default;
+
+void Core::watch_host() {
+  parts_->services.disk = &parts_->disk_accounts;
+  spawn(runtime().io, parts_->disk_watch.run());
+  spawn(runtime().io, parts_->memory_watch.run());
+}
+
+Task<void> Core::recover() {
+  Services& services = parts_->services;
+  co_await parts_->tokens.recover();
+  co_await parts_->backups.recover();
+  co_await sweep_unreferenced_files(services);
+  co_await parts_->pools.recover();
+  std::vector<std::string> sandboxes;
+  for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
+    const auto sandbox = co_await services.read<Sandbox>(id);
+    if (SandboxRunner::has_work(sandbox) || is_in_interlude(sandbox)) {
+      co_await services.entities.recall_sandbox(sandboxes.emplace_back(std::move(id)));
+    } else {
+      parts_->runners.observe_at_rest(sandbox);
+    }
+  }
+  services.recovered = true;
+  // Only now is it known how much room the adopted VMs take.
+  parts_->capacity.open();
+  for (const std::string& id : sandboxes) {
+    const Revive revive{services.new_id_within(id, id_prefix::operation)};
+    if (const auto error = co_await error_from(discard(services.entities.submit(id, revive, {})))) {
+      spdlog::warn("{} stays suspended: {}", id, error->message);
+    }
+  }
+  for (auto& id : co_await services.on_pool([&] { return services.views.live_session_ids(); })) {
+    co_await services.entities.recall_session(std::move(id));
+  }
+  co_await parts_->templates.recover();
+  co_await parts_->retention.start();
+  spawn(services.runtime.io, parts_->redactions.finish());
+  spawn(services.runtime.io,
+        services.vmm.collect({services.data.sandboxes(), services.data.snapshots()}));
+  parts_->pools.start();
+}
+
+Task<void> Core::drain(bool suspend) {
+  Services& services = parts_->services;
+  services.draining = true;
+  co_await parts_->pools.drain();
+  if (suspend) co_await suspend_all(services, parts_->runners);
+}
+
+std::optional<std::string> Core::obstacle() const {
+  if (is_log_full_) return "the event log has no room on its disk";
+  return parts_->services.draining ? "draining" : parts_->pools.obstacle();
+}
+
+const SandboxRequests& Core::sandboxes() const { return parts_->sandboxes; }
+
+const SessionRequests& Core::sessions() const { return parts_->sessions; }
+
+const SnapshotRequests& Core::snapshots() const { return parts_->snapshots; }
+
+BackupRequests& Core::backups() const { return parts_->backups; }
+
+const DiskUseRequests& Core::disk_use() const { return parts_->disk_use; }
+
+FileRequests& Core::files() const { return parts_->files; }
+
+GuestRequests& Core::guests() const { return parts_->guests; }
+
+HistoryRequests& Core::history() const { return parts_->history; }
+
+NetworkRequests& Core::network() const { return parts_->network; }
+
+PoolRequests& Core::pools() const { return parts_->pools; }
+
+PortRequests& Core::ports() const { return parts_->ports; }
+
+RedactionRequests& Core::redactions() const { return parts_->redactions; }
+TenantRequests& Core::tenants() const { return parts_->tenants; }
+const TokenRequests& Core::tokens() const { return parts_->tokens; }
+const FleetRequests& Core::fleet() const { return parts_->fleet; }
+TemplateRequests& Core::templates() const { return parts_->templates; }
+
+OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {
+  return {parts_->services.data.output(session.sandbox, session.id), offset};
+}
+
+std::string Core::node_name() const {
+  const SandboxRegistry* registry = parts_->services.registry;
+  return registry != nullptr ? registry->node_name() : "local";
+}
+
+Services& Core::services() const { return parts_->services; }
+
+Custody& Core::custody() const { return parts_->custody; }
+
+const Runtime& Core::runtime() const { return parts_->services.runtime; }
+
+bool Core::step_actors() { return parts_->entities.step(); }
+
+void Core::stop_actors() { parts_->entities.stop(); }
+
+}  // namespace airlock

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "actors/rules/idle_rules.hpp"
+#include "actors/rules/sandbox_status.hpp"
+#include "events/log/output_reader.hpp"
+#include "service/sandboxes/sandbox_requests.hpp"
+#include "service/sandboxes/session_requests.hpp"
+#include "service/sandboxes/snapshot_requests.hpp"
+
+namespace airlock {
+
+// Each has a header of its own. Those of the requests belong to the facade too.
+class BackupRequests;
+class Custody;
+class DiskUseRequests;
+class FileRequests;
+class FleetRequests;
+class GuestRequests;
+class HistoryRequests;
+class NetworkRequests;
+class PoolRequests;
+class PortRequests;
+class RedactionRequests;
+class TemplateRequests;
+class TenantRequests;
+class TokenRequests;
+
+/// The seams of the core. All of it outlives the core.
+struct CoreSurroundings {
+  Runtime runtime;
+  Executor log_executor;  ///< Commits block it, so it should have a thread of its own.
+  ActorScheduling scheduling = ActorScheduling::on_io_thread;
+  DataDirectory data;
+  std::string secret;
+  RandomSource random;
+  HostProbe host_room;
+  KeyValueStore& store;
+  Vmm& vmm;
+  Templates& templates;
+};
+
+/// The facade: all that the APIs see of actors, log and VMs. For the I/O thread only.
+///
+/// To shut down: stop the I/O thread, call stop_actors(), let the other executors finish, destroy
+/// the I/O thread's pending work, and then destroy this.
+class Core {
+ public:
+  /// Opens the log and brings the projections up to date, which blocks.
+  Core(const CoreSurroundings& surroundings, const CoreSettings& settings);
+  ~Core();
+
+  /// Holds tenants to their shares of the host's disk and memory, which it measures in real files
+  /// and processes. Call it before recover().
+  void watch_host();
+
+  /// Picks up every sandbox and command that the log shows alive. Await it before any request.
+  Task<void> recover();
+
+  /// Refuses new work from now on, and gives up the warm pools. With `suspend`, it also suspends
+  /// every sandbox that has a VM; the next recover() wakes those that ran.
+  Task<void> drain(bool suspend);
+
+  /// Why a create cannot succeed at the moment, if it cannot.
+  [[nodiscard]] std::optional<std::string> obstacle() const;
+  /// While the log takes no writes, that is the obstacle.
+  void set_log_full(bool is_full) { is_log_full_ = is_full; }
+  [[nodiscard]] bool is_log_full() const { return is_log_full_; }
+
+  [[nodiscard]] const SandboxRequests& sandboxes() const;
+  [[nodiscard]] const SessionRequests& sessions() const;
+  [[nodiscard]] const SnapshotRequests& snapshots() const;
+  [[nodiscard]] BackupRequests& backups() const;
+  [[nodiscard]] const DiskUseRequests& disk_use() const;
+  [[nodiscard]] FileRequests& files() const;
+  [[nodiscard]] GuestRequests& guests() const;
+  [[nodiscard]] HistoryRequests& history() const;
+  [[nodiscard]] NetworkRequests& network() const;
+  [[nodiscard]] PoolRequests& pools() const;
+  [[nodiscard]] PortRequests& ports() const;
+  [[nodiscard]] RedactionRequests& redactions() const;
+  [[nodiscard]] TemplateRequests& templates() const;
+  [[nodiscard]] TenantRequests& tenants() const;
+  [[nodiscard]] const TokenRequests& tokens() const;
+  [[nodiscard]] const FleetRequests& fleet() const;
+  [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
+  [[nodiscard]] const Runtime& runtime() const;
+  /// `local` on a single host.
+  [[nodiscard]] std::string node_name() const;
+
+  /// For a cluster, which works below the facade.
+  [[nodiscard]] Services& services() const;
+  [[nodiscard]] Custody& custody() const;
+
+  /// See ActorScheduling::stepped.
+  bool step_actors();
+  void stop_actors();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+  bool is_log_full_ = false;
+};
+
+}  // namespace airlock

@@ -1,0 +1,167 @@
+#include "service/files/file_tool_call.hpp"
+
+#include "actors/rules/sandbox_status.hpp"
+#include "base/untrusted_json.hpp"
+#include "service/access/access_records.hpp"
+#include "service/files/change_attempt.hpp"
+#include "service/files/resumable_pipe.hpp"
+
+namespace airlock {
+namespace {
+
+// Long enough to sync or remove a large tree.
+constexpr std::chrono::minutes tool_patience{5};
+constexpr std::chrono::milliseconds tool_use_interval{500};
+constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
+constexpr std::size_t tool_line_bytes_max = 128 * 1024;
+
+/// A call can wait minutes for a guest that sleeps, and must send it no more once its token ends.
+void require_callers_token(const RequestContext& context, const FileScope& scope) {
+  const TokenTable& tokens = context.services.access.tokens();
+  if (const ApiToken* token = tokens.named(scope.caller.cause.principal)) {
+    tokens.require_good(*token);
+  }
+}
+
+/// Holds the guest to the length that it announced, which the client has been told.
+Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
+                                   std::optional<std::uint64_t>& left) {
+  std::string bytes = co_await call->read();
+  if (left) {
+    if (bytes.size() > *left || (bytes.empty() && *left > 0)) throw malformed_answer();
+    *left -= bytes.size();
+  }
+  co_return bytes;
+}
+
+}  // namespace
+
+Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
+                                               std::string tool, Json fields,
+                                               ChangeAttempt* change) {
+  co_await context.sandboxes.get(scope.caller, scope.sandbox);
+  co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
+  const GuestAccess access = co_await context.services.runtime.clock.within(
+      SandboxRequests::guest_patience, context.runners.guest_of(scope.sandbox), guest_not_ready());
+  if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  require_callers_token(context, scope);
+  if (!scope.user) scope.user = access.sandbox.provision->user;
+  fields["tool"] = tool;
+  fields["user"] = *scope.user;
+  if (change != nullptr) co_await change->begin(access);
+  auto pipe =
+      std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
+                                      std::move(fields), change != nullptr ? change->once() : "");
+  co_return std::make_shared<ToolCall>(context, std::move(scope), std::move(pipe));
+}
+
+ToolCall::ToolCall(const RequestContext& context, FileScope scope,
+                   std::shared_ptr<ResumablePipe> pipe)
+    : context_(context),
+      scope_(std::move(scope)),
+      pipe_(std::move(pipe)),
+      used_at_(context.services.runtime.clock.now()) {}
+
+template <class T>
+Task<T> ToolCall::step(Task<T> task) {
+  Clock& clock = context_.services.runtime.clock;
+  if (clock.now() > used_at_ + tool_use_interval) {
+    used_at_ = clock.now();
+    const UseSandbox use{Activity::access,
+                         context_.services.new_id_within(scope_.sandbox, id_prefix::operation)};
+    // A refusal is no reason to stop: a paused guest goes on with its tool once it is resumed.
+    co_await error_from(
+        discard(context_.services.entities.submit(scope_.sandbox, use, scope_.caller.cause)));
+  }
+  try {
+    co_return co_await clock.within(
+        tool_patience, std::move(task),
+        {Errc::not_ready,
+         "the sandbox has slept, or made no progress with the files, for 5 minutes"});
+  } catch (const Failure& failure) {
+    throw file_failure(failure.error());
+  }
+}
+
+Task<Json> ToolCall::opened() { return step(pipe_->opened()); }
+
+Task<std::string> ToolCall::read() { return step(pipe_->read()); }
+
+Task<std::string> ToolCall::await_lines() { return read_whole_lines(*pipe_, unfinished_line_); }
+
+Task<void> ToolCall::write(std::string bytes) {
+  co_await step(pipe_->write(std::move(bytes)));
+  require_callers_token(context_, scope_);
+}
+
+Task<std::string> ToolCall::finish() {
+  co_await step(pipe_->finish());
+  std::string answer;
+  for (std::string part; !(part = co_await read()).empty(); answer += part) {
+    if (answer.size() + part.size() <= tool_answer_bytes_max) continue;
+    throw Failure(Errc::invalid_request, "the answer would be over 16 MiB; ask for less");
+  }
+  co_await step(pipe_->result());
+  co_return answer;
+}
+
+Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
+  co_await record_unsettled(std::move(access), std::move(companions));
+  pipe_->note_recorded();
+}
+
+Task<void> ToolCall::record_unsettled(FilesAccessed access, Events companions) const {
+  access.user = *scope_.user;
+  co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
+                                             std::move(companions));
+}
+
+Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {
+  const auto extent = record_from<FileExtent>(co_await call->opened());
+  std::optional<std::uint64_t> left;
+  if (extent.size) {
+    if (extent.offset > *extent.size || extent.length > *extent.size - extent.offset) {
+      throw malformed_answer();
+    }
+    left = access.bytes = extent.length;
+  }
+  // First, so that no byte leaves without a record.
+  co_await call->record(std::move(access));
+  co_return Download{extent, [call, left]() mutable { return next_of_download(call, left); }};
+}
+
+Task<std::string> read_whole_lines(GuestPipe& pipe, std::string& unfinished_line) {
+  for (;;) {
+    const std::string bytes = co_await pipe.read();
+    if (bytes.empty()) co_return bytes;
+    std::string lines = unfinished_line + bytes;
+    const std::size_t whole = lines.rfind('\n') + 1;
+    unfinished_line = lines.substr(whole);
+    if (unfinished_line.size() > tool_line_bytes_max) throw malformed_answer();
+    lines.resize(whole);
+    if (whole > 0) co_return lines;
+  }
+}
+
+Failure file_failure(Error error) {
+  if (error.code == Errc::not_found) error.details.push_back({"resource", "path"});
+  return Failure(std::move(error));
+}
+
+Failure malformed_answer() {
+  return {Errc::internal, "the guest's answer about its files has the wrong shape"};
+}
+
+Json take_json_line(std::string_view& text) {
+  const std::size_t end = text.find('\n');
+  if (end > tool_line_bytes_max) throw malformed_answer();
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(end + 1);
+  try {
+    return parse_untrusted_json(line);
+  } catch (const Failure&) {
+    throw malformed_answer();
+  }
+}
+
+}  // namespace airlock

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "actors/runners/services.hpp"
+#include "replay-tools/audit_export.hpp"
+#include "replay-tools/time_travel.hpp"
+#include "service/caller.hpp"
+
+namespace airlock {
+
+struct LinkedEvent {
+  Event event;
+  std::uint64_t link = 0;
+  std::string hash;
+  std::string summary;
+};
+
+struct HistoryPart {
+  std::vector<LinkedEvent> events;
+  bool ended = false;  ///< The sandbox is deleted, and nothing in it is left to end.
+};
+
+/// What clients can learn about the past, also of deleted sandboxes. Refusals are thrown.
+class HistoryRequests {
+ public:
+  /// Returns the next piece of an export, or nothing at its end.
+  using Pieces = std::function<Task<std::string>()>;
+
+  HistoryRequests(const Services& services, KeyValueStore& store, Executor log_executor,
+                  std::string_view secret);
+
+  /// All events of the sandbox and of its sessions and operations, oldest first.
+  Task<Page<LinkedEvent>> events(Caller caller, std::string sandbox, PageRequest page) const;
+  /// Some of those after `link`. Waits up to `patience` for the first.
+  Task<HistoryPart> events_after(Caller caller, std::string sandbox, std::uint64_t link,
+                                 Duration patience) const;
+
+  Task<Sandbox> state_at(Caller caller, std::string sandbox, replay::Moment moment) const;
+
+  /// It holds only what is the caller's tenant's.
+  Task<Pieces> export_audit(Caller caller, replay::AuditRequest request) const;
+  /// What this node's log adds to an export that another node makes. Nobody's right is checked.
+  [[nodiscard]] Pieces relay_audit(replay::AuditRequest request) const;
+  [[nodiscard]] std::string audit_public_key() const;
+
+  /// Returns how many entries were wrong. Commits wait meanwhile; reads do not.
+  Task<std::uint64_t> rebuild_projections() const;
+
+ private:
+  /// These wait for the disk.
+  [[nodiscard]] Sandbox own_sandbox(const Caller& caller, const std::string& id) const;
+  [[nodiscard]] Page<LinkedEvent> read_page(const std::string& sandbox, std::uint64_t after_link,
+                                            std::size_t limit) const;
+  [[nodiscard]] bool has_ended(const Sandbox& sandbox) const;
+
+  const Services& services_;
+  KeyValueStore& store_;
+  Executor log_executor_;
+  replay::Archive archive_;
+  std::string audit_key_;
+};
+
+}  // namespace airlock

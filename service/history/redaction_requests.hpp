@@ -1,0 +1,52 @@
+#pragma once
+
+#include "service/log_access.hpp"
+#include "service/request_context.hpp"
+
+namespace airlock {
+
+struct Redaction {
+  std::string sandbox;
+  std::string session;
+  bool text_erased = false;  ///< Otherwise only its output is.
+};
+BOOST_DESCRIBE_STRUCT(Redaction, (), (sandbox, session, text_erased))
+
+/// Erases what a command was given and what it printed. Refusals are thrown.
+class RedactionRequests {
+ public:
+  RedactionRequests(const RequestContext& context, LogAccess log)
+      : context_(context),
+        services_(context.services),
+        log_(std::move(log)),
+        redacting_(services_.runtime.io, 1) {}
+
+  /// Also redacts the sessions that the same process has had in copies of its guest, on any node.
+  /// Returns all, once no file has their text or their output so far. It can be repeated.
+  Task<std::vector<Redaction>> redact(Caller caller, std::string sandbox, std::string id);
+  /// `process` is the id of the session that started it. Skips those in `done`, and adds to it.
+  Task<void> redact_on_this_node(Caller caller, std::string process, std::vector<Redaction>& done);
+
+  /// Removes the files of every session that the log has redacted, also before a crash.
+  Task<void> finish();
+
+ private:
+  Task<Redaction> record(Session session, Cause cause) const;
+  Task<void> erase_output(std::string id) const;
+  Task<void> erase_files() const;
+  Task<void> purge_departed_chains();
+
+  /// These wait for the disk.
+  [[nodiscard]] std::vector<Session> sessions_of_process(const std::string& tenant,
+                                                         const std::string& process) const;
+  [[nodiscard]] bool has_text_apart(const std::string& session) const;
+  [[nodiscard]] std::vector<std::string> keys_with_text(const std::string& session) const;
+
+  const RequestContext& context_;
+  const Services& services_;
+  LogAccess log_;
+  Semaphore redacting_;
+  std::uint64_t removals_purged_ = 0;  ///< The log's count of removed events at the last purge.
+};
+
+}  // namespace airlock

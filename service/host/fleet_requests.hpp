@@ -1,0 +1,42 @@
+#pragma once
+
+#include "actors/runners/capacity/capacity.hpp"
+#include "actors/runners/capacity/sandbox_counts.hpp"
+#include "events/access.hpp"
+
+namespace airlock {
+
+struct TenantUsage {
+  Census::Counts sandboxes;
+  Capacity::Load load;
+  TenantLimits limits;
+};
+
+using UsageByTenant = std::map<std::string, TenantUsage>;
+
+struct HostUsage {
+  Capacity::Load load;
+  std::size_t waiting = 0;  ///< For room.
+  AdmissionSettings limits;
+  HostRoom free;
+  Platform platform;
+};
+
+/// How much of the host is in use, and by whom. Nobody's right is checked.
+class FleetRequests {
+ public:
+  FleetRequests(const Services& services, const Capacity& capacity)
+      : services_(services), capacity_(capacity) {}
+
+  /// On this host.
+  [[nodiscard]] TenantUsage of_tenant(const std::string& name) const;
+  /// On all nodes, if there are more.
+  Task<UsageByTenant> of_tenants(std::vector<std::string> names) const;
+  Task<HostUsage> of_host() const;
+
+ private:
+  const Services& services_;
+  const Capacity& capacity_;
+};
+
+}  // namespace airlock

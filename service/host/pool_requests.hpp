@@ -1,0 +1,80 @@
+#pragma once
+
+#include "actors/runners/pool/warm_pool.hpp"
+#include "images/stock/package_updates.hpp"
+#include "service/caller.hpp"
+
+namespace airlock {
+
+class SandboxRequests;
+
+struct PinnedPoolRequest {
+  std::string template_name;
+  std::optional<std::string> digest;  ///< Empty: of the release that is tagged `latest` now.
+  RequestedSize size;
+  PoolLimits limits;
+  bool enabled = true;
+};
+
+/// What operators can do with warm pools. Nobody's right is checked, and refusals are thrown.
+/// It also gets the default template ready, and the other stock templates that have pools.
+class PoolRequests {
+ public:
+  static constexpr int ready_max = 1024;
+  static constexpr std::size_t settings_max = 256;
+
+  PoolRequests(const Services& services, WarmPool& pool, const SandboxRequests& sandboxes)
+      : services_(services),
+        pool_(pool),
+        sandboxes_(sandboxes),
+        editing_(services.runtime.io, 1),
+        prepared_(services.runtime.io) {}
+
+  /// Reads the settings, and removes the last server's VMs. Run it before any effect.
+  Task<void> recover();
+  void start();
+  Task<void> drain();
+  /// Why a create cannot succeed yet, if it cannot.
+  [[nodiscard]] const std::optional<std::string>& obstacle() const { return obstacle_; }
+
+  /// Of all tenants.
+  [[nodiscard]] std::vector<PoolStatus> pools() const { return pool_.statuses(); }
+  [[nodiscard]] const std::vector<PoolPolicy>& policies() const { return settings_.policies; }
+
+  /// Each replaces what was set for the same template and size. The template is a stock one or the
+  /// caller's tenant's.
+  Task<PoolStatus> put(Caller caller, PinnedPoolRequest request);
+  Task<PoolPolicy> put(Caller caller, PoolPolicy policy);
+  Task<PoolStatus> disable(std::string id);
+
+  /// What Debian has updated in the kernel and the stock roots. Unless it `only_checks`, it also
+  /// rebuilds those parts, which can take minutes, and fills the pools anew.
+  Task<StockUpdates> refresh_stock(bool only_checks);
+
+  /// The ids of the enabled pools of a release.
+  [[nodiscard]] std::vector<std::string> users_of(const std::string& release) const;
+  /// Both throw `conflict` if something is set to keep it warm.
+  void require_release_unused(const std::string& release) const;
+  void require_template_unused(const std::string& tenant, const std::string& name) const;
+
+ private:
+  Task<void> prepare_stock();
+  Task<void> prepare_stock_until_done();
+  Task<Release> resolve(TemplateReference reference);
+  Task<void> change(std::function<void(PoolSettings&)> edit);
+  void replan();
+  [[nodiscard]] PoolStatus status_of(const std::string& id) const;
+
+  const Services& services_;
+  WarmPool& pool_;
+  const SandboxRequests& sandboxes_;
+  PoolSettings settings_;
+  PoolSources sources_;
+  Semaphore editing_;
+  std::optional<std::string> obstacle_ = "preparing the default template";
+  asio::cancellation_signal interrupt_;
+  Condition prepared_;
+  bool preparing_ = false;
+};
+
+}  // namespace airlock

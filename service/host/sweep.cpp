@@ -1,0 +1,37 @@
+#include "service/host/sweep.hpp"
+
+namespace airlock {
+namespace {
+
+Task<void> sweep_folder(const Services& services, Path parent,
+                        std::function<bool(const std::string&)> is_needed) {
+  for (const std::string& name : co_await services.vmm.list(parent)) {
+    if (co_await services.on_pool([&] { return is_needed(name); })) continue;
+    co_await services.vmm.remove(parent / name);
+  }
+}
+
+}  // namespace
+
+Task<void> sweep_unreferenced_files(const Services& services) {
+  const Views& views = services.views;
+  co_await services.on_pool([&] {
+    for (const std::string& id : services.secrets.sandboxes()) {
+      const bool is_snapshot = id.starts_with(id_prefix::snapshot);
+      if (is_snapshot ? !views.snapshot(id) : !views.find<Sandbox>(id).exists()) {
+        services.secrets.erase_all_of(id);
+      }
+    }
+  });
+  // A fork that was interrupted makes its other children from the same image.
+  co_await sweep_folder(services, services.data.scratch(), [&](const std::string& id) {
+    return views.find<Sandbox>(id).phase == SandboxPhase::capturing;
+  });
+  co_await sweep_folder(services, services.data.seeds(), [&](const std::string& id) {
+    return views.find<Sandbox>(id).phase == SandboxPhase::creating;
+  });
+  co_await sweep_folder(services, services.data.snapshots(),
+                        [&](const std::string& id) { return views.snapshot(id).has_value(); });
+}
+
+}  // namespace airlock

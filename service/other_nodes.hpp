@@ -1,0 +1,47 @@
+#pragma once
+
+#include "images/catalog/template_record.hpp"
+#include "service/caller.hpp"
+#include "service/history/history_requests.hpp"
+#include "service/history/redaction_requests.hpp"
+#include "service/host/fleet_requests.hpp"
+
+namespace airlock {
+
+/// What the core asks of all nodes of a cluster. Answers cover this node too. A node that is needed
+/// and does not answer makes a call throw `service_unavailable`. For the I/O thread only.
+class OtherNodes {
+ public:
+  virtual ~OtherNodes() = default;
+
+  virtual Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page,
+                                        SandboxFilter filter) = 0;
+  /// With a `name`, only those that have been given it.
+  virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
+                                         PageRequest page) = 0;
+  /// Leaves out those of nodes that do not answer.
+  virtual Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) = 0;
+  /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly.
+  virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
+  /// Adds what the tenants use of the other nodes.
+  virtual Task<void> add_usage(UsageByTenant& usage) = 0;
+
+  /// These two go to the snapshot's node, which may be this one.
+  virtual Task<Snapshot> snapshot(Caller caller, std::string id) = 0;
+  virtual Task<void> remove_snapshot(Caller caller, Snapshot snapshot) = 0;
+
+  /// Has the other nodes redact the sessions of a process, and adds them to `done`. It throws only
+  /// once all that answer have done so.
+  virtual Task<void> redact_copies(Caller caller, std::string process,
+                                   std::vector<Redaction>& done) = 0;
+
+  /// They throw `conflict` if a warm pool on another node that is up uses it.
+  virtual Task<void> require_template_unused(TemplateKey key) = 0;
+  virtual Task<void> require_release_unused(std::string release) = 0;
+
+  /// The sandbox has been handed over, by etcd's `revision`, and is about to leave this node's log.
+  /// Lists go on showing it as it is now, until its new owner has it.
+  virtual void note_departure(const Sandbox& sandbox, std::int64_t revision) = 0;
+};
+
+}  // namespace airlock

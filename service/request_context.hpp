@@ -1,0 +1,20 @@
+#pragma once
+
+#include "service/sandboxes/session_requests.hpp"
+
+namespace airlock {
+
+class DiskUseRequests;
+
+/// What the requests that build on sandboxes and commands work with. It outlives them.
+struct RequestContext {
+  const Services& services;
+  const IdempotencyGate& gate;
+  const SandboxRequests& sandboxes;
+  const SessionRequests& sessions;
+  const SnapshotRequests& snapshots;
+  Runners& runners;
+  const DiskUseRequests& disk_use;
+};
+
+}  // namespace airlock

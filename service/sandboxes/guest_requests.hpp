@@ -1,0 +1,36 @@
+#pragma once
+
+#include "actors/runners/usage_history.hpp"
+#include "service/request_context.hpp"
+
+namespace airlock {
+
+/// What clients can learn about a sandbox's guest. Refusals are thrown.
+class GuestRequests {
+ public:
+  explicit GuestRequests(const RequestContext& context) : context_(context) {}
+
+  Task<protocol::Usage> usage(Caller caller, std::string sandbox) const;
+
+  /// Oldest first, and up to date if the sandbox runs. Empty if it has no VM.
+  Task<std::vector<UsageSample>> usage_history(Caller caller, std::string sandbox) const;
+
+  // The rest is for the holders of a sandbox's own tokens, so it checks nobody's right.
+
+  /// In its initial state if there has never been one.
+  Task<Sandbox> find(std::string sandbox) const;
+
+  /// Of all that exist, newest first.
+  Task<std::map<std::string, std::vector<std::string>>> ids_by_tenant() const;
+
+  /// The variables that its commands get.
+  Task<Environment> environment(Sandbox sandbox) const;
+
+  /// Returns once the sandbox has begun to pause, stop or go, or has died.
+  Task<void> halt(std::string sandbox) const;
+
+ private:
+  RequestContext context_;
+};
+
+}  // namespace airlock

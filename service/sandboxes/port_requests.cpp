@@ -1,0 +1,137 @@
+#include "service/sandboxes/port_requests.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/runners/runners.hpp"
+#include "guest/protocol/interaction.hpp"
+
+namespace airlock {
+namespace {
+
+// A busy connection tells its sandbox this often, which keeps bytes away from the actor.
+constexpr Duration traffic_report_interval{250};
+
+}  // namespace
+
+Error port_not_open(const std::string& sandbox, int port) {
+  return {Errc::not_found, fmt::format("port {} of {} is not open", port, sandbox)};
+}
+
+class PortRequests::Connection final : public ByteStream {
+ public:
+  Connection(const PortRequests& ports, Cause cause, std::string sandbox)
+      : context_(ports.context_),
+        counts_(ports.connections_),
+        cause_(std::move(cause)),
+        sandbox_(std::move(sandbox)) {
+    int& count = (*counts_)[sandbox_];
+    if (count == connections_max) {
+      throw Failure(Errc::rate_limited,
+                    fmt::format("the sandbox's ports have {} connections already", count));
+    }
+    ++count;
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() override {
+    const auto count = counts_->find(sandbox_);
+    if (--count->second == 0) counts_->erase(count);
+  }
+
+  Task<void> open(int port) {
+    for (;;) {
+      co_await report_use();
+      const GuestAccess access = co_await context_.runners.guest_of(sandbox_);
+      if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+      pipe_ = access.guest->open_pipe(protocol::Connect::op,
+                                      protocol::Connect{static_cast<std::uint16_t>(port)});
+      const std::optional<Error> error = co_await error_from(discard(pipe_->opened()));
+      if (!error) co_return;
+      if (error->code == Errc::rate_limited) throw Failure(*error);
+      if (error->code != Errc::link_lost) throw Failure(Errc::operation_failed, error->message);
+    }
+  }
+
+  Task<std::string> read() override {
+    std::string bytes = co_await pipe_->read();
+    if (!bytes.empty()) co_await report_traffic();
+    co_return bytes;
+  }
+
+  Task<void> write(std::string bytes) override {
+    co_await report_traffic();
+    co_await pipe_->write(std::move(bytes));
+  }
+
+  Task<void> finish() override { return pipe_->finish(); }
+
+ private:
+  Task<void> report_use() {
+    reported_at_ = context_.services.runtime.clock.now();
+    co_await context_.sandboxes.use(cause_, sandbox_, Activity::access);
+  }
+
+  // If the sandbox no longer runs, the pipe says so after the bytes that it still holds.
+  Task<void> report_traffic() {
+    if (context_.services.runtime.clock.now() < reported_at_ + traffic_report_interval) co_return;
+    co_await error_from(report_use());
+  }
+
+  RequestContext context_;
+  std::shared_ptr<std::map<std::string, int>> counts_;
+  Cause cause_;
+  std::string sandbox_;
+  std::unique_ptr<GuestPipe> pipe_;
+  Instant reported_at_;
+};
+
+Task<Exposure> PortRequests::change(Caller caller, std::optional<Idempotency> idempotency,
+                                    std::string sandbox, PortChanged wanted) const {
+  const Services& services = context_.services;
+  const auto commit = [&](Events claim) -> Task<void> {
+    co_await context_.sandboxes.get(caller, sandbox);
+    services.require_serving();
+    co_await services.entities.submit(sandbox, wanted, caller.cause, std::move(claim));
+  };
+  const Semaphore::Guard turn = co_await context_.gate.queue().turn(caller.tenant);
+  co_await context_.gate.once(caller, std::move(idempotency), {.sandbox = sandbox}, commit);
+  const auto state = co_await services.read<Sandbox>(sandbox);
+  const Exposure* found = exposure_of(state, wanted.port);
+  if (found == nullptr) throw Failure(no_such_sandbox(sandbox));
+  Exposure exposure = *found;
+  exposure.open = wanted.open;
+  exposure.is_public = wanted.open && wanted.is_public.value_or(exposure.is_public);
+  co_return exposure;
+}
+
+Task<OpenPort> PortRequests::find(std::string sandbox, int port) const {
+  const auto state = co_await context_.services.read<Sandbox>(sandbox);
+  const Exposure* exposure = exposure_of(state, port);
+  if (exposure == nullptr || !exposure->open) {
+    throw Failure(port_not_open(sandbox, port));
+  }
+  co_return OpenPort{sandbox, state.tenant, *exposure};
+}
+
+Task<void> PortRequests::withdrawal(OpenPort port) const {
+  Watchers::Watch watch(context_.services.watchers, port.sandbox);
+  for (Exposure before = port.exposure;; co_await watch.next_change()) {
+    const auto state = co_await context_.services.read<Sandbox>(port.sandbox);
+    const Exposure* now = exposure_of(state, before.port);
+    if (now == nullptr && !before.open && state.exists()) continue;
+    if (now == nullptr || !now->open) co_return;
+    // Going public is the one change that harms nobody. Any other may hide a close.
+    const bool went_public = now->is_public && !before.is_public;
+    if (now->updated_at != before.updated_at && !went_public) co_return;
+    before = *now;
+  }
+}
+
+Task<std::unique_ptr<ByteStream>> PortRequests::connect(Cause cause, OpenPort port) {
+  auto connection = std::make_unique<Connection>(*this, std::move(cause), port.sandbox);
+  co_await context_.services.runtime.clock.within(
+      SandboxRequests::guest_patience, connection->open(port.exposure.port), guest_not_ready());
+  co_return connection;
+}
+
+}  // namespace airlock

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "service/request_context.hpp"
+
+namespace airlock {
+
+/// An open port, as it was when it was looked up.
+struct OpenPort {
+  std::string sandbox;
+  std::string tenant;
+  Exposure exposure;
+};
+
+Error port_not_open(const std::string& sandbox, int port);
+
+/// What clients can do with the ports of guests. Refusals are thrown.
+class PortRequests {
+ public:
+  /// For each sandbox. It is below the link's limit on pipes, so that file calls still get one.
+  static constexpr int connections_max = 192;
+
+  explicit PortRequests(const RequestContext& context) : context_(context) {}
+
+  /// Opens or closes a port. A replay changes nothing, and reports what was asked for.
+  Task<Exposure> change(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                        PortChanged wanted) const;
+
+  /// Throws the same `not_found` for a closed port and an unknown sandbox. It checks nobody's
+  /// right.
+  Task<OpenPort> find(std::string sandbox, int port) const;
+
+  /// Returns once the port has been closed, or is no longer public as it was. One that only the
+  /// sandbox's Ingress has opened is passed with an Exposure that is not `open`.
+  Task<void> withdrawal(OpenPort port) const;
+
+  /// Connecting and traffic count as access. Throws `operation_failed` if nothing listens.
+  /// The connection ends with the guest's link.
+  Task<std::unique_ptr<ByteStream>> connect(Cause cause, OpenPort port);
+
+ private:
+  class Connection;
+
+  RequestContext context_;
+  /// By sandbox. Shared with the connections, which can outlive this at shutdown.
+  std::shared_ptr<std::map<std::string, int>> connections_ =
+      std::make_shared<std::map<std::string, int>>();
+};
+
+}  // namespace airlock

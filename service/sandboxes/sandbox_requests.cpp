@@ -1,0 +1,349 @@
+#include "service/sandboxes/sandbox_requests.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/runners/capacity/sandbox_counts.hpp"
+#include "actors/runners/cluster_seams.hpp"
+#include "actors/runners/forks.hpp"
+#include "actors/runners/runners.hpp"
+#include "images/catalog/template_catalog.hpp"
+#include "service/access/tenant_requests.hpp"
+#include "service/host/limit_operations.hpp"
+#include "service/other_nodes.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr int vcpu_max = 32;
+constexpr int disk_mib_max = 128 * 1024;
+
+constexpr std::size_t lifecycle_links_per_read = 512;
+
+void require_quantity(const char* name, std::optional<int> value, int least, int most) {
+  if (!value || (*value >= least && *value <= most)) return;
+  throw Failure(Errc::invalid_request, fmt::format("{} must be from {} to {}", name, least, most),
+                {{"field", std::string("resources.") + name}});
+}
+
+Task<Census::Reservation> reserve_sandboxes(const Services& services, std::string tenant,
+                                            std::int64_t count) {
+  Census::Reservation places =
+      services.census.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
+  if (services.quotas != nullptr && count > 0)
+    co_await services.quotas->confirm_sandboxes(tenant, count);
+  co_return places;
+}
+
+struct Resolution {
+  Condition changed;
+  bool has_ended = false;
+  std::optional<Error> error;
+};
+
+Task<void> resolve_into(std::shared_ptr<Resolution> resolution, Templates& templates,
+                        TemplateReference reference, RequestedSize size) {
+  const auto prepare = [&]() -> Task<void> {
+    TemplateCatalog* catalog = templates.catalog();
+    const TemplateCatalog::Hold files =
+        catalog != nullptr ? catalog->hold(reference.name) : nullptr;
+    const Release release = co_await templates.resolve(reference);
+    co_await templates.base_image(release, size.over(release.default_size));
+  };
+  resolution->error = co_await error_from(prepare());
+  resolution->has_ended = true;
+  resolution->changed.notify();
+}
+
+}  // namespace
+
+std::vector<std::string> names_in(const Environment& env) {
+  std::vector<std::string> names;
+  names.reserve(env.size());
+  for (const auto& [name, value] : env) names.push_back(name);
+  return names;
+}
+
+Error guest_not_ready() { return {Errc::not_ready, "the guest has not answered yet; try again"}; }
+
+void SandboxRequests::require_in_range(const RequestedSize& size) const {
+  require_quantity("vcpu", size.vcpu, 1, vcpu_max);
+  require_quantity("memory_mib", size.memory_mib, memory_mib_min,
+                   services_.settings.memory_mib_max);
+  require_quantity("disk_mib", size.disk_mib, 1, disk_mib_max);
+}
+
+void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy) const {
+  const std::optional<std::string> obstacle = services_.vmm.network_obstacle();
+  if (!obstacle || !policy || (!policy->allows_by_default && policy->allow.empty())) return;
+  throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
+}
+
+bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
+  const TemplateCatalog* catalog = services_.templates.catalog();
+  return StockTemplates::is_stock(name) ||
+         (catalog != nullptr && catalog->has({.name = name, .tenant = caller.tenant}));
+}
+
+Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
+                                           Duration patience) const {
+  require_in_range(spec.size);
+  const std::string& reference = spec.template_reference;
+  const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
+  spawn(services_.runtime.io,
+        resolve_into(resolution, services_.templates,
+                     TemplateReference::parse(reference, caller.tenant), spec.size));
+  co_await services_.runtime.clock.within(
+      patience, resolution->changed.until([&] { return resolution->has_ended; }),
+      {Errc::not_ready, "this host is preparing the template " + reference +
+                            " for its first use, which can take minutes; try again"});
+  if (const std::optional<Error>& error = resolution->error) {
+    const bool lacks_release = reason_from(*error, "").code == "template_release_not_found";
+    throw Failure(lacks_release ? Errc::not_found : error->code, error->message);
+  }
+}
+
+Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
+                                       SandboxSpec spec, Environment env,
+                                       std::optional<std::string> snapshot, bool disk_only) const {
+  if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
+  require_in_range(spec.size);
+  require_network_for(spec.network);
+  spec.env_names = names_in(env);
+
+  const Semaphore::Guard turn =
+      co_await gate_.queue().turn(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  std::unique_ptr<WarmPool::Offer> warm;
+  if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
+  const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
+  const std::string incarnation = warm ? warm->incarnation() : services_.new_id("");
+  const CreateSandbox command{{caller.tenant, std::move(spec), incarnation},
+                              services_.new_id_within(id, id_prefix::operation)};
+  const auto commit = [&](Events claim) -> Task<void> {
+    services_.require_serving();
+    runners_.capacity().require_place_in_queue(
+        command.created.spec.size.over({.memory_mib = memory_mib_min}), Capacity::Priority::create);
+    const Census::Reservation place = co_await reserve_sandboxes(services_, caller.tenant, 1);
+    co_await services_.require_disk_room();
+    co_await services_.require_disk_share(
+        paying_tenant(services_, caller.tenant, command.created.spec.name), DiskClaim::create);
+    if (warm) warm->accept();
+    const std::optional<Error> error = co_await error_from(
+        commit_creation(caller, id, command, env, snapshot, disk_only, std::move(claim)));
+    if (!error && warm) warm->confirm();
+    if (!error) co_return;
+    if (!may_have_been_stored(*error)) {
+      if (snapshot) co_await services_.vmm.remove(services_.data.seeds() / id);
+      co_await services_.on_pool([&] { services_.secrets.erase_all_of(id); });
+    }
+    throw Failure(*error);
+  };
+  const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
+                                               {.sandbox = id, .made = command.operation}, commit);
+  co_return Accepted{claim.sandbox, claim.made};
+}
+
+Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, CreateSandbox command,
+                                            Environment env, std::optional<std::string> snapshot,
+                                            bool disk_only, Events claim) const {
+  if (snapshot) {
+    const Snapshot source = co_await snapshots_.get(caller, std::nullopt, *snapshot);
+    const std::optional<Error> error = co_await error_from(
+        services_.vmm.share(services_.data.snapshots() / source.id, services_.data.seeds() / id));
+    co_await snapshots_.get(caller, std::nullopt,
+                            *snapshot);  // It may have been deleted meanwhile.
+    if (error) throw Failure(*error);
+    command.created.spec.template_reference = source.template_reference;
+    command.created.ancestry = co_await ancestry_from(services_, source.sandbox, source.provision);
+    command.created.ancestry->snapshot = source.id;
+    command.created.ancestry->disk_only = disk_only;
+  }
+  if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
+  SandboxRegistry::Newcomer newcomer{id, caller.tenant, command.created.spec.template_reference,
+                                     claim.empty() ? "" : claim.front().stream};
+  co_await enrolled(
+      services_.registry, std::move(newcomer),
+      discard(services_.entities.submit(id, std::move(command), caller.cause, std::move(claim))));
+}
+
+Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempotency> idempotency,
+                                            std::string sandbox, std::string operation,
+                                            SandboxCommand command) const {
+  const auto commit = [&](Events claim) -> Task<void> {
+    co_await get(caller, sandbox);
+    services_.require_serving();
+    const auto* request = std::get_if<RequestOperation>(&command);
+    const Census::Reservation places = co_await reserve_sandboxes(
+        services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
+    co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
+  };
+  const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
+  const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
+                                               {.sandbox = sandbox, .made = operation}, commit);
+  co_return Accepted{claim.sandbox, claim.made};
+}
+
+Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency> idempotency,
+                                        std::string sandbox, OperationRequest asked) const {
+  OperationQueued operation{services_.new_id_within(sandbox, id_prefix::operation), asked.kind};
+  if (asked.kind == OperationKind::fork_sandbox) {
+    if (asked.children < 1 || asked.children > fork_children_max) {
+      throw Failure(Errc::invalid_request,
+                    fmt::format("count must be from 1 to {}", fork_children_max),
+                    {{"field", "count"}});
+    }
+    operation.children_timeout_ms = asked.children_timeout_ms;
+    while (std::ssize(operation.children) < asked.children)
+      operation.children.push_back(services_.new_id(id_prefix::sandbox));
+  } else if (asked.kind == OperationKind::checkpoint_sandbox) {
+    if (is_id(asked.snapshot.value_or(""), id_prefix::snapshot)) {
+      throw Failure(Errc::invalid_request, "a label may not look like an id", {{"field", "label"}});
+    }
+    operation.snapshot = services_.new_id_within(sandbox, id_prefix::snapshot);
+    operation.label = asked.snapshot;
+    operation.snapshot_name = asked.snapshot_name;
+    operation.keeps_environment = asked.keeps_environment;
+  } else if (asked.kind == OperationKind::rollback_sandbox) {
+    operation.snapshot = asked.snapshot.value_or("");
+    operation.restart = asked.restart;
+  }
+  if (asked.kind == OperationKind::start_sandbox || asked.kind == OperationKind::rollback_sandbox)
+    operation.incarnation = services_.new_id("");
+  co_return co_await submit_once(caller, idempotency, sandbox, operation.operation,
+                                 RequestOperation{operation});
+}
+
+Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency> idempotency,
+                                       std::string sandbox, SandboxUpdated changes) const {
+  if (changes.size.disk_mib)
+    throw Failure(Errc::invalid_request, "a disk cannot be resized",
+                  {{"field", "resources.disk_mib"}});
+  require_in_range(changes.size);
+  require_network_for(changes.network);
+  const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
+  co_return co_await submit_once(caller, idempotency, sandbox, operation,
+                                 UpdateSandbox{operation, changes});
+}
+
+Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,
+                                                 std::optional<Idempotency> idempotency,
+                                                 std::string sandbox, Duration timeout) const {
+  const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
+  co_return co_await submit_once(caller, idempotency, sandbox, operation,
+                                 SetIdleTimeout{operation, timeout});
+}
+
+Task<Sandbox> SandboxRequests::set_timeout(Caller caller, std::string sandbox,
+                                           SetTimeout timeout) const {
+  co_await get(caller, sandbox);
+  services_.require_serving();
+  co_return co_await services_.entities.submit(sandbox, timeout, caller.cause);
+}
+
+Task<void> SandboxRequests::set_retention(Caller caller, std::string sandbox,
+                                          RetentionSet retention) const {
+  co_await get(caller, sandbox);
+  services_.require_serving();
+  co_await services_.entities.submit(sandbox, retention, caller.cause);
+}
+
+Task<Operation> SandboxRequests::outcome(Caller caller, Accepted accepted) const {
+  Operation found;
+  while (!found.ended())
+    found = co_await operation(caller, accepted.operation, std::chrono::hours(1));
+  if (found.error) throw Failure(*found.error);
+  co_return found;
+}
+
+Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity activity) const {
+  services_.require_serving();
+  const auto before = co_await services_.read<Sandbox>(sandbox);
+  if (!before.exists()) throw Failure(sandbox_not_running(before));
+  co_await services_.entities.submit(
+      sandbox, UseSandbox{activity, services_.new_id_within(sandbox, id_prefix::operation)}, cause);
+  GuestAccess access = co_await services_.runtime.clock.within(
+      guest_patience, runners_.guest_of(sandbox), guest_not_ready());
+  if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  co_return std::move(access.sandbox);
+}
+
+Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::string sandbox,
+                                                        std::uint64_t link,
+                                                        Duration patience) const {
+  LifecycleEvents found{.last_link = link};
+  co_await watch(sandbox, patience, [&] {
+    return services_.on_pool([&] {
+      const auto state = services_.views.find<Sandbox>(sandbox);
+      if (state.tenant != caller.tenant) throw Failure(no_such_sandbox(sandbox));
+      const std::vector<Record> records =
+          services_.log.read_chain(sandbox, found.last_link, lifecycle_links_per_read);
+      for (const Record& record : records) {
+        Event event = record.event();
+        ++found.last_link;
+        if (event.stream.starts_with(id_prefix::operation))
+          found.events.emplace_back(found.last_link, std::move(event));
+      }
+      const bool read_all = records.size() < lifecycle_links_per_read;
+      found.ended = read_all && !state.exists();
+      return found.ended || !read_all || !found.events.empty();
+    });
+  });
+  co_return found;
+}
+
+Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
+  auto sandbox = co_await services_.read<Sandbox>(id);
+  if (!sandbox.exists() || sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
+  co_return sandbox;
+}
+
+Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
+                                          SandboxFilter filter) const {
+  // A build's sandboxes are its own node's business.
+  if (services_.other_nodes != nullptr && caller.tenant != builder_tenant) {
+    co_return co_await services_.other_nodes->sandboxes(caller.tenant, page, filter);
+  }
+  co_return co_await services_.on_pool(
+      [&] { return services_.views.sandboxes(caller.tenant, page, filter); });
+}
+
+Task<Operation> SandboxRequests::read_operation(const Caller& caller, const std::string& id) const {
+  auto found = co_await services_.read<Operation>(id);
+  if (!found.exists() || found.tenant != caller.tenant) {
+    throw Failure(Errc::not_found, "there is no operation " + id);
+  }
+  co_return found;
+}
+
+Task<Operation> SandboxRequests::operation(Caller caller, std::string id, Duration patience) const {
+  Operation found;
+  co_await watch(id, patience, [&]() -> Task<bool> {
+    found = co_await read_operation(caller, id);
+    co_return found.ended();
+  });
+  co_return found;
+}
+
+Task<Events> SandboxRequests::operation_events(Caller caller, std::string id,
+                                               std::uint64_t sequence, Duration patience) const {
+  Events events;
+  co_await watch(id, patience, [&]() -> Task<bool> {
+    const bool ended = (co_await read_operation(caller, id)).ended();
+    events = co_await services_.on_pool([&] { return services_.log.read_stream(id, sequence); });
+    co_return ended || !events.empty();
+  });
+  co_return events;
+}
+
+Task<void> SandboxRequests::watch(std::string id, Duration patience,
+                                  std::function<Task<bool>()> look) const {
+  Watchers::Watch changes(services_.watchers, id);
+  if (co_await look() || patience <= Duration::zero()) co_return;
+  const auto keep_looking = [&]() -> Task<void> {
+    do {
+      co_await changes.next_change();
+    } while (!co_await look());
+  };
+  co_await services_.runtime.clock.finishes_within(patience, keep_looking());
+}
+
+}  // namespace airlock

@@ -1,0 +1,124 @@
+#pragma once
+
+#include "service/idempotent.hpp"
+#include "service/sandboxes/snapshot_requests.hpp"
+
+namespace airlock {
+
+struct Accepted {
+  std::string sandbox;
+  std::string operation;
+};
+
+class Runners;
+class WarmPool;
+
+struct OperationRequest {
+  OperationKind kind{};
+  int children = 0;                     ///< Of a fork.
+  std::optional<std::string> snapshot;  ///< A checkpoint's label; a rollback's id or label.
+  bool restart = false;
+  std::optional<std::string> snapshot_name;
+  std::optional<std::int64_t> children_timeout_ms;
+  bool keeps_environment = false;
+};
+
+struct LifecycleEvents {
+  std::vector<std::pair<std::uint64_t, Event>> events;  ///< Each with its link.
+  std::uint64_t last_link = 0;                          ///< How far the chain has been read.
+  bool ended = false;                                   ///< There will be no more.
+};
+
+/// What clients can do with sandboxes and their operations. Refusals are thrown.
+class SandboxRequests {
+ public:
+  /// How long a request waits for a guest that is starting or busy, before it is `not_ready`.
+  static constexpr std::chrono::seconds guest_patience{45};
+  static constexpr int memory_mib_min = 128;
+
+  static constexpr int fork_children_max = 100;
+
+  SandboxRequests(const Services& services, const IdempotencyGate& gate,
+                  const SnapshotRequests& snapshots, Runners& runners, WarmPool& pool)
+      : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners), pool_(pool) {}
+
+  /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
+  /// With `disk_only`, the sandbox boots from the snapshot's disk.
+  Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
+                        Environment env, std::optional<std::string> snapshot = {},
+                        bool disk_only = false) const;
+  /// What create() would throw now because the server is busy. Asking is far cheaper.
+  [[nodiscard]] std::optional<Error> overload(const Caller& caller) const {
+    return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  }
+
+  /// Names an idempotency key across a cluster.
+  [[nodiscard]] std::string key_stream(const Caller& caller, const std::string& scoped_key) const {
+    return gate_.stream_of(caller.tenant, scoped_key);
+  }
+
+  Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                         OperationRequest asked) const;
+  Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                        SandboxUpdated changes) const;
+  Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
+                                  std::string sandbox, Duration timeout) const;
+
+  Task<Sandbox> set_timeout(Caller caller, std::string sandbox, SetTimeout timeout) const;
+  Task<void> set_retention(Caller caller, std::string sandbox, RetentionSet retention) const;
+
+  /// Waits for the operation's end, and returns it if it has succeeded. Throws why it has not.
+  Task<Operation> outcome(Caller caller, Accepted accepted) const;
+
+  /// Counts as use of the sandbox, and waits for a wake if its policy makes one.
+  /// Returns it once it is running, or throws why it will not be.
+  Task<Sandbox> use(Cause cause, std::string sandbox, Activity activity) const;
+
+  /// The events of a sandbox's operations after the `link` of its chain, some at a time.
+  /// Waits up to `patience` for more.
+  Task<LifecycleEvents> lifecycle_events(Caller caller, std::string sandbox, std::uint64_t link,
+                                         Duration patience = {}) const;
+
+  Task<Sandbox> get(Caller caller, std::string id) const;
+  Task<Page<Sandbox>> list(Caller caller, PageRequest page, SandboxFilter filter = {}) const;
+
+  /// Waits up to `patience` for the operation to end, and returns it as it then is.
+  Task<Operation> operation(Caller caller, std::string id, Duration patience = {}) const;
+
+  /// The operation's events after `sequence`. Waits up to `patience` for the first of them, unless
+  /// the operation has ended.
+  Task<Events> operation_events(Caller caller, std::string id, std::uint64_t sequence,
+                                Duration patience = {}) const;
+
+  [[nodiscard]] bool knows_template(const Caller& caller, const std::string& name) const;
+  /// Waits until its template has a snapshot of its size. Throws `not_found`, or `not_ready` if
+  /// that is still being made, which then goes on.
+  Task<void> await_template(Caller caller, SandboxSpec spec, Duration patience) const;
+
+  void require_in_range(const RequestedSize& size) const;
+  [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }
+
+ private:
+  /// Runs `look` now and after each change to `id`, until it returns true or `patience` is over.
+  Task<void> watch(std::string id, Duration patience, std::function<Task<bool>()> look) const;
+  Task<Accepted> submit_once(Caller caller, std::optional<Idempotency> idempotency,
+                             std::string sandbox, std::string operation,
+                             SandboxCommand command) const;
+  Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
+                             std::optional<std::string> snapshot, bool disk_only,
+                             Events claim) const;
+  void require_network_for(const std::optional<NetworkPolicy>& policy) const;
+  Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
+
+  const Services& services_;
+  const IdempotencyGate& gate_;
+  const SnapshotRequests& snapshots_;
+  Runners& runners_;
+  WarmPool& pool_;
+};
+
+Error guest_not_ready();
+
+std::vector<std::string> names_in(const Environment& env);
+
+}  // namespace airlock

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "images/catalog/blob_store.hpp"
+#include "images/catalog/template_record.hpp"
+#include "service/request_context.hpp"
+#include "service/templates/build_log.hpp"
+
+namespace airlock {
+
+inline constexpr std::string_view build_id_prefix = "build_";
+
+struct BuildRequest {
+  BuildPlan plan;
+  std::vector<std::string> tags;  ///< Moved to the release. None: `latest`.
+  std::optional<std::string> description;
+  std::optional<std::string> id;  ///< If the client knows it already. Then it joins no other build.
+};
+
+struct StartedBuild {
+  std::string id;
+  bool shared = false;  ///< The same build was under way already.
+};
+
+/// Runs builds, a few at a time, and publishes what they give. Refusals are thrown.
+class BuildQueue {
+ public:
+  explicit BuildQueue(const RequestContext& context);
+
+  /// Settles what the last server left unfinished.
+  Task<void> recover();
+
+  Task<StartedBuild> start(Caller caller, std::string name, BuildRequest request);
+  /// Waits up to `patience` for the build to end, and returns it as it then is.
+  /// If it has ended, its log is whole.
+  Task<BuildRecord> get(TemplateKey key, std::string id, Duration patience = {});
+  Task<BuildRecord> cancel(TemplateKey key, std::string id);
+
+  /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
+  /// and there is no more.
+  Task<std::string> read_log(std::string id, std::uint64_t offset);
+  /// Does not wait.
+  Task<std::vector<LogLine>> read_lines(std::string id, std::uint64_t first, std::size_t limit);
+
+ private:
+  struct Job;
+
+  [[nodiscard]] TemplateCatalog& catalog() const;
+  [[nodiscard]] std::string own_node() const;
+  /// Of a cluster's services.
+  [[nodiscard]] bool is_outage(const Error& error) const;
+  Task<void> record_failure(const Job& job, std::string message);
+  [[nodiscard]] bool may_run(const Job& job) const;
+  static Task<void> require_blobs(BlobStore& store, const BuildPlan& plan);
+  Task<void> carry_out(std::shared_ptr<Job> job);
+  Task<void> build_and_publish(Job& job);
+  Task<void> publish(const Job& job, TemplateImage image);
+  Task<void> clean_up(const Job& job);
+
+  RequestContext context_;
+  Semaphore admitting_;
+  Condition jobs_changed_;
+  std::vector<std::shared_ptr<Job>> jobs_;  ///< Oldest first.
+};
+
+}  // namespace airlock

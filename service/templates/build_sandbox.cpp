@@ -1,0 +1,127 @@
+#include "service/templates/build_sandbox.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/runners/runners.hpp"
+#include "events/log/output_reader.hpp"
+#include "images/catalog/template_catalog.hpp"
+#include "service/host/disk_use_requests.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::chrono::hours step_time_max{1};
+constexpr std::size_t transfer_bytes = 128 * 1024;
+
+Error step_took_too_long() { return {Errc::operation_failed, "it took more than an hour"}; }
+
+void require_success(const Session& session) {
+  const ProcessEnd end = session.end.value_or(ProcessEnd{});
+  if (end.status == ExitStatus::exited && end.exit_code == 0) return;
+  if (end.status == ExitStatus::timed_out) throw Failure(step_took_too_long());
+  std::string message = end.signal ? fmt::format("signal {} ended the command", *end.signal)
+                                   : fmt::format("the command exited with {}", end.exit_code);
+  if (end.reason) message += " (" + end.reason->message + ')';
+  throw Failure(Errc::operation_failed, message);
+}
+
+Task<void> await_commands(RequestContext context, std::string sandbox) {
+  const Path output = context.services.data.output(sandbox, "");
+  for (const std::string& id :
+       co_await context.services.on_pool([&] { return list_folder(output); })) {
+    if (is_session_id(id)) co_await context.sessions.progress_beyond(id, UINT64_MAX);
+  }
+}
+
+}  // namespace
+
+BuildSandbox::BuildSandbox(const RequestContext& context, std::string build)
+    : context_(context), caller_{builder_tenant, {.request_id = std::move(build)}} {}
+
+Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::string> build,
+                                    Duration patience) {
+  const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
+  const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
+  // All are asked for first, so that they run at the same time.
+  std::vector<Accepted> deletions;
+  for (const Sandbox& sandbox : all.items) {
+    if (build && sandbox.spec.name != build) continue;
+    deletions.push_back(co_await context.sandboxes.request(caller, std::nullopt, sandbox.id,
+                                                           {OperationKind::delete_sandbox}));
+  }
+  for (const Accepted& deletion : deletions) {
+    co_await context.sandboxes.operation(caller, deletion.operation, patience);
+    co_await context.services.runtime.clock.finishes_within(
+        patience, await_commands(context, deletion.sandbox));
+    co_await context.disk_use.purge(caller, deletion.sandbox);
+  }
+}
+
+Task<void> BuildSandbox::start(SandboxSpec spec) {
+  spec.name = caller_.cause.request_id;
+  const Accepted accepted = co_await context_.sandboxes.create(caller_, std::nullopt, spec, {});
+  const Operation creation =
+      co_await context_.sandboxes.operation(caller_, accepted.operation, step_time_max);
+  if (creation.phase != OperationPhase::succeeded) {
+    throw Failure(creation.error.value_or(step_took_too_long()));
+  }
+  id_ = accepted.sandbox;
+  // So that what the agent wrote as it started is no part of a layer.
+  co_await call_tool({{"tool", "note_root"}});
+}
+
+Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log, LogLevel level) {
+  command.timeout_ms = Duration(step_time_max).count();
+  const Session session =
+      co_await context_.sessions.create(caller_, std::nullopt, id_, command, env);
+  SessionProgress progress = co_await context_.sessions.start(caller_.cause, session.id, false);
+  OutputReader reader(context_.services.data.output(id_, session.id), 0);
+  while (progress.session.in_guest() || reader.offset() < progress.output_length) {
+    progress = co_await context_.sessions.progress_beyond(session.id, reader.offset());
+    if (reader.offset() >= progress.output_length) continue;
+    const OutputPage page =
+        co_await context_.services.on_pool([&] { return reader.read(progress.output_length); });
+    std::string text;
+    for (const StoredChunk& stored : page.chunks) text += stored.chunk.bytes;
+    co_await log.add_output(std::move(text), level);
+  }
+  require_success(progress.session);
+}
+
+Task<std::shared_ptr<Guest>> BuildSandbox::guest() {
+  co_await context_.sandboxes.use(caller_.cause, id_, Activity::access);
+  const GuestAccess access = co_await context_.runners.guest_of(id_);
+  if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+  co_return access.guest;
+}
+
+Task<void> BuildSandbox::call_tool(Json request, std::optional<Path> input) {
+  const Services& services = context_.services;
+  const auto call = [&]() -> Task<void> {
+    const std::shared_ptr<Guest> linked = co_await guest();
+    const std::unique_ptr<GuestPipe> pipe = linked->open_pipe(protocol::tool_op, request);
+    for (std::uint64_t offset = 0; input; offset += transfer_bytes) {
+      std::string part = co_await services.on_pool(
+          [&] { return File(*input, O_RDONLY).read_at(offset, transfer_bytes); });
+      if (part.empty()) break;
+      co_await pipe->write(std::move(part));
+    }
+    co_await pipe->finish();
+    co_await pipe->result();
+  };
+  co_await services.runtime.clock.within(step_time_max, call(), step_took_too_long());
+}
+
+Task<void> BuildSandbox::export_changes(Path archive) {
+  const Runtime& runtime = context_.services.runtime;
+  const auto call = [&]() -> Task<void> {
+    const std::shared_ptr<Guest> linked = co_await guest();
+    const std::unique_ptr<GuestPipe> pipe =
+        linked->open_pipe(protocol::tool_op, {{"tool", "export_changes"}});
+    co_await receive_file(runtime, [&] { return pipe->read(); }, archive);
+    co_await pipe->result();
+  };
+  co_await runtime.clock.within(step_time_max, call(), step_took_too_long());
+}
+
+}  // namespace airlock

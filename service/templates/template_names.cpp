@@ -1,0 +1,50 @@
+#include "service/templates/template_names.hpp"
+
+#include "images/catalog/template_catalog.hpp"
+#include "service/other_nodes.hpp"
+#include "service/templates/template_rules.hpp"
+
+namespace airlock {
+namespace {
+
+constexpr std::size_t snapshots_per_search = 1000;
+
+}  // namespace
+
+bool is_template_name(const RequestContext& context, const TemplateKey& key) {
+  const TemplateCatalog* catalog = context.services.templates.catalog();
+  return StockTemplates::is_stock(key.name) ||
+         (catalog != nullptr && catalog->records().contains(key));
+}
+
+Task<void> require_no_snapshot_named(const RequestContext& context, TemplateKey key) {
+  const Caller caller{key.tenant};
+  // One node that is down must not stop every tenant's builds.
+  OtherNodes* others = context.services.other_nodes;
+  for (std::optional<std::string> after = ""; after;) {
+    const PageRequest next{snapshots_per_search, *after};
+    const Page<Snapshot> page =
+        co_await (others != nullptr ? others->reachable_snapshots(key.tenant, next)
+                                    : context.snapshots.list(caller, std::nullopt, next));
+    for (const Snapshot& snapshot : page.items) {
+      if (!snapshot.name || !snapshot.name->starts_with(key.name + ':')) continue;
+      throw Failure(Errc::conflict,
+                    "a snapshot has this name (" + snapshot.id + "); give the template another",
+                    {{"reason", "snapshot_has_name"}});
+    }
+    after = page.next;
+  }
+}
+
+Task<void> add_template(const RequestContext& context, TemplateRecord record) {
+  TemplateCatalog& catalog = require_catalog(context.services.templates);
+  const TemplateKey key = record.key();
+  if (!is_template_name(context, key)) co_await require_no_snapshot_named(context, key);
+  co_await catalog.add(std::move(record));
+  if (const auto clash = co_await error_from(require_no_snapshot_named(context, key))) {
+    co_await catalog.remove(key);
+    throw Failure(*clash);
+  }
+}
+
+}  // namespace airlock

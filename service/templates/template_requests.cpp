@@ -1,0 +1,137 @@
+#include "service/templates/template_requests.hpp"
+
+#include "images/catalog/template_catalog.hpp"
+#include "service/host/pool_requests.hpp"
+#include "service/other_nodes.hpp"
+#include "service/templates/template_names.hpp"
+#include "service/templates/template_rules.hpp"
+
+namespace airlock {
+namespace {
+
+void apply_changes(const TemplateChanges& changes, TemplateRecord& record) {
+  if (changes.description) record.description = changes.description;
+  if (changes.network) record.network = changes.network;
+  if (changes.snapshot_policy) record.snapshot_policy = *changes.snapshot_policy;
+}
+
+const std::string& release_tagged(const TemplateRecord& record, const std::string& tag) {
+  if (const auto found = record.tags.find(tag); found != record.tags.end()) return found->second;
+  throw Failure(Errc::not_found, "there is no release '" + record.name + ':' + tag + "'");
+}
+
+}  // namespace
+
+TemplateCatalog& TemplateRequests::catalog() const {
+  return require_catalog(context_.services.templates);
+}
+
+Task<void> TemplateRequests::recover() {
+  if (context_.services.templates.catalog() == nullptr) co_return;
+  co_await builds_.recover();
+  spawn(context_.services.runtime.io, catalog().keep_tidy());
+}
+
+bool TemplateRequests::is_usable(const TemplateKey& key) const {
+  return catalog().has({.name = key.name, .tenant = key.tenant});
+}
+
+bool TemplateRequests::has_name(const TemplateKey& key) const {
+  return is_template_name(context_, key);
+}
+
+Task<void> TemplateRequests::require_name_usable(TemplateKey key) const {
+  if (!has_name(key)) co_await require_no_snapshot_named(context_, std::move(key));
+}
+
+std::vector<const TemplateRecord*> TemplateRequests::records(const Caller& caller) const {
+  return catalog().records_of(caller.tenant);
+}
+
+const TemplateRecord& TemplateRequests::record(const TemplateKey& key) const {
+  return catalog().record(key);
+}
+
+Task<void> TemplateRequests::create(TemplateKey key, TemplateChanges settings) {
+  require_template_name(key.name);
+  TemplateRecord record{
+      .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
+  apply_changes(settings, record);
+  co_await add_template(context_, std::move(record));
+}
+
+Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {
+  if (changes.snapshot_policy) context_.sandboxes.require_in_range(changes.snapshot_policy->size);
+  co_await catalog().change(key, [&](TemplateRecord& record) { apply_changes(changes, record); });
+}
+
+Task<void> TemplateRequests::remove(TemplateKey key) {
+  pools_.require_template_unused(key.tenant, key.name);
+  if (OtherNodes* others = context_.services.other_nodes)
+    co_await others->require_template_unused(key);
+  co_await catalog().remove(std::move(key));
+}
+
+Task<std::string> TemplateRequests::upload(const Caller& caller,
+                                           std::function<Task<std::string>()> source) {
+  const std::string tenant = caller.tenant;
+  co_await context_.services.require_disk_share(tenant, DiskClaim::store);
+  co_return co_await catalog().blobs(tenant).receive(std::move(source));
+}
+
+TemplateKey TemplateRequests::owner_of(const Caller& caller, const std::string& release) const {
+  for (const TemplateRecord* record : records(caller)) {
+    if (std::ranges::count(record->releases, release, &ReleaseRecord::id) != 0)
+      return record->key();
+  }
+  throw Failure(Errc::not_found, "there is no release " + release);
+}
+
+Task<TemplateKey> TemplateRequests::move_tag(Caller caller, std::string release, std::string tag,
+                                             std::optional<std::string> expected) {
+  require_tag(tag);
+  const TemplateKey key = owner_of(caller, release);
+  co_await catalog().change(key, [&](TemplateRecord& record) {
+    std::ignore = owner_of(caller, release);  // It may have been deleted meanwhile.
+    if (expected && record.tags[tag] != *expected) {
+      throw Failure(Errc::conflict, "the tag " + tag + " is not on the expected release");
+    }
+    record.tags[tag] = release;
+  });
+  co_return key;
+}
+
+Task<std::string> TemplateRequests::copy_tag(TemplateKey key, std::string source,
+                                             std::vector<std::string> tags) {
+  for (const std::string& tag : tags) require_tag(tag);
+  std::string digest;
+  co_await catalog().change(key, [&](TemplateRecord& record) {
+    const std::string release = release_tagged(record, source);
+    for (const std::string& tag : tags) record.tags[tag] = release;
+    digest = std::ranges::find(record.releases, release, &ReleaseRecord::id)->digest;
+  });
+  co_return digest;
+}
+
+Task<void> TemplateRequests::remove_release(Caller caller, std::string release) {
+  const TemplateKey key = owner_of(caller, release);
+  if (OtherNodes* others = context_.services.other_nodes)
+    co_await others->require_release_unused(release);
+  co_await catalog().change(key, [&](TemplateRecord& record) {
+    if (const auto tags = record.tags_of({.id = release}); !tags.empty()) {
+      throw Failure(Errc::conflict,
+                    "the release has the tag " + tags.front() + "; move or remove that first");
+    }
+    pools_.require_release_unused(release);
+    std::erase_if(record.releases, [&](const ReleaseRecord& each) { return each.id == release; });
+  });
+}
+
+Task<void> TemplateRequests::remove_tags(TemplateKey key, std::vector<std::string> tags) {
+  co_await catalog().change(key, [&](TemplateRecord& record) {
+    for (const std::string& tag : tags) std::ignore = release_tagged(record, tag);
+    for (const std::string& tag : tags) record.tags.erase(tag);
+  });
+}
+
+}  // namespace airlock

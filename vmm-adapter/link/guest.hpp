@@ -1,0 +1,71 @@
+#pragma once
+
+#include "base/byte_stream.hpp"
+#include "base/json.hpp"
+#include "events/output.hpp"
+#include "guest/protocol/messages.hpp"
+
+namespace airlock {
+
+struct ProcessProgress {
+  std::vector<Chunk> chunks;
+  std::optional<protocol::Exit> exit;  ///< Comes with or after the last chunk.
+};
+
+/// Follows one process in a guest. Dropping it leaves the process alone.
+class ProcessStream {
+ public:
+  virtual ~ProcessStream() = default;
+  /// Returns the pid, or throws why the process could not start.
+  virtual Task<int> started() = 0;
+  /// Waits for more, and returns all that has arrived.
+  virtual Task<ProcessProgress> next() = 0;
+  /// Lets the agent drop the output below `offset`, and send more.
+  virtual void acknowledge(std::uint64_t offset) = 0;
+};
+
+/// Bytes to and from a tool or a port in a guest. It ends with its link, and dropping it
+/// aborts the other end. Each call throws the guest's refusal once there is one; read() only after
+/// the bytes that came before it. What is written after the other end has succeeded is dropped.
+class GuestPipe : public ByteStream {
+ public:
+  /// What the other end announced when it began, or else its result.
+  virtual Task<Json> opened() = 0;
+  /// It comes only after all bytes have been read.
+  virtual Task<Json> result() = 0;
+};
+
+/// One link to a guest's agent, for the I/O thread only. Dropping the last reference closes it.
+///
+/// Once it is closed, every call throws `link_lost`, and the request may or may not have taken
+/// effect. Repeat it on the next link of the same incarnation. No call has a deadline of its own.
+class Guest {
+ public:
+  virtual ~Guest() = default;
+
+  virtual std::unique_ptr<ProcessStream> run(const protocol::Run& request) = 0;
+
+  virtual std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) = 0;
+
+  /// Whether the agent keeps a tool across links, as `protocol::Call` asks. That of 0.1.0 does not.
+  [[nodiscard]] virtual bool keeps_calls() const { return false; }
+
+  /// Returns the agent's answer, or throws its refusal.
+  virtual Task<Json> call(std::string_view op, Json fields, std::string attachment) = 0;
+
+  template <class Request>
+  Task<Json> call(const Request& request, std::string attachment = {}) {
+    return call(Request::op, request, std::move(attachment));
+  }
+
+  virtual void close() = 0;
+  [[nodiscard]] virtual bool is_open() const = 0;
+
+  /// Waits until the link is closed. Returns how the guest broke the protocol, if it did.
+  virtual Task<std::optional<std::string>> closed() = 0;
+};
+
+/// Runs a command to its end and returns its exit, discarding the output.
+Task<protocol::Exit> run_to_end(Guest& guest, protocol::Run request);
+
+}  // namespace airlock

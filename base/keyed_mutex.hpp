@@ -5,13 +5,13 @@
 namespace airlock {
 
 /// Lets one coroutine at a time work on each key.
-class Turns {
+class KeyedMutex {
  public:
-  using Turn = std::shared_ptr<void>;
+  using Lock = std::shared_ptr<void>;
 
-  explicit Turns(Executor executor) : executor_(std::move(executor)) {}
+  explicit KeyedMutex(Executor executor) : executor_(std::move(executor)) {}
 
-  Task<Turn> take(std::string key) {
+  Task<Lock> lock(std::string key) {
     auto held = std::make_shared<Held>(queue_of(key));
     held->guard = co_await held->queue->acquire();
     co_return held;

@@ -20,25 +20,25 @@ Context::Context(const NodeSurroundings& around, NodeSettings chosen)
     : NodeSurroundings(around),
       settings(std::move(chosen)),
       services(core.services()),
-      custody(core.custody()),
+      chain_transfer(core.chain_transfer()),
       clock(services.runtime.clock),
       identity(read_identity(services.data).value()),
-      comings_and_goings(services.runtime.io) {}
+      move_locks(services.runtime.io) {}
 
-Task<std::optional<Title>> Context::title_of(std::string sandbox) {
+Task<std::optional<OwnerEntry>> Context::owner_entry_of(std::string sandbox) {
   const std::optional<Entry> entry = co_await coordinator.get(key::owner(sandbox));
-  co_return entry ? std::optional(title_in(*entry)) : std::nullopt;
+  co_return entry ? std::optional(owner_entry_in(*entry)) : std::nullopt;
 }
 
-Task<Title> Context::amend(Title title, std::optional<OwnerRecord> owner) {
-  Step step{.guards = {own_generation(), title.guard()}};
-  change_owner(step, title.sandbox, &title.owner, owner ? &*owner : nullptr);
+Task<OwnerEntry> Context::amend(OwnerEntry owner_entry, std::optional<OwnerRecord> owner) {
+  Step step{.guards = {own_generation(), owner_entry.guard()}};
+  change_owner(step, owner_entry.sandbox, &owner_entry.owner, owner ? &*owner : nullptr);
   const Outcome outcome = co_await coordinator.take(std::move(step));
   if (!outcome.held) {
     throw Failure(Errc::service_unavailable,
-                  "the owner of " + title.sandbox + " has changed; try again");
+                  "the owner of " + owner_entry.sandbox + " has changed; try again");
   }
-  co_return Title{title.sandbox, owner.value_or(OwnerRecord{}), outcome.revision};
+  co_return OwnerEntry{owner_entry.sandbox, owner.value_or(OwnerRecord{}), outcome.revision};
 }
 
 Task<std::vector<std::string>> Context::ids_in(std::string index) {

@@ -14,21 +14,21 @@ struct Context : NodeSurroundings {
 
   NodeSettings settings;
   Services& services;
-  Custody& custody;
+  ChainTransfer& chain_transfer;
   Clock& clock;
   NodeIdentity identity;
   Revision generation = 0;
   /// The cluster's format, which the Roster keeps. It may lag, and that is safe.
   int format = cluster_format::whole_images;
   /// Whoever makes a sandbox come or go takes its turn first.
-  Turns comings_and_goings;
+  KeyedMutex move_locks;
 
   /// Fails once the node has been given up, or has joined again.
   [[nodiscard]] Guard own_generation() const { return {key::nodes + settings.name, generation}; }
 
-  Task<std::optional<Title>> title_of(std::string sandbox);
+  Task<std::optional<OwnerEntry>> owner_entry_of(std::string sandbox);
   /// Replaces or removes the record of one of this node's sandboxes, or throws.
-  Task<Title> amend(Title title, std::optional<OwnerRecord> owner);
+  Task<OwnerEntry> amend(OwnerEntry owner_entry, std::optional<OwnerRecord> owner);
   /// The ids in one of the indexes of owner records.
   Task<std::vector<std::string>> ids_in(std::string index);
   /// Of the sandbox's chain here. Zero if there is none.

@@ -15,9 +15,9 @@ namespace {
 constexpr const char* status_verb = "status";
 constexpr const char* draining_verb = "draining";
 constexpr const char* arrived_verb = "arrived";
-constexpr std::chrono::seconds status_patience{10};
-constexpr std::chrono::seconds arrival_patience{30};
-constexpr std::chrono::minutes leaving_patience{5};
+constexpr std::chrono::seconds status_timeout{10};
+constexpr std::chrono::seconds arrival_timeout{30};
+constexpr std::chrono::minutes leaving_timeout{5};
 constexpr std::chrono::seconds offer_interval{1};
 constexpr Duration drain_interval{250};
 constexpr int usual_memory_mib = 512;
@@ -28,17 +28,17 @@ struct Node::Parts final : SandboxRegistry {
   Parts(const NodeSurroundings& around, const NodeSettings& settings)
       : context(around, settings),
         ledger(context.services),
-        doors(context.services.runtime),
+        gate(context.services.runtime),
         roster(context),
         membership(context),
         placement(context, roster),
         enrolment(context, membership),
         shipper(context, ledger, membership,
-                [this](std::string id) { return arrivals.clear_away(std::move(id)); }),
-        arrivals(context, ledger, shipper, doors),
-        departures(context, {roster, placement, ledger, shipper, doors}),
-        succession(context, roster, placement, membership),
-        locator(context, roster, doors, arrivals, membership),
+                [this](std::string id) { return inbound_moves.clear_away(std::move(id)); }),
+        inbound_moves(context, ledger, shipper, gate),
+        outbound_moves(context, {roster, placement, ledger, shipper, gate}),
+        failover(context, roster, placement, membership),
+        locator(context, roster, gate, inbound_moves, membership),
         side_branches(context, locator),
         offering(context.services.runtime.io, 1) {}
 
@@ -49,7 +49,7 @@ struct Node::Parts final : SandboxRegistry {
   }
 
   Task<void> publish_offer() {
-    const Semaphore::Guard turn = co_await offering.acquire();
+    const Semaphore::Guard lock = co_await offering.acquire();
     co_await membership.publish(
         co_await placement.own_offer(is_draining || context.services.draining));
   }
@@ -59,7 +59,7 @@ struct Node::Parts final : SandboxRegistry {
     if (!is_draining) co_return;
     const auto move_all = [this]() -> Task<void> {
       co_await publish_offer();
-      is_drained = co_await departures.move_all(
+      is_drained = co_await outbound_moves.move_all(
                        [this] { return is_draining && !context.services.draining; }) == 0;
     };
     drain_trouble = co_await error_from(move_all());
@@ -68,10 +68,10 @@ struct Node::Parts final : SandboxRegistry {
   }
 
   Task<NodeStatus> status() {
-    NodeStatus now{
-        .sandboxes = std::ssize(co_await context.custody.sandboxes()) + arrivals.pending(),
-        .unshipped = shipper.backlog(),
-        .is_draining = is_draining};
+    NodeStatus now{.sandboxes = std::ssize(co_await context.chain_transfer.sandboxes()) +
+                                inbound_moves.pending(),
+                   .unshipped = shipper.backlog(),
+                   .is_draining = is_draining};
     const Services& services = context.services;
     co_await services.on_pool([&] {
       now.machines = std::ranges::count_if(services.views.live_sandbox_ids(), [&](const auto& id) {
@@ -81,7 +81,7 @@ struct Node::Parts final : SandboxRegistry {
     // Only etcd can say that nothing is on its way here.
     if (is_draining && !is_drained) now.sandboxes = std::max<std::int64_t>(now.sandboxes, 1);
     for (const auto& trouble :
-         {shipper.trouble(), arrivals.trouble(), is_draining ? drain_trouble : std::nullopt}) {
+         {shipper.trouble(), inbound_moves.trouble(), is_draining ? drain_trouble : std::nullopt}) {
       if (trouble) now.trouble = trouble;
     }
     co_return now;
@@ -98,15 +98,15 @@ struct Node::Parts final : SandboxRegistry {
 
   Context context;
   Ledger ledger;
-  Doors doors;
+  MigrationGate gate;
   Roster roster;
   Membership membership;
   Placement placement;
   Enrolment enrolment;
   Shipper shipper;
-  Arrivals arrivals;
-  Departures departures;
-  Succession succession;
+  InboundMoves inbound_moves;
+  OutboundMoves outbound_moves;
+  Failover failover;
   Locator locator;
   SideBranches side_branches;
   Semaphore offering;
@@ -119,7 +119,8 @@ Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
     : parts_(std::make_unique<Parts>(surroundings, settings)) {
   Parts* parts = parts_.get();
   parts->context.services.registry = parts;
-  parts->context.custody.allow_text_apart(parts->context.format >= cluster_format::text_apart);
+  parts->context.chain_transfer.allow_text_apart(parts->context.format >=
+                                                 cluster_format::text_apart);
   Peers& peers = surroundings.peers;
   peers.serve(status_verb,
               [parts](Json /*nothing*/) -> Task<Json> { co_return co_await parts->status(); });
@@ -131,7 +132,7 @@ Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
     co_return Json::object();
   });
   peers.serve(arrivals_verb, [parts](Json /*nothing*/) -> Task<Json> {
-    co_await parts->arrivals.look();
+    co_await parts->inbound_moves.look();
     co_return Json::object();
   });
 }
@@ -150,8 +151,8 @@ Task<void> Node::join() {
 Task<void> Node::start() {
   Parts* parts = parts_.get();
   parts->shipper.start();
-  parts->arrivals.start();
-  parts->succession.start();
+  parts->inbound_moves.start();
+  parts->failover.start();
   parts->side_branches.start();
   co_await error_from(parts->publish_offer());
   parts->context.repeat("telling the others of this node", offer_interval,
@@ -168,7 +169,7 @@ Task<void> Node::fencing() const {
 Task<void> Node::leave() {
   Parts& parts = *parts_;
   co_await error_from(parts.publish_offer());
-  co_await parts.context.clock.finishes_within(leaving_patience, parts.shipper.flush());
+  co_await parts.context.clock.finishes_within(leaving_timeout, parts.shipper.flush());
   if (const std::int64_t left = parts.shipper.backlog(); left > 0) {
     spdlog::warn("{} sandboxes have changes that are on this node alone until its next start",
                  left);
@@ -197,14 +198,14 @@ std::optional<std::string> Node::obstacle() const {
   return parts_->context.core.obstacle();
 }
 
-Task<Node::Lead> Node::locate(std::string id, bool afresh) {
+Task<Node::OwnerLocation> Node::locate(std::string id, bool afresh) {
   return parts_->locator.locate(std::move(id), afresh);
 }
 
 Task<void> Node::departure_of(std::string sandbox) {
-  Doors& doors = parts_->doors;
-  Watchers::Watch watch(doors.departures(), sandbox);
-  if (doors.has_departed(sandbox)) co_return;
+  MigrationGate& gate = parts_->gate;
+  Watchers::Watch watch(gate.outbound_moves(), sandbox);
+  if (gate.has_departed(sandbox)) co_return;
   if ((co_await parts_->context.services.read<Sandbox>(sandbox)).phase == SandboxPhase::absent)
     co_return;
   co_await watch.next_change();
@@ -218,22 +219,25 @@ Task<std::optional<std::string>> Node::sandbox_of_key(std::string key_stream) {
 std::optional<Member> Node::place(const std::string& tenant, const std::string& template_name,
                                   std::optional<int> memory_mib,
                                   const std::set<std::string>& avoided) {
-  Wish wish{tenant, template_name, memory_mib.value_or(usual_memory_mib), std::nullopt, avoided};
-  if (parts_->is_draining) wish.avoided.insert(name());
-  std::optional<Member> best = parts_->placement.choose(wish);
+  PlacementRequest placement_request{tenant, template_name, memory_mib.value_or(usual_memory_mib),
+                                     std::nullopt, avoided};
+  if (parts_->is_draining) placement_request.avoided.insert(name());
+  std::optional<Member> best = parts_->placement.choose(placement_request);
   return best && best->name != name() ? best : std::nullopt;
 }
 
 Task<void> Node::find_room_for(std::string sandbox) {
   Parts& parts = *parts_;
   const auto state = co_await parts.context.services.read<Sandbox>(sandbox);
-  if (!has_resting_folder(state) || parts.doors.is_shut(sandbox)) co_return;
-  const Wish wish = wish_of(state);
+  if (!has_resting_folder(state) || parts.gate.is_closed(sandbox)) co_return;
+  const PlacementRequest placement_request = placement_request_of(state);
   const Offer own = co_await parts.placement.own_offer(parts.is_draining);
-  if (suits({name(), "", own}, wish) && own.free_memory_mib >= wish.memory_mib) co_return;
-  if (!parts.placement.has_room_elsewhere(wish)) co_return;
+  if (suits({name(), "", own}, placement_request) &&
+      own.free_memory_mib >= placement_request.memory_mib)
+    co_return;
+  if (!parts.placement.has_room_elsewhere(placement_request)) co_return;
   if (const std::optional<Error> error =
-          co_await error_from(detached(parts.departures.move(sandbox, "")))) {
+          co_await error_from(detached(parts.outbound_moves.move(sandbox, "")))) {
     spdlog::warn("{} waits for room here: {}", sandbox, error->message);
   }
 }
@@ -244,7 +248,7 @@ Task<Whereabouts> Node::whereabouts(std::string sandbox) {
   const auto state = co_await context.services.read<Sandbox>(sandbox);
   if (state.phase == SandboxPhase::absent) throw Failure(no_such_sandbox(sandbox));
   Whereabouts found{name(), co_await context.epoch_of(sandbox),
-                    co_await context.custody.links_of(sandbox), uploaded.links};
+                    co_await context.chain_transfer.links_of(sandbox), uploaded.links};
   if (uploaded.folder && !uploaded.folder->files.empty())
     found.uploaded_disk_from = uploaded.folder->since;
   for (const Snapshot& snapshot : state.snapshots) {
@@ -259,9 +263,10 @@ Task<Whereabouts> Node::whereabouts(std::string sandbox) {
 }
 
 Task<void> Node::move(std::string sandbox, std::string to) {
-  if (to != name()) co_await detached(parts_->departures.move(sandbox, std::move(to)));
-  if (const Lead lead = co_await locate(sandbox, true); lead.elsewhere) {
-    co_await parts_->context.peers.call(*lead.elsewhere, arrived_verb, sandbox, arrival_patience);
+  if (to != name()) co_await detached(parts_->outbound_moves.move(sandbox, std::move(to)));
+  if (const OwnerLocation location = co_await locate(sandbox, true); location.elsewhere) {
+    co_await parts_->context.peers.call(*location.elsewhere, arrived_verb, sandbox,
+                                        arrival_timeout);
   }
 }
 
@@ -269,7 +274,7 @@ Task<NodeStatus> Node::status_of(std::string node) {
   if (node == name()) co_return co_await parts_->status();
   const Member member = co_await parts_->roster.member(node, Errc::not_found);
   co_return (
-      co_await parts_->context.peers.call(member, status_verb, Json::object(), status_patience))
+      co_await parts_->context.peers.call(member, status_verb, Json::object(), status_timeout))
       .get<NodeStatus>();
 }
 
@@ -277,12 +282,12 @@ Task<NodeStatus> Node::set_draining(std::string node, bool is_draining) {
   if (node == name()) co_return co_await parts_->set_draining(is_draining);
   const Member member = co_await parts_->roster.member(node, Errc::not_found);
   co_return (
-      co_await parts_->context.peers.call(member, draining_verb, is_draining, status_patience))
+      co_await parts_->context.peers.call(member, draining_verb, is_draining, status_timeout))
       .get<NodeStatus>();
 }
 
 Task<std::int64_t> Node::forget(std::string node) {
-  return parts_->succession.give_up(std::move(node));
+  return parts_->failover.give_up(std::move(node));
 }
 
 }  // namespace airlock::cluster

@@ -23,7 +23,7 @@ struct NodeSurroundings {
   Core& core;
   Coordinator& coordinator;
   ObjectStore& objects;
-  FolderShelf& shelf;
+  FolderStore& folder_store;
   Peers& peers;
   Fence& fence;
 };
@@ -56,13 +56,13 @@ BOOST_DESCRIBE_STRUCT(Whereabouts, (),
 class Node {
  public:
   /// Keeps a move from suspending the sandbox, for a few seconds at most.
-  using Visit = std::shared_ptr<void>;
+  using RequestGuard = std::shared_ptr<void>;
 
   /// Where a request belongs.
-  struct Lead {
+  struct OwnerLocation {
     std::optional<Member> elsewhere;  ///< Empty: here. That goes for what exists nowhere, too.
     std::string sandbox;              ///< Set if it is here.
-    Visit visit;                      ///< Then hold this until the answer begins.
+    RequestGuard request_guard;       ///< Then hold this until the answer begins.
   };
 
   Node(const NodeSurroundings& surroundings, const NodeSettings& settings);
@@ -94,7 +94,7 @@ class Node {
 
   /// `id` is that of a sandbox, or of its session, operation or snapshot. It waits while the
   /// sandbox moves. It asks etcd only if it is not here, and then only if `afresh` or not recently.
-  Task<Lead> locate(std::string id, bool afresh = false);
+  Task<OwnerLocation> locate(std::string id, bool afresh = false);
   /// Returns when the sandbox has left this node. It can be cancelled.
   Task<void> departure_of(std::string sandbox);
   /// The sandbox that a create with this key has made, or is making.

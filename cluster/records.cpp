@@ -2,7 +2,7 @@
 
 namespace airlock::cluster {
 
-Title title_in(const Entry& entry) {
+OwnerEntry owner_entry_in(const Entry& entry) {
   return {key::last_part(entry.key), decode_record<OwnerRecord>(entry), entry.revision};
 }
 
@@ -16,7 +16,7 @@ void change_owner(Step& step, const std::string& sandbox, const OwnerRecord* fro
   if (to != nullptr) {
     values[key::owner(sandbox)] = to_text(*to);
     values[key::held_by(to->node) + sandbox] = "";
-    if (to->state == Tenure::arriving || to->is_lost)
+    if (to->state == OwnershipState::arriving || to->is_lost)
       values[key::arriving_at(to->node) + sandbox] = to_text(*to);
   }
   for (auto& [name, value] : values) step.changes.push_back({name, std::move(value)});
@@ -26,7 +26,7 @@ OwnerRecord passed_to(const std::string& node, OwnerRecord owner, bool is_lost) 
   owner.from = std::exchange(owner.node, node);
   owner.is_lost = is_lost;
   ++owner.epoch;
-  if (owner.state == Tenure::held) owner.state = Tenure::arriving;
+  if (owner.state == OwnershipState::held) owner.state = OwnershipState::arriving;
   return owner;
 }
 

@@ -10,7 +10,7 @@ namespace airlock::cluster {
 
 namespace key {
 
-inline constexpr const char* charter = "cluster";
+inline constexpr const char* cluster_record = "cluster";
 /// Names the object by which nodes know the right bucket.
 inline constexpr const char* bucket = "bucket";
 inline constexpr const char* nodes = "nodes/";
@@ -33,12 +33,12 @@ inline std::string last_part(const std::string& key) { return key.substr(key.rfi
 
 }  // namespace key
 
-struct Charter {
+struct ClusterRecord {
   int version = cluster_format::newest;  ///< The cluster's format.
   std::string id;
   std::string key;  ///< In hex.
 };
-BOOST_DESCRIBE_STRUCT(Charter, (), (version, id, key))
+BOOST_DESCRIBE_STRUCT(ClusterRecord, (), (version, id, key))
 
 /// Its revision is the node's generation, which guards every step that the node takes as an owner.
 struct NodeRecord {
@@ -55,13 +55,13 @@ BOOST_DESCRIBE_STRUCT(NodeRecord, (),
                       (version, disk, url, platform, takeover, lease_seconds, is_lost, max_format))
 
 /// `expired`: retention has removed it, and what was uploaded is going too.
-BOOST_DEFINE_ENUM_CLASS(Tenure, held, arriving, expired)
+BOOST_DEFINE_ENUM_CLASS(OwnershipState, held, arriving, expired)
 
 struct OwnerRecord {
   int version = 1;
   std::string node;
   std::uint64_t epoch = 1;
-  Tenure state = Tenure::held;
+  OwnershipState state = OwnershipState::held;
   std::string tenant;
   std::string template_reference;
   std::string from;      ///< The owner before.
@@ -71,7 +71,7 @@ BOOST_DESCRIBE_STRUCT(OwnerRecord, (),
                       (version, node, epoch, state, tenant, template_reference, from, is_lost))
 
 /// An owner record as it was read.
-struct Title {
+struct OwnerEntry {
   std::string sandbox;
   OwnerRecord owner;
   Revision revision = 0;
@@ -100,7 +100,7 @@ inline std::optional<Entry> only_entry(const std::vector<Entry>& found) {
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
-Title title_in(const Entry& entry);
+OwnerEntry owner_entry_in(const Entry& entry);
 
 /// Adds the changes that replace the record `from` by `to`, with the indexes. Either may be null.
 void change_owner(Step& step, const std::string& sandbox, const OwnerRecord* from,

@@ -83,7 +83,7 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   if (died) sandbox.incarnation_end = *reached.reason;
 
   // Neither a death, nor the server's restart, nor a move, nor a limit gives it more time.
-  const bool moved = !went_back && !died && !is_interlude(by) && !is_imposed;
+  const bool moved = !went_back && !died && !is_system_requester(by) && !is_imposed;
   if (moved || left == SandboxPhase::creating) {
     restart_lifetime(sandbox, left, at);
   } else if (died && sandbox.spec.lifetime.action != IdleAction::remove) {

@@ -16,7 +16,7 @@ BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout
                         resource_limit)
 
 /// Whether it suspends a sandbox only for as long as it has no server to run on.
-inline bool is_interlude(Requester by) {
+inline bool is_system_requester(Requester by) {
   return by == Requester::server_shutdown || by == Requester::move;
 }
 

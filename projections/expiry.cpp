@@ -44,7 +44,7 @@ bool lists_any(const KeyValueStore& store, const std::string& index) {
 }
 
 /// Whether its guest's processes may yet turn up in a copy, which then looks their sessions up.
-bool can_have_offspring(const KeyValueStore& store, const std::string& id) {
+bool can_have_forks(const KeyValueStore& store, const std::string& id) {
   const auto sandbox = Views(store).find<Sandbox>(id);
   return sandbox.exists() || !sandbox.snapshots.empty() || lists_any(store, table::unborn_of(id));
 }
@@ -80,7 +80,7 @@ DuePage history_due(const KeyValueStore& store, Instant cutoff, const std::strin
 
 Instant history_needed_until(const KeyValueStore& store, const std::string& sandbox) {
   const Views views(store);
-  const auto passes_on = [&](const std::string& heir) { return can_have_offspring(store, heir); };
+  const auto passes_on = [&](const std::string& heir) { return can_have_forks(store, heir); };
   if (passes_on(sandbox) || any_listed(store, table::heirs_of(routing_key(sandbox)), passes_on) ||
       lists_any(store, table::live_sessions_of(sandbox)) ||
       is_awaited_by_parent(views, views.find<Sandbox>(sandbox))) {

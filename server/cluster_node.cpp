@@ -31,11 +31,11 @@ ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
       etcd_(runtime_, settings.etcd),
       s3_(runtime_, settings.s3),
       objects_(s3_, etcd_, cluster::read_identity(host.core.services().data).value()),
-      shelf_(runtime_, etcd_, objects_, host.core.services().data.cluster() / "shelf",
-             random_bytes),
+      folder_store_(runtime_, etcd_, objects_, host.core.services().data.cluster() / "shelf",
+                    random_bytes),
       peers_(runtime_, host.core.services().data.read_key(), host.options.tls_certificate),
       fence_(runtime_, host.core.services().data),
-      surroundings_{host.core, etcd_, objects_, shelf_, peers_, fence_},
+      surroundings_{host.core, etcd_, objects_, folder_store_, peers_, fence_},
       node_(surroundings_, settings.node),
       sharing_(surroundings_, node_, host.templates),
       gateway_(node_, peers_, host.core, host.credentials, host.options.domain, host.native,
@@ -46,7 +46,7 @@ Task<void> ClusterNode::join() {
   co_await sharing_.require_fit();
   co_await node_.join();
   co_await sharing_.start();
-  spawn(runtime_.io, shelf_.keep_tidy());
+  spawn(runtime_.io, folder_store_.keep_tidy());
 }
 
 }  // namespace airlock

@@ -39,13 +39,13 @@ class ClusterNode {
   cluster::EtcdCoordinator etcd_;
   cluster::S3Store s3_;
   cluster::MarkedStore objects_;
-  cluster::ObjectShelf shelf_;
+  cluster::BlobFolderStore folder_store_;
   http::HttpPeers peers_;
   cluster::WatchdogFence fence_;
   cluster::NodeSurroundings surroundings_;
   cluster::Node node_;
   cluster::Sharing sharing_;
-  http::Gateway gateway_;
+  http::ClusterRouter gateway_;
 };
 
 }  // namespace airlock

@@ -184,9 +184,9 @@ struct Server::Parts {
         cluster_node(node_for(options)),
         observer(cluster_node ? cluster_node->gateway() : e2b, metrics,
                  logged_requests_of(options)),
-        occupancy(runtime, connections_that_fit(options)),
+        connection_limits(runtime, connections_that_fit(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
-                occupancy},
+                connection_limits},
         endpoint{listener.url(), data_listener.url(),
                  http::api_token_from(
                      first_token_secret(data.read_key(), core.services().access.first_token().id)),
@@ -300,7 +300,7 @@ struct Server::Parts {
   http::e2b::Api e2b;
   std::unique_ptr<ClusterNode> cluster_node;  ///< Null on a single host.
   http::Observer observer;
-  http::Occupancy occupancy;
+  http::ConnectionLimits connection_limits;
   http::Service service;
   Endpoint endpoint;
   asio::signal_set signals;

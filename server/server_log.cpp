@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t unwritten_lines_max = 4096;
 constexpr std::chrono::milliseconds gathering_time{10};
-constexpr std::chrono::seconds last_lines_patience{2};
+constexpr std::chrono::seconds last_lines_timeout{2};
 
 Json fields_of(const spdlog::details::log_msg& entry) {
   const std::string_view text(entry.payload.data(), entry.payload.size());
@@ -44,7 +44,7 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
 
   void await_flush() {
     std::unique_lock lock(flushing_);
-    flushed_.wait_for(lock, last_lines_patience, [this] { return is_flushed_; });
+    flushed_.wait_for(lock, last_lines_timeout, [this] { return is_flushed_; });
   }
 
  private:

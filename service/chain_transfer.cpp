@@ -13,7 +13,7 @@ constexpr int closing_attempts_max = 5;
 
 }  // namespace
 
-Task<std::vector<std::string>> Custody::sandboxes() const {
+Task<std::vector<std::string>> ChainTransfer::sandboxes() const {
   std::vector<std::string> ids;
   co_await services_.on_pool([&] {
     access_.store.scan(log_key::heads, "", [&](std::string_view id, std::string_view /*head*/) {
@@ -24,13 +24,13 @@ Task<std::vector<std::string>> Custody::sandboxes() const {
   co_return ids;
 }
 
-Task<std::uint64_t> Custody::links_of(std::string id) const {
+Task<std::uint64_t> ChainTransfer::links_of(std::string id) const {
   const std::optional<std::string> head =
       co_await services_.on_pool([&] { return access_.store.get(log_key::head(id)); });
   co_return head ? decode_ordinal(*head) : 0;
 }
 
-Task<void> Custody::close(std::string id) {
+Task<void> ChainTransfer::close(std::string id) {
   for (int attempt = 0; attempt < closing_attempts_max; ++attempt) {
     if (attempt > 0) co_await services_.runtime.clock.sleep(retry_delay);
     co_await suspend_for(Requester::move, services_, id);
@@ -40,7 +40,7 @@ Task<void> Custody::close(std::string id) {
 }
 
 // Between two commits, so that nothing can wake it after the look.
-Task<bool> Custody::close_if_at_rest(std::string id) {
+Task<bool> ChainTransfer::close_if_at_rest(std::string id) {
   co_return co_await blocking(access_.executor, [&] {
     const bool may_close =
         is_at_rest(services_.views.find<Sandbox>(id)) && !takes_part_in_copying(access_.store, id);
@@ -49,7 +49,7 @@ Task<bool> Custody::close_if_at_rest(std::string id) {
   });
 }
 
-Task<void> Custody::reopen(std::string id) {
+Task<void> ChainTransfer::reopen(std::string id) {
   co_await blocking(access_.executor, [&] { log_.set_closed(id, false); });
   co_await services_.entities.submit(id, Revive{services_.new_id_within(id, id_prefix::operation)},
                                      {});
@@ -60,7 +60,7 @@ Task<void> Custody::reopen(std::string id) {
 }
 
 // The chain stays closed, so that an actor that still knows the sandbox cannot begin another.
-Task<void> Custody::remove(std::string id) {
+Task<void> ChainTransfer::remove(std::string id) {
   const auto sandbox = co_await services_.read<Sandbox>(id);
   // Once its actor has answered, the runners have heard of every commit.
   if (services_.recovered) co_await services_.entities.recall_sandbox(id);
@@ -75,7 +75,7 @@ Task<void> Custody::remove(std::string id) {
   co_await remove_files(id, std::move(snapshots));
 }
 
-Task<void> Custody::remove_files(std::string id, std::vector<std::string> snapshots) const {
+Task<void> ChainTransfer::remove_files(std::string id, std::vector<std::string> snapshots) const {
   co_await services_.vmm.remove(services_.data.sandboxes() / id);
   for (const std::string& snapshot : snapshots) {
     co_await services_.vmm.remove(services_.data.snapshots() / snapshot);
@@ -87,7 +87,7 @@ Task<void> Custody::remove_files(std::string id, std::vector<std::string> snapsh
   });
 }
 
-Task<void> Custody::take_in(std::string id, std::vector<Record> records, Events more) {
+Task<void> ChainTransfer::take_in(std::string id, std::vector<Record> records, Events more) {
   runners_.welcome(id);
   const Semaphore::Guard turn = co_await access_.turn.acquire();
   co_await blocking(access_.executor, [&] {

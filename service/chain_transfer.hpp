@@ -8,9 +8,9 @@ namespace airlock {
 class Runners;
 
 /// Gives whole sandboxes up and takes them in, for a cluster. For the I/O thread only.
-class Custody {
+class ChainTransfer {
  public:
-  Custody(const Services& services, EventLog& log, LogAccess access, Runners& runners)
+  ChainTransfer(const Services& services, EventLog& log, LogAccess access, Runners& runners)
       : services_(services), log_(log), access_(std::move(access)), runners_(runners) {}
 
   /// Every sandbox that the log has, the deleted ones too.

@@ -40,7 +40,7 @@ struct Core::Parts final : StateObserver {
         tenants(around.runtime.clock, access),
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
-                 entities,       watchers,         access,      tenants,       census},
+                 entities,       watchers,         access,      tenants,       sandbox_counts},
         tokens(services),
         capacity(services),
         pool(services, capacity),
@@ -60,7 +60,7 @@ struct Core::Parts final : StateObserver {
         disk_use(services, disk_accounts, retention),
         backups(context, {around.store, around.log_executor, housekeeping}),
         redactions(context, {around.store, around.log_executor, housekeeping}),
-        custody(services, log, {around.store, around.log_executor, housekeeping}, runners),
+        chain_transfer(services, log, {around.store, around.log_executor, housekeeping}, runners),
         files(context),
         guests(context),
         history(services, around.store, around.log_executor, around.secret),
@@ -93,7 +93,7 @@ struct Core::Parts final : StateObserver {
   Views views;
   SecretStore secrets;
   Watchers watchers;
-  Census census;
+  SandboxCounts sandbox_counts;
   Entities entities;
   AccessRecords access;
   TenantRequests tenants;
@@ -117,7 +117,7 @@ struct Core::Parts final : StateObserver {
   DiskUseRequests disk_use;
   BackupRequests backups;
   RedactionRequests redactions;
-  Custody custody;
+  ChainTransfer chain_transfer;
   FileRequests files;
   GuestRequests guests;
   HistoryRequests history;
@@ -147,7 +147,7 @@ Task<void> Core::recover() {
   std::vector<std::string> sandboxes;
   for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
     const auto sandbox = co_await services.read<Sandbox>(id);
-    if (SandboxRunner::has_work(sandbox) || is_in_interlude(sandbox)) {
+    if (SandboxRunner::has_work(sandbox) || is_system_suspended(sandbox)) {
       co_await services.entities.recall_sandbox(sandboxes.emplace_back(std::move(id)));
     } else {
       parts_->runners.observe_at_rest(sandbox);
@@ -224,7 +224,7 @@ std::string Core::node_name() const {
 
 Services& Core::services() const { return parts_->services; }
 
-Custody& Core::custody() const { return parts_->custody; }
+ChainTransfer& Core::chain_transfer() const { return parts_->chain_transfer; }
 
 const Runtime& Core::runtime() const { return parts_->services.runtime; }
 

@@ -11,7 +11,7 @@ namespace airlock {
 
 // Each has a header of its own. Those of the requests belong to the facade too.
 class BackupRequests;
-class Custody;
+class ChainTransfer;
 class DiskUseRequests;
 class FileRequests;
 class FleetRequests;
@@ -89,7 +89,7 @@ class Core {
 
   /// For a cluster, which works below the facade.
   [[nodiscard]] Services& services() const;
-  [[nodiscard]] Custody& custody() const;
+  [[nodiscard]] ChainTransfer& chain_transfer() const;
 
   /// See ActorScheduling::stepped.
   bool step_actors();

@@ -38,26 +38,26 @@ struct Entities::System final : ActorHost {
   }
 
   template <class State>
-  Task<State> ask(std::string id, std::vector<CommandOf<State>> commands, Relay relay) {
+  Task<State> ask(std::string id, std::vector<CommandOf<State>> commands, PendingAppend pending) {
     co_return co_await await_callback<State>([&](Callback<State> reply) {
-      send<State>(id, {std::move(commands), std::move(relay), std::move(reply)});
+      send<State>(id, {std::move(commands), std::move(pending), std::move(reply)});
     });
   }
 
-  void forward(Relay relay, Callback<Done> done) override {
-    if (relay.delegations.empty()) {
-      return surroundings_.writer.append(std::move(relay.events), std::move(done));
+  void forward(PendingAppend pending, Callback<Done> done) override {
+    if (pending.delegations.empty()) {
+      return surroundings_.writer.append(std::move(pending.events), std::move(done));
     }
-    Delegation next = std::move(relay.delegations.front());
-    relay.delegations.erase(relay.delegations.begin());
+    Delegation next = std::move(pending.delegations.front());
+    pending.delegations.erase(pending.delegations.begin());
     const auto reply = [done = std::move(done)](const auto& result) {
       done(result.error() != nullptr ? Result<Done>(*result.error()) : Done{});
     };
     if (auto* commands = std::get_if<std::vector<OperationCommand>>(&next.commands)) {
-      send<Operation>(next.id, {std::move(*commands), std::move(relay), reply});
+      send<Operation>(next.id, {std::move(*commands), std::move(pending), reply});
     } else {
       send<Session>(next.id, {std::get<std::vector<SessionCommand>>(std::move(next.commands)),
-                              std::move(relay), reply});
+                              std::move(pending), reply});
     }
   }
 

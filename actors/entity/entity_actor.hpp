@@ -17,7 +17,7 @@ class ActorHost {
   virtual ~ActorHost() = default;
   [[nodiscard]] virtual const Entities::Surroundings& surroundings() const = 0;
   /// Passes the relay to its next entity, or to the log if none is left.
-  virtual void forward(Relay relay, Callback<Done> done) = 0;
+  virtual void forward(PendingAppend pending, Callback<Done> done) = 0;
   virtual void forget(const std::string& id, caf::actor_id actor) = 0;
 };
 
@@ -57,13 +57,13 @@ class EntityActor final : public EntityHandle<State>::base {
   void proceed() {
     while (!waiting_ && !backlog_.empty()) {
       if (!state_ && !start_as_new()) return load();
-      Result<Relay> relay = attempt([this] { return decide_on(backlog_.front()); });
-      if (const Error* refusal = relay.error()) {
+      Result<PendingAppend> pending = attempt([this] { return decide_on(backlog_.front()); });
+      if (const Error* refusal = pending.error()) {
         answer(*refusal);
         continue;
       }
       waiting_ = true;
-      host_.forward(std::move(relay.value()), [self = handle()](Result<Done> outcome) {
+      host_.forward(std::move(pending.value()), [self = handle()](Result<Done> outcome) {
         caf::anon_send(self, AppendEnded{std::move(outcome)});
       });
     }
@@ -97,24 +97,24 @@ class EntityActor final : public EntityHandle<State>::base {
     proceed();
   }
 
-  Relay decide_on(Submit<State>& submit) {
-    const Instant now = submit.relay.time.value_or(host_.surroundings().runtime.clock.now());
-    Relay relay = std::move(submit.relay);
+  PendingAppend decide_on(Submit<State>& submit) {
+    const Instant now = submit.pending.time.value_or(host_.surroundings().runtime.clock.now());
+    PendingAppend pending = std::move(submit.pending);
     proposed_ = *state_;
     proposed_sequence_ = sequence_;
     for (const CommandOf<State>& command : submit.commands) {
       Decision<State> decision = std::move(decide(proposed_, command, now).value());
       for (const typename State::Fact& fact : decision.facts) {
         Event event{
-            .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = relay.cause};
+            .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = pending.cause};
         encode_fact(fact, event);
-        apply_fact(proposed_, fact, now, relay.cause);
+        apply_fact(proposed_, fact, now, pending.cause);
         event.sandbox = chain_of(proposed_);
-        relay.events.push_back(std::move(event));
+        pending.events.push_back(std::move(event));
       }
-      std::ranges::move(decision.delegations, std::back_inserter(relay.delegations));
+      std::ranges::move(decision.delegations, std::back_inserter(pending.delegations));
     }
-    return relay;
+    return pending;
   }
 
   void on_append_ended(const Result<Done>& outcome) {

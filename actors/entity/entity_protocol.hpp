@@ -14,7 +14,7 @@ using CommandOf =
 
 /// An append in the making. It passes from actor to actor, each adding the events of its own
 /// stream, and the last one hands it to the log. The outcome travels back the same way.
-struct Relay {
+struct PendingAppend {
   Cause cause;
   Events events;
   std::vector<Delegation> delegations;  ///< The entities that have yet to decide.
@@ -24,7 +24,7 @@ struct Relay {
 template <class State>
 struct Submit {
   std::vector<CommandOf<State>> commands;
-  Relay relay;
+  PendingAppend pending;
   /// A callback and not a CAF response, because the asker is mostly a coroutine.
   Callback<State> reply;
 };

@@ -166,8 +166,8 @@ Refusal consider(SandboxDraft& draft, const Revive& revive) {
   const Sandbox& sandbox = draft.sandbox();
   // A crash in the middle of a shutdown leaves the suspend unfinished.
   const bool ran = sandbox.operations.empty()
-                       ? is_in_interlude(sandbox) && !sandbox.suspended_while_paused
-                       : is_interlude(sandbox.operations.back().by) &&
+                       ? is_system_suspended(sandbox) && !sandbox.suspended_while_paused
+                       : is_system_requester(sandbox.operations.back().by) &&
                              sandbox.operations.back().kind == OperationKind::suspend_sandbox &&
                              sandbox.origin != SandboxPhase::paused &&
                              sandbox.operations.size() == 1;

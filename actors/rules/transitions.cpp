@@ -35,7 +35,7 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::resume_sandbox:
       // The server undoes only its own pause.
       if (operation.reason && !is_paused_for_disk(sandbox)) return sandbox.phase;
-      if (is_in_interlude(sandbox) && sandbox.suspended_while_paused) return restoring;
+      if (is_system_suspended(sandbox) && sandbox.suspended_while_paused) return restoring;
       return plan_among(sandbox, {{paused, resuming}, {running, running}});
     case OperationKind::suspend_sandbox:
       return plan_among(sandbox,
@@ -118,7 +118,7 @@ Phase destination_of(Phase transition) {
 
 }  // namespace
 
-bool is_in_interlude(const Sandbox& sandbox) {
+bool is_system_suspended(const Sandbox& sandbox) {
   return sandbox.phase == Phase::suspended && sandbox.reason &&
          (sandbox.reason->code == name_of(Requester::server_shutdown) ||
           sandbox.reason->code == name_of(Requester::move));
@@ -177,7 +177,7 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
   StateReached reached{sandbox.origin, sandbox.reason};
   if (sandbox.phase == Phase::creating) {
     reached = {Phase::failed, reason_from(error, "create_failed")};
-  } else if (sandbox.phase == Phase::restoring && is_interlude(operation.by)) {
+  } else if (sandbox.phase == Phase::restoring && is_system_requester(operation.by)) {
     // Or every later start would try again, and could take the room of a sandbox that ran.
     reached.reason = {"wake_failed",
                       "it could not be woken after a restart or a move: " + error.message};

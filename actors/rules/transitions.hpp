@@ -9,7 +9,7 @@ namespace airlock {
 inline constexpr std::size_t snapshots_per_sandbox_max = 100;
 
 /// Whether it is suspended only because of the server's shutdown or a move.
-bool is_in_interlude(const Sandbox& sandbox);
+bool is_system_suspended(const Sandbox& sandbox);
 
 /// Takes up queued operations until one needs an effect, or none is left.
 void advance(SandboxDraft& draft);

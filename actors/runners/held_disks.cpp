@@ -14,7 +14,7 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::minutes freeze_patience{1};
+constexpr std::chrono::minutes freeze_timeout{1};
 
 Path frozen_marks(const DataDirectory& data) { return data.root() / "frozen-vms"; }
 
@@ -47,7 +47,7 @@ bool stands_still(const Process& process) {
 // Unlike the VMM's own pause, this keeps the guest's link and connections open.
 void freeze(const Process& process) {
   process.signal(SIGSTOP);
-  const auto deadline = std::chrono::steady_clock::now() + freeze_patience;
+  const auto deadline = std::chrono::steady_clock::now() + freeze_timeout;
   while (!stands_still(process)) {
     if (std::chrono::steady_clock::now() > deadline) {
       throw Failure(Errc::operation_failed, "a VM could not be frozen to copy its disk");

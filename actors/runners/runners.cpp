@@ -79,7 +79,7 @@ Task<GuestAccess> Runners::guest_of(std::string sandbox, std::string incarnation
 
 Task<GuestAccess> Runners::guest_on_this_server(std::string sandbox, std::string incarnation) {
   return wait_for_link(std::move(sandbox), [incarnation](const Sandbox& state) {
-    return !end_of_incarnation(state, incarnation) && !is_in_interlude(state);
+    return !end_of_incarnation(state, incarnation) && !is_system_suspended(state);
   });
 }
 
@@ -99,13 +99,13 @@ Task<bool> Runners::deliver(std::string sandbox, std::string incarnation,
 
 void Runners::observe_at_rest(const Sandbox& sandbox) {
   idle_timers_.observe(sandbox);
-  services_.census.observe(sandbox);
+  services_.sandbox_counts.observe(sandbox);
 }
 
 Task<void> Runners::dismiss(Sandbox sandbox) {
   dismissed_.insert(sandbox.id);
   idle_timers_.observe({.id = sandbox.id});
-  services_.census.forget(sandbox);
+  services_.sandbox_counts.forget(sandbox);
   std::vector<std::string> leaving;
   for (const auto& [id, runner] : sessions_) {
     if (runner->session().sandbox != sandbox.id) continue;

@@ -13,7 +13,7 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::seconds guest_patience{30};
+constexpr std::chrono::seconds guest_timeout{30};
 // A trim freezes the guest's filesystem for a moment, so only a capture is worth one for less.
 constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 
@@ -21,7 +21,7 @@ constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 constexpr Duration relink_delay{20};
 constexpr Duration handshake_retry_delay{200};
 // A reset of vsock can swallow a handshake without ending its connection.
-constexpr std::chrono::seconds first_handshake_patience{15};
+constexpr std::chrono::seconds first_handshake_timeout{15};
 
 Failure not_frozen(const std::string& cause) {
   return {Errc::operation_failed,
@@ -46,7 +46,7 @@ bool is_death(const Error& error) {
 Task<std::optional<Error>> ask_patiently(const Services& services, std::string sandbox,
                                          std::string what, Task<void> request) {
   const std::optional<Error> error = co_await error_from(services.runtime.clock.within(
-      guest_patience, std::move(request), {Errc::not_ready, "it did not answer"}));
+      guest_timeout, std::move(request), {Errc::not_ready, "it did not answer"}));
   if (error && is_death(*error)) throw Failure(*error);
   if (error) spdlog::warn("{} did not {}: {}", sandbox, what, error->message);
   co_return error;
@@ -163,7 +163,7 @@ Task<std::shared_ptr<Machine>> SandboxMachine::process() {
 }
 
 Task<void> SandboxMachine::link(Identity identity) {
-  Duration patience = first_handshake_patience;
+  Duration time_limit = first_handshake_timeout;
   while (!guest()) {
     const std::shared_ptr<Machine> machine = co_await process();
     std::shared_ptr<Guest> linked;
@@ -174,8 +174,8 @@ Task<void> SandboxMachine::link(Identity identity) {
       }
       co_await machine->resume();
       const auto connect = [&]() -> Task<void> { linked = co_await machine->connect(identity); };
-      if (co_await services_.runtime.clock.finishes_within(patience, connect())) co_return;
-      patience *= 2;
+      if (co_await services_.runtime.clock.finishes_within(time_limit, connect())) co_return;
+      time_limit *= 2;
       spdlog::warn("{} has not answered a handshake, and gets another", id_);
       co_await machine->pause();  // Only a resume unblocks the vsock of some Firecrackers.
       throw Failure(Errc::link_lost, "the guest did not answer");
@@ -362,9 +362,9 @@ Task<void> SandboxMachine::keep_running(Identity identity) {
 }
 
 Task<void> SandboxMachine::await_answer(Identity identity) {
-  const Duration patience = services_.settings.boot_timeout;
+  const Duration time_limit = services_.settings.boot_timeout;
   for (int silences = 0; silences < 2;) {
-    if (co_await services_.runtime.clock.finishes_within(patience, ping(identity))) co_return;
+    if (co_await services_.runtime.clock.finishes_within(time_limit, ping(identity))) co_return;
     // A guest that a full disk, a backup or the fence has frozen is not to blame.
     const bool excused = co_await services_.on_pool([this] {
       return services_.host_room().disk_mib < 2 * disk_floor_mib ||

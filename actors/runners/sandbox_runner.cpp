@@ -39,7 +39,7 @@ Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
 
 /// Whether the host needs the operation, and not the tenant.
 bool is_for_host(const OperationQueued& operation) {
-  return is_interlude(operation.by) || operation.reason.has_value();
+  return is_system_requester(operation.by) || operation.reason.has_value();
 }
 
 /// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.

@@ -15,7 +15,7 @@
 namespace airlock {
 
 class AccessRecords;
-class Census;
+class SandboxCounts;
 class DiskAccounts;
 class OtherNodes;
 class SandboxRegistry;
@@ -59,7 +59,7 @@ struct Services {
   Watchers& watchers;
   AccessRecords& access;
   const TenantDirectory& tenants;
-  Census& census;
+  SandboxCounts& sandbox_counts;
   // Null on a single host.
   SandboxRegistry* registry = nullptr;
   SharedQuotas* quotas = nullptr;

@@ -45,10 +45,10 @@ Task<void> suspend_in_parallel(const Services& services, const Runners& runners,
 
 }  // namespace
 
-Task<bool> suspend_for(Requester interlude, const Services& services, std::string id) {
+Task<bool> suspend_for(Requester requester, const Services& services, std::string id) {
   if (!holds_machine(co_await once_settled(services, id))) co_return true;
   const OperationQueued suspend{services.new_id_within(id, id_prefix::operation),
-                                OperationKind::suspend_sandbox, interlude};
+                                OperationKind::suspend_sandbox, requester};
   co_await services.entities.submit(id, RequestOperation{suspend}, {});
   co_return !holds_machine(co_await once_settled(services, id));
 }

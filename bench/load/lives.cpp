@@ -12,7 +12,7 @@ namespace {
 using Stopwatch = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-constexpr std::chrono::seconds last_lives_patience{60};
+constexpr std::chrono::seconds last_lives_timeout{60};
 constexpr std::chrono::milliseconds arrival_interval{2};
 constexpr std::chrono::milliseconds rest_after_failure{100};
 
@@ -71,7 +71,7 @@ class Lives {
       for (LoadClient& client : clients_) spawn(loop_.get_executor(), live_repeatedly(client));
     }
     loop_.run_for(std::chrono::ceil<Stopwatch::duration>(Seconds(plan_.seconds)) +
-                  last_lives_patience);
+                  last_lives_timeout);
     return {figures(), std::move(accepted_)};
   }
 

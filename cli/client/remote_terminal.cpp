@@ -25,7 +25,7 @@ constexpr std::size_t unconfirmed_bytes_max = 256 * 1024;
 constexpr Duration reconnect_delay = 500ms;
 constexpr Duration heartbeat_interval = 5s;
 constexpr int unanswered_heartbeats_max = 3;
-constexpr Duration hang_up_patience = 2s;
+constexpr Duration hang_up_timeout = 2s;
 constexpr Duration hang_up_interval = 500ms;
 
 /// Whether the session may well be reached on another try.
@@ -45,7 +45,7 @@ class RemoteTerminal {
 
   Task<void> run() {
     co_await either(stay_attached(), watch_user());
-    if (!ended_) co_await runtime_.clock.finishes_within(hang_up_patience, hang_up());
+    if (!ended_) co_await runtime_.clock.finishes_within(hang_up_timeout, hang_up());
     socket_.reset();
   }
 

@@ -14,7 +14,7 @@ namespace {
 using asio::ip::tcp;
 
 constexpr std::size_t frame_bytes_max = 1024 * 1024;
-constexpr std::chrono::seconds connect_patience{10};
+constexpr std::chrono::seconds connect_timeout{10};
 
 Task<std::unique_ptr<http::WebSocket>> open_web_socket(Runtime runtime, Endpoint server,
                                                        std::string target) {
@@ -55,7 +55,7 @@ Task<Json> call_on_pool(Runtime runtime, Endpoint server, const StopSignal& stop
 Task<std::unique_ptr<http::WebSocket>> dial_session(Runtime runtime, Endpoint server, Json attach,
                                                     std::string query) {
   auto socket = co_await runtime.clock.within(
-      connect_patience,
+      connect_timeout,
       open_web_socket(runtime, server, attach.at("url").get<std::string>() + query),
       {Errc::link_lost, "the server does not answer"});
   co_await socket->send({to_text({{"type", "attach"}, {"token", attach.at("token")}})});

@@ -17,12 +17,12 @@ constexpr std::size_t lanes_per_folder = 4;
 // Each attempt that fails leaves a note in etcd for each of these.
 constexpr std::size_t uploads_per_batch = 8;
 static_assert(uploads_per_batch <= FileLedger::published_files_max);
-constexpr std::size_t shelf_nonce_bytes = 8;
-constexpr std::chrono::minutes shelf_tidy_interval{1};
+constexpr std::size_t blob_nonce_bytes = 8;
+constexpr std::chrono::minutes blob_tidy_interval{1};
 
 bool is_read_only_file(const Path& file) { return file.filename() != machine_file::disk; }
 
-bool belongs_on_shelf(const Path& file) {
+bool is_uploaded_file(const Path& file) {
   const std::string name = file.filename();
   return name != machine_file::process_record && name != machine_file::vmm_log &&
          !name.ends_with(".new") && is_regular_file(symlink_status(file));
@@ -31,7 +31,7 @@ bool belongs_on_shelf(const Path& file) {
 // The disk is held by a link too: a VM that starts takes a copy of a disk that has two names.
 void stage_folder(const Path& folder, const Path& stage) {
   for (const std::string& name : list_folder(folder)) {
-    if (is_stored_file(name) || !belongs_on_shelf(folder / name)) continue;
+    if (is_stored_file(name) || !is_uploaded_file(folder / name)) continue;
     share_file(folder / name, stage / name);
   }
   link_stored_files(folder, stage);
@@ -54,8 +54,8 @@ void require_plain_names(const StoredFile& stored) {
 
 }  // namespace
 
-ObjectShelf::ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
-                         const Path& folder, RandomSource random)
+BlobFolderStore::BlobFolderStore(const Runtime& runtime, Coordinator& coordinator,
+                                 ObjectStore& objects, const Path& folder, RandomSource random)
     : runtime_(runtime),
       random_(std::move(random)),
       work_(folder / "work"),
@@ -63,38 +63,38 @@ ObjectShelf::ObjectShelf(const Runtime& runtime, Coordinator& coordinator, Objec
       transfers_(runtime, objects),
       local_(folder / "files"),
       hashing_(runtime.io, files_hashed_at_once),
-      subjects_(runtime.io) {
+      file_locks_(runtime.io) {
   remove_path(work_);
   make_folder(work_);
 }
 
-Task<void> ObjectShelf::in_new_folder(std::function<Task<void>(Path)> work) {
-  const Path folder = work_ / to_hex(random_(shelf_nonce_bytes));
+Task<void> BlobFolderStore::in_new_folder(std::function<Task<void>(Path)> work) {
+  const Path folder = work_ / to_hex(random_(blob_nonce_bytes));
   co_await blocking(runtime_.pool, [&] { make_folder(folder); });
   co_await finally(work(folder), blocking(runtime_.pool, [&] { remove_all(folder); }));
 }
 
-Task<FileIndex> ObjectShelf::index_of(Path file) {
+Task<FileIndex> BlobFolderStore::index_of(Path file) {
   // Sandboxes of one template come in crowds, and the first hashes their root for all.
   const bool is_shared = is_read_only_file(file);
-  const auto turn = co_await subjects_.take(is_shared ? file.filename() : file);
+  const auto lock = co_await file_locks_.lock(is_shared ? file.filename() : file);
   const Semaphore::Guard thread = co_await hashing_.acquire();
   co_return co_await blocking(runtime_.bulk, [&] {
     return is_shared ? local_.index_of(file) : index_file(File(file, O_RDONLY));
   });
 }
 
-Task<void> ObjectShelf::upload_batch(Holder holder, std::vector<std::string> digests,
-                                     Uploads& uploads) {
+Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string> digests,
+                                         Uploads& uploads) {
   // Whoever had a turn before may have stored the file.
-  std::vector<Turns::Turn> turns;
-  turns.reserve(digests.size());
-  for (const std::string& digest : digests) turns.push_back(co_await subjects_.take(digest));
+  std::vector<KeyedMutex::Lock> locks;
+  locks.reserve(digests.size());
+  for (const std::string& digest : digests) locks.push_back(co_await file_locks_.lock(digest));
   const FileLedger::Records records = co_await ledger_.hold(holder, digests);
   FileLedger::Objects fresh;
   for (const std::string& digest : digests) {
     if (records.contains(digest)) continue;
-    fresh[digest] = "files/" + digest + '-' + to_hex(random_(shelf_nonce_bytes));
+    fresh[digest] = "files/" + digest + '-' + to_hex(random_(blob_nonce_bytes));
   }
   Revision announced = 0;
   if (!fresh.empty()) announced = co_await ledger_.announce(holder, fresh);
@@ -124,7 +124,7 @@ Task<void> ObjectShelf::upload_batch(Holder holder, std::vector<std::string> dig
   if (error) throw Failure(*error);
 }
 
-Task<StoredFolder> ObjectShelf::put_files(Holder holder, Path stage) {
+Task<StoredFolder> BlobFolderStore::put_files(Holder holder, Path stage) {
   const auto names = co_await blocking(runtime_.pool, [&] { return list_folder(stage); });
   StoredFolder stored(names.size());
   Uploads uploads;
@@ -155,8 +155,9 @@ Task<StoredFolder> ObjectShelf::put_files(Holder holder, Path stage) {
   co_return stored;
 }
 
-Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder, ImageLayout layout,
-                                                   std::function<Task<bool>()> is_unchanged) {
+Task<std::optional<StoredFolder>> BlobFolderStore::put(Holder holder, Path folder,
+                                                       ImageLayout layout,
+                                                       std::function<Task<bool>()> is_unchanged) {
   std::optional<StoredFolder> stored;
   const auto stage_and_store = [&](Path stage) -> Task<void> {
     const std::optional<Error> error =
@@ -172,9 +173,9 @@ Task<std::optional<StoredFolder>> ObjectShelf::put(Holder holder, Path folder, I
   co_return stored;
 }
 
-Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
+Task<void> BlobFolderStore::get_file(StoredFile stored, Path file) {
   require_plain_names(stored);
-  const auto turn = co_await subjects_.take(stored.sha256);
+  const auto lock = co_await file_locks_.lock(stored.sha256);
   // What this node has exported for an upload is neither sealed nor synced yet.
   const auto link_to_local = [&] {
     const bool is_here = local_.link_to(stored.sha256, file);
@@ -198,7 +199,7 @@ Task<void> ObjectShelf::get_file(StoredFile stored, Path file) {
   });
 }
 
-Task<void> ObjectShelf::get(StoredFolder stored, Path folder) {
+Task<void> BlobFolderStore::get(StoredFolder stored, Path folder) {
   const auto fetch_and_move = [&](Path draft) -> Task<void> {
     co_await in_lanes(stored.size(), lanes_per_folder, [&](std::size_t number) {
       return get_file(stored[number], draft / stored[number].name);
@@ -212,7 +213,7 @@ Task<void> ObjectShelf::get(StoredFolder stored, Path folder) {
   co_await in_new_folder(fetch_and_move);
 }
 
-Task<void> ObjectShelf::keep_only(Holder holder, std::vector<StoredFile> kept) {
+Task<void> BlobFolderStore::keep_only(Holder holder, std::vector<StoredFile> kept) {
   for (const std::string& digest : co_await ledger_.held_by(holder.name)) {
     if (std::ranges::find(kept, digest, &StoredFile::sha256) != kept.end()) continue;
     co_await ledger_.release(holder, digest);
@@ -223,8 +224,8 @@ Task<void> ObjectShelf::keep_only(Holder holder, std::vector<StoredFile> kept) {
   }
 }
 
-Task<void> ObjectShelf::keep_tidy() {
-  for (;; co_await runtime_.clock.sleep(shelf_tidy_interval)) {
+Task<void> BlobFolderStore::keep_tidy() {
+  for (;; co_await runtime_.clock.sleep(blob_tidy_interval)) {
     if (const auto error = co_await error_from(blocking(runtime_.pool, [&] { local_.prune(); }))) {
       spdlog::warn("unused files could not be removed: {}", error->message);
     }

@@ -8,12 +8,12 @@
 
 namespace airlock::cluster {
 
-/// The shelf of a real cluster: files are in the object store, and their holders in etcd.
-class ObjectShelf final : public FolderShelf {
+/// The FolderStore of a real cluster: files are in the object store, and their holders in etcd.
+class BlobFolderStore final : public FolderStore {
  public:
   /// `folder` is its own, on the filesystem of the folders that it will be given. It blocks.
-  ObjectShelf(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
-              const Path& folder, RandomSource random);
+  BlobFolderStore(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
+                  const Path& folder, RandomSource random);
 
   Task<std::optional<StoredFolder>> put(Holder holder, Path folder, ImageLayout layout,
                                         std::function<Task<bool>()> is_unchanged) override;
@@ -46,7 +46,7 @@ class ObjectShelf final : public FolderShelf {
   FileTransfers transfers_;
   LocalFiles local_;
   Semaphore hashing_;
-  Turns subjects_;  ///< Files, by name or by digest.
+  KeyedMutex file_locks_;  ///< Files, by name or by digest.
 };
 
 }  // namespace airlock::cluster

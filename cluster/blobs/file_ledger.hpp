@@ -14,7 +14,7 @@ namespace airlock::cluster {
 /// Each upload has an object name of its own, so a late removal cannot harm a later upload.
 class FileLedger {
  public:
-  using Holder = FolderShelf::Holder;
+  using Holder = FolderStore::Holder;
 
   struct Record {
     std::string object;

@@ -9,14 +9,14 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr std::size_t shelf_page_bytes = 4096;
+constexpr std::size_t blob_page_bytes = 4096;
 constexpr std::size_t page_offset_bytes = sizeof(std::uint64_t);
-constexpr std::size_t page_record_bytes = page_offset_bytes + shelf_page_bytes;
+constexpr std::size_t page_record_bytes = page_offset_bytes + blob_page_bytes;
 constexpr std::size_t part_bytes_max = 1024 * page_record_bytes;
-constexpr std::size_t shelf_read_bytes = 64 * shelf_page_bytes;
+constexpr std::size_t blob_read_bytes = 64 * blob_page_bytes;
 
 void append_page(std::string& part, std::uint64_t offset, std::string_view page) {
-  static const std::string zeroes(shelf_page_bytes, 0);
+  static const std::string zeroes(blob_page_bytes, 0);
   if (zeroes.starts_with(page)) return;
   std::array<unsigned char, page_offset_bytes> stored{};
   boost::endian::store_little_u64(stored.data(), offset);
@@ -30,10 +30,10 @@ std::string gather_part(const File& file, std::uint64_t& offset) {
     const off_t data = lseek(file.descriptor(), static_cast<off_t>(offset), SEEK_DATA);
     if (data < 0 && errno == ENXIO) break;
     if (data < 0) throw_system_failure("read " + file.path().string());
-    offset = data - data % shelf_page_bytes;
-    const std::string block = file.read_at(offset, shelf_read_bytes);
+    offset = data - data % blob_page_bytes;
+    const std::string block = file.read_at(offset, blob_read_bytes);
     for (std::size_t at = 0; at < block.size() && part.size() < part_bytes_max;) {
-      const std::string_view page = std::string_view(block).substr(at, shelf_page_bytes);
+      const std::string_view page = std::string_view(block).substr(at, blob_page_bytes);
       append_page(part, offset, page);
       at += page.size();
       offset += page.size();
@@ -74,7 +74,7 @@ void write_file_part(const File& file, std::string_view bytes) {
       file.write_at(std::exchange(run_offset, offset), run);
       run.clear();
     }
-    run += bytes.substr(at + page_offset_bytes, shelf_page_bytes);
+    run += bytes.substr(at + page_offset_bytes, blob_page_bytes);
   }
   file.write_at(run_offset, run);
 }

@@ -20,7 +20,7 @@ FileTransfers::FileTransfers(const Runtime& runtime, ObjectStore& objects)
 
 Task<void> FileTransfers::upload(Path path, FileIndex index, std::string object) {
   const auto upload_part = [&](std::size_t number) -> Task<void> {
-    const Semaphore::Guard turn = co_await parts_.acquire(object);
+    const Semaphore::Guard lock = co_await parts_.acquire(object);
     std::string bytes = co_await blocking(
         runtime_.pool, [&] { return read_file_part(File(path, O_RDONLY), index.parts[number]); });
     co_await objects_.put(part_object(object, number), std::move(bytes));
@@ -47,7 +47,7 @@ Task<FileIndex> FileTransfers::download(StoredFile stored, Path path) {
     return made;
   });
   const auto download_part = [&](std::size_t number) -> Task<void> {
-    const Semaphore::Guard turn = co_await parts_.acquire(stored.object);
+    const Semaphore::Guard lock = co_await parts_.acquire(stored.object);
     const std::string bytes =
         co_await get_checked(part_object(stored.object, number), index.parts[number].sha256);
     co_await blocking(runtime_.pool, [&] { write_file_part(file, bytes); });

@@ -23,7 +23,7 @@ enum class ImageLayout {
 
 /// Keeps the folders of VMs that do not run, and of snapshots, where every node can get them. Equal
 /// files are stored once, for as long as anyone holds them. For the I/O thread only.
-class FolderShelf {
+class FolderStore {
  public:
   /// Who holds files, and what must hold for it to change that. If the guard fails, calls throw.
   struct Holder {
@@ -31,7 +31,7 @@ class FolderShelf {
     Guard guard;
   };
 
-  virtual ~FolderShelf() = default;
+  virtual ~FolderStore() = default;
 
   /// Takes hold of the folder's files as they are, and then asks `is_unchanged` whether the folder
   /// has been left alone until then. If not, it stores nothing. If so, the folder may be used or

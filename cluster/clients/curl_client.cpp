@@ -125,8 +125,8 @@ void apply_curl_request(CurlTransfer& transfer) {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t{std::ssize(request.body)});
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.data());
   }
-  curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, request.patience.count());
-  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, request.patience_to_connect.count());
+  curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, request.timeout.count());
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout.count());
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
                    std::chrono::ceil<std::chrono::seconds>(request.silence_max).count());

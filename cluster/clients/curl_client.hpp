@@ -26,8 +26,8 @@ struct CurlRequest {
   std::string url;
   std::vector<std::string> headers;
   std::string body;
-  Duration patience{0};  ///< Zero: no limit.
-  Duration patience_to_connect{2000};
+  Duration timeout{0};  ///< Zero: no limit.
+  Duration connect_timeout{2000};
   Duration silence_max{0};  ///< How long no byte may pass. Zero: no limit.
   bool may_repeat = true;   ///< Whether it may be sent again when a kept connection breaks.
   bool is_stream = false;   ///< Whether the body is wanted as it arrives.

@@ -8,8 +8,8 @@ namespace airlock::cluster {
 namespace {
 
 constexpr int etcd_steps_at_once = 32;
-constexpr Duration etcd_patience{4000};  // For each member.
-constexpr Duration renewal_patience_min{1000};
+constexpr Duration etcd_timeout{4000};  // For each member.
+constexpr Duration renewal_timeout_min{1000};
 // A connection that has died in silence looks the same as one with nothing to tell.
 constexpr Duration watch_silence_max{15000};
 constexpr Duration watch_check_interval{500};
@@ -38,7 +38,7 @@ EtcdCoordinator::EtcdCoordinator(const Runtime& runtime, EtcdSettings settings)
       urls_(std::move(settings.urls)),
       client_(runtime.io, {.tls = std::move(settings.tls)}),
       steps_(runtime.io, etcd_steps_at_once),
-      renewal_patience_(etcd_patience) {}
+      renewal_timeout_(etcd_timeout) {}
 
 CurlRequest EtcdCoordinator::request_to(std::size_t member, const std::string& path,
                                         std::string body) const {
@@ -56,13 +56,13 @@ void EtcdCoordinator::note_failure_of(std::size_t member) {
 }
 
 Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat,
-                                 Duration patience) {
+                                 Duration timeout) {
   const std::size_t first = preferred_;
   std::vector<std::string> complaints;
   for (std::size_t tried = 0; tried < urls_.size(); ++tried) {
     const std::size_t member = (first + tried) % urls_.size();
     CurlRequest request = request_to(member, path, to_text(message));
-    request.patience = patience;
+    request.timeout = timeout;
     request.may_repeat = may_repeat;
     const CurlReply reply = co_await client_.send(std::move(request));
     Json answer = Json::parse(reply.body, nullptr, false);
@@ -80,10 +80,10 @@ Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat
 }
 
 Task<Outcome> EtcdCoordinator::take(Step step) {
-  const Semaphore::Guard turn = co_await runtime_.clock.within(
-      etcd_patience, steps_.acquire(), etcd_unavailable("too many calls wait for it").error());
+  const Semaphore::Guard lock = co_await runtime_.clock.within(
+      etcd_timeout, steps_.acquire(), etcd_unavailable("too many calls wait for it").error());
   const Json answer =
-      co_await call("/v3/kv/txn", etcd::transaction_of(step), step.changes.empty(), etcd_patience);
+      co_await call("/v3/kv/txn", etcd::transaction_of(step), step.changes.empty(), etcd_timeout);
   Outcome outcome = etcd::outcome_of(answer, step.changes.size());
   outcome.found.resize(step.reads.size());
   co_return outcome;
@@ -91,23 +91,23 @@ Task<Outcome> EtcdCoordinator::take(Step step) {
 
 Task<LeaseId> EtcdCoordinator::grant_lease(std::chrono::seconds length) {
   // A member that hangs must leave time to ask another.
-  renewal_patience_ = std::clamp(Duration(length) / 4, renewal_patience_min, etcd_patience);
+  renewal_timeout_ = std::clamp(Duration(length) / 4, renewal_timeout_min, etcd_timeout);
   const Json message{{"TTL", std::to_string(length.count())}};
-  co_return etcd::number_in(co_await call("/v3/lease/grant", message, true, etcd_patience), "ID");
+  co_return etcd::number_in(co_await call("/v3/lease/grant", message, true, etcd_timeout), "ID");
 }
 
 Task<bool> EtcdCoordinator::renew_lease(LeaseId lease) {
   const Json message{{"ID", std::to_string(lease)}};
-  const Json answer = co_await call("/v3/lease/keepalive", message, true, renewal_patience_);
+  const Json answer = co_await call("/v3/lease/keepalive", message, true, renewal_timeout_);
   co_return etcd::number_in(answer.at("result"), "TTL") > 0;
 }
 
 /// Empty if the watch has ended or stayed silent, or if a member has failed since it was opened.
-Task<std::optional<Json>> EtcdCoordinator::next_result(Watch& watch, Duration patience) {
+Task<std::optional<Json>> EtcdCoordinator::next_result(Watch& watch, Duration timeout) {
   CurlReply& reply = watch.call->reply;
   const auto has_line = [&] { return reply.body.find('\n') != std::string::npos; };
   for (Duration waited{0}; !has_line(); waited += watch_check_interval) {
-    if (reply.has_ended || waited >= patience || watch.failures_before != failures_) {
+    if (reply.has_ended || waited >= timeout || watch.failures_before != failures_) {
       co_return std::nullopt;
     }
     co_await runtime_.clock.finishes_within(watch_check_interval, watch.call->changed.until([&] {
@@ -127,7 +127,7 @@ Task<EtcdCoordinator::Watch> EtcdCoordinator::open_watch(std::string prefix, Rev
         request_to(preferred_, "/v3/watch", to_text(etcd::watch_of(prefix, revision)));
     request.is_stream = true;
     Watch watch{client_.begin(std::move(request)), preferred_, failures_, revision};
-    if (co_await next_result(watch, etcd_patience)) co_return watch;
+    if (co_await next_result(watch, etcd_timeout)) co_return watch;
     if (watch.failures_before == failures_) note_failure_of(watch.member);
   }
   throw etcd_unavailable("no member has taken a watch");

@@ -32,9 +32,9 @@ class EtcdCoordinator final : public Coordinator {
   [[nodiscard]] CurlRequest request_to(std::size_t member, const std::string& path,
                                        std::string body) const;
   void note_failure_of(std::size_t member);
-  Task<Json> call(std::string path, Json message, bool may_repeat, Duration patience);
+  Task<Json> call(std::string path, Json message, bool may_repeat, Duration timeout);
   Task<Watch> open_watch(std::string prefix, Revision revision);
-  Task<std::optional<Json>> next_result(Watch& watch, Duration patience);
+  Task<std::optional<Json>> next_result(Watch& watch, Duration timeout);
 
   Runtime runtime_;
   std::vector<std::string> urls_;
@@ -42,7 +42,7 @@ class EtcdCoordinator final : public Coordinator {
   Semaphore steps_;  ///< Leases and watches go round it.
   std::size_t preferred_ = 0;
   std::uint64_t failures_ = 0;
-  Duration renewal_patience_;
+  Duration renewal_timeout_;
   std::map<std::string, Watch> idle_watches_;  ///< By prefix, between two calls.
 };
 

@@ -11,9 +11,9 @@ namespace {
 constexpr int s3_requests_at_once = 32;
 constexpr int s3_attempts_max = 3;
 constexpr Duration s3_retry_delay{200};
-constexpr Duration s3_patience{120000};
+constexpr Duration s3_timeout{120000};
 constexpr Duration s3_silence_max{10000};
-constexpr Duration s3_patience_to_connect{3000};
+constexpr Duration s3_connect_timeout{3000};
 constexpr const char* digest_header = "x-amz-meta-sha256";
 
 Failure s3_unavailable(const std::string& why) {
@@ -71,11 +71,11 @@ Task<CurlReply> S3Store::send(CurlRequest request) {
   if (!settings_.session_token.empty()) {
     request.headers.push_back("x-amz-security-token: " + settings_.session_token);
   }
-  request.patience = s3_patience;
-  request.patience_to_connect = s3_patience_to_connect;
+  request.timeout = s3_timeout;
+  request.connect_timeout = s3_connect_timeout;
   request.silence_max = s3_silence_max;
-  const Semaphore::Guard turn = co_await runtime_.clock.within(
-      s3_patience, requests_.acquire(), s3_unavailable("too many calls wait for it").error());
+  const Semaphore::Guard lock = co_await runtime_.clock.within(
+      s3_timeout, requests_.acquire(), s3_unavailable("too many calls wait for it").error());
   for (int attempts = 1;; ++attempts) {
     CurlReply reply = co_await client_.send(request);
     if (!reply.failure.empty()) throw s3_unavailable(reply.failure);

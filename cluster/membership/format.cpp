@@ -17,23 +17,24 @@ int format_in_mark(const Entry& mark) {
 }
 
 Task<bool> raise_format(Coordinator& coordinator) {
-  const Outcome seen = co_await coordinator.take({.reads = {{key::charter}, {key::nodes, true}}});
+  const Outcome seen =
+      co_await coordinator.take({.reads = {{key::cluster_record}, {key::nodes, true}}});
   const Entry& stored = seen.found[0].at(0);
-  auto charter = decode_record<Charter>(stored);
+  auto cluster_record = decode_record<ClusterRecord>(stored);
   int common = cluster_format::newest;
   for (const Entry& entry : seen.found[1]) {
     if (entry.key == format_mark_key) continue;
     const auto node = decode_record<NodeRecord>(entry);
     if (!node.is_lost) common = std::min(common, node.max_format);
   }
-  if (common <= charter.version) co_return false;
+  if (common <= cluster_record.version) co_return false;
 
-  charter.version = common;
+  cluster_record.version = common;
   const Guard none_has_joined{
       .key = key::nodes, .revision = seen.revision, .is_prefix = true, .or_earlier = true};
-  const Outcome outcome =
-      co_await coordinator.take({.guards = {{stored.key, stored.revision}, none_has_joined},
-                                 .changes = {{stored.key, to_text(charter)}, format_mark(common)}});
+  const Outcome outcome = co_await coordinator.take(
+      {.guards = {{stored.key, stored.revision}, none_has_joined},
+       .changes = {{stored.key, to_text(cluster_record)}, format_mark(common)}});
   if (outcome.held) spdlog::info("every node has upgraded, and the cluster's format is {}", common);
   co_return outcome.held;
 }

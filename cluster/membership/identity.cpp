@@ -17,8 +17,8 @@ std::string way_out_of_cluster(const DataDirectory& data) {
 }
 
 void require_same_node(const DataDirectory& data, const NodeIdentity& own, const std::string& name,
-                       const std::optional<Entry>& charter) {
-  if (!charter || decode_record<Charter>(*charter).id != own.cluster) {
+                       const std::optional<Entry>& cluster_record) {
+  if (!cluster_record || decode_record<ClusterRecord>(*cluster_record).id != own.cluster) {
     throw Failure(Errc::conflict, "this etcd does not hold the cluster that " +
                                       data.root().string() + " belongs to; check --etcd, and " +
                                       way_out_of_cluster(data));
@@ -81,16 +81,16 @@ Task<void> once_available(Clock& clock, std::function<Task<void>()> attempt) {
 Task<void> agree_on_identity(Runtime runtime, Coordinator& coordinator, DataDirectory data,
                              std::string node_name, RandomSource random) {
   std::optional<NodeIdentity> own;
-  Charter proposal{.id = to_hex(random(identity_bytes))};
+  ClusterRecord proposal{.id = to_hex(random(identity_bytes))};
   co_await blocking(runtime.pool, [&] {
     own = read_identity(data);
     proposal.key = to_hex(data.read_key());
   });
 
-  Step step{.reads = {{key::charter}}};
+  Step step{.reads = {{key::cluster_record}}};
   if (!own) {
-    step.guards = {{key::charter}};
-    step.changes = {{key::charter, to_text(proposal)}, format_mark(proposal.version)};
+    step.guards = {{key::cluster_record}};
+    step.changes = {{key::cluster_record, to_text(proposal)}, format_mark(proposal.version)};
   }
   std::optional<Entry> stored;
   co_await once_available(runtime.clock, [&]() -> Task<void> {
@@ -98,12 +98,12 @@ Task<void> agree_on_identity(Runtime runtime, Coordinator& coordinator, DataDire
   });
   if (own) co_return require_same_node(data, *own, node_name, stored);
 
-  const auto charter = decode_record<Charter>(stored.value());
+  const auto cluster_record = decode_record<ClusterRecord>(stored.value());
   const NodeIdentity identity{
-      .cluster = charter.id, .name = node_name, .disk = to_hex(random(identity_bytes))};
+      .cluster = cluster_record.id, .name = node_name, .disk = to_hex(random(identity_bytes))};
   co_await blocking(runtime.pool, [&] {
-    require_no_backup_of(charter.id, data);
-    take_cluster_key(data, from_hex(charter.key).value());
+    require_no_backup_of(cluster_record.id, data);
+    take_cluster_key(data, from_hex(cluster_record.key).value());
     write_identity(data, identity);
   });
 }

@@ -46,7 +46,7 @@ Task<void> Joining::reconcile() {
   const std::string& name = context_.settings.name;
   const std::vector<std::string> arriving = co_await context_.ids_in(key::arriving_at(name));
   const std::vector<std::string> held = co_await context_.ids_in(key::held_by(name));
-  const std::vector<std::string> here = co_await context_.custody.sandboxes();
+  const std::vector<std::string> here = co_await context_.chain_transfer.sandboxes();
   std::vector<std::string> foreign;
   for (const std::string& id : here) {
     const bool is_plainly_own =
@@ -66,13 +66,15 @@ Task<void> Joining::reconcile() {
 
 Task<bool> Joining::is_own(std::string sandbox) {
   const std::uint64_t epoch = co_await context_.epoch_of(sandbox);
-  if (const std::optional<Title> title = co_await context_.title_of(sandbox)) {
-    if (!context_.identity.has_joined && epoch > title->owner.epoch) {
+  if (const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(sandbox)) {
+    if (!context_.identity.has_joined && epoch > owner_entry->owner.epoch) {
       throw Failure(Errc::conflict,
-                    "the node " + title->owner.node + " has brought an older copy of " + sandbox +
+                    "the node " + owner_entry->owner.node + " has brought an older copy of " +
+                        sandbox +
                         " into this cluster; form it anew, and start this node before that one");
     }
-    co_return title->owner.node == context_.settings.name && title->owner.epoch == epoch;
+    co_return owner_entry->owner.node == context_.settings.name &&
+        owner_entry->owner.epoch == epoch;
   }
   if (context_.identity.has_joined) co_return false;
 
@@ -93,9 +95,9 @@ Task<void> Joining::give_up(std::string sandbox) {
   // An upload alone proves nothing: a node that has been given up may upload for nobody to read.
   const bool was_handed_over =
       is_at_rest(state) && entry.is_confirmed &&
-      entry.manifest.links == co_await context_.custody.links_of(sandbox) &&
+      entry.manifest.links == co_await context_.chain_transfer.links_of(sandbox) &&
       entry.manifest.has_files_of(state);
-  co_await (was_handed_over ? context_.custody.remove(sandbox)
+  co_await (was_handed_over ? context_.chain_transfer.remove(sandbox)
                             : with_.side_branches.set_aside(state));
   co_await with_.ledger.erase(sandbox);
 }

@@ -37,7 +37,7 @@ Task<bool> Membership::enrol(std::optional<Entry> before) {
 }
 
 Task<bool> Membership::write_record(Revision replaced) {
-  const Semaphore::Guard turn = co_await publishing_.acquire();
+  const Semaphore::Guard lock = co_await publishing_.acquire();
   const std::string own = key::nodes + context_.settings.name;
   const Duration asked_at = context_.fence.now();
   const LeaseId lease = co_await context_.coordinator.grant_lease(context_.settings.lease);
@@ -83,7 +83,7 @@ Task<void> Membership::renew() {
   const Duration asked_at = context_.fence.now();
   const LeaseId renewed = lease_;
   if (!co_await context_.coordinator.renew_lease(renewed)) {
-    const Semaphore::Guard turn = co_await publishing_.acquire();
+    const Semaphore::Guard lock = co_await publishing_.acquire();
     const LeaseId lease = co_await context_.coordinator.grant_lease(context_.settings.lease);
     co_await take_guarded({.changes = {presence(offer_, lease)}});
     lease_ = lease;
@@ -92,7 +92,7 @@ Task<void> Membership::renew() {
 }
 
 Task<void> Membership::publish(Offer offer) {
-  const Semaphore::Guard turn = co_await publishing_.acquire();
+  const Semaphore::Guard lock = co_await publishing_.acquire();
   if (!is_offer_in_doubt_ && is_much_the_same(offer_, offer)) co_return;
   offer_ = std::move(offer);
   is_offer_in_doubt_ = true;

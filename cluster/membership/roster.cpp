@@ -65,7 +65,7 @@ void Roster::derive(const std::string& name) {
   }
   if (stored->second.key == format_mark_key) {
     context_.format = format_in_mark(stored->second);
-    context_.custody.allow_text_apart(context_.format >= cluster_format::text_apart);
+    context_.chain_transfer.allow_text_apart(context_.format >= cluster_format::text_apart);
     return;
   }
   const auto record = decode_record<NodeRecord>(stored->second);

@@ -13,7 +13,7 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr Duration watchdog_patience{10000};
+constexpr Duration watchdog_timeout{10000};
 constexpr Duration watchdog_check_interval{500};
 
 Task<void> reap_watchdog(Process watchdog) { co_await watchdog.ended(); }
@@ -24,7 +24,7 @@ WatchdogFence::WatchdogFence(const Runtime& runtime, DataDirectory data)
     : runtime_(runtime),
       data_(std::move(data)),
       socket_(data_.cluster() / watchdog_socket),
-      turns_(runtime.io, 1) {}
+      locks_(runtime.io, 1) {}
 
 Duration WatchdogFence::now() const { return time_since_boot(); }
 
@@ -40,18 +40,16 @@ Task<void> WatchdogFence::lift() {
 }
 
 Task<void> WatchdogFence::instruct() {
-  const Semaphore::Guard turn = co_await turns_.acquire();
+  const Semaphore::Guard lock = co_await locks_.acquire();
   const Error silence{Errc::internal, "the watchdog does not answer; see " +
                                           (data_.cluster() / "watchdog.log").string()};
   const Duration deadline = deadline_;
-  if (co_await runtime_.clock.within(watchdog_patience, tell_watchdog(deadline), silence))
-    co_return;
+  if (co_await runtime_.clock.within(watchdog_timeout, tell_watchdog(deadline), silence)) co_return;
   if (deadline == no_deadline) {
     co_return co_await blocking(runtime_.pool, [&] { thaw_fenced_machines(data_); });
   }
   co_await start_watchdog(deadline);
-  if (co_await runtime_.clock.within(watchdog_patience, tell_watchdog(deadline), silence))
-    co_return;
+  if (co_await runtime_.clock.within(watchdog_timeout, tell_watchdog(deadline), silence)) co_return;
   throw Failure(silence);
 }
 

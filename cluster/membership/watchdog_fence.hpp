@@ -27,7 +27,7 @@ class WatchdogFence final : public Fence {
   Runtime runtime_;
   DataDirectory data_;
   Path socket_;
-  Semaphore turns_;
+  Semaphore locks_;
   Duration deadline_{0};
   bool is_supervising_ = false;
 };

@@ -60,7 +60,7 @@ Task<bool> HistoryUpload::run(LedgerEntry& entry, UploadReason reason) {
   const OpenOutput open = co_await upload_open_output(next.open_output);
   const bool has_news = reason != UploadReason::news || open != next.open_output ||
                         entry.name.empty() || names_of_secrets(next) != entry.secrets ||
-                        co_await context_.custody.links_of(sandbox_) != next.links;
+                        co_await context_.chain_transfer.links_of(sandbox_) != next.links;
   if (!has_news) co_return true;
 
   const bool is_whole = co_await upload_events(next);

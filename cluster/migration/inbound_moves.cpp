@@ -15,22 +15,23 @@ constexpr int looks_per_lease = 3;
 
 }  // namespace
 
-Arrivals::Arrivals(Context& context, const Ledger& ledger, Shipper& shipper, Doors& doors)
+InboundMoves::InboundMoves(Context& context, const Ledger& ledger, Shipper& shipper,
+                           MigrationGate& gate)
     : context_(context),
       ledger_(ledger),
       shipper_(shipper),
-      doors_(doors),
+      gate_(gate),
       lanes_(context.services.runtime.io, arrival_lanes),
       changed_(context.services.runtime.io) {}
 
-void Arrivals::start() {
+void InboundMoves::start() {
   has_started_ = true;
   changed_.notify();
   context_.repeat("looking for arrivals", Duration(context_.settings.lease) / looks_per_lease,
                   [this] { return look(); });
 }
 
-Task<void> Arrivals::look() {
+Task<void> InboundMoves::look() {
   if (!has_started_) co_return;
   const std::vector<std::string> ids =
       co_await context_.ids_in(key::arriving_at(context_.settings.name));
@@ -43,13 +44,13 @@ Task<void> Arrivals::look() {
   }
 }
 
-Task<void> Arrivals::begin_in_turn(std::string sandbox) {
+Task<void> InboundMoves::begin_in_turn(std::string sandbox) {
   const Semaphore::Guard lane = co_await lanes_.acquire();
   if (pending_.contains(sandbox)) co_await error_from(await(sandbox));
   queued_.erase(sandbox);
 }
 
-Task<void> Arrivals::await(std::string sandbox) {
+Task<void> InboundMoves::await(std::string sandbox) {
   co_await changed_.until([this] { return has_started_; });
   if (!std::exchange(pending_[sandbox].is_running, true)) {
     spawn(context_.services.runtime.io, run_attempt(sandbox));
@@ -63,7 +64,7 @@ Task<void> Arrivals::await(std::string sandbox) {
   }
 }
 
-Task<void> Arrivals::run_attempt(std::string sandbox) {
+Task<void> InboundMoves::run_attempt(std::string sandbox) {
   const std::optional<Error> error = co_await error_from(settle(sandbox));
   if (!error) {
     pending_.erase(sandbox);
@@ -73,73 +74,76 @@ Task<void> Arrivals::run_attempt(std::string sandbox) {
   changed_.notify();
 }
 
-Task<void> Arrivals::settle(std::string sandbox) {
-  const Turns::Turn turn = co_await context_.comings_and_goings.take(sandbox);
-  const std::optional<Title> title = co_await context_.title_of(sandbox);
-  if (!title || title->owner.node != context_.settings.name) co_return;
-  if (title->owner.state == Tenure::arriving) co_await take_in(*title);
-  if (title->owner.state == Tenure::expired) co_await purge(*title);
+Task<void> InboundMoves::settle(std::string sandbox) {
+  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
+  const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(sandbox);
+  if (!owner_entry || owner_entry->owner.node != context_.settings.name) co_return;
+  if (owner_entry->owner.state == OwnershipState::arriving) co_await take_in(*owner_entry);
+  if (owner_entry->owner.state == OwnershipState::expired) co_await purge(*owner_entry);
 }
 
-Task<void> Arrivals::take_in(Title title) {
+Task<void> InboundMoves::take_in(OwnerEntry owner_entry) {
   const Services& services = context_.services;
-  const std::string& id = title.sandbox;
+  const std::string& id = owner_entry.sandbox;
   {
-    const Doors::Pass shut = co_await doors_.shut(id);
-    if (co_await context_.epoch_of(id) != title.owner.epoch) {
+    const MigrationGate::Pass closed = co_await gate_.close(id);
+    if (co_await context_.epoch_of(id) != owner_entry.owner.epoch) {
       const Shipper::Seal seal = co_await shipper_.seal(id);
-      co_await Download(context_, ledger_, title).run();
-      spdlog::info("{} has arrived from {}", id, title.owner.from);
+      co_await SandboxDownload(context_, ledger_, owner_entry).run();
+      spdlog::info("{} has arrived from {}", id, owner_entry.owner.from);
     }
-    co_await context_.custody.reopen(id);
+    co_await context_.chain_transfer.reopen(id);
   }
   // The build that it served has gone with its node.
-  if (title.owner.tenant == builder_tenant && (co_await services.read<Sandbox>(id)).exists()) {
+  if (owner_entry.owner.tenant == builder_tenant &&
+      (co_await services.read<Sandbox>(id)).exists()) {
     const OperationQueued removal{services.new_id_within(id, id_prefix::operation),
                                   OperationKind::delete_sandbox};
     co_await services.entities.submit(id, RequestOperation{removal}, {});
   }
-  OwnerRecord held = title.owner;
-  held.state = Tenure::held;
+  OwnerRecord held = owner_entry.owner;
+  held.state = OwnershipState::held;
   held.is_lost = false;
-  co_await context_.amend(title, held);
+  co_await context_.amend(owner_entry, held);
 }
 
-Task<void> Arrivals::clear_away(std::string sandbox) {
-  const Turns::Turn turn = co_await context_.comings_and_goings.take(sandbox);
+Task<void> InboundMoves::clear_away(std::string sandbox) {
+  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
   if (co_await context_.epoch_of(sandbox) != 0) co_return shipper_.note_change(sandbox);
-  const std::optional<Title> title = co_await context_.title_of(sandbox);
-  if (!title || title->owner.node != context_.settings.name) {
+  const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(sandbox);
+  if (!owner_entry || owner_entry->owner.node != context_.settings.name) {
     co_return co_await remove_remains(context_, ledger_, sandbox);
   }
-  if (title->owner.state == Tenure::arriving) co_return;
+  if (owner_entry->owner.state == OwnershipState::arriving) co_return;
 
   // Retention has removed it, or its create never committed. Or else the disk has forgotten it.
   const bool is_forgotten =
-      title->owner.state == Tenure::held && (co_await ledger_.read(sandbox)).manifest.links == 0 &&
+      owner_entry->owner.state == OwnershipState::held &&
+      (co_await ledger_.read(sandbox)).manifest.links == 0 &&
       !(co_await context_.objects.list(context_.objects_of(sandbox) + object::current)).empty();
-  if (!is_forgotten) co_return co_await purge(*title);
-  co_await context_.amend(*title, passed_to(title->owner.node, title->owner, true));
+  if (!is_forgotten) co_return co_await purge(*owner_entry);
+  co_await context_.amend(*owner_entry,
+                          passed_to(owner_entry->owner.node, owner_entry->owner, true));
 }
 
 // Marked first, so that nobody takes half an upload for a sandbox to bring back.
-Task<void> Arrivals::purge(Title title) {
-  const Shipper::Seal seal = co_await shipper_.seal(title.sandbox);
-  if (title.owner.state != Tenure::expired) {
-    OwnerRecord expired = title.owner;
-    expired.state = Tenure::expired;
-    title = co_await context_.amend(title, expired);
+Task<void> InboundMoves::purge(OwnerEntry owner_entry) {
+  const Shipper::Seal seal = co_await shipper_.seal(owner_entry.sandbox);
+  if (owner_entry.owner.state != OwnershipState::expired) {
+    OwnerRecord expired = owner_entry.owner;
+    expired.state = OwnershipState::expired;
+    owner_entry = co_await context_.amend(owner_entry, expired);
   }
   const std::vector<std::string> names =
-      co_await context_.objects.list(context_.objects_of(title.sandbox));
+      co_await context_.objects.list(context_.objects_of(owner_entry.sandbox));
   co_await in_lanes(names.size(), arrival_lanes,
                     [&](std::size_t index) { return context_.objects.remove(names[index]); });
-  co_await context_.shelf.keep_only(holder_of(context_, title), {});
-  co_await context_.amend(title, std::nullopt);
-  co_await remove_remains(context_, ledger_, title.sandbox);
+  co_await context_.folder_store.keep_only(holder_of(context_, owner_entry), {});
+  co_await context_.amend(owner_entry, std::nullopt);
+  co_await remove_remains(context_, ledger_, owner_entry.sandbox);
 }
 
-std::optional<Error> Arrivals::trouble() const {
+std::optional<Error> InboundMoves::trouble() const {
   for (const auto& [id, attempt] : pending_) {
     if (attempt.error) return attempt.error;
   }

@@ -7,9 +7,9 @@ namespace airlock::cluster {
 
 /// Brings this node into line with its owner records: fetches the sandboxes that it has been given,
 /// and clears away what is left of those that are gone.
-class Arrivals {
+class InboundMoves {
  public:
-  Arrivals(Context& context, const Ledger& ledger, Shipper& shipper, Doors& doors);
+  InboundMoves(Context& context, const Ledger& ledger, Shipper& shipper, MigrationGate& gate);
 
   void start();
   /// Asks etcd what has been given to this node, and begins to fetch it.
@@ -32,13 +32,13 @@ class Arrivals {
   Task<void> begin_in_turn(std::string sandbox);
   Task<void> run_attempt(std::string sandbox);
   Task<void> settle(std::string sandbox);
-  Task<void> take_in(Title title);
-  Task<void> purge(Title title);
+  Task<void> take_in(OwnerEntry owner_entry);
+  Task<void> purge(OwnerEntry owner_entry);
 
   Context& context_;
   const Ledger& ledger_;
   Shipper& shipper_;
-  Doors& doors_;
+  MigrationGate& gate_;
   Semaphore lanes_;
   Condition changed_;
   std::set<std::string> queued_;

@@ -9,10 +9,9 @@ namespace airlock::cluster {
 /// entry before it names is removed.
 struct LedgerEntry {
   int version = 1;
-  std::string name;   ///< Of the manifest. Empty if this node has written none.
-  Manifest manifest;  ///< Without events and secrets.
-  bool has_spare_files =
-      false;  ///< It may hold files on the shelf that the manifest does not name.
+  std::string name;              ///< Of the manifest. Empty if this node has written none.
+  Manifest manifest;             ///< Without events and secrets.
+  bool has_spare_files = false;  ///< It may hold uploaded files that the manifest does not name.
   /// The sandbox was still this node's after the manifest was written, and older objects are gone.
   bool is_confirmed = false;
   std::vector<std::string> secrets;  ///< The names of those in the manifest. Files never change.

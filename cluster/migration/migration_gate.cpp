@@ -4,47 +4,47 @@ namespace airlock::cluster {
 namespace {
 
 // A long poll may be among the visitors.
-constexpr std::chrono::seconds visitor_patience{3};
+constexpr std::chrono::seconds request_drain_timeout{3};
 
 }  // namespace
 
-Task<void> Doors::until_open(std::string sandbox) {
+Task<void> MigrationGate::until_open(std::string sandbox) {
   Watchers::Watch watch(changes_, sandbox);
-  while (is_shut(sandbox)) co_await watch.next_change();
+  while (is_closed(sandbox)) co_await watch.next_change();
 }
 
-Doors::Pass Doors::enter(const std::string& sandbox) {
-  ++visitors_[sandbox];
-  return {this, [this, sandbox](void* /*doors*/) {
-            if (--visitors_[sandbox] > 0) return;
-            visitors_.erase(sandbox);
+MigrationGate::Pass MigrationGate::enter(const std::string& sandbox) {
+  ++requests_inside_[sandbox];
+  return {this, [this, sandbox](void* /*gate*/) {
+            if (--requests_inside_[sandbox] > 0) return;
+            requests_inside_.erase(sandbox);
             changes_.notify(sandbox);
           }};
 }
 
-Task<Doors::Pass> Doors::shut(std::string sandbox) {
-  shut_[sandbox] = false;
-  const Pass pass(this, [this, sandbox](void* /*doors*/) {
-    shut_.erase(sandbox);
+Task<MigrationGate::Pass> MigrationGate::close(std::string sandbox) {
+  closed_[sandbox] = false;
+  const Pass pass(this, [this, sandbox](void* /*gate*/) {
+    closed_.erase(sandbox);
     ++openings_;
     changes_.notify(sandbox);
   });
-  co_await clock_.finishes_within(visitor_patience, until_empty(sandbox));
+  co_await clock_.finishes_within(request_drain_timeout, until_empty(sandbox));
   co_return pass;
 }
 
-Task<void> Doors::until_empty(std::string sandbox) {
+Task<void> MigrationGate::until_empty(std::string sandbox) {
   Watchers::Watch watch(changes_, sandbox);
-  while (visitors_.contains(sandbox)) co_await watch.next_change();
+  while (requests_inside_.contains(sandbox)) co_await watch.next_change();
 }
 
-void Doors::announce_departure(const std::string& sandbox) {
-  shut_.at(sandbox) = true;
+void MigrationGate::announce_departure(const std::string& sandbox) {
+  closed_.at(sandbox) = true;
   departures_.notify(sandbox);
 }
 
-bool Doors::has_departed(const std::string& sandbox) const {
-  return is_shut(sandbox) && shut_.at(sandbox);
+bool MigrationGate::has_departed(const std::string& sandbox) const {
+  return is_closed(sandbox) && closed_.at(sandbox);
 }
 
 }  // namespace airlock::cluster

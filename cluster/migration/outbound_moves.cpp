@@ -11,14 +11,14 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr std::chrono::seconds settling_patience{30};
-constexpr std::chrono::seconds announcement_patience{5};
+constexpr std::chrono::seconds settling_timeout{30};
+constexpr std::chrono::seconds announcement_timeout{5};
 constexpr int hand_over_attempts_max = 4;
 constexpr std::size_t drain_lanes = 4;
 
 Task<void> call_for_arrivals(Peers& peers, Member node) {
   co_await error_from(
-      discard(peers.call(std::move(node), arrivals_verb, Json::object(), announcement_patience)));
+      discard(peers.call(std::move(node), arrivals_verb, Json::object(), announcement_timeout)));
 }
 
 /// The node as etcd has just shown it. Empty if it is lost, or down.
@@ -36,25 +36,25 @@ void announce_arrivals(Context& context, const Member& node) {
   spawn(context.services.runtime.io, call_for_arrivals(context.peers, node));
 }
 
-Task<void> Departures::move(std::string sandbox, std::string to) {
-  const Turns::Turn turn = co_await context_.comings_and_goings.take(sandbox);
-  Wish wish = wish_of(co_await once_movable(sandbox));
-  wish.avoided = {context_.settings.name};
+Task<void> OutboundMoves::move(std::string sandbox, std::string to) {
+  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
+  PlacementRequest placement_request = placement_request_of(co_await once_movable(sandbox));
+  placement_request.avoided = {context_.settings.name};
   // While etcd or the object store is down, the sandbox is not even suspended.
-  holder_of(context_, co_await context_.title_of(sandbox));
-  Member target = co_await target_for(wish, to);
+  holder_of(context_, co_await context_.owner_entry_of(sandbox));
+  Member target = co_await target_for(placement_request, to);
   co_await with_.shipper.ship_history(sandbox);
 
-  const Doors::Pass shut = co_await with_.doors.shut(sandbox);
+  const MigrationGate::Pass closed = co_await with_.gate.close(sandbox);
   Shipper::Seal seal;
   Revision handed_at = 0;
   const auto leave = [&]() -> Task<void> {
-    co_await context_.custody.close(sandbox);
+    co_await context_.chain_transfer.close(sandbox);
     seal = co_await with_.shipper.ship_all(sandbox);
-    handed_at = co_await hand_over(sandbox, wish, to, target);
+    handed_at = co_await hand_over(sandbox, placement_request, to, target);
   };
   if (const std::optional<Error> error = co_await error_from(leave())) {
-    co_await context_.custody.reopen(sandbox);
+    co_await context_.chain_transfer.reopen(sandbox);
     throw Failure(*error);
   }
   announce_arrivals(context_, target);
@@ -62,7 +62,7 @@ Task<void> Departures::move(std::string sandbox, std::string to) {
   co_await remove_here(sandbox, handed_at);
 }
 
-Task<Sandbox> Departures::once_movable(std::string sandbox) const {
+Task<Sandbox> OutboundMoves::once_movable(std::string sandbox) const {
   Sandbox state;
   const auto until_settled = [&]() -> Task<void> {
     Watchers::Watch watch(context_.services.watchers, sandbox);
@@ -71,7 +71,7 @@ Task<Sandbox> Departures::once_movable(std::string sandbox) const {
       if (is_settled(state.phase)) co_return;
     }
   };
-  if (!co_await context_.clock.finishes_within(settling_patience, until_settled())) {
+  if (!co_await context_.clock.finishes_within(settling_timeout, until_settled())) {
     throw Failure(Errc::conflict, sandbox + " is still " + name_of(public_phase(state)));
   }
   if (state.phase == SandboxPhase::absent) {
@@ -83,61 +83,63 @@ Task<Sandbox> Departures::once_movable(std::string sandbox) const {
   co_return state;
 }
 
-Task<Member> Departures::target_for(Wish wish, std::string to) {
+Task<Member> OutboundMoves::target_for(PlacementRequest placement_request, std::string to) {
   co_await with_.roster.refresh();
   std::string needs = "is up and is not draining";
-  if (wish.platform) needs += ", with the same VMM and CPU";
-  if (wish.needs_room) needs += " and room for a VM";
-  if (with_.placement.is_platform_in_the_way(wish)) {
-    needs += "; its memory is from " + describe_platform(*wish.platform) +
+  if (placement_request.platform) needs += ", with the same VMM and CPU";
+  if (placement_request.needs_room) needs += " and room for a VM";
+  if (with_.placement.is_platform_in_the_way(placement_request)) {
+    needs += "; its memory is from " + describe_platform(*placement_request.platform) +
              ". Add such a node, or stop the sandbox, which discards its memory";
   }
   if (to.empty()) {
-    if (std::optional<Member> best = with_.placement.choose(wish)) co_return std::move(*best);
+    if (std::optional<Member> best = with_.placement.choose(placement_request))
+      co_return std::move(*best);
     throw Failure(Errc::capacity_unavailable, "there is no other node that " + needs);
   }
   Member named = co_await with_.roster.member(to, Errc::not_found);
-  if (suits(named, wish)) co_return named;
+  if (suits(named, placement_request)) co_return named;
   throw Failure(Errc::conflict, "the sandbox can move only to a node that " + needs);
 }
 
 // The guards keep a sandbox from landing on a node that has been given up, or has begun to drain.
-Task<Revision> Departures::hand_over(std::string sandbox, Wish wish, std::string to,
-                                     Member& target) {
+Task<Revision> OutboundMoves::hand_over(std::string sandbox, PlacementRequest placement_request,
+                                        std::string to, Member& target) {
   for (int attempt = 0; attempt < hand_over_attempts_max; ++attempt) {
-    if (attempt > 0) target = co_await target_for(wish, to);
+    if (attempt > 0) target = co_await target_for(placement_request, to);
     const Outcome seen = co_await context_.coordinator.take(
         {.reads = {{key::nodes + target.name}, {key::alive + target.name}, {key::owner(sandbox)}}});
     const std::optional<Member> now = member_in(target.name, seen.found[0], seen.found[1]);
-    if (!now || !suits(*now, wish)) continue;
-    const Title title = title_in(seen.found[2].at(0));
-    if (title.owner.node != context_.settings.name) throw given_up_failure();
+    if (!now || !suits(*now, placement_request)) continue;
+    const OwnerEntry owner_entry = owner_entry_in(seen.found[2].at(0));
+    if (owner_entry.owner.node != context_.settings.name) throw given_up_failure();
 
-    Step step{.guards = {context_.own_generation(), title.guard()},
+    Step step{.guards = {context_.own_generation(), owner_entry.guard()},
               .reads = {{key::owner(sandbox)}}};
     for (const Entry& entry : {seen.found[0][0], seen.found[1][0]})
       step.guards.push_back({entry.key, entry.revision});
-    const OwnerRecord next = passed_to(target.name, title.owner, false);
-    change_owner(step, sandbox, &title.owner, &next);
+    const OwnerRecord next = passed_to(target.name, owner_entry.owner, false);
+    change_owner(step, sandbox, &owner_entry.owner, &next);
     // Until etcd has answered, nobody knows whose it is. A guard that has failed once fails for
     // good.
     Outcome outcome;
     const auto take = [&]() -> Task<void> { outcome = co_await context_.coordinator.take(step); };
     while (co_await error_from(take())) co_await context_.clock.sleep(retry_delay);
     const std::optional<Entry> after = only_entry(outcome.found[0]);
-    if (!after || title_in(*after).owner.epoch != title.owner.epoch) co_return outcome.revision;
+    if (!after || owner_entry_in(*after).owner.epoch != owner_entry.owner.epoch)
+      co_return outcome.revision;
   }
   throw Failure(Errc::service_unavailable, "no node has taken " + sandbox + "; try again");
 }
 
-Task<void> Departures::remove_here(std::string sandbox, Revision handed_at) {
-  with_.doors.announce_departure(sandbox);
+Task<void> OutboundMoves::remove_here(std::string sandbox, Revision handed_at) {
+  with_.gate.announce_departure(sandbox);
   const auto remove = [&]() -> Task<void> {
     const auto state = co_await context_.services.read<Sandbox>(sandbox);
     OtherNodes* others = context_.services.other_nodes;
     if (others != nullptr && state.phase != SandboxPhase::absent)
       others->note_departure(state, handed_at);
-    co_await context_.custody.remove(sandbox);
+    co_await context_.chain_transfer.remove(sandbox);
     co_await with_.ledger.erase(sandbox);
   };
   while (const std::optional<Error> error = co_await error_from(remove())) {
@@ -146,7 +148,7 @@ Task<void> Departures::remove_here(std::string sandbox, Revision handed_at) {
   }
 }
 
-Task<std::size_t> Departures::move_all(std::function<bool()> goes_on) {
+Task<std::size_t> OutboundMoves::move_all(std::function<bool()> goes_on) {
   const std::vector<std::string> ids =
       co_await context_.ids_in(key::held_by(context_.settings.name));
   std::optional<Error> first;

@@ -13,17 +13,17 @@ inline constexpr const char* arrivals_verb = "arrivals";
 void announce_arrivals(Context& context, const Member& node);
 
 /// Hands this node's sandboxes to others, with nothing lost.
-class Departures {
+class OutboundMoves {
  public:
   struct Helpers {
     Roster& roster;
     Placement& placement;
     const Ledger& ledger;
     Shipper& shipper;
-    Doors& doors;
+    MigrationGate& gate;
   };
 
-  Departures(Context& context, Helpers helpers) : context_(context), with_(helpers) {}
+  OutboundMoves(Context& context, Helpers helpers) : context_(context), with_(helpers) {}
 
   /// An empty `to` stands for the best node. If it throws, the sandbox goes on here.
   /// It must not be cancelled.
@@ -35,8 +35,9 @@ class Departures {
 
  private:
   Task<Sandbox> once_movable(std::string sandbox) const;
-  Task<Member> target_for(Wish wish, std::string to);
-  Task<Revision> hand_over(std::string sandbox, Wish wish, std::string to, Member& target);
+  Task<Member> target_for(PlacementRequest placement_request, std::string to);
+  Task<Revision> hand_over(std::string sandbox, PlacementRequest placement_request, std::string to,
+                           Member& target);
   Task<void> remove_here(std::string sandbox, Revision handed_at);
 
   Context& context_;

@@ -21,11 +21,11 @@ Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sa
              services.views.snapshot(id).has_value();
     });
   });
-  co_await context.custody.remove_files(sandbox, std::move(snapshots));
+  co_await context.chain_transfer.remove_files(sandbox, std::move(snapshots));
   co_await ledger.erase(sandbox);
 }
 
-Task<void> Download::run() {
+Task<void> SandboxDownload::run() {
   const std::optional<Error> error = co_await error_from(fetch_all());
   if (!error) co_return;
   if (error->code != Errc::failed_precondition) throw Failure(*error);
@@ -35,16 +35,16 @@ Task<void> Download::run() {
                     waiver());
 }
 
-std::string Download::waiver() const {
-  return root_ + object::current + "give-up-" + std::to_string(title_.owner.epoch);
+std::string SandboxDownload::waiver() const {
+  return root_ + object::current + "give-up-" + std::to_string(owner_entry_.owner.epoch);
 }
 
-Task<void> Download::fetch_all() {
+Task<void> SandboxDownload::fetch_all() {
   const Services& services = context_.services;
-  const OwnerRecord& owner = title_.owner;
-  co_await remove_remains(context_, ledger_, title_.sandbox);
+  const OwnerRecord& owner = owner_entry_.owner;
+  co_await remove_remains(context_, ledger_, owner_entry_.sandbox);
   co_await services.require_disk_room();
-  co_await ledger_.write(title_.sandbox, {});
+  co_await ledger_.write(owner_entry_.sandbox, {});
 
   const bool was_uploaded = co_await fetch_manifest();
   arrival_.move = {owner.from, owner.node, owner.epoch};
@@ -67,23 +67,24 @@ Task<void> Download::fetch_all() {
     events.push_back(std::move(event));
   }
   if (manifest_.folder) manifest_.folder->step = arrived.step;
-  co_await ledger_.write(
-      title_.sandbox, {.manifest = manifest_, .has_spare_files = arrival_.move.loss.has_value()});
-  co_await context_.custody.take_in(title_.sandbox, std::move(records_), std::move(events));
+  co_await ledger_.write(owner_entry_.sandbox, {.manifest = manifest_,
+                                                .has_spare_files = arrival_.move.loss.has_value()});
+  co_await context_.chain_transfer.take_in(owner_entry_.sandbox, std::move(records_),
+                                           std::move(events));
 }
 
-Task<bool> Download::fetch_manifest() {
+Task<bool> SandboxDownload::fetch_manifest() {
   std::vector<std::string> names = co_await context_.objects.list(root_ + object::current);
   if (std::ranges::count(names, waiver()) > 0) co_return false;
   std::erase_if(names,
                 [](const std::string& name) { return !name.ends_with(object::manifest_suffix); });
-  if (names.empty() && !title_.owner.is_lost) throw damage("its manifest is missing");
+  if (names.empty() && !owner_entry_.owner.is_lost) throw damage("its manifest is missing");
   if (names.empty()) co_return false;
   manifest_ = decode_versioned<Manifest>(names.back(), co_await get(names.back()));
   co_return true;
 }
 
-Task<void> Download::fetch_history() {
+Task<void> SandboxDownload::fetch_history() {
   std::deque<ChainLink> links(manifest_.tail.begin(), manifest_.tail.end());
   for (std::string name = manifest_.last_part; !name.empty() && links.size() <= manifest_.links;) {
     const auto part = decode_versioned<HistoryPart>(name, co_await get(root_ + name));
@@ -99,7 +100,7 @@ Task<void> Download::fetch_history() {
   if (arrival_.move.loss) arrival_.move.loss->after_time = records_.back().event().time;
 }
 
-Task<void> Download::fetch_typed_text() {
+Task<void> SandboxDownload::fetch_typed_text() {
   std::vector<std::pair<Record*, std::string>> wanted;
   co_await context_.services.on_pool([&] {
     for (Record& record : records_) {
@@ -122,22 +123,24 @@ Task<void> Download::fetch_typed_text() {
 }
 
 // Its owner record is all that is left of it.
-Event Download::creation() const {
-  Event event{title_.sandbox, 1, title_.sandbox, context_.clock.now()};
-  const SandboxCreated created{
-      title_.owner.tenant, {title_.owner.template_reference}, context_.services.new_id("")};
+Event SandboxDownload::creation() const {
+  Event event{owner_entry_.sandbox, 1, owner_entry_.sandbox, context_.clock.now()};
+  const SandboxCreated created{owner_entry_.owner.tenant,
+                               {owner_entry_.owner.template_reference},
+                               context_.services.new_id("")};
   encode_fact(Sandbox::Fact{created}, event);
   return event;
 }
 
-Task<void> Download::fetch_snapshots() {
+Task<void> SandboxDownload::fetch_snapshots() {
   const Sandbox& sandbox = chain_.sandbox;
   std::erase_if(manifest_.snapshots,
                 [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
   for (const Snapshot& snapshot : sandbox.snapshots) {
     if (const auto stored = manifest_.snapshots.find(snapshot.id);
         stored != manifest_.snapshots.end()) {
-      co_await context_.shelf.get(stored->second, context_.services.data.snapshots() / snapshot.id);
+      co_await context_.folder_store.get(stored->second,
+                                         context_.services.data.snapshots() / snapshot.id);
     } else if (arrival_.move.loss) {
       arrival_.move.loss->snapshots.push_back(snapshot.id);
     } else {
@@ -146,7 +149,7 @@ Task<void> Download::fetch_snapshots() {
   }
 }
 
-Task<void> Download::fetch_disk() {
+Task<void> SandboxDownload::fetch_disk() {
   const Sandbox& sandbox = chain_.sandbox;
   std::optional<Loss>& loss = arrival_.move.loss;
   if (!sandbox.exists() || sandbox.phase == SandboxPhase::deleting || !sandbox.provision) {
@@ -160,16 +163,16 @@ Task<void> Download::fetch_disk() {
     co_return co_await fetch_substitute_disk();
   }
   if (manifest_.folder->files.empty()) co_return;
-  co_await context_.shelf.get(manifest_.folder->files,
-                              context_.services.data.sandboxes() / sandbox.id);
+  co_await context_.folder_store.get(manifest_.folder->files,
+                                     context_.services.data.sandboxes() / sandbox.id);
   if (!loss) co_return;
   loss->disk_from = manifest_.folder->since;
   loss->kept_memory = sandbox.phase == SandboxPhase::suspended;
 }
 
 // The guest has run on since any of these, so their memory is of no use.
-Task<void> Download::fetch_substitute_disk() {
-  const Path folder = context_.services.data.sandboxes() / title_.sandbox;
+Task<void> SandboxDownload::fetch_substitute_disk() {
+  const Path folder = context_.services.data.sandboxes() / owner_entry_.sandbox;
   std::optional<RestingFolder>& newest = manifest_.folder;
   if (newest && newest->files.empty()) newest.reset();
   for (const auto& [id, files] : manifest_.snapshots) {
@@ -179,7 +182,7 @@ Task<void> Download::fetch_substitute_disk() {
   }
 
   if (newest) {
-    co_await context_.shelf.get(newest->files, folder);
+    co_await context_.folder_store.get(newest->files, folder);
     arrival_.disk = newest->provision;
     arrival_.move.loss->disk_from = newest->since;
   } else if (const std::optional<Error> error = co_await error_from(make_disk_from_template())) {
@@ -190,7 +193,7 @@ Task<void> Download::fetch_substitute_disk() {
   co_await context_.services.vmm.discard_image(folder);
 }
 
-Task<void> Download::make_disk_from_template() {
+Task<void> SandboxDownload::make_disk_from_template() {
   const Services& services = context_.services;
   const Sandbox& sandbox = chain_.sandbox;
   const auto named = TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
@@ -217,12 +220,12 @@ Task<void> Download::make_disk_from_template() {
   arrival_.disk = std::move(provision);
 }
 
-Task<void> Download::fetch_output() {
+Task<void> SandboxDownload::fetch_output() {
   const Services& services = context_.services;
   const std::vector<std::string> stored = co_await context_.objects.list(root_ + "output/");
   std::vector<std::pair<std::string, Path>> wanted;
   for (const auto& [id, session] : chain_.sessions) {
-    const Path folder = services.data.output(title_.sandbox, id);
+    const Path folder = services.data.output(owner_entry_.sandbox, id);
     if (session.phase == SessionPhase::running && manifest_.open_output.contains(id)) {
       for (const OpenSegment& open : manifest_.open_output.at(id)) {
         wanted.emplace_back(root_ + open.object, segment::path_of(folder, open.offset));
@@ -250,7 +253,7 @@ Task<void> Download::fetch_output() {
   });
 }
 
-void Download::store_secrets() const {
+void SandboxDownload::store_secrets() const {
   const Sandbox& sandbox = chain_.sandbox;
   for (const auto& [name, text] : manifest_.secrets) {
     const std::string holder = Path(name).parent_path();
@@ -260,14 +263,15 @@ void Download::store_secrets() const {
   }
 }
 
-Task<std::string> Download::get(std::string name) const {
+Task<std::string> SandboxDownload::get(std::string name) const {
   std::optional<std::string> bytes = co_await context_.objects.get(name);
   if (!bytes) throw damage("the object " + name + " is missing");
   co_return std::move(*bytes);
 }
 
-Failure Download::damage(const std::string& what) const {
-  return {Errc::failed_precondition, "the upload of " + title_.sandbox + " is damaged: " + what};
+Failure SandboxDownload::damage(const std::string& what) const {
+  return {Errc::failed_precondition,
+          "the upload of " + owner_entry_.sandbox + " is damaged: " + what};
 }
 
 }  // namespace airlock::cluster

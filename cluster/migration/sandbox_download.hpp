@@ -7,13 +7,13 @@
 namespace airlock::cluster {
 
 /// Fetches what has been uploaded of a sandbox, and puts it into this node's log and folders.
-class Download {
+class SandboxDownload {
  public:
-  Download(Context& context, const Ledger& ledger, Title title)
+  SandboxDownload(Context& context, const Ledger& ledger, OwnerEntry owner_entry)
       : context_(context),
         ledger_(ledger),
-        title_(std::move(title)),
-        root_(context.objects_of(title_.sandbox)) {}
+        owner_entry_(std::move(owner_entry)),
+        root_(context.objects_of(owner_entry_.sandbox)) {}
 
   /// The chain comes last, so whatever a failed run leaves is cleared by the next.
   Task<void> run();
@@ -37,7 +37,7 @@ class Download {
 
   Context& context_;
   const Ledger& ledger_;
-  Title title_;
+  OwnerEntry owner_entry_;
   std::string root_;
   Manifest manifest_;
   std::vector<Record> records_;

@@ -66,13 +66,13 @@ Task<void> Shipper::find_backlog() {
   const auto look_at = [this](std::string id) -> Task<void> {
     const LedgerEntry entry = co_await ledger_.read(id);
     if (!entry.is_confirmed) untidy_.insert(id);
-    if (entry.manifest.links != co_await context_.custody.links_of(id) || entry.has_spare_files ||
-        std::ranges::any_of(entry.secrets, is_secret_of_command) ||
+    if (entry.manifest.links != co_await context_.chain_transfer.links_of(id) ||
+        entry.has_spare_files || std::ranges::any_of(entry.secrets, is_secret_of_command) ||
         !entry.manifest.has_files_of(co_await context_.services.read<Sandbox>(id))) {
       note_change(id);
     }
   };
-  for (const std::string& id : co_await context_.custody.sandboxes()) {
+  for (const std::string& id : co_await context_.chain_transfer.sandboxes()) {
     if (co_await error_from(look_at(id))) note_change(id);
   }
   has_found_backlog_ = true;
@@ -81,7 +81,7 @@ Task<void> Shipper::find_backlog() {
 
 Task<void> Shipper::serve_history(std::string sandbox) {
   if (co_await context_.epoch_of(sandbox) == 0) co_return co_await clear_away_(sandbox);
-  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
   const LedgerEntry entry = co_await ledger_.read(sandbox);
   if (!co_await pass(sandbox, entry, UploadReason::news)) note_change(sandbox);
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
@@ -89,7 +89,7 @@ Task<void> Shipper::serve_history(std::string sandbox) {
 }
 
 Task<void> Shipper::serve_folders(std::string sandbox) {
-  const Turns::Turn turn = co_await folders_.take(sandbox);
+  const KeyedMutex::Lock lock = co_await folders_.lock(sandbox);
   co_await ship_folders(sandbox);
 }
 
@@ -106,46 +106,46 @@ Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, UploadReason re
 }
 
 Task<void> Shipper::ship_history(std::string sandbox) {
-  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
   co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
 }
 
 /// With the turn of its folders.
 Task<void> Shipper::ship_folders(std::string sandbox) {
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
-  LedgerEntry shelved = co_await ledger_.read(sandbox);
+  LedgerEntry uploaded = co_await ledger_.read(sandbox);
   if (state.phase == SandboxPhase::absent) co_return;
-  if (shelved.manifest.has_files_of(state) && !shelved.has_spare_files) co_return;
+  if (uploaded.manifest.has_files_of(state) && !uploaded.has_spare_files) co_return;
 
-  const FolderShelf::Holder holder = holder_of(context_, co_await context_.title_of(sandbox));
+  const FolderStore::Holder holder = holder_of(context_, co_await context_.owner_entry_of(sandbox));
   co_await record_spare_files(sandbox, true);  // An upload that is cut short holds some too.
-  co_await put_folders(state, holder, shelved.manifest);
+  co_await put_folders(state, holder, uploaded.manifest);
   {
-    const Turns::Turn turn = co_await manifests_.take(sandbox);
+    const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
     LedgerEntry entry = co_await ledger_.read(sandbox);
-    entry.manifest.folder = shelved.manifest.folder;
-    entry.manifest.snapshots = shelved.manifest.snapshots;
+    entry.manifest.folder = uploaded.manifest.folder;
+    entry.manifest.snapshots = uploaded.manifest.snapshots;
     if (!co_await pass(sandbox, std::move(entry), UploadReason::amendment)) note_change(sandbox);
   }
-  co_await context_.shelf.keep_only(holder, shelved.manifest.files());
+  co_await context_.folder_store.keep_only(holder, uploaded.manifest.files());
   co_await record_spare_files(sandbox, false);
 }
 
 Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) {
-  const Turns::Turn turn = co_await manifests_.take(sandbox);
+  const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
   LedgerEntry entry = co_await ledger_.read(sandbox);
   entry.has_spare_files = may_have_some;
   co_await ledger_.write(sandbox, std::move(entry));
 }
 
 // A transition is logged before it touches the folder, so the same step means the same files.
-Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest) {
+Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Manifest& manifest) {
   const Services& services = context_.services;
   const ImageLayout layout =
       context_.format >= cluster_format::packs ? ImageLayout::as_stored : ImageLayout::whole;
   if (!sandbox.exists()) manifest.folder.reset();
   if (has_resting_folder(sandbox) && !manifest.has_folder_of(sandbox)) {
-    const std::optional<StoredFolder> files = co_await context_.shelf.put(
+    const std::optional<StoredFolder> files = co_await context_.folder_store.put(
         holder, services.data.sandboxes() / sandbox.id, layout, [&]() -> Task<bool> {
           co_return (co_await services.read<Sandbox>(sandbox.id)).step == sandbox.step;
         });
@@ -156,7 +156,7 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Man
                 [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
   for (const Snapshot& snapshot : sandbox.snapshots) {
     if (manifest.snapshots.contains(snapshot.id)) continue;
-    const std::optional<StoredFolder> files = co_await context_.shelf.put(
+    const std::optional<StoredFolder> files = co_await context_.folder_store.put(
         holder, services.data.snapshots() / snapshot.id, layout, [&]() -> Task<bool> {
           co_return (co_await services.read<Sandbox>(sandbox.id)).snapshot(snapshot.id) != nullptr;
         });
@@ -165,9 +165,9 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderShelf::Holder holder, Man
 }
 
 Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
-  Seal seal{co_await folders_.take(sandbox)};
+  Seal seal{co_await folders_.lock(sandbox)};
   co_await ship_folders(sandbox);
-  seal[1] = co_await manifests_.take(sandbox);
+  seal[1] = co_await manifests_.lock(sandbox);
   // If the sandbox stays after all, the next pass takes out what only a move needs.
   note_change(sandbox);
   // This is the last manifest even if an earlier one is still on its way.
@@ -182,8 +182,8 @@ Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
 }
 
 Task<Shipper::Seal> Shipper::seal(std::string sandbox) {
-  Seal seal{co_await folders_.take(sandbox)};
-  seal[1] = co_await manifests_.take(sandbox);
+  Seal seal{co_await folders_.lock(sandbox)};
+  seal[1] = co_await manifests_.lock(sandbox);
   co_return seal;
 }
 
@@ -202,7 +202,7 @@ Task<void> Shipper::tidy() {
       const LedgerEntry& entry = due[index].second;
       if (entry.is_confirmed || entry.name.empty()) co_return;
       co_await remove_old_objects(id, entry);
-      const Turns::Turn turn = co_await manifests_.take(id);
+      const KeyedMutex::Lock lock = co_await manifests_.lock(id);
       co_await record_tidying(id, entry);
     });
   };
@@ -263,9 +263,10 @@ std::optional<Error> Shipper::trouble() const {
   return std::nullopt;
 }
 
-FolderShelf::Holder holder_of(const Context& context, const std::optional<Title>& title) {
-  if (!title || title->owner.node != context.settings.name) throw given_up_failure();
-  return {"sandbox-" + title->sandbox, title->guard()};
+FolderStore::Holder holder_of(const Context& context,
+                              const std::optional<OwnerEntry>& owner_entry) {
+  if (!owner_entry || owner_entry->owner.node != context.settings.name) throw given_up_failure();
+  return {"sandbox-" + owner_entry->sandbox, owner_entry->guard()};
 }
 
 }  // namespace airlock::cluster

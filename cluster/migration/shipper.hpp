@@ -11,7 +11,7 @@ namespace airlock::cluster {
 class Shipper {
  public:
   /// While it is kept, nothing else of the sandbox is uploaded.
-  using Seal = std::array<Turns::Turn, 2>;
+  using Seal = std::array<KeyedMutex::Lock, 2>;
   using Remover = std::function<Task<void>(std::string sandbox)>;
 
   /// `clear_away` is called for a sandbox that has changed, and is not in the log.
@@ -51,7 +51,7 @@ class Shipper {
   Task<bool> pass(std::string sandbox, LedgerEntry entry, UploadReason reason);
   Task<void> ship_folders(std::string sandbox);
   Task<void> record_spare_files(std::string sandbox, bool may_have_some);
-  Task<void> put_folders(Sandbox sandbox, FolderShelf::Holder holder, Manifest& manifest);
+  Task<void> put_folders(Sandbox sandbox, FolderStore::Holder holder, Manifest& manifest);
 
   Task<void> tidy();
   Task<void> remove_old_objects(std::string sandbox, LedgerEntry entry);
@@ -61,8 +61,8 @@ class Shipper {
   const Ledger& ledger_;
   Membership& membership_;
   Remover clear_away_;
-  Turns folders_;  ///< Taken before manifests_.
-  Turns manifests_;
+  KeyedMutex folders_;  ///< Taken before manifests_.
+  KeyedMutex manifests_;
   Queue history_queue_;
   Queue folder_queue_;
   Condition changed_;
@@ -73,6 +73,6 @@ class Shipper {
 };
 
 /// Throws unless the record is this node's.
-FolderShelf::Holder holder_of(const Context& context, const std::optional<Title>& title);
+FolderStore::Holder holder_of(const Context& context, const std::optional<OwnerEntry>& owner_entry);
 
 }  // namespace airlock::cluster

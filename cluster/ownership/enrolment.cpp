@@ -22,9 +22,9 @@ Failure key_is_taken() {
 Task<void> Enrolment::enrol(SandboxRegistry::Newcomer newcomer, Task<void> commit) {
   // A read leaves no doubt behind, however many creates an outage refuses.
   if (!membership_.in_touch_since()) co_await membership_.confirm();
-  Turns::Turn key_turn;
-  if (!newcomer.key_stream.empty()) key_turn = co_await keys_.take(newcomer.key_stream);
-  const Turns::Turn turn = co_await context_.comings_and_goings.take(newcomer.id);
+  KeyedMutex::Lock key_lock;
+  if (!newcomer.key_stream.empty()) key_lock = co_await keys_.lock(newcomer.key_stream);
+  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(newcomer.id);
   try {
     co_await record(newcomer);
     co_await std::move(commit);
@@ -59,7 +59,7 @@ Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {
     step.guards = {context_.own_generation()};
     // A fork that is taken up again finds the record that it made before.
     const std::optional<Entry> earlier = only_entry(outcome.found[0]);
-    if (earlier && title_in(*earlier).owner.epoch != 1) break;
+    if (earlier && owner_entry_in(*earlier).owner.epoch != 1) break;
     step.guards.push_back({key::owner(newcomer.id), earlier ? earlier->revision : 0});
     const Entry pinned = only_entry(outcome.found[1]).value_or(Entry{pin});
     std::ranges::move(co_await guards_to_replace(pinned), std::back_inserter(step.guards));
@@ -71,11 +71,12 @@ Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {
 Task<std::vector<Guard>> Enrolment::guards_to_replace(Entry pin) {
   std::vector<Guard> guards{{pin.key, pin.revision}};
   if (pin.revision == 0) co_return guards;
-  if (const std::optional<Title> title = co_await context_.title_of(pin.value)) {
-    if (title->owner.node != context_.settings.name || title->owner.state == Tenure::arriving) {
+  if (const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(pin.value)) {
+    if (owner_entry->owner.node != context_.settings.name ||
+        owner_entry->owner.state == OwnershipState::arriving) {
       throw key_is_taken();
     }
-    guards.push_back(title->guard());
+    guards.push_back(owner_entry->guard());
   }
   const auto key = co_await context_.services.read<IdempotencyKey>(key::last_part(pin.key));
   if (key.claims > 0 && context_.clock.now() < key.claimed_at + idempotency_window) {

@@ -22,7 +22,7 @@ class Enrolment {
 
   Context& context_;
   Membership& membership_;
-  Turns keys_;
+  KeyedMutex keys_;
   LeaseId pin_lease_ = 0;
   Instant pin_lease_used_until_;
 };

@@ -8,19 +8,19 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr Duration succession_interval{500};
-constexpr std::size_t succession_lanes = 8;
+constexpr Duration failover_interval{500};
+constexpr std::size_t failover_lanes = 8;
 constexpr int passing_attempts_max = 4;
 // Its record does not say how large a sandbox is. This only spreads them out.
 constexpr std::int64_t assumed_memory_mib = 512;
 
 }  // namespace
 
-void Succession::start() {
-  context_.repeat("taking over from a lost node", succession_interval, [this] { return watch(); });
+void Failover::start() {
+  context_.repeat("taking over from a lost node", failover_interval, [this] { return watch(); });
 }
 
-Task<void> Succession::watch() {
+Task<void> Failover::watch() {
   std::erase_if(absences_,
                 [this](const auto& entry) { return !roster_.enrolled().contains(entry.first); });
   std::map<std::string, Roster::Enrolled> due;
@@ -32,7 +32,7 @@ Task<void> Succession::watch() {
 }
 
 // Any node could do it, since the steps are guarded. This keeps them from all trying.
-bool Succession::is_first_that_is_up() const {
+bool Failover::is_first_that_is_up() const {
   const auto first = std::ranges::find_if(
       roster_.members(), [](const auto& entry) { return entry.second.offer.has_value(); });
   return first != roster_.members().end() && first->first == context_.settings.name;
@@ -40,7 +40,7 @@ bool Succession::is_first_that_is_up() const {
 
 // Its VMs were frozen before its lease ended. The second lease lets it come back after an outage
 // of etcd, during which nobody counts.
-bool Succession::is_overdue(const std::string& node, const Roster::Enrolled& enrolled) {
+bool Failover::is_overdue(const std::string& node, const Roster::Enrolled& enrolled) {
   if (enrolled.record.takeover != Takeover::automatic || roster_.members().at(node).offer ||
       node == context_.settings.name) {
     absences_.erase(node);
@@ -53,7 +53,7 @@ bool Succession::is_overdue(const std::string& node, const Roster::Enrolled& enr
   return now - since >= std::chrono::seconds(enrolled.record.lease_seconds);
 }
 
-Task<std::int64_t> Succession::give_up(std::string node) {
+Task<std::int64_t> Failover::give_up(std::string node) {
   co_await roster_.refresh();
   const auto enrolled = roster_.enrolled().find(node);
   if (enrolled == roster_.enrolled().end())
@@ -61,7 +61,7 @@ Task<std::int64_t> Succession::give_up(std::string node) {
   co_return co_await give_up(node, enrolled->second);
 }
 
-Task<std::int64_t> Succession::give_up(std::string node, Roster::Enrolled enrolled) {
+Task<std::int64_t> Failover::give_up(std::string node, Roster::Enrolled enrolled) {
   const std::string record = key::nodes + node;
   if (!std::exchange(enrolled.record.is_lost, true)) {
     const Outcome outcome = co_await context_.coordinator.take(
@@ -79,12 +79,12 @@ Task<std::int64_t> Succession::give_up(std::string node, Roster::Enrolled enroll
   }
 
   const std::vector<std::string> ids = co_await context_.ids_in(key::held_by(node));
-  std::map<std::string, Member> heirs;
+  std::map<std::string, Member> new_owners;
   const std::optional<Error> error =
-      co_await error_from(in_lanes(ids.size(), succession_lanes, [&](std::size_t index) {
-        return pass_on(ids[index], node, enrolled, heirs);
+      co_await error_from(in_lanes(ids.size(), failover_lanes, [&](std::size_t index) {
+        return pass_on(ids[index], node, enrolled, new_owners);
       }));
-  for (const auto& [name, heir] : heirs) announce_arrivals(context_, heir);
+  for (const auto& [name, new_owner] : new_owners) announce_arrivals(context_, new_owner);
   if (error) throw Failure(*error);
   co_await context_.coordinator.take(
       {.guards = {{record, enrolled.generation}, {key::held_by(node), 0, true}},
@@ -93,30 +93,31 @@ Task<std::int64_t> Succession::give_up(std::string node, Roster::Enrolled enroll
   co_return std::ssize(ids);
 }
 
-Task<void> Succession::pass_on(std::string sandbox, std::string node, Roster::Enrolled lost,
-                               std::map<std::string, Member>& heirs) {
+Task<void> Failover::pass_on(std::string sandbox, std::string node, Roster::Enrolled lost,
+                             std::map<std::string, Member>& new_owners) {
   for (int attempt = 0; attempt < passing_attempts_max; ++attempt) {
     if (attempt > 0) co_await roster_.refresh();
-    const std::optional<Title> title = co_await context_.title_of(sandbox);
-    if (!title || title->owner.node != node) co_return;
-    Wish wish{title->owner.tenant,
-              title->owner.template_reference,
-              assumed_memory_mib,
-              lost.record.platform,
-              {node}};
-    std::optional<Member> heir = placement_.choose(wish);
-    wish.platform.reset();
-    if (!heir) heir = placement_.choose(wish);
-    if (!heir)
+    const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(sandbox);
+    if (!owner_entry || owner_entry->owner.node != node) co_return;
+    PlacementRequest placement_request{owner_entry->owner.tenant,
+                                       owner_entry->owner.template_reference,
+                                       assumed_memory_mib,
+                                       lost.record.platform,
+                                       {node}};
+    std::optional<Member> new_owner = placement_.choose(placement_request);
+    placement_request.platform.reset();
+    if (!new_owner) new_owner = placement_.choose(placement_request);
+    if (!new_owner)
       throw Failure(Errc::capacity_unavailable,
                     "no node can take the sandboxes of " + node + " yet");
 
-    Step step{.guards = {title->guard(),
+    Step step{.guards = {owner_entry->guard(),
                          {key::nodes + node, lost.generation},
-                         {key::nodes + heir->name, roster_.enrolled().at(heir->name).generation}}};
-    const OwnerRecord next = passed_to(heir->name, title->owner, true);
-    change_owner(step, sandbox, &title->owner, &next);
-    heirs.emplace(heir->name, *heir);
+                         {key::nodes + new_owner->name,
+                          roster_.enrolled().at(new_owner->name).generation}}};
+    const OwnerRecord next = passed_to(new_owner->name, owner_entry->owner, true);
+    change_owner(step, sandbox, &owner_entry->owner, &next);
+    new_owners.emplace(new_owner->name, *new_owner);
     if ((co_await context_.coordinator.take(std::move(step))).held) co_return;
   }
   throw Failure(Errc::conflict,

@@ -6,9 +6,9 @@
 namespace airlock::cluster {
 
 /// Gives up lost nodes, and hands their sandboxes to the others.
-class Succession {
+class Failover {
  public:
-  Succession(Context& context, Roster& roster, Placement& placement, const Membership& membership)
+  Failover(Context& context, Roster& roster, Placement& placement, const Membership& membership)
       : context_(context), roster_(roster), placement_(placement), membership_(membership) {}
 
   /// Gives up the nodes that have chosen automatic takeover, and finishes what others have begun.
@@ -28,7 +28,7 @@ class Succession {
   bool is_overdue(const std::string& node, const Roster::Enrolled& enrolled);
   Task<std::int64_t> give_up(std::string node, Roster::Enrolled enrolled);
   Task<void> pass_on(std::string sandbox, std::string node, Roster::Enrolled lost,
-                     std::map<std::string, Member>& heirs);
+                     std::map<std::string, Member>& new_owners);
 
   Context& context_;
   Roster& roster_;

@@ -6,7 +6,7 @@ namespace airlock::cluster {
 namespace {
 
 constexpr const char* side_branch_verb = "side_branch";
-constexpr std::chrono::seconds side_branch_patience{60};
+constexpr std::chrono::seconds side_branch_timeout{60};
 constexpr std::chrono::seconds side_branch_retry_delay{2};
 constexpr std::size_t side_branch_bytes_per_event = 256 * 1024;
 constexpr const char* chain_file = "history.json";
@@ -56,7 +56,7 @@ Task<void> SideBranches::set_aside(Sandbox sandbox) {
       if (is_own) co_await services.vmm.move(parent / name, branch / name);
     }
   }
-  co_await context_.custody.remove(sandbox.id);
+  co_await context_.chain_transfer.remove(sandbox.id);
   spdlog::warn("{} has gone on elsewhere; what this node had of it is in {}", sandbox.id,
                branch.string());
 }
@@ -92,11 +92,12 @@ Task<void> SideBranches::deliver(Path branch) {
          ++next) {
       bytes += offered.events.emplace_back(std::move(*next)).bytes.size();
     }
-    const Node::Lead lead = co_await locator_.locate(chain.sandbox, true);
-    if (lead.elsewhere) {
+    const Node::OwnerLocation location = co_await locator_.locate(chain.sandbox, true);
+    if (location.elsewhere) {
       const Json call{{"sandbox", chain.sandbox}, {"branch", offered}};
-      co_await context_.peers.call(*lead.elsewhere, side_branch_verb, call, side_branch_patience);
-    } else if (lead.visit) {
+      co_await context_.peers.call(*location.elsewhere, side_branch_verb, call,
+                                   side_branch_timeout);
+    } else if (location.request_guard) {
       co_await receive(chain.sandbox, std::move(offered));
     }
   }
@@ -105,8 +106,8 @@ Task<void> SideBranches::deliver(Path branch) {
 
 Task<void> SideBranches::receive(std::string sandbox, SideBranchFound offered) {
   const Services& services = context_.services;
-  const Turns::Turn turn = co_await receiving_.take(sandbox);
-  const Node::Visit visit = co_await locator_.visit(sandbox);
+  const KeyedMutex::Lock lock = co_await receiving_.lock(sandbox);
+  const Node::RequestGuard request_guard = co_await locator_.guard_request(sandbox);
   co_await services.on_pool([&] {
     std::set<std::string> known;
     for (const Record& record :

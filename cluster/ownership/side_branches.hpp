@@ -31,7 +31,7 @@ class SideBranches {
   Context& context_;
   Locator& locator_;
   Path folder_;
-  Turns receiving_{context_.services.runtime.io};
+  KeyedMutex receiving_{context_.services.runtime.io};
   bool is_done_ = false;
 };
 

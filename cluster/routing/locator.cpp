@@ -4,8 +4,8 @@ namespace airlock::cluster {
 namespace {
 
 constexpr const char* holds_verb = "holds";
-constexpr std::chrono::seconds holds_patience{5};
-constexpr std::chrono::seconds move_patience{25};
+constexpr std::chrono::seconds holds_timeout{5};
+constexpr std::chrono::seconds move_timeout{25};
 constexpr std::size_t remembered_owners_max = 100'000;
 
 bool leads_to_a_sandbox(std::string_view id) {
@@ -15,65 +15,68 @@ bool leads_to_a_sandbox(std::string_view id) {
 
 }  // namespace
 
-Locator::Locator(Context& context, Roster& roster, Doors& doors, Arrivals& arrivals,
+Locator::Locator(Context& context, Roster& roster, MigrationGate& gate, InboundMoves& inbound_moves,
                  const Membership& membership)
     : context_(context),
       roster_(roster),
-      doors_(doors),
-      arrivals_(arrivals),
+      gate_(gate),
+      inbound_moves_(inbound_moves),
       membership_(membership) {
   context.peers.serve(holds_verb, [this](Json id) -> Task<Json> {
     co_return !(co_await sandbox_here(id.get<std::string>())).empty();
   });
 }
 
-Task<Node::Lead> Locator::locate(std::string id, bool afresh) {
-  if (!leads_to_a_sandbox(id)) co_return Node::Lead{};
+Task<Node::OwnerLocation> Locator::locate(std::string id, bool afresh) {
+  if (!leads_to_a_sandbox(id)) co_return Node::OwnerLocation{};
   for (;; afresh = true) {
-    if (std::optional<Node::Lead> lead = co_await look(id, afresh)) co_return std::move(*lead);
+    if (std::optional<Node::OwnerLocation> location = co_await look(id, afresh))
+      co_return std::move(*location);
   }
 }
 
-Task<Node::Visit> Locator::visit(std::string sandbox) {
-  Node::Lead lead = co_await locate(sandbox, true);
-  if (lead.visit) co_return std::move(lead.visit);
-  if (!lead.elsewhere) throw Failure(Errc::not_found, "there is no sandbox " + sandbox);
+Task<Node::RequestGuard> Locator::guard_request(std::string sandbox) {
+  Node::OwnerLocation location = co_await locate(sandbox, true);
+  if (location.request_guard) co_return std::move(location.request_guard);
+  if (!location.elsewhere) throw Failure(Errc::not_found, "there is no sandbox " + sandbox);
   throw Failure(Errc::service_unavailable, sandbox + " has moved to another node; try again");
 }
 
-Task<std::optional<Node::Lead>> Locator::look(std::string id, bool afresh) {
-  const std::uint64_t openings = doors_.openings();
+Task<std::optional<Node::OwnerLocation>> Locator::look(std::string id, bool afresh) {
+  const std::uint64_t openings = gate_.openings();
   if (const std::string sandbox = co_await sandbox_here(id); !sandbox.empty()) {
     if (membership_.is_fenced()) {
       throw Failure(Errc::service_unavailable,
                     "the node " + context_.settings.name +
                         " has lost touch with etcd, and its sandboxes stand still");
     }
-    if (doors_.is_shut(sandbox)) co_await wait_briefly(doors_.until_open(sandbox), sandbox);
-    if (doors_.openings() != openings) co_return std::nullopt;
-    co_return Node::Lead{.sandbox = sandbox, .visit = doors_.enter(sandbox)};
+    if (gate_.is_closed(sandbox)) co_await wait_briefly(gate_.until_open(sandbox), sandbox);
+    if (gate_.openings() != openings) co_return std::nullopt;
+    co_return Node::OwnerLocation{.sandbox = sandbox, .request_guard = gate_.enter(sandbox)};
   }
 
   if (const auto known = owners_.find(routing_key(id)); known != owners_.end() && !afresh) {
     const auto member = roster_.members().find(known->second);
     if (member != roster_.members().end() && member->second.offer)
-      co_return Node::Lead{member->second};
+      co_return Node::OwnerLocation{member->second};
   }
-  const std::optional<Title> title = co_await title_for(id);
-  if (!title || title->owner.state == Tenure::expired) co_return Node::Lead{};
-  if (title->owner.node != context_.settings.name) {
+  const std::optional<OwnerEntry> owner_entry = co_await owner_entry_for(id);
+  if (!owner_entry || owner_entry->owner.state == OwnershipState::expired)
+    co_return Node::OwnerLocation{};
+  if (owner_entry->owner.node != context_.settings.name) {
     if (owners_.size() >= remembered_owners_max) owners_.clear();
-    owners_[std::string(routing_key(id))] = title->owner.node;
-    co_return Node::Lead{co_await roster_.member(title->owner.node, Errc::service_unavailable)};
+    owners_[std::string(routing_key(id))] = owner_entry->owner.node;
+    co_return Node::OwnerLocation{
+        co_await roster_.member(owner_entry->owner.node, Errc::service_unavailable)};
   }
-  if (title->owner.state == Tenure::arriving) {
-    co_await wait_briefly(arrivals_.await(title->sandbox), title->sandbox);
+  if (owner_entry->owner.state == OwnershipState::arriving) {
+    co_await wait_briefly(inbound_moves_.await(owner_entry->sandbox), owner_entry->sandbox);
     co_return std::nullopt;
   }
-  if (doors_.is_shut(title->sandbox))
-    co_await wait_briefly(doors_.until_open(title->sandbox), title->sandbox);
-  if (doors_.openings() != openings) co_return std::nullopt;
-  co_return Node::Lead{};
+  if (gate_.is_closed(owner_entry->sandbox))
+    co_await wait_briefly(gate_.until_open(owner_entry->sandbox), owner_entry->sandbox);
+  if (gate_.openings() != openings) co_return std::nullopt;
+  co_return Node::OwnerLocation{};
 }
 
 Task<std::string> Locator::sandbox_here(std::string id) const {
@@ -89,38 +92,40 @@ Task<std::string> Locator::sandbox_here(std::string id) const {
   co_return snapshot ? snapshot->sandbox : "";
 }
 
-Task<std::optional<Title>> Locator::title_for(std::string id) {
-  if (id.starts_with(id_prefix::sandbox)) co_return co_await context_.title_of(id);
-  std::vector<Title> titles;
+Task<std::optional<OwnerEntry>> Locator::owner_entry_for(std::string id) {
+  if (id.starts_with(id_prefix::sandbox)) co_return co_await context_.owner_entry_of(id);
+  std::vector<OwnerEntry> owner_entries;
   std::ranges::transform(co_await context_.coordinator.list(key::owners_near(id)),
-                         std::back_inserter(titles), title_in);
-  if (titles.empty()) co_return std::nullopt;
-  if (titles.size() == 1) co_return titles.front();
+                         std::back_inserter(owner_entries), owner_entry_in);
+  if (owner_entries.empty()) co_return std::nullopt;
+  if (owner_entries.size() == 1) co_return owner_entries.front();
 
   // A routing key has 32 bits, so among many sandboxes some share one.
   std::optional<Error> trouble;
-  for (const Title& title : titles) {
-    if (title.owner.node == context_.settings.name) continue;
+  for (const OwnerEntry& owner_entry : owner_entries) {
+    if (owner_entry.owner.node == context_.settings.name) continue;
     Json holds = false;
     const auto ask = [&]() -> Task<void> {
-      const Member owner = co_await roster_.member(title.owner.node, Errc::service_unavailable);
-      holds = co_await context_.peers.call(owner, holds_verb, id, holds_patience);
+      const Member owner =
+          co_await roster_.member(owner_entry.owner.node, Errc::service_unavailable);
+      holds = co_await context_.peers.call(owner, holds_verb, id, holds_timeout);
     };
     if (const std::optional<Error> error = co_await error_from(ask())) trouble = error;
-    if (holds.get<bool>()) co_return title;
+    if (holds.get<bool>()) co_return owner_entry;
   }
-  for (const Title& title : titles) {
-    if (title.owner.state == Tenure::arriving) co_return title;
+  for (const OwnerEntry& owner_entry : owner_entries) {
+    if (owner_entry.owner.state == OwnershipState::arriving) co_return owner_entry;
   }
   if (trouble) throw Failure(*trouble);
-  const auto own = std::ranges::find(titles, context_.settings.name,
-                                     [](const Title& title) { return title.owner.node; });
-  co_return own != titles.end() ? std::optional(*own) : std::nullopt;
+  const auto own =
+      std::ranges::find(owner_entries, context_.settings.name,
+                        [](const OwnerEntry& owner_entry) { return owner_entry.owner.node; });
+  co_return own != owner_entries.end() ? std::optional(*own) : std::nullopt;
 }
 
 Task<void> Locator::wait_briefly(Task<void> change, std::string sandbox) const {
   return context_.clock.within(
-      move_patience, std::move(change),
+      move_timeout, std::move(change),
       {Errc::service_unavailable, sandbox + " is moving between nodes; try again"});
 }
 

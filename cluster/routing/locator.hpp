@@ -8,26 +8,26 @@ namespace airlock::cluster {
 /// Finds the node that a request belongs to.
 class Locator {
  public:
-  Locator(Context& context, Roster& roster, Doors& doors, Arrivals& arrivals,
+  Locator(Context& context, Roster& roster, MigrationGate& gate, InboundMoves& inbound_moves,
           const Membership& membership);
 
   /// See Node::locate().
-  Task<Node::Lead> locate(std::string id, bool afresh);
+  Task<Node::OwnerLocation> locate(std::string id, bool afresh);
   /// The same for a sandbox that has to be here. Throws if it is not.
-  Task<Node::Visit> visit(std::string sandbox);
+  Task<Node::RequestGuard> guard_request(std::string sandbox);
 
  private:
   /// Empty if the log does not have the id.
   Task<std::string> sandbox_here(std::string id) const;
   /// Empty if it has waited for something, and should be asked again.
-  Task<std::optional<Node::Lead>> look(std::string id, bool afresh);
-  Task<std::optional<Title>> title_for(std::string id);
+  Task<std::optional<Node::OwnerLocation>> look(std::string id, bool afresh);
+  Task<std::optional<OwnerEntry>> owner_entry_for(std::string id);
   Task<void> wait_briefly(Task<void> change, std::string sandbox) const;
 
   Context& context_;
   Roster& roster_;
-  Doors& doors_;
-  Arrivals& arrivals_;
+  MigrationGate& gate_;
+  InboundMoves& inbound_moves_;
   const Membership& membership_;
   std::map<std::string, std::string, std::less<>> owners_;  ///< Other nodes, by routing key.
 };

@@ -13,8 +13,8 @@ class Peers {
   virtual ~Peers() = default;
 
   /// Throws what the other side throws, or `service_unavailable` with the node's name if it has not
-  /// answered within `patience`. The call may then have taken effect, or may still.
-  virtual Task<Json> call(Member node, std::string verb, Json arguments, Duration patience) = 0;
+  /// answered within `timeout`. The call may then have taken effect, or may still.
+  virtual Task<Json> call(Member node, std::string verb, Json arguments, Duration timeout) = 0;
 
   /// If its host has restarted, they would seem open until a request had been lost on one.
   virtual void drop_idle_connections(const std::string& /*url*/) {}

@@ -53,17 +53,20 @@ std::int64_t Placement::room_of(const Member& member) const {
   return member.offer->free_memory_mib - (counts ? debit->second.memory_mib : 0);
 }
 
-std::optional<Member> Placement::choose(const Wish& wish) {
-  const std::string mark = template_mark(wish.tenant, wish.template_reference);
+std::optional<Member> Placement::choose(const PlacementRequest& placement_request) {
+  const std::string mark =
+      template_mark(placement_request.tenant, placement_request.template_reference);
   const auto merit = [&](const Member& member) {
     auto room = static_cast<double>(room_of(member));
-    if (room < static_cast<double>(wish.memory_mib)) return room;
+    if (room < static_cast<double>(placement_request.memory_mib)) return room;
     if (std::ranges::binary_search(member.offer->templates, mark)) room *= weight_of_template;
     return member.name == context_.settings.name ? room * weight_of_staying : room;
   };
   const Member* best = nullptr;
   for (const auto& [name, member] : roster_.members()) {
-    if (!suits(member, wish) || (wish.needs_room && room_of(member) < wish.memory_mib)) continue;
+    if (!suits(member, placement_request) ||
+        (placement_request.needs_room && room_of(member) < placement_request.memory_mib))
+      continue;
     if (best == nullptr || merit(member) > merit(*best)) best = &member;
   }
   if (best == nullptr) return std::nullopt;
@@ -71,44 +74,47 @@ std::optional<Member> Placement::choose(const Wish& wish) {
   Debit& debit = debits_[best->name];
   const Instant now = context_.clock.now();
   if (now >= debit.until) debit = {0, now + debit_time};
-  debit.memory_mib += wish.memory_mib;
+  debit.memory_mib += placement_request.memory_mib;
   return *best;
 }
 
-bool Placement::has_room_elsewhere(const Wish& wish) const {
+bool Placement::has_room_elsewhere(const PlacementRequest& placement_request) const {
   return std::ranges::any_of(roster_.members(), [&](const auto& entry) {
     const Member& member = entry.second;
-    return member.name != context_.settings.name && suits(member, wish) &&
-           room_of(member) >= wish.memory_mib;
+    return member.name != context_.settings.name && suits(member, placement_request) &&
+           room_of(member) >= placement_request.memory_mib;
   });
 }
 
-bool Placement::is_platform_in_the_way(Wish wish) const {
+bool Placement::is_platform_in_the_way(PlacementRequest placement_request) const {
   const auto has_candidate = [&] {
-    return std::ranges::any_of(roster_.members(),
-                               [&](const auto& entry) { return suits(entry.second, wish); });
+    return std::ranges::any_of(roster_.members(), [&](const auto& entry) {
+      return suits(entry.second, placement_request);
+    });
   };
-  wish.needs_room = false;
+  placement_request.needs_room = false;
   if (has_candidate()) return false;
-  wish.platform.reset();
+  placement_request.platform.reset();
   return has_candidate();
 }
 
-bool suits(const Member& member, const Wish& wish) {
-  if (!member.offer || member.offer->is_draining || wish.avoided.contains(member.name))
+bool suits(const Member& member, const PlacementRequest& placement_request) {
+  if (!member.offer || member.offer->is_draining || placement_request.avoided.contains(member.name))
     return false;
-  if (wish.needs_room && member.offer->free_memory_mib < wish.memory_mib) return false;
-  return !wish.platform || can_wake(member.offer->platform, *wish.platform);
+  if (placement_request.needs_room && member.offer->free_memory_mib < placement_request.memory_mib)
+    return false;
+  return !placement_request.platform ||
+         can_wake(member.offer->platform, *placement_request.platform);
 }
 
-Wish wish_of(const Sandbox& sandbox) {
+PlacementRequest placement_request_of(const Sandbox& sandbox) {
   if (!sandbox.exists() || !sandbox.provision) return {};
-  Wish wish{.memory_mib = sandbox.provision->size.memory_mib};
-  wish.needs_room = sandbox.phase == SandboxPhase::running;
+  PlacementRequest placement_request{.memory_mib = sandbox.provision->size.memory_mib};
+  placement_request.needs_room = sandbox.phase == SandboxPhase::running;
   if (!is_at_rest(sandbox) || sandbox.phase == SandboxPhase::suspended) {
-    wish.platform = sandbox.provision->platform;
+    placement_request.platform = sandbox.provision->platform;
   }
-  return wish;
+  return placement_request;
 }
 
 }  // namespace airlock::cluster

@@ -5,7 +5,7 @@
 namespace airlock::cluster {
 
 /// What a sandbox needs of a node.
-struct Wish {
+struct PlacementRequest {
   std::string tenant;
   std::string template_reference;  ///< Empty if it has files of its own.
   std::int64_t memory_mib = 0;
@@ -23,11 +23,11 @@ class Placement {
 
   /// Empty if no node that is up, and is not draining, will do. One with room goes before any
   /// other. The choice counts against that node for a few seconds, so that a burst spreads out.
-  std::optional<Member> choose(const Wish& wish);
+  std::optional<Member> choose(const PlacementRequest& placement_request);
 
-  [[nodiscard]] bool has_room_elsewhere(const Wish& wish) const;
+  [[nodiscard]] bool has_room_elsewhere(const PlacementRequest& placement_request) const;
   /// Whether other nodes are open, but none has the VMM and the CPU.
-  [[nodiscard]] bool is_platform_in_the_way(Wish wish) const;
+  [[nodiscard]] bool is_platform_in_the_way(PlacementRequest placement_request) const;
 
  private:
   struct Debit {
@@ -43,9 +43,9 @@ class Placement {
 };
 
 /// Whether the node is up, takes sandboxes, and can wake the memory image.
-bool suits(const Member& member, const Wish& wish);
+bool suits(const Member& member, const PlacementRequest& placement_request);
 
 /// For a sandbox that is to move.
-Wish wish_of(const Sandbox& sandbox);
+PlacementRequest placement_request_of(const Sandbox& sandbox);
 
 }  // namespace airlock::cluster

@@ -8,7 +8,7 @@ constexpr std::size_t audited_per_page = 1000;
 constexpr std::size_t relayed_bytes_usual = 256 * 1024;
 
 // A call may wait for a move, or check a gibibyte of output. A reading waits for a slow client.
-constexpr std::chrono::minutes audit_patience{10};
+constexpr std::chrono::minutes audit_timeout{10};
 
 }  // namespace
 
@@ -63,7 +63,7 @@ Task<Json> ClusterAudit::call(std::string node, Json asked) {
   if (node == own.name() || member == own.members().end())
     co_return co_await answer(std::move(asked));
   co_return co_await neighbours_.peers().call(member->second, audit_verb, std::move(asked),
-                                              audit_patience);
+                                              audit_timeout);
 }
 
 Task<Json> ClusterAudit::answer(Json asked) {
@@ -74,15 +74,17 @@ Task<Json> ClusterAudit::answer(Json asked) {
     co_return co_await read_on(reading.mapped().pieces);
   }
   const std::string sandbox = asked.at("sandbox");
-  Node::Lead lead{.sandbox = sandbox};
+  Node::OwnerLocation location{.sandbox = sandbox};
   // Every node has a tenant's own chain.
   if (!sandbox.starts_with(tenant_stream_prefix)) {
-    lead = co_await neighbours_.node().locate(sandbox, true);
+    location = co_await neighbours_.node().locate(sandbox, true);
   }
-  if (lead.elsewhere) {
-    co_return co_await neighbours_.peers().call(*lead.elsewhere, audit_verb, asked, audit_patience);
+  if (location.elsewhere) {
+    co_return co_await neighbours_.peers().call(*location.elsewhere, audit_verb, asked,
+                                                audit_timeout);
   }
-  if (lead.sandbox.empty()) co_return Json{{"lines", ""}, {"rest", nullptr}};  // Retention took it.
+  if (location.sandbox.empty())
+    co_return Json{{"lines", ""}, {"rest", nullptr}};  // Retention took it.
   co_return co_await read_on(
       core_.history().relay_audit({sandbox,
                                    asked.at("tenant").get<std::string>(),
@@ -100,7 +102,7 @@ Task<Json> ClusterAudit::read_on(HistoryRequests::Pieces pieces) {
   }
   const Instant now = core_.runtime().clock.now();
   std::erase_if(readings_,
-                [&](const auto& entry) { return entry.second.used_at + audit_patience < now; });
+                [&](const auto& entry) { return entry.second.used_at + audit_timeout < now; });
   const std::string id = core_.services().new_id("");
   readings_[id] = {std::move(pieces), now};
   co_return Json{{"lines", lines},

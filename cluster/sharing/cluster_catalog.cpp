@@ -150,7 +150,7 @@ Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<Templat
                              const Uploads& uploads) const {
   Step step{{replica_.guard_of(etcd_key_of(key))}};
   SharedTemplate shared{record.value_or(TemplateRecord{})};
-  std::map<std::string, ShelvedRelease> unused;
+  std::map<std::string, UploadedRelease> unused;
   if (shared_.contains(key)) unused = shared_.at(key).shelved;
   for (const ReleaseRecord& release : shared.record.releases) {
     if (shared.shelved.insert(unused.extract(release.id)).inserted) continue;

@@ -8,7 +8,7 @@ namespace airlock::cluster {
 struct SharedTemplate {
   TemplateRecord record;
   /// By the ids of releases. It lacks those that were brought along without their layers.
-  std::map<std::string, ShelvedRelease> shelved;
+  std::map<std::string, UploadedRelease> shelved;
 };
 BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
 

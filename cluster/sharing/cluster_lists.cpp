@@ -16,9 +16,9 @@ constexpr int arrival_polls_max = 40;
 std::vector<std::string> arrivals_of(const std::string& tenant, const std::vector<Entry>& found) {
   std::vector<std::string> ids;
   for (const Entry& entry : found) {
-    const Title title = title_in(entry);
-    if (title.owner.tenant == tenant && title.owner.state == Tenure::arriving)
-      ids.push_back(title.sandbox);
+    const OwnerEntry owner_entry = owner_entry_in(entry);
+    if (owner_entry.owner.tenant == tenant && owner_entry.owner.state == OwnershipState::arriving)
+      ids.push_back(owner_entry.sandbox);
   }
   return ids;
 }
@@ -59,7 +59,7 @@ Task<ListPart> ClusterLists::ask(Member member, ListQuery query, OwnListing::Acc
   ListPart whole;
   do {
     const Json answered =
-        co_await neighbours_.peers().call(member, list_verb, query, Neighbours::full_patience);
+        co_await neighbours_.peers().call(member, list_verb, query, Neighbours::full_timeout);
     auto part = answered.get<ListPart>();
     if (!accepts) co_return part;
     std::ranges::copy_if(part.sandboxes, std::back_inserter(whole.sandboxes), accepts);

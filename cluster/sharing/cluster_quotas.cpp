@@ -33,7 +33,7 @@ ClusterQuotas::Account& ClusterQuotas::account_of(const std::string& tenant) {
 
 LimitedUse ClusterQuotas::own_use(const std::string& tenant) {
   const TenantLimits limits = core_.tenants().limits_of(tenant);
-  LimitedUse use{core_.services().census.places_of(tenant),
+  LimitedUse use{core_.services().sandbox_counts.places_of(tenant),
                  core_.fleet().of_tenant(tenant).load.memory_mib};
   add_use(use, account_of(tenant).unjudged, -1);
   return {limits.sandboxes ? use.sandboxes : 0, limits.memory_mib ? use.memory_mib : 0};
@@ -112,7 +112,7 @@ Task<void> ClusterQuotas::confirm(std::string tenant, LimitedUse asked) {
   std::shared_ptr<void> waiting(nullptr,
                                 [&](void* /*nothing*/) { add_use(account.unjudged, asked, -1); });
   const Semaphore::Guard alone = co_await core_.runtime().clock.within(
-      Neighbours::full_patience, account.judging.acquire(),
+      Neighbours::full_timeout, account.judging.acquire(),
       {Errc::service_unavailable, "etcd is too slow to check the tenant's limits; try again"});
   waiting.reset();
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr const char* redact_verb = "redact";
 // A node may have to rewrite its whole log.
-constexpr std::chrono::minutes redaction_patience{5};
+constexpr std::chrono::minutes redaction_timeout{5};
 
 }  // namespace
 
@@ -36,7 +36,7 @@ Task<void> ClusterRedactions::ask_all(Json asked, std::vector<Redaction>& done) 
         Errc::service_unavailable, "the node " + member.name + " is down", {{"node", member.name}}};
     if (member.offer) {
       error = co_await error_from(
-          take(neighbours_.peers().call(member, redact_verb, asked, redaction_patience)));
+          take(neighbours_.peers().call(member, redact_verb, asked, redaction_timeout)));
     }
     if (error) failure = error;
   };

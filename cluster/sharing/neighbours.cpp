@@ -25,7 +25,7 @@ Task<bool> Neighbours::is_member(std::string name) const {
 
 Task<void> Neighbours::tell_one(Member member, std::string verb, Json arguments) const {
   const std::optional<Error> error = co_await error_from(discard(
-      peers_.call(std::move(member), std::move(verb), std::move(arguments), brief_patience)));
+      peers_.call(std::move(member), std::move(verb), std::move(arguments), brief_timeout)));
   if (error && error->code != Errc::service_unavailable) throw Failure(*error);
 }
 

@@ -11,8 +11,8 @@ Task<void> all_at_once(std::vector<Task<void>> tasks);
 class Neighbours {
  public:
   /// For a call that the caller can do without.
-  static constexpr std::chrono::seconds brief_patience{2};
-  static constexpr std::chrono::seconds full_patience{10};
+  static constexpr std::chrono::seconds brief_timeout{2};
+  static constexpr std::chrono::seconds full_timeout{10};
 
   Neighbours(Node& node, Peers& peers) : node_(node), peers_(peers) {}
 

@@ -10,7 +10,7 @@ constexpr const char* pools_verb = "require no pool";
 constexpr const char* snapshot_verb = "reach snapshot";
 
 // It may have to wait for a move.
-constexpr std::chrono::seconds snapshot_call_patience{60};
+constexpr std::chrono::seconds snapshot_call_timeout{60};
 
 Json snapshot_call(const Caller& caller, const std::string& id, bool removes) {
   return {{"tenant", caller.tenant},
@@ -49,10 +49,10 @@ Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
   for (const auto& entry : usage) asked["tenants"].push_back(entry.first);
   co_await neighbours_.ask_owners([&](Member member) -> Task<void> {
     const Json answer =
-        co_await neighbours_.peers().call(member, usage_verb, asked, Neighbours::full_patience);
+        co_await neighbours_.peers().call(member, usage_verb, asked, Neighbours::full_timeout);
     for (auto& [tenant, sum] : usage) {
       const Json& part = answer.at(tenant);
-      for (const auto& [phase, count] : part.at("sandboxes").get<Census::Counts>())
+      for (const auto& [phase, count] : part.at("sandboxes").get<SandboxCounts::Counts>())
         sum.sandboxes[phase] += count;
       sum.load.machines += part.at("machines").get<int>();
       sum.load.memory_mib += part.at("memory_mib").get<std::int64_t>();
@@ -62,10 +62,10 @@ Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
 
 Task<Json> OtherNodesOverPeers::reach_snapshot(Json asked) const {
   const std::string id = asked.at("id");
-  const Node::Lead lead = co_await neighbours_.node().locate(id, true);
-  if (lead.elsewhere) {
-    co_return co_await neighbours_.peers().call(*lead.elsewhere, snapshot_verb, asked,
-                                                snapshot_call_patience);
+  const Node::OwnerLocation location = co_await neighbours_.node().locate(id, true);
+  if (location.elsewhere) {
+    co_return co_await neighbours_.peers().call(*location.elsewhere, snapshot_verb, asked,
+                                                snapshot_call_timeout);
   }
   const Caller caller{asked.at("tenant"), {asked.at("principal"), asked.at("request_id")}};
   const Snapshot found = co_await core_.snapshots().get(caller, std::nullopt, id);

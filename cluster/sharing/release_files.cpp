@@ -22,7 +22,7 @@ ReleaseFiles::ReleaseFiles(const NodeSurroundings& around, const Neighbours& nei
                            TemplateCatalog& catalog)
     : services_(around.core.services()),
       coordinator_(around.coordinator),
-      shelf_(around.shelf),
+      folder_store_(around.folder_store),
       neighbours_(neighbours),
       catalog_(catalog),
       downloads_(services_.runtime.io) {}
@@ -51,8 +51,8 @@ Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
       }
     });
     const auto never_changes = []() -> Task<bool> { co_return true; };
-    upload.shelved.files = (co_await shelf_.put({holder, upload.loose}, scratch,
-                                                ImageLayout::as_stored, never_changes))
+    upload.shelved.files = (co_await folder_store_.put({holder, upload.loose}, scratch,
+                                                       ImageLayout::as_stored, never_changes))
                                .value();
   };
   co_await finally(put(), services_.on_pool([&] { remove_path(scratch); }));
@@ -69,12 +69,12 @@ Task<LayerStack> ReleaseFiles::missing_of(LayerStack layers) const {
 
 Task<void> ReleaseFiles::fetch_into(Path scratch, Layer layer, StoredFile file) const {
   co_await services_.on_pool([&] { make_folder(scratch); });
-  co_await shelf_.get({file}, scratch / "files");
+  co_await folder_store_.get({file}, scratch / "files");
   co_await catalog_.layers().adopt(layer, scratch / "files" / file.name);
 }
 
 Task<void> ReleaseFiles::download(Layer layer, StoredFile file) {
-  const Turns::Turn alone = co_await downloads_.take(layer.digest);
+  const KeyedMutex::Lock alone = co_await downloads_.lock(layer.digest);
   // A collection that began before this node knew the release would take the layer.
   const TemplateCatalog::Hold kept = co_await catalog_.hold_for_build();
   if ((co_await missing_of({layer})).empty()) co_return;
@@ -90,7 +90,7 @@ Task<void> ReleaseFiles::remove_loose(Entry entry, std::vector<std::string> hold
       co_await coordinator_.take({{{entry.key, entry.revision}}, {letting_go_of(holders)}});
   if (!claimed.held) co_return;
   const Guard claim{entry.key, claimed.revision};
-  for (const std::string& holder : holders) co_await shelf_.keep_only({holder, claim}, {});
+  for (const std::string& holder : holders) co_await folder_store_.keep_only({holder, claim}, {});
   co_await coordinator_.take({{claim}, {{entry.key}}});
 }
 

@@ -6,21 +6,21 @@
 
 namespace airlock::cluster {
 
-/// A release's layers on the shelf. Each file is named by its layer's digest.
-struct ShelvedRelease {
+/// A release's uploaded layers. Each file is named by its layer's digest.
+struct UploadedRelease {
   std::string holder;
   StoredFolder files;
 };
-BOOST_DESCRIBE_STRUCT(ShelvedRelease, (), (holder, files))
+BOOST_DESCRIBE_STRUCT(UploadedRelease, (), (holder, files))
 
-/// Moves the layers of releases to the shelf and back.
+/// Moves the layers of releases to the object store and back.
 ///
 /// While no template names a holder, a key below `loose-templates/` does: from before its upload,
 /// and from the step that deletes its release. So no crash leaves files in S3 for good.
 class ReleaseFiles {
  public:
   struct Upload {
-    ShelvedRelease shelved;
+    UploadedRelease shelved;
     Guard loose;  ///< The step that publishes the release must have this guard, and remove its key.
     std::shared_ptr<void> in_use;
   };
@@ -44,11 +44,11 @@ class ReleaseFiles {
 
   const Services& services_;
   Coordinator& coordinator_;
-  FolderShelf& shelf_;
+  FolderStore& folder_store_;
   const Neighbours& neighbours_;
   TemplateCatalog& catalog_;
   std::set<std::string> uploading_;  ///< Their keys.
-  Turns downloads_;                  ///< By digest.
+  KeyedMutex downloads_;             ///< By digest.
 };
 
 }  // namespace airlock::cluster

@@ -6,8 +6,8 @@ namespace airlock::cluster {
 namespace {
 
 constexpr Duration rest_between_checks{100};
-constexpr std::chrono::seconds glance_patience{1};
-constexpr std::chrono::seconds replay_patience{5};
+constexpr std::chrono::seconds glance_timeout{1};
+constexpr std::chrono::seconds replay_timeout{5};
 constexpr int drafts_max = 100;
 
 }  // namespace
@@ -76,7 +76,7 @@ Task<void> Replica::catch_up() {
   if (!revision_) co_await load(seen.revision);
   while (*revision_ < head) {
     const std::optional<Error> error = co_await error_from(
-        runtime_.clock.within(replay_patience, read_changes(),
+        runtime_.clock.within(replay_timeout, read_changes(),
                               {Errc::service_unavailable, "etcd does not send its changes"}));
     if (error && error->code != Errc::conflict) throw Failure(*error);
     if (error) co_await load(seen.revision);
@@ -122,7 +122,7 @@ Task<void> Replica::glance() {
   if (!std::exchange(is_check_wanted_, true)) checks_changed_.notify();
   if (has_check_failed_) co_return;
   co_await runtime_.clock.finishes_within(
-      glance_patience, checks_changed_.until([&] { return checks_ended_ >= next; }));
+      glance_timeout, checks_changed_.until([&] { return checks_ended_ >= next; }));
 }
 
 Guard Replica::guard_of(const std::string& key) const {

@@ -17,7 +17,7 @@ namespace airlock::guest {
 namespace {
 
 constexpr std::array own_addresses{"127.0.0.1", "::1", protocol::guest_address};
-constexpr std::chrono::seconds listener_patience{8};
+constexpr std::chrono::seconds listener_timeout{8};
 constexpr std::chrono::milliseconds redial_interval{100};
 
 union SocketAddress {
@@ -63,7 +63,7 @@ void PortDialer::dial(StreamId stream, const protocol::Connect& request) {
   proceed(stream);
 }
 
-void PortDialer::expect_listeners() { patient_until_ = Clock::now() + listener_patience; }
+void PortDialer::expect_listeners() { patient_until_ = Clock::now() + listener_timeout; }
 
 Clock::time_point PortDialer::advance() {
   std::vector<StreamId> due;

@@ -11,41 +11,43 @@ bool claims_to_be_from_node(const Request& request) {
 
 }  // namespace
 
-Gateway::Gateway(cluster::Node& node, HttpPeers& peers, Core& core, const Credentials& credentials,
-                 std::string domain, native::Api& native, Handler& local)
-    : junction_(new Junction{node, peers, core, credentials, std::move(domain), local}) {
+ClusterRouter::ClusterRouter(cluster::Node& node, HttpPeers& peers, Core& core,
+                             const Credentials& credentials, std::string domain,
+                             native::Api& native, Handler& local)
+    : dependencies_(
+          new RouterDependencies{node, peers, core, credentials, std::move(domain), local}) {
   native.set_node(node);
 }
 
-Gateway::~Gateway() = default;
+ClusterRouter::~ClusterRouter() = default;
 
-BodyPlan Gateway::plan_body(const Request& head) const {
+BodyPlan ClusterRouter::plan_body(const Request& head) const {
   const bool is_call = claims_to_be_from_node(head) && !head.header(passage_header);
   return is_call ? BodyPlan{.bytes_max = UINT64_MAX, .streamed = true}
-                 : junction_->local.plan_body(head);
+                 : dependencies_->local.plan_body(head);
 }
 
-std::string Gateway::tenant_of(const Request& head) const {
-  return junction_->local.tenant_of(head);
+std::string ClusterRouter::tenant_of(const Request& head) const {
+  return dependencies_->local.tenant_of(head);
 }
 
-Task<Response> Gateway::handle(Request request) {
+Task<Response> ClusterRouter::handle(Request request) {
   if (claims_to_be_from_node(request)) co_return co_await receive(std::move(request));
-  Errand errand(*junction_, std::move(request));
+  RoutedRequest routed(*dependencies_, std::move(request));
   try {
-    co_return co_await errand.from_client();
+    co_return co_await routed.from_client();
   } catch (const std::exception& exception) {
-    co_return errand.refusal(error_of(exception));
+    co_return routed.refusal(error_of(exception));
   }
 }
 
-Task<Response> Gateway::receive(Request request) {
-  const HttpPeers& peers = junction_->peers;
+Task<Response> ClusterRouter::receive(Request request) {
+  const HttpPeers& peers = dependencies_->peers;
   if (!peers.is_from_node(request)) {
-    co_return Errand(*junction_, std::move(request))
+    co_return RoutedRequest(*dependencies_, std::move(request))
         .refusal({Errc::forbidden, "this is not the token of this cluster's nodes"});
   }
-  const std::string& name = junction_->node.name();
+  const std::string& name = dependencies_->node.name();
   Response response;
   if (request.header(addressee_header).value_or(name) != name) {
     response = misdirected_response(peers, "its address is now that of " + name);
@@ -53,19 +55,19 @@ Task<Response> Gateway::receive(Request request) {
     response = co_await peers.receive(std::move(request));
   } else {
     std::string id = end_passage(request);
-    Errand errand(*junction_, std::move(request));
+    RoutedRequest routed(*dependencies_, std::move(request));
     try {
-      response = co_await errand.from_node(std::move(id));
+      response = co_await routed.from_node(std::move(id));
     } catch (const std::exception& exception) {
-      response = errand.refusal(error_of(exception));
+      response = routed.refusal(error_of(exception));
     }
   }
   response.idle_time = 2 * PeerLinks::idle_time_max;
   co_return response;
 }
 
-Response Gateway::refuse(const Request& request, int status, std::string message) {
-  return junction_->local.refuse(request, status, std::move(message));
+Response ClusterRouter::refuse(const Request& request, int status, std::string message) {
+  return dependencies_->local.refuse(request, status, std::move(message));
 }
 
 }  // namespace airlock::http

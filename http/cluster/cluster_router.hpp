@@ -6,16 +6,16 @@
 
 namespace airlock::http {
 
-struct Junction;
+struct RouterDependencies;
 
 /// Lets any node answer any request: it has `local` serve those that belong here, and passes the
 /// others on. It also receives what other nodes send. All of its arguments outlive it.
-class Gateway final : public Handler {
+class ClusterRouter final : public Handler {
  public:
   /// Gives `native` the node, for the routes that are about the cluster.
-  Gateway(cluster::Node& node, HttpPeers& peers, Core& core, const Credentials& credentials,
-          std::string domain, native::Api& native, Handler& local);
-  ~Gateway() override;
+  ClusterRouter(cluster::Node& node, HttpPeers& peers, Core& core, const Credentials& credentials,
+                std::string domain, native::Api& native, Handler& local);
+  ~ClusterRouter() override;
 
   [[nodiscard]] BodyPlan plan_body(const Request& head) const override;
   [[nodiscard]] std::string tenant_of(const Request& head) const override;
@@ -25,7 +25,7 @@ class Gateway final : public Handler {
  private:
   Task<Response> receive(Request request);
 
-  std::unique_ptr<Junction> junction_;
+  std::unique_ptr<RouterDependencies> dependencies_;
 };
 
 }  // namespace airlock::http

@@ -32,11 +32,11 @@ HttpPeers::HttpPeers(const Runtime& runtime, std::string key, std::string truste
              node_request_head("HEAD", token_) + "\r\n") {}
 
 Task<Json> HttpPeers::call(cluster::Member node, std::string verb, Json arguments,
-                           Duration patience) {
+                           Duration timeout) {
   Json outcome;
   try {
     outcome = co_await clock_.within(
-        patience, exchange(node, to_cbor({{"verb", verb}, {"arguments", std::move(arguments)}})),
+        timeout, exchange(node, to_cbor({{"verb", verb}, {"arguments", std::move(arguments)}})),
         {Errc::service_unavailable, "timed out"});
   } catch (const std::exception& exception) {
     links_.drop_idle(node.url);

@@ -18,7 +18,7 @@ class HttpPeers final : public cluster::Peers {
   HttpPeers(const Runtime& runtime, std::string key, std::string trusted_certificate_file);
 
   Task<Json> call(cluster::Member node, std::string verb, Json arguments,
-                  Duration patience) override;
+                  Duration timeout) override;
   void drop_idle_connections(const std::string& url) override { links_.drop_idle(url); }
 
   /// Whether the request has the nodes' token.

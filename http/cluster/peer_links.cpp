@@ -14,9 +14,9 @@ namespace {
 
 using asio::ip::tcp;
 
-constexpr std::chrono::seconds dial_patience{3};
+constexpr std::chrono::seconds dial_timeout{3};
 constexpr std::chrono::seconds probe_interval{2};
-constexpr std::chrono::seconds probe_patience{5};
+constexpr std::chrono::seconds probe_timeout{5};
 constexpr std::size_t idle_links_max = 64;
 constexpr std::size_t usual_read_bytes = 4 * 1024;
 constexpr std::size_t flood_read_bytes = 128 * 1024;
@@ -64,7 +64,7 @@ Task<std::shared_ptr<PeerLink>> PeerLinks::take(std::string url) {
       if (link->is_open_and_quiet()) co_return link;
     }
   }
-  tcp::socket socket = co_await runtime_.clock.within(dial_patience, dial(url), peer_timed_out());
+  tcp::socket socket = co_await runtime_.clock.within(dial_timeout, dial(url), peer_timed_out());
   const auto [entry, is_new] = destinations_.try_emplace(url);
   if (is_new) entry->second.group = std::make_shared<PeerLink::Group>(PeerLink::Group{url});
   std::shared_ptr<PeerLink> link(new PeerLink(std::move(socket), entry->second.group));
@@ -119,11 +119,12 @@ Task<void> PeerLinks::watch(std::string url) {
     std::erase_if(destination.idle, [&](const auto& link) { return link->idle_since_ < stale; });
     if (group.was_heard || group.open.size() == destination.idle.size()) continue;
 
-    // A node that is merely busy may be slow to accept, so only all of the patience counts.
+    // A node that is merely busy may be slow to accept, so it counts as down only after the whole
+    // timeout.
     const auto insist = [&]() -> Task<void> {
-      while (co_await error_from(probe(url))) co_await runtime_.clock.sleep(probe_patience / 5);
+      while (co_await error_from(probe(url))) co_await runtime_.clock.sleep(probe_timeout / 5);
     };
-    if (co_await runtime_.clock.finishes_within(probe_patience, insist()) || group.was_heard)
+    if (co_await runtime_.clock.finishes_within(probe_timeout, insist()) || group.was_heard)
       continue;
     destination.idle.clear();
     boost::system::error_code ignored;

@@ -1,4 +1,4 @@
-// The errands that make something new, and so have no owner yet.
+// The requests that make something new, and so have no owner yet.
 
 #include "base/crypto.hpp"
 #include "base/untrusted_json.hpp"
@@ -44,7 +44,7 @@ std::optional<std::string> node_of_build(const Core& core, const TemplateKey& ke
 }  // namespace
 
 /// As much of a create as decides where it goes.
-struct Errand::Wish {
+struct RoutedRequest::PlacementRequest {
   std::string tenant;
   std::string template_name;
   std::optional<int> memory_mib;
@@ -52,78 +52,83 @@ struct Errand::Wish {
   std::string key_stream;
 };
 
-Task<Errand::Wish> Errand::read_wish() const {
+Task<RoutedRequest::PlacementRequest> RoutedRequest::read_placement_request() const {
   Caller caller = *caller_;
   caller.tenant = acting_tenant();
-  Wish wish{caller.tenant};
+  PlacementRequest placement_request{caller.tenant};
   const Json json = parse_untrusted_json(request_.body, request_values_max);
   const Field body(json);
   std::optional<std::string> key;
-  if (subject_.dialect == Subject::Dialect::e2b) {
-    const e2b::Call call{junction_.core, junction_.credentials, request_, {},
-                         caller,         junction_.domain};
+  if (route_target_.dialect == RouteTarget::Dialect::e2b) {
+    const e2b::Call call{dependencies_.core,  dependencies_.credentials, request_, {}, caller,
+                         dependencies_.domain};
     const std::string name = body["templateID"].text(SIZE_MAX);
-    wish.template_name = e2b::TemplateName::parse(name).name;
-    wish.memory_mib = e2b::read_machine_size(body).memory_mib;
+    placement_request.template_name = e2b::TemplateName::parse(name).name;
+    placement_request.memory_mib = e2b::read_machine_size(body).memory_mib;
     if (const auto snapshot = co_await e2b::find_snapshot(call, name))
-      wish.source = snapshot->sandbox;
+      placement_request.source = snapshot->sandbox;
     if (const auto idempotency = call.idempotency()) key = idempotency->scoped_key;
   } else {
     if (body["snapshot"]) {
-      wish.source = body["snapshot"].text(SIZE_MAX);
-      if (!is_id(wish.source, id_prefix::snapshot)) body["snapshot"].refuse("is not an id");
+      placement_request.source = body["snapshot"].text(SIZE_MAX);
+      if (!is_id(placement_request.source, id_prefix::snapshot))
+        body["snapshot"].refuse("is not an id");
     } else {
-      wish.template_name = TemplateReference::parse(body["template"].text(SIZE_MAX)).name;
+      placement_request.template_name =
+          TemplateReference::parse(body["template"].text(SIZE_MAX)).name;
     }
     if (const Field memory = body["resources"]["memory_mib"]) {
-      wish.memory_mib = static_cast<int>(memory.integer(1, INT32_MAX));
+      placement_request.memory_mib = static_cast<int>(memory.integer(1, INT32_MAX));
     }
     key = native::scoped_key("POST /sandboxes", request_);
   }
-  if (key) wish.key_stream = junction_.core.sandboxes().key_stream(caller, *key);
-  co_return wish;
+  if (key) placement_request.key_stream = dependencies_.core.sandboxes().key_stream(caller, *key);
+  co_return placement_request;
 }
 
-Task<Response> Errand::create() {
-  std::optional<Wish> wish;
+Task<Response> RoutedRequest::create() {
+  std::optional<PlacementRequest> placement_request;
   try {
-    wish = co_await read_wish();
+    placement_request = co_await read_placement_request();
   } catch (const Failure& failure) {
     if (failure.code() != Errc::invalid_request) throw;
   }
   // The route has the right words for what is wrong with it.
-  if (!wish || caller_->role < Role::member) co_return co_await serve_here({});
-  co_return co_await place(std::move(*wish));
+  if (!placement_request || caller_->role < Role::member) co_return co_await serve_here({});
+  co_return co_await place(std::move(*placement_request));
 }
 
-Task<Response> Errand::place(Wish wish) {
-  cluster::Node& node = junction_.node;
+Task<Response> RoutedRequest::place(PlacementRequest placement_request) {
+  cluster::Node& node = dependencies_.node;
   std::set<std::string> avoided;
   Response refusal;
   for (bool may_go_on = true;;) {
     // Also after a refusal, since a twin may have won on another node.
     std::optional<std::string> made;
-    if (!wish.key_stream.empty()) made = co_await node.sandbox_of_key(wish.key_stream);
+    if (!placement_request.key_stream.empty())
+      made = co_await node.sandbox_of_key(placement_request.key_stream);
     if (made) co_return co_await to_owner(*made);
     if (!may_go_on) co_return refusal;
 
     Relay::Delivery delivery;
-    if (wish.source.empty()) {
-      const auto chosen = node.place(wish.tenant, wish.template_name, wish.memory_mib, avoided);
+    if (placement_request.source.empty()) {
+      const auto chosen = node.place(placement_request.tenant, placement_request.template_name,
+                                     placement_request.memory_mib, avoided);
       if (!avoided.insert(chosen ? chosen->name : node.name()).second) co_return refusal;
       delivery = co_await create_on(chosen);
     } else {
-      delivery.response = co_await to_owner(wish.source);
+      delivery.response = co_await to_owner(placement_request.source);
     }
     if (delivery.response.status != unavailable_status) co_return std::move(delivery.response);
-    may_go_on = is_undone(delivery) && wish.source.empty() && std::ssize(avoided) < nodes_tried_max;
+    may_go_on = is_undone(delivery) && placement_request.source.empty() &&
+                std::ssize(avoided) < nodes_tried_max;
     refusal = std::move(delivery.response);
   }
 }
 
-Task<Relay::Delivery> Errand::create_on(std::optional<cluster::Member> other) {
+Task<Relay::Delivery> RoutedRequest::create_on(std::optional<cluster::Member> other) {
   if (other) co_return co_await send_to(std::move(*other));
-  const cluster::Node& node = junction_.node;
+  const cluster::Node& node = dependencies_.node;
   if (node.obstacle() == "draining") {
     throw Failure(turned_away_by(node.name(), "it is draining, and no other node is ready"));
   }
@@ -131,18 +136,19 @@ Task<Relay::Delivery> Errand::create_on(std::optional<cluster::Member> other) {
 }
 
 // What a build is made of is uploaded before it has a name, so all of it goes to one node.
-Task<Response> Errand::build() {
-  const cluster::Node& node = junction_.node;
+Task<Response> RoutedRequest::build() {
+  const cluster::Node& node = dependencies_.node;
   // The URL of an upload stands in for a token.
-  const bool is_upload = subject_.dialect == Subject::Dialect::e2b && request_.method == "PUT";
+  const bool is_upload =
+      route_target_.dialect == RouteTarget::Dialect::e2b && request_.method == "PUT";
   if (!is_upload && !caller_) co_return co_await serve_here({});
   const std::string tenant = is_upload
                                  ? from_hex(request_.parameter("tenant").value_or("")).value_or("")
                                  : acting_tenant();
 
   std::optional<cluster::Member> builder;
-  if (const auto name =
-          node_of_build(junction_.core, {tenant, subject_.template_name}, subject_.id)) {
+  if (const auto name = node_of_build(dependencies_.core, {tenant, route_target_.template_name},
+                                      route_target_.id)) {
     const auto found = node.members().find(*name);
     if (found != node.members().end() && *name != node.name()) builder = found->second;
   } else {

@@ -61,7 +61,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
         link_(std::move(link)),
         answer_(*link_, relay.request_.method == "HEAD"),
         node_(std::move(node)),
-        subject_(relay.subject_),
+        route_target_(relay.route_target_),
         request_id_(relay.request_id_) {}
 
   /// Returns with the head of an answer, or with an invitation to send the body.
@@ -124,12 +124,14 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     };
     const std::optional<Error> error =
         co_await error_from(either(upload(read_body, is_chunked, client), pass_answer()));
-    if (error && !has_begun) co_await client.send_last(subject_.refusal(*error, request_id_));
+    if (error && !has_begun) co_await client.send_last(route_target_.refusal(*error, request_id_));
     co_return is_reusable;
   }
 
  private:
-  [[nodiscard]] bool is_for_port() const { return subject_.audience == Subject::Audience::port; }
+  [[nodiscard]] bool is_for_port() const {
+    return route_target_.audience == RouteTarget::Audience::port;
+  }
 
   void release_link() {
     if (!is_uploading_ && answer_.leaves_server_reusable()) links_.give_back(link_);
@@ -169,7 +171,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   std::shared_ptr<PeerLink> link_;
   AnswerReader answer_;
   std::string node_;
-  Subject subject_;
+  RouteTarget route_target_;
   std::string request_id_;
   bool is_uploading_ = false;
 };
@@ -183,13 +185,14 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
     delivery.fate = Fate::lost;
     Task<void> asking = leg->ask(request_text(node.name, id));
     // A guest may never answer, so it has to learn that its client has given up.
-    const bool may_hang = subject_.audience == Subject::Audience::port && !awaits_invitation_;
+    const bool may_hang =
+        route_target_.audience == RouteTarget::Audience::port && !awaits_invitation_;
     if (may_hang) probe_when_quiet(request_.connection->socket());
     co_await (may_hang ? either(std::move(asking), watch_for_hang_up(request_.connection->socket()))
                        : std::move(asking));
     if (leg->is_misdirected(peers_.answer_mark())) {
       const Error error = turned_away_by(node.name, co_await leg->take_reason());
-      co_return Delivery{Fate::misdirected, subject_.refusal(error, request_id_)};
+      co_return Delivery{Fate::misdirected, route_target_.refusal(error, request_id_)};
     }
     if (leg->is_invited()) {
       request_.allow_stalls();  // The other node holds the client to its own time limit.
@@ -202,10 +205,10 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
   } catch (const std::exception& exception) {
     if (error_of(exception).code == Errc::invalid_request) throw;  // The client has hung up.
     peers_.links().drop_idle(node.url);
-    delivery.response = subject_.refusal(node_unavailable(node.name, exception), request_id_);
+    delivery.response = route_target_.refusal(node_unavailable(node.name, exception), request_id_);
   }
-  using enum Subject::Dialect;
-  if (subject_.dialect != management && subject_.dialect != data &&
+  using enum RouteTarget::Dialect;
+  if (route_target_.dialect != management && route_target_.dialect != data &&
       delivery.response.status < 400) {
     delivery.response.idle_time = e2b::pooled_connection_time;
   }

@@ -33,8 +33,9 @@ class Relay {
     Response response;  ///< A refusal unless it was answered. It does not refer to the relay.
   };
 
-  Relay(HttpPeers& peers, Request& request, const Subject& subject, const std::string& request_id)
-      : peers_(peers), request_(request), subject_(subject), request_id_(request_id) {}
+  Relay(HttpPeers& peers, Request& request, const RouteTarget& route_target,
+        const std::string& request_id)
+      : peers_(peers), request_(request), route_target_(route_target), request_id_(request_id) {}
 
   /// The node serves it only if it has `id`, unless that is empty.
   Task<Delivery> send_to(cluster::Member node, std::string id);
@@ -47,7 +48,7 @@ class Relay {
 
   HttpPeers& peers_;
   Request& request_;
-  const Subject& subject_;
+  const RouteTarget& route_target_;
   const std::string& request_id_;
   bool is_prepared_ = false;
   bool awaits_invitation_ = false;

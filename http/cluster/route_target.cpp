@@ -15,9 +15,9 @@
 namespace airlock::http {
 namespace {
 
-using Kind = Subject::Kind;
-using Dialect = Subject::Dialect;
-using Audience = Subject::Audience;
+using Kind = RouteTarget::Kind;
+using Dialect = RouteTarget::Dialect;
+using Audience = RouteTarget::Audience;
 using Segments = std::span<const std::string>;
 
 /// Whether the path starts so. A `*` stands for any segment.
@@ -41,38 +41,39 @@ std::string without_action(const std::string& segment) {
 }
 
 /// What is not an id is refused, wherever that happens.
-Subject naming(Subject subject, std::string id) {
+RouteTarget naming(RouteTarget route_target, std::string id) {
   const bool is_whole =
       is_id(id, id_prefix::sandbox) || is_id(id, id_prefix::operation) || is_session_id(id);
   if (is_whole) {
-    subject.id = std::move(id);
+    route_target.id = std::move(id);
   } else {
-    subject.kind = Kind::shared;
+    route_target.kind = Kind::shared;
   }
-  return subject;
+  return route_target;
 }
 
 std::string sandbox_in_either_form(std::string_view text) {
   return id_from_hex_digits(id_prefix::sandbox, text).value_or(std::string(text));
 }
 
-Subject subject_in_guest(const Request& request, std::string_view sandbox, std::string_view port) {
-  Subject subject{Kind::sandbox, Dialect::e2b, Audience::port};
+RouteTarget target_in_guest(const Request& request, std::string_view sandbox,
+                            std::string_view port) {
+  RouteTarget route_target{Kind::sandbox, Dialect::e2b, Audience::port};
   if (port == std::to_string(e2b::envd_port)) {
-    subject.audience = Audience::envd;
+    route_target.audience = Audience::envd;
     if (names_media_type(request, "content-type", "application/connect+json")) {
-      subject.dialect = Dialect::connect_stream;
+      route_target.dialect = Dialect::connect_stream;
     } else if (request.path.size() == 2) {
-      subject.dialect = Dialect::connect_unary;
+      route_target.dialect = Dialect::connect_unary;
     }
   } else if (!request.header(e2b::sandbox_header) && !request.header(e2b::traffic_token_header)) {
-    subject.dialect = Dialect::data;
+    route_target.dialect = Dialect::data;
   }
-  return naming(subject, sandbox_in_either_form(sandbox));
+  return naming(route_target, sandbox_in_either_form(sandbox));
 }
 
 /// Below /v1.
-Subject subject_of_versioned(const Request& request, Segments path) {
+RouteTarget target_of_versioned(const Request& request, Segments path) {
   if (path_is(path, {"sandboxes"}) && request.method == "POST") return {Kind::create};
   if (path_starts(path, {"operations", "*"})) return naming({Kind::sandbox}, path[1]);
   if (path_starts(path, {"sessions", "*"})) {
@@ -86,7 +87,7 @@ Subject subject_of_versioned(const Request& request, Segments path) {
 }
 
 /// Below /admin/api/v1.
-Subject subject_of_administrative(const Request& request, Segments path) {
+RouteTarget target_of_administrative(const Request& request, Segments path) {
   if (path_starts(path, {"sandboxes", "*"})) {
     return naming({path[1].ends_with(":move") ? Kind::move : Kind::sandbox},
                   without_action(path[1]));
@@ -98,7 +99,7 @@ Subject subject_of_administrative(const Request& request, Segments path) {
   return {builds && request.method == "POST" ? Kind::build : Kind::shared};
 }
 
-Subject subject_of_e2b(const Request& request, Segments path) {
+RouteTarget target_of_e2b(const Request& request, Segments path) {
   if (path_starts(path, {"v2"})) path = path.subspan(1);
   if (path_is(path, {"sandboxes"}) && request.method == "POST") return {Kind::create, Dialect::e2b};
   if (path_starts(path, {"sandboxes", "*"})) {
@@ -119,19 +120,19 @@ Subject subject_of_e2b(const Request& request, Segments path) {
   if (builds) return {Kind::build, Dialect::e2b};
   const bool is_known =
       !path.empty() && is_one_of(path[0], {"sandboxes", "snapshots", "templates"});
-  return is_known ? Subject{Kind::shared, Dialect::e2b} : Subject{};
+  return is_known ? RouteTarget{Kind::shared, Dialect::e2b} : RouteTarget{};
 }
 
 }  // namespace
 
 // In the order in which the two APIs choose between themselves.
-Subject subject_of(const Request& request, std::string_view domain) {
+RouteTarget route_target_of(const Request& request, std::string_view domain) {
   const std::optional<PortAddress> address = find_port_address(request, domain);
   if (address && !address->is_by_path()) {
-    return subject_in_guest(request, address->sandbox, address->port);
+    return target_in_guest(request, address->sandbox, address->port);
   }
   if (const auto sandbox = request.header(e2b::sandbox_header)) {
-    return subject_in_guest(request, *sandbox, request.header(e2b::port_header).value_or(""));
+    return target_in_guest(request, *sandbox, request.header(e2b::port_header).value_or(""));
   }
   if (address) {
     return naming({Kind::sandbox, Dialect::data, Audience::port},
@@ -142,14 +143,14 @@ Subject subject_of(const Request& request, std::string_view domain) {
 
   Segments path = request.path;
   if (path_starts(path, {"api"})) path = path.subspan(1);
-  if (path_starts(path, {"v1"})) return subject_of_versioned(request, path.subspan(1));
+  if (path_starts(path, {"v1"})) return target_of_versioned(request, path.subspan(1));
   if (path_starts(path, {"admin", "api", "v1"})) {
-    return subject_of_administrative(request, path.subspan(3));
+    return target_of_administrative(request, path.subspan(3));
   }
-  return subject_of_e2b(request, request.path);
+  return target_of_e2b(request, request.path);
 }
 
-Response Subject::refusal(const Error& error, const std::string& request_id) const {
+Response RouteTarget::refusal(const Error& error, const std::string& request_id) const {
   const auto in_dialect = [&] {
     switch (dialect) {
       case Dialect::management:

@@ -5,7 +5,7 @@
 namespace airlock::http {
 
 /// What a request's head says about the node that must serve it.
-struct Subject {
+struct RouteTarget {
   enum class Kind {
     service,     ///< Any node serves it, and no tenant pays for it.
     shared,      ///< Any node serves it.
@@ -31,6 +31,6 @@ struct Subject {
 };
 
 /// `domain` is the one below which guests' ports have host names.
-Subject subject_of(const Request& request, std::string_view domain);
+RouteTarget route_target_of(const Request& request, std::string_view domain);
 
 }  // namespace airlock::http

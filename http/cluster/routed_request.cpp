@@ -21,7 +21,8 @@ Task<void> write_nothing() { co_return; }
 /// The visit lets a short command end first, since not every client can resume.
 Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
                                   std::function<Task<void>()> await_departure,
-                                  [[maybe_unused]] cluster::Node::Visit visit, BodyWriter write) {
+                                  [[maybe_unused]] cluster::Node::RequestGuard request_guard,
+                                  BodyWriter write) {
   bool has_left = false;
   const auto cut = [&]() -> Task<void> {
     co_await await_departure();
@@ -36,68 +37,72 @@ Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
 
 }  // namespace
 
-Errand::Errand(Junction& junction, Request request)
-    : junction_(junction),
+RoutedRequest::RoutedRequest(RouterDependencies& dependencies, Request request)
+    : dependencies_(dependencies),
       request_(std::move(request)),
-      subject_(subject_of(request_, junction.domain)),
-      request_id_(request_id_of(request_, junction.core.runtime().clock.now())) {
+      route_target_(route_target_of(request_, dependencies.domain)),
+      request_id_(request_id_of(request_, dependencies.core.runtime().clock.now())) {
   // A guest gets the headers as they were sent.
-  if (subject_.audience != Subject::Audience::port) request_.headers["x-request-id"] = request_id_;
+  if (route_target_.audience != RouteTarget::Audience::port)
+    request_.headers["x-request-id"] = request_id_;
 }
 
-Task<Response> Errand::from_client() {
-  using enum Subject::Kind;
-  if (subject_.kind == service) co_return co_await serve_here({});
+Task<Response> RoutedRequest::from_client() {
+  using enum RouteTarget::Kind;
+  if (route_target_.kind == service) co_return co_await serve_here({});
   co_await identify_caller();
-  if (subject_.audience == Subject::Audience::api) {
-    if (caller_ && !caller_->is_operator()) co_await junction_.rates.count_request(caller_->tenant);
-    if (subject_.kind == Subject::Kind::build) co_return co_await Errand::build();
+  if (route_target_.audience == RouteTarget::Audience::api) {
+    if (caller_ && !caller_->is_operator())
+      co_await dependencies_.rates.count_request(caller_->tenant);
+    if (route_target_.kind == RouteTarget::Kind::build) co_return co_await RoutedRequest::build();
     if (!caller_) co_return co_await serve_here({});
   }
-  if (subject_.kind == Subject::Kind::create) co_return co_await Errand::create();
-  if (subject_.kind == signed_url) {
-    subject_.id = (co_await junction_.strangers.find_signer(request_)).value_or("");
+  if (route_target_.kind == RouteTarget::Kind::create) co_return co_await RoutedRequest::create();
+  if (route_target_.kind == signed_url) {
+    route_target_.id = (co_await dependencies_.strangers.find_signer(request_)).value_or("");
   }
-  co_return co_await (subject_.id.empty() ? serve_here({}) : to_owner(subject_.id));
+  co_return co_await (route_target_.id.empty() ? serve_here({}) : to_owner(route_target_.id));
 }
 
-Task<Response> Errand::from_node(std::string id) {
+Task<Response> RoutedRequest::from_node(std::string id) {
   co_await identify_caller();
   if (id.empty()) {
-    const std::optional<std::string> obstacle = junction_.node.obstacle();
-    if (obstacle && subject_.kind == Subject::Kind::create)
-      co_return misdirected_response(junction_.peers, *obstacle);
+    const std::optional<std::string> obstacle = dependencies_.node.obstacle();
+    if (obstacle && route_target_.kind == RouteTarget::Kind::create)
+      co_return misdirected_response(dependencies_.peers, *obstacle);
     co_return co_await serve_here({});
   }
-  Lead lead = co_await settle(std::move(id), true);
-  if (lead.elsewhere) co_return misdirected_response(junction_.peers, "the sandbox has moved");
-  co_return co_await serve_here(std::move(lead));
+  OwnerLocation location = co_await settle(std::move(id), true);
+  if (location.elsewhere)
+    co_return misdirected_response(dependencies_.peers, "the sandbox has moved");
+  co_return co_await serve_here(std::move(location));
 }
 
-Task<void> Errand::identify_caller() {
-  const bool is_for_port = subject_.audience == Subject::Audience::port;
+Task<void> RoutedRequest::identify_caller() {
+  const bool is_for_port = route_target_.audience == RouteTarget::Audience::port;
   const std::optional<std::string_view> named =
       request_.header(is_for_port ? token_header : "x-api-key");
-  const bool heeds_name = named && (is_for_port || subject_.dialect == Subject::Dialect::e2b);
+  const bool heeds_name =
+      named && (is_for_port || route_target_.dialect == RouteTarget::Dialect::e2b);
   const std::string token = heeds_name ? std::string(*named) : bearer_token(request_);
   if (secret_in(token).empty()) co_return;
-  const Credentials& credentials = junction_.credentials;
+  const Credentials& credentials = dependencies_.credentials;
   caller_ = credentials.caller_with(token);
   if (caller_ || credentials.is_api_token(token)) co_return;
-  co_await junction_.core.tokens().catch_up();  // Another node may just have made it.
+  co_await dependencies_.core.tokens().catch_up();  // Another node may just have made it.
   caller_ = credentials.caller_with(token);
 }
 
-std::string Errand::acting_tenant() const {
+std::string RoutedRequest::acting_tenant() const {
   const std::optional<std::string_view> named = request_.header("airlock-tenant");
   return named && caller_->is_operator() ? tenant_name_from(*named) : caller_->tenant;
 }
 
-bool Errand::is_vouched_for(const std::string& id) const {
-  const Credentials& credentials = junction_.credentials;
-  if (subject_.audience == Subject::Audience::envd) {
+bool RoutedRequest::is_vouched_for(const std::string& id) const {
+  const Credentials& credentials = dependencies_.credentials;
+  if (route_target_.audience == RouteTarget::Audience::envd) {
     // Only its signature can have led to a signed URL's sandbox.
-    return subject_.kind == Subject::Kind::signed_url ||
+    return route_target_.kind == RouteTarget::Kind::signed_url ||
            credentials.source_of(Handle::access, id,
                                  request_.header("x-access-token").value_or("")) != nullptr;
   }
@@ -111,39 +116,40 @@ bool Errand::is_vouched_for(const std::string& id) const {
   return !token.empty() && credentials.source_of_attachment(token, id) != nullptr;
 }
 
-Task<Errand::Lead> Errand::settle(std::string id, bool afresh) {
-  cluster::Node& node = junction_.node;
-  Lead lead = co_await (is_vouched_for(id) ? node.locate(id, afresh)
-                                           : junction_.strangers.locate(id, afresh));
-  if (subject_.kind != Subject::Kind::wake || lead.sandbox.empty() || !caller_ ||
+Task<RoutedRequest::OwnerLocation> RoutedRequest::settle(std::string id, bool afresh) {
+  cluster::Node& node = dependencies_.node;
+  OwnerLocation location = co_await (
+      is_vouched_for(id) ? node.locate(id, afresh) : dependencies_.strangers.locate(id, afresh));
+  if (route_target_.kind != RouteTarget::Kind::wake || location.sandbox.empty() || !caller_ ||
       caller_->role < Role::member ||
-      (co_await junction_.core.guests().find(lead.sandbox)).tenant != acting_tenant()) {
-    co_return lead;
+      (co_await dependencies_.core.guests().find(location.sandbox)).tenant != acting_tenant()) {
+    co_return location;
   }
-  lead.visit.reset();
-  if (const std::optional<Error> error = co_await error_from(node.find_room_for(lead.sandbox))) {
-    spdlog::warn("{} has to wait for room here: {}", lead.sandbox, error->message);
+  location.request_guard.reset();
+  if (const std::optional<Error> error =
+          co_await error_from(node.find_room_for(location.sandbox))) {
+    spdlog::warn("{} has to wait for room here: {}", location.sandbox, error->message);
   }
   co_return co_await node.locate(id, true);
 }
 
-Task<Response> Errand::to_owner(std::string id) {
+Task<Response> RoutedRequest::to_owner(std::string id) {
   Relay::Delivery last;
   std::string unreached_url;
   for (int tried = 0; tried < owners_tried_max; ++tried) {
-    if (tried > 1) co_await junction_.core.runtime().clock.sleep(tried * owner_retry_delay);
-    Lead lead = co_await settle(id, tried > 0);
-    if (!lead.elsewhere) co_return co_await serve_here(std::move(lead));
-    if (lead.elsewhere->url == unreached_url) break;
-    last = co_await send_to(*lead.elsewhere, id);
+    if (tried > 1) co_await dependencies_.core.runtime().clock.sleep(tried * owner_retry_delay);
+    OwnerLocation location = co_await settle(id, tried > 0);
+    if (!location.elsewhere) co_return co_await serve_here(std::move(location));
+    if (location.elsewhere->url == unreached_url) break;
+    last = co_await send_to(*location.elsewhere, id);
     if (last.fate == Relay::Fate::answered || last.fate == Relay::Fate::lost) break;
-    if (last.fate == Relay::Fate::unreached) unreached_url = lead.elsewhere->url;
+    if (last.fate == Relay::Fate::unreached) unreached_url = location.elsewhere->url;
   }
   if (is_id(id, id_prefix::sandbox)) last.response.served.sandbox = id;
   co_return std::move(last.response);
 }
 
-Task<Relay::Delivery> Errand::send_to(cluster::Member node, std::string id) {
+Task<Relay::Delivery> RoutedRequest::send_to(cluster::Member node, std::string id) {
   if (caller_) request_.charge_to(caller_->tenant);
   Relay::Delivery delivery = co_await relay_.send_to(std::move(node), std::move(id));
   if (caller_) {
@@ -153,29 +159,30 @@ Task<Relay::Delivery> Errand::send_to(cluster::Member node, std::string id) {
   co_return delivery;
 }
 
-Task<Response> Errand::serve_here(Lead lead) {
+Task<Response> RoutedRequest::serve_here(OwnerLocation location) {
   // A create that is refused may go on to another node.
-  Request request = subject_.kind == Subject::Kind::create ? request_ : Request();
-  if (lead.sandbox.empty() || subject_.kind == Subject::Kind::move) lead = {};
+  Request request = route_target_.kind == RouteTarget::Kind::create ? request_ : Request();
+  if (location.sandbox.empty() || route_target_.kind == RouteTarget::Kind::move) location = {};
   // Only here is the tenant of a call to envd known.
-  if (subject_.audience == Subject::Audience::envd && !lead.sandbox.empty() &&
-      request_.target != "/health" && is_vouched_for(lead.sandbox)) {
-    const Sandbox sandbox = co_await junction_.core.guests().find(lead.sandbox);
-    co_await junction_.rates.count_request(sandbox.tenant);
+  if (route_target_.audience == RouteTarget::Audience::envd && !location.sandbox.empty() &&
+      request_.target != "/health" && is_vouched_for(location.sandbox)) {
+    const Sandbox sandbox = co_await dependencies_.core.guests().find(location.sandbox);
+    co_await dependencies_.rates.count_request(sandbox.tenant);
   }
-  if (subject_.kind != Subject::Kind::create) request = std::move(request_);
-  if (lead.sandbox.empty()) co_return co_await junction_.local.handle(std::move(request));
+  if (route_target_.kind != RouteTarget::Kind::create) request = std::move(request_);
+  if (location.sandbox.empty()) co_return co_await dependencies_.local.handle(std::move(request));
 
-  const auto await_departure = [&node = junction_.node, sandbox = lead.sandbox] {
+  const auto await_departure = [&node = dependencies_.node, sandbox = location.sandbox] {
     return node.departure_of(sandbox);
   };
   request.await_departure = await_departure;
-  Response response = co_await junction_.local.handle(std::move(request));
+  Response response = co_await dependencies_.local.handle(std::move(request));
   if (response.stream) {
     response.stream = std::bind_front(stream_until_departure, std::move(response.stream),
-                                      await_departure, lead.visit);
-  } else if (response.take_over && subject_.audience == Subject::Audience::port) {
-    response.take_over = [serve = std::move(response.take_over), visit = lead.visit](Wire& client) {
+                                      await_departure, location.request_guard);
+  } else if (response.take_over && route_target_.audience == RouteTarget::Audience::port) {
+    response.take_over = [serve = std::move(response.take_over),
+                          request_guard = location.request_guard](Wire& client) {
       return serve(client);
     };
   }

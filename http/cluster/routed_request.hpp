@@ -6,8 +6,8 @@
 
 namespace airlock::http {
 
-/// What all errands of a node share.
-struct Junction {
+/// What all routed requests of a node share.
+struct RouterDependencies {
   cluster::Node& node;
   HttpPeers& peers;
   const Core& core;
@@ -19,9 +19,9 @@ struct Junction {
 };
 
 /// One request of a client, until its answer begins. Whoever serves it checks its rights.
-class Errand {
+class RoutedRequest {
  public:
-  Errand(Junction& junction, Request request);
+  RoutedRequest(RouterDependencies& dependencies, Request request);
 
   /// Serves it here, or passes it on.
   Task<Response> from_client();
@@ -29,36 +29,36 @@ class Errand {
   Task<Response> from_node(std::string id);
 
   [[nodiscard]] Response refusal(const Error& error) const {
-    return subject_.refusal(error, request_id_);
+    return route_target_.refusal(error, request_id_);
   }
 
  private:
-  using Lead = cluster::Node::Lead;
+  using OwnerLocation = cluster::Node::OwnerLocation;
 
   Task<void> identify_caller();
   [[nodiscard]] std::string acting_tenant() const;
   /// Whether it has a token for `id`, be that short of the right that it needs.
   [[nodiscard]] bool is_vouched_for(const std::string& id) const;
 
-  Task<Lead> settle(std::string id, bool afresh);
+  Task<OwnerLocation> settle(std::string id, bool afresh);
   Task<Response> to_owner(std::string id);
-  Task<Response> serve_here(Lead lead);
+  Task<Response> serve_here(OwnerLocation location);
   Task<Relay::Delivery> send_to(cluster::Member node, std::string id = {});
 
   /// These are in placing.cpp.
-  struct Wish;
+  struct PlacementRequest;
   Task<Response> create();
-  Task<Wish> read_wish() const;
-  Task<Response> place(Wish wish);
+  Task<PlacementRequest> read_placement_request() const;
+  Task<Response> place(PlacementRequest placement_request);
   Task<Relay::Delivery> create_on(std::optional<cluster::Member> other);
   Task<Response> build();
 
-  Junction& junction_;
+  RouterDependencies& dependencies_;
   Request request_;
-  Subject subject_;
+  RouteTarget route_target_;
   std::string request_id_;
   std::optional<Caller> caller_;
-  Relay relay_{junction_.peers, request_, subject_, request_id_};
+  Relay relay_{dependencies_.peers, request_, route_target_, request_id_};
 };
 
 }  // namespace airlock::http

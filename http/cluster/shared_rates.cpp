@@ -11,7 +11,7 @@ namespace {
 constexpr const char* draw_verb = "rates.draw";
 constexpr Duration share_lifetime{500};
 constexpr std::int64_t shares_per_second_min = 10;
-constexpr Duration home_patience{1000};
+constexpr Duration home_timeout{1000};
 constexpr std::chrono::seconds home_retry_delay{10};
 
 }  // namespace
@@ -27,7 +27,7 @@ Task<void> SharedRates::count_request(std::string tenant) {
   const std::optional<std::int64_t> limit = core_.tenants().limits_of(tenant).requests_per_second;
   if (!limit) co_return;
   Share& share = shares_.try_emplace(tenant, core_.runtime().io).first->second;
-  const Semaphore::Guard alone = co_await share.turn.acquire();
+  const Semaphore::Guard alone = co_await share.lock.acquire();
   if (std::exchange(share.limit, *limit) != *limit || clock_.now() >= share.good_until) {
     co_await draw(tenant, share, 1);
   } else if (share.left == 0 && share.drawn > 0) {
@@ -48,7 +48,7 @@ Task<void> SharedRates::draw(const std::string& tenant, Share& share, std::int64
     if (home) {
       const Json asked{{"tenant", tenant}, {"limit", share.limit}, {"wanted", wanted}};
       share.drawn =
-          (co_await peers_.call(*home, draw_verb, asked, home_patience)).get<std::int64_t>();
+          (co_await peers_.call(*home, draw_verb, asked, home_timeout)).get<std::int64_t>();
     } else {
       share.drawn = grant(tenant, share.limit, wanted);
     }

@@ -18,9 +18,9 @@ class SharedRates {
  private:
   /// What this node has drawn.
   struct Share {
-    explicit Share(const Executor& executor) : turn(executor, 1) {}
+    explicit Share(const Executor& executor) : lock(executor, 1) {}
 
-    Semaphore turn;
+    Semaphore lock;
     std::int64_t limit = 0;
     std::int64_t drawn = 0;
     std::int64_t left = 0;

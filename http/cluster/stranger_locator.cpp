@@ -10,7 +10,7 @@ constexpr const char* signer_verb = "signer.find";
 constexpr std::int64_t look_ups_per_second = 50;
 constexpr std::int64_t look_ups_at_once = 200;
 constexpr std::size_t found_keys_max = 65536;
-constexpr std::chrono::seconds signer_patience{10};
+constexpr std::chrono::seconds signer_timeout{10};
 
 Failure too_many_look_ups() {
   return {Errc::rate_limited,
@@ -30,18 +30,18 @@ StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, con
   });
 }
 
-Task<cluster::Node::Lead> StrangerLocator::locate(std::string id, bool afresh) {
+Task<cluster::Node::OwnerLocation> StrangerLocator::locate(std::string id, bool afresh) {
   const std::string key(routing_key(id));
   const bool is_free = !afresh && found_keys_.contains(key);
   if (!is_free && !co_await is_here(id) && !take_look_ups(1)) throw too_many_look_ups();
-  cluster::Node::Lead lead = co_await node_.locate(std::move(id), afresh);
+  cluster::Node::OwnerLocation location = co_await node_.locate(std::move(id), afresh);
   if (found_keys_.size() >= found_keys_max) found_keys_.clear();
-  if (lead.elsewhere && lead.elsewhere->offer) {
+  if (location.elsewhere && location.elsewhere->offer) {
     found_keys_.insert(key);
   } else {
     found_keys_.erase(key);
   }
-  co_return lead;
+  co_return location;
 }
 
 Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& request) {
@@ -55,7 +55,7 @@ Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& req
   Condition answered(core_.runtime().io);
   const auto ask = [&](cluster::Member member) -> Task<void> {
     try {
-      const Json found = co_await peers_.call(member, signer_verb, asked, signer_patience);
+      const Json found = co_await peers_.call(member, signer_verb, asked, signer_timeout);
       if (!found.is_null()) signer = found.get<std::string>();
     } catch (const std::exception& exception) {
       silence = error_of(exception);

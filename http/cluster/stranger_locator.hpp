@@ -20,7 +20,7 @@ class StrangerLocator {
                   const Credentials& credentials);
 
   /// As Node::locate().
-  Task<cluster::Node::Lead> locate(std::string id, bool afresh);
+  Task<cluster::Node::OwnerLocation> locate(std::string id, bool afresh);
 
   /// The sandbox that a signed URL is for, on whichever node.
   Task<std::optional<std::string>> find_signer(const Request& request);

@@ -14,7 +14,7 @@ constexpr std::size_t arguments_bytes_max = 512 * 1024;
 constexpr std::size_t process_path_bytes_max = 4096;
 constexpr std::size_t tag_bytes_max = 256;
 constexpr std::size_t input_piece_bytes = 1024 * 1024;
-constexpr std::chrono::seconds kill_patience{5};
+constexpr std::chrono::seconds kill_timeout{5};
 
 // proto3 leaves out what is zero.
 TerminalSize read_terminal_size(const Field& pty) {
@@ -178,7 +178,7 @@ Task<Response> send_signal(const EnvdCall& call) {
   if (kills) {
     // So that the next call no longer finds it.
     co_await call.core.runtime().clock.finishes_within(
-        kill_patience, discard(sessions.progress_beyond(session.id, UINT64_MAX)));
+        kill_timeout, discard(sessions.progress_beyond(session.id, UINT64_MAX)));
   }
   co_return empty_message();
 }

@@ -14,7 +14,7 @@ namespace airlock::http::e2b {
 namespace {
 
 // Below the SDKs' request timeout, so that they show the reason.
-constexpr std::chrono::seconds template_patience{40};
+constexpr std::chrono::seconds template_timeout{40};
 
 SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
   // As on E2B, a sandbox is always `secure`, and the SDK itself starts the gateway for `mcp`.
@@ -45,7 +45,7 @@ Task<std::optional<std::string>> choose_origin(const Call& call, std::string nam
     co_return snapshot->id;
   }
   spec.template_reference = parsed.reference();
-  co_await sandboxes.await_template(call.caller, spec, template_patience);
+  co_await sandboxes.await_template(call.caller, spec, template_timeout);
   co_return std::nullopt;
 }
 

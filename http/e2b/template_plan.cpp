@@ -15,7 +15,7 @@ constexpr std::size_t plan_word_bytes_max = 1024;
 constexpr std::size_t step_argument_bytes_max = 64 * 1024;
 constexpr std::size_t step_arguments_max = 2048;
 constexpr std::size_t step_title_bytes_max = 200;
-constexpr int ready_patience_seconds = 600;
+constexpr int ready_time_limit_seconds = 600;
 
 std::string plan_text(const Field& field, std::size_t bytes_max = plan_word_bytes_max) {
   return field ? field.text(bytes_max) : "";
@@ -167,7 +167,7 @@ BuildPlan read_template_plan(const Field& body) {
   }
   const TemplateService service{.command = in_login_shell(body["startCmd"]),
                                 .ready_command = in_login_shell(body["readyCmd"]),
-                                .ready_timeout_seconds = ready_patience_seconds};
+                                .ready_timeout_seconds = ready_time_limit_seconds};
   if (!service.command.empty() || !service.ready_command.empty()) {
     plan.steps.push_back({.kind = StepKind::services,
                           .title = "The start and ready commands",

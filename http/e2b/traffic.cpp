@@ -21,10 +21,10 @@ Response port_not_open_response() {
   return error_response(502, "The sandbox is running but port is not open");
 }
 
-class Traffic {
+class PortRequest {
  public:
-  Traffic(const Core& core, const Credentials& credentials, Request request, Sandbox sandbox,
-          int port, std::string request_id)
+  PortRequest(const Core& core, const Credentials& credentials, Request request, Sandbox sandbox,
+              int port, std::string request_id)
       : core_(core),
         credentials_(credentials),
         request_(std::move(request)),
@@ -154,8 +154,8 @@ Response pass_to_port(const Core& core, const Credentials& credentials, Request 
   const bool stays_closed =
       sandbox.spec.ingress && std::ranges::count(sandbox.spec.ingress->closed, port) > 0;
   if (own != nullptr ? !own->open : stays_closed) return port_not_open_response();
-  const auto traffic = std::make_shared<Traffic>(core, credentials, std::move(request),
-                                                 std::move(sandbox), port, std::move(request_id));
+  const auto traffic = std::make_shared<PortRequest>(
+      core, credentials, std::move(request), std::move(sandbox), port, std::move(request_id));
   return {.take_over = [traffic](Wire& client) { return traffic->serve(client); }};
 }
 

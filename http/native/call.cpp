@@ -92,14 +92,14 @@ std::optional<std::uint64_t> Call::last_event_id() const {
   throw Failure(Errc::invalid_request, "Last-Event-ID must be an id that this stream has sent");
 }
 
-Duration Call::patience() const {
+Duration Call::timeout() const {
   return std::chrono::seconds(std::min(preferred_wait(request).value_or(0), wait_seconds_max));
 }
 
-Response Call::with_patience_applied(Response response) const {
+Response Call::with_timeout_applied(Response response) const {
   if (preferred_wait(request)) {
     response.headers.emplace_back("Preference-Applied",
-                                  "wait=" + std::to_string(patience().count() / 1000));
+                                  "wait=" + std::to_string(timeout().count() / 1000));
   }
   return response;
 }

@@ -60,8 +60,8 @@ struct Call {
   [[nodiscard]] std::optional<std::uint64_t> last_event_id() const;
 
   /// From `Prefer: wait`. Zero without it.
-  [[nodiscard]] Duration patience() const;
-  [[nodiscard]] Response with_patience_applied(Response response) const;
+  [[nodiscard]] Duration timeout() const;
+  [[nodiscard]] Response with_timeout_applied(Response response) const;
 
   [[nodiscard]] PageRequest page_request() const;
 

@@ -135,9 +135,10 @@ Task<Response> move_sandbox(const Call& call) {
   if (body["node"]) to = (co_await member_named(call, body["node"].text(node_name_bytes_max))).name;
   const std::string id = co_await known_sandbox(call);
   if (to != node.name()) co_await node.move(id, to);
-  const cluster::Node::Lead lead = co_await node.locate(id, true);
+  const cluster::Node::OwnerLocation location = co_await node.locate(id, true);
   co_return json_response(
-      200, {{"sandbox_id", id}, {"node", lead.elsewhere ? lead.elsewhere->name : node.name()}});
+      200,
+      {{"sandbox_id", id}, {"node", location.elsewhere ? location.elsewhere->name : node.name()}});
 }
 
 Task<Response> get_whereabouts(const Call& call) {

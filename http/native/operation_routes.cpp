@@ -6,8 +6,8 @@ namespace {
 
 Task<Response> get_operation(const Call& call) {
   const Operation operation = co_await call.core.sandboxes().operation(
-      call.caller, call.id("operation_id", id_prefix::operation), call.patience());
-  co_return call.with_patience_applied(json_response(200, describe_operation(operation)));
+      call.caller, call.id("operation_id", id_prefix::operation), call.timeout());
+  co_return call.with_timeout_applied(json_response(200, describe_operation(operation)));
 }
 
 Task<void> follow_operation(const Core& core, Caller caller, std::string id, std::uint64_t sequence,

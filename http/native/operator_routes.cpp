@@ -151,8 +151,8 @@ Task<Response> list_builds(const Call& call) {
 
 Task<Response> get_build(const Call& call) {
   const BuildRecord build = co_await call.core.templates().builds().get(
-      key_in(call), call.parameters.at("job_id"), call.patience());
-  co_return call.with_patience_applied(json_response(200, describe_build(name_in(call), build)));
+      key_in(call), call.parameters.at("job_id"), call.timeout());
+  co_return call.with_timeout_applied(json_response(200, describe_build(name_in(call), build)));
 }
 
 Task<Response> cancel_build(const Call& call) {

@@ -234,9 +234,9 @@ Task<Response> accepted_response(const Call& call, Accepted accepted) {
   JsonObject body;
   body.add("operation_id", accepted.operation).add("sandbox_id", accepted.sandbox);
   const Operation operation =
-      co_await call.core.sandboxes().operation(call.caller, accepted.operation, call.patience());
+      co_await call.core.sandboxes().operation(call.caller, accepted.operation, call.timeout());
   if (operation.ended()) body.add("operation", describe_operation(operation));
-  co_return call.with_patience_applied(json_response(202, std::move(body)));
+  co_return call.with_timeout_applied(json_response(202, std::move(body)));
 }
 
 }  // namespace airlock::http::native

@@ -20,11 +20,11 @@ constexpr std::size_t sockets_per_sandbox_max = 512;
 constexpr std::size_t strangers_per_address_max = 64;
 constexpr std::size_t first_frame_bytes_max = 4096;
 constexpr std::size_t frame_bytes_max = 1536 * 1024;  // A mebibyte of input, in base64.
-constexpr std::chrono::seconds first_frame_patience{5};
+constexpr std::chrono::seconds first_frame_timeout{5};
 
 // How long a client may take to read what is left. One that was refused has only a line left.
-constexpr std::chrono::seconds closing_patience{60};
-constexpr std::chrono::seconds refusal_patience{2};
+constexpr std::chrono::seconds closing_timeout{60};
+constexpr std::chrono::seconds refusal_timeout{2};
 
 std::optional<std::uint64_t> read_output_offset(const Request& request) {
   const auto given = request.query.find("output_offset");
@@ -107,7 +107,7 @@ class Attachment {
     next_changes_ = nullptr;
     const Ending ending = ending_.value_or(Ending{});
     co_await socket_->close(ending.code, ending.last_frame,
-                            admitted_ ? closing_patience : refusal_patience);
+                            admitted_ ? closing_timeout : refusal_timeout);
     co_return false;
   }
 
@@ -147,7 +147,7 @@ class Attachment {
     }
     std::optional<SocketMessage> message;
     const auto receive = [&]() -> Task<void> { message = co_await socket_->receive(); };
-    if (!co_await core_.runtime().clock.finishes_within(first_frame_patience, receive())) {
+    if (!co_await core_.runtime().clock.finishes_within(first_frame_timeout, receive())) {
       throw SocketRefusal("attach_deadline_exceeded",
                           {Errc::unauthorized, "send an attach frame within 5 s"});
     }

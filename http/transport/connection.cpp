@@ -88,7 +88,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     tenant_place_.reset();
     tenant_.clear();
     bindings.clear();
-    covered_bytes_ = Occupancy::small_body_bytes;
+    covered_bytes_ = ConnectionLimits::small_body_bytes;
     Parser& parser = parser_.emplace();
     parser.header_limit(header_bytes_max);
     parser.body_limit(UINT64_MAX);
@@ -125,7 +125,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     }
     if (buffer_.capacity() > 2 * first_read_bytes) buffer_.shrink_to_fit();
     request.charge_to = [this](const std::string& tenant) {
-      if (!tenant_place_) tenant_place_ = service_.occupancy.for_request_of(tenant);
+      if (!tenant_place_) tenant_place_ = service_.connection_limits.for_request_of(tenant);
       tenant_ = tenant;
     };
     request.body = std::exchange(message.body(), {});
@@ -167,8 +167,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     auto token = asio::redirect_error(asio::use_awaitable, error);
     start_deadline(buffer_.size() == 0 ? idle_time_ : Duration::zero());
     if (buffer_.size() == 0) {
-      const Occupancy::Place idling =
-          peer_.is_unwelcome ? nullptr : service_.occupancy.for_idling([this] { close(); });
+      const ConnectionLimits::Place idling =
+          peer_.is_unwelcome ? nullptr : service_.connection_limits.for_idling([this] { close(); });
       buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), token));
       if (late_ || error) co_return asio::error::timed_out;
       start_deadline();
@@ -184,8 +184,9 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
   bool take_room_for_body(const std::string& tenant, std::size_t bytes) {
     if (bytes <= covered_bytes_) return true;
-    const std::size_t more = std::max(bytes - covered_bytes_, Occupancy::small_body_bytes);
-    if (!body_places_.emplace_back(service_.occupancy.for_body_part(tenant, more))) return false;
+    const std::size_t more = std::max(bytes - covered_bytes_, ConnectionLimits::small_body_bytes);
+    if (!body_places_.emplace_back(service_.connection_limits.for_body_part(tenant, more)))
+      return false;
     covered_bytes_ += more;
     return true;
   }
@@ -342,10 +343,10 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   std::optional<Parser> parser_;
   BodyPlan plan_;
   bool awaits_invitation_ = false;
-  Watchdog deadline_{socket_.get_executor()};
-  Occupancy::Place tenant_place_;  ///< Of the request being served, as are the next.
+  DeadlineTimer deadline_{socket_.get_executor()};
+  ConnectionLimits::Place tenant_place_;  ///< Of the request being served, as are the next.
   std::string tenant_;
-  std::vector<Occupancy::Place> body_places_;
+  std::vector<ConnectionLimits::Place> body_places_;
   std::size_t covered_bytes_ = 0;
   Duration idle_time_{};
   bool may_stall_ = false;

@@ -15,7 +15,7 @@ struct Service {
   Clock& clock;
   /// For a request to arrive, for a whole response to leave, and for an idle connection.
   Duration timeout;
-  Occupancy& occupancy;
+  ConnectionLimits& connection_limits;
 };
 
 /// What a connection's socket cannot tell if it only relays for TLS.

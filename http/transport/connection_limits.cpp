@@ -6,14 +6,14 @@ namespace {
 // One that has only just fallen idle is likely to have its next request on the way.
 constexpr std::chrono::seconds idle_time_safe{3};
 
-Occupancy::Place counted_in(std::size_t& count, std::size_t amount = 1) {
+ConnectionLimits::Place counted_in(std::size_t& count, std::size_t amount = 1) {
   count += amount;
   return {&count, [amount](std::size_t* counted) { *counted -= amount; }};
 }
 
 }  // namespace
 
-Occupancy::Place Occupancy::for_connection() {
+ConnectionLimits::Place ConnectionLimits::for_connection() {
   if (connections_ >= connections_max_) {
     if (idlers_.empty() || clock_.now() < idlers_.front().since + idle_time_safe) return nullptr;
     closing_.splice(closing_.end(), idlers_, idlers_.begin());
@@ -22,7 +22,7 @@ Occupancy::Place Occupancy::for_connection() {
   return counted_in(connections_);
 }
 
-Task<Occupancy::Place> Occupancy::for_refusal() {
+Task<ConnectionLimits::Place> ConnectionLimits::for_refusal() {
   co_await refusal_ended_.until([this] { return refusals_ < refusals_max; });
   co_return Place(this, [this, count = counted_in(refusals_)](void* /*self*/) mutable {
     count.reset();
@@ -30,13 +30,13 @@ Task<Occupancy::Place> Occupancy::for_refusal() {
   });
 }
 
-Occupancy::Place Occupancy::for_idling(std::function<void()> close) {
+ConnectionLimits::Place ConnectionLimits::for_idling(std::function<void()> close) {
   const auto idler = idlers_.insert(idlers_.end(), {clock_.now(), std::move(close)});
   return {this,
           [this, idler](void* /*self*/) { (idler->close ? idlers_ : closing_).erase(idler); }};
 }
 
-Occupancy::Place Occupancy::for_request_of(const std::string& tenant) {
+ConnectionLimits::Place ConnectionLimits::for_request_of(const std::string& tenant) {
   std::size_t& requests = requests_by_tenant_[tenant];
   if (requests < connections_max_ - connections_max_ / 4) return counted_in(requests);
   throw Failure(
@@ -45,7 +45,8 @@ Occupancy::Place Occupancy::for_request_of(const std::string& tenant) {
       {{"reason", "overloaded"}});
 }
 
-Occupancy::Place Occupancy::for_body_part(const std::string& tenant, std::size_t bytes) {
+ConnectionLimits::Place ConnectionLimits::for_body_part(const std::string& tenant,
+                                                        std::size_t bytes) {
   std::size_t& own = body_bytes_by_tenant_[tenant];
   if (body_bytes_ + bytes > body_bytes_max || own + bytes > tenant_body_bytes_max) return nullptr;
   return std::make_shared<std::pair<Place, Place>>(counted_in(body_bytes_, bytes),

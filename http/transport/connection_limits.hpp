@@ -9,7 +9,7 @@ namespace airlock::http {
 
 /// What all clients together can make the server hold: connections, and the bodies of requests.
 /// For the I/O thread only.
-class Occupancy {
+class ConnectionLimits {
  public:
   /// Dropping it gives the room back.
   using Place = std::shared_ptr<void>;
@@ -22,7 +22,7 @@ class Occupancy {
   /// Connections past the limit that are kept just long enough to be told so.
   static constexpr std::size_t refusals_max = 64;
 
-  Occupancy(const Runtime& runtime, std::size_t connections_max)
+  ConnectionLimits(const Runtime& runtime, std::size_t connections_max)
       : clock_(runtime.clock), connections_max_(connections_max), refusal_ended_(runtime.io) {}
 
   /// At the limit, the connection that has been idle longest makes way. Null if none can.

@@ -6,9 +6,10 @@ namespace airlock::http {
 
 /// A deadline that is cheap to set and clear several times for each request: its timer is left
 /// alone, and finds out when it rings whether there is anything to do.
-class Watchdog {
+class DeadlineTimer {
  public:
-  explicit Watchdog(const Executor& executor) : state_(std::make_shared<State>(Timer(executor))) {}
+  explicit DeadlineTimer(const Executor& executor)
+      : state_(std::make_shared<State>(Timer(executor))) {}
 
   void set(Duration delay, std::function<void()> bite) {
     state_->due = Timer::clock_type::now() + delay;

@@ -18,7 +18,7 @@ using asio::ip::tcp;
 // Accepting fails at once for as long as descriptors are short, so it must not be tried in a loop.
 constexpr Duration accept_retry_delay{50};
 constexpr std::size_t accepts_at_once = 128;
-constexpr Duration refusal_patience{1000};
+constexpr Duration refusal_timeout{1000};
 // A connection through TLS takes three.
 constexpr std::size_t spare_descriptors = 12;
 
@@ -37,8 +37,8 @@ tcp::endpoint resolve_address(const Executor& executor, const std::string& addre
 }
 
 Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* certificate,
-                        [[maybe_unused]] Occupancy::Place place, bool is_unwelcome) {
-  if (is_unwelcome) service.timeout = refusal_patience;
+                        [[maybe_unused]] ConnectionLimits::Place place, bool is_unwelcome) {
+  if (is_unwelcome) service.timeout = refusal_timeout;
   socket.set_option(tcp::no_delay(true));
   Peer peer{socket.remote_endpoint().address().to_string()};
   peer.is_unwelcome = is_unwelcome;
@@ -112,10 +112,11 @@ Task<void> Listener::serve(Service service) {
       spares_.clear();
       continue;
     }
-    Occupancy::Place place = regain_spares() ? service.occupancy.for_connection() : nullptr;
+    ConnectionLimits::Place place =
+        regain_spares() ? service.connection_limits.for_connection() : nullptr;
     const bool is_unwelcome = !place;
     has_warned = has_warned && is_unwelcome;
-    if (is_unwelcome) place = co_await service.occupancy.for_refusal();
+    if (is_unwelcome) place = co_await service.connection_limits.for_refusal();
     asio::co_spawn(
         acceptor_.get_executor(),
         serve_client(std::move(socket), service, certificate_, std::move(place), is_unwelcome),

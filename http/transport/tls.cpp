@@ -67,8 +67,8 @@ class TlsRelay final : public ByteStream, public std::enable_shared_from_this<Tl
 
   void reset_on_close() { resets_ = true; }
 
-  void wind_up(Clock& clock, Duration patience) {
-    deadline_ = clock.after(patience, [this] { close(); });
+  void wind_up(Clock& clock, Duration timeout) {
+    deadline_ = clock.after(timeout, [this] { close(); });
   }
 
   Task<std::string> read() override {
@@ -156,7 +156,7 @@ Task<DecryptedConnection> accept_tls(PlainSocket socket, std::shared_ptr<TlsCont
   PlainSocket plain = co_await relay->start(asio::ssl::stream_base::server);
   co_return DecryptedConnection{
       std::move(plain), [relay] { relay->reset_on_close(); },
-      [relay](Clock& clock, Duration patience) { relay->wind_up(clock, patience); }};
+      [relay](Clock& clock, Duration timeout) { relay->wind_up(clock, timeout); }};
 }
 
 Task<PlainSocket> start_client_tls(PlainSocket socket, std::string host, std::string ca_file) {

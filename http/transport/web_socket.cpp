@@ -148,11 +148,11 @@ Task<void> WebSocket::ended() {
   return state_->changed.until([this] { return state_->over; });
 }
 
-Task<void> WebSocket::close(CloseCode code, std::string last, Duration patience) {
+Task<void> WebSocket::close(CloseCode code, std::string last, Duration timeout) {
   if (!last.empty()) state_->enqueue({std::move(last)});
   state_->close_code = code;
   state_->changed.notify();
-  co_await state_->clock.finishes_within(patience, ended());
+  co_await state_->clock.finishes_within(timeout, ended());
 }
 
 }  // namespace airlock::http

@@ -40,8 +40,8 @@ class WebSocket {
   /// Returns once the connection has ended, whether or not anyone receives.
   Task<void> ended();
   /// Sends what waits and then `last`, unless that is empty, and closes. It gives up on a peer
-  /// that takes longer than `patience`.
-  Task<void> close(CloseCode code, std::string last, Duration patience);
+  /// that takes longer than `timeout`.
+  Task<void> close(CloseCode code, std::string last, Duration timeout);
 
  private:
   struct State;

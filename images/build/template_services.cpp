@@ -42,11 +42,11 @@ protocol::Run start_command(const TemplateService& service) {
                        service);
 }
 
-Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Duration patience) {
+Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Duration timeout) {
   const std::string output = output_stem(service);
   const std::string failed = output + ".failed";
-  co_await clock.within(patience, run_to_end(guest, start_command(service)),
-                        boot_timed_out(patience));
+  co_await clock.within(timeout, run_to_end(guest, start_command(service)),
+                        boot_timed_out(timeout));
 
   const auto succeeds = [&](std::string script) -> Task<bool> {
     const protocol::Exit exit = co_await run_to_end(guest, shell_command(script, service));
@@ -70,8 +70,8 @@ Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Du
   if (ready) co_return;
 
   const std::string tail = co_await clock.within(
-      patience, output_of(guest, shell_command("tail -c 1000 " + output + ".log", service)),
-      boot_timed_out(patience));
+      timeout, output_of(guest, shell_command("tail -c 1000 " + output + ".log", service)),
+      boot_timed_out(timeout));
   if (!tail.empty()) fault += "; its last output: " + last_words(mask_passwords(tail));
   throw Failure(Errc::operation_failed, fault, {{"reason", "template_not_ready"}});
 }
@@ -88,19 +88,19 @@ Task<void> append_to_service_list(Guest& guest, std::string text) {
 }  // namespace
 
 Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
-                          Duration patience) {
+                          Duration timeout) {
   if (services.empty()) co_return;
   std::vector<protocol::Run> commands;
   for (const TemplateService& service : services) {
-    co_await start_service(clock, guest, service, patience);
+    co_await start_service(clock, guest, service, timeout);
     commands.push_back(start_command(service));
   }
   // In ASCII, so that it can be cut anywhere into pieces that each fit an argument.
   constexpr std::size_t piece_bytes = 32768;
   const std::string list = nlohmann::json(commands).dump(-1, ' ', true);
   for (std::size_t at = 0; at < list.size(); at += piece_bytes) {
-    co_await clock.within(patience, append_to_service_list(guest, list.substr(at, piece_bytes)),
-                          boot_timed_out(patience));
+    co_await clock.within(timeout, append_to_service_list(guest, list.substr(at, piece_bytes)),
+                          boot_timed_out(timeout));
   }
 }
 

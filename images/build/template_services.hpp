@@ -7,9 +7,9 @@
 namespace airlock {
 
 /// Starts each in the background and waits until it is ready, then lists them all on the guest's
-/// disk for its later boots. If one does not get ready, throws its last output. `patience` is for
+/// disk for its later boots. If one does not get ready, throws its last output. `timeout` is for
 /// each answer of the guest besides.
 Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
-                          Duration patience);
+                          Duration timeout);
 
 }  // namespace airlock

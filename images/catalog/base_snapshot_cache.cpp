@@ -12,8 +12,8 @@ std::shared_ptr<void> raise_flag(bool& flag, Condition& lowered) {
           }};
 }
 
-SnapshotShelf::SnapshotShelf(Runtime runtime, StockTemplates& stock, const Path& folder,
-                             int snapshots_max)
+BaseSnapshotCache::BaseSnapshotCache(Runtime runtime, StockTemplates& stock, const Path& folder,
+                                     int snapshots_max)
     : runtime_(std::move(runtime)),
       stock_(stock),
       folder_(folder),
@@ -33,15 +33,15 @@ SnapshotShelf::SnapshotShelf(Runtime runtime, StockTemplates& stock, const Path&
   }
 }
 
-SnapshotShelf::StoredSnapshot& SnapshotShelf::note_use(const Path& snapshot,
-                                                       const std::string& user) {
+BaseSnapshotCache::StoredSnapshot& BaseSnapshotCache::note_use(const Path& snapshot,
+                                                               const std::string& user) {
   StoredSnapshot& stored = snapshots_[snapshot];
   stored.used_at = runtime_.clock.now();
   stored.used_by.insert(user);
   return stored;
 }
 
-Task<Path> SnapshotShelf::ensure(std::string entry, BaseSnapshotPlan plan, std::string user) {
+Task<Path> BaseSnapshotCache::ensure(std::string entry, BaseSnapshotPlan plan, std::string user) {
   const Path snapshot = folder_ / entry;
   co_await eviction_ended_.until([this] { return !evicting_; });
   if (snapshots_.contains(snapshot) && note_use(snapshot, user).is_linked) co_return snapshot;
@@ -54,7 +54,7 @@ Task<Path> SnapshotShelf::ensure(std::string entry, BaseSnapshotPlan plan, std::
   co_return snapshot;
 }
 
-Task<Path> SnapshotShelf::ensure_stock(Release release, MachineSize size) {
+Task<Path> BaseSnapshotCache::ensure_stock(Release release, MachineSize size) {
   co_await eviction_ended_.until([this] { return !evicting_; });
   const Path snapshot = co_await stock_.base_image(release, size);
   // The warm pool clones the default one at any time.
@@ -64,7 +64,7 @@ Task<Path> SnapshotShelf::ensure_stock(Release release, MachineSize size) {
   co_return snapshot;
 }
 
-std::vector<BaseSnapshot> SnapshotShelf::starting_with(const std::string& prefix) const {
+std::vector<BaseSnapshot> BaseSnapshotCache::starting_with(const std::string& prefix) const {
   std::vector<BaseSnapshot> found;
   for (const auto& [folder, snapshot] : snapshots_) {
     const std::string name = folder.filename();
@@ -73,8 +73,8 @@ std::vector<BaseSnapshot> SnapshotShelf::starting_with(const std::string& prefix
   return found;
 }
 
-std::vector<Path> SnapshotShelf::choose_evicted(const std::set<std::string>& orphaned,
-                                                const std::multiset<std::string>& held) const {
+std::vector<Path> BaseSnapshotCache::choose_evicted(const std::set<std::string>& orphaned,
+                                                    const std::multiset<std::string>& held) const {
   std::vector<Path> evicted;
   std::multimap<Instant, Path> idle;
   for (const auto& [folder, snapshot] : snapshots_) {
@@ -94,7 +94,8 @@ std::vector<Path> SnapshotShelf::choose_evicted(const std::set<std::string>& orp
   return evicted;
 }
 
-Task<void> SnapshotShelf::evict(std::set<std::string> orphaned, std::multiset<std::string> held) {
+Task<void> BaseSnapshotCache::evict(std::set<std::string> orphaned,
+                                    std::multiset<std::string> held) {
   const std::shared_ptr<void> busy = raise_flag(evicting_, eviction_ended_);
   for (const Path& folder : choose_evicted(orphaned, held)) {
     const bool is_stock = snapshots_.extract(folder).mapped().is_stock;

@@ -7,10 +7,10 @@
 namespace airlock {
 
 /// The base snapshots of all templates: who has used each and when, and which of them must go.
-class SnapshotShelf {
+class BaseSnapshotCache {
  public:
   /// Reads the folder, which blocks.
-  SnapshotShelf(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
+  BaseSnapshotCache(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
 
   /// The folder of the snapshot `entry`, made on first use, for the template `user`.
   Task<Path> ensure(std::string entry, BaseSnapshotPlan plan, std::string user);

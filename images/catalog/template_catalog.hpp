@@ -106,7 +106,7 @@ class TemplateCatalog final : public Templates {
   Path folder_;
   LayerStore layers_;
   std::map<std::string, BlobStore> blobs_;  ///< By tenant.
-  SnapshotShelf snapshots_;
+  BaseSnapshotCache snapshots_;
   SharedCatalog* shared_ = nullptr;
   LayerChecks layer_checks_;
   Semaphore editing_;

@@ -10,7 +10,7 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::minutes backup_start_patience{30};
+constexpr std::chrono::minutes backup_start_timeout{30};
 constexpr std::chrono::seconds staging_watch_interval{1};
 
 }  // namespace
@@ -30,7 +30,7 @@ Task<StagedBackup> BackupRequests::stage(std::string area) {
   co_await services.on_pool([&] { staging.add_templates(); });
   for (const Sandbox& sandbox : busy) {
     co_await services.runtime.clock.within(
-        backup_start_patience, await_end_of_start(sandbox),
+        backup_start_timeout, await_end_of_start(sandbox),
         {Errc::operation_failed, sandbox.id + " is still starting, so its disk cannot be copied"});
     co_await flush_guest(sandbox.id);
     co_await services.on_pool([&] { staging.settle_disk(sandbox.id); });

@@ -74,10 +74,10 @@ Task<TrackingState> FileRequests::enable_tracking(FileScope scope, TrackingSpec 
   if (spec.use_default_excludes) {
     std::ranges::copy(default_exclude_globs, std::back_inserter(spec.exclude_globs));
   }
-  const auto call = co_await ToolCall::open(context_, std::move(scope), "changes_enable",
-                                            {{"roots", spec.roots},
-                                             {"include_globs", spec.include_globs},
-                                             {"exclude_globs", spec.exclude_globs}});
+  const auto call = co_await FileToolCall::open(context_, std::move(scope), "changes_enable",
+                                                {{"roots", spec.roots},
+                                                 {"include_globs", spec.include_globs},
+                                                 {"exclude_globs", spec.exclude_globs}});
   const std::string answer = co_await call->finish();
   co_await call->record({"changes_enable", spec.roots});
   std::string_view lines = answer;
@@ -86,7 +86,7 @@ Task<TrackingState> FileRequests::enable_tracking(FileScope scope, TrackingSpec 
 
 Task<void> FileRequests::disable_tracking(FileScope scope) const {
   const auto call =
-      co_await ToolCall::open(context_, std::move(scope), "changes_disable", Json::object());
+      co_await FileToolCall::open(context_, std::move(scope), "changes_disable", Json::object());
   co_await call->finish();
   co_await call->record({"changes_disable"});
 }
@@ -97,7 +97,7 @@ Task<ModifiedFiles> FileRequests::modified(FileScope scope, ChangeQuery query) c
   if (query.since) asked["since_ms"] = query.since->time_since_epoch().count();
   if (query.cursor) asked["cursor"] = *query.cursor;
   const auto call =
-      co_await ToolCall::open(context_, std::move(scope), "modified", {{"query", asked}});
+      co_await FileToolCall::open(context_, std::move(scope), "modified", {{"query", asked}});
   const std::string answer = co_await call->finish();
   co_return co_await context_.services.on_pool([&] { return modified_files_from(answer); });
 }
@@ -109,7 +109,7 @@ Task<NextChanges> FileRequests::watch(Cause cause, Session session) const {
     if (!co_await watch->arm()) throw Failure(guest_not_ready());
   };
   const std::optional<Error> error = co_await error_from(context_.services.runtime.clock.within(
-      SandboxRequests::guest_patience, arm(), guest_not_ready()));
+      SandboxRequests::guest_timeout, arm(), guest_not_ready()));
   if (error) throw file_failure(*error);
   const FilesAccessed access{"watch", {session.target->path}, watch->fields().at("user")};
   co_await context_.services.entities.submit(session.sandbox, access, std::move(cause));

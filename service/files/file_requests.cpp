@@ -7,12 +7,12 @@
 namespace airlock {
 namespace {
 
-Task<void> send_change(ToolCall& call, std::vector<FileWrite>& attachments) {
+Task<void> send_change(FileToolCall& call, std::vector<FileWrite>& attachments) {
   for (FileWrite& file : attachments) co_await call.write(std::move(file.bytes));
   co_await call.finish();
 }
 
-Task<void> record_partly_done(const ToolCall& call, const FilesAccessed& access,
+Task<void> record_partly_done(const FileToolCall& call, const FilesAccessed& access,
                               const std::optional<ChangeAttempt>& keyed) {
   if (!keyed) co_return co_await call.record_unsettled(access);
   if (const std::optional<Event> mark = co_await keyed->mark_partly_done()) {
@@ -29,7 +29,8 @@ std::optional<std::string> bytes_of_path(std::string_view path) {
 }
 
 Task<FileInfo> FileRequests::stat(FileScope scope, std::string path) const {
-  const auto call = co_await ToolCall::open(context_, std::move(scope), "stat", {{"path", path}});
+  const auto call =
+      co_await FileToolCall::open(context_, std::move(scope), "stat", {{"path", path}});
   const std::string answer = co_await call->finish();
   std::string_view lines = answer;
   auto info = record_from<FileInfo>(take_json_line(lines));
@@ -38,8 +39,8 @@ Task<FileInfo> FileRequests::stat(FileScope scope, std::string path) const {
 }
 
 Task<std::vector<FileInfo>> FileRequests::list(FileScope scope, std::string path, int depth) const {
-  const auto call = co_await ToolCall::open(context_, std::move(scope), "list",
-                                            {{"path", path}, {"depth", depth}});
+  const auto call = co_await FileToolCall::open(context_, std::move(scope), "list",
+                                                {{"path", path}, {"depth", depth}});
   const std::string answer = co_await call->finish();
   co_await call->record({"list", {path}});
   co_return co_await context_.services.on_pool([&] { return records_from<FileInfo>(answer); });
@@ -49,13 +50,13 @@ Task<Download> FileRequests::read(FileScope scope, std::string path, ByteRange r
   Json fields = range;
   fields["path"] = path;
   co_return co_await begin_download(
-      co_await ToolCall::open(context_, std::move(scope), "read", std::move(fields)),
+      co_await FileToolCall::open(context_, std::move(scope), "read", std::move(fields)),
       {"read", {path}});
 }
 
 Task<Download> FileRequests::read_tar(FileScope scope, std::string path) const {
   co_return co_await begin_download(
-      co_await ToolCall::open(context_, std::move(scope), "read_tar", {{"path", path}}),
+      co_await FileToolCall::open(context_, std::move(scope), "read_tar", {{"path", path}}),
       {"read_tar", {path}});
 }
 
@@ -65,7 +66,7 @@ Task<std::uint64_t> FileRequests::upload(FileScope scope, std::string path, File
   Json fields{{"path", path}};
   if (format == FileFormat::raw) fields = {{"files", Json::array({fields})}};
   fields["parents"] = parents;
-  const auto call = co_await ToolCall::open(context_, std::move(scope), access.verb, fields);
+  const auto call = co_await FileToolCall::open(context_, std::move(scope), access.verb, fields);
   co_await call->opened();
 
   const auto send = [&]() -> Task<void> {
@@ -121,8 +122,8 @@ Task<void> FileRequests::change(FileScope scope, std::optional<Idempotency> idem
   std::optional<ChangeAttempt> keyed;
   if (idempotency) keyed.emplace(context_, scope.caller, scope.sandbox, *idempotency);
   const auto run = [&](Events claim) -> Task<void> {
-    const auto call =
-        co_await ToolCall::open(context_, scope, access.verb, fields, keyed ? &*keyed : nullptr);
+    const auto call = co_await FileToolCall::open(context_, scope, access.verb, fields,
+                                                  keyed ? &*keyed : nullptr);
     if (const std::optional<Error> error = co_await error_from(send_change(*call, attachments))) {
       if (reason_from(*error, "").code == "partly_done") {
         co_await record_partly_done(*call, access, keyed);

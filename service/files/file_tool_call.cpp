@@ -10,7 +10,7 @@ namespace airlock {
 namespace {
 
 // Long enough to sync or remove a large tree.
-constexpr std::chrono::minutes tool_patience{5};
+constexpr std::chrono::minutes tool_timeout{5};
 constexpr std::chrono::milliseconds tool_use_interval{500};
 constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
 constexpr std::size_t tool_line_bytes_max = 128 * 1024;
@@ -24,7 +24,7 @@ void require_callers_token(const RequestContext& context, const FileScope& scope
 }
 
 /// Holds the guest to the length that it announced, which the client has been told.
-Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
+Task<std::string> next_of_download(std::shared_ptr<FileToolCall> call,
                                    std::optional<std::uint64_t>& left) {
   std::string bytes = co_await call->read();
   if (left) {
@@ -36,13 +36,13 @@ Task<std::string> next_of_download(std::shared_ptr<ToolCall> call,
 
 }  // namespace
 
-Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, FileScope scope,
-                                               std::string tool, Json fields,
-                                               ChangeAttempt* change) {
+Task<std::shared_ptr<FileToolCall>> FileToolCall::open(const RequestContext& context,
+                                                       FileScope scope, std::string tool,
+                                                       Json fields, ChangeAttempt* change) {
   co_await context.sandboxes.get(scope.caller, scope.sandbox);
   co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
   const GuestAccess access = co_await context.services.runtime.clock.within(
-      SandboxRequests::guest_patience, context.runners.guest_of(scope.sandbox), guest_not_ready());
+      SandboxRequests::guest_timeout, context.runners.guest_of(scope.sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   require_callers_token(context, scope);
   if (!scope.user) scope.user = access.sandbox.provision->user;
@@ -52,18 +52,18 @@ Task<std::shared_ptr<ToolCall>> ToolCall::open(const RequestContext& context, Fi
   auto pipe =
       std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
                                       std::move(fields), change != nullptr ? change->once() : "");
-  co_return std::make_shared<ToolCall>(context, std::move(scope), std::move(pipe));
+  co_return std::make_shared<FileToolCall>(context, std::move(scope), std::move(pipe));
 }
 
-ToolCall::ToolCall(const RequestContext& context, FileScope scope,
-                   std::shared_ptr<ResumablePipe> pipe)
+FileToolCall::FileToolCall(const RequestContext& context, FileScope scope,
+                           std::shared_ptr<ResumablePipe> pipe)
     : context_(context),
       scope_(std::move(scope)),
       pipe_(std::move(pipe)),
       used_at_(context.services.runtime.clock.now()) {}
 
 template <class T>
-Task<T> ToolCall::step(Task<T> task) {
+Task<T> FileToolCall::step(Task<T> task) {
   Clock& clock = context_.services.runtime.clock;
   if (clock.now() > used_at_ + tool_use_interval) {
     used_at_ = clock.now();
@@ -75,7 +75,7 @@ Task<T> ToolCall::step(Task<T> task) {
   }
   try {
     co_return co_await clock.within(
-        tool_patience, std::move(task),
+        tool_timeout, std::move(task),
         {Errc::not_ready,
          "the sandbox has slept, or made no progress with the files, for 5 minutes"});
   } catch (const Failure& failure) {
@@ -83,18 +83,18 @@ Task<T> ToolCall::step(Task<T> task) {
   }
 }
 
-Task<Json> ToolCall::opened() { return step(pipe_->opened()); }
+Task<Json> FileToolCall::opened() { return step(pipe_->opened()); }
 
-Task<std::string> ToolCall::read() { return step(pipe_->read()); }
+Task<std::string> FileToolCall::read() { return step(pipe_->read()); }
 
-Task<std::string> ToolCall::await_lines() { return read_whole_lines(*pipe_, unfinished_line_); }
+Task<std::string> FileToolCall::await_lines() { return read_whole_lines(*pipe_, unfinished_line_); }
 
-Task<void> ToolCall::write(std::string bytes) {
+Task<void> FileToolCall::write(std::string bytes) {
   co_await step(pipe_->write(std::move(bytes)));
   require_callers_token(context_, scope_);
 }
 
-Task<std::string> ToolCall::finish() {
+Task<std::string> FileToolCall::finish() {
   co_await step(pipe_->finish());
   std::string answer;
   for (std::string part; !(part = co_await read()).empty(); answer += part) {
@@ -105,18 +105,18 @@ Task<std::string> ToolCall::finish() {
   co_return answer;
 }
 
-Task<void> ToolCall::record(FilesAccessed access, Events companions) const {
+Task<void> FileToolCall::record(FilesAccessed access, Events companions) const {
   co_await record_unsettled(std::move(access), std::move(companions));
   pipe_->note_recorded();
 }
 
-Task<void> ToolCall::record_unsettled(FilesAccessed access, Events companions) const {
+Task<void> FileToolCall::record_unsettled(FilesAccessed access, Events companions) const {
   access.user = *scope_.user;
   co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
                                              std::move(companions));
 }
 
-Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access) {
+Task<Download> begin_download(std::shared_ptr<FileToolCall> call, FilesAccessed access) {
   const auto extent = record_from<FileExtent>(co_await call->opened());
   std::optional<std::uint64_t> left;
   if (extent.size) {

@@ -10,14 +10,14 @@ class ResumablePipe;
 /// One run of a file tool in a guest, across pauses, captures and suspends. It keeps the sandbox in
 /// use while bytes move, and gives up on a guest that makes no progress. Dropping it aborts the
 /// tool.
-class ToolCall {
+class FileToolCall {
  public:
   /// Wakes the sandbox if its policy allows. It begins `change`, if there is one.
-  static Task<std::shared_ptr<ToolCall>> open(const RequestContext& context, FileScope scope,
-                                              std::string tool, Json fields,
-                                              ChangeAttempt* change = nullptr);
+  static Task<std::shared_ptr<FileToolCall>> open(const RequestContext& context, FileScope scope,
+                                                  std::string tool, Json fields,
+                                                  ChangeAttempt* change = nullptr);
 
-  ToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
+  FileToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
 
   Task<Json> opened();
   /// Empty once the tool has succeeded.
@@ -45,7 +45,7 @@ class ToolCall {
 };
 
 /// Takes the extent that the tool announces, and records `access`.
-Task<Download> begin_download(std::shared_ptr<ToolCall> call, FilesAccessed access);
+Task<Download> begin_download(std::shared_ptr<FileToolCall> call, FilesAccessed access);
 
 /// At least one line, or nothing at the end. It may be cancelled and called again.
 Task<std::string> read_whole_lines(GuestPipe& pipe, std::string& unfinished_line);

@@ -32,11 +32,11 @@ std::vector<FolderEvent> folder_events_from(std::string_view lines) {
                 "read events more often or watch less");
 }
 
-Task<std::vector<FolderEvent>> next_folder_events(std::shared_ptr<ToolCall> call) {
+Task<std::vector<FolderEvent>> next_folder_events(std::shared_ptr<FileToolCall> call) {
   co_return folder_events_from(co_await call->await_lines());
 }
 
-Task<void> send_sequence(ToolCall& call, const FileSequence& files, FilesAccessed& access) {
+Task<void> send_sequence(FileToolCall& call, const FileSequence& files, FilesAccessed& access) {
   std::size_t path_bytes = 0;
   while (const std::optional<std::string> path = co_await files.next_path()) {
     path_bytes += path->size();
@@ -71,7 +71,7 @@ RootFileRequests FileRequests::as_root(FileScope scope) const {
 
 Task<std::string> RootFileRequests::run(FilesAccessed access, Json fields) const {
   const auto call =
-      co_await ToolCall::open(context_, scope_, "root_" + access.verb, std::move(fields));
+      co_await FileToolCall::open(context_, scope_, "root_" + access.verb, std::move(fields));
   std::string answer = co_await call->finish();
   co_await call->record(std::move(access));
   co_return answer;
@@ -89,14 +89,14 @@ Task<std::vector<FileEntry>> RootFileRequests::list(std::string path, int depth)
 Task<Download> RootFileRequests::read(std::string path, ByteRange range) const {
   Json fields = range;
   fields["path"] = path;
-  const auto call = co_await ToolCall::open(context_, scope_, "root_read", std::move(fields));
+  const auto call = co_await FileToolCall::open(context_, scope_, "root_read", std::move(fields));
   co_return co_await begin_download(call, {"read", {path}});
 }
 
 Task<std::vector<std::string>> RootFileRequests::upload(FileSequence files,
                                                         FileMetadata metadata) const {
   const auto call =
-      co_await ToolCall::open(context_, scope_, "root_write", {{"metadata", metadata}});
+      co_await FileToolCall::open(context_, scope_, "root_write", {{"metadata", metadata}});
   co_await call->opened();
   FilesAccessed access{"write"};
   std::string answer;
@@ -131,7 +131,7 @@ Task<void> RootFileRequests::remove(std::string path) const {
 }
 
 Task<NextFolderEvents> RootFileRequests::watch(FolderWatchSpec spec) const {
-  const auto call = co_await ToolCall::open(context_, scope_, "root_watch", spec);
+  const auto call = co_await FileToolCall::open(context_, scope_, "root_watch", spec);
   co_await call->opened();
   co_await call->record({"watch", {spec.path}});
   co_return NextFolderEvents([call] { return next_folder_events(call); });
@@ -142,7 +142,8 @@ Task<std::string> RootFileRequests::start_watcher(FolderWatchSpec spec) const {
 }
 
 Task<std::vector<FolderEvent>> RootFileRequests::poll_watcher(std::string id) const {
-  const auto call = co_await ToolCall::open(context_, scope_, "root_watcher_poll", {{"id", id}});
+  const auto call =
+      co_await FileToolCall::open(context_, scope_, "root_watcher_poll", {{"id", id}});
   const std::string answer = co_await call->finish();
   if (answer.empty()) co_return std::vector<FolderEvent>();
   co_await call->record({"watcher_poll"});

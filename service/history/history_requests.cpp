@@ -85,7 +85,7 @@ Task<Page<LinkedEvent>> HistoryRequests::events(Caller caller, std::string sandb
 }
 
 Task<HistoryPart> HistoryRequests::events_after(Caller caller, std::string sandbox,
-                                                std::uint64_t link, Duration patience) const {
+                                                std::uint64_t link, Duration timeout) const {
   const auto look = [&] {
     // First: if it had ended by then, what is read next has all its events.
     const bool ended = has_ended(own_sandbox(caller, sandbox));
@@ -95,7 +95,7 @@ Task<HistoryPart> HistoryRequests::events_after(Caller caller, std::string sandb
   Watchers::Watch watch(services_.watchers, sandbox);
   HistoryPart part = co_await services_.on_pool(look);
   if (part.ended || !part.events.empty()) co_return part;
-  co_await services_.runtime.clock.finishes_within(patience, watch.next_change());
+  co_await services_.runtime.clock.finishes_within(timeout, watch.next_change());
   co_return co_await services_.on_pool(look);
 }
 

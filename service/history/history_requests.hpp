@@ -30,9 +30,9 @@ class HistoryRequests {
 
   /// All events of the sandbox and of its sessions and operations, oldest first.
   Task<Page<LinkedEvent>> events(Caller caller, std::string sandbox, PageRequest page) const;
-  /// Some of those after `link`. Waits up to `patience` for the first.
+  /// Some of those after `link`. Waits up to `timeout` for the first.
   Task<HistoryPart> events_after(Caller caller, std::string sandbox, std::uint64_t link,
-                                 Duration patience) const;
+                                 Duration timeout) const;
 
   Task<Sandbox> state_at(Caller caller, std::string sandbox, replay::Moment moment) const;
 

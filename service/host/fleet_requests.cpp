@@ -6,7 +6,7 @@
 namespace airlock {
 
 TenantUsage FleetRequests::of_tenant(const std::string& name) const {
-  return {services_.census.counts_of(name), capacity_.load_of(name),
+  return {services_.sandbox_counts.counts_of(name), capacity_.load_of(name),
           services_.tenants.limits_of(name)};
 }
 

@@ -7,7 +7,7 @@
 namespace airlock {
 
 struct TenantUsage {
-  Census::Counts sandboxes;
+  SandboxCounts::Counts sandboxes;
   Capacity::Load load;
   TenantLimits limits;
 };

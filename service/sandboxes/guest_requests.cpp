@@ -22,7 +22,7 @@ Task<protocol::Usage> GuestRequests::usage(Caller caller, std::string sandbox) c
         .get<protocol::Usage>();
   };
   co_return co_await context_.services.runtime.clock.within(
-      SandboxRequests::guest_patience, ask(), {Errc::conflict, "the guest does not answer"});
+      SandboxRequests::guest_timeout, ask(), {Errc::conflict, "the guest does not answer"});
 }
 
 Task<std::vector<UsageSample>> GuestRequests::usage_history(Caller caller,

@@ -130,7 +130,7 @@ Task<void> PortRequests::withdrawal(OpenPort port) const {
 Task<std::unique_ptr<ByteStream>> PortRequests::connect(Cause cause, OpenPort port) {
   auto connection = std::make_unique<Connection>(*this, std::move(cause), port.sandbox);
   co_await context_.services.runtime.clock.within(
-      SandboxRequests::guest_patience, connection->open(port.exposure.port), guest_not_ready());
+      SandboxRequests::guest_timeout, connection->open(port.exposure.port), guest_not_ready());
   co_return connection;
 }
 

@@ -25,10 +25,10 @@ void require_quantity(const char* name, std::optional<int> value, int least, int
                 {{"field", std::string("resources.") + name}});
 }
 
-Task<Census::Reservation> reserve_sandboxes(const Services& services, std::string tenant,
-                                            std::int64_t count) {
-  Census::Reservation places =
-      services.census.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
+Task<SandboxCounts::Reservation> reserve_sandboxes(const Services& services, std::string tenant,
+                                                   std::int64_t count) {
+  SandboxCounts::Reservation places =
+      services.sandbox_counts.reserve(tenant, count, services.tenants.limits_of(tenant).sandboxes);
   if (services.quotas != nullptr && count > 0)
     co_await services.quotas->confirm_sandboxes(tenant, count);
   co_return places;
@@ -85,7 +85,7 @@ bool SandboxRequests::knows_template(const Caller& caller, const std::string& na
 }
 
 Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
-                                           Duration patience) const {
+                                           Duration time_limit) const {
   require_in_range(spec.size);
   const std::string& reference = spec.template_reference;
   const auto resolution = std::make_shared<Resolution>(Condition(services_.runtime.io));
@@ -93,7 +93,7 @@ Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
         resolve_into(resolution, services_.templates,
                      TemplateReference::parse(reference, caller.tenant), spec.size));
   co_await services_.runtime.clock.within(
-      patience, resolution->changed.until([&] { return resolution->has_ended; }),
+      time_limit, resolution->changed.until([&] { return resolution->has_ended; }),
       {Errc::not_ready, "this host is preparing the template " + reference +
                             " for its first use, which can take minutes; try again"});
   if (const std::optional<Error>& error = resolution->error) {
@@ -122,7 +122,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     services_.require_serving();
     runners_.capacity().require_place_in_queue(
         command.created.spec.size.over({.memory_mib = memory_mib_min}), Capacity::Priority::create);
-    const Census::Reservation place = co_await reserve_sandboxes(services_, caller.tenant, 1);
+    const SandboxCounts::Reservation place =
+        co_await reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
     co_await services_.require_disk_share(
         paying_tenant(services_, caller.tenant, command.created.spec.name), DiskClaim::create);
@@ -172,7 +173,7 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
     co_await get(caller, sandbox);
     services_.require_serving();
     const auto* request = std::get_if<RequestOperation>(&command);
-    const Census::Reservation places = co_await reserve_sandboxes(
+    const SandboxCounts::Reservation places = co_await reserve_sandboxes(
         services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
@@ -261,16 +262,16 @@ Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity ac
   co_await services_.entities.submit(
       sandbox, UseSandbox{activity, services_.new_id_within(sandbox, id_prefix::operation)}, cause);
   GuestAccess access = co_await services_.runtime.clock.within(
-      guest_patience, runners_.guest_of(sandbox), guest_not_ready());
+      guest_timeout, runners_.guest_of(sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   co_return std::move(access.sandbox);
 }
 
 Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::string sandbox,
                                                         std::uint64_t link,
-                                                        Duration patience) const {
+                                                        Duration time_limit) const {
   LifecycleEvents found{.last_link = link};
-  co_await watch(sandbox, patience, [&] {
+  co_await watch(sandbox, time_limit, [&] {
     return services_.on_pool([&] {
       const auto state = services_.views.find<Sandbox>(sandbox);
       if (state.tenant != caller.tenant) throw Failure(no_such_sandbox(sandbox));
@@ -314,9 +315,10 @@ Task<Operation> SandboxRequests::read_operation(const Caller& caller, const std:
   co_return found;
 }
 
-Task<Operation> SandboxRequests::operation(Caller caller, std::string id, Duration patience) const {
+Task<Operation> SandboxRequests::operation(Caller caller, std::string id,
+                                           Duration time_limit) const {
   Operation found;
-  co_await watch(id, patience, [&]() -> Task<bool> {
+  co_await watch(id, time_limit, [&]() -> Task<bool> {
     found = co_await read_operation(caller, id);
     co_return found.ended();
   });
@@ -324,9 +326,9 @@ Task<Operation> SandboxRequests::operation(Caller caller, std::string id, Durati
 }
 
 Task<Events> SandboxRequests::operation_events(Caller caller, std::string id,
-                                               std::uint64_t sequence, Duration patience) const {
+                                               std::uint64_t sequence, Duration time_limit) const {
   Events events;
-  co_await watch(id, patience, [&]() -> Task<bool> {
+  co_await watch(id, time_limit, [&]() -> Task<bool> {
     const bool ended = (co_await read_operation(caller, id)).ended();
     events = co_await services_.on_pool([&] { return services_.log.read_stream(id, sequence); });
     co_return ended || !events.empty();
@@ -334,16 +336,16 @@ Task<Events> SandboxRequests::operation_events(Caller caller, std::string id,
   co_return events;
 }
 
-Task<void> SandboxRequests::watch(std::string id, Duration patience,
+Task<void> SandboxRequests::watch(std::string id, Duration time_limit,
                                   std::function<Task<bool>()> look) const {
   Watchers::Watch changes(services_.watchers, id);
-  if (co_await look() || patience <= Duration::zero()) co_return;
+  if (co_await look() || time_limit <= Duration::zero()) co_return;
   const auto keep_looking = [&]() -> Task<void> {
     do {
       co_await changes.next_change();
     } while (!co_await look());
   };
-  co_await services_.runtime.clock.finishes_within(patience, keep_looking());
+  co_await services_.runtime.clock.finishes_within(time_limit, keep_looking());
 }
 
 }  // namespace airlock

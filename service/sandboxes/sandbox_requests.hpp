@@ -33,7 +33,7 @@ struct LifecycleEvents {
 class SandboxRequests {
  public:
   /// How long a request waits for a guest that is starting or busy, before it is `not_ready`.
-  static constexpr std::chrono::seconds guest_patience{45};
+  static constexpr std::chrono::seconds guest_timeout{45};
   static constexpr int memory_mib_min = 128;
 
   static constexpr int fork_children_max = 100;
@@ -75,32 +75,32 @@ class SandboxRequests {
   Task<Sandbox> use(Cause cause, std::string sandbox, Activity activity) const;
 
   /// The events of a sandbox's operations after the `link` of its chain, some at a time.
-  /// Waits up to `patience` for more.
+  /// Waits up to `time_limit` for more.
   Task<LifecycleEvents> lifecycle_events(Caller caller, std::string sandbox, std::uint64_t link,
-                                         Duration patience = {}) const;
+                                         Duration time_limit = {}) const;
 
   Task<Sandbox> get(Caller caller, std::string id) const;
   Task<Page<Sandbox>> list(Caller caller, PageRequest page, SandboxFilter filter = {}) const;
 
-  /// Waits up to `patience` for the operation to end, and returns it as it then is.
-  Task<Operation> operation(Caller caller, std::string id, Duration patience = {}) const;
+  /// Waits up to `time_limit` for the operation to end, and returns it as it then is.
+  Task<Operation> operation(Caller caller, std::string id, Duration time_limit = {}) const;
 
-  /// The operation's events after `sequence`. Waits up to `patience` for the first of them, unless
-  /// the operation has ended.
+  /// The operation's events after `sequence`. Waits up to `time_limit` for the first of them,
+  /// unless the operation has ended.
   Task<Events> operation_events(Caller caller, std::string id, std::uint64_t sequence,
-                                Duration patience = {}) const;
+                                Duration time_limit = {}) const;
 
   [[nodiscard]] bool knows_template(const Caller& caller, const std::string& name) const;
   /// Waits until its template has a snapshot of its size. Throws `not_found`, or `not_ready` if
   /// that is still being made, which then goes on.
-  Task<void> await_template(Caller caller, SandboxSpec spec, Duration patience) const;
+  Task<void> await_template(Caller caller, SandboxSpec spec, Duration time_limit) const;
 
   void require_in_range(const RequestedSize& size) const;
   [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }
 
  private:
-  /// Runs `look` now and after each change to `id`, until it returns true or `patience` is over.
-  Task<void> watch(std::string id, Duration patience, std::function<Task<bool>()> look) const;
+  /// Runs `look` now and after each change to `id`, until it returns true or `time_limit` is over.
+  Task<void> watch(std::string id, Duration time_limit, std::function<Task<bool>()> look) const;
   Task<Accepted> submit_once(Caller caller, std::optional<Idempotency> idempotency,
                              std::string sandbox, std::string operation,
                              SandboxCommand command) const;

@@ -10,7 +10,7 @@
 namespace airlock {
 namespace {
 
-constexpr Duration guest_patience = SandboxRequests::guest_patience;
+constexpr Duration guest_timeout = SandboxRequests::guest_timeout;
 constexpr std::size_t processes_searched_max = 1024;  // As many as a guest can run at once.
 
 Failure no_such_session(const std::string& id) {
@@ -230,7 +230,7 @@ Task<void> SessionRequests::revocation(std::string id) const {
 }
 
 Task<SessionProgress> SessionRequests::start(Cause cause, std::string id, bool input_open) const {
-  return services_.runtime.clock.within(guest_patience,
+  return services_.runtime.clock.within(guest_timeout,
                                         start_and_wait(std::move(cause), std::move(id), input_open),
                                         guest_not_ready());
 }
@@ -271,7 +271,7 @@ Task<Sandbox> SessionRequests::next_guest_state(std::string sandbox, std::string
     return state.phase != known &&
            (state.phase == SandboxPhase::running || state.phase == SandboxPhase::paused ||
             state.phase == SandboxPhase::suspended) &&
-           !is_in_interlude(state) && !end_of_incarnation(state, incarnation);
+           !is_system_suspended(state) && !end_of_incarnation(state, incarnation);
   };
   Watchers::Watch watch(services_.watchers, sandbox);
   for (;; co_await watch.next_change()) {
@@ -312,7 +312,7 @@ Task<void> SessionRequests::signal(Caller caller, Session session, SessionSignal
   if (session.phase != SessionPhase::running) co_return;
   const protocol::Signal request = last_signal_of(session);
   co_await services_.runtime.clock.within(
-      guest_patience,
+      guest_timeout,
       runners_.deliver(session.sandbox, session.incarnation,
                        [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());
@@ -335,7 +335,7 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
   const bool delivered =
       session.in_guest() &&
       co_await services_.runtime.clock.within(
-          guest_patience, write(),
+          guest_timeout, write(),
           {Errc::not_ready, "the command has not read its input yet; send the same again"});
   if (!delivered) throw command_has_ended();
 }
@@ -370,7 +370,7 @@ Task<void> SessionRequests::resize(Cause cause, Session session, TerminalSize si
   co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
   const protocol::Resize request{session.name_in_guest(), size.columns, size.rows};
   co_await services_.runtime.clock.within(
-      guest_patience,
+      guest_timeout,
       runners_.deliver(session.sandbox, session.incarnation,
                        [&](Guest& guest) { return guest.call(request); }),
       guest_not_ready());

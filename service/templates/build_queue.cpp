@@ -18,8 +18,8 @@ constexpr int builds_at_once = 2;
 constexpr int builds_queued_max = 1024;  // Of one tenant.
 constexpr std::size_t builds_remembered = 50;
 constexpr std::size_t log_part_bytes = 64 * 1024;
-constexpr std::chrono::minutes clean_up_patience{1};
-constexpr std::chrono::seconds recovery_patience{10};
+constexpr std::chrono::minutes clean_up_timeout{1};
+constexpr std::chrono::seconds recovery_timeout{10};
 
 template <class Record>
 auto& build_in(Record& record, const std::string& id) {
@@ -74,7 +74,7 @@ Task<void> BuildQueue::recover() {
     return !build.ended() && (own_node().empty() || build.node == own_node());
   };
   const auto settle = [&]() -> Task<void> {
-    co_await BuildSandbox::delete_all(context_, std::nullopt, recovery_patience);
+    co_await BuildSandbox::delete_all(context_, std::nullopt, recovery_timeout);
     std::vector<TemplateKey> unsettled;
     for (const auto& [key, found] : catalog().records()) {
       if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);
@@ -258,17 +258,17 @@ Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
 
 Task<void> BuildQueue::clean_up(const Job& job) {
   co_await context_.services.on_pool([&] { remove_path(catalog().scratch_of(job.id)); });
-  co_await BuildSandbox::delete_all(context_, job.id, clean_up_patience);
+  co_await BuildSandbox::delete_all(context_, job.id, clean_up_timeout);
 }
 
-Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration patience) {
+Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration timeout) {
   const auto has_ended = [&] {
     return std::ranges::none_of(jobs_, [&](const auto& job) { return job->id == id; });
   };
   // The log gets its last line after the record its end.
-  if (build_in(catalog().record(key), id).ended()) patience = clean_up_patience;
-  if (patience > Duration::zero() && !has_ended()) {
-    co_await context_.services.runtime.clock.finishes_within(patience,
+  if (build_in(catalog().record(key), id).ended()) timeout = clean_up_timeout;
+  if (timeout > Duration::zero() && !has_ended()) {
+    co_await context_.services.runtime.clock.finishes_within(timeout,
                                                              jobs_changed_.until(has_ended));
   }
   co_return build_in(catalog().record(key), id);
@@ -278,7 +278,7 @@ Task<BuildRecord> BuildQueue::cancel(TemplateKey key, std::string id) {
   for (const std::shared_ptr<Job>& job : jobs_) {
     if (job->id == id && job->key == key) job->cancel();
   }
-  return get(std::move(key), std::move(id), clean_up_patience);
+  return get(std::move(key), std::move(id), clean_up_timeout);
 }
 
 Task<std::string> BuildQueue::read_log(std::string id, std::uint64_t offset) {

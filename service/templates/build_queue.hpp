@@ -30,9 +30,9 @@ class BuildQueue {
   Task<void> recover();
 
   Task<StartedBuild> start(Caller caller, std::string name, BuildRequest request);
-  /// Waits up to `patience` for the build to end, and returns it as it then is.
+  /// Waits up to `timeout` for the build to end, and returns it as it then is.
   /// If it has ended, its log is whole.
-  Task<BuildRecord> get(TemplateKey key, std::string id, Duration patience = {});
+  Task<BuildRecord> get(TemplateKey key, std::string id, Duration timeout = {});
   Task<BuildRecord> cancel(TemplateKey key, std::string id);
 
   /// For a build that `get` has found: waits for more of its log. Empty once the build has ended

@@ -39,7 +39,7 @@ BuildSandbox::BuildSandbox(const RequestContext& context, std::string build)
     : context_(context), caller_{builder_tenant, {.request_id = std::move(build)}} {}
 
 Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::string> build,
-                                    Duration patience) {
+                                    Duration timeout) {
   const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
   const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
   // All are asked for first, so that they run at the same time.
@@ -50,9 +50,9 @@ Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::s
                                                            {OperationKind::delete_sandbox}));
   }
   for (const Accepted& deletion : deletions) {
-    co_await context.sandboxes.operation(caller, deletion.operation, patience);
+    co_await context.sandboxes.operation(caller, deletion.operation, timeout);
     co_await context.services.runtime.clock.finishes_within(
-        patience, await_commands(context, deletion.sandbox));
+        timeout, await_commands(context, deletion.sandbox));
     co_await context.disk_use.purge(caller, deletion.sandbox);
   }
 }

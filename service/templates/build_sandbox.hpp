@@ -10,10 +10,10 @@ class BuildSandbox {
  public:
   BuildSandbox(const RequestContext& context, std::string build);
 
-  /// Deletes the sandboxes of `build`, or of all builds, and waits up to `patience` for each. Their
+  /// Deletes the sandboxes of `build`, or of all builds, and waits up to `timeout` for each. Their
   /// output goes too, since nobody could erase it, and the build's log has it masked.
   static Task<void> delete_all(RequestContext context, std::optional<std::string> build,
-                               Duration patience);
+                               Duration timeout);
 
   Task<void> start(SandboxSpec spec);
   [[nodiscard]] bool has_started() const { return !id_.empty(); }

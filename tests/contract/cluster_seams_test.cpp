@@ -1,4 +1,4 @@
-// What a cluster assumes of etcd and S3, and the shelf on top of them.
+// What a cluster assumes of etcd and S3, and the FolderStore on top of them.
 
 #include <sys/stat.h>
 
@@ -36,11 +36,11 @@ struct RealServices {
   }
   void run(Task<void> task) { threads.run(std::move(task)); }
 
-  StoredFolder put(ObjectShelf& on, const std::string& holder, const Path& from) {
+  StoredFolder put(BlobFolderStore& on, const std::string& holder, const Path& from) {
     const auto is_unchanged = []() -> Task<bool> { co_return true; };
     return run(on.put(holder_named(holder), from, ImageLayout::as_stored, is_unchanged)).value();
   }
-  [[nodiscard]] FolderShelf::Holder holder_named(const std::string& name) const {
+  [[nodiscard]] FolderStore::Holder holder_named(const std::string& name) const {
     return {own + name, {own + "fenced"}};
   }
 
@@ -55,8 +55,9 @@ struct RealServices {
                     .key_id = required_variable("AWS_ACCESS_KEY_ID"),
                     .secret_key = required_variable("AWS_SECRET_ACCESS_KEY")};
   S3Store s3{threads.runtime(), bucket};
-  ObjectShelf shelf{threads.runtime(), etcd, s3, folder.path / "here", random_bytes};
-  ObjectShelf far_shelf{threads.runtime(), etcd, s3, folder.path / "there", random_bytes};
+  BlobFolderStore folder_store{threads.runtime(), etcd, s3, folder.path / "here", random_bytes};
+  BlobFolderStore far_folder_store{threads.runtime(), etcd, s3, folder.path / "there",
+                                   random_bytes};
 };
 
 TEST_CASE_METHOD(RealServices,
@@ -137,8 +138,8 @@ Path make_machine_folder(const Path& path) {
 
 TEST_CASE_METHOD(RealServices, "a folder comes back sparse, and shares its read-only files") {
   const Path source = make_machine_folder(folder.path / "source");
-  const StoredFolder stored = put(shelf, "a", source);
-  for (const char* copy : {"one", "two"}) run(far_shelf.get(stored, folder.path / copy));
+  const StoredFolder stored = put(folder_store, "a", source);
+  for (const char* copy : {"one", "two"}) run(far_folder_store.get(stored, folder.path / copy));
 
   const Path one = folder.path / "one";
   CHECK(list_folder(one) == std::vector<std::string>{"disk.ext4", "layer-0.img"});
@@ -154,21 +155,22 @@ TEST_CASE_METHOD(RealServices, "a folder comes back sparse, and shares its read-
 
 TEST_CASE_METHOD(RealServices, "files are stored once, mended by a holder, and go with the last") {
   const Path source = make_machine_folder(folder.path / "source");
-  const StoredFolder stored = put(shelf, "a", source);
+  const StoredFolder stored = put(folder_store, "a", source);
   const std::vector<std::string> objects = run(s3.list(""));
   run(s3.remove(stored[0].object + "/1"));
-  CHECK_THROWS_WITH(run(far_shelf.get(stored, folder.path / "copy")), Contains("is missing"));
+  CHECK_THROWS_WITH(run(far_folder_store.get(stored, folder.path / "copy")),
+                    Contains("is missing"));
   CHECK(!exists(folder.path / "copy"));
-  put(far_shelf, "a/b", source);
-  run(shelf.keep_only(holder_named("a"), {}));
+  put(far_folder_store, "a/b", source);
+  run(folder_store.keep_only(holder_named("a"), {}));
   CHECK(run(s3.list("")) == objects);
 
-  FolderShelf::Holder deposed = holder_named("a/b");
+  FolderStore::Holder deposed = holder_named("a/b");
   deposed.guard.revision = 1;
-  CHECK_THROWS_WITH(run(shelf.keep_only(deposed, {})), Contains("no longer this node's"));
-  run(shelf.keep_only(holder_named("a/b"), {stored[0]}));
-  run(far_shelf.get({stored[0]}, folder.path / "copy"));
-  run(shelf.keep_only(holder_named("a/b"), {}));
+  CHECK_THROWS_WITH(run(folder_store.keep_only(deposed, {})), Contains("no longer this node's"));
+  run(folder_store.keep_only(holder_named("a/b"), {stored[0]}));
+  run(far_folder_store.get({stored[0]}, folder.path / "copy"));
+  run(folder_store.keep_only(holder_named("a/b"), {}));
   CHECK(run(s3.list("")).empty());
   CHECK(run(etcd.get("files/stored/" + stored[0].sha256)) == std::nullopt);
 }

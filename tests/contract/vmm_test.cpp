@@ -264,9 +264,9 @@ TEST_CASE_METHOD(Fixture, "a machine whose process has died says why") {
 
 TEST_CASE_METHOD(Fixture, "a halt clears away what a cancelled restore leaves") {
   Subject subject = clone_of(base);
-  for (const Duration patience : {0ms, 3ms, 10ms, 30ms, 100ms}) {
-    CAPTURE(patience.count());
-    rig.run(rig.clock().finishes_within(patience, discard(vmm.restore(subject.folder))));
+  for (const Duration timeout : {0ms, 3ms, 10ms, 30ms, 100ms}) {
+    CAPTURE(timeout.count());
+    rig.run(rig.clock().finishes_within(timeout, discard(vmm.restore(subject.folder))));
     halt(subject);
     CHECK_FALSE(rig.has_process(subject.folder));
   }

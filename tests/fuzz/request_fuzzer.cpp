@@ -76,7 +76,7 @@ void as_request(const std::string& input) {
   http::parse_range(request.header("range").value_or(""));
   http::e2b::deadline_of(request);
   if (!http::parse_target(request.target, request)) return;
-  http::subject_of(request, "localhost");
+  http::route_target_of(request, "localhost");
   if (request.path.empty()) return;
   const auto below_version = std::span(request.path).subspan(1);
   for (const http::native::Route& route : routes) {

@@ -13,7 +13,8 @@ constexpr const char* old_node_record = R"({"version":1,"disk":"d","is_lost":fal
 
 struct OldCluster {
   OldCluster() {
-    etcd.apply({{key::charter, to_text(Charter{.version = 1, .id = "id", .key = "00"})}});
+    etcd.apply(
+        {{key::cluster_record, to_text(ClusterRecord{.version = 1, .id = "id", .key = "00"})}});
     join_upgraded("a");
   }
   ~OldCluster() { threads.shut_down(); }
@@ -25,11 +26,12 @@ struct OldCluster {
   /// Tries to raise it first.
   int format() {
     threads.run(discard(raise_format(etcd)));
-    const auto charter = decode_record<Charter>(etcd.read(key::charter, false).at(0));
+    const auto cluster_record =
+        decode_record<ClusterRecord>(etcd.read(key::cluster_record, false).at(0));
     const auto mark = only_entry(etcd.read(std::string(format_mark_key), false));
-    CHECK(charter.version == (mark ? format_in_mark(*mark) : 1));
-    CHECK(charter.id == "id");
-    return charter.version;
+    CHECK(cluster_record.version == (mark ? format_in_mark(*mark) : 1));
+    CHECK(cluster_record.id == "id");
+    return cluster_record.version;
   }
 
   Threads threads;

@@ -14,19 +14,19 @@ namespace {
 constexpr std::chrono::seconds spare_start_timeout{30};
 constexpr std::chrono::milliseconds spare_start_poll{2};
 
-/// The part of an Inmate that depends on the guest.
-Inmate guest_in(const Path& folder, MachineLifetime lifetime) {
+/// The part of a JailedProcess that depends on the guest.
+JailedProcess guest_in(const Path& folder, MachineLifetime lifetime) {
   using namespace machine_file;
-  Inmate inmate{.size = read_manifest(folder).size,
-                .lifetime = lifetime,
-                .readable = {kernel, initramfs, memory, state},
-                .writable = {disk}};
-  std::ranges::copy(read_only_drives(folder), std::back_inserter(inmate.readable));
-  return inmate;
+  JailedProcess jailed{.size = read_manifest(folder).size,
+                       .lifetime = lifetime,
+                       .readable = {kernel, initramfs, memory, state},
+                       .writable = {disk}};
+  std::ranges::copy(read_only_drives(folder), std::back_inserter(jailed.readable));
+  return jailed;
 }
 
-FirecrackerProcess start_as(Inmate inmate, const Jail& jail, const FirecrackerInstall& install,
-                            const Path& folder) {
+FirecrackerProcess start_as(JailedProcess jailed, const Jail& jail,
+                            const FirecrackerInstall& install, const Path& folder) {
   using namespace machine_file;
   // Firecracker does not replace the sockets of an earlier process.
   remove_all(folder / workshop);
@@ -36,14 +36,14 @@ FirecrackerProcess start_as(Inmate inmate, const Jail& jail, const FirecrackerIn
   const Descriptor its_console = open_console(folder / console);
   Descriptor our_console = open_console(folder / console);
   const File log(folder / vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
-  inmate.argv = {install.program, "--api-sock", firecracker::api_socket};
-  inmate.descriptors = {its_console.get(), log.descriptor()};
-  inmate.writable.emplace_back(workshop);
-  inmate.devices = {"/dev/kvm", "/dev/urandom"};
-  inmate.has_drafts = true;
-  inmate.jailer = install.jailer;
-  if (!install.jailer) inmate.readable.push_back(install.program);
-  return {jail.start(folder, inmate), std::move(our_console)};
+  jailed.argv = {install.program, "--api-sock", firecracker::api_socket};
+  jailed.descriptors = {its_console.get(), log.descriptor()};
+  jailed.writable.emplace_back(workshop);
+  jailed.devices = {"/dev/kvm", "/dev/urandom"};
+  jailed.has_drafts = true;
+  jailed.jailer = install.jailer;
+  if (!install.jailer) jailed.readable.push_back(install.program);
+  return {jail.start(folder, jailed), std::move(our_console)};
 }
 
 }  // namespace

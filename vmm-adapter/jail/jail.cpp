@@ -58,12 +58,12 @@ std::optional<std::string> cgroup_in(const Path& record) {
 }
 
 /// Gives the files that the VMM may write to its user.
-std::vector<jail::Bind> binds_for(const Path& folder, const Inmate& inmate, unsigned user) {
+std::vector<jail::Bind> binds_for(const Path& folder, const JailedProcess& jailed, unsigned user) {
   std::vector<jail::Bind> binds;
-  for (const std::string& path : inmate.readable) {
+  for (const std::string& path : jailed.readable) {
     if (exists(folder / path)) binds.push_back({path, false});
   }
-  for (const std::string& path : inmate.writable) {
+  for (const std::string& path : jailed.writable) {
     binds.push_back({path, true});
     if (user != 0 && lchown((folder / path).c_str(), user, user) != 0) {
       throw_system_failure("hand " + path + " to its VM");
@@ -226,18 +226,18 @@ jail::Plan Jail::plan_for(const Waiting& helper) const {
           .user = isolation_.own_user ? first_user + helper.process.pid() : 0};
 }
 
-Process Jail::start(const Path& folder, const Inmate& inmate) const {
+Process Jail::start(const Path& folder, const JailedProcess& jailed) const {
   release(folder);  // The record of the last process is about to be replaced.
   const Path record = folder / machine_file::process_record;
-  const bool dies_with_server = inmate.lifetime == MachineLifetime::with_server;
+  const bool dies_with_server = jailed.lifetime == MachineLifetime::with_server;
   // The jailer's change of user would clear the signal that the server's end sends.
-  const bool needs_reaper = dies_with_server && inmate.jailer;
+  const bool needs_reaper = dies_with_server && jailed.jailer;
   Waiting helper =
       start_helper({.folder = folder,
-                    .descriptors = inmate.descriptors,
+                    .descriptors = jailed.descriptors,
                     .record = record,
                     .signal_when_orphaned = dies_with_server && !needs_reaper ? SIGKILL : 0},
-                   inmate.size ? size_to_charge(folder, *inmate.size) : size_with_no_guest);
+                   jailed.size ? size_to_charge(folder, *jailed.size) : size_with_no_guest);
   jail::ReaperOrder order{.name = Process::name_in(record).value()};
   if (cgroups_) {
     const File file(record, O_WRONLY);
@@ -247,34 +247,34 @@ Process Jail::start(const Path& folder, const Inmate& inmate) const {
   if (needs_reaper) reaper_->order(order, &helper.process);
 
   jail::Plan plan = plan_for(helper);
-  plan.argv = inmate.argv;
-  plan.devices = inmate.devices;
+  plan.argv = jailed.argv;
+  plan.devices = jailed.devices;
   if (has_tap_) plan.devices.emplace_back("/dev/net/tun");
-  plan.file_bytes_max = inmate.size ? file_bytes_max(*inmate.size) : RLIM_INFINITY;
+  plan.file_bytes_max = jailed.size ? file_bytes_max(*jailed.size) : RLIM_INFINITY;
   plan.dies_with_server = dies_with_server;
-  plan.has_private_memory = inmate.has_private_memory;
-  plan.has_drafts = inmate.has_drafts;
-  if (inmate.jailer) put_under_jailer(plan, *inmate.jailer);
-  plan.binds = binds_for(folder, inmate, plan.user);
+  plan.has_private_memory = jailed.has_private_memory;
+  plan.has_drafts = jailed.has_drafts;
+  if (jailed.jailer) put_under_jailer(plan, *jailed.jailer);
+  plan.binds = binds_for(folder, jailed, plan.user);
   if (plan.user != 0 && plan.root.empty()) permissions(folder, std::filesystem::perms(0711));
   helper.proceed(plan);
   return std::move(helper.process);
 }
 
 void Jail::hand_over(const Path& spare, const Process& process, const Path& folder,
-                     const Inmate& inmate) const {
+                     const JailedProcess& jailed) const {
   release(folder);
   const Path record = spare / machine_file::process_record;
   const std::string name = Process::name_in(record).value();
   const unsigned user = first_user + process.pid();
   if (cgroups_) {
-    cgroups_->limit(cgroup_in(record).value(), size_to_charge(folder, inmate.size.value()));
+    cgroups_->limit(cgroup_in(record).value(), size_to_charge(folder, jailed.size.value()));
   }
-  bind_into(process, folder, binds_for(folder, inmate, user));
-  limit_file_size(process, user, file_bytes_max(inmate.size.value()));
+  bind_into(process, folder, binds_for(folder, jailed, user));
+  limit_file_size(process, user, file_bytes_max(jailed.size.value()));
   // In this order, so that no crash leaves a process that neither a folder nor the reaper knows.
   rename(record, folder / machine_file::process_record);
-  if (inmate.lifetime == MachineLifetime::beyond_server) reaper_->withdraw(name);
+  if (jailed.lifetime == MachineLifetime::beyond_server) reaper_->withdraw(name);
 }
 
 void Jail::remove_with_server(const Path& folder) const {

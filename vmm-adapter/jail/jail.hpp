@@ -16,7 +16,7 @@ struct JailSettings {
 };
 
 /// A VMM to start, and all that it may see.
-struct Inmate {
+struct JailedProcess {
   std::vector<std::string> argv;    ///< The first is the program's path.
   std::optional<MachineSize> size;  ///< Empty until Jail::hand_over() gives it a guest.
   MachineLifetime lifetime{};
@@ -49,13 +49,13 @@ class Jail {
 
   /// If the jail cannot be entered, the process says why on its descriptor 2 and ends.
   /// The process becomes the VMM itself, also under a jailer.
-  [[nodiscard]] Process start(const Path& folder, const Inmate& inmate) const;
+  [[nodiscard]] Process start(const Path& folder, const JailedProcess& jailed) const;
 
   /// Makes the process of the folder `spare`, whose jailer has finished and which has never had a
-  /// guest, that of `folder`. It gets the files, size and lifetime of `inmate`. No program starts.
+  /// guest, that of `folder`. It gets the files, size and lifetime of `jailed`. No program starts.
   /// If this throws, the process is still that of `spare`, and must be ended.
   void hand_over(const Path& spare, const Process& process, const Path& folder,
-                 const Inmate& inmate) const;
+                 const JailedProcess& jailed) const;
 
   /// Removes the folder when the server ends, even by SIGKILL.
   void remove_with_server(const Path& folder) const;

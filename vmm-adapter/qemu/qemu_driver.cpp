@@ -10,25 +10,26 @@
 namespace airlock {
 namespace {
 
-Inmate inmate_for(const Path& installed, const QemuLaunch& options) {
+JailedProcess jailed_process_for(const Path& installed, const QemuLaunch& options) {
   using namespace machine_file;
   const Path program = canonical(installed);
-  Inmate inmate{.argv = qemu_command_line(program, options),
-                .size = options.size,
-                .readable = {kernel, initramfs, program, "/etc/ld.so.cache", "/lib", "/lib64"},
-                .writable = {disk},
-                .devices = {"/dev/null", "/dev/urandom"},
-                .has_private_memory = options.memory == QemuMemory::private_file};
-  std::ranges::copy(options.read_only_drives, std::back_inserter(inmate.readable));
+  JailedProcess jailed{
+      .argv = qemu_command_line(program, options),
+      .size = options.size,
+      .readable = {kernel, initramfs, program, "/etc/ld.so.cache", "/lib", "/lib64"},
+      .writable = {disk},
+      .devices = {"/dev/null", "/dev/urandom"},
+      .has_private_memory = options.memory == QemuMemory::private_file};
+  std::ranges::copy(options.read_only_drives, std::back_inserter(jailed.readable));
   for (const Path& prefix : std::set<Path>{"/usr", program.parent_path().parent_path()}) {
     for (const char* folder : {"lib", "lib64", "share/qemu", "share/seabios"}) {
-      inmate.readable.push_back(prefix / folder);
+      jailed.readable.push_back(prefix / folder);
     }
   }
-  if (options.kvm) inmate.devices.emplace_back("/dev/kvm");
-  if (inmate.has_private_memory) inmate.readable.emplace_back(memory);
-  if (options.memory == QemuMemory::shared_file) inmate.writable.emplace_back(memory);
-  return inmate;
+  if (options.kvm) jailed.devices.emplace_back("/dev/kvm");
+  if (jailed.has_private_memory) jailed.readable.emplace_back(memory);
+  if (options.memory == QemuMemory::shared_file) jailed.writable.emplace_back(memory);
+  return jailed;
 }
 
 }  // namespace
@@ -67,12 +68,12 @@ Task<std::shared_ptr<QemuMachine>> QemuDriver::launch(Path folder, QemuLaunch op
     const File log(folder / machine_file::vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
     const Descriptor control = listen_at(folder / machine_file::control_socket);
     const Descriptor link = listen_at(folder / machine_file::link_socket);
-    Inmate inmate = inmate_for(install_.program, options);
-    inmate.lifetime = shares_memory ? MachineLifetime::with_server : context_.lifetime;
-    inmate.descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get()};
+    JailedProcess jailed = jailed_process_for(install_.program, options);
+    jailed.lifetime = shares_memory ? MachineLifetime::with_server : context_.lifetime;
+    jailed.descriptors = {log.descriptor(), log.descriptor(), control.get(), link.get()};
     const File changes = make_overlay(folder, memory, overlay);
-    if (inmate.has_private_memory) inmate.descriptors.push_back(changes.descriptor());
-    return context_.jail->start(folder, inmate);
+    if (jailed.has_private_memory) jailed.descriptors.push_back(changes.descriptor());
+    return context_.jail->start(folder, jailed);
   });
   co_return co_await QemuMachine::attach(context_.runtime, folder, std::move(process),
                                          shares_memory);

@@ -10,13 +10,14 @@ Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken) {
                       taken)};
 }
 
-const std::shared_ptr<Census::Population>& Census::population_of(const std::string& tenant) {
+const std::shared_ptr<SandboxCounts::Population>& SandboxCounts::population_of(
+    const std::string& tenant) {
   std::shared_ptr<Population>& population = tenants_[tenant];
   if (!population) population = std::make_shared<Population>();
   return population;
 }
 
-void Census::observe(const Sandbox& sandbox) {
+void SandboxCounts::observe(const Sandbox& sandbox) {
   Population& population = *population_of(sandbox.tenant);
   if (sandbox.exists()) {
     population.sandboxes[sandbox.id] = public_phase(sandbox);
@@ -31,13 +32,13 @@ void Census::observe(const Sandbox& sandbox) {
   }
 }
 
-void Census::forget(const Sandbox& sandbox) {
+void SandboxCounts::forget(const Sandbox& sandbox) {
   Population& population = *population_of(sandbox.tenant);
   population.sandboxes.erase(sandbox.id);
   population.children.erase(sandbox.id);
 }
 
-Census::Counts Census::counts_of(const std::string& tenant) const {
+SandboxCounts::Counts SandboxCounts::counts_of(const std::string& tenant) const {
   Counts counts;
   if (const auto found = tenants_.find(tenant); found != tenants_.end()) {
     for (const auto& [id, phase] : found->second->sandboxes) ++counts[phase];
@@ -45,7 +46,7 @@ Census::Counts Census::counts_of(const std::string& tenant) const {
   return counts;
 }
 
-std::int64_t Census::places_of(const std::string& tenant) const {
+std::int64_t SandboxCounts::places_of(const std::string& tenant) const {
   const auto found = tenants_.find(tenant);
   if (found == tenants_.end()) return 0;
   const Population& population = *found->second;
@@ -57,8 +58,8 @@ std::int64_t Census::places_of(const std::string& tenant) const {
   return taken;
 }
 
-Census::Reservation Census::reserve(const std::string& tenant, std::int64_t count,
-                                    std::optional<std::int64_t> limit) {
+SandboxCounts::Reservation SandboxCounts::reserve(const std::string& tenant, std::int64_t count,
+                                                  std::optional<std::int64_t> limit) {
   if (limit && count > 0 && places_of(tenant) + count > *limit) {
     throw too_many_sandboxes(*limit, places_of(tenant));
   }

@@ -7,7 +7,7 @@
 namespace airlock {
 
 /// Counts each tenant's sandboxes. For the I/O thread only.
-class Census {
+class SandboxCounts {
  public:
   using Reservation = std::shared_ptr<void>;
   using Counts = std::map<SandboxPhase, std::int64_t>;

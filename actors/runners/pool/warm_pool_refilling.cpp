@@ -7,7 +7,7 @@ namespace airlock {
 namespace {
 
 /// How long a refill waits for a new sandbox's first command to end.
-constexpr Duration first_command_patience{1000};
+constexpr Duration first_command_timeout{1000};
 /// Covers a create's commit, and the way of a first command's exit to its client.
 constexpr Duration refill_quiet_time{50};
 /// Under steady load, one VM is made after each wait of this length.
@@ -191,8 +191,7 @@ std::shared_ptr<void> WarmPool::give_way(const std::string& sandbox) {
   ++live_starts_;
   return {this, [sandbox](WarmPool* pool) {
             --pool->live_starts_;
-            pool->newcomers_[sandbox] =
-                pool->services_.runtime.clock.now() + first_command_patience;
+            pool->newcomers_[sandbox] = pool->services_.runtime.clock.now() + first_command_timeout;
             pool->changed_.notify();
           }};
 }

@@ -26,7 +26,7 @@ Task<void> answer_peer(const FakePeers& peers, std::string verb, Json arguments,
 }  // namespace
 
 Task<Json> FakePeers::call(cluster::Member node, std::string verb, Json arguments,
-                           Duration patience) {
+                           Duration timeout) {
   site_.world.trace(site_.name + " asks " + node.name, verb + ' ' + to_text(arguments));
   const auto serve = [&target = fleet_.named(node.name), verb, arguments](Network::Reply reply) {
     if (target.listens()) {
@@ -37,16 +37,15 @@ Task<Json> FakePeers::call(cluster::Member node, std::string verb, Json argument
                              Error{Errc::service_unavailable, target.name() + " is down"}));
     }
   };
-  co_return std::any_cast<Json>(
-      co_await fleet_.network.exchange(site_, node.name, patience, serve));
+  co_return std::any_cast<Json>(co_await fleet_.network.exchange(site_, node.name, timeout, serve));
 }
 
 FleetNode::Life::Life(FleetNode& home, Fleet& fleet)
     : server(home.computer),
       peers(fleet, home.computer.site),
-      shelf(server.runtime, home.coordinator, home.objects, home.computer.data.cluster() / "shelf",
-            dice_of(fleet.world)),
-      bridge(home.computer, shelf) {}
+      folder_store(server.runtime, home.coordinator, home.objects,
+                   home.computer.data.cluster() / "shelf", dice_of(fleet.world)),
+      bridge(home.computer, folder_store) {}
 
 FleetNode::FleetNode(Fleet& fleet, const std::string& name, const Path& folder)
     : computer(fleet.world, name, folder / name, fleet.history),
@@ -149,15 +148,15 @@ FleetNode& Fleet::named(const std::string& name) {
 
 FleetNode* Fleet::any_that_listens() {
   const std::size_t first = world.dice.below(nodes.size());
-  for (std::size_t turn = 0; turn < nodes.size(); ++turn) {
-    if (FleetNode& node = nodes[(first + turn) % nodes.size()]; node.listens()) return &node;
+  for (std::size_t lock = 0; lock < nodes.size(); ++lock) {
+    if (FleetNode& node = nodes[(first + lock) % nodes.size()]; node.listens()) return &node;
   }
   return nullptr;
 }
 
 bool Fleet::step() {
   if (world.dice.one_in(16)) favourite = world.dice.below(nodes.size());
-  for (std::size_t turn = 0; turn < nodes.size(); ++turn, ++favourite) {
+  for (std::size_t lock = 0; lock < nodes.size(); ++lock, ++favourite) {
     if (nodes[favourite % nodes.size()].step()) return true;
   }
   return false;

@@ -5,7 +5,7 @@
 #include "tests/simulation/cluster/fake_etcd.hpp"
 #include "tests/simulation/cluster/fake_fence.hpp"
 #include "tests/simulation/cluster/fake_object_store.hpp"
-#include "tests/simulation/cluster/shelf_bridge.hpp"
+#include "tests/simulation/cluster/folder_store_bridge.hpp"
 
 namespace airlock::simulation {
 
@@ -15,7 +15,7 @@ class FakePeers final : public cluster::Peers {
  public:
   FakePeers(Fleet& fleet, Site& site) : fleet_(fleet), site_(site) {}
   Task<Json> call(cluster::Member node, std::string verb, Json arguments,
-                  Duration patience) override;
+                  Duration timeout) override;
 
  private:
   Fleet& fleet_;
@@ -33,8 +33,8 @@ class FleetNode {
 
     Server server;
     FakePeers peers;
-    cluster::ObjectShelf shelf;
-    ShelfBridge bridge;
+    cluster::BlobFolderStore folder_store;
+    FolderStoreBridge bridge;
     std::optional<cluster::Node> node;
     bool listens = false;
   };

@@ -46,8 +46,8 @@ void FleetChecks::owners() const {
   }
   for (const cluster::Entry& entry : fleet_.etcd.read({"owners/", true})) {
     const auto holder = holders.extract(entry.key.substr(entry.key.rfind('/') + 1));
-    world_.require(holder && holder.mapped() == cluster::title_in(entry).owner.node, one_owner,
-                   "no log bears out " + entry.key);
+    world_.require(holder && holder.mapped() == cluster::owner_entry_in(entry).owner.node,
+                   one_owner, "no log bears out " + entry.key);
   }
   for (const auto& [id, node] : holders) world_.require(false, one_owner, id + " has no record");
 }

@@ -24,7 +24,7 @@ void Network::send(const std::string& from, const std::string& to, std::function
   world_.schedule(delay, std::move(arrive));
 }
 
-Task<std::any> Network::exchange(Site& from, std::string to, Duration patience,
+Task<std::any> Network::exchange(Site& from, std::string to, Duration timeout,
                                  std::function<void(Reply)> serve) {
   struct Call {
     Condition changed;
@@ -42,7 +42,7 @@ Task<std::any> Network::exchange(Site& from, std::string to, Duration patience,
     });
   };
   send(from.name, to, [serve = std::move(serve), reply] { serve(reply); });
-  const Alarm alarm = from.after(patience, [&] {
+  const Alarm alarm = from.after(timeout, [&] {
     call->is_overdue = true;
     call->changed.notify();
   });

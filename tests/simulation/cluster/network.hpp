@@ -26,7 +26,7 @@ class Network {
 
   using Reply = std::function<void(Result<std::any>)>;
   /// Has `serve` called at the other end, and waits for its reply. It must own what it refers to.
-  Task<std::any> exchange(Site& from, std::string to, Duration patience,
+  Task<std::any> exchange(Site& from, std::string to, Duration timeout,
                           std::function<void(Reply)> serve);
 
   /// The same for a service that answers at once.

@@ -28,13 +28,13 @@ void Router::pass_on(const FleetNode& from, FleetNode& to, Passage passage) {
   });
 }
 
-Task<cluster::Node::Lead> Router::lead_for(cluster::Node& node, Passage passage) {
+Task<cluster::Node::OwnerLocation> Router::location_for(cluster::Node& node, Passage passage) {
   const Route& route = passage.route;
   const bool was_passed_on = passage.hops > 0;
   if (route.needs_room) co_await node.find_room_for(route.id);
   if (!route.id.empty()) co_return co_await node.locate(route.id, was_passed_on);
-  if (was_passed_on) co_return cluster::Node::Lead{};
-  co_return cluster::Node::Lead{node.place(tenant, "seed", std::nullopt)};
+  if (was_passed_on) co_return cluster::Node::OwnerLocation{};
+  co_return cluster::Node::OwnerLocation{node.place(tenant, "seed", std::nullopt)};
 }
 
 Task<void> Router::receive(FleetNode& node, Passage passage) {
@@ -45,11 +45,12 @@ Task<void> Router::receive(FleetNode& node, Passage passage) {
     const std::string stream = core.sandboxes().key_stream({tenant}, passage.route.key);
     if (const auto made = co_await part.sandbox_of_key(stream)) steered.route.id = *made;
   }
-  cluster::Node::Lead lead = co_await lead_for(part, steered);
-  if (lead.elsewhere) co_return pass_on(node, fleet_.named(lead.elsewhere->name), passage);
-  if (!passage.route.only_follows || lead.sandbox.empty()) co_return co_await serve(core, passage);
-  lead.visit.reset();
-  co_await follow(node, lead.sandbox, passage);
+  cluster::Node::OwnerLocation location = co_await location_for(part, steered);
+  if (location.elsewhere) co_return pass_on(node, fleet_.named(location.elsewhere->name), passage);
+  if (!passage.route.only_follows || location.sandbox.empty())
+    co_return co_await serve(core, passage);
+  location.request_guard.reset();
+  co_await follow(node, location.sandbox, passage);
 }
 
 Task<void> Router::serve(const Core& core, Passage passage) {

@@ -21,7 +21,7 @@ class Router final : public Front {
   };
 
   Task<void> receive(FleetNode& node, Passage passage);
-  Task<cluster::Node::Lead> lead_for(cluster::Node& node, Passage passage);
+  Task<cluster::Node::OwnerLocation> location_for(cluster::Node& node, Passage passage);
   Task<void> serve(const Core& core, Passage passage);
   Task<void> follow(FleetNode& node, std::string sandbox, Passage passage);
   void pass_on(const FleetNode& from, FleetNode& to, Passage passage);

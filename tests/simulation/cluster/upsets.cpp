@@ -69,8 +69,8 @@ void Upsets::lose(FleetNode& node) {
   }
   const Duration absence = some_time();
   keep_off(node, absence);
-  const Duration patience = fleet_.node_settings.lease + world_.pick<Duration>({-1s, 1s, 5s});
-  if (!world_.dice.one_in(4)) world_.schedule(patience, [this, &node] { forget(node); });
+  const Duration timeout = fleet_.node_settings.lease + world_.pick<Duration>({-1s, 1s, 5s});
+  if (!world_.dice.one_in(4)) world_.schedule(timeout, [this, &node] { forget(node); });
 }
 
 void Upsets::stop_a_server(FleetNode& node) {

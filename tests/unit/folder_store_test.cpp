@@ -40,12 +40,13 @@ struct TwoShelves {
     return snapshot;
   }
 
-  StoredFolder put(ObjectShelf& shelf, const std::string& holder, const Path& from,
+  StoredFolder put(BlobFolderStore& folder_store, const std::string& holder, const Path& from,
                    ImageLayout layout = ImageLayout::as_stored) {
     StoredFolder stored;
     const auto work = [&]() -> Task<void> {
       const auto is_unchanged = []() -> Task<bool> { co_return true; };
-      stored = (co_await shelf.put({holder, {"fenced"}}, from, layout, is_unchanged)).value();
+      stored =
+          (co_await folder_store.put({holder, {"fenced"}}, from, layout, is_unchanged)).value();
     };
     threads.run(work());
     return stored;
@@ -58,8 +59,8 @@ struct TwoShelves {
   Threads threads;
   testing::MemoryCoordinator etcd;
   testing::MemoryBucket bucket;
-  ObjectShelf here{threads.runtime(), etcd, bucket, folder.path / "here", random_bytes};
-  ObjectShelf there{threads.runtime(), etcd, bucket, folder.path / "there", random_bytes};
+  BlobFolderStore here{threads.runtime(), etcd, bucket, folder.path / "here", random_bytes};
+  BlobFolderStore there{threads.runtime(), etcd, bucket, folder.path / "there", random_bytes};
 };
 
 TEST_CASE_METHOD(TwoShelves, "packs that snapshots share travel once, and arrive as one file") {

@@ -1,4 +1,4 @@
-#include "tests/simulation/cluster/shelf_bridge.hpp"
+#include "tests/simulation/cluster/folder_store_bridge.hpp"
 
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -14,7 +14,7 @@ BOOST_DESCRIBE_STRUCT(MemoryImage, (), (memory, disk_generation, usable))
 
 namespace {
 
-// Not the real record's name, since the shelf reads that.
+// Not the real record's name, since the FolderStore reads that.
 constexpr const char* fake_image_file = "fake-image.json";
 
 void write_out(const Folder& folder, const Path& path) {
@@ -42,12 +42,12 @@ Folder read_in(const Path& path) {
 
 }  // namespace
 
-ShelfBridge::ShelfBridge(Computer& computer, cluster::FolderShelf& real)
+FolderStoreBridge::FolderStoreBridge(Computer& computer, cluster::FolderStore& real)
     : computer_(computer), real_(real), yard_(computer.data.root() / "bridge") {
   remove_path(yard_);
 }
 
-Task<std::optional<cluster::StoredFolder>> ShelfBridge::put(
+Task<std::optional<cluster::StoredFolder>> FolderStoreBridge::put(
     Holder holder, Path folder, cluster::ImageLayout layout,
     std::function<Task<bool>()> is_unchanged) {
   const Path path = new_path();
@@ -63,7 +63,7 @@ Task<std::optional<cluster::StoredFolder>> ShelfBridge::put(
   co_return stored;
 }
 
-Task<void> ShelfBridge::get(cluster::StoredFolder stored, Path folder) {
+Task<void> FolderStoreBridge::get(cluster::StoredFolder stored, Path folder) {
   const Path path = new_path();
   co_await real_.get(stored, path);
   computer_.site.world.require(computer_.host.folders.emplace(folder, read_in(path)).second,

@@ -5,10 +5,10 @@
 
 namespace airlock::simulation {
 
-/// Lets the real shelf carry the fake host's folders, by writing them out as files.
-class ShelfBridge final : public cluster::FolderShelf {
+/// Lets the real FolderStore carry the fake host's folders, by writing them out as files.
+class FolderStoreBridge final : public cluster::FolderStore {
  public:
-  ShelfBridge(Computer& computer, cluster::FolderShelf& real);
+  FolderStoreBridge(Computer& computer, cluster::FolderStore& real);
 
   Task<std::optional<cluster::StoredFolder>> put(Holder holder, Path folder,
                                                  cluster::ImageLayout layout,
@@ -22,7 +22,7 @@ class ShelfBridge final : public cluster::FolderShelf {
   Path new_path() { return yard_ / std::to_string(++paths_); }
 
   Computer& computer_;
-  cluster::FolderShelf& real_;
+  cluster::FolderStore& real_;
   Path yard_;
   int paths_ = 0;
 };

@@ -13,6 +13,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/shared_guard.hpp"
 
 /// Coroutines all run on the one I/O thread, so what only they touch needs no lock.
 namespace airlock {

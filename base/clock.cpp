@@ -38,7 +38,7 @@ Alarm SystemClock::after(Duration delay, std::function<void()> ring) {
   timer->async_wait([wanted = std::weak_ptr(timer), ring = std::move(ring)](auto /*error*/) {
     if (!wanted.expired()) ring();
   });
-  return timer;
+  return Alarm(timer);
 }
 
 }  // namespace airlock

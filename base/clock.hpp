@@ -6,7 +6,7 @@
 namespace airlock {
 
 /// Dropping it cancels the call.
-using Alarm = std::shared_ptr<void>;
+using Alarm = SharedGuard<class Clock>;
 
 /// The passing of time, as a seam. Any thread may call now(); the rest is for the I/O thread.
 class Clock {

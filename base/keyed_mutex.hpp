@@ -7,14 +7,14 @@ namespace airlock {
 /// Lets one coroutine at a time work on each key.
 class KeyedMutex {
  public:
-  using Lock = std::shared_ptr<void>;
+  using Lock = SharedGuard<KeyedMutex>;
 
   explicit KeyedMutex(Executor executor) : executor_(std::move(executor)) {}
 
   Task<Lock> lock(std::string key) {
     auto held = std::make_shared<Held>(queue_of(key));
     held->guard = co_await held->queue->acquire();
-    co_return held;
+    co_return Lock(held);
   }
 
  private:

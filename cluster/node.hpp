@@ -9,6 +9,8 @@
 
 namespace airlock::cluster {
 
+class MigrationGate;
+
 struct NodeSettings {
   std::string name;
   std::string url;
@@ -56,7 +58,7 @@ BOOST_DESCRIBE_STRUCT(Whereabouts, (),
 class Node {
  public:
   /// Keeps a move from suspending the sandbox, for a few seconds at most.
-  using RequestGuard = std::shared_ptr<void>;
+  using RequestGuard = SharedGuard<MigrationGate>;
 
   /// Where a request belongs.
   struct OwnerLocation {

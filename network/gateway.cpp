@@ -183,7 +183,7 @@ class Gateway::State : public std::enable_shared_from_this<State> {
   }
 
   Task<void> answer(DnsQuery query, Udp::endpoint asker) {
-    const std::shared_ptr<void> leave(nullptr, [this](void* /*nothing*/) { --queries_; });
+    const ScopeExit leave([this] { --queries_; });
     const NameService::Answer found = co_await names_.answer(query);
     // Any other question about an allowed name is answered without asking anyone.
     if (query.wants_address || !found.allowed) {

@@ -8,7 +8,7 @@
 namespace airlock {
 
 /// An entity's actor stays in memory for as long as one of these is kept, or it has work.
-using ActorHold = std::shared_ptr<void>;
+using ActorHold = SharedGuard<class Entities>;
 
 /// Hears of an entity's state when its actor has loaded it, and after each commit that changes it,
 /// before the command is answered. Called on the I/O thread.

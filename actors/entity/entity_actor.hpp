@@ -133,10 +133,10 @@ class EntityActor final : public EntityHandle<State>::base {
 
   void publish() {
     // The others call for no effects.
-    if constexpr (requires(StateObserver& observer) { observer.observe(*state_, nullptr); }) {
+    if constexpr (requires(StateObserver& observer) { observer.observe(*state_, ActorHold()); }) {
       const Entities::Surroundings& around = host_.surroundings();
       post(around.runtime.io, [&observer = around.observer, state = *state_,
-                               hold = std::make_shared<EntityHandle<State>>(handle())] {
+                               hold = ActorHold(std::make_shared<EntityHandle<State>>(handle()))] {
         observer.observe(state, hold);
       });
     }

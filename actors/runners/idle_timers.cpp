@@ -26,7 +26,7 @@ void IdleTimers::set(const std::string& id, Duration delay) {
 Task<void> IdleTimers::ring(std::string id) {
   try {
     const ApplyIdlePolicy apply{services_.new_id_within(id, id_prefix::operation)};
-    const Alarm rung = alarms_.contains(id) ? alarms_.at(id) : nullptr;
+    const Alarm rung = alarms_.contains(id) ? alarms_.at(id) : Alarm();
     const Sandbox sandbox = co_await services_.entities.submit(id, apply, {});
     // If the alarm has changed meanwhile, a newer state has set it.
     if (alarms_.contains(id) && alarms_.at(id) == rung) observe(sandbox);

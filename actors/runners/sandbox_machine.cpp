@@ -88,7 +88,7 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
   const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, tenant_, size, priority);
-  const std::shared_ptr<void> precedence = pool_.give_way(id_);
+  const WarmPool::Precedence precedence = pool_.give_way(id_);
   co_await pool_.make_room();
   const auto launch_and_link = [&]() -> Task<void> {
     co_await std::move(launch);
@@ -101,7 +101,7 @@ Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, 
 Task<bool> SandboxMachine::claim(PoolKey kind) {
   std::optional<WarmVm> vm = co_await pool_.take(id_, std::move(kind));
   if (!vm) co_return false;
-  const std::shared_ptr<void> precedence = pool_.give_way(id_);
+  const WarmPool::Precedence precedence = pool_.give_way(id_);
   lease_ = std::move(vm->lease);
   machine_ = std::move(vm->machine);
   guest_ = std::move(vm->guest);

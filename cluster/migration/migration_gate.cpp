@@ -15,16 +15,16 @@ Task<void> MigrationGate::until_open(std::string sandbox) {
 
 MigrationGate::Pass MigrationGate::enter(const std::string& sandbox) {
   ++requests_inside_[sandbox];
-  return {this, [this, sandbox](void* /*gate*/) {
-            if (--requests_inside_[sandbox] > 0) return;
-            requests_inside_.erase(sandbox);
-            changes_.notify(sandbox);
-          }};
+  return Pass([this, sandbox] {
+    if (--requests_inside_[sandbox] > 0) return;
+    requests_inside_.erase(sandbox);
+    changes_.notify(sandbox);
+  });
 }
 
 Task<MigrationGate::Pass> MigrationGate::close(std::string sandbox) {
   closed_[sandbox] = false;
-  const Pass pass(this, [this, sandbox](void* /*gate*/) {
+  const Pass pass([this, sandbox] {
     closed_.erase(sandbox);
     ++openings_;
     changes_.notify(sandbox);

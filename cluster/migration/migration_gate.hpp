@@ -8,7 +8,7 @@ namespace airlock::cluster {
 /// Holds requests back from a sandbox while it comes or goes.
 class MigrationGate {
  public:
-  using Pass = std::shared_ptr<void>;
+  using Pass = SharedGuard<MigrationGate>;
 
   explicit MigrationGate(const Runtime& runtime)
       : clock_(runtime.clock), changes_(runtime.io), departures_(runtime.io) {}

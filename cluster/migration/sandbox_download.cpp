@@ -198,7 +198,8 @@ Task<void> SandboxDownload::make_disk_from_template() {
   const Sandbox& sandbox = chain_.sandbox;
   const auto named = TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
   TemplateCatalog* catalog = services.templates.catalog();
-  const TemplateCatalog::Hold files = catalog != nullptr ? catalog->hold(named.name) : nullptr;
+  const TemplateCatalog::Hold files =
+      catalog != nullptr ? catalog->hold(named.name) : TemplateCatalog::Hold();
 
   // Each node builds the stock templates itself, so the very release may not be here.
   Release release;

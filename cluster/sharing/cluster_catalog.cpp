@@ -187,7 +187,7 @@ Task<void> ClusterCatalog::edit(TemplateKey key, Edit edit) {
 
 Task<void> ClusterCatalog::edit_and_shelve(TemplateKey key, Edit edit,
                                            ReleaseFilter has_layers_here) {
-  const std::shared_ptr<void> tidy_after(nullptr, [this](void* /*nothing*/) {
+  const ScopeExit tidy_after([this] {
     may_have_loose_files_ = true;
     edited_.notify();
   });

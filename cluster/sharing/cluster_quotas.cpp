@@ -109,8 +109,7 @@ std::optional<Error> ClusterQuotas::refusal(const std::string& tenant, LimitedUs
 Task<void> ClusterQuotas::confirm(std::string tenant, LimitedUse asked) {
   Account& account = account_of(tenant);
   add_use(account.unjudged, asked);
-  std::shared_ptr<void> waiting(nullptr,
-                                [&](void* /*nothing*/) { add_use(account.unjudged, asked, -1); });
+  ScopeExit waiting([&] { add_use(account.unjudged, asked, -1); });
   const Semaphore::Guard alone = co_await core_.runtime().clock.within(
       Neighbours::full_timeout, account.judging.acquire(),
       {Errc::service_unavailable, "etcd is too slow to check the tenant's limits; try again"});

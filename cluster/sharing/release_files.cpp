@@ -36,9 +36,8 @@ Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
   const std::string holder = services_.new_id(layers_id_prefix);
   const Change loose = letting_go_of({holder});
   uploading_.insert(loose.key);
-  Upload upload{
-      .shelved = {holder},
-      .in_use = {nullptr, [this, key = loose.key](void* /*nothing*/) { uploading_.erase(key); }}};
+  Upload upload{.shelved = {holder},
+                .in_use = ScopeExit([this, key = loose.key] { uploading_.erase(key); })};
   upload.loose = {loose.key, (co_await coordinator_.take({.changes = {loose}})).revision};
 
   const Path scratch = catalog_.scratch_of(holder);

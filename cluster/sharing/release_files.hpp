@@ -22,7 +22,7 @@ class ReleaseFiles {
   struct Upload {
     UploadedRelease shelved;
     Guard loose;  ///< The step that publishes the release must have this guard, and remove its key.
-    std::shared_ptr<void> in_use;
+    ScopeExit in_use;
   };
 
   ReleaseFiles(const NodeSurroundings& around, const Neighbours& neighbours,

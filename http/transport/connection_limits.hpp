@@ -12,7 +12,7 @@ namespace airlock::http {
 class ConnectionLimits {
  public:
   /// Dropping it gives the room back.
-  using Place = std::shared_ptr<void>;
+  using Place = SharedGuard<ConnectionLimits>;
 
   /// Of bodies that are held whole. Each connection may have a small one besides.
   static constexpr std::size_t body_bytes_max = 64 * 1024 * 1024;

@@ -113,7 +113,7 @@ Task<void> Listener::serve(Service service) {
       continue;
     }
     ConnectionLimits::Place place =
-        regain_spares() ? service.connection_limits.for_connection() : nullptr;
+        regain_spares() ? service.connection_limits.for_connection() : ConnectionLimits::Place();
     const bool is_unwelcome = !place;
     has_warned = has_warned && is_unwelcome;
     if (is_unwelcome) place = co_await service.connection_limits.for_refusal();

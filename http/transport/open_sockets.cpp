@@ -9,12 +9,12 @@ constexpr std::chrono::seconds farewell_time{2};
 
 OpenSockets::Place OpenSockets::admit(const std::string& group, std::size_t places) {
   std::size_t& count = state_->counts[group];
-  if (count == places) return nullptr;
+  if (count == places) return {};
   ++count;
-  return {&count, [state = state_, group](std::size_t* left) {
-            if (--*left == 0) state->counts.erase(group);
-            if (state->closing) state->changed.notify();
-          }};
+  return Place([state = state_, group] {
+    if (--state->counts[group] == 0) state->counts.erase(group);
+    if (state->closing) state->changed.notify();
+  });
 }
 
 Task<void> OpenSockets::closing() {

@@ -10,7 +10,7 @@ namespace airlock::http {
 class OpenSockets {
  public:
   /// A socket counts until this is dropped.
-  using Place = std::shared_ptr<void>;
+  using Place = SharedGuard<OpenSockets>;
 
   explicit OpenSockets(const Runtime& runtime)
       : clock_(runtime.clock), state_(new State{Condition(runtime.io)}) {}

@@ -4,12 +4,12 @@
 
 namespace airlock {
 
-std::shared_ptr<void> raise_flag(bool& flag, Condition& lowered) {
+ScopeExit raise_flag(bool& flag, Condition& lowered) {
   flag = true;
-  return {nullptr, [&](void* /*nothing*/) {
-            flag = false;
-            lowered.notify();
-          }};
+  return ScopeExit([&] {
+    flag = false;
+    lowered.notify();
+  });
 }
 
 BaseSnapshotCache::BaseSnapshotCache(Runtime runtime, StockTemplates& stock, const Path& folder,
@@ -96,7 +96,7 @@ std::vector<Path> BaseSnapshotCache::choose_evicted(const std::set<std::string>&
 
 Task<void> BaseSnapshotCache::evict(std::set<std::string> orphaned,
                                     std::multiset<std::string> held) {
-  const std::shared_ptr<void> busy = raise_flag(evicting_, eviction_ended_);
+  const ScopeExit busy = raise_flag(evicting_, eviction_ended_);
   for (const Path& folder : choose_evicted(orphaned, held)) {
     const bool is_stock = snapshots_.extract(folder).mapped().is_stock;
     co_await (is_stock ? stock_.evict(folder) : cache_.evict(folder.filename()));

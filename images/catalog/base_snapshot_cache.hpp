@@ -47,6 +47,6 @@ class BaseSnapshotCache {
 };
 
 /// Sets `flag` for as long as the result lives.
-std::shared_ptr<void> raise_flag(bool& flag, Condition& lowered);
+ScopeExit raise_flag(bool& flag, Condition& lowered);
 
 }  // namespace airlock

@@ -222,17 +222,17 @@ Task<StockUpdates> TemplateCatalog::refresh_stock() {
 }
 
 TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
-  return {nullptr, [this, place = held_.insert(name), pin = stock_.pin()](void* /*nothing*/) {
-            held_.erase(place);
-            if (!retired_.empty() || snapshots_.is_overfull() || stock_.has_superseded_parts())
-              ask_for_tidying();
-          }};
+  return Hold([this, place = held_.insert(name), pin = stock_.pin()] {
+    held_.erase(place);
+    if (!retired_.empty() || snapshots_.is_overfull() || stock_.has_superseded_parts())
+      ask_for_tidying();
+  });
 }
 
 Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
   co_await changed_.until([this] { return !collecting_; });
   ++builds_;
-  co_return Hold(nullptr, [this, pin = stock_.pin()](void* /*nothing*/) {
+  co_return Hold([this, pin = stock_.pin()] {
     --builds_;
     ask_for_tidying();
   });
@@ -244,7 +244,7 @@ TemplateCatalog::Hold TemplateCatalog::offer(const TemplateKey& key, const Templ
                    .name = name,
                    .releases = {{.id = name, .digest = digest_of(image), .image = image}},
                    .tags = {{"latest", name}}};
-  return {nullptr, [this, name, held = hold(name)](void* /*nothing*/) { offers_.erase(name); }};
+  return Hold([this, name, held = hold(name)] { offers_.erase(name); });
 }
 
 const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {

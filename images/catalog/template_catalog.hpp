@@ -16,7 +16,7 @@ inline constexpr const char* builder_tenant = "template builder";
 /// Tenants share only the stock templates, and layers whose bytes are equal.
 class TemplateCatalog final : public Templates {
  public:
-  using Hold = std::shared_ptr<void>;
+  using Hold = SharedGuard<TemplateCatalog>;
 
   /// Reads the records, which blocks.
   TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);

@@ -39,7 +39,7 @@ std::set<std::string> TemplateCatalog::orphaned_snapshot_prefixes() const {
 }
 
 Task<void> TemplateCatalog::collect_files() {
-  const std::shared_ptr<void> busy = raise_flag(collecting_, changed_);
+  const ScopeExit busy = raise_flag(collecting_, changed_);
   std::set<std::string> wanted;
   std::set<std::string> unwanted;
   std::set<std::string> builds;

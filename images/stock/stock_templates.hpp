@@ -37,7 +37,9 @@ class StockTemplates final : public Templates {
   /// Rebuilds the parts that have updates, boots them, and only then puts them into use.
   Task<StockUpdates> refresh();
   /// Keeps the files that are in use now, and all later ones, from collect().
-  [[nodiscard]] std::shared_ptr<void> pin() const { return generations_.back(); }
+  [[nodiscard]] SharedGuard<StockTemplates> pin() const {
+    return SharedGuard<StockTemplates>(generations_.back());
+  }
   [[nodiscard]] bool has_superseded_parts() const { return generations_.size() > 1; }
   /// Removes the parts that a refresh has replaced, and their snapshots.
   Task<void> collect();

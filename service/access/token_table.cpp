@@ -142,7 +142,7 @@ Alarm TokenTable::at_end_of(const ApiToken& token, std::function<void()> ring) {
   if (token.expires_at) {
     use->expiry = clock_.after(*token.expires_at - clock_.now(), [use] { use->end(); });
   }
-  return {&*use, [this, use](Use* /*same*/) { uses_.erase(use); }};
+  return Alarm([this, use] { uses_.erase(use); });
 }
 
 }  // namespace airlock

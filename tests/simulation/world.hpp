@@ -20,7 +20,7 @@ class World {
   [[nodiscard]] Instant now() const { return now_; }
 
   /// The work is done outside any server, and only if `wanted` is still held by then.
-  void schedule(Duration delay, std::function<void()> work, const Alarm& wanted) {
+  void schedule(Duration delay, std::function<void()> work, const std::shared_ptr<void>& wanted) {
     agenda_.emplace(now_ + delay, Appointment{std::move(work), wanted});
   }
   void schedule(Duration delay, std::function<void()> work) {
@@ -91,7 +91,7 @@ class World {
 
   bool tracing_;
   Instant now_ = testing::some_time;
-  Alarm always_ = std::make_shared<int>();
+  std::shared_ptr<void> always_ = std::make_shared<int>();
   std::multimap<Instant, Appointment> agenda_;
 };
 
@@ -111,7 +111,7 @@ class Site final : public Clock {
       });
     };
     world.schedule(delay, hand_over, alarm);
-    return alarm;
+    return Alarm(alarm);
   }
 
   void move_in(const Runtime& of_server, Condition& its_condition) {

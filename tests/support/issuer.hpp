@@ -10,7 +10,7 @@ class StillClock final : public Clock {
  public:
   [[nodiscard]] Instant now() const override { return time; }
   [[nodiscard]] Alarm after(Duration /*delay*/, std::function<void()> /*ring*/) override {
-    return nullptr;
+    return {};
   }
 
   Instant time{std::chrono::hours(500'000)};

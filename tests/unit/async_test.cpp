@@ -62,5 +62,16 @@ TEST_CASE("a semaphore serves parties in turn, each in order, and passes over on
   CHECK(served == "a1 b1 c1 a2 b2 a3 a4 ");
 }
 
+TEST_CASE("a guard releases once, when its last copy is dropped") {
+  int releases = 0;
+  ScopeExit first([&] { ++releases; });
+  ScopeExit second = first;
+  first.reset();
+  CHECK((!first && second && releases == 0));
+  second.reset();
+  CHECK(releases == 1);
+  STATIC_REQUIRE(!std::is_constructible_v<Alarm, ScopeExit>);
+}
+
 }  // namespace
 }  // namespace airlock::testing

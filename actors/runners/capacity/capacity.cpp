@@ -117,7 +117,7 @@ Task<Capacity::Lease> Capacity::wait_for_room(const std::string& tenant, Machine
   Condition changed(services_.runtime.io);
   std::list<Condition*>& queue = priority == Priority::create ? creates_ : wakes_;
   const auto place = queue.insert(queue.end(), &changed);
-  const std::shared_ptr<void> leave(nullptr, [&](void* /*nothing*/) {
+  const ScopeExit leave([&] {
     queue.erase(place);
     notify_first_waiting();
   });
@@ -160,10 +160,10 @@ Capacity::Lease Capacity::count(const std::string& tenant, const MachineSize& si
     }
   };
   add(1);
-  return {this, [this, add](void* /*capacity*/) {
-            add(-1);
-            notify_first_waiting();
-          }};
+  return Lease([this, add] {
+    add(-1);
+    notify_first_waiting();
+  });
 }
 
 }  // namespace airlock

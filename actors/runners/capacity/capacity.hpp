@@ -10,7 +10,7 @@ namespace airlock {
 class Capacity {
  public:
   /// Room for one VM, until it is dropped.
-  using Lease = std::shared_ptr<void>;
+  using Lease = SharedGuard<Capacity>;
 
   /// A sandbox that exists goes before one that does not yet. One that ran on another node a
   /// moment ago is woken whatever its tenant's limit.

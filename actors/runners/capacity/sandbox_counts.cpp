@@ -65,7 +65,7 @@ SandboxCounts::Reservation SandboxCounts::reserve(const std::string& tenant, std
   }
   const std::shared_ptr<Population> population = population_of(tenant);
   population->reserved += count;
-  return {nullptr, [population, count](void* /*nothing*/) { population->reserved -= count; }};
+  return Reservation([population, count] { population->reserved -= count; });
 }
 
 }  // namespace airlock

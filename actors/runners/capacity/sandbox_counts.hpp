@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/shared_guard.hpp"
 #include "events/sandbox.hpp"
 
 namespace airlock {
@@ -9,7 +10,7 @@ namespace airlock {
 /// Counts each tenant's sandboxes. For the I/O thread only.
 class SandboxCounts {
  public:
-  using Reservation = std::shared_ptr<void>;
+  using Reservation = SharedGuard<SandboxCounts>;
   using Counts = std::map<SandboxPhase, std::int64_t>;
 
   void observe(const Sandbox& sandbox);

@@ -22,6 +22,8 @@ class WarmPool {
   struct Slot;
 
  public:
+  using Precedence = SharedGuard<WarmPool>;
+
   /// A ready VM that is set aside for one create, which must use its ids. Dropped before accept(),
   /// the VM goes back to its pool. Dropped after that but before confirm(), it is removed.
   class Offer {
@@ -67,7 +69,7 @@ class WarmPool {
   void note_halt(const std::string& sandbox);
 
   /// Holds back refilling while it is kept, and then until the sandbox's first command has ended.
-  [[nodiscard]] std::shared_ptr<void> give_way(const std::string& sandbox);
+  [[nodiscard]] Precedence give_way(const std::string& sandbox);
   void note_command_end(const std::string& sandbox);
 
   /// Removes the pools' VMs, and makes no more.

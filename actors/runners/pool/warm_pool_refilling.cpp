@@ -186,14 +186,14 @@ bool WarmPool::may_refill(Instant now) {
   return false;
 }
 
-std::shared_ptr<void> WarmPool::give_way(const std::string& sandbox) {
-  if (pools_.empty()) return nullptr;
+WarmPool::Precedence WarmPool::give_way(const std::string& sandbox) {
+  if (pools_.empty()) return {};
   ++live_starts_;
-  return {this, [sandbox](WarmPool* pool) {
-            --pool->live_starts_;
-            pool->newcomers_[sandbox] = pool->services_.runtime.clock.now() + first_command_timeout;
-            pool->changed_.notify();
-          }};
+  return Precedence([this, sandbox] {
+    --live_starts_;
+    newcomers_[sandbox] = services_.runtime.clock.now() + first_command_timeout;
+    changed_.notify();
+  });
 }
 
 void WarmPool::stay_quiet() { quiet_at_ = services_.runtime.clock.now() + refill_quiet_time; }

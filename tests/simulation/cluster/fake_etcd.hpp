@@ -37,7 +37,7 @@ class FakeEtcd {
  private:
   struct Lease {
     Duration length;
-    Alarm expiry;
+    std::shared_ptr<void> expiry;
   };
 
   [[nodiscard]] bool holds(const cluster::Guard& guard) const;

@@ -52,7 +52,7 @@ class FakeFence final : public cluster::Fence {
   Site& site_;
   const DataDirectory& data_;
   Instant booted_at_ = site_.now();
-  Alarm deadline_;
+  std::shared_ptr<void> deadline_;
 };
 
 }  // namespace airlock::simulation

@@ -8,26 +8,29 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-FACADE = "actors/core.hpp"
 ANYTHING = ("",)
 
-# What each folder may include besides its own files, as path prefixes.
+# What each folder may include besides its own files and base/, as path prefixes.
 ALLOWED = {
+    "base": (),
     "events": (),
     "projections": ("events/",),
+    "replay-tools": ("events/", "projections/"),
     "guest": (),
     "storage": ("events/",),
     "vmm-adapter": ("events/", "storage/", "guest/protocol/"),
     "images": ("events/", "vmm-adapter/"),
     "network": ("events/", "vmm-adapter/"),
-    "actors": (
+    "actors": ("events/", "projections/", "guest/protocol/", "vmm-adapter/", "images/", "network/"),
+    "service": (
         "events/",
         "projections/",
+        "replay-tools/",
         "guest/",
         "vmm-adapter/",
         "images/",
         "network/",
-        "replay-tools/",
+        "actors/",
     ),
     "cluster": (
         "events/",
@@ -35,17 +38,30 @@ ALLOWED = {
         "storage/",
         "vmm-adapter/",
         "images/",
-        "replay-tools/",
         "actors/",
+        "service/",
     ),
-    "http": (FACADE, "events/", "projections/", "cluster/"),
-    "replay-tools": ("events/", "projections/"),
+    "http": ("events/", "service/core.hpp", "cluster/"),
+    "server": ("events/", "vmm-adapter/", "images/", "service/", "cluster/", "http/"),
     "cmake": (),
     "cli": ANYTHING,
     "tests": ANYTHING,
     "bench": ANYTHING,
 }
-MAY_USE_CAF = ("actors", "tests")
+
+# Libraries, each with the only files that may reach it, directly or through other headers.
+CONFINED = {
+    "caf/": ("actors/entity/",),
+    "rocksdb/": ("events/log/", "tests/"),
+    "CLI/": ("cli/", "bench/", "tests/"),
+    "boost/beast/http": (
+        "http/",
+        "vmm-adapter/firecracker/api_client.cpp",
+        "cli/",
+        "bench/",
+        "tests/",
+    ),
+}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
 DEFINITION = re.compile(r"(?:class|struct) (\w+)(?: final)?(?: : | \{)")
@@ -66,20 +82,20 @@ def folder_of(path):
 
 def may_include(file, bracket, header, sources):
     folder = folder_of(file)
-    if folder_of(header) == "caf":
-        return folder in MAY_USE_CAF
     if bracket == "<" and header not in sources:
         return True
-    if folder == "http" and re.fullmatch(r"actors/\w+_requests\.hpp", header):
+    if folder == "http" and re.fullmatch(r"service/\w+/\w+_requests\.hpp", header):
         return True
     from_root = header == os.path.normpath(header) and folder_of(header) in ALLOWED
-    return from_root and header.startswith((f"{folder}/", *ALLOWED[folder]))
+    # The agent is a program of its own, with none of the host's libraries.
+    shared = () if folder == "guest" else ("base/",)
+    return from_root and header.startswith((f"{folder}/", *shared, *ALLOWED[folder]))
 
 
-def reachable_from(start, sources):
+def reachable_from(start, includes):
     reached, waiting = set(), list(start)
     while waiting:
-        for _, header in INCLUDE.findall(sources.get(waiting.pop(), "")):
+        for _, header in includes.get(waiting.pop(), ()):
             if header not in reached:
                 reached.add(header)
                 waiting.append(header)
@@ -88,18 +104,23 @@ def reachable_from(start, sources):
 
 def violations(sources):
     found = []
-    for file, text in sources.items():
+    includes = {file: INCLUDE.findall(text) for file, text in sources.items()}
+    for file in sources:
         if folder_of(file) not in ALLOWED:
             found.append(f"{file} is in a folder with no rule")
             continue
         found += [
             f"{file} includes {header}"
-            for bracket, header in INCLUDE.findall(text)
+            for bracket, header in includes[file]
             if not may_include(file, bracket, header, sources)
         ]
-    facade = [FACADE, *(file for file in sources if file.endswith("_requests.hpp"))]
-    leaked = [header for header in reachable_from(facade, sources) if folder_of(header) == "caf"]
-    return found + [f"{FACADE} reaches {header}" for header in sorted(leaked)]
+        found += [
+            f"{file} reaches {header}"
+            for header in sorted(reachable_from([file], includes))
+            for library, users in CONFINED.items()
+            if header.startswith(library) and not file.startswith(users)
+        ]
+    return found
 
 
 def test_the_sources_follow_the_layout():
@@ -111,28 +132,36 @@ def test_the_sources_follow_the_layout():
 @pytest.mark.parametrize(
     ("file", "include"),
     [
-        ("events/log.cpp", '"actors/core.hpp"'),
-        ("events/log.cpp", "<actors/core.hpp>"),
-        ("events/log.cpp", '"events/../actors/core.hpp"'),
+        ("events/log.cpp", '"service/core.hpp"'),
+        ("events/log.cpp", "<service/core.hpp>"),
+        ("events/log.cpp", '"events/../service/core.hpp"'),
         ("events/log.cpp", '"log.hpp"'),
         ("guest/agent.cpp", '"events/ids.hpp"'),
         ("vmm-adapter/link.cpp", '"guest/agent.hpp"'),
         ("images/build.cpp", '"guest/protocol/framing.hpp"'),
         ("http/routes.cpp", '"actors/sandbox.hpp"'),
-        ("cli/main.cpp", "<caf/all.hpp>"),
+        ("http/routes.cpp", '"service/request_context.hpp"'),
+        ("actors/runners/runners.cpp", '"service/caller.hpp"'),
+        ("server/server.cpp", '"cli/commands.hpp"'),
+        ("guest/agent.cpp", '"base/files.hpp"'),
+        ("base/files.cpp", '"events/ids.hpp"'),
     ],
 )
 def test_a_planted_include_is_caught(file, include):
-    sources = {FACADE: "", file: f"#include <string>\n#include {include}\n"}
+    sources = {"service/core.hpp": "", file: f"#include <string>\n#include {include}\n"}
     assert violations(sources) == [f"{file} includes {include[1:-1]}"]
 
 
-def test_caf_behind_the_facade_is_caught():
+def test_a_library_that_leaks_through_headers_is_caught():
     sources = {
-        FACADE: '#include "actors/handles.hpp"',
-        "actors/handles.hpp": "#include <caf/actor.hpp>",
+        "http/routes.cpp": '#include "service/core.hpp"',
+        "service/core.hpp": '#include "actors/entity/handles.hpp"',
+        "actors/entity/handles.hpp": "#include <caf/actor.hpp>",
     }
-    assert violations(sources) == [f"{FACADE} reaches caf/actor.hpp"]
+    assert violations(sources) == [
+        "http/routes.cpp reaches caf/actor.hpp",
+        "service/core.hpp reaches caf/actor.hpp",
+    ]
 
 
 def test_a_folder_with_no_rule_is_caught():

@@ -204,7 +204,7 @@ Task<Node::OwnerLocation> Node::locate(std::string id, bool afresh) {
 
 Task<void> Node::departure_of(std::string sandbox) {
   MigrationGate& gate = parts_->gate;
-  Watchers::Watch watch(gate.outbound_moves(), sandbox);
+  Watchers::Watch watch(gate.departures(), sandbox);
   if (gate.has_departed(sandbox)) co_return;
   if ((co_await parts_->context.services.read<Sandbox>(sandbox)).phase == SandboxPhase::absent)
     co_return;

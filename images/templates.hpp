@@ -50,6 +50,8 @@ class TemplateCatalog;
 /// The templates that sandboxes are made from. For the I/O thread only.
 class Templates {
  public:
+  using Hold = SharedGuard<Templates>;
+
   virtual ~Templates() = default;
 
   /// Builds the template if need be, which can take minutes.
@@ -61,6 +63,10 @@ class Templates {
 
   /// Those that have been built, of the stock templates and the tenant's own.
   [[nodiscard]] virtual std::vector<Release> releases(const std::string& tenant) const = 0;
+
+  /// Keeps the releases' files, even of deleted ones, and the base snapshots of all templates of
+  /// that name.
+  [[nodiscard]] virtual Hold hold(const std::string& /*name*/) { return {}; }
 
   /// Null if users can build none of these.
   virtual TemplateCatalog* catalog() { return nullptr; }

@@ -41,7 +41,7 @@ struct Core::Parts final : StateObserver {
         services{around.runtime, settings,         around.data, around.random, around.host_room,
                  around.vmm,     around.templates, log,         views,         secrets,
                  entities,       watchers,         access,      tenants,       sandbox_counts},
-        tokens(services),
+        tokens(services, tenants),
         capacity(services),
         pool(services, capacity),
         fleet(services, capacity),

@@ -149,7 +149,7 @@ Task<void> SandboxMachine::wake(MachineSize size, Capacity::Priority priority, I
   const auto launch = [&]() -> Task<void> { machine_ = co_await services_.vmm.restore(folder_); };
   co_await halt();
   co_await services_.require_disk_share(tenant_, DiskClaim::run);
-  lease_ = std::exchange(lease_for_wake_, nullptr);
+  lease_ = std::exchange(lease_for_wake_, {});
   co_await services_.on_pool([this] { take_sole_hold_of_disk(folder_); });
   co_await start(size, priority, launch(), std::move(identity));
 }

@@ -228,9 +228,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   } else {
     const auto reference =
         TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
-    if (TemplateCatalog* catalog = services_.templates.catalog()) {
-      files = catalog->hold(reference.name);
-    }
+    files = services_.templates.hold(reference.name);
     const Release release = co_await services_.templates.resolve(reference);
     done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
                       services_.vmm.platform(), release.user};

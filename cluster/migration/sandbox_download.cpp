@@ -197,9 +197,7 @@ Task<void> SandboxDownload::make_disk_from_template() {
   const Services& services = context_.services;
   const Sandbox& sandbox = chain_.sandbox;
   const auto named = TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
-  TemplateCatalog* catalog = services.templates.catalog();
-  const TemplateCatalog::Hold files =
-      catalog != nullptr ? catalog->hold(named.name) : TemplateCatalog::Hold();
+  const Templates::Hold files = services.templates.hold(named.name);
 
   // Each node builds the stock templates itself, so the very release may not be here.
   Release release;

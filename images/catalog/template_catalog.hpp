@@ -16,7 +16,6 @@ inline constexpr const char* builder_tenant = "template builder";
 /// Tenants share only the stock templates, and layers whose bytes are equal.
 class TemplateCatalog final : public Templates {
  public:
-  using Hold = SharedGuard<TemplateCatalog>;
 
   /// Reads the records, which blocks.
   TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
@@ -26,9 +25,7 @@ class TemplateCatalog final : public Templates {
   Task<Path> base_image(Release release, MachineSize size) override;
   [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
-  /// Keeps the releases' files, even of deleted ones, and the base snapshots of all templates of
-  /// that name.
-  [[nodiscard]] Hold hold(const std::string& name);
+  [[nodiscard]] Hold hold(const std::string& name) override;
   /// Keeps all layers and blobs.
   Task<Hold> hold_for_build();
   /// Lets `builder_tenant` alone make sandboxes from a tenant's `image`, by the key's name.

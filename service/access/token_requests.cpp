@@ -90,10 +90,9 @@ Task<NewToken> TokenRequests::create(Caller caller, TokenRequest request) const 
     throw Failure(Errc::invalid_request, "a token's name has up to 64 letters, digits and -_.@",
                   {{"field", "name"}});
   }
-  TenantRequests& tenants = services_.tenants;
-  tenants.require_known_limits(request.tenant);
-  if (!tenants.all().contains(request.tenant)) {
-    co_await tenants.change_limits(caller.cause, request.tenant, [](TenantLimits& /*none*/) {});
+  tenants_.require_known_limits(request.tenant);
+  if (!tenants_.all().contains(request.tenant)) {
+    co_await tenants_.change_limits(caller.cause, request.tenant, [](TenantLimits& /*none*/) {});
   }
   const auto is_own = [&](const ApiToken& token) {
     return token.kind == TokenKind::ordinary && token.tenant == caller.tenant;

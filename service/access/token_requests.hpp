@@ -5,6 +5,8 @@
 
 namespace airlock {
 
+class TenantRequests;
+
 struct TokenRequest {
   std::string tenant;  ///< An operator's request makes it, if it is new.
   Role role{};
@@ -27,7 +29,8 @@ class TokenRequests {
   static constexpr std::size_t console_tokens_per_maker_max = 100;
   static constexpr std::chrono::hours console_token_lifetime{12};
 
-  explicit TokenRequests(const Services& services) : services_(services) {}
+  TokenRequests(const Services& services, TenantRequests& tenants)
+      : services_(services), tenants_(tenants) {}
 
   /// Sees to it that there is a first token.
   Task<void> recover() const;
@@ -56,6 +59,7 @@ class TokenRequests {
   Task<ApiToken> end(Cause cause, std::string id, Descendants descendants) const;
 
   const Services& services_;
+  TenantRequests& tenants_;
 };
 
 bool may_see_token(const Caller& caller, const ApiToken& token);

@@ -43,9 +43,7 @@ struct Resolution {
 Task<void> resolve_into(std::shared_ptr<Resolution> resolution, Templates& templates,
                         TemplateReference reference, RequestedSize size) {
   const auto prepare = [&]() -> Task<void> {
-    TemplateCatalog* catalog = templates.catalog();
-    const TemplateCatalog::Hold files =
-        catalog != nullptr ? catalog->hold(reference.name) : nullptr;
+    const Templates::Hold files = templates.hold(reference.name);
     const Release release = co_await templates.resolve(reference);
     co_await templates.base_image(release, size.over(release.default_size));
   };

@@ -73,7 +73,7 @@ Capacity::Lease Capacity::admit_at_once(const std::string& tenant, const Machine
       attempt([&] { return require_quota(tenant, size, Priority::create), Done{}; });
   const bool admitted =
       open_ && quota.error() == nullptr && fits(size, static_cast<std::int64_t>(waiting()) + 1);
-  return admitted ? count(tenant, size) : nullptr;
+  return admitted ? count(tenant, size) : Lease();
 }
 
 Task<Capacity::Lease> Capacity::admit(const std::string& tenant, MachineSize size,

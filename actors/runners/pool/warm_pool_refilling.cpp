@@ -29,7 +29,7 @@ Task<void> WarmPool::maintain() {
     refill(now);
     const Alarm alarm =
         next_look_ ? services_.runtime.clock.after(*next_look_ - now, [this] { changed_.notify(); })
-                   : nullptr;
+                   : Alarm();
     co_await changed_.wait();
   }
 }

@@ -26,9 +26,7 @@ Task<void> set_clock_or_cut_link(std::shared_ptr<Guest> guest, const Clock& cloc
 }  // namespace
 
 Task<void> WarmVm::prepare(const Services& services) {
-  TemplateCatalog* catalog = services.templates.catalog();
-  const TemplateCatalog::Hold files =
-      catalog != nullptr ? catalog->hold(kind.template_name) : nullptr;
+  const Templates::Hold files = services.templates.hold(kind.template_name);
   const Release release = co_await services.templates.resolve(
       {.name = kind.template_name, .digest_prefix = kind.digest, .tenant = kind.tenant});
   const Path image = co_await services.templates.base_image(release, kind.size);

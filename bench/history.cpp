@@ -1,14 +1,18 @@
 // Fills a data directory with finished history: sandboxes that ran a command and were deleted.
 // Prints the id of one from the middle.
 //
-// Usage: airlock-history DATA_DIR EVENTS
+// With `live`, it lengthens the streams of the sandboxes that are there instead.
+//
+// Usage: airlock-history DATA_DIR EVENTS [live]
 
 #include <iostream>
 
 #include "bench/life.hpp"
 #include "events/log/data_directory.hpp"
+#include "events/log/log_folder.hpp"
 #include "events/log/rocks_store.hpp"
 #include "projections/projector.hpp"
+#include "projections/views.hpp"
 
 namespace airlock::bench {
 namespace {
@@ -31,13 +35,38 @@ std::string fill(const DataDirectory& data, std::size_t events) {
   return middle;
 }
 
+void lengthen_live_streams(const DataDirectory& data, std::size_t events) {
+  constexpr std::size_t events_per_commit = 1000;
+  const File claim = data.claim();
+  const std::unique_ptr<KeyValueStore> store = open_log(data);
+  EventLog log(*store, project);
+  const Views views(*store);
+  const std::vector<std::string> ids = views.live_sandbox_ids();
+  const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  for (std::size_t commit = 0; commit < events / events_per_commit; ++commit) {
+    const std::string& id = ids.at(commit % ids.size());
+    std::uint64_t sequence = views.load<Sandbox>(id).sequence;
+    std::vector<Events> append(1);
+    while (append[0].size() < events_per_commit) {
+      encode_fact(Sandbox::Fact(FilesAccessed{"read", {"/etc/hostname"}, "root", 8}),
+                  append[0].emplace_back(Event{id, ++sequence, id, now}));
+    }
+    log.commit(append).front().value();
+  }
+}
+
 }  // namespace
 }  // namespace airlock::bench
 
 int main(int argc, char** argv) try {
-  if (argc != 3) throw std::invalid_argument("usage: airlock-history DATA_DIR EVENTS");
+  if (argc != 3 && argc != 4)
+    throw std::invalid_argument("usage: airlock-history DATA_DIR EVENTS [live]");
   const airlock::DataDirectory data(argv[1]);
-  std::cout << airlock::bench::fill(data, std::stoul(argv[2])) << '\n';
+  if (argc == 4) {
+    airlock::bench::lengthen_live_streams(data, std::stoul(argv[2]));
+  } else {
+    std::cout << airlock::bench::fill(data, std::stoul(argv[2])) << '\n';
+  }
   // This empties the write-ahead file, whose size depends on chance and not on the log's.
   airlock::open_rocks_store(data.log());
   return 0;

@@ -19,8 +19,8 @@ Task<void> repeat_for_good(Clock& clock, const char* what, Duration rest,
 Context::Context(const NodeSurroundings& around, NodeSettings chosen)
     : NodeSurroundings(around),
       settings(std::move(chosen)),
-      services(core.services()),
-      chain_transfer(core.chain_transfer()),
+      services(core.node_services()),
+      chain_transfer(services.chain_transfer),
       clock(services.runtime.clock),
       identity(read_identity(services.data).value()),
       move_locks(services.runtime.io) {}

@@ -5,6 +5,7 @@
 #include "cluster/node.hpp"
 #include "cluster/records.hpp"
 #include "service/chain_transfer.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 
@@ -13,7 +14,7 @@ struct Context : NodeSurroundings {
   Context(const NodeSurroundings& around, NodeSettings chosen);
 
   NodeSettings settings;
-  Services& services;
+  NodeServices& services;
   ChainTransfer& chain_transfer;
   Clock& clock;
   NodeIdentity identity;

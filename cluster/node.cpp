@@ -2,12 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/sandbox_status.hpp"
 #include "base/concurrency.hpp"
 #include "cluster/membership/joining.hpp"
 #include "cluster/migration/outbound_moves.hpp"
 #include "cluster/ownership/enrolment.hpp"
 #include "cluster/ownership/failover.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -51,7 +51,7 @@ struct Node::Parts final : SandboxRegistry {
   Task<void> publish_offer() {
     const Semaphore::Guard lock = co_await offering.acquire();
     co_await membership.publish(
-        co_await placement.own_offer(is_draining || context.services.draining));
+        co_await placement.own_offer(is_draining || context.services.is_draining()));
   }
 
   // The offer goes first, so that a list that comes back empty stays so.
@@ -60,7 +60,7 @@ struct Node::Parts final : SandboxRegistry {
     const auto move_all = [this]() -> Task<void> {
       co_await publish_offer();
       is_drained = co_await outbound_moves.move_all(
-                       [this] { return is_draining && !context.services.draining; }) == 0;
+                       [this] { return is_draining && !context.services.is_draining(); }) == 0;
     };
     drain_trouble = co_await error_from(move_all());
     if (drain_trouble) is_drained = false;
@@ -72,7 +72,7 @@ struct Node::Parts final : SandboxRegistry {
                                 inbound_moves.pending(),
                    .unshipped = shipper.backlog(),
                    .is_draining = is_draining};
-    const Services& services = context.services;
+    const NodeServices& services = context.services;
     co_await services.on_pool([&] {
       now.machines = std::ranges::count_if(services.views.live_sandbox_ids(), [&](const auto& id) {
         return holds_machine(services.views.find<Sandbox>(id));
@@ -118,7 +118,7 @@ struct Node::Parts final : SandboxRegistry {
 Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
     : parts_(std::make_unique<Parts>(surroundings, settings)) {
   Parts* parts = parts_.get();
-  parts->context.services.registry = parts;
+  parts->context.services.attach(parts);
   parts->context.chain_transfer.allow_text_apart(parts->context.format >=
                                                  cluster_format::text_apart);
   Peers& peers = surroundings.peers;
@@ -137,7 +137,7 @@ Node::Node(const NodeSurroundings& surroundings, const NodeSettings& settings)
   });
 }
 
-Node::~Node() { parts_->context.services.registry = nullptr; }
+Node::~Node() { parts_->context.services.attach(nullptr); }
 
 Task<void> Node::join() {
   Parts& parts = *parts_;

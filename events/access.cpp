@@ -7,15 +7,7 @@ namespace airlock {
 void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at) {
   tenant.name = std::visit([](const auto& either) { return either.name; }, fact);
   tenant.changed_at = at;
-  if (const auto* set = std::get_if<TenantLimitsSet>(&fact)) {
-    tenant.limits = set->limits;
-    tenant.serial = std::max(tenant.serial, set->serial);
-  }
-}
-
-void attribute(Tenant& tenant, const Tenant::Fact& /*fact*/, const Cause& cause) {
-  tenant.changed_by = cause.principal;
-  tenant.request_id = cause.request_id;
+  if (const auto* set = std::get_if<TenantLimitsSet>(&fact)) tenant.limits = set->limits;
 }
 
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at) {

@@ -2,7 +2,8 @@
 
 #include "events/event.hpp"
 
-/// Who may use a server. A tenant's events and its tokens' form one chain, which is never removed.
+/// Who may use a server. A tenant's events form one chain with those of its tokens, templates
+/// and pools. That chain is never removed.
 namespace airlock {
 
 /// Its administrators are the server's operators. It exists without an event.
@@ -37,9 +38,8 @@ struct TenantLimitsSet {
   static constexpr std::string_view type = "tenant.limits_set";
   std::string name;
   TenantLimits limits;
-  std::uint64_t serial = 0;  ///< Counts the tenant's changes, alike on all nodes. 0.1.0 has none.
 };
-BOOST_DESCRIBE_STRUCT(TenantLimitsSet, (), (name, limits, serial))
+BOOST_DESCRIBE_STRUCT(TenantLimitsSet, (), (name, limits))
 
 /// A cluster keeps it in etcd too, so its field names are a stored format.
 struct Tenant {
@@ -48,12 +48,11 @@ struct Tenant {
   std::string id;
   std::string name;
   TenantLimits limits;
-  std::uint64_t serial = 0;
-  std::string changed_by = "system";
   std::optional<Instant> changed_at;
-  std::string request_id;  ///< Of its latest change.
+
+  [[nodiscard]] bool exists() const { return !name.empty(); }
 };
-BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, serial, changed_by, changed_at, request_id))
+BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, changed_at))
 
 /// `first` is derived from the data directory's key, `given` comes from a file and is never stored,
 /// and `console` is what a browser gets for a link.
@@ -109,6 +108,8 @@ struct ApiToken {
   std::optional<Instant> descendants_revoked_at;
   std::string request_id;  ///< Of its latest change.
 
+  [[nodiscard]] bool exists() const { return !tenant.empty(); }
+
   /// As events name it.
   [[nodiscard]] std::string principal() const {
     if (id == original_token_id) return original_token_principal;
@@ -127,8 +128,10 @@ BOOST_DESCRIBE_STRUCT(ApiToken, (),
                        revoked_by, revoked_at, descendants_revoked_by, descendants_revoked_at,
                        request_id))
 
+inline std::string stream_of(const Tenant& tenant) { return tenant_stream(tenant.name); }
+inline std::string stream_of(const ApiToken& token) { return token.id; }
+
 void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at);
-void attribute(Tenant& tenant, const Tenant::Fact& fact, const Cause& cause);
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at);
 void attribute(ApiToken& token, const ApiToken::Fact& fact, const Cause& cause);
 

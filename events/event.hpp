@@ -67,6 +67,13 @@ void apply_fact(State& state, const typename State::Fact& fact, Instant at, cons
   if constexpr (requires { attribute(state, fact, cause); }) attribute(state, fact, cause);
 }
 
+/// An entity as it is after an event of its stream.
+template <class State>
+struct Folded {
+  State state;
+  std::uint64_t sequence = 0;  ///< That of the last event, or 0 if the stream has none.
+};
+
 /// Applies a stored event to the state of the entity that its stream belongs to.
 template <class State>
 void fold(State& state, const Event& event) {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
+#include "base/time.hpp"
 
 namespace airlock {
 
@@ -26,5 +28,18 @@ struct OutputSummary {
   bool operator==(const OutputSummary&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(OutputSummary, (), (length, sha256, kept_from))
+
+struct StoredChunk {
+  Chunk chunk;
+  std::uint64_t number = 0;  ///< From 1, across both channels.
+  std::uint64_t end_offset = 0;
+  Instant at;  ///< When the server got it.
+};
+
+struct OutputPage {
+  /// Set if the output up to this offset has been dropped; the chunks go on from there.
+  std::optional<std::uint64_t> skipped_to;
+  std::vector<StoredChunk> chunks;
+};
 
 }  // namespace airlock

@@ -12,6 +12,8 @@ BOOST_DEFINE_ENUM_CLASS(SandboxPhase, absent, creating, starting, running, pausi
                         resuming, suspending, suspended, restoring, stopping, stopped, capturing,
                         rolling_back, failed, deleting, deleted)
 
+using PhaseCounts = std::map<SandboxPhase, std::int64_t>;
+
 BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout, move,
                         resource_limit)
 
@@ -38,16 +40,25 @@ struct OperationQueued {
   std::vector<std::string> children;  ///< Of a fork.
   std::string snapshot;  ///< The id that a checkpoint makes; the id or label that a rollback wants.
   std::optional<std::string> label;  ///< Of a checkpoint.
-  bool restart = false;              ///< Whether a rollback wakes the sandbox.
+  /// Whether a rollback wakes the sandbox, or a start first stops one that still has its memory.
+  bool restart = false;
   std::optional<std::string> snapshot_name;
   std::optional<std::int64_t> children_timeout_ms;  ///< Empty: that of their parent.
   bool keeps_environment = false;  ///< Whether a checkpoint gets a copy of the variables.
   /// Set if the server imposes it, because of the disk or the memory that the sandbox takes.
   std::optional<Reason> reason;
+
+  /// Once a wake or a start has succeeded, this replaces the timeout of a sandbox that has one.
+  std::optional<std::int64_t> timeout_ms;
+
+  /// Of a create: the id of the delete that follows if it fails. Empty: the sandbox is kept.
+  std::string cleanup;
+  bool deletes_failed_children = false;  ///< Whether a fork gives its children a `cleanup`.
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
-                       snapshot_name, children_timeout_ms, keeps_environment, reason))
+                       snapshot_name, children_timeout_ms, keeps_environment, reason, timeout_ms,
+                       cleanup, deletes_failed_children))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";

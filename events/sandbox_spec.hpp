@@ -1,11 +1,15 @@
 #pragma once
 
+#include <map>
 #include "events/exposure.hpp"
 #include "events/lifetime.hpp"
 #include "events/machine.hpp"
 #include "events/network_policy.hpp"
 
 namespace airlock {
+
+/// Variables by name. Their values may be secrets, so no event holds one.
+using Environment = std::map<std::string, std::string>;
 
 /// What a client asked for. The template supplies the rest.
 struct RequestedSize {

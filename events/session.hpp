@@ -69,6 +69,10 @@ struct Inheritance {
 };
 BOOST_DESCRIBE_STRUCT(Inheritance, (), (process, offset, pid, is_late))
 
+struct SessionStart {
+  bool input_open = false;
+};
+
 struct SessionCreated {
   static constexpr std::string_view type = "session.created";
   std::string tenant;

@@ -3,7 +3,7 @@
 #include <boost/algorithm/string/trim.hpp>
 
 #include "base/crypto.hpp"
-#include "events/log/key_value.hpp"
+#include "base/ordinal.hpp"
 
 namespace airlock::http {
 namespace {

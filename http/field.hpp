@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.hpp"
-#include "events/log/secret_store.hpp"
+#include "events/sandbox_spec.hpp"
 
 namespace airlock::http {
 

@@ -37,7 +37,7 @@ struct Readings {
 
   void add_tenant(const std::string& name, const TenantUsage& usage) {
     using enum SandboxPhase;
-    SandboxCounts::Counts counts = usage.sandboxes;
+    PhaseCounts counts = usage.sandboxes;
     counts.insert({{running, 0}, {paused, 0}, {suspended, 0}, {stopped, 0}, {failed, 0}});
     for (const auto& [phase, count] : counts) {
       set("airlock_sandboxes", "Sandboxes that exist.", count,

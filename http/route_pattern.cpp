@@ -14,6 +14,13 @@ RoutePattern::RoutePattern(std::string text) : text_(std::move(text)) {
   }
 }
 
+std::string RoutePattern::first_of(std::initializer_list<std::string_view> names) const {
+  for (const Segment& segment : segments_) {
+    if (std::ranges::count(names, segment.parameter) > 0) return segment.parameter;
+  }
+  return {};
+}
+
 std::optional<PathParameters> RoutePattern::match(std::span<const std::string> path) const {
   if (path.size() != segments_.size()) return std::nullopt;
   const auto taken_of = [&](std::size_t index) -> std::optional<std::string_view> {

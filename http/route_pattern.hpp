@@ -20,6 +20,9 @@ class RoutePattern {
   [[nodiscard]] std::optional<PathParameters> match(std::span<const std::string> path) const;
   [[nodiscard]] const std::string& text() const { return text_; }
 
+  /// The first of its parameters that is among `names`. Empty if none is.
+  [[nodiscard]] std::string first_of(std::initializer_list<std::string_view> names) const;
+
  private:
   struct Segment {
     std::string parameter;  ///< Empty if it has none.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include "base/async.hpp"
 #include "base/files.hpp"
 #include "base/time.hpp"
@@ -44,6 +45,16 @@ struct Release {
   std::optional<NetworkPolicy> network;
   std::string tenant;  ///< Who has found it. Empty for a stock one.
 };
+
+struct PackageUpdate {
+  std::string package;
+  std::string installed;
+  std::string available;
+};
+BOOST_DESCRIBE_STRUCT(PackageUpdate, (), (package, installed, available))
+
+/// By part: `kernel`, or the first stock template that has the root. Empty lists are included.
+using StockUpdates = std::map<std::string, std::vector<PackageUpdate>>;
 
 class TemplateCatalog;
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/clock.hpp"
+#include "base/usage.hpp"
 #include "events/network_policy.hpp"
-#include "network/traffic.hpp"
 #include "vmm-adapter/vmm.hpp"
 
 namespace airlock {

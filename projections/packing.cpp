@@ -7,6 +7,7 @@
 #include <cereal/types/vector.hpp>
 #include <sstream>
 
+#include <cereal/types/map.hpp>
 #include "base/crypto.hpp"
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
@@ -14,6 +15,8 @@
 #include "events/operation.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
+#include "events/template.hpp"
+#include "events/warm_pool.hpp"
 
 namespace cereal {
 
@@ -96,6 +99,8 @@ template std::string pack(const IdempotencyKey&);
 template std::string pack(const Snapshot&);
 template std::string pack(const Tenant&);
 template std::string pack(const ApiToken&);
+template std::string pack(const TemplateRecord&);
+template std::string pack(const PoolSetting&);
 template Sandbox unpack(std::string_view);
 template Session unpack(std::string_view);
 template Operation unpack(std::string_view);
@@ -103,6 +108,8 @@ template IdempotencyKey unpack(std::string_view);
 template Snapshot unpack(std::string_view);
 template Tenant unpack(std::string_view);
 template ApiToken unpack(std::string_view);
+template TemplateRecord unpack(std::string_view);
+template PoolSetting unpack(std::string_view);
 
 std::uint64_t packed_shape() {
   static const std::uint64_t shape = [] {
@@ -113,6 +120,8 @@ std::uint64_t packed_shape() {
     describe_shape<IdempotencyKey>(text);
     describe_shape<Tenant>(text);
     describe_shape<ApiToken>(text);
+    describe_shape<TemplateRecord>(text);
+    describe_shape<PoolSetting>(text);
     return decode_ordinal(sha256(text));
   }();
   return shape;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 /// States as the projections store them. Every event reads and writes one, so they are binary:
-/// JSON took most of a commit's time. Any Sandbox, Session, Operation, IdempotencyKey or Snapshot.
+/// JSON took most of a commit's time. For any entity, and for snapshots.
 namespace airlock {
 
 template <class State>

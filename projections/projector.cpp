@@ -6,6 +6,8 @@
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
 #include "events/session.hpp"
+#include "events/template.hpp"
+#include "events/warm_pool.hpp"
 #include "projections/packing.hpp"
 #include "projections/tables.hpp"
 
@@ -13,7 +15,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a fold changes; the next start then rebuilds.
-constexpr std::uint64_t tables_version = 6;
+constexpr std::uint64_t tables_version = 7;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -94,7 +96,7 @@ void project_state(Transaction& transaction, const Event& event) {
   const State before = stored ? unpack<State>(*stored) : State{};
   State after = before;
   fold(after, event);
-  transaction.put(std::move(key), pack(after));
+  transaction.put(std::move(key), pack(after) + encode_ordinal(event.sequence));
   if constexpr (requires { update_indexes(transaction, before, after); }) {
     update_indexes(transaction, before, after);
   }
@@ -108,7 +110,7 @@ void project_claim(Transaction& transaction, const Event& event) {
   }
   IdempotencyKey key{.claims = event.sequence - 1};
   fold(key, event);
-  transaction.put(table::state(event.stream), pack(key));
+  transaction.put(table::state(event.stream), pack(key) + encode_ordinal(event.sequence));
 }
 
 void erase_from_indexes(Transaction& transaction, const Sandbox& sandbox) {
@@ -188,6 +190,10 @@ void project(Transaction& transaction, const Event& event, std::uint64_t positio
     project_state<Tenant>(transaction, event);
   } else if (event.stream.starts_with(id_prefix::token)) {
     project_state<ApiToken>(transaction, event);
+  } else if (event.stream.starts_with(template_stream_prefix)) {
+    project_state<TemplateRecord>(transaction, event);
+  } else if (event.stream.starts_with(pool_stream_prefix)) {
+    project_state<PoolSetting>(transaction, event);
   } else if (event.stream.starts_with(key_stream_prefix)) {
     project_claim(transaction, event);
     transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));

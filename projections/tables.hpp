@@ -13,7 +13,7 @@ inline constexpr std::string_view all = "view/";
 /// The version of the projections' format, then the position of the last event in them.
 inline constexpr std::string_view progress = "view/progress";
 
-/// The state of an entity.
+/// The packed state of an entity. Unless it is a snapshot, its latest event's sequence follows.
 inline std::string state(std::string_view id) { return std::string("view/state/").append(id); }
 
 /// A tenant's sandboxes that exist, newest first.

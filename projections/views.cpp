@@ -42,39 +42,7 @@ std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view ind
   return ids;
 }
 
-template <class State>
-std::vector<State> states_in(const KeyValueStore& store, std::string_view id_prefix) {
-  std::vector<State> states;
-  store.scan(table::state(id_prefix), "", [&](std::string_view /*rest*/, std::string_view stored) {
-    states.push_back(unpack<State>(stored));
-    return true;
-  });
-  return states;
-}
-
 }  // namespace
-
-template <class State>
-State Views::find(const std::string& id) const {
-  const std::optional<std::string> stored = store_.get(table::state(id));
-  return stored ? unpack<State>(*stored) : State{.id = id};
-}
-
-template <class State>
-std::optional<State> Views::find_in_memory(const std::string& id) const {
-  const auto stored = store_.get_from_memory(table::state(id));
-  if (!stored) return std::nullopt;
-  return *stored ? unpack<State>(**stored) : State{.id = id};
-}
-
-template Sandbox Views::find(const std::string&) const;
-template Session Views::find(const std::string&) const;
-template Operation Views::find(const std::string&) const;
-template IdempotencyKey Views::find(const std::string&) const;
-template std::optional<Sandbox> Views::find_in_memory(const std::string&) const;
-template std::optional<Session> Views::find_in_memory(const std::string&) const;
-template std::optional<Operation> Views::find_in_memory(const std::string&) const;
-template std::optional<IdempotencyKey> Views::find_in_memory(const std::string&) const;
 
 Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page,
                                const SandboxFilter& filter) const {
@@ -125,14 +93,6 @@ std::map<std::string, std::vector<std::string>> Views::live_sandbox_ids_by_tenan
     return true;
   });
   return ids;
-}
-
-std::vector<Tenant> Views::tenants() const {
-  return states_in<Tenant>(store_, tenant_stream_prefix);
-}
-
-std::vector<ApiToken> Views::tokens() const {
-  return states_in<ApiToken>(store_, id_prefix::token);
 }
 
 std::vector<std::string> Views::live_session_ids(const std::string& sandbox) const {

@@ -5,26 +5,11 @@
 #include "events/log/key_value.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
+#include "projections/packing.hpp"
+#include "projections/paging.hpp"
+#include "projections/tables.hpp"
 
 namespace airlock {
-
-struct PageRequest {
-  std::size_t limit = 0;
-  std::string after;  ///< The `next` of the page before, or empty.
-};
-
-template <class Item>
-struct Page {
-  std::vector<Item> items;
-  std::optional<std::string> next;  ///< Opaque bytes. Empty on the last page.
-  std::vector<std::string> nodes;   ///< Where each item is, if the list is a cluster's.
-};
-
-struct SandboxFilter {
-  bool oldest_first = false;
-  std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
-  bool includes_deleted = false;                ///< Then the newest always comes first.
-};
 
 /// Reads the projections. They hold every event whose append has been answered.
 /// Any thread may call any method. Calls wait for the disk.
@@ -35,14 +20,35 @@ class Views {
 
   explicit Views(const KeyValueStore& store) : store_(store) {}
 
-  /// The state of a Sandbox, Session, Operation or IdempotencyKey. One that has no events is in its
-  /// initial state.
+  /// The state of an entity. One that has no events is in its initial state.
   template <class State>
-  [[nodiscard]] State find(const std::string& id) const;
+  [[nodiscard]] State find(const std::string& id) const {
+    return load<State>(id).state;
+  }
+
+  /// The same, with the sequence that its actor goes on from. So nothing has to replay a stream.
+  template <class State>
+  [[nodiscard]] Folded<State> load(const std::string& id) const {
+    return unpacked<State>(id, store_.get(table::state(id)));
+  }
 
   /// The same, but empty if that could wait for the disk. It is the one call that never does.
   template <class State>
-  [[nodiscard]] std::optional<State> find_in_memory(const std::string& id) const;
+  [[nodiscard]] std::optional<Folded<State>> load_from_memory(const std::string& id) const {
+    const auto stored = store_.get_from_memory(table::state(id));
+    return stored ? std::optional(unpacked<State>(id, *stored)) : std::nullopt;
+  }
+
+  /// The states of all entities whose ids start so.
+  template <class State>
+  [[nodiscard]] std::vector<State> all(std::string_view id_prefix) const {
+    std::vector<State> states;
+    store_.scan(table::state(id_prefix), "", [&](std::string_view /*id*/, std::string_view stored) {
+      states.push_back(unpack<State>(stored));
+      return true;
+    });
+    return states;
+  }
 
   [[nodiscard]] Page<Sandbox> sandboxes(const std::string& tenant, const PageRequest& page,
                                         const SandboxFilter& filter = {}) const;
@@ -65,10 +71,14 @@ class Views {
   /// Of one sandbox, or of all.
   [[nodiscard]] std::vector<std::string> live_session_ids(const std::string& sandbox = {}) const;
 
-  [[nodiscard]] std::vector<Tenant> tenants() const;
-  [[nodiscard]] std::vector<ApiToken> tokens() const;
-
  private:
+  template <class State>
+  static Folded<State> unpacked(const std::string& id, const std::optional<std::string>& stored) {
+    if (!stored) return {{.id = id}};
+    const std::string_view bytes = *stored;
+    return {unpack<State>(bytes), decode_ordinal(bytes.substr(bytes.size() - ordinal_bytes))};
+  }
+
   const KeyValueStore& store_;
 };
 

@@ -6,20 +6,6 @@
 
 namespace airlock::replay {
 
-/// What is empty sets no limit.
-struct AuditRequest {
-  std::optional<std::string> sandbox;  ///< An id.
-  std::optional<std::string> tenant;
-  Period period;
-  bool with_output = false;
-  bool as_csv = false;
-  std::optional<std::string> node;  ///< Says that it lacks the sandboxes of all other nodes.
-
-  [[nodiscard]] std::unique_ptr<AuditEncoder> encoder(std::string private_key) const;
-  /// The fields of the first line. Throws `invalid_request`.
-  [[nodiscard]] Json header(Instant now) const;
-};
-
 /// Makes an export piece by piece, one chain after another. It checks each hash and each digest of
 /// included output, and throws rather than sign damage. One thread at a time may use it.
 class AuditExport {

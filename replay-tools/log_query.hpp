@@ -1,21 +1,9 @@
 #pragma once
 
 #include "replay-tools/archive.hpp"
+#include "replay-tools/queries.hpp"
 
 namespace airlock::replay {
-
-/// From `since`, and before `until`.
-struct Period {
-  std::optional<Instant> since;
-  std::optional<Instant> until;
-
-  [[nodiscard]] bool is_bounded() const { return since || until; }
-  [[nodiscard]] bool contains(Instant time) const {
-    return (!since || time >= *since) && (!until || time < *until);
-  }
-  /// Throws `invalid_request` if it ends before it begins.
-  void require_order() const;
-};
 
 /// An event must pass every part that is set.
 struct LogFilter {

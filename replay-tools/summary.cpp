@@ -8,6 +8,8 @@
 #include "events/idempotency.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
+#include "events/template.hpp"
+#include "events/warm_pool.hpp"
 #include "replay-tools/text.hpp"
 
 namespace airlock::replay {
@@ -15,9 +17,9 @@ namespace {
 
 constexpr std::size_t summary_bytes_max = 512;
 
-using AnyFact =
-    boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact, Session::Fact,
-                           IdempotencyKey::Fact, Tenant::Fact, ApiToken::Fact>;
+using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact,
+                                       Session::Fact, IdempotencyKey::Fact, Tenant::Fact,
+                                       ApiToken::Fact, TemplateRecord::Fact, PoolSetting::Fact>;
 
 std::string verb_of(OperationKind kind) {
   const std::string name = name_of(kind);
@@ -217,6 +219,52 @@ std::string tell(const TokenRevoked& fact) { return "revoked the token " + fact.
 
 std::string tell(const DescendantsRevoked& fact) {
   return "revoked all tokens that descend from " + fact.token;
+}
+
+std::string tell(const TemplateCreated& fact) { return "made the template " + fact.name; }
+
+std::string tell(const TemplateConfigured& fact) {
+  return "changed the settings of the template " + fact.name;
+}
+
+std::string tell(const BuildChanged& fact) {
+  const BuildRecord& build = fact.build;
+  if (build.state == BuildState::pending) return "asked for " + build.id + " of " + fact.name;
+  return fmt::format("{} of {} {}", build.id, fact.name,
+                     build.ended() ? name_of(build.state) : "began");
+}
+
+std::string tell(const BuildForgotten& fact) {
+  return "dropped " + fact.build + " from the builds of " + fact.name;
+}
+
+std::string tell(const ReleaseAdded& fact) {
+  return fmt::format("published {}@{} as {}", fact.name, fact.digest, fact.release);
+}
+
+std::string tell(const ReleaseRemoved& fact) {
+  return "deleted " + fact.release + " of " + fact.name;
+}
+
+std::string tell(const TagMoved& fact) {
+  return fmt::format("moved the tag {}:{} to {}", fact.name, fact.tag, fact.release);
+}
+
+std::string tell(const TagRemoved& fact) { return "removed the tag " + fact.name + ':' + fact.tag; }
+
+std::string tell(const TemplateDeleted& fact) { return "deleted the template " + fact.name; }
+
+std::string tell(const PoolSet& fact) {
+  const PoolSetting setting{.pool = fact.pool, .policy = fact.policy};
+  const PoolLimits& limits = fact.pool ? fact.pool->limits : fact.policy.value().limits;
+  const std::string what =
+      (fact.pool ? "a warm pool of " : "a pool policy for ") + setting.template_name();
+  if (!setting.is_enabled()) return "disabled " + what;
+  return fmt::format("set {}: {} to {} VMs", what, limits.ready_min, limits.ready_max);
+}
+
+std::string tell(const PoolDeleted& fact) {
+  return "deleted a pool setting for " + fact.template_name;
 }
 
 std::string shell_word(const std::string& word) {

@@ -1,17 +1,9 @@
 #pragma once
 
 #include "replay-tools/archive.hpp"
+#include "replay-tools/queries.hpp"
 
 namespace airlock::replay {
-
-/// A point in a sandbox's past: after the last event that is within all the bounds that are set.
-struct Moment {
-  std::optional<Instant> time;
-  std::optional<std::uint64_t> position;
-  std::optional<std::uint64_t> link;
-
-  [[nodiscard]] bool is_set() const { return time || position || link; }
-};
 
 /// A sandbox as it once was.
 struct Past {

@@ -30,16 +30,14 @@ ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
     : runtime_(host.core.runtime()),
       etcd_(runtime_, settings.etcd),
       s3_(runtime_, settings.s3),
-      objects_(s3_, etcd_, cluster::read_identity(host.core.services().data).value()),
-      folder_store_(runtime_, etcd_, objects_, host.core.services().data.cluster() / "shelf",
-                    random_bytes),
-      peers_(runtime_, host.core.services().data.read_key(), host.options.tls_certificate),
-      fence_(runtime_, host.core.services().data),
+      objects_(s3_, etcd_, cluster::read_identity(host.data).value()),
+      folder_store_(runtime_, etcd_, objects_, host.data.cluster() / "shelf", random_bytes),
+      peers_(runtime_, host.data.read_key(), host.options.tls_certificate),
+      fence_(runtime_, host.data),
       surroundings_{host.core, etcd_, objects_, folder_store_, peers_, fence_},
       node_(surroundings_, settings.node),
       sharing_(surroundings_, node_, host.templates),
-      gateway_(node_, peers_, host.core, host.credentials, host.options.domain, host.native,
-               host.local) {}
+      router_(node_, peers_, host.core, host.credentials, host.api) {}
 
 Task<void> ClusterNode::join() {
   co_await objects_.check_at_start(runtime_.clock);

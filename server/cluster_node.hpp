@@ -19,11 +19,11 @@ class ClusterNode {
   /// The rest of the server, which outlives this.
   struct Host {
     const ServeOptions& options;
+    const DataDirectory& data;
     Core& core;
     TemplateCatalog& templates;
     const http::Credentials& credentials;
-    http::native::Api& native;
-    http::Handler& local;
+    http::Api& api;
   };
 
   ClusterNode(const ClusterSettings& settings, const Host& host);
@@ -32,7 +32,7 @@ class ClusterNode {
   Task<void> join();
 
   cluster::Node& node() { return node_; }
-  http::Handler& gateway() { return gateway_; }
+  http::Handler& router() { return router_; }
 
  private:
   Runtime runtime_;
@@ -45,7 +45,7 @@ class ClusterNode {
   cluster::NodeSurroundings surroundings_;
   cluster::Node node_;
   cluster::Sharing sharing_;
-  http::ClusterRouter gateway_;
+  http::ClusterRouter router_;
 };
 
 }  // namespace airlock

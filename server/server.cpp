@@ -11,15 +11,13 @@
 #include "cluster/membership/identity.hpp"
 #include "events/log/access_files.hpp"
 #include "events/log/log_folder.hpp"
-#include "http/e2b/api.hpp"
+#include "http/api.hpp"
 #include "http/field.hpp"
-#include "http/native/api.hpp"
 #include "http/observer.hpp"
 #include "http/transport/listener.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "server/cluster_node.hpp"
 #include "server/installation.hpp"
-#include "service/host/set_aside.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/memory_gauge.hpp"
 #include "vmm-adapter/select.hpp"
@@ -110,15 +108,15 @@ std::unique_ptr<http::ServerCertificate> load_server_certificate(const Runtime& 
                                                    options.tls_key);
 }
 
-http::Credentials credentials_of(const Core& core, const std::string& key,
+http::Credentials credentials_of(const Core& core, const DataDirectory& data,
                                  const ServeOptions& options) {
   Clock& clock = core.runtime().clock;
+  const std::string key = data.read_key();
   http::Credentials credentials(key, core.tokens().table(), clock);
   if (options.admin_token_file.empty()) return credentials;
   const std::string token = http::read_api_token(options.admin_token_file);
   const std::string digest = to_hex(hmac_sha256(key, "given\n" + token));
-  credentials.accept_given(token,
-                           AccessFiles(core.services().data).first_use_of(digest, clock.now()));
+  credentials.accept_given(token, AccessFiles(data).first_use_of(digest, clock.now()));
   return credentials;
 }
 
@@ -178,19 +176,17 @@ struct Server::Parts {
               .vmm = backend->vmm(),
               .templates = backend->templates()},
              core_settings(options)),
-        credentials(credentials_of(core, data.read_key(), options)),
+        credentials(credentials_of(core, data, options)),
         api(core, credentials, options.domain, metrics),
-        e2b(core, credentials, options.domain, api),
         cluster_node(node_for(options)),
-        observer(cluster_node ? cluster_node->gateway() : e2b, metrics,
-                 logged_requests_of(options)),
+        observer(cluster_node ? cluster_node->router() : api, metrics, logged_requests_of(options)),
         connection_limits(runtime, connections_that_fit(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
                 connection_limits},
-        endpoint{listener.url(), data_listener.url(),
-                 http::api_token_from(
-                     first_token_secret(data.read_key(), core.services().access.first_token().id)),
-                 options.domain},
+        endpoint{
+            listener.url(), data_listener.url(),
+            http::api_token_from(first_token_secret(data.read_key(), core.tokens().first().id)),
+            options.domain},
         signals(runtime.io),
         stop_requested(runtime.io),
         suspends_on_exit(options.on_exit == "suspend") {}
@@ -206,7 +202,7 @@ struct Server::Parts {
     TemplateCatalog* catalog = backend->templates().catalog();
     if (catalog == nullptr) throw Failure(Errc::invalid_request, "this backend has no clusters");
     return std::make_unique<ClusterNode>(
-        *settings, ClusterNode::Host{options, core, *catalog, credentials, api, e2b});
+        *settings, ClusterNode::Host{options, data, core, *catalog, credentials, api});
   }
 
   void request_stop() {
@@ -268,8 +264,7 @@ struct Server::Parts {
   }
 
   Task<void> open() {
-    co_await set_aside_unaccounted_files(core.services(), *store);
-    core.watch_host();
+    co_await core.take_over_host();
     co_await core.recover();
     spawn(runtime.io, listener.serve(service));
     spawn(runtime.io, data_listener.serve(service));
@@ -280,7 +275,7 @@ struct Server::Parts {
   }
 
   Task<void> close() {
-    co_await api.close_sockets();
+    co_await api.site().sockets.close_all();
     co_await core.drain(suspends_on_exit);
   }
 
@@ -296,8 +291,7 @@ struct Server::Parts {
   Core core;
   http::Credentials credentials;
   http::Metrics metrics;
-  http::native::Api api;
-  http::e2b::Api e2b;
+  http::Api api;
   std::unique_ptr<ClusterNode> cluster_node;  ///< Null on a single host.
   http::Observer observer;
   http::ConnectionLimits connection_limits;
@@ -346,9 +340,8 @@ Server::Server(const ServeOptions& options, ServerRole role, const BackendFactor
     all["first_token"] = token;
     replace_file(file, to_text(all));
   };
-  AccessRecords& access = parts_->core.services().access;
-  publish(access.first_token().id);
-  access.on_first_token(publish);
+  publish(parts_->core.tokens().first().id);
+  parts_->core.tokens().on_rotation(publish);
 }
 
 Server::~Server() = default;

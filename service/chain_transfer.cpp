@@ -1,9 +1,9 @@
 #include "service/chain_transfer.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
 #include "actors/runners/runners.hpp"
 #include "actors/runners/shutdown.hpp"
 #include "events/log/log_keys.hpp"
+#include "events/sandbox_status.hpp"
 #include "projections/expiry.hpp"
 
 namespace airlock {

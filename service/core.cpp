@@ -20,27 +20,41 @@
 #include "service/host/fleet_requests.hpp"
 #include "service/host/memory_watch.hpp"
 #include "service/host/pool_requests.hpp"
+#include "service/host/pool_store.hpp"
+#include "service/host/set_aside.hpp"
 #include "service/host/sweep.hpp"
+#include "service/internals.hpp"
+#include "service/node_services.hpp"
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
 #include "service/sandboxes/port_requests.hpp"
 #include "service/templates/template_requests.hpp"
+#include "service/templates/template_store.hpp"
 
 namespace airlock {
 
 struct Core::Parts final : StateObserver {
   Parts(const CoreSurroundings& around, const CoreSettings& settings)
-      : log(around.store, project),
+      : store(around.store),
+        log(around.store, project),
         writer(log, around.log_executor),
         views(around.store),
         secrets(around.data.secrets()),
         watchers(around.runtime.io),
-        entities({around.runtime, log, writer, *this}, around.scheduling),
+        entities({around.runtime, views, writer, *this}, around.scheduling),
         access(around.runtime, around.data, around.secret, entities),
+        template_store(around.runtime, around.data, entities, around.templates),
+        pool_store(around.runtime, around.data, entities),
         tenants(around.runtime.clock, access),
-        services{around.runtime, settings,         around.data, around.random, around.host_room,
-                 around.vmm,     around.templates, log,         views,         secrets,
-                 entities,       watchers,         access,      tenants,       sandbox_counts},
+        services{{around.runtime, around.data, around.random, around.vmm, around.templates, log,
+                  views, watchers},
+                 settings,
+                 around.host_room,
+                 secrets,
+                 entities,
+                 access,
+                 tenants,
+                 sandbox_counts},
         tokens(services, tenants),
         capacity(services),
         pool(services, capacity),
@@ -54,7 +68,7 @@ struct Core::Parts final : StateObserver {
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners, pool),
         sessions(services, gate, sandboxes, runners),
-        context{services, gate, sandboxes, sessions, snapshots, runners, disk_use},
+        context{services, gate, sandboxes, sessions, snapshots, runners, disk_use, template_store},
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
         disk_use(services, disk_accounts, retention),
@@ -66,11 +80,14 @@ struct Core::Parts final : StateObserver {
         history(services, around.store, around.log_executor, around.secret),
         network(context),
         ports(context),
-        pools(services, pool, sandboxes),
-        templates(context, pools) {
+        pools(services, pool, sandboxes, pool_store),
+        templates(context, pools),
+        node_services(services, chain_transfer, {access, template_store, pool_store}) {
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
     access.load(views);
+    template_store.load(views, log);
+    pool_store.load(views);
   }
 
   void observe(const Sandbox& sandbox, ActorHold hold) override {
@@ -88,6 +105,7 @@ struct Core::Parts final : StateObserver {
     runners.observe(operation, std::move(hold));
   }
 
+  KeyValueStore& store;
   EventLog log;
   LogWriter writer;
   Views views;
@@ -96,6 +114,8 @@ struct Core::Parts final : StateObserver {
   SandboxCounts sandbox_counts;
   Entities entities;
   AccessRecords access;
+  TemplateStore template_store;
+  PoolStore pool_store;
   TenantRequests tenants;
   Services services;
   TokenRequests tokens;
@@ -125,6 +145,7 @@ struct Core::Parts final : StateObserver {
   PortRequests ports;
   PoolRequests pools;
   TemplateRequests templates;
+  NodeServices node_services;
 };
 
 Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
@@ -132,7 +153,8 @@ Core::Core(const CoreSurroundings& surroundings, const CoreSettings& settings)
 
 Core::~Core() = default;
 
-void Core::watch_host() {
+Task<void> Core::take_over_host() {
+  co_await set_aside_unaccounted_files(parts_->services, parts_->store);
   parts_->services.disk = &parts_->disk_accounts;
   spawn(runtime().io, parts_->disk_watch.run());
   spawn(runtime().io, parts_->memory_watch.run());
@@ -140,6 +162,7 @@ void Core::watch_host() {
 
 Task<void> Core::recover() {
   Services& services = parts_->services;
+  co_await parts_->node_services.shared.recover();
   co_await parts_->tokens.recover();
   co_await parts_->backups.recover();
   co_await sweep_unreferenced_files(services);
@@ -213,18 +236,12 @@ const TokenRequests& Core::tokens() const { return parts_->tokens; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 
-OutputReader Core::read_output(const Session& session, std::uint64_t offset) const {
-  return {parts_->services.data.output(session.sandbox, session.id), offset};
-}
-
 std::string Core::node_name() const {
   const SandboxRegistry* registry = parts_->services.registry;
   return registry != nullptr ? registry->node_name() : "local";
 }
 
-Services& Core::services() const { return parts_->services; }
-
-ChainTransfer& Core::chain_transfer() const { return parts_->chain_transfer; }
+NodeServices& Core::node_services() const { return parts_->node_services; }
 
 const Runtime& Core::runtime() const { return parts_->services.runtime; }
 

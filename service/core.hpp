@@ -1,8 +1,7 @@
 #pragma once
 
-#include "actors/rules/idle_rules.hpp"
-#include "actors/rules/sandbox_status.hpp"
-#include "events/log/output_reader.hpp"
+#include "events/idle_deadlines.hpp"
+#include "events/sandbox_status.hpp"
 #include "service/sandboxes/sandbox_requests.hpp"
 #include "service/sandboxes/session_requests.hpp"
 #include "service/sandboxes/snapshot_requests.hpp"
@@ -11,13 +10,13 @@ namespace airlock {
 
 // Each has a header of its own. Those of the requests belong to the facade too.
 class BackupRequests;
-class ChainTransfer;
 class DiskUseRequests;
 class FileRequests;
 class FleetRequests;
 class GuestRequests;
 class HistoryRequests;
 class NetworkRequests;
+class NodeServices;
 class PoolRequests;
 class PortRequests;
 class RedactionRequests;
@@ -49,9 +48,9 @@ class Core {
   Core(const CoreSurroundings& surroundings, const CoreSettings& settings);
   ~Core();
 
-  /// Holds tenants to their shares of the host's disk and memory, which it measures in real files
-  /// and processes. Call it before recover().
-  void watch_host();
+  /// For a real host: sets aside the files that the log does not account for, and from then on
+  /// holds tenants to their shares of the disk and the memory. Await it before recover().
+  Task<void> take_over_host();
 
   /// Picks up every sandbox and command that the log shows alive. Await it before any request.
   Task<void> recover();
@@ -82,14 +81,11 @@ class Core {
   [[nodiscard]] TenantRequests& tenants() const;
   [[nodiscard]] const TokenRequests& tokens() const;
   [[nodiscard]] const FleetRequests& fleet() const;
-  [[nodiscard]] OutputReader read_output(const Session& session, std::uint64_t offset) const;
   [[nodiscard]] const Runtime& runtime() const;
   /// `local` on a single host.
   [[nodiscard]] std::string node_name() const;
 
-  /// For a cluster, which works below the facade.
-  [[nodiscard]] Services& services() const;
-  [[nodiscard]] ChainTransfer& chain_transfer() const;
+  [[nodiscard]] NodeServices& node_services() const;
 
   /// See ActorScheduling::stepped.
   bool step_actors();

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "base/async.hpp"
-#include "events/log/key_value.hpp"
 
 namespace airlock {
+
+class KeyValueStore;
 
 /// The log's store, for work that must see it stand still or must write to it.
 struct LogAccess {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "images/catalog/template_record.hpp"
+#include "projections/paging.hpp"
 #include "service/caller.hpp"
 #include "service/history/history_requests.hpp"
 #include "service/history/redaction_requests.hpp"
@@ -35,9 +35,8 @@ class OtherNodes {
   virtual Task<void> redact_copies(Caller caller, std::string process,
                                    std::vector<Redaction>& done) = 0;
 
-  /// They throw `conflict` if a warm pool on another node that is up uses it.
-  virtual Task<void> require_template_unused(TemplateKey key) = 0;
-  virtual Task<void> require_release_unused(std::string release) = 0;
+  /// Whether a node may still run 0.1.0, which would go on obeying a rotated token.
+  [[nodiscard]] virtual bool has_old_nodes() const = 0;
 
   /// The sandbox has been handed over, by etcd's `revision`, and is about to leave this node's log.
   /// Lists go on showing it as it is now, until its new owner has it.

@@ -5,6 +5,7 @@
 namespace airlock {
 
 class DiskUseRequests;
+class TemplateStore;
 
 /// What the requests that build on sandboxes and commands work with. It outlives them.
 struct RequestContext {
@@ -15,6 +16,7 @@ struct RequestContext {
   const SnapshotRequests& snapshots;
   Runners& runners;
   const DiskUseRequests& disk_use;
+  TemplateStore& template_store;
 };
 
 }  // namespace airlock

@@ -14,7 +14,7 @@ ANYTHING = ("",)
 ALLOWED = {
     "base": (),
     "events": (),
-    "projections": ("events/",),
+    "projections": ("events/", "guest/protocol/"),
     "replay-tools": ("events/", "projections/"),
     "guest": (),
     "storage": ("events/",),
@@ -38,16 +38,34 @@ ALLOWED = {
         "storage/",
         "vmm-adapter/",
         "images/",
-        "actors/",
+        "actors/rules/",
         "service/",
     ),
-    "http": ("events/", "service/core.hpp", "cluster/"),
+    "http": (
+        "events/",
+        "service/",
+        "cluster/node.hpp",
+        "cluster/routing/peers.hpp",
+        "images/build/",
+    ),
     "server": ("events/", "vmm-adapter/", "images/", "service/", "cluster/", "http/"),
     "cmake": (),
     "cli": ANYTHING,
     "tests": ANYTHING,
     "bench": ANYTHING,
 }
+
+# What http/ may not reach, not even through the service layer's headers.
+BELOW_THE_SERVICE_LAYER = (
+    "actors/",
+    "events/log/",
+    "images/catalog/",
+    "images/stock/",
+    "network/",
+    "projections/views.hpp",
+    "storage/",
+    "vmm-adapter/",
+)
 
 # Libraries, each with the only files that may reach it, directly or through other headers.
 CONFINED = {
@@ -84,12 +102,19 @@ def may_include(file, bracket, header, sources):
     folder = folder_of(file)
     if bracket == "<" and header not in sources:
         return True
-    if folder == "http" and re.fullmatch(r"service/\w+/\w+_requests\.hpp", header):
-        return True
     from_root = header == os.path.normpath(header) and folder_of(header) in ALLOWED
     # The agent is a program of its own, with none of the host's libraries.
     shared = () if folder == "guest" else ("base/",)
     return from_root and header.startswith((f"{folder}/", *shared, *ALLOWED[folder]))
+
+
+def is_out_of_reach(file, header):
+    if file.startswith("http/") and header.startswith(BELOW_THE_SERVICE_LAYER):
+        return True
+    return any(
+        header.startswith(library) and not file.startswith(users)
+        for library, users in CONFINED.items()
+    )
 
 
 def reachable_from(start, includes):
@@ -117,8 +142,7 @@ def violations(sources):
         found += [
             f"{file} reaches {header}"
             for header in sorted(reachable_from([file], includes))
-            for library, users in CONFINED.items()
-            if header.startswith(library) and not file.startswith(users)
+            if is_out_of_reach(file, header)
         ]
     return found
 
@@ -140,7 +164,7 @@ def test_the_sources_follow_the_layout():
         ("vmm-adapter/link.cpp", '"guest/agent.hpp"'),
         ("images/build.cpp", '"guest/protocol/framing.hpp"'),
         ("http/routes.cpp", '"actors/sandbox.hpp"'),
-        ("http/routes.cpp", '"service/request_context.hpp"'),
+        ("cluster/node.cpp", '"actors/runners/services.hpp"'),
         ("actors/runners/runners.cpp", '"service/caller.hpp"'),
         ("server/server.cpp", '"cli/commands.hpp"'),
         ("guest/agent.cpp", '"base/files.hpp"'),
@@ -154,14 +178,22 @@ def test_a_planted_include_is_caught(file, include):
 
 def test_a_library_that_leaks_through_headers_is_caught():
     sources = {
-        "http/routes.cpp": '#include "service/core.hpp"',
+        "server/server.cpp": '#include "service/core.hpp"',
         "service/core.hpp": '#include "actors/entity/handles.hpp"',
         "actors/entity/handles.hpp": "#include <caf/actor.hpp>",
     }
     assert violations(sources) == [
-        "http/routes.cpp reaches caf/actor.hpp",
+        "server/server.cpp reaches caf/actor.hpp",
         "service/core.hpp reaches caf/actor.hpp",
     ]
+
+
+def test_what_the_service_layer_lets_through_to_http_is_caught():
+    sources = {
+        "http/routes.cpp": '#include "service/core.hpp"',
+        "service/core.hpp": '#include "actors/runners/services.hpp"',
+    }
+    assert violations(sources) == ["http/routes.cpp reaches actors/runners/services.hpp"]
 
 
 def test_a_folder_with_no_rule_is_caught():

@@ -1,6 +1,7 @@
 #include "vmm-adapter/last_words.hpp"
 
 #include <boost/algorithm/string/trim.hpp>
+#include "events/reason_codes.hpp"
 
 namespace airlock {
 namespace {
@@ -27,17 +28,19 @@ Reason reason_from_console(std::string_view console) {
       agent != std::string_view::npos) {
     return {"boot_failed", line_at(console, agent)};
   }
-  if (panic == std::string_view::npos) return {"guest_shutdown", "the guest shut itself down"};
+  if (panic == std::string_view::npos)
+    return reason_of(Death::guest_shutdown, "the guest shut itself down");
   const std::string words = line_at(console, panic);
   if (words.find("Out of memory") != std::string::npos ||
       words.find("deadlocked on memory") != std::string::npos) {
-    return {"guest_out_of_memory", "the guest's kernel ran out of memory: " + words};
+    return reason_of(Death::guest_out_of_memory, "the guest's kernel ran out of memory: " + words);
   }
   // The panic's own line seldom says where. An oops before it does.
   const std::size_t place = console.rfind("RIP: 0010:", panic);
-  return {"guest_kernel_panic",
-          "the guest's kernel stopped: " + words +
-              (place == std::string_view::npos ? "" : " (" + line_at(console, place) + ')')};
+  return reason_of(
+      Death::guest_kernel_panic,
+      "the guest's kernel stopped: " + words +
+          (place == std::string_view::npos ? "" : " (" + line_at(console, place) + ')'));
 }
 
 }  // namespace airlock

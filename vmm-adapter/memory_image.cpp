@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "events/reason_codes.hpp"
 #include "storage/flat_file.hpp"
 #include "storage/memory_cache.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -12,11 +13,11 @@
 namespace airlock {
 namespace {
 
-Failure unusable_image(const char* reason, const std::string& why) {
+Failure unusable_image(ImageFault fault, const std::string& why) {
   return {
       Errc::failed_precondition,
       "the memory image " + why + "; stop the sandbox and start it, to boot from its disk alone",
-      {{"reason", reason}}};
+      {{"reason", name_of(fault)}}};
 }
 
 /// False if the folder's record was replaced meanwhile.
@@ -68,7 +69,7 @@ void require_platform(const Path& folder, const Platform& platform) {
   const Platform writer = read_manifest(folder).platform;
   if (!can_wake(platform, writer)) {
     throw unusable_image(
-        "memory_image_incompatible",
+        ImageFault::memory_image_incompatible,
         "is from " + describe_platform(writer) + ", and this is " + describe_platform(platform));
   }
 }
@@ -81,7 +82,7 @@ void require_memory_image(const Path& folder) {
 }
 
 Failure damaged_image(const std::string& why) {
-  return unusable_image("memory_image_damaged",
+  return unusable_image(ImageFault::memory_image_damaged,
                         why.empty() ? "is damaged" : "cannot be read, as " + why);
 }
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "events/reason_codes.hpp"
 #include "vmm-adapter/last_words.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -37,7 +38,7 @@ Task<Reason> reason_for_exit(Runtime runtime, Path folder, std::string vmm,
     return last_words(
         log->read_at(log->size() - std::min(log->size(), log_tail_bytes), log_tail_bytes));
   });
-  co_return Reason{"vmm_exited", words.empty() ? message : message + ": " + words};
+  co_return reason_of(Death::vmm_exited, words.empty() ? message : message + ": " + words);
 }
 
 }  // namespace airlock

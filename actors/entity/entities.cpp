@@ -124,17 +124,16 @@ Task<Session> Entities::submit(std::string id, SessionCommand command, Cause cau
   return system_->ask<Session>(std::move(id), {std::move(command)}, {std::move(cause)});
 }
 
-Task<Tenant> Entities::submit(std::string id, std::vector<Tenant::Fact> commands, Cause cause,
-                              std::optional<Instant> time) {
-  return system_->ask<Tenant>(std::move(id), std::move(commands),
-                              {.cause = std::move(cause), .time = time});
+template <class State>
+Task<State> Entities::record(std::string id, EntityChange<State> change) {
+  return system_->ask<State>(std::move(id), std::move(change.facts),
+                             {.cause = std::move(change.cause), .time = change.at});
 }
 
-Task<ApiToken> Entities::submit(std::string id, ApiToken::Fact command, Cause cause,
-                                std::optional<Instant> time) {
-  return system_->ask<ApiToken>(std::move(id), {std::move(command)},
-                                {.cause = std::move(cause), .time = time});
-}
+template Task<Tenant> Entities::record(std::string, EntityChange<Tenant>);
+template Task<ApiToken> Entities::record(std::string, EntityChange<ApiToken>);
+template Task<TemplateRecord> Entities::record(std::string, EntityChange<TemplateRecord>);
+template Task<PoolSetting> Entities::record(std::string, EntityChange<PoolSetting>);
 
 Task<void> Entities::recall_sandbox(std::string id) {
   co_await system_->ask<Sandbox>(std::move(id), {}, {});

@@ -4,6 +4,7 @@
 #include "base/clock.hpp"
 #include "events/access.hpp"
 #include "events/log/log_writer.hpp"
+#include "projections/views.hpp"
 
 namespace airlock {
 
@@ -26,7 +27,7 @@ enum class ActorScheduling {
   stepped,  ///< Only in step(), so that a test decides every interleaving.
 };
 
-/// The actors of all sandboxes, sessions, operations, tenants and tokens, made on demand.
+/// The actors of all entities, made on demand.
 ///
 /// A submission answers with the entity's state once the events are durable, or throws the refusal
 /// or the log's error. It cannot be cancelled. Call from the I/O thread.
@@ -34,7 +35,7 @@ class Entities {
  public:
   struct Surroundings {
     Runtime runtime;
-    const EventLog& log;
+    const Views& views;
     LogWriter& writer;
     StateObserver& observer;
   };
@@ -45,11 +46,9 @@ class Entities {
   /// `companions` are committed in the same append.
   Task<Sandbox> submit(std::string id, SandboxCommand command, Cause cause, Events companions = {});
   Task<Session> submit(std::string id, SessionCommand command, Cause cause);
-  /// `time` is when it happened, if that is not now.
-  Task<Tenant> submit(std::string id, std::vector<Tenant::Fact> commands, Cause cause,
-                      std::optional<Instant> time);
-  Task<ApiToken> submit(std::string id, ApiToken::Fact command, Cause cause,
-                        std::optional<Instant> time);
+  /// For a Tenant, ApiToken, TemplateRecord or PoolSetting. With no facts, it only loads the state.
+  template <class State>
+  Task<State> record(std::string id, EntityChange<State> change);
 
   /// Makes the entity's actor load its state, and so tell the observer.
   Task<void> recall_sandbox(std::string id);

@@ -5,9 +5,9 @@
 #include <list>
 
 #include "actors/entity/entity_protocol.hpp"
-#include "actors/rules/access_rules.hpp"
 #include "actors/rules/operation_rules.hpp"
 #include "actors/rules/session_rules.hpp"
+#include "actors/rules/shared_rules.hpp"
 
 namespace airlock {
 
@@ -16,12 +16,13 @@ class ActorHost {
  public:
   virtual ~ActorHost() = default;
   [[nodiscard]] virtual const Entities::Surroundings& surroundings() const = 0;
-  /// Passes the relay to its next entity, or to the log if none is left.
+  /// Passes the append to its next entity, or to the log if none is left.
   virtual void forward(PendingAppend pending, Callback<Done> done) = 0;
   virtual void forget(const std::string& id, caf::actor_id actor) = 0;
 };
 
-/// The actor of one entity. Its state is only ever the fold of its stream.
+/// The actor of one entity. Its state is only ever the fold of its stream, which it loads from the
+/// projections.
 /// CAF ends it when its last handle goes, and the next command makes it anew.
 template <class State>
 class EntityActor final : public EntityHandle<State>::base {
@@ -56,7 +57,7 @@ class EntityActor final : public EntityHandle<State>::base {
   // CAF's own way to wait, `await`, slows down quadratically under a backlog.
   void proceed() {
     while (!waiting_ && !backlog_.empty()) {
-      if (!state_ && !start_as_new()) return load();
+      if (!state_ && !load_from_memory()) return load();
       Result<PendingAppend> pending = attempt([this] { return decide_on(backlog_.front()); });
       if (const Error* refusal = pending.error()) {
         answer(*refusal);
@@ -69,19 +70,25 @@ class EntityActor final : public EntityHandle<State>::base {
     }
   }
 
-  bool start_as_new() {
-    if (!host_.surroundings().log.surely_lacks_stream(id_)) return false;
-    state_ = State{.id = id_};
-    sequence_ = 0;
+  bool load_from_memory() {
+    auto folded =
+        attempt([this] { return host_.surroundings().views.load_from_memory<State>(id_); });
+    if (folded.error() != nullptr || !folded.value()) return false;
+    begin_with(std::move(*folded.value()));
     return true;
+  }
+
+  void begin_with(Folded<State> folded) {
+    state_ = std::move(folded.state);
+    sequence_ = folded.sequence;
+    if (sequence_ > 0) publish();
   }
 
   void load() {
     waiting_ = true;
     const Entities::Surroundings& around = host_.surroundings();
-    post(around.runtime.pool, [self = handle(), &log = around.log, id = id_] {
-      caf::anon_send(self,
-                     StreamLoaded<State>{attempt([&] { return fold_stream<State>(log, id); })});
+    post(around.runtime.pool, [self = handle(), &views = around.views, id = id_] {
+      caf::anon_send(self, StreamLoaded<State>{attempt([&] { return views.load<State>(id); })});
     });
   }
 
@@ -90,9 +97,7 @@ class EntityActor final : public EntityHandle<State>::base {
     if (const Error* error = folded.error()) {
       if (!backlog_.empty()) answer(*error);
     } else {
-      state_ = std::move(folded.value().state);
-      sequence_ = folded.value().sequence;
-      if (sequence_ > 0) publish();
+      begin_with(std::move(folded.value()));
     }
     proceed();
   }
@@ -151,8 +156,10 @@ class EntityActor final : public EntityHandle<State>::base {
   static std::string chain_of(const State& state) {
     if constexpr (std::is_same_v<State, Sandbox> || std::is_same_v<State, Tenant>) {
       return state.id;
-    } else if constexpr (std::is_same_v<State, ApiToken>) {
+    } else if constexpr (std::is_same_v<State, ApiToken> || std::is_same_v<State, TemplateRecord>) {
       return tenant_stream(state.tenant);
+    } else if constexpr (std::is_same_v<State, PoolSetting>) {
+      return tenant_stream(state.tenant().empty() ? default_tenant : state.tenant());
     } else {
       return state.sandbox;
     }

@@ -4,7 +4,6 @@
 #include <caf/typed_actor.hpp>
 
 #include "actors/entity/entities.hpp"
-#include "events/log/folding.hpp"
 
 namespace airlock {
 
@@ -58,4 +57,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::Tenant>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::Tenant>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::ApiToken>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::ApiToken>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::TemplateRecord>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::TemplateRecord>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::Submit<airlock::PoolSetting>)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::StreamLoaded<airlock::PoolSetting>)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(airlock::AppendEnded)

@@ -1,7 +1,7 @@
 #include "actors/rules/sandbox_rules.hpp"
 
-#include "actors/rules/idle_rules.hpp"
 #include "actors/rules/transitions.hpp"
+#include "events/idle_deadlines.hpp"
 
 namespace airlock {
 namespace {
@@ -13,7 +13,9 @@ Refusal consider(SandboxDraft& draft, const CreateSandbox& create) {
     return Error{Errc::conflict, "the sandbox exists already"};
   }
   draft.record(create.created);
-  draft.enqueue({create.operation, OperationKind::create_sandbox});
+  draft.enqueue({.operation = create.operation,
+                 .kind = OperationKind::create_sandbox,
+                 .cleanup = create.cleanup});
   draft.claim(create.operation);
   return std::nullopt;
 }
@@ -74,6 +76,46 @@ Refusal consider(SandboxDraft& draft, const SetTimeout& request) {
 Refusal consider(SandboxDraft& draft, const RetentionSet& request) {
   if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
   draft.record(request);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const ConnectSandbox& connect) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!is_visible(sandbox)) return no_such_sandbox(sandbox.id);
+  const bool boots = !is_running(sandbox) && (has_lost_memory(sandbox) || !connect.keeps_memory);
+  if (connect.size.over(sandbox.provision->size) != sandbox.provision->size) {
+    if (!boots) {
+      return Error{Errc::failed_precondition,
+                   "a sandbox that keeps its memory keeps its size",
+                   {{"reason", "size_needs_boot"}}};
+    }
+    draft.record(SandboxUpdated{.size = connect.size});
+  }
+  if (is_running(sandbox)) return consider(draft, SetTimeout{connect.timeout, true});
+
+  OperationQueued operation{.operation = connect.operation,
+                            .kind = OperationKind::wake_sandbox,
+                            .timeout_ms = connect.timeout.count()};
+  if (boots) {
+    operation.kind = OperationKind::start_sandbox;
+    operation.incarnation = connect.incarnation;
+    operation.restart = !has_lost_memory(sandbox);
+  }
+  return consider(draft, RequestOperation{operation});
+}
+
+Refusal consider(SandboxDraft& draft, const HaltSandbox& halt) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!is_visible(sandbox)) return no_such_sandbox(sandbox.id);
+  if (runs_or_will_run(sandbox)) {
+    const auto kind =
+        halt.keeps_memory ? OperationKind::suspend_sandbox : OperationKind::stop_sandbox;
+    return consider(draft, RequestOperation{{halt.operation, kind}});
+  }
+  if (!sandbox.deadline || sandbox.deadline->is_retention || !is_settled(sandbox.phase)) {
+    return Error{Errc::conflict, "the sandbox is paused already"};
+  }
+  draft.record(RetentionSet{sandbox.spec.lifetime.retention_ms});
   return std::nullopt;
 }
 
@@ -187,14 +229,27 @@ Refusal consider(SandboxDraft& draft, const ReportDone& report) {
   return std::nullopt;
 }
 
+/// Records a failure with `fail`. If that ends a create whose client will never learn the sandbox's
+/// id, the same commit begins to delete it.
+Refusal fail_and_clean_up(SandboxDraft& draft, const std::function<void()>& fail) {
+  const Sandbox& sandbox = draft.sandbox();
+  const std::string cleanup =
+      sandbox.phase == SandboxPhase::creating ? sandbox.operations.front().cleanup : "";
+  fail();
+  if (cleanup.empty()) return std::nullopt;
+  return consider(draft, RequestOperation{{.operation = cleanup,
+                                           .kind = OperationKind::delete_sandbox,
+                                           .reason = sandbox.reason}});
+}
+
 Refusal consider(SandboxDraft& draft, const ReportAbandoned& report) {
-  if (serves_transition(draft.sandbox(), report.step)) abandon_transition(draft, report.error);
-  return std::nullopt;
+  if (!serves_transition(draft.sandbox(), report.step)) return std::nullopt;
+  return fail_and_clean_up(draft, [&] { abandon_transition(draft, report.error); });
 }
 
 Refusal consider(SandboxDraft& draft, const ReportDeath& report) {
-  if (draft.sandbox().step == report.step) record_death(draft, report.reason);
-  return std::nullopt;
+  if (draft.sandbox().step != report.step) return std::nullopt;
+  return fail_and_clean_up(draft, [&] { record_death(draft, report.reason); });
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/rules/decision.hpp"
-#include "actors/rules/sandbox_status.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock {
 
@@ -12,6 +12,7 @@ inline constexpr std::size_t ports_per_sandbox_max = 256;
 struct CreateSandbox {
   SandboxCreated created;
   std::string operation;
+  std::string cleanup;  ///< See OperationQueued.
 };
 struct RequestOperation {
   OperationQueued operation;
@@ -30,15 +31,28 @@ struct SetTimeout {
   bool only_extends = false;
 };
 
+/// Makes the sandbox run, from whatever state, and gives it `timeout` from then on. One that runs
+/// already only gets more time, and then there is no operation.
+struct ConnectSandbox {
+  std::string operation;
+  std::string incarnation;  ///< In case it boots.
+  Duration timeout;
+  RequestedSize size;  ///< Only a boot can change it.
+  bool keeps_memory = true;
+};
+
+/// Suspends or stops the sandbox, so that it is kept for a later ConnectSandbox. One that has died
+/// only loses the timeout that would delete it, and then there is no operation.
+struct HaltSandbox {
+  std::string operation;
+  bool keeps_memory = true;
+};
+
 /// Restarts the idle clock. A sandbox that sleeps is woken if its policy says so, or else refuses.
 struct UseSandbox {
   Activity activity{};
   std::string wake_operation;
 };
-struct SessionStart {
-  bool input_open = false;
-};
-
 struct AdmitSession {
   std::string session;
   CommandSpec command;
@@ -86,9 +100,9 @@ struct ReportDeath {
 
 using SandboxCommand =
     std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout, SetTimeout,
-                 RetentionSet, UseSandbox, AdmitSession, PortChanged, FilesAccessed,
-                 NetworkObserved, DeleteSnapshot, ApplyIdlePolicy, Revive, SideBranchFound,
-                 ReportDone, ReportAbandoned, ReportDeath>;
+                 ConnectSandbox, HaltSandbox, RetentionSet, UseSandbox, AdmitSession, PortChanged,
+                 FilesAccessed, NetworkObserved, DeleteSnapshot, ApplyIdlePolicy, Revive,
+                 SideBranchFound, ReportDone, ReportAbandoned, ReportDeath>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

@@ -4,19 +4,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include "base/usage.hpp"
 
 /// How tenants share the host's disk and memory. docs/limits.md explains the rules.
 namespace airlock {
 
 inline constexpr std::int64_t bytes_per_mib = 1024 * 1024;
-
-/// The filesystem of the data directory, in bytes.
-struct DiskSpace {
-  std::int64_t free = 0;
-  std::int64_t used = 0;
-  std::int64_t reserve = 0;  ///< Kept free for the log, wakes and suspends.
-  bool is_shared = false;    ///< The server has more than one tenant.
-};
 
 struct DiskRoom {
   std::int64_t bytes = 0;    ///< What a tenant may still write. Negative by as much as it is over.

@@ -1,5 +1,7 @@
 #include "actors/rules/transitions.hpp"
 
+#include "events/reason_codes.hpp"
+
 namespace airlock {
 namespace {
 
@@ -47,6 +49,8 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::stop_sandbox:
     case OperationKind::kill_sandbox: return sandbox.phase == stopped ? stopped : stopping;
     case OperationKind::start_sandbox:
+      if (operation.restart && (sandbox.phase == paused || sandbox.phase == suspended))
+        return stopping;
       return plan_among(sandbox, {{stopped, starting}, {failed, starting}, {running, running}});
     case OperationKind::checkpoint_sandbox:
     case OperationKind::fork_sandbox: return plan_capture(sandbox, operation);
@@ -109,6 +113,18 @@ bool wakes_after_rollback(const Sandbox& sandbox) {
          sandbox.operations.front().kind == OperationKind::rollback_sandbox;
 }
 
+void begin_boot(SandboxDraft& draft, const OperationQueued& operation) {
+  draft.record(IncarnationBegan{operation.incarnation});
+  draft.record(TransitionBegan{Phase::starting, operation.operation});
+}
+
+void succeed(SandboxDraft& draft, const OperationQueued& operation) {
+  // A sandbox that was made without a timeout does not get one by being woken.
+  if (operation.timeout_ms && draft.sandbox().spec.lifetime.timeout_ms)
+    draft.record(TimeoutSet{*operation.timeout_ms});
+  draft.settle(operation.operation, draft.success());
+}
+
 Phase destination_of(Phase transition) {
   if (transition == Phase::pausing) return Phase::paused;
   if (transition == Phase::suspending) return Phase::suspended;
@@ -138,9 +154,10 @@ void advance(SandboxDraft& draft) {
           is_paused_for_disk(sandbox)) {
         draft.record(StateReached{Phase::paused});
       }
-      draft.settle(operation.operation, draft.success());
+      succeed(draft, operation);
+    } else if (planned.value() == Phase::starting) {
+      begin_boot(draft, operation);
     } else {
-      if (planned.value() == Phase::starting) draft.record(IncarnationBegan{operation.incarnation});
       draft.record(TransitionBegan{planned.value(), operation.operation});
     }
   }
@@ -162,7 +179,8 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
   }
   draft.record(StateReached{destination_of(sandbox.phase), reason_for(sandbox, operation)});
   if (sandbox.phase == Phase::deleted) return draft.settle_all(draft.success());
-  draft.settle(operation.operation, draft.success());
+  if (sandbox.phase == Phase::stopped && operation.restart) return begin_boot(draft, operation);
+  succeed(draft, operation);
 }
 
 void abandon_transition(SandboxDraft& draft, const Error& error) {
@@ -189,7 +207,8 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
 void record_death(SandboxDraft& draft, const Reason& reason) {
   const bool in_transition = !is_settled(draft.sandbox().phase);
   const bool was_rolled_back = wakes_after_rollback(draft.sandbox());
-  draft.record(StateReached{reason.code == vm_lost ? Phase::stopped : Phase::failed, reason});
+  draft.record(StateReached{
+      code_in<Death>(reason) == Death::vm_lost ? Phase::stopped : Phase::failed, reason});
   if (!in_transition) return;
   const std::string operation = draft.sandbox().operations.front().operation;
   if (was_rolled_back) return draft.settle(operation, draft.success());

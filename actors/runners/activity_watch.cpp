@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/idle_rules.hpp"
+#include "events/idle_deadlines.hpp"
 #include "vmm-adapter/link/disk_requests.hpp"
 
 namespace airlock {

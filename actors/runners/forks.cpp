@@ -24,8 +24,10 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   if (const auto timeout = parent.operations.front().children_timeout_ms) {
     created.spec.lifetime.timeout_ms = timeout;
   }
-  Task<void> commit = discard(services.entities.submit(
-      id, CreateSandbox{std::move(created), services.new_id_within(id, id_prefix::operation)}, {}));
+  CreateSandbox create{std::move(created), services.new_id_within(id, id_prefix::operation)};
+  if (parent.operations.front().deletes_failed_children)
+    create.cleanup = services.new_id_within(id, id_prefix::operation);
+  Task<void> commit = discard(services.entities.submit(id, std::move(create), {}));
   co_await enrolled(services.registry, {id, parent.tenant, parent.spec.template_reference},
                     std::move(commit));
 }

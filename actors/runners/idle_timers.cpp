@@ -1,6 +1,6 @@
 #include "actors/runners/idle_timers.hpp"
 
-#include "actors/rules/idle_rules.hpp"
+#include "events/idle_deadlines.hpp"
 
 namespace airlock {
 namespace {

@@ -5,6 +5,7 @@
 #include "actors/runners/capacity/disk_accounts.hpp"
 #include "actors/runners/held_disks.hpp"
 #include "actors/runners/unfenced_time.hpp"
+#include "events/reason_codes.hpp"
 #include "images/base_snapshot.hpp"
 #include "vmm-adapter/link/disk_requests.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -38,10 +39,7 @@ Failure not_synced(const std::string& cause) {
 
 }  // namespace
 
-bool is_death(const Error& error) {
-  const std::string code = reason_from(error, "").code;
-  return code == vm_lost || code == "vmm_exited" || code.starts_with("guest_");
-}
+bool is_death(const Error& error) { return code_in<Death>(error).has_value(); }
 
 Task<std::optional<Error>> ask_patiently(const Services& services, std::string sandbox,
                                          std::string what, Task<void> request) {
@@ -158,8 +156,8 @@ Task<std::shared_ptr<Machine>> SandboxMachine::process() {
   if (!machine_) machine_ = co_await services_.vmm.adopt(folder_);
   if (machine_) co_return machine_;
   throw failure_from(
-      {std::string(vm_lost),
-       "the VM was gone when the server looked for it, as after a reboot of the host"});
+      reason_of(Death::vm_lost,
+                "the VM was gone when the server looked for it, as after a reboot of the host"));
 }
 
 Task<void> SandboxMachine::link(Identity identity) {
@@ -372,7 +370,7 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
     });
     silences = excused ? 0 : silences + 1;
   }
-  throw failure_from({"guest_unresponsive", "the guest stopped answering"});
+  throw failure_from(reason_of(Death::guest_unresponsive, "the guest stopped answering"));
 }
 
 Task<void> SandboxMachine::ping(Identity identity) {
@@ -389,8 +387,8 @@ Task<void> SandboxMachine::ping(Identity identity) {
 Task<void> SandboxMachine::watch_link() {
   const std::shared_ptr<Guest> linked = guest_;
   if (const std::optional<std::string> violation = co_await linked->closed()) {
-    throw failure_from(
-        {"guest_protocol_violation", "the guest broke the link's protocol: " + *violation});
+    throw failure_from(reason_of(Death::guest_protocol_violation,
+                                 "the guest broke the link's protocol: " + *violation));
   }
   co_await services_.runtime.clock.sleep(relink_delay);
 }

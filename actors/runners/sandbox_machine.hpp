@@ -3,7 +3,7 @@
 #include "actors/runners/capacity/capacity.hpp"
 #include "actors/runners/pool/warm_pool.hpp"
 #include "actors/runners/sandbox_network.hpp"
-#include "actors/runners/usage_history.hpp"
+#include "projections/usage_history.hpp"
 
 namespace airlock {
 

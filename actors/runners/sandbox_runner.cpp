@@ -5,6 +5,7 @@
 #include "actors/runners/capacity/disk_accounts.hpp"
 #include "actors/runners/forks.hpp"
 #include "actors/runners/unfenced_time.hpp"
+#include "events/reason_codes.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -44,7 +45,7 @@ bool is_for_host(const OperationQueued& operation) {
 
 /// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.
 void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
-  if (!reason_from(error, "").code.starts_with("memory_image_")) return;
+  if (!code_in<ImageFault>(error)) return;
   const std::string fault = error.message.substr(0, error.message.rfind("; stop the sandbox"));
   if (sandbox.phase == Phase::creating && sandbox.ancestry && sandbox.ancestry->snapshot) {
     error.message = fault +
@@ -233,7 +234,7 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
     done.provision = {release.digest, sandbox.spec.size.over(release.default_size),
                       services_.vmm.platform(), release.user};
     done.provision->network = release.network;
-    if (co_await machine_.claim(PoolKey::of(release, done.provision->size))) co_return;
+    if (co_await machine_.claim(pool_key_of(release, done.provision->size))) co_return;
     image = co_await services_.templates.base_image(release, done.provision->size);
   }
   co_await machine_.create(image, done.provision->size, identity_in(sandbox),

@@ -1,16 +1,12 @@
 #pragma once
 
 #include "actors/entity/entities.hpp"
+#include "actors/runners/host_services.hpp"
 #include "actors/runners/settings.hpp"
-#include "actors/runners/tenant_directory.hpp"
-#include "base/watchers.hpp"
-#include "events/ids.hpp"
-#include "events/log/data_directory.hpp"
+#include "base/usage.hpp"
 #include "events/log/disk_reserve.hpp"
 #include "events/log/secret_store.hpp"
-#include "images/templates.hpp"
-#include "projections/views.hpp"
-#include "vmm-adapter/vmm.hpp"
+#include "projections/tenant_directory.hpp"
 
 namespace airlock {
 
@@ -20,14 +16,6 @@ class DiskAccounts;
 class OtherNodes;
 class SandboxRegistry;
 class SharedQuotas;
-
-/// What the host has free.
-struct HostRoom {
-  std::int64_t memory_mib = 0;
-  std::int64_t disk_mib = 0;
-  std::int64_t memory_total_mib = 0;
-  std::int64_t disk_used_mib = 0;
-};
 
 /// What a tenant wants room on the disk for.
 enum class DiskClaim {
@@ -40,26 +28,16 @@ enum class DiskClaim {
 /// Throws if what is left of the disk should be kept for the log.
 void require_disk_room(const HostRoom& room);
 
-/// It may block.
-using HostProbe = std::function<HostRoom()>;
-
 /// What the core's coroutines work with. It outlives them all.
-struct Services {
-  Runtime runtime;
+struct Services : HostServices {
   CoreSettings settings;
-  DataDirectory data;
-  RandomSource random;
   HostProbe host_room;
-  Vmm& vmm;
-  Templates& templates;
-  const EventLog& log;
-  const Views& views;
   const SecretStore& secrets;
   Entities& entities;
-  Watchers& watchers;
   AccessRecords& access;
   const TenantDirectory& tenants;
   SandboxCounts& sandbox_counts;
+
   // Null on a single host.
   SandboxRegistry* registry = nullptr;
   SharedQuotas* quotas = nullptr;
@@ -69,17 +47,6 @@ struct Services {
   bool draining = false;
   mutable HostRoom last_room;
   mutable Instant last_room_at;
-
-  template <class Work>
-  auto on_pool(Work work) const {
-    return blocking(runtime.pool, std::move(work));
-  }
-
-  template <class State>
-  Task<State> read(std::string id) const {
-    if (std::optional<State> state = views.find_in_memory<State>(id)) co_return std::move(*state);
-    co_return co_await on_pool([&] { return views.find<State>(id); });
-  }
 
   /// Tells the cluster, if there is one, that there is something to upload.
   void note_change(const std::string& sandbox) const;
@@ -99,17 +66,6 @@ struct Services {
   void require_serving() const {
     if (draining) throw Failure(Errc::service_unavailable, "the server is shutting down");
   }
-
-  [[nodiscard]] std::string new_id(std::string_view prefix) const {
-    return make_id(prefix, runtime.clock.now(), random);
-  }
-
-  [[nodiscard]] std::string new_id_within(std::string_view sandbox, std::string_view prefix) const {
-    return make_id_within(sandbox, prefix, runtime.clock.now(), random);
-  }
 };
-
-/// How long an effect rests before it is tried again.
-inline constexpr std::chrono::seconds retry_delay{1};
 
 }  // namespace airlock

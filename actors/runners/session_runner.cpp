@@ -2,10 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/sandbox_status.hpp"
 #include "actors/runners/runners.hpp"
 #include "events/log/json_file.hpp"
 #include "events/masking.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock {
 namespace {

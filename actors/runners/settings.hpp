@@ -2,19 +2,10 @@
 
 #include <cstdint>
 
+#include "base/usage.hpp"
 #include "events/network_policy.hpp"
 
 namespace airlock {
-
-/// When a VM may start.
-struct AdmissionSettings {
-  int machines = 1000;
-  std::int64_t memory_mib = INT32_MAX;  ///< The sum of all guests' sizes, overcommit included.
-  std::int64_t free_memory_mib = 256;   ///< What the host must have left.
-  std::int64_t free_disk_mib = 1024;
-  int queue_length = 1024;
-  Duration timeout = std::chrono::seconds(30);
-};
 
 /// What an operator can choose about the core.
 struct CoreSettings {

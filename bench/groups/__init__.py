@@ -75,6 +75,7 @@ GROUPS = (
     Group("cluster", "more", "Through another node", cluster.two_nodes, ("airlock", "cluster")),
     Group("replay", "more", "Replay", history.replay, (*HISTORY, "airlock-scan")),
     Group("start-up", "more", "Start-up with history", history.start_up, HISTORY),
+    Group("live-start-up", "more", "Start-up with live history", history.live_start_up, HISTORY),
 )
 
 # What --only takes.

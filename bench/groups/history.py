@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from client import wait_until
 from processes import memory_mib
 from programs import BUILD, milliseconds_of, milliseconds_since, output_of
 from rig import Rig
@@ -76,3 +77,42 @@ def start_up(rig: Rig) -> Iterator[Row]:
     size, against = f"with {large.events:,} events", f"with {small.events:,}"
     yield Row(f"Start-up to first answer {size}", "ms", ours, floor, against, Target(1.5))
     yield Row(f"Memory {size}", "MiB", memory[large], memory[small], against, Target(1.5))
+
+
+def live_history_of(rig: Rig, events: int) -> History:
+    """Three sandboxes that run and one that is suspended, which share the events."""
+    data_dir = rig.new_path()
+    with rig.server(data_dir=data_dir) as server:
+        sandboxes = [server.client.create(resources={"memory_mib": 128}) for _ in range(4)]
+        server.client.act(sandboxes[0], "suspend")
+        server.stop()
+    print(f"  adding {events:,} events to live sandboxes...", file=sys.stderr)
+    output_of(BUILD / "airlock-history", data_dir, events, "live")
+    return History(events, data_dir, sandboxes[0])
+
+
+def live_start_up(rig: Rig) -> Iterator[Row]:
+    events = rig.sizes.history_events
+    large, small = live_history_of(rig, events), live_history_of(rig, events // 10)
+    wakes: dict[History, list[float]] = {large: [], small: []}
+
+    def start(history: History) -> float:
+        began = time.perf_counter()
+        with rig.server(data_dir=history.data_dir) as server:
+            client = server.client
+            client.call("GET", "/v1/sandboxes")
+            milliseconds = milliseconds_since(began)
+
+            def states() -> list[str]:
+                return sorted(each["state"] for each in client.call("GET", "/v1/sandboxes")["data"])
+
+            wait_until(lambda: states() == ["running"] * 3 + ["suspended"], "three sandboxes run")
+            wakes[history].append(client.milliseconds(lambda: client.act(history.sandbox, "wake")))
+            client.act(history.sandbox, "suspend")
+            server.stop()
+        return milliseconds
+
+    ours, floor = take_turns(rig.sizes.rounds, lambda: start(large), lambda: start(small))
+    size, against = f"with {large.events:,} events in live sandboxes", f"with {small.events:,}"
+    yield Row(f"Start-up {size}", "ms", ours, floor, against, Target(1.5))
+    yield Row(f"First wake {size}", "ms", wakes[large], wakes[small], against, Target(1.5))

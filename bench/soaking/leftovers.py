@@ -16,7 +16,7 @@ NAMESPACE = re.compile(r"(cgroup|ipc|mnt|net|pid|time|user|uts):\[\d+\]")
 LASTING = {
     *("access", "addresses.json", "airlock.json", "airlock.lock", "key"),
     *("key-digest.json", "log-position"),
-    *("images", "log", "templates", "warm-pools.json"),
+    *("images", "log", "templates"),
 }
 
 

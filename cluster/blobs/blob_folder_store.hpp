@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
 #include "base/keyed_mutex.hpp"
 #include "cluster/blobs/file_ledger.hpp"
 #include "cluster/blobs/file_transfers.hpp"
 #include "cluster/blobs/local_files.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 

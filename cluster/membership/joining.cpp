@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "actors/rules/sandbox_status.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock::cluster {
 

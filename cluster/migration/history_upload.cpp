@@ -76,7 +76,7 @@ Task<bool> HistoryUpload::run(LedgerEntry& entry, UploadReason reason) {
 }
 
 Task<OpenOutput> HistoryUpload::upload_open_output(OpenOutput before) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const std::vector<std::string> sessions =
       co_await services.on_pool([&] { return services.views.live_session_ids(sandbox_); });
   OpenOutput open;
@@ -90,7 +90,7 @@ Task<OpenOutput> HistoryUpload::upload_open_output(OpenOutput before) {
 
 Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string session,
                                                               std::vector<OpenSegment> before) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const Path folder = services.data.output(sandbox_, session);
   std::vector<OpenSegment> segments;
   for (const std::uint64_t offset :
@@ -118,7 +118,7 @@ Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string sessio
 }
 
 Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   for (int parts = 0; parts < parts_per_pass_max; ++parts) {
     Attachments due;
     manifest.tail.clear();
@@ -152,7 +152,7 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
 }
 
 Task<void> HistoryUpload::upload_finished_output(std::string session, std::string digest) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const Path folder = services.data.output(sandbox_, session);
   for (const std::uint64_t offset :
        co_await services.on_pool([&] { return segment::list(folder); })) {
@@ -165,7 +165,7 @@ Task<void> HistoryUpload::upload_finished_output(std::string session, std::strin
 }
 
 Task<void> HistoryUpload::add_secrets(Manifest& manifest, UploadReason reason) const {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   co_await services.on_pool([&] {
     std::vector<std::string> holders{sandbox_};
     std::ranges::transform(services.views.find<Sandbox>(sandbox_).snapshots,

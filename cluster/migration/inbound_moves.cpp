@@ -83,7 +83,7 @@ Task<void> InboundMoves::settle(std::string sandbox) {
 }
 
 Task<void> InboundMoves::take_in(OwnerEntry owner_entry) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const std::string& id = owner_entry.sandbox;
   {
     const MigrationGate::Pass closed = co_await gate_.close(id);
@@ -97,9 +97,7 @@ Task<void> InboundMoves::take_in(OwnerEntry owner_entry) {
   // The build that it served has gone with its node.
   if (owner_entry.owner.tenant == builder_tenant &&
       (co_await services.read<Sandbox>(id)).exists()) {
-    const OperationQueued removal{services.new_id_within(id, id_prefix::operation),
-                                  OperationKind::delete_sandbox};
-    co_await services.entities.submit(id, RequestOperation{removal}, {});
+    co_await services.delete_sandbox(id);
   }
   OwnerRecord held = owner_entry.owner;
   held.state = OwnershipState::held;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
 #include "cluster/migration/shipment.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 
@@ -22,7 +22,7 @@ BOOST_DESCRIBE_STRUCT(LedgerEntry, (),
 /// An entry is also the mark of a sandbox that may have files here though the log lacks it.
 class Ledger {
  public:
-  explicit Ledger(const Services& services)
+  explicit Ledger(const NodeServices& services)
       : services_(services), folder_(services.data.cluster() / "uploaded") {}
 
   /// An empty entry if there is none.
@@ -32,7 +32,7 @@ class Ledger {
   Task<std::vector<std::string>> sandboxes() const;
 
  private:
-  const Services& services_;
+  const NodeServices& services_;
   Path folder_;
 };
 

@@ -2,10 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/sandbox_status.hpp"
 #include "base/concurrency.hpp"
+#include "events/sandbox_status.hpp"
 #include "images/catalog/template_catalog.hpp"
-#include "service/other_nodes.hpp"
 #include "vmm-adapter/memory_image.hpp"
 
 namespace airlock::cluster {
@@ -136,9 +135,7 @@ Task<void> OutboundMoves::remove_here(std::string sandbox, Revision handed_at) {
   with_.gate.announce_departure(sandbox);
   const auto remove = [&]() -> Task<void> {
     const auto state = co_await context_.services.read<Sandbox>(sandbox);
-    OtherNodes* others = context_.services.other_nodes;
-    if (others != nullptr && state.phase != SandboxPhase::absent)
-      others->note_departure(state, handed_at);
+    if (state.phase != SandboxPhase::absent) context_.services.note_departure(state, handed_at);
     co_await context_.chain_transfer.remove(sandbox);
     co_await with_.ledger.erase(sandbox);
   };

@@ -12,7 +12,7 @@ constexpr std::size_t output_download_lanes = 8;
 }  // namespace
 
 Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sandbox) {
-  const Services& services = context.services;
+  const NodeServices& services = context.services;
   // Those of another sandbox with the same routing key are in the log.
   std::vector<std::string> snapshots = co_await services.vmm.list(services.data.snapshots());
   co_await services.on_pool([&] {
@@ -40,7 +40,7 @@ std::string SandboxDownload::waiver() const {
 }
 
 Task<void> SandboxDownload::fetch_all() {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const OwnerRecord& owner = owner_entry_.owner;
   co_await remove_remains(context_, ledger_, owner_entry_.sandbox);
   co_await services.require_disk_room();
@@ -194,7 +194,7 @@ Task<void> SandboxDownload::fetch_substitute_disk() {
 }
 
 Task<void> SandboxDownload::make_disk_from_template() {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const Sandbox& sandbox = chain_.sandbox;
   const auto named = TemplateReference::parse(sandbox.spec.template_reference, sandbox.tenant);
   const Templates::Hold files = services.templates.hold(named.name);
@@ -220,7 +220,7 @@ Task<void> SandboxDownload::make_disk_from_template() {
 }
 
 Task<void> SandboxDownload::fetch_output() {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const std::vector<std::string> stored = co_await context_.objects.list(root_ + "output/");
   std::vector<std::pair<std::string, Path>> wanted;
   for (const auto& [id, session] : chain_.sessions) {

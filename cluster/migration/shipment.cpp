@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/sandbox_status.hpp"
 #include "base/crypto.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock::cluster {
 

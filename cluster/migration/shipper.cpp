@@ -140,7 +140,7 @@ Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) 
 
 // A transition is logged before it touches the folder, so the same step means the same files.
 Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Manifest& manifest) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const ImageLayout layout =
       context_.format >= cluster_format::packs ? ImageLayout::as_stored : ImageLayout::whole;
   if (!sandbox.exists()) manifest.folder.reset();

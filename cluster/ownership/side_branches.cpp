@@ -33,7 +33,7 @@ SideBranches::SideBranches(Context& context, Locator& locator)
 
 // Each step can be repeated, and the chain leaves the log last.
 Task<void> SideBranches::set_aside(Sandbox sandbox) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const Path branch =
       folder_ / fmt::format("{}.{}", sandbox.id, co_await context_.epoch_of(sandbox.id));
   co_await services.on_pool([&] {
@@ -80,7 +80,7 @@ Task<void> SideBranches::deliver_all() {
 
 // All of the chain is offered, since only the owner knows where the two part.
 Task<void> SideBranches::deliver(Path branch) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const std::optional<std::string> text = co_await services.on_pool(
       [&] { return exists(branch / untold_mark) ? read_file(branch / chain_file) : std::nullopt; });
   if (!text) co_return;
@@ -105,7 +105,7 @@ Task<void> SideBranches::deliver(Path branch) {
 }
 
 Task<void> SideBranches::receive(std::string sandbox, SideBranchFound offered) {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const KeyedMutex::Lock lock = co_await receiving_.lock(sandbox);
   const Node::RequestGuard request_guard = co_await locator_.guard_request(sandbox);
   co_await services.on_pool([&] {
@@ -119,7 +119,7 @@ Task<void> SideBranches::receive(std::string sandbox, SideBranchFound offered) {
       known.merge(hashes_in_side_branches(services.log, sandbox));
     std::erase_if(offered.events, is_known);
   });
-  if (!offered.events.empty()) co_await services.entities.submit(sandbox, std::move(offered), {});
+  if (!offered.events.empty()) co_await services.record_side_branch(sandbox, std::move(offered));
 }
 
 }  // namespace airlock::cluster

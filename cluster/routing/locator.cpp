@@ -80,7 +80,7 @@ Task<std::optional<Node::OwnerLocation>> Locator::look(std::string id, bool afre
 }
 
 Task<std::string> Locator::sandbox_here(std::string id) const {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   if (id.starts_with(id_prefix::sandbox)) {
     co_return (co_await services.read<Sandbox>(id)).phase != SandboxPhase::absent ? id : "";
   }

@@ -1,6 +1,6 @@
 #include "cluster/routing/placement.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
+#include "events/sandbox_status.hpp"
 #include "images/stock/stock_templates.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/fleet_requests.hpp"
@@ -26,7 +26,7 @@ std::string template_mark(const std::string& tenant, const std::string& referenc
 }  // namespace
 
 Task<Offer> Placement::own_offer(bool is_draining) const {
-  const Services& services = context_.services;
+  const NodeServices& services = context_.services;
   const HostUsage host = co_await context_.core.fleet().of_host();
   Offer offer{.platform = services.vmm.platform(), .is_draining = is_draining};
   if (host.load.machines < host.limits.machines && host.waiting == 0 &&
@@ -37,7 +37,7 @@ Task<Offer> Placement::own_offer(bool is_draining) const {
   }
 
   std::set<std::string> marks;
-  for (const auto& [tenant, settings] : services.tenants.all()) {
+  for (const auto& [tenant, settings] : context_.core.tenants().all()) {
     for (const Release& release : services.templates.releases(tenant)) {
       if (release.snapshots.empty() || marks.size() == offered_templates_max) continue;
       marks.insert(template_mark(tenant, release.name));

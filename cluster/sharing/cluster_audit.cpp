@@ -1,5 +1,7 @@
 #include "cluster/sharing/cluster_audit.hpp"
 
+#include "service/node_services.hpp"
+
 namespace airlock::cluster {
 namespace {
 
@@ -103,7 +105,7 @@ Task<Json> ClusterAudit::read_on(HistoryRequests::Pieces pieces) {
   const Instant now = core_.runtime().clock.now();
   std::erase_if(readings_,
                 [&](const auto& entry) { return entry.second.used_at + audit_timeout < now; });
-  const std::string id = core_.services().new_id("");
+  const std::string id = core_.node_services().new_id("");
   readings_[id] = {std::move(pieces), now};
   co_return Json{{"lines", lines},
                  {"rest", {{"node", neighbours_.node().name()}, {"reading", id}}}};

@@ -3,11 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include "cluster/sharing/shared_value.hpp"
+#include "events/log/json_file.hpp"
+#include "service/templates/template_store.hpp"
 
 namespace airlock::cluster {
 namespace {
 
-constexpr std::string_view template_keys = "templates/";
 constexpr std::chrono::seconds shared_tidying_interval{30};
 
 // etcd takes 1.5 MiB. The rest is left for the builds that are under way to end.
@@ -31,45 +32,41 @@ bool is_published(const ReleaseRecord& release, const TemplateRecord& before,
          builds_of_it(after) > builds_of_it(before);
 }
 
-std::string etcd_key_of(const TemplateKey& key) {
-  return std::string(template_keys) + key.tenant + '/' + key.name;
-}
-
-TemplateKey template_key_in(const std::string& key) {
-  const std::size_t slash = key.rfind('/');
-  return {key.substr(template_keys.size(), slash - template_keys.size()), key.substr(slash + 1)};
-}
-
 }  // namespace
 
 ClusterCatalog::ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours,
-                               TemplateCatalog& catalog)
-    : runtime_(around.core.runtime()),
-      coordinator_(around.coordinator),
+                               Replica& replica, TemplateCatalog& catalog)
+    : EtcdTable(around.core.node_services().shared.templates.entities(), around.coordinator,
+                replica, prefix),
+      services_(around.core.node_services()),
+      etcd_(around.coordinator),
       neighbours_(neighbours),
+      records_(replica),
       catalog_(catalog),
       files_(around, neighbours, catalog),
-      replica_(runtime_, around.coordinator, neighbours, std::string(template_keys),
-               [this](const Entry& entry) { apply(entry); }),
-      edited_(runtime_.io) {
+      edited_(services_.runtime.io) {
   catalog.share_through(*this);
 }
 
-void ClusterCatalog::apply(const Entry& entry) {
-  const TemplateKey key = template_key_in(entry.key);
-  if (entry.is_removed) {
-    shared_.erase(key);
-  } else {
-    auto shared = from_shared_value<SharedTemplate>(entry);
-    require_known_version("template record", shared.record.version, TemplateRecord().version);
-    shared_[key] = std::move(shared);
-  }
-  if (is_mirroring_) catalog_.mirror(key, shared_record(key));
+void ClusterCatalog::apply_with_files(const Entry& entry) {
+  if (entry.is_removed) uploaded_.erase(entry.key);
+  apply(entry);
+}
+
+TemplateRecord ClusterCatalog::decode(const Entry& entry) {
+  auto shared = from_shared_value<SharedTemplate>(entry);
+  require_known_version("template record", shared.record.version, TemplateRecord().version);
+  uploaded_[entry.key] = std::move(shared.shelved);
+  return std::move(shared.record);
 }
 
 Task<void> ClusterCatalog::require_bringable() const {
   for (const auto& [key, record] : std::map(catalog_.records())) {
-    const std::optional<Entry> entry = co_await coordinator_.get(etcd_key_of(key));
+    if (co_await was_deleted(record)) continue;
+    const std::optional<Entry> entry = co_await etcd_.get(key_of(record));
+    for (const ReleaseRecord& release : record.releases) {
+      if (release.is_damaged && !entry) throw damaged_file(catalog_.details_of(release.id));
+    }
     if (!entry || from_shared_value<SharedTemplate>(*entry).record.created_at == record.created_at)
       continue;
     throw Failure(Errc::failed_precondition,
@@ -90,7 +87,7 @@ Task<std::set<std::string>> ClusterCatalog::releases_with_layers(TemplateRecord 
 
 Task<void> ClusterCatalog::claim_builds(TemplateRecord& record) const {
   const std::string node = neighbours_.node().name();
-  co_await blocking(runtime_.pool, [&] {
+  co_await services_.on_pool([&] {
     for (BuildRecord& build : record.builds) {
       if (build.node.empty() || !build.ended() || exists(catalog_.log_of(build.id)))
         build.node = node;
@@ -98,24 +95,32 @@ Task<void> ClusterCatalog::claim_builds(TemplateRecord& record) const {
   });
 }
 
-Task<void> ClusterCatalog::bring_along() {
-  std::map<TemplateKey, TemplateRecord> own = catalog_.records();
-  for (auto& [key, record] : own) {
+Task<void> ClusterCatalog::bring_along_with_files() {
+  std::map<TemplateKey, TemplateRecord> all = catalog_.records();
+  for (auto& [key, own] : all) {
+    if (co_await was_deleted(own)) continue;
     spdlog::info("bringing the template {} of the tenant {} into the cluster", key.name,
                  key.tenant);
-    co_await claim_builds(record);
+    co_await claim_builds(own);
+
     // A node that was down during a build may have brought the template already.
-    const auto keep_newer = [&record](std::optional<TemplateRecord>& stored) {
-      if (!stored || last_built(record) > last_built(*stored)) stored = record;
+    const auto keep_newer = [this, &record = own] {
+      const TemplateRecord theirs = stored(record);
+      const bool is_newer =
+          !theirs.exists() || (last_built(record) > last_built(theirs) &&
+                               std::ranges::none_of(record.releases, &ReleaseRecord::is_damaged));
+      const TemplateRecord& kept = is_newer ? record : theirs;
+      return EntityUpdate<TemplateRecord>{kept, changes_between(theirs, kept, {})};
     };
-    const std::set<std::string> whole = co_await releases_with_layers(record);
+    const std::set<std::string> whole = co_await releases_with_layers(own);
     const auto is_whole = [&whole](const ReleaseRecord& release, const TemplateRecord& /*edited*/) {
       return whole.contains(release.id);
     };
-    co_await edit_and_shelve(key, keep_newer, is_whole);
-    const TemplateRecord brought = shared_record(key).value_or(TemplateRecord{});
+    co_await upload_and_store(keep_newer, is_whole);
+
+    const TemplateRecord brought = stored(own);
     for (const ReleaseRecord& release : brought.releases) {
-      if (is_shelved(key, release.id)) continue;
+      if (uploaded_of(brought).contains(release.id)) continue;
       spdlog::warn(
           "{}@{} of the tenant {} lacks layers; unless another node brings them, build it again",
           key.name, release.digest, key.tenant);
@@ -123,52 +128,33 @@ Task<void> ClusterCatalog::bring_along() {
   }
 }
 
-Task<void> ClusterCatalog::load() {
-  co_await replica_.catch_up();
-  is_mirroring_ = true;
-  std::set<TemplateKey> keys;
-  for (const auto& [key, record] : catalog_.records()) keys.insert(key);
-  for (const auto& [key, shared] : shared_) keys.insert(key);
-  for (const TemplateKey& key : keys) catalog_.mirror(key, shared_record(key));
+std::map<std::string, UploadedRelease> ClusterCatalog::uploaded_of(
+    const TemplateRecord& record) const {
+  const auto found = uploaded_.find(key_of(record));
+  return found == uploaded_.end() ? std::map<std::string, UploadedRelease>() : found->second;
 }
 
-void ClusterCatalog::follow() {
-  replica_.follow();
-  spawn(runtime_.io, keep_tidy());
-}
-
-std::optional<TemplateRecord> ClusterCatalog::shared_record(const TemplateKey& key) const {
-  const auto found = shared_.find(key);
-  return found == shared_.end() ? std::nullopt : std::optional(found->second.record);
-}
-
-bool ClusterCatalog::is_shelved(const TemplateKey& key, const std::string& release) const {
-  return shared_.contains(key) && shared_.at(key).shelved.contains(release);
-}
-
-Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
+Step ClusterCatalog::storing(const EntityUpdate<TemplateRecord>& update,
                              const Uploads& uploads) const {
-  Step step{{replica_.guard_of(etcd_key_of(key))}};
-  SharedTemplate shared{record.value_or(TemplateRecord{})};
-  std::map<std::string, UploadedRelease> unused;
-  if (shared_.contains(key)) unused = shared_.at(key).shelved;
+  if (update.changes.empty() && uploads.empty()) return {};
+  Step step;
+  SharedTemplate shared{update.after};
+  std::map<std::string, UploadedRelease> unused = uploaded_of(update.after);
   for (const ReleaseRecord& release : shared.record.releases) {
     if (shared.shelved.insert(unused.extract(release.id)).inserted) continue;
     if (!uploads.contains(release.id)) continue;
     const ReleaseFiles::Upload& upload = uploads.at(release.id);
-    shared.shelved[release.id] = upload.shelved;
+    shared.shelved[release.id] = upload.uploaded;
     step.guards.push_back(upload.loose);
     step.changes.push_back({upload.loose.key});
   }
-  const bool is_as_before =
-      shared_.contains(key) ? record && Json(shared) == Json(shared_.at(key)) : !record;
-  if (is_as_before) return {};
-  const std::string value = to_shared_value(shared);
+
+  std::string value = to_shared_value(shared);
   if (!uploads.empty() && value.size() > shared_template_bytes_max) {
     throw Failure(Errc::conflict,
-                  "'" + key.name + "' has too many releases for a cluster; delete some");
+                  "'" + update.after.name + "' has too many releases for a cluster; delete some");
   }
-  step.changes.push_back({etcd_key_of(key), record ? std::optional(value) : std::nullopt});
+  add_to(step, update, std::move(value));
 
   std::vector<std::string> holders;
   holders.reserve(unused.size());
@@ -177,42 +163,40 @@ Step ClusterCatalog::storing(const TemplateKey& key, const std::optional<Templat
   return step;
 }
 
-Task<void> ClusterCatalog::edit(TemplateKey key, Edit edit) {
-  const auto is_built_here = [this, &key](const ReleaseRecord& release,
-                                          const TemplateRecord& edited) {
-    return is_published(release, shared_record(key).value_or(TemplateRecord{}), edited);
-  };
-  co_await edit_and_shelve(key, std::move(edit), is_built_here);
+Task<void> ClusterCatalog::put(Draft draft) {
+  return upload_and_store(std::move(draft),
+                          [this](const ReleaseRecord& release, const TemplateRecord& edited) {
+                            return is_published(release, stored(edited), edited);
+                          });
 }
 
-Task<void> ClusterCatalog::edit_and_shelve(TemplateKey key, Edit edit,
-                                           ReleaseFilter has_layers_here) {
+Task<void> ClusterCatalog::upload_and_store(Draft draft, ReleaseFilter has_layers_here) {
   const ScopeExit tidy_after([this] {
     may_have_loose_files_ = true;
     edited_.notify();
   });
   Uploads uploads;
-  std::vector<ReleaseRecord> unshelved;
-  const auto draft = [&] {
-    std::optional<TemplateRecord> record = shared_record(key);
-    edit(record);
-    if (record) unshelved = record->releases;
-    std::erase_if(unshelved, [&](const ReleaseRecord& release) {
-      return is_shelved(key, release.id) || uploads.contains(release.id) ||
-             !has_layers_here(release, *record);
+  std::vector<ReleaseRecord> to_upload;
+  const auto step = [&] {
+    const EntityUpdate<TemplateRecord> update = draft();
+    const std::map<std::string, UploadedRelease> uploaded = uploaded_of(update.after);
+    to_upload = update.after.releases;
+    std::erase_if(to_upload, [&](const ReleaseRecord& release) {
+      return uploaded.contains(release.id) || uploads.contains(release.id) ||
+             !has_layers_here(release, update.after);
     });
-    return unshelved.empty() ? storing(key, record, uploads) : Step{};
+    return to_upload.empty() ? storing(update, uploads) : Step{};
   };
-  for (co_await replica_.change(draft); !unshelved.empty(); co_await replica_.change(draft)) {
-    for (const ReleaseRecord& release : std::exchange(unshelved, {})) {
+  for (co_await records_.change(step); !to_upload.empty(); co_await records_.change(step)) {
+    for (const ReleaseRecord& release : std::exchange(to_upload, {})) {
       uploads.emplace(release.id, co_await files_.upload(release.image.all_layers()));
     }
   }
 }
 
 StoredFile ClusterCatalog::stored_file_of(const Layer& layer) const {
-  for (const auto& [key, shared] : shared_) {
-    for (const auto& [id, release] : shared.shelved) {
+  for (const auto& [key, releases] : uploaded_) {
+    for (const auto& [id, release] : releases) {
       const auto found = std::ranges::find(release.files, layer.digest, &StoredFile::name);
       if (found != release.files.end()) return *found;
     }
@@ -238,7 +222,7 @@ Task<void> ClusterCatalog::fail_abandoned_builds() {
   }
   for (const auto& [key, node] : builders) {
     if (co_await neighbours_.is_member(node)) continue;
-    co_await catalog_.change(key, [&node](TemplateRecord& record) {
+    co_await services_.shared.templates.change({}, key, [&node](TemplateRecord& record) {
       for (BuildRecord& build : record.builds) {
         if (!build.ended() && build.node == node)
           build.fail("the node " + node + " was lost during the build; start it again");
@@ -249,14 +233,14 @@ Task<void> ClusterCatalog::fail_abandoned_builds() {
 
 Task<void> ClusterCatalog::keep_tidy() {
   for (;;) {
-    co_await runtime_.clock.finishes_within(
+    co_await services_.runtime.clock.finishes_within(
         shared_tidying_interval, edited_.until([this] { return may_have_loose_files_; }));
     may_have_loose_files_ = false;
     const std::optional<Error> error =
         co_await error_from(together(files_.sweep(), fail_abandoned_builds()));
     if (!error) continue;
     spdlog::warn("cannot tidy the cluster's templates: {}", error->message);
-    co_await runtime_.clock.sleep(retry_delay);
+    co_await services_.runtime.clock.sleep(retry_delay);
   }
 }
 

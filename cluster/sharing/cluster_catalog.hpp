@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/sharing/etcd_table.hpp"
 #include "cluster/sharing/release_files.hpp"
-#include "cluster/sharing/replica.hpp"
 
 namespace airlock::cluster {
 
@@ -12,50 +12,54 @@ struct SharedTemplate {
 };
 BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
 
-/// Templates in etcd: `templates/<tenant>/<name>` has the record, and where its layers are in S3.
-class ClusterCatalog final : public SharedCatalog {
+/// The table of templates, which also moves their layers to S3 and back. A template's key has its
+/// record, and where its layers are.
+class ClusterCatalog final : public EtcdTable<TemplateRecord>, public SharedCatalog {
  public:
-  ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours,
+  static constexpr const char* prefix = "templates/";
+
+  ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours, Replica& replica,
                  TemplateCatalog& catalog);
 
   /// Throws if one of this host's templates would be lost in the cluster.
   Task<void> require_bringable() const;
-  /// Adds this host's templates. It can be repeated.
-  Task<void> bring_along();
-  /// From now on this host's records are copies of the cluster's.
-  Task<void> load();
-  void follow();
 
-  Task<void> edit(TemplateKey key, Edit edit) override;
+  /// These do as apply() and bring_along().
+  void apply_with_files(const Entry& entry);
+  Task<void> bring_along_with_files();
+
+  /// Removes loose files, and fails the builds of nodes that have been given up.
+  Task<void> keep_tidy();
+
+  /// First uploads the layers of any release that the draft adds.
+  Task<void> put(Draft draft) override;
   Task<void> fetch(LayerStack layers) override;
-  Task<void> catch_up() override { return replica_.glance(); }
+  Task<void> catch_up() override { return EtcdTable::catch_up(); }
 
  private:
   using Uploads = std::map<std::string, ReleaseFiles::Upload>;  ///< By the ids of their releases.
   using ReleaseFilter = std::function<bool(const ReleaseRecord&, const TemplateRecord& edited)>;
 
-  void apply(const Entry& entry);
-  [[nodiscard]] std::optional<TemplateRecord> shared_record(const TemplateKey& key) const;
-  [[nodiscard]] bool is_shelved(const TemplateKey& key, const std::string& release) const;
-  [[nodiscard]] Step storing(const TemplateKey& key, const std::optional<TemplateRecord>& record,
+  TemplateRecord decode(const Entry& entry) override;
+  [[nodiscard]] std::map<std::string, UploadedRelease> uploaded_of(
+      const TemplateRecord& record) const;
+  [[nodiscard]] Step storing(const EntityUpdate<TemplateRecord>& update,
                              const Uploads& uploads) const;
   [[nodiscard]] StoredFile stored_file_of(const Layer& layer) const;
   Task<std::set<std::string>> releases_with_layers(TemplateRecord record) const;
-  /// Those that this node has the log of, or has to fail.
-  Task<void> claim_builds(TemplateRecord& record) const;
-  Task<void> edit_and_shelve(TemplateKey key, Edit edit, ReleaseFilter has_layers_here);
-  Task<void> fail_abandoned_builds();
-  Task<void> keep_tidy();
 
-  Runtime runtime_;
-  Coordinator& coordinator_;
+  /// Names this node in the builds that it has the log of, or has to fail.
+  Task<void> claim_builds(TemplateRecord& record) const;
+  Task<void> upload_and_store(Draft draft, ReleaseFilter has_layers_here);
+  Task<void> fail_abandoned_builds();
+
+  const NodeServices& services_;
+  Coordinator& etcd_;
   const Neighbours& neighbours_;
+  Replica& records_;
   TemplateCatalog& catalog_;
   ReleaseFiles files_;
-  Replica replica_;
-  std::map<TemplateKey, SharedTemplate> shared_;
-  /// Until then the host's records stay as they were, since bringing them along can be cut short.
-  bool is_mirroring_ = false;
+  std::map<std::string, std::map<std::string, UploadedRelease>> uploaded_;  ///< By key and release.
   Condition edited_;
   bool may_have_loose_files_ = true;
 };

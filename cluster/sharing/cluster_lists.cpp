@@ -3,6 +3,7 @@
 #include "base/crypto.hpp"
 #include "cluster/records.hpp"
 #include "cluster/sharing/merged_page.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -43,7 +44,7 @@ ClusterLists::ClusterLists(const NodeSurroundings& around, const Neighbours& nei
     : clock_(around.core.runtime().clock),
       coordinator_(around.coordinator),
       neighbours_(neighbours),
-      own_(around.core.services()) {
+      own_(around.core.node_services()) {
   around.peers.serve(list_verb,
                      [this](const Json& asked) { return answer(asked.get<ListQuery>()); });
 }

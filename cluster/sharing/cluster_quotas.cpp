@@ -3,6 +3,7 @@
 #include "cluster/sharing/shared_value.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/fleet_requests.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -33,7 +34,7 @@ ClusterQuotas::Account& ClusterQuotas::account_of(const std::string& tenant) {
 
 LimitedUse ClusterQuotas::own_use(const std::string& tenant) {
   const TenantLimits limits = core_.tenants().limits_of(tenant);
-  LimitedUse use{core_.services().sandbox_counts.places_of(tenant),
+  LimitedUse use{core_.node_services().places_of(tenant),
                  core_.fleet().of_tenant(tenant).load.memory_mib};
   add_use(use, account_of(tenant).unjudged, -1);
   return {limits.sandboxes ? use.sandboxes : 0, limits.memory_mib ? use.memory_mib : 0};
@@ -53,7 +54,7 @@ Task<Outcome> ClusterQuotas::report(std::string tenant, std::vector<Read> reads)
 
 Task<Json> ClusterQuotas::report_on_request(std::string tenant) {
   // Until then, this node has not counted what it has.
-  if (core_.services().recovered && account_of(tenant).reported != own_use(tenant))
+  if (core_.node_services().has_recovered() && account_of(tenant).reported != own_use(tenant))
     co_await report(tenant);
   co_return Json::object();
 }

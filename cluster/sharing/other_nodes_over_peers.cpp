@@ -1,5 +1,6 @@
 #include "cluster/sharing/other_nodes_over_peers.hpp"
 
+#include "cluster/membership/format.hpp"
 #include "service/host/pool_requests.hpp"
 
 namespace airlock::cluster {
@@ -52,7 +53,7 @@ Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
         co_await neighbours_.peers().call(member, usage_verb, asked, Neighbours::full_timeout);
     for (auto& [tenant, sum] : usage) {
       const Json& part = answer.at(tenant);
-      for (const auto& [phase, count] : part.at("sandboxes").get<SandboxCounts::Counts>())
+      for (const auto& [phase, count] : part.at("sandboxes").get<PhaseCounts>())
         sum.sandboxes[phase] += count;
       sum.load.machines += part.at("machines").get<int>();
       sum.load.memory_mib += part.at("memory_mib").get<std::int64_t>();
@@ -82,27 +83,16 @@ Task<void> OtherNodesOverPeers::remove_snapshot(Caller caller, Snapshot snapshot
 }
 
 Task<Json> OtherNodesOverPeers::answer_pools(Json asked) const {
-  try {
-    if (asked.contains("release")) {
-      core_.pools().require_release_unused(asked.at("release"));
-    } else {
-      core_.pools().require_template_unused(asked.at("tenant"), asked.at("name"));
-    }
-  } catch (const Failure& failure) {
-    throw Failure(failure.code(),
-                  "on the node " + neighbours_.node().name() + ", " + failure.what());
+  if (asked.contains("release")) {
+    core_.pools().require_release_unused(asked.at("release"));
+  } else {
+    core_.pools().require_template_unused({asked.at("tenant"), asked.at("name")});
   }
   co_return Json::object();
 }
 
-// A node that is down drops the pools of a deleted template when it starts.
-Task<void> OtherNodesOverPeers::require_template_unused(TemplateKey key) {
-  return neighbours_.tell(neighbours_.all(), pools_verb,
-                          {{"tenant", key.tenant}, {"name", key.name}});
-}
-
-Task<void> OtherNodesOverPeers::require_release_unused(std::string release) {
-  return neighbours_.tell(neighbours_.all(), pools_verb, {{"release", release}});
+bool OtherNodesOverPeers::has_old_nodes() const {
+  return neighbours_.node().format() < cluster_format::rotated_tokens;
 }
 
 }  // namespace airlock::cluster

@@ -37,11 +37,11 @@ class OtherNodesOverPeers final : public OtherNodes {
   Task<void> add_usage(UsageByTenant& usage) override;
   Task<Snapshot> snapshot(Caller caller, std::string id) override;
   Task<void> remove_snapshot(Caller caller, Snapshot snapshot) override;
-  Task<void> require_template_unused(TemplateKey key) override;
-  Task<void> require_release_unused(std::string release) override;
+  [[nodiscard]] bool has_old_nodes() const override;
 
  private:
   Task<Json> answer_usage(Json asked) const;
+  /// Only nodes of 0.1.0 ask, since they do not see the pools in etcd.
   Task<Json> answer_pools(Json asked) const;
   /// Returns it, as it was.
   Task<Json> reach_snapshot(Json asked) const;

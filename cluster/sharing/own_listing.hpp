@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
 #include "cluster/sharing/shared_value.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 
@@ -39,7 +39,7 @@ class OwnListing {
  public:
   using Accepts = std::function<bool(const Sandbox&)>;
 
-  explicit OwnListing(const Services& services) : services_(services) {}
+  explicit OwnListing(const NodeServices& services) : services_(services) {}
 
   void note_departure(const Sandbox& sandbox, Revision revision);
   Task<ListPart> part(ListQuery query, Accepts accepts = {}) const;
@@ -54,7 +54,7 @@ class OwnListing {
   [[nodiscard]] ListPart read_log(const ListQuery& query, const Accepts& accepts) const;
   void add_departed(const ListQuery& query, ListPart& part) const;
 
-  const Services& services_;
+  const NodeServices& services_;
   std::map<std::string, Departure> departures_;  ///< By id.
 };
 

@@ -1,6 +1,7 @@
 #include "cluster/sharing/release_files.hpp"
 
 #include "cluster/sharing/shared_value.hpp"
+#include "service/node_services.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock::cluster {
@@ -20,7 +21,7 @@ constexpr std::string_view layers_id_prefix = "layers_";
 
 ReleaseFiles::ReleaseFiles(const NodeSurroundings& around, const Neighbours& neighbours,
                            TemplateCatalog& catalog)
-    : services_(around.core.services()),
+    : services_(around.core.node_services()),
       coordinator_(around.coordinator),
       folder_store_(around.folder_store),
       neighbours_(neighbours),
@@ -36,7 +37,7 @@ Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
   const std::string holder = services_.new_id(layers_id_prefix);
   const Change loose = letting_go_of({holder});
   uploading_.insert(loose.key);
-  Upload upload{.shelved = {holder},
+  Upload upload{.uploaded = {holder},
                 .in_use = ScopeExit([this, key = loose.key] { uploading_.erase(key); })};
   upload.loose = {loose.key, (co_await coordinator_.take({.changes = {loose}})).revision};
 
@@ -50,9 +51,9 @@ Task<ReleaseFiles::Upload> ReleaseFiles::upload(LayerStack layers) {
       }
     });
     const auto never_changes = []() -> Task<bool> { co_return true; };
-    upload.shelved.files = (co_await folder_store_.put({holder, upload.loose}, scratch,
-                                                       ImageLayout::as_stored, never_changes))
-                               .value();
+    upload.uploaded.files = (co_await folder_store_.put({holder, upload.loose}, scratch,
+                                                        ImageLayout::as_stored, never_changes))
+                                .value();
   };
   co_await finally(put(), services_.on_pool([&] { remove_path(scratch); }));
   co_return upload;

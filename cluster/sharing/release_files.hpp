@@ -3,6 +3,7 @@
 #include "base/keyed_mutex.hpp"
 #include "cluster/sharing/neighbours.hpp"
 #include "images/catalog/template_catalog.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock::cluster {
 
@@ -20,7 +21,7 @@ BOOST_DESCRIBE_STRUCT(UploadedRelease, (), (holder, files))
 class ReleaseFiles {
  public:
   struct Upload {
-    UploadedRelease shelved;
+    UploadedRelease uploaded;
     Guard loose;  ///< The step that publishes the release must have this guard, and remove its key.
     ScopeExit in_use;
   };
@@ -42,7 +43,7 @@ class ReleaseFiles {
   Task<void> fetch_into(Path scratch, Layer layer, StoredFile file) const;
   Task<void> remove_loose(Entry entry, std::vector<std::string> holders);
 
-  const Services& services_;
+  const NodeServices& services_;
   Coordinator& coordinator_;
   FolderStore& folder_store_;
   const Neighbours& neighbours_;

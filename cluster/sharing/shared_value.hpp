@@ -2,7 +2,8 @@
 
 #include "cluster/clients/coordinator.hpp"
 
-/// How tenants, tokens, templates and use are written in etcd: as JSON objects with a version.
+/// How tenants, tokens, templates, pools and use are written in etcd: as JSON objects with a
+/// version.
 namespace airlock::cluster {
 
 inline constexpr int shared_value_version = 1;

@@ -1,50 +1,126 @@
 #include "cluster/sharing/sharing.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "cluster/membership/identity.hpp"
-#include "cluster/sharing/cluster_access.hpp"
 #include "cluster/sharing/cluster_catalog.hpp"
+#include "cluster/sharing/cluster_quotas.hpp"
 #include "cluster/sharing/other_nodes_over_peers.hpp"
+#include "service/access/access_records.hpp"
+#include "service/host/pool_store.hpp"
 
 namespace airlock::cluster {
+namespace {
+
+/// A new limit holds only once the nodes have reported what the tenant uses.
+class EtcdTenants final : public EtcdTable<Tenant> {
+ public:
+  EtcdTenants(EntityTable<Tenant>& table, Coordinator& coordinator, Replica& replica,
+              ClusterQuotas& quotas)
+      : EtcdTable(table, coordinator, replica, "access/tenants/"), quotas_(quotas) {}
+
+  Task<void> put(Draft draft) override {
+    EntityUpdate<Tenant> update;
+    co_await EtcdTable::put([&] { return update = draft(); });
+    co_await quotas_.note_new_limits(update.after);
+  }
+
+ private:
+  ClusterQuotas& quotas_;
+};
+
+}  // namespace
 
 struct Sharing::Parts {
   Parts(const NodeSurroundings& around, Node& node, TemplateCatalog& catalog)
-      : services(around.core.services()),
+      : services(around.core.node_services()),
         neighbours(node, around.peers),
         quotas(around, neighbours),
-        access(around, neighbours, quotas),
-        templates(around, neighbours, catalog),
+        replica(services.runtime, around.coordinator, neighbours, "access/",
+                [this](const Entry& entry) {
+                  tenants.apply(entry);
+                  tokens.apply(entry);
+                  pools.apply(entry);
+                }),
+        template_replica(services.runtime, around.coordinator, neighbours, ClusterCatalog::prefix,
+                         [this](const Entry& entry) { templates.apply_with_files(entry); }),
+        tenants(access.tenant_entities(), around.coordinator, replica, quotas),
+        tokens(access.token_entities(), around.coordinator, replica, "access/tokens/"),
+        pools(services.shared.pools.entities(), around.coordinator, replica, "access/pools/"),
+        templates(around, neighbours, template_replica, catalog),
         other_nodes(around, neighbours) {
-    services.quotas = &quotas;
-    services.other_nodes = &other_nodes;
+    services.attach(&quotas, &other_nodes);
   }
 
   Task<bool> is_newcomer() const {
     co_return !co_await services.on_pool([&] { return exists(mark); });
   }
 
+  [[nodiscard]] std::vector<Tenant> own_tenants() const {
+    std::vector<Tenant> own;
+    for (const auto& [name, tenant] : access.tenants()) {
+      // Every host has the default one, and a new host's must not keep out that of an old one.
+      if (name != default_tenant || Json(tenant.limits) != Json(TenantLimits{}))
+        own.push_back(tenant);
+    }
+    return own;
+  }
+
+  [[nodiscard]] std::vector<ApiToken> own_tokens() const {
+    std::vector<ApiToken> own;
+    for (const auto& [id, token] : access.tokens().all()) {
+      if (id != given_token_id && (id != original_token_id || token.revoked_at))
+        own.push_back(token);
+    }
+    return own;
+  }
+
   Task<void> load() {
-    co_await services.access.recover();
+    co_await services.shared.recover();
     if (co_await is_newcomer()) {
-      co_await templates.bring_along();
-      co_await access.bring_along();
+      co_await templates.bring_along_with_files();
+      co_await tenants.bring_along(own_tenants());
+      co_await tokens.bring_along(own_tokens());
       co_await services.on_pool([&] {
         make_folder(mark.parent_path());
         replace_file(mark, "");
       });
     }
-    co_await access.load();
-    co_await templates.load();
+    // At every start, since a node of 0.1.0 has the mark and still has pools of its own.
+    co_await pools.bring_along(services.shared.pools.all());
+    co_await template_replica.catch_up();
+    co_await tenants.start_mirroring();
+    co_await tokens.start_mirroring();
+    co_await templates.start_mirroring();
+    co_await pools.start_mirroring();
   }
 
-  Services& services;
-  /// With it, the node's files are copies, and what etcd lacks has been deleted.
+  void renew_trust() {
+    access.tokens().set_outdated(false);
+    end_of_trust =
+        services.runtime.clock.after(neighbours.node().settings().trust_tokens_for, [this] {
+          spdlog::error(
+              "this node may have missed revocations, and takes no token until it reaches etcd");
+          access.tokens().set_outdated(true);
+        });
+  }
+
+  NodeServices& services;
+  AccessRecords& access = services.shared.access;
+
+  /// Once it exists, a template that etcd lacks has been deleted.
   Path mark = services.data.cluster() / "brought-along";
+
   Neighbours neighbours;
   ClusterQuotas quotas;
-  ClusterAccess access;
+  Replica replica;
+  Replica template_replica;  ///< Nodes of 0.1.0 follow the two prefixes apart.
+  EtcdTenants tenants;
+  EtcdTable<ApiToken> tokens;
+  EtcdTable<PoolSetting> pools;
   ClusterCatalog templates;
   OtherNodesOverPeers other_nodes;
+  Alarm end_of_trust;
 };
 
 Sharing::Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatalog& catalog)
@@ -59,11 +135,18 @@ Task<void> Sharing::require_fit() {
 }
 
 Task<void> Sharing::start() {
-  const Runtime& runtime = parts_->services.runtime;
-  co_await once_available(runtime.clock, [this] { return parts_->load(); });
-  parts_->access.follow();
-  parts_->templates.follow();
-  spawn(runtime.io, parts_->quotas.keep_reporting());
+  Parts& parts = *parts_;
+  const Runtime& runtime = parts.services.runtime;
+  co_await once_available(runtime.clock, [&] { return parts.load(); });
+
+  parts.renew_trust();
+  // A check or two may fail before the trust ends.
+  const Duration trust = parts.neighbours.node().settings().trust_tokens_for;
+  parts.replica.follow(std::min(Replica::check_interval_usual, trust / 3),
+                       [&parts] { parts.renew_trust(); });
+  parts.template_replica.follow();
+  spawn(runtime.io, parts.templates.keep_tidy());
+  spawn(runtime.io, parts.quotas.keep_reporting());
 }
 
 }  // namespace airlock::cluster

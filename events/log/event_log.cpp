@@ -275,12 +275,6 @@ std::vector<Record> EventLog::records_of_stream(std::string_view stream) const {
   return read_index(log_key::stream(stream), 0, SIZE_MAX);
 }
 
-bool EventLog::surely_lacks_stream(std::string_view stream) const {
-  // Retention removes a stream's first event first, so one that is half removed counts as gone.
-  const auto first = store_.get_from_memory(log_key::stream(stream) + encode_ordinal(1));
-  return first && !*first;
-}
-
 std::vector<Record> EventLog::read_chain(std::string_view sandbox, std::uint64_t after_link,
                                          std::size_t limit) const {
   return read_index(log_key::chain(sandbox), after_link, limit);

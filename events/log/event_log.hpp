@@ -59,9 +59,6 @@ class EventLog {
 
   [[nodiscard]] std::vector<Record> records_of_stream(std::string_view stream) const;
 
-  /// Never waits, and so may say false of an entity's stream that has no events.
-  [[nodiscard]] bool surely_lacks_stream(std::string_view stream) const;
-
   /// All records of one sandbox, with those of its sessions and operations, in chain order.
   [[nodiscard]] std::vector<Record> read_chain(std::string_view sandbox,
                                                std::uint64_t after_link = 0,

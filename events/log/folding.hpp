@@ -4,12 +4,6 @@
 
 namespace airlock {
 
-template <class State>
-struct Folded {
-  State state;
-  std::uint64_t sequence = 0;  ///< That of the last event, or 0 if the stream has none.
-};
-
 /// Reads a few events at a time, so a long stream costs no more memory than a short one.
 template <class State>
 Folded<State> fold_stream(const EventLog& log, const std::string& id) {

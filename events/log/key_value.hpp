@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/ordinal.hpp"
 
 namespace airlock {
 
@@ -76,12 +77,5 @@ class Transaction final : public KeyLookup {
   const KeyLookup& base_;
   Changes changes_;
 };
-
-inline constexpr std::size_t ordinal_bytes = 8;
-
-/// A number as bytes that sort as it does.
-std::string encode_ordinal(std::uint64_t number);
-/// Reads the start of `bytes`.
-std::uint64_t decode_ordinal(std::string_view bytes);
 
 }  // namespace airlock

@@ -8,19 +8,6 @@
 
 namespace airlock {
 
-struct StoredChunk {
-  Chunk chunk;
-  std::uint64_t number = 0;  ///< From 1, across both channels.
-  std::uint64_t end_offset = 0;
-  Instant at;  ///< When the server got it.
-};
-
-struct OutputPage {
-  /// Set if the output up to this offset has been dropped; the chunks go on from there.
-  std::optional<std::uint64_t> skipped_to;
-  std::vector<StoredChunk> chunks;
-};
-
 /// Reads one command's output from any offset, while it is written or after. It holds no file
 /// between calls. One thread at a time may use it; calls wait for the disk.
 class OutputReader {

@@ -5,10 +5,9 @@
 #include <string>
 
 #include "base/files.hpp"
+#include "events/sandbox_spec.hpp"
 
 namespace airlock {
-
-using Environment = std::map<std::string, std::string>;
 
 /// Environment values, which the log must not hold because it never forgets. Each owner, a sandbox
 /// or one of its sessions, has a file; a snapshot counts as a sandbox. Any thread may call any

@@ -12,11 +12,9 @@ bool claims_to_be_from_node(const Request& request) {
 }  // namespace
 
 ClusterRouter::ClusterRouter(cluster::Node& node, HttpPeers& peers, Core& core,
-                             const Credentials& credentials, std::string domain,
-                             native::Api& native, Handler& local)
-    : dependencies_(
-          new RouterDependencies{node, peers, core, credentials, std::move(domain), local}) {
-  native.set_node(node);
+                             const Credentials& credentials, Api& local)
+    : dependencies_(new RouterDependencies{node, peers, core, credentials, local}) {
+  local.site().node = &node;
 }
 
 ClusterRouter::~ClusterRouter() = default;

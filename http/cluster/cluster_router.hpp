@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cluster/node.hpp"
+#include "http/api.hpp"
 #include "http/cluster/http_peers.hpp"
-#include "http/native/api.hpp"
 
 namespace airlock::http {
 
@@ -12,9 +12,9 @@ struct RouterDependencies;
 /// others on. It also receives what other nodes send. All of its arguments outlive it.
 class ClusterRouter final : public Handler {
  public:
-  /// Gives `native` the node, for the routes that are about the cluster.
+  /// Gives `local` the node, for the routes that are about the cluster.
   ClusterRouter(cluster::Node& node, HttpPeers& peers, Core& core, const Credentials& credentials,
-                std::string domain, native::Api& native, Handler& local);
+                Api& local);
   ~ClusterRouter() override;
 
   [[nodiscard]] BodyPlan plan_body(const Request& head) const override;

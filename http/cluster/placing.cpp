@@ -59,9 +59,14 @@ Task<RoutedRequest::PlacementRequest> RoutedRequest::read_placement_request() co
   const Json json = parse_untrusted_json(request_.body, request_values_max);
   const Field body(json);
   std::optional<std::string> key;
-  if (route_target_.dialect == RouteTarget::Dialect::e2b) {
-    const e2b::Call call{dependencies_.core,  dependencies_.credentials, request_, {}, caller,
-                         dependencies_.domain};
+  if (match_.dialect == Dialect::e2b) {
+    const e2b::Call call{{dependencies_.core,
+                          dependencies_.credentials,
+                          *match_.route,
+                          request_,
+                          {},
+                          caller,
+                          dependencies_.local.site()}};
     const std::string name = body["templateID"].text(SIZE_MAX);
     placement_request.template_name = e2b::TemplateName::parse(name).name;
     placement_request.memory_mib = e2b::read_machine_size(body).memory_mib;
@@ -139,16 +144,15 @@ Task<Relay::Delivery> RoutedRequest::create_on(std::optional<cluster::Member> ot
 Task<Response> RoutedRequest::build() {
   const cluster::Node& node = dependencies_.node;
   // The URL of an upload stands in for a token.
-  const bool is_upload =
-      route_target_.dialect == RouteTarget::Dialect::e2b && request_.method == "PUT";
+  const bool is_upload = match_.access == Access::anyone;
   if (!is_upload && !caller_) co_return co_await serve_here({});
   const std::string tenant = is_upload
                                  ? from_hex(request_.parameter("tenant").value_or("")).value_or("")
                                  : acting_tenant();
 
   std::optional<cluster::Member> builder;
-  if (const auto name = node_of_build(dependencies_.core, {tenant, route_target_.template_name},
-                                      route_target_.id)) {
+  if (const auto name =
+          node_of_build(dependencies_.core, {tenant, match_.parameters["name"]}, id_)) {
     const auto found = node.members().find(*name);
     if (found != node.members().end() && *name != node.name()) builder = found->second;
   } else {

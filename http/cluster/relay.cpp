@@ -4,8 +4,9 @@
 
 #include "base/crypto.hpp"
 #include "base/socket_stream.hpp"
-#include "http/e2b/api.hpp"
+#include "http/e2b/call.hpp"
 #include "http/ports/port_address.hpp"
+#include "http/transport/common_headers.hpp"
 #include "http/transport/event_stream.hpp"
 #include "http/transport/forwarding.hpp"
 #include "http/transport/syntax.hpp"
@@ -47,6 +48,13 @@ Response misdirected_response(const HttpPeers& peers, std::string reason) {
           .served = {.api = "gateway", .route = "misdirected"}};
 }
 
+Response router_refusal(Dialect dialect, const Error& error, const std::string& request_id) {
+  Response response =
+      with_common_headers(refusal_in(dialect, Failure(error), request_id), request_id);
+  response.served.api = "gateway";
+  return response;
+}
+
 Error turned_away_by(const std::string& node, const std::string& reason) {
   return {Errc::service_unavailable,
           fmt::format("node {} does not take this request: {}", node, reason),
@@ -61,7 +69,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
         link_(std::move(link)),
         answer_(*link_, relay.request_.method == "HEAD"),
         node_(std::move(node)),
-        route_target_(relay.route_target_),
+        dialect_(relay.match_.dialect),
+        is_for_port_(relay.match_.target == Match::Target::port),
         request_id_(relay.request_id_) {}
 
   /// Returns with the head of an answer, or with an invitation to send the body.
@@ -94,7 +103,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     if (!answer_.has_body()) {
       response.stream_bytes = length;
       release_link();
-    } else if (!is_for_port() && length && *length <= whole_body_bytes_max) {
+    } else if (!is_for_port_ && length && *length <= whole_body_bytes_max) {
       response.body = co_await answer_.read_whole_body(whole_body_bytes_max);
       release_link();
     } else {
@@ -124,15 +133,12 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     };
     const std::optional<Error> error =
         co_await error_from(either(upload(read_body, is_chunked, client), pass_answer()));
-    if (error && !has_begun) co_await client.send_last(route_target_.refusal(*error, request_id_));
+    if (error && !has_begun)
+      co_await client.send_last(router_refusal(dialect_, *error, request_id_));
     co_return is_reusable;
   }
 
  private:
-  [[nodiscard]] bool is_for_port() const {
-    return route_target_.audience == RouteTarget::Audience::port;
-  }
-
   void release_link() {
     if (!is_uploading_ && answer_.leaves_server_reusable()) links_.give_back(link_);
   }
@@ -162,8 +168,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     co_await client.write(head_text("HTTP/1.1 101 Switching Protocols", answer_.headers()) +
                           answer_.take_unparsed());
     // Only a guest's own protocol has a use for half a connection.
-    co_await (is_for_port() ? splice(client, *link_)
-                            : either(pump(*link_, client), pump(client, *link_)));
+    co_await (is_for_port_ ? splice(client, *link_)
+                           : either(pump(*link_, client), pump(client, *link_)));
     co_return false;
   }
 
@@ -171,7 +177,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   std::shared_ptr<PeerLink> link_;
   AnswerReader answer_;
   std::string node_;
-  RouteTarget route_target_;
+  Dialect dialect_;
+  bool is_for_port_;
   std::string request_id_;
   bool is_uploading_ = false;
 };
@@ -185,14 +192,13 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
     delivery.fate = Fate::lost;
     Task<void> asking = leg->ask(request_text(node.name, id));
     // A guest may never answer, so it has to learn that its client has given up.
-    const bool may_hang =
-        route_target_.audience == RouteTarget::Audience::port && !awaits_invitation_;
+    const bool may_hang = match_.target == Match::Target::port && !awaits_invitation_;
     if (may_hang) probe_when_quiet(request_.connection->socket());
     co_await (may_hang ? either(std::move(asking), watch_for_hang_up(request_.connection->socket()))
                        : std::move(asking));
     if (leg->is_misdirected(peers_.answer_mark())) {
       const Error error = turned_away_by(node.name, co_await leg->take_reason());
-      co_return Delivery{Fate::misdirected, route_target_.refusal(error, request_id_)};
+      co_return Delivery{Fate::misdirected, router_refusal(match_.dialect, error, request_id_)};
     }
     if (leg->is_invited()) {
       request_.allow_stalls();  // The other node holds the client to its own time limit.
@@ -205,11 +211,10 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
   } catch (const std::exception& exception) {
     if (error_of(exception).code == Errc::invalid_request) throw;  // The client has hung up.
     peers_.links().drop_idle(node.url);
-    delivery.response = route_target_.refusal(node_unavailable(node.name, exception), request_id_);
+    delivery.response =
+        router_refusal(match_.dialect, node_unavailable(node.name, exception), request_id_);
   }
-  using enum RouteTarget::Dialect;
-  if (route_target_.dialect != management && route_target_.dialect != data &&
-      delivery.response.status < 400) {
+  if (!is_native(match_.dialect) && delivery.response.status < 400) {
     delivery.response.idle_time = e2b::pooled_connection_time;
   }
   delivery.response.served = {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/cluster/http_peers.hpp"
-#include "http/cluster/route_target.hpp"
+#include "http/route_table.hpp"
 
 namespace airlock::http {
 
@@ -14,6 +14,9 @@ std::string end_passage(Request& request);
 
 /// Tells the node that has passed a request on that this is the wrong one. Nothing has been done.
 Response misdirected_response(const HttpPeers& peers, std::string reason);
+
+/// The answer to a request that this node could neither serve nor pass on.
+Response router_refusal(Dialect dialect, const Error& error, const std::string& request_id);
 
 /// What the client is told if no other node takes it either.
 Error turned_away_by(const std::string& node, const std::string& reason);
@@ -33,9 +36,8 @@ class Relay {
     Response response;  ///< A refusal unless it was answered. It does not refer to the relay.
   };
 
-  Relay(HttpPeers& peers, Request& request, const RouteTarget& route_target,
-        const std::string& request_id)
-      : peers_(peers), request_(request), route_target_(route_target), request_id_(request_id) {}
+  Relay(HttpPeers& peers, Request& request, const Match& match, const std::string& request_id)
+      : peers_(peers), request_(request), match_(match), request_id_(request_id) {}
 
   /// The node serves it only if it has `id`, unless that is empty.
   Task<Delivery> send_to(cluster::Member node, std::string id);
@@ -48,7 +50,7 @@ class Relay {
 
   HttpPeers& peers_;
   Request& request_;
-  const RouteTarget& route_target_;
+  const Match& match_;
   const std::string& request_id_;
   bool is_prepared_ = false;
   bool awaits_invitation_ = false;

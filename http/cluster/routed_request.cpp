@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "http/e2b/envd.hpp"
-#include "http/e2b/traffic.hpp"
 #include "http/ports/port_headers.hpp"
 #include "http/transport/common_headers.hpp"
 #include "http/transport/syntax.hpp"
@@ -18,7 +17,7 @@ constexpr Duration owner_retry_delay{50};
 Task<void> write_nothing() { co_return; }
 
 /// Cuts the stream between two writes, as a restart would. Its own last words would be false.
-/// The visit lets a short command end first, since not every client can resume.
+/// The guard lets a short command end first, since not every client can resume.
 Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
                                   std::function<Task<void>()> await_departure,
                                   [[maybe_unused]] cluster::Node::RequestGuard request_guard,
@@ -40,35 +39,41 @@ Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
 RoutedRequest::RoutedRequest(RouterDependencies& dependencies, Request request)
     : dependencies_(dependencies),
       request_(std::move(request)),
-      route_target_(route_target_of(request_, dependencies.domain)),
+      match_(match_request(request_, dependencies.local.site().domain)),
+      id_(match_.routing_id(request_)),
       request_id_(request_id_of(request_, dependencies.core.runtime().clock.now())) {
   // A guest gets the headers as they were sent.
-  if (route_target_.audience != RouteTarget::Audience::port)
-    request_.headers["x-request-id"] = request_id_;
+  if (match_.target != Match::Target::port) request_.headers["x-request-id"] = request_id_;
 }
 
 Task<Response> RoutedRequest::from_client() {
-  using enum RouteTarget::Kind;
-  if (route_target_.kind == service) co_return co_await serve_here({});
+  const Routing routing = match_.routing();
+  const bool is_route = match_.target == Match::Target::route;
+  const bool needs_no_token = match_.access == Access::anyone && routing != Routing::build;
+  if (is_route && (match_.route == nullptr || needs_no_token)) co_return co_await serve_here({});
+
   co_await identify_caller();
-  if (route_target_.audience == RouteTarget::Audience::api) {
+  if (is_route && match_.dialect != Dialect::data) {
     if (caller_ && !caller_->is_operator())
       co_await dependencies_.rates.count_request(caller_->tenant);
-    if (route_target_.kind == RouteTarget::Kind::build) co_return co_await RoutedRequest::build();
+    if (routing == Routing::build) co_return co_await build();
     if (!caller_) co_return co_await serve_here({});
   }
-  if (route_target_.kind == RouteTarget::Kind::create) co_return co_await RoutedRequest::create();
-  if (route_target_.kind == signed_url) {
-    route_target_.id = (co_await dependencies_.strangers.find_signer(request_)).value_or("");
-  }
-  co_return co_await (route_target_.id.empty() ? serve_here({}) : to_owner(route_target_.id));
+  if (routing == Routing::create) co_return co_await create();
+  if (match_.target == Match::Target::signed_url)
+    id_ = (co_await dependencies_.strangers.find_signer(request_)).value_or("");
+  co_return co_await (id_.empty() ? serve_here({}) : to_owner(id_));
+}
+
+bool RoutedRequest::is_for_envd() const {
+  return match_.target == Match::Target::envd || match_.target == Match::Target::signed_url;
 }
 
 Task<Response> RoutedRequest::from_node(std::string id) {
   co_await identify_caller();
   if (id.empty()) {
     const std::optional<std::string> obstacle = dependencies_.node.obstacle();
-    if (obstacle && route_target_.kind == RouteTarget::Kind::create)
+    if (obstacle && match_.routing() == Routing::create)
       co_return misdirected_response(dependencies_.peers, *obstacle);
     co_return co_await serve_here({});
   }
@@ -79,12 +84,7 @@ Task<Response> RoutedRequest::from_node(std::string id) {
 }
 
 Task<void> RoutedRequest::identify_caller() {
-  const bool is_for_port = route_target_.audience == RouteTarget::Audience::port;
-  const std::optional<std::string_view> named =
-      request_.header(is_for_port ? token_header : "x-api-key");
-  const bool heeds_name =
-      named && (is_for_port || route_target_.dialect == RouteTarget::Dialect::e2b);
-  const std::string token = heeds_name ? std::string(*named) : bearer_token(request_);
+  const std::string token = match_.api_token(request_);
   if (secret_in(token).empty()) co_return;
   const Credentials& credentials = dependencies_.credentials;
   caller_ = credentials.caller_with(token);
@@ -100,14 +100,14 @@ std::string RoutedRequest::acting_tenant() const {
 
 bool RoutedRequest::is_vouched_for(const std::string& id) const {
   const Credentials& credentials = dependencies_.credentials;
-  if (route_target_.audience == RouteTarget::Audience::envd) {
+  if (is_for_envd()) {
     // Only its signature can have led to a signed URL's sandbox.
-    return route_target_.kind == RouteTarget::Kind::signed_url ||
+    return match_.target == Match::Target::signed_url ||
            credentials.source_of(Handle::access, id,
                                  request_.header("x-access-token").value_or("")) != nullptr;
   }
   if (caller_) return true;
-  if (const auto shown = request_.header(e2b::traffic_token_header)) {
+  if (const auto shown = request_.header(traffic_token_header)) {
     return credentials.source_of(Handle::traffic, id, *shown) != nullptr;
   }
   std::string token(request_.header(token_header).value_or(""));
@@ -120,7 +120,7 @@ Task<RoutedRequest::OwnerLocation> RoutedRequest::settle(std::string id, bool af
   cluster::Node& node = dependencies_.node;
   OwnerLocation location = co_await (
       is_vouched_for(id) ? node.locate(id, afresh) : dependencies_.strangers.locate(id, afresh));
-  if (route_target_.kind != RouteTarget::Kind::wake || location.sandbox.empty() || !caller_ ||
+  if (match_.routing() != Routing::wake || location.sandbox.empty() || !caller_ ||
       caller_->role < Role::member ||
       (co_await dependencies_.core.guests().find(location.sandbox)).tenant != acting_tenant()) {
     co_return location;
@@ -161,15 +161,15 @@ Task<Relay::Delivery> RoutedRequest::send_to(cluster::Member node, std::string i
 
 Task<Response> RoutedRequest::serve_here(OwnerLocation location) {
   // A create that is refused may go on to another node.
-  Request request = route_target_.kind == RouteTarget::Kind::create ? request_ : Request();
-  if (location.sandbox.empty() || route_target_.kind == RouteTarget::Kind::move) location = {};
+  Request request = match_.routing() == Routing::create ? request_ : Request();
+  if (location.sandbox.empty() || match_.routing() == Routing::move) location = {};
   // Only here is the tenant of a call to envd known.
-  if (route_target_.audience == RouteTarget::Audience::envd && !location.sandbox.empty() &&
-      request_.target != "/health" && is_vouched_for(location.sandbox)) {
+  if (is_for_envd() && !location.sandbox.empty() && request_.target != "/health" &&
+      is_vouched_for(location.sandbox)) {
     const Sandbox sandbox = co_await dependencies_.core.guests().find(location.sandbox);
     co_await dependencies_.rates.count_request(sandbox.tenant);
   }
-  if (route_target_.kind != RouteTarget::Kind::create) request = std::move(request_);
+  if (match_.routing() != Routing::create) request = std::move(request_);
   if (location.sandbox.empty()) co_return co_await dependencies_.local.handle(std::move(request));
 
   const auto await_departure = [&node = dependencies_.node, sandbox = location.sandbox] {
@@ -180,7 +180,7 @@ Task<Response> RoutedRequest::serve_here(OwnerLocation location) {
   if (response.stream) {
     response.stream = std::bind_front(stream_until_departure, std::move(response.stream),
                                       await_departure, location.request_guard);
-  } else if (response.take_over && route_target_.audience == RouteTarget::Audience::port) {
+  } else if (response.take_over && match_.target == Match::Target::port) {
     response.take_over = [serve = std::move(response.take_over),
                           request_guard = location.request_guard](Wire& client) {
       return serve(client);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "http/api.hpp"
 #include "http/cluster/relay.hpp"
 #include "http/cluster/shared_rates.hpp"
 #include "http/cluster/stranger_locator.hpp"
@@ -12,8 +13,7 @@ struct RouterDependencies {
   HttpPeers& peers;
   const Core& core;
   const Credentials& credentials;
-  std::string domain;
-  Handler& local;
+  Api& local;
   StrangerLocator strangers{node, peers, core, credentials};
   SharedRates rates{node, peers, core};
 };
@@ -29,12 +29,13 @@ class RoutedRequest {
   Task<Response> from_node(std::string id);
 
   [[nodiscard]] Response refusal(const Error& error) const {
-    return route_target_.refusal(error, request_id_);
+    return router_refusal(match_.dialect, error, request_id_);
   }
 
  private:
   using OwnerLocation = cluster::Node::OwnerLocation;
 
+  [[nodiscard]] bool is_for_envd() const;
   Task<void> identify_caller();
   [[nodiscard]] std::string acting_tenant() const;
   /// Whether it has a token for `id`, be that short of the right that it needs.
@@ -55,10 +56,11 @@ class RoutedRequest {
 
   RouterDependencies& dependencies_;
   Request request_;
-  RouteTarget route_target_;
+  Match match_;
+  std::string id_;  ///< What routing goes by.
   std::string request_id_;
   std::optional<Caller> caller_;
-  Relay relay_{dependencies_.peers, request_, route_target_, request_id_};
+  Relay relay_{dependencies_.peers, request_, match_, request_id_};
 };
 
 }  // namespace airlock::http

@@ -1,22 +1,17 @@
 #pragma once
 
-#include "http/credentials.hpp"
 #include "http/e2b/errors.hpp"
 #include "http/field.hpp"
-#include "http/route_pattern.hpp"
-#include "service/core.hpp"
+#include "http/route.hpp"
 
 namespace airlock::http::e2b {
 
-/// One authenticated request to the control plane. Refusals are thrown.
-struct Call {
-  const Core& core;
-  const Credentials& credentials;
-  const Request& request;
-  PathParameters parameters;
-  Caller caller;
-  const std::string& domain;  ///< Guests' ports are served on host names below it.
+/// The SDKs keep a connection for five minutes, and do not repeat a request that dies on a stale
+/// one.
+inline constexpr std::chrono::seconds pooled_connection_time{640};
 
+/// A request to E2B's control plane. Refusals are thrown.
+struct Call : http::Call {
   /// The core's id for the path's `{sandbox}`.
   [[nodiscard]] std::string sandbox_id() const;
   /// No body counts as an empty object.
@@ -41,13 +36,7 @@ struct Call {
 /// SDK is ignored. An empty list or object counts as not set.
 void refuse_other_members(const Field& object, std::initializer_list<std::string_view> known);
 
-struct Route {
-  std::string method;
-  RoutePattern pattern;
-  std::function<Task<Response>(const Call&)> serve;
-  bool needs_key = true;  ///< Otherwise the route checks the request's right itself.
-  BodyPlan body;
-};
+using Route = RouteFor<Call>;
 
 /// The first route that matches serves.
 std::vector<Route> sandbox_routes();

@@ -49,8 +49,8 @@ std::string permissions_text(const FileInfo& file) {
 
 }  // namespace
 
-RootFileRequests files_for(const EnvdCall& call, std::optional<std::string> user) {
-  return call.core.files().as_root({call.caller, call.sandbox.id, std::move(user)});
+FileScope scope_of(const EnvdCall& call, std::optional<std::string> user) {
+  return {call.caller, call.sandbox.id, std::move(user), true};
 }
 
 std::string core_path(std::string_view bytes) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "http/e2b/envd_call.hpp"
-#include "service/files/root_file_requests.hpp"
+#include "service/files/file_requests.hpp"
 
 /// What envd's routes for files share.
 namespace airlock::http::e2b {
@@ -9,7 +9,7 @@ namespace airlock::http::e2b {
 inline constexpr std::size_t guest_path_bytes_max = 4096;
 
 /// Without a `user`, for the template's.
-RootFileRequests files_for(const EnvdCall& call, std::optional<std::string> user);
+FileScope scope_of(const EnvdCall& call, std::optional<std::string> user);
 
 /// The core's spelling of a path that a client has sent. Throws `invalid_request`.
 std::string core_path(std::string_view bytes);

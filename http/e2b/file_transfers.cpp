@@ -19,12 +19,12 @@ bool is_printable_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
 
-RootFileRequests files_for_transfer(const EnvdCall& call) {
+FileScope transfer_scope(const EnvdCall& call) {
   const std::optional<std::string> user = call.request.parameter("username");
   if (user && user->size() > file_user_name_bytes_max) {
     throw Failure(Errc::invalid_request, "username may have at most 256 bytes");
   }
-  return files_for(call, user ? std::optional(path_from_bytes(*user)) : std::nullopt);
+  return scope_of(call, user ? std::optional(path_from_bytes(*user)) : std::nullopt);
 }
 
 std::string required_transfer_path(const Request& request) {
@@ -119,7 +119,8 @@ FileSequence uploaded_files(const Request& request) {
 Task<Response> download_file(const EnvdCall& call) {
   const std::string path = required_transfer_path(call.request);
   const std::optional<ByteRange> range = requested_range(call.request);
-  Download file = co_await files_for_transfer(call).read(path, range.value_or(ByteRange{}));
+  Download file =
+      co_await call.core.files().read(transfer_scope(call), path, range.value_or(ByteRange{}));
   co_return file_response(
       std::move(file), range.has_value(), shown_file_name(path),
       [](int status, const std::string& message) { return error_response(status, message); });
@@ -132,7 +133,8 @@ Task<Response> upload_files(const EnvdCall& call) {
   const FileMetadata metadata = read_file_metadata(call.request);
   std::vector<std::string> paths;
   try {
-    paths = co_await files_for_transfer(call).upload(uploaded_files(call.request), metadata);
+    paths = co_await call.core.files().upload(transfer_scope(call), uploaded_files(call.request),
+                                              metadata);
   } catch (const Failure& failure) {
     if (!says_disk_full(failure.error())) throw;
     co_return error_response(507, failure.error().message);

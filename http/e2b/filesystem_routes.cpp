@@ -22,61 +22,66 @@ std::string read_watcher_id(const Field& message) {
   return message["watcherId"] ? message["watcherId"].text(watcher_id_bytes_max) : "";
 }
 
-Task<Json> stat_entry(const RootFileRequests& files, const Field& message) {
-  const FileEntry entry = co_await files.stat(read_message_path(message["path"], "~"));
+Task<Json> stat_entry(FileRequests& files, FileScope scope, const Field& message) {
+  const FileEntry entry = co_await files.stat(scope, read_message_path(message["path"], "~"));
   co_return Json{{"entry", describe_entry(entry)}};
 }
 
-Task<Json> make_directory(const RootFileRequests& files, const Field& message) {
+Task<Json> make_directory(FileRequests& files, FileScope scope, const Field& message) {
   const std::string path = read_message_path(message["path"], "~");
-  const std::optional<FileEntry> entry = co_await files.make_folder(path);
+  const std::optional<FileEntry> entry =
+      co_await files.make_folder(scope, std::nullopt, path, true);
   if (!entry) throw ConnectError("already_exists", "the directory exists already: " + path);
   co_return Json{{"entry", describe_entry(*entry)}};
 }
 
-Task<Json> move_entry(const RootFileRequests& files, const Field& message) {
-  const FileEntry entry = co_await files.rename(read_message_path(message["source"]),
-                                                read_message_path(message["destination"]));
-  co_return Json{{"entry", describe_entry(entry)}};
+Task<Json> move_entry(FileRequests& files, FileScope scope, const Field& message) {
+  const std::optional<FileEntry> entry =
+      co_await files.rename(scope, std::nullopt, read_message_path(message["source"]),
+                            read_message_path(message["destination"]));
+  if (!entry) throw Failure(Errc::operation_failed, "the guest's answer has the wrong shape");
+  co_return Json{{"entry", describe_entry(*entry)}};
 }
 
-Task<Json> list_directory(const RootFileRequests& files, const Field& message) {
+Task<Json> list_directory(FileRequests& files, FileScope scope, const Field& message) {
   const std::int64_t depth = message["depth"] ? message["depth"].integer(0, UINT32_MAX) : 1;
   const std::vector<FileEntry> found =
-      co_await files.list(read_message_path(message["path"], "~"),
+      co_await files.list(scope, read_message_path(message["path"], "~"),
                           static_cast<int>(std::clamp<std::int64_t>(depth, 1, INT32_MAX)));
   Json entries = Json::array();
   for (const FileEntry& entry : found) entries.push_back(describe_entry(entry));
   co_return Json{{"entries", std::move(entries)}};
 }
 
-Task<Json> remove_entry(const RootFileRequests& files, const Field& message) {
-  co_await files.remove(read_message_path(message["path"]));
+Task<Json> remove_entry(FileRequests& files, FileScope scope, const Field& message) {
+  co_await files.remove(scope, std::nullopt, read_message_path(message["path"]), true);
   co_return Json::object();
 }
 
-Task<Json> create_watcher(const RootFileRequests& files, const Field& message) {
-  const std::string id = co_await files.start_watcher(read_folder_watch(message));
+Task<Json> create_watcher(FileRequests& files, FileScope scope, const Field& message) {
+  const std::string id = co_await files.start_watcher(scope, read_folder_watch(message));
   co_return Json{{"watcherId", id}};
 }
 
-Task<Json> get_watcher_events(const RootFileRequests& files, const Field& message) {
-  const std::vector<FolderEvent> polled = co_await files.poll_watcher(read_watcher_id(message));
+Task<Json> get_watcher_events(FileRequests& files, FileScope scope, const Field& message) {
+  const std::vector<FolderEvent> polled =
+      co_await files.poll_watcher(scope, read_watcher_id(message));
   Json events = Json::array();
   for (const FolderEvent& event : polled) events.push_back(describe_folder_event(event));
   co_return Json{{"events", std::move(events)}};
 }
 
-Task<Json> remove_watcher(const RootFileRequests& files, const Field& message) {
-  co_await files.stop_watcher(read_watcher_id(message));
+Task<Json> remove_watcher(FileRequests& files, FileScope scope, const Field& message) {
+  co_await files.stop_watcher(scope, read_watcher_id(message));
   co_return Json::object();
 }
 
-using FilesystemMethod = Task<Json> (*)(const RootFileRequests&, const Field&);
+using FilesystemMethod = Task<Json> (*)(FileRequests&, FileScope, const Field&);
 
 Task<Response> serve_filesystem_method(const EnvdCall& call, FilesystemMethod method) {
   const Json message = co_await read_message(call);
-  co_return json_response(200, co_await method(files_for(call, call.user()), Field(message)));
+  co_return json_response(
+      200, co_await method(call.core.files(), scope_of(call, call.user()), Field(message)));
 }
 
 EnvdRoute filesystem_method(const std::string& name, FilesystemMethod method) {
@@ -97,8 +102,8 @@ Task<void> send_folder_events(NextFolderEvents next, SendMessages send) {
 
 Task<Response> watch_directory(const EnvdCall& call) {
   const Json message = co_await read_message(call);
-  const NextFolderEvents next =
-      co_await files_for(call, call.user()).watch(read_folder_watch(Field(message)));
+  const NextFolderEvents next = co_await call.core.files().watch(scope_of(call, call.user()),
+                                                                 read_folder_watch(Field(message)));
   co_return stream_response(call, R"({"keepalive":{}})", [next](SendMessages send) {
     return send_folder_events(next, std::move(send));
   });

@@ -5,7 +5,6 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "events/destination.hpp"
-#include "http/e2b/traffic.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -83,7 +82,7 @@ Ingress read_ingress(const Field& network) {
 }
 
 Json describe_network(const Sandbox& sandbox, const NetworkPolicy& policy) {
-  Json network{{"allowPublicTraffic", takes_public_traffic(sandbox)},
+  Json network{{"allowPublicTraffic", sandbox.spec.ingress && sandbox.spec.ingress->is_public},
                {"allowOut", values_of(policy.allow)},
                {"denyOut", values_of(policy.deny)}};
   if (!policy.allows_by_default) network["denyOut"].push_back(all_addresses);

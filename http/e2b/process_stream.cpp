@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/crypto.hpp"
+#include "service/sandboxes/output_follower.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -46,31 +47,32 @@ std::vector<std::string> data_events(const OutputPage& page, bool is_terminal) {
 
 Task<void> send_process_events(const Core& core, SessionProgress progress, SentOutput& sent,
                                SendMessages send) {
-  const Session& session = progress.session;
-  OutputReader reader = core.read_output(session, sent.of(session.id));
+  const std::uint64_t from = sent.of(progress.session.id);
+  OutputFollower output = core.sessions().follow(std::move(progress), from);
+  const Session& session = output.session();
   co_await send({process_event("start", {{"pid", session.pid}})});
-
-  for (bool is_first = true; !session.revoked;) {
-    if (reader.offset() < progress.output_length) {
-      if (session.output_expired) {
+  std::vector<std::string> events;
+  bool is_first = true;
+  const auto encode = [&](const OutputPage& page) {
+    if (!std::exchange(is_first, false) && page.skipped_to) {
+      throw ConnectError("data_loss", "the output was read too slowly, and some is gone");
+    }
+    events = data_events(page, session.command.terminal.has_value());
+  };
+  using Step = OutputFollower::Step;
+  for (;;) {
+    switch (co_await output.next(encode)) {
+      case Step::output:
+        co_await send(std::move(events));
+        sent.advance(session.id, output.offset());
+        break;
+      case Step::caught_up: co_await output.wait(); break;
+      case Step::ended: co_return co_await send({end_event(session.end.value())});
+      case Step::expired:
         throw ConnectError("data_loss", "the command's output is older than this server keeps it");
-      }
-      co_await send(co_await blocking(core.runtime().pool, [&] {
-        const OutputPage page = reader.read(progress.output_length);
-        if (page.skipped_to && !is_first) {
-          throw ConnectError("data_loss", "the output was read too slowly, and some is gone");
-        }
-        return data_events(page, session.command.terminal.has_value());
-      }));
-      is_first = false;
-      sent.advance(session.id, reader.offset());
-    } else if (session.end) {
-      co_return co_await send({end_event(*session.end)});
-    } else {
-      progress = co_await core.sessions().progress_beyond(session.id, reader.offset());
+      case Step::revoked: throw Failure(Errc::forbidden, "the command's session has been revoked");
     }
   }
-  throw Failure(Errc::forbidden, "the command's session has been revoked");
 }
 
 }  // namespace

@@ -58,14 +58,10 @@ Task<Response> create_and_connect(const Call& call) {
   if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 
   const SandboxRequests& sandboxes = call.core.sandboxes();
-  const Accepted accepted = co_await sandboxes.create(call.caller, call.idempotency(),
-                                                      std::move(spec), std::move(env), snapshot);
-  if (const auto error = co_await error_from(discard(sandboxes.outcome(call.caller, accepted)))) {
-    // Its client never learns its id. If this fails too, its timeout removes it.
-    co_await error_from(discard(sandboxes.request(call.caller, std::nullopt, accepted.sandbox,
-                                                  {OperationKind::delete_sandbox})));
-    throw Failure(*error);
-  }
+  const Accepted accepted =
+      co_await sandboxes.create(call.caller, call.idempotency(), std::move(spec), std::move(env),
+                                {.snapshot = snapshot, .deletes_on_failure = true});
+  co_await sandboxes.outcome(call.caller, accepted);
   // Even if a short timeout has ended it already.
   co_return json_response(
       201, describe_connection(call, co_await call.core.guests().find(accepted.sandbox)));
@@ -161,13 +157,14 @@ Task<Response> get_metrics(const Call& call) {
 }  // namespace
 
 std::vector<Route> sandbox_routes() {
-  return {{"POST", "/sandboxes", create_and_connect},
-          {"POST", "/v2/sandboxes", create_and_connect},
-          {"GET", "/sandboxes", [](const Call& call) { return list_filtered(call, "running"); }},
+  return {Route{"POST", "/sandboxes", create_and_connect}.routed(Routing::create),
+          Route{"POST", "/v2/sandboxes", create_and_connect}.routed(Routing::create),
+          {"GET", "/sandboxes", [](const Call& call) { return list_filtered(call, "running"); },
+           Access::reader},
           {"GET", "/v2/sandboxes",
-           [](const Call& call) { return list_filtered(call, "running,paused"); }},
-          {"GET", "/sandboxes/{sandbox}", get_details},
-          {"GET", "/sandboxes/{sandbox}/metrics", get_metrics},
+           [](const Call& call) { return list_filtered(call, "running,paused"); }, Access::reader},
+          {"GET", "/sandboxes/{sandbox}", get_details, Access::reader},
+          {"GET", "/sandboxes/{sandbox}/metrics", get_metrics, Access::reader},
           {"PUT", "/sandboxes/{sandbox}/network", replace_egress}};
 }
 

@@ -23,19 +23,10 @@ Json describe_identity(const Sandbox& sandbox) {
 
 }  // namespace
 
-bool is_visible(const Sandbox& sandbox) {
-  return sandbox.exists() && sandbox.provision && sandbox.phase != SandboxPhase::deleting;
-}
-
 Task<Sandbox> visible_sandbox(const Call& call) {
   Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, call.sandbox_id());
   if (!is_visible(sandbox)) throw Failure(no_such_sandbox(sandbox.id));
   co_return sandbox;
-}
-
-bool has_lost_memory(const Sandbox& sandbox) {
-  using enum SandboxPhase;
-  return sandbox.phase == stopping || sandbox.origin == stopped || sandbox.origin == failed;
 }
 
 std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox) {
@@ -48,7 +39,7 @@ std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox) {
 
 Json describe_connection(const Call& call, const Sandbox& sandbox) {
   Json described = describe_identity(sandbox);
-  described["domain"] = port_domain(call.request, call.domain);
+  described["domain"] = port_domain(call.request, call.site.domain);
   if (call.caller.role == Role::auditor) return described;
   const ApiToken& source = call.credentials.token_of(call.caller);
   described["envdAccessToken"] = call.credentials.handle(Handle::access, sandbox.id, source);

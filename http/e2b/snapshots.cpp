@@ -98,7 +98,7 @@ Task<Response> delete_snapshot_or_template(const Call& call) {
                         hex_digits_of(hidden.items[0].id) +
                         ", or the template with `airlock template rm`");
     }
-    co_await call.core.templates().remove({call.caller.tenant, parsed.name});
+    co_await call.core.templates().remove(call.caller.cause, {call.caller.tenant, parsed.name});
   }
   // Otherwise the name would go back to an older snapshot that had it.
   for (; snapshot; snapshot = co_await find_snapshot(call, name)) {
@@ -126,7 +126,8 @@ Task<std::optional<Snapshot>> find_snapshot(const Call& call, std::string name) 
 
 std::vector<Route> snapshot_routes() {
   return {{"POST", "/sandboxes/{sandbox}/snapshots", take_snapshot},
-          {"GET", "/snapshots", list_snapshots_as_templates},
+          Route{"GET", "/snapshots", list_snapshots_as_templates, Access::reader}.routed(
+              Routing::by_key, "sandboxID"),
           {"DELETE", "/templates/{name}*", delete_snapshot_or_template}};
 }
 

@@ -6,6 +6,7 @@
 #include "http/e2b/snapshots.hpp"
 #include "http/e2b/template_call.hpp"
 #include "http/e2b/template_plan.hpp"
+#include "images/build/build_plan.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -143,15 +144,19 @@ Task<Response> report_build(const Call& call) {
 }  // namespace
 
 std::vector<Route> template_build_routes() {
-  return {{"POST", "/v3/templates", announce_build},
-          {"GET", "/templates/{name}/files/{hash}", offer_upload},
-          {"PUT",
-           "/templates/uploads/{hash}",
-           receive_upload,
-           false,
-           {LayerStore::layer_bytes_max, true}},
-          {"POST", "/v2/templates/{name}/builds/{build}", start_announced_build},
-          {"GET", "/templates/{name}/builds/{build}/status", report_build}};
+  return {
+      Route{"POST", "/v3/templates", announce_build}.routed(Routing::build),
+      Route{"GET", "/templates/{name}/files/{hash}", offer_upload}.routed(Routing::build),
+      Route{"PUT",
+            "/templates/uploads/{hash}",
+            receive_upload,
+            Access::anyone,
+            {layer_bytes_max, true}}
+          .routed(Routing::build),
+      Route{"POST", "/v2/templates/{name}/builds/{build}", start_announced_build}.routed(
+          Routing::build, "build"),
+      Route{"GET", "/templates/{name}/builds/{build}/status", report_build, Access::reader}.routed(
+          Routing::build, "build")};
 }
 
 }  // namespace airlock::http::e2b

@@ -210,7 +210,7 @@ Task<Response> assign_template_tags(const Call& call) {
   refuse_other_members(body, {"target", "tags"});
   const TemplateName target = TemplateName::parse(body["target"].text(tag_target_bytes_max));
   const std::string digest = co_await call.core.templates().copy_tag(
-      {call.caller.tenant, target.name}, target.tag, required_tags_in(body));
+      call.caller.cause, {call.caller.tenant, target.name}, target.tag, required_tags_in(body));
   const BuildRecord build = view_of_template(call, target.name).build_of({.digest = digest});
   co_return json_response(201,
                           {{"buildID", shown_build_id(build.id)}, {"tags", body["tags"].json()}});
@@ -221,7 +221,7 @@ Task<Response> remove_template_tags(const Call& call) {
   const Field body(json);
   refuse_other_members(body, {"name", "tags"});
   const TemplateName target = TemplateName::parse(body["name"].text(tag_target_bytes_max));
-  co_await call.core.templates().remove_tags({call.caller.tenant, target.name},
+  co_await call.core.templates().remove_tags(call.caller.cause, {call.caller.tenant, target.name},
                                              required_tags_in(body));
   co_return Response{204};
 }
@@ -230,14 +230,15 @@ Task<Response> remove_template_tags(const Call& call) {
 
 std::vector<Route> template_routes() {
   std::vector<Route> routes = template_build_routes();
-  routes.insert(routes.end(), {{"GET", "/templates", list_template_views},
-                               {"GET", "/v2/templates", list_template_views},
-                               {"GET", "/v2/templates/{name}*", get_template_view},
-                               {"GET", "/templates/aliases/{name}*", look_up_alias},
-                               {"POST", "/templates/tags", assign_template_tags},
-                               {"DELETE", "/templates/tags", remove_template_tags},
-                               {"GET", "/templates/{name}*/tags", list_template_tags},
-                               {"GET", "/templates/{name}*/builds", list_template_builds}});
+  routes.insert(routes.end(),
+                {{"GET", "/templates", list_template_views, Access::reader},
+                 {"GET", "/v2/templates", list_template_views, Access::reader},
+                 {"GET", "/v2/templates/{name}*", get_template_view, Access::reader},
+                 {"GET", "/templates/aliases/{name}*", look_up_alias, Access::reader},
+                 {"POST", "/templates/tags", assign_template_tags},
+                 {"DELETE", "/templates/tags", remove_template_tags},
+                 {"GET", "/templates/{name}*/tags", list_template_tags, Access::reader},
+                 {"GET", "/templates/{name}*/builds", list_template_builds, Access::reader}});
   return routes;
 }
 

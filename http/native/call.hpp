@@ -1,45 +1,13 @@
 #pragma once
 
-#include "http/credentials.hpp"
 #include "http/native/errors.hpp"
-#include "http/route_pattern.hpp"
-#include "http/transport/message.hpp"
-#include "service/core.hpp"
+#include "http/route.hpp"
 
 namespace airlock::http::native {
 
-struct Call;
-struct Site;
-
-enum class Access {
-  anyone,
-  reader,     ///< Any API token, even an auditor's.
-  api_token,  ///< A member's or an administrator's.
-  administrator,
-  operator_only,
-  attachment_token,
-  socket_token,  ///< An attachment token that the route checks, since it may follow the upgrade.
-};
-
-struct Route {
-  std::string method;
-  RoutePattern pattern;
-  Task<Response> (*serve)(const Call&);
-  Access access = Access::api_token;
-  BodyPlan body;
-};
-
-/// One authenticated request on its route, and the conventions that all routes share.
-/// What does not follow them is thrown as a refusal.
-struct Call {
-  const Core& core;
-  const Credentials& credentials;
-  const Route& route;
-  const Request& request;
-  PathParameters parameters;
-  Caller caller;
-  Site& site;
-
+/// A request to the native API, with the conventions that all its routes share. What does not
+/// follow them is thrown as a refusal.
+struct Call : http::Call {
   /// A path parameter that must be an id.
   [[nodiscard]] std::string id(std::string_view parameter, std::string_view prefix) const;
   [[nodiscard]] std::string sandbox_id() const { return id("sandbox_id", id_prefix::sandbox); }
@@ -81,6 +49,8 @@ struct Call {
   /// The route and its parameters: what a key or a cursor is good for.
   [[nodiscard]] std::string scope() const;
 };
+
+using Route = RouteFor<Call>;
 
 /// The Idempotency-Key header, as it is good for `scope`: a route, and then its parameters.
 std::string scoped_key(std::string scope, const Request& request);

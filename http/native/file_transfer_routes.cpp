@@ -61,7 +61,7 @@ Task<Response> upload(const Call& call) {
 std::vector<Route> file_transfer_routes() {
   const std::string files = "/sandboxes/{sandbox_id}/files";
   return {{"GET", files, download},
-          {"PUT", files, upload, Access::api_token, {.bytes_max = UINT64_MAX, .streamed = true}}};
+          {"PUT", files, upload, Access::member, {.bytes_max = UINT64_MAX, .streamed = true}}};
 }
 
 }  // namespace airlock::http::native

@@ -30,20 +30,20 @@ Json describe_file(const FileInfo& file) {
 Task<Response> stat_file(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  const FileInfo file =
+  const FileEntry file =
       co_await call.core.files().stat(read_file_scope(call, body), read_file_path(body["path"]));
-  co_return json_response(200, {{"entry", describe_file(file)}});
+  co_return json_response(200, {{"entry", describe_file(file.own)}});
 }
 
 Task<Response> list_files(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   const int depth = body["depth"] ? static_cast<int>(body["depth"].integer(1, INT_MAX)) : 1;
-  const std::vector<FileInfo> files = co_await call.core.files().list(
+  const std::vector<FileEntry> files = co_await call.core.files().list(
       read_file_scope(call, body), read_file_path(body["path"]), depth);
   co_return co_await blocking(call.core.runtime().pool, [&] {
     Json entries = Json::array();
-    for (const FileInfo& file : files) entries.push_back(describe_file(file));
+    for (const FileEntry& file : files) entries.push_back(describe_file(file.own));
     return json_response(200, {{"entries", std::move(entries)}});
   });
 }
@@ -175,15 +175,14 @@ std::vector<Route> file_verb_routes() {
   const std::string files = "/sandboxes/{sandbox_id}/files:";
   // Base64, and room for what else a body has.
   const auto body_for = [](std::size_t bytes) { return BodyPlan{bytes / 3 * 4 + 2 * mebibyte}; };
-  return {
-      {"POST", files + "stat", stat_file},
-      {"POST", files + "list", list_files},
-      {"POST", files + "read", read_file_part},
-      {"POST", files + "write", write_file, Access::api_token, body_for(content_bytes_max)},
-      {"POST", files + "write_batch", write_batch, Access::api_token, body_for(batch_bytes_max)},
-      {"POST", files + "mkdir", make_directory},
-      {"POST", files + "remove", remove_file},
-      {"POST", files + "rename", rename_file}};
+  return {{"POST", files + "stat", stat_file},
+          {"POST", files + "list", list_files},
+          {"POST", files + "read", read_file_part},
+          {"POST", files + "write", write_file, Access::member, body_for(content_bytes_max)},
+          {"POST", files + "write_batch", write_batch, Access::member, body_for(batch_bytes_max)},
+          {"POST", files + "mkdir", make_directory},
+          {"POST", files + "remove", remove_file},
+          {"POST", files + "rename", rename_file}};
 }
 
 }  // namespace airlock::http::native

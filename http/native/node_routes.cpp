@@ -3,7 +3,6 @@
 #include "cluster/node.hpp"
 #include "http/field.hpp"
 #include "http/native/call.hpp"
-#include "http/native/site.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/fleet_requests.hpp"
 #include "service/sandboxes/guest_requests.hpp"
@@ -166,7 +165,7 @@ std::vector<Route> node_routes() {
           route("POST", "/nodes/{node}:drain", set_node_draining<true>),
           route("POST", "/nodes/{node}:resume", set_node_draining<false>),
           route("POST", "/nodes/{node}:forget", forget_node),
-          route("POST", "/sandboxes/{sandbox_id}:move", move_sandbox),
+          route("POST", "/sandboxes/{sandbox_id}:move", move_sandbox).routed(Routing::move),
           route("GET", "/sandboxes/{sandbox_id}/whereabouts", get_whereabouts)};
 }
 

@@ -4,6 +4,7 @@
 #include "http/native/call.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/transport/syntax.hpp"
+#include "images/build/build_plan.hpp"
 #include "service/host/pool_requests.hpp"
 
 namespace airlock::http::native {
@@ -74,7 +75,7 @@ Task<Response> create_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   const TemplateKey key{call.caller.tenant, body["name"].text(SIZE_MAX)};
-  co_await call.core.templates().create(key, read_changes(body));
+  co_await call.core.templates().create(call.caller.cause, key, read_changes(body));
   co_return json_response(201, describe_record(call.core.templates().record(key)));
 }
 
@@ -93,14 +94,14 @@ Task<Response> get_record(const Call& call) {
 Task<Response> update_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  co_await call.core.templates().update(key_in(call), read_changes(body));
+  co_await call.core.templates().update(call.caller.cause, key_in(call), read_changes(body));
   co_return co_await get_record(call);
 }
 
 Task<Response> delete_template(const Call& call) {
   Json deleted = describe_record(record_in(call));
   deleted["desired_state"] = "deleted";
-  co_await call.core.templates().remove(key_in(call));
+  co_await call.core.templates().remove(call.caller.cause, key_in(call));
   co_return json_response(202, {{"operation_id", nullptr}, {"template", deleted}});
 }
 
@@ -120,7 +121,8 @@ Task<Response> update_snapshot_policy(const Call& call) {
   };
   const SnapshotPolicy policy{body["ensure_base_snapshot"].boolean(),
                               {quantity("snapshot_vcpu"), quantity("snapshot_memory_mib")}};
-  co_await call.core.templates().update(key_in(call), {.snapshot_policy = policy});
+  co_await call.core.templates().update(call.caller.cause, key_in(call),
+                                        {.snapshot_policy = policy});
   co_return co_await get_snapshot_policy(call);
 }
 
@@ -212,35 +214,37 @@ Task<Response> move_tag(const Call& call) {
 }
 
 Task<Response> delete_tag(const Call& call) {
-  co_await call.core.templates().remove_tag(key_in(call), call.parameters.at("tag"));
+  co_await call.core.templates().remove_tags(call.caller.cause, key_in(call),
+                                             {call.parameters.at("tag")});
   co_return Response{204};
 }
 
 }  // namespace
 
 std::vector<Route> operator_routes() {
-  return {{"POST",
-           "/admin/api/v1/blobs",
-           upload_blob,
-           Access::api_token,
-           {LayerStore::layer_bytes_max, true}},
-          {"POST", "/admin/api/v1/templates", create_template},
-          {"GET", "/admin/api/v1/templates", list_records, Access::reader},
-          {"GET", "/admin/api/v1/templates/{name}", get_record, Access::reader},
-          {"PATCH", "/admin/api/v1/templates/{name}", update_template},
-          {"DELETE", "/admin/api/v1/templates/{name}", delete_template},
-          {"GET", "/admin/api/v1/templates/{name}/base-snapshot-policy", get_snapshot_policy,
-           Access::reader},
-          {"PATCH", "/admin/api/v1/templates/{name}/base-snapshot-policy", update_snapshot_policy},
-          {"POST", "/admin/api/v1/templates/{name}/builds", start_build},
-          {"GET", "/admin/api/v1/templates/{name}/builds", list_builds, Access::reader},
-          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}", get_build, Access::reader},
-          {"POST", "/admin/api/v1/templates/{name}/builds/{job_id}:cancel", cancel_build},
-          {"GET", "/admin/api/v1/templates/{name}/builds/{job_id}/log", follow_log, Access::reader},
-          {"DELETE", "/admin/api/v1/templates/{name}/tags/{tag}", delete_tag},
-          {"GET", "/admin/api/v1/template-releases", list_releases, Access::reader},
-          {"DELETE", "/admin/api/v1/template-releases/{release_id}", delete_release},
-          {"PUT", "/admin/api/v1/template-releases/{release_id}/tag", move_tag}};
+  return {
+      Route{"POST", "/admin/api/v1/blobs", upload_blob, Access::member, {layer_bytes_max, true}}
+          .routed(Routing::build),
+      {"POST", "/admin/api/v1/templates", create_template},
+      {"GET", "/admin/api/v1/templates", list_records, Access::reader},
+      {"GET", "/admin/api/v1/templates/{name}", get_record, Access::reader},
+      {"PATCH", "/admin/api/v1/templates/{name}", update_template},
+      {"DELETE", "/admin/api/v1/templates/{name}", delete_template},
+      {"GET", "/admin/api/v1/templates/{name}/base-snapshot-policy", get_snapshot_policy,
+       Access::reader},
+      {"PATCH", "/admin/api/v1/templates/{name}/base-snapshot-policy", update_snapshot_policy},
+      Route{"POST", "/admin/api/v1/templates/{name}/builds", start_build}.routed(Routing::build),
+      {"GET", "/admin/api/v1/templates/{name}/builds", list_builds, Access::reader},
+      Route{"GET", "/admin/api/v1/templates/{name}/builds/{job_id}", get_build, Access::reader}
+          .routed(Routing::build, "job_id"),
+      Route{"POST", "/admin/api/v1/templates/{name}/builds/{job_id}:cancel", cancel_build}.routed(
+          Routing::build, "job_id"),
+      Route{"GET", "/admin/api/v1/templates/{name}/builds/{job_id}/log", follow_log, Access::reader}
+          .routed(Routing::build, "job_id"),
+      {"DELETE", "/admin/api/v1/templates/{name}/tags/{tag}", delete_tag},
+      {"GET", "/admin/api/v1/template-releases", list_releases, Access::reader},
+      {"DELETE", "/admin/api/v1/template-releases/{release_id}", delete_release},
+      {"PUT", "/admin/api/v1/template-releases/{release_id}/tag", move_tag}};
 }
 
 }  // namespace airlock::http::native

@@ -80,7 +80,8 @@ Task<Json> put_pool(const Call& call) {
 }
 
 Task<Json> disable_pool(const Call& call) {
-  co_return describe_pool(co_await call.core.pools().disable(call.id("pool_id", "pool_")));
+  co_return describe_pool(
+      co_await call.core.pools().disable(call.caller.cause, call.id("pool_id", "pool_")));
 }
 
 Task<Json> list_pool_policies(const Call& call) {

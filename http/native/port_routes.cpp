@@ -1,6 +1,5 @@
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
-#include "http/native/site.hpp"
 #include "http/ports/port_address.hpp"
 #include "http/ports/port_pass.hpp"
 

@@ -67,7 +67,7 @@ RouteInput read_route_input(const Json& document, const Json& item, const Json& 
   return input;
 }
 
-const RouteInput& input_of(const Route& route) {
+const RouteInput& input_of(const http::Route& route) {
   static const std::map<std::string, RouteInput> inputs = [] {
     std::map<std::string, RouteInput> all;
     const Json document = Json::parse(openapi_document());
@@ -125,7 +125,7 @@ void require_known_parameters(const RouteInput& input, const Request& request) {
 
 }  // namespace
 
-void require_known_input(const Route& route, const Request& request) {
+void require_known_input(const http::Route& route, const Request& request) {
   const RouteInput& input = input_of(route);
   if (!request.query.empty()) require_known_parameters(input, request);
   if (request.body.empty() || input.reads_body || !input.body.is_closed) return;
@@ -133,7 +133,7 @@ void require_known_input(const Route& route, const Request& request) {
   require_shape(Field(body), input.body);
 }
 
-void require_known_keys(const Route& route, const Json& body) {
+void require_known_keys(const http::Route& route, const Json& body) {
   require_shape(Field(body), input_of(route).body);
 }
 

@@ -8,8 +8,8 @@
 namespace airlock::http::native {
 
 /// Checks the query, and the body of a route that reads none.
-void require_known_input(const Route& route, const Request& request);
+void require_known_input(const http::Route& route, const Request& request);
 
-void require_known_keys(const Route& route, const Json& body);
+void require_known_keys(const http::Route& route, const Json& body);
 
 }  // namespace airlock::http::native

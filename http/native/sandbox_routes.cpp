@@ -61,7 +61,7 @@ Task<Response> create_sandbox(const Call& call) {
   if (disk_only) meaning.push_back("disk_only");
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().create(call.caller, call.idempotency(meaning), spec, env,
-                                                  snapshot, disk_only));
+                                                  {snapshot, disk_only}));
 }
 
 Task<Response> update_sandbox(const Call& call) {
@@ -141,7 +141,7 @@ Task<Response> delete_sandbox(const Call& call) {
 }  // namespace
 
 std::vector<Route> sandbox_routes() {
-  return {{"POST", "/sandboxes", create_sandbox},
+  return {Route{"POST", "/sandboxes", create_sandbox}.routed(Routing::create),
           {"GET", "/sandboxes", list_sandboxes, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}", get_sandbox, Access::reader},
           {"PATCH", "/sandboxes/{sandbox_id}", update_sandbox},

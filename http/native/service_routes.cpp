@@ -2,7 +2,6 @@
 #include "http/authentication.hpp"
 #include "http/native/call.hpp"
 #include "http/native/openapi.hpp"
-#include "http/native/site.hpp"
 
 namespace airlock::http::native {
 namespace {

@@ -5,7 +5,6 @@
 #include "http/field.hpp"
 #include "http/native/command_socket.hpp"
 #include "http/native/session_stream.hpp"
-#include "http/native/site.hpp"
 #include "http/native/socket_frames.hpp"
 #include "http/ports/port_headers.hpp"
 #include "http/transport/syntax.hpp"

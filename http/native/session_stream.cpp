@@ -1,6 +1,7 @@
 #include "http/native/session_stream.hpp"
 
 #include "http/transport/event_stream.hpp"
+#include "service/sandboxes/output_follower.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -11,14 +12,11 @@ constexpr std::uint64_t output_id_base = std::uint64_t{1} << 52;
 
 class OutputEvents {
  public:
-  OutputEvents(OutputReader reader, const OutputCursor& cursor)
-      : reader_(std::move(reader)),
-        resync_reason_(cursor.resync_reason),
-        for_socket_(cursor.for_socket) {}
+  explicit OutputEvents(const OutputCursor& cursor)
+      : resync_reason_(cursor.resync_reason), for_socket_(cursor.for_socket) {}
 
-  /// The events for some of the output below `length`. It waits for the disk.
-  SessionEvents next(std::uint64_t length) {
-    const OutputPage page = reader_.read(length);
+  /// With an empty page, it tells only a reader that has to start over.
+  SessionEvents of(const OutputPage& page) {
     SessionEvents events;
     if (page.skipped_to || resync_reason_ != nullptr) {
       events.push_back(resync_at(page.skipped_to.value_or(0), resync_reason_ != nullptr
@@ -38,13 +36,10 @@ class OutputEvents {
   /// In place of all that is left.
   SessionEvent skip_expired(std::uint64_t length) {
     truncated_ = true;
+    resync_reason_ = nullptr;
     return resync_at(length, "output_expired");
   }
 
-  [[nodiscard]] bool has_more(std::uint64_t length) const {
-    return reader_.offset() < length || resync_reason_ != nullptr;
-  }
-  [[nodiscard]] std::uint64_t offset() const { return reader_.offset(); }
   [[nodiscard]] bool truncated() const { return truncated_; }
 
  private:
@@ -54,7 +49,6 @@ class OutputEvents {
     return event;
   }
 
-  OutputReader reader_;
   const char* resync_reason_;  ///< Set until the reader has been told that it starts over.
   bool for_socket_;
   std::uint64_t chunks_sent_ = 0;
@@ -66,10 +60,6 @@ class OutputEvents {
 Task<std::optional<SessionEvents>> await_progress(const Core& core, const Session& session,
                                                   SandboxPhase& told, Task<void> progress) {
   std::optional<SessionEvents> news;
-  if (!session.in_guest()) {
-    co_await std::move(progress);
-    co_return news;
-  }
   const auto watch_guest = [&, id = session.sandbox, life = session.incarnation]() -> Task<void> {
     const Sandbox sandbox = co_await core.sessions().next_guest_state(id, life, told);
     told = sandbox.phase;
@@ -91,39 +81,32 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
 
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send) {
-  const Session& session = progress.session;
-  if (session.pid) co_await send({started_event(session)});
+  if (progress.session.pid) co_await send({started_event(progress.session)});
   if (cursor.offset > progress.output_length)
     cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
-  OutputEvents output(core.read_output(session, cursor.offset), cursor);
-  const auto wait_for_more = [&]() -> Task<void> {
-    progress = co_await core.sessions().progress_beyond(session.id, output.offset());
-  };
-  for (SandboxPhase told = SandboxPhase::running; !session.revoked;) {
-    const bool has_more = output.has_more(progress.output_length);
-    if (has_more && !session.output_expired) {
-      SessionEvents events;
-      const std::optional<Error> error = co_await error_from(
-          blocking(core.runtime().pool, [&] { events = output.next(progress.output_length); }));
-      if (error) {
-        co_await wait_for_more();  // It returns at once, and tells whether retention is to blame.
-        if (!session.output_expired) throw Failure(*error);
-        continue;
-      }
-      co_await send(std::move(events));
-    } else if (session.end) {
-      if (has_more) co_await send({output.skip_expired(progress.output_length)});
-      co_await send({exit_event(session, output.truncated())});
-      co_return "backend_closed";
-    } else if (!cursor.follows) {
-      co_return "caught_up";
-    }
-    if (!cursor.follows) continue;
-    if (auto news = co_await await_progress(core, session, told, wait_for_more())) {
+  OutputFollower output =
+      core.sessions().follow(std::move(progress), cursor.offset, cursor.follows);
+  OutputEvents encoder(cursor);
+
+  using Step = OutputFollower::Step;
+  for (SandboxPhase told = SandboxPhase::running;;) {
+    SessionEvents events;
+    const Step step =
+        co_await output.next([&](const OutputPage& page) { events = encoder.of(page); });
+    if (step == Step::revoked) co_return "revoked";
+    if (step == Step::expired) events = {encoder.skip_expired(output.offset())};
+    if (step == Step::caught_up || step == Step::ended) events = encoder.of({});
+    const bool has_exited = step == Step::ended && output.session().end;
+    if (has_exited) events.push_back(exit_event(output.session(), encoder.truncated()));
+    if (!events.empty()) co_await send(std::move(events));
+
+    if (has_exited) co_return "backend_closed";
+    if (step == Step::output || step == Step::expired) continue;
+    if (step == Step::ended || !cursor.follows) co_return "caught_up";
+    if (auto news = co_await await_progress(core, output.session(), told, output.wait())) {
       co_await send(std::move(*news));
     }
   }
-  co_return "revoked";
 }
 
 Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,

@@ -60,7 +60,13 @@ std::optional<PortAddress> by_path(const std::string& target) {
 
 std::optional<PortAddress> find_port_address(const Request& request, std::string_view domain) {
   if (std::optional<PortAddress> address = by_host_name(request, domain)) return address;
-  return by_path(request.target);
+  if (!request.header(sandbox_header) && !request.header(port_header))
+    return by_path(request.target);
+  const std::string sandbox(request.header(sandbox_header).value_or(""));
+  return PortAddress{.sandbox = id_from_hex_digits(id_prefix::sandbox, sandbox).value_or(sandbox),
+                     .port = std::string(request.header(port_header).value_or("")),
+                     .target = request.target,
+                     .is_by_headers = true};
 }
 
 int read_port(std::string_view text) {

@@ -168,7 +168,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     start_deadline(buffer_.size() == 0 ? idle_time_ : Duration::zero());
     if (buffer_.size() == 0) {
       const ConnectionLimits::Place idling =
-          peer_.is_unwelcome ? nullptr : service_.connection_limits.for_idling([this] { close(); });
+          peer_.is_unwelcome ? ConnectionLimits::Place()
+                             : service_.connection_limits.for_idling([this] { close(); });
       buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), token));
       if (late_ || error) co_return asio::error::timed_out;
       start_deadline();

@@ -1,32 +1,9 @@
 #pragma once
 
-#include <map>
-
-#include "events/sandbox_spec.hpp"
+#include "events/template.hpp"
 
 /// What a Dockerfile and a recipe both come down to.
 namespace airlock {
-
-using Variables = std::map<std::string, std::string>;
-
-/// A shell command that runs from before a template's snapshot is taken.
-struct TemplateService {
-  std::string command;
-  std::string ready_command;  ///< Tried until it succeeds. Empty: the service is ready at once.
-  std::string user;           ///< Empty: the template's.
-  int ready_timeout_seconds = 60;
-};
-BOOST_DESCRIBE_STRUCT(TemplateService, (), (command, ready_command, user, ready_timeout_seconds))
-
-/// All of a template that is not a file.
-struct ImageConfig {
-  Variables env;
-  std::string user = "root";
-  std::string workdir;
-  std::vector<std::string> shell{"/bin/sh", "-c"};
-  std::vector<TemplateService> services;
-};
-BOOST_DESCRIBE_STRUCT(ImageConfig, (), (env, user, workdir, shell, services))
 
 /// The words of each kind. Those marked * are expanded as in a Dockerfile: see words.hpp.
 ///   run: an argv            shell_run: a command     shell: the argv that a command follows
@@ -92,5 +69,6 @@ BOOST_DESCRIBE_STRUCT(BuildPlan, (),
                       (origin, registry, steps, size, network, ignores_cache, rules, disk_mib_min))
 
 inline constexpr std::size_t build_steps_max = 500;
+inline constexpr std::int64_t layer_bytes_max = std::int64_t{32} << 30;
 
 }  // namespace airlock

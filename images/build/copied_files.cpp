@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "base/crypto.hpp"
+#include "images/build/build_plan.hpp"
 #include "images/build/disk_guard.hpp"
 #include "images/catalog/layer_store.hpp"
 #include "images/oci/tar.hpp"
@@ -86,7 +87,7 @@ class Selection {
   TarWriter writer_;
   DiskGuard disk_;
   Sha256 hash_;
-  std::int64_t room_ = LayerStore::layer_bytes_max;
+  std::int64_t room_ = layer_bytes_max;
 };
 
 /// What is left of `name` below the part that `pattern` matches.

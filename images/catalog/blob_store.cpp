@@ -1,6 +1,7 @@
 #include "images/catalog/blob_store.hpp"
 
 #include "base/crypto.hpp"
+#include "images/build/build_plan.hpp"
 #include "images/build/disk_guard.hpp"
 #include "images/catalog/layer_store.hpp"
 
@@ -19,7 +20,7 @@ Task<std::string> receive_file(Runtime runtime, BlobStore::Source source, Path t
   for (std::int64_t size = 0;;) {
     const std::string part = co_await source();
     if (part.empty()) co_return to_hex(hash.digest());
-    if (size + std::ssize(part) > LayerStore::layer_bytes_max) {
+    if (size + std::ssize(part) > layer_bytes_max) {
       throw Failure(Errc::invalid_request, "an upload or a layer may have at most 32 GiB");
     }
     co_await blocking(runtime.pool, [&] {

@@ -3,19 +3,11 @@
 #include <set>
 
 #include "base/clock.hpp"
+#include "events/template.hpp"
+#include "images/build/build_plan.hpp"
 #include "images/oci/layer_tar.hpp"
 
 namespace airlock {
-
-struct Layer {
-  std::string digest;  ///< Of its file, in hex.
-  std::uint64_t bytes = 0;
-  bool is_stock = false;  ///< A stock template's EROFS root. All others are SquashFS.
-  bool operator==(const Layer&) const = default;
-};
-BOOST_DESCRIBE_STRUCT(Layer, (), (digest, bytes, is_stock))
-
-using LayerStack = std::vector<Layer>;  ///< Lowest first.
 
 struct PackedLayer {
   Layer layer;
@@ -27,8 +19,6 @@ BOOST_DESCRIBE_STRUCT(PackedLayer, (), (layer, shape))
 /// `scratch` is always a folder of the caller's on the same filesystem.
 class LayerStore {
  public:
-  static constexpr std::int64_t layer_bytes_max = std::int64_t{32} << 30;
-
   LayerStore(Runtime runtime, const Path& folder)
       : runtime_(std::move(runtime)), layers_(folder / "layers"), cache_(folder / "cache") {}
 

@@ -1,15 +1,11 @@
 #include "images/catalog/template_catalog.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include "base/crypto.hpp"
 #include "events/log/json_file.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
-
-constexpr int record_version_newest = 2;
 
 Failure no_such_template(const std::string& name) {
   return {Errc::not_found,
@@ -31,50 +27,31 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
       layers_(runtime_, folder),
       snapshots_(runtime_, stock, folder / "snapshots", snapshots_max),
       layer_checks_(runtime_, layers_),
-      editing_(runtime_.io, 1),
       changed_(runtime_.io) {
   layers_.prepare();
   remove_path(folder / "work");
-  for (const char* part : {"records", "names", "logs"}) make_folder(folder / part);
-  for (const std::string& name : list_folder(folder / "records")) {
-    if (name.ends_with(".json")) read_record_file(folder / "records" / name);
-  }
-  find_missing_records();
+  for (const char* part : {"details", "logs"}) make_folder(folder / part);
   // So that what they have left is collected.
   std::ignore = blobs(default_tenant);
   for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
 }
 
-void TemplateCatalog::read_record_file(const Path& file) try {
-  read_json_file(file, record_version_newest, [&](const Json& stored) {
-    const auto record = stored.get<TemplateRecord>();
-    if (record_file(record.key()) != file) throw damaged_file(file);
-    records_[record.key()] = record;
-  });
-} catch (const Failure& failure) {
-  if (!is_damaged_file(failure.error())) throw;
-  damaged_.insert(file);
-  spdlog::error("{}, or give its template up by removing it and {}", failure.what(),
-                mark_of(file).string());
-}
-
-void TemplateCatalog::find_missing_records() {
-  for (const std::string& name : list_folder(folder_ / "names")) {
-    const Path file = folder_ / "records" / (name + ".json");
-    if (exists(file)) continue;
-    damaged_.insert(file);
-    spdlog::error("{} is missing; restore it from a backup, or give its template up by removing {}",
-                  file.string(), mark_of(file).string());
+void TemplateCatalog::remember(const TemplateRecord& record) {
+  const TemplateKey key = record.key();
+  damaged_.erase(key);  // A cluster's copy mends it.
+  if (const auto before = records_.find(key); before != records_.end())
+    retire(before->second, record);
+  if (record.exists()) {
+    records_[key] = record;
+  } else {
+    records_.erase(key);
+    ask_for_tidying();
   }
-  // Airlock 0.1.0 made no marks, and backups have none. A server must start on a full disk too.
-  for (const auto& [key, record] : records_) {
-    std::ignore = attempt([&, &known = key] { return set_mark(record_file(known)), Done{}; });
-  }
+  on_change();
 }
 
 void TemplateCatalog::require_undamaged(const TemplateKey& key) const {
-  if (has_damaged_records() && damaged_.contains(record_file(key)))
-    throw damaged_file(record_file(key));
+  if (damaged_.contains(key)) throw damaged_file(damaged_.at(key));
 }
 
 BlobStore& TemplateCatalog::blobs(const std::string& tenant) {
@@ -148,6 +125,7 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
     throw no_such_template(reference.name);
   }
   if (const ReleaseRecord* found = find(reference)) {
+    if (found->is_damaged) throw damaged_file(details_of(found->id));
     Release release = describe(*owner, *found);
     release.tenant = reference.tenant;
     co_return release;

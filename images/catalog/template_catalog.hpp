@@ -1,9 +1,9 @@
 #pragma once
 
+#include "events/template.hpp"
 #include "images/catalog/base_snapshot_cache.hpp"
 #include "images/catalog/blob_store.hpp"
 #include "images/catalog/shared_catalog.hpp"
-#include "images/catalog/template_record.hpp"
 #include "images/image_checks.hpp"
 #include "images/stock/stock_templates.hpp"
 
@@ -12,12 +12,12 @@ namespace airlock {
 /// Has the sandboxes in which builds run. No client can be it.
 inline constexpr const char* builder_tenant = "template builder";
 
-/// The stock templates and those that users build: their records, layers and base snapshots.
+/// The stock templates and those that users build: their layers, their base snapshots, and a
+/// copy of their records, which TemplateStore changes.
 /// Tenants share only the stock templates, and layers whose bytes are equal.
 class TemplateCatalog final : public Templates {
  public:
-
-  /// Reads the records, which blocks.
+  /// It blocks. The records come later, through remember().
   TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
 
   TemplateCatalog* catalog() override { return this; }
@@ -36,22 +36,19 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] bool has(const TemplateReference& reference) const;
 
   [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
-  /// Whether records() lacks a template whose file is missing or cannot be read.
+  /// Whether records() lacks a template whose file from 0.1.0 cannot be read.
   [[nodiscard]] bool has_damaged_records() const { return !damaged_.empty(); }
   /// In the order of their names.
   [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
   /// Throws if there is none, or if it is a stock template.
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
 
-  /// Each is durable and whole before anyone sees it. `edit` may throw to refuse, and in a
-  /// cluster may be called again.
-  Task<void> add(TemplateRecord record);
-  Task<void> change(TemplateKey key, std::function<void(TemplateRecord&)> edit);
-  Task<void> remove(TemplateKey key);
+  /// Takes in the new state of a template, which may be deleted.
+  void remember(const TemplateRecord& record);
+  void require_undamaged(const TemplateKey& key) const;
+  void note_damage(const TemplateKey& key, const Path& file) { damaged_[key] = file; }
 
-  /// From now on, changes go there, and come back through mirror(), where empty stands for none.
   void share_through(SharedCatalog& shared) { shared_ = &shared; }
-  void mirror(const TemplateKey& key, std::optional<TemplateRecord> record);
 
   /// Is called after each change to a record.
   std::function<void()> on_change = [] {};
@@ -67,6 +64,8 @@ class TemplateCatalog final : public Templates {
   /// A store for each tenant, or else to know a blob's digest would be to have the blob.
   [[nodiscard]] BlobStore& blobs(const std::string& tenant);
   [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
+  /// Has what the log leaves out of the release or the build with this id.
+  [[nodiscard]] Path details_of(const std::string& id) const { return folder_ / "details" / id; }
   [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
 
  private:
@@ -75,23 +74,11 @@ class TemplateCatalog final : public Templates {
     TemplateImage image;
   };
 
-  void read_record_file(const Path& file);
-  void find_missing_records();
-  /// An empty file beside each record, by which a lost record differs from a deleted one.
-  [[nodiscard]] Path mark_of(const Path& record) const { return folder_ / "names" / record.stem(); }
-  void set_mark(const Path& record) const;
-  void require_undamaged(const TemplateKey& key) const;
   [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
   [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
   [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
   [[nodiscard]] std::string snapshot_prefix(const std::string& tenant,
                                             const TemplateImage& image) const;
-  [[nodiscard]] Path record_file(const TemplateKey& key) const;
-  [[nodiscard]] std::optional<TemplateRecord> copy_of(const TemplateKey& key) const;
-  Task<void> edit_record(TemplateKey key, SharedCatalog::Edit edit);
-  Task<void> write_record(TemplateKey key, std::optional<TemplateRecord> record) const;
-  Task<void> save_copy(TemplateKey key);
-  void replace_record(const TemplateKey& key, std::optional<TemplateRecord> record);
   Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
   void ask_for_tidying();
@@ -106,10 +93,9 @@ class TemplateCatalog final : public Templates {
   BaseSnapshotCache snapshots_;
   SharedCatalog* shared_ = nullptr;
   LayerChecks layer_checks_;
-  Semaphore editing_;
   Condition changed_;
   std::map<TemplateKey, TemplateRecord> records_;
-  std::set<Path> damaged_;  ///< Files of records.
+  std::map<TemplateKey, Path> damaged_;
   std::map<std::string, TemplateRecord> offers_;
   std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
   std::multiset<std::string> held_;

@@ -6,6 +6,7 @@
 
 #include "base/crypto.hpp"
 #include "base/untrusted_json.hpp"
+#include "images/build/build_plan.hpp"
 #include "images/build/disk_guard.hpp"
 #include "images/catalog/layer_store.hpp"
 #include "images/oci/tar.hpp"
@@ -193,7 +194,7 @@ void unpack_layout(const Path& archive, const Path& layout) {
   const std::string blobs = "blobs/sha256/";
   make_folder(layout / blobs);
   DiskGuard disk(layout);
-  std::int64_t room = LayerStore::layer_bytes_max;
+  std::int64_t room = layer_bytes_max;
   TarReader reader(archive);
   while (archive_entry* entry = reader.next()) {
     const std::string name = clean_tar_name(archive_entry_pathname(entry));

@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
+#include "events/template.hpp"
 #include "images/base_snapshot.hpp"
-#include "images/catalog/template_record.hpp"
 #include "images/stock/image_cache.hpp"
 #include "images/stock/package_updates.hpp"
 #include "images/templates.hpp"

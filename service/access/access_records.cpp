@@ -12,16 +12,20 @@ AccessRecords::AccessRecords(Runtime runtime, DataDirectory data, std::string ke
     : runtime_(std::move(runtime)),
       data_(std::move(data)),
       key_(std::move(key)),
-      entities_(entities),
       tokens_(runtime_.clock),
-      recording_(runtime_.io, 1),
-      recorded_(runtime_.io) {}
+      tenant_entities_(runtime_, entities, {[this](const Tenant& tenant) { remember(tenant); }}),
+      token_entities_(runtime_, entities,
+                      {[this](const ApiToken& token) { remember(token); },
+                       std::bind_front(&AccessRecords::mark_revocations, this),
+                       std::bind_front(&AccessRecords::publish_if_first, this)}) {}
 
 void AccessRecords::load(const Views& views) {
   remember(Tenant{.name = default_tenant});
-  for (const Tenant& tenant : views.tenants()) remember(tenant);
+  for (const Tenant& tenant : views.all<Tenant>(tenant_stream_prefix))
+    tenant_entities_.remember(tenant);
   remember(draft_first_token(original_token_id));
-  for (const ApiToken& token : views.tokens()) remember(token);
+  for (const ApiToken& token : views.all<ApiToken>(id_prefix::token))
+    token_entities_.remember(token);
 }
 
 Task<void> AccessRecords::recover() {
@@ -47,14 +51,13 @@ Task<void> AccessRecords::import_tenant_files() {
        co_await blocking(runtime_.pool, [&] { return files.tenant_names(); })) {
     const auto known = tenants_.find(name);
     // Its limits have been set since, which a damaged file must not undo.
-    if (known != tenants_.end() && known->second.serial > 0) continue;
+    if (known != tenants_.end() && known->second.changed_at) continue;
     const auto tenant = co_await blocking(runtime_.pool, [&] { return files.read_tenant(name); });
     if (!tenant) {
       unknown_limits_.insert(name);
       continue;
     }
-    co_await record(*tenant);
-    remember(*tenant);
+    co_await tenant_entities_.adopt(*tenant);
     co_await blocking(runtime_.pool, [&] { files.remove(files.of_tenant(name)); });
   }
 }
@@ -62,8 +65,7 @@ Task<void> AccessRecords::import_tenant_files() {
 Task<void> AccessRecords::import_token_files() {
   const AccessFiles files(data_);
   for (const ApiToken& token : co_await blocking(runtime_.pool, [&] { return files.tokens(); })) {
-    co_await record(token);
-    remember(token);
+    co_await token_entities_.adopt(token);
     co_await blocking(runtime_.pool, [&] { files.remove(files.of_token(token.id)); });
   }
 }
@@ -80,9 +82,9 @@ Task<void> AccessRecords::restore_revocations() {
     at = runtime_.clock.now();
     (mark.of_descendants ? token.descendants_revoked_by : token.revoked_by) = Cause{}.principal;
     spdlog::warn("the log lacks a revocation of {}, which is made again", token.principal());
-    mirror(token);
+    // It holds even if the log has no room.
+    co_await error_from(token_entities_.adopt(token));
   }
-  co_await until_recorded();
 }
 
 bool AccessRecords::knows_limits_of(const std::string& tenant) const {
@@ -115,10 +117,7 @@ ApiToken AccessRecords::draft_first_token(std::string id) const {
 }
 
 void AccessRecords::remember(const Tenant& tenant) {
-  Tenant& kept = tenants_[tenant.name];
-  const std::uint64_t serial = std::max(kept.serial, tenant.serial);
-  kept = tenant;
-  kept.serial = serial;
+  tenants_[tenant.name] = tenant;
   unknown_limits_.erase(tenant.name);
 }
 
@@ -128,87 +127,17 @@ void AccessRecords::remember(ApiToken token) {
   tokens_.put(token);
 }
 
-Task<void> AccessRecords::record(Tenant tenant) {
-  co_await entities_.submit(
-      tenant_stream(tenant.name),
-      std::vector<Tenant::Fact>{TenantCreated{tenant.name},
-                                TenantLimitsSet{tenant.name, tenant.limits, tenant.serial}},
-      {tenant.changed_by, tenant.request_id}, tenant.changed_at);
-}
-
-Task<void> AccessRecords::record(ApiToken token) {
-  const std::string principal = token.principal();
-  // They only back the log up, and on a full disk the log has room that they lack.
+// The marks only back the log up, and on a full disk the log has room that they lack.
+Task<void> AccessRecords::mark_revocations(const ApiToken& token) const {
   if (const std::optional<Error> error = co_await error_from(
           blocking(runtime_.pool, [&] { AccessFiles(data_).mark_revocations(token); }))) {
-    spdlog::warn("cannot mark {} as revoked: {}", principal, error->message);
-  }
-  co_await entities_.submit(token.id,
-                            TokenCreated{principal, token.tenant, token.role, token.kind,
-                                         token.name, token.sha256, token.expires_at},
-                            {token.created_by, token.revoked_at ? "" : token.request_id},
-                            token.created_at);
-  if (token.descendants_revoked_at) {
-    co_await entities_.submit(token.id, DescendantsRevoked{principal},
-                              {token.descendants_revoked_by.value_or(""), token.request_id},
-                              token.descendants_revoked_at);
-  }
-  if (token.revoked_at) {
-    co_await entities_.submit(token.id, TokenRevoked{principal},
-                              {token.revoked_by.value_or(""), token.request_id}, token.revoked_at);
+    spdlog::warn("cannot mark {} as revoked: {}", token.principal(), error->message);
   }
 }
 
-template <class Item>
-Task<void> AccessRecords::publish_if_first(const Item& item) {
-  if constexpr (std::same_as<Item, ApiToken>) {
-    if (item.kind != TokenKind::first || !publish_) co_return;
-    co_await blocking(runtime_.pool, [this, id = first_token().id] { publish_(id); });
-  }
-  co_return;
+Task<void> AccessRecords::publish_if_first(const ApiToken& token) const {
+  if (token.kind != TokenKind::first || !publish_) co_return;
+  co_await blocking(runtime_.pool, [this, id = first_token().id] { publish_(id); });
 }
-
-template <class Item>
-Task<Item> AccessRecords::put(std::function<Item()> make) {
-  Item item;
-  if (shared_ != nullptr) {
-    co_await shared_->put(std::function<Item()>([&] { return item = make(); }));
-    co_await until_recorded();
-    co_return item;
-  }
-  const Semaphore::Guard alone = co_await recording_.acquire();
-  item = make();
-  co_await record(item);
-  remember(item);
-  co_await publish_if_first(item);
-  co_return item;
-}
-
-template <class Item>
-void AccessRecords::mirror(const Item& item) {
-  remember(item);
-  ++unrecorded_;
-  spawn(runtime_.io, record_mirrored(item));
-}
-
-// The change holds even if this fails, and the next start records it.
-template <class Item>
-Task<void> AccessRecords::record_mirrored(Item item) {
-  const Semaphore::Guard alone = co_await recording_.acquire();
-  std::optional<Error> error = co_await error_from(publish_if_first(item));
-  if (auto failure = co_await error_from(record(std::move(item)))) error = std::move(failure);
-  if (error) spdlog::warn("cannot record a change of a tenant or a token: {}", error->message);
-  --unrecorded_;
-  recorded_.notify();
-}
-
-Task<void> AccessRecords::until_recorded() {
-  return recorded_.until([this] { return unrecorded_ == 0; });
-}
-
-template Task<Tenant> AccessRecords::put(std::function<Tenant()>);
-template Task<ApiToken> AccessRecords::put(std::function<ApiToken()>);
-template void AccessRecords::mirror(const Tenant&);
-template void AccessRecords::mirror(const ApiToken&);
 
 }  // namespace airlock

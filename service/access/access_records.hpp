@@ -2,29 +2,13 @@
 
 #include <set>
 
-#include "actors/entity/entities.hpp"
 #include "events/log/data_directory.hpp"
-#include "projections/views.hpp"
 #include "service/access/token_table.hpp"
+#include "service/shared/entity_table.hpp"
 
 namespace airlock {
 
-/// Where a cluster agrees on tenants and tokens. Each node records them in its own log.
-class SharedAccess {
- public:
-  virtual ~SharedAccess() = default;
-
-  /// They store what `make` returns, which the node then has. It is called with the node up to
-  /// date, and again if another node has changed the same thing meanwhile. It may throw to refuse.
-  virtual Task<void> put(std::function<Tenant()> make) = 0;
-  virtual Task<void> put(std::function<ApiToken()> make) = 0;
-
-  virtual Task<void> catch_up() = 0;
-  /// Whether a node may still run 0.1.0, which would go on obeying a rotated token.
-  [[nodiscard]] virtual bool has_old_nodes() const = 0;
-};
-
-/// Tenants and tokens in memory, where each request finds them, and their way into the log.
+/// Tenants and tokens, as each request looks them up.
 /// For the I/O thread only.
 class AccessRecords {
  public:
@@ -47,26 +31,15 @@ class AccessRecords {
   void on_first_token(std::function<void(const std::string&)> publish);
   [[nodiscard]] ApiToken draft_first_token(std::string id) const;
 
-  /// Returns the Tenant or ApiToken that `make` has made, once that is stored. See SharedAccess.
-  template <class Item>
-  Task<Item> put(std::function<Item()> make);
-
-  /// From now on, changes go there, and come back through mirror().
-  void share_through(SharedAccess& shared) { shared_ = &shared; }
-  [[nodiscard]] SharedAccess* shared() const { return shared_; }
-  template <class Item>
-  void mirror(const Item& item);
+  [[nodiscard]] EntityTable<Tenant>& tenant_entities() { return tenant_entities_; }
+  [[nodiscard]] EntityTable<ApiToken>& token_entities() { return token_entities_; }
 
  private:
   void remember(const Tenant& tenant);
   void remember(ApiToken token);
-  Task<void> record(Tenant tenant);
-  Task<void> record(ApiToken token);
-  template <class Item>
-  Task<void> record_mirrored(Item item);
-  Task<void> until_recorded();
-  template <class Item>
-  Task<void> publish_if_first(const Item& item);
+  Task<void> mark_revocations(const ApiToken& token) const;
+  Task<void> publish_if_first(const ApiToken& token) const;
+
   Task<void> import_tenant_files();
   Task<void> import_token_files();
   Task<void> restore_revocations();
@@ -74,15 +47,12 @@ class AccessRecords {
   Runtime runtime_;
   DataDirectory data_;
   std::string key_;
-  Entities& entities_;
-  SharedAccess* shared_ = nullptr;
   std::map<std::string, Tenant> tenants_;
   std::set<std::string> unknown_limits_;
   TokenTable tokens_;
   std::function<void(const std::string&)> publish_;
-  Semaphore recording_;
-  Condition recorded_;
-  std::size_t unrecorded_ = 0;
+  EntityTable<Tenant> tenant_entities_;
+  EntityTable<ApiToken> token_entities_;
 };
 
 }  // namespace airlock

@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include "service/access/access_records.hpp"
 
 namespace airlock {
 
@@ -54,6 +55,8 @@ void TenantRequests::count_request(const std::string& tenant) {
   --allowance.requests;
 }
 
+const std::map<std::string, Tenant>& TenantRequests::all() const { return records_.tenants(); }
+
 const Tenant& TenantRequests::get(const std::string& name) const {
   const auto found = all().find(name);
   if (found == all().end()) throw no_such_tenant(name);
@@ -62,14 +65,8 @@ const Tenant& TenantRequests::get(const std::string& name) const {
 
 Task<Tenant> TenantRequests::change_limits(Cause cause, std::string name,
                                            std::function<void(TenantLimits&)> change) {
-  co_return co_await records_.put<Tenant>([&] {
-    Tenant tenant{.id = tenant_stream(name),
-                  .name = name,
-                  .limits = limits_of(name),
-                  .serial = all().contains(name) ? get(name).serial + 1 : 1,
-                  .changed_by = cause.principal,
-                  .changed_at = clock_.now(),
-                  .request_id = cause.request_id};
+  co_return co_await records_.tenant_entities().put(std::move(cause), [&] {
+    Tenant tenant{.name = name, .limits = limits_of(name)};
     change(tenant.limits);
     return tenant;
   });

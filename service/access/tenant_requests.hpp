@@ -1,10 +1,12 @@
 #pragma once
 
-#include "actors/runners/tenant_directory.hpp"
-#include "service/access/access_records.hpp"
+#include "base/clock.hpp"
+#include "projections/tenant_directory.hpp"
 #include "service/caller.hpp"
 
 namespace airlock {
+
+class AccessRecords;
 
 /// Tenants and their limits. For the I/O thread only. Refusals are thrown.
 class TenantRequests final : public TenantDirectory {
@@ -16,9 +18,7 @@ class TenantRequests final : public TenantDirectory {
   void count_request(const std::string& tenant);
   void require_known_limits(const std::string& tenant) const;
 
-  [[nodiscard]] const std::map<std::string, Tenant>& all() const override {
-    return records_.tenants();
-  }
+  [[nodiscard]] const std::map<std::string, Tenant>& all() const override;
   [[nodiscard]] const Tenant& get(const std::string& name) const;
   /// Makes the tenant, if it is new. `change` may throw to refuse, and may be called again.
   Task<Tenant> change_limits(Cause cause, std::string name,

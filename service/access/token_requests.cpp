@@ -1,6 +1,9 @@
 #include "service/access/token_requests.hpp"
 
 #include "base/crypto.hpp"
+#include "service/access/access_records.hpp"
+#include "service/internals.hpp"
+#include "service/other_nodes.hpp"
 
 namespace airlock {
 namespace {
@@ -30,7 +33,6 @@ bool may_see_token(const Caller& caller, const ApiToken& token) {
 }
 
 Task<void> TokenRequests::recover() const {
-  co_await services_.access.recover();
   // Damage to the log can have taken its successor.
   if (services_.access.first_token().revoked_at) co_await rotate({}, Descendants::kept);
   // A crash can have cut a rotation short.
@@ -42,8 +44,22 @@ Task<void> TokenRequests::recover() const {
   }
 }
 
-Task<void> TokenRequests::catch_up() const {
-  if (SharedAccess* shared = services_.access.shared()) co_await shared->catch_up();
+Task<void> TokenRequests::catch_up() const { return services_.access.token_entities().catch_up(); }
+
+TokenTable& TokenRequests::table() const { return services_.access.tokens(); }
+
+const ApiToken& TokenRequests::first() const { return services_.access.first_token(); }
+
+void TokenRequests::on_rotation(std::function<void(const std::string&)> publish) const {
+  services_.access.on_first_token(std::move(publish));
+}
+
+Task<ApiToken> TokenRequests::put(std::function<ApiToken()> make) const {
+  return services_.access.token_entities().put({}, std::move(make));
+}
+
+bool TokenRequests::has_old_nodes() const {
+  return services_.other_nodes != nullptr && services_.other_nodes->has_old_nodes();
 }
 
 std::vector<ApiToken> TokenRequests::list(const Caller& caller) const {
@@ -98,7 +114,7 @@ Task<NewToken> TokenRequests::create(Caller caller, TokenRequest request) const 
     return token.kind == TokenKind::ordinary && token.tenant == caller.tenant;
   };
   const std::string secret = to_hex(services_.random(sha256_bytes));
-  const ApiToken token = co_await services_.access.put<ApiToken>([&] {
+  const ApiToken token = co_await put([&] {
     if (!caller.is_operator() && count_good(is_own) >= tokens_per_tenant_max) {
       throw Failure(Errc::quota_exceeded, "the tenant has too many tokens; revoke some");
     }
@@ -117,7 +133,7 @@ Task<NewToken> TokenRequests::create_for_console(const ApiToken& maker, std::str
     return token.kind == TokenKind::console && token.created_by == cause.principal;
   };
   const std::string secret = to_hex(services_.random(sha256_bytes));
-  const ApiToken token = co_await services_.access.put<ApiToken>([&] {
+  const ApiToken token = co_await put([&] {
     if (table().with_id(id) != nullptr) {
       throw Failure(Errc::unauthorized,
                     "this link has been used; `airlock console` prints another");
@@ -141,8 +157,7 @@ Task<ApiToken> TokenRequests::revoke(Caller caller, std::string id, Descendants 
     throw Failure(Errc::not_found, "there is no token " + id);
   }
   const ApiToken revoked = co_await end(caller.cause, id, descendants);
-  const SharedAccess* shared = services_.access.shared();
-  if (shared == nullptr || !shared->has_old_nodes()) co_return revoked;
+  if (!has_old_nodes()) co_return revoked;
   // 0.1.0 knows only of a token's own revocation.
   for (const auto& [other, each] : table().all()) {
     if (each.revoked_at && descends_from(table(), each, *token)) {
@@ -162,7 +177,7 @@ Task<ApiToken> TokenRequests::end(Cause cause, std::string id, Descendants desce
   }
   // At once, and also if it cannot be stored: a repeat stores it.
   table().put(ended);
-  co_return co_await services_.access.put<ApiToken>([&] {
+  co_return co_await put([&] {
     ApiToken token = *table().with_id(id);
     token.request_id = cause.request_id;
     return token;
@@ -170,25 +185,23 @@ Task<ApiToken> TokenRequests::end(Cause cause, std::string id, Descendants desce
 }
 
 Task<ApiToken> TokenRequests::rotate(Cause cause, Descendants descendants) const {
-  const SharedAccess* shared = services_.access.shared();
-  if (shared != nullptr && shared->has_old_nodes()) {
+  if (has_old_nodes()) {
     throw Failure(Errc::failed_precondition,
                   "a node that runs 0.1.0 would go on obeying the old token; upgrade or forget it");
   }
   // Only those that are older, so that two rotations at once cannot end each other's.
   std::vector<std::string> older;
   const std::string successor = services_.new_id(id_prefix::token);
-  const std::optional<Error> error =
-      co_await error_from(discard(services_.access.put<ApiToken>([&] {
-        older = ended_by_rotation(table(), descendants);
-        ApiToken token = services_.access.draft_first_token(successor);
-        // Recovery keeps the newest, and the clock may have been set back.
-        token.created_at =
-            std::max(token.created_at, services_.access.first_token().created_at + Duration(1));
-        token.created_by = cause.principal;
-        token.request_id = cause.request_id;
-        return token;
-      })));
+  const std::optional<Error> error = co_await error_from(discard(put([&] {
+    older = ended_by_rotation(table(), descendants);
+    ApiToken token = services_.access.draft_first_token(successor);
+    // Recovery keeps the newest, and the clock may have been set back.
+    token.created_at =
+        std::max(token.created_at, services_.access.first_token().created_at + Duration(1));
+    token.created_by = cause.principal;
+    token.request_id = cause.request_id;
+    return token;
+  })));
   // Once there is a successor, the old token must end, whatever else has failed.
   if (table().with_id(successor) != nullptr) {
     for (const std::string& id : older) co_await end(cause, id, descendants);

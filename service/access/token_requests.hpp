@@ -1,11 +1,11 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
 #include "service/access/tenant_requests.hpp"
+#include "service/access/token_table.hpp"
 
 namespace airlock {
 
-class TenantRequests;
+struct Services;
 
 struct TokenRequest {
   std::string tenant;  ///< An operator's request makes it, if it is new.
@@ -35,7 +35,13 @@ class TokenRequests {
   /// Sees to it that there is a first token.
   Task<void> recover() const;
 
-  [[nodiscard]] TokenTable& table() const { return services_.access.tokens(); }
+  [[nodiscard]] TokenTable& table() const;
+
+  /// The token that `airlock env` prints.
+  [[nodiscard]] const ApiToken& first() const;
+
+  /// `publish` gets the id of each new first token, on the pool.
+  void on_rotation(std::function<void(const std::string&)> publish) const;
   /// Looks for what other nodes have just made. It is quick, however many call it, and never fails.
   Task<void> catch_up() const;
 
@@ -53,6 +59,8 @@ class TokenRequests {
                                     std::string request_id) const;
 
  private:
+  Task<ApiToken> put(std::function<ApiToken()> make) const;
+  [[nodiscard]] bool has_old_nodes() const;
   [[nodiscard]] ApiToken draft(const Cause& cause, const TokenRequest& request,
                                std::string_view secret) const;
   [[nodiscard]] std::size_t count_good(const std::function<bool(const ApiToken&)>& counts) const;

@@ -5,7 +5,9 @@
 #include "actors/runners/held_disks.hpp"
 #include "actors/runners/runners.hpp"
 #include "images/catalog/template_catalog.hpp"
+#include "service/backup/staging.hpp"
 #include "service/backup/staging_area.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 namespace {

@@ -1,10 +1,16 @@
 #pragma once
 
-#include "service/backup/staging.hpp"
 #include "service/log_access.hpp"
 #include "service/request_context.hpp"
 
 namespace airlock {
+
+struct StagedBackup {
+  std::uint64_t position = 0;
+  std::uint64_t sandboxes = 0;
+  std::uint64_t without_memory = 0;  ///< Those of them that had a VM, or were changing state.
+};
+BOOST_DESCRIBE_STRUCT(StagedBackup, (), (position, sandboxes, without_memory))
 
 /// The server's part of a backup. Refusals are thrown.
 class BackupRequests {

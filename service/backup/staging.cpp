@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "actors/runners/held_disks.hpp"
-#include "actors/runners/pool/warm_pool_settings.hpp"
 #include "events/log/log_folder.hpp"
 #include "events/log/output_segment.hpp"
 #include "projections/projector.hpp"
 #include "projections/views.hpp"
+#include "service/host/pool_store.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
 
@@ -113,6 +113,7 @@ std::vector<Sandbox> Staging::cut() {
   staged_ = {.position = log_.last_position()};
   store_.checkpoint(copy_.log());
   carry_files(data_.secrets(), copy_.secrets(), link_for_backup, 1);
+  carry_files(data_.templates() / "details", copy_.templates() / "details", link_for_backup);
   for (const char* part : {"snapshots", "seeds"}) {
     for (const std::string& id : list_folder(data_.root() / part)) {
       link_machine_folder(data_.root() / part / id, copy_.root() / part / id);
@@ -161,7 +162,7 @@ void Staging::settle_disk(const std::string& sandbox) const {
 
 // Base snapshots are made again on demand, and uploads serve only builds that are under way.
 void Staging::add_templates() const {
-  // What names a layer comes before the layers.
+  // What names a layer comes before the layers. The records are 0.1.0's, if not yet imported.
   for (const char* part : {"records", "cache", "layers"}) {
     carry_files(data_.templates() / part, copy_.templates() / part, link_for_backup, 1);
   }
@@ -189,7 +190,7 @@ StagedBackup Staging::finish() const {
     if (std::ranges::count(going, sandbox) == 0) link_finished_output(sandbox);
   }
   carry_files(data_.access(), copy_.access(), copy_for_backup, 2);
-  copy_for_backup(data_.root() / pool_settings_file, copy_.root() / pool_settings_file);
+  copy_for_backup(data_.root() / old_pool_settings_file, copy_.root() / old_pool_settings_file);
   // So that what is restored cannot bring old things back into the same cluster.
   copy_for_backup(data_.cluster() / "identity.json", copy_.root() / "backed-up-node.json");
   for (const char* name : {"key", "airlock.json"}) {

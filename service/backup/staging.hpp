@@ -3,15 +3,9 @@
 #include "events/log/data_directory.hpp"
 #include "events/log/event_log.hpp"
 #include "events/sandbox.hpp"
+#include "service/backup/backup_requests.hpp"
 
 namespace airlock {
-
-struct StagedBackup {
-  std::uint64_t position = 0;
-  std::uint64_t sandboxes = 0;
-  std::uint64_t without_memory = 0;  ///< Those of them that had a VM, or were changing state.
-};
-BOOST_DESCRIBE_STRUCT(StagedBackup, (), (position, sandboxes, without_memory))
 
 /// Makes a copy of a data directory as it is at one position of its log, out of hard links where it
 /// can. Call the steps in this order, with retention held off. They wait for the disk.

@@ -1,6 +1,7 @@
 #include "service/files/change_attempt.hpp"
 
 #include "actors/runners/runners.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 

@@ -2,12 +2,33 @@
 
 #include "actors/runners/runners.hpp"
 #include "service/files/file_tool_call.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
+
+struct StartedWatcher {
+  std::string id;
+};
+BOOST_DESCRIBE_STRUCT(StartedWatcher, (), (id))
+
+namespace {
+
 namespace {
 
 constexpr std::array default_exclude_globs{".git", "node_modules", "__pycache__", ".cache",
                                            ".venv"};
+
+std::vector<FolderEvent> folder_events_from(std::string_view lines) {
+  std::vector<FolderEvent> events = records_from<FolderEvent>(lines);
+  if (std::ranges::count(events, ChangeKind::lost, &FolderEvent::kind) == 0) return events;
+  throw Failure(Errc::rate_limited,
+                "the watch overflowed, and some events are lost; list the directory again, and "
+                "read events more often or watch less");
+}
+
+Task<std::vector<FolderEvent>> next_folder_events(std::shared_ptr<FileToolCall> call) {
+  co_return folder_events_from(co_await call->await_lines());
+}
 
 ModifiedFiles modified_files_from(std::string_view lines) {
   auto state = record_from<TrackingState>(take_json_line(lines));
@@ -74,21 +95,15 @@ Task<TrackingState> FileRequests::enable_tracking(FileScope scope, TrackingSpec 
   if (spec.use_default_excludes) {
     std::ranges::copy(default_exclude_globs, std::back_inserter(spec.exclude_globs));
   }
-  const auto call = co_await FileToolCall::open(context_, std::move(scope), "changes_enable",
-                                                {{"roots", spec.roots},
-                                                 {"include_globs", spec.include_globs},
-                                                 {"exclude_globs", spec.exclude_globs}});
-  const std::string answer = co_await call->finish();
-  co_await call->record({"changes_enable", spec.roots});
-  std::string_view lines = answer;
-  co_return record_from<TrackingState>(take_json_line(lines));
+  co_return only_record<TrackingState>(co_await run(std::move(scope),
+                                                    {"changes_enable", spec.roots},
+                                                    {{"roots", spec.roots},
+                                                     {"include_globs", spec.include_globs},
+                                                     {"exclude_globs", spec.exclude_globs}}));
 }
 
 Task<void> FileRequests::disable_tracking(FileScope scope) const {
-  const auto call =
-      co_await FileToolCall::open(context_, std::move(scope), "changes_disable", Json::object());
-  co_await call->finish();
-  co_await call->record({"changes_disable"});
+  co_await run(std::move(scope), {"changes_disable"}, Json::object());
 }
 
 Task<ModifiedFiles> FileRequests::modified(FileScope scope, ChangeQuery query) const {
@@ -114,6 +129,32 @@ Task<NextChanges> FileRequests::watch(Cause cause, Session session) const {
   const FilesAccessed access{"watch", {session.target->path}, watch->fields().at("user")};
   co_await context_.services.entities.submit(session.sandbox, access, std::move(cause));
   co_return NextChanges([watch] { return watch->next(); });
+}
+
+Task<NextFolderEvents> FileRequests::watch(FileScope scope, FolderWatchSpec spec) const {
+  const auto call = co_await FileToolCall::open(context_, std::move(scope), "watch", spec);
+  co_await call->opened();
+  co_await call->record({"watch", {spec.path}});
+  co_return NextFolderEvents([call] { return next_folder_events(call); });
+}
+
+Task<std::string> FileRequests::start_watcher(FileScope scope, FolderWatchSpec spec) const {
+  co_return only_record<StartedWatcher>(
+      co_await run(std::move(scope), {"watcher_start", {spec.path}}, spec))
+      .id;
+}
+
+Task<std::vector<FolderEvent>> FileRequests::poll_watcher(FileScope scope, std::string id) const {
+  const auto call =
+      co_await FileToolCall::open(context_, std::move(scope), "watcher_poll", {{"id", id}});
+  const std::string answer = co_await call->finish();
+  if (answer.empty()) co_return std::vector<FolderEvent>();
+  co_await call->record({"watcher_poll"});
+  co_return co_await context_.services.on_pool([&] { return folder_events_from(answer); });
+}
+
+Task<void> FileRequests::stop_watcher(FileScope scope, std::string id) const {
+  co_await run(std::move(scope), {"watcher_stop"}, {{"id", id}});
 }
 
 }  // namespace airlock

@@ -1,10 +1,11 @@
 #include "service/files/file_tool_call.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
 #include "base/untrusted_json.hpp"
+#include "events/sandbox_status.hpp"
 #include "service/access/access_records.hpp"
 #include "service/files/change_attempt.hpp"
 #include "service/files/resumable_pipe.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 namespace {
@@ -46,7 +47,7 @@ Task<std::shared_ptr<FileToolCall>> FileToolCall::open(const RequestContext& con
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   require_callers_token(context, scope);
   if (!scope.user) scope.user = access.sandbox.provision->user;
-  fields["tool"] = tool;
+  fields["tool"] = scope.as_root ? "root_" + tool : tool;
   fields["user"] = *scope.user;
   if (change != nullptr) co_await change->begin(access);
   auto pipe =

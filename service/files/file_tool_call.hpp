@@ -67,6 +67,11 @@ Record record_from(const Json& json) {
 Json take_json_line(std::string_view& text);
 
 template <class Record>
+Record only_record(std::string_view answer) {
+  return record_from<Record>(take_json_line(answer));
+}
+
+template <class Record>
 std::vector<Record> records_from(std::string_view lines) {
   constexpr std::size_t records_max = 20'000;
   std::vector<Record> records;

@@ -1,11 +1,14 @@
 #include "service/history/history_requests.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
 #include "base/signature.hpp"
+#include "events/sandbox_status.hpp"
 #include "projections/tables.hpp"
+#include "replay-tools/audit_export.hpp"
 #include "replay-tools/audit_relay.hpp"
 #include "replay-tools/rebuild.hpp"
 #include "replay-tools/summary.hpp"
+#include "replay-tools/time_travel.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock {
@@ -38,12 +41,12 @@ HistoryRequests::HistoryRequests(const Services& services, KeyValueStore& store,
     : services_(services),
       store_(store),
       log_executor_(std::move(log_executor)),
-      archive_{store, services.log, services.data},
+      archive_(new replay::Archive{store, services.log, services.data}),
       audit_key_(replay::audit_key_from(secret)) {}
 
 Sandbox HistoryRequests::own_sandbox(const Caller& caller, const std::string& id) const {
   auto sandbox = services_.views.find<Sandbox>(id);
-  if (sandbox.tenant != caller.tenant || archive_.chain_length(id) == 0) {
+  if (sandbox.tenant != caller.tenant || archive_->chain_length(id) == 0) {
     throw Failure(no_such_sandbox(id));
   }
   return sandbox;
@@ -53,7 +56,7 @@ Page<LinkedEvent> HistoryRequests::read_page(const std::string& sandbox, std::ui
                                              std::size_t limit) const {
   Page<LinkedEvent> page;
   std::size_t bytes = 0;
-  archive_.walk_chain(sandbox, after_link, [&](std::uint64_t link, const Record& record) {
+  archive_->walk_chain(sandbox, after_link, [&](std::uint64_t link, const Record& record) {
     if (page.items.size() == limit || bytes > Views::page_bytes_max) {
       page.next = encode_ordinal(link - 1);
       return false;
@@ -103,7 +106,7 @@ Task<Sandbox> HistoryRequests::state_at(Caller caller, std::string sandbox,
                                         replay::Moment moment) const {
   co_return co_await services_.on_pool([&] {
     const Sandbox last = own_sandbox(caller, sandbox);
-    return moment.is_set() ? replay::state_at(archive_, sandbox, moment).sandbox : last;
+    return moment.is_set() ? replay::state_at(*archive_, sandbox, moment).sandbox : last;
   });
 }
 
@@ -120,12 +123,12 @@ Task<HistoryRequests::Pieces> HistoryRequests::export_audit(Caller caller,
   }
   co_return std::bind_front(
       next_audit_piece, runtime.pool,
-      std::make_shared<replay::AuditExport>(archive_, request, audit_key_, runtime.clock.now()));
+      std::make_shared<replay::AuditExport>(*archive_, request, audit_key_, runtime.clock.now()));
 }
 
 HistoryRequests::Pieces HistoryRequests::relay_audit(replay::AuditRequest request) const {
   return std::bind_front(next_audit_piece, services_.runtime.pool,
-                         std::make_shared<replay::AuditExport>(archive_, std::move(request),
+                         std::make_shared<replay::AuditExport>(*archive_, std::move(request),
                                                                replay::make_relaying_encoder(),
                                                                services_.runtime.clock.now()));
 }

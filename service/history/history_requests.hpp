@@ -1,11 +1,17 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
-#include "replay-tools/audit_export.hpp"
-#include "replay-tools/time_travel.hpp"
+#include "base/async.hpp"
+#include "projections/paging.hpp"
+#include "replay-tools/queries.hpp"
 #include "service/caller.hpp"
 
 namespace airlock {
+
+class KeyValueStore;
+struct Services;
+namespace replay {
+struct Archive;
+}
 
 struct LinkedEvent {
   Event event;
@@ -55,7 +61,7 @@ class HistoryRequests {
   const Services& services_;
   KeyValueStore& store_;
   Executor log_executor_;
-  replay::Archive archive_;
+  std::shared_ptr<const replay::Archive> archive_;
   std::string audit_key_;
 };
 

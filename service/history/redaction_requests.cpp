@@ -7,6 +7,7 @@
 #include "events/log/output_erasure.hpp"
 #include "events/typed_text.hpp"
 #include "projections/tables.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock {
@@ -42,6 +43,12 @@ std::vector<std::string> RedactionRequests::keys_with_text(const std::string& se
   }
   return keys;
 }
+
+RedactionRequests::RedactionRequests(const RequestContext& context, LogAccess log)
+    : context_(context),
+      services_(context.services),
+      log_(std::move(log)),
+      redacting_(services_.runtime.io, 1) {}
 
 Task<std::vector<Redaction>> RedactionRequests::redact(Caller caller, std::string sandbox,
                                                        std::string id) {

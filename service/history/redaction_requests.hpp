@@ -15,11 +15,7 @@ BOOST_DESCRIBE_STRUCT(Redaction, (), (sandbox, session, text_erased))
 /// Erases what a command was given and what it printed. Refusals are thrown.
 class RedactionRequests {
  public:
-  RedactionRequests(const RequestContext& context, LogAccess log)
-      : context_(context),
-        services_(context.services),
-        log_(std::move(log)),
-        redacting_(services_.runtime.io, 1) {}
+  RedactionRequests(const RequestContext& context, LogAccess log);
 
   /// Also redacts the sessions that the same process has had in copies of its guest, on any node.
   /// Returns all, once no file has their text or their output so far. It can be repeated.

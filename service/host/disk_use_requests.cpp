@@ -1,8 +1,10 @@
 #include "service/host/disk_use_requests.hpp"
 
+#include "actors/runners/capacity/disk_accounts.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/history/retention.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 

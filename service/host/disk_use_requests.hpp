@@ -1,11 +1,14 @@
 #pragma once
 
-#include "actors/runners/capacity/disk_accounts.hpp"
+#include "base/usage.hpp"
+#include "images/templates.hpp"
 #include "service/caller.hpp"
 
 namespace airlock {
 
+class DiskAccounts;
 class Retention;
+struct Services;
 
 struct TenantDisk {
   std::string tenant;

@@ -1,6 +1,9 @@
 #include "service/host/fleet_requests.hpp"
 
+#include "actors/runners/capacity/capacity.hpp"
+#include "actors/runners/capacity/sandbox_counts.hpp"
 #include "service/access/tenant_requests.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock {

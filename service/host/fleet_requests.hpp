@@ -1,21 +1,25 @@
 #pragma once
 
-#include "actors/runners/capacity/capacity.hpp"
-#include "actors/runners/capacity/sandbox_counts.hpp"
+#include "base/async.hpp"
+#include "base/usage.hpp"
 #include "events/access.hpp"
+#include "events/sandbox.hpp"
 
 namespace airlock {
 
+class Capacity;
+struct Services;
+
 struct TenantUsage {
-  SandboxCounts::Counts sandboxes;
-  Capacity::Load load;
+  PhaseCounts sandboxes;
+  MachineLoad load;
   TenantLimits limits;
 };
 
 using UsageByTenant = std::map<std::string, TenantUsage>;
 
 struct HostUsage {
-  Capacity::Load load;
+  MachineLoad load;
   std::size_t waiting = 0;  ///< For room.
   AdmissionSettings limits;
   HostRoom free;

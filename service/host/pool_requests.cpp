@@ -2,7 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include "actors/runners/pool/warm_pool.hpp"
 #include "images/catalog/template_catalog.hpp"
+#include "service/host/pool_store.hpp"
+#include "service/internals.hpp"
 #include "service/sandboxes/sandbox_requests.hpp"
 #include "service/templates/template_rules.hpp"
 
@@ -19,39 +22,37 @@ TemplateReference pooled_template(const Caller& caller, const std::string& name,
   return TemplateReference::parse(digest ? name + '@' + *digest : name, caller.tenant);
 }
 
-template <class Setting, class Predicate>
-void replace_or_add(std::vector<Setting>& settings, const Setting& setting, Predicate is_same) {
-  if (const auto found = std::ranges::find_if(settings, is_same); found != settings.end()) {
-    *found = setting;
-    return;
-  }
-  if (settings.size() >= PoolRequests::settings_max) {
-    const auto disabled = std::ranges::find(settings, false, &Setting::enabled);
-    if (disabled == settings.end()) {
-      throw Failure(Errc::conflict, fmt::format("there are {} of these already; disable one",
-                                                PoolRequests::settings_max));
-    }
-    settings.erase(disabled);
-  }
-  settings.push_back(setting);
-}
-
 }  // namespace
 
-Task<void> PoolRequests::recover() {
-  settings_ = co_await services_.on_pool([this] { return read_pool_settings(services_.data); });
-  co_await remove_unclaimed_vms(services_);
-}
+PoolRequests::PoolRequests(const Services& services, WarmPool& pool,
+                           const SandboxRequests& sandboxes, PoolStore& store)
+    : services_(services),
+      pool_(pool),
+      sandboxes_(sandboxes),
+      store_(store),
+      prepared_(services.runtime.io) {}
+
+Task<void> PoolRequests::recover() { return remove_unclaimed_vms(services_); }
 
 void PoolRequests::start() {
   if (TemplateCatalog* catalog = services_.templates.catalog()) {
-    sources_.catalog = catalog;
     catalog->on_change = [this] { replan(); };
   }
-  preparing_ = true;
+  store_.on_change = [this] {
+    replan();
+    if (unprepared_stock()) begin_preparing();  // Another node has set its pool.
+  };
   spawn(services_.runtime.io, pool_.maintain());
-  spawn(services_.runtime.io, prepare_stock_until_done());
+  begin_preparing();
 }
+
+void PoolRequests::begin_preparing() {
+  if (!std::exchange(preparing_, true)) spawn(services_.runtime.io, prepare_stock_until_done());
+}
+
+std::vector<PoolStatus> PoolRequests::pools() const { return pool_.statuses(); }
+
+std::vector<PoolPolicy> PoolRequests::policies() const { return settings().policies; }
 
 Task<void> PoolRequests::drain() {
   interrupt_.emit(asio::cancellation_type::terminal);
@@ -78,17 +79,19 @@ Task<void> PoolRequests::prepare_stock() {
   obstacle_.reset();
   replan();
 
-  std::set<std::string> names;
-  for (const PinnedPool& pool : settings_.pools) {
-    if (pool.enabled && pool.key.tenant.empty()) names.insert(pool.key.template_name);
-  }
-  for (const PoolPolicy& policy : settings_.policies) {
-    if (policy.enabled && policy.tenant.empty()) names.insert(policy.template_name);
-  }
-  for (const std::string& name : names) {
-    co_await resolve({.name = name});
+  while (const std::optional<std::string> name = unprepared_stock()) {
+    co_await resolve({.name = *name});
     replan();
   }
+}
+
+std::optional<std::string> PoolRequests::unprepared_stock() const {
+  for (const PoolSetting& setting : store_.all()) {
+    if (setting.is_enabled() && setting.tenant().empty() &&
+        !stock_.contains(setting.template_name()))
+      return setting.template_name();
+  }
+  return std::nullopt;
 }
 
 Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
@@ -99,7 +102,7 @@ Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
   const StockUpdates updates = co_await catalog.refresh_stock();
   if (std::ranges::any_of(updates, [](const auto& part) { return !part.second.empty(); })) {
     for (const Release& release : catalog.releases("")) {
-      if (sources_.stock.contains(release.name)) sources_.stock[release.name] = release;
+      if (stock_.contains(release.name)) stock_[release.name] = release;
     }
     replan();
     pool_.renew();
@@ -109,35 +112,34 @@ Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
 
 Task<Release> PoolRequests::resolve(TemplateReference reference) {
   Release release = co_await services_.templates.resolve(std::move(reference));
-  if (release.tenant.empty()) sources_.stock[release.name] = release;
+  if (release.tenant.empty()) stock_[release.name] = release;
   co_return release;
 }
 
-void PoolRequests::replan() {
-  drop_orphaned_pools(settings_, sources_);
-  pool_.set_plans(plan_pools(settings_, services_.settings.warm_machines, sources_));
+PoolSources PoolRequests::sources() const { return {services_.templates.catalog(), stock_}; }
+
+PoolSettings PoolRequests::settings() const {
+  PoolSettings all;
+  for (const PoolSetting& setting : store_.all()) {
+    if (setting.pool) all.pools.push_back(*setting.pool);
+    if (setting.policy) all.policies.push_back(*setting.policy);
+  }
+  drop_orphaned_pools(all, sources());
+  return all;
 }
 
-Task<void> PoolRequests::change(std::function<void(PoolSettings&)> edit) {
-  const Semaphore::Guard alone = co_await editing_.acquire();
-  services_.require_serving();
-  PoolSettings changed = settings_;
-  edit(changed);
-  co_await services_.on_pool([&] { write_pool_settings(services_.data, changed); });
-  settings_ = std::move(changed);
-  replan();
+void PoolRequests::replan() {
+  pool_.set_plans(plan_pools(settings(), services_.settings.warm_machines, sources()));
 }
 
 Task<PoolStatus> PoolRequests::put(Caller caller, PinnedPoolRequest request) {
   sandboxes_.require_in_range(request.size);
   const Release release =
       co_await resolve(pooled_template(caller, request.template_name, request.digest));
-  const PinnedPool pool{PoolKey::of(release, request.size.over(release.default_size)),
+  const PinnedPool pool{pool_key_of(release, request.size.over(release.default_size)),
                         request.limits, request.enabled};
-  co_await change([&](PoolSettings& settings) {
-    replace_or_add(settings.pools, pool,
-                   [&](const PinnedPool& other) { return other.key == pool.key; });
-  });
+  services_.require_serving();
+  co_await store_.put(caller.cause, {.pool = pool});
   co_return status_of(pool.key.id());
 }
 
@@ -151,31 +153,30 @@ Task<PoolPolicy> PoolRequests::put(Caller caller, PoolPolicy policy) {
     policy.tenant =
         require_catalog(services_.templates).record({caller.tenant, reference.name}).tenant;
   }
-  const auto subject_of = [](const PoolPolicy& one) {
-    return std::tie(one.tenant, one.template_name, one.vcpu, one.memory_mib);
-  };
-  co_await change([&](PoolSettings& settings) {
-    replace_or_add(settings.policies, policy, [&](const PoolPolicy& other) {
-      return subject_of(other) == subject_of(policy);
-    });
-  });
+  services_.require_serving();
+  co_await store_.put(caller.cause, {.policy = policy});
   co_return policy;
 }
 
-Task<PoolStatus> PoolRequests::disable(std::string id) {
-  co_await change([&](PoolSettings& settings) {
-    const PoolStatus status = status_of(id);
-    if (status.plan.managed_by == PoolManager::policy) {
-      throw Failure(Errc::conflict, "a policy keeps this pool; disable that");
-    }
-    if (status.plan.managed_by == PoolManager::flag) {
-      throw Failure(Errc::conflict, "the server's --warm keeps this pool; set its target to 0");
-    }
-    for (PinnedPool& pool : settings.pools) {
-      if (pool.key == status.key) pool.enabled = false;
-    }
-  });
+Task<PoolStatus> PoolRequests::disable(Cause cause, std::string id) {
+  const PoolStatus status = status_of(id);
+  if (status.plan.managed_by == PoolManager::policy) {
+    throw Failure(Errc::conflict, "a policy keeps this pool; disable that");
+  }
+  if (status.plan.managed_by == PoolManager::flag) {
+    throw Failure(Errc::conflict, "the server's --warm keeps this pool; set its target to 0");
+  }
+  co_await store_.put(std::move(cause),
+                      {.pool = PinnedPool{status.key, status.plan.limits, false}});
   co_return status_of(id);
+}
+
+Task<void> PoolRequests::remove_all_of(Cause cause, TemplateKey key) {
+  for (const PoolSetting& setting : store_.all()) {
+    if (setting.tenant() != key.tenant || setting.template_name() != key.name) continue;
+    // The template has gone even if this fails, and settings() then leaves the setting out.
+    co_await error_from(store_.remove(cause, setting));
+  }
 }
 
 PoolStatus PoolRequests::status_of(const std::string& id) const {
@@ -199,18 +200,13 @@ void PoolRequests::require_release_unused(const std::string& release) const {
   throw Failure(Errc::conflict, "a warm pool uses the release; an operator can disable it");
 }
 
-void PoolRequests::require_template_unused(const std::string& tenant,
-                                           const std::string& name) const {
-  const auto pins = [&](const PinnedPool& pool) {
-    return pool.enabled && pool.key.tenant == tenant && pool.key.template_name == name;
-  };
-  const auto follows = [&](const PoolPolicy& policy) {
-    return policy.enabled && policy.tenant == tenant && policy.template_name == name;
-  };
-  if (std::ranges::any_of(settings_.pools, pins) ||
-      std::ranges::any_of(settings_.policies, follows)) {
-    throw Failure(Errc::conflict,
-                  "a warm pool uses '" + name + "'; an operator can end it with `airlock pool rm`");
+void PoolRequests::require_template_unused(const TemplateKey& key) const {
+  for (const PoolSetting& setting : store_.all()) {
+    if (setting.is_enabled() && setting.tenant() == key.tenant &&
+        setting.template_name() == key.name) {
+      throw Failure(Errc::conflict, "a warm pool uses '" + key.name +
+                                        "'; an operator can end it with `airlock pool rm`");
+    }
   }
 }
 

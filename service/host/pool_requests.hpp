@@ -1,12 +1,20 @@
 #pragma once
 
-#include "actors/runners/pool/warm_pool.hpp"
-#include "images/stock/package_updates.hpp"
+#include <map>
+#include "base/clock.hpp"
+#include "events/template.hpp"
+#include "images/templates.hpp"
+#include "projections/pool_status.hpp"
 #include "service/caller.hpp"
 
 namespace airlock {
 
+class PoolStore;
 class SandboxRequests;
+class WarmPool;
+struct PoolSettings;
+struct PoolSources;
+struct Services;
 
 struct PinnedPoolRequest {
   std::string template_name;
@@ -16,21 +24,17 @@ struct PinnedPoolRequest {
   bool enabled = true;
 };
 
-/// What operators can do with warm pools. Nobody's right is checked, and refusals are thrown.
+/// What operators can do with warm pools. In a cluster, every node keeps each pool. Nobody's right
+/// is checked, and refusals are thrown.
 /// It also gets the default template ready, and the other stock templates that have pools.
 class PoolRequests {
  public:
   static constexpr int ready_max = 1024;
-  static constexpr std::size_t settings_max = 256;
 
-  PoolRequests(const Services& services, WarmPool& pool, const SandboxRequests& sandboxes)
-      : services_(services),
-        pool_(pool),
-        sandboxes_(sandboxes),
-        editing_(services.runtime.io, 1),
-        prepared_(services.runtime.io) {}
+  PoolRequests(const Services& services, WarmPool& pool, const SandboxRequests& sandboxes,
+               PoolStore& store);
 
-  /// Reads the settings, and removes the last server's VMs. Run it before any effect.
+  /// Removes the last server's VMs. Run it before any effect.
   Task<void> recover();
   void start();
   Task<void> drain();
@@ -38,14 +42,17 @@ class PoolRequests {
   [[nodiscard]] const std::optional<std::string>& obstacle() const { return obstacle_; }
 
   /// Of all tenants.
-  [[nodiscard]] std::vector<PoolStatus> pools() const { return pool_.statuses(); }
-  [[nodiscard]] const std::vector<PoolPolicy>& policies() const { return settings_.policies; }
+  [[nodiscard]] std::vector<PoolStatus> pools() const;
+  [[nodiscard]] std::vector<PoolPolicy> policies() const;
 
   /// Each replaces what was set for the same template and size. The template is a stock one or the
   /// caller's tenant's.
   Task<PoolStatus> put(Caller caller, PinnedPoolRequest request);
   Task<PoolPolicy> put(Caller caller, PoolPolicy policy);
-  Task<PoolStatus> disable(std::string id);
+  Task<PoolStatus> disable(Cause cause, std::string id);
+
+  /// For a template that has been deleted.
+  Task<void> remove_all_of(Cause cause, TemplateKey key);
 
   /// What Debian has updated in the kernel and the stock roots. Unless it `only_checks`, it also
   /// rebuilds those parts, which can take minutes, and fills the pools anew.
@@ -55,22 +62,24 @@ class PoolRequests {
   [[nodiscard]] std::vector<std::string> users_of(const std::string& release) const;
   /// Both throw `conflict` if something is set to keep it warm.
   void require_release_unused(const std::string& release) const;
-  void require_template_unused(const std::string& tenant, const std::string& name) const;
+  void require_template_unused(const TemplateKey& key) const;
 
  private:
   Task<void> prepare_stock();
   Task<void> prepare_stock_until_done();
   Task<Release> resolve(TemplateReference reference);
-  Task<void> change(std::function<void(PoolSettings&)> edit);
+  void begin_preparing();
+  [[nodiscard]] std::optional<std::string> unprepared_stock() const;
+  [[nodiscard]] PoolSources sources() const;
+  [[nodiscard]] PoolSettings settings() const;
   void replan();
   [[nodiscard]] PoolStatus status_of(const std::string& id) const;
 
   const Services& services_;
   WarmPool& pool_;
   const SandboxRequests& sandboxes_;
-  PoolSettings settings_;
-  PoolSources sources_;
-  Semaphore editing_;
+  PoolStore& store_;
+  std::map<std::string, Release> stock_;  ///< Those that are built, by name.
   std::optional<std::string> obstacle_ = "preparing the default template";
   asio::cancellation_signal interrupt_;
   Condition prepared_;

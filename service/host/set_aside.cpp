@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "actors/rules/sandbox_status.hpp"
 #include "actors/runners/held_disks.hpp"
 #include "events/log/log_keys.hpp"
+#include "events/sandbox_status.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {

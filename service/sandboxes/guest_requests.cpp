@@ -1,7 +1,8 @@
 #include "service/sandboxes/guest_requests.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
 #include "actors/runners/runners.hpp"
+#include "events/sandbox_status.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/runners/usage_history.hpp"
+#include "projections/usage_history.hpp"
 #include "service/request_context.hpp"
 
 namespace airlock {

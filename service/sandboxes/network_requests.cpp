@@ -1,6 +1,7 @@
 #include "service/sandboxes/network_requests.hpp"
 
 #include "actors/runners/runners.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network/traffic.hpp"
+#include "base/usage.hpp"
 #include "service/request_context.hpp"
 
 namespace airlock {

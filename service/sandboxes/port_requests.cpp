@@ -4,6 +4,7 @@
 
 #include "actors/runners/runners.hpp"
 #include "guest/protocol/interaction.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 namespace {
@@ -15,6 +16,19 @@ constexpr Duration traffic_report_interval{250};
 
 Error port_not_open(const std::string& sandbox, int port) {
   return {Errc::not_found, fmt::format("port {} of {} is not open", port, sandbox)};
+}
+
+std::optional<OpenPort> port_unless_closed(const Sandbox& sandbox, int port) {
+  if (const Exposure* own = exposure_of(sandbox, port)) {
+    if (!own->open) return std::nullopt;
+    return OpenPort{sandbox.id, sandbox.tenant, *own, own->is_public};
+  }
+  const auto& ingress = sandbox.spec.ingress;
+  if (ingress && std::ranges::count(ingress->closed, port) > 0) return std::nullopt;
+  return OpenPort{sandbox.id,
+                  sandbox.tenant,
+                  {.port = port},
+                  ingress && ingress->is_public && port != interpreter_port};
 }
 
 class PortRequests::Connection final : public ByteStream {
@@ -110,7 +124,7 @@ Task<OpenPort> PortRequests::find(std::string sandbox, int port) const {
   if (exposure == nullptr || !exposure->open) {
     throw Failure(port_not_open(sandbox, port));
   }
-  co_return OpenPort{sandbox, state.tenant, *exposure};
+  co_return OpenPort{sandbox, state.tenant, *exposure, exposure->is_public};
 }
 
 Task<void> PortRequests::withdrawal(OpenPort port) const {

@@ -8,8 +8,15 @@ namespace airlock {
 struct OpenPort {
   std::string sandbox;
   std::string tenant;
-  Exposure exposure;
+  Exposure exposure;  ///< Not `open`, if only the sandbox's Ingress has opened the port.
+  bool is_public = false;
 };
+
+/// It runs whatever code it is sent, so an Ingress never makes it public.
+inline constexpr int interpreter_port = 49999;
+
+/// For E2B's clients, to whom every port is open that has not been closed. Empty if it has been.
+std::optional<OpenPort> port_unless_closed(const Sandbox& sandbox, int port);
 
 Error port_not_open(const std::string& sandbox, int port);
 
@@ -29,8 +36,7 @@ class PortRequests {
   /// right.
   Task<OpenPort> find(std::string sandbox, int port) const;
 
-  /// Returns once the port has been closed, or is no longer public as it was. One that only the
-  /// sandbox's Ingress has opened is passed with an Exposure that is not `open`.
+  /// Returns once the port has been closed, or is no longer public as it was.
   Task<void> withdrawal(OpenPort port) const;
 
   /// Connecting and traffic count as access. Throws `operation_failed` if nothing listens.

@@ -9,6 +9,7 @@
 #include "images/catalog/template_catalog.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/limit_operations.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock {
@@ -76,6 +77,16 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
 }
 
+std::optional<Error> SandboxRequests::overload(const Caller& caller) const {
+  return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
+}
+
+std::string SandboxRequests::key_stream(const Caller& caller, const std::string& scoped_key) const {
+  return gate_.stream_of(caller.tenant, scoped_key);
+}
+
+bool SandboxRequests::has_network() const { return !services_.vmm.network_obstacle(); }
+
 bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
   const TemplateCatalog* catalog = services_.templates.catalog();
   return StockTemplates::is_stock(name) ||
@@ -102,7 +113,8 @@ Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
 
 Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency> idempotency,
                                        SandboxSpec spec, Environment env,
-                                       std::optional<std::string> snapshot, bool disk_only) const {
+                                       CreateOptions options) const {
+  const std::optional<std::string>& snapshot = options.snapshot;
   if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
   require_in_range(spec.size);
   require_network_for(spec.network);
@@ -114,8 +126,10 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
   const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
   const std::string incarnation = warm ? warm->incarnation() : services_.new_id("");
-  const CreateSandbox command{{caller.tenant, std::move(spec), incarnation},
-                              services_.new_id_within(id, id_prefix::operation)};
+  const CreateSandbox command{
+      {caller.tenant, std::move(spec), incarnation},
+      services_.new_id_within(id, id_prefix::operation),
+      options.deletes_on_failure ? services_.new_id_within(id, id_prefix::operation) : ""};
   const auto commit = [&](Events claim) -> Task<void> {
     services_.require_serving();
     runners_.capacity().require_place_in_queue(
@@ -126,8 +140,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     co_await services_.require_disk_share(
         paying_tenant(services_, caller.tenant, command.created.spec.name), DiskClaim::create);
     if (warm) warm->accept();
-    const std::optional<Error> error = co_await error_from(
-        commit_creation(caller, id, command, env, snapshot, disk_only, std::move(claim)));
+    const std::optional<Error> error =
+        co_await error_from(commit_creation(caller, id, command, env, options, std::move(claim)));
     if (!error && warm) warm->confirm();
     if (!error) co_return;
     if (!may_have_been_stored(*error)) {
@@ -142,9 +156,9 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
 }
 
 Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, CreateSandbox command,
-                                            Environment env, std::optional<std::string> snapshot,
-                                            bool disk_only, Events claim) const {
-  if (snapshot) {
+                                            Environment env, CreateOptions options,
+                                            Events claim) const {
+  if (const std::optional<std::string>& snapshot = options.snapshot) {
     const Snapshot source = co_await snapshots_.get(caller, std::nullopt, *snapshot);
     const std::optional<Error> error = co_await error_from(
         services_.vmm.share(services_.data.snapshots() / source.id, services_.data.seeds() / id));
@@ -154,7 +168,7 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.spec.template_reference = source.template_reference;
     command.created.ancestry = co_await ancestry_from(services_, source.sandbox, source.provision);
     command.created.ancestry->snapshot = source.id;
-    command.created.ancestry->disk_only = disk_only;
+    command.created.ancestry->disk_only = options.disk_only;
   }
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
   SandboxRegistry::Newcomer newcomer{id, caller.tenant, command.created.spec.template_reference,
@@ -164,15 +178,18 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
       discard(services_.entities.submit(id, std::move(command), caller.cause, std::move(claim))));
 }
 
+template <class Command>
 Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempotency> idempotency,
                                             std::string sandbox, std::string operation,
-                                            SandboxCommand command) const {
+                                            Command command) const {
   const auto commit = [&](Events claim) -> Task<void> {
     co_await get(caller, sandbox);
     services_.require_serving();
-    const auto* request = std::get_if<RequestOperation>(&command);
-    const SandboxCounts::Reservation places = co_await reserve_sandboxes(
-        services_, caller.tenant, request != nullptr ? std::ssize(request->operation.children) : 0);
+    std::int64_t children = 0;
+    if constexpr (std::same_as<Command, RequestOperation>)
+      children = std::ssize(command.operation.children);
+    const SandboxCounts::Reservation places =
+        co_await reserve_sandboxes(services_, caller.tenant, children);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
   const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
@@ -190,6 +207,7 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
                     fmt::format("count must be from 1 to {}", fork_children_max),
                     {{"field", "count"}});
     }
+    operation.deletes_failed_children = asked.deletes_failed_children;
     operation.children_timeout_ms = asked.children_timeout_ms;
     while (std::ssize(operation.children) < asked.children)
       operation.children.push_back(services_.new_id(id_prefix::sandbox));
@@ -231,11 +249,33 @@ Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,
                                  SetIdleTimeout{operation, timeout});
 }
 
-Task<Sandbox> SandboxRequests::set_timeout(Caller caller, std::string sandbox,
-                                           SetTimeout timeout) const {
+Task<Sandbox> SandboxRequests::set_timeout(Caller caller, std::string sandbox, Duration timeout,
+                                           bool only_extends) const {
   co_await get(caller, sandbox);
   services_.require_serving();
-  co_return co_await services_.entities.submit(sandbox, timeout, caller.cause);
+  co_return co_await services_.entities.submit(sandbox, SetTimeout{timeout, only_extends},
+                                               caller.cause);
+}
+
+Task<std::optional<Accepted>> SandboxRequests::connect(Caller caller, std::string sandbox,
+                                                       ConnectRequest asked) const {
+  require_in_range(asked.size);
+  const ConnectSandbox command{services_.new_id_within(sandbox, id_prefix::operation),
+                               services_.new_id(""), asked.timeout, asked.size, asked.keeps_memory};
+  co_return co_await if_queued(
+      co_await submit_once(caller, std::nullopt, sandbox, command.operation, command));
+}
+
+Task<std::optional<Accepted>> SandboxRequests::halt(Caller caller, std::string sandbox,
+                                                    bool keeps_memory) const {
+  const HaltSandbox command{services_.new_id_within(sandbox, id_prefix::operation), keeps_memory};
+  co_return co_await if_queued(
+      co_await submit_once(caller, std::nullopt, sandbox, command.operation, command));
+}
+
+Task<std::optional<Accepted>> SandboxRequests::if_queued(Accepted accepted) const {
+  const bool is_queued = (co_await services_.read<Operation>(accepted.operation)).exists();
+  co_return is_queued ? std::optional(std::move(accepted)) : std::nullopt;
 }
 
 Task<void> SandboxRequests::set_retention(Caller caller, std::string sandbox,

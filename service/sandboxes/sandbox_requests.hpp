@@ -1,6 +1,6 @@
 #pragma once
 
-#include "service/idempotent.hpp"
+#include "events/operation.hpp"
 #include "service/sandboxes/snapshot_requests.hpp"
 
 namespace airlock {
@@ -10,8 +10,11 @@ struct Accepted {
   std::string operation;
 };
 
+class IdempotencyGate;
 class Runners;
 class WarmPool;
+struct CreateSandbox;
+struct Services;
 
 struct OperationRequest {
   OperationKind kind{};
@@ -21,6 +24,19 @@ struct OperationRequest {
   std::optional<std::string> snapshot_name;
   std::optional<std::int64_t> children_timeout_ms;
   bool keeps_environment = false;
+  bool deletes_failed_children = false;
+};
+
+struct CreateOptions {
+  std::optional<std::string> snapshot;  ///< It supplies the template and the size.
+  bool disk_only = false;               ///< The sandbox boots from the snapshot's disk.
+  bool deletes_on_failure = false;      ///< For a client that learns the id only on success.
+};
+
+struct ConnectRequest {
+  Duration timeout;
+  RequestedSize size;
+  bool keeps_memory = true;
 };
 
 struct LifecycleEvents {
@@ -42,20 +58,14 @@ class SandboxRequests {
                   const SnapshotRequests& snapshots, Runners& runners, WarmPool& pool)
       : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners), pool_(pool) {}
 
-  /// The names in `spec` are set from `env`. A `snapshot` supplies the template and the size.
-  /// With `disk_only`, the sandbox boots from the snapshot's disk.
+  /// The names in `spec` are set from `env`.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
-                        Environment env, std::optional<std::string> snapshot = {},
-                        bool disk_only = false) const;
+                        Environment env, CreateOptions options = {}) const;
   /// What create() would throw now because the server is busy. Asking is far cheaper.
-  [[nodiscard]] std::optional<Error> overload(const Caller& caller) const {
-    return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
-  }
+  [[nodiscard]] std::optional<Error> overload(const Caller& caller) const;
 
   /// Names an idempotency key across a cluster.
-  [[nodiscard]] std::string key_stream(const Caller& caller, const std::string& scoped_key) const {
-    return gate_.stream_of(caller.tenant, scoped_key);
-  }
+  [[nodiscard]] std::string key_stream(const Caller& caller, const std::string& scoped_key) const;
 
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                          OperationRequest asked) const;
@@ -64,7 +74,14 @@ class SandboxRequests {
   Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
                                   std::string sandbox, Duration timeout) const;
 
-  Task<Sandbox> set_timeout(Caller caller, std::string sandbox, SetTimeout timeout) const;
+  Task<Sandbox> set_timeout(Caller caller, std::string sandbox, Duration timeout,
+                            bool only_extends) const;
+
+  /// These do as ConnectSandbox and HaltSandbox. They return the operation, if it takes one.
+  Task<std::optional<Accepted>> connect(Caller caller, std::string sandbox,
+                                        ConnectRequest asked) const;
+  Task<std::optional<Accepted>> halt(Caller caller, std::string sandbox, bool keeps_memory) const;
+
   Task<void> set_retention(Caller caller, std::string sandbox, RetentionSet retention) const;
 
   /// Waits for the operation's end, and returns it if it has succeeded. Throws why it has not.
@@ -96,17 +113,17 @@ class SandboxRequests {
   Task<void> await_template(Caller caller, SandboxSpec spec, Duration time_limit) const;
 
   void require_in_range(const RequestedSize& size) const;
-  [[nodiscard]] bool has_network() const { return !services_.vmm.network_obstacle(); }
+  [[nodiscard]] bool has_network() const;
 
  private:
   /// Runs `look` now and after each change to `id`, until it returns true or `time_limit` is over.
   Task<void> watch(std::string id, Duration time_limit, std::function<Task<bool>()> look) const;
+  template <class Command>
   Task<Accepted> submit_once(Caller caller, std::optional<Idempotency> idempotency,
-                             std::string sandbox, std::string operation,
-                             SandboxCommand command) const;
+                             std::string sandbox, std::string operation, Command command) const;
+  Task<std::optional<Accepted>> if_queued(Accepted accepted) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
-                             std::optional<std::string> snapshot, bool disk_only,
-                             Events claim) const;
+                             CreateOptions options, Events claim) const;
   void require_network_for(const std::optional<NetworkPolicy>& policy) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 

@@ -1,11 +1,14 @@
 #include "service/sandboxes/session_requests.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
 #include "actors/rules/transitions.hpp"
 #include "actors/runners/runners.hpp"
+#include "events/log/output_reader.hpp"
 #include "events/masking.hpp"
+#include "events/sandbox_status.hpp"
 #include "guest/protocol/interaction.hpp"
 #include "service/access/access_records.hpp"
+#include "service/internals.hpp"
+#include "service/sandboxes/output_follower.hpp"
 
 namespace airlock {
 namespace {
@@ -263,6 +266,13 @@ Task<SessionProgress> SessionRequests::progress_beyond(std::string id, std::uint
   return wait_for(std::move(id), [offset](const SessionProgress& now) {
     return now.output_length > offset || !now.session.in_guest() || now.session.revoked;
   });
+}
+
+OutputFollower SessionRequests::follow(SessionProgress progress, std::uint64_t offset,
+                                       bool is_live) const {
+  auto reader = std::make_shared<OutputReader>(
+      services_.data.output(progress.session.sandbox, progress.session.id), offset);
+  return {*this, services_.runtime.pool, std::move(reader), std::move(progress), is_live};
 }
 
 Task<Sandbox> SessionRequests::next_guest_state(std::string sandbox, std::string incarnation,

@@ -2,11 +2,16 @@
 
 #include <set>
 
+#include "events/session.hpp"
 #include "service/sandboxes/sandbox_requests.hpp"
 
 namespace airlock {
 
+class IdempotencyGate;
+class OutputFollower;
 class Runners;
+struct AdmitSession;
+struct Services;
 
 struct SessionProgress {
   Session session;
@@ -65,6 +70,9 @@ class SessionRequests {
   /// Waits until there is durable output past `offset`, the command has ended, or the session
   /// is revoked.
   Task<SessionProgress> progress_beyond(std::string id, std::uint64_t offset) const;
+
+  [[nodiscard]] OutputFollower follow(SessionProgress progress, std::uint64_t offset,
+                                      bool is_live = true) const;
 
   /// Waits until the command's guest is running, paused or suspended, and no longer as in `known`.
   /// A sleep that the server will end by itself does not count.

@@ -1,6 +1,7 @@
 #include "service/sandboxes/snapshot_requests.hpp"
 
 #include "actors/runners/capacity/disk_count.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock {

@@ -1,9 +1,13 @@
 #pragma once
 
-#include "actors/runners/services.hpp"
+#include "base/clock.hpp"
+#include "events/ids.hpp"
+#include "projections/paging.hpp"
 #include "service/caller.hpp"
 
 namespace airlock {
+
+struct Services;
 
 /// Reading and deleting snapshots, also those of deleted sandboxes. Refusals are thrown.
 class SnapshotRequests {

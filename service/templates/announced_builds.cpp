@@ -1,6 +1,7 @@
 #include "service/templates/announced_builds.hpp"
 
 #include "images/catalog/template_catalog.hpp"
+#include "service/internals.hpp"
 #include "service/templates/template_names.hpp"
 #include "service/templates/template_rules.hpp"
 
@@ -96,10 +97,11 @@ Task<void> AnnouncedBuilds::start(Caller caller, std::string name, std::string i
   plan.size = build.size;
   plan.disk_mib_min = disk_mib_with_free(build.free_disk_mib);
   plan.network = {.allows_by_default = context_.sandboxes.has_network()};
-  const std::optional<Error> refusal = co_await error_from(
-      add_template(context_, {.tenant = caller.tenant,
-                              .name = name,
-                              .created_at = context_.services.runtime.clock.now()}));
+  const std::optional<Error> refusal =
+      co_await error_from(add_template(context_, caller.cause,
+                                       {.tenant = caller.tenant,
+                                        .name = name,
+                                        .created_at = context_.services.runtime.clock.now()}));
   if (refusal && !catalog.records().contains({caller.tenant, name})) throw Failure(*refusal);
   co_await queue_.start(caller, name, {.plan = std::move(plan), .tags = build.tags, .id = id});
 }

@@ -6,9 +6,11 @@
 #include "base/crypto.hpp"
 #include "events/masking.hpp"
 #include "service/access/access_records.hpp"
+#include "service/internals.hpp"
 #include "service/templates/build_sandbox.hpp"
 #include "service/templates/image_builder.hpp"
 #include "service/templates/template_rules.hpp"
+#include "service/templates/template_store.hpp"
 
 namespace airlock {
 namespace {
@@ -32,6 +34,7 @@ auto& build_in(Record& record, const std::string& id) {
 
 struct BuildQueue::Job {
   std::string id;
+  Cause cause;
   TemplateKey key;
   BuildRequest request;
   std::string fingerprint;  ///< Of its tenant and its plan.
@@ -80,7 +83,7 @@ Task<void> BuildQueue::recover() {
       if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);
     }
     for (const TemplateKey& key : unsettled) {
-      co_await catalog().change(key, [&](TemplateRecord& record) {
+      co_await context_.template_store.change({}, key, [&](TemplateRecord& record) {
         for (BuildRecord& build : record.builds) {
           if (is_cut_short(build))
             build.fail("the server stopped during the build; start it again");
@@ -143,10 +146,11 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
                              .size = request.plan.size,
                              .node = own_node()});
   };
-  const std::optional<Error> error = co_await error_from(catalog().change(key, enter));
+  const std::optional<Error> error =
+      co_await error_from(context_.template_store.change(caller.cause, key, enter));
   if (error && !is_outage(*error)) throw Failure(*error);
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
-  jobs_.emplace_back(new Job{id, key, std::move(request), fingerprint,
+  jobs_.emplace_back(new Job{id, caller.cause, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), files});
   // etcd may have the build all the same, and then it needs an end.
   Job& added = *jobs_.back();
@@ -200,7 +204,8 @@ Task<void> BuildQueue::record_failure(const Job& job, std::string message) {
     if (!job.canceled) build.failed_stage = job.stage;
     build.ended_at = clock.now();
   };
-  while (const auto error = co_await error_from(catalog().change(job.key, end_build))) {
+  while (const auto error =
+             co_await error_from(context_.template_store.change(job.cause, job.key, end_build))) {
     if (!is_outage(*error)) {
       co_return spdlog::warn("cannot record that {} failed: {}", job.id, error->message);
     }
@@ -216,7 +221,7 @@ Task<void> BuildQueue::build_and_publish(Job& job) {
   if (!may_run(job)) co_await job.log.say("Waiting for other builds");
   while (!may_run(job)) co_await jobs_changed_.wait();
   job.running = true;
-  co_await catalog().change(job.key, [&](TemplateRecord& record) {
+  co_await context_.template_store.change(job.cause, job.key, [&](TemplateRecord& record) {
     build_in(record, job.id).state = BuildState::running;
   });
   const TemplateImage image = co_await build_image(context_, catalog(), job.key.tenant, job.id,
@@ -243,9 +248,10 @@ Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
   const Services& services = context_.services;
   const ReleaseRecord made{services.new_id(release_prefix), digest_of(image), std::move(image),
                            services.runtime.clock.now()};
-  co_await catalog().change(job.key, [&](TemplateRecord& record) {
+  co_await context_.template_store.change(job.cause, job.key, [&](TemplateRecord& record) {
     auto release = std::ranges::find(record.releases, made.digest, &ReleaseRecord::digest);
     if (release == record.releases.end()) release = record.releases.insert(release, made);
+    if (release->is_damaged) *release = {release->id, made.digest, made.image, release->created_at};
     for (const std::string& tag : job.request.tags) record.tags[tag] = release->id;
     if (job.request.description) record.description = job.request.description;
     BuildRecord& build = build_in(record, job.id);

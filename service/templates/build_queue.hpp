@@ -1,13 +1,14 @@
 #pragma once
 
-#include "images/catalog/blob_store.hpp"
-#include "images/catalog/template_record.hpp"
+#include "events/template.hpp"
+#include "images/build/build_plan.hpp"
 #include "service/request_context.hpp"
 #include "service/templates/build_log.hpp"
 
 namespace airlock {
 
-inline constexpr std::string_view build_id_prefix = "build_";
+class BlobStore;
+class TemplateCatalog;
 
 struct BuildRequest {
   BuildPlan plan;

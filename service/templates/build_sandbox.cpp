@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include "actors/runners/runners.hpp"
-#include "events/log/output_reader.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "service/host/disk_use_requests.hpp"
+#include "service/internals.hpp"
+#include "service/sandboxes/output_follower.hpp"
 
 namespace airlock {
 namespace {
@@ -74,18 +75,19 @@ Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log
   command.timeout_ms = Duration(step_time_max).count();
   const Session session =
       co_await context_.sessions.create(caller_, std::nullopt, id_, command, env);
-  SessionProgress progress = co_await context_.sessions.start(caller_.cause, session.id, false);
-  OutputReader reader(context_.services.data.output(id_, session.id), 0);
-  while (progress.session.in_guest() || reader.offset() < progress.output_length) {
-    progress = co_await context_.sessions.progress_beyond(session.id, reader.offset());
-    if (reader.offset() >= progress.output_length) continue;
-    const OutputPage page =
-        co_await context_.services.on_pool([&] { return reader.read(progress.output_length); });
-    std::string text;
+  OutputFollower output = context_.sessions.follow(
+      co_await context_.sessions.start(caller_.cause, session.id, false), 0);
+  std::string text;
+  const auto take = [&](const OutputPage& page) {
     for (const StoredChunk& stored : page.chunks) text += stored.chunk.bytes;
-    co_await log.add_output(std::move(text), level);
+  };
+  for (;;) {
+    const OutputFollower::Step step = co_await output.next(take);
+    if (step == OutputFollower::Step::ended || step == OutputFollower::Step::revoked) break;
+    if (step == OutputFollower::Step::caught_up) co_await output.wait();
+    if (!text.empty()) co_await log.add_output(std::exchange(text, {}), level);
   }
-  require_success(progress.session);
+  require_success(output.session());
 }
 
 Task<std::shared_ptr<Guest>> BuildSandbox::guest() {

@@ -6,6 +6,7 @@
 #include "images/build/copied_files.hpp"
 #include "images/build/words.hpp"
 #include "images/stock/code_interpreter.hpp"
+#include "service/internals.hpp"
 #include "service/templates/image_draft.hpp"
 #include "service/templates/preparation.hpp"
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "images/build/copied_files.hpp"
+#include "service/internals.hpp"
 
 namespace airlock {
 

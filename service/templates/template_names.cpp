@@ -1,8 +1,8 @@
 #include "service/templates/template_names.hpp"
 
-#include "images/catalog/template_catalog.hpp"
+#include "service/internals.hpp"
 #include "service/other_nodes.hpp"
-#include "service/templates/template_rules.hpp"
+#include "service/templates/template_store.hpp"
 
 namespace airlock {
 namespace {
@@ -36,13 +36,12 @@ Task<void> require_no_snapshot_named(const RequestContext& context, TemplateKey 
   }
 }
 
-Task<void> add_template(const RequestContext& context, TemplateRecord record) {
-  TemplateCatalog& catalog = require_catalog(context.services.templates);
+Task<void> add_template(const RequestContext& context, Cause cause, TemplateRecord record) {
   const TemplateKey key = record.key();
   if (!is_template_name(context, key)) co_await require_no_snapshot_named(context, key);
-  co_await catalog.add(std::move(record));
+  co_await context.template_store.add(cause, std::move(record));
   if (const auto clash = co_await error_from(require_no_snapshot_named(context, key))) {
-    co_await catalog.remove(key);
+    co_await context.template_store.remove(cause, key);
     throw Failure(*clash);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "images/catalog/template_record.hpp"
+#include "events/template.hpp"
 #include "service/request_context.hpp"
 
 /// E2B's API takes a snapshot's name wherever it takes a template's, so a tenant's templates and
@@ -15,6 +15,6 @@ bool is_template_name(const RequestContext& context, const TemplateKey& key);
 Task<void> require_no_snapshot_named(const RequestContext& context, TemplateKey key);
 
 /// Throws `conflict` if a template or a snapshot has the name.
-Task<void> add_template(const RequestContext& context, TemplateRecord record);
+Task<void> add_template(const RequestContext& context, Cause cause, TemplateRecord record);
 
 }  // namespace airlock

@@ -2,9 +2,10 @@
 
 #include "images/catalog/template_catalog.hpp"
 #include "service/host/pool_requests.hpp"
-#include "service/other_nodes.hpp"
+#include "service/internals.hpp"
 #include "service/templates/template_names.hpp"
 #include "service/templates/template_rules.hpp"
+#include "service/templates/template_store.hpp"
 
 namespace airlock {
 namespace {
@@ -24,6 +25,10 @@ const std::string& release_tagged(const TemplateRecord& record, const std::strin
 
 TemplateCatalog& TemplateRequests::catalog() const {
   return require_catalog(context_.services.templates);
+}
+
+std::vector<Release> TemplateRequests::releases(const Caller& caller) const {
+  return context_.services.templates.releases(caller.tenant);
 }
 
 Task<void> TemplateRequests::recover() {
@@ -52,24 +57,24 @@ const TemplateRecord& TemplateRequests::record(const TemplateKey& key) const {
   return catalog().record(key);
 }
 
-Task<void> TemplateRequests::create(TemplateKey key, TemplateChanges settings) {
+Task<void> TemplateRequests::create(Cause cause, TemplateKey key, TemplateChanges settings) {
   require_template_name(key.name);
   TemplateRecord record{
       .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
   apply_changes(settings, record);
-  co_await add_template(context_, std::move(record));
+  co_await add_template(context_, std::move(cause), std::move(record));
 }
 
-Task<void> TemplateRequests::update(TemplateKey key, TemplateChanges changes) {
+Task<void> TemplateRequests::update(Cause cause, TemplateKey key, TemplateChanges changes) {
   if (changes.snapshot_policy) context_.sandboxes.require_in_range(changes.snapshot_policy->size);
-  co_await catalog().change(key, [&](TemplateRecord& record) { apply_changes(changes, record); });
+  co_await context_.template_store.change(
+      std::move(cause), key, [&](TemplateRecord& record) { apply_changes(changes, record); });
 }
 
-Task<void> TemplateRequests::remove(TemplateKey key) {
-  pools_.require_template_unused(key.tenant, key.name);
-  if (OtherNodes* others = context_.services.other_nodes)
-    co_await others->require_template_unused(key);
-  co_await catalog().remove(std::move(key));
+Task<void> TemplateRequests::remove(Cause cause, TemplateKey key) {
+  pools_.require_template_unused(key);
+  co_await context_.template_store.remove(cause, key);
+  co_await pools_.remove_all_of(std::move(cause), std::move(key));
 }
 
 Task<std::string> TemplateRequests::upload(const Caller& caller,
@@ -91,7 +96,7 @@ Task<TemplateKey> TemplateRequests::move_tag(Caller caller, std::string release,
                                              std::optional<std::string> expected) {
   require_tag(tag);
   const TemplateKey key = owner_of(caller, release);
-  co_await catalog().change(key, [&](TemplateRecord& record) {
+  co_await context_.template_store.change(caller.cause, key, [&](TemplateRecord& record) {
     std::ignore = owner_of(caller, release);  // It may have been deleted meanwhile.
     if (expected && record.tags[tag] != *expected) {
       throw Failure(Errc::conflict, "the tag " + tag + " is not on the expected release");
@@ -101,11 +106,11 @@ Task<TemplateKey> TemplateRequests::move_tag(Caller caller, std::string release,
   co_return key;
 }
 
-Task<std::string> TemplateRequests::copy_tag(TemplateKey key, std::string source,
+Task<std::string> TemplateRequests::copy_tag(Cause cause, TemplateKey key, std::string source,
                                              std::vector<std::string> tags) {
   for (const std::string& tag : tags) require_tag(tag);
   std::string digest;
-  co_await catalog().change(key, [&](TemplateRecord& record) {
+  co_await context_.template_store.change(std::move(cause), key, [&](TemplateRecord& record) {
     const std::string release = release_tagged(record, source);
     for (const std::string& tag : tags) record.tags[tag] = release;
     digest = std::ranges::find(record.releases, release, &ReleaseRecord::id)->digest;
@@ -115,9 +120,7 @@ Task<std::string> TemplateRequests::copy_tag(TemplateKey key, std::string source
 
 Task<void> TemplateRequests::remove_release(Caller caller, std::string release) {
   const TemplateKey key = owner_of(caller, release);
-  if (OtherNodes* others = context_.services.other_nodes)
-    co_await others->require_release_unused(release);
-  co_await catalog().change(key, [&](TemplateRecord& record) {
+  co_await context_.template_store.change(caller.cause, key, [&](TemplateRecord& record) {
     if (const auto tags = record.tags_of({.id = release}); !tags.empty()) {
       throw Failure(Errc::conflict,
                     "the release has the tag " + tags.front() + "; move or remove that first");
@@ -127,8 +130,9 @@ Task<void> TemplateRequests::remove_release(Caller caller, std::string release) 
   });
 }
 
-Task<void> TemplateRequests::remove_tags(TemplateKey key, std::vector<std::string> tags) {
-  co_await catalog().change(key, [&](TemplateRecord& record) {
+Task<void> TemplateRequests::remove_tags(Cause cause, TemplateKey key,
+                                         std::vector<std::string> tags) {
+  co_await context_.template_store.change(std::move(cause), key, [&](TemplateRecord& record) {
     for (const std::string& tag : tags) std::ignore = release_tagged(record, tag);
     for (const std::string& tag : tags) record.tags.erase(tag);
   });

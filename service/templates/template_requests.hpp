@@ -1,8 +1,9 @@
 #pragma once
 
+#include "events/template.hpp"
 #include "images/build/dockerfile.hpp"
 #include "images/build/words.hpp"
-#include "images/catalog/template_record.hpp"
+#include "images/templates.hpp"
 #include "service/request_context.hpp"
 #include "service/templates/announced_builds.hpp"
 #include "service/templates/build_queue.hpp"
@@ -20,16 +21,14 @@ struct TemplateChanges {
 /// What clients can do with their tenant's templates and releases. Refusals are thrown.
 class TemplateRequests {
  public:
-  TemplateRequests(const RequestContext& context, const PoolRequests& pools)
+  TemplateRequests(const RequestContext& context, PoolRequests& pools)
       : context_(context), pools_(pools), builds_(context), announced_(context, builds_) {}
 
   [[nodiscard]] BuildQueue& builds() { return builds_; }
   [[nodiscard]] AnnouncedBuilds& announced_builds() { return announced_; }
 
   /// One for each tag, and one with no tag for a release that has none.
-  [[nodiscard]] std::vector<Release> releases(const Caller& caller) const {
-    return context_.services.templates.releases(caller.tenant);
-  }
+  [[nodiscard]] std::vector<Release> releases(const Caller& caller) const;
 
   /// Settles what the last server left unfinished.
   Task<void> recover();
@@ -45,9 +44,9 @@ class TemplateRequests {
   /// The templates that the tenant has made, with or without a release.
   [[nodiscard]] std::vector<const TemplateRecord*> records(const Caller& caller) const;
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
-  Task<void> create(TemplateKey key, TemplateChanges settings);
-  Task<void> update(TemplateKey key, TemplateChanges changes);
-  Task<void> remove(TemplateKey key);
+  Task<void> create(Cause cause, TemplateKey key, TemplateChanges settings);
+  Task<void> update(Cause cause, TemplateKey key, TemplateChanges changes);
+  Task<void> remove(Cause cause, TemplateKey key);
 
   /// Returns the SHA-256, in hex, by which a build names it. `source` ends with an empty part.
   Task<std::string> upload(const Caller& caller, std::function<Task<std::string>()> source);
@@ -56,21 +55,19 @@ class TemplateRequests {
   Task<TemplateKey> move_tag(Caller caller, std::string release, std::string tag,
                              std::optional<std::string> expected);
   /// Puts all of `tags` where the tag `source` is, and returns that release's digest.
-  Task<std::string> copy_tag(TemplateKey key, std::string source, std::vector<std::string> tags);
+  Task<std::string> copy_tag(Cause cause, TemplateKey key, std::string source,
+                             std::vector<std::string> tags);
   /// Refused while it has a tag or a warm pool.
   Task<void> remove_release(Caller caller, std::string release);
   /// Removes all or none.
-  Task<void> remove_tags(TemplateKey key, std::vector<std::string> tags);
-  Task<void> remove_tag(TemplateKey key, std::string tag) {
-    return remove_tags(std::move(key), {std::move(tag)});
-  }
+  Task<void> remove_tags(Cause cause, TemplateKey key, std::vector<std::string> tags);
 
  private:
   [[nodiscard]] TemplateCatalog& catalog() const;
   [[nodiscard]] TemplateKey owner_of(const Caller& caller, const std::string& release) const;
 
   RequestContext context_;
-  const PoolRequests& pools_;
+  PoolRequests& pools_;
   BuildQueue builds_;
   AnnouncedBuilds announced_;
 };

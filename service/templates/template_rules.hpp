@@ -1,6 +1,6 @@
 #pragma once
 
-#include "images/catalog/template_record.hpp"
+#include "events/template.hpp"
 #include "images/templates.hpp"
 
 /// What the editing of templates and their builds both insist on. Refusals are thrown.

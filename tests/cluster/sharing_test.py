@@ -262,7 +262,7 @@ def test_a_template_is_built_once_and_used_and_removed_everywhere(cluster, tenan
     for_tenant = {"Airlock-Tenant": tenant.name}
     c.api.request("PUT", POLICIES, policy, headers=for_tenant).expect(200)
     refused = tenant.through(a).request("DELETE", template.path)
-    assert (refused.status, "on the node c" in refused.error["message"]) == (409, True)
+    assert (refused.status, "warm pool" in refused.error["message"]) == (409, True)
     c.api.request("PUT", POLICIES, policy | {"enabled": False}, headers=for_tenant).expect(200)
 
     (shelved,) = stored["shelved"].values()
@@ -272,6 +272,67 @@ def test_a_template_is_built_once_and_used_and_removed_everywhere(cluster, tenan
     assert [tenant.through(node).get(template.path).status for node in cluster.nodes] == [404] * 3
     wait_until(lambda: not holders() and not cluster.objects(file["object"]), "its files are gone")
     assert sandbox.output_of("echo alive") == "alive"
+
+
+def tag_moves_seen_by(api):
+    lines = map(json.loads, api.get("/v1/audit").body.splitlines())
+    return [
+        (line["type"], line["data"].get("tag"), line["principal"])
+        for line in lines
+        if line.get("type") in ("template.tag_moved", "template.tag_removed", "template.deleted")
+    ]
+
+
+def test_a_node_that_was_down_learns_who_moved_each_tag(cluster, tenant, tmp_path):
+    a, b, c = cluster.nodes
+    ann, bob = tenant.through(a), api_for(b, tenant.name)
+    template = Template(ann, "app", snapshot=False)
+    template.build(small_image(ann, tmp_path / unique()), build_config=images.SMALL)
+    (release,) = template.releases()
+    c.stop()
+    bob.request("PUT", f"{OPERATOR}/template-releases/{release['id']}/tag", {"tag": "x"}).expect(
+        200
+    )
+    ann.request("DELETE", f"{template.path}/tags/x")
+    Template(ann, "brief")
+    bob.request("DELETE", f"{OPERATOR}/templates/brief").expect(202)
+    cluster.heal()
+
+    names = [api.get("/v1/caller").expect(200)["principal"] for api in (ann, bob)]
+    expected = [
+        ("template.tag_moved", "latest", names[0]),
+        ("template.tag_moved", "x", names[1]),
+        ("template.tag_removed", "x", names[0]),
+        ("template.deleted", None, names[1]),
+    ]
+    assert tag_moves_seen_by(ann) == expected
+    # It catches up entity by entity.
+    wait_until(
+        lambda: set(tag_moves_seen_by(tenant.through(c))) == set(expected), "its log has them all"
+    )
+    ann.request("DELETE", template.path).expect(202)
+
+
+def test_a_stale_node_cannot_bring_back_a_template_or_its_pool(cluster, tenant):
+    a, _, c = cluster.nodes
+    template = Template(tenant.through(a), "stale")
+    policy = {"template_name": "stale", "vcpu": 1, "memory_mib": 128, "enabled": False}
+    policy |= {"min_ready_slots": 0, "max_ready_slots": 1}
+    a.api.request("PUT", POLICIES, policy, headers={"Airlock-Tenant": tenant.name}).expect(200)
+
+    def nodes_with_policy():
+        return [node for node in cluster.nodes if "stale" in node.api.get(POLICIES).body.decode()]
+
+    assert nodes_with_policy() == cluster.nodes
+    c.stop()
+    tenant.through(a).request("DELETE", template.path).expect(202)
+    # So it is with a node that has been restored from a backup.
+    (c.data_dir / "cluster/brought-along").unlink()
+    cluster.heal()
+
+    assert [tenant.through(node).get(template.path).status for node in cluster.nodes] == [404] * 3
+    Template(tenant.through(c), "stale")
+    assert nodes_with_policy() == []
 
 
 def test_a_create_goes_to_the_node_that_has_its_template_ready(cluster, tenant, tmp_path):

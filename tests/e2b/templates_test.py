@@ -357,5 +357,6 @@ def test_a_restart_ends_builds_clearly_and_leaves_nothing(workspace, monkeypatch
     assert "the server stopped" in status.reason.message
     assert "never started" in call("GET", f"{unstarted}/status")[1]["message"]
     assert "build again" in call("POST", f"/v2{unstarted}", {"fromTemplate": "seed"})[1]["message"]
-    assert [file.name for file in server.data_dir.glob("templates/records/*")] == ["cut.json"]
+    records = server.api.get("/admin/api/v1/templates").expect(200)
+    assert [each["name"] for each in records] == ["cut"]
     wait_until(lambda: not server.vm_pids(), "the build's VM is gone")

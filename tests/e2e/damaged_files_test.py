@@ -155,10 +155,13 @@ def refuses_the_template(scene, file, _harm):
     return api.begin_create(template="app").await_create()["terminal_error"]["message"]
 
 
-def is_set_again(scene, file, _harm):
-    scene.serve()
-    assert file.exists()
+def refuses_the_old_template(scene, file, harm):
+    logged = scene.serve()
     scene.server.api.get("/v1/templates/app").expect(200)
+    if harm == "missing":
+        return None
+    assert str(file) in logged
+    return scene.server.api.post(f"{images.OPERATOR}/templates", {"name": "old"}).error["message"]
 
 
 def fails_the_template(scene, file, harm):
@@ -169,9 +172,9 @@ def fails_the_template(scene, file, harm):
     return scene.server.api.begin_create(template="app").await_create()["terminal_error"]["message"]
 
 
-def drops_the_pools(scene, _file, harm):
+def drops_the_old_pools(scene, _file, harm):
     logged = scene.serve()
-    assert scene.server.api.get(POLICIES).expect(200) == []
+    assert len(scene.server.api.get(POLICIES).expect(200)) == 1
     return None if harm == "missing" else logged
 
 
@@ -232,10 +235,10 @@ CHECKED = {
     "log/MANIFEST-*": calls_for_a_repair,
     "access/tokens/{token}": refuses_the_token,
     "access/tenants/blue.json": refuses_the_tenant,
-    "templates/records/app.json": refuses_the_template,
-    "templates/names/app": is_set_again,
+    "templates/details/rel_*": refuses_the_template,
+    "templates/records/old.json": refuses_the_old_template,
     "templates/layers/*": fails_the_template,
-    "warm-pools.json": drops_the_pools,
+    "warm-pools.json": drops_the_old_pools,
     "expiring.json": is_worked_out_again,
     "cluster/identity.json": stops_the_server,
     "secrets/{sandbox}/{sandbox}": fails_a_fork,
@@ -281,6 +284,8 @@ UNREAD = [
 PLANTED = {
     "expiring.json": json.dumps([unknown_id("proc")]),
     "cluster/identity.json": '{"version":1}',
+    "templates/records/old.json": '{"version":2,"name":"old"}',
+    "warm-pools.json": '{"version":1}',
 }
 LEFT_BY_A_CRASH = ["scratch/draft/state", "backup-staging/old/key", "set-aside/earlier/key"]
 

@@ -305,7 +305,7 @@ def test_a_password_in_a_url_is_masked_in_the_log_and_the_record(server, api, fo
     assert build["state"] == "failed"
     log = template.log(build["job_id"])
     assert {"https://ann:***@host/", "219"} <= set(log.splitlines())
-    record = (server.data_dir / f"templates/records/{template.name}.json").read_text()
+    record = (server.data_dir / f"templates/details/{build['job_id']}").read_text()
     for text in (log, record):
         assert "https://bob:***@host/" in text
         assert "bob:open" not in text

@@ -53,10 +53,6 @@ def test_two_tenants_have_the_same_name_and_keep_it_over_a_restart(workspace):
     api_for(server, "blue").request("DELETE", f"{OPERATOR}/templates/app").expect(202)
 
     server.stop()
-    record = server.data_dir / "templates/records/app.json"
-    older = json.loads(record.read_text()) | {"version": 1}
-    del older["tenant"], older["checksum"]
-    record.write_text(json.dumps(older))
     server.start()
 
     for tenant in ("default", "red"):

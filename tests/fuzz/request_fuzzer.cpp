@@ -5,19 +5,18 @@
 #include "base/crypto.hpp"
 #include "base/untrusted_json.hpp"
 #include "events/ids.hpp"
-#include "http/cluster/route_target.hpp"
 #include "http/e2b/connect.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/network_settings.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/template_plan.hpp"
-#include "http/native/api.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/route_input.hpp"
 #include "http/ports/port_headers.hpp"
 #include "http/ports/port_pass.hpp"
+#include "http/route_table.hpp"
 #include "http/transport/byte_range.hpp"
 #include "http/transport/syntax.hpp"
 #include "http/transport/target.hpp"
@@ -62,7 +61,6 @@ void as_e2b_build(const std::string& text) {
 
 /// The method, the target, the body, and then the names and values of headers.
 void as_request(const std::string& input) {
-  static const std::vector<http::native::Route> routes = http::native::versioned_routes();
   std::string_view rest = input;
   http::Request request{
       .method = take_piece(rest), .target = take_piece(rest), .body = take_piece(rest)};
@@ -76,14 +74,11 @@ void as_request(const std::string& input) {
   http::parse_range(request.header("range").value_or(""));
   http::e2b::deadline_of(request);
   if (!http::parse_target(request.target, request)) return;
-  http::route_target_of(request, "localhost");
-  if (request.path.empty()) return;
-  const auto below_version = std::span(request.path).subspan(1);
-  for (const http::native::Route& route : routes) {
-    if (route.method != request.method || !route.pattern.match(below_version)) continue;
-    require_known_input(route, request);
-    require_known_keys(route, parse_untrusted_json(request.body));
-  }
+  const http::Match match = http::match_request(request, "localhost");
+  std::ignore = match.routing_id(request);
+  if (match.route == nullptr || !is_native(match.dialect)) return;
+  http::native::require_known_input(*match.route, request);
+  http::native::require_known_keys(*match.route, parse_untrusted_json(request.body));
 }
 
 /// The server's token stands between two texts, and must not reach a guest.

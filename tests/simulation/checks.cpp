@@ -1,5 +1,6 @@
 #include "tests/simulation/checks.hpp"
 
+#include "events/reason_codes.hpp"
 #include "projections/projector.hpp"
 
 namespace airlock::simulation {
@@ -131,12 +132,16 @@ void Checks::fork(const Operation& operation) const {
 void Checks::files_and_deaths(const Events& events) const {
   Sandbox sandbox;
   std::optional<std::string> files;
+  bool is_cleaned_up = false;
   for (const Event& event : events) {
     const bool was_made = sandbox.provision.has_value();
     const std::string incarnation = sandbox.incarnation;
     fold(sandbox, event);
+    if (event.type == OperationQueued::type && !event.data.at("cleanup").get<std::string>().empty())
+      is_cleaned_up = true;
     if (was_made && event.type == StateReached::type && sandbox.reason) {
-      const bool died = sandbox.reason->code == vm_lost || sandbox.reason->code == "vmm_exited";
+      const std::optional<Death> death = code_in<Death>(*sandbox.reason);
+      const bool died = death == Death::vm_lost || death == Death::vmm_exited;
       world.require(!died || host.history.killed.contains(sandbox.id), "the server loses no VM",
                     sandbox.id);
     }
@@ -152,6 +157,8 @@ void Checks::files_and_deaths(const Events& events) const {
                   sandbox.id);
     files = seen->second.latest;
   }
+  const bool lingers = sandbox.phase == SandboxPhase::failed && !sandbox.provision && !sandbox.loss;
+  world.require(!is_cleaned_up || !lingers, "a failed create is cleaned up", sandbox.id);
 }
 
 void Checks::chain(const std::string& sandbox, const std::vector<Record>& records) const {

@@ -6,6 +6,12 @@ namespace {
 constexpr std::size_t sandboxes_enough = 4;
 constexpr std::size_t requests_retried = 4;
 
+Task<Accepted> queued_by(Task<std::optional<Accepted>> request) {
+  const std::optional<Accepted> accepted = co_await std::move(request);
+  if (!accepted) throw Failure(Errc::conflict, "there is no operation to follow");
+  co_return *accepted;
+}
+
 Task<Accepted> accepted_from(Task<Session> creation) {
   const Session session = co_await std::move(creation);
   co_return Accepted{session.sandbox, session.id};
@@ -107,8 +113,9 @@ void Clients::create_at_random(std::optional<std::string> snapshot) {
 const Request& Clients::create(const SandboxSpec& spec, std::optional<std::string> snapshot) {
   const Environment env = world_.dice.one_in(3) ? Environment{{"SHARED", "1"}} : Environment{};
   const Route route{.id = snapshot.value_or(""), .creates = true};
+  const CreateOptions options{.snapshot = snapshot, .deletes_on_failure = world_.dice.one_in(2)};
   return send(route, [=](const Core& server, Caller caller, Idempotency key) {
-    return server.sandboxes().create(caller, key, spec, env, snapshot);
+    return server.sandboxes().create(caller, key, spec, env, options);
   });
 }
 
@@ -147,11 +154,25 @@ OperationRequest Clients::random_operation(const Sandbox& sandbox) {
     const Snapshot& target = sandbox.snapshots[world_.dice.below(sandbox.snapshots.size())];
     return {.kind = rollback_sandbox, .snapshot = target.id, .restart = world_.dice.one_in(2)};
   }
-  return {
-      world_.pick({pause_sandbox, resume_sandbox, suspend_sandbox, suspend_sandbox, restore_sandbox,
-                   wake_sandbox, stop_sandbox, kill_sandbox, start_sandbox, checkpoint_sandbox,
-                   checkpoint_sandbox, checkpoint_sandbox, fork_sandbox, delete_sandbox}),
-      world_.pick({1, 2})};
+  return {.kind = world_.pick({pause_sandbox, resume_sandbox, suspend_sandbox, suspend_sandbox,
+                               restore_sandbox, wake_sandbox, stop_sandbox, kill_sandbox,
+                               start_sandbox, checkpoint_sandbox, checkpoint_sandbox,
+                               checkpoint_sandbox, fork_sandbox, delete_sandbox}),
+          .children = world_.pick({1, 2}),
+          .deletes_failed_children = world_.dice.one_in(2)};
+}
+
+// Neither takes an idempotency key, so a repeat would be a request of its own.
+void Clients::connect_or_halt(const Sandbox& sandbox) {
+  const bool connects = !is_running(sandbox) || world_.dice.one_in(4);
+  const ConnectRequest asked{world_.pick<Duration>({3s, 10min}), {}, !world_.dice.one_in(3)};
+  send({.id = sandbox.id, .needs_room = connects},
+       [=, id = sandbox.id, is_sent = std::make_shared<bool>()](const Core& core, Caller caller,
+                                                                const Idempotency& /*key*/) {
+         if (std::exchange(*is_sent, true)) throw Failure(Errc::conflict, "it has been sent");
+         return queued_by(connects ? core.sandboxes().connect(caller, id, asked)
+                                   : core.sandboxes().halt(caller, id, asked.keeps_memory));
+       });
 }
 
 void Clients::remove(const Snapshot& snapshot) {
@@ -178,6 +199,8 @@ void Clients::send_new() {
   if (dice.one_in(2)) guest_calls.type(sandbox);
   if (dice.one_in(3)) {
     run_command(sandbox, world_.pick({1, 200, 10000}));
+  } else if (dice.one_in(6)) {
+    connect_or_halt(sandbox);
   } else if (!dice.one_in(16)) {
     operate(sandbox.id, random_operation(sandbox));
   } else {

@@ -70,6 +70,7 @@ class Clients {
   const Request& send(Route route, decltype(Request::send) sender);
   void create_at_random(std::optional<std::string> snapshot);
   void remove(const Snapshot& snapshot);
+  void connect_or_halt(const Sandbox& sandbox);
   OperationRequest random_operation(const Sandbox& sandbox);
   IdlePolicy random_policy();
   Task<void> submit(const Core& core, Request& request);

@@ -1,20 +1,18 @@
 #include <catch2/catch.hpp>
 #include <set>
 
-#include "http/native/api.hpp"
 #include "http/native/openapi.hpp"
+#include "http/route_table.hpp"
 
 namespace airlock::testing {
 namespace {
 
 TEST_CASE("the OpenAPI document names exactly the routes that are served") {
   std::set<std::string> served;
-  for (const auto& route : http::native::versioned_routes()) {
-    served.insert(route.method + " /v1" + route.pattern.text());
-  }
-  for (const auto& route : http::native::unversioned_routes()) {
-    if (!route.pattern.text().starts_with("/openapi"))
-      served.insert(route.method + ' ' + route.pattern.text());
+  for (const auto& [mount, route] : http::route_table()) {
+    if (mount == http::Mount::e2b || route.pattern.text().starts_with("/openapi")) continue;
+    served.insert(route.method + (mount == http::Mount::native_v1 ? " /v1" : " ") +
+                  route.pattern.text());
   }
 
   std::set<std::string> documented;

@@ -3,8 +3,8 @@
 #include <catch2/catch.hpp>
 #include <sstream>
 
-#include "actors/rules/idle_rules.hpp"
 #include "actors/rules/operation_rules.hpp"
+#include "events/idle_deadlines.hpp"
 #include "tests/support/helpers.hpp"
 
 namespace airlock::testing {
@@ -25,12 +25,20 @@ std::string outcome_of(Result<Decision<Sandbox>> decided) {
 /// A word is a report on the step in progress, or an action, whose operation gets that name.
 SandboxCommand command_for(const Sandbox& sandbox, const std::string& word) {
   if (word == "create") return CreateSandbox{{"ours", {}, "first"}, word};
+  if (word == "create_e2b")
+    return CreateSandbox{
+        {"ours", {.lifetime = {.timeout_ms = 1000}}, "first"}, "create", "cleanup"};
+  if (word == "connect") return ConnectSandbox{word, "second", std::chrono::hours(1)};
+  if (word == "reboot")
+    return ConnectSandbox{word, "second", std::chrono::hours(1), {.vcpu = 2}, false};
+  if (word == "resize") return ConnectSandbox{word, "second", std::chrono::hours(1), {.vcpu = 2}};
+  if (word == "halt") return HaltSandbox{word};
   if (word == "command") return AdmitSession{"proc", {}, "wake"};
   if (word == "done") return ReportDone{sandbox.step, Provision{}};
   if (word == "stale") return ReportDone{sandbox.step - 1, Provision{}};
   if (word == "abandoned") return ReportAbandoned{sandbox.step};
   if (word == "died") return ReportDeath{sandbox.step, {"vmm_exited", ""}};
-  if (word == "lost") return ReportDeath{sandbox.step, {std::string(vm_lost), ""}};
+  if (word == "lost") return ReportDeath{sandbox.step, {"vm_lost", ""}};
   if (word == "revive") return Revive{"wake"};
   if (word == "shutdown")
     return RequestOperation{{word, OperationKind::suspend_sandbox, Requester::server_shutdown}};
@@ -89,7 +97,25 @@ TEST_CASE("a sandbox's rules") {
         "operation_queued transition_began; wake: created claimed; proc: created"},
        {"create done wakeable stop done", "command", "conflict"},
        {"create done delete", "command", "conflict"},
-       {"create delete done", "command", "not_found"}}));
+       {"create delete done", "command", "not_found"},
+       {"create_e2b", "abandoned",
+        "state_reached operation_settled transition_began operation_queued; create: failed; "
+        "cleanup: created claimed"},
+       {"create_e2b", "died",
+        "state_reached operation_settled transition_began operation_queued; create: failed; "
+        "cleanup: created claimed"},
+       {"create_e2b done", "died", "state_reached"},
+       {"create_e2b", "connect", "not_found"},
+       {"create_e2b done", "connect", "timeout_set"},
+       {"create_e2b done halt done connect", "done",
+        "provisioned state_reached timeout_set operation_settled; connect: completed"},
+       {"create done halt done connect", "done",
+        "provisioned state_reached operation_settled; connect: completed"},
+       {"create done halt done", "resize", "failed_precondition"},
+       {"create done halt done", "reboot",
+        "updated operation_queued transition_began; reboot: created claimed"},
+       {"create done halt done", "halt", "conflict"},
+       {"create_e2b done died", "halt", "retention_set"}}));
   CAPTURE(given, when);
   const Sandbox sandbox = sandbox_after(given);
   CHECK(outcome_of(decide(sandbox, command_for(sandbox, when), some_time)) == then);
@@ -117,12 +143,22 @@ TEST_CASE("where operations leave a running sandbox, and what becomes of its pro
            {"pause done shutdown done resume done", "running", ""},
            {"suspend done revive", "suspended", ""},
            {"shutdown done revive abandoned revive", "suspended", ""},
+           {"halt done connect done", "running", ""},
+           {"halt done reboot done done", "running", "sandbox_stopped"},
+           {"halt done reboot abandoned", "suspended", ""},
+           {"died connect done", "running", "vmm_exited"},
            {"suspend delete done", "deleted", "sandbox_deleted"}}));
   CAPTURE(script);
   const Sandbox sandbox = sandbox_after("create done " + script);
   CHECK(name_of(sandbox.phase) == state);
   CHECK(sandbox.operations.empty());
   CHECK(end_of_incarnation(sandbox, "first").value_or(Reason{}).code == end);
+}
+
+TEST_CASE("a create that is cleaned up keeps the reason why it failed") {
+  const Sandbox sandbox = sandbox_after("create_e2b died done");
+  CHECK(sandbox.phase == SandboxPhase::deleted);
+  CHECK(sandbox.reason.value().code == "vmm_exited");
 }
 
 TEST_CASE("commands outlive the start of a stop, which may fail, but not that of a kill") {

@@ -43,7 +43,7 @@ TEST_CASE("a pool starts only so many VMs in a tick, and rests longer after each
 
 TEST_CASE("a pinned pool goes before a policy, and a policy before the flag") {
   const Release seed{.name = "seed", .digest = "sha256:1", .default_size = {1, 512, 1024}};
-  const PoolKey key = PoolKey::of(seed, seed.default_size);
+  const PoolKey key = pool_key_of(seed, seed.default_size);
   PoolSettings settings{.pools = {{key, {1, 1}}}, .policies = {{"", "seed", 1, 512, {2, 2}}}};
   const auto planned = [&](int warm_machines) {
     const PoolPlans plans = plan_pools(settings, warm_machines, {.stock = {{"seed", seed}}});

@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "events/reason_codes.hpp"
 #include "vmm-adapter/firecracker/requests.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -125,7 +126,7 @@ FirecrackerInstall install_to_wake(const FirecrackerInstall& installed, const Pa
                               "and {} cannot read it; stop the sandbox and start it, to boot from "
                               "its disk alone",
                               writer.vmm_version, installed.platform.vmm_version),
-                  {{"reason", "memory_image_incompatible"}});
+                  {{"reason", name_of(ImageFault::memory_image_incompatible)}});
   }
   // A guest that was booted with no jailer has kept none.
   if (const Path jailer = folder / machine_file::kept_jailer; kept.jailer && exists(jailer)) {

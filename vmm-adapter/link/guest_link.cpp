@@ -3,6 +3,7 @@
 #include <boost/asio/write.hpp>
 
 #include "base/crypto.hpp"
+#include "events/reason_codes.hpp"
 #include "vmm-adapter/link/link_inbox.hpp"
 #include "vmm-adapter/link/link_pipe.hpp"
 
@@ -132,7 +133,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     if (is_open()) return;
     if (!violation_) throw Failure(Errc::link_lost, "the link to the guest was cut");
     throw Failure(Errc::link_lost, "the guest broke the link's protocol: " + *violation_,
-                  {{"reason", "guest_protocol_violation"}});
+                  {{"reason", name_of(Death::guest_protocol_violation)}});
   }
 
   std::unique_ptr<LinkStream> open_stream(std::string_view op, Json fields,
@@ -303,7 +304,8 @@ Task<std::shared_ptr<Guest>> open_guest_link(UnixSocket socket, Identity identit
   const Json version = welcome.is_object() ? welcome.value("version", Json()) : Json();
   if (!version.is_number_integer() || version < protocol::version_oldest ||
       version > protocol::version_newest) {
-    throw failure_from({"guest_protocol_violation", "the guest's agent speaks no known protocol"});
+    throw failure_from(
+        reason_of(Death::guest_protocol_violation, "the guest's agent speaks no known protocol"));
   }
   link->take_welcome(welcome);
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();

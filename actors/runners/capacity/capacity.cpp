@@ -139,9 +139,9 @@ bool Capacity::fits(const MachineSize& size, std::int64_t machines) const {
          load_.memory_mib + machines * size.memory_mib <= limits.memory_mib;
 }
 
-Capacity::Load Capacity::load_of(const std::string& tenant) const {
+MachineLoad Capacity::load_of(const std::string& tenant) const {
   const auto found = tenants_.find(tenant);
-  return found == tenants_.end() ? Load{} : found->second;
+  return found == tenants_.end() ? MachineLoad{} : found->second;
 }
 
 void Capacity::require_quota(const std::string& tenant, const MachineSize& size,
@@ -154,7 +154,7 @@ void Capacity::require_quota(const std::string& tenant, const MachineSize& size,
 
 Capacity::Lease Capacity::count(const std::string& tenant, const MachineSize& size) {
   const auto add = [this, own = &tenants_[tenant], size](int machines) {
-    for (Load* load : {&load_, own}) {
+    for (MachineLoad* load : {&load_, own}) {
       load->machines += machines;
       load->memory_mib += std::int64_t{machines} * size.memory_mib;
     }

@@ -16,11 +16,6 @@ class Capacity {
   /// moment ago is woken whatever its tenant's limit.
   enum class Priority { move, wake, create };
 
-  struct Load {
-    int machines = 0;
-    std::int64_t memory_mib = 0;
-  };
-
   explicit Capacity(const Services& services)
       : services_(services),
         starts_(services.runtime.io, services.settings.starts_at_once),
@@ -68,8 +63,8 @@ class Capacity {
   /// For a VM that runs already, whether it fits or not.
   Lease count(const std::string& tenant, const MachineSize& size);
 
-  [[nodiscard]] Load load() const { return load_; }
-  [[nodiscard]] Load load_of(const std::string& tenant) const;
+  [[nodiscard]] MachineLoad load() const { return load_; }
+  [[nodiscard]] MachineLoad load_of(const std::string& tenant) const;
   [[nodiscard]] std::size_t waiting() const { return wakes_.size() + creates_.size(); }
 
  private:
@@ -86,8 +81,8 @@ class Capacity {
   std::map<std::string, std::shared_ptr<Semaphore>> tenants_captures_;
   std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
   std::list<Condition*> creates_;
-  Load load_;
-  std::map<std::string, Load> tenants_;
+  MachineLoad load_;
+  std::map<std::string, MachineLoad> tenants_;
   bool open_ = false;
 };
 

@@ -3,29 +3,12 @@
 #include <map>
 #include <set>
 
+#include "base/usage.hpp"
 #include "events/log/data_directory.hpp"
 #include "projections/views.hpp"
 
 /// Measures what the data directory holds. Every call waits for the disk.
 namespace airlock {
-
-struct SandboxDiskUse {
-  std::string id;
-  bool is_deleted = false;
-  std::int64_t bytes = 0;  ///< With its snapshots and its output.
-};
-
-/// In bytes.
-struct TenantDiskUse {
-  std::int64_t sandboxes = 0;
-  std::int64_t snapshots = 0;
-  std::int64_t output = 0;
-  std::int64_t templates = 0;
-  std::int64_t purgeable = 0;           ///< The part of the output whose sandboxes are deleted.
-  std::vector<SandboxDiskUse> largest;  ///< A few, the largest first.
-
-  [[nodiscard]] std::int64_t total() const { return sandboxes + snapshots + output + templates; }
-};
 
 using DiskCount = std::map<std::string, TenantDiskUse>;
 

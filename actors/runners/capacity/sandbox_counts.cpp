@@ -38,8 +38,8 @@ void SandboxCounts::forget(const Sandbox& sandbox) {
   population.children.erase(sandbox.id);
 }
 
-SandboxCounts::Counts SandboxCounts::counts_of(const std::string& tenant) const {
-  Counts counts;
+PhaseCounts SandboxCounts::counts_of(const std::string& tenant) const {
+  PhaseCounts counts;
   if (const auto found = tenants_.find(tenant); found != tenants_.end()) {
     for (const auto& [id, phase] : found->second->sandboxes) ++counts[phase];
   }

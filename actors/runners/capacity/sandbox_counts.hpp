@@ -11,14 +11,13 @@ namespace airlock {
 class SandboxCounts {
  public:
   using Reservation = SharedGuard<SandboxCounts>;
-  using Counts = std::map<SandboxPhase, std::int64_t>;
 
   void observe(const Sandbox& sandbox);
   /// It has gone to another node.
   void forget(const Sandbox& sandbox);
 
   /// By the states that clients know.
-  [[nodiscard]] Counts counts_of(const std::string& tenant) const;
+  [[nodiscard]] PhaseCounts counts_of(const std::string& tenant) const;
 
   /// What counts against the tenant's limit.
   [[nodiscard]] std::int64_t places_of(const std::string& tenant) const;

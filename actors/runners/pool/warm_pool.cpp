@@ -49,7 +49,7 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
     release = co_await services_.templates.resolve(reference);
   };
   if (co_await error_from(resolve())) co_return nullptr;  // The create's operation will say why.
-  const PoolKey key = PoolKey::of(release, size.over(release.default_size));
+  const PoolKey key = pool_key_of(release, size.over(release.default_size));
   const auto pool = pools_.find(key);
   if (pool == pools_.end() || !pool->second.status.plan.enabled) co_return nullptr;
 

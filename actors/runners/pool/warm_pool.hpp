@@ -5,17 +5,6 @@
 
 namespace airlock {
 
-struct PoolStatus {
-  PoolKey key;
-  PoolPlan plan;
-  int target = 0;
-  int warming = 0;
-  int ready = 0;
-  std::int64_t claimed = 0;          ///< Since the server started, as is the next.
-  std::int64_t missed = 0;           ///< Creates that it had no VM for.
-  std::optional<std::string> error;  ///< Why the latest VM could not be made.
-};
-
 /// Keeps the VMs of all warm pools, in the room that sandboxes leave, and hands each to one
 /// sandbox. With nothing to do it waits for no timer.
 class WarmPool {
@@ -102,8 +91,8 @@ class WarmPool {
   void look_again_at(Instant time);
 
   [[nodiscard]] int count(SlotState state, const PoolKey* in = nullptr) const;
-  [[nodiscard]] Capacity::Load spare_load(bool with_leaving) const;
-  [[nodiscard]] bool fits(Capacity::Load spare) const;
+  [[nodiscard]] MachineLoad spare_load(bool with_leaving) const;
+  [[nodiscard]] bool fits(MachineLoad spare) const;
 
   const Services& services_;
   Capacity& capacity_;

@@ -65,7 +65,7 @@ std::vector<PoolStatus> WarmPool::statuses() const {
     status.target = pool.demand.target(services_.runtime.clock.now());
     status.warming = count(SlotState::warming, &key);
     status.ready = count(SlotState::ready, &key);
-    const Capacity::Load spare = spare_load(true);
+    const MachineLoad spare = spare_load(true);
     if (status.warming + status.ready < status.target &&
         !fits({spare.machines + 1, spare.memory_mib + key.size.memory_mib})) {
       status.error = "no room within --max-sandboxes and the memory budget";
@@ -80,8 +80,8 @@ int WarmPool::count(SlotState state, const PoolKey* in) const {
   }));
 }
 
-Capacity::Load WarmPool::spare_load(bool with_leaving) const {
-  Capacity::Load load;
+MachineLoad WarmPool::spare_load(bool with_leaving) const {
+  MachineLoad load;
   for (const auto& [id, slot] : slots_) {
     // One with a lease is counted among the sandboxes.
     if (slot->vm.lease || (slot->state == SlotState::leaving && !with_leaving)) continue;
@@ -91,9 +91,9 @@ Capacity::Load WarmPool::spare_load(bool with_leaving) const {
   return load;
 }
 
-bool WarmPool::fits(Capacity::Load spare) const {
+bool WarmPool::fits(MachineLoad spare) const {
   const AdmissionSettings& limits = services_.settings.admission;
-  const Capacity::Load admitted = capacity_.load();
+  const MachineLoad admitted = capacity_.load();
   return spare.machines == 0 || (admitted.machines + spare.machines <= limits.machines &&
                                  admitted.memory_mib + spare.memory_mib <= limits.memory_mib);
 }
@@ -149,7 +149,7 @@ WarmPool::Pool* WarmPool::neediest(Instant now) {
   // While VMs start, the queue moves. Otherwise those in it lack room, and have the first right.
   if (capacity_.waiting() > 0 && live_starts_ == 0) return nullptr;
   if (count(SlotState::warming) >= services_.settings.starts_at_once) return nullptr;
-  const Capacity::Load spare = spare_load(true);
+  const MachineLoad spare = spare_load(true);
   Pool* chosen = nullptr;
   int fewest = INT32_MAX;
   for (auto& [key, pool] : pools_) {

@@ -1,12 +1,7 @@
 #include "actors/runners/pool/warm_pool_settings.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include <ranges>
 
-#include "base/crypto.hpp"
-#include "events/ids.hpp"
-#include "events/log/json_file.hpp"
 #include "images/catalog/template_catalog.hpp"
 
 namespace airlock {
@@ -64,32 +59,8 @@ void plan_pool_policy(PoolPlans& plans, const PoolPolicy& policy, const PoolSour
 
 }  // namespace
 
-PoolKey PoolKey::of(const Release& release, const MachineSize& size) {
+PoolKey pool_key_of(const Release& release, const MachineSize& size) {
   return {release.tenant, release.name, release.tenant.empty() ? "" : release.digest, size};
-}
-
-std::string PoolKey::id() const {
-  return id_from_hex_digits("pool_", to_hex(sha256(to_text(*this))).substr(0, 32)).value();
-}
-
-PoolSettings read_pool_settings(const DataDirectory& data) {
-  const Path file = data.root() / pool_settings_file;
-  PoolSettings settings;
-  try {
-    read_json_file(file, PoolSettings{}.version,
-                   [&](const Json& stored) { settings = stored.get<PoolSettings>(); });
-  } catch (const Failure& failure) {
-    if (!is_damaged_file(failure.error())) throw;
-    // The next change to a pool would overwrite it.
-    const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-    spdlog::error("{}, or set the warm pools again. It is set aside as {}", failure.what(),
-                  data.set_aside(file, now).string());
-  }
-  return settings;
-}
-
-void write_pool_settings(const DataDirectory& data, const PoolSettings& settings) {
-  write_json_file(data.root() / pool_settings_file, settings);
 }
 
 PoolPlans plan_pools(const PoolSettings& settings, int warm_machines, const PoolSources& sources) {
@@ -105,7 +76,7 @@ PoolPlans plan_pools(const PoolSettings& settings, int warm_machines, const Pool
     const Release& release = standard->second;
     const PoolLimits limits{
         .ready_min = warm_machines, .ready_max = warm_machines, .warming_max = 1};
-    plans.insert({PoolKey::of(release, release.default_size),
+    plans.insert({pool_key_of(release, release.default_size),
                   {limits, PoolManager::flag, true, release.digest}});
   }
   for (const PinnedPool& pool : settings.pools) {

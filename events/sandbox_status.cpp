@@ -1,4 +1,4 @@
-#include "actors/rules/sandbox_status.hpp"
+#include "events/sandbox_status.hpp"
 
 #include "events/ids.hpp"
 
@@ -39,6 +39,15 @@ bool runs_or_will_run(const Sandbox& sandbox) {
   });
 }
 
+bool is_visible(const Sandbox& sandbox) {
+  return sandbox.exists() && sandbox.provision && sandbox.phase != SandboxPhase::deleting;
+}
+
+bool has_lost_memory(const Sandbox& sandbox) {
+  using enum SandboxPhase;
+  return sandbox.phase == stopping || sandbox.origin == stopped || sandbox.origin == failed;
+}
+
 bool has_imposed_operation(const Sandbox& sandbox) {
   return std::ranges::any_of(
       sandbox.operations, [](const OperationQueued& queued) { return queued.reason.has_value(); });
@@ -53,7 +62,7 @@ bool stops_gracefully(const Sandbox& sandbox) {
   using enum SandboxPhase;
   return sandbox.phase == stopping && is_among(sandbox.origin, {running, paused, suspended}) &&
          !sandbox.operations.empty() &&
-         sandbox.operations.front().kind == OperationKind::stop_sandbox;
+         sandbox.operations.front().kind != OperationKind::kill_sandbox;
 }
 
 std::optional<Reason> end_of_incarnation(const Sandbox& sandbox, const std::string& incarnation) {

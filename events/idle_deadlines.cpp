@@ -1,6 +1,6 @@
-#include "actors/rules/idle_rules.hpp"
+#include "events/idle_deadlines.hpp"
 
-#include "actors/rules/sandbox_status.hpp"
+#include "events/sandbox_status.hpp"
 
 namespace airlock {
 namespace {

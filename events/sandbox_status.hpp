@@ -5,9 +5,6 @@
 /// Questions about a sandbox's state.
 namespace airlock {
 
-/// The code of a VM that was gone when the server came back, as after a reboot of the host.
-inline constexpr std::string_view vm_lost = "vm_lost";
-
 /// The codes of what the server imposes: at a tenant's limit on disk, at its share of the host's
 /// disk, and when the host's memory runs out.
 inline constexpr std::string_view disk_limit = "disk_limit";
@@ -28,6 +25,12 @@ bool is_running(const Sandbox& sandbox);
 
 /// Whether the sandbox runs, or will with no further request.
 bool runs_or_will_run(const Sandbox& sandbox);
+
+/// From the end of its create to the start of its delete. E2B's API knows no other sandboxes.
+bool is_visible(const Sandbox& sandbox);
+
+/// Whether making it run means a boot, since only its disk has been kept.
+bool has_lost_memory(const Sandbox& sandbox);
 
 /// Whether an operation that the server has imposed is unfinished.
 bool has_imposed_operation(const Sandbox& sandbox);

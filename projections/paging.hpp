@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "events/sandbox.hpp"
+
+namespace airlock {
+
+struct PageRequest {
+  std::size_t limit = 0;
+  std::string after;  ///< The `next` of the page before, or empty.
+};
+
+template <class Item>
+struct Page {
+  std::vector<Item> items;
+  std::optional<std::string> next;  ///< Opaque bytes. Empty on the last page.
+  std::vector<std::string> nodes;   ///< Where each item is, if the list is a cluster's.
+};
+
+struct SandboxFilter {
+  bool oldest_first = false;
+  std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
+  bool includes_deleted = false;                ///< Then the newest always comes first.
+};
+
+}  // namespace airlock

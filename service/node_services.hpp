@@ -1,0 +1,58 @@
+#pragma once
+
+#include "actors/runners/cluster_seams.hpp"
+#include "actors/runners/host_services.hpp"
+
+namespace airlock {
+
+class AccessRecords;
+class ChainTransfer;
+class OtherNodes;
+class PoolStore;
+class TemplateStore;
+struct Services;
+
+/// The entities that all nodes share.
+struct SharedEntities {
+  AccessRecords& access;
+  TemplateStore& templates;
+  PoolStore& pools;
+
+  /// Puts what 0.1.0 kept in files into the log. It can be repeated.
+  Task<void> recover() const;
+};
+
+/// All that a cluster may use of the core, besides the requests that any client can make.
+/// For the I/O thread only.
+class NodeServices : public HostServices {
+ public:
+  NodeServices(Services& services, ChainTransfer& transfer, SharedEntities entities);
+
+  ChainTransfer& chain_transfer;
+  SharedEntities shared;
+
+  /// Each makes the core use the cluster from now on. Null ends that.
+  void attach(SandboxRegistry* registry);
+  void attach(SharedQuotas* quotas, OtherNodes* other_nodes);
+
+  [[nodiscard]] bool is_draining() const;
+
+  /// Whether every sandbox that the last server left has been taken up, and so is counted.
+  [[nodiscard]] bool has_recovered() const;
+
+  /// The tenant's sandboxes here, with those that are about to be made.
+  [[nodiscard]] std::int64_t places_of(const std::string& tenant) const;
+
+  /// These do as those of Services and OtherNodes.
+  Task<void> require_disk_room() const;
+  void note_change(const std::string& sandbox) const;
+  void note_departure(const Sandbox& sandbox, std::int64_t revision) const;
+
+  Task<void> delete_sandbox(std::string id) const;
+  Task<void> record_side_branch(std::string sandbox, SideBranchFound branch) const;
+
+ private:
+  Services& services_;
+};
+
+}  // namespace airlock

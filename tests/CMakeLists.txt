@@ -19,7 +19,7 @@ function(airlock_catch_test name)
   target_precompile_headers(${name} REUSE_FROM airlock_test_precompiled)
 endfunction()
 
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*_test.cpp)
 airlock_catch_test(airlock-unit-tests ${unit_tests})
 target_link_libraries(airlock-unit-tests PRIVATE airlock_cli LibArchive::LibArchive)
 

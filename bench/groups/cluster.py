@@ -22,7 +22,7 @@ def running_cluster(rig: Rig) -> Iterator[Any]:
     """Two nodes, as the tests set them up."""
     if os.geteuid() != 0:
         raise RuntimeError("its network namespaces need root")
-    sys.path.append(str(BUILD.parent / "tests/e2e"))
+    sys.path.append(str(BUILD.parent / "tests"))
     workspaces, sites, clusters = (
         importlib.import_module(f"harness.{name}")
         for name in ("workspace", "cluster_site", "cluster")

@@ -37,7 +37,7 @@ def written_on(rig: Rig, filesystem: str) -> Iterator[Row]:
 
 
 def programs_during(server: Server, request: Callable[[], object]) -> float:
-    watch = runpy.run_path(str(BUILD.parent / "tests/e2e/harness/programs.py"))
+    watch = runpy.run_path(str(BUILD.parent / "tests/harness/programs.py"))
     spares = server.data_dir / "spare-jails"
     wait_until(
         lambda: len(list(spares.glob("*/*/vmm/control.sock"))) == SPARE_JAILS,

@@ -38,7 +38,7 @@ def boot(run, ledger, flags, trigger=None, share=0):
     """
     (run / "ledger.json").write_text(json.dumps(ledger))
     client = [sys.executable, ROOT / "tests/lab/power_cut_client.py", *flags]
-    command = [ROOT / "scripts/lab/boot", run, DISK, "env", f"PYTHONPATH={ROOT}/tests/e2e", *client]
+    command = [ROOT / "scripts/lab/boot", run, DISK, "env", f"PYTHONPATH={ROOT}/tests", *client]
     was_cut, seen = threading.Event(), set()
 
     def cut():

@@ -9,7 +9,7 @@
 
 namespace airlock::cluster {
 
-/// What the parts of a Node work with.
+/// The dependencies and state that all components of a Node share.
 struct Context : NodeSurroundings {
   Context(const NodeSurroundings& around, NodeSettings chosen);
 
@@ -19,23 +19,23 @@ struct Context : NodeSurroundings {
   Clock& clock;
   NodeIdentity identity;
   Revision generation = 0;
-  /// The cluster's format, which the Roster keeps. It may lag, and that is safe.
+  /// The cluster's format version, updated by the Roster. It may lag, which is safe.
   int format = cluster_format::whole_images;
-  /// Whoever makes a sandbox come or go takes its turn first.
+  /// By sandbox. Held while one is created here, arrives, leaves or is cleared away.
   KeyedMutex move_locks;
 
-  /// Fails once the node has been given up, or has joined again.
+  /// A guard that fails once the cluster has given this node up, or the node has rejoined.
   [[nodiscard]] Guard own_generation() const { return {key::nodes + settings.name, generation}; }
 
   Task<std::optional<OwnerEntry>> owner_entry_of(std::string sandbox);
   /// Replaces or removes the record of one of this node's sandboxes, or throws.
   Task<OwnerEntry> amend(OwnerEntry owner_entry, std::optional<OwnerRecord> owner);
-  /// The ids in one of the indexes of owner records.
+  /// The sandbox ids under an index prefix, such as key::held_by().
   Task<std::vector<std::string>> ids_in(std::string index);
-  /// Of the sandbox's chain here. Zero if there is none.
+  /// The ownership epoch in this node's copy of the sandbox's chain. Zero if it has no copy.
   Task<std::uint64_t> epoch_of(std::string sandbox) const;
 
-  /// Where all objects of a sandbox are.
+  /// The prefix of a sandbox's objects in the object store.
   [[nodiscard]] std::string objects_of(const std::string& sandbox) const {
     return "sandboxes/" + identity.cluster + '/' + sandbox + '/';
   }

@@ -4,7 +4,7 @@
 
 namespace airlock::cluster {
 
-// So that the JSON library finds them for this namespace's described structs.
+// Lets the JSON library find these overloads for this namespace's described structs.
 using airlock::from_json;
 using airlock::to_json;
 

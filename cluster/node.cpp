@@ -44,8 +44,8 @@ struct Node::Parts final : SandboxRegistry {
 
   [[nodiscard]] const std::string& node_name() const override { return context.settings.name; }
   void note_change(const std::string& sandbox) override { shipper.note_change(sandbox); }
-  Task<void> enrol(Newcomer newcomer, Task<void> commit) override {
-    return enrolment.enrol(std::move(newcomer), std::move(commit));
+  Task<void> enrol(NewSandbox new_sandbox, Task<void> commit) override {
+    return enrolment.enrol(std::move(new_sandbox), std::move(commit));
   }
 
   Task<void> publish_offer() {
@@ -54,7 +54,7 @@ struct Node::Parts final : SandboxRegistry {
         co_await placement.own_offer(is_draining || context.services.is_draining()));
   }
 
-  // The offer goes first, so that a list that comes back empty stays so.
+  // Publishes that the node is draining first, so that no sandbox arrives after an empty list.
   Task<void> go_on_draining() {
     if (!is_draining) co_return;
     const auto move_all = [this]() -> Task<void> {
@@ -78,7 +78,7 @@ struct Node::Parts final : SandboxRegistry {
         return holds_machine(services.views.find<Sandbox>(id));
       });
     });
-    // Only etcd can say that nothing is on its way here.
+    // Report a sandbox until etcd has confirmed that none is on its way here.
     if (is_draining && !is_drained) now.sandboxes = std::max<std::int64_t>(now.sandboxes, 1);
     for (const auto& trouble :
          {shipper.trouble(), inbound_moves.trouble(), is_draining ? drain_trouble : std::nullopt}) {
@@ -110,7 +110,7 @@ struct Node::Parts final : SandboxRegistry {
   Locator locator;
   SideBranches side_branches;
   Semaphore offering;
-  bool is_draining = false;  ///< A restart ends it.
+  bool is_draining = false;  ///< Not stored: a restart ends a drain.
   bool is_drained = false;
   std::optional<Error> drain_trouble;
 };

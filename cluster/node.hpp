@@ -16,11 +16,11 @@ struct NodeSettings {
   std::string url;
   Takeover takeover = Takeover::manual;
   std::chrono::seconds lease{30};
-  Duration trust_tokens_for = std::chrono::minutes(15);  ///< While it cannot reach etcd.
+  Duration trust_tokens_for = std::chrono::minutes(15);  ///< Without reaching etcd.
   Duration upload_delay{1000};  ///< How long changes gather before they are uploaded.
 };
 
-/// The seams of a node. All of it outlives the node.
+/// A node's external dependencies, which tests can replace. All must outlive the node.
 struct NodeSurroundings {
   Core& core;
   Coordinator& coordinator;
@@ -31,15 +31,15 @@ struct NodeSurroundings {
 };
 
 struct NodeStatus {
-  std::int64_t sandboxes = 0;  ///< That it owns, with the deleted ones whose history is kept.
+  std::int64_t sandboxes = 0;  ///< All that it owns, including deleted ones whose history is kept.
   std::int64_t machines = 0;   ///< Those that have a VM.
   std::int64_t unshipped = 0;  ///< Those with changes that wait to be uploaded.
   bool is_draining = false;
-  std::optional<Error> trouble;  ///< What last held up its drain or its uploads, if that lasts.
+  std::optional<Error> trouble;  ///< The error that is holding up its moves or uploads, if any.
 };
 BOOST_DESCRIBE_STRUCT(NodeStatus, (), (sandboxes, machines, unshipped, is_draining, trouble))
 
-/// Where a sandbox is, and how much of it would survive that node's disk.
+/// Which node has a sandbox, and how much of the sandbox would survive the loss of that node.
 struct Whereabouts {
   std::string node;
   std::uint64_t epoch = 0;
@@ -57,14 +57,14 @@ BOOST_DESCRIBE_STRUCT(Whereabouts, (),
 /// only. Refusals are thrown. It ends as a Core does: after the I/O thread's pending work.
 class Node {
  public:
-  /// Keeps a move from suspending the sandbox, for a few seconds at most.
+  /// While it is held, a move waits to suspend the sandbox, but for a few seconds at most.
   using RequestGuard = SharedGuard<MigrationGate>;
 
-  /// Where a request belongs.
+  /// Which node should serve a request.
   struct OwnerLocation {
-    std::optional<Member> elsewhere;  ///< Empty: here. That goes for what exists nowhere, too.
-    std::string sandbox;              ///< Set if it is here.
-    RequestGuard request_guard;       ///< Then hold this until the answer begins.
+    std::optional<Member> elsewhere;  ///< Empty if this node should, as for unknown ids.
+    std::string sandbox;              ///< Set if the sandbox is on this node.
+    RequestGuard request_guard;       ///< Set with `sandbox`. Hold it until the response begins.
   };
 
   Node(const NodeSurroundings& surroundings, const NodeSettings& settings);
@@ -75,44 +75,44 @@ class Node {
   Task<void> join();
   /// Await it after Core::recover(). Other nodes use this one from then on.
   Task<void> start();
-  /// Returns if the others have given this node up. It has to stop, and join again.
+  /// Returns once the cluster has given this node up. The server must then stop and rejoin.
   Task<void> expulsion();
-  /// Returns once its VMs are frozen, or may be others'.
+  /// Returns once the node's lease may have ended, so that its VMs are frozen.
   Task<void> fencing() const;
-  /// Uploads what it can. Await it after Core::drain().
+  /// Uploads pending changes, for five minutes at most. Await it after Core::drain().
   Task<void> leave();
 
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const NodeSettings& settings() const;
-  /// As they were a few seconds ago at most, this one included.
+  /// The cluster's nodes, this one included. The list may be a few seconds old.
   [[nodiscard]] const std::map<std::string, Member>& members() const;
   Task<void> refresh_members();
-  /// The cluster's format, as of the same moment.
+  /// The cluster's format version, which may be as old as members().
   [[nodiscard]] int format() const;
-  /// Whether the node owns anything. One that does not need not be asked for lists.
+  /// Whether `node` owns any sandbox. Listings can skip a node that owns none.
   Task<bool> owns_any(std::string node);
   /// Why this node takes no new sandbox, if it takes none.
   [[nodiscard]] std::optional<std::string> obstacle() const;
 
-  /// `id` is that of a sandbox, or of its session, operation or snapshot. It waits while the
-  /// sandbox moves. It asks etcd only if it is not here, and then only if `afresh` or not recently.
+  /// Finds the owner of a sandbox, session, operation or snapshot, and waits while it moves. etcd
+  /// is asked only if the id is not here, and its owner is not cached or `afresh` is set.
   Task<OwnerLocation> locate(std::string id, bool afresh = false);
   /// Returns when the sandbox has left this node. It can be cancelled.
   Task<void> departure_of(std::string sandbox);
   /// The sandbox that a create with this key has made, or is making.
   Task<std::optional<std::string>> sandbox_of_key(std::string key_stream);
-  /// The node for a new sandbox. Empty: this one.
+  /// Chooses the node for a new sandbox. Returns nothing for this node.
   std::optional<Member> place(const std::string& tenant, const std::string& template_name,
                               std::optional<int> memory_mib,
                               const std::set<std::string>& avoided = {});
   /// If the sandbox is here with no VM, and only another node has room for one, moves it there.
   Task<void> find_room_for(std::string sandbox);
 
-  /// These are about a sandbox that is here. An empty `to` stands for the best node.
+  /// Both need the sandbox to be on this node. An empty `to` stands for the best node.
   Task<Whereabouts> whereabouts(std::string sandbox);
   Task<void> move(std::string sandbox, std::string to);
 
-  /// These go to the node that they name. A drain goes on until the node is empty.
+  /// Both are forwarded to `node`. A drain goes on until that node is empty.
   Task<NodeStatus> status_of(std::string node);
   Task<NodeStatus> set_draining(std::string node, bool is_draining);
 

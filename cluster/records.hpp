@@ -11,13 +11,13 @@ namespace airlock::cluster {
 namespace key {
 
 inline constexpr const char* cluster_record = "cluster";
-/// Names the object by which nodes know the right bucket.
+/// Holds the name of the marker object that identifies the cluster's bucket.
 inline constexpr const char* bucket = "bucket";
 inline constexpr const char* nodes = "nodes/";
 inline constexpr const char* alive = "alive/";
 inline constexpr const char* arriving = "arriving/";
 
-/// Those of all sandboxes that `id` could belong to.
+/// The prefix of the owner records of all sandboxes that share `id`'s routing key.
 inline std::string owners_near(std::string_view id) {
   return std::string("owners/").append(routing_key(id)) + '/';
 }
@@ -40,7 +40,7 @@ struct ClusterRecord {
 };
 BOOST_DESCRIBE_STRUCT(ClusterRecord, (), (version, id, key))
 
-/// Its revision is the node's generation, which guards every step that the node takes as an owner.
+/// A node in etcd. The record's revision is the node's generation, which guards all its writes.
 struct NodeRecord {
   int version = 1;
   std::string disk;
@@ -54,7 +54,7 @@ struct NodeRecord {
 BOOST_DESCRIBE_STRUCT(NodeRecord, (),
                       (version, disk, url, platform, takeover, lease_seconds, is_lost, max_format))
 
-/// `expired`: retention has removed it, and what was uploaded is going too.
+/// `arriving`: the owner has yet to fetch it. `expired`: its uploads are being removed.
 BOOST_DEFINE_ENUM_CLASS(OwnershipState, held, arriving, expired)
 
 struct OwnerRecord {
@@ -64,13 +64,13 @@ struct OwnerRecord {
   OwnershipState state = OwnershipState::held;
   std::string tenant;
   std::string template_reference;
-  std::string from;      ///< The owner before.
-  bool is_lost = false;  ///< Until it has arrived: that one may have done more than it uploaded.
+  std::string from;      ///< The previous owner.
+  bool is_lost = false;  ///< `from` was lost, and may have done more than it uploaded.
 };
 BOOST_DESCRIBE_STRUCT(OwnerRecord, (),
                       (version, node, epoch, state, tenant, template_reference, from, is_lost))
 
-/// An owner record as it was read.
+/// An owner record, with the revision at which it was read.
 struct OwnerEntry {
   std::string sandbox;
   OwnerRecord owner;
@@ -79,7 +79,7 @@ struct OwnerEntry {
   [[nodiscard]] Guard guard() const { return {key::owner(sandbox), revision}; }
 };
 
-/// Throws if a newer Airlock has written it.
+/// Parses a stored record. Throws if it is damaged, or if a newer Airlock has written it.
 template <class Record>
 Record decode_versioned(const std::string& what, std::string_view text) {
   try {

@@ -6,7 +6,7 @@
 /// and pools. That chain is never removed.
 namespace airlock {
 
-/// Its administrators are the server's operators. It exists without an event.
+/// The tenant whose administrators are the server's operators. It exists without an event.
 inline constexpr const char* default_tenant = "default";
 
 inline constexpr std::string_view tenant_stream_prefix = "ten_";
@@ -16,13 +16,13 @@ inline std::string tenant_stream(std::string_view name) {
   return std::string(tenant_stream_prefix).append(name);
 }
 
-/// Each may do all that those before it may.
+/// Each role may do all that the roles before it may.
 BOOST_DEFINE_ENUM_CLASS(Role, auditor, member, administrator)
 
-/// What is empty is not limited.
+/// An empty field means no limit.
 struct TenantLimits {
   std::optional<std::int64_t> sandboxes;   ///< In any state.
-  std::optional<std::int64_t> memory_mib;  ///< Of those that have a VM.
+  std::optional<std::int64_t> memory_mib;  ///< Total of its sandboxes that have a VM.
   std::optional<std::int64_t> requests_per_second;
   std::optional<std::int64_t> disk_mib;  ///< On each node.
 };
@@ -63,7 +63,7 @@ inline constexpr const char* original_token_id = "tok_00000000-0000-7000-8000-00
 inline constexpr const char* original_token_principal = "administrator";
 inline constexpr const char* given_token_id = "administrator/file";
 
-/// In these, `token` is the principal, so that a reader of the log sees its name.
+/// In token events, `token` is the principal, so that a reader of the log sees the token's name.
 struct TokenCreated {
   static constexpr std::string_view type = "token.created";
   std::string token;
@@ -82,7 +82,7 @@ struct TokenRevoked {
 };
 BOOST_DESCRIBE_STRUCT(TokenRevoked, (), (token))
 
-/// Ends the tokens that it has made, and theirs. They get no events, so none can slip through.
+/// Revokes all tokens descended from `token`. They get no events, so none can be missed.
 struct DescendantsRevoked {
   static constexpr std::string_view type = "token.descendants_revoked";
   std::string token;
@@ -110,7 +110,7 @@ struct ApiToken {
 
   [[nodiscard]] bool exists() const { return !tenant.empty(); }
 
-  /// As events name it.
+  /// The name by which events refer to the token.
   [[nodiscard]] std::string principal() const {
     if (id == original_token_id) return original_token_principal;
     return name ? *name + '/' + id : id;
@@ -135,7 +135,7 @@ void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at);
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at);
 void attribute(ApiToken& token, const ApiToken::Fact& fact, const Cause& cause);
 
-/// The secret of a token of the kind `first`. One says nothing about the next.
+/// Derives the secret of a token of the kind `first`. One secret reveals nothing about the next.
 std::string first_token_secret(std::string_view key, std::string_view id);
 
 }  // namespace airlock

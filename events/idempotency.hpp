@@ -6,11 +6,13 @@ namespace airlock {
 
 inline constexpr std::chrono::hours idempotency_window{24};
 
-/// A key's stream is this and a hash of the key with its scope.
+/// A key's stream is named by this prefix and a hash of the key with its scope.
 inline constexpr std::string_view key_stream_prefix = "key_";
 
-/// A keyed change of files also has a stream for its attempts, whose events have no fingerprint.
-/// There, `made` is the incarnation that may have made the change, or empty once it has refused.
+/// A keyed change of files also uses this event, with no fingerprint, in a stream of its attempts:
+/// `made` is the incarnation that may have made the change, or empty once it has refused. The
+/// stream of the same name with `_part` appended marks a partly done change as recorded in the
+/// history.
 struct KeyClaimed {
   static constexpr std::string_view type = "key.claimed";
   std::string fingerprint;  ///< A keyed hash of the request, which may hold secrets.

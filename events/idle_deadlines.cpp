@@ -37,7 +37,7 @@ struct Limit {
   Requester by;
 };
 
-/// Those that would change the sandbox.
+/// The idle stages and the lifetime's deadline, as far as they would change the sandbox.
 std::vector<Limit> limits_of(const Sandbox& sandbox, bool watches_guest) {
   std::vector<Limit> limits;
   limits.reserve(sandbox.spec.policy.stages.size() + 1);

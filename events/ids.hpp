@@ -40,7 +40,7 @@ bool is_id(std::string_view text, std::string_view prefix);
 /// The 32 hex digits of an id's UUID.
 std::string hex_digits_of(std::string_view id);
 
-/// The reverse. Empty unless `digits` are 32 hex digits in lower case.
+/// The reverse of hex_digits_of(). Empty unless `digits` are 32 hex digits in lower case.
 std::optional<std::string> id_from_hex_digits(std::string_view prefix, std::string_view digits);
 
 }  // namespace airlock

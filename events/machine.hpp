@@ -21,7 +21,7 @@ struct Platform {
   std::string accel;
   std::string cpu;
   std::string devices;  ///< Names the driver's set of virtual devices.
-  /// These two are empty if they were not recorded.
+  /// The next two fields are empty if they were not recorded.
   std::string cpu_features;     ///< Tells CPUs of one model apart.
   std::string snapshot_format;  ///< Firecracker's, which a patch release can change.
   bool operator==(const Platform&) const = default;
@@ -36,7 +36,7 @@ struct StoredBytes {
 };
 BOOST_DESCRIBE_STRUCT(StoredBytes, (), (own, shared))
 
-/// The walls around a VMM's process. docs/security.md says what each gives.
+/// How a VMM's process is confined. docs/security.md says what each measure gives.
 struct Isolation {
   bool own_user = false;
   bool namespaces = false;

@@ -124,11 +124,9 @@ bool runs_git(std::string_view script) {
 
 std::string mask_urls(std::string_view text, bool is_for_git) {
   std::string masked;
-  char lead_at_start = start_of_text;
   for (std::size_t found = 0; (found = text.find("://")) != nowhere;) {
     const std::size_t before = text.substr(0, found).find_last_not_of(scheme_characters);
-    const char lead = before != nowhere ? text[before] : lead_at_start;
-    lead_at_start = ' ';
+    const char lead = before != nowhere ? text[before] : (masked.empty() ? start_of_text : ' ');
     const std::string_view url = rest_of_url(text.substr(found + 3), lead);
     masked += text.substr(0, found + 3);
     text.remove_prefix(found + 3 + mask_authority(url, is_for_git, lead == '\'', masked));
@@ -149,7 +147,7 @@ std::size_t length_of_password(std::string_view before, std::string_view value, 
   }
   // Outside quotes, input for the helper is a here-document or a whole argument.
   if (quote == no_quote && is_for_helper) return end_before(value, "\n");
-  // What a shell works out is no secret, and an auditor must see how it does that.
+  // A value that the shell computes is no secret, and an auditor must see how it is computed.
   if (quote != '\'' &&
       (value.starts_with('$') || value.starts_with("\"$") || value.starts_with('`')))
     return 0;

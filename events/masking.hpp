@@ -10,7 +10,7 @@ namespace airlock {
 /// credential helper.
 std::string mask_passwords(std::string_view text);
 
-/// The same for each of a command's arguments.
+/// Applies mask_passwords() to each of a command's arguments.
 std::vector<std::string> mask_arguments(const std::vector<std::string>& argv);
 
 }  // namespace airlock

@@ -5,7 +5,7 @@
 /// What a cluster adds to a sandbox's history.
 namespace airlock {
 
-/// What could not be had from a node that was lost for good.
+/// What a sandbox lost when its node failed for good before uploading everything.
 struct Loss {
   std::string node;
   std::uint64_t after_link = 0;       ///< Whatever happened after this event is missing.

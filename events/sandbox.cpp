@@ -75,7 +75,7 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
       (by_timer || is_imposed) && went_back ? std::optional(at) : std::nullopt;
   if (reached.state == SandboxPhase::running && !went_back) {
     sandbox.inherits = false;
-    // Coming back after the server's restart is nobody's use.
+    // A wake after a server restart does not count as use.
     if (by == Requester::client) sandbox.accessed_at = sandbox.commanded_at = at;
   }
   const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;

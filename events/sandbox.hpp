@@ -17,7 +17,7 @@ using PhaseCounts = std::map<SandboxPhase, std::int64_t>;
 BOOST_DEFINE_ENUM_CLASS(Requester, client, idle_policy, server_shutdown, timeout, move,
                         resource_limit)
 
-/// Whether it suspends a sandbox only for as long as it has no server to run on.
+/// Whether the requester suspends a sandbox only until a server can run it again.
 inline bool is_system_requester(Requester by) {
   return by == Requester::server_shutdown || by == Requester::move;
 }
@@ -95,7 +95,7 @@ struct IncarnationBegan {
 };
 BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot))
 
-/// What is empty stays as it is.
+/// An empty field leaves that setting as it is.
 struct SandboxUpdated {
   static constexpr std::string_view type = "sandbox.updated";
   std::optional<Json> metadata;
@@ -166,14 +166,14 @@ struct Sandbox {
   Instant busy_at;  ///< Recorded only when it puts off an idle stage.
   std::optional<Instant> policy_failed_at;
   std::optional<Deadline> deadline;  ///< Of its lifetime.
-  std::optional<Loss> loss;          ///< The latest.
+  std::optional<Loss> loss;          ///< The latest loss of data with a node.
   Instant created_at;
   Instant updated_at;
 
   [[nodiscard]] bool exists() const {
     return phase != SandboxPhase::absent && phase != SandboxPhase::deleted;
   }
-  /// By id or label. Null if it has none.
+  /// Finds one of its snapshots by id or label. Null if there is none.
   [[nodiscard]] const Snapshot* snapshot(std::string_view name) const;
 };
 BOOST_DESCRIBE_STRUCT(Sandbox, (),

@@ -39,7 +39,7 @@ BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
                       (template_reference, name, metadata, size, env_names, policy, network,
                        lifetime, ingress))
 
-/// What a sandbox really got.
+/// The template release, size and platform that a sandbox actually got.
 struct Provision {
   std::string template_digest;
   MachineSize size;
@@ -68,7 +68,7 @@ struct Snapshot {
   std::string template_reference;
   Provision provision;
   Instant created_at;
-  /// Unlike a label, it is the tenant's and not the sandbox's. The newest snapshot with it has it.
+  /// Tenant-wide, unlike a label. If several snapshots have the name, it refers to the newest.
   std::optional<std::string> name;
   std::optional<StoredBytes> bytes;  ///< Empty if they were not recorded.
 };

@@ -2,7 +2,6 @@
 
 #include "events/sandbox.hpp"
 
-/// Questions about a sandbox's state.
 namespace airlock {
 
 /// The codes of what the server imposes: at a tenant's limit on disk, at its share of the host's

@@ -25,7 +25,7 @@ struct TemplateService {
 };
 BOOST_DESCRIBE_STRUCT(TemplateService, (), (command, ready_command, user, ready_timeout_seconds))
 
-/// All of a template that is not a file.
+/// A template's settings, as opposed to its files.
 struct ImageConfig {
   Variables env;
   std::string user = "root";

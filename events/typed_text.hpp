@@ -14,7 +14,7 @@ inline constexpr const char* redacted_text = "[redacted]";
 /// Moves the text out of the event's data. Empty if it has none.
 std::string take_typed_text(Event& event, std::string_view salt);
 
-/// The reverse. With no `text`, it puts `redacted_text` there.
+/// The reverse of take_typed_text(). If `text` is empty, it puts `redacted_text` there.
 void restore_typed_text(Event& event, std::string_view text);
 
 }  // namespace airlock

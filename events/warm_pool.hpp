@@ -53,7 +53,7 @@ struct PoolPolicy {
 BOOST_DESCRIBE_STRUCT(PoolPolicy, (),
                       (tenant, template_name, vcpu, memory_mib, limits, retain_releases, enabled))
 
-/// It has either a pool or a policy.
+/// Exactly one of `pool` and `policy` is set.
 struct PoolSet {
   static constexpr std::string_view type = "pool.set";
   std::optional<PinnedPool> pool;

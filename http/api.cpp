@@ -133,7 +133,7 @@ Caller Api::authenticate(const Request& request, const Match& match) const {
 }
 
 Task<Response> Api::serve_guest(const Request& request, Match& match, Served& served) const {
-  // envd words the refusals of its own routes. What comes before them is plain, as on E2B.
+  // envd's routes format their own errors. Errors before that are plain JSON, as on E2B.
   if (match.target != Match::Target::port) match.dialect = Dialect::e2b;
   if (match.target == Match::Target::signed_url)
     co_return co_await envd_.serve_signed(request, served);

@@ -5,8 +5,8 @@
 
 namespace airlock::http {
 
-/// Where every request that this node serves comes in, of either API: it finds the request's
-/// route, checks its access, and words whatever is thrown.
+/// The entry point of every request that this node serves, in either API. It finds the route,
+/// checks access, and turns whatever is thrown into an error response.
 class Api final : public Handler {
  public:
   Api(const Core& core, const Credentials& credentials, std::string domain, const Metrics& metrics)
@@ -26,7 +26,7 @@ class Api final : public Handler {
   Task<Response> serve_route(const Request& request, const Match& match, Served& served);
   [[nodiscard]] Caller authenticate(const Request& request, const Match& match) const;
 
-  /// It sets the match's dialect, which can depend on how the sandbox's ports were opened.
+  /// Serves a request for a guest's port or agent. It may change `match.dialect`.
   Task<Response> serve_guest(const Request& request, Match& match, Served& served) const;
 
   const Core& core_;

@@ -12,7 +12,7 @@
 namespace airlock::http {
 
 std::string api_token_from(std::string_view secret);
-/// The reverse. Empty unless it is spelt as an API token is.
+/// The secret inside an API token. Empty unless `token` has the form of one.
 std::string_view secret_in(std::string_view token);
 
 /// An API token in the form that E2B's SDKs insist on.
@@ -38,7 +38,7 @@ class Credentials {
   Credentials(std::string key, TokenTable& tokens, const Clock& clock)
       : key_(std::move(key)), tokens_(tokens), clock_(clock) {}
 
-  /// Adds an operator's token, from `read_api_token`, which has been in its file `since` then.
+  /// Accepts an operator's token from read_api_token(). `since` is when its file first had it.
   void accept_given(std::string_view token, Instant since);
 
   /// Whether it is an API token of this server, or has been.
@@ -47,28 +47,28 @@ class Credentials {
   [[nodiscard]] std::optional<Caller> caller_with(std::string_view token) const;
   [[nodiscard]] const ApiToken& token_of(const Caller& caller) const;
 
-  /// The same each time. Any thread may call this.
+  /// Derives the sandbox's token of that kind from `source`. Deterministic, and thread-safe.
   [[nodiscard]] std::string handle(Handle kind, std::string_view sandbox,
                                    const ApiToken& source) const;
-  /// Null unless `text` is such a handle, and its source is good.
+  /// The API token that the handle `text` was derived from. Null unless both are valid.
   [[nodiscard]] const ApiToken* source_of(Handle kind, std::string_view sandbox,
                                           std::string_view text) const;
 
-  /// `session` is an id, or any other text that names what the token opens.
+  /// Issues a short-lived token for `session`: an id, or any text that names what it opens.
   [[nodiscard]] AttachmentToken attachment_token(std::string_view session, const ApiToken& source,
                                                  Duration lifetime = attachment_lifetime) const;
-  /// Returns its source. Throws `invalid_request` if the token is malformed, `unauthorized` if it
-  /// is unknown or has ended, and `forbidden` if it is another session's.
+  /// Returns the API token that an attachment token was derived from. Throws `invalid_request` if
+  /// it is malformed, `unauthorized` if unknown or ended, and `forbidden` if another session's.
   [[nodiscard]] const ApiToken& require_attachment(std::string_view token,
                                                    std::string_view session) const;
-  /// The same, with null for a refusal.
+  /// Like require_attachment(), but returns null instead of throwing.
   [[nodiscard]] const ApiToken* source_of_attachment(std::string_view token,
                                                      std::string_view session) const;
 
   /// Whether a token of this server, expired or not, is anywhere in `text`.
   [[nodiscard]] bool appear_in(std::string_view text) const;
 
-  /// A cursor fits only the list that it was made for.
+  /// Seals a position in a list as a page cursor, which is valid only for that `list`.
   [[nodiscard]] std::string cursor(std::string_view list, std::string_view place) const;
   /// Returns the place, or throws `invalid_request`.
   [[nodiscard]] std::string read_cursor(std::string_view list, std::string_view text) const;
@@ -77,7 +77,7 @@ class Credentials {
   [[nodiscard]] std::string seal(std::string_view purpose, std::string_view message,
                                  std::size_t bytes) const;
 
-  /// Of an attachment token's bytes, also if either has ended.
+  /// The API token that sealed an attachment token's bytes, even if either has ended.
   [[nodiscard]] const ApiToken* sealer_of(std::string_view bytes) const;
 
   std::string key_;

@@ -13,7 +13,7 @@ class Metrics {
 
   void count(const Served& served, int status, std::chrono::duration<double> time);
 
-  /// In the text format.
+  /// Renders all metrics in Prometheus's text format.
   Task<std::string> report(const Core& core, bool is_ready) const;
 
  private:

@@ -23,7 +23,7 @@ Response Observer::refuse(const Request& request, int status, std::string messag
 
 void Observer::note(const Response& response, bool reads, std::chrono::duration<double> time) {
   const Served& served = response.served;
-  // What takes the connection over answers later, and out of sight.
+  // A handler that takes the connection over answers later, so its status is unknown here.
   const int status = response.take_over ? 0 : response.status;
   metrics_.count(served, status, time);
 

@@ -17,7 +17,7 @@ struct Call;
 
 /// Who may use a route.
 enum class Access {
-  anyone,  ///< Or the route checks the request's right itself.
+  anyone,  ///< No token needed, or the route checks rights itself.
   reader,  ///< Any API token, even an auditor's.
   member,
   administrator,
@@ -29,8 +29,8 @@ enum class Access {
 /// Which node of a cluster serves a route.
 enum class Routing {
   by_key,  ///< The owner of the sandbox that the route's key leads to. With no key, any node.
-  wake,    ///< The same, once the sandbox is on a node with room for its VM.
-  move,    ///< The same, but the request does not hold up the sandbox's move.
+  wake,    ///< Like by_key, but first moves the sandbox to a node with room for its VM.
+  move,    ///< Like by_key, but the request does not hold up the sandbox's move.
   create,  ///< A node with room.
   build,   ///< The node that runs the build which the key names, or else the tenant's home node.
 };

@@ -20,10 +20,10 @@ const std::vector<MountedRoute>& route_table();
 /// What a request's head says about who must serve it, and how.
 struct Match {
   enum class Target {
-    route,       ///< Or none, if `route` is null.
+    route,       ///< An API route. `route` is null if none matches.
     port,        ///< A server in a guest, at `address`.
     envd,        ///< E2B's agent in the guest at `address`, which this server stands in for.
-    signed_url,  ///< The same, but only the signature tells the sandbox.
+    signed_url,  ///< Like envd, but only the signature identifies the sandbox.
   };
 
   Target target = Target::route;

@@ -46,7 +46,8 @@ bool lists_any(const KeyValueStore& store, const std::string& index) {
 /// Whether its guest's processes may yet turn up in a copy, which then looks their sessions up.
 bool can_have_forks(const KeyValueStore& store, const std::string& id) {
   const auto sandbox = Views(store).find<Sandbox>(id);
-  return sandbox.exists() || !sandbox.snapshots.empty() || lists_any(store, table::unborn_of(id));
+  return sandbox.exists() || !sandbox.snapshots.empty() ||
+         lists_any(store, table::pending_copies_of(id));
 }
 
 /// A fork that is taken up again would make the child anew if it found no trace of it.
@@ -80,8 +81,11 @@ DuePage history_due(const KeyValueStore& store, Instant cutoff, const std::strin
 
 Instant history_needed_until(const KeyValueStore& store, const std::string& sandbox) {
   const Views views(store);
-  const auto passes_on = [&](const std::string& heir) { return can_have_forks(store, heir); };
-  if (passes_on(sandbox) || any_listed(store, table::heirs_of(routing_key(sandbox)), passes_on) ||
+  const auto passes_on = [&](const std::string& inheritor) {
+    return can_have_forks(store, inheritor);
+  };
+  if (passes_on(sandbox) ||
+      any_listed(store, table::inheritors_of(routing_key(sandbox)), passes_on) ||
       lists_any(store, table::live_sessions_of(sandbox)) ||
       is_awaited_by_parent(views, views.find<Sandbox>(sandbox))) {
     return Instant::max();
@@ -92,7 +96,7 @@ Instant history_needed_until(const KeyValueStore& store, const std::string& sand
 
 bool takes_part_in_copying(const KeyValueStore& store, const std::string& sandbox) {
   const Views views(store);
-  return lists_any(store, table::unborn_of(sandbox)) ||
+  return lists_any(store, table::pending_copies_of(sandbox)) ||
          is_awaited_by_parent(views, views.find<Sandbox>(sandbox));
 }
 

@@ -8,9 +8,9 @@ namespace airlock {
 /// A stretch of a table that is ordered by time.
 struct DuePage {
   std::vector<std::string> ids;
-  std::string last_place;  ///< To go on after.
-  Instant next =
-      Instant::max();  ///< The time of the first entry that is not due, if it was reached.
+  std::string last_place;  ///< Pass it as `after` to get the next page.
+  /// The time of the first entry that is not due, if it was reached.
+  Instant next = Instant::max();
 };
 
 /// The sessions with output that exited, or the sandboxes that were deleted, no later than
@@ -24,7 +24,7 @@ DuePage history_due(const KeyValueStore& store, Instant cutoff, const std::strin
 /// about.
 Instant history_needed_until(const KeyValueStore& store, const std::string& sandbox);
 
-/// Whether a copy of it is still being created, or it is the child of a fork that has not ended.
+/// Whether a copy of the sandbox is still being created, or it is a child of an unfinished fork.
 bool takes_part_in_copying(const KeyValueStore& store, const std::string& sandbox);
 
 /// The steps that remove a chain and its projections. Each is one write, so only the committing

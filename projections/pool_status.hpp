@@ -22,7 +22,7 @@ struct PoolStatus {
   int target = 0;
   int warming = 0;
   int ready = 0;
-  std::int64_t claimed = 0;          ///< Since the server started, as is the next.
+  std::int64_t claimed = 0;          ///< Creates that it has served since the server started.
   std::int64_t missed = 0;           ///< Creates that it had no VM for.
   std::optional<std::string> error;  ///< Why the latest VM could not be made.
 };

@@ -47,10 +47,10 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
   if (before.phase == SandboxPhase::deleted) transaction.erase(table::deleted_sandbox(before));
   if (after.phase == SandboxPhase::deleted)
     transaction.put(table::deleted_sandbox(after), after.id);
-  const bool is_unborn = after.phase == SandboxPhase::creating;
-  if (after.ancestry && is_unborn != (before.phase == SandboxPhase::creating)) {
-    set_membership(transaction, table::unborn_of(after.ancestry->parent) + after.id, after.id,
-                   is_unborn);
+  const bool is_creating = after.phase == SandboxPhase::creating;
+  if (after.ancestry && is_creating != (before.phase == SandboxPhase::creating)) {
+    set_membership(transaction, table::pending_copies_of(after.ancestry->parent) + after.id,
+                   after.id, is_creating);
   }
   if (before.exists() == after.exists()) return;
   if (after.exists()) {
@@ -72,14 +72,14 @@ std::string output_key(const Session& session) {
   return std::string(table::finished_output) + ordinal_of(session.exited_at.value()) + session.id;
 }
 
-std::string heir_key(const Session& session) {
-  return table::heirs_of(routing_key(session.inheritance.value().process)) + session.sandbox;
+std::string inheritor_key(const Session& session) {
+  return table::inheritors_of(routing_key(session.inheritance.value().process)) + session.sandbox;
 }
 
 void update_indexes(Transaction& transaction, const Session& before, const Session& after) {
   if (!before.exists()) {
     transaction.put(table::sessions_of(after.sandbox) + table::place_in_listing(after), after.id);
-    if (after.inheritance) transaction.put(heir_key(after), after.sandbox);
+    if (after.inheritance) transaction.put(inheritor_key(after), after.sandbox);
   }
   if (before.has_finished_output() != after.has_finished_output()) {
     set_membership(transaction, output_key(after), after.id, after.has_finished_output());
@@ -123,7 +123,7 @@ void erase_from_indexes(Transaction& transaction, const Sandbox& sandbox) {
 
 void erase_from_indexes(Transaction& transaction, const Session& session) {
   transaction.erase(table::sessions_of(session.sandbox) + table::place_in_listing(session));
-  if (session.inheritance) transaction.erase(heir_key(session));
+  if (session.inheritance) transaction.erase(inheritor_key(session));
   if (session.has_finished_output()) transaction.erase(output_key(session));
   if (session.in_guest()) transaction.erase(table::live_sessions_of(session.sandbox) + session.id);
 }

@@ -22,7 +22,7 @@ inline std::string listing(std::string_view tenant) {
   return std::string(listings).append(tenant) + '/';
 }
 
-/// The same, oldest first.
+/// A tenant's sandboxes that exist, oldest first.
 inline std::string reverse_listing(std::string_view tenant) {
   return std::string("view/reverse_listing/").append(tenant) + '/';
 }
@@ -42,7 +42,7 @@ std::string deleted_sandbox(const Item& sandbox) {
          encode_ordinal(sandbox.updated_at.time_since_epoch().count()) + sandbox.id;
 }
 
-/// Stands for the owner of the snapshots that have been given this name.
+/// The `owner` under which snapshots_of() lists the snapshots that have been given this name.
 inline std::string snapshot_name(std::string_view tenant, std::string_view name) {
   return std::string(tenant).append(" ").append(name);
 }
@@ -83,12 +83,12 @@ inline std::string live_sessions_of(std::string_view sandbox) {
 inline constexpr std::string_view finished_output = "view/output/";
 
 /// The copies of a sandbox that are still being created.
-inline std::string unborn_of(std::string_view parent) {
+inline std::string pending_copies_of(std::string_view parent) {
   return std::string("view/unborn/").append(parent) + '/';
 }
 
 /// The sandboxes that have inherited a process which one with this routing key started.
-inline std::string heirs_of(std::string_view routing_key) {
+inline std::string inheritors_of(std::string_view routing_key) {
   return std::string("view/heirs/").append(routing_key) + '/';
 }
 

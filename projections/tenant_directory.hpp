@@ -13,7 +13,7 @@ class TenantDirectory {
 
   [[nodiscard]] virtual const std::map<std::string, Tenant>& all() const = 0;
 
-  /// None, for a tenant that the server itself uses.
+  /// The tenant's limits. An unknown tenant, such as one that the server itself uses, has none.
   [[nodiscard]] TenantLimits limits_of(const std::string& name) const {
     const auto found = all().find(name);
     return found == all().end() ? TenantLimits{} : found->second.limits;

@@ -26,13 +26,13 @@ class Views {
     return load<State>(id).state;
   }
 
-  /// The same, with the sequence that its actor goes on from. So nothing has to replay a stream.
+  /// Like find(), with the stream's last sequence, so that an actor need not replay the stream.
   template <class State>
   [[nodiscard]] Folded<State> load(const std::string& id) const {
     return unpacked<State>(id, store_.get(table::state(id)));
   }
 
-  /// The same, but empty if that could wait for the disk. It is the one call that never does.
+  /// Like load(), but returns nothing rather than wait for the disk. Safe on the I/O thread.
   template <class State>
   [[nodiscard]] std::optional<Folded<State>> load_from_memory(const std::string& id) const {
     const auto stored = store_.get_from_memory(table::state(id));
@@ -54,7 +54,7 @@ class Views {
                                         const SandboxFilter& filter = {}) const;
   /// Those of a sandbox's sessions whose process is running, by id.
   [[nodiscard]] Page<Session> processes(const std::string& sandbox, const PageRequest& page) const;
-  /// Those made after `since`, newest first.
+  /// The sandbox's sessions that were made after `since`, newest first.
   [[nodiscard]] Page<Session> sessions(const std::string& sandbox, std::optional<SessionKind> kind,
                                        Instant since, const PageRequest& page) const;
 
@@ -66,9 +66,9 @@ class Views {
                                                const PageRequest& page) const;
 
   [[nodiscard]] std::vector<std::string> live_sandbox_ids() const;
-  /// The same by tenant, newest first.
+  /// The ids of the sandboxes that exist, by tenant, newest first.
   [[nodiscard]] std::map<std::string, std::vector<std::string>> live_sandbox_ids_by_tenant() const;
-  /// Of one sandbox, or of all.
+  /// The sessions that have a process in the guest of `sandbox`, or in any guest if it is empty.
   [[nodiscard]] std::vector<std::string> live_session_ids(const std::string& sandbox = {}) const;
 
  private:

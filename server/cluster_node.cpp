@@ -20,7 +20,7 @@ bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data) {
     co_await detached(cluster::agree_on_identity(runtime, etcd, data, settings.node.name));
     has_met = true;
   };
-  // What still waits must end before what it refers to.
+  // Pending coroutines must be destroyed before the objects that they refer to.
   const std::shared_ptr<Threads> shutting_down(&threads, std::mem_fn(&Threads::shut_down));
   threads.run(either(meet(), discard(signals.async_wait(asio::use_awaitable))));
   return has_met;

@@ -13,7 +13,7 @@ namespace airlock {
 /// False if a signal has ended the wait for etcd.
 bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data);
 
-/// What a server has besides when it is a node, wired together.
+/// The components that a server has only when it is a node of a cluster, wired together.
 class ClusterNode {
  public:
   /// The rest of the server, which outlives this.

@@ -22,10 +22,10 @@ Endpoint require_server(const DataDirectory& data);
 /// The server that SPACE_API_URL names, if that is set.
 std::optional<Endpoint> server_from_environment();
 
-/// The user's own. Root, if it has none, gets that of the installed service.
+/// The user's data directory. Root, if it has none, gets that of the installed service.
 std::string default_data_dir();
 
-/// That one, unless the data directory is not the default and has another.
+/// The server that SPACE_API_URL names, unless `data_dir` is not the default and has a server.
 Endpoint locate_server(const std::string& data_dir);
 
 }  // namespace airlock

@@ -5,7 +5,7 @@
 /// Where an installed Airlock has its files.
 namespace airlock {
 
-/// As the installed configuration file has it.
+/// The data directory that the installed configuration file names.
 inline constexpr const char* service_data_dir = "/var/lib/airlock";
 
 inline bool service_has_run() {

@@ -18,6 +18,7 @@
 #include "images/catalog/template_catalog.hpp"
 #include "server/cluster_node.hpp"
 #include "server/installation.hpp"
+#include "service/core_surroundings.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/memory_gauge.hpp"
 #include "vmm-adapter/select.hpp"
@@ -250,7 +251,7 @@ struct Server::Parts {
     co_await open();
     co_await node.start();
     co_await either(node.expulsion(), until_stopping());
-    // What it has may be others' by now, so it must not be touched before the node joins again.
+    // An expelled node's sandboxes may be others' now, so leave them alone until it has rejoined.
     if (!stopping) co_return;
     const auto close_and_leave = [](Parts& parts) -> Task<void> {
       co_await parts.close();

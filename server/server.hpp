@@ -37,7 +37,7 @@ class Server {
 
   /// Serves on the calling thread.
   Ending run();
-  /// Any thread may call it.
+  /// Makes run() return. Any thread may call it.
   void stop();
 
  private:

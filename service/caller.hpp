@@ -5,7 +5,7 @@
 
 namespace airlock {
 
-/// Who asks. Another tenant's things do not exist for them.
+/// Who makes a request. To a caller, another tenant's things do not exist.
 struct Caller {
   std::string tenant;
   Cause cause;
@@ -19,7 +19,7 @@ struct Caller {
 /// Makes a request take effect once, however often it is sent. Neither part is stored as it is.
 struct Idempotency {
   std::string scoped_key;  ///< The client's key, with the route that it was used on.
-  std::string request;     ///< The same for requests that mean the same.
+  std::string request;     ///< The request in a canonical form, to tell a retry from a misuse.
 };
 
 }  // namespace airlock

@@ -39,7 +39,7 @@ Task<void> ChainTransfer::close(std::string id) {
   throw Failure(Errc::conflict, id + " could not be suspended, or is being forked");
 }
 
-// Between two commits, so that nothing can wake it after the look.
+// Runs on the log's thread, so that no commit can wake the sandbox between check and close.
 Task<bool> ChainTransfer::close_if_at_rest(std::string id) {
   co_return co_await blocking(access_.executor, [&] {
     const bool may_close =
@@ -65,7 +65,7 @@ Task<void> ChainTransfer::remove(std::string id) {
   // Once its actor has answered, the runners have heard of every commit.
   if (services_.recovered) co_await services_.entities.recall_sandbox(id);
   {
-    const Semaphore::Guard turn = co_await access_.turn.acquire();
+    const Semaphore::Guard exclusive = co_await access_.maintenance.acquire();
     co_await blocking(access_.executor, [&] { remove_history_at_once(access_.store, log_, id); });
   }
   co_await runners_.dismiss(sandbox);
@@ -89,7 +89,7 @@ Task<void> ChainTransfer::remove_files(std::string id, std::vector<std::string> 
 
 Task<void> ChainTransfer::take_in(std::string id, std::vector<Record> records, Events more) {
   runners_.welcome(id);
-  const Semaphore::Guard turn = co_await access_.turn.acquire();
+  const Semaphore::Guard exclusive = co_await access_.maintenance.acquire();
   co_await blocking(access_.executor, [&] {
     log_.set_closed(id, false);
     log_.import_chain(id, records, more);

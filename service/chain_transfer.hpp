@@ -7,7 +7,7 @@ namespace airlock {
 
 class Runners;
 
-/// Gives whole sandboxes up and takes them in, for a cluster. For the I/O thread only.
+/// Moves whole sandboxes into and out of this node's log, for a cluster. For the I/O thread only.
 class ChainTransfer {
  public:
   ChainTransfer(const Services& services, EventLog& log, LogAccess access, Runners& runners)
@@ -15,24 +15,24 @@ class ChainTransfer {
 
   /// Every sandbox that the log has, the deleted ones too.
   Task<std::vector<std::string>> sandboxes() const;
-  /// The length of its chain. Zero if it is not here.
+  /// The number of events in the sandbox's chain. Zero if it is not on this node.
   Task<std::uint64_t> links_of(std::string id) const;
 
   /// Suspends the sandbox if it has a VM, and has the log refuse its events from then on.
   /// If it throws, call reopen().
   Task<void> close(std::string id);
-  /// Wakes it too, if it ran.
+  /// Undoes close(): the log takes the sandbox's events again, and it is woken if it was running.
   Task<void> reopen(std::string id);
 
   /// Removes the chain, and then all files. The sandbox must be closed, or not yet recovered.
   Task<void> remove(std::string id);
-  /// Of a sandbox that is not in the log.
+  /// Removes the files of a sandbox that is not in the log, and those of its `snapshots`.
   Task<void> remove_files(std::string id, std::vector<std::string> snapshots) const;
 
   /// Stores the chain of a sandbox whose files are in place. Then call reopen().
   Task<void> take_in(std::string id, std::vector<Record> records, Events more);
 
-  /// Whether every node can read a chain whose typed text lies apart.
+  /// Lets the log store typed text outside the chain. Allow it only if every node can read that.
   void allow_text_apart(bool is_allowed) { log_.allow_text_apart(is_allowed); }
 
  private:

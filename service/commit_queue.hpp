@@ -8,24 +8,24 @@ namespace airlock {
 /// stay short for everyone. The rest wait here, where tenants take turns, or are refused.
 class CommitQueue {
  public:
-  /// What adds work is refused before what gets work done or frees something.
+  /// Under load, new sandboxes are refused first: other requests finish work or free resources.
   enum class Urgency { new_sandbox, existing_sandbox };
 
-  CommitQueue(const Executor& executor, int length) : turns_(executor, places), length_(length) {}
+  CommitQueue(const Executor& executor, int length) : permits_(executor, places), length_(length) {}
 
   /// `rate_limited`, if the tenant's share of the queue is full.
   [[nodiscard]] std::optional<Error> refusal(const std::string& tenant, Urgency urgency) const;
 
-  /// Throws the refusal.
-  Task<Semaphore::Guard> turn(const std::string& tenant,
-                              Urgency urgency = Urgency::existing_sandbox);
+  /// Waits for permission to commit; hold the result while committing. Throws refusal(), if any.
+  Task<Semaphore::Guard> acquire(const std::string& tenant,
+                                 Urgency urgency = Urgency::existing_sandbox);
 
  private:
-  /// Enough to fill batches. Asio takes 128 sockets' news at a time, and this must be well below
-  /// that, or the backlog would stay in the sockets, where nobody takes turns or is refused.
+  /// Enough to fill the log's batches, and well below the 128 socket events that Asio handles at a
+  /// time. Otherwise the backlog would stay in the sockets, with no fairness and no refusals.
   static constexpr int places = 48;
 
-  Semaphore turns_;
+  Semaphore permits_;
   std::size_t length_;
 };
 

@@ -8,7 +8,7 @@
 
 namespace airlock {
 
-// Each has a header of its own. Those of the requests belong to the facade too.
+// Forward declarations: include the header of each service that you use.
 class BackupRequests;
 class DiskUseRequests;
 class FileRequests;
@@ -23,20 +23,8 @@ class RedactionRequests;
 class TemplateRequests;
 class TenantRequests;
 class TokenRequests;
-
-/// The seams of the core. All of it outlives the core.
-struct CoreSurroundings {
-  Runtime runtime;
-  Executor log_executor;  ///< Commits block it, so it should have a thread of its own.
-  ActorScheduling scheduling = ActorScheduling::on_io_thread;
-  DataDirectory data;
-  std::string secret;
-  RandomSource random;
-  HostProbe host_room;
-  KeyValueStore& store;
-  Vmm& vmm;
-  Templates& templates;
-};
+struct CoreSettings;
+struct CoreSurroundings;
 
 /// The facade: all that the APIs see of actors, log and VMs. For the I/O thread only.
 ///
@@ -61,7 +49,7 @@ class Core {
 
   /// Why a create cannot succeed at the moment, if it cannot.
   [[nodiscard]] std::optional<std::string> obstacle() const;
-  /// While the log takes no writes, that is the obstacle.
+  /// While it is set, obstacle() reports that the log takes no writes.
   void set_log_full(bool is_full) { is_log_full_ = is_full; }
   [[nodiscard]] bool is_log_full() const { return is_log_full_; }
 
@@ -82,7 +70,7 @@ class Core {
   [[nodiscard]] const TokenRequests& tokens() const;
   [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] const Runtime& runtime() const;
-  /// `local` on a single host.
+  /// This node's name in its cluster, or `local` on a single host.
   [[nodiscard]] std::string node_name() const;
 
   [[nodiscard]] NodeServices& node_services() const;

@@ -25,7 +25,7 @@ Task<KeyClaimed> IdempotencyGate::once(Caller caller, std::optional<Idempotency>
     encode_fact(IdempotencyKey::Fact{proposal}, claim);
     const std::optional<Error> error = co_await error_from(commit({claim}));
     if (!error) co_return proposal;
-    // A twin that got there first explains any refusal, also "no such sandbox" after a delete.
+    // A concurrent request that won the key explains any refusal, even `not_found` after a delete.
     const std::uint64_t claims_before = key.claims;
     key = co_await services_.read<IdempotencyKey>(stream);
     if (key.claims <= claims_before) throw Failure(*error);

@@ -27,11 +27,11 @@ class IdempotencyGate {
   [[nodiscard]] std::string stream_of(const std::string& tenant,
                                       const std::string& scoped_key) const;
 
-  /// The same for a request and its retries. It tells a guest nothing about the key.
+  /// An opaque name that a request and its retries share. It tells a guest nothing about the key.
   [[nodiscard]] std::string name_of_change(const std::string& tenant,
                                            const Idempotency& idempotency) const;
 
-  /// Take a turn in it around once(), unless the commit waits for a guest.
+  /// Hold a permit from this queue around once(), unless the commit waits for a guest.
   [[nodiscard]] CommitQueue& queue() const { return queue_; }
 
  private:

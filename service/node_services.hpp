@@ -31,19 +31,19 @@ class NodeServices : public HostServices {
   ChainTransfer& chain_transfer;
   SharedEntities shared;
 
-  /// Each makes the core use the cluster from now on. Null ends that.
+  /// Each attach() makes the core use that part of the cluster. Passing null detaches it.
   void attach(SandboxRegistry* registry);
   void attach(SharedQuotas* quotas, OtherNodes* other_nodes);
 
   [[nodiscard]] bool is_draining() const;
 
-  /// Whether every sandbox that the last server left has been taken up, and so is counted.
+  /// Whether every sandbox that the previous server left has been recovered, and so is counted.
   [[nodiscard]] bool has_recovered() const;
 
   /// The tenant's sandboxes here, with those that are about to be made.
   [[nodiscard]] std::int64_t places_of(const std::string& tenant) const;
 
-  /// These do as those of Services and OtherNodes.
+  /// Forwarded to Services and OtherNodes.
   Task<void> require_disk_room() const;
   void note_change(const std::string& sandbox) const;
   void note_departure(const Sandbox& sandbox, std::int64_t revision) const;

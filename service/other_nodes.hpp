@@ -16,17 +16,17 @@ class OtherNodes {
 
   virtual Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page,
                                         SandboxFilter filter) = 0;
-  /// With a `name`, only those that have been given it.
+  /// Lists the tenant's snapshots, or only those that have been given `name`.
   virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                          PageRequest page) = 0;
-  /// Leaves out those of nodes that do not answer.
+  /// Like snapshots(), but skips the nodes that do not answer instead of failing.
   virtual Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) = 0;
   /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly.
   virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
   /// Adds what the tenants use of the other nodes.
   virtual Task<void> add_usage(UsageByTenant& usage) = 0;
 
-  /// These two go to the snapshot's node, which may be this one.
+  /// snapshot() and remove_snapshot() go to the snapshot's node, which may be this one.
   virtual Task<Snapshot> snapshot(Caller caller, std::string id) = 0;
   virtual Task<void> remove_snapshot(Caller caller, Snapshot snapshot) = 0;
 

@@ -7,7 +7,7 @@ namespace airlock {
 class DiskUseRequests;
 class TemplateStore;
 
-/// What the requests that build on sandboxes and commands work with. It outlives them.
+/// The dependencies of the request services that build on sandboxes and commands. It outlives them.
 struct RequestContext {
   const Services& services;
   const IdempotencyGate& gate;

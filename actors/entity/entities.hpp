@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/rules/sandbox_rules.hpp"
+#include "actors/rules/shared_rules.hpp"
 #include "base/clock.hpp"
 #include "events/access.hpp"
 #include "events/log/log_writer.hpp"
@@ -21,7 +22,6 @@ class StateObserver {
   virtual void observe(const Operation& operation, ActorHold hold) = 0;
 };
 
-/// How actors get to run.
 enum class ActorScheduling {
   on_io_thread,
   stepped,  ///< Only in step(), so that a test decides every interleaving.

@@ -125,9 +125,9 @@ class EntityActor final : public EntityHandle<State>::base {
   void on_append_ended(const Result<Done>& outcome) {
     waiting_ = false;
     if (const Error* error = outcome.error()) {
-      state_.reset();  // Only the log knows what became of the append.
+      state_.reset();  // The append may or may not have been stored.
       answer(*error);
-      load();  // At once: if it was stored, a runner has to hear of it.
+      load();  // Reload at once: if it was stored, a runner has to hear of it.
     } else {
       state_ = std::move(proposed_);
       if (std::exchange(sequence_, proposed_sequence_) != proposed_sequence_) publish();
@@ -137,7 +137,7 @@ class EntityActor final : public EntityHandle<State>::base {
   }
 
   void publish() {
-    // The others call for no effects.
+    // Only sandboxes, sessions and operations have effects, and so an observer.
     if constexpr (requires(StateObserver& observer) { observer.observe(*state_, ActorHold()); }) {
       const Entities::Surroundings& around = host_.surroundings();
       post(around.runtime.io, [&observer = around.observer, state = *state_,

@@ -43,13 +43,13 @@ class LoopScheduler final : public caf::scheduler::abstract_coordinator, caf::ex
     return true;
   }
 
-  /// Call it before the loop goes.
+  /// Call it before the event loop is destroyed.
   void leave_loop() {
     const std::lock_guard lock(mutex_);
     loop_.reset();
   }
 
-  /// It stands still: no actor sets a timeout.
+  /// A clock that never advances, since no actor sets a timeout.
   caf::actor_clock& clock() noexcept override { return clock_; }
 
  private:

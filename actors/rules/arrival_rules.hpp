@@ -11,7 +11,7 @@ namespace airlock {
 /// The code of a sandbox whose VM went with a node that was given up.
 inline constexpr std::string_view node_lost = "node_lost";
 
-/// What a chain from another node comes to.
+/// The states of a sandbox, its sessions and its operations, folded from another node's chain.
 struct FoldedChain {
   Sandbox sandbox;
   std::map<std::string, Session> sessions;
@@ -23,9 +23,9 @@ struct FoldedChain {
 
 struct Arrival {
   SandboxMoved move;
-  /// Whether its files are those that its history ends with. If not, it has to start anew.
+  /// Whether the fetched files match the end of the history. If not, the sandbox loses its memory.
   bool is_whole = true;
-  std::optional<Provision> disk;  ///< Of the disk that it gets instead, if there is one.
+  std::optional<Provision> disk;  ///< The substitute disk that it gets then, if any.
 };
 
 /// The events with which a new owner takes the chain up. They commit together with the chain, so

@@ -8,7 +8,7 @@ namespace airlock {
 inline constexpr std::size_t operations_per_sandbox_max = 64;
 inline constexpr std::size_t ports_per_sandbox_max = 256;
 
-// What clients and timers ask for.
+// Commands that clients and timers send.
 struct CreateSandbox {
   SandboxCreated created;
   std::string operation;
@@ -80,7 +80,7 @@ struct InheritedProcess {
   Inheritance inheritance;
 };
 
-// What effects report. Each names the step that it served, so a late or repeated one is ignored.
+// Commands that report an effect's outcome. Each names its step, so a stale one is ignored.
 struct ReportDone {
   std::uint64_t step = 0;
   std::optional<Provision> provision;  ///< If a VM was made or booted.

@@ -48,7 +48,7 @@ Result<bool> is_news(const Session& session, const SessionOutputExpired& /*expir
 
 Result<bool> is_news(const Session& session, const SessionRedacted& /*redacted*/, Instant /*now*/) {
   if (session.target) return Error{Errc::invalid_request, "the session has no command"};
-  // Its runner still needs its arguments.
+  // The runner of a starting session still needs the command's arguments.
   if (session.phase == SessionPhase::starting) {
     return Error{Errc::conflict, session.id + " of " + session.sandbox + " is starting; try again"};
   }

@@ -33,7 +33,7 @@ EntityChanges<PoolSetting> changes_between(const PoolSetting& before, const Pool
 EntityChanges<ApiToken> changes_between(const ApiToken& before, const ApiToken& after,
                                         const Cause& cause);
 
-/// A node can hear of a change to an entity whose beginning it has never seen. That is dropped.
+/// Drops a change to an entity whose creation this node has never seen, as can happen in a cluster.
 template <class State>
 Result<Decision<State>> decide(const State& state, const typename State::Fact& fact,
                                Instant /*now*/)

@@ -107,7 +107,7 @@ void complete_rollback(SandboxDraft& draft, const OperationQueued& operation) {
   draft.settle(operation.operation, draft.success());
 }
 
-/// The newer state has gone by then, so the operation may no longer claim to have failed.
+/// Whether this is a rollback's final wake. The newer state is gone, so it must not report failure.
 bool wakes_after_rollback(const Sandbox& sandbox) {
   return sandbox.phase == Phase::restoring &&
          sandbox.operations.front().kind == OperationKind::rollback_sandbox;
@@ -196,7 +196,7 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
   if (sandbox.phase == Phase::creating) {
     reached = {Phase::failed, reason_from(error, "create_failed")};
   } else if (sandbox.phase == Phase::restoring && is_system_requester(operation.by)) {
-    // Or every later start would try again, and could take the room of a sandbox that ran.
+    // With no reason, every later start would try again, and could take another sandbox's room.
     reached.reason = {"wake_failed",
                       "it could not be woken after a restart or a move: " + error.message};
   }

@@ -11,7 +11,7 @@ inline constexpr std::size_t snapshots_per_sandbox_max = 100;
 /// Whether it is suspended only because of the server's shutdown or a move.
 bool is_system_suspended(const Sandbox& sandbox);
 
-/// Takes up queued operations until one needs an effect, or none is left.
+/// Starts queued operations until one needs an effect, or none is left.
 void advance(SandboxDraft& draft);
 
 /// Each ends the transition in progress, and the operation that it served.

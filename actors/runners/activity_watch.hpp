@@ -18,7 +18,7 @@ class ActivityWatch {
 
   /// Goes on until it is cancelled.
   Task<void> run();
-  /// The policy's stages have changed.
+  /// Call it when the idle policy's stages have changed.
   void note_update() { updated_.notify(); }
 
  private:

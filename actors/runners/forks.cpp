@@ -10,9 +10,9 @@ constexpr std::size_t sessions_per_search = 256;
 
 Task<void> create_child(const Services& services, const Sandbox& parent, const Path& image,
                         const std::string& id) {
-  const Path seed = services.data.seeds() / id;
-  co_await services.vmm.remove(seed);
-  co_await services.vmm.share(image, seed);
+  const Path start_image = services.data.start_images() / id;
+  co_await services.vmm.remove(start_image);
+  co_await services.vmm.share(image, start_image);
   co_await copy_environment(services, parent, id);
 
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
@@ -38,12 +38,12 @@ Session session_of_process(const Views& views, const Sandbox& sandbox, const std
   if (auto first = views.find<Session>(process); first.exists()) return first;
   for (const std::string& owner :
        {sandbox.id, sandbox.ancestry ? sandbox.ancestry->parent : sandbox.id}) {
-    Session heir;
+    Session inheritor;
     for_each_session(views, owner, [&](const Session& session) {
-      if (session.name_in_guest() == process) heir = session;
-      return !heir.exists();
+      if (session.name_in_guest() == process) inheritor = session;
+      return !inheritor.exists();
     });
-    if (heir.exists()) return heir;
+    if (inheritor.exists()) return inheritor;
   }
   return {};
 }
@@ -52,9 +52,9 @@ Task<bool> was_created(const Services& services, std::string id) {
   co_return (co_await services.read<Sandbox>(std::move(id))).phase != SandboxPhase::absent;
 }
 
-Task<void> clear_if_unborn(const Services& services, std::string id) {
+Task<void> clear_unless_created(const Services& services, std::string id) {
   if (co_await was_created(services, id)) co_return;
-  co_await services.vmm.remove(services.data.seeds() / id);
+  co_await services.vmm.remove(services.data.start_images() / id);
   co_await services.on_pool([&] { services.secrets.erase_all_of(id); });
 }
 
@@ -110,7 +110,8 @@ Task<void> create_children(const Services& services, Sandbox parent, Path image)
   const auto create_all = [&]() -> Task<void> {
     for (const std::string& id : children) {
       if (co_await was_created(services, id)) continue;
-      co_await finally(create_child(services, parent, image, id), clear_if_unborn(services, id));
+      co_await finally(create_child(services, parent, image, id),
+                       clear_unless_created(services, id));
     }
   };
   const std::optional<Error> error = co_await error_from(create_all());

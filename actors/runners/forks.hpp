@@ -4,13 +4,13 @@
 
 /// Sandboxes that start as copies of another.
 ///
-/// Each has a seed: its own hard links to the image, made before its first event and dropped once
-/// it has been created. So nothing that happens to the parent or the snapshot can harm it.
+/// Each has a start image: its own hard links to the source image, made before its first event and
+/// removed once it is created. So nothing that happens to the parent or snapshot can harm it.
 namespace airlock {
 
 Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision);
 
-/// `to` is a sandbox or a snapshot.
+/// Copies a sandbox's environment variables to `to`, the id of a sandbox or a snapshot.
 Task<void> copy_environment(const Services& services, const Sandbox& from, std::string to);
 
 /// Creates those of a fork's children that do not exist yet, from `image`. If it cannot make
@@ -27,7 +27,7 @@ Task<bool> all_children_exist(const Services& services, std::vector<std::string>
 Task<std::vector<FailedChild>> await_children(const Services& services,
                                               std::vector<std::string> children);
 
-/// Newest first, while `visit` returns true. It waits for the disk.
+/// Visits the sandbox's sessions, newest first, while `visit` returns true. It waits for the disk.
 void for_each_session(const Views& views, const std::string& sandbox,
                       const std::function<bool(const Session&)>& visit);
 

@@ -2,8 +2,8 @@
 
 #include "events/log/data_directory.hpp"
 
-/// A backup holds a sandbox's disk by a hard link, and these keep that disk from moving on.
-/// Calls wait for the disk.
+/// A backup takes a sandbox's disk by a hard link. These functions keep a VM from changing the
+/// linked file afterwards. Calls wait for the disk.
 namespace airlock {
 
 /// If a backup holds the folder's disk, gives the folder a copy of its own. Call it before a
@@ -17,7 +17,7 @@ void detach_from_running_machine(const DataDirectory& data, const std::string& s
 
 [[nodiscard]] bool is_frozen(const DataDirectory& data, const std::string& sandbox);
 
-/// Lets the machines run on that an earlier claimant has left frozen.
+/// Resumes the VMs that a previous holder of the data directory left frozen.
 void thaw_machines(const DataDirectory& data);
 
 /// Whether a cluster's watchdog holds all VMs still. Only it may let them go on.

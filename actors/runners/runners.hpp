@@ -10,7 +10,7 @@ namespace airlock {
 
 struct GuestAccess {
   Sandbox sandbox;
-  std::shared_ptr<Guest> guest;  ///< Null if there will be none.
+  std::shared_ptr<Guest> guest;  ///< Null if the sandbox will not get a link.
 };
 
 /// Gives each sandbox and session a runner for as long as its state calls for effects.
@@ -23,11 +23,11 @@ class Runners final : public StateObserver {
   void observe(const Session& session, ActorHold hold) override;
   void observe(const Operation& operation, ActorHold hold) override;
 
-  /// What even a sandbox that calls for no effect needs: to be counted, and its timer.
+  /// Counts a sandbox that needs no runner, and sets its idle timer.
   void observe_at_rest(const Sandbox& sandbox);
 
-  /// Forgets a sandbox at rest that has left the log, and waits until its runners have retired.
-  /// What its actors still tell is ignored until it is welcomed back.
+  /// Forgets a sandbox at rest that has left the log, and waits until its runners have ended.
+  /// Updates from its actors are ignored until welcome() is called for it.
   Task<void> dismiss(Sandbox sandbox);
   void welcome(const std::string& sandbox) { dismissed_.erase(sandbox); }
 
@@ -39,7 +39,7 @@ class Runners final : public StateObserver {
   /// Waits until the incarnation has a link, or has ended.
   Task<GuestAccess> guest_of(std::string sandbox, std::string incarnation);
 
-  /// The same, but not for a sandbox that is asleep for a move or the server's shutdown.
+  /// Like guest_of(), but does not wait for a sandbox that is suspended for a move or a shutdown.
   Task<GuestAccess> guest_on_this_server(std::string sandbox, std::string incarnation);
 
   /// Repeats `call` on each new link until one answers. False if the incarnation ends first.
@@ -68,7 +68,7 @@ class Runners final : public StateObserver {
   Registry<SandboxRunner> sandboxes_;
   Registry<SessionRunner> sessions_;
   std::set<std::string> dismissed_;
-  std::map<std::string, ActorHold> unfinished_operations_;  ///< So that their ends need no fold.
+  std::map<std::string, ActorHold> unfinished_operations_;  ///< Keeps their actors loaded.
 };
 
 }  // namespace airlock

@@ -15,7 +15,7 @@ namespace airlock {
 namespace {
 
 constexpr std::chrono::seconds guest_timeout{30};
-// A trim freezes the guest's filesystem for a moment, so only a capture is worth one for less.
+// A trim briefly freezes the guest's filesystem, so below this size only a capture asks for one.
 constexpr std::int64_t untrimmed_bytes_max = 4 * 1024 * 1024;
 
 // Keeps a guest that cuts its link at once from making the server spin.
@@ -85,7 +85,8 @@ std::shared_ptr<Guest> SandboxMachine::guest() const {
 
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
                                  Identity identity) {
-  const Semaphore::Guard turn = co_await capacity_.turn_to_start(lease_, tenant_, size, priority);
+  const Semaphore::Guard permit =
+      co_await capacity_.permit_to_start(lease_, tenant_, size, priority);
   const WarmPool::Precedence precedence = pool_.give_way(id_);
   co_await pool_.make_room();
   const auto launch_and_link = [&]() -> Task<void> {
@@ -265,10 +266,10 @@ Task<void> SandboxMachine::pause(Identity identity) {
   co_await pause_process();
 }
 
-Task<Capacity::CaptureTurn> SandboxMachine::prepare_to_store(std::optional<Identity> identity) {
+Task<Capacity::CapturePermit> SandboxMachine::prepare_to_store(std::optional<Identity> identity) {
   co_await services_.require_disk_room();
   if (identity) co_await flush_and_trim(*identity);
-  co_return co_await capacity_.turn_to_capture(tenant_);
+  co_return co_await capacity_.permit_to_capture(tenant_);
 }
 
 Task<void> SandboxMachine::pause_and_save() {
@@ -279,7 +280,7 @@ Task<void> SandboxMachine::pause_and_save() {
 
 Task<void> SandboxMachine::save(std::optional<Identity> identity, bool may_refuse) {
   if (co_await services_.vmm.has_image(folder_)) co_return;
-  const Capacity::CaptureTurn turn = co_await prepare_to_store(identity);
+  const Capacity::CapturePermit permit = co_await prepare_to_store(identity);
   if (services_.disk != nullptr) {
     const std::int64_t mib = co_await services_.on_pool([this] { return resident_mib(folder_); });
     co_await services_.disk->book_suspend(tenant_, mib * bytes_per_mib, may_refuse);
@@ -290,7 +291,7 @@ Task<void> SandboxMachine::save(std::optional<Identity> identity, bool may_refus
 
 Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
                                           std::optional<Identity> identity) {
-  std::optional turn = co_await prepare_to_store(identity);
+  std::optional permit = co_await prepare_to_store(identity);
   if (!identity) {
     if (co_await services_.on_pool([this] { return exists(folder_ / machine_file::unfrozen); })) {
       throw not_frozen("it was paused without that; let it run, and try again");
@@ -306,10 +307,10 @@ Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
   StoredBytes bytes;
   const auto store = [&]() -> Task<void> { bytes = co_await copied->store(image); };
   std::optional<Error> error;
-  // A failure must not cut the resume short, and the turn must not wait for a slow guest.
+  // A failure must not cut the resume short, and a slow guest must not keep the permit held.
   const auto store_apart = [&]() -> Task<void> {
     error = co_await error_from(store());
-    turn.reset();
+    permit.reset();
   };
   co_await both(run(*identity), store_apart());
   if (error) throw Failure(*error);
@@ -323,7 +324,7 @@ Task<std::unique_ptr<Rollback>> SandboxMachine::prepare_rollback(
   } else if (wakes_with) {
     lease_for_wake_ = lease_;
   }
-  const Capacity::CaptureTurn turn = co_await capacity_.turn_to_capture(tenant_);
+  const Capacity::CapturePermit permit = co_await capacity_.permit_to_capture(tenant_);
   // A VM that has died writes no more than one that is paused.
   if (const std::optional<Error> error = co_await error_from(pause_process())) {
     if (!is_death(*error)) throw Failure(*error);

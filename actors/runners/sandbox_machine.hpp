@@ -26,7 +26,7 @@ class SandboxMachine {
   /// is none of that kind.
   Task<bool> claim(PoolKey kind);
 
-  /// Each ends with the guest running and linked.
+  /// create(), boot(), wake() and run() each end with the guest running and linked.
   Task<void> create(Path image, MachineSize size, Identity identity, bool disk_only);
   Task<void> boot(MachineSize size, Identity identity);
   Task<void> wake(MachineSize size, Capacity::Priority priority, Identity identity);
@@ -52,7 +52,7 @@ class SandboxMachine {
   /// Ends the process, and gives up its room on the host.
   Task<void> halt();
 
-  /// Each keeps the VM as it is until it is cancelled, or throws.
+  /// Each watches the VM in that state until it is cancelled, and throws if the VM fails.
   Task<void> keep_running(Identity identity);
   Task<void> watch_paused();
 
@@ -69,7 +69,7 @@ class SandboxMachine {
   void let_go();
 
  private:
-  /// Like ask_patiently(), unless it is or becomes urgent.
+  /// Like ask_patiently(), but gives up at once if set_urgent() is or becomes true.
   Task<std::optional<Error>> ask_guest(std::string what, Task<void> request);
   /// These have no deadline, unlike await_answer().
   Task<void> link(Identity identity);
@@ -83,7 +83,7 @@ class SandboxMachine {
   Task<std::optional<Error>> freeze(Identity identity);
   Task<void> freeze_or_mark(Identity identity);
   Task<void> pause_process();
-  Task<Capacity::CaptureTurn> prepare_to_store(std::optional<Identity> identity);
+  Task<Capacity::CapturePermit> prepare_to_store(std::optional<Identity> identity);
   Task<void> pause_and_save();
   Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();

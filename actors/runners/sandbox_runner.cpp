@@ -22,7 +22,7 @@ Identity identity_in(const Sandbox& sandbox) {
   return identity_of(sandbox.id, sandbox.incarnation);
 }
 
-/// Names the file that says that a stop or a rollback has passed its point of return.
+/// The name of the file that marks a stop or a rollback as past its point of no return.
 std::string commit_mark(const Sandbox& sandbox) {
   if (sandbox.phase == Phase::stopping) return machine_file::stopped;
   return "rollback-" + std::to_string(sandbox.step);
@@ -68,7 +68,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       network_(services, host.dialer, sandbox_),
       machine_(services, host.capacity, host.pool, network_, sandbox_),
       activity_(services, sandbox_, machine_),
-      seed_(services.data.seeds() / sandbox_.id),
+      start_image_(services.data.start_images() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
   machine_.set_urgent(has_imposed_operation(sandbox_));
 }
@@ -91,10 +91,12 @@ std::shared_ptr<Guest> SandboxRunner::guest() const {
 }
 
 Task<void> SandboxRunner::run() {
-  for (bool may_have_seed = sandbox_.ancestry.has_value(); has_work(sandbox_) || may_have_seed;) {
-    if (may_have_seed && sandbox_.phase != Phase::creating) {
-      may_have_seed = false;
-      co_await error_from(services_.vmm.remove(seed_));  // The next start clears what this cannot.
+  for (bool may_have_start_image = sandbox_.ancestry.has_value();
+       has_work(sandbox_) || may_have_start_image;) {
+    if (may_have_start_image && sandbox_.phase != Phase::creating) {
+      may_have_start_image = false;
+      co_await error_from(
+          services_.vmm.remove(start_image_));  // The next start clears what this cannot.
       continue;
     }
     const std::uint64_t step = sandbox_.step;
@@ -174,7 +176,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
   }
 }
 
-// A VMM that has just started has this server's walls, whatever the sandbox had before.
+// A VMM that has just started has this server's isolation, whatever the sandbox had before.
 void SandboxRunner::report_isolation(const Sandbox& sandbox, ReportDone& done) const {
   const Isolation& isolation = services_.vmm.isolation();
   if (sandbox.phase == Phase::restoring && sandbox.provision->isolation != isolation) {
@@ -221,7 +223,7 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
 }
 
 Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
-  Path image = seed_;
+  Path image = start_image_;
   TemplateCatalog::Hold files;
   if (sandbox.ancestry) {
     done.provision = sandbox.ancestry->provision;
@@ -330,7 +332,7 @@ Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
   co_await machine_.halt();
   co_await services_.vmm.remove(machine_.folder());
   co_await services_.on_pool([&] { services_.secrets.erase_all_of(sandbox.id); });
-  co_await services_.vmm.remove(seed_);
+  co_await services_.vmm.remove(start_image_);
   co_await services_.vmm.remove(scratch_);
   if (unreported_snapshot_ && sandbox.snapshot(*unreported_snapshot_) == nullptr) {
     co_await services_.on_pool([&] { services_.secrets.erase_all_of(*unreported_snapshot_); });

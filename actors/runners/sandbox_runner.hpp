@@ -57,9 +57,9 @@ class SandboxRunner {
   SandboxNetwork network_;
   SandboxMachine machine_;
   ActivityWatch activity_;
-  Path seed_;
+  Path start_image_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
-  std::optional<std::string> unreported_snapshot_;  ///< A delete can overtake its report.
+  std::optional<std::string> unreported_snapshot_;  ///< Kept as a delete can overtake its report.
   asio::cancellation_signal interrupt_;
 };
 

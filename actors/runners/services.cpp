@@ -25,7 +25,7 @@ Task<HostRoom> Services::recent_room() const {
 }
 
 Task<void> Services::require_disk_room() const {
-  // The more there was, the longer it takes to fill, and a look costs a command 0.3 ms.
+  // The more room there was, the longer the last probe holds. A probe costs a command 0.3 ms.
   constexpr std::int64_t fastest_mib_per_ms = 16;
   const Duration safe_age((last_room.disk_mib - disk_floor_mib) / fastest_mib_per_ms);
   if (abs(runtime.clock.now() - last_room_at) < std::min(safe_age, Duration(5000))) co_return;
@@ -36,7 +36,7 @@ Task<void> Services::require_disk_share(std::string tenant, DiskClaim claim) con
   if (disk != nullptr) co_await disk->require_room(std::move(tenant), claim);
 }
 
-// It is more than admission asks for, or one guest could stay just above it and keep others asleep.
+// More than admission asks for, or one guest could stay just above it and keep others suspended.
 std::int64_t Services::memory_reserve_mib(const HostRoom& room) const {
   constexpr std::int64_t memories_per_margin = 32;
   return settings.admission.free_memory_mib + room.memory_total_mib / memories_per_margin;

@@ -19,8 +19,8 @@ class SharedQuotas;
 
 /// What a tenant wants room on the disk for.
 enum class DiskClaim {
-  run,     ///< A guest is to go on where it was.
-  boot,    ///< A guest is to start from its disk, with none of its writers.
+  run,     ///< To resume or wake a guest.
+  boot,    ///< To boot a guest, which ends the processes that were writing.
   create,  ///< A new sandbox.
   store,   ///< A snapshot, a fork's image, an upload or a build.
 };
@@ -43,7 +43,7 @@ struct Services : HostServices {
   SharedQuotas* quotas = nullptr;
   OtherNodes* other_nodes = nullptr;
   DiskAccounts* disk = nullptr;  ///< Null until Core::watch_host().
-  bool recovered = false;        ///< Every sandbox that the last server left has been taken up.
+  bool recovered = false;        ///< All sandboxes of the previous server are recovered.
   bool draining = false;
   mutable HostRoom last_room;
   mutable Instant last_room_at;
@@ -51,7 +51,7 @@ struct Services : HostServices {
   /// Tells the cluster, if there is one, that there is something to upload.
   void note_change(const std::string& sandbox) const;
 
-  /// As it was a moment ago, so that a burst of requests shares one look.
+  /// The host's free memory and disk, cached briefly so that a burst of requests shares one probe.
   Task<HostRoom> recent_room() const;
 
   /// Throws if what is left of the disk should be kept for the log.

@@ -57,7 +57,7 @@ Task<void> SessionRunner::follow_on_one_link() {
   if (!writer_) {
     const Path folder = services_.data.output(session_.sandbox, session_.id);
     const std::uint64_t limit = services_.settings.output_bytes_max;
-    // Nothing is stored before the start is.
+    // A session that is still starting has stored no output yet.
     if (session_.phase == SessionPhase::starting) {
       writer_ = OutputWriter::for_new_command(folder, limit);
     } else {

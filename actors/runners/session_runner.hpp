@@ -23,7 +23,7 @@ class SessionRunner {
 
   Task<void> run();
   void observe(Session session, ActorHold hold);
-  /// Another node follows the command from now on.
+  /// Call it when the sandbox has moved: another node follows the command from now on.
   void leave() { has_left_ = true; }
 
   [[nodiscard]] const Session& session() const { return session_; }

@@ -14,7 +14,7 @@ struct CoreSettings {
   std::uint64_t output_bytes_max = 1024 * 1024 * 1024;
   Duration boot_timeout = std::chrono::seconds(60);
   int starts_at_once = 4;
-  int request_queue_length = 1024;  ///< Changes that wait for their turn to commit.
+  int request_queue_length = 1024;  ///< The most changes that may wait to commit.
   AdmissionSettings admission;
   EgressSettings egress;
   std::optional<Duration> keep_output;   ///< After a command's exit. Empty: for ever.

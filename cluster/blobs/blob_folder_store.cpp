@@ -14,7 +14,7 @@ namespace {
 // Hashing a large file takes a thread for long.
 constexpr int files_hashed_at_once = 4;
 constexpr std::size_t lanes_per_folder = 4;
-// Each attempt that fails leaves a note in etcd for each of these.
+// Limits the loose objects that one failed upload attempt leaves recorded in etcd.
 constexpr std::size_t uploads_per_batch = 8;
 static_assert(uploads_per_batch <= FileLedger::published_files_max);
 constexpr std::size_t blob_nonce_bytes = 8;
@@ -28,7 +28,7 @@ bool is_uploaded_file(const Path& file) {
          !name.ends_with(".new") && is_regular_file(symlink_status(file));
 }
 
-// The disk is held by a link too: a VM that starts takes a copy of a disk that has two names.
+// Hard-links the files to upload. A VM that starts meanwhile copies a disk that has two links.
 void stage_folder(const Path& folder, const Path& stage) {
   for (const std::string& name : list_folder(folder)) {
     if (is_stored_file(name) || !is_uploaded_file(folder / name)) continue;
@@ -37,7 +37,7 @@ void stage_folder(const Path& folder, const Path& stage) {
   link_stored_files(folder, stage);
 }
 
-// Every VM's user may then read it, if its jail shows it.
+// Makes a downloaded file read-only and durable. Any VM's user can read it if its jail shows it.
 void seal_fetched_file(const Path& file) {
   const bool is_program =
       file.filename() == machine_file::kept_vmm || file.filename() == machine_file::kept_jailer;
@@ -75,7 +75,7 @@ Task<void> BlobFolderStore::in_new_folder(std::function<Task<void>(Path)> work) 
 }
 
 Task<FileIndex> BlobFolderStore::index_of(Path file) {
-  // Sandboxes of one template come in crowds, and the first hashes their root for all.
+  // Sandboxes of one template share a root image: the first to get this lock hashes it for all.
   const bool is_shared = is_read_only_file(file);
   const auto lock = co_await file_locks_.lock(is_shared ? file.filename() : file);
   const Semaphore::Guard thread = co_await hashing_.acquire();
@@ -86,7 +86,7 @@ Task<FileIndex> BlobFolderStore::index_of(Path file) {
 
 Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string> digests,
                                          Uploads& uploads) {
-  // Whoever had a turn before may have stored the file.
+  // An upload that held one of these locks before may have stored the file, so check again.
   std::vector<KeyedMutex::Lock> locks;
   locks.reserve(digests.size());
   for (const std::string& digest : digests) locks.push_back(co_await file_locks_.lock(digest));
@@ -115,7 +115,7 @@ Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string>
     }
     upload.object = record.object;
   };
-  // What has got through before a failure need not be sent again.
+  // Publish the uploads that succeeded even if one failed, so that they are not sent again.
   const std::optional<Error> error =
       co_await error_from(in_lanes(digests.size(), lanes_per_folder, upload_one));
   for (const auto& [digest, object] : co_await ledger_.publish(holder, uploaded, announced)) {
@@ -176,7 +176,7 @@ Task<std::optional<StoredFolder>> BlobFolderStore::put(Holder holder, Path folde
 Task<void> BlobFolderStore::get_file(StoredFile stored, Path file) {
   require_plain_names(stored);
   const auto lock = co_await file_locks_.lock(stored.sha256);
-  // What this node has exported for an upload is neither sealed nor synced yet.
+  // A local copy that was exported for an upload is not yet read-only or synced.
   const auto link_to_local = [&] {
     const bool is_here = local_.link_to(stored.sha256, file);
     if (is_here) seal_fetched_file(file);
@@ -186,7 +186,7 @@ Task<void> BlobFolderStore::get_file(StoredFile stored, Path file) {
   FileIndex index;
   const auto download = [&]() -> Task<void> { index = co_await transfers_.download(stored, file); };
   if (const std::optional<Error> error = co_await error_from(download())) {
-    // Whoever stores the same content next uploads it again, and so mends it for all holders.
+    // Marked as damaged, the file is uploaded again by the next holder that stores it.
     if (error->code == Errc::failed_precondition) {
       co_await error_from(ledger_.set_damaged(stored.sha256, stored.object, true));
     }

@@ -11,7 +11,7 @@ namespace airlock::cluster {
 /// The FolderStore of a real cluster: files are in the object store, and their holders in etcd.
 class BlobFolderStore final : public FolderStore {
  public:
-  /// `folder` is its own, on the filesystem of the folders that it will be given. It blocks.
+  /// `folder` is scratch space, on the same filesystem as the folders to store. Blocks.
   BlobFolderStore(const Runtime& runtime, Coordinator& coordinator, ObjectStore& objects,
                   const Path& folder, RandomSource random);
 
@@ -20,22 +20,22 @@ class BlobFolderStore final : public FolderStore {
   Task<void> get(StoredFolder stored, Path folder) override;
   Task<void> keep_only(Holder holder, std::vector<StoredFile> kept) override;
 
-  /// Removes the local copies that nothing uses any more, from time to time. It does not return.
+  /// Periodically removes the local copies that nothing uses any more. Never returns.
   Task<void> keep_tidy();
 
  private:
   struct Upload {
     Path file;
     FileIndex index;
-    std::string object;  ///< Empty until it is stored whole, and held.
+    std::string object;  ///< Its name in the object store. Empty until it is uploaded.
   };
   using Uploads = std::map<std::string, Upload>;  ///< By digest.
 
-  /// Runs `work` with a new folder, and removes that.
+  /// Runs `work` in a temporary folder, which is removed afterwards.
   Task<void> in_new_folder(std::function<Task<void>(Path)> work);
   Task<FileIndex> index_of(Path file);
   Task<StoredFolder> put_files(Holder holder, Path stage);
-  /// One attempt at those of `uploads` that have the digests, which must be in order.
+  /// Tries once to upload the files with these digests, which must be sorted (the lock order).
   Task<void> upload_batch(Holder holder, std::vector<std::string> digests, Uploads& uploads);
   Task<void> get_file(StoredFile stored, Path file);
 

@@ -6,7 +6,7 @@
 namespace airlock::cluster {
 namespace {
 
-// Each takes two of a step's reads, or two of its changes.
+// Each file takes two of a transaction's 128 reads, or two of its 128 changes.
 constexpr std::size_t files_held_per_step = 64;
 
 // With a slash in it, one holder's name could be a prefix of another's keys.
@@ -25,7 +25,7 @@ std::string loose_objects_prefix(const std::string& holder) {
   return "files/loose/" + holder_segment(holder) + '/';
 }
 
-/// With no value, they end the hold.
+/// The two keys that record a hold on a file. Without a `value`, the changes remove them.
 std::vector<Change> hold_changes(const std::string& holder, const std::string& digest,
                                  const std::optional<std::string>& value) {
   return {{file_holders_prefix(digest) + holder_segment(holder), value},
@@ -53,7 +53,7 @@ Task<Outcome> FileLedger::take_as(Holder holder, Step step) {
   throw Failure(Errc::conflict, "the files of " + holder.name + " are no longer this node's");
 }
 
-// A snapshot's files are mostly held already, for the one before, and then reading is enough.
+// Reads first: most of a snapshot's files are held already, for the snapshot before it.
 Task<FileLedger::Records> FileLedger::hold(Holder holder, std::vector<std::string> digests) {
   Records records;
   while (!digests.empty()) {
@@ -92,7 +92,7 @@ Task<std::vector<std::string>> FileLedger::held_by(std::string holder) {
   co_return digests;
 }
 
-// The holder's own note goes last, so that a release that was cut short is taken up again.
+// The `files/held/` key is removed last, so that an interrupted release is retried.
 Task<void> FileLedger::release(Holder holder, std::string digest) {
   const std::vector<Change> ending = hold_changes(holder.name, digest, std::nullopt);
   const Outcome left =
@@ -140,7 +140,7 @@ Task<FileLedger::Objects> FileLedger::publish(Holder holder, Objects objects, Re
   }
   if ((co_await take_as(holder, std::move(step))).held) co_return objects;
 
-  // One that came too late must not waste the uploads of the others.
+  // Another holder stored one of the files first. Publish the rest one by one.
   Objects published;
   if (objects.size() == 1) co_return published;
   for (const auto& one : objects)
@@ -148,7 +148,7 @@ Task<FileLedger::Objects> FileLedger::publish(Holder holder, Objects objects, Re
   co_return published;
 }
 
-// A publish() that got no answer may still arrive, and fails once the note has a new revision.
+// Rewrites each loose key, so that a publish() still in flight fails its guard on that key.
 Task<std::vector<std::string>> FileLedger::condemn_loose(Holder holder) {
   const std::string prefix = loose_objects_prefix(holder.name);
   std::vector<std::string> objects;

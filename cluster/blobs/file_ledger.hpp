@@ -22,9 +22,9 @@ class FileLedger {
   };
 
   using Records = std::map<std::string, Record>;       ///< By digest.
-  using Objects = std::map<std::string, std::string>;  ///< Their names, by digest.
+  using Objects = std::map<std::string, std::string>;  ///< Object names, by digest.
 
-  /// How many files one step of etcd's can publish.
+  /// How many files fit in the etcd transaction of one publish().
   static constexpr std::size_t published_files_max = 32;
 
   explicit FileLedger(Coordinator& coordinator) : coordinator_(coordinator) {}
@@ -32,14 +32,14 @@ class FileLedger {
   /// Holds those of the files that are stored, and returns their records. No digest may repeat.
   Task<Records> hold(Holder holder, std::vector<std::string> digests);
   Task<std::vector<std::string>> held_by(std::string holder);
-  /// If it was the last holder, the file's objects become loose.
+  /// Ends a hold. If it was the file's last, its objects become loose, to be removed.
   Task<void> release(Holder holder, std::string digest);
   Task<void> set_damaged(std::string digest, std::string object, bool is_damaged);
 
-  /// Call it before the uploads, and publish() after them, with the result.
+  /// Records the objects as loose before they are uploaded. Pass the result to publish().
   Task<Revision> announce(Holder holder, Objects objects);
-  /// Stores and holds the files, and returns those. If another holder was first with a file, it is
-  /// left out, and its objects stay loose.
+  /// Records uploaded files as stored and held, and returns them. A file that another holder stored
+  /// first is left out, and its objects stay loose.
   Task<Objects> publish(Holder holder, Objects objects, Revision announced);
 
   /// The holder's loose objects, which from now on cannot be published.
@@ -47,7 +47,7 @@ class FileLedger {
   Task<void> forget_loose(Holder holder, std::string object);
 
  private:
-  /// Adds the holder's guard, and throws `conflict` if that is what fails.
+  /// Runs `step` with the holder's guard added. Throws `conflict` if that guard fails.
   Task<Outcome> take_as(Holder holder, Step step);
 
   Coordinator& coordinator_;

@@ -23,7 +23,7 @@ void append_page(std::string& part, std::uint64_t offset, std::string_view page)
   part.append(stored.begin(), stored.end()).append(page);
 }
 
-/// Moves `offset` past the part. Empty if only zeroes are left.
+/// Reads the part at `offset`, and moves `offset` past it. Empty if only zeroes are left.
 std::string gather_part(const File& file, std::uint64_t& offset) {
   std::string part;
   while (part.size() < part_bytes_max) {

@@ -14,7 +14,7 @@ struct FilePart {
 };
 BOOST_DESCRIBE_STRUCT(FilePart, (), (offset, sha256))
 
-/// The SHA-256 of its JSON stands for the file's content.
+/// A file's list of parts. The SHA-256 of its JSON is the digest that identifies the file.
 struct FileIndex {
   int version = 1;
   std::uint64_t size = 0;

@@ -13,7 +13,7 @@ class FileTransfers {
   FileTransfers(const Runtime& runtime, ObjectStore& objects);
 
   Task<void> upload(Path path, FileIndex index, std::string object);
-  /// Makes the file, durably. Throws `failed_precondition` if an object is missing or damaged.
+  /// Downloads to `path`, durably. Throws `failed_precondition` for a missing or damaged object.
   Task<FileIndex> download(StoredFile stored, Path path);
   Task<void> remove(std::string object);
 
@@ -22,7 +22,7 @@ class FileTransfers {
 
   Runtime runtime_;
   ObjectStore& objects_;
-  Semaphore parts_;  ///< Bounds the memory that all transfers take. Files take turns.
+  Semaphore parts_;  ///< Bounds the memory of all transfers, and is shared fairly among files.
 };
 
 }  // namespace airlock::cluster

@@ -7,8 +7,8 @@ namespace airlock::cluster {
 
 struct StoredFile {
   std::string name;    ///< In its folder.
-  std::string sha256;  ///< Stands for its content. In hex.
-  std::string object;  ///< Leads to its bytes with no help from etcd.
+  std::string sha256;  ///< The digest of its FileIndex, in hex.
+  std::string object;  ///< Its name in the object store, so that a download needs no etcd.
   bool is_read_only = false;
 };
 BOOST_DESCRIBE_STRUCT(StoredFile, (), (name, sha256, object, is_read_only))
@@ -25,7 +25,7 @@ enum class ImageLayout {
 /// files are stored once, for as long as anyone holds them. For the I/O thread only.
 class FolderStore {
  public:
-  /// Who holds files, and what must hold for it to change that. If the guard fails, calls throw.
+  /// Who holds files. Calls throw if `guard` fails, which means that this node lost the holder.
   struct Holder {
     std::string name;
     Guard guard;
@@ -33,16 +33,16 @@ class FolderStore {
 
   virtual ~FolderStore() = default;
 
-  /// Takes hold of the folder's files as they are, and then asks `is_unchanged` whether the folder
-  /// has been left alone until then. If not, it stores nothing. If so, the folder may be used or
-  /// removed from then on. The files of a VMM's process, and caches, are left out.
+  /// Hard-links the folder's files, asks `is_unchanged` whether the folder is still as the caller
+  /// saw it, and uploads the files if so. Returns nothing if not. From that question on, the folder
+  /// may be used or removed. The files of a VMM's process, and caches, are left out.
   virtual Task<std::optional<StoredFolder>> put(Holder holder, Path folder, ImageLayout layout,
                                                 std::function<Task<bool>()> is_unchanged) = 0;
 
-  /// Makes the new folder, durably. Throws `failed_precondition` if a file is missing or damaged.
+  /// Downloads to a new folder, durably. Throws `failed_precondition` for a missing or bad file.
   virtual Task<void> get(StoredFolder stored, Path folder) = 0;
 
-  /// Lets go of all of the holder's other files, and removes those that nobody holds any more.
+  /// Releases the holder's files except `kept`, and removes those that nobody holds any more.
   virtual Task<void> keep_only(Holder holder, std::vector<StoredFile> kept) = 0;
 };
 

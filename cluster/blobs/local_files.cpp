@@ -50,7 +50,7 @@ void LocalFiles::remember(const Path& file, const FileIndex& index) {
   const std::lock_guard lock(mutex_);
   if (indexes_.size() >= remembered_indexes_max) indexes_.clear();
   indexes_[identity_of_file(file)] = index;
-  // These two belong to one suspend, and are of no use once the guest has run.
+  // These two files belong to one suspend, and are useless once the guest has run again.
   if (file.filename() == machine_file::state || file.filename() == machine_file::changes) return;
   make_folder(folder_);
   std::error_code known_already;

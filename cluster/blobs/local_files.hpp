@@ -12,18 +12,18 @@ class LocalFiles {
  public:
   explicit LocalFiles(Path folder) : folder_(std::move(folder)) {}
 
-  /// Reads the file, unless it is known.
+  /// Returns the remembered index, or else reads and hashes the file.
   FileIndex index_of(const Path& file);
   void remember(const Path& file, const FileIndex& index);
-  /// False if this node does not have it.
+  /// Hard-links the file with that digest to `to`. False if this node does not have it.
   bool link_to(const std::string& digest, const Path& to);
-  /// Removes the files that have had no other name for a while.
+  /// Removes the files that nothing else has linked to for ten minutes.
   void prune();
 
  private:
   Path folder_;
   std::mutex mutex_;
-  std::map<std::string, FileIndex> indexes_;  ///< By what tells a file from every other.
+  std::map<std::string, FileIndex> indexes_;  ///< By inode, size and modification time.
 };
 
 }  // namespace airlock::cluster

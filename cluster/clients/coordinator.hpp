@@ -11,33 +11,33 @@ using LeaseId = std::int64_t;
 struct Entry {
   std::string key;
   std::string value;
-  Revision revision = 0;    ///< Of its last change.
-  bool is_removed = false;  ///< Only among changes.
+  Revision revision = 0;    ///< The revision of the key's last change.
+  bool is_removed = false;  ///< Set only by Coordinator::next_changes().
 };
 
-/// Holds if the key was last changed at `revision`, or is absent and that is zero. For a prefix,
-/// every key with it must.
+/// A transaction's condition: the key was last changed at `revision`, or is absent and `revision`
+/// is zero. With `is_prefix`, this must be true of every key with the prefix.
 struct Guard {
   std::string key;
   Revision revision = 0;
   bool is_prefix = false;
-  bool or_earlier = false;  ///< It also holds for a key that is absent, or was changed before that.
+  bool or_earlier = false;  ///< Also accepts an absent key, or an earlier revision.
 };
 
 struct Change {
   std::string key;
   std::optional<std::string> value;  ///< Empty: the key is removed.
-  LeaseId lease = 0;                 ///< If set, the key goes when that ends.
+  LeaseId lease = 0;                 ///< If set, the key is removed when this lease ends.
 };
 
 struct Read {
   std::string key;
   bool is_prefix = false;
-  std::string after;      ///< Of a prefix: only the keys that follow this whole key.
-  std::size_t limit = 0;  ///< Zero: none.
+  std::string after;      ///< With `is_prefix`: read only the keys that sort after this key.
+  std::size_t limit = 0;  ///< The most keys to return. Zero: no limit.
 };
 
-/// One atomic step. Each part may have up to 128 items, and no key may be changed twice.
+/// An etcd transaction. Each list may have up to 128 items, and no key may be changed twice.
 struct Step {
   std::vector<Guard> guards;
   std::vector<Change> changes;  ///< Made only if all guards hold.
@@ -50,10 +50,10 @@ struct Outcome {
   std::vector<std::vector<Entry>> found;  ///< For each read, in the order of keys.
 };
 
-/// What the nodes agree through: etcd, as a seam. Every step is linearizable.
+/// The interface to etcd, through which the nodes agree. Every step is linearizable.
 ///
-/// For the I/O thread only. Calls but next_changes() end within seconds. If no member answers they
-/// throw `service_unavailable`, and a step may then have been taken, or may still be.
+/// For the I/O thread only. All calls but next_changes() end within seconds. If no etcd member
+/// answers they throw `service_unavailable`; the step may have been applied, or may yet be.
 class Coordinator {
  public:
   virtual ~Coordinator() = default;
@@ -61,7 +61,7 @@ class Coordinator {
   virtual Task<Outcome> take(Step step) = 0;
 
   virtual Task<LeaseId> grant_lease(std::chrono::seconds length) = 0;
-  /// False if it has ended.
+  /// Returns false if the lease has expired.
   virtual Task<bool> renew_lease(LeaseId lease) = 0;
 
   /// Waits for changes below `prefix` after `revision`, and returns some, oldest first. It may
@@ -69,7 +69,7 @@ class Coordinator {
   virtual Task<std::vector<Entry>> next_changes(std::string prefix, Revision revision) = 0;
 
   Task<std::optional<Entry>> get(std::string key);
-  /// Reads in pages, so the result need not be of one moment.
+  /// All keys with the prefix. They are read in pages, so they are not a consistent snapshot.
   Task<std::vector<Entry>> list(std::string prefix);
 };
 

@@ -18,7 +18,7 @@ struct CurlTransfer : std::enable_shared_from_this<CurlTransfer> {
     curl_slist_free_all(headers);
   }
 
-  /// Hands what has gathered to the I/O thread.
+  /// Hands the part of the reply that has arrived so far to the I/O thread.
   void deliver() {
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &gathered.status);
     auto news =
@@ -35,12 +35,12 @@ struct CurlTransfer : std::enable_shared_from_this<CurlTransfer> {
   CurlRequest request;
   CURL* handle = curl_easy_init();
   curl_slist* headers = nullptr;
-  CurlCall* call = nullptr;  ///< The I/O thread's. The next two are the client's thread's.
+  CurlCall* call = nullptr;  ///< For the I/O thread only. The members below are the curl thread's.
   CurlReply gathered;
   std::array<char, CURL_ERROR_SIZE> complaint{};
 };
 
-/// What the I/O thread has for the client's thread.
+/// Passes new and cancelled transfers from the I/O thread to the curl thread.
 struct CurlQueue {
   struct Orders {
     std::vector<std::shared_ptr<CurlTransfer>> begun;
@@ -101,7 +101,7 @@ void apply_curl_settings(CURL* handle, const CurlSettings& settings) {
   curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   curl_easy_setopt(handle, CURLOPT_PROXY, "");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  // Otherwise giving up a request waits for its name to be resolved, and all others with it.
+  // Otherwise cancelling a request waits for its DNS lookup, and stalls all other requests.
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
   if (!settings.tls.authority.empty()) curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
   set_if_given(CURLOPT_CAINFO, settings.tls.authority);

@@ -35,7 +35,7 @@ struct CurlRequest {
 
 struct CurlReply {
   bool has_ended = false;
-  std::string failure;  ///< Why it has ended without a whole answer, if it has.
+  std::string failure;  ///< Why the transfer failed. Empty if it has not.
   bool was_sent = false;
   long status = 0;
   std::map<std::string, std::string> headers;  ///< By their names in lower case.
@@ -45,7 +45,7 @@ struct CurlReply {
 struct CurlTransfer;
 struct CurlQueue;
 
-/// A request under way. Dropping it gives the request up.
+/// A request under way. Destroying it cancels the request.
 class CurlCall {
  public:
   CurlCall(const Executor& io, std::shared_ptr<CurlQueue> queue,
@@ -54,7 +54,7 @@ class CurlCall {
   CurlCall& operator=(const CurlCall&) = delete;
   ~CurlCall();
 
-  /// What has arrived. The caller may take bytes out of its body.
+  /// The reply as far as it has arrived. The caller may consume bytes from its body.
   CurlReply reply;
   Condition changed;
 
@@ -73,7 +73,7 @@ class CurlClient {
   ~CurlClient();
 
   std::unique_ptr<CurlCall> begin(CurlRequest request);
-  /// It can be cancelled, and throws only then.
+  /// Waits for the whole reply. Throws only if cancelled; see CurlReply::failure for the rest.
   Task<CurlReply> send(CurlRequest request);
 
  private:

@@ -10,7 +10,7 @@ namespace {
 constexpr int etcd_steps_at_once = 32;
 constexpr Duration etcd_timeout{4000};  // For each member.
 constexpr Duration renewal_timeout_min{1000};
-// A connection that has died in silence looks the same as one with nothing to tell.
+// A watch is reopened after this long, since a dead connection looks the same as an idle one.
 constexpr Duration watch_silence_max{15000};
 constexpr Duration watch_check_interval{500};
 
@@ -73,7 +73,7 @@ Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat
     }
     note_failure_of(member);
     complaints.push_back(urls_[member] + ": " + *complaint);
-    // Sent again, a step that was taken would report that its guards have failed.
+    // Resending a transaction that was applied would wrongly report that its guards failed.
     if (reply.was_sent && !may_repeat) break;
   }
   throw etcd_unavailable(fmt::format("{}", fmt::join(complaints, "; ")));

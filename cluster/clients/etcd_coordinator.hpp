@@ -11,7 +11,7 @@ struct EtcdSettings {
   TlsFiles tls;
 };
 
-/// etcd, through its JSON gateway. It stays with one member until that fails it.
+/// Talks to etcd through its JSON gateway, using one etcd member until that member fails.
 class EtcdCoordinator final : public Coordinator {
  public:
   EtcdCoordinator(const Runtime& runtime, EtcdSettings settings);
@@ -39,7 +39,7 @@ class EtcdCoordinator final : public Coordinator {
   Runtime runtime_;
   std::vector<std::string> urls_;
   CurlClient client_;
-  Semaphore steps_;  ///< Leases and watches go round it.
+  Semaphore steps_;  ///< Limits concurrent transactions. Leases and watches bypass it.
   std::size_t preferred_ = 0;
   std::uint64_t failures_ = 0;
   Duration renewal_timeout_;

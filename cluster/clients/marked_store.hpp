@@ -8,19 +8,19 @@
 
 namespace airlock::cluster {
 
-/// Lets no call through before it has seen the cluster's mark in the bucket. What went to another
-/// bucket would count as uploaded, and no other node could find it.
+/// An ObjectStore that refuses all calls until it has seen the cluster's marker in the bucket. Data
+/// sent to a wrong bucket would count as uploaded, yet no other node could find it.
 class MarkedStore final : public ObjectStore {
  public:
   MarkedStore(ObjectStore& objects, Coordinator& coordinator, const NodeIdentity& identity)
       : objects_(objects),
         coordinator_(coordinator),
         mark_("clusters/" + identity.cluster),
-        is_newcomer_(!identity.has_joined) {}
+        is_first_join_(!identity.has_joined) {}
 
-  /// Throws if it is the wrong bucket. Only a newcomer waits for it: sandboxes here need none.
+  /// Throws if the bucket is wrong. Only a node's first join waits for an unreachable store.
   Task<void> check_at_start(Clock& clock) {
-    if (is_newcomer_) co_return co_await once_available(clock, [this] { return check(); });
+    if (is_first_join_) co_return co_await once_available(clock, [this] { return check(); });
     const std::optional<Error> error = co_await error_from(check());
     if (error && error->code != Errc::service_unavailable) throw Failure(*error);
     if (error) spdlog::warn("nothing can be uploaded yet: {}", error->message);
@@ -46,8 +46,8 @@ class MarkedStore final : public ObjectStore {
  private:
   Task<void> check() {
     if (is_right_) co_return;
-    if (is_newcomer_ && !co_await coordinator_.get(key::bucket)) {
-      // Of founders that disagree, the first counts. Its mark is there before etcd says so.
+    if (is_first_join_ && !co_await coordinator_.get(key::bucket)) {
+      // If founding nodes name different buckets, the first to record its marker in etcd wins.
       const std::string claim = to_hex(random_bytes(claim_bytes));
       co_await objects_.put(mark_ + '/' + claim, "");
       co_await coordinator_.take({.guards = {{key::bucket}}, .changes = {{key::bucket, claim}}});
@@ -65,7 +65,7 @@ class MarkedStore final : public ObjectStore {
   ObjectStore& objects_;
   Coordinator& coordinator_;
   std::string mark_;
-  bool is_newcomer_;
+  bool is_first_join_;
   bool is_right_ = false;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-/// The XML that S3 answers with.
+/// The body of an S3 error response.
 namespace airlock::cluster {
 
 struct S3Refusal {
@@ -18,7 +18,7 @@ struct S3Listing {
 };
 
 S3Refusal read_s3_refusal(const std::string& text);
-/// Empty if it is not one.
+/// Returns nothing if `text` is not a ListBucketResult document.
 std::optional<S3Listing> read_s3_listing(const std::string& text);
 
 }  // namespace airlock::cluster

@@ -64,7 +64,7 @@ Task<std::string> S3Store::digest_of(const std::string& bytes) {
 }
 
 Task<CurlReply> S3Store::send(CurlRequest request) {
-  // S3 requires the first of these, and libcurl 7.88 does not add it.
+  // S3 requires x-amz-content-sha256, and libcurl 7.88 does not add it.
   const std::string digest = co_await digest_of(request.body);
   request.headers.push_back("x-amz-content-sha256: " + digest);
   if (request.method == "PUT") request.headers.push_back(digest_header + (": " + digest));
@@ -125,7 +125,7 @@ Task<std::vector<std::string>> S3Store::list(std::string prefix) {
     for (const std::string& key : page->keys) names.push_back(key.substr(settings_.prefix.size()));
     continuation = page->continuation;
   } while (!continuation.empty());
-  std::ranges::sort(names);  // Some servers go folder by folder.
+  std::ranges::sort(names);  // Some servers sort within each folder only.
   co_return names;
 }
 

@@ -31,7 +31,7 @@ class S3Store final : public ObjectStore {
  private:
   [[nodiscard]] std::string url_of(const std::string& name) const;
   Task<std::string> digest_of(const std::string& bytes);
-  /// Returns a success, or the answer that there is no such object.
+  /// Returns a 2xx or NoSuchKey reply. Throws `service_unavailable` for any other.
   Task<CurlReply> send(CurlRequest request);
 
   Runtime runtime_;

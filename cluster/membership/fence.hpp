@@ -14,10 +14,10 @@ class Fence {
   /// A reading of a clock that is never set, and goes on while the host sleeps.
   [[nodiscard]] virtual Duration now() const = 0;
 
-  /// VMs may run until that reading, and any that are frozen go on.
+  /// Lets VMs run until now() reaches `deadline`, and resumes any that are frozen.
   virtual Task<void> allow_until(Duration deadline) = 0;
 
-  /// VMs may run for good, and any that are frozen go on.
+  /// Removes the deadline, and resumes any frozen VMs.
   virtual Task<void> lift() = 0;
 };
 

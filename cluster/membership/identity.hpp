@@ -13,8 +13,8 @@ struct NodeIdentity {
   int version = 1;
   std::string cluster;
   std::string name;
-  std::string disk;         ///< Tells this directory from another that is given the same name.
-  bool has_joined = false;  ///< Until then, the sandboxes in its log are new to the cluster.
+  std::string disk;         ///< Random. Tells apart two data directories with the same node name.
+  bool has_joined = false;  ///< Until it has, the cluster does not know its sandboxes.
 };
 BOOST_DESCRIBE_STRUCT(NodeIdentity, (), (version, cluster, name, disk, has_joined))
 
@@ -23,10 +23,10 @@ BOOST_DESCRIBE_STRUCT(NodeIdentity, (), (version, cluster, name, disk, has_joine
 Task<void> agree_on_identity(Runtime runtime, Coordinator& coordinator, DataDirectory data,
                              std::string node_name, RandomSource random = random_bytes);
 
-/// Throws if the directory is a node's: alone, it could run sandboxes that others have taken.
+/// Throws if the directory belongs to a cluster: served alone, it could run others' sandboxes.
 void require_no_membership(const DataDirectory& data);
 
-/// Both block.
+/// read_identity() and write_identity() block.
 std::optional<NodeIdentity> read_identity(const DataDirectory& data);
 void write_identity(const DataDirectory& data, const NodeIdentity& identity);
 

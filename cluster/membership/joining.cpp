@@ -41,7 +41,7 @@ Task<void> Joining::enrol() {
   }
 }
 
-// In a new generation, nobody else can take a record from this node.
+// Checks local sandboxes against etcd. In the new generation, no node can take one meanwhile.
 Task<void> Joining::reconcile() {
   const std::string& name = context_.settings.name;
   const std::vector<std::string> arriving = co_await context_.ids_in(key::arriving_at(name));

@@ -5,7 +5,7 @@
 
 namespace airlock::cluster {
 
-/// What a node does between opening its log and recovering its sandboxes.
+/// Registers a starting node, and drops the sandboxes that others took over while it was down.
 class Joining {
  public:
   struct Helpers {
@@ -17,7 +17,7 @@ class Joining {
 
   Joining(Context& context, Helpers helpers) : context_(context), with_(helpers) {}
 
-  /// Afterwards every sandbox in the log is this node's, at the epoch of its chain.
+  /// Afterwards this node owns every sandbox in its log. Run it before they are recovered.
   Task<void> run();
 
  private:

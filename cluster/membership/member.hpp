@@ -8,11 +8,11 @@ namespace airlock::cluster {
 /// What happens to the sandboxes of a node whose lease has ended.
 BOOST_DEFINE_ENUM_CLASS(Takeover, manual, automatic)
 
-/// What a node tells the others, for placement.
+/// A node's capacity, which it publishes so that others can place sandboxes on it.
 struct Offer {
   Platform platform;
   std::int64_t free_memory_mib = 0;    ///< Rounded, and up to a few seconds old.
-  std::vector<std::string> templates;  ///< Marks of those that it can start at once, in order.
+  std::vector<std::string> templates;  ///< Sorted short names of the templates that it has ready.
   bool is_draining = false;
   bool operator==(const Offer&) const = default;
 };
@@ -22,7 +22,7 @@ BOOST_DESCRIBE_STRUCT(Offer, (), (platform, free_memory_mib, templates, is_drain
 struct Member {
   std::string name;
   std::string url;
-  std::optional<Offer> offer;  ///< Empty unless it has a lease, and so is up.
+  std::optional<Offer> offer;  ///< Empty if the node is down, that is, has no lease.
   int max_format = 0;          ///< The newest cluster format that it reads.
 };
 BOOST_DESCRIBE_STRUCT(Member, (), (name, url, offer, max_format))

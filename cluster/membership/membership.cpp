@@ -7,7 +7,7 @@ namespace {
 
 constexpr int beats_per_lease = 6;
 
-// What is left allows for a slow watchdog, and for clocks that run at different rates.
+// How long VMs may run on a lease. The margin allows for a slow watchdog and for clock drift.
 Duration safe_part_of(Duration lease) { return lease * 5 / 6; }
 
 bool is_much_the_same(Offer told, const Offer& now) {
@@ -24,7 +24,7 @@ Task<bool> Membership::enrol(std::optional<Entry> before) {
              .platform = context_.services.vmm.platform(),
              .lease_seconds = settings.lease.count(),
              .max_format = cluster_format::newest};
-  // Until the fence is set anew, the last server's terms hold.
+  // Until the fence is set anew, keep the previous server's takeover mode and lease length.
   if (before) {
     const auto last = decode_record<NodeRecord>(*before);
     record_.takeover = last.takeover;
@@ -50,7 +50,7 @@ Task<bool> Membership::write_record(Revision replaced) {
   co_return true;
 }
 
-// The record may promise a watchdog only while there is one.
+// The node's record may say `automatic` only while a watchdog is in force, hence the order.
 Task<void> Membership::let_machines_run() {
   const NodeSettings& settings = context_.settings;
   if (settings.takeover == Takeover::automatic) {

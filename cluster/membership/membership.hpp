@@ -12,21 +12,21 @@ class Membership {
         changed_(context.services.runtime.io),
         publishing_(context.services.runtime.io, 1) {}
 
-  /// Begins a new generation, so that no step of an earlier server can still take effect.
-  /// False if `before`, the record under this node's name, has changed.
+  /// Writes the node's record, which begins a new generation: no transaction of an earlier server
+  /// can take effect after it. False if the record is no longer `before`.
   Task<bool> enrol(std::optional<Entry> before);
-  /// Call it once every VM here is known to be this node's.
+  /// Sets or lifts the fence. Call it once every VM here is known to be this node's.
   Task<void> let_machines_run();
 
-  /// Tells the others, unless they know much the same.
+  /// Publishes the node's capacity, unless it is close to what was last published.
   Task<void> publish(Offer offer);
 
-  /// Throws unless the node is still in its generation.
+  /// Throws if the cluster has given this node up, or if etcd is unreachable.
   Task<void> confirm();
 
-  /// Whether its VMs may be frozen, and its sandboxes taken.
+  /// Whether the lease may have ended: VMs may then be frozen, and sandboxes taken over.
   [[nodiscard]] bool is_fenced() const;
-  /// The Fence's reading since which etcd has answered each heartbeat. Empty if not the last.
+  /// Since when, by Fence::now(), every heartbeat has succeeded. Empty if the last one failed.
   [[nodiscard]] std::optional<Duration> in_touch_since() const { return in_touch_since_; }
   Task<void> expulsion();
 

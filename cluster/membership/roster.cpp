@@ -44,7 +44,7 @@ Task<void> Roster::follow(Mirror& mirror) {
   for (;;) {
     const std::vector<Entry> changes =
         co_await context_.coordinator.next_changes(mirror.prefix, mirror.revision);
-    const Revision known = mirror.revision;  // A refresh may have overtaken them.
+    const Revision known = mirror.revision;  // A refresh may be newer than `changes`.
     for (const Entry& change : changes) {
       if (change.revision <= known) continue;
       mirror.revision = change.revision;

@@ -17,11 +17,11 @@ class Roster {
   void start();
   Task<void> refresh();
 
-  /// All but the lost ones.
+  /// The nodes that have not been given up, by name.
   [[nodiscard]] const std::map<std::string, Member>& members() const { return members_; }
   [[nodiscard]] const std::map<std::string, Enrolled>& enrolled() const { return enrolled_; }
 
-  /// Looks afresh for one that seems to be missing or down. Throws if it is missing.
+  /// Rereads etcd if the node seems missing or down. Throws `otherwise` if it is missing.
   Task<Member> member(std::string name, Errc otherwise);
 
  private:

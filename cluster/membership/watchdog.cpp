@@ -19,11 +19,11 @@ namespace airlock::cluster {
 namespace {
 
 constexpr int watchdog_listener = 3;
-// Timers stand still while the host sleeps, so it looks at the clock this often.
+// Timers stop while the host sleeps, so the watchdog polls the clock this often.
 constexpr Duration watchdog_tick{100};
-constexpr int ticks_between_head_counts = 10;
+constexpr int ticks_between_idle_checks = 10;
 
-/// A record that cannot be read does not keep it from the others.
+/// Visits each live VM. An unreadable process record is logged and skipped.
 void for_each_machine(const DataDirectory& data,
                       const std::function<void(const std::string&, const Process&)>& visit) {
   for (const std::string& sandbox : list_folder(data.sandboxes())) {
@@ -68,7 +68,7 @@ class Watchdog {
     owes_mark_ = false;
   }
 
-  // The server is looked for first, since only it starts VMs.
+  // Checks for a server before VMs: only a server starts VMs, so none can appear in between.
   [[nodiscard]] bool is_needed() const {
     if (data_.is_claimed()) return true;
     bool has_machines = false;
@@ -76,9 +76,9 @@ class Watchdog {
     return has_machines;
   }
 
-  // Its socket has been removed, so no server can give it orders. It runs in the socket's folder,
-  // and an operator removes that only when the cluster is gone for good.
-  bool steps_down() const {
+  // Whether to exit because the watchdog's socket is gone, so that no server can reach it. If its
+  // whole folder is gone, an operator has dissolved the cluster, and the VMs are resumed.
+  bool should_exit() const {
     if (inode_of(data_.cluster() / watchdog_socket) == socket_ || !data_.is_claimed()) return false;
     if (inode_of(".") != inode_of(data_.cluster())) thaw_fenced_machines(data_);
     return true;
@@ -87,13 +87,13 @@ class Watchdog {
   Task<void> keep_watch() {
     for (std::int64_t ticks = 1;; ++ticks) {
       try {
-        if (steps_down()) co_return io_.stop();
+        if (should_exit()) co_return io_.stop();
         enforce();
       } catch (const std::exception& exception) {
         spdlog::error("{}", exception.what());
       }
       Result<bool> needed = true;
-      if (ticks % ticks_between_head_counts == 0) needed = attempt([&] { return is_needed(); });
+      if (ticks % ticks_between_idle_checks == 0) needed = attempt([&] { return is_needed(); });
       if (needed.error() == nullptr && !needed.value()) break;
       const Duration left = deadline_ - time_since_boot();
       co_await clock_.sleep(left > Duration(0) ? std::min(left, watchdog_tick) : watchdog_tick);
@@ -121,7 +121,7 @@ class Watchdog {
   Duration deadline_;
   ino_t socket_ = inode_of(watchdog_socket);
   bool may_have_frozen_ = true;  ///< An earlier watchdog may have been killed.
-  /// Once for each order, so that the folder can be removed while there is no server.
+  /// The fence's mark is written once per deadline, so that a stopped node's folder can be removed.
   bool owes_mark_ = true;
   asio::io_context io_{1};
   SystemClock clock_{io_.get_executor()};
@@ -146,7 +146,7 @@ void thaw_fenced_machines(const DataDirectory& data) {
 void run_watchdog(const DataDirectory& data, Duration deadline) {
   prctl(PR_SET_NAME, "airlock-fence");
   spdlog::set_pattern("%Y-%m-%dT%T.%eZ %v", spdlog::pattern_time_type::utc);
-  // What stops the server may leave its VMs running.
+  // A signal that stops the server may leave its VMs running, so the watchdog ignores it.
   for (const int number : {SIGTERM, SIGINT, SIGHUP}) std::ignore = std::signal(number, SIG_IGN);
   Watchdog(data, deadline).run();
 }

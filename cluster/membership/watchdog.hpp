@@ -12,15 +12,15 @@ namespace airlock::cluster {
 
 /// The hidden subcommand. Its arguments are the data directory and the first deadline.
 inline constexpr std::string_view watchdog_word = "__watchdog";
-/// In the data directory's `cluster/`.
+/// The name of the watchdog's socket, in the data directory's `cluster/`.
 inline constexpr std::string_view watchdog_socket = "watchdog.sock";
-/// It ends the watchdog.
+/// Sending this deadline makes the watchdog resume the VMs and exit.
 inline constexpr Duration no_deadline = Duration::max();
 
 /// The clock of the deadlines: CLOCK_BOOTTIME.
 Duration time_since_boot();
 
-/// Returns when it is lifted or replaced, or when there is neither a server nor a VM.
+/// Returns on `no_deadline`, when its socket is replaced, or when no server or VM is left.
 void run_watchdog(const DataDirectory& data, Duration deadline);
 
 /// Removes the fence's mark, and lets the VMs go on. It may wait for the disk.

@@ -62,7 +62,7 @@ Task<bool> WatchdogFence::tell_watchdog(Duration deadline) {
   const auto quietly = [&] { return asio::redirect_error(asio::use_awaitable, broken); };
   co_await async_write(*watchdog, asio::buffer(&order, sizeof order), quietly());
   if (!broken) co_await async_read(*watchdog, asio::buffer(&answer, 1), quietly());
-  // One that is only slow must not get a second beside it.
+  // A timeout must not count as "no watchdog", or a slow one would get a second beside it.
   if (broken == asio::error::operation_aborted) throw boost::system::system_error(broken);
   co_return !broken;
 }

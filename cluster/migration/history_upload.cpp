@@ -12,7 +12,7 @@ constexpr std::size_t links_per_part = 256;
 constexpr int parts_per_pass_max = 8;
 constexpr std::size_t output_upload_lanes = 8;
 
-/// What new events name, and must be uploaded before them.
+/// Output and typed text that new events refer to, which must be uploaded before the events.
 struct Attachments {
   std::vector<std::pair<std::string, std::string>> outputs;  ///< Sessions, with their digests.
   std::vector<std::pair<std::string, std::string>> texts;    ///< Objects, with their content.
@@ -106,7 +106,7 @@ Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string sessio
       return file.has_value();
     });
     if (!is_there) {
-      segments.clear();  // Past the cap on output, the oldest go.
+      segments.clear();  // The output cap has removed this segment, and so all older ones.
     } else if (bytes) {
       segments.push_back({offset, bytes->size(), new_name(".out")});
       co_await put(segments.back().object, std::move(*bytes));
@@ -173,7 +173,7 @@ Task<void> HistoryUpload::add_secrets(Manifest& manifest, UploadReason reason) c
     for (const std::string& holder : holders) {
       for (const std::string& owner : list_folder(services.data.secrets() / holder)) {
         const Path name = Path(holder) / owner;
-        if (name.has_extension()) continue;  // A draft.
+        if (name.has_extension()) continue;  // A temporary file.
         const std::optional<std::string> text = read_file(services.data.secrets() / name);
         if (text && (reason == UploadReason::move || !has_unmasked_arguments(*text))) {
           manifest.secrets[name] = *text;

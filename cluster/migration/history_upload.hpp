@@ -6,20 +6,20 @@
 namespace airlock::cluster {
 
 enum class UploadReason : std::uint8_t {
-  news,       ///< A manifest is written only if there is some.
-  amendment,  ///< The entry's manifest has been changed.
+  news,       ///< Routine: a manifest is written only if something has changed.
+  amendment,  ///< The caller has edited the manifest, so it is always written.
   move,       ///< The next owner needs the real arguments of masked commands that have not started.
 };
 
 /// One pass that uploads what is new in a sandbox's chain and output, and then a manifest.
 class HistoryUpload {
  public:
-  /// `serials` counts the names that this server has given out.
+  /// `serials` is the counter from which this server makes unique object names.
   HistoryUpload(Context& context, std::string sandbox, std::uint64_t& serials)
       : context_(context), sandbox_(std::move(sandbox)), serials_(serials) {}
 
-  /// Brings `entry` up to date, or throws. False if it has left some of a long backlog for the next
-  /// pass.
+  /// Uploads, and updates `entry` to match, or throws. Returns false if a long backlog needs
+  /// another pass.
   Task<bool> run(LedgerEntry& entry, UploadReason reason);
 
  private:
@@ -35,7 +35,7 @@ class HistoryUpload {
   Context& context_;
   std::string sandbox_;
   std::uint64_t& serials_;
-  std::string prefix_;  ///< Of the names that this server gives in this epoch.
+  std::string prefix_;  ///< Starts the object names that this server makes in this epoch.
 };
 
 }  // namespace airlock::cluster

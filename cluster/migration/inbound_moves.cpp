@@ -10,7 +10,7 @@ namespace airlock::cluster {
 namespace {
 
 constexpr int arrival_lanes = 4;
-// Whoever gives this node a sandbox says so. Looking is for when that word is lost.
+// The sender announces each move. Polling etcd only covers announcements that were lost.
 constexpr int looks_per_lease = 3;
 
 }  // namespace
@@ -40,11 +40,11 @@ Task<void> InboundMoves::look() {
   });
   for (const std::string& id : ids) {
     pending_.try_emplace(id);
-    if (queued_.insert(id).second) spawn(context_.services.runtime.io, begin_in_turn(id));
+    if (queued_.insert(id).second) spawn(context_.services.runtime.io, fetch_when_lane_free(id));
   }
 }
 
-Task<void> InboundMoves::begin_in_turn(std::string sandbox) {
+Task<void> InboundMoves::fetch_when_lane_free(std::string sandbox) {
   const Semaphore::Guard lane = co_await lanes_.acquire();
   if (pending_.contains(sandbox)) co_await error_from(await(sandbox));
   queued_.erase(sandbox);
@@ -94,7 +94,7 @@ Task<void> InboundMoves::take_in(OwnerEntry owner_entry) {
     }
     co_await context_.chain_transfer.reopen(id);
   }
-  // The build that it served has gone with its node.
+  // A template build's sandbox is useless here: the build was lost with the previous node.
   if (owner_entry.owner.tenant == builder_tenant &&
       (co_await services.read<Sandbox>(id)).exists()) {
     co_await services.delete_sandbox(id);
@@ -114,7 +114,7 @@ Task<void> InboundMoves::clear_away(std::string sandbox) {
   }
   if (owner_entry->owner.state == OwnershipState::arriving) co_return;
 
-  // Retention has removed it, or its create never committed. Or else the disk has forgotten it.
+  // Either retention removed it or its create never committed, or the local disk has lost it.
   const bool is_forgotten =
       owner_entry->owner.state == OwnershipState::held &&
       (co_await ledger_.read(sandbox)).manifest.links == 0 &&
@@ -124,7 +124,7 @@ Task<void> InboundMoves::clear_away(std::string sandbox) {
                           passed_to(owner_entry->owner.node, owner_entry->owner, true));
 }
 
-// Marked first, so that nobody takes half an upload for a sandbox to bring back.
+// Marks the record `expired` first, so that no node restores a half-removed upload.
 Task<void> InboundMoves::purge(OwnerEntry owner_entry) {
   const Shipper::Seal seal = co_await shipper_.seal(owner_entry.sandbox);
   if (owner_entry.owner.state != OwnershipState::expired) {

@@ -17,7 +17,7 @@ class InboundMoves {
   /// Fetches the sandbox ahead of others, and throws if that fails. It can be cancelled.
   Task<void> await(std::string sandbox);
 
-  /// For a sandbox that is not in the log.
+  /// Removes the files, uploads and owner record that remain of a sandbox that is not in the log.
   Task<void> clear_away(std::string sandbox);
 
   [[nodiscard]] std::int64_t pending() const { return std::ssize(pending_); }
@@ -29,7 +29,7 @@ class InboundMoves {
     std::optional<Error> error;
   };
 
-  Task<void> begin_in_turn(std::string sandbox);
+  Task<void> fetch_when_lane_free(std::string sandbox);
   Task<void> run_attempt(std::string sandbox);
   Task<void> settle(std::string sandbox);
   Task<void> take_in(OwnerEntry owner_entry);

@@ -5,12 +5,12 @@
 
 namespace airlock::cluster {
 
-/// What this node knows to have been uploaded of a sandbox. It is stored before anything that the
-/// entry before it names is removed.
+/// This node's record of what has been uploaded of a sandbox. A new entry is stored before any
+/// object that the previous entry names is removed.
 struct LedgerEntry {
   int version = 1;
-  std::string name;              ///< Of the manifest. Empty if this node has written none.
-  Manifest manifest;             ///< Without events and secrets.
+  std::string name;   ///< The last manifest's object name. Empty if this node has written none.
+  Manifest manifest;  ///< Without events and secrets.
   bool has_spare_files = false;  ///< It may hold uploaded files that the manifest does not name.
   /// The sandbox was still this node's after the manifest was written, and older objects are gone.
   bool is_confirmed = false;
@@ -19,13 +19,13 @@ struct LedgerEntry {
 BOOST_DESCRIBE_STRUCT(LedgerEntry, (),
                       (version, name, manifest, has_spare_files, is_confirmed, secrets))
 
-/// An entry is also the mark of a sandbox that may have files here though the log lacks it.
+/// Stores a LedgerEntry per sandbox. One may outlive the sandbox's chain, until its files are gone.
 class Ledger {
  public:
   explicit Ledger(const NodeServices& services)
       : services_(services), folder_(services.data.cluster() / "uploaded") {}
 
-  /// An empty entry if there is none.
+  /// Returns an empty entry if none is stored.
   Task<LedgerEntry> read(std::string sandbox) const;
   Task<void> write(std::string sandbox, LedgerEntry entry) const;
   Task<void> erase(std::string sandbox) const;

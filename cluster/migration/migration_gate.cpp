@@ -3,7 +3,7 @@
 namespace airlock::cluster {
 namespace {
 
-// A long poll may be among the visitors.
+// How long a move waits for requests in flight. It is short since one may be a long poll.
 constexpr std::chrono::seconds request_drain_timeout{3};
 
 }  // namespace

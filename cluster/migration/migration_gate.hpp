@@ -5,7 +5,7 @@
 
 namespace airlock::cluster {
 
-/// Holds requests back from a sandbox while it comes or goes.
+/// Holds back requests to a sandbox while it moves to or from this node.
 class MigrationGate {
  public:
   using Pass = SharedGuard<MigrationGate>;
@@ -17,16 +17,16 @@ class MigrationGate {
     return closed_.contains(sandbox);
   }
   Task<void> until_open(std::string sandbox);
-  /// For a request. The gate must be open.
+  /// Counts a request as in flight while the result is kept. The gate must be open.
   Pass enter(const std::string& sandbox);
 
-  /// Closes the gate for as long as the result is kept, and gives those inside a moment to leave.
+  /// Closes the gate while the result is kept. First waits briefly for requests in flight.
   Task<Pass> close(std::string sandbox);
 
   /// Grows whenever a gate opens again, so a reader can tell that what it saw may be stale.
   [[nodiscard]] std::uint64_t openings() const { return openings_; }
 
-  /// With the gate closed. It counts until that opens.
+  /// Marks the sandbox as gone to another node. The gate must be closed; opening it ends the mark.
   void announce_departure(const std::string& sandbox);
   [[nodiscard]] bool has_departed(const std::string& sandbox) const;
   [[nodiscard]] Watchers& departures() { return departures_; }

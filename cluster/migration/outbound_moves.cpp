@@ -39,7 +39,7 @@ Task<void> OutboundMoves::move(std::string sandbox, std::string to) {
   const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
   PlacementRequest placement_request = placement_request_of(co_await once_movable(sandbox));
   placement_request.avoided = {context_.settings.name};
-  // While etcd or the object store is down, the sandbox is not even suspended.
+  // Throws if etcd is down, as ship_history() does if S3 is, before the sandbox is suspended.
   holder_of(context_, co_await context_.owner_entry_of(sandbox));
   Member target = co_await target_for(placement_request, to);
   co_await with_.shipper.ship_history(sandbox);
@@ -119,8 +119,8 @@ Task<Revision> OutboundMoves::hand_over(std::string sandbox, PlacementRequest pl
       step.guards.push_back({entry.key, entry.revision});
     const OwnerRecord next = passed_to(target.name, owner_entry.owner, false);
     change_owner(step, sandbox, &owner_entry.owner, &next);
-    // Until etcd has answered, nobody knows whose it is. A guard that has failed once fails for
-    // good.
+    // Retry until etcd answers, since the owner is unknown until then. That is safe: a guard that
+    // has failed once fails for good.
     Outcome outcome;
     const auto take = [&]() -> Task<void> { outcome = co_await context_.coordinator.take(step); };
     while (co_await error_from(take())) co_await context_.clock.sleep(retry_delay);
@@ -151,7 +151,7 @@ Task<std::size_t> OutboundMoves::move_all(std::function<bool()> goes_on) {
   std::optional<Error> first;
   co_await in_lanes(ids.size(), drain_lanes, [&](std::size_t index) -> Task<void> {
     if (!goes_on()) co_return;
-    // It has yet to arrive, or only its record is left.
+    // The sandbox is not in the log: it has yet to arrive, or only its owner record is left.
     if (co_await context_.epoch_of(ids[index]) == 0)
       co_return with_.shipper.note_change(ids[index]);
     std::optional<Error> error = co_await error_from(move(ids[index], ""));

@@ -6,10 +6,10 @@
 
 namespace airlock::cluster {
 
-/// The call that has a node look for sandboxes that it has been given.
+/// The peer call that tells a node to look in etcd for sandboxes handed to it.
 inline constexpr const char* arrivals_verb = "arrivals";
 
-/// Makes that call, and does not wait for it.
+/// Sends `arrivals_verb` to the node in the background, and ignores failures.
 void announce_arrivals(Context& context, const Member& node);
 
 /// Hands this node's sandboxes to others, with nothing lost.
@@ -25,12 +25,12 @@ class OutboundMoves {
 
   OutboundMoves(Context& context, Helpers helpers) : context_(context), with_(helpers) {}
 
-  /// An empty `to` stands for the best node. If it throws, the sandbox goes on here.
-  /// It must not be cancelled.
+  /// Moves a sandbox to the node `to`, or to the best node if that is empty. If it throws, the
+  /// sandbox stays here. It must not be cancelled.
   Task<void> move(std::string sandbox, std::string to);
 
-  /// One try at each sandbox that etcd says is this node's, while `goes_on` says so. Returns how
-  /// many there were, and throws the first failure.
+  /// Tries once to move each sandbox that this node owns in etcd, for as long as `goes_on` is true.
+  /// Returns how many there were, or throws the first failure.
   Task<std::size_t> move_all(std::function<bool()> goes_on);
 
  private:

@@ -13,7 +13,7 @@ constexpr std::size_t output_download_lanes = 8;
 
 Task<void> remove_remains(Context& context, const Ledger& ledger, std::string sandbox) {
   const NodeServices& services = context.services;
-  // Those of another sandbox with the same routing key are in the log.
+  // Another sandbox may share the routing key. Its snapshots are in the log, and are kept.
   std::vector<std::string> snapshots = co_await services.vmm.list(services.data.snapshots());
   co_await services.on_pool([&] {
     std::erase_if(snapshots, [&](const std::string& id) {
@@ -113,7 +113,7 @@ Task<void> SandboxDownload::fetch_typed_text() {
   });
   co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
     const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
-    // A lost node may have redacted it before it was uploaded, and just before its end.
+    // A lost node may have redacted the text before uploading it, and failed just afterwards.
     const std::optional<Loss>& loss = arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
     const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
     if (!text && (!loss || link > loss->after_link))
@@ -122,7 +122,7 @@ Task<void> SandboxDownload::fetch_typed_text() {
   });
 }
 
-// Its owner record is all that is left of it.
+// Makes up the first event of a sandbox of which nothing is left but its owner record.
 Event SandboxDownload::creation() const {
   Event event{owner_entry_.sandbox, 1, owner_entry_.sandbox, context_.clock.now()};
   const SandboxCreated created{owner_entry_.owner.tenant,
@@ -170,7 +170,7 @@ Task<void> SandboxDownload::fetch_disk() {
   loss->kept_memory = sandbox.phase == SandboxPhase::suspended;
 }
 
-// The guest has run on since any of these, so their memory is of no use.
+// Uses the newest uploaded disk, or the template's. The guest has run since, so memory is dropped.
 Task<void> SandboxDownload::fetch_substitute_disk() {
   const Path folder = context_.services.data.sandboxes() / owner_entry_.sandbox;
   std::optional<RestingFolder>& newest = manifest_.folder;
@@ -238,7 +238,7 @@ Task<void> SandboxDownload::fetch_output() {
       wanted.emplace_back(*name,
                           segment::path_of(folder, std::stoull(name->substr(prefix.size()))));
     }
-    // A lost node may have let it expire just before its end.
+    // A lost node may have expired the output, and failed before uploading that event.
     if (wanted.size() == before && !arrival_.move.loss)
       throw damage("the output of " + id + " is missing");
   }

@@ -15,11 +15,11 @@ class SandboxDownload {
         owner_entry_(std::move(owner_entry)),
         root_(context.objects_of(owner_entry_.sandbox)) {}
 
-  /// The chain comes last, so whatever a failed run leaves is cleared by the next.
+  /// The chain is stored last, so a failed run leaves only files, which the next run clears.
   Task<void> run();
 
  private:
-  /// With this object, an operator has the sandbox arrive as if nothing had been uploaded.
+  /// The object that an operator creates to discard a damaged upload and let the sandbox arrive.
   [[nodiscard]] std::string waiver() const;
   Task<void> fetch_all();
   Task<bool> fetch_manifest();

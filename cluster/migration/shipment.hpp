@@ -6,7 +6,7 @@
 
 namespace airlock::cluster {
 
-// What an owner uploads of a sandbox. docs/storage.md says where each part lies.
+// The formats in which a sandbox is uploaded. docs/storage.md says where each part lies.
 
 /// A stretch of a chain. It never changes, and its name ends with its last hash.
 struct HistoryPart {
@@ -27,7 +27,7 @@ BOOST_DESCRIBE_STRUCT(OpenSegment, (), (offset, bytes, object))
 /// The output so far of the commands that have not ended, by session.
 using OpenOutput = std::map<std::string, std::vector<OpenSegment>>;
 
-/// A sandbox's folder as it was while it rested.
+/// A sandbox's folder, uploaded while it had no VM.
 struct RestingFolder {
   std::uint64_t step = 0;
   Instant since;
@@ -36,7 +36,7 @@ struct RestingFolder {
 };
 BOOST_DESCRIBE_STRUCT(RestingFolder, (), (step, since, provision, files))
 
-/// Leads to all that has been uploaded of a sandbox. Of its manifests the last by name counts.
+/// The index of all that has been uploaded of a sandbox. The last manifest by name is current.
 struct Manifest {
   int version = 1;
   std::uint64_t links = 0;
@@ -47,7 +47,7 @@ struct Manifest {
   std::map<std::string, std::string> secrets;
   OpenOutput open_output;
   std::vector<std::string> expired_output;  ///< Sessions whose objects may still be there.
-  std::vector<std::string> redacted;        ///< The same for their typed text.
+  std::vector<std::string> redacted;        ///< Sessions whose typed text may still be there.
   std::optional<RestingFolder> folder;
   std::map<std::string, StoredFolder> snapshots;
 
@@ -70,7 +70,7 @@ inline constexpr const char* current = "current/";
 inline constexpr std::string_view manifest_suffix = ".manifest";
 
 std::string serial_prefix(std::uint64_t epoch, Revision generation);
-/// The digest of a text follows it.
+/// The prefix of a session's typed text. Each text's digest completes its name.
 std::string typed_text_of(const std::string& session);
 std::string output_of(const std::string& session);
 std::string finished_output(const std::string& session, const std::string& digest);

@@ -9,7 +9,7 @@ namespace {
 constexpr int history_lanes = 16;
 constexpr int folder_lanes = 2;
 
-// Those go with no event, so a crash can have left one in a manifest.
+// A command's secrets are removed with no event, so a crash can leave one in a manifest.
 bool is_secret_of_command(const std::string& name) {
   return is_session_id(Path(name).filename().string());
 }
@@ -93,7 +93,7 @@ Task<void> Shipper::serve_folders(std::string sandbox) {
   co_await ship_folders(sandbox);
 }
 
-/// With the turn of its manifests.
+/// Runs one HistoryUpload. The caller holds the sandbox's lock in `manifests_`.
 Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, UploadReason reason) {
   if (co_await context_.epoch_of(sandbox) == 0) co_return true;
   const std::string last = entry.name;
@@ -110,7 +110,7 @@ Task<void> Shipper::ship_history(std::string sandbox) {
   co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
 }
 
-/// With the turn of its folders.
+/// The caller holds the sandbox's lock in `folders_`.
 Task<void> Shipper::ship_folders(std::string sandbox) {
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   LedgerEntry uploaded = co_await ledger_.read(sandbox);
@@ -118,7 +118,7 @@ Task<void> Shipper::ship_folders(std::string sandbox) {
   if (uploaded.manifest.has_files_of(state) && !uploaded.has_spare_files) co_return;
 
   const FolderStore::Holder holder = holder_of(context_, co_await context_.owner_entry_of(sandbox));
-  co_await record_spare_files(sandbox, true);  // An upload that is cut short holds some too.
+  co_await record_spare_files(sandbox, true);  // An interrupted upload leaves files held.
   co_await put_folders(state, holder, uploaded.manifest);
   {
     const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
@@ -168,7 +168,7 @@ Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
   Seal seal{co_await folders_.lock(sandbox)};
   co_await ship_folders(sandbox);
   seal[1] = co_await manifests_.lock(sandbox);
-  // If the sandbox stays after all, the next pass takes out what only a move needs.
+  // If the move fails, the next pass removes the secrets that only a move needs.
   note_change(sandbox);
   // This is the last manifest even if an earlier one is still on its way.
   for (bool is_whole = false; !is_whole;) {
@@ -191,7 +191,7 @@ Task<void> Shipper::flush() {
   co_await changed_.until([this] { return (has_found_backlog_ && backlog() == 0) || trouble(); });
 }
 
-// Whoever takes a sandbox over after the confirmation finds these manifests, or later ones.
+// Confirms ownership before it removes, so a later owner finds these manifests or newer ones.
 Task<void> Shipper::tidy() {
   std::vector<std::pair<std::string, LedgerEntry>> due;
   const auto confirm_and_remove = [&]() -> Task<void> {
@@ -235,7 +235,7 @@ Task<void> Shipper::remove_old_objects(std::string sandbox, LedgerEntry entry) {
   }
 }
 
-/// With the turn of its manifests.
+/// The caller holds the sandbox's lock in `manifests_`.
 Task<void> Shipper::record_tidying(std::string sandbox, LedgerEntry entry) {
   LedgerEntry now = co_await ledger_.read(sandbox);
   const auto drop = [](std::vector<std::string>& due, const std::vector<std::string>& removed) {

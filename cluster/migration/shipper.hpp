@@ -6,26 +6,26 @@
 
 namespace airlock::cluster {
 
-/// Keeps the object store a moment behind this node's sandboxes: history first, and folders, which
-/// can take minutes, on their own.
+/// Uploads changes to this node's sandboxes to the object store, in the background. History and
+/// folders have separate queues, since a folder can take minutes.
 class Shipper {
  public:
-  /// While it is kept, nothing else of the sandbox is uploaded.
+  /// A sandbox's two upload locks. While they are held, nothing else of it is uploaded.
   using Seal = std::array<KeyedMutex::Lock, 2>;
   using Remover = std::function<Task<void>(std::string sandbox)>;
 
   /// `clear_away` is called for a sandbox that has changed, and is not in the log.
   Shipper(Context& context, const Ledger& ledger, Membership& membership, Remover clear_away);
 
-  /// Takes up what the last server left. Until then, changes only gather.
+  /// Starts uploading, with any backlog from before a restart. Until then, changes only queue.
   void start();
   void note_change(const std::string& sandbox);
 
   /// Uploads the history as it is now.
   Task<void> ship_history(std::string sandbox);
-  /// Uploads all of a sandbox that is closed.
+  /// Uploads everything of a sandbox that is closed for a move, and returns its upload locks.
   Task<Seal> ship_all(std::string sandbox);
-  /// With no upload.
+  /// Takes the sandbox's upload locks, without uploading anything.
   Task<Seal> seal(std::string sandbox);
   /// Waits until nothing is left to upload, or something fails.
   Task<void> flush();
@@ -38,7 +38,8 @@ class Shipper {
   struct Queue {
     Semaphore lanes;
     Task<void> (Shipper::*work)(std::string);
-    std::map<std::string, bool> is_due;  ///< False while it is worked on, with nothing new since.
+    /// By sandbox. False while its latest change is uploading.
+    std::map<std::string, bool> is_due;
     std::map<std::string, Error> failures;
   };
 
@@ -72,7 +73,7 @@ class Shipper {
   bool has_found_backlog_ = false;
 };
 
-/// Throws unless the record is this node's.
+/// The holder of a sandbox's uploaded files. Throws unless this node owns the sandbox.
 FolderStore::Holder holder_of(const Context& context, const std::optional<OwnerEntry>& owner_entry);
 
 }  // namespace airlock::cluster

@@ -5,7 +5,7 @@
 namespace airlock::cluster {
 namespace {
 
-// Pins share a lease for this long, and so outlast their window by as much at most.
+// Pins of idempotency keys share one etcd lease this long, so they expire at most this late.
 constexpr std::chrono::hours pin_lease_sharing{1};
 constexpr int enrolment_attempts_max = 3;
 // How long a step that got no answer may still be on its way to etcd.
@@ -18,18 +18,18 @@ Failure key_is_taken() {
 
 }  // namespace
 
-// The record comes first: a sandbox that has been acknowledged can then always be found.
-Task<void> Enrolment::enrol(SandboxRegistry::Newcomer newcomer, Task<void> commit) {
-  // A read leaves no doubt behind, however many creates an outage refuses.
+// The owner record is written before the commit, so an acknowledged sandbox can always be found.
+Task<void> Enrolment::enrol(SandboxRegistry::NewSandbox new_sandbox, Task<void> commit) {
+  // In an outage, fail on a read: a write with no answer would need clearing away later.
   if (!membership_.in_touch_since()) co_await membership_.confirm();
   KeyedMutex::Lock key_lock;
-  if (!newcomer.key_stream.empty()) key_lock = co_await keys_.lock(newcomer.key_stream);
-  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(newcomer.id);
+  if (!new_sandbox.key_stream.empty()) key_lock = co_await keys_.lock(new_sandbox.key_stream);
+  const KeyedMutex::Lock lock = co_await context_.move_locks.lock(new_sandbox.id);
   try {
-    co_await record(newcomer);
+    co_await record(new_sandbox);
     co_await std::move(commit);
   } catch (const std::exception&) {
-    spawn(context_.services.runtime.io, clear_record_away(newcomer.id));
+    spawn(context_.services.runtime.io, clear_record_away(new_sandbox.id));
     throw;
   }
 }
@@ -41,16 +41,16 @@ Task<void> Enrolment::clear_record_away(std::string sandbox) const {
   context_.services.note_change(sandbox);
 }
 
-Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {
+Task<void> Enrolment::record(SandboxRegistry::NewSandbox new_sandbox) {
   const OwnerRecord owner{.node = context_.settings.name,
-                          .tenant = newcomer.tenant,
-                          .template_reference = newcomer.template_reference};
-  const std::string pin = key::pin(newcomer.key_stream);
-  Step step{.guards = {context_.own_generation(), {key::owner(newcomer.id)}, {pin}},
-            .reads = {{key::owner(newcomer.id)}, {pin}}};
-  change_owner(step, newcomer.id, &owner, &owner);
-  if (!newcomer.key_stream.empty()) {
-    step.changes.push_back({pin, newcomer.id, co_await lease_for_pins()});
+                          .tenant = new_sandbox.tenant,
+                          .template_reference = new_sandbox.template_reference};
+  const std::string pin = key::pin(new_sandbox.key_stream);
+  Step step{.guards = {context_.own_generation(), {key::owner(new_sandbox.id)}, {pin}},
+            .reads = {{key::owner(new_sandbox.id)}, {pin}}};
+  change_owner(step, new_sandbox.id, &owner, &owner);
+  if (!new_sandbox.key_stream.empty()) {
+    step.changes.push_back({pin, new_sandbox.id, co_await lease_for_pins()});
   }
 
   for (int attempt = 0; attempt < enrolment_attempts_max; ++attempt) {
@@ -60,7 +60,7 @@ Task<void> Enrolment::record(SandboxRegistry::Newcomer newcomer) {
     // A fork that is taken up again finds the record that it made before.
     const std::optional<Entry> earlier = only_entry(outcome.found[0]);
     if (earlier && owner_entry_in(*earlier).owner.epoch != 1) break;
-    step.guards.push_back({key::owner(newcomer.id), earlier ? earlier->revision : 0});
+    step.guards.push_back({key::owner(new_sandbox.id), earlier ? earlier->revision : 0});
     const Entry pinned = only_entry(outcome.found[1]).value_or(Entry{pin});
     std::ranges::move(co_await guards_to_replace(pinned), std::back_inserter(step.guards));
   }

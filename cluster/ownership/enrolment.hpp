@@ -12,10 +12,10 @@ class Enrolment {
       : context_(context), membership_(membership), keys_(context.services.runtime.io) {}
 
   /// See SandboxRegistry::enrol().
-  Task<void> enrol(SandboxRegistry::Newcomer newcomer, Task<void> commit);
+  Task<void> enrol(SandboxRegistry::NewSandbox new_sandbox, Task<void> commit);
 
  private:
-  Task<void> record(SandboxRegistry::Newcomer newcomer);
+  Task<void> record(SandboxRegistry::NewSandbox new_sandbox);
   Task<void> clear_record_away(std::string sandbox) const;
   Task<std::vector<Guard>> guards_to_replace(Entry pin);
   Task<LeaseId> lease_for_pins();

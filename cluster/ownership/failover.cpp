@@ -11,7 +11,7 @@ namespace {
 constexpr Duration failover_interval{500};
 constexpr std::size_t failover_lanes = 8;
 constexpr int passing_attempts_max = 4;
-// Its record does not say how large a sandbox is. This only spreads them out.
+// An owner record has no size. This guess only serves to spread the sandboxes over the nodes.
 constexpr std::int64_t assumed_memory_mib = 512;
 
 }  // namespace
@@ -31,15 +31,15 @@ Task<void> Failover::watch() {
   for (const auto& [name, enrolled] : due) co_await give_up(name, enrolled);
 }
 
-// Any node could do it, since the steps are guarded. This keeps them from all trying.
+// Only one node runs a failover. Any could, since the steps are guarded, but they would collide.
 bool Failover::is_first_that_is_up() const {
   const auto first = std::ranges::find_if(
       roster_.members(), [](const auto& entry) { return entry.second.offer.has_value(); });
   return first != roster_.members().end() && first->first == context_.settings.name;
 }
 
-// Its VMs were frozen before its lease ended. The second lease lets it come back after an outage
-// of etcd, during which nobody counts.
+// Whether a node has been down for a further lease length after its lease ended. The time counts
+// only while etcd is reachable, so that the node can come back after an outage of etcd.
 bool Failover::is_overdue(const std::string& node, const Roster::Enrolled& enrolled) {
   if (enrolled.record.takeover != Takeover::automatic || roster_.members().at(node).offer ||
       node == context_.settings.name) {

@@ -67,7 +67,7 @@ void SideBranches::start() {
 }
 
 Task<void> SideBranches::deliver_all() {
-  if (is_done_) co_return;  // Only joining sets any aside.
+  if (is_done_) co_return;  // Branches are set aside only while joining.
   std::optional<Error> first;
   for (const std::string& name :
        co_await context_.services.on_pool([&] { return list_folder(folder_); })) {
@@ -78,7 +78,7 @@ Task<void> SideBranches::deliver_all() {
   is_done_ = true;
 }
 
-// All of the chain is offered, since only the owner knows where the two part.
+// Sends the whole chain to the owner, since only the owner knows where the histories diverge.
 Task<void> SideBranches::deliver(Path branch) {
   const NodeServices& services = context_.services;
   const std::optional<std::string> text = co_await services.on_pool(

@@ -11,7 +11,7 @@ struct KeptChain {
 };
 BOOST_DESCRIBE_STRUCT(KeptChain, (), (version, sandbox, events))
 
-/// Keeps what this node has of sandboxes that went on without it, and tells their owners.
+/// Keeps this node's copies of sandboxes that were taken over, and reports them to the new owners.
 class SideBranches {
  public:
   SideBranches(Context& context, Locator& locator);
@@ -25,7 +25,7 @@ class SideBranches {
  private:
   Task<void> deliver_all();
   Task<void> deliver(Path branch);
-  /// Records those of the events that are not in the sandbox's history yet, in any way.
+  /// Records the offered events that are in neither the sandbox's chain nor an earlier branch.
   Task<void> receive(std::string sandbox, SideBranchFound offered);
 
   Context& context_;

@@ -13,13 +13,13 @@ class Locator {
 
   /// See Node::locate().
   Task<Node::OwnerLocation> locate(std::string id, bool afresh);
-  /// The same for a sandbox that has to be here. Throws if it is not.
+  /// Like locate(), for a sandbox that must be on this node. Throws if it is not.
   Task<Node::RequestGuard> guard_request(std::string sandbox);
 
  private:
-  /// Empty if the log does not have the id.
+  /// The sandbox that `id` belongs to. Empty if this node's log does not have the id.
   Task<std::string> sandbox_here(std::string id) const;
-  /// Empty if it has waited for something, and should be asked again.
+  /// One attempt of locate(). Returns nothing if a move interfered, and it must be repeated.
   Task<std::optional<Node::OwnerLocation>> look(std::string id, bool afresh);
   Task<std::optional<OwnerEntry>> owner_entry_for(std::string id);
   Task<void> wait_briefly(Task<void> change, std::string sandbox) const;
@@ -29,7 +29,7 @@ class Locator {
   MigrationGate& gate_;
   InboundMoves& inbound_moves_;
   const Membership& membership_;
-  std::map<std::string, std::string, std::less<>> owners_;  ///< Other nodes, by routing key.
+  std::map<std::string, std::string, std::less<>> owners_;  ///< Cached owners, by routing key.
 };
 
 }  // namespace airlock::cluster

@@ -16,7 +16,7 @@ class Peers {
   /// answered within `timeout`. The call may then have taken effect, or may still.
   virtual Task<Json> call(Member node, std::string verb, Json arguments, Duration timeout) = 0;
 
-  /// If its host has restarted, they would seem open until a request had been lost on one.
+  /// Called when a node has rejoined: connections to a rebooted host seem open until they are used.
   virtual void drop_idle_connections(const std::string& /*url*/) {}
 
   void serve(std::string verb, Answerer answerer) {

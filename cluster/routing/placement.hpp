@@ -11,7 +11,7 @@ struct PlacementRequest {
   std::int64_t memory_mib = 0;
   std::optional<Platform> platform;  ///< Set if it has a memory image, or will have one.
   std::set<std::string> avoided;
-  bool needs_room = false;  ///< Or else the fullest node will do, if it is the only one.
+  bool needs_room = false;  ///< If false, a node without enough free memory is a last resort.
 };
 
 /// Chooses nodes, and says what this one offers.
@@ -26,7 +26,7 @@ class Placement {
   std::optional<Member> choose(const PlacementRequest& placement_request);
 
   [[nodiscard]] bool has_room_elsewhere(const PlacementRequest& placement_request) const;
-  /// Whether other nodes are open, but none has the VMM and the CPU.
+  /// Whether some node would take the sandbox, if only it had the right VMM and CPU.
   [[nodiscard]] bool is_platform_in_the_way(PlacementRequest placement_request) const;
 
  private:
@@ -45,7 +45,7 @@ class Placement {
 /// Whether the node is up, takes sandboxes, and can wake the memory image.
 bool suits(const Member& member, const PlacementRequest& placement_request);
 
-/// For a sandbox that is to move.
+/// What an existing sandbox needs of the node that it moves to.
 PlacementRequest placement_request_of(const Sandbox& sandbox);
 
 }  // namespace airlock::cluster

@@ -14,10 +14,10 @@ constexpr std::chrono::minutes audit_timeout{10};
 
 }  // namespace
 
-struct ClusterAudit::Tour {
+struct ClusterAudit::Export {
   Json request;
   std::map<std::string, std::string> remaining;  ///< Sandboxes, each with its node when listed.
-  Json rest;  ///< Where the current sandbox goes on, unless that is null.
+  Json rest;  ///< The request that continues the current sandbox, or null.
 };
 
 ClusterAudit::ClusterAudit(const NodeSurroundings& around, const Neighbours& neighbours,
@@ -27,34 +27,34 @@ ClusterAudit::ClusterAudit(const NodeSurroundings& around, const Neighbours& nei
 }
 
 Task<HistoryRequests::Pieces> ClusterAudit::relay(replay::AuditRequest request) {
-  const auto tour = std::make_shared<Tour>();
-  tour->request = {{"tenant", request.tenant},
-                   {"since", request.period.since},
-                   {"until", request.period.until},
-                   {"output", request.with_output}};
+  const auto progress = std::make_shared<Export>();
+  progress->request = {{"tenant", request.tenant},
+                       {"since", request.period.since},
+                       {"until", request.period.until},
+                       {"output", request.with_output}};
   for (std::optional<std::string> after = ""; after;) {
     const Page<Sandbox> page = co_await lists_.sandboxes(
         request.tenant.value(), {audited_per_page, *after}, {.includes_deleted = true});
     for (std::size_t at = 0; at < page.items.size(); ++at)
-      tour->remaining[page.items[at].id] = page.nodes[at];
+      progress->remaining[page.items[at].id] = page.nodes[at];
     after = page.next;
   }
-  tour->remaining[tenant_stream(*request.tenant)] = neighbours_.node().name();
-  co_return HistoryRequests::Pieces([this, tour] { return next_piece(tour); });
+  progress->remaining[tenant_stream(*request.tenant)] = neighbours_.node().name();
+  co_return HistoryRequests::Pieces([this, progress] { return next_piece(progress); });
 }
 
-Task<std::string> ClusterAudit::next_piece(std::shared_ptr<Tour> tour) {
+Task<std::string> ClusterAudit::next_piece(std::shared_ptr<Export> progress) {
   std::string piece;
-  while (piece.empty() && !(tour->rest.is_null() && tour->remaining.empty())) {
-    Json asked = tour->rest;
+  while (piece.empty() && !(progress->rest.is_null() && progress->remaining.empty())) {
+    Json asked = progress->rest;
     if (asked.is_null()) {
-      const auto next = tour->remaining.extract(tour->remaining.begin());
-      asked = tour->request;
+      const auto next = progress->remaining.extract(progress->remaining.begin());
+      asked = progress->request;
       asked.update({{"sandbox", next.key()}, {"node", next.mapped()}});
     }
     const Json answered = co_await call(asked.at("node"), asked);
     piece = answered.at("lines");
-    tour->rest = answered.at("rest");
+    progress->rest = answered.at("rest");
   }
   co_return piece;
 }

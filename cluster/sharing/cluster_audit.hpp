@@ -13,15 +13,15 @@ class ClusterAudit {
   Task<HistoryRequests::Pieces> relay(replay::AuditRequest request);
 
  private:
-  struct Tour;
+  struct Export;
 
-  /// A chain of this node's that takes more than one call.
+  /// An export of one of this node's chains, kept between the calls that page through it.
   struct Reading {
     HistoryRequests::Pieces pieces;
     Instant used_at;
   };
 
-  Task<std::string> next_piece(std::shared_ptr<Tour> tour);
+  Task<std::string> next_piece(std::shared_ptr<Export> progress);
   Task<Json> call(std::string node, Json asked);
   Task<Json> answer(Json asked);
   Task<Json> read_on(HistoryRequests::Pieces pieces);

@@ -60,7 +60,7 @@ TemplateRecord ClusterCatalog::decode(const Entry& entry) {
   return std::move(shared.record);
 }
 
-Task<void> ClusterCatalog::require_bringable() const {
+Task<void> ClusterCatalog::require_importable() const {
   for (const auto& [key, record] : std::map(catalog_.records())) {
     if (co_await was_deleted(record)) continue;
     const std::optional<Entry> entry = co_await etcd_.get(key_of(record));
@@ -95,7 +95,7 @@ Task<void> ClusterCatalog::claim_builds(TemplateRecord& record) const {
   });
 }
 
-Task<void> ClusterCatalog::bring_along_with_files() {
+Task<void> ClusterCatalog::import_with_files() {
   std::map<TemplateKey, TemplateRecord> all = catalog_.records();
   for (auto& [key, own] : all) {
     if (co_await was_deleted(own)) continue;

@@ -7,7 +7,7 @@ namespace airlock::cluster {
 
 struct SharedTemplate {
   TemplateRecord record;
-  /// By the ids of releases. It lacks those that were brought along without their layers.
+  /// The uploaded layers, by release id. A release imported without its layers has no entry.
   std::map<std::string, UploadedRelease> shelved;
 };
 BOOST_DESCRIBE_STRUCT(SharedTemplate, (), (record, shelved))
@@ -21,12 +21,12 @@ class ClusterCatalog final : public EtcdTable<TemplateRecord>, public SharedCata
   ClusterCatalog(const NodeSurroundings& around, const Neighbours& neighbours, Replica& replica,
                  TemplateCatalog& catalog);
 
-  /// Throws if one of this host's templates would be lost in the cluster.
-  Task<void> require_bringable() const;
+  /// Throws if one of this host's templates is damaged, or has the name of one in the cluster.
+  Task<void> require_importable() const;
 
-  /// These do as apply() and bring_along().
+  /// EtcdTable's apply() and import_own(), extended to the templates' uploaded layers.
   void apply_with_files(const Entry& entry);
-  Task<void> bring_along_with_files();
+  Task<void> import_with_files();
 
   /// Removes loose files, and fails the builds of nodes that have been given up.
   Task<void> keep_tidy();
@@ -48,7 +48,7 @@ class ClusterCatalog final : public EtcdTable<TemplateRecord>, public SharedCata
   [[nodiscard]] StoredFile stored_file_of(const Layer& layer) const;
   Task<std::set<std::string>> releases_with_layers(TemplateRecord record) const;
 
-  /// Names this node in the builds that it has the log of, or has to fail.
+  /// Assigns to this node the builds that have no node, have not ended, or have their log here.
   Task<void> claim_builds(TemplateRecord& record) const;
   Task<void> upload_and_store(Draft draft, ReleaseFilter has_layers_here);
   Task<void> fail_abandoned_builds();

@@ -64,7 +64,7 @@ Task<ListPart> ClusterLists::ask(Member member, ListQuery query, OwnListing::Acc
     auto part = answered.get<ListPart>();
     if (!accepts) co_return part;
     std::ranges::copy_if(part.sandboxes, std::back_inserter(whole.sandboxes), accepts);
-    // What has arrived since the first page may belong on that.
+    // Trust only the first page: a sandbox that arrived later may sort into a page already read.
     if (!whole.next_hex) whole.accounted = std::move(part.accounted);
     whole.next_hex = part.next_hex;
     query.after_hex = part.next_hex.value_or("");
@@ -82,7 +82,8 @@ Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Acc
   Parts parts;
   const auto ask_own = [&]() -> Task<void> {
     ListPart part = co_await own_.part(query, accepts);
-    if (accepts) std::erase_if(part.sandboxes, std::not_fn(accepts));  // Those that have departed.
+    // Filters the moved-out ones.
+    if (accepts) std::erase_if(part.sandboxes, std::not_fn(accepts));
     parts[node.name()] = std::move(part);
   };
   const auto ask_other = [&](Member member) -> Task<void> {
@@ -93,7 +94,7 @@ Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Acc
   co_return parts;
 }
 
-// Nobody answers for an arriving sandbox whose old node is lost, or has restarted.
+// Repeats until some node reports each sandbox in transit. Its old node may have forgotten it.
 Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Accepts accepts) {
   for (int polls = 0;; ++polls) {
     const Outcome began = co_await coordinator_.take({.reads = {{key::arriving, true}}});

@@ -15,7 +15,7 @@ class ClusterLists {
   Task<Page<Sandbox>> sandboxes(std::string tenant, PageRequest page, SandboxFilter filter);
   Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                  PageRequest page);
-  /// Leaves out those of nodes that do not answer.
+  /// Like snapshots(), but skips the nodes that do not answer instead of failing.
   Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page);
 
   /// Waits until the tenant's sandboxes that are between two nodes now have arrived.

@@ -1,5 +1,6 @@
 #include "cluster/sharing/cluster_quotas.hpp"
 
+#include "actors/rules/share_rules.hpp"
 #include "cluster/sharing/shared_value.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/fleet_requests.hpp"
@@ -53,7 +54,7 @@ Task<Outcome> ClusterQuotas::report(std::string tenant, std::vector<Read> reads)
 }
 
 Task<Json> ClusterQuotas::report_on_request(std::string tenant) {
-  // Until then, this node has not counted what it has.
+  // Before recovery has finished, this node has not counted its sandboxes.
   if (core_.node_services().has_recovered() && account_of(tenant).reported != own_use(tenant))
     co_await report(tenant);
   co_return Json::object();
@@ -106,7 +107,7 @@ std::optional<Error> ClusterQuotas::refusal(const std::string& tenant, LimitedUs
   return std::nullopt;
 }
 
-// One at a time, and without those behind it: or else a burst that is too large would get nothing.
+// Judges requests one by one, ignoring queued ones, or a burst over the limit would all fail.
 Task<void> ClusterQuotas::confirm(std::string tenant, LimitedUse asked) {
   Account& account = account_of(tenant);
   add_use(account.unjudged, asked);

@@ -6,7 +6,7 @@
 
 namespace airlock::cluster {
 
-/// How much a tenant has of what it has limits for.
+/// A tenant's use of the resources that have cluster-wide limits.
 struct LimitedUse {
   std::int64_t sandboxes = 0;
   std::int64_t memory_mib = 0;
@@ -23,7 +23,7 @@ class ClusterQuotas final : public SharedQuotas {
 
   /// Reports, every second, what has changed with no confirmation: deletions, suspends and moves.
   Task<void> keep_reporting();
-  /// Has all nodes that answer report what the tenant has already.
+  /// Has every reachable node report the tenant's current use, so that new limits hold at once.
   Task<void> note_new_limits(Tenant tenant);
 
   Task<void> confirm_sandboxes(std::string tenant, std::int64_t count) override;
@@ -35,8 +35,8 @@ class ClusterQuotas final : public SharedQuotas {
 
     Semaphore judging;
     Semaphore writing;
-    LimitedUse unjudged;                 ///< Taken by requests that wait for their turn.
-    std::optional<LimitedUse> reported;  ///< Empty if etcd may have anything.
+    LimitedUse unjudged;  ///< Reserved by requests that are still queued for `judging`.
+    std::optional<LimitedUse> reported;  ///< Empty if it is unknown what etcd has.
   };
 
   struct Tally {

@@ -32,8 +32,7 @@ Task<void> ClusterRedactions::ask_all(Json asked, std::vector<Redaction>& done) 
   };
   std::optional<Error> failure;
   const auto ask = [&](Member member) -> Task<void> {
-    std::optional<Error> error = Error{
-        Errc::service_unavailable, "the node " + member.name + " is down", {{"node", member.name}}};
+    std::optional<Error> error = node_is_down(member.name);
     if (member.offer) {
       error = co_await error_from(
           take(neighbours_.peers().call(member, redact_verb, asked, redaction_timeout)));

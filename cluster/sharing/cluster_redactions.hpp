@@ -10,7 +10,7 @@ class ClusterRedactions {
  public:
   ClusterRedactions(Core& core, const Neighbours& neighbours, ClusterLists& lists);
 
-  /// As OtherNodes::redact_copies().
+  /// Implements OtherNodes::redact_copies().
   Task<void> redact(Caller caller, std::string process, std::vector<Redaction>& done);
 
  private:

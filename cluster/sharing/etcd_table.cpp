@@ -7,7 +7,7 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr std::size_t brought_per_step = 50;  // Each is up to two of a step's 128 changes.
+constexpr std::size_t imported_per_step = 50;  // Each is up to two of a step's 128 changes.
 constexpr std::size_t journal_entries_per_read = 256;
 
 template <class State>
@@ -91,7 +91,7 @@ void EtcdTable<State>::apply(const Entry& entry) {
 template <class State>
 Task<void> EtcdTable<State>::start_mirroring() {
   if constexpr (Deletable<State>) {
-    // With these, the log also gets what was made and deleted while this node was down.
+    // Mirror the deleted entities too, so the log gets what came and went while this node was down.
     std::map<std::string, State> gone;
     const std::string prefix = std::string("deleted/").append(stream_prefix_of(State{}));
     for (const Entry& entry : co_await coordinator_.list(prefix)) {
@@ -155,7 +155,7 @@ Task<void> EtcdTable<State>::put(typename SharedStore<State>::Draft draft) {
 }
 
 template <class State>
-Task<void> EtcdTable<State>::bring_along(std::vector<State> own) {
+Task<void> EtcdTable<State>::import_own(std::vector<State> own) {
   co_await replica_.catch_up();
   const auto is_wanted = [this](const State& state) {
     // A node that was down at a revocation may have brought the token already.
@@ -169,7 +169,7 @@ Task<void> EtcdTable<State>::bring_along(std::vector<State> own) {
     if (is_wanted(state) && !co_await was_deleted(state)) wanted.push_back(std::move(state));
   }
   for (std::span<const State> rest = wanted; !rest.empty();) {
-    const auto some = rest.first(std::min(brought_per_step, rest.size()));
+    const auto some = rest.first(std::min(imported_per_step, rest.size()));
     rest = rest.subspan(some.size());
     co_await replica_.change([&] {
       Step step;

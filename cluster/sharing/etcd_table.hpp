@@ -16,15 +16,15 @@ class EtcdTable : public SharedStore<State> {
   EtcdTable(EntityTable<State>& table, Coordinator& coordinator, Replica& replica,
             std::string prefix);
 
-  /// For each change that the replica reads. Those of other tables are ignored.
+  /// Applies a change that the replica has read. Keys of other tables are ignored.
   void apply(const Entry& entry);
 
-  /// Adds those of `own` that the cluster lacks and has not deleted. A revoked token replaces the
-  /// cluster's. It can be repeated.
-  Task<void> bring_along(std::vector<State> own);
+  /// Imports this host's entities into the cluster, except those that it has or has deleted. A
+  /// revoked token replaces the cluster's. Safe to repeat.
+  Task<void> import_own(std::vector<State> own);
 
-  /// From now on this node's states are copies of the cluster's. Until then they stay as they are,
-  /// since bringing them along can be cut short.
+  /// Makes the local table follow the cluster's from now on. Call it after import_own(), so that
+  /// an interrupted import loses nothing.
   Task<void> start_mirroring();
 
   Task<void> put(typename SharedStore<State>::Draft draft) override;

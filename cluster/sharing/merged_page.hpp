@@ -26,7 +26,7 @@ class MergedPage {
     items_[std::move(place)] = {std::move(item), node};
   }
 
-  /// A node has more after `place`, which this page must not skip.
+  /// Ends the page at `place` at the latest, because some node has more items after that.
   void end_by(const std::string& place) { end_ = std::min(end_.value_or(place), place); }
 
   [[nodiscard]] Page<Item> finish() && {

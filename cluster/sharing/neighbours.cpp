@@ -10,6 +10,10 @@ Task<void> all_at_once(std::vector<Task<void>> tasks) {
   co_await both(all_at_once(std::move(tasks)), all_at_once(std::move(half)));
 }
 
+Error node_is_down(const std::string& node, const char* advice) {
+  return {Errc::service_unavailable, "the node " + node + " is down" + advice, {{"node", node}}};
+}
+
 std::vector<Member> Neighbours::all() const {
   std::vector<Member> others;
   for (const auto& [name, member] : node_.members()) {
@@ -38,11 +42,8 @@ Task<void> Neighbours::tell(std::vector<Member> members, std::string verb, Json 
 }
 
 Task<void> Neighbours::ask_owner(Member member, std::function<Task<void>(Member)> ask) const {
-  std::optional<Error> error =
-      Error{Errc::service_unavailable,
-            "the node " + member.name +
-                " is down, and has sandboxes; start it, or give it up with `airlock node forget`",
-            {{"node", member.name}}};
+  std::optional<Error> error = node_is_down(
+      member.name, ", and has sandboxes; start it, or give it up with `airlock node forget`");
   if (member.offer) error = co_await error_from(ask(member));
   if (!error) co_return;
   if (error->code != Errc::service_unavailable || co_await node_.owns_any(member.name)) {

@@ -7,10 +7,13 @@ namespace airlock::cluster {
 /// Runs all at the same time. One that throws cancels the others.
 Task<void> all_at_once(std::vector<Task<void>> tasks);
 
+/// The `service_unavailable` for a node that has no lease. `advice` continues its message.
+Error node_is_down(const std::string& node, const char* advice = "");
+
 /// The other nodes, for calls that go to several of them.
 class Neighbours {
  public:
-  /// For a call that the caller can do without.
+  /// The timeout of a call that the caller can do without.
   static constexpr std::chrono::seconds brief_timeout{2};
   static constexpr std::chrono::seconds full_timeout{10};
 
@@ -20,14 +23,14 @@ class Neighbours {
   [[nodiscard]] Peers& peers() const { return peers_; }
 
   [[nodiscard]] std::vector<Member> all() const;
-  /// Asks etcd before it says no.
+  /// Whether the node is in the cluster. Rereads etcd before it says no.
   Task<bool> is_member(std::string name) const;
 
-  /// Calls those that are up. Throws what one refuses with, but not that one has not answered.
+  /// Calls the members that are up. Throws a member's refusal, but ignores one that is silent.
   Task<void> tell(std::vector<Member> members, std::string verb, Json arguments) const;
 
-  /// Runs `ask` for each at the same time. Throws `service_unavailable`, with its name, if one that
-  /// owns something is down.
+  /// Runs `ask` for all other nodes concurrently. Throws `service_unavailable`, naming the node, if
+  /// one that owns a sandbox is down.
   Task<void> ask_owners(std::function<Task<void>(Member)> ask) const;
 
  private:

@@ -7,7 +7,7 @@
 
 namespace airlock::cluster {
 
-/// Asks the other nodes for the core, and answers what their cores ask.
+/// Implements OtherNodes with calls to peers, and answers the same calls from them.
 class OtherNodesOverPeers final : public OtherNodes {
  public:
   OtherNodesOverPeers(const NodeSurroundings& around, const Neighbours& neighbours);
@@ -43,7 +43,7 @@ class OtherNodesOverPeers final : public OtherNodes {
   Task<Json> answer_usage(Json asked) const;
   /// Only nodes of 0.1.0 ask, since they do not see the pools in etcd.
   Task<Json> answer_pools(Json asked) const;
-  /// Returns it, as it was.
+  /// Gets, or removes, a snapshot on whichever node has it, and returns it.
   Task<Json> reach_snapshot(Json asked) const;
 
   Core& core_;

@@ -7,21 +7,21 @@ namespace airlock::cluster {
 namespace {
 
 // Long enough for the new owner to download a large sandbox.
-constexpr std::chrono::minutes departure_memory{30};
+constexpr std::chrono::minutes departure_retention{30};
 
 }  // namespace
 
 void OwnListing::note_departure(const Sandbox& sandbox, Revision revision) {
   const Instant now = services_.runtime.clock.now();
   std::erase_if(departures_,
-                [&](const auto& entry) { return entry.second.at + departure_memory < now; });
+                [&](const auto& entry) { return entry.second.at + departure_retention < now; });
   departures_[sandbox.id] = {sandbox, revision, now};
 }
 
 ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) const {
   const Views& views = services_.views;
   ListPart part;
-  // First, so that the page is read when they are here already.
+  // Checked before the page is read, so that the page includes each one reported as here.
   for (const std::string& id : query.arriving) {
     if (views.find<Sandbox>(id).phase != SandboxPhase::absent) part.accounted.push_back(id);
   }

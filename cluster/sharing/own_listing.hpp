@@ -21,12 +21,12 @@ BOOST_DESCRIBE_STRUCT(ListQuery, (),
                       (tenant, limit, after_hex, oldest_first, includes_deleted, of_snapshots,
                        snapshot_name, began_at, arriving))
 
-/// A page of one node's items, and then, from any place, those that it has just handed over.
+/// One node's page of a list, followed by the items that it has just handed to other nodes.
 struct ListPart {
   std::vector<Sandbox> sandboxes;
   std::vector<Snapshot> snapshots;
   std::optional<std::string> next_hex;
-  std::vector<std::string> accounted;  ///< Those of `arriving` that it answers for.
+  std::vector<std::string> accounted;  ///< The ids of ListQuery::arriving that this node covers.
 };
 BOOST_DESCRIBE_STRUCT(ListPart, (), (sandboxes, snapshots, next_hex, accounted))
 

@@ -7,7 +7,7 @@
 namespace airlock::cluster {
 
 struct LooseFiles {
-  std::string node;  ///< Removes them.
+  std::string node;  ///< The node that must remove the files.
   std::vector<std::string> holders;
 };
 BOOST_DESCRIBE_STRUCT(LooseFiles, (), (node, holders))
@@ -75,7 +75,7 @@ Task<void> ReleaseFiles::fetch_into(Path scratch, Layer layer, StoredFile file) 
 
 Task<void> ReleaseFiles::download(Layer layer, StoredFile file) {
   const KeyedMutex::Lock alone = co_await downloads_.lock(layer.digest);
-  // A collection that began before this node knew the release would take the layer.
+  // A garbage collection that began before this node knew the release would remove the layer.
   const TemplateCatalog::Hold kept = co_await catalog_.hold_for_build();
   if ((co_await missing_of({layer})).empty()) co_return;
   co_await services_.require_disk_room();

@@ -31,10 +31,10 @@ class ReleaseFiles {
 
   Task<Upload> upload(LayerStack layers);
   Task<LayerStack> missing_of(LayerStack layers) const;
-  /// Does nothing if this node has it by then.
+  /// Fetches a layer, unless this node has it already.
   Task<void> download(Layer layer, StoredFile file);
 
-  /// For the step that deletes their releases.
+  /// The change that marks the holders' files as loose. Add it to the step that deletes releases.
   [[nodiscard]] Change letting_go_of(const std::vector<std::string>& holders) const;
   /// Removes the loose files of this node, and of nodes that have been given up.
   Task<void> sweep();
@@ -48,7 +48,7 @@ class ReleaseFiles {
   FolderStore& folder_store_;
   const Neighbours& neighbours_;
   TemplateCatalog& catalog_;
-  std::set<std::string> uploading_;  ///< Their keys.
+  std::set<std::string> uploading_;  ///< The loose keys of the uploads under way.
   KeyedMutex downloads_;             ///< By digest.
 };
 

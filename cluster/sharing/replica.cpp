@@ -39,7 +39,7 @@ void Replica::take_in(const Entry& entry) {
     apply_(entry);
   } catch (const std::exception& exception) {
     if (!is_following_) throw;
-    // A revocation must not wait behind it.
+    // Skip the bad change, so that it cannot hold up a token's revocation.
     return spdlog::error("cannot follow a change in etcd: {}", exception.what());
   }
   keys_[entry.key] = entry.revision;
@@ -117,7 +117,7 @@ Task<void> Replica::keep_checking(Duration interval, std::function<void()> on_cu
 }
 
 Task<void> Replica::glance() {
-  // One that is under way may have read too early.
+  // Wait for the next check: one that is under way may have read etcd too early.
   const std::uint64_t next = checks_begun_ + 1;
   if (!std::exchange(is_check_wanted_, true)) checks_changed_.notify();
   if (has_check_failed_) co_return;
@@ -131,7 +131,7 @@ Guard Replica::guard_of(const std::string& key) const {
 }
 
 Task<std::optional<Revision>> Replica::commit(std::function<Step()> draft) {
-  // Otherwise a burst on one node would spoil its own guards.
+  // One commit at a time, or concurrent changes on this node would fail each other's guards.
   const Semaphore::Guard alone = co_await committing_.acquire();
   for (int drafts = 0; drafts < drafts_max; ++drafts) {
     Step step = draft();
@@ -147,7 +147,7 @@ Task<std::optional<Revision>> Replica::commit(std::function<Step()> draft) {
 Task<void> Replica::change(std::function<Step()> draft) {
   co_await catch_up();
   if (const std::optional<Revision> revision = co_await commit(std::move(draft))) {
-    // Their watches would bring it too, but maybe after the client's next request.
+    // Tell the others now: their watches might deliver it only after the client's next request.
     co_await error_from(neighbours_.tell(neighbours_.all(), verb(), {{"revision", *revision}}));
   }
 }

@@ -22,13 +22,13 @@ class Replica {
   void follow(Duration check_interval = check_interval_usual,
               std::function<void()> on_current = nullptr);
 
-  /// The copy then has every change that was made before the call.
+  /// Returns once the copy has every change that was made before the call.
   Task<void> catch_up();
-  /// The same if etcd answers within a second, and no failure otherwise. Callers share their reads,
-  /// of which there are ten a second at most.
+  /// A best-effort catch_up(), which waits a second at most and never fails. Callers share their
+  /// reads, of which there are ten a second at most.
   Task<void> glance();
 
-  /// Holds if the key is as the copy has it.
+  /// A guard that holds if the key has not changed since the copy last saw it.
   [[nodiscard]] Guard guard_of(const std::string& key) const;
 
   /// Takes the step that `draft` makes from the copy, unless it changes nothing, and drafts it

@@ -52,14 +52,14 @@ struct Sharing::Parts {
     services.attach(&quotas, &other_nodes);
   }
 
-  Task<bool> is_newcomer() const {
+  Task<bool> needs_import() const {
     co_return !co_await services.on_pool([&] { return exists(mark); });
   }
 
   [[nodiscard]] std::vector<Tenant> own_tenants() const {
     std::vector<Tenant> own;
     for (const auto& [name, tenant] : access.tenants()) {
-      // Every host has the default one, and a new host's must not keep out that of an old one.
+      // Import the default tenant only if it has limits, or a new host's would hide an old one's.
       if (name != default_tenant || Json(tenant.limits) != Json(TenantLimits{}))
         own.push_back(tenant);
     }
@@ -77,17 +77,17 @@ struct Sharing::Parts {
 
   Task<void> load() {
     co_await services.shared.recover();
-    if (co_await is_newcomer()) {
-      co_await templates.bring_along_with_files();
-      co_await tenants.bring_along(own_tenants());
-      co_await tokens.bring_along(own_tokens());
+    if (co_await needs_import()) {
+      co_await templates.import_with_files();
+      co_await tenants.import_own(own_tenants());
+      co_await tokens.import_own(own_tokens());
       co_await services.on_pool([&] {
         make_folder(mark.parent_path());
         replace_file(mark, "");
       });
     }
     // At every start, since a node of 0.1.0 has the mark and still has pools of its own.
-    co_await pools.bring_along(services.shared.pools.all());
+    co_await pools.import_own(services.shared.pools.all());
     co_await template_replica.catch_up();
     co_await tenants.start_mirroring();
     co_await tokens.start_mirroring();
@@ -108,7 +108,7 @@ struct Sharing::Parts {
   NodeServices& services;
   AccessRecords& access = services.shared.access;
 
-  /// Once it exists, a template that etcd lacks has been deleted.
+  /// Exists once this host's entities are imported. From then on, one that etcd lacks was deleted.
   Path mark = services.data.cluster() / "brought-along";
 
   Neighbours neighbours;
@@ -129,9 +129,9 @@ Sharing::Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatal
 Sharing::~Sharing() = default;
 
 Task<void> Sharing::require_fit() {
-  if (!co_await parts_->is_newcomer()) co_return;
+  if (!co_await parts_->needs_import()) co_return;
   co_await once_available(parts_->services.runtime.clock,
-                          [this] { return parts_->templates.require_bringable(); });
+                          [this] { return parts_->templates.require_importable(); });
 }
 
 Task<void> Sharing::start() {

@@ -4,9 +4,8 @@
 
 namespace airlock::cluster {
 
-/// Makes what is not one sandbox's hold across the cluster: tenants, tokens, templates, pools,
-/// quotas and lists. For the I/O thread only. It ends as a Core does: after the I/O thread's
-/// pending work.
+/// Shares tenants, tokens, templates, pools, quotas and lists across the cluster. For the I/O
+/// thread only. Like a Core, it must outlive the I/O thread's pending work.
 class Sharing {
  public:
   Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatalog& catalog);

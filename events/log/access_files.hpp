@@ -18,13 +18,13 @@ class AccessFiles {
         marks_(data.root() / "revoked"),
         given_(data.root() / "given-token.json") {}
 
-  /// Airlock 0.1.0 had a file for each. A damaged one is left out, and its name is logged.
+  /// Read the tenant and token files of Airlock 0.1.0. A damaged one is logged and skipped.
   [[nodiscard]] std::vector<std::string> tenant_names() const;
   [[nodiscard]] std::optional<Tenant> read_tenant(const std::string& name) const;
   [[nodiscard]] std::vector<ApiToken> tokens() const;
   [[nodiscard]] Path of_tenant(const std::string& name) const;
   [[nodiscard]] Path of_token(const std::string& id) const;
-  /// Their folders go with the last one.
+  /// Removes one of those files, and its folders once they are empty.
   void remove(const Path& file) const;
 
   /// An empty file for each revocation, so that damage to the log brings no token back.

@@ -80,7 +80,7 @@ File DataDirectory::claim() const {
     throw unusable_key(root_, " is damaged, or not the key that this directory has served with");
   }
   for (const Path& folder : {secrets(), images(), templates(), pool(), sandboxes(), snapshots(),
-                             seeds(), scratch(), root_ / "output"}) {
+                             start_images(), scratch(), root_ / "output"}) {
     make_folder(folder);
   }
   return lock;

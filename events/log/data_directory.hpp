@@ -26,7 +26,7 @@ class DataDirectory {
 
   /// Where `path`, which is in this directory, is kept if it is set aside at that time.
   [[nodiscard]] Path place_aside(const Path& path, Instant now) const;
-  /// Moves it there, and returns the place.
+  /// Moves `path` to place_aside(), and returns that place.
   [[nodiscard]] Path set_aside(const Path& path, Instant now) const;
 
   [[nodiscard]] const Path& root() const { return root_; }
@@ -44,7 +44,8 @@ class DataDirectory {
   [[nodiscard]] Path pool() const { return root_ / "pool"; }
   [[nodiscard]] Path sandboxes() const { return root_ / "sandboxes"; }
   [[nodiscard]] Path snapshots() const { return root_ / "snapshots"; }
-  [[nodiscard]] Path seeds() const { return root_ / "seeds"; }
+  /// The images from which forks and copies of snapshots start, until they have been created.
+  [[nodiscard]] Path start_images() const { return root_ / "seeds"; }
   [[nodiscard]] Path scratch() const { return root_ / "scratch"; }
   [[nodiscard]] Path output(const std::string& sandbox, const std::string& session) const {
     return root_ / "output" / sandbox / session;

@@ -70,7 +70,7 @@ std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t e
 
 }  // namespace
 
-// Compact JSON has no line end.
+// The event and its typed text are split at a newline, which compact JSON never has.
 Record Record::from_stored(std::uint64_t position, std::string_view stored) {
   const std::string_view hash = stored.substr(0, sha256_bytes);
   stored.remove_prefix(hash.size());
@@ -136,7 +136,7 @@ std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   try {
     if (!batch.changes().empty()) store_.write(batch.changes());
   } catch (const std::exception& exception) {
-    // Conflicts too: they may have been with events of this batch.
+    // Conflicts get this error too: they may have been with events of the batch that failed.
     results.assign(appends.size(), error_of(exception));
   }
   return results;

@@ -16,17 +16,17 @@ struct Record {
   std::string hash;            ///< SHA-256 of the chain's previous hash and `bytes`.
   std::string bytes;           ///< The event as JSON, with its place in the chain and the epoch.
 
-  /// What `bytes` has only the digest of. Empty if there is none, or it has been erased.
+  /// The user's text, of which `bytes` has only a digest. Empty if there is none or it was erased.
   std::string typed_text;
 
-  /// From the value of its key.
+  /// Decodes a record from the value that the store has for it.
   static Record from_stored(std::uint64_t position, std::string_view stored);
 
-  /// With its typed text in place.
+  /// Decodes the event, with its typed text put back.
   [[nodiscard]] Event event() const;
-  /// In hex. Empty if it has never had typed text apart.
+  /// The digest of the typed text, in hex. Empty if the event has none stored outside the chain.
   [[nodiscard]] std::string typed_text_digest() const;
-  /// False if it has typed text, and not that of its digest.
+  /// False if `typed_text` is present but does not match its digest.
   [[nodiscard]] bool has_true_text() const;
 };
 
@@ -41,10 +41,10 @@ class EventLog {
   /// Throws if the store holds a log of a newer format.
   EventLog(KeyValueStore& store, Projector projector);
 
-  /// Until this is called, typed text goes into the chain, as Airlock 0.1.0 expects. Any thread
-  /// may call the `salts`.
+  /// Stores typed text outside the chain from now on, so that it can be erased. Until then it goes
+  /// into the chain, as Airlock 0.1.0 expects. `salts` must be thread-safe.
   void keep_text_apart(RandomSource salts);
-  /// For a node that may not write what 0.1.0 cannot read, and again once it may.
+  /// Turns keep_text_apart() off while a cluster has nodes of 0.1.0, and on again afterwards.
   void allow_text_apart(bool is_allowed) { may_keep_text_apart_ = is_allowed; }
   [[nodiscard]] bool keeps_text_apart() const { return salts_ && may_keep_text_apart_; }
 
@@ -64,7 +64,7 @@ class EventLog {
                                                std::uint64_t after_link = 0,
                                                std::size_t limit = SIZE_MAX) const;
 
-  /// Counts its owners so far. Zero if there is no such chain.
+  /// The sandbox's ownership epoch, which each move raises. Zero if there is no such chain.
   [[nodiscard]] std::uint64_t epoch_of(const std::string& sandbox) const;
 
   /// Stores the chain that another node has written, and `more` of its events, with one sync.
@@ -81,7 +81,7 @@ class EventLog {
   /// Visits the records after `position`, in order, while `visit` returns true.
   void scan(std::uint64_t position, const std::function<bool(const Record&)>& visit) const;
 
-  /// That of the latest event ever stored, which may have been removed since. 0 if there is none.
+  /// The position of the latest event ever stored, even if since removed. 0 if there is none.
   [[nodiscard]] std::uint64_t last_position() const;
 
   /// The events of a stream that were stored at or before `position`.

@@ -44,7 +44,7 @@ class KeyValueStore : public KeyLookup {
 
   /// Rewrites the files that still have earlier values of these keys. Writes may go on meanwhile.
   virtual void purge(const std::vector<std::string>& /*keys*/) {}
-  /// The same for all keys, which takes as long as copying the store.
+  /// Like purge() for all keys, which takes as long as copying the store.
   virtual void purge_all() {}
 
   /// Makes the new folder `folder` a store that holds what this one does now, sharing files with it
@@ -56,7 +56,7 @@ class KeyValueStore : public KeyLookup {
 class Transaction final : public KeyLookup {
  public:
   explicit Transaction(const KeyLookup& base) : base_(base) {}
-  /// A copy would be taken for a transaction on top of this one, and is as large as it.
+  /// Not copyable: a copy could be mistaken for a nested transaction, and would be expensive.
   Transaction(const Transaction&) = delete;
 
   [[nodiscard]] std::optional<std::string> get(std::string_view key) const override {

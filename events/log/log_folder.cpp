@@ -14,7 +14,7 @@ constexpr std::string_view stored_position_key = "log/position";
 
 Path position_file(const DataDirectory& data) { return data.root() / "log-position"; }
 
-// The complement shows damage.
+// The position and its complement, by which damage is detected.
 std::string position_note(std::uint64_t position) {
   return encode_ordinal(position) + encode_ordinal(~position);
 }
@@ -74,7 +74,7 @@ std::unique_ptr<KeyValueStore> open_log(const DataDirectory& data,
   }
   data.commit_to_key();
   const auto file = std::make_shared<File>(position_file(data), O_WRONLY | O_CREAT);
-  // It follows the log's sync, so it is never ahead. If it lags, it only shows less.
+  // The note follows the log's sync, so it is never ahead. If it lags, it only proves less.
   const auto note = [file](std::uint64_t position) {
     std::ignore = attempt([&] { return file->write_at(0, position_note(position)), Done{}; });
   };

@@ -19,10 +19,10 @@ inline std::string record(std::uint64_t position) {
   return std::string(records) + encode_ordinal(position);
 }
 
-/// A sequence follows it.
+/// The prefix of a stream's keys, each of which ends with a sequence.
 inline std::string stream(std::string_view id) { return std::string(streams).append(id) + '/'; }
 
-/// A link follows it.
+/// The prefix of a chain's keys, each of which ends with a link number.
 inline std::string chain(std::string_view sandbox) {
   return std::string(chains).append(sandbox) + '/';
 }

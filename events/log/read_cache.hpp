@@ -23,7 +23,7 @@ class ReadCache {
     lock.unlock();
     std::optional<Value> value = read();
     lock.lock();
-    // After a write, what was read may be the older.
+    // If a write came in between, the value that was read may be stale.
     if (value && slot.writes == writes) {
       slot.key = key;
       slot.keep(*value);

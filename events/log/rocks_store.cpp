@@ -38,8 +38,8 @@ struct ManualRecovery final : rocksdb::EventListener {
   }
 };
 
-// RocksDB's own diary needs a folder, and where assertions are on, as in Debian's build, it aborts
-// the process at the first line after one that it could not write.
+// RocksDB's own info log needs a folder, and where assertions are on, as in Debian's build, it
+// aborts the process at the first line after one that it could not write.
 struct SilentLogger final : rocksdb::Logger {
   using Logger::Logv;
   void Logv(const char* /*format*/, va_list /*arguments*/) override {}
@@ -176,7 +176,7 @@ class RocksStore final : public RocksReader<KeyValueStore> {
   }
 
  private:
-  /// With no key, all.
+  /// Compacts the files that hold `key`, or all files if it is null.
   void compact(const rocksdb::Slice* key) {
     rocksdb::CompactRangeOptions options;
     options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
@@ -267,7 +267,7 @@ class RocksInspector final : public RocksReader<KeyValueStore> {
     throw Failure(Errc::failed_precondition, "the event log is open only for reading");
   }
 
-  /// Of the open. Nothing else may be called unless it is ok.
+  /// The result of opening the database. Nothing else may be called unless it is ok.
   [[nodiscard]] const rocksdb::Status& status() const { return status_; }
   [[nodiscard]] rocksdb::DB& database() const { return *database_; }
 

@@ -8,7 +8,7 @@
 
 namespace airlock {
 
-/// Either may be empty. They are called on the writing thread, before the write returns.
+/// Optional callbacks, which run on the writing thread before the write returns.
 struct WriteListener {
   std::function<void(const Changes&)> on_stored;
   /// After `capacity_unavailable`, writes succeed again once the disk has room. After any other
@@ -38,7 +38,7 @@ bool holds_rocks_store(const Path& folder);
 /// Names the files on which the latest writes depend, for a message.
 std::string describe_newest_files(const Path& folder);
 
-// The rest is for a database that nobody is writing, and changes none of its files.
+// The functions below are for a database that nobody is writing, and change none of its files.
 
 /// Opens it for reading. Throws damaged_log() with the name of the file.
 std::unique_ptr<KeyValueStore> inspect_rocks_store(const Path& folder);

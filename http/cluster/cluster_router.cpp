@@ -20,7 +20,7 @@ ClusterRouter::ClusterRouter(cluster::Node& node, HttpPeers& peers, Core& core,
 ClusterRouter::~ClusterRouter() = default;
 
 BodyPlan ClusterRouter::plan_body(const Request& head) const {
-  const bool is_call = claims_to_be_from_node(head) && !head.header(passage_header);
+  const bool is_call = claims_to_be_from_node(head) && !head.header(forwarded_header);
   return is_call ? BodyPlan{.bytes_max = UINT64_MAX, .streamed = true}
                  : dependencies_->local.plan_body(head);
 }
@@ -49,10 +49,10 @@ Task<Response> ClusterRouter::receive(Request request) {
   Response response;
   if (request.header(addressee_header).value_or(name) != name) {
     response = misdirected_response(peers, "its address is now that of " + name);
-  } else if (!request.header(passage_header)) {
+  } else if (!request.header(forwarded_header)) {
     response = co_await peers.receive(std::move(request));
   } else {
-    std::string id = end_passage(request);
+    std::string id = restore_forwarded_request(request);
     RoutedRequest routed(*dependencies_, std::move(request));
     try {
       response = co_await routed.from_node(std::move(id));

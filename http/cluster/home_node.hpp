@@ -4,8 +4,9 @@
 
 namespace airlock::http {
 
-/// The node that does for a tenant what one node must do for all. Empty: this one. By rendezvous
-/// hashing, so it changes only if that node leaves or drains, or a new one outbids it.
+/// The node that runs a tenant's builds and rate limit; nothing if that is this node. Chosen by
+/// rendezvous hashing, so it changes only if that node leaves or drains, or a new node ranks
+/// higher.
 inline std::optional<cluster::Member> home_node_of(const cluster::Node& node,
                                                    const std::string& tenant) {
   const cluster::Member* home = nullptr;

@@ -6,8 +6,8 @@
 
 namespace airlock::http {
 
-/// Every request from node to node has both: the nodes' token, and the name of the one that is
-/// meant.
+/// Every request between nodes has these headers: the cluster's shared token, and the name of the
+/// node that the request is meant for.
 inline constexpr std::string_view node_token_header = "airlock-node-token";
 inline constexpr std::string_view addressee_header = "airlock-addressee";
 

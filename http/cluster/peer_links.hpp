@@ -46,21 +46,21 @@ class PeerLinks {
   /// The other side must keep an idle connection for longer than this.
   static constexpr std::chrono::seconds idle_time_max{30};
 
-  /// `probe` is a HEAD request. With no `ca_file`, the system's authorities are trusted.
+  /// `probe` is the text of a HEAD request. With no `ca_file`, the system's CAs are trusted.
   PeerLinks(Runtime runtime, std::string ca_file, std::string probe)
       : runtime_(std::move(runtime)), ca_file_(std::move(ca_file)), probe_(std::move(probe)) {}
 
-  /// Throws within seconds if nothing listens there.
+  /// Returns an idle link to `url`, or a new one. Throws within seconds if nothing listens there.
   Task<std::shared_ptr<PeerLink>> take(std::string url);
-  /// For one that can carry another request.
+  /// Keeps a link for reuse. It must be able to carry another request.
   void give_back(std::shared_ptr<PeerLink> link);
-  /// When one has failed, those that are kept are likely to be stale too.
+  /// Closes the idle links to `url`. Call it when one has failed, as the rest are likely stale.
   void drop_idle(const std::string& url);
 
  private:
   struct Destination {
     std::shared_ptr<PeerLink::Group> group;
-    std::vector<std::shared_ptr<PeerLink>> idle;  ///< Longest first.
+    std::vector<std::shared_ptr<PeerLink>> idle;  ///< The longest idle first.
   };
 
   Task<asio::ip::tcp::socket> dial(std::string url) const;

@@ -1,4 +1,4 @@
-// The requests that make something new, and so have no owner yet.
+// RoutedRequest's handling of creates and builds, which have no owner node yet.
 
 #include "base/crypto.hpp"
 #include "base/untrusted_json.hpp"
@@ -17,7 +17,7 @@ namespace {
 constexpr int nodes_tried_max = 4;
 constexpr int unavailable_status = 503;
 
-/// E2B's API says so of every refusal after which there may be a sandbox.
+/// The E2B API sets `should-retry: false` on every refusal that may have left a sandbox behind.
 bool forbids_repeat(const Response& response) {
   return std::ranges::any_of(response.headers, [](const auto& header) {
     return in_lower_case(header.first) == "should-retry" && header.second == "false";
@@ -98,7 +98,7 @@ Task<Response> RoutedRequest::create() {
   } catch (const Failure& failure) {
     if (failure.code() != Errc::invalid_request) throw;
   }
-  // The route has the right words for what is wrong with it.
+  // Let the local route refuse a bad or forbidden request, since it has the right message.
   if (!placement_request || caller_->role < Role::member) co_return co_await serve_here({});
   co_return co_await place(std::move(*placement_request));
 }
@@ -108,7 +108,7 @@ Task<Response> RoutedRequest::place(PlacementRequest placement_request) {
   std::set<std::string> avoided;
   Response refusal;
   for (bool may_go_on = true;;) {
-    // Also after a refusal, since a twin may have won on another node.
+    // Checked after a refusal too: a request with the same key may have won on another node.
     std::optional<std::string> made;
     if (!placement_request.key_stream.empty())
       made = co_await node.sandbox_of_key(placement_request.key_stream);
@@ -135,12 +135,12 @@ Task<Relay::Delivery> RoutedRequest::create_on(std::optional<cluster::Member> ot
   if (other) co_return co_await send_to(std::move(*other));
   const cluster::Node& node = dependencies_.node;
   if (node.obstacle() == "draining") {
-    throw Failure(turned_away_by(node.name(), "it is draining, and no other node is ready"));
+    throw Failure(refused_by_node(node.name(), "it is draining, and no other node is ready"));
   }
   co_return Relay::Delivery{Relay::Fate::answered, co_await serve_here({})};
 }
 
-// What a build is made of is uploaded before it has a name, so all of it goes to one node.
+// A build's files are uploaded before the build has a name, so a tenant's all go to one node.
 Task<Response> RoutedRequest::build() {
   const cluster::Node& node = dependencies_.node;
   // The URL of an upload stands in for a token.

@@ -29,10 +29,10 @@ Task<std::string> read_kept_body(std::shared_ptr<std::string> rest) {
 
 }  // namespace
 
-std::string end_passage(Request& request) {
-  std::vector<std::string> words = split_list(request.header(passage_header).value_or(""), ' ');
+std::string restore_forwarded_request(Request& request) {
+  std::vector<std::string> words = split_list(request.header(forwarded_header).value_or(""), ' ');
   words.resize(3);
-  for (const std::string_view name : {passage_header, node_token_header, addressee_header}) {
+  for (const std::string_view name : {forwarded_header, node_token_header, addressee_header}) {
     request.headers.erase(std::string(name));
   }
   // TLS between the nodes says nothing of the client's connection.
@@ -55,7 +55,7 @@ Response router_refusal(Dialect dialect, const Error& error, const std::string& 
   return response;
 }
 
-Error turned_away_by(const std::string& node, const std::string& reason) {
+Error refused_by_node(const std::string& node, const std::string& reason) {
   return {Errc::service_unavailable,
           fmt::format("node {} does not take this request: {}", node, reason),
           {{"node", node}}};
@@ -86,7 +86,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
            equal_in_constant_time(answer_.header(misdirected_header).value_or(""), mark);
   }
 
-  /// Of a misdirection.
+  /// Reads the reason from a response that is_misdirected().
   Task<std::string> take_reason() {
     std::string reason = co_await answer_.read_whole_body(whole_body_bytes_max);
     release_link();
@@ -167,7 +167,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     SocketStream client(wire.socket(), wire.take_unread());
     co_await client.write(head_text("HTTP/1.1 101 Switching Protocols", answer_.headers()) +
                           answer_.take_unparsed());
-    // Only a guest's own protocol has a use for half a connection.
+    // Only a guest's port needs half-closed connections to be passed on.
     co_await (is_for_port_ ? splice(client, *link_)
                            : either(pump(*link_, client), pump(client, *link_)));
     co_return false;
@@ -197,7 +197,7 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
     co_await (may_hang ? either(std::move(asking), watch_for_hang_up(request_.connection->socket()))
                        : std::move(asking));
     if (leg->is_misdirected(peers_.answer_mark())) {
-      const Error error = turned_away_by(node.name, co_await leg->take_reason());
+      const Error error = refused_by_node(node.name, co_await leg->take_reason());
       co_return Delivery{Fate::misdirected, router_refusal(match_.dialect, error, request_id_)};
     }
     if (leg->is_invited()) {
@@ -233,7 +233,7 @@ Task<void> Relay::prepare_body() {
   awaits_invitation_ = !length_ || *length_ > whole_body_bytes_max;
   if (awaits_invitation_) co_return;
   for (std::string part; !(part = co_await request_.read_body()).empty();) request_.body += part;
-  // The sandbox may yet come to this node.
+  // Keep the body readable, since this node may end up serving the request itself.
   request_.read_body =
       std::bind_front(read_kept_body, std::make_shared<std::string>(request_.body));
 }
@@ -245,17 +245,17 @@ std::string Relay::request_text(const std::string& node, const std::string& id) 
     text.append(name).append(": ").append(value).append("\r\n");
   };
   for (const auto& [name, value] : request_.headers) {
-    const bool is_ours = name == passage_header || name == addressee_header;
+    const bool is_ours = name == forwarded_header || name == addressee_header;
     if (!is_about_framing(name) && name != "expect" && !is_ours) add(name, value);
   }
-  // What else it lists is for the node that serves the request to act on.
+  // The other Connection options, such as `upgrade`, are for the node that serves the request.
   for (const std::string& option : split_list(request_.header("connection").value_or(""), ',')) {
     if (in_lower_case(option) != "close") add("connection", option);
   }
   add(node_token_header, peers_.token());
   add(addressee_header, node);
-  add(passage_header, fmt::format("{} {} {}", came_by_https(request_) ? "https" : "http",
-                                  request_.client_address, id));
+  add(forwarded_header, fmt::format("{} {} {}", came_by_https(request_) ? "https" : "http",
+                                    request_.client_address, id));
   if (awaits_invitation_) add("expect", "100-continue");
   if (!length_) {
     add("transfer-encoding", "chunked");

@@ -5,21 +5,21 @@
 
 namespace airlock::http {
 
-/// Marks a request as a client's that a node has passed on.
-inline constexpr std::string_view passage_header = "airlock-passage";
+/// Marks a client's request that a node has forwarded. It carries the scheme, address and id.
+inline constexpr std::string_view forwarded_header = "airlock-passage";
 
-/// Gives such a request back its client's address and scheme, and removes the nodes' headers.
-/// Returns the id by which it was sent here, if there was one.
-std::string end_passage(Request& request);
+/// Restores a forwarded request's client address and scheme, and removes the nodes' headers.
+/// Returns the id by which the request was routed here, if any.
+std::string restore_forwarded_request(Request& request);
 
-/// Tells the node that has passed a request on that this is the wrong one. Nothing has been done.
+/// Tells the forwarding node that it chose the wrong node, and that the request had no effect.
 Response misdirected_response(const HttpPeers& peers, std::string reason);
 
 /// The answer to a request that this node could neither serve nor pass on.
 Response router_refusal(Dialect dialect, const Error& error, const std::string& request_id);
 
-/// What the client is told if no other node takes it either.
-Error turned_away_by(const std::string& node, const std::string& reason);
+/// The error for the client when `node` has refused a request, and no other node takes it.
+Error refused_by_node(const std::string& node, const std::string& reason);
 
 /// Passes one client's request to other nodes, until one takes it. A small body is kept for that. A
 /// large one is not read before a node has asked for it with 100 Continue.
@@ -27,8 +27,8 @@ class Relay {
  public:
   enum class Fate {
     answered,
-    lost,       ///< It may have taken effect.
-    unreached,  ///< It has not, and the request can still go elsewhere. So it is with the next.
+    lost,       ///< The connection failed after sending, so the request may have taken effect.
+    unreached,  ///< The node could not be reached. As with `misdirected`, another may be tried.
     misdirected,
   };
   struct Delivery {
@@ -39,7 +39,7 @@ class Relay {
   Relay(HttpPeers& peers, Request& request, const Match& match, const std::string& request_id)
       : peers_(peers), request_(request), match_(match), request_id_(request_id) {}
 
-  /// The node serves it only if it has `id`, unless that is empty.
+  /// Forwards the request. Unless `id` is empty, the node refuses it if another node owns `id`.
   Task<Delivery> send_to(cluster::Member node, std::string id);
 
  private:
@@ -54,7 +54,7 @@ class Relay {
   const std::string& request_id_;
   bool is_prepared_ = false;
   bool awaits_invitation_ = false;
-  std::optional<std::uint64_t> length_;  ///< Of the body. Empty: it goes in chunks.
+  std::optional<std::uint64_t> length_;  ///< The body's length. Empty if it is sent in chunks.
 };
 
 }  // namespace airlock::http

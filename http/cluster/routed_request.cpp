@@ -16,8 +16,8 @@ constexpr Duration owner_retry_delay{50};
 
 Task<void> write_nothing() { co_return; }
 
-/// Cuts the stream between two writes, as a restart would. Its own last words would be false.
-/// The guard lets a short command end first, since not every client can resume.
+/// When the sandbox moves away, cuts the stream between two writes, as a restart would: its own
+/// ending would be wrong. The guard lets a short command end first, as not every client can resume.
 Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
                                   std::function<Task<void>()> await_departure,
                                   [[maybe_unused]] cluster::Node::RequestGuard request_guard,
@@ -61,7 +61,7 @@ Task<Response> RoutedRequest::from_client() {
   }
   if (routing == Routing::create) co_return co_await create();
   if (match_.target == Match::Target::signed_url)
-    id_ = (co_await dependencies_.strangers.find_signer(request_)).value_or("");
+    id_ = (co_await dependencies_.throttled_locator.find_signer(request_)).value_or("");
   co_return co_await (id_.empty() ? serve_here({}) : to_owner(id_));
 }
 
@@ -118,8 +118,9 @@ bool RoutedRequest::is_vouched_for(const std::string& id) const {
 
 Task<RoutedRequest::OwnerLocation> RoutedRequest::settle(std::string id, bool afresh) {
   cluster::Node& node = dependencies_.node;
-  OwnerLocation location = co_await (
-      is_vouched_for(id) ? node.locate(id, afresh) : dependencies_.strangers.locate(id, afresh));
+  OwnerLocation location =
+      co_await (is_vouched_for(id) ? node.locate(id, afresh)
+                                   : dependencies_.throttled_locator.locate(id, afresh));
   if (match_.routing() != Routing::wake || location.sandbox.empty() || !caller_ ||
       caller_->role < Role::member ||
       (co_await dependencies_.core.guests().find(location.sandbox)).tenant != acting_tenant()) {

@@ -3,29 +3,28 @@
 #include "http/api.hpp"
 #include "http/cluster/relay.hpp"
 #include "http/cluster/shared_rates.hpp"
-#include "http/cluster/stranger_locator.hpp"
+#include "http/cluster/throttled_locator.hpp"
 
 namespace airlock::http {
 
-/// What all routed requests of a node share.
 struct RouterDependencies {
   cluster::Node& node;
   HttpPeers& peers;
   const Core& core;
   const Credentials& credentials;
   Api& local;
-  StrangerLocator strangers{node, peers, core, credentials};
+  ThrottledLocator throttled_locator{node, peers, core, credentials};
   SharedRates rates{node, peers, core};
 };
 
-/// One request of a client, until its answer begins. Whoever serves it checks its rights.
+/// Routes one client request to the node that should serve it. That node checks its rights.
 class RoutedRequest {
  public:
   RoutedRequest(RouterDependencies& dependencies, Request request);
 
-  /// Serves it here, or passes it on.
+  /// Serves a request that came straight from a client, or forwards it to another node.
   Task<Response> from_client();
-  /// Serves it here if this node has `id`, and never passes it on.
+  /// Serves a forwarded request, or refuses it if another node owns `id`. Never forwards it.
   Task<Response> from_node(std::string id);
 
   [[nodiscard]] Response refusal(const Error& error) const {
@@ -38,7 +37,7 @@ class RoutedRequest {
   [[nodiscard]] bool is_for_envd() const;
   Task<void> identify_caller();
   [[nodiscard]] std::string acting_tenant() const;
-  /// Whether it has a token for `id`, be that short of the right that it needs.
+  /// Whether the request has a valid token for `id`, even one with too few rights.
   [[nodiscard]] bool is_vouched_for(const std::string& id) const;
 
   Task<OwnerLocation> settle(std::string id, bool afresh);
@@ -46,7 +45,7 @@ class RoutedRequest {
   Task<Response> serve_here(OwnerLocation location);
   Task<Relay::Delivery> send_to(cluster::Member node, std::string id = {});
 
-  /// These are in placing.cpp.
+  /// Creates and builds, which have no owner yet. Defined in placing.cpp.
   struct PlacementRequest;
   Task<Response> create();
   Task<PlacementRequest> read_placement_request() const;
@@ -57,7 +56,7 @@ class RoutedRequest {
   RouterDependencies& dependencies_;
   Request request_;
   Match match_;
-  std::string id_;  ///< What routing goes by.
+  std::string id_;  ///< The id that decides which node serves the request.
   std::string request_id_;
   std::optional<Caller> caller_;
   Relay relay_{dependencies_.peers, request_, match_, request_id_};

@@ -52,7 +52,7 @@ Task<void> SharedRates::draw(const std::string& tenant, Share& share, std::int64
     } else {
       share.drawn = grant(tenant, share.limit, wanted);
     }
-    // A flood is refused here, until the home can have one more.
+    // Refuse locally until the home node has had time to gain one more token.
     if (share.drawn == 0) lifetime = Duration(1 + (1000 / share.limit));
   } catch (const Failure&) {
     share.drawn = INT32_MAX;
@@ -64,7 +64,7 @@ Task<void> SharedRates::draw(const std::string& tenant, Share& share, std::int64
 
 std::int64_t SharedRates::grant(const std::string& tenant, std::int64_t limit,
                                 std::int64_t wanted) {
-  return allowances_[tenant].take(wanted, limit, limit, clock_.now());
+  return buckets_[tenant].take(wanted, limit, limit, clock_.now());
 }
 
 }  // namespace airlock::http

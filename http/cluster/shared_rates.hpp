@@ -1,13 +1,13 @@
 #pragma once
 
 #include "cluster/node.hpp"
-#include "http/cluster/allowance.hpp"
+#include "service/token_bucket.hpp"
 
 namespace airlock::http {
 
-/// Holds a tenant to its rate of requests over all nodes. Its home node has the allowance, and the
-/// others draw from it: one request at first, and more at a time while they use them up.
-/// While the home does not answer, only each node's own count holds.
+/// Enforces a tenant's request rate across all nodes. The tenant's home node has the token bucket,
+/// and the others draw from it: one token at first, then larger batches as they use them up. While
+/// the home node does not answer, only each node's own limit applies.
 class SharedRates {
  public:
   SharedRates(const cluster::Node& node, cluster::Peers& peers, const Core& core);
@@ -16,7 +16,7 @@ class SharedRates {
   Task<void> count_request(std::string tenant);
 
  private:
-  /// What this node has drawn.
+  /// The tokens that this node has drawn from a tenant's bucket.
   struct Share {
     explicit Share(const Executor& executor) : lock(executor, 1) {}
 
@@ -35,7 +35,7 @@ class SharedRates {
   const Core& core_;
   Clock& clock_;
   std::map<std::string, Share> shares_;
-  std::map<std::string, Allowance> allowances_;
+  std::map<std::string, TokenBucket> buckets_;
 };
 
 }  // namespace airlock::http

@@ -14,11 +14,11 @@ inline constexpr std::chrono::seconds pooled_connection_time{640};
 struct Call : http::Call {
   /// The core's id for the path's `{sandbox}`.
   [[nodiscard]] std::string sandbox_id() const;
-  /// No body counts as an empty object.
+  /// The body as JSON. An empty body counts as an empty object.
   [[nodiscard]] Json json_body() const;
   /// From the Idempotency-Key header, which is optional.
   [[nodiscard]] std::optional<Idempotency> idempotency() const;
-  /// Empty if it is absent or blank.
+  /// A query parameter. Empty if it is absent or blank.
   [[nodiscard]] std::optional<std::string> query(std::string_view name) const {
     return request.parameter(name);
   }

@@ -82,7 +82,7 @@ class ServerStream {
         deadline_(deadline_of(call.request)),
         keep_alive_(std::move(keep_alive)),
         produce_(std::move(produce)),
-        turn_(core_.runtime().io, 1) {
+        writing_(core_.runtime().io, 1) {
     const auto asked = parse_unsigned(call.request.header("keepalive-ping-interval").value_or(""));
     interval_ = std::chrono::seconds(
         std::clamp<std::uint64_t>(asked.value_or(keep_alive_seconds_default), 1, 3600));
@@ -109,7 +109,7 @@ class ServerStream {
     std::string bytes;
     for (const std::string& message : messages) bytes += frame(message_flags, message);
     if (bytes.empty()) co_return;
-    const Semaphore::Guard alone = co_await turn_.acquire();
+    const Semaphore::Guard alone = co_await writing_.acquire();
     mid_write_ = true;
     co_await write_(std::move(bytes));
     mid_write_ = false;
@@ -137,7 +137,7 @@ class ServerStream {
   std::string keep_alive_;
   std::function<Task<void>(SendMessages)> produce_;
   BodyWriter write_;
-  Semaphore turn_;
+  Semaphore writing_;
   std::optional<Instant> sent_at_;
   bool mid_write_ = false;  ///< If a write is cancelled, no frame can follow it.
   bool halted_ = false;

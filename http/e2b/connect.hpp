@@ -22,7 +22,7 @@ class MessageReader {
  public:
   explicit MessageReader(const Request& request) : request_(request) {}
 
-  /// Empty at the end.
+  /// The next message, or nothing at the end of the stream.
   Task<std::optional<Json>> next();
 
  private:
@@ -32,7 +32,7 @@ class MessageReader {
   std::string unread_;
 };
 
-/// From Connect-Timeout-Ms.
+/// The call's timeout, from the Connect-Timeout-Ms header.
 std::optional<Duration> deadline_of(const Request& request);
 Error deadline_exceeded();
 

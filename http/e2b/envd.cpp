@@ -131,8 +131,8 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, const ApiTok
                            Served& served) const {
   served.api = "envd";
   if (!is_visible(sandbox)) co_return sandbox_gone_response();
-  // It wakes nothing: the SDKs ask whenever a stream is cut, which would undo the pause that cut
-  // it.
+  // /health wakes nothing: the SDKs call it whenever a stream is cut, and would otherwise undo the
+  // pause that cut it.
   if (request.path == std::vector<std::string>{"health"}) {
     served.route = "GET /health";
     co_return is_running(sandbox) ? Response{204} : sandbox_gone_response();

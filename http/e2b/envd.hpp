@@ -12,10 +12,10 @@ class Envd {
  public:
   Envd(const Core& core, const Credentials& credentials);
 
-  /// `sandbox` may be in any state.
+  /// Serves a request that names `sandbox`, which may be in any state.
   Task<Response> serve(const Request& request, Sandbox sandbox, Served& served) const;
 
-  /// For a signed URL, which names no sandbox.
+  /// Serves a signed URL, which names no sandbox.
   Task<Response> serve_signed(const Request& request, Served& served) const;
 
  private:
@@ -32,10 +32,10 @@ class Envd {
 };
 
 bool is_signed_url(const Request& request);
-/// Whether such a URL was signed with this token, be it expired.
+/// Whether the request's URL was signed with this token, even if the signature has expired.
 bool has_signature_of(const Request& request, const std::string& access_token);
 
-/// The source of the request's X-Access-Token. Throws `unauthorized`.
+/// The API token from which the request's X-Access-Token was derived. Throws `unauthorized`.
 const ApiToken& require_access_token(const Credentials& credentials, const Request& request,
                                      std::string_view sandbox);
 

@@ -7,7 +7,7 @@
 namespace airlock::http::e2b {
 
 inline constexpr int envd_port = 49983;
-/// The lowest that turns on every feature of the SDKs.
+/// The envd version that Airlock reports: the lowest that turns on every feature of the SDKs.
 inline constexpr const char* envd_version = "0.6.4";
 
 /// One request to what E2B's SDKs take for the agent in a sandbox. Its token or signature has been
@@ -22,7 +22,7 @@ struct EnvdCall {
   [[nodiscard]] std::optional<std::string> user() const;
 };
 
-/// It decides how a refusal is sent.
+/// The kind of an envd route, which decides the format of its errors.
 enum class EnvdStyle { plain, unary, streaming };
 
 struct EnvdRoute {

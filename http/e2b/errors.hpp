@@ -14,7 +14,7 @@ Response error_response(const std::exception& exception);
 /// A part of E2B's API that Airlock lacks. `what` starts a sentence, as in "Volumes are".
 InvalidRequest unsupported(const std::string& what, const std::string& instead = {});
 
-/// What traffic gets whose sandbox is unknown, killed or paused. The SDKs look for its words.
+/// The response for a sandbox that is unknown, killed or paused. The SDKs match on its text.
 Response sandbox_gone_response();
 
 /// envd counts a user that the guest lacks as a failed authentication.

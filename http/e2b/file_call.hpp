@@ -3,12 +3,11 @@
 #include "http/e2b/envd_call.hpp"
 #include "service/files/file_requests.hpp"
 
-/// What envd's routes for files share.
 namespace airlock::http::e2b {
 
 inline constexpr std::size_t guest_path_bytes_max = 4096;
 
-/// Without a `user`, for the template's.
+/// The call's FileScope, for `user`, or for the template's user if that is empty.
 FileScope scope_of(const EnvdCall& call, std::optional<std::string> user);
 
 /// The core's spelling of a path that a client has sent. Throws `invalid_request`.

@@ -14,9 +14,9 @@ class FormReader {
  public:
   FormReader(std::string_view content_type, BodyReader body);
 
-  /// Skips what is left of the part before, which may not be much. Empty after the last.
+  /// Moves to the next part, skipping a little unread content at most. Empty after the last.
   Task<std::optional<FormPart>> next_part();
-  /// Empty at the part's end.
+  /// The current part's next bytes. Empty at its end.
   Task<std::string> next_bytes();
 
  private:

@@ -40,7 +40,7 @@ Task<Response> connect_to_sandbox(const Call& call) {
     throw unsupported("Resizing a sandbox that keeps its memory is", "pause it without");
   }
   if (resuming) co_await sandboxes.outcome(call.caller, *resuming);
-  // Even if a short timeout has ended it already.
+  // Describe the sandbox even if a short timeout has ended it already.
   const Sandbox sandbox = co_await call.core.guests().find(call.sandbox_id());
   co_return json_response(resuming ? 201 : 200, describe_connection(call, sandbox));
 }

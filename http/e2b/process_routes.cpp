@@ -46,7 +46,7 @@ CommandSpec read_command(const EnvdCall& call, const Field& body) {
   return command;
 }
 
-/// It may have exited, but not with an earlier life of the guest, whose pids mean nothing now.
+/// Finds the selected process. It may have exited, but must be of the guest's current incarnation.
 Task<Session> selected_process(const EnvdCall& call, Field selector) {
   std::variant<int, std::string> wanted;
   if (selector["tag"]) {

@@ -15,7 +15,7 @@ std::string process_event(const char* kind, Json fields) {
   return to_text({{"event", {{kind, std::move(fields)}}}});
 }
 
-/// In the words of Go, which envd passes on.
+/// The event for a command's exit, worded as Go words it, since envd passes that text on.
 std::string end_event(const ProcessEnd& end) {
   if (end.status == ExitStatus::timed_out) throw Failure(deadline_exceeded());
   if (end.status == ExitStatus::unknown) {

@@ -62,7 +62,7 @@ Task<Response> create_and_connect(const Call& call) {
       co_await sandboxes.create(call.caller, call.idempotency(), std::move(spec), std::move(env),
                                 {.snapshot = snapshot, .deletes_on_failure = true});
   co_await sandboxes.outcome(call.caller, accepted);
-  // Even if a short timeout has ended it already.
+  // Describe the sandbox even if a short timeout has ended it already.
   co_return json_response(
       201, describe_connection(call, co_await call.core.guests().find(accepted.sandbox)));
 }

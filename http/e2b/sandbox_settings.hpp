@@ -9,7 +9,7 @@ namespace airlock::http::e2b {
 inline constexpr MapLimits variables_limits{1024, 256, 127 * 1024, 256 * 1024};
 inline constexpr MapLimits labels_limits{256, 256, 32 * 1024, 64 * 1024};
 
-/// Whole seconds. If absent, the SDKs' default.
+/// Reads a timeout in whole seconds. If it is absent, returns the SDKs' default.
 Duration read_timeout(const Field& timeout);
 
 std::optional<std::int64_t> read_retention_ms(const Field& seconds);

@@ -43,7 +43,7 @@ Json describe_connection(const Call& call, const Sandbox& sandbox) {
   if (call.caller.role == Role::auditor) return described;
   const ApiToken& source = call.credentials.token_of(call.caller);
   described["envdAccessToken"] = call.credentials.handle(Handle::access, sandbox.id, source);
-  // Even if its ports are public, since the code interpreter's never is.
+  // Sent even if the ports are public, since the code interpreter's port never is.
   described["trafficAccessToken"] = call.credentials.handle(Handle::traffic, sandbox.id, source);
   return described;
 }

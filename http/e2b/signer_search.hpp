@@ -14,15 +14,15 @@ struct Signer {
 };
 
 /// Finds the sandbox and the API token of a signed URL, which names neither. That takes a hash for
-/// each pair, and anybody can ask for it. So one search runs at a time, clients take short turns,
-/// and those that find nothing get a fifth of one thread's time.
+/// each pair, and anybody can ask for it. So one search runs at a time, in short slices shared
+/// among clients, and searches that find nothing get a fifth of one thread's time.
 class SignerSearch {
  public:
   SignerSearch(const Core& core, const Credentials& credentials)
-      : core_(core), credentials_(credentials), turns_(core.runtime().io, 1) {}
+      : core_(core), credentials_(credentials), permits_(core.runtime().io, 1) {}
 
-  /// Among this node's sandboxes, or `only` that one. Throws `rate_limited` if the client has too
-  /// many searches waiting.
+  /// Searches this node's sandboxes, or `only` that one. Throws `rate_limited` if the client has
+  /// too many searches waiting.
   Task<std::optional<Signer>> find(const Request& request, const Sandbox* only = nullptr);
 
  private:
@@ -32,7 +32,7 @@ class SignerSearch {
 
   const Core& core_;
   const Credentials& credentials_;
-  Semaphore turns_;
+  Semaphore permits_;
 };
 
 }  // namespace airlock::http::e2b

@@ -9,7 +9,7 @@
 namespace airlock::http::e2b {
 namespace {
 
-/// With its tag, as it is stored and shown.
+/// The snapshot's name with its tag, as it is stored and shown.
 std::string full_snapshot_name(std::string_view text) {
   const TemplateName parsed = TemplateName::parse(text);
   return parsed.name + ':' + shown_tag(parsed.tag);

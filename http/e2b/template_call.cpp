@@ -12,7 +12,7 @@ constexpr std::size_t tag_text_bytes_max = 1024;
 
 std::string shown_build_id(const std::string& id) { return id.substr(build_id_prefix.size()); }
 
-// One that waits for its turn is `building` too: `waiting` says that the client has more to send.
+// A queued build shows as `building`: to E2B, `waiting` means that the client has more to send.
 const char* shown_build_status(const BuildRecord& build) {
   if (!build.ended()) return "building";
   return build.error ? "error" : "ready";

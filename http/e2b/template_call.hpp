@@ -3,7 +3,6 @@
 #include "http/e2b/call.hpp"
 #include "service/templates/template_requests.hpp"
 
-/// What the routes of templates share.
 namespace airlock::http::e2b {
 
 std::vector<Route> template_build_routes();
@@ -12,7 +11,7 @@ std::vector<Route> template_build_routes();
 std::string shown_build_id(const std::string& id);
 const char* shown_build_status(const BuildRecord& build);
 
-/// As the core spells them.
+/// Reads a list of tags, and returns them as the core spells them.
 std::vector<std::string> read_template_tags(const Field& list);
 Json shown_tags(const std::vector<std::string>& tags);
 

@@ -60,7 +60,7 @@ Task<Response> update_tenant(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   const Field given = body["limits"];
-  // One that is left out stays, and null lifts it.
+  // A limit that is left out stays as it is, and null lifts it.
   const auto take = [&](const char* name, std::optional<std::int64_t>& limit, int least) {
     if (given.json().contains(name)) limit.reset();
     if (given[name]) limit = given[name].integer(least, INT32_MAX);

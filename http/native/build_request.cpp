@@ -40,7 +40,7 @@ Words read_words(const Field& list) {
   return words;
 }
 
-/// Of an object that must have exactly one of `members`.
+/// The name of the object's only member, which must be one of `members`.
 std::string only_member(const Field& object, std::initializer_list<std::string_view> members) {
   if (object.object().size() != 1 ||
       std::ranges::count(members, object.object().begin()->first) == 0) {

@@ -7,7 +7,7 @@ namespace airlock::http::native {
 
 inline constexpr std::size_t description_bytes_max = 4096;
 
-/// From SPACE's recipe, or from a Dockerfile.
+/// Reads a build request, which has either SPACE's recipe or a Dockerfile.
 BuildRequest read_build_request(const Field& body);
 
 }  // namespace airlock::http::native

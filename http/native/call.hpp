@@ -11,12 +11,12 @@ struct Call : http::Call {
   /// A path parameter that must be an id.
   [[nodiscard]] std::string id(std::string_view parameter, std::string_view prefix) const;
   [[nodiscard]] std::string sandbox_id() const { return id("sandbox_id", id_prefix::sandbox); }
-  /// Of any kind.
+  /// The path's session id, which may be of any kind of session.
   [[nodiscard]] std::string session_id() const;
 
-  /// It has only the keys that the route may have: see route_input.hpp.
+  /// The body as JSON. Keys that the route does not take are refused: see route_input.hpp.
   [[nodiscard]] Json json_body() const;
-  /// No body counts as an empty object.
+  /// Like json_body(), but an empty body counts as an empty object.
   [[nodiscard]] Json optional_json_body() const;
 
   /// From the Idempotency-Key header. `meaning` is the request as it was understood.
@@ -27,7 +27,7 @@ struct Call : http::Call {
   /// The Last-Event-ID header, unless it is absent or blank.
   [[nodiscard]] std::optional<std::uint64_t> last_event_id() const;
 
-  /// From `Prefer: wait`. Zero without it.
+  /// How long the client will wait, from `Prefer: wait`. Zero without that header.
   [[nodiscard]] Duration timeout() const;
   [[nodiscard]] Response with_timeout_applied(Response response) const;
 

@@ -111,7 +111,6 @@ class CommandSocket {
     queue_changed_.notify();
   }
 
-  /// Returns the reply.
   Task<std::string> feed(QueuedFrame frame) {
     const bool closes = frame.type == "close_stdin";
     try {

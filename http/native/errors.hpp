@@ -13,7 +13,7 @@ std::string public_code(Errc code, Plane plane = Plane::management);
 /// The code, message, whether to retry, and details.
 Json describe_error(const Error& error, Plane plane);
 
-/// With no `status`, the code decides.
+/// An error response for the plane. Without `status`, the error's code decides the status.
 Response error_response(const Error& error, Plane plane, const std::string& request_id,
                         std::optional<int> status = std::nullopt);
 

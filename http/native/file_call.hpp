@@ -6,7 +6,6 @@
 #include "http/native/call.hpp"
 #include "service/files/file_requests.hpp"
 
-/// What the routes for files share.
 namespace airlock::http::native {
 
 std::string read_file_path(const Field& field);

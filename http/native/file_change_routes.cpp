@@ -87,7 +87,7 @@ Json describe_modified(const ModifiedFiles& modified) {
   return answer;
 }
 
-// SPACE wants a key on these two, and does not remember it.
+// SPACE requires an Idempotency-Key on enabling and disabling, but does not remember it.
 void require_key(const Call& call) { std::ignore = call.idempotency({}); }
 
 Task<Response> enable_changes(const Call& call) {

@@ -15,7 +15,7 @@ IdlePolicy read_policy_change(const Field& field);
 
 Duration read_whole_seconds(const Field& field);
 
-/// For an idempotency key. It is the same as in 0.1.0, so that keys outlast an upgrade.
+/// A policy's canonical form, for idempotency keys. It must not change, or upgrades break keys.
 Json meaning_of(const IdlePolicy& policy);
 
 /// Adds a sandbox's `expires_at`, `idle_timeout` and `idle_action`.

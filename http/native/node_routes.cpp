@@ -24,7 +24,7 @@ Failure no_such_node(const std::string& name) {
 
 Task<cluster::Member> member_named(const Call& call, std::string name) {
   cluster::Node& node = cluster_of(call);
-  // One that is known is not looked up, so that it can be asked while etcd is down.
+  // Ask etcd only for an unknown node, so that known ones can be reached while etcd is down.
   if (!node.members().contains(name)) co_await node.refresh_members();
   if (!node.members().contains(name)) throw no_such_node(name);
   co_return node.members().at(name);
@@ -45,7 +45,7 @@ Json describe_member(const Call& call, const cluster::Member& member) {
           {"max_format", node != nullptr ? Json(member.max_format) : Json()}};
 }
 
-/// With no status, it is down.
+/// A node with no `status` is described as down.
 Json describe_node(const Call& call, const cluster::Member& member,
                    const std::optional<cluster::NodeStatus>& status) {
   Json described = describe_member(call, member);
@@ -117,7 +117,7 @@ Task<Response> forget_node(const Call& call) {
   co_return json_response(200, {{"name", name}, {"sandboxes", sandboxes}});
 }
 
-/// Of any tenant, and be it deleted.
+/// The id of the path's sandbox, which may be any tenant's, and may have been deleted.
 Task<std::string> known_sandbox(const Call& call) {
   std::string id = call.sandbox_id();
   if ((co_await call.core.guests().find(id)).phase == SandboxPhase::absent) {

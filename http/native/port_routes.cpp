@@ -53,8 +53,7 @@ Task<Response> create_link(const Call& call) {
   const int number = read_port(call.parameters.at("port"));
   co_await call.core.sandboxes().get(call.caller, call.sandbox_id());
   const OpenPort port = co_await call.core.ports().find(call.sandbox_id(), number);
-  // Elsewhere browsers do not tell which site's page made a request, and the cookie's check needs
-  // it.
+  // Otherwise browsers do not say which site's page made a request, which the cookie check needs.
   if (!came_by_https(call.request) && !('.' + call.site.domain).ends_with(".localhost")) {
     throw Failure(Errc::failed_precondition, "a link needs HTTPS, unless --domain is localhost");
   }

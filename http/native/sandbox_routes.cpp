@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t sandbox_name_bytes_max = 256;
 
-// The core knows the ranges.
+// Takes any integer: the core checks the ranges.
 std::optional<int> read_quantity(const Field& field) {
   if (!field) return std::nullopt;
   return static_cast<int>(field.integer(INT32_MIN, INT32_MAX));

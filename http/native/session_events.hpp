@@ -20,7 +20,7 @@ SessionEvent started_event(const Session& session);
 SessionEvent output_event(const Chunk& chunk, std::uint64_t seq,
                           std::optional<std::uint64_t> end_offset);
 SessionEvent exit_event(const Session& session, bool truncated);
-/// That the sandbox is paused or suspended, or that it runs again.
+/// The event that says that the sandbox is paused or suspended, or that it runs again.
 SessionEvent guest_state_event(const Sandbox& sandbox, const std::string& node);
 SessionEvent resync_event(const char* reason, std::optional<std::uint64_t> offset = {});
 /// Adds one to `count`, unless the change only says that some were lost.

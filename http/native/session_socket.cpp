@@ -16,7 +16,7 @@ namespace airlock::http::native {
 namespace {
 
 constexpr std::size_t sockets_per_sandbox_max = 512;
-constexpr std::size_t strangers_per_address_max = 64;
+constexpr std::size_t unauthenticated_per_address_max = 64;
 constexpr std::size_t first_frame_bytes_max = 4096;
 constexpr std::size_t frame_bytes_max = 1536 * 1024;  // A mebibyte of input, in base64.
 constexpr std::chrono::seconds first_frame_timeout{5};
@@ -88,7 +88,7 @@ class Attachment {
 
   Task<bool> serve(Wire& client) {
     if (!admitted_) {
-      place_ = sockets_.admit(request_.client_address, strangers_per_address_max);
+      place_ = sockets_.admit(request_.client_address, unauthenticated_per_address_max);
     }
     socket_.emplace(std::move(client.socket()), core_.runtime().clock,
                     admitted_ ? frame_bytes_max : first_frame_bytes_max);

@@ -33,7 +33,7 @@ class OutputEvents {
     return events;
   }
 
-  /// In place of all that is left.
+  /// Skips the rest of the output, which has expired.
   SessionEvent skip_expired(std::uint64_t length) {
     truncated_ = true;
     resync_reason_ = nullptr;

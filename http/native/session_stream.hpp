@@ -9,13 +9,13 @@ struct OutputCursor {
   std::uint64_t offset = 0;
   const char* resync_reason = nullptr;  ///< Why the client's own cursor was no use.
   bool for_socket = false;  ///< Events carry their offset, and count from 1 on each socket.
-  bool follows = true;      ///< Otherwise the events end with the output that there is now.
+  bool follows = true;      ///< If false, the events end with the current output.
 };
 
 OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id);
 
-/// Sends a started command's events from `process_started` on, and none now and then while it is
-/// quiet. Returns the reason for `closed`.
+/// Sends a started command's events from `process_started` on, and an empty batch now and then
+/// while it is quiet. Returns the reason for the `closed` event.
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send);
 

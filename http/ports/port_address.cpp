@@ -36,7 +36,7 @@ std::optional<PortAddress> by_host_name(const Request& request, std::string_view
                      .target = request.target};
 }
 
-// On the target as it was sent, since the guest is to get its part unchanged.
+// Parses the raw target, not the decoded path, since the guest must get its part unchanged.
 std::optional<PortAddress> by_path(const std::string& target) {
   PortAddress address;
   std::string_view rest = target;

@@ -11,11 +11,11 @@ inline constexpr std::string_view traffic_token_header = "e2b-traffic-access-tok
 
 /// How a request names a guest's port. The ids are as the client wrote them.
 struct PortAddress {
-  std::string session;  ///< Either this, or the next two.
+  std::string session;  ///< If empty, `sandbox` and `port` are set.
   std::string sandbox;
   std::string port;
-  std::string
-      prefix;  ///< What the path has before the guest's part. Empty: by host name, or by headers.
+  /// What the path has before the guest's part. Empty: by host name, or by headers.
+  std::string prefix;
   std::string target;  ///< The guest's part, with the query.
   bool is_by_headers = false;
 
@@ -37,7 +37,7 @@ std::string port_domain(const Request& request, std::string_view domain);
 std::string port_origin(const Request& request, std::string_view domain, const std::string& sandbox,
                         int port);
 
-/// As a proxy in front of this server tells it.
+/// Whether the client used HTTPS, according to X-Forwarded-Proto.
 bool came_by_https(const Request& request);
 
 }  // namespace airlock::http

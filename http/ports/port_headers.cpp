@@ -50,7 +50,7 @@ void remove_tokens(const Credentials& credentials, Headers& headers) {
   headers = std::move(kept);
 }
 
-/// By host name, these would reach the other names of the domain.
+/// Drops the headers with which a guest could affect the other host names of the domain.
 void confine_to_host(Headers& headers) {
   drop(headers, {"clear-site-data"});
   std::erase_if(headers, [](const auto& header) {

@@ -20,7 +20,7 @@ AttachmentToken issue_ticket(const Credentials& credentials, const OpenPort& por
 Response redeem_ticket(const Credentials& credentials, const Request& request,
                        const OpenPort& port);
 
-/// The source of the request's cookie, or null. Throws `forbidden` if another site's page made it.
+/// The API token behind the request's cookie, or null. Throws `forbidden` if another site sent it.
 const ApiToken* source_of_pass(const Credentials& credentials, const Request& request,
                                const OpenPort& port);
 

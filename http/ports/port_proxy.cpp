@@ -72,7 +72,7 @@ class PortProxy {
     return request_.method == "OPTIONS" && request_.header("access-control-request-method");
   }
 
-  /// The right to a sandbox's ports is not enough for that.
+  /// Whether the request runs code in E2B's interpreter, for which a traffic token is not enough.
   [[nodiscard]] bool runs_code() const {
     return is_e2bs_ && port_.exposure.port == interpreter_port &&
            (request_.path.empty() || std::ranges::count(request_.path, "execute") > 0);
@@ -123,7 +123,7 @@ class PortProxy {
     }
     if (port_.is_public) co_return std::nullopt;
     if (is_preflight()) co_return preflight_response();
-    bind_to(source_of_private_visit());
+    bind_to(source_of_private_request());
     co_return std::nullopt;
   }
 
@@ -138,7 +138,7 @@ class PortProxy {
     speaks_cdp_ = session.kind == SessionKind::protocol;
   }
 
-  [[nodiscard]] const ApiToken& source_of_private_visit() const {
+  [[nodiscard]] const ApiToken& source_of_private_request() const {
     if (const std::optional<Caller> caller = credentials_.caller_with(token())) {
       if (caller->tenant != port_.tenant && !caller->is_operator()) {
         throw Failure(port_not_open(port_.sandbox, port_.exposure.port));

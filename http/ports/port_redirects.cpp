@@ -7,19 +7,19 @@
 namespace airlock::http {
 namespace {
 
-/// Without query and fragment, and without the tabs that browsers drop.
+/// The path without query and fragment, and without the tabs that browsers drop.
 std::string bare_path(const std::string& reference) {
   std::string path = reference.substr(0, reference.find_first_of("?#"));
   std::erase(path, '\t');
   return path;
 }
 
-/// As the most lenient client would read it.
+/// The path as the most lenient client would read it.
 std::string lenient_path(const std::string& reference) {
   return boost::replace_all_copy(bare_path(reference), "\\", "/");
 }
 
-/// Clients differ on what else divides a path, so that may lead up, but never down.
+/// A segment's change of depth. Clients differ on separators, so unusual ones only ever lead up.
 int levels_down(std::string segment) {
   boost::ireplace_all(segment, "%2e", ".");
   for (const char* divider : {"%2f", "%5c", "\\"}) boost::ireplace_all(segment, divider, "/");

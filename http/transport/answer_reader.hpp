@@ -4,13 +4,13 @@
 
 namespace airlock::http {
 
-/// With names in lower case.
+/// HTTP headers, with their names in lower case.
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
 inline constexpr int continue_status = 100;
 inline constexpr int switching_protocols = 101;
 
-/// `problem` goes on from "the guest's answer".
+/// The failure for a malformed response. `problem` completes "the guest's answer ...".
 Failure bad_answer(const std::string& problem);
 
 /// Reads another server's answer to one request. Throws bad_answer() if that is not good HTTP.
@@ -21,7 +21,7 @@ class AnswerReader {
 
   /// Passes over interim answers other than `awaited` and a switch of protocols.
   Task<void> read_head(int awaited = switching_protocols);
-  /// Empty at the end.
+  /// The next part of the body. Empty at its end.
   Task<std::string> read_body();
   Task<std::string> read_whole_body(std::size_t bytes_max);
 

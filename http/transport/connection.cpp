@@ -113,7 +113,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     if (!error && parser.content_length().value_or(0) > plan_.bytes_max)
       error = wire::error::body_limit;
     awaits_invitation_ = boost::beast::iequals(message[wire::field::expect], "100-continue");
-    if (!error && peer_.is_unwelcome) error = asio::error::no_descriptors;
+    if (!error && peer_.is_over_limit) error = asio::error::no_descriptors;
     if (!error && !plan_.streamed && !parser.is_done()) error = co_await read_whole_body(request);
     deadline_.clear();
     if (error || (!has_target && !plan_.forwarded)) {
@@ -154,7 +154,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     });
   }
 
-  /// Most requests arrive whole, and then need none of Beast's turns through the event loop.
+  /// Most requests arrive whole, and can be parsed without Beast's trips through the event loop.
   std::size_t parse_buffered(error_code& error) {
     const std::size_t bytes = buffer_.size() == 0 ? 0 : parser_->put(buffer_.data(), error);
     buffer_.consume(bytes);
@@ -168,8 +168,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     start_deadline(buffer_.size() == 0 ? idle_time_ : Duration::zero());
     if (buffer_.size() == 0) {
       const ConnectionLimits::Place idling =
-          peer_.is_unwelcome ? ConnectionLimits::Place()
-                             : service_.connection_limits.for_idling([this] { close(); });
+          peer_.is_over_limit ? ConnectionLimits::Place()
+                              : service_.connection_limits.for_idling([this] { close(); });
       buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), token));
       if (late_ || error) co_return asio::error::timed_out;
       start_deadline();
@@ -196,7 +196,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     error_code error;
     std::optional<std::string> tenant;
     parse_buffered(error);
-    // By what has arrived and not by what is announced, so that a promise takes no room.
+    // Charge the bytes that have arrived, not the declared length, which costs a client nothing.
     while (!error) {
       if (const std::size_t bytes = parser_->get().body().size(); bytes > covered_bytes_) {
         if (!tenant) tenant = service_.handler.tenant_of(head);
@@ -345,7 +345,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   BodyPlan plan_;
   bool awaits_invitation_ = false;
   DeadlineTimer deadline_{socket_.get_executor()};
-  ConnectionLimits::Place tenant_place_;  ///< Of the request being served, as are the next.
+  /// This and the next members belong to the current request.
+  ConnectionLimits::Place tenant_place_;
   std::string tenant_;
   std::vector<ConnectionLimits::Place> body_places_;
   std::size_t covered_bytes_ = 0;

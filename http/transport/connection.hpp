@@ -18,11 +18,11 @@ struct Service {
   ConnectionLimits& connection_limits;
 };
 
-/// What a connection's socket cannot tell if it only relays for TLS.
+/// Facts about the client that the socket cannot tell when it is the local end of a TLS relay.
 struct Peer {
   std::string address;
   bool is_encrypted = false;
-  bool is_unwelcome = false;  ///< There is no room for it, which is all that it will be told.
+  bool is_over_limit = false;            ///< Over the connection limit: it only gets a refusal.
   std::function<void()> reset_on_close;  ///< Empty: the socket is the client's own.
 };
 

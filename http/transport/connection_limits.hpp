@@ -11,10 +11,10 @@ namespace airlock::http {
 /// For the I/O thread only.
 class ConnectionLimits {
  public:
-  /// Dropping it gives the room back.
+  /// A reservation of connections or bytes, which is released when it is dropped.
   using Place = SharedGuard<ConnectionLimits>;
 
-  /// Of bodies that are held whole. Each connection may have a small one besides.
+  /// Limits on buffered request bodies. Each connection may also have one small body.
   static constexpr std::size_t body_bytes_max = 64 * 1024 * 1024;
   static constexpr std::size_t tenant_body_bytes_max = 24 * 1024 * 1024;
   static constexpr std::size_t small_body_bytes = 4 * 1024;
@@ -25,18 +25,18 @@ class ConnectionLimits {
   ConnectionLimits(const Runtime& runtime, std::size_t connections_max)
       : clock_(runtime.clock), connections_max_(connections_max), refusal_ended_(runtime.io) {}
 
-  /// At the limit, the connection that has been idle longest makes way. Null if none can.
+  /// Reserves a connection. At the limit, it closes the longest idle one, or else returns null.
   Place for_connection();
   Task<Place> for_refusal();
 
-  /// While it is kept, `close` may be called.
+  /// Marks a connection as idle while the result is kept. `close` is called to evict it.
   Place for_idling(std::function<void()> close);
 
-  /// For a request until its answer's end, be that a stream. Throws `rate_limited` if the tenant
-  /// has so many that others could not connect.
+  /// Counts a tenant's request until its response or stream ends. Throws `rate_limited` if the
+  /// tenant has so many that others could not connect.
   Place for_request_of(const std::string& tenant);
 
-  /// Null if there is no room. All who have no token count as one tenant.
+  /// Reserves memory for a body. Null if there is none. Anonymous clients count as one tenant.
   Place for_body_part(const std::string& tenant, std::size_t bytes);
 
  private:

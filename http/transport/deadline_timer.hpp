@@ -4,20 +4,20 @@
 
 namespace airlock::http {
 
-/// A deadline that is cheap to set and clear several times for each request: its timer is left
-/// alone, and finds out when it rings whether there is anything to do.
+/// A deadline that is cheap to set and clear several times per request: the underlying timer is
+/// rarely rearmed, and checks on expiry whether the deadline still stands.
 class DeadlineTimer {
  public:
   explicit DeadlineTimer(const Executor& executor)
       : state_(std::make_shared<State>(Timer(executor))) {}
 
-  void set(Duration delay, std::function<void()> bite) {
+  void set(Duration delay, std::function<void()> on_expiry) {
     state_->due = Timer::clock_type::now() + delay;
-    state_->bite = std::move(bite);
+    state_->on_expiry = std::move(on_expiry);
     if (!state_->is_armed || state_->due < state_->timer.expiry()) arm(state_);
   }
 
-  void clear() { state_->bite = nullptr; }
+  void clear() { state_->on_expiry = nullptr; }
 
  private:
   using Timer = asio::steady_timer;
@@ -25,7 +25,7 @@ class DeadlineTimer {
   struct State {
     Timer timer;
     Timer::time_point due;
-    std::function<void()> bite;
+    std::function<void()> on_expiry;
     bool is_armed = false;
   };
 
@@ -36,9 +36,9 @@ class DeadlineTimer {
       const std::shared_ptr<State> rung = wanted.lock();
       if (error || !rung) return;
       rung->is_armed = false;
-      if (!rung->bite) return;
+      if (!rung->on_expiry) return;
       if (Timer::clock_type::now() < rung->due) return arm(rung);
-      std::exchange(rung->bite, nullptr)();
+      std::exchange(rung->on_expiry, nullptr)();
     });
   }
 

@@ -11,7 +11,7 @@ std::string as_chunk(std::string_view bytes);
 /// Throws if the client hangs up, and otherwise never returns.
 Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket);
 
-/// What changes on the way. The functions see only end-to-end headers.
+/// How a forwarded request and its response are rewritten. The hooks see only end-to-end headers.
 struct Forwarding {
   std::string target;
   std::function<void(Headers&)> revise_request;
@@ -30,7 +30,7 @@ class Exchange {
   /// Throws `operation_failed` if the server's answer is not good HTTP.
   Task<void> run(ByteStream& server);
 
-  /// If so, a failure can be told only by cutting the connection.
+  /// Once the response has begun, a failure can be reported only by cutting the connection.
   [[nodiscard]] bool has_begun_answer() const { return begun_; }
   [[nodiscard]] bool leaves_client_reusable() const { return reusable_; }
 

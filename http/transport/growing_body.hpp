@@ -7,7 +7,7 @@
 
 namespace airlock::http {
 
-/// Unlike Beast's, it reserves nothing for the length that a peer merely declares.
+/// A Beast string body that, unlike Beast's own, reserves nothing for a merely declared length.
 struct GrowingBody {
   // NOLINTBEGIN(readability-identifier-naming): Beast chooses these names.
   using value_type = std::string;

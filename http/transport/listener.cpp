@@ -37,11 +37,11 @@ tcp::endpoint resolve_address(const Executor& executor, const std::string& addre
 }
 
 Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* certificate,
-                        [[maybe_unused]] ConnectionLimits::Place place, bool is_unwelcome) {
-  if (is_unwelcome) service.timeout = refusal_timeout;
+                        [[maybe_unused]] ConnectionLimits::Place place, bool is_over_limit) {
+  if (is_over_limit) service.timeout = refusal_timeout;
   socket.set_option(tcp::no_delay(true));
   Peer peer{socket.remote_endpoint().address().to_string()};
-  peer.is_unwelcome = is_unwelcome;
+  peer.is_over_limit = is_over_limit;
   if (certificate == nullptr) co_return co_await serve_connection(std::move(socket), service, peer);
 
   probe_when_quiet(socket);
@@ -98,7 +98,7 @@ Task<void> Listener::serve(Service service) {
   acceptor_.non_blocking(true);
   bool has_warned = false;
   for (std::size_t count = 0;; ++count) {
-    // A busy loop's turns are long, and one connection a turn would leave the rest in the backlog.
+    // On a busy loop, accepting one connection per iteration would leave the rest in the backlog.
     boost::system::error_code error = asio::error::would_block;
     tcp::socket socket(acceptor_.get_executor());
     if (count % accepts_at_once != 0) socket = acceptor_.accept(error);
@@ -114,12 +114,12 @@ Task<void> Listener::serve(Service service) {
     }
     ConnectionLimits::Place place =
         regain_spares() ? service.connection_limits.for_connection() : ConnectionLimits::Place();
-    const bool is_unwelcome = !place;
-    has_warned = has_warned && is_unwelcome;
-    if (is_unwelcome) place = co_await service.connection_limits.for_refusal();
+    const bool is_over_limit = !place;
+    has_warned = has_warned && is_over_limit;
+    if (is_over_limit) place = co_await service.connection_limits.for_refusal();
     asio::co_spawn(
         acceptor_.get_executor(),
-        serve_client(std::move(socket), service, certificate_, std::move(place), is_unwelcome),
+        serve_client(std::move(socket), service, certificate_, std::move(place), is_over_limit),
         asio::detached);
   }
 }

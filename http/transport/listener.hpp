@@ -27,7 +27,7 @@ class Listener {
   bool regain_spares();
 
   asio::ip::tcp::acceptor acceptor_;
-  /// Given up when the process has no descriptor left, so that clients can be told so.
+  /// Spare descriptors, closed when the process runs out, so that clients can still get a refusal.
   std::vector<Descriptor> spares_;
   ServerCertificate* certificate_;
   std::string host_name_;  ///< Empty if it was given as an address.

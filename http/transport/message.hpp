@@ -30,10 +30,9 @@ struct Request {
   /// By lower-case name. The values of a repeated header are joined with commas.
   std::map<std::string, std::string, std::less<>> headers;
   std::string body;
-  BodyReader
-      read_body;  ///< In its place, if the body is streamed. It lasts until the answer is sent.
+  BodyReader read_body;  ///< Replaces `body` if that is streamed. Valid until the response is sent.
 
-  Wire* connection = nullptr;  ///< It lasts until the answer is sent.
+  Wire* connection = nullptr;  ///< Valid until the response is sent.
   std::string client_address;  ///< That of the client itself, also if a node has passed it on.
   /// Returns once the request's sandbox has left this node. Empty if it cannot.
   std::function<Task<void>()> await_departure;
@@ -44,7 +43,7 @@ struct Request {
   /// `rate_limited` if that has too many.
   std::function<void(const std::string& tenant)> charge_to = [](const std::string& /*tenant*/) {};
 
-  /// Of the query. Empty if it is absent or blank.
+  /// A query parameter. Empty if it is absent or blank.
   [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const {
     const auto found = query.find(name);
     return found == query.end() || found->second.empty() ? std::nullopt
@@ -67,7 +66,7 @@ struct Served {
   std::string tenant;
   Cause cause;
   std::string sandbox;
-  std::string fault;  ///< Of the server itself.
+  std::string fault;  ///< Set if the server itself has failed.
 };
 
 struct Response {
@@ -76,7 +75,7 @@ struct Response {
   std::string body;
   /// If set, it makes the body. It is cancelled when the client goes away.
   std::function<Task<void>(BodyWriter)> stream;
-  std::optional<std::uint64_t> stream_bytes;  ///< If that is known in advance.
+  std::optional<std::uint64_t> stream_bytes;  ///< The stream's length, if known in advance.
   bool resets_if_cut = false;  ///< Otherwise a stream that fails just closes the connection.
   /// How long the connection may then be idle, if that is longer than the server's timeout.
   std::chrono::seconds idle_time{};
@@ -90,7 +89,7 @@ class Handler {
  public:
   virtual ~Handler() = default;
   [[nodiscard]] virtual BodyPlan plan_body(const Request& head) const = 0;
-  /// Whose API token it has. Empty if nobody's.
+  /// The tenant whose API token the request has. Empty if it has none.
   [[nodiscard]] virtual std::string tenant_of(const Request& /*head*/) const { return {}; }
   virtual Task<Response> handle(Request request) = 0;
   /// The answer to a request that could not be read. `request` holds as much as could.

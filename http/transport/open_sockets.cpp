@@ -3,7 +3,7 @@
 namespace airlock::http {
 namespace {
 
-constexpr std::chrono::seconds farewell_time{2};
+constexpr std::chrono::seconds socket_close_timeout{2};
 
 }  // namespace
 
@@ -24,7 +24,7 @@ Task<void> OpenSockets::closing() {
 Task<void> OpenSockets::close_all() {
   state_->closing = true;
   state_->changed.notify();
-  co_await clock_.finishes_within(farewell_time,
+  co_await clock_.finishes_within(socket_close_timeout,
                                   state_->changed.until([this] { return state_->counts.empty(); }));
 }
 

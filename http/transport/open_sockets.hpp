@@ -20,7 +20,7 @@ class OpenSockets {
 
   /// Returns once close_all() has been called.
   Task<void> closing();
-  /// Gives the sockets a moment to say goodbye.
+  /// Tells the sockets to close, and waits briefly for them to do so.
   Task<void> close_all();
 
  private:

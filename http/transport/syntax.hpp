@@ -8,7 +8,6 @@
 #include "base/time.hpp"
 #include "http/transport/message.hpp"
 
-/// Small pieces of HTTP's grammar.
 namespace airlock::http {
 
 /// Decimal digits and nothing else.

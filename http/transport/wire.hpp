@@ -7,7 +7,7 @@
 
 namespace airlock::http {
 
-/// What has no time limit is ended only by this, if its client vanishes.
+/// Turns on TCP keep-alive, which alone ends a connection with no time limit if its peer vanishes.
 inline void probe_when_quiet(asio::ip::tcp::socket& socket) {
   constexpr int quiet_seconds = 60;
   socket.set_option(asio::socket_base::keep_alive(true));
@@ -30,14 +30,14 @@ struct Wire {
   virtual std::string take_unread() = 0;
   /// Sends an ordinary response after all. Returns whether the connection can take another request.
   virtual Task<bool> send_ordinary(Response response) = 0;
-  /// The same, as the connection's last.
+  /// Like send_ordinary(), but as the connection's last response.
   virtual Task<void> send_last(Response response) = 0;
 
   /// Ends the connection, and whatever has taken it over. A handler goes on, as when a client
   /// leaves.
   virtual void cut() = 0;
 
-  /// What calls cut() when the request's right ends. They are dropped after its answer.
+  /// Alarms that call cut() when the request's token ends. They are dropped after the response.
   std::vector<Alarm> bindings;
 };
 

@@ -50,7 +50,7 @@ Task<void> AccessRecords::import_tenant_files() {
   for (const std::string& name :
        co_await blocking(runtime_.pool, [&] { return files.tenant_names(); })) {
     const auto known = tenants_.find(name);
-    // Its limits have been set since, which a damaged file must not undo.
+    // The tenant's limits have been set since the upgrade, which a damaged file must not undo.
     if (known != tenants_.end() && known->second.changed_at) continue;
     const auto tenant = co_await blocking(runtime_.pool, [&] { return files.read_tenant(name); });
     if (!tenant) {
@@ -82,7 +82,7 @@ Task<void> AccessRecords::restore_revocations() {
     at = runtime_.clock.now();
     (mark.of_descendants ? token.descendants_revoked_by : token.revoked_by) = Cause{}.principal;
     spdlog::warn("the log lacks a revocation of {}, which is made again", token.principal());
-    // It holds even if the log has no room.
+    // The revocation takes effect in memory even if the log has no room.
     co_await error_from(token_entities_.adopt(token));
   }
 }

@@ -8,26 +8,25 @@
 
 namespace airlock {
 
-/// Tenants and tokens, as each request looks them up.
-/// For the I/O thread only.
+/// The tenants and tokens in memory, where each request looks them up. For the I/O thread only.
 class AccessRecords {
  public:
   AccessRecords(Runtime runtime, DataDirectory data, std::string key, Entities& entities);
 
   /// Reads the projections, which blocks.
   void load(const Views& views);
-  /// Takes in 0.1.0's files, and revocations that the log has lost. It can be repeated.
+  /// Imports Airlock 0.1.0's files, and revocations that the log has lost. Safe to repeat.
   Task<void> recover();
 
   [[nodiscard]] const std::map<std::string, Tenant>& tenants() const { return tenants_; }
-  /// False if its file was damaged or missing at the upgrade, and its limits have not been set
-  /// since.
+  /// False if the tenant's 0.1.0 file was damaged or missing at the upgrade, and its limits have
+  /// not been set since.
   [[nodiscard]] bool knows_limits_of(const std::string& tenant) const;
   [[nodiscard]] TokenTable& tokens() { return tokens_; }
 
-  /// The newest that is good. If none is, the original.
+  /// The token that `airlock env` prints: the newest valid one of kind `first`, else the original.
   [[nodiscard]] const ApiToken& first_token() const;
-  /// `publish` gets the id of each new first token, on the pool.
+  /// Has `publish` called, on the thread pool, with the id of each new first_token().
   void on_first_token(std::function<void(const std::string&)> publish);
   [[nodiscard]] ApiToken draft_first_token(std::string id) const;
 

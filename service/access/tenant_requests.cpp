@@ -42,17 +42,9 @@ void TenantRequests::require_known_limits(const std::string& tenant) const {
 void TenantRequests::count_request(const std::string& tenant) {
   require_known_limits(tenant);
   const std::optional<std::int64_t> limit = limits_of(tenant).requests_per_second;
-  if (!limit) return;
-  const auto rate = static_cast<double>(*limit);
-  const Instant now = clock_.now();
-  Allowance& allowance = allowances_[tenant];
-  const std::chrono::duration<double> passed = std::max(now - allowance.at, Duration::zero());
-  allowance = {std::min(rate, allowance.requests + (rate * passed.count())), now};
-  if (allowance.requests < 1) {
-    throw Failure(Errc::rate_limited,
-                  fmt::format("the tenant may make {} requests a second", *limit));
-  }
-  --allowance.requests;
+  if (!limit || buckets_[tenant].take(1, *limit, *limit, clock_.now()) == 1) return;
+  throw Failure(Errc::rate_limited,
+                fmt::format("the tenant may make {} requests a second", *limit));
 }
 
 const std::map<std::string, Tenant>& TenantRequests::all() const { return records_.tenants(); }

@@ -3,6 +3,7 @@
 #include "base/clock.hpp"
 #include "projections/tenant_directory.hpp"
 #include "service/caller.hpp"
+#include "service/token_bucket.hpp"
 
 namespace airlock {
 
@@ -25,23 +26,17 @@ class TenantRequests final : public TenantDirectory {
                              std::function<void(TenantLimits&)> change);
 
  private:
-  /// It holds a second's worth of requests.
-  struct Allowance {
-    double requests = 0;
-    Instant at;
-  };
-
   Clock& clock_;
   AccessRecords& records_;
-  std::map<std::string, Allowance> allowances_;
+  std::map<std::string, TokenBucket> buckets_;  ///< Each holds a second's worth of requests.
 };
 
 Failure no_such_tenant(const std::string& name);
 
-/// Up to 64 letters, digits and `marks`, of which the first is no mark.
+/// Whether `text` is 1 to 64 letters, digits and `marks`, and starts with a letter or digit.
 bool is_access_name(std::string_view text, std::string_view marks);
 
-/// As it is stored: in lower case. Throws `invalid_request`.
+/// Validates a tenant's name, and returns it trimmed and in lower case. Throws `invalid_request`.
 std::string tenant_name_from(std::string_view text);
 
 }  // namespace airlock

@@ -14,7 +14,7 @@ bool descends_from(const TokenTable& table, const ApiToken& token, const ApiToke
   return maker != nullptr;
 }
 
-/// Those that have ended too, since an earlier attempt may have failed to store that.
+/// The tokens that a rotation revokes. Ended ones are included, as their end may not be stored.
 std::vector<std::string> ended_by_rotation(const TokenTable& table, Descendants descendants) {
   std::vector<std::string> ids;
   for (const auto& [id, token] : table.all()) {
@@ -33,7 +33,7 @@ bool may_see_token(const Caller& caller, const ApiToken& token) {
 }
 
 Task<void> TokenRequests::recover() const {
-  // Damage to the log can have taken its successor.
+  // The newest first token is revoked only if damage to the log has lost its successor.
   if (services_.access.first_token().revoked_at) co_await rotate({}, Descendants::kept);
   // A crash can have cut a rotation short.
   const ApiToken& newest = services_.access.first_token();
@@ -92,7 +92,7 @@ ApiToken TokenRequests::draft(const Cause& cause, const TokenRequest& request,
   const ApiToken* maker = table().named(cause.principal);
   if (maker == nullptr) return token;
   table().require_good(*maker);
-  // Otherwise a token could put off its own end.
+  // A token cannot outlive its maker, or a token could extend its own life by making another.
   if (maker->expires_at) {
     token.expires_at = std::min(*maker->expires_at, token.expires_at.value_or(Instant::max()));
   }
@@ -175,7 +175,7 @@ Task<ApiToken> TokenRequests::end(Cause cause, std::string id, Descendants desce
     ended.descendants_revoked_by = ended.revoked_by;
     ended.descendants_revoked_at = ended.revoked_at;
   }
-  // At once, and also if it cannot be stored: a repeat stores it.
+  // Revoke in memory at once, even if storing fails: a retry of the request stores it.
   table().put(ended);
   co_return co_await put([&] {
     ApiToken token = *table().with_id(id);
@@ -189,7 +189,7 @@ Task<ApiToken> TokenRequests::rotate(Cause cause, Descendants descendants) const
     throw Failure(Errc::failed_precondition,
                   "a node that runs 0.1.0 would go on obeying the old token; upgrade or forget it");
   }
-  // Only those that are older, so that two rotations at once cannot end each other's.
+  // Revoke only older tokens, so that two concurrent rotations cannot revoke each other's.
   std::vector<std::string> older;
   const std::string successor = services_.new_id(id_prefix::token);
   const std::optional<Error> error = co_await error_from(discard(put([&] {

@@ -8,7 +8,7 @@ namespace airlock {
 struct Services;
 
 struct TokenRequest {
-  std::string tenant;  ///< An operator's request makes it, if it is new.
+  std::string tenant;  ///< If an operator names an unknown tenant, it is created.
   Role role{};
   std::optional<std::string> name;
   std::optional<Duration> lifetime;
@@ -32,7 +32,7 @@ class TokenRequests {
   TokenRequests(const Services& services, TenantRequests& tenants)
       : services_(services), tenants_(tenants) {}
 
-  /// Sees to it that there is a first token.
+  /// Makes sure that the token which first() returns exists.
   Task<void> recover() const;
 
   [[nodiscard]] TokenTable& table() const;
@@ -40,18 +40,18 @@ class TokenRequests {
   /// The token that `airlock env` prints.
   [[nodiscard]] const ApiToken& first() const;
 
-  /// `publish` gets the id of each new first token, on the pool.
+  /// Has `publish` called, on the thread pool, with the id of each new first() token.
   void on_rotation(std::function<void(const std::string&)> publish) const;
-  /// Looks for what other nodes have just made. It is quick, however many call it, and never fails.
+  /// Picks up tokens that other nodes have just made. It is cheap to call often, and never fails.
   Task<void> catch_up() const;
 
-  /// An operator has those of all tenants. Oldest first.
+  /// The tokens that the caller may see, oldest first. An operator sees those of all tenants.
   [[nodiscard]] std::vector<ApiToken> list(const Caller& caller) const;
   Task<NewToken> create(Caller caller, TokenRequest request) const;
   Task<ApiToken> revoke(Caller caller, std::string id, Descendants descendants) const;
 
-  /// Replaces the first token. The new one's secret takes the data directory's key, so that
-  /// whoever has stolen a token gains nothing by this.
+  /// Replaces the first() token. The new secret is derived from the data directory's key, so
+  /// someone who has stolen only the old token cannot learn it.
   Task<ApiToken> rotate(Cause cause, Descendants descendants) const;
 
   /// A token with its maker's rights, for a browser. Each `ticket` gives one, on whichever node.

@@ -5,7 +5,7 @@
 namespace airlock {
 namespace {
 
-/// The earlier one stands. Both return whether that has changed the token.
+/// Both keep an earlier revocation, and return whether they have changed the token.
 bool note_revoked(ApiToken& token, const std::optional<std::string>& by,
                   std::optional<Instant> at) {
   if (token.revoked_at || !at) return false;
@@ -22,7 +22,7 @@ bool note_descendants_revoked(ApiToken& token, const ApiToken& source) {
 }
 
 bool inherit_revocations(ApiToken& token, const ApiToken& maker) {
-  // Whoever has rotated it has not seen its secret.
+  // A first token inherits no revocation: the token that rotated it never saw its secret.
   if (token.kind == TokenKind::first) return false;
   bool has_changed = note_descendants_revoked(token, maker);
   has_changed |= note_revoked(token, maker.descendants_revoked_by, maker.descendants_revoked_at);

@@ -8,10 +8,10 @@
 
 namespace airlock {
 
-/// Every token that there has been, with what it has inherited from its makers' revocations.
+/// Every token that has ever existed, with the revocations that it inherits from its makers.
 ///
-/// For the I/O thread only. But no token is ever removed or moved, and only its revocations
-/// change, so any thread may read the rest of one.
+/// For the I/O thread only. But a token is never removed or moved, and only its revocations change,
+/// so any thread may read its other fields.
 class TokenTable {
  public:
   static constexpr std::size_t tag_bytes = 4;
@@ -21,7 +21,7 @@ class TokenTable {
   /// Adds the token, or the revocations of one that is known. None is ever undone.
   void put(const ApiToken& token);
 
-  /// These find a token that has ended, too.
+  /// The look-ups also find revoked and expired tokens. They return null for an unknown one.
   [[nodiscard]] const ApiToken* with_id(std::string_view id) const;
   [[nodiscard]] const ApiToken* with_secret(std::string_view secret) const;
   [[nodiscard]] const ApiToken* named(std::string_view principal) const;
@@ -34,13 +34,13 @@ class TokenTable {
   [[nodiscard]] bool is_good(const ApiToken& token) const;
   /// Whether what `principal` was granted at that time has ended with its token.
   [[nodiscard]] bool has_ended(std::string_view principal, Instant granted_at) const;
-  /// Throws `unauthorized` if it has ended, and `service_unavailable` if that cannot be known.
+  /// Throws `unauthorized` if the token has ended, or `service_unavailable` if that is unknown.
   void require_good(const ApiToken& token) const;
 
-  /// For a node that may have missed revocations for too long, and again once it has caught up.
+  /// Set while a node has been without etcd for so long that it may have missed revocations.
   void set_outdated(bool is_outdated);
 
-  /// Calls `ring` once require_good() would throw. That must not drop any such alarm.
+  /// Calls `ring` once require_good() would throw. `ring` must not destroy an Alarm from here.
   [[nodiscard]] Alarm at_end_of(const ApiToken& token, std::function<void()> ring);
 
  private:

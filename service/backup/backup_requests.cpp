@@ -21,7 +21,7 @@ Task<StagedBackup> BackupRequests::stage(std::string area) {
   const Services& services = context_.services;
   const DataDirectory copy =
       co_await services.on_pool([&] { return StagingArea::copy_in(services.data, area); });
-  const Semaphore::Guard turn = co_await log_.turn.acquire();
+  const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
   watch_staging_areas();
   TemplateCatalog* catalog = services.templates.catalog();
   TemplateCatalog::Hold layers;
@@ -40,7 +40,7 @@ Task<StagedBackup> BackupRequests::stage(std::string area) {
   co_return co_await services.on_pool([&] { return staging.finish(); });
 }
 
-// Such a start may have found its disk unshared just before the cut, and have no process yet.
+// Waits out a start that may have checked its disk for links just before the cut linked it.
 Task<void> BackupRequests::await_end_of_start(Sandbox at_cut) const {
   if (at_cut.phase != SandboxPhase::starting && at_cut.phase != SandboxPhase::restoring) co_return;
   const Services& services = context_.services;
@@ -81,7 +81,7 @@ Task<void> BackupRequests::remove_staging_areas_once_abandoned() {
   const Services& services = context_.services;
   while (watching_) {
     co_await services.runtime.clock.sleep(staging_watch_interval);
-    const Semaphore::Guard turn = co_await log_.turn.acquire();
+    const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
     Result<bool> any_held = false;
     co_await services.on_pool(
         [&] { any_held = attempt([&] { return StagingArea::remove_abandoned(services.data); }); });

@@ -8,7 +8,7 @@ namespace airlock {
 struct StagedBackup {
   std::uint64_t position = 0;
   std::uint64_t sandboxes = 0;
-  std::uint64_t without_memory = 0;  ///< Those of them that had a VM, or were changing state.
+  std::uint64_t without_memory = 0;  ///< Sandboxes that had a VM, or were changing state.
 };
 BOOST_DESCRIBE_STRUCT(StagedBackup, (), (position, sandboxes, without_memory))
 
@@ -22,8 +22,7 @@ class BackupRequests {
   /// still while its disk is copied.
   Task<StagedBackup> stage(std::string area);
 
-  /// Clears up after a backup that the last server was in the middle of. Await it before any
-  /// effect.
+  /// Cleans up a backup that a crash interrupted. Await it before any sandbox is recovered.
   Task<void> recover();
 
  private:

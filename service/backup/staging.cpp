@@ -32,14 +32,14 @@ bool copy_for_backup(const Path& from, const Path& to) {
   return file.has_value();
 }
 
-/// With a process's record, a restored server would take over the original's VM.
-bool is_passing(const Path& name) {
+/// Whether a file is left out. With a process record, a restored server would adopt the live VM.
+bool is_transient_file(const Path& name) {
   using namespace machine_file;
   return name.extension() == ".new" || name == process_record || name == vmm_log;
 }
 
-/// What goes meanwhile is left out. Files are made before the event that names them and removed
-/// after the one that ends them, so the log cannot need it.
+/// Skips files that vanish meanwhile. Files are made before the event that names them and removed
+/// after the one that ends them, so the copied log cannot need those.
 void carry_files(const Path& from, const Path& to, Carry carry, int depth = 0) {
   std::error_code error;
   std::filesystem::directory_iterator entry(from, error);
@@ -48,7 +48,7 @@ void carry_files(const Path& from, const Path& to, Carry carry, int depth = 0) {
     const Path name = entry->path().filename();
     std::error_code gone;
     if (entry->is_regular_file(gone)) {
-      if (!is_passing(name)) carry(entry->path(), to / name);
+      if (!is_transient_file(name)) carry(entry->path(), to / name);
     } else if (depth > 0 && entry->is_directory(gone)) {
       carry_files(entry->path(), to / name, carry, depth - 1);
     }
@@ -58,7 +58,7 @@ void carry_files(const Path& from, const Path& to, Carry carry, int depth = 0) {
   }
 }
 
-/// Of a sandbox, a snapshot or a fork's seed. Its flat memory is left out where that is a cache.
+/// Links a sandbox's, snapshot's or start image's folder, without flat memory that is a cache.
 void link_machine_folder(const Path& from, const Path& to) {
   carry_files(from, to, [](const Path& file, const Path& link) {
     return is_stored_file(file.filename()) || link_for_backup(file, link);
@@ -191,7 +191,7 @@ StagedBackup Staging::finish() const {
   }
   carry_files(data_.access(), copy_.access(), copy_for_backup, 2);
   copy_for_backup(data_.root() / old_pool_settings_file, copy_.root() / old_pool_settings_file);
-  // So that what is restored cannot bring old things back into the same cluster.
+  // Records which cluster this came from, so that a restored copy is refused by that cluster.
   copy_for_backup(data_.cluster() / "identity.json", copy_.root() / "backed-up-node.json");
   for (const char* name : {"key", "airlock.json"}) {
     copy_sparse_file(data_.root() / name, copy_.root() / name);

@@ -18,10 +18,10 @@ class Staging {
   /// meanwhile. Returns the sandboxes whose disks may still be written to.
   std::vector<Sandbox> cut();
 
-  /// For each of those, once it is past any start that it was in the middle of.
+  /// Call it for each sandbox that cut() returned, once any start in progress has finished.
   void settle_disk(const std::string& sandbox) const;
 
-  /// No layer may be collected meanwhile.
+  /// Links the templates' files. The caller must keep layers from being garbage-collected.
   void add_templates() const;
 
   [[nodiscard]] StagedBackup finish() const;
@@ -38,7 +38,7 @@ class Staging {
   std::vector<std::pair<Path, std::uint64_t>> growing_;  ///< Links, with their sizes at the cut.
 };
 
-/// All steps, for a data directory that the caller has claimed and no server runs on.
+/// Runs all steps of Staging, for a data directory that the caller has claimed and no server uses.
 StagedBackup stage_without_server(const DataDirectory& data, const DataDirectory& copy);
 
 }  // namespace airlock

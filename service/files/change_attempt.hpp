@@ -7,16 +7,16 @@ namespace airlock {
 
 struct GuestAccess;
 
-/// One attempt at a keyed change of a guest's files.
+/// One attempt at a change of a guest's files that has an idempotency key.
 ///
-/// The agent holds a retry back, but its memory ends with the incarnation. So the log names the
-/// incarnation before the guest hears of the change, and a retry that meets another one is refused.
+/// The agent deduplicates retries, but only within one incarnation of the guest. So the log records
+/// the incarnation first, and a retry that finds another incarnation is refused.
 class ChangeAttempt {
  public:
   ChangeAttempt(const RequestContext& context, const Caller& caller, std::string sandbox,
                 const Idempotency& idempotency);
 
-  /// As in protocol::Call.
+  /// The name under which the agent deduplicates the change: see protocol::Call.
   [[nodiscard]] const std::string& once() const { return once_; }
 
   /// Throws `conflict` if an earlier attempt may have made the change, and this guest cannot tell.
@@ -41,7 +41,7 @@ class ChangeAttempt {
   std::string sandbox_;
   std::string once_;
   std::string incarnation_;
-  std::uint64_t sequence_ = 0;  ///< Of the event that began it.
+  std::uint64_t sequence_ = 0;  ///< The sequence of the event that began this attempt.
   bool is_resumable_ = false;
 };
 

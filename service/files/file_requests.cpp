@@ -25,7 +25,7 @@ Task<void> send_sequence(FileToolCall& call, const FileSequence& files, FilesAcc
       throw Failure(Errc::invalid_request,
                     "an upload may have at most 10,000 files, and 1 MiB of paths");
     }
-    // Before the file is named, so that a body that is bad from its start makes no folder.
+    // Read before the file is named, so that a body that is bad from its start makes no folder.
     std::string bytes = co_await files.bytes();
     access.paths.push_back(*path);
     co_await call.write(to_text({{"path", *path}}) + '\n');
@@ -190,8 +190,8 @@ Task<void> FileRequests::remove(FileScope scope, std::optional<Idempotency> idem
                         {{"path", path}, {"recursive", recursive}}));
 }
 
-// The key is claimed with the record of the work, so a request that fails leaves it free. Until
-// then the log cannot hold a twin back, so that waits here, and ChangeAttempt holds a retry back.
+// The key is claimed when the work is recorded, so a failed request leaves it free. Until then the
+// log cannot stop a duplicate: a concurrent one waits here, and ChangeAttempt checks a retry.
 Task<std::optional<FileEntry>> FileRequests::change(FileScope scope,
                                                     std::optional<Idempotency> idempotency,
                                                     FilesAccessed access, Json fields,

@@ -7,11 +7,13 @@
 #include "service/files/file_types.hpp"
 #include "service/request_context.hpp"
 
+namespace airlock {
+
 /// Who asks, in which sandbox, and as which of its users.
 struct FileScope {
   Caller caller;
   std::string sandbox;
-  std::optional<std::string> user;  ///< Otherwise the template's.
+  std::optional<std::string> user;  ///< Empty: the template's user.
 
   /// With root's permissions, as E2B's API has them. The user then decides only where paths start,
   /// which may be with `~`, and who owns new files.
@@ -35,12 +37,12 @@ class FileRequests {
   Task<std::uint64_t> upload(FileScope scope, std::string path, FileFormat format, bool parents,
                              NextBytes body) const;
 
-  /// As root. It writes in place, so a failure leaves what has come. Returns the absolute paths.
+  /// Writes several files as root, in place, so a failure leaves a part. Returns their full paths.
   Task<std::vector<std::string>> upload(FileScope scope, FileSequence files,
                                         FileMetadata metadata) const;
 
-  // These four take effect once for each key. As root, two of them return the new entry, unless the
-  // folder was there already.
+  // write(), rename(), make_folder() and remove() take effect once per idempotency key. As root,
+  // rename() and make_folder() return the new entry, unless the folder existed already.
   Task<void> write(FileScope scope, std::optional<Idempotency> idempotency,
                    std::vector<FileWrite> files, bool parents);
   Task<std::optional<FileEntry>> rename(FileScope scope, std::optional<Idempotency> idempotency,
@@ -59,7 +61,7 @@ class FileRequests {
   /// Returns once the watch is armed. It does not keep the sandbox awake, and resumes with it.
   Task<NextChanges> watch(Cause cause, Session session) const;
 
-  // These watch as root. Events that were lost are `rate_limited`.
+  // E2B's folder watches, which run as root. They throw `rate_limited` if events were lost.
 
   /// Returns once the watch is armed. It does not keep the sandbox awake, and ends with the link.
   Task<NextFolderEvents> watch(FileScope scope, FolderWatchSpec spec) const;
@@ -67,7 +69,7 @@ class FileRequests {
   /// Returns the id of a process in the guest, which keeps events until they are polled.
   Task<std::string> start_watcher(FileScope scope, FolderWatchSpec spec) const;
 
-  /// It enters the history only if it returns some.
+  /// Returns the events since the last poll. A poll that finds none is not recorded in the history.
   Task<std::vector<FolderEvent>> poll_watcher(FileScope scope, std::string id) const;
   Task<void> stop_watcher(FileScope scope, std::string id) const;
 

@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds tool_use_interval{500};
 constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
 constexpr std::size_t tool_line_bytes_max = 128 * 1024;
 
-/// A call can wait minutes for a guest that sleeps, and must send it no more once its token ends.
+/// A call can wait minutes for a sleeping guest, and must stop sending once its token has ended.
 void require_callers_token(const RequestContext& context, const FileScope& scope) {
   const TokenTable& tokens = context.services.access.tokens();
   if (const ApiToken* token = tokens.named(scope.caller.cause.principal)) {
@@ -126,7 +126,7 @@ Task<Download> begin_download(std::shared_ptr<FileToolCall> call, FilesAccessed 
     }
     left = access.bytes = extent.length;
   }
-  // First, so that no byte leaves without a record.
+  // Record the access first, so that no byte leaves without a record.
   co_await call->record(std::move(access));
   co_return Download{extent, [call, left]() mutable { return next_of_download(call, left); }};
 }

@@ -20,9 +20,9 @@ class FileToolCall {
   FileToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
 
   Task<Json> opened();
-  /// Empty once the tool has succeeded.
+  /// The tool's next output. Empty once the tool has succeeded.
   Task<std::string> read();
-  /// For a tool that may be silent for long. It does not count as use of the sandbox.
+  /// Reads whole lines from a tool that may be silent for long. It does not keep the sandbox awake.
   Task<std::string> await_lines();
   Task<void> write(std::string bytes);
   /// Ends the input, and returns all the output of a tool that succeeds.
@@ -30,7 +30,7 @@ class FileToolCall {
 
   /// Adds to the sandbox's history, under the name of the tool's user.
   Task<void> record(FilesAccessed access, Events companions = {}) const;
-  /// The same, but the guest keeps its answer for a retry.
+  /// Like record(), but the guest keeps its answer for a retry.
   Task<void> record_unsettled(FilesAccessed access, Events companions = {}) const;
 
  private:
@@ -47,7 +47,7 @@ class FileToolCall {
 /// Takes the extent that the tool announces, and records `access`.
 Task<Download> begin_download(std::shared_ptr<FileToolCall> call, FilesAccessed access);
 
-/// At least one line, or nothing at the end. It may be cancelled and called again.
+/// Reads at least one whole line, or nothing at the end. It may be cancelled and called again.
 Task<std::string> read_whole_lines(GuestPipe& pipe, std::string& unfinished_line);
 
 /// A refusal of a tool as a client should see it.

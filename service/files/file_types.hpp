@@ -5,8 +5,6 @@
 #include "base/async.hpp"
 #include "base/json.hpp"
 
-namespace airlock {
-
 /// Paths here are text, in which a byte that is not UTF-8 is NUL and two hex digits.
 namespace airlock {
 
@@ -49,7 +47,7 @@ BOOST_DESCRIBE_STRUCT(ByteRange, (), (offset, length, from_end, only_if_sized))
 using NextBytes = std::function<Task<std::string>()>;
 
 struct FileExtent {
-  std::optional<std::uint64_t> size;  ///< Of the whole file. Without it, nothing is known.
+  std::optional<std::uint64_t> size;  ///< The whole file's. Empty: the extent is unknown.
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
 };
@@ -69,7 +67,7 @@ struct TrackingSpec {
   bool use_default_excludes = true;
 };
 
-/// At most one is set.
+/// Which tracked changes to return. At most one field is set.
 struct ChangeQuery {
   std::optional<Duration> window;
   std::optional<Instant> since;
@@ -138,7 +136,7 @@ BOOST_DESCRIBE_STRUCT(FolderWatchSpec, (), (path, recursive, with_entries, allow
 
 /// A rename is `renamed` under the old name, and `created` under the new one.
 struct FolderEvent {
-  std::string name;  ///< From the watched folder. Empty for that itself.
+  std::string name;  ///< Relative to the watched folder. Empty for the folder itself.
   ChangeKind kind = ChangeKind::lost;
   std::optional<FileEntry> entry;
 };

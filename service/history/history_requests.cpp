@@ -90,7 +90,7 @@ Task<Page<LinkedEvent>> HistoryRequests::events(Caller caller, std::string sandb
 Task<HistoryPart> HistoryRequests::events_after(Caller caller, std::string sandbox,
                                                 std::uint64_t link, Duration timeout) const {
   const auto look = [&] {
-    // First: if it had ended by then, what is read next has all its events.
+    // Check this first: if the sandbox has ended, the page read next has all its events.
     const bool ended = has_ended(own_sandbox(caller, sandbox));
     Page<LinkedEvent> page = read_page(sandbox, link, history_events_per_part);
     return HistoryPart{std::move(page.items), ended && !page.next};

@@ -36,19 +36,19 @@ class HistoryRequests {
 
   /// All events of the sandbox and of its sessions and operations, oldest first.
   Task<Page<LinkedEvent>> events(Caller caller, std::string sandbox, PageRequest page) const;
-  /// Some of those after `link`. Waits up to `timeout` for the first.
+  /// Returns the next events after `link`, waiting up to `timeout` if there are none yet.
   Task<HistoryPart> events_after(Caller caller, std::string sandbox, std::uint64_t link,
                                  Duration timeout) const;
 
   Task<Sandbox> state_at(Caller caller, std::string sandbox, replay::Moment moment) const;
 
-  /// It holds only what is the caller's tenant's.
+  /// Exports the history of the caller's tenant, and of no other.
   Task<Pieces> export_audit(Caller caller, replay::AuditRequest request) const;
-  /// What this node's log adds to an export that another node makes. Nobody's right is checked.
+  /// This node's lines for an audit export that another node assembles. It checks no rights.
   [[nodiscard]] Pieces relay_audit(replay::AuditRequest request) const;
   [[nodiscard]] std::string audit_public_key() const;
 
-  /// Returns how many entries were wrong. Commits wait meanwhile; reads do not.
+  /// Rebuilds the projections from the log, and returns how many entries were wrong. Commits wait.
   Task<std::uint64_t> rebuild_projections() const;
 
  private:

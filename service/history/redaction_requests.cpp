@@ -19,14 +19,14 @@ std::vector<Session> RedactionRequests::sessions_of_process(const std::string& t
     if (session.tenant == tenant) found.push_back(session);
   };
   take(services_.views.find<Session>(process));
-  const auto search = [&](std::string_view /*place*/, std::string_view heir) {
-    for_each_session(services_.views, std::string(heir), [&](const Session& session) {
+  const auto search = [&](std::string_view /*place*/, std::string_view inheritor) {
+    for_each_session(services_.views, std::string(inheritor), [&](const Session& session) {
       if (session.inheritance && session.inheritance->process == process) take(session);
       return true;
     });
     return true;
   };
-  log_.store.scan(table::heirs_of(routing_key(process)), "", search);
+  log_.store.scan(table::inheritors_of(routing_key(process)), "", search);
   return found;
 }
 
@@ -82,7 +82,7 @@ Task<void> RedactionRequests::redact_on_this_node(Caller caller, std::string pro
         co_await services_.on_pool([&] { return sessions_of_process(caller.tenant, process); });
     std::erase_if(sessions, is_done);
     if (sessions.empty()) break;
-    // So that a refusal has changed nothing.
+    // Check every session before changing any, so that a refusal changes nothing.
     for (const Session& session : sessions) {
       std::ignore = decide(session, SessionRedacted{}, services_.runtime.clock.now()).value();
     }
@@ -124,7 +124,7 @@ Task<void> RedactionRequests::erase_output(std::string id) const {
 
 Task<void> RedactionRequests::erase_files() const {
   // A backup in progress expects the output that its copy of the log names.
-  const Semaphore::Guard turn = co_await log_.turn.acquire();
+  const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
   std::vector<std::string> sessions;
   co_await services_.on_pool([&] {
     log_.store.scan(log_key::redactions, "", [&](std::string_view id, std::string_view sandbox) {

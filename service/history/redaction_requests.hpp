@@ -8,7 +8,7 @@ namespace airlock {
 struct Redaction {
   std::string sandbox;
   std::string session;
-  bool text_erased = false;  ///< Otherwise only its output is.
+  bool text_erased = false;  ///< If false, only its output was erased.
 };
 BOOST_DESCRIBE_STRUCT(Redaction, (), (sandbox, session, text_erased))
 
@@ -20,7 +20,7 @@ class RedactionRequests {
   /// Also redacts the sessions that the same process has had in copies of its guest, on any node.
   /// Returns all, once no file has their text or their output so far. It can be repeated.
   Task<std::vector<Redaction>> redact(Caller caller, std::string sandbox, std::string id);
-  /// `process` is the id of the session that started it. Skips those in `done`, and adds to it.
+  /// Redacts this node's sessions of `process` (a session id) that `done` lacks, and adds them.
   Task<void> redact_on_this_node(Caller caller, std::string process, std::vector<Redaction>& done);
 
   /// Removes the files of every session that the log has redacted, also before a crash.

@@ -20,7 +20,7 @@ constexpr Duration rest_per_needed_chain{10};
 /// Names the sessions whose output may have to go, from before their events until it has gone.
 Path expiry_journal(const DataDirectory& data) { return data.root() / "expiring.json"; }
 
-/// If the journal is damaged, all sessions that have output.
+/// The sessions that the journal names, or all that have output if it is damaged.
 std::vector<std::string> sessions_in_journal(const DataDirectory& data, const std::string& text) {
   auto named = attempt([&] { return Json::parse(text).get<std::vector<std::string>>(); });
   if (named.error() == nullptr && std::ranges::all_of(named.value(), is_session_id)) {
@@ -64,7 +64,8 @@ Task<void> Retention::pass() {
   chains_needed_ = 0;
   std::vector<std::string> half_removed;
   {
-    const Semaphore::Guard turn = co_await log_.turn.acquire();  // A purge has the same journal.
+    // A purge uses the same journal.
+    const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
     co_await services_.on_pool([&] {
       position_ = services_.log.last_position();
       half_removed = services_.log.chains_being_removed();
@@ -72,7 +73,7 @@ Task<void> Retention::pass() {
     });
   }
   for (const std::string& sandbox : half_removed) {
-    const Semaphore::Guard turn = co_await log_.turn.acquire();
+    const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
     co_await finish_removal(sandbox, true);
   }
   if (const auto keep = services_.settings.keep_history) co_await expire_history(*keep);
@@ -103,7 +104,7 @@ Task<void> Retention::expire_output(Duration keep) {
   const Instant cutoff = services_.runtime.clock.now() - keep;
   DuePage due;
   do {
-    const Semaphore::Guard turn = co_await log_.turn.acquire();
+    const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
     due = co_await services_.on_pool(
         [&] { return output_due(log_.store, cutoff, due.last_place, expiry_batch); });
     if (!due.ids.empty()) co_await expire_sessions(due.ids, {});
@@ -114,7 +115,7 @@ Task<void> Retention::expire_output(Duration keep) {
 Task<void> Retention::expire_now(std::vector<std::string> sessions, Cause cause) {
   for (std::span<const std::string> left = sessions; !left.empty();) {
     const std::span<const std::string> batch = left.first(std::min(expiry_batch, left.size()));
-    const Semaphore::Guard turn = co_await log_.turn.acquire();
+    const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
     co_await expire_sessions({batch.begin(), batch.end()}, cause);
     left = left.subspan(batch.size());
   }
@@ -122,7 +123,7 @@ Task<void> Retention::expire_now(std::vector<std::string> sessions, Cause cause)
 
 Task<void> Retention::expire_sessions(std::vector<std::string> sessions, Cause cause) {
   co_await services_.on_pool([&] {
-    remove_expired_output();  // What an attempt that failed has left.
+    remove_expired_output();  // Finishes an earlier attempt that failed.
     replace_file(expiry_journal(services_.data), to_text(sessions));
   });
   co_await finally(record_expiry(sessions, cause),
@@ -162,11 +163,11 @@ Task<void> Retention::expire_history(Duration keep) {
 }
 
 Task<void> Retention::remove_unless_needed(std::string sandbox) {
-  const Semaphore::Guard turn = co_await log_.turn.acquire();
+  const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
   const Instant now = services_.runtime.clock.now();
   Instant needed_until;
   bool has_events = false;
-  // Between two commits, so that nothing can come to need it after the look.
+  // On the log's thread, so that no commit can come to need the chain between check and removal.
   co_await blocking(log_.executor, [&] {
     needed_until = history_needed_until(log_.store, sandbox);
     if (needed_until > now) return;

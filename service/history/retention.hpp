@@ -10,7 +10,7 @@ class Retention {
  public:
   Retention(const Services& services, LogAccess log) : services_(services), log_(std::move(log)) {}
 
-  /// Runs on its own from then on. What a crash has cut short is finished whatever the settings.
+  /// Starts the background passes. Removals that a crash interrupted are finished in any case.
   Task<void> start();
 
   /// Removes the output of these sessions, which have ended, whatever its age.
@@ -22,7 +22,7 @@ class Retention {
   Task<void> rest();
 
   Task<void> expire_output(Duration keep);
-  /// The caller has the turn at the log.
+  /// The caller holds LogAccess::maintenance.
   Task<void> expire_sessions(std::vector<std::string> sessions, Cause cause);
   Task<void> record_expiry(std::span<const std::string> sessions, const Cause& cause);
   void remove_expired_output() const;

@@ -33,7 +33,7 @@ class DiskUseRequests {
   DiskUseRequests(const Services& services, DiskAccounts& accounts, Retention& retention)
       : services_(services), accounts_(accounts), retention_(retention) {}
 
-  /// Counts afresh. An operator gets all tenants.
+  /// Recounts disk use, and reports that of the caller's tenant, or of all for an operator.
   Task<DiskUseReport> report(Caller caller) const;
 
   /// Removes the output of the sandbox's finished commands, or of all the tenant's deleted

@@ -122,7 +122,7 @@ void DiskWatch::book_writes() {
   for (auto& [id, writer] : writers_) {
     const std::int64_t bytes = std::exchange(writer.unbooked, 0);
     accounts_.add(writer.tenant, bytes);
-    // What takes a tenant over is no part of its overdraft, but may earn the writer a pause.
+    // The write that crosses the limit is not overdraft, but counts towards pausing the writer.
     if (over_.contains(writer.tenant)) accounts_.overdraw(writer.tenant, bytes);
     writer.overdrawn = std::max<std::int64_t>(writer.overdrawn + bytes, 0);
   }

@@ -16,7 +16,7 @@ class DiskWatch {
         accounts_(accounts),
         arrival_(services.runtime.io) {}
 
-  /// Until the server drains. With no VM it waits for no timer.
+  /// Runs until the server drains. It sets no timer while there is no VM.
   Task<void> run();
 
   void observe(const Sandbox& sandbox);
@@ -27,7 +27,7 @@ class DiskWatch {
     std::string tenant;
     std::optional<std::int64_t> disk_bytes;
     std::filesystem::file_time_type written_at;
-    bool has_written = false;    ///< To its disk, since the last look.
+    bool has_written = false;    ///< Whether its disk has changed since the last look.
     std::int64_t unbooked = 0;   ///< Written since the last look.
     std::int64_t overdrawn = 0;  ///< Written since the room was gone, or since its last pause.
   };

@@ -20,7 +20,7 @@ using UsageByTenant = std::map<std::string, TenantUsage>;
 
 struct HostUsage {
   MachineLoad load;
-  std::size_t waiting = 0;  ///< For room.
+  std::size_t waiting = 0;  ///< Starts that wait for room.
   AdmissionSettings limits;
   HostRoom free;
   Platform platform;
@@ -32,9 +32,9 @@ class FleetRequests {
   FleetRequests(const Services& services, const Capacity& capacity)
       : services_(services), capacity_(capacity) {}
 
-  /// On this host.
+  /// The tenant's use of this host.
   [[nodiscard]] TenantUsage of_tenant(const std::string& name) const;
-  /// On all nodes, if there are more.
+  /// The tenants' use, summed over all nodes in a cluster.
   Task<UsageByTenant> of_tenants(std::vector<std::string> names) const;
   Task<HostUsage> of_host() const;
 

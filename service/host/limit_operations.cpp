@@ -27,8 +27,8 @@ std::string paying_tenant(const Services& services, const std::string& tenant,
 Task<void> impose(const Services& services, Sandbox sandbox, std::vector<OperationKind> kinds,
                   Reason reason) {
   if (sandbox.tenant == builder_tenant) kinds = {OperationKind::kill_sandbox};
-  // Until a cluster has upgraded, some of its nodes can read no other name for the server's own
-  // act.
+  // Nodes of 0.1.0 cannot read `resource_limit`, so use `idle_policy` until the cluster has
+  // upgraded.
   const Requester by =
       services.log.keeps_text_apart() ? Requester::resource_limit : Requester::idle_policy;
   for (const OperationKind kind : kinds) {
@@ -52,7 +52,7 @@ bool rests_after_failure(const Sandbox& sandbox, Instant now) {
 
 Duration time_to_next_look(std::int64_t room_mib, Duration worked) {
   const Duration safe(room_mib / fastest_filling_mib_per_ms);
-  // A look that has only waited for a busy host must not blind the next.
+  // Capped, so that a check that was slow only because the host was busy does not delay the next.
   const Duration rest = std::min<Duration>(look_rest_factor * worked, 5 * watch_interval_min);
   return std::clamp(std::max(safe, rest), watch_interval_min, watch_interval_max);
 }

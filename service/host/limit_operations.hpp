@@ -2,7 +2,7 @@
 
 #include "actors/runners/services.hpp"
 
-/// What the watches of disk and memory have in common.
+/// Helpers that DiskWatch and MemoryWatch share.
 namespace airlock {
 
 /// Whom a sandbox of `tenant` counts against. That of a build, which has the build's id as its

@@ -46,7 +46,7 @@ Task<Duration> MemoryWatch::look() {
 
   const Instant start = services_.runtime.clock.now();
   const std::vector<ResidentVm> vms = co_await measure(host);
-  // After the VMs, or one that had just ended would seem to have freed nothing.
+  // Read after the VMs, or a VM that had just ended would seem to have freed nothing.
   host = co_await services_.on_pool(services_.host_room);
   const Duration worked = services_.runtime.clock.now() - start;
   const ResidentVm* chosen = choose_vm_to_suspend(vms, host.memory_mib, reserve_mib);

@@ -21,7 +21,7 @@ class MemoryWatch {
         pool_(pool),
         arrival_(services.runtime.io) {}
 
-  /// Until the server drains. With no VM it waits for no timer.
+  /// Runs until the server drains. It sets no timer while there is no VM.
   Task<void> run();
 
   void note_sandbox() { arrival_.notify(); }
@@ -29,7 +29,7 @@ class MemoryWatch {
  private:
   /// Returns how long the next look can wait.
   Task<Duration> look();
-  /// Whether there was any to end.
+  /// Ends the warm pools' VMs, and returns whether there were any.
   [[nodiscard]] bool end_pooled_vms() const;
   Task<std::vector<ResidentVm>> measure(HostRoom host);
 

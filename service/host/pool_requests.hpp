@@ -18,7 +18,7 @@ struct Services;
 
 struct PinnedPoolRequest {
   std::string template_name;
-  std::optional<std::string> digest;  ///< Empty: of the release that is tagged `latest` now.
+  std::optional<std::string> digest;  ///< Empty: the release that is tagged `latest` now.
   RequestedSize size;
   PoolLimits limits;
   bool enabled = true;
@@ -34,14 +34,14 @@ class PoolRequests {
   PoolRequests(const Services& services, WarmPool& pool, const SandboxRequests& sandboxes,
                PoolStore& store);
 
-  /// Removes the last server's VMs. Run it before any effect.
+  /// Removes the pooled VMs that the previous server left. Run it before sandboxes are recovered.
   Task<void> recover();
   void start();
   Task<void> drain();
   /// Why a create cannot succeed yet, if it cannot.
   [[nodiscard]] const std::optional<std::string>& obstacle() const { return obstacle_; }
 
-  /// Of all tenants.
+  /// The pools of all tenants.
   [[nodiscard]] std::vector<PoolStatus> pools() const;
   [[nodiscard]] std::vector<PoolPolicy> policies() const;
 
@@ -51,7 +51,7 @@ class PoolRequests {
   Task<PoolPolicy> put(Caller caller, PoolPolicy policy);
   Task<PoolStatus> disable(Cause cause, std::string id);
 
-  /// For a template that has been deleted.
+  /// Removes the pools and policies of a template that has been deleted.
   Task<void> remove_all_of(Cause cause, TemplateKey key);
 
   /// What Debian has updated in the kernel and the stock roots. Unless it `only_checks`, it also
@@ -60,7 +60,7 @@ class PoolRequests {
 
   /// The ids of the enabled pools of a release.
   [[nodiscard]] std::vector<std::string> users_of(const std::string& release) const;
-  /// Both throw `conflict` if something is set to keep it warm.
+  /// Both throw `conflict` if a pool or a policy keeps the release or template warm.
   void require_release_unused(const std::string& release) const;
   void require_template_unused(const TemplateKey& key) const;
 

@@ -12,7 +12,7 @@ inline constexpr const char* old_pool_settings_file = "warm-pools.json";
 /// Stores what operators have asked to be kept warm. For the I/O thread only.
 class PoolStore {
  public:
-  static constexpr std::size_t settings_max = 256;  ///< Of pinned pools, and again of policies.
+  static constexpr std::size_t settings_max = 256;  ///< For pinned pools and policies, each.
 
   PoolStore(const Runtime& runtime, DataDirectory data, Entities& entities);
 

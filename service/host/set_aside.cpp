@@ -18,16 +18,16 @@ class FileAccounting {
   FileAccounting(const Services& services, const KeyValueStore& store)
       : data_(services.data), views_(services.views), log_(services.log), store_(store) {}
 
-  /// Then nothing passes for the remains of a crash.
+  /// If the log has lost events, no stray file may be taken for the remains of a crash.
   [[nodiscard]] bool has_lost_events() const { return has_lost_events_; }
 
   /// The names of sandboxes and snapshots, or of anything else that lies among them.
   [[nodiscard]] std::set<std::string> unaccounted() const {
     std::set<std::string> names;
     for (const Path& parent :
-         {data_.secrets(), data_.seeds(), data_.sandboxes(), data_.snapshots()})
+         {data_.secrets(), data_.start_images(), data_.sandboxes(), data_.snapshots()})
       for (std::string& name : list_folder(parent)) names.insert(std::move(name));
-    // It grows with the history, so an ordinary start does not read it.
+    // `output/` grows with the history, so an ordinary start does not list it.
     if (has_lost_events_) {
       for (std::string& name : list_folder(data_.root() / "output")) names.insert(std::move(name));
     }
@@ -47,7 +47,7 @@ class FileAccounting {
     if (store_.get(log_key::head(id))) return true;
     if (has_lost_events_) return false;
     if (exists(ledger() / id)) return true;
-    // Before its first event a sandbox can have secrets, a seed and a pooled VM, but nothing else.
+    // Before its first event a sandbox can have only secrets, a start image and a pooled VM.
     return !exists(data_.root() / "output" / id) &&
            (exists(data_.pool() / id) || !exists(data_.sandboxes() / id));
   }
@@ -114,7 +114,7 @@ void move_aside(const DataDirectory& data, const Path& path, Instant now) {
 
 // In this order, what a crash leaves half done is still unaccounted for.
 void move_files_aside(const DataDirectory& data, const std::string& name, Instant now) {
-  for (const Path& parent : {data.pool(), data.secrets(), data.seeds(), data.snapshots(),
+  for (const Path& parent : {data.pool(), data.secrets(), data.start_images(), data.snapshots(),
                              data.sandboxes(), data.root() / "output"}) {
     if (exists(symlink_status(parent / name))) move_aside(data, parent / name, now);
   }

@@ -27,7 +27,7 @@ Task<void> sweep_unreferenced_files(const Services& services) {
   co_await sweep_folder(services, services.data.scratch(), [&](const std::string& id) {
     return views.find<Sandbox>(id).phase == SandboxPhase::capturing;
   });
-  co_await sweep_folder(services, services.data.seeds(), [&](const std::string& id) {
+  co_await sweep_folder(services, services.data.start_images(), [&](const std::string& id) {
     return views.find<Sandbox>(id).phase == SandboxPhase::creating;
   });
   co_await sweep_folder(services, services.data.snapshots(),

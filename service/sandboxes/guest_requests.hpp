@@ -12,15 +12,15 @@ class GuestRequests {
 
   Task<protocol::Usage> usage(Caller caller, std::string sandbox) const;
 
-  /// Oldest first, and up to date if the sandbox runs. Empty if it has no VM.
+  /// The guest's recent usage, oldest first, and up to date if it runs. Empty if it has no VM.
   Task<std::vector<UsageSample>> usage_history(Caller caller, std::string sandbox) const;
 
-  // The rest is for the holders of a sandbox's own tokens, so it checks nobody's right.
+  // The methods below check no rights: they serve holders of a sandbox's own tokens.
 
-  /// In its initial state if there has never been one.
+  /// Returns a Sandbox in the phase `absent` if there has never been one with that id.
   Task<Sandbox> find(std::string sandbox) const;
 
-  /// Of all that exist, newest first.
+  /// The ids of all existing sandboxes, by tenant, newest first.
   Task<std::map<std::string, std::vector<std::string>>> ids_by_tenant() const;
 
   /// The variables that its commands get.

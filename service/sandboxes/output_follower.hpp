@@ -19,7 +19,7 @@ class OutputFollower {
     revoked,
   };
 
-  /// Unless it `is_live`, it reads only the output that `progress` counts.
+  /// Without `is_live`, it stops at the output that `progress` counts.
   OutputFollower(const SessionRequests& sessions, Executor pool,
                  std::shared_ptr<OutputReader> reader, SessionProgress progress, bool is_live)
       : sessions_(sessions),

@@ -107,7 +107,7 @@ Task<Exposure> PortRequests::change(Caller caller, std::optional<Idempotency> id
     services.require_serving();
     co_await services.entities.submit(sandbox, wanted, caller.cause, std::move(claim));
   };
-  const Semaphore::Guard turn = co_await context_.gate.queue().turn(caller.tenant);
+  const Semaphore::Guard permit = co_await context_.gate.queue().acquire(caller.tenant);
   co_await context_.gate.once(caller, std::move(idempotency), {.sandbox = sandbox}, commit);
   const auto state = co_await services.read<Sandbox>(sandbox);
   const Exposure* found = exposure_of(state, wanted.port);
@@ -134,7 +134,7 @@ Task<void> PortRequests::withdrawal(OpenPort port) const {
     const Exposure* now = exposure_of(state, before.port);
     if (now == nullptr && !before.open && state.exists()) continue;
     if (now == nullptr || !now->open) co_return;
-    // Going public is the one change that harms nobody. Any other may hide a close.
+    // Making a port public keeps its connections. Any other change may hide a close and a reopen.
     const bool went_public = now->is_public && !before.is_public;
     if (now->updated_at != before.updated_at && !went_public) co_return;
     before = *now;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/byte_stream.hpp"
 #include "service/request_context.hpp"
 
 namespace airlock {
@@ -12,10 +13,10 @@ struct OpenPort {
   bool is_public = false;
 };
 
-/// It runs whatever code it is sent, so an Ingress never makes it public.
+/// The port of E2B's code interpreter. It runs any code it is sent, so no Ingress makes it public.
 inline constexpr int interpreter_port = 49999;
 
-/// For E2B's clients, to whom every port is open that has not been closed. Empty if it has been.
+/// Looks a port up as E2B's clients expect: it is open unless it has been closed explicitly.
 std::optional<OpenPort> port_unless_closed(const Sandbox& sandbox, int port);
 
 Error port_not_open(const std::string& sandbox, int port);
@@ -23,7 +24,7 @@ Error port_not_open(const std::string& sandbox, int port);
 /// What clients can do with the ports of guests. Refusals are thrown.
 class PortRequests {
  public:
-  /// For each sandbox. It is below the link's limit on pipes, so that file calls still get one.
+  /// Per sandbox. It is below the guest link's limit on pipes, so that file calls still get one.
   static constexpr int connections_max = 192;
 
   explicit PortRequests(const RequestContext& context) : context_(context) {}

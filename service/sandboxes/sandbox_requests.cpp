@@ -120,8 +120,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   require_network_for(spec.network);
   spec.env_names = names_in(env);
 
-  const Semaphore::Guard turn =
-      co_await gate_.queue().turn(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  const Semaphore::Guard permit =
+      co_await gate_.queue().acquire(caller.tenant, CommitQueue::Urgency::new_sandbox);
   std::unique_ptr<WarmPool::Offer> warm;
   if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
   const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
@@ -145,7 +145,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     if (!error && warm) warm->confirm();
     if (!error) co_return;
     if (!may_have_been_stored(*error)) {
-      if (snapshot) co_await services_.vmm.remove(services_.data.seeds() / id);
+      if (snapshot) co_await services_.vmm.remove(services_.data.start_images() / id);
       co_await services_.on_pool([&] { services_.secrets.erase_all_of(id); });
     }
     throw Failure(*error);
@@ -160,8 +160,8 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
                                             Events claim) const {
   if (const std::optional<std::string>& snapshot = options.snapshot) {
     const Snapshot source = co_await snapshots_.get(caller, std::nullopt, *snapshot);
-    const std::optional<Error> error = co_await error_from(
-        services_.vmm.share(services_.data.snapshots() / source.id, services_.data.seeds() / id));
+    const std::optional<Error> error = co_await error_from(services_.vmm.share(
+        services_.data.snapshots() / source.id, services_.data.start_images() / id));
     co_await snapshots_.get(caller, std::nullopt,
                             *snapshot);  // It may have been deleted meanwhile.
     if (error) throw Failure(*error);
@@ -171,10 +171,11 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.ancestry->disk_only = options.disk_only;
   }
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
-  SandboxRegistry::Newcomer newcomer{id, caller.tenant, command.created.spec.template_reference,
-                                     claim.empty() ? "" : claim.front().stream};
+  SandboxRegistry::NewSandbox new_sandbox{id, caller.tenant,
+                                          command.created.spec.template_reference,
+                                          claim.empty() ? "" : claim.front().stream};
   co_await enrolled(
-      services_.registry, std::move(newcomer),
+      services_.registry, std::move(new_sandbox),
       discard(services_.entities.submit(id, std::move(command), caller.cause, std::move(claim))));
 }
 
@@ -192,7 +193,7 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
         co_await reserve_sandboxes(services_, caller.tenant, children);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
-  const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
+  const Semaphore::Guard permit = co_await gate_.queue().acquire(caller.tenant);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};
@@ -337,7 +338,7 @@ Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
 
 Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
                                           SandboxFilter filter) const {
-  // A build's sandboxes are its own node's business.
+  // A build's sandboxes never leave their node, so only this node's are listed.
   if (services_.other_nodes != nullptr && caller.tenant != builder_tenant) {
     co_return co_await services_.other_nodes->sandboxes(caller.tenant, page, filter);
   }

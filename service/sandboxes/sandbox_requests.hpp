@@ -58,7 +58,7 @@ class SandboxRequests {
                   const SnapshotRequests& snapshots, Runners& runners, WarmPool& pool)
       : services_(services), gate_(gate), snapshots_(snapshots), runners_(runners), pool_(pool) {}
 
-  /// The names in `spec` are set from `env`.
+  /// Creates a sandbox. `spec.env_names` is filled in from `env`.
   Task<Accepted> create(Caller caller, std::optional<Idempotency> idempotency, SandboxSpec spec,
                         Environment env, CreateOptions options = {}) const;
   /// What create() would throw now because the server is busy. Asking is far cheaper.
@@ -77,14 +77,14 @@ class SandboxRequests {
   Task<Sandbox> set_timeout(Caller caller, std::string sandbox, Duration timeout,
                             bool only_extends) const;
 
-  /// These do as ConnectSandbox and HaltSandbox. They return the operation, if it takes one.
+  /// Submit ConnectSandbox and HaltSandbox. Each returns the operation, if one was needed.
   Task<std::optional<Accepted>> connect(Caller caller, std::string sandbox,
                                         ConnectRequest asked) const;
   Task<std::optional<Accepted>> halt(Caller caller, std::string sandbox, bool keeps_memory) const;
 
   Task<void> set_retention(Caller caller, std::string sandbox, RetentionSet retention) const;
 
-  /// Waits for the operation's end, and returns it if it has succeeded. Throws why it has not.
+  /// Waits for the operation to end. Returns it if it has succeeded, or else throws its error.
   Task<Operation> outcome(Caller caller, Accepted accepted) const;
 
   /// Counts as use of the sandbox, and waits for a wake if its policy makes one.
@@ -108,8 +108,8 @@ class SandboxRequests {
                                 Duration time_limit = {}) const;
 
   [[nodiscard]] bool knows_template(const Caller& caller, const std::string& name) const;
-  /// Waits until its template has a snapshot of its size. Throws `not_found`, or `not_ready` if
-  /// that is still being made, which then goes on.
+  /// Waits until the spec's template has a base snapshot of the spec's size. Throws `not_found`, or
+  /// `not_ready` after `time_limit`; the snapshot is then still made.
   Task<void> await_template(Caller caller, SandboxSpec spec, Duration time_limit) const;
 
   void require_in_range(const RequestedSize& size) const;

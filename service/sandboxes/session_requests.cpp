@@ -58,15 +58,15 @@ Task<Json> deliver_input(Guest& guest, const Session& session, protocol::Input r
   co_return co_await guest.call(request, bytes);
 }
 
-/// The right to be the one who writes to a session's input.
-class FeedingTurn {
+/// Lets one request at a time write to a session's input.
+class InputLock {
  public:
-  FeedingTurn(std::set<std::string>& taken, Watchers& watchers, std::string name)
+  InputLock(std::set<std::string>& taken, Watchers& watchers, std::string name)
       : taken_(taken), watchers_(watchers), name_(std::move(name)) {}
-  FeedingTurn(const FeedingTurn&) = delete;
-  FeedingTurn& operator=(const FeedingTurn&) = delete;
+  InputLock(const InputLock&) = delete;
+  InputLock& operator=(const InputLock&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail.
-  ~FeedingTurn() {
+  ~InputLock() {
     if (!held_) return;
     taken_.erase(name_);
     watchers_.notify(name_);
@@ -133,7 +133,7 @@ Task<Session> SessionRequests::admit(Caller caller, std::optional<Idempotency> i
     }
     throw Failure(*error);
   };
-  const Semaphore::Guard turn = co_await gate_.queue().turn(caller.tenant);
+  const Semaphore::Guard permit = co_await gate_.queue().acquire(caller.tenant);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = admit.session}, commit);
   auto session = co_await services_.read<Session>(claim.made);
@@ -336,8 +336,8 @@ Task<void> SessionRequests::write_input(Caller caller, Session session, std::uin
   const protocol::Input request{session.name_in_guest(), offset, close};
   const auto write = [&]() -> Task<bool> {
     // The request that this one repeats may still wait, though its client has gone.
-    FeedingTurn turn(being_fed_, services_.watchers, "input of " + session.id);
-    co_await turn.take();
+    InputLock input_lock(being_fed_, services_.watchers, "input of " + session.id);
+    co_await input_lock.take();
     co_return co_await runners_.deliver(session.sandbox, session.incarnation, [&](Guest& guest) {
       return deliver_input(guest, session, request, bytes);
     });
@@ -354,8 +354,8 @@ Task<std::uint64_t> SessionRequests::feed(Cause cause, Session session,
                                           std::optional<std::uint64_t> offset, std::string bytes,
                                           bool close) const {
   require_input(session, close);
-  FeedingTurn turn(being_fed_, services_.watchers, "input of " + session.id);
-  co_await turn.take();
+  InputLock input_lock(being_fed_, services_.watchers, "input of " + session.id);
+  co_await input_lock.take();
   if (runners_.session_runner(session.id) == nullptr) throw command_has_ended();
   co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
   // The offset is fixed before the first attempt, so that a repeat on the next link is harmless.

@@ -48,11 +48,11 @@ class SessionRequests {
   Task<std::optional<Session>> find_process(std::string sandbox,
                                             std::variant<int, std::string> pid_or_tag) const;
 
-  /// Those that have not expired, newest first.
+  /// The sandbox's sessions that have not expired, newest first.
   Task<Page<Session>> list(Caller caller, std::string sandbox, std::optional<SessionKind> kind,
                            PageRequest page) const;
 
-  /// For the holder of its token. Throws `unauthorized` if it has been revoked.
+  /// Finds a session for the holder of its token. Throws `unauthorized` if it has been revoked.
   Task<Session> attach(std::string id) const;
 
   /// Ends all access by token. A process is left alone.
@@ -64,7 +64,7 @@ class SessionRequests {
   /// Throws why it could not start. The caller's right to the session is not checked.
   Task<SessionProgress> start(Cause cause, std::string id, bool input_open) const;
 
-  /// As it is now. Unlike start(), it leaves a command that is pending alone.
+  /// The session's current state and output length. Unlike start(), it does not start the command.
   Task<SessionProgress> progress(std::string id) const;
 
   /// Waits until there is durable output past `offset`, the command has ended, or the session
@@ -85,9 +85,9 @@ class SessionRequests {
   Task<void> write_input(Caller caller, Session session, std::uint64_t offset, std::string bytes,
                          bool close) const;
 
-  /// Like write_input() for a command that has started, but it waits for its turn and for as long
-  /// as the command takes to read. With no `offset`, the bytes go after all that it has had.
-  /// Returns the offset after them.
+  /// Like write_input() for a command that has started, but it waits behind other writers, and for
+  /// as long as the command takes to read. With no `offset`, the bytes are appended. Returns the
+  /// offset after them.
   Task<std::uint64_t> feed(Cause cause, Session session, std::optional<std::uint64_t> offset,
                            std::string bytes, bool close) const;
 

@@ -12,7 +12,7 @@ Page<Snapshot> with_bytes(const DataDirectory& data, Page<Snapshot> page) {
   return page;
 }
 
-/// Only the checkpoint's own event tells. It waits for the disk.
+/// Whether the snapshot was taken with its sandbox's variables. It waits for the disk.
 bool has_kept_environment(const Services& services, const std::string& id) {
   const std::optional<Snapshot> snapshot = services.views.snapshot(id);
   if (!snapshot || services.views.find<Sandbox>(snapshot->sandbox).spec.env_names.empty()) {

@@ -14,21 +14,21 @@ class SnapshotRequests {
  public:
   explicit SnapshotRequests(const Services& services) : services_(services) {}
 
-  /// Of those on this node. With a `sandbox`, only its snapshots count.
+  /// Finds a snapshot on this node. If `sandbox` is given, the snapshot must be that sandbox's.
   Task<Snapshot> get(Caller caller, std::optional<std::string> sandbox, std::string id) const;
-  /// On whichever node it is.
+  /// Finds a snapshot on any node.
   Task<Snapshot> find(Caller caller, std::string id) const;
   /// Newest first.
   Task<Page<Snapshot>> list(Caller caller, std::optional<std::string> sandbox,
                             PageRequest page) const;
-  /// Those that have been given the name, newest first.
+  /// The snapshots that have been given `name`, newest first.
   Task<Page<Snapshot>> named(Caller caller, std::string name, PageRequest page) const;
 
-  /// The variables of its sandbox, if it was taken with them. The caller's right is not checked.
+  /// The environment variables saved with the snapshot, if any. The caller's right is not checked.
   Task<Environment> kept_environment(std::string id) const;
 
   Task<void> remove(Caller caller, std::string sandbox, std::string id) const;
-  /// From whichever node it is on.
+  /// Removes a snapshot that find() has returned, from whichever node it is on.
   Task<void> remove(Caller caller, Snapshot found) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace airlock {
 
-/// Whether a cluster keeps a journal of its changes. A token needs none: its state has its past.
+/// Entities whose changes a cluster journals. A token needs no journal: its state shows its past.
 template <class State>
 concept Journaled = requires(State state) { state.changed_at; };
 
@@ -20,13 +20,13 @@ struct EntityUpdate {
 template <class State>
 class SharedStore {
  public:
-  /// It is called with the node up to date, and again if another node has changed the same entity
-  /// meanwhile. It may throw to refuse.
+  /// Computes an update from the node's current state. It is called again if another node has
+  /// changed the same entity meanwhile, and may throw to refuse.
   using Draft = std::function<EntityUpdate<State>()>;
 
   virtual ~SharedStore() = default;
 
-  /// On return, EntityTable::mirror() has had the new state.
+  /// Stores the update. EntityTable::mirror() has received the new state when this returns.
   virtual Task<void> put(Draft draft) = 0;
 
   /// Looks for what other nodes have just changed. It is quick, and never fails.
@@ -36,14 +36,14 @@ class SharedStore {
   virtual Task<EntityChanges<State>> journal(std::string id, Instant after) = 0;
 };
 
-/// All tenants, tokens, templates or pool settings in memory, where requests find them, and their
-/// way into the log. For the I/O thread only.
+/// Holds all entities of one kind (tenants, tokens, templates or pool settings) in memory, and
+/// records their changes in the log. For the I/O thread only.
 template <class State>
 class EntityTable {
  public:
   using Effect = std::function<Task<void>(const State&)>;
 
-  /// Each gets every new state, also that of a deleted entity.
+  /// Each hook is called with every new state, including that of a deleted entity.
   struct Hooks {
     std::function<void(const State&)> remember;
     Effect before_commit;  ///< If set. For files that the events rely on.
@@ -55,7 +55,7 @@ class EntityTable {
   /// By id, with the deleted ones.
   [[nodiscard]] const std::map<std::string, State>& all() const { return states_; }
 
-  /// Takes a state into memory alone, as from the projections.
+  /// Puts a state into memory without logging it, as when loading the projections.
   void remember(State state);
 
   /// Stores what `make` returns, and returns it. See SharedStore::Draft.
@@ -64,7 +64,7 @@ class EntityTable {
   /// Takes a state into memory, and then into this node's log as the server's own doing.
   Task<void> adopt(State state);
 
-  /// From now on, changes go there, and come back through mirror().
+  /// From now on, changes are stored in `shared`, and come back through mirror().
   void share_through(SharedStore<State>& shared) { shared_ = &shared; }
   void mirror(State state);
   Task<void> catch_up() const;

@@ -29,9 +29,9 @@ class AnnouncedBuilds {
   [[nodiscard]] bool is_waiting(const Caller& caller, const std::string& name,
                                 const std::string& id);
 
-  /// `label` is the client's word for the files. If they are there, they stay for an hour more.
+  /// Whether files were uploaded under the client's `label`. If so, they are kept an hour longer.
   Task<bool> has_files(Caller caller, std::string label);
-  /// `source` ends with an empty part.
+  /// Stores an upload under `label`. `source` returns an empty string at its end.
   Task<void> receive_files(Caller caller, std::string label,
                            std::function<Task<std::string>()> source);
 
@@ -44,14 +44,14 @@ class AnnouncedBuilds {
     std::string blob;
   };
 
-  /// Oldest first, which is also who makes room.
+  /// A tenant's builds and uploads, oldest first. The oldest are dropped to make room.
   struct Pending {
     std::deque<AnnouncedBuild> builds;
     std::deque<Upload> uploads;
   };
 
   Pending& pending_of(const Caller& caller);
-  /// Empty if there is none. Otherwise it now counts as the newest.
+  /// The blob uploaded under `label`, or empty. Looking it up makes it the newest upload.
   std::string blob_of(const Caller& caller, const std::string& label);
 
   RequestContext context_;

@@ -12,7 +12,7 @@ constexpr std::uint64_t log_lines_max = 250'000;
 constexpr std::uint64_t shown_line_bytes_max = 8 * 1024;
 constexpr std::size_t held_word_bytes_max = 4096;
 
-/// A stored format.
+/// The entry for one line in a build log's second file. This is a stored format.
 struct LineMark {
   std::uint64_t offset = 0;
   std::int64_t time_ms = 0;

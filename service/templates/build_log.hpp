@@ -21,7 +21,7 @@ class BuildLog {
   BuildLog(Runtime runtime, Path file)
       : runtime_(std::move(runtime)), file_(std::move(file)), changed_(runtime_.io) {}
 
-  /// A line from the builder.
+  /// Appends a line of the builder's own, as opposed to a step's output.
   Task<void> say(std::string line, LogLevel level = LogLevel::info);
   /// What a step printed. Past a limit it is left out, and the log says so.
   Task<void> add_output(std::string text, LogLevel level = LogLevel::info);
@@ -40,7 +40,7 @@ class BuildLog {
   Path file_;
   Condition changed_;
   std::uint64_t size_ = 0;
-  std::uint64_t line_start_ = 0;  ///< Of the line that has not ended yet.
+  std::uint64_t line_start_ = 0;  ///< Where the unfinished last line starts.
   std::uint64_t lines_ = 0;
   std::string held_word_;  ///< The end of the output, if a URL may go on from it.
   bool full_ = false;

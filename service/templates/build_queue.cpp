@@ -152,7 +152,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
   jobs_.emplace_back(new Job{id, caller.cause, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), files});
-  // etcd may have the build all the same, and then it needs an end.
+  // Even after an error, etcd may have stored the build, which then has to be ended.
   Job& added = *jobs_.back();
   added.canceled = error.has_value();
   TokenTable& tokens = services.access.tokens();
@@ -271,7 +271,7 @@ Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration time
   const auto has_ended = [&] {
     return std::ranges::none_of(jobs_, [&](const auto& job) { return job->id == id; });
   };
-  // The log gets its last line after the record its end.
+  // The log's last line is written after the record says that the build has ended, so wait for it.
   if (build_in(catalog().record(key), id).ended()) timeout = clean_up_timeout;
   if (timeout > Duration::zero() && !has_ended()) {
     co_await context_.services.runtime.clock.finishes_within(timeout,

@@ -27,7 +27,7 @@ class BuildQueue {
  public:
   explicit BuildQueue(const RequestContext& context);
 
-  /// Settles what the last server left unfinished.
+  /// Settles the builds that the previous server left unfinished.
   Task<void> recover();
 
   Task<StartedBuild> start(Caller caller, std::string name, BuildRequest request);
@@ -39,7 +39,7 @@ class BuildQueue {
   /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
   /// and there is no more.
   Task<std::string> read_log(std::string id, std::uint64_t offset);
-  /// Does not wait.
+  /// Returns the lines that the build's log has now, without waiting for more.
   Task<std::vector<LogLine>> read_lines(std::string id, std::uint64_t first, std::size_t limit);
 
  private:
@@ -47,7 +47,7 @@ class BuildQueue {
 
   [[nodiscard]] TemplateCatalog& catalog() const;
   [[nodiscard]] std::string own_node() const;
-  /// Of a cluster's services.
+  /// Whether the error comes from an outage of etcd or S3.
   [[nodiscard]] bool is_outage(const Error& error) const;
   Task<void> record_failure(const Job& job, std::string message);
   [[nodiscard]] bool may_run(const Job& job) const;

@@ -11,7 +11,7 @@ namespace airlock {
 CommandSpec image_preparation(bool may_install);
 CopiedFiles pack_stand_in_sudo(const Path& scratch, const Path& archive);
 
-/// Adds the account of `name` or `name:group` if it is missing. Empty if it cannot be missing.
+/// The command that adds the account `name` or `name:group` if missing. Empty if none is needed.
 std::optional<CommandSpec> account_preparation(const std::string& user);
 
 }  // namespace airlock

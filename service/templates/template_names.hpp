@@ -8,7 +8,7 @@
 /// the name up if there is one. So of two at the same moment, at least one is refused.
 namespace airlock {
 
-/// Whether it is a stock template's, or that of one with or without a release.
+/// Whether the name is taken by a stock template or a tenant's, even one with no release.
 bool is_template_name(const RequestContext& context, const TemplateKey& key);
 
 /// Throws `conflict` if a snapshot has this name, with any tag.

@@ -27,13 +27,13 @@ class TemplateRequests {
   [[nodiscard]] BuildQueue& builds() { return builds_; }
   [[nodiscard]] AnnouncedBuilds& announced_builds() { return announced_; }
 
-  /// One for each tag, and one with no tag for a release that has none.
+  /// The tenant's releases: one entry for each tag, and one for each release that has no tag.
   [[nodiscard]] std::vector<Release> releases(const Caller& caller) const;
 
   /// Settles what the last server left unfinished.
   Task<void> recover();
 
-  /// It has a release, or is a stock template, which gets one on first use.
+  /// Whether the template has a release, or is a stock template, which gets one on first use.
   [[nodiscard]] bool is_usable(const TemplateKey& key) const;
 
   /// Whether a template has the name, with or without a release.
@@ -48,7 +48,7 @@ class TemplateRequests {
   Task<void> update(Cause cause, TemplateKey key, TemplateChanges changes);
   Task<void> remove(Cause cause, TemplateKey key);
 
-  /// Returns the SHA-256, in hex, by which a build names it. `source` ends with an empty part.
+  /// Stores a build's input file, and returns its SHA-256 in hex. `source` ends with an empty part.
   Task<std::string> upload(const Caller& caller, std::function<Task<std::string>()> source);
 
   /// Returns the release's template. With `expected`, the tag must be on that release.
@@ -57,7 +57,7 @@ class TemplateRequests {
   /// Puts all of `tags` where the tag `source` is, and returns that release's digest.
   Task<std::string> copy_tag(Cause cause, TemplateKey key, std::string source,
                              std::vector<std::string> tags);
-  /// Refused while it has a tag or a warm pool.
+  /// Removes a release. Refused while it has a tag or a warm pool.
   Task<void> remove_release(Caller caller, std::string release);
   /// Removes all or none.
   Task<void> remove_tags(Cause cause, TemplateKey key, std::vector<std::string> tags);

@@ -3,7 +3,7 @@
 #include "events/template.hpp"
 #include "images/templates.hpp"
 
-/// What the editing of templates and their builds both insist on. Refusals are thrown.
+/// Checks that template requests and builds share. Refusals are thrown.
 namespace airlock {
 
 TemplateCatalog& require_catalog(Templates& templates);

@@ -4,6 +4,7 @@
 
 #include "events/log/json_file.hpp"
 #include "service/templates/template_rules.hpp"
+#include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
@@ -78,7 +79,7 @@ void TemplateStore::read_details(TemplateRecord& record) {
 void TemplateStore::read_old_record(const Path& file) {
   const TemplateKey key = key_of_old_record(file);
   TemplateRecord record{.tenant = key.tenant, .name = key.name};
-  // Then a crash came between its import and its removal.
+  // Already imported: a crash came between the import and the file's removal.
   if (entities_.all().contains(stream_of(record))) return remove_path(file);
 
   const bool is_intact = read_if_intact(file, record.version, [&](const Json& stored) {

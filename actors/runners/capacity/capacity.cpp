@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/rules/share_rules.hpp"
 #include "actors/runners/cluster_seams.hpp"
 
 namespace airlock {
@@ -16,14 +17,6 @@ Error no_room(std::string message) {
 
 }  // namespace
 
-Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib) {
-  return {
-      Errc::quota_exceeded,
-      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
-                  limit_mib, used_mib),
-      {{"reason", "quota_exceeded"}}};
-}
-
 Task<void> Capacity::reserve(Lease& lease, std::string tenant, MachineSize size,
                              Priority priority) {
   if (lease) co_return;
@@ -32,17 +25,17 @@ Task<void> Capacity::reserve(Lease& lease, std::string tenant, MachineSize size,
   lease = std::move(admitted);
 }
 
-Task<Semaphore::Guard> Capacity::turn_to_start(Lease& lease, std::string tenant, MachineSize size,
-                                               Priority priority) {
+Task<Semaphore::Guard> Capacity::permit_to_start(Lease& lease, std::string tenant, MachineSize size,
+                                                 Priority priority) {
   for (;; lease.reset()) {
     co_await reserve(lease, tenant, size, priority);
-    Semaphore::Guard turn = co_await starts_.acquire(tenant);
+    Semaphore::Guard permit = co_await starts_.acquire(tenant);
     // Those ahead in a burst may have used up what was free when this one was admitted.
-    if (co_await host_has_room(priority)) co_return turn;
+    if (co_await host_has_room(priority)) co_return permit;
   }
 }
 
-Task<Capacity::CaptureTurn> Capacity::turn_to_capture(std::string tenant) {
+Task<Capacity::CapturePermit> Capacity::permit_to_capture(std::string tenant) {
   const int share = std::max(services_.settings.starts_at_once / 2, 1);
   std::erase_if(tenants_captures_, [](const auto& entry) { return entry.second.use_count() == 1; });
   std::shared_ptr<Semaphore>& entry = tenants_captures_[tenant];
@@ -50,7 +43,7 @@ Task<Capacity::CaptureTurn> Capacity::turn_to_capture(std::string tenant) {
   const std::shared_ptr<Semaphore> own = entry;
   Semaphore::Guard of_tenant = co_await own->acquire();
   Semaphore::Guard of_host = co_await captures_.acquire(tenant);
-  co_return CaptureTurn{own, std::move(of_tenant), std::move(of_host)};
+  co_return CapturePermit{own, std::move(of_tenant), std::move(of_host)};
 }
 
 Task<void> Capacity::confirm_quota(std::string tenant, MachineSize size) const {
@@ -61,7 +54,7 @@ Task<void> Capacity::confirm_quota(std::string tenant, MachineSize size) const {
 Task<bool> Capacity::host_has_room(Priority priority) {
   const AdmissionSettings& limits = services_.settings.admission;
   const HostRoom room = co_await services_.recent_room();
-  // Part of what creates leave free is kept so that a full disk leaves nobody asleep.
+  // Wakes may use half of the disk that creates leave free, so a full disk keeps nobody suspended.
   const std::int64_t disk_mib = limits.free_disk_mib / (priority == Priority::create ? 1 : 2);
   const bool is_short = room.memory_mib < limits.free_memory_mib || room.disk_mib < disk_mib;
   if (is_short) on_host_short();

@@ -21,27 +21,28 @@ class Capacity {
         starts_(services.runtime.io, services.settings.starts_at_once),
         captures_(services.runtime.io, services.settings.starts_at_once) {}
 
-  /// Waits for room, unless `lease` has some, and then for a turn. Hold that while starting the
-  /// VM, so that a burst of starts does not starve them all.
-  /// Throws `capacity_unavailable` if the queue is full, or at the deadline, and
-  /// `quota_exceeded` if the tenant has used up its memory.
-  Task<Semaphore::Guard> turn_to_start(Lease& lease, std::string tenant, MachineSize size,
-                                       Priority priority);
+  /// Waits for room, unless `lease` has some, and then for a start permit. Hold the permit while
+  /// starting the VM, so that a burst of starts does not starve them all. Throws
+  /// `capacity_unavailable` if the queue is full or at the deadline, and `quota_exceeded` if the
+  /// tenant has used up its memory.
+  Task<Semaphore::Guard> permit_to_start(Lease& lease, std::string tenant, MachineSize size,
+                                         Priority priority);
 
-  /// Only waits for room, and throws as turn_to_start() does.
+  /// Only waits for room, and throws as permit_to_start() does.
   Task<void> reserve(Lease& lease, std::string tenant, MachineSize size, Priority priority);
 
-  struct CaptureTurn {
-    std::shared_ptr<Semaphore> tenants_turns;
+  struct CapturePermit {
+    std::shared_ptr<Semaphore> tenant_semaphore;
     Semaphore::Guard of_tenant;
     Semaphore::Guard of_host;
   };
 
-  /// Hold it while a guest's memory and disk are stored or compared. Take it before the guest
-  /// stands still. A guest can be slow to freeze, so no tenant gets more than half of the turns.
-  Task<CaptureTurn> turn_to_capture(std::string tenant);
+  /// Hold the permit while a guest's memory and disk are stored or compared, and take it before
+  /// pausing the guest. A guest can be slow to freeze, so no tenant gets more than half the
+  /// permits.
+  Task<CapturePermit> permit_to_capture(std::string tenant);
 
-  /// For a VM of a warm pool, which needs no start. Null unless there is room without a wait.
+  /// Takes room for a pooled VM, which needs no start. Null unless there is room without a wait.
   Lease admit_at_once(const std::string& tenant, const MachineSize& size);
 
   /// In a cluster, throws `quota_exceeded` if a lease that has just been taken is one too many.
@@ -60,7 +61,7 @@ class Capacity {
     notify_first_waiting();
   }
 
-  /// For a VM that runs already, whether it fits or not.
+  /// Takes room for a VM that is running already, whether it fits or not.
   Lease count(const std::string& tenant, const MachineSize& size);
 
   [[nodiscard]] MachineLoad load() const { return load_; }
@@ -79,13 +80,11 @@ class Capacity {
   Semaphore starts_;
   Semaphore captures_;
   std::map<std::string, std::shared_ptr<Semaphore>> tenants_captures_;
-  std::list<Condition*> wakes_;  ///< Each in the order in which they will be served.
+  std::list<Condition*> wakes_;  ///< The waiting requests, in the order of service.
   std::list<Condition*> creates_;
   MachineLoad load_;
   std::map<std::string, MachineLoad> tenants_;
   bool open_ = false;
 };
-
-Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib);
 
 }  // namespace airlock

@@ -123,7 +123,7 @@ std::int64_t DiskAccounts::bytes_of(const std::string& tenant) const {
 DiskSpace DiskAccounts::space(const HostRoom& host) const {
   const std::int64_t least_mib = services_.settings.admission.free_disk_mib;
   const bool is_shared = services_.tenants.all().size() > 1;
-  // Among tenants it is fixed, or one's wakes would shrink the others' shares.
+  // With several tenants the reserve is fixed, or one's wakes would shrink the others' shares.
   const std::int64_t wanted_mib =
       is_shared ? (host.disk_mib + host.disk_used_mib) / shared_disks_per_suspend_reserve
                 : capacity_.load().memory_mib;
@@ -175,7 +175,7 @@ Task<void> DiskAccounts::require_room(std::string tenant, DiskClaim claim) {
   if (runs_guest && !has_spent_overdraft(tenant, claim)) co_return;
   const auto [room, disk] = co_await look_for_room(tenant, 1);
   if (room.bytes > 0) co_return clear_overdraft(tenant);
-  // It takes from nobody, and admission keeps it from filling the disk.
+  // A sole tenant's create takes from nobody, and admission keeps it from filling the disk.
   if (claim == DiskClaim::create && !room.is_by_limit && !disk.is_shared) co_return;
   throw refusal(tenant, room);
 }

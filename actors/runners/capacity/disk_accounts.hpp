@@ -17,7 +17,7 @@ class DiskAccounts {
 
   /// Returns once a count that began after the call has ended.
   Task<void> recount();
-  /// Starts one on its own, if the last is out of date.
+  /// Starts a count in the background, if the last one is out of date.
   void recount_if_due();
   [[nodiscard]] const DiskCount& last_count() const { return count_; }
   /// Whether the tenant's use may come to matter soon.
@@ -47,11 +47,11 @@ class DiskAccounts {
   /// on a small one, so that files can be deleted in them.
   void overdraw(const std::string& tenant, std::int64_t bytes);
   void clear_overdraft(const std::string& tenant) { overdrafts_.erase(tenant); }
-  /// Half of it is kept for a `boot`, which a writer that will not end cannot spend.
+  /// Whether the overdraft is used up. Half is kept for a `boot`, which ends any runaway writer.
   [[nodiscard]] bool has_spent_overdraft(const std::string& tenant, DiskClaim claim) const;
 
  private:
-  /// Exact if it is less than `wanted_bytes`.
+  /// The tenant's room and the host's space. The room is exact if it is less than `wanted_bytes`.
   Task<std::pair<DiskRoom, DiskSpace>> look_for_room(std::string tenant, std::int64_t wanted_bytes);
   [[nodiscard]] Failure refusal(const std::string& tenant, const DiskRoom& room) const;
   [[nodiscard]] std::int64_t bytes_of(const std::string& tenant) const;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t stat_block_bytes = 512;
 constexpr std::size_t largest_sandboxes_listed = 10;
-// Deeper than any of ours. A VMM can make folders in its own.
+// Deeper than any folder that Airlock makes. A VMM could nest folders without end in its own.
 constexpr int counted_depth_max = 6;
 
 using FileVisitor = std::function<void(const Path&, const struct stat&)>;
@@ -54,7 +54,7 @@ class DiskCounter {
   DiskCounter(const DataDirectory& data, const Views& views, const TemplateOwnership& owners)
       : data_(data), views_(views), owners_(owners) {}
 
-  // What several things share goes to the first, so those that last longest come first.
+  // A shared file is charged to its first holder, so the longest-lived holders are counted first.
   DiskCount count() && {
     measure(data_.images(), stock_);
     for (const Path& layer : owners_.stock_layers) measure(layer, stock_);
@@ -64,7 +64,7 @@ class DiskCounter {
         charge(snapshot->sandbox, data_.snapshots() / id, &TenantDiskUse::snapshots);
       }
     }
-    for (const Path& parent : {data_.sandboxes(), data_.seeds(), data_.scratch()}) {
+    for (const Path& parent : {data_.sandboxes(), data_.start_images(), data_.scratch()}) {
       for (const std::string& id : list_folder(parent)) {
         charge(id, parent / id, &TenantDiskUse::sandboxes);
       }

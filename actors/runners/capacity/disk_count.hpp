@@ -20,11 +20,11 @@ struct TemplateOwnership {
   std::map<std::string, std::string> builds;          ///< The tenant of each, by its id.
 };
 
-/// A file with several names counts once for a tenant, and not at all if it is a stock image's.
+/// Counts each tenant's use. A hard-linked file counts once, and a stock image's not at all.
 DiskCount count_disk_use(const DataDirectory& data, const Views& views,
                          const TemplateOwnership& owners);
 
-/// The blocks of a file, or of all in a folder. What is not there has none.
+/// The bytes allocated to a file, or to all files in a folder. Zero if it does not exist.
 std::int64_t allocated_bytes(const Path& path);
 
 /// Gives a snapshot whose bytes were not recorded those of its files as they are now.

@@ -13,13 +13,13 @@ class SandboxCounts {
   using Reservation = SharedGuard<SandboxCounts>;
 
   void observe(const Sandbox& sandbox);
-  /// It has gone to another node.
+  /// Stops counting a sandbox that has moved to another node.
   void forget(const Sandbox& sandbox);
 
-  /// By the states that clients know.
+  /// The tenant's sandboxes, counted by public_phase().
   [[nodiscard]] PhaseCounts counts_of(const std::string& tenant) const;
 
-  /// What counts against the tenant's limit.
+  /// How many sandboxes count against the tenant's limit, including reserved ones.
   [[nodiscard]] std::int64_t places_of(const std::string& tenant) const;
 
   /// Holds places for `count` new sandboxes while their request commits, so that a burst cannot
@@ -38,7 +38,5 @@ class SandboxCounts {
 
   const std::shared_ptr<Population>& population_of(const std::string& tenant);
 };
-
-Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken);
 
 }  // namespace airlock

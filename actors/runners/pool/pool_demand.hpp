@@ -15,7 +15,7 @@ class PoolDemand {
 
   void set_limits(const PoolLimits& limits);
 
-  /// Whether the pool could serve it or not.
+  /// Counts a create, whether or not the pool had a VM for it.
   void note_create(Instant now);
   void note_start(Instant now);
   /// Each failure in a row doubles the rest before the next start.

@@ -18,7 +18,7 @@ WarmPool::Offer::~Offer() {
     slot_->vm.lease.reset();
     pool_.set_state(*slot_, SlotState::ready);
   } else if (!confirmed_ && slot_->state != SlotState::taken) {
-    // The log may hold its id after all, so no other sandbox can have it.
+    // The log may have the VM's id after all, so it cannot be offered to another sandbox.
     pool_.set_state(*slot_, SlotState::leaving);
   }
 }

@@ -26,7 +26,7 @@ class WarmPool {
     [[nodiscard]] const std::string& incarnation() const;
     /// The create is about to commit. The VM wakes meanwhile.
     void accept();
-    /// It has committed, so the sandbox's runner will come for the VM.
+    /// The create has committed, so the sandbox's runner will take the VM.
     void confirm() { confirmed_ = true; }
 
    private:
@@ -48,8 +48,8 @@ class WarmPool {
   Task<std::unique_ptr<Offer>> offer(std::string tenant, std::string template_reference,
                                      RequestedSize size);
 
-  /// The VM that was made for the sandbox, running and linked, if it is alive and of that kind.
-  /// After either of these the pool no longer touches the sandbox's folder.
+  /// take() hands over the VM made for the sandbox, running and linked, if it is alive and of that
+  /// kind. After take() or give_up(), the pool no longer touches the sandbox's folder.
   Task<std::optional<WarmVm>> take(std::string sandbox, PoolKey kind);
   Task<void> give_up(std::string sandbox);
 
@@ -57,7 +57,7 @@ class WarmPool {
   Task<void> make_room();
   void note_halt(const std::string& sandbox);
 
-  /// Holds back refilling while it is kept, and then until the sandbox's first command has ended.
+  /// Pauses refilling while the result is kept, and then until the sandbox's first command ends.
   [[nodiscard]] Precedence give_way(const std::string& sandbox);
   void note_command_end(const std::string& sandbox);
 
@@ -72,7 +72,7 @@ class WarmPool {
     PoolDemand demand;
   };
 
-  // One VM's life.
+  // The life of one VM. tend() runs the other steps.
   Task<void> tend(std::shared_ptr<Slot> slot);
   Task<void> warm_up(Slot& slot);
   Task<void> keep_ready(Slot& slot);
@@ -80,7 +80,7 @@ class WarmPool {
   Task<void> clear_away(Slot& slot);
   void set_state(Slot& slot, SlotState state);
 
-  // Which VMs there should be.
+  // Deciding which VMs to start and which to end.
   void shed_surplus(Instant now);
   void shed_for_host();
   bool dismiss_one(const PoolKey* from = nullptr);
@@ -99,9 +99,10 @@ class WarmPool {
   Condition changed_;
   std::map<PoolKey, Pool> pools_;
   std::map<std::string, std::shared_ptr<Slot>> slots_;  ///< By sandbox, so oldest first.
-  std::vector<std::string> stale_marks_;                ///< Removing them would slow a claim.
+  std::vector<std::string> stale_marks_;  ///< Removed later, so as not to slow a claim.
   int live_starts_ = 0;
-  std::map<std::string, Instant> newcomers_;  ///< Until when each one's first command is awaited.
+  /// Until when each new sandbox's first command is awaited.
+  std::map<std::string, Instant> first_command_deadlines_;
   Instant quiet_at_;
   std::optional<Instant> yielding_since_;
   std::optional<Instant> next_look_;

@@ -24,7 +24,7 @@ Task<void> WarmPool::maintain() {
   while (!draining_) {
     const Instant now = services_.runtime.clock.now();
     next_look_.reset();
-    std::erase_if(newcomers_, [&](const auto& newcomer) { return newcomer.second <= now; });
+    std::erase_if(first_command_deadlines_, [&](const auto& entry) { return entry.second <= now; });
     shed_surplus(now);
     refill(now);
     const Alarm alarm =
@@ -146,7 +146,7 @@ void WarmPool::refill(Instant now) {
 
 // Of the pools that lack a VM and may start one, the one that has the fewest.
 WarmPool::Pool* WarmPool::neediest(Instant now) {
-  // While VMs start, the queue moves. Otherwise those in it lack room, and have the first right.
+  // Creates that wait while no VM is starting lack room, and have priority over refills.
   if (capacity_.waiting() > 0 && live_starts_ == 0) return nullptr;
   if (count(SlotState::warming) >= services_.settings.starts_at_once) return nullptr;
   const MachineLoad spare = spare_load(true);
@@ -171,7 +171,8 @@ WarmPool::Pool* WarmPool::neediest(Instant now) {
 
 bool WarmPool::may_refill(Instant now) {
   Instant quiet_at = quiet_at_;
-  for (const auto& [id, awaited_until] : newcomers_) quiet_at = std::max(quiet_at, awaited_until);
+  for (const auto& [id, awaited_until] : first_command_deadlines_)
+    quiet_at = std::max(quiet_at, awaited_until);
   const int claims = count(SlotState::offered) + count(SlotState::waking) + count(SlotState::awake);
   if (live_starts_ + claims > 0) quiet_at = Instant::max();
 
@@ -191,7 +192,7 @@ WarmPool::Precedence WarmPool::give_way(const std::string& sandbox) {
   ++live_starts_;
   return Precedence([this, sandbox] {
     --live_starts_;
-    newcomers_[sandbox] = services_.runtime.clock.now() + first_command_timeout;
+    first_command_deadlines_[sandbox] = services_.runtime.clock.now() + first_command_timeout;
     changed_.notify();
   });
 }
@@ -199,13 +200,13 @@ WarmPool::Precedence WarmPool::give_way(const std::string& sandbox) {
 void WarmPool::stay_quiet() { quiet_at_ = services_.runtime.clock.now() + refill_quiet_time; }
 
 void WarmPool::note_command_end(const std::string& sandbox) {
-  if (newcomers_.erase(sandbox) == 0) return;
+  if (first_command_deadlines_.erase(sandbox) == 0) return;
   stay_quiet();
   changed_.notify();
 }
 
 void WarmPool::note_halt(const std::string& sandbox) {
-  newcomers_.erase(sandbox);
+  first_command_deadlines_.erase(sandbox);
   if (!pools_.empty()) changed_.notify();
 }
 

@@ -11,7 +11,7 @@ struct WarmPool::Slot {
         either(std::move(task), changed.until([this, was = state] { return state != was; })));
   }
 
-  /// No create is relying on it.
+  /// Whether no create is relying on the VM.
   [[nodiscard]] bool is_spare() const {
     return state == SlotState::warming || state == SlotState::ready;
   }

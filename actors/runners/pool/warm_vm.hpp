@@ -11,7 +11,7 @@ namespace airlock {
 /// The log knows nothing of it until then. A mark in `pool/` is made first, by which the next
 /// server finds the folder.
 struct WarmVm {
-  /// Leaves the VM paused, after some throw-away commands.
+  /// Starts the VM, warms it with some throw-away commands, and leaves it paused.
   Task<void> prepare(const Services& services);
   /// Leaves the guest running and linked, with the right time for every later request.
   Task<void> wake(const Services& services);
@@ -27,7 +27,7 @@ struct WarmVm {
   Capacity::Lease lease;  ///< Taken for the tenant to whom it is offered.
 };
 
-/// For VMs that sandboxes have taken over.
+/// Removes the marks in `pool/` of VMs that sandboxes have taken over.
 Task<void> remove_warm_marks(const Services& services, std::vector<std::string> sandboxes);
 
 /// Removes the VMs that an earlier server made for sandboxes that never came.

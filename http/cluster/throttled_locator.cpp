@@ -1,4 +1,4 @@
-#include "http/cluster/stranger_locator.hpp"
+#include "http/cluster/throttled_locator.hpp"
 
 #include "events/ids.hpp"
 #include "service/sandboxes/guest_requests.hpp"
@@ -19,8 +19,8 @@ Failure too_many_look_ups() {
 
 }  // namespace
 
-StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
-                                 const Credentials& credentials)
+ThrottledLocator::ThrottledLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
+                                   const Credentials& credentials)
     : node_(node), peers_(peers), core_(core), signers_(core, credentials) {
   peers.serve(signer_verb, [this](Json asked) -> Task<Json> {
     Request request{.method = asked.at("method")};
@@ -30,7 +30,7 @@ StrangerLocator::StrangerLocator(cluster::Node& node, cluster::Peers& peers, con
   });
 }
 
-Task<cluster::Node::OwnerLocation> StrangerLocator::locate(std::string id, bool afresh) {
+Task<cluster::Node::OwnerLocation> ThrottledLocator::locate(std::string id, bool afresh) {
   const std::string key(routing_key(id));
   const bool is_free = !afresh && found_keys_.contains(key);
   if (!is_free && !co_await is_here(id) && !take_look_ups(1)) throw too_many_look_ups();
@@ -44,7 +44,7 @@ Task<cluster::Node::OwnerLocation> StrangerLocator::locate(std::string id, bool 
   co_return location;
 }
 
-Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& request) {
+Task<std::optional<std::string>> ThrottledLocator::find_signer(const Request& request) {
   if (const auto here = co_await signers_.find(request)) co_return here->sandbox;
   if (!take_look_ups(std::ssize(node_.members()))) throw too_many_look_ups();
 
@@ -68,19 +68,19 @@ Task<std::optional<std::string>> StrangerLocator::find_signer(const Request& req
     ++waiting;
     spawn(core_.runtime().io, ask(member));
   }
-  // Nothing cancels a handler, so this outlives the askers.
+  // Nothing cancels a handler, so this frame outlives the calls that were spawned above.
   co_await answered.until([&] { return waiting == 0; });
   if (!signer && silence) throw Failure(*silence);
   co_return signer;
 }
 
-bool StrangerLocator::take_look_ups(std::int64_t count) {
+bool ThrottledLocator::take_look_ups(std::int64_t count) {
   const std::int64_t wanted = std::min(count, look_ups_at_once);
   return look_ups_.take(wanted, look_ups_per_second, look_ups_at_once,
                         core_.runtime().clock.now()) == wanted;
 }
 
-Task<bool> StrangerLocator::is_here(std::string id) const {
+Task<bool> ThrottledLocator::is_here(std::string id) const {
   if (is_session_id(id)) co_return !co_await error_from(discard(core_.sessions().attach(id)));
   co_return is_id(id, id_prefix::sandbox) && (co_await core_.guests().find(id)).exists();
 }

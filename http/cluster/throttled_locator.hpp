@@ -3,23 +3,22 @@
 #include <unordered_set>
 
 #include "cluster/node.hpp"
-#include "http/cluster/allowance.hpp"
 #include "http/credentials.hpp"
 #include "http/e2b/signer_search.hpp"
 #include "http/transport/message.hpp"
+#include "service/token_bucket.hpp"
 
 namespace airlock::http {
 
-/// Finds the node of a request's sandbox. Some requests rightly have no token that this node could
-/// check, as those for a public port. All such strangers together can cause only so many look-ups
-/// in etcd or on other nodes; past that, they get `rate_limited` for what has not been found
-/// before.
-class StrangerLocator {
+/// Finds the owner node for requests with no token that this node can check, such as those for a
+/// public port. All such requests share one rate limit on look-ups in etcd and on other nodes. Past
+/// it, they get `rate_limited` unless their sandbox has been found before.
+class ThrottledLocator {
  public:
-  StrangerLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
-                  const Credentials& credentials);
+  ThrottledLocator(cluster::Node& node, cluster::Peers& peers, const Core& core,
+                   const Credentials& credentials);
 
-  /// As Node::locate().
+  /// Node::locate(), subject to the rate limit.
   Task<cluster::Node::OwnerLocation> locate(std::string id, bool afresh);
 
   /// The sandbox that a signed URL is for, on whichever node.
@@ -33,8 +32,8 @@ class StrangerLocator {
   cluster::Peers& peers_;
   const Core& core_;
   e2b::SignerSearch signers_;
-  Allowance look_ups_;
-  std::unordered_set<std::string> found_keys_;  ///< The node remembers the live owners of these.
+  TokenBucket look_ups_;
+  std::unordered_set<std::string> found_keys_;  ///< Routing keys whose owners the Node has cached.
 };
 
 }  // namespace airlock::http

@@ -4,12 +4,12 @@
 
 #include "base/time.hpp"
 
-namespace airlock::http {
+namespace airlock {
 
-/// A token bucket that starts full.
-class Allowance {
+/// A rate limiter that starts full. Its tokens have nothing to do with API tokens.
+class TokenBucket {
  public:
-  /// Takes as many as there are, up to `wanted`.
+  /// Refills at `per_second`, up to `most`. Then takes up to `wanted`, and returns how many it got.
   std::int64_t take(std::int64_t wanted, std::int64_t per_second, std::int64_t most, Instant now) {
     const std::chrono::duration<double> passed = std::max(now - at_, Duration::zero());
     left_ = std::min(static_cast<double>(most),
@@ -25,4 +25,4 @@ class Allowance {
   Instant at_;
 };
 
-}  // namespace airlock::http
+}  // namespace airlock

@@ -115,7 +115,7 @@ struct Semaphore::Waiter {
   std::list<Waiter*>::iterator place;
   Condition changed;
   bool is_served = false;
-  Guard guard{nullptr, release};  ///< Passes the place on if it is cancelled before it runs.
+  Guard guard{nullptr, release};  ///< Frees the slot of a waiter cancelled after being served.
 };
 
 Task<Semaphore::Guard> Semaphore::acquire(std::string party) {

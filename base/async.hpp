@@ -15,7 +15,7 @@
 #include "base/error.hpp"
 #include "base/shared_guard.hpp"
 
-/// Coroutines all run on the one I/O thread, so what only they touch needs no lock.
+/// Coroutine helpers. All coroutines run on the one I/O thread, so their own data needs no lock.
 namespace airlock {
 
 namespace asio = boost::asio;
@@ -28,7 +28,7 @@ using Task = asio::awaitable<T>;
 template <class T>
 using Callback = std::function<void(Result<T>)>;
 
-/// Runs `task` on its own. An exception that escapes it is logged.
+/// Starts `task` in the background. An exception that escapes it is logged.
 void spawn(const Executor& executor, Task<void> task);
 
 /// Runs `work` later on `executor`. Any thread may call this.
@@ -50,7 +50,7 @@ Task<T> await_callback(std::function<void(Callback<T>)> start) {
   co_return std::move(outcome->value());
 }
 
-/// Runs `work`, which may wait for the disk, on `pool`, and returns or throws what it does.
+/// Runs the blocking `work` on the thread pool `pool`, and passes on its result or exception.
 template <class Work, class T = std::invoke_result_t<Work>>
 Task<T> blocking(Executor pool, Work work) {
   if constexpr (std::is_void_v<T>) {
@@ -85,7 +85,7 @@ class Condition {
 
   void notify() { timer_.cancel(); }
 
-  /// May return early, so test again. Throws if the coroutine is cancelled.
+  /// Waits for notify(). May wake spuriously, so recheck the condition. Throws if cancelled.
   Task<void> wait();
 
   template <class Predicate>
@@ -97,8 +97,8 @@ class Condition {
   asio::steady_timer timer_;
 };
 
-/// Lets a few coroutines at a time through a stretch that has waits in it. Parties take turns, and
-/// each one's coroutines go in order, so a party that floods it holds up only itself.
+/// A counting semaphore for coroutines, fair between parties such as tenants: parties are served
+/// round-robin, each in order of arrival, so a party with many waiters delays only itself.
 class Semaphore {
  public:
   using Guard = std::unique_ptr<Semaphore, void (*)(Semaphore*)>;
@@ -117,18 +117,18 @@ class Semaphore {
 
   Executor executor_;
   int free_;
-  std::map<std::string, std::list<Waiter*>> queues_;  ///< None is empty.
+  std::map<std::string, std::list<Waiter*>> queues_;  ///< Waiters by party; no list is empty.
   std::string served_last_;
 };
 
-/// Runs both to their ends at the same time. If both throw, `first`'s error counts.
+/// Runs both tasks to completion concurrently. If both throw, `first`'s exception is rethrown.
 Task<void> together(Task<void> first, Task<void> second);
 
-/// Runs both at the same time. One that throws cancels the other, and cancelling the caller cancels
-/// both.
+/// Runs both tasks concurrently. If one throws, the other is cancelled. Cancelling the caller
+/// cancels both.
 Task<void> both(Task<void> first, Task<void> second);
 
-/// The same, but whichever ends first cancels the other, and only its outcome counts.
+/// Runs both tasks until one ends, cancels the other, and passes on the outcome of the first.
 Task<void> either(Task<void> first, Task<void> second);
 
 }  // namespace airlock

@@ -8,7 +8,7 @@ namespace airlock {
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
-  /// Empty at the end.
+  /// Returns the next bytes, or an empty string at the end of the stream.
   virtual Task<std::string> read() = 0;
   /// Returns once the other side has room for the bytes.
   virtual Task<void> write(std::string bytes) = 0;
@@ -16,7 +16,7 @@ class ByteStream {
   virtual Task<void> finish() = 0;
 };
 
-/// Copies all of `from` to `to`, and finishes that.
+/// Copies all of `from` to `to`, and then calls `to.finish()`.
 Task<void> pump(ByteStream& from, ByteStream& to);
 
 /// Pumps both ways until both have ended, or either fails.

@@ -5,10 +5,10 @@
 
 namespace airlock {
 
-/// Dropping it cancels the call.
+/// A pending call from Clock::after(). Dropping the alarm cancels the call.
 using Alarm = SharedGuard<class Clock>;
 
-/// The passing of time, as a seam. Any thread may call now(); the rest is for the I/O thread.
+/// Time and timers, replaceable in tests. Only now() may be called from outside the I/O thread.
 class Clock {
  public:
   virtual ~Clock() = default;
@@ -17,7 +17,7 @@ class Clock {
 
   Task<void> sleep(Duration delay);
 
-  /// Cancels `task` after `limit`, waits until it has unwound, and returns false.
+  /// Returns whether `task` finished within `limit`. If not, it is cancelled and unwound first.
   Task<bool> finishes_within(Duration limit, Task<void> task);
 
   /// Like finishes_within(), but throws `late`.
@@ -44,12 +44,11 @@ class SystemClock final : public Clock {
   Executor executor_;
 };
 
-/// What is needed to do I/O without blocking the I/O thread.
+/// The executors and the clock that coroutines need to work without blocking the I/O thread.
 struct Runtime {
   Executor io;
-  Executor pool;  ///< For blocking().
-  Executor
-      bulk;  ///< The same, for work on whole disks and memories, which nothing else waits behind.
+  Executor pool;  ///< Threads for short blocking() calls.
+  Executor bulk;  ///< Threads for long work on whole disks and memories, so `pool` stays free.
   Clock& clock;
 };
 

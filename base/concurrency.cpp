@@ -8,26 +8,26 @@ Task<void> run_lanes(std::size_t lanes, const std::function<Task<void>()>& lane)
   co_await together(lane(), run_lanes(lanes - 1, lane));
 }
 
-struct Detachment {
+struct DetachedState {
   Condition changed;
   bool has_ended = false;
   std::optional<Error> error;
 };
 
-Task<void> run_detached(std::shared_ptr<Detachment> detachment, Task<void> task) {
-  detachment->error = co_await error_from(std::move(task));
-  detachment->has_ended = true;
-  detachment->changed.notify();
+Task<void> run_detached(std::shared_ptr<DetachedState> state, Task<void> task) {
+  state->error = co_await error_from(std::move(task));
+  state->has_ended = true;
+  state->changed.notify();
 }
 
 }  // namespace
 
 Task<void> detached(Task<void> task) {
   const Executor executor = co_await asio::this_coro::executor;
-  const auto detachment = std::make_shared<Detachment>(Condition(executor));
-  spawn(executor, run_detached(detachment, std::move(task)));
-  co_await detachment->changed.until([&] { return detachment->has_ended; });
-  if (detachment->error) throw Failure(*detachment->error);
+  const auto state = std::make_shared<DetachedState>(Condition(executor));
+  spawn(executor, run_detached(state, std::move(task)));
+  co_await state->changed.until([&] { return state->has_ended; });
+  if (state->error) throw Failure(*state->error);
 }
 
 Task<void> in_lanes(std::size_t count, std::size_t lanes,

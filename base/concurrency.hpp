@@ -4,11 +4,11 @@
 
 namespace airlock {
 
-/// Cancelling the caller ends only its wait.
+/// Runs and awaits `task`. If the caller is cancelled, the task runs on in the background.
 Task<void> detached(Task<void> task);
 
-/// Calls `work` with each index below `count`, `lanes` at a time. After a failure it begins no
-/// more, and throws that once the rest have ended.
+/// Calls `work` with each index below `count`, at most `lanes` concurrently. After a failure it
+/// starts no more calls, waits for those that are running, and throws the first error.
 Task<void> in_lanes(std::size_t count, std::size_t lanes,
                     std::function<Task<void>(std::size_t)> work);
 

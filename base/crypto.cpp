@@ -60,7 +60,7 @@ std::string sha256(std::string_view bytes) {
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {
   std::string code(sha256_bytes, 0);
-  // Each thread keeps one: setting it up takes longer than a short message does.
+  // One context per thread: setting it up takes longer than signing a short message.
   thread_local const auto context = [] {
     const std::unique_ptr<EVP_MAC, void (*)(EVP_MAC*)> algorithm(
         EVP_MAC_fetch(nullptr, "HMAC", nullptr), EVP_MAC_free);
@@ -72,7 +72,7 @@ std::string hmac_sha256(std::string_view key, std::string_view message) {
     require_openssl(made && EVP_MAC_CTX_set_params(made.get(), choices.data()) == 1);
     return made;
   }();
-  // A null key would mean the one before.
+  // OpenSSL takes a null key to mean "reuse the previous key", so an empty one is passed as "".
   require_openssl(
       EVP_MAC_init(context.get(), input_bytes(key.empty() ? "" : key), key.size(), nullptr) == 1 &&
       EVP_MAC_update(context.get(), input_bytes(message), message.size()) == 1 &&
@@ -86,7 +86,7 @@ std::string random_bytes(std::size_t count) {
     require_openssl(RAND_bytes(output_bytes(bytes), static_cast<int>(wanted)) == 1);
     return bytes;
   };
-  // Ids take a few bytes each, and a draw costs the same for a hundred of them. Keys are longer.
+  // Short requests (ids) come from a buffer, as one draw costs the same for 100. Keys never do.
   constexpr std::size_t few_bytes = 12;
   if (count > few_bytes) return draw(count);
   thread_local std::string stock;

@@ -16,7 +16,7 @@ class Sha256 {
  public:
   Sha256();
   Sha256& update(std::string_view bytes);
-  /// Of the bytes so far. More may follow.
+  /// Returns the digest of the bytes so far. update() may still be called afterwards.
   [[nodiscard]] std::string digest() const;
 
  private:
@@ -31,7 +31,7 @@ bool equal_in_constant_time(std::string_view left, std::string_view right);
 std::string to_hex(std::string_view bytes);
 std::optional<std::string> from_hex(std::string_view text);
 std::string to_base64(std::string_view bytes);
-/// Takes the standard alphabet with padding, and nothing else.
+/// Returns nullopt unless `text` is padded base64 in the standard alphabet.
 std::optional<std::string> from_base64(std::string_view text);
 
 }  // namespace airlock

@@ -31,7 +31,7 @@ struct Error {
 };
 BOOST_DESCRIBE_STRUCT(Error, (), (code, message, details))
 
-/// An Error on its way up through coroutines and blocking calls.
+/// The exception that carries an Error up through coroutines and blocking calls.
 class Failure : public std::runtime_error {
  public:
   explicit Failure(Error error) : std::runtime_error(error.message), error_(std::move(error)) {}
@@ -44,7 +44,7 @@ class Failure : public std::runtime_error {
   Error error_;
 };
 
-/// Any exception that is not a Failure counts as `internal`.
+/// Returns the Error in a Failure. Any other exception becomes an `internal` error.
 Error error_of(const std::exception& exception);
 
 using Done = std::monostate;
@@ -54,7 +54,7 @@ template <class T>
 struct [[nodiscard]] Result : std::variant<T, Error> {  // std::expected is C++23.
   using std::variant<T, Error>::variant;
 
-  /// Null on success.
+  /// Returns the error, or null on success.
   [[nodiscard]] const Error* error() const { return std::get_if<Error>(this); }
 
   /// Throws Failure if there is no value.
@@ -81,10 +81,10 @@ struct Reason {
 };
 BOOST_DESCRIBE_STRUCT(Reason, (), (code, message))
 
-/// An `operation_failed` with the code as its `reason` detail.
+/// Makes an `operation_failed` Failure that has the reason's code as its `reason` detail.
 Failure failure_from(const Reason& reason);
 
-/// The reverse. An error with no `reason` detail gets the code `otherwise`.
+/// Undoes failure_from(). An error with no `reason` detail gets the code `otherwise`.
 Reason reason_from(const Error& error, std::string otherwise);
 
 /// Throws unless this build can read `version` of the stored format called `what`.

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-/// Files that survive a power cut. Every call may wait for the disk, and throws Failure.
+/// File operations, most of them crash-safe. Every call may wait for the disk and throw Failure.
 namespace airlock {
 
 using Path = std::filesystem::path;
@@ -39,17 +39,17 @@ class Descriptor {
 
 class File {
  public:
-  /// With O_CREAT, a new file is for its owner alone.
+  /// Opens `path` with the flags of open(2). A new file gets mode 0600.
   File(Path path, int flags);
   static std::optional<File> open_if_present(const Path& path, int flags);
 
-  /// Shorter only at the end of the file.
+  /// Reads `count` bytes at `offset`. Returns fewer only at the end of the file.
   [[nodiscard]] std::string read_at(std::uint64_t offset, std::size_t count) const;
   void write_at(std::uint64_t offset, std::string_view bytes) const;
   void resize(std::uint64_t size) const;
   void sync() const;
   [[nodiscard]] std::uint64_t size() const;
-  /// Takes the file's lock until it is closed. False if someone else has it.
+  /// Takes an exclusive flock, held until the file is closed. Returns false if it is taken.
   [[nodiscard]] bool try_lock() const;
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] int descriptor() const { return descriptor_.get(); }
@@ -61,16 +61,16 @@ class File {
   Descriptor descriptor_;
 };
 
-/// Empty if there is no such file. Works in /proc too.
+/// Returns the whole file, or nullopt if it does not exist. Works in /proc too.
 std::optional<std::string> read_file(const Path& path);
 
-/// After a crash the file is either the old one or the new one.
+/// Replaces the file atomically and durably: a crash leaves either the old content or the new.
 void replace_file(const Path& path, std::string_view bytes);
 
 /// Makes a file's content, or a folder's entries, durable.
 void sync_path(const Path& path);
 
-/// Makes the folder and any missing parents, for their owner alone.
+/// Durably makes the folder and any missing parents, with mode 0700.
 void make_folder(const Path& path);
 
 void move_path(const Path& from, const Path& to);
@@ -78,13 +78,13 @@ void move_path(const Path& from, const Path& to);
 /// Removes a file or a whole folder. It need not exist.
 void remove_path(const Path& path);
 
-/// In order. A missing folder is empty.
+/// Returns the sorted names of the folder's entries. A missing folder has none.
 std::vector<std::string> list_folder(const Path& path);
 
-/// Shares blocks where the filesystem can, and else leaves holes for holes and zeroes.
-/// The copy is not synced.
+/// Copies `from` to the new file `to`: by reflink if the filesystem can, and otherwise leaving
+/// holes for pages of zeroes. The copy is not synced.
 void copy_sparse_file(const Path& from, const Path& to);
-/// The same, but shares no blocks, so that it leaves holes on every filesystem.
+/// Like copy_sparse_file(), but never reflinks, so zeroes become holes on every filesystem.
 void copy_without_zeroes(const File& source, const Path& to);
 
 /// A CRC-32 of the size, and of each page that is not all zeroes with its offset.

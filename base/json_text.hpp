@@ -4,14 +4,14 @@
 
 #include "base/json.hpp"
 
-// Writes the same JSON as to_text(), with no tree in between. For what every request pays for: a
-// tree takes several allocations for each field.
+// Writes the same JSON as to_text() without building a Json tree, which takes several allocations
+// for each field. Used on the path of every request.
 namespace airlock {
 
-/// An object's text, with its fields in the order in which they were added.
+/// Builds the text of a JSON object, with its fields in the order in which they are added.
 class JsonObject {
  public:
-  /// `name` must need no escaping, and must be new.
+  /// Adds a field. `name` must need no escaping, and must not have been added before.
   template <class Value>
   JsonObject& add(std::string_view name, const Value& value);
 

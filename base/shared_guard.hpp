@@ -5,8 +5,8 @@
 
 namespace airlock {
 
-/// Holds something until its last copy is dropped. `Owner` is whoever hands it out, so the compiler
-/// refuses one kind of guard in the place of another.
+/// A copyable RAII guard that holds a resource until its last copy is dropped. `Owner` tags it with
+/// the class that hands it out, so that guards of different kinds are different types.
 template <class Owner>
 class SharedGuard {
  public:
@@ -38,7 +38,7 @@ class SharedGuard {
   std::shared_ptr<void> kept_;
 };
 
-/// For work at the end of a scope, however that is left.
+/// Calls a function when the scope ends, also by an exception.
 using ScopeExit = SharedGuard<void>;
 
 }  // namespace airlock

@@ -15,7 +15,7 @@ std::string sign(std::string_view private_key, std::string_view message);
 bool verifies(std::string_view public_key, std::string_view message, std::string_view signature);
 
 std::string to_pem(std::string_view public_key);
-/// Empty unless `text` holds a public key of this kind.
+/// Returns the raw key, or nullopt unless `text` is an Ed25519 public key in PEM.
 std::optional<std::string> from_pem(std::string_view text);
 
 }  // namespace airlock::ed25519

@@ -9,7 +9,7 @@
 namespace airlock {
 namespace {
 
-// They mostly wait for the disk, so there are more of them than cores.
+// These threads mostly wait for the disk, so there are more of them than cores.
 constexpr std::size_t blocking_threads = 16;
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 namespace airlock {
 
-/// The real Runtime. The thread that calls run() becomes the I/O thread.
+/// Owns the threads behind a Runtime. The thread that calls run() becomes the I/O thread.
 class Threads {
  public:
   Threads();

@@ -9,7 +9,7 @@
 namespace airlock {
 
 std::string format_instant(Instant instant) {
-  // Several times as fast as a format that takes a date.
+  // Writing the digits by hand is several times as fast as formatting a date.
   const auto day = std::chrono::floor<std::chrono::days>(instant);
   const std::chrono::year_month_day date(day);
   const std::chrono::hh_mm_ss time(instant - day);

@@ -8,7 +8,7 @@
 namespace airlock {
 namespace {
 
-/// Each step returns whether the text went on as `format` says, and moves on if so.
+/// Consumes a time's text from the left. A step that does not match consumes nothing.
 class TimeScanner {
  public:
   explicit TimeScanner(const std::string& text) : rest_(text.c_str()), end_(rest_ + text.size()) {}

@@ -5,7 +5,7 @@
 namespace airlock {
 namespace {
 
-// The library's callback parser could count depth too, but is quadratic in an array of objects.
+// Limits depth and values. The library's callback parser could too, but takes quadratic time.
 class LimitedParser : public nlohmann::detail::json_sax_dom_parser<Json> {
   using Base = nlohmann::detail::json_sax_dom_parser<Json>;
 

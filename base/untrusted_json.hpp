@@ -7,7 +7,7 @@
 namespace airlock {
 
 inline constexpr int json_depth_max = 32;
-/// A value takes some 30 times the room of `{},` once it is parsed, so a size is no bound.
+/// Bounds the values in a request, since a parsed `{},` takes some 30 times its size in memory.
 inline constexpr std::size_t request_values_max = 100'000;
 
 /// Parses JSON from a client or a guest, in time linear in its size.

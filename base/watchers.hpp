@@ -10,7 +10,7 @@ namespace airlock {
 /// Tells coroutines that something with a given id has changed. For the I/O thread only.
 class Watchers {
  public:
-  /// Make one before looking, so that a change between the look and the wait is not missed.
+  /// A subscription to one id. Make it before reading the state, so that no change is missed.
   class Watch {
    public:
     Watch(Watchers& watchers, const std::string& id)

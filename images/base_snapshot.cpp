@@ -11,7 +11,7 @@
 namespace airlock {
 namespace {
 
-// What these read stays in the page cache, which all clones then share.
+// Runs common programs once, so that their files are in the page cache that all clones share.
 Task<void> warm_up(Guest& guest, std::string user) try {
   for (const char* script :
        {"/bin/true; cat /dev/null", "bash -l -c true",
@@ -36,7 +36,7 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
   };
   const auto pause = [&]() -> Task<void> {
     co_await guest->call(protocol::sync_op, Json::object(), {});
-    co_await error_from(machine->freeze());  // Or its services would draw the same randomness.
+    co_await error_from(machine->freeze());  // Frozen, so that clones never share randomness.
     co_await machine->pause();
   };
   co_await runtime.clock.within(plan.boot_timeout, boot(), boot_timed_out(plan.boot_timeout));
@@ -46,7 +46,7 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
   }
   co_await start_services(runtime.clock, *guest, services, plan.boot_timeout);
   co_await runtime.clock.within(plan.boot_timeout, pause(), boot_timed_out(plan.boot_timeout));
-  // The save is not the guest's to answer for: it takes as long as the host's disk needs.
+  // No timeout here, since the save depends on the host's disk and not on the guest.
   co_await machine->save();
 }
 

@@ -8,9 +8,9 @@ namespace airlock {
 
 /// What a guest boots from.
 struct BootParts {
-  Path kernel;  ///< These two are the folders of built parts.
+  Path kernel;  ///< Both are folders in the ImageCache.
   Path initramfs;
-  std::vector<Path> layers;  ///< The files of its root, lowest first.
+  std::vector<Path> layers;  ///< The root filesystem's layer files, lowest first.
 };
 
 /// Links into `folder` those of the parts' files that it lacks. It may wait for the disk.
@@ -24,9 +24,9 @@ struct BaseSnapshotPlan {
   std::vector<TemplateService> services;
 };
 
-/// Boots a guest in the empty `folder`, warms it up, starts its services, and leaves its disk and
-/// memory image there. The parts are left out, so that a cache on another filesystem holds each
-/// only once.
+/// Makes a base snapshot: boots a guest in the empty `folder`, warms it up, starts its services,
+/// and leaves its disk and memory image there. The boot parts are removed, so that a cache on
+/// another filesystem holds each only once. `lock` is that of ImageCache::Builder.
 Task<void> make_base_snapshot(Runtime runtime, Vmm& vmm, BaseSnapshotPlan plan, Path folder,
                               int lock);
 

@@ -19,7 +19,7 @@ bool file_has_digest(const Path& file, const std::string& digest) {
   return exists(file) && to_hex(sha256_of_file(file)) == digest;
 }
 
-/// Empty if the folder is no part. The records of Airlock 0.1.0 do not name the file.
+/// Returns nullopt if the folder is not a part. Goes by name, as 0.1.0's records name no file.
 std::optional<Path> main_file_of_part(const Path& folder) {
   const std::string name = folder.filename();
   if (folder.has_extension() || !is_directory(folder) || name.starts_with("base-")) return {};
@@ -65,7 +65,7 @@ Json read_part_record(const Path& main_file) {
   const Path folder = main_file.parent_path();
   Json record = parse_part_record(folder);
   if (!file_has_size(main_file, record.at("bytes"))) throw damaged_file(main_file);
-  // The record's date is that of the last check, since a root takes seconds to read.
+  // The record's mtime is the time of the last check, since hashing a root takes seconds.
   const auto now = std::filesystem::file_time_type::clock::now();
   const auto checked = last_write_time(folder / part_record_file);
   const bool is_due = checked > now || now - checked > part_check_interval;

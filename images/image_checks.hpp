@@ -5,15 +5,15 @@
 /// Finds damage in the files that guests boot from.
 namespace airlock {
 
-/// Lies in the folder of a kernel, an initramfs or a stock root. It has the `sha256` and the
-/// `bytes` of the main file, and in `others` the digests of the rest.
+/// The record in the folder of a part: a kernel, an initramfs or a stock root. It has the `sha256`
+/// and the `bytes` of the main file, and in `others` the digests of the other files.
 inline constexpr const char* part_record_file = "part.json";
 inline constexpr const char* stock_root_file = "root.erofs";
 
-/// These wait for the disk.
+/// Hashes a part's files and writes its record. This and the functions below wait for the disk.
 void write_part_record(const Path& main_file, Instant now);
-/// Throws damaged_file() if that cannot be read, or if a file is not as it says. A file is read
-/// only if it has been written since its last check, or if that was over a day ago.
+/// Returns the part's record. Throws damaged_file() if it is unreadable or a file does not match. A
+/// file is hashed only if written since its last check, or if that was over a day ago.
 Json read_part_record(const Path& main_file);
 
 struct ImageReport {
@@ -24,13 +24,13 @@ struct ImageReport {
 /// Reads every layer and stock part in the folders `templates` and `images` of a data directory.
 ImageReport check_images(const Path& templates, const Path& images);
 
-/// Reads each layer once in a server's life, before its first use. For the I/O thread only.
+/// Verifies each layer's digest once per server run, before its first use. For the I/O thread.
 class LayerChecks {
  public:
   LayerChecks(Runtime runtime, const LayerStore& store)
       : runtime_(std::move(runtime)), store_(store), reading_(runtime_.io, 1) {}
 
-  /// Throws damaged_file().
+  /// Throws damaged_file() if a layer does not match its digest.
   Task<void> require_intact(LayerStack layers);
 
  private:

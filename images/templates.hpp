@@ -15,10 +15,10 @@ inline constexpr const char* default_template = "seed:latest";
 struct TemplateReference {
   std::string name;
   std::string tag = "latest";
-  std::string digest_prefix;  ///< With its `sha256:`. If set, the tag does not count.
-  std::string tenant;         ///< Whose template is meant. A stock one is everybody's.
+  std::string digest_prefix;  ///< Includes `sha256:`. If set, the tag is ignored.
+  std::string tenant;         ///< The tenant whose template is meant, unless it is a stock one.
 
-  /// Throws `invalid_request`.
+  /// Throws `invalid_request` if `text` has none of the three forms.
   static TemplateReference parse(std::string_view text, std::string tenant = {});
 
   [[nodiscard]] std::string text() const {
@@ -43,7 +43,7 @@ struct Release {
   std::uint64_t root_bytes = 0;
   std::vector<BaseSnapshot> snapshots;
   std::optional<NetworkPolicy> network;
-  std::string tenant;  ///< Who has found it. Empty for a stock one.
+  std::string tenant;  ///< The tenant that resolved it. Empty for a stock template.
 };
 
 struct PackageUpdate {
@@ -53,7 +53,7 @@ struct PackageUpdate {
 };
 BOOST_DESCRIBE_STRUCT(PackageUpdate, (), (package, installed, available))
 
-/// By part: `kernel`, or the first stock template that has the root. Empty lists are included.
+/// Updates by part: `kernel`, or the first stock template with that root. A list may be empty.
 using StockUpdates = std::map<std::string, std::vector<PackageUpdate>>;
 
 class TemplateCatalog;
@@ -69,17 +69,17 @@ class Templates {
   /// Throws `not_found` for an unknown name, and `failed_precondition` for an unknown release.
   virtual Task<Release> resolve(TemplateReference reference) = 0;
 
-  /// The folder of an image of the booted release, made on first use.
+  /// Returns the folder of the release's base snapshot for `size`, which is made on first use.
   virtual Task<Path> base_image(Release release, MachineSize size) = 0;
 
-  /// Those that have been built, of the stock templates and the tenant's own.
+  /// The releases that have been built, of the stock templates and of the tenant's own.
   [[nodiscard]] virtual std::vector<Release> releases(const std::string& tenant) const = 0;
 
-  /// Keeps the releases' files, even of deleted ones, and the base snapshots of all templates of
-  /// that name.
+  /// Until the result is dropped, keeps the files and base snapshots of all templates of that name,
+  /// even of deleted releases.
   [[nodiscard]] virtual Hold hold(const std::string& /*name*/) { return {}; }
 
-  /// Null if users can build none of these.
+  /// The catalog of user-built templates, or null if this implementation has none.
   virtual TemplateCatalog* catalog() { return nullptr; }
 };
 

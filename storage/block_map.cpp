@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint32_t extents_per_request = 1024;
 
-// Any other flag means that the address does not tell the whole story, as for compressed data.
+// With any other flag, such as for compressed data, equal addresses need not mean equal bytes.
 bool is_plainly_shared(const fiemap_extent& extent) {
   return (extent.fe_flags & ~FIEMAP_EXTENT_LAST) == FIEMAP_EXTENT_SHARED &&
          (extent.fe_logical | extent.fe_physical | extent.fe_length) % page_bytes == 0;

@@ -5,16 +5,16 @@
 
 namespace airlock::storage {
 
-/// Where a file's reflinked pages lie on the device. Two files with the same block have the same
-/// bytes there, since a write to either would have given it another.
+/// Maps a file's reflinked pages to their blocks on the device. Files that share a block have the
+/// same bytes there, so comparing maps can replace comparing content.
 class BlockMap {
  public:
   BlockMap() = default;
-  /// It writes the file back first, so nothing may write to the file meanwhile or afterwards.
+  /// Flushes `file` and reads its extents. The map is valid only while the file is not written.
   explicit BlockMap(const File& file);
 
   [[nodiscard]] bool is_empty() const { return extents_.empty(); }
-  /// Whether each of these pages is in the same block as that of `other`, from `first_there` on.
+  /// Whether `pages` share their blocks with the pages of `other` that start at `first_there`.
   [[nodiscard]] bool shares(PageRange pages, const BlockMap& other,
                             std::uint64_t first_there) const;
 

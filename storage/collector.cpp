@@ -11,19 +11,19 @@
 namespace airlock::storage {
 namespace {
 
-// A pack is copied once this share of it is dead, which bounds both waste and copying.
+// A pack is compacted once 1/16 of it is unused, which bounds both waste and copying.
 constexpr std::uint64_t dead_share_divisor = 16;
 constexpr const char* pack_draft_file = "pack.new";
 
 struct Holder {
   Path folder;
-  std::uint64_t image = 0;  ///< Stands for the pages that the folder needs.
+  std::uint64_t image = 0;  ///< A digest of the folder's page tables.
 };
 
 struct HeldPack {
   std::vector<const Holder*> holders;
-  bool is_known = true;  ///< Otherwise one of them could not be read.
-  std::unique_ptr<std::bitset<pack_pages_max>> needed;  ///< Null unless it is examined.
+  bool is_known = true;                                 ///< False if a holder could not be read.
+  std::unique_ptr<std::bitset<pack_pages_max>> needed;  ///< By slot. Null if not examined.
 };
 
 using HeldPacks = std::map<PackId, HeldPack>;
@@ -37,7 +37,7 @@ std::uint64_t digest_of_needs(const ImageRecord& record) {
   return record.memory.digest() * 31 + record.disk.digest();
 }
 
-// A rollback puts another folder under the same name.
+// A path that follows the open folder, since a rollback may put another under its name.
 Path path_through(const File& folder) {
   return "/proc/self/fd/" + std::to_string(folder.descriptor());
 }
@@ -49,7 +49,7 @@ void note_packs(Holder& holder, HeldPacks& packs) {
   for (const auto& [id, pointers] : used) {
     if (!record.template_packs.contains(id)) packs[id].holders.push_back(&holder);
   }
-  // What a crash has left, unless a capture is making it.
+  // Stray files are left by a crash, or belong to a running capture, which holds the lock.
   const auto is_stray = [&](const std::string& name) {
     const std::optional<PackId> id = pack_named(name);
     return name == pack_draft_file || (id && !used.contains(*id));
@@ -60,7 +60,7 @@ void note_packs(Holder& holder, HeldPacks& packs) {
   remove_unused_packs(path_through(lock));
 }
 
-/// Throws if the folder has changed since it was noted, or cannot be read.
+/// Marks the pages that a folder needs. Throws if it is unreadable or changed since note_packs().
 void mark_needs(const Holder& holder, HeldPacks& packs, std::unordered_set<PageId>& seen_leaves) {
   const ImageRecord record = newest_record(holder.folder);
   if (digest_of_needs(record) != holder.image) throw Failure(Errc::conflict, "it has changed");
@@ -98,9 +98,9 @@ ino_t inode_of(const Path& file) {
   return stat(file.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
-/// Of folders that have the same file. Returns the bytes that their new one lacks.
-std::uint64_t thin_out(PackId id, const std::bitset<pack_pages_max>& needed,
-                       const std::vector<const Holder*>& holders) {
+/// Compacts a pack for holders that link the same file of it. Returns the bytes freed.
+std::uint64_t compact_pack(PackId id, const std::bitset<pack_pages_max>& needed,
+                           const std::vector<const Holder*>& holders) {
   const Pack pack(holders.front()->folder, id);
   PageRanges kept;
   std::uint64_t dead = 0;
@@ -134,13 +134,13 @@ std::uint64_t thin_out(PackId id, const std::bitset<pack_pages_max>& needed,
   return dead * page_bytes;
 }
 
-std::uint64_t thin_out(PackId id, const HeldPack& pack) {
+std::uint64_t compact_pack(PackId id, const HeldPack& pack) {
   std::map<ino_t, std::vector<const Holder*>> by_file;
   for (const Holder* holder : pack.holders) {
     by_file[inode_of(holder->folder / pack_name(id))].push_back(holder);
   }
   std::uint64_t dropped = 0;
-  for (const auto& [inode, holders] : by_file) dropped += thin_out(id, *pack.needed, holders);
+  for (const auto& [inode, holders] : by_file) dropped += compact_pack(id, *pack.needed, holders);
   return dropped;
 }
 
@@ -157,13 +157,13 @@ std::uint64_t Collector::collect(const std::vector<Path>& parents) {
   HeldPacks packs;
   for (const Path& parent : parents) {
     for (const std::string& name : list_folder(parent)) {
-      // One that is left out keeps the files that it has.
+      // A folder that cannot be read is skipped, and keeps its own links to the old packs.
       std::ignore =
           attempt([&] { return note_packs(holders.emplace_back(parent / name), packs), Done{}; });
     }
   }
 
-  // Pages die only when an image that named their pack has gone.
+  // Pages become unused only when an image that used their pack goes, so other packs are skipped.
   std::erase_if(needed_by_, [&](const auto& known) { return !packs.contains(known.first); });
   for (auto& [id, pack] : packs) {
     const std::set<std::uint64_t> images = images_of(pack);
@@ -176,12 +176,12 @@ std::uint64_t Collector::collect(const std::vector<Path>& parents) {
   std::uint64_t dropped = 0;
   for (const auto& [id, pack] : packs) {
     if (!pack.needed || !pack.is_known) continue;
-    Result<std::uint64_t> thinned = attempt([&] { return thin_out(id, pack); });
-    if (const Error* error = thinned.error()) {
+    Result<std::uint64_t> compacted = attempt([&] { return compact_pack(id, pack); });
+    if (const Error* error = compacted.error()) {
       spdlog::debug("{} stays as it is: {}", pack_name(id), error->message);
       continue;
     }
-    dropped += thinned.value();
+    dropped += compacted.value();
     needed_by_[id] = images_of(pack);
   }
   return dropped;

@@ -4,18 +4,18 @@
 
 namespace airlock::storage {
 
-/// Frees the pages that no folder needs, in packs that some still do need.
+/// The garbage collector of the page store: frees unused pages inside packs that are still used.
 ///
-/// It replaces such a pack, folder by folder, with a copy that has only the needed pages. Either
-/// file serves a folder, so a crash at any point harms nothing. For one thread at a time.
+/// It replaces such a pack, folder by folder, with a copy that has only the needed pages. A folder
+/// works with either file, so a crash at any point is harmless. For one thread at a time.
 class Collector {
  public:
-  /// Looks at the folders in `parents`, and returns the bytes that it has dropped. It waits for
-  /// the disk, and leaves alone what it cannot read.
+  /// Runs one pass over the folders in `parents`, and returns the number of bytes freed. Waits for
+  /// the disk, and skips folders and packs that it cannot read.
   std::uint64_t collect(const std::vector<Path>& parents);
 
  private:
-  /// For each pack, the images that named it when it was last found to be needed.
+  /// The images that used each pack when it was last examined. It is skipped until one goes.
   std::map<PackId, std::set<std::uint64_t>> needed_by_;
 };
 

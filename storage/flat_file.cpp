@@ -6,7 +6,7 @@ namespace airlock::storage {
 namespace {
 
 constexpr unsigned comparing_threads_max = 4;
-/// Threads take turns at stripes of this size, since a disk's data lies in a few places.
+/// Stripes of this size are dealt round-robin to threads, as a disk's data lies in few places.
 constexpr std::uint64_t stripe_pages = 8 * leaf_pages;
 
 class Comparison {
@@ -32,7 +32,7 @@ class Comparison {
     });
   }
 
-  // A damaged page differs, so that whoever needs it finds out.
+  // A damaged stored page counts as differing, so that restoring it reports the damage.
   void compare_with_pack(PageRun run) {
     const Pack& pack = packs_.pack(pack_of(run.id));
     if (!blocks_.is_empty()) {
@@ -87,14 +87,14 @@ PageRanges differing_pages(const File& file, const Path& folder, const PageTable
 }
 
 void restore_pages(const File& file, const Path& folder, const PageTable& table,
-                   const PageRanges& ranges, bool spares_room) {
+                   const PageRanges& ranges, bool checks_free_space) {
   PackReader packs(folder);
   bool has_reflinks = true;
   std::uint64_t gathered_at = 0;
   std::string gathered;
-  // Neighbours in a memory are seldom neighbours in a pack, and a write costs more than a copy.
+  // Writes are batched, since adjacent pages are seldom adjacent in a pack and a write is costly.
   const auto write_gathered = [&] {
-    if (spares_room && !gathered.empty()) require_room(file, gathered.size());
+    if (checks_free_space && !gathered.empty()) require_room(file, gathered.size());
     file.write_at(gathered_at, gathered);
     gathered.clear();
   };

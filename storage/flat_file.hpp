@@ -3,34 +3,34 @@
 #include "storage/block_map.hpp"
 #include "storage/page_table.hpp"
 
-/// Between a table in the packs of `folder`, and the flat file that a VMM uses. Calls wait for the
-/// disk, and throw damaged_store() for a page that they need and cannot have.
+/// Converts between a PageTable, stored in the packs of `folder`, and the flat file that a VMM
+/// uses. Calls wait for the disk, and throw damaged_store() if a page that they need is bad.
 namespace airlock::storage {
 
-/// Where the file does not have the table's bytes. It trusts no checksum, and so reads all of both,
-/// but for the pages that `blocks`, which is of the file, shows to be shared with a pack.
+/// Returns the pages in which `file` differs from `table`. It compares bytes, not checksums, and
+/// skips only the pages that `blocks`, the file's BlockMap, shows to be shared with a pack.
 PageRanges differing_pages(const File& file, const Path& folder, const PageTable& table,
                            const BlockMap& blocks = {});
 
-/// Gives those pages of the file the table's bytes. The file is not synced. Unless it
-/// `spares_room`, it may use up the host's disk.
+/// Writes the table's pages in `ranges` into `file`, without syncing it. With `checks_free_space`
+/// it throws rather than fill the host's disk.
 void restore_pages(const File& file, const Path& folder, const PageTable& table,
-                   const PageRanges& ranges, bool spares_room = true);
+                   const PageRanges& ranges, bool checks_free_space = true);
 
-/// Makes the new file `to`, with all of the table's bytes. It is not synced.
+/// Creates the flat file `to` with the whole content of `table`. The file is not synced.
 File restore_file(const Path& to, const Path& folder, const PageTable& table);
 
-/// Reads and checks those pages, and returns the ones that are not zeroes.
+/// Verifies the checksums of the pages in `ranges`, and returns those that are not zeroes.
 PageRanges check_pages(const Path& folder, const PageTable& table, const PageRanges& ranges);
 
-/// What has changed in a disk or a memory.
+/// The changed pages of a disk or a memory, ready to be stored.
 struct Changes {
-  File draft;  ///< As long as the whole, with each changed page in its place. Holes are zeroes.
+  File draft;  ///< A full-size sparse file with each changed page at its own offset.
   PageRanges ranges;
-  bool is_whole = false;  ///< The draft has all other pages too.
+  bool is_whole = false;  ///< The draft holds the unchanged pages too.
 };
 
-/// Copies those pages into a draft in `folder`.
+/// Copies the pages in `ranges` from `file` into a new unnamed file in `folder`.
 Changes copy_changes(const File& file, PageRanges ranges, const Path& folder);
 
 }  // namespace airlock::storage

@@ -7,7 +7,7 @@
 
 namespace airlock::storage {
 
-// As arrays, since there can be thousands.
+// Ranges are stored as arrays, not objects, since there can be thousands.
 static void to_json(Json& json, const PageRange& range) { json = {range.first, range.count}; }
 static void from_json(const Json& json, PageRange& range) { range = {json.at(0), json.at(1)}; }
 
@@ -26,7 +26,7 @@ std::map<PackId, std::int64_t> ImageRecord::pointers() const {
   return both;
 }
 
-// The checksum comes first, and is of all the text after it.
+// The checksum is the first field, and covers all the text after it.
 static std::string encode_record(const ImageRecord& record) {
   Json json = record;
   json["version"] = image_version;
@@ -60,7 +60,7 @@ std::optional<ImageRecord> read_record(const Path& file) {
   throw damaged_store(file.filename().string() + " does not match its checksum");
 }
 
-// It is never synced, and after a power cut it can name packs that have gone.
+// parent.json is never synced, so after a power cut it can name packs that have gone.
 ImageRecord read_parent(const Path& folder) try {
   ImageRecord record = read_record(folder / parent_file).value_or(ImageRecord{});
   for (const auto& [pack, count] : record.pointers()) {

@@ -5,61 +5,61 @@
 #include "events/machine.hpp"
 #include "storage/page_table.hpp"
 
-/// The record of what a folder has stored. Calls wait for the disk.
+/// The JSON record of a folder's stored disk and memory, and its packs. Calls wait for the disk.
 namespace airlock::storage {
 
-/// The record's name while the folder's guest has not run since, and after it has.
+/// The record is image.json until the guest runs again, then parent.json: the next image's base.
 inline constexpr const char* image_file = "image.json";
 inline constexpr const char* parent_file = "parent.json";
 
-/// Earlier ones are of images that lie in whole files.
+/// Earlier versions describe images in whole files, not in packs: see whole_image.hpp.
 inline constexpr int image_version = 3;
 
-/// What a guest has reported of its disk.
+/// What a guest's agent has reported about the writes to its disk.
 struct DiskReport {
-  /// Where the flat disk may differ from the stored one. Empty if that could be anywhere.
+  /// The pages in which the flat disk may differ from the stored one, or nullopt if unknown.
   std::optional<PageRanges> written;
-  std::string next_epoch;  ///< Empty if the guest was not asked.
+  std::string next_epoch;  ///< The write epoch that began then. Empty if the guest was not asked.
 };
 
 struct ImageRecord {
-  PageTable memory;  ///< It has no pages if they are part of the VMM's state.
-  PageTable disk;    ///< A flat disk in the folder counts for more.
+  PageTable memory;  ///< Has no pages if the RAM is part of the VMM's state file.
+  PageTable disk;    ///< If the folder also has a flat disk, that takes precedence.
   std::uint64_t state_checksum = 0;
-  std::string disk_epoch;  ///< `disk` has all that the guest wrote before this began.
-  DiskReport disk_report;  ///< It holds until the guest runs.
-  /// The digest of the flat memory that the guest mapped, which is a good start for the next.
+  std::string disk_epoch;  ///< `disk` has every write from before this write epoch.
+  DiskReport disk_report;  ///< Valid until the guest runs again.
+  /// The digest of the flat memory that the guest last mapped: a base for building the next one.
   std::uint64_t mapped_memory = 0;
-  PageRanges hot_pages;  ///< Of the memory. The guest is likely to need them first.
+  PageRanges hot_pages;  ///< Memory pages to read ahead on a restore.
 
-  std::set<PackId> template_packs;  ///< Many sandboxes have these, so they are never rewritten.
-  std::set<PackId> own_packs;       ///< Written since the checkpoint or fork before.
-  bool is_captured = false;         ///< A checkpoint or a fork has accounted for `own_packs`.
+  std::set<PackId> template_packs;  ///< Shared by many sandboxes, so never compacted.
+  std::set<PackId> own_packs;       ///< Written since the previous checkpoint or fork.
+  bool is_captured = false;         ///< A checkpoint or a fork has already counted `own_packs`.
 
-  /// How often the tables name each pack.
+  /// Returns the number of references to each pack from both page tables.
   [[nodiscard]] std::map<PackId, std::int64_t> pointers() const;
 };
 
-/// Gives the folder an image, durably. Its packs, its state and the flat disk must be synced.
+/// Durably writes image.json and removes parent.json. Sync the packs, state and flat disk first.
 void write_image(const Path& folder, const ImageRecord& record);
-/// It is not synced.
+/// Writes the record as parent.json, without syncing it.
 void write_parent(const Path& folder, const ImageRecord& record);
 
-/// Empty if there is no such file, or if it is of an earlier version. Throws if it is of a later
-/// one, and damaged_store() if it is damaged.
+/// Reads a record. Returns nullopt if the file is missing or of an earlier version. Throws if it is
+/// of a later version, and throws damaged_store() if its checksum is wrong.
 std::optional<ImageRecord> read_record(const Path& file);
 
-/// What the folder's next image builds on. It has no pages if nothing sound is there.
+/// Reads parent.json, the base of the next image. Returns an empty record if missing or damaged.
 ImageRecord read_parent(const Path& folder);
 
-/// Keeps the collector, and other writers, out of the folder until it is closed.
+/// Locks the folder against the Collector and other writers, until the returned file is closed.
 File lock_folder(const Path& folder);
 
-/// With the folder's lock, removes the packs that its records do not name.
+/// Removes the packs that the folder's record does not use. Hold the folder's lock.
 void remove_unused_packs(const Path& folder);
 
-/// Hard-links a file that will never change, or copies it durably where that is impossible.
-/// False if there is no such file.
+/// Hard-links a file that will never change, or copies it durably where linking is impossible.
+/// Returns false if `from` does not exist.
 bool link_if_present(const Path& from, const Path& to);
 
 }  // namespace airlock::storage

@@ -3,13 +3,13 @@
 namespace airlock::storage {
 namespace {
 
-// About 70 MiB of memory. Past this, equal pages are stored twice.
+// Bounds the deduplication index to about 70 MiB. Past this, equal pages are stored twice.
 constexpr std::size_t indexed_pages_max = 2'000'000;
-// Indexing a stored page takes about this much less time than storing a new one.
+// Indexing a stored page is about this many times as fast as storing a new one.
 constexpr std::uint64_t indexed_pages_per_new_page = 128;
 
-// Every capture leaves a few pages that never change again. Unless they are gathered, each would
-// have to link one more pack than the last.
+// Every capture leaves a small pack of pages that never change again. Such thin packs are merged
+// into the new one, or each capture would have to link one more pack than the last.
 constexpr std::int64_t thin_pack_pointers = 256;
 constexpr std::size_t thin_packs_max = 16;
 constexpr std::int64_t moved_pages_max = 512;
@@ -80,7 +80,7 @@ PageId ImageWriter::find_or_add(std::string_view page, std::uint64_t checksum,
   return id;
 }
 
-// A guest that has read its files has them in its memory again.
+// Indexes stored pages for deduplication: a guest's page cache holds copies of its disk's pages.
 void ImageWriter::index_stored_pages(std::uint64_t pages_to_store) {
   if (has_indexed_) return;
   std::map<PackId, std::int64_t> earlier = record_.pointers();
@@ -148,42 +148,42 @@ void ImageWriter::store(PageTable& table, const Changes& changes) {
   if (pack_) pack_->flush();
 }
 
-std::set<PackId> ImageWriter::choose_packs_to_leave() const {
+std::set<PackId> ImageWriter::choose_packs_to_merge() const {
   std::multimap<std::int64_t, PackId> thin;
   for (const auto& [id, pointers] : record_.pointers()) {
-    const bool may_leave = !made_.contains(id) && !record_.template_packs.contains(id);
-    if (may_leave && pointers < thin_pack_pointers) thin.emplace(pointers, id);
+    const bool may_merge = !made_.contains(id) && !record_.template_packs.contains(id);
+    if (may_merge && pointers < thin_pack_pointers) thin.emplace(pointers, id);
   }
-  std::set<PackId> left;
-  if (thin.size() <= thin_packs_max) return left;
+  std::set<PackId> to_merge;
+  if (thin.size() <= thin_packs_max) return to_merge;
   std::int64_t moved = 0;
   for (const auto& [pointers, id] : thin) {
     moved += pointers;
-    if (moved <= moved_pages_max) left.insert(id);
+    if (moved <= moved_pages_max) to_merge.insert(id);
   }
-  return left;
+  return to_merge;
 }
 
-void ImageWriter::leave_packs(PageTable& table, const std::set<PackId>& left) {
+void ImageWriter::move_pages_out_of(PageTable& table, const std::set<PackId>& to_merge) {
   const auto is_named = [&](PackId id) { return table.pointers.contains(id); };
   for (const auto& [number, id] : std::map(table.leaves)) {
-    if (std::ranges::none_of(left, is_named)) return;
+    if (std::ranges::none_of(to_merge, is_named)) return;
     for (std::uint64_t page = number * leaf_pages; page < (number + 1) * leaf_pages; ++page) {
       const PageId before = entry(table, page);
-      if (before == zero_page || !left.contains(pack_of(before))) continue;
+      if (before == zero_page || !to_merge.contains(pack_of(before))) continue;
       const std::string bytes(packs_.read(before));
       set(table, page, find_or_add(bytes, checksum_of(bytes), {}));
     }
-    if (left.contains(pack_of(id))) leaf_.has_changed = true;
+    if (to_merge.contains(pack_of(id))) leaf_.has_changed = true;
     close_leaf();
   }
 }
 
 void ImageWriter::finish() {
-  if (const std::set<PackId> left = choose_packs_to_leave(); !left.empty() && pack_) {
-    by_checksum_.clear();  // Or the pages would be found where they are.
-    leave_packs(record_.memory, left);
-    leave_packs(record_.disk, left);
+  if (const std::set<PackId> to_merge = choose_packs_to_merge(); !to_merge.empty() && pack_) {
+    by_checksum_.clear();  // Otherwise deduplication would keep the pages in their old packs.
+    move_pages_out_of(record_.memory, to_merge);
+    move_pages_out_of(record_.disk, to_merge);
   }
   if (pack_) pack_->finish();
   record_.own_packs.merge(made_);

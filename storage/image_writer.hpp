@@ -7,14 +7,14 @@
 
 namespace airlock::storage {
 
-/// Makes a record out of an earlier one and of changes, and puts what is new into new packs.
-/// Calls wait for the disk.
+/// Applies Changes to the page tables of an ImageRecord, and writes the pages that are not stored
+/// yet into new packs. Calls wait for the disk.
 class ImageWriter {
  public:
   ImageWriter(const Path& folder, ImageRecord& record);
 
-  /// `table` is one of the record's. Store the disk first: a memory has copies of its blocks, and
-  /// only a disk's can be shared with the flat file.
+  /// Applies `changes` to `table`, which is the record's disk or memory. Store the disk first: the
+  /// memory holds copies of disk pages, and only the disk's can be reflinked to the flat file.
   void store(PageTable& table, const Changes& changes);
 
   /// Syncs the new packs, but not the folder.
@@ -36,8 +36,8 @@ class ImageWriter {
   bool holds(PageId id, std::string_view page, std::uint64_t checksum);
   PageId find_or_add(std::string_view page, std::uint64_t checksum, PackWriter::Origin origin);
   void index_stored_pages(std::uint64_t pages_to_store);
-  [[nodiscard]] std::set<PackId> choose_packs_to_leave() const;
-  void leave_packs(PageTable& table, const std::set<PackId>& left);
+  [[nodiscard]] std::set<PackId> choose_packs_to_merge() const;
+  void move_pages_out_of(PageTable& table, const std::set<PackId>& to_merge);
 
   Path folder_;
   ImageRecord& record_;
@@ -50,8 +50,8 @@ class ImageWriter {
   std::string buffer_;
 };
 
-/// A guest that runs has all of its pages, so its next image can do without damaged ones. Hold the
-/// folder's lock.
+/// Removes parent.json if `error` is store damage, so that the next image is stored in full from
+/// the running guest. Hold the folder's lock.
 void drop_parent_if_damaged(const Path& folder, const Error& error);
 
 /// Runs `work`, which must finish the writer and write the record, under the folder's lock.

@@ -23,21 +23,21 @@ struct ListedLeaf {
   Leaf pages;
 };
 
-// The file's own date says what it holds, for all of its names. A write changes that date, and
-// after a reboot, when unsynced pages may have been lost, another is expected.
-timespec date_for(std::uint64_t digest) {
+// The modification time that marks a flat memory as having `digest`, under all its hard links. A
+// write removes the mark, and so does a reboot, which may have lost unsynced pages.
+timespec mtime_for_digest(std::uint64_t digest) {
   static const std::string boot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
   return {.tv_sec = static_cast<time_t>(checksum_of(boot + std::to_string(digest)) >> 34)};
 }
 
-/// Empty unless the flat file is known to have what the list says.
+/// Returns the list's header, or nullopt unless the flat memory is known to match the list.
 std::optional<ListHeader> trusted_header(const Path& folder) {
   const std::optional<File> list = File::open_if_present(folder / memory_list_file, O_RDONLY);
   ListHeader header{};
   struct stat status{};
   if (!list || stat((folder / memory_file).c_str(), &status) != 0) return std::nullopt;
   list->read_at(0, sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
-  if (status.st_mtim.tv_sec != date_for(header.digest).tv_sec) return std::nullopt;
+  if (status.st_mtim.tv_sec != mtime_for_digest(header.digest).tv_sec) return std::nullopt;
   return header;
 }
 
@@ -52,7 +52,7 @@ std::optional<std::vector<ListedLeaf>> trusted_list(const Path& folder) {
   return leaves;
 }
 
-void label(const Path& folder, const PageTable& memory) {
+void write_leaf_list(const Path& folder, const PageTable& memory) {
   PackReader packs(folder);
   std::vector<ListedLeaf> leaves;
   leaves.reserve(memory.leaves.size());
@@ -65,8 +65,8 @@ void label(const Path& folder, const PageTable& memory) {
   const File list(folder / memory_list_file, O_WRONLY | O_CREAT | O_EXCL);
   list.write_at(0, bytes_of<ListHeader>({&header, 1}));
   list.write_at(sizeof header, body);
-  // This fails for another user's file, which is then compared each time.
-  const std::array times{timespec{.tv_nsec = UTIME_OMIT}, date_for(header.digest)};
+  // This fails for another user's file, whose content must then be compared on every use.
+  const std::array times{timespec{.tv_nsec = UTIME_OMIT}, mtime_for_digest(header.digest)};
   utimensat(AT_FDCWD, (folder / memory_file).c_str(), times.data(), 0);
 }
 
@@ -87,7 +87,7 @@ PageRanges compare_lists(const std::vector<ListedLeaf>& listed, const Path& fold
   return stale;
 }
 
-// Only a file that nobody else has open or mapped can be leased.
+// Tries a write lease, which Linux grants only if nobody else has the file open or mapped.
 bool is_open_elsewhere(const File& file) {
   fcntl(file.descriptor(), F_SETSIG, SIGURG);  // Harmless, unlike the SIGIO that ends a lease.
   if (fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) != 0) return true;
@@ -102,19 +102,19 @@ bool has_size_of(const Path& file, const PageTable& memory) {
 
 }  // namespace
 
-/// While one folder makes a file, its siblings wait to share it.
-class MemoryCache::Turn {
+/// A lock on one digest: while one folder builds that file, others wait, and then share it.
+class MemoryCache::DigestLock {
  public:
-  Turn(MemoryCache& cache, std::uint64_t digest) : cache_(cache), digest_(digest) {
+  DigestLock(MemoryCache& cache, std::uint64_t digest) : cache_(cache), digest_(digest) {
     std::unique_lock lock(cache.mutex_);
-    cache.turn_ended_.wait(lock, [&] { return cache.being_made_.insert(digest).second; });
+    cache.digest_unlocked_.wait(lock, [&] { return cache.being_made_.insert(digest).second; });
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  DigestLock(const DigestLock&) = delete;
+  DigestLock& operator=(const DigestLock&) = delete;
+  ~DigestLock() {
     const std::lock_guard lock(cache_.mutex_);
     cache_.being_made_.erase(digest_);
-    cache_.turn_ended_.notify_all();
+    cache_.digest_unlocked_.notify_all();
   }
 
  private:
@@ -172,7 +172,7 @@ bool MemoryCache::borrow(std::uint64_t digest, const Path& folder) {
   return false;
 }
 
-// The result is the folder's draft. It has what the flat file had, if that has the right size.
+// Returns memory.new for writing. It starts as the old flat memory, if that has the right size.
 File MemoryCache::take_for_writing(const Path& folder, const PageTable& memory) {
   const Path flat = folder / memory_file;
   const Path draft = folder / memory_draft_file;
@@ -184,7 +184,7 @@ File MemoryCache::take_for_writing(const Path& folder, const PageTable& memory) 
   }
   std::filesystem::remove(draft);
   {
-    const std::lock_guard lock(mutex_);  // So that nobody borrows it after the count.
+    const std::lock_guard lock(mutex_);  // Keeps borrow() from linking it after the count.
     const File present(flat, O_RDONLY);
     if (hard_link_count(flat) == 1 && !is_open_elsewhere(present)) {
       rename(flat, draft);
@@ -210,7 +210,7 @@ PageRanges MemoryCache::provide(const Path& folder, const ImageRecord& record,
   const PageTable& memory = record.memory;
   const std::uint64_t digest = memory.digest();
   if (offer(folder) == digest) return {};
-  const Turn turn(*this, digest);
+  const DigestLock building(*this, digest);
   if (borrow(digest, folder) && offer(folder) == digest) return {};
   if (!exists(folder / memory_file) && borrow(record.mapped_memory, folder)) offer(folder);
 
@@ -219,7 +219,7 @@ PageRanges MemoryCache::provide(const Path& folder, const ImageRecord& record,
     if (pages_in(stale) <= tolerated && has_size_of(folder / memory_file, memory)) return stale;
     Result<Done> outcome = attempt([&] {
       restore_pages(take_for_writing(folder, memory), folder, memory, stale);
-      // Every VM's user may read it, if its jail shows it.
+      // Readable by every VM's user, since sandboxes share it. Only a jail that binds it sees it.
       permissions(folder / memory_draft_file, std::filesystem::perms(0444));
       rename(folder / memory_draft_file, folder / memory_file);
       return Done{};
@@ -227,7 +227,7 @@ PageRanges MemoryCache::provide(const Path& folder, const ImageRecord& record,
     std::filesystem::remove(folder / memory_draft_file);
     outcome.value();
   }
-  label(folder, memory);
+  write_leaf_list(folder, memory);
   offer(folder);
   return {};
 }

@@ -7,7 +7,7 @@
 
 namespace airlock::storage {
 
-/// The flat file that a VMM maps, and the list of the stored pages that it has.
+/// The flat memory file that a VMM maps, and the list of the stored pages that it contains.
 inline constexpr const char* memory_file = "memory";
 inline constexpr const char* memory_list_file = "memory.refs";
 
@@ -17,28 +17,28 @@ inline constexpr const char* memory_list_file = "memory.refs";
 /// Any thread may call it, and calls wait for the disk.
 class MemoryCache {
  public:
-  /// Returns the pages in which the folder's file then differs from the record's memory, which are
-  /// at most `tolerated`. The folder must have no process.
+  /// Brings the folder's flat memory up to `record`, except for at most `tolerated` pages, which it
+  /// returns for the caller to overlay. The folder must have no VMM process.
   PageRanges provide(const Path& folder, const ImageRecord& record, std::uint64_t tolerated);
 
-  /// Lets other folders share this one's file, if it has a sound one. Returns its digest, or 0.
+  /// Offers the folder's flat memory for sharing, if it is valid. Returns its digest, or else 0.
   std::uint64_t offer(const Path& folder);
   void withdraw(const Path& folder);
 
  private:
-  class Turn;
+  class DigestLock;
 
   bool borrow(std::uint64_t digest, const Path& folder);
   File take_for_writing(const Path& folder, const PageTable& memory);
 
   std::mutex mutex_;
-  std::condition_variable turn_ended_;
+  std::condition_variable digest_unlocked_;
   std::set<std::uint64_t> being_made_;
   std::set<std::pair<std::uint64_t, Path>> offers_;
   std::map<Path, std::uint64_t> offered_;
 };
 
-/// Where the folder's flat memory differs from the table. It is all pages if there is none.
+/// Returns the pages in which the folder's flat memory differs from `memory`; all if it has none.
 PageRanges stale_memory_pages(const Path& folder, const PageTable& memory);
 
 /// Links the flat memory of `from`, if it has one, into `to`, in place of any other.

@@ -61,7 +61,7 @@ Pack::Pack(const Path& folder, PackId id)
   stored.copy(reinterpret_cast<char*>(sums_.data()), stored.size());
 }
 
-// Each is mixed with the pack's id, so that one pack under another's name is found out.
+// Stored checksums are XORed with the pack's id, which detects a pack under the wrong name.
 std::optional<std::uint64_t> Pack::checksum_at(std::uint64_t slot) const {
   if (slot >= slots() || sums_[slot] == 0) return std::nullopt;
   return sums_[slot] ^ id_;
@@ -84,7 +84,7 @@ std::string_view Pack::read(PageRange slots, std::string& buffer) const {
   return pages.value_or("");
 }
 
-// With no check, so that a damaged page stays one, and harms no other.
+// Checksums are copied unverified, so a damaged page stays detectable and blocks no other.
 void Pack::copy_to(const File& copy, const PageRanges& kept) const {
   std::vector<std::uint64_t> sums(slots());
   std::string buffer;

@@ -5,15 +5,15 @@
 #include "base/error.hpp"
 #include "storage/sparse_file.hpp"
 
-/// A pack is a file of pages that never changes, followed by a checksum for each. Folders share
-/// packs by hard links, so the filesystem frees one when the last folder lets go of it.
-/// Calls wait for the disk.
+/// A pack is an immutable file of pages, followed by a checksum for each. Folders share packs by
+/// hard links, so the filesystem frees a pack when the last folder removes its link. Calls wait for
+/// the disk.
 namespace airlock::storage {
 
 /// 48 random bits.
 using PackId = std::uint64_t;
 
-/// Names a page's content for good: its pack, and in the low 16 bits its slot there.
+/// The permanent address of a stored page: its pack, and in the low 16 bits its slot there.
 using PageId = std::uint64_t;
 inline constexpr PageId zero_page = 0;
 
@@ -26,7 +26,7 @@ inline std::uint64_t slot_of(PageId page) { return page & 0xffff; }
 std::string pack_name(PackId pack);
 std::optional<PackId> pack_named(std::string_view file_name);
 
-/// XXH3. It finds damage, but a guest could forge it, so equal sums never stand for equal pages.
+/// XXH3. It detects damage, but a guest could forge it, so deduplication also compares bytes.
 std::uint64_t checksum_of(std::string_view bytes);
 
 /// `what` completes "the store is damaged: ".
@@ -38,23 +38,23 @@ std::string_view bytes_of(std::span<const Number> numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
-/// An open pack. The collector's copies have holes for the pages that it has dropped.
+/// A pack opened for reading. A pack that the Collector has compacted has holes for freed pages.
 class Pack {
  public:
-  /// Throws damaged_store() if it is missing.
+  /// Opens the pack. Throws damaged_store() if it is missing.
   Pack(const Path& folder, PackId id);
 
   [[nodiscard]] const File& file() const { return file_; }
   [[nodiscard]] std::uint64_t slots() const { return sums_.size(); }
-  /// Empty if the pack does not have that page.
+  /// Returns the page's checksum, or nullopt if the pack has no page in that slot.
   [[nodiscard]] std::optional<std::uint64_t> checksum_at(std::uint64_t slot) const;
 
-  /// The result lies in `buffer`. Throws damaged_store() unless every page is sound.
+  /// Reads pages into `buffer`. Throws damaged_store() unless all match their checksums.
   std::string_view read(PageRange slots, std::string& buffer) const;
-  /// Empty if they cannot be read.
+  /// Like read(), without checksums. Returns nullopt if the slots lie past the pack's end.
   std::optional<std::string_view> read_unchecked(PageRange slots, std::string& buffer) const;
 
-  /// Writes a pack with the same name for each of its pages, but with only `kept` of them.
+  /// Writes a copy of the pack with only the `kept` slots. Pages keep their slots, and so ids.
   void copy_to(const File& copy, const PageRanges& kept) const;
 
  private:
@@ -68,7 +68,7 @@ class PackReader {
  public:
   explicit PackReader(Path folder) : folder_(std::move(folder)) {}
 
-  /// Valid until the next call.
+  /// Returns the open pack. The reference is valid until the next call.
   const Pack& pack(PackId id);
 
   /// Reads pages in consecutive slots, and checks them. The result is valid until the next call.
@@ -83,10 +83,10 @@ class PackReader {
   std::string buffer_;
 };
 
-/// Makes one new pack in a folder. It is whole only after finish().
+/// Writes one new pack into a folder. The pack is readable only after finish().
 class PackWriter {
  public:
-  /// Where a page was read. If the filesystem can, the pack shares that block.
+  /// The file and page that a page came from, so that the pack can reflink instead of copying.
   struct Origin {
     const File* file = nullptr;
     std::uint64_t page = 0;
@@ -98,11 +98,11 @@ class PackWriter {
   [[nodiscard]] bool is_full() const { return sums_.size() == pack_pages_max; }
 
   PageId add(std::string_view page, std::uint64_t checksum, Origin origin);
-  /// Of a page that has been added. The result is valid until the next call.
+  /// Reads back a page that has been added. The result is valid until the next call.
   std::string_view read(PageId id);
-  /// Call it before an origin's file changes or is closed.
+  /// Writes the buffered pages. Call it before an origin's file is changed or closed.
   void flush();
-  /// Syncs the file, but not its folder.
+  /// Appends the checksums and syncs the file, but not its folder.
   void finish();
 
  private:
@@ -111,8 +111,8 @@ class PackWriter {
   PackId id_;
   File file_;
   std::vector<std::uint64_t> sums_;
-  std::string unwritten_;  ///< The last pages.
-  Origin run_origin_;      ///< Of the last `run_pages_`, which were consecutive there.
+  std::string unwritten_;  ///< The newest pages, still buffered.
+  Origin run_origin_;      ///< Where the last `run_pages_` pages, all consecutive, came from.
   std::uint64_t run_pages_ = 0;
   bool has_reflinks_ = true;
   std::string buffer_;

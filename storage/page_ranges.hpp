@@ -18,10 +18,10 @@ struct PageRange {
   bool operator==(const PageRange&) const = default;
 };
 
-/// Ascending, and none overlaps another.
+/// Ranges in ascending order, with no overlaps.
 using PageRanges = std::vector<PageRange>;
 
-/// `range` must not begin before the last one does.
+/// Adds `range`, merging it with the last range if they touch. It must not start before that one.
 void append(PageRanges& ranges, PageRange range);
 
 PageRanges union_of(const PageRanges& left, const PageRanges& right);

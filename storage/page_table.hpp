@@ -9,17 +9,17 @@ namespace airlock::storage {
 
 inline constexpr std::uint64_t leaf_pages = page_bytes / sizeof(PageId);
 
-/// Names the content of 2 MiB. It is stored as a page itself, so tables share what is the same.
+/// The page ids of 2 MiB. A leaf is itself stored as a page, so tables share unchanged leaves.
 using Leaf = std::array<PageId, leaf_pages>;
 
-/// A stored disk or memory.
+/// A stored disk or memory: a two-level map from page numbers to pages in packs.
 struct PageTable {
-  std::uint64_t pages = 0;                  ///< The flat file's size. With 0, there is none.
-  std::map<std::uint64_t, PageId> leaves;   ///< By their number. Those of zeroes are left out.
-  std::map<PackId, std::int64_t> pointers;  ///< How often it and its leaves name each pack.
+  std::uint64_t pages = 0;                 ///< The size of the disk or memory; 0 if none is stored.
+  std::map<std::uint64_t, PageId> leaves;  ///< By leaf number, without all-zero leaves.
+  std::map<PackId, std::int64_t> pointers;  ///< The number of references to each pack.
 
   [[nodiscard]] PageId leaf_id(std::uint64_t number) const;
-  /// Equal digests stand for equal content.
+  /// A hash of the table. Tables with equal digests have equal content.
   [[nodiscard]] std::uint64_t digest() const;
 };
 

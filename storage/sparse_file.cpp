@@ -24,7 +24,7 @@ ChangeTime time_of(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-/// False if the filesystem does not know the mode.
+/// Calls fallocate. Returns false if the filesystem does not support the mode.
 bool change_allocation(const File& file, int mode, PageRange range) {
   const int result = TEMP_FAILURE_RETRY(
       fallocate(file.descriptor(), mode, offset_of(range.first), offset_of(range.count)));
@@ -58,7 +58,7 @@ PageRanges data_ranges(const File& file, PageRange within) {
     if (data < 0) throw_system_failure("read " + file.path().string());
     const std::uint64_t first = data / page_bytes;
     if (first >= within.end()) break;
-    // The search for a hole goes through the whole extent, however few of its pages are wanted.
+    // SEEK_HOLE scans the whole extent, so a short range is just taken as data to its end.
     const off_t hole = within.end() - first <= batch_pages
                            ? offset_of(within.end())
                            : lseek(file.descriptor(), data, SEEK_HOLE);
@@ -69,7 +69,7 @@ PageRanges data_ranges(const File& file, PageRange within) {
   return ranges;
 }
 
-// With no end in sight, the search above is exact.
+// The range is unbounded so that the shortcut for short ranges above never applies.
 PageRanges data_ranges(const File& file) { return data_ranges(file, {0, UINT64_MAX / page_bytes}); }
 
 std::string_view read_pages(const File& file, PageRange range, std::string& buffer) {
@@ -114,7 +114,7 @@ bool reflink_pages(const File& from, PageRange range, const File& to, std::uint6
   return ioctl(to.descriptor(), FICLONERANGE, &request) == 0;
 }
 
-// ZFS, for one, has larger blocks, and makes holes of zeroes.
+// Not so on ZFS, for example, which has larger blocks and turns zeroes into holes.
 bool shows_written_pages(const Path& folder) {
   const File probe = make_draft(folder);
   probe.resize(1024 * page_bytes);

@@ -17,7 +17,7 @@ storage::PageRanges written_pages(const File& disk, const storage::ImageRecord& 
       storage::PageRanges{{0, disk.size() / storage::page_bytes}});
 }
 
-// After a trim, all that is free counts as written, and is holes.
+// Counts data only: after a trim, all free blocks are reported as written, but are holes.
 bool is_much_to_copy(const File& disk, const storage::PageRanges& written) {
   std::uint64_t pages = 0;
   return std::ranges::any_of(written, [&](const storage::PageRange& range) {
@@ -42,7 +42,7 @@ void store_pages(storage::ImageWriter& writer, CaptureDraft& draft) {
   writer.finish();
 }
 
-// Its memory is what booting and the first commands have touched.
+// Marks the packs as a template's, and all memory that the warm-up touched for read-ahead.
 void make_template_of(storage::ImageRecord& record) {
   record.template_packs = std::exchange(record.own_packs, {});
   for (const auto& [number, id] : record.memory.leaves) {
@@ -50,7 +50,7 @@ void make_template_of(storage::ImageRecord& record) {
   }
 }
 
-// Copied and not renamed, so that no VMM has ever had it open.
+// Stores the VMM's state and returns its checksum. Copied, so no VMM has the stored file open.
 std::uint64_t store_state(const File& state, const Path& folder) {
   const Path stored = folder / machine_file::state;
   std::filesystem::remove(stored);
@@ -79,7 +79,7 @@ StoredBytes bytes_of_image(const Path& image, const storage::ImageRecord& record
   return bytes;
 }
 
-// Each child then gets its disk by one reflink, with nothing to read.
+// Gives a fork's image a flat disk, so that each child gets its own by one reflink.
 void reflink_disk_into(const Path& image, const File& disk) {
   const File flat(image / machine_file::disk, O_WRONLY | O_CREAT | O_EXCL);
   if (storage::reflink_file(disk, flat)) return flat.sync();
@@ -101,7 +101,7 @@ storage::Changes copy_disk_changes(const Path& folder, const storage::ImageRecor
       folder);
 }
 
-storage::Changes resting_disk_changes(const Path& folder, const storage::ImageRecord& record) {
+storage::Changes disk_changes_in_place(const Path& folder, const storage::ImageRecord& record) {
   File disk(folder / machine_file::disk, O_RDONLY);
   storage::PageRanges written = written_pages(disk, record);
   return {std::move(disk), std::move(written), true};

@@ -2,27 +2,27 @@
 
 #include "vmm-adapter/driver.hpp"
 
-/// Turns what has been copied of a guest into stored images. Calls wait for the disk.
+/// Stores a guest's copied memory and disk as an image in the page store. Calls wait for the disk.
 namespace airlock {
 
-/// What an image is made of.
+/// The parts of an image that have been copied from a guest and are yet to be stored.
 struct CaptureDraft {
-  storage::ImageRecord record;      ///< The one before it, but with the new report on the disk.
-  std::optional<MachineDump> dump;  ///< Empty if the folder has an image, which has it all.
-  std::optional<storage::Changes> disk;  ///< Empty if the flat disk is not to be stored.
+  storage::ImageRecord record;           ///< The previous record, with the new disk report.
+  std::optional<MachineDump> dump;       ///< Unset if the folder already has a memory image.
+  std::optional<storage::Changes> disk;  ///< Unset if the disk is not to be stored.
 };
 
-/// Copies where the folder's flat disk differs from the stored one. Its guest must stand still.
+/// Copies the pages in which the flat disk differs from the stored one. The guest must be paused.
 storage::Changes copy_disk_changes(const Path& folder, const storage::ImageRecord& record,
                                    CapturePurpose purpose);
 
-/// For a disk that nothing can write to until it has been stored. It copies nothing.
-storage::Changes resting_disk_changes(const Path& folder, const storage::ImageRecord& record);
+/// Like copy_disk_changes() with no copy. Nothing may write to the disk until it is stored.
+storage::Changes disk_changes_in_place(const Path& folder, const storage::ImageRecord& record);
 
-/// Gives the folder its image.
+/// Stores the draft as the folder's own memory image, as for a suspend.
 void store_image(const Path& folder, CaptureDraft& draft, BootPurpose purpose);
 
-/// Makes the new folder `image`, and lets the folder's next image build on that one.
+/// Stores the draft as the new folder `image`, which becomes the base of the folder's next image.
 StoredBytes store_capture(const Path& folder, CaptureDraft& draft, const Path& image,
                           CapturePurpose purpose);
 

@@ -8,7 +8,7 @@
 namespace airlock {
 namespace {
 
-// Past this a suspended guest's record leaves them out, and a capture of it reads the whole disk.
+// With more written ranges, the record omits them, and a later capture reads the whole disk.
 constexpr std::size_t recorded_ranges_max = 16 * 1024;
 
 }  // namespace
@@ -21,7 +21,7 @@ class FolderMachine::RunningCapture final : public Capture {
   Task<StoredBytes> store(Path image) override {
     const StoredBytes bytes = co_await blocking(machine_->store_.runtime.bulk, [&] {
       const StoredBytes stored = store_capture(machine_->folder_, draft_, image, purpose_);
-      // Closing a large draft takes as long as removing it.
+      // Closing a large draft frees its blocks, which is slow, so it is done off the I/O thread.
       draft_.dump.reset();
       draft_.disk.reset();
       return stored;
@@ -63,7 +63,7 @@ Task<void> FolderMachine::trim(protocol::Usage usage, std::int64_t deleted_bytes
     disk.emplace(folder_ / machine_file::disk, O_RDWR);
     return measure_disk(*disk, usage);
   });
-  // Blocks that the guest has and the host has not, such as zeroes, hide an excess.
+  // The excess can fall below the overhead, since zeroes in the guest's files take no host blocks.
   overhead_bytes_ = std::min(overhead_bytes_, use.excess_bytes);
   used_bytes_peak_ = std::max(used_bytes_peak_, use.used_bytes);
   const auto shrinkage = static_cast<std::int64_t>(used_bytes_peak_ - use.used_bytes);
@@ -80,7 +80,7 @@ Task<void> FolderMachine::freeze() {
   try {
     co_await guest->call(protocol::freeze_op, Json::object(), {});
   } catch (const Failure& failure) {
-    if (failure.code() == Errc::failed_precondition) co_return;  // The agent of 0.1.0 cannot.
+    if (failure.code() == Errc::failed_precondition) co_return;  // 0.1.0 has no freeze.
     throw;
   }
 
@@ -104,7 +104,7 @@ Task<CaptureDraft> FolderMachine::dump() {
   const bool is_last = std::exchange(last_memory_, std::nullopt) == record.memory.digest();
   draft.dump = co_await process_->dump(record.memory, is_last);
 
-  // Only now has the VMM finished all writes.
+  // The change time is checked after the dump, since only then has the VMM finished all writes.
   const DatedReport dated = report_.value_or(DatedReport{});
   record.disk_report = dated.report;
   co_await blocking(runtime.bulk, [&] {
@@ -150,7 +150,7 @@ Task<void> FolderMachine::save() {
     storage::ImageRecord& record = draft.record;
     std::optional<storage::PageRanges>& written = record.disk_report.written;
     if (written && written->size() > recorded_ranges_max) written.reset();
-    if (purpose_ == BootPurpose::image) draft.disk = resting_disk_changes(folder_, record);
+    if (purpose_ == BootPurpose::image) draft.disk = disk_changes_in_place(folder_, record);
     store_image(folder_, draft, purpose_);
     draft.dump.reset();
     if (purpose_ != BootPurpose::image || record.memory.pages == 0) return;

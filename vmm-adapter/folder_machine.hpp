@@ -5,11 +5,11 @@
 
 namespace airlock {
 
-/// What the folders of one Vmm share. It outlives their machines.
+/// The state that all folders of one FolderVmm share. It outlives their machines.
 struct FolderStore {
   explicit FolderStore(const Runtime& its_runtime) : runtime(its_runtime), changed(runtime.io) {}
 
-  /// Call it when a folder has let go of pages.
+  /// Wakes the garbage collector. Call it when a folder has stopped using some pages.
   void note_garbage() {
     may_have_garbage = true;
     changed.notify();
@@ -21,7 +21,7 @@ struct FolderStore {
   Condition changed;
 };
 
-/// The real Machine: a VMM's process, and the images that are made of it.
+/// The production Machine: wraps a VmmProcess, and stores its images in the page store.
 class FolderMachine final : public Machine, public std::enable_shared_from_this<FolderMachine> {
  public:
   /// `started_from` is the digest of the stored memory that the process began with, if it is known.
@@ -47,14 +47,14 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
  private:
   class RunningCapture;
 
-  /// It holds only if the disk has not changed since just before the guest was asked.
+  /// A disk report, valid only if the disk's change time is still that from before the request.
   struct DatedReport {
     storage::DiskReport report;
     std::optional<storage::ChangeTime> disk_changed_at;
   };
 
   Task<void> retire_image();
-  /// With a purpose, it copies the changes of the disk too.
+  /// Dumps the paused guest. Given a purpose, it also copies the disk's changed pages.
   Task<CaptureDraft> draft_image(std::optional<CapturePurpose> purpose);
   Task<CaptureDraft> dump();
   void note_stored(const CaptureDraft& draft);
@@ -65,9 +65,9 @@ class FolderMachine final : public Machine, public std::enable_shared_from_this<
   BootPurpose purpose_;
   std::weak_ptr<Guest> guest_;
   bool may_have_image_ = true;
-  std::optional<std::uint64_t> last_memory_;  ///< Its digest. Empty if a dump was not stored.
+  std::optional<std::uint64_t> last_memory_;  ///< Digest of the last dump, if that was stored.
   std::optional<DatedReport> report_;
-  /// What the flat disk has beyond the guest's files when none is deleted, such as the journal.
+  /// The flat disk's size beyond the guest's files that no trim frees, such as the journal.
   std::int64_t overhead_bytes_ = 0;
   std::uint64_t used_bytes_peak_ = 0;  ///< Since the last trim.
 };

@@ -14,15 +14,15 @@
 namespace airlock {
 namespace {
 
-// Pages that are laid over a flat memory are the VM's own, and siblings could share them.
+// Overlaid pages take private memory in each VM, while siblings share a rebuilt flat memory.
 constexpr std::uint64_t overlaid_pages_max_in_copy = 2048;
 constexpr std::uint64_t overlaid_pages_max = 8192;
 
 constexpr Duration collection_delay{2000};
-// A pass looks at every folder, so it rests this many times as long as it has worked.
+// A pass reads every folder, so the next waits this many times as long as the last one took.
 constexpr int collection_rest_factor = 20;
 
-/// Runs `work`, and tells of damage to the store as of a memory image that cannot be used.
+/// Runs `work`, and rethrows damage to the page store as damaged_image().
 template <class Work>
 auto reading_memory_image(Work work) try {
   return work();
@@ -31,7 +31,7 @@ auto reading_memory_image(Work work) try {
   throw;
 }
 
-// Linux reads only so much for one piece of advice.
+// Advises in steps, since Linux limits how much one POSIX_FADV_WILLNEED reads.
 void read_ahead(const File& memory, const storage::PageRanges& pages) {
   constexpr off_t advised_bytes = 128 * 1024;
   for (const storage::PageRange& range : pages) {
@@ -46,7 +46,7 @@ void read_ahead(const File& memory, const storage::PageRanges& pages) {
   }
 }
 
-/// Links all but the disk. The record is empty if the image lies in whole files.
+/// Links all of an image but its flat disk. Returns its record, or nullopt for a whole-file image.
 std::optional<storage::ImageRecord> link_image(const Path& image, const Path& to) {
   require_memory_image(image);
   link_boot_files(image, to);
@@ -56,16 +56,16 @@ std::optional<storage::ImageRecord> link_image(const Path& image, const Path& to
   return record;
 }
 
-class RestingCapture final : public Capture {
+class SuspendedCapture final : public Capture {
  public:
-  RestingCapture(FolderStore& store, Path folder, CapturePurpose purpose)
+  SuspendedCapture(FolderStore& store, Path folder, CapturePurpose purpose)
       : store_(store), folder_(std::move(folder)), purpose_(purpose) {}
 
   Task<StoredBytes> store(Path image) override {
     const StoredBytes bytes = co_await blocking(store_.runtime.bulk, [&] {
       CaptureDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
       draft.record.mapped_memory = store_.memories.offer(folder_);
-      draft.disk = resting_disk_changes(folder_, draft.record);
+      draft.disk = disk_changes_in_place(folder_, draft.record);
       return store_capture(folder_, draft, image, purpose_);
     });
     store_.note_garbage();
@@ -82,7 +82,7 @@ class RestingCapture final : public Capture {
 
 Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, BootPurpose purpose) {
   co_await blocking(runtime_.bulk, [&] {
-    // A boot is the way out of a damaged manifest, and the first has none.
+    // The manifest may be unreadable: a first boot has none, and a boot replaces a damaged one.
     Result<MachineManifest> last = attempt([&] { return read_manifest(folder); });
     if (last.error() == nullptr) require_boot_files(folder, last.value());
     discard_memory_image(folder);
@@ -96,7 +96,7 @@ Task<std::shared_ptr<Machine>> FolderVmm::boot(Path folder, MachineSize size, Bo
                                             storage::PageTable{}.digest(), purpose);
 }
 
-// With no driver of its own, the first says what is wrong with the image.
+// If no driver matches the image's VMM, the first one throws the explanation.
 Driver& FolderVmm::driver_of(const Path& image) const {
   require_memory_image(image);
   const MachineManifest manifest = read_manifest(image);
@@ -158,13 +158,13 @@ Task<void> FolderVmm::halt(Path folder) {
   }
   co_await blocking(runtime_.pool, [&] {
     jail_->release(folder);
-    // A save that was cut short leaves as much there as the guest has memory.
-    remove_all(folder / machine_file::workshop);
+    // An interrupted save can leave a file as large as the guest's memory there.
+    remove_all(folder / machine_file::vmm_scratch);
   });
 }
 
 Task<std::unique_ptr<Capture>> FolderVmm::capture(Path folder, CapturePurpose purpose) {
-  co_return std::make_unique<RestingCapture>(store_, std::move(folder), purpose);
+  co_return std::make_unique<SuspendedCapture>(store_, std::move(folder), purpose);
 }
 
 Task<std::unique_ptr<Rollback>> FolderVmm::prepare_rollback(Path image, Path folder, Path draft,

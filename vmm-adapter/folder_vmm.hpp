@@ -4,10 +4,10 @@
 
 namespace airlock {
 
-/// The real Vmm. It handles folders and processes, and leaves the rest to a folder's driver.
+/// The production Vmm. It manages folders and the page store; a Driver runs each VMM process.
 class FolderVmm final : public Vmm {
  public:
-  /// The first driver boots all guests. The others only serve those that they once booted.
+  /// The first driver boots all guests. The others only restore images that their VMM made.
   FolderVmm(const DriverContext& context, std::vector<std::unique_ptr<Driver>> drivers)
       : runtime_(context.runtime),
         jail_(context.jail),
@@ -37,7 +37,7 @@ class FolderVmm final : public Vmm {
   Task<std::vector<std::string>> list(Path parent) override;
 
  private:
-  /// It blocks, and throws unless the driver can restore the image.
+  /// Returns the driver that can restore the image, or throws. Blocks.
   [[nodiscard]] Driver& driver_of(const Path& image) const;
 
   Runtime runtime_;

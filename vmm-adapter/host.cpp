@@ -24,8 +24,8 @@ struct CpuidBits {
   std::vector<int> bits;
 };
 
-// Changing this strands every memory image. It leaves out what updates of microcode and of the
-// host's kernel turn on or off: mitigations, TSX, MPX, SGX, RDRAND and RDSEED.
+// Changing this list makes every memory image incompatible. It leaves out features that microcode
+// or kernel updates turn on or off: mitigations, TSX, MPX, SGX, RDRAND and RDSEED.
 std::vector<CpuidBits> lasting_cpu_features() {
   using enum CpuidBits::Register;
   return {
@@ -55,7 +55,7 @@ struct TscSample {
   unsigned long long ticks = 0;
 };
 
-// The reading that took least time is the one that was not interrupted.
+// Reads the clock and the TSC together. The fastest of 32 tries is the least interrupted.
 TscSample sample_tsc() {
   TscSample best;
   unsigned long long shortest = ~0ULL;
@@ -79,6 +79,17 @@ std::string proc_field(std::string_view text, std::string_view name) {
     }
   }
   return {};
+}
+
+// A line reads like `4:cpu,cpuacct:/path` in v1, and `0::/path` in v2.
+std::optional<std::string> cgroup_path_in(const std::string& text, const std::string& controller) {
+  std::istringstream lines(text);
+  for (std::string number, names, path; std::getline(lines, number, ':') &&
+                                        std::getline(lines, names, ':') &&
+                                        std::getline(lines, path);) {
+    if ((',' + names + ',').find(',' + controller + ',') != std::string::npos) return path;
+  }
+  return std::nullopt;
 }
 
 bool cpu_can_virtualize(std::string_view cpuinfo) {

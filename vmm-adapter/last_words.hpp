@@ -11,7 +11,7 @@ namespace airlock {
 /// The last lines of untrusted text, as one short line of printable ASCII.
 std::string last_words(std::string_view text);
 
-/// For a guest that reset or powered itself off.
+/// Explains from its console output why a guest reset or powered itself off.
 Reason reason_from_console(std::string_view console);
 
 }  // namespace airlock

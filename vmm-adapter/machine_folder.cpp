@@ -49,10 +49,10 @@ std::vector<std::string> read_only_drives(const Path& folder) {
 void remove_process_files(const Path& folder) {
   using namespace machine_file;
   for (const char* name :
-       {process_record, vmm_log, control_socket, link_socket, console, workshop}) {
+       {process_record, vmm_log, control_socket, link_socket, console, vmm_scratch}) {
     remove_all(folder / name);
   }
-  // The VM's uid will come round again.
+  // Takes the disk back from the VM's uid, which a later VM may get.
   if (chown((folder / disk).c_str(), geteuid(), getegid()) != 0)
     throw_system_failure("take a disk back");
 }

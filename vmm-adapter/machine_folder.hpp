@@ -9,7 +9,7 @@
 /// or cloned, and its path may hold any character. Calls may wait for the disk.
 namespace airlock::machine_file {
 
-// Never written once they exist, and shared between folders by hard links.
+// Files that never change once they exist, and that folders share by hard links.
 inline constexpr const char* manifest = "machine.json";
 inline constexpr const char* kernel = "vmlinux";
 inline constexpr const char* initramfs = "initramfs";
@@ -17,11 +17,10 @@ inline constexpr const char* modules = "modules.erofs";
 inline constexpr const char* memory = "memory";
 inline constexpr const char* changes = "changes";  ///< Only in images of whole files.
 inline constexpr const char* state = "state";
-inline constexpr const char* image_record = "image.json";
 inline constexpr const char* kept_vmm = "firecracker";
 inline constexpr const char* kept_jailer = "jailer";
 
-// Each folder has its own.
+// Files that each folder has for itself.
 inline constexpr const char* disk = "disk.ext4";
 inline constexpr const char* process_record = "vmm.process";
 inline constexpr const char* vmm_log = "vmm.log";
@@ -34,8 +33,8 @@ inline constexpr const char* unfrozen = "unfrozen";
 inline constexpr const char* unsynced = "unsynced";
 /// Marks a guest that a stop has synced, and may have ended. The next boot removes it.
 inline constexpr const char* stopped = "stopped";
-/// The one folder in which a VMM can make files.
-inline constexpr const char* workshop = "vmm";
+/// The only subfolder in which a VMM may create files.
+inline constexpr const char* vmm_scratch = "vmm";
 
 /// A layer of the root, as EROFS or SquashFS. The lowest is 0, and each takes a virtual device.
 inline std::string layer(std::size_t number) { return "layer-" + std::to_string(number) + ".img"; }
@@ -49,7 +48,7 @@ struct MachineManifest {
   int version = 1;
   MachineSize size;
   Platform platform;                                ///< Where the guest was booted.
-  std::map<std::string, std::uint64_t> boot_files;  ///< Their sizes. Airlock 0.1.0 recorded none.
+  std::map<std::string, std::uint64_t> boot_files;  ///< Sizes by name. 0.1.0 recorded none.
 };
 BOOST_DESCRIBE_STRUCT(MachineManifest, (), (version, size, platform, boot_files))
 
@@ -58,13 +57,13 @@ void write_manifest(const Path& folder, const MachineManifest& manifest);
 MachineManifest read_manifest(const Path& folder);
 
 std::map<std::string, std::uint64_t> measure_boot_files(const Path& folder);
-/// Throws damaged_file() for one that is missing, or is not of the size that it was booted with.
+/// Throws damaged_file() if a boot file is missing, or its size is not that in the manifest.
 void require_boot_files(const Path& folder, const MachineManifest& manifest);
 
 /// The names of the drives that a guest only reads, in the order in which it must get them.
 std::vector<std::string> read_only_drives(const Path& folder);
 
-/// Removes what only a process needs, which must have ended.
+/// Removes the files that only a running VMM needs. The folder's process must have ended.
 void remove_process_files(const Path& folder);
 
 /// Opens a file that a VMM has made, for reading. Throws unless it is a plain file.

@@ -16,7 +16,7 @@ std::string kernel_text(const Path& file) try {
   return {};
 }
 
-/// Empty for anything else, such as the `max` of a cgroup with no limit.
+/// Returns nullopt if the text starts with no number, like the `max` of an unlimited cgroup.
 std::optional<std::int64_t> leading_number(const std::string& text) {
   std::int64_t number = 0;
   return std::istringstream(text) >> number ? std::optional(number) : std::nullopt;
@@ -46,19 +46,6 @@ std::optional<MemoryLevel> level_of_cgroup(const Path& group, std::int64_t host_
   return MemoryLevel{std::clamp<std::int64_t>(available, 0, *limit) >> 20, *limit >> 20};
 }
 
-/// A line of /proc/self/cgroup reads like `4:memory:/path` in v1, and `0::/path` in v2.
-Path own_memory_cgroup(bool is_v2) {
-  std::istringstream lines(kernel_text("/proc/self/cgroup"));
-  for (std::string number, names, path; std::getline(lines, number, ':') &&
-                                        std::getline(lines, names, ':') &&
-                                        std::getline(lines, path);) {
-    if (is_v2 ? names.empty() : (',' + names + ',').find(",memory,") != std::string::npos) {
-      return path;
-    }
-  }
-  return {};
-}
-
 }  // namespace
 
 MemoryGauge::MemoryGauge(const Path& mount, const Path& group) : groups_{mount} {
@@ -68,7 +55,7 @@ MemoryGauge::MemoryGauge(const Path& mount, const Path& group) : groups_{mount} 
 MemoryGauge MemoryGauge::for_vms(bool have_cgroups, const std::string& parent) {
   const Path mount = "/sys/fs/cgroup";
   const bool is_v2 = !kernel_text(mount / "cgroup.controllers").empty();
-  Path group = own_memory_cgroup(is_v2);
+  Path group = cgroup_path_in(kernel_text("/proc/self/cgroup"), is_v2 ? "" : "memory").value_or("");
   if (have_cgroups && !parent.empty()) {
     group = parent;
   } else if (have_cgroups && is_v2) {

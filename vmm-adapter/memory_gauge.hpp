@@ -2,7 +2,7 @@
 
 #include "base/files.hpp"
 
-/// Calls may block, and any thread may make them.
+/// Measures free memory and VMs' use of it. Calls may block, and any thread may make them.
 namespace airlock {
 
 struct MemoryLevel {
@@ -10,24 +10,24 @@ struct MemoryLevel {
   std::int64_t total_mib = 0;
 };
 
-/// Tells how far VMs are from the kernel's OOM killer.
+/// Measures how much memory VMs can still take before the kernel's OOM killer acts.
 class MemoryGauge {
  public:
   /// Heeds the limits of `group`, a path in the hierarchy at `mount`, and of the cgroups above it.
   MemoryGauge(const Path& mount, const Path& group);
 
-  /// For the cgroup that holds all VMs: the server's own, unless they get cgroups below `parent`,
-  /// which is as Cgroups takes it.
+  /// A gauge for the cgroup that holds all VMs. That is the server's own, unless VMs have cgroups
+  /// below `parent`, which means the same as in the constructor of Cgroups.
   static MemoryGauge for_vms(bool have_cgroups, const std::string& parent);
 
-  /// Of the host or of a cgroup, whichever has least available.
+  /// Returns the level of the host or of one of the cgroups, whichever has the least available.
   [[nodiscard]] MemoryLevel read() const;
 
  private:
   std::vector<Path> groups_;
 };
 
-/// What the end of the VMM in the folder would free. 0 if it has none.
+/// The memory that ending the folder's VMM process would free; 0 if there is no process.
 std::int64_t resident_mib(const Path& folder);
 
 }  // namespace airlock

@@ -20,14 +20,14 @@ Failure unusable_image(ImageFault fault, const std::string& why) {
       {{"reason", name_of(fault)}}};
 }
 
-/// False if the folder's record was replaced meanwhile.
+/// Returns false if the folder's record was replaced meanwhile, so that the caller tries again.
 bool link_record_and_its_files(const Path& from, const Path& to) {
   using storage::link_if_present;
   const bool has_image = link_if_present(from / storage::image_file, to / storage::image_file);
   const char* name = has_image ? storage::image_file : storage::parent_file;
   if (!has_image && !link_if_present(from / name, to / name)) return !has_memory_image(from);
 
-  // Of a damaged image all is kept, for whoever tries to mend it.
+  // If the record is damaged, every stored file is linked, so that it can still be repaired.
   auto record = attempt([&] { return storage::read_record(to / name); });
   if (record.error() == nullptr && record.value()) {
     for (const auto& [pack, pointers] : record.value()->pointers()) {
@@ -99,7 +99,7 @@ storage::ImageRecord open_memory_image(const Path& folder) {
 
 void retire_memory_image(const Path& folder) {
   if (has_memory_image(folder)) rename(folder / storage::image_file, folder / storage::parent_file);
-  // Also if it was gone already: whoever renamed it may have died before this sync.
+  // Synced even with no rename here: an earlier server may have renamed it and died before syncing.
   sync_path(folder);
   std::filesystem::remove(folder / machine_file::state);
   std::filesystem::remove(folder / machine_file::changes);

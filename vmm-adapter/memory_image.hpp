@@ -19,32 +19,32 @@ bool can_wake(const Platform& host, const Platform& image);
 void require_platform(const Path& folder, const Platform& platform);
 
 bool has_memory_image(const Path& folder);
-/// Throws `failed_precondition` if there is none.
+/// Throws `failed_precondition` if the folder has no memory image.
 void require_memory_image(const Path& folder);
 
-/// A `failed_precondition` that tells how to boot from the disk. `why` may be empty.
+/// The `failed_precondition` for a damaged image, with advice to boot. `why` may be empty.
 Failure damaged_image(const std::string& why = {});
 
-/// Checks the VMM's state, and moves an image of whole files into the store. Throws
-/// `failed_precondition` if it is missing or damaged.
+/// Returns the image's record, after checking the VMM's state file and importing a whole-file image
+/// into the page store. Throws `failed_precondition` if the image is missing or damaged.
 storage::ImageRecord open_memory_image(const Path& folder);
 
-/// Once it returns, the image cannot come back. Its pages stay, for the next image to build on.
+/// Durably invalidates the image, before its guest runs on. Its pages stay as the next one's base.
 void retire_memory_image(const Path& folder);
-/// The same, but the memory's pages go. A folder with no flat disk gets one.
+/// Like retire_memory_image(), but frees the memory's pages. Restores a missing flat disk.
 void discard_memory_image(const Path& folder);
 
 /// Links the record of `from` into `to`, with exactly the files that it needs, even while those are
 /// being replaced. It leaves out the flat memory unless the record needs that.
 void link_stored_files(const Path& from, const Path& to);
-/// Whether link_stored_files() decides about a file of this name.
+/// Whether `name` is a file of the page store, which link_stored_files() links or leaves out.
 bool is_stored_file(const std::string& name);
 
 /// Rewrites a folder of hard links so that its image and disk lie in whole files, as version 2 of
 /// the record has them. Nothing is synced.
 void export_whole_image(const Path& folder);
 
-/// Every VM's user may then read the file, if its jail shows it, and none may change it.
+/// Makes the file the server's, and read-only for everyone, so that jails can share it.
 void seal_file(const Path& file);
 
 }  // namespace airlock

@@ -137,7 +137,7 @@ std::optional<Process> Process::find(const Path& record) {
   const int pid = std::stoi(text.substr(boot.size()));
   Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!handle) {
-    // The last two: the pid now names a thread.
+    // EINVAL and ENOENT mean that the pid now belongs to a thread.
     if (errno == ESRCH || errno == EINVAL || errno == ENOENT) return std::nullopt;
     throw_system_failure("look for process " + std::to_string(pid));
   }
@@ -156,13 +156,13 @@ std::optional<std::string> Process::name_in(const Path& record) {
   return text.substr(pid, text.find(' ', pid) - pid) + '-' + start_time;
 }
 
-// A thread could not do this, since it may not enter a user namespace.
+// Uses a child process, since a thread may not enter a user namespace.
 void Process::run_inside(int namespaces, const std::string& action,
                          const std::function<bool()>& work) const {
   int error = EINTR;
   int visitor = -1;
   const int pid = vfork_with(CLONE_FILES, -1, visitor, [&] {
-    // The first fails if the process has no user namespace of its own.
+    // The first setns() fails if the process has no user namespace of its own.
     const bool entered = setns(handle_.get(), namespaces | CLONE_NEWUSER) == 0 ||
                          setns(handle_.get(), namespaces) == 0;
     error = entered && work() ? 0 : errno;

@@ -18,14 +18,14 @@ struct ProcessSpec {
   std::optional<std::vector<std::string>> environment;
   /// Become the child's descriptors 1, 2, 3 and so on. It gets no others, and no input.
   std::vector<int> descriptors;
-  /// The child writes who it is to this file before it runs the program. Until then it shares the
-  /// server's lock on the data directory, so no later server can miss it.
+  /// A file that the child writes its pid and start time to, for Process::find(). Until it execs,
+  /// the child shares the server's lock on the data directory, so no later server can miss it.
   std::optional<Path> record;
-  /// The signal that it gets when the server ends. With none, it lives on.
+  /// The signal that the child gets when the server ends. With 0, it outlives the server.
   int signal_when_orphaned = 0;
   /// CLONE_NEW… flags. In a new user namespace the server's user is root.
   int namespaces = 0;
-  /// The open folder of a v2 cgroup that it is born in. Joining one later waits for the whole host.
+  /// The open folder of a v2 cgroup to start in, since joining one later takes a global lock.
   int cgroup = -1;
 };
 
@@ -33,27 +33,27 @@ struct ProcessSpec {
 /// used again is never mistaken for it.
 class Process {
  public:
-  /// Both may wait for the disk.
+  /// Starts a child process. This and find() may wait for the disk.
   static Process start(const ProcessSpec& spec);
   /// The process that wrote `record`, if one with its pid, start time and host boot still exists.
   static std::optional<Process> find(const Path& record);
   /// The pid and start time of the process that wrote `record`, even if it has ended.
   static std::optional<std::string> name_in(const Path& record);
 
-  /// Runs `work` in some of its namespaces, given as CLONE_NEW… flags, and starts no program.
-  /// `work` shares the caller's memory and descriptors, but may only make system calls. If it
-  /// returns false, this throws for its errno. `action` completes "cannot …".
+  /// Runs `work` in the process's `namespaces` (CLONE_NEW… flags), and starts no program. `work`
+  /// shares the caller's memory and descriptors, but may only make system calls. If it returns
+  /// false, this throws for its errno. `action` completes "cannot …".
   void run_inside(int namespaces, const std::string& action,
                   const std::function<bool()>& work) const;
 
   void signal(int number) const;
   void signal_group(int number) const;
 
-  /// Waits for its end. The status is as from a shell, and known only to the first caller in the
-  /// server that started it.
+  /// Waits for the process to end. Returns its status as a shell would, or nullopt unless this
+  /// server started the process and is reaping it now.
   [[nodiscard]] Task<std::optional<int>> ended() const;
 
-  /// Blocks until a child that should end promptly has, and kills it if it does not.
+  /// Blocks until a child ends, and returns its status. Kills the child after 10 seconds.
   [[nodiscard]] std::optional<int> wait_briefly() const;
 
   [[nodiscard]] bool has_ended() const;
@@ -81,7 +81,7 @@ class CapturedOutput {
   Descriptor file_;
 };
 
-/// The number that a program prints for `flag`. It blocks.
+/// Runs `program` with `flag`, and returns the version number that it prints. Blocks.
 std::string version_of(const Path& program, const char* flag = "--version");
 
 }  // namespace airlock

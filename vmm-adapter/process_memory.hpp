@@ -12,10 +12,10 @@ namespace airlock {
 /// A part of a flat memory file that a process maps privately.
 struct RamMapping {
   storage::PageRange pages;
-  std::uint64_t address = 0;  ///< That page 0 would have.
+  std::uint64_t address = 0;  ///< The address that the file's page 0 would have.
 };
 
-/// In the order of the file.
+/// Returns the process's private, writable mappings of `file`, ordered by offset.
 std::vector<RamMapping> mappings_of(int pid, const Path& file);
 
 /// An entry of /proc/PID/pagemap.
@@ -23,9 +23,9 @@ struct PageState {
   std::uint64_t bits;
 
   [[nodiscard]] bool is_present() const { return (bits >> 63 & 1) != 0; }
-  /// Or the kernel has left a mark in its place.
+  /// Also true if the kernel has left a marker in the page's place.
   [[nodiscard]] bool is_swapped() const { return (bits >> 62 & 1) != 0; }
-  /// The process has a copy of its own.
+  /// Whether the process has a private copy of the page, and no longer shares the file's.
   [[nodiscard]] bool is_own() const {
     return is_swapped() || (is_present() && (bits >> 61 & 1) == 0);
   }

@@ -29,7 +29,7 @@ void FolderRollback::prepare_disk() {
   // The VMM is paused, but not trusted to stay so.
   const std::optional<storage::ChangeTime> changed_at = storage::settled_change_time(*live);
   const auto has_stood_still = [&] { return storage::change_time(*live) == changed_at; };
-  // Where there are reflinks, even an overwrite takes new blocks, so it cannot wait.
+  // With reflinks even an overwrite takes new blocks and can fail, so a copy is patched now.
   if (const File copy(own, O_RDWR | O_CREAT | O_EXCL); storage::reflink_file(*live, copy)) {
     // The live disk's pages are likely to be cached, and the copy's are not.
     storage::PageRanges differing = differing_pages(*live, draft_, disk_, storage::BlockMap(*live));
@@ -67,7 +67,7 @@ Task<void> FolderRollback::apply() {
     sync_path(draft_);
     if (exists(folder_)) {
       const File lock = storage::lock_folder(folder_);
-      std::filesystem::remove(folder_ / machine_file::disk);  // So that no half of it seems whole.
+      std::filesystem::remove(folder_ / machine_file::disk);  // First, so a crash leaves no disk.
       remove_all(folder_);
     }
     move_path(draft_, folder_);

@@ -13,7 +13,7 @@ namespace airlock {
 /// rollback.
 class FolderRollback final : public Rollback {
  public:
-  /// Does all that can fail for damage or for lack of room. It waits for the disk.
+  /// Prepares the rollback: does all that can fail for damage or lack of room. Waits for the disk.
   FolderRollback(Runtime runtime, Path draft, Path folder);
 
   Task<void> apply() override;
@@ -26,7 +26,7 @@ class FolderRollback final : public Rollback {
   Path draft_;
   Path folder_;
   storage::PageTable disk_;
-  /// What is left to rewrite in the folder's disk. Empty if the draft has a disk of its own.
+  /// The pages that apply() rewrites in the folder's disk. Unset if the draft has its own disk.
   std::optional<storage::PageRanges> differing_;
   std::optional<storage::ChangeTime> compared_at_;
 };

@@ -33,7 +33,7 @@ bool chooses_kvm(const VmmSettings& settings) {
 
 Install choose_install(const VmmSettings& settings, const Jail& jail) {
   const bool kvm = chooses_kvm(settings);
-  // Its guests always have a network device, which it can only back with a tap.
+  // Firecracker's guests always have a network device, and it can only back that with a tap.
   if (settings.vmm == "firecracker" && !jail.has_tap()) {
     throw Failure(Errc::failed_precondition,
                   "Firecracker needs a tap device: " + jail.network_obstacle().value());
@@ -75,7 +75,7 @@ std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmSettings& setting
   std::vector<std::unique_ptr<Driver>> drivers;
   drivers.push_back(driver_for(context, choose_install(settings, *context.jail), settings));
 
-  // Sandboxes that were suspended under the other VMM can then still wake.
+  // Adds the other VMM's driver too, so that sandboxes suspended under it can still wake.
   if (const Platform& chosen = drivers.front()->platform(); chosen.accel == "kvm") {
     VmmSettings other = settings;
     other.vmm = chosen.vmm == "qemu" ? "firecracker" : "qemu";

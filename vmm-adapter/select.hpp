@@ -12,16 +12,16 @@ struct VmmSettings {
   DiskLimits disk_limits;
   bool requires_isolation = false;
   int spare_jails = 4;  ///< For Firecracker under its jailer.
-  /// The server's alone, and on its sandboxes' filesystem. With none, there are no spare jails.
+  /// A folder for this server only, on its sandboxes' filesystem. If empty, there are no spares.
   Path jails_folder;
   MachineLifetime lifetime = MachineLifetime::with_server;
 };
 
-/// Settles the settings against what the host has. It blocks, and throws what is missing.
-/// With `tcg` it leaves /dev/kvm alone.
+/// Chooses VMM, accelerator and jail from the settings and what the host has. Blocks, and throws if
+/// something required is missing. With `tcg` it never opens /dev/kvm.
 std::unique_ptr<Vmm> make_vmm(const Runtime& runtime, const VmmSettings& settings);
 
-/// The same choices, for whoever only reports them.
+/// The jail and the platform that make_vmm() would choose, for callers that only report them.
 Jail choose_jail(const VmmSettings& settings);
 Platform choose_platform(const VmmSettings& settings, const Jail& jail);
 

@@ -19,6 +19,21 @@ std::pair<Descriptor, Descriptor> socket_pair(int type) {
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
+ssize_t send_with_descriptor(int socket_number, std::string_view bytes, int descriptor, int flags) {
+  iovec part{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  if (descriptor >= 0) {
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+    cmsghdr* header = CMSG_FIRSTHDR(&message);
+    *header = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
+  }
+  return TEMP_FAILURE_RETRY(sendmsg(socket_number, &message, flags));
+}
+
 Descriptor listen_at(const Path& path) {
   std::filesystem::remove(path);
   const File folder(path.parent_path(), O_PATH | O_DIRECTORY);

@@ -13,7 +13,9 @@ using UnixSocket = asio::local::stream_protocol::socket;
 /// `type` is SOCK_STREAM or the like.
 std::pair<Descriptor, Descriptor> socket_pair(int type);
 
-/// Replaces any socket at `path`. It may wait for the disk.
+/// Calls sendmsg() with `flags`, and passes `descriptor` along unless it is negative.
+ssize_t send_with_descriptor(int socket_number, std::string_view bytes, int descriptor, int flags);
+/// Listens at `path`, replacing any socket there. May wait for the disk.
 Descriptor listen_at(const Path& path);
 
 /// Neither follows a symbolic link at `path`, which a VMM may have put there.

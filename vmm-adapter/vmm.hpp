@@ -6,7 +6,7 @@
 
 namespace airlock {
 
-/// Who a guest is. It takes this on when it meets an incarnation that is new to it.
+/// A guest's names and ids. The agent applies them whenever the incarnation is new to it.
 struct Identity {
   std::string incarnation;
   std::string host_name;
@@ -15,7 +15,7 @@ struct Identity {
 
 Identity identity_of(std::string_view sandbox, std::string incarnation);
 
-/// Sockets in a VM's network namespace, where all of its TCP and DNS arrives.
+/// The gate: the server's sockets in a VM's network namespace, which get all its TCP and DNS.
 struct GateSockets {
   Descriptor tcp;
   Descriptor dns;
@@ -31,12 +31,12 @@ class Capture {
  public:
   virtual ~Capture() = default;
 
-  /// Stores what is new in it, and makes the new folder `image`, durably. Call it once, before the
-  /// guest is saved or captured again.
+  /// Stores the new pages, and durably makes the new folder `image`. Call it once, before the guest
+  /// is saved or captured again.
   virtual Task<StoredBytes> store(Path image) = 0;
 };
 
-/// A return to an image that has been checked, and has its room on the disk.
+/// A prepared rollback to an image: the image has been checked, and disk space is reserved.
 class Rollback {
  public:
   virtual ~Rollback() = default;
@@ -63,14 +63,14 @@ class Machine {
   /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 
-  /// Gives the host back the blocks of files that a linked guest has deleted, if they seem to come
-  /// to `deleted_bytes_min`. With 0 it always looks.
+  /// Frees the host's blocks of files that the connected guest has deleted, if those seem to come
+  /// to at least `deleted_bytes_min`. With 0 it always trims.
   virtual Task<void> trim(protocol::Usage /*usage*/, std::int64_t /*deleted_bytes_min*/) {
     co_return;
   }
 
-  /// Readies a linked guest for a pause: stops its processes until the next link, and asks what it
-  /// has written. Without this, or if it fails, a capture reads the whole disk.
+  /// Prepares a connected guest for a pause: stops its processes until the next connect(), and asks
+  /// which blocks it has written. Without this, or if it fails, a capture reads the whole disk.
   virtual Task<void> freeze() { co_return; }
 
   /// Writes the memory image of a paused machine into its folder, and syncs that and the disk.
@@ -85,7 +85,7 @@ class Machine {
 
 enum class BootPurpose {
   sandbox,
-  image,  ///< It will be saved once, for many clones to share. It dies with the server.
+  image,  ///< For a base snapshot: saved once for many clones. It dies with the server.
 };
 
 /// Runs virtual machines, each out of a folder that holds all that it needs (machine_folder.hpp).
@@ -101,8 +101,8 @@ class Vmm {
   [[nodiscard]] virtual const Platform& platform() const = 0;
   [[nodiscard]] virtual const Isolation& isolation() const = 0;
 
-  /// Start a paused process: from the folder's disk, discarding any memory image; or from that
-  /// image, which throws `failed_precondition` if it is damaged or from another platform.
+  /// Both start a paused process. boot() starts from the folder's disk and discards any memory
+  /// image. restore() loads it, and throws `failed_precondition` if it is damaged or incompatible.
   virtual Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size,
                                               BootPurpose purpose) = 0;
   virtual Task<std::shared_ptr<Machine>> restore(Path folder) = 0;
@@ -113,7 +113,7 @@ class Vmm {
   /// Why guests can have no network, if they cannot.
   [[nodiscard]] virtual std::optional<std::string> network_obstacle() const { return {}; }
 
-  /// Empty if the folder's process has no network. Close the earlier ones first.
+  /// Opens the VM's gate; close earlier sockets first. Returns nullopt if the VM has no network.
   virtual Task<std::optional<GateSockets>> open_gate(Path folder) = 0;
 
   /// Kills the folder's process, if it has one, and waits until it is gone.
@@ -126,17 +126,17 @@ class Vmm {
   /// Like clone(), but shares the disk too. `to` may then only be cloned or removed.
   virtual Task<void> share(Path image, Path to) = 0;
 
-  /// Of a folder that has a memory image, and keeps it until the capture has been stored.
+  /// Captures a suspended guest. The folder must keep its memory image until the capture is stored.
   virtual Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) = 0;
 
-  /// Changes nothing that the folder's guest could see, which must be paused if it has a process.
-  /// Works in the new folder `draft`. Throws `failed_precondition` if the image's disk is damaged,
-  /// or if it `must_wake` and could not be restored.
+  /// Prepares to roll `folder` back to `image`, in the new folder `draft`. A running guest must be
+  /// paused, and sees no change. Throws `failed_precondition` if the image's disk is damaged, or if
+  /// `must_wake` is set and its memory could not be restored.
   virtual Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                            bool must_wake) = 0;
 
-  /// From now on, frees the stored pages that none of the folders in `parents` needs. It need not
-  /// return.
+  /// Runs the garbage collector, which frees stored pages that no folder in `parents` needs. It may
+  /// never return, so run it in the background.
   virtual Task<void> collect(std::vector<Path> /*parents*/) { co_return; }
 
   virtual Task<bool> has_image(Path folder) = 0;

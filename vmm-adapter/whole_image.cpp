@@ -53,7 +53,8 @@ storage::Changes read_changed_runs(const Path& folder, std::uint64_t memory_byte
 
 storage::ImageRecord import_whole_image(const Path& folder) {
   using namespace machine_file;
-  const auto whole = Json::parse(read_file(folder / image_record).value()).get<WholeImageRecord>();
+  const auto whole =
+      Json::parse(read_file(folder / storage::image_file).value()).get<WholeImageRecord>();
   require_checksum(folder / state, whole.state_checksum);
   if (whole.flat) require_checksum(folder / memory, whole.memory_checksum);
   if (whole.has_changes) require_checksum(folder / changes, whole.changes_checksum);
@@ -75,7 +76,7 @@ storage::ImageRecord import_whole_image(const Path& folder) {
 
 void export_whole_image(const Path& folder) {
   using namespace machine_file;
-  if (const auto record = storage::read_record(folder / image_record)) {
+  if (const auto record = storage::read_record(folder / storage::image_file)) {
     WholeImageRecord whole{.flat = record->memory.pages != 0,
                            .state_checksum = static_cast<std::uint32_t>(record->state_checksum)};
     if (!exists(folder / disk)) storage::restore_file(folder / disk, folder, record->disk);
@@ -84,8 +85,8 @@ void export_whole_image(const Path& folder) {
       storage::restore_file(folder / memory, folder, record->memory);
       whole.memory_checksum = checksum_of_sparse_file(folder / memory);
     }
-    std::filesystem::remove(folder / image_record);
-    File(folder / image_record, O_WRONLY | O_CREAT).write_at(0, to_text(whole));
+    std::filesystem::remove(folder / storage::image_file);
+    File(folder / storage::image_file, O_WRONLY | O_CREAT).write_at(0, to_text(whole));
   }
   std::filesystem::remove(folder / storage::parent_file);
   storage::remove_unused_packs(folder);

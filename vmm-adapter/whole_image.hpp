@@ -4,8 +4,8 @@
 
 namespace airlock {
 
-/// Checks an image of whole files, as version 2 of the record has them, and moves its memory into
-/// the store. It waits for the disk, and throws `failed_precondition` if the image is damaged.
+/// Imports an image of format 2, which keeps memory in whole files, into the page store. Waits for
+/// the disk, and throws `failed_precondition` if the image is damaged.
 storage::ImageRecord import_whole_image(const Path& folder);
 
 }  // namespace airlock

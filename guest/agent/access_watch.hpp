@@ -11,9 +11,9 @@ class AccessWatch {
  public:
   AccessWatch();
 
-  /// In place of the last folder.
+  /// Starts watching `folder`, and stops watching the previous one.
   void watch(const std::string& folder);
-  /// False also if the folder could not be watched.
+  /// Whether the folder is untouched since watch(). False also if it could not be watched.
   bool is_untouched() const;
 
  private:

@@ -24,7 +24,7 @@ std::string read_account_file(const std::string& path) try {
   return {};
 }
 
-// Copies in memory, so that a FIFO or a device in a file's place cannot hang the agent.
+// The files are read into memory first, so that a FIFO in their place cannot hang the agent.
 struct AccountFiles {
   std::string users = read_account_file("/etc/passwd");
   std::string groups = read_account_file("/etc/group");
@@ -51,7 +51,7 @@ std::string field_or(const char* field, const char* fallback) {
 std::optional<id_t> parse_id(const std::string& text) {
   id_t id = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
-  // To the kernel, the highest means "leave it as it is".
+  // The highest id is refused, since to the kernel it means "leave the id unchanged".
   if (error != std::errc() || end != text.data() + text.size() || id == UINT32_MAX) return {};
   return id;
 }
@@ -124,7 +124,7 @@ Account find_account(const std::string& user) {
     AccountFiles files;
     Account account;
   };
-  // Parsing takes far longer than reading, and most commands are of one user.
+  // Caches the last lookup: parsing takes far longer than reading, and the user seldom changes.
   static std::optional<Lookup> last;
   AccountFiles files;
   if (last && last->user == user && last->files == files) return last->account;

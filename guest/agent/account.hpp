@@ -21,7 +21,7 @@ struct Account {
 /// `root` and all numbers exist even if the files do not.
 Account find_account(const std::string& user);
 
-/// For a child of the agent.
+/// Switches the calling process to the account's user and groups. For a child of the agent.
 void become(const Account& account);
 
 }  // namespace airlock::guest

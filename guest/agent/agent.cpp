@@ -38,9 +38,9 @@ void Agent::serve() {
   for (;;) {
     Clock::time_point deadline;
     try {
-      deadline = take_turn();
+      deadline = run_once();
     } catch (const std::exception& error) {
-      // The end of PID 1 is the end of the guest, and a shortage usually passes.
+      // Carry on: the guest dies if PID 1 exits, and a shortage of resources usually passes.
       report(error.what());
       deadline = Clock::now() + std::chrono::milliseconds(100);
     }
@@ -49,12 +49,12 @@ void Agent::serve() {
   }
 }
 
-Clock::time_point Agent::take_turn() {
+Clock::time_point Agent::run_once() {
   resume_postponed();
   const bool received = link_.receive(*this);
   const Clock::time_point deadline =
       std::min({commands_.advance(), dialer_.advance(), freezer_.advance()});
-  // They take turns to go first, since either can fill the link.
+  // Commands and pipes alternate in going first, since either can fill the link.
   pipes_go_first_ = !pipes_go_first_;
   if (!pipes_go_first_) commands_.send_frames();
   const bool piped = pipes_.advance();
@@ -113,7 +113,7 @@ void Agent::handle_request(const protocol::Frame& frame) {
     if (postponed_bytes_ > postponed_bytes_max) throw Refused("exhausted", "the guest is frozen");
     return postpone(frame);
   }
-  if (op == protocol::Hello::op) return greet(frame, request.get<protocol::Hello>());
+  if (op == protocol::Hello::op) return handle_hello(frame, request.get<protocol::Hello>());
   if (!greeted_) throw Refused("invalid", "a link must begin with hello");
 
   if (op == protocol::processes_op) return link_.succeed(stream, commands_.list());
@@ -122,7 +122,7 @@ void Agent::handle_request(const protocol::Frame& frame) {
     return link_.succeed(stream, commands_.input_length(request.get<protocol::InputLength>()));
   }
 
-  // These answer when they are done.
+  // These requests send their own answer later, when they are done.
   if (op == protocol::Connect::op) return dialer_.dial(stream, request.get<protocol::Connect>());
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
   if (op == protocol::tool_op) return open_tool(stream, request);
@@ -151,8 +151,8 @@ void Agent::handle_request(const protocol::Frame& frame) {
   link_.succeed(stream);
 }
 
-// A new process would escape a freeze. Starting one also reads files, whose folders a writer may
-// have locked before the frozen filesystem stopped it, and then the loop could never thaw that.
+// Whether a request must wait for a thaw. A new process would escape a freeze, and starting one
+// reads files, which could block the loop on the frozen filesystem that only it can thaw.
 bool Agent::must_wait(std::string_view op) const {
   if (postponed_.empty()) {
     return greeted_ && freezer_.holds_anything() &&
@@ -191,7 +191,7 @@ void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
   pipes_.add(stream, std::move(socket), std::move(tool), call);
 }
 
-void Agent::greet(const protocol::Frame& frame, const protocol::Hello& hello) {
+void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& hello) {
   const int version = std::min(hello.newest, protocol::version_newest);
   if (version < std::max(hello.oldest, protocol::version_oldest)) {
     throw Refused("unsupported", "this agent speaks versions " +

@@ -9,15 +9,15 @@
 
 namespace airlock::guest {
 
-/// Serves the host: hands each frame of the link to the part that answers it.
+/// The guest's init: hands each frame from the host's link to the part that answers it.
 class Agent final : private Link::Listener {
  public:
   Agent(EventLoop& loop, Transport& transport, Descriptor disk);
   [[noreturn]] void serve();
 
  private:
-  /// Does all that needs no waiting, and returns when to come back at the latest.
-  [[gnu::noinline]] Clock::time_point take_turn();
+  /// One iteration of the loop: does all that needs no waiting, and returns the next deadline.
+  [[gnu::noinline]] Clock::time_point run_once();
   void on_opening() override;
   void on_frame(const protocol::Frame& frame) override;
   void handle_request(const protocol::Frame& frame);
@@ -25,7 +25,7 @@ class Agent final : private Link::Listener {
   void postpone(const protocol::Frame& frame);
   void resume_postponed();
   void open_tool(StreamId stream, const nlohmann::json& request);
-  void greet(const protocol::Frame& frame, const protocol::Hello& hello);
+  void handle_hello(const protocol::Frame& frame, const protocol::Hello& hello);
 
   EventLoop& loop_;
   Link link_;
@@ -42,7 +42,7 @@ class Agent final : private Link::Listener {
   std::size_t postponed_bytes_ = 0;
   bool pipes_go_first_ = false;
   bool greeted_ = false;
-  bool has_read_variables_ = false;  ///< Since the stack was last wiped.
+  bool has_read_variables_ = false;  ///< If set, serve() wipes the stack.
   std::string server_;
 };
 

@@ -7,13 +7,13 @@
 
 namespace airlock::guest {
 
-/// Holds at least the blocks that were added, in at most 512 KiB. When they are too scattered for
-/// that, it takes in the narrowest gaps between them too.
+/// A set of disk blocks in at most 512 KiB of memory. If the blocks are too scattered for that, it
+/// fills the narrowest gaps between them, and so may hold more than was added.
 class BlockSet {
  public:
   void add(std::uint64_t first, std::uint64_t end);
   void add(const BlockSet& other);
-  /// As many as fit one answer.
+  /// Lists the ranges from block `from` on, as many as fit in one answer.
   protocol::BlockRanges list(std::uint64_t from);
 
  private:

@@ -74,7 +74,7 @@ void switch_root() {
   check(chroot("."), "change the root");
 }
 
-void furnish_root() {
+void mount_system_folders() {
   mount_at("/proc", "proc", "proc", inert_mount);
   mount_at("/sys/fs/cgroup", "cgroup2", "cgroup2", inert_mount);
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
@@ -93,7 +93,7 @@ void furnish_root() {
   }
 }
 
-// This and the next are extras, which an odd root or a full disk may rule out.
+// This and add_container_storage() may fail, on an odd root or a full disk, and the boot goes on.
 void add_kernel_modules(const std::string& node) try {
   utsname kernel{};
   check(uname(&kernel), "name the kernel");
@@ -105,7 +105,7 @@ void add_kernel_modules(const std::string& node) try {
   report(error.what());
 }
 
-// An overlay cannot hold the upper layer of another.
+// Binds container engines' storage to the ext4 disk, since an overlay cannot be an upper layer.
 void add_container_storage(const Descriptor& disk) try {
   for (const char* engine : {"containerd", "containers", "docker"}) {
     const std::string source = "/proc/self/fd/" + std::to_string(disk.number()) + '/' + engine;
@@ -118,8 +118,8 @@ void add_container_storage(const Descriptor& disk) try {
   report(error.what());
 }
 
-// Commands inherit these. The kernel's defaults shrink with memory, and are shared by all the
-// commands of a user, so one could use up what the others need.
+// Raises the limits that commands inherit. The kernel's defaults shrink with memory, and are shared
+// by all the commands of a user, so one could use up what the others need.
 void raise_limits() {
   const rlimit files{.rlim_cur = 65536, .rlim_max = 524288};
   const rlimit unlimited{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
@@ -149,7 +149,7 @@ Descriptor boot() {
   const Drives drives = find_drives();
   Descriptor disk = mount_overlay(drives);
   switch_root();
-  furnish_root();
+  mount_system_folders();
   add_kernel_modules(drives.modules);
   add_container_storage(disk);
   set_up_network();

@@ -31,7 +31,7 @@ void remove_cgroup_tree(const std::string& path) {
   rmdir(path.c_str());
 }
 
-// Not from `stat`, whose reader waits for an exec.
+// Reads /proc/TID/status, not `stat`, since reading that blocks while the thread execs.
 bool is_at_work(const std::string& thread) try {
   const std::string status = read_file("/proc/" + thread + "/status");
   return status.find("\nState:\tR") != std::string::npos ||
@@ -50,8 +50,8 @@ Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move
   events_ = open_file(path_ + "/cgroup.events", O_RDONLY);
 }
 
-// A command that runs as root can leave its cgroup and remove it. It is then empty, with nothing
-// to kill or report, so these five do not fail.
+// A command that runs as root can leave its cgroup and remove it. The cgroup then counts as empty,
+// with nothing to kill or report, so the next five methods never throw.
 
 void Cgroup::kill() {
   const Descriptor control(openat(folder_.number(), "cgroup.kill", O_WRONLY | O_CLOEXEC));
@@ -145,7 +145,7 @@ void Cgroups::tidy() {
     }
     std::unique_ptr<Cgroup> cgroup = std::move(*place);
     place = retired_.erase(place);
-    if (!spare_ && is_as_new(*cgroup)) {
+    if (!spare_ && is_reusable(*cgroup)) {
       spare_ = std::move(cgroup);
     } else {
       cgroup->remove();
@@ -154,8 +154,8 @@ void Cgroups::tidy() {
   if (std::exchange(wants_spare_, false) && !spare_) spare_ = make();
 }
 
-// Removing one and making the next is a fifth of all the work for a short command.
-bool Cgroups::is_as_new(const Cgroup& cgroup) const {
+// Reuse pays: removing a cgroup and making the next is a fifth of a short command's cost.
+bool Cgroups::is_reusable(const Cgroup& cgroup) const {
   return cgroup.path() == newest_path_ && newest_watch_.is_untouched() &&
          cgroup.holds_little_memory() && !cgroup.saw_out_of_memory_kill();
 }

@@ -11,7 +11,7 @@
 
 namespace airlock::guest {
 
-/// The cgroup of one command at a time.
+/// A cgroup that holds one command at a time, and may be reused for a later one.
 class Cgroup {
  public:
   Cgroup(EventLoop& loop, std::string path);
@@ -24,9 +24,9 @@ class Cgroup {
   bool holds_little_memory() const;
   /// Whether a thread runs, waits for the disk, or is frozen and so cannot tell.
   bool is_busy() const;
-  /// Once this has answered false, the event loop wakes when the answer changes.
+  /// Whether no process is left. After a false, the event loop wakes when that changes.
   bool is_empty();
-  /// Requires that it is empty.
+  /// Removes the cgroup, which must be empty.
   void remove();
 
  private:
@@ -47,14 +47,14 @@ class Cgroups {
   explicit Cgroups(EventLoop& loop);
 
   std::unique_ptr<Cgroup> take();
-  /// Once its last process has gone, the cgroup is removed, or kept if it is as good as new.
+  /// Takes a cgroup back. Once its last process has gone, it is removed or kept for reuse.
   void retire(std::unique_ptr<Cgroup> cgroup);
   /// Does the slow work of making and removing cgroups. Call it when no answer is waiting.
   void tidy();
 
  private:
   std::unique_ptr<Cgroup> make();
-  bool is_as_new(const Cgroup& cgroup) const;
+  bool is_reusable(const Cgroup& cgroup) const;
 
   EventLoop& loop_;
   std::size_t tasks_per_command_max_;

@@ -7,13 +7,13 @@
 
 namespace airlock::guest {
 
-/// The results of changes that must be made once, by the `once` of their calls, until the host has
-/// recorded them. It keeps the latest 4,096, each for as long as an idempotency key lasts.
+/// Remembers the results of file changes by their protocol::Call::once, so that a retry does not
+/// repeat the change. Keeps the latest 4,096, until the host has recorded them or for 24 hours.
 class ChangeResults {
  public:
   void remember(const std::string& once, const nlohmann::json& result);
   void forget(const std::string& once);
-  /// Null if the change has not been made.
+  /// Returns the change's result, or null if none is remembered.
   const nlohmann::json* find(const std::string& once);
 
  private:

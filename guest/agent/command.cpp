@@ -10,11 +10,11 @@
 namespace airlock::guest {
 namespace {
 
-constexpr std::chrono::milliseconds look_interval{10};
-constexpr int looks_max = 200;
-// One look can miss work that passes from one process to another.
-constexpr int quiet_looks_needed = 2;
-// So that background jobs never take the places of new commands.
+constexpr std::chrono::milliseconds descendant_poll_interval{10};
+constexpr int descendant_polls_max = 200;
+// A single poll can miss work that is passing from one process to another.
+constexpr int idle_polls_needed = 2;
+// Bounds ended commands with open output, so that they never fill the table of commands.
 constexpr std::size_t late_commands_max = 256;
 
 Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
@@ -47,7 +47,7 @@ Command::Command(CommandContext& context, const protocol::Run& run)
     streams = {(run.input_open ? pipes[0] : context.empty_input).number(), pipes[1].number(),
                pipes[2].number()};
   }
-  // All that can fail comes before the child exists, so that none runs without a record.
+  // All that can fail comes before the child starts, so that no process runs without a record.
   spawn_ = std::make_unique<Spawn>(std::move(invocation), streams);
   Pipe outcome = open_pipe();  // Nothing is written to it. It ends when the child execs or dies.
   spawn_outcome_ = std::move(outcome.reader);
@@ -176,19 +176,19 @@ bool Command::awaits_descendants() {
   if (killed_all_) return !cgroup_->is_empty();
   if (as_envd_) return awaits_output_ && output_.is_open();
   if (terminal_) return false;
-  const CommandOutput::PipeState pipes = output_.look();
+  const CommandOutput::PipeState pipes = output_.pipe_state();
   if (!pipes.has_writers) return false;
-  if (Clock::now() < next_look_) return true;
-  quiet_looks_ = pipes.has_bytes || cgroup_->is_busy() ? 0 : quiet_looks_ + 1;
-  next_look_ = Clock::now() + look_interval;
-  return ++looks_ < looks_max && quiet_looks_ < quiet_looks_needed;
+  if (Clock::now() < next_poll_) return true;
+  idle_polls_ = pipes.has_bytes || cgroup_->is_busy() ? 0 : idle_polls_ + 1;
+  next_poll_ = Clock::now() + descendant_poll_interval;
+  return ++polls_ < descendant_polls_max && idle_polls_ < idle_polls_needed;
 }
 
 void Command::end() {
   const int status = *wait_status_;
   deadline_ = never;
   is_late_ = keeps_late_output_ && !killed_all_ && context_.late_commands < late_commands_max &&
-             output_.look().has_writers;
+             output_.pipe_state().has_writers;
   if (is_late_) {
     ++context_.late_commands;
     output_.drain();

@@ -20,19 +20,19 @@ struct CommandContext {
   Descriptor empty_input;
   MemoryBudget input_budget;
   MemoryBudget output_budget;
-  std::size_t late_commands = 0;  ///< Those that have ended, and whose output is still read.
+  std::size_t late_commands = 0;  ///< Commands that have ended, but whose output is still read.
 };
 
 /// The life of one command, from its spawn until the host has no more use for its record.
 class Command {
  public:
-  /// Throws if no process could be made. A later failure to start is told to the follower.
+  /// Starts the process, or throws. A failure to exec comes later, as a refusal to the follower.
   Command(CommandContext& context, const protocol::Run& run);
 
   /// Makes `stream` the one that gets the output from the request's offset on. Throws Refused.
   void follow(StreamId stream, const protocol::Run& request);
   bool is_followed_by(StreamId stream) const { return follower_ && follower_->stream == stream; }
-  /// Requires a follower.
+  /// Drops the output below `offset`, which the host has stored. Requires a follower.
   void credit(std::uint64_t offset);
   void cancel(StreamId stream);
   void drop_streams();
@@ -40,7 +40,7 @@ class Command {
   CommandInput& input() { return input_; }
   void resize(int columns, int rows);
   void signal(const protocol::Signal& request);
-  /// A process that still runs is left to, under its timeout, and its output is discarded.
+  /// Discards the command's output. A process that still runs carries on, under its timeout.
   void forget();
 
   bool awaits_child(pid_t pid) const { return pid == pid_ && !wait_status_; }
@@ -48,7 +48,7 @@ class Command {
 
   /// Call on every turn of the loop, and at `deadline()`.
   void advance();
-  Clock::time_point deadline() const { return looks_ > 0 && !exit_ ? next_look_ : deadline_; }
+  Clock::time_point deadline() const { return polls_ > 0 && !exit_ ? next_poll_ : deadline_; }
   /// Queues the follower's next frame, if one is due.
   bool send_next();
 
@@ -89,10 +89,10 @@ class Command {
   LateOutput::Writer writer_;
   pid_t pid_ = 0;
   Clock::time_point deadline_ = never;
-  // At the descendants that hold its output, once the main process has ended.
-  Clock::time_point next_look_ = at_once;
-  int looks_ = 0;
-  int quiet_looks_ = 0;
+  // When to check again on descendants that hold the output after the main process has ended.
+  Clock::time_point next_poll_ = at_once;
+  int polls_ = 0;
+  int idle_polls_ = 0;
   std::uint64_t signal_serial_ = 0;
   bool as_envd_;
   bool awaits_output_;  // Whether descendants that hold its output keep it from ending.

@@ -18,14 +18,14 @@ class CommandInput {
   CommandInput& operator=(const CommandInput&) = delete;
   ~CommandInput() { drop_stream(); }
 
-  /// Returns the end that the process reads. Until this is called, the input counts as closed.
+  /// Makes the pipe, and returns the process's end. Until then, the input counts as closed.
   Descriptor open();
   void open_terminal(Descriptor terminal) { pipe_ = std::move(terminal); }
   std::uint64_t delivered() const { return delivered_; }
   void restart_count() { delivered_ = 0; }
-  /// Answers on `stream`, now or once the process has made room. Throws Refused.
+  /// Writes `bytes` to the process, and answers on `stream` once all are written. Throws Refused.
   void accept(StreamId stream, const protocol::Input& input, std::string_view bytes);
-  /// Refuses the request that waits, if any.
+  /// Closes the input, and refuses the request that is waiting, if any.
   void close();
 
   bool waits_on(StreamId stream) const { return waiting_ && waiting_->stream == stream; }

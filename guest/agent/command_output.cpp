@@ -61,7 +61,7 @@ std::size_t CommandOutput::read_from(Source& source, std::size_t bytes_max) {
   return count;
 }
 
-CommandOutput::PipeState CommandOutput::look() const {
+CommandOutput::PipeState CommandOutput::pipe_state() const {
   std::array<pollfd, 2> pipes{
       {{sources_[0].pipe.number(), POLLIN, 0}, {sources_[1].pipe.number(), POLLIN, 0}}};
   PipeState state;

@@ -14,9 +14,9 @@ class CommandOutput {
  public:
   CommandOutput(EventLoop& loop, OutputBuffer& buffer) : loop_(loop), buffer_(buffer) {}
 
-  /// Returns the end that the process writes to.
+  /// Makes the channel's pipe, and returns the end that the process writes to.
   Descriptor open(protocol::Channel channel);
-  /// In place of both pipes. All that it shows counts as standard output.
+  /// Reads from a terminal in place of both pipes. All of it counts as standard output.
   void open_terminal(Descriptor terminal);
   /// Call on every turn of the loop: reading pauses by itself when the buffer is full.
   void resume();
@@ -27,13 +27,13 @@ class CommandOutput {
     bool has_writers = false;
     bool has_bytes = false;
   };
-  /// Asks the kernel, so it does not wait for the pipes to have been read to their end.
-  PipeState look() const;
+  /// Polls the pipes, so it sees that their writers are gone before they have been read to the end.
+  PipeState pipe_state() const;
 
-  /// Buffers what the pipes hold now, room or not.
+  /// Moves what the pipes hold now into the buffer, even if that is full.
   void drain();
-  /// The same, and leaves whatever follows to `late`. A terminal is let go instead, so that it can
-  /// hang up.
+  /// Drains the pipes, and hands them to `late` for whatever follows. A terminal is closed instead,
+  /// so that it hangs up.
   void finish(LateOutput& late, const LateOutput::Writer& writer);
 
  private:
@@ -49,7 +49,7 @@ class CommandOutput {
   OutputBuffer& buffer_;
   std::array<Source, 2> sources_{{{protocol::Channel::out}, {protocol::Channel::err}}};
   bool is_terminal_ = false;
-  // Takes turns, so that a flood on one channel cannot use all the room that credit makes.
+  // The channels alternate, so that a flood on one cannot take all the room that credit frees.
   Source* last_read_ = &sources_[1];
 };
 

@@ -62,7 +62,7 @@ Command& CommandTable::require(const std::string& process) {
 }
 
 Command& CommandTable::start(const protocol::Run& request) {
-  // Past offset 0 the host has seen it run, so starting it would be the second time.
+  // With an offset past 0 the host has seen the process run, so it must not start again.
   if (request.argv.empty() || request.offset > 0) refuse_unknown_process(request.process);
   if (request.process.empty() || request.process.size() > process_id_bytes_max) {
     throw Refused("invalid", "the process id is empty or too long");
@@ -71,7 +71,7 @@ Command& CommandTable::start(const protocol::Run& request) {
     throw Refused("exhausted", "the sandbox has " + std::to_string(commands_max) +
                                    " commands already; end some first");
   }
-  // What a pipe holds when its command ends is kept whatever the budget says.
+  // The budget can be exceeded, since what a pipe holds when its command ends is always kept.
   if (context_.output_budget.used > 3 * context_.output_budget.limit) {
     throw Refused("exhausted", "too much output of earlier commands is waiting to be stored");
   }
@@ -145,8 +145,8 @@ Clock::time_point CommandTable::advance() {
   return deadline;
 }
 
-// The allocator keeps what lies below a live block, and after a flood that can be a tenth of a
-// small guest.
+// Trims the heap after a flood. The allocator keeps free memory below a live block, and that can be
+// a tenth of a small guest.
 void CommandTable::return_spare_memory() {
   if (context_.output_budget.is_spent() || context_.input_budget.is_spent()) was_flooded_ = true;
   const std::size_t held = context_.output_budget.used + context_.input_budget.used;

@@ -8,8 +8,8 @@
 
 namespace airlock::guest {
 
-/// All commands. It finds the one that a request or a dead child concerns, and shares the link
-/// among them. Methods that take a request throw Refused.
+/// The table of all commands. It finds the one that a request or a dead child concerns, and shares
+/// the link among them. Methods that take a request throw Refused.
 class CommandTable {
  public:
   /// Blocks SIGCHLD. Make other threads afterwards, so that they inherit that.
@@ -46,7 +46,7 @@ class CommandTable {
   void return_spare_memory();
 
   CommandContext context_;
-  std::list<Entry> entries_;  // Whoever has waited longest for the link is first.
+  std::list<Entry> entries_;  // In round-robin order for sending frames.
   Descriptor child_signals_;
   Watch child_watch_;
   bool was_flooded_ = false;

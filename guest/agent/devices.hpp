@@ -18,7 +18,7 @@ const char* filesystem_of_layer(const std::string& node);
 
 bool has_vsock();
 
-/// It waits some seconds for the port to appear.
+/// Returns the device node of the virtio-serial port `name`, waiting up to 10 seconds for it.
 std::string find_serial_port(std::string_view name);
 
 }  // namespace airlock::guest

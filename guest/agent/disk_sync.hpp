@@ -24,7 +24,7 @@ class DiskSync {
   Worker worker_;
   bool syncing_ = false;
   std::vector<StreamId> this_round_;
-  // A sync that is under way may have passed what was written just before these asked.
+  // Requests that came during a sync, which may have missed their writes. They get the next.
   std::vector<StreamId> next_round_;
 };
 

@@ -30,7 +30,7 @@ void EventLoop::wait(Clock::time_point deadline) {
     const auto found = handlers_.find(key);
     if (found == handlers_.end()) continue;
     const auto handler = found->second;  // A copy, which outlives the watch.
-    // Going on matters: an edge-triggered event further down would not come again.
+    // A failure must not end the loop: a later edge-triggered event would not be reported again.
     try {
       handler();
     } catch (const std::exception& error) {

@@ -18,7 +18,7 @@ inline constexpr Clock::time_point at_once{};
 class EventLoop {
  public:
   EventLoop();
-  /// Sleeps until a descriptor is ready or `deadline` has come, and calls each ready watch once.
+  /// Sleeps until a descriptor is ready or `deadline` has come, and calls each ready Watch once.
   void wait(Clock::time_point deadline);
 
  private:
@@ -29,8 +29,8 @@ class EventLoop {
   std::uint64_t watches_made_ = 0;
 };
 
-/// Calls a handler for as long as it exists. Any handler may destroy any watch, even its own.
-/// The descriptor must stay open until then.
+/// Calls `handler` whenever `file` has one of the epoll `events`, until the watch is destroyed. Any
+/// handler may destroy any watch, even its own. `file` must stay open that long.
 class Watch {
  public:
   Watch(EventLoop& loop, const Descriptor& file, std::uint32_t events,

@@ -38,7 +38,7 @@ void Freezer::freeze(StreamId stream) {
 Clock::time_point Freezer::advance() {
   if (freezes_.empty()) return never;
   try {
-    // The second look saves a sleep if there was nothing to wait for.
+    // The second call saves a sleep if all processes stopped at once.
     const bool has_stopped = processes_.freeze() || processes_.freeze();
     if (!has_stopped && Clock::now() < freeze_deadline_) return Clock::now() + freeze_poll_interval;
   } catch (const std::exception&) {

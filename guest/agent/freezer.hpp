@@ -21,14 +21,14 @@ class Freezer {
   void list_writes(StreamId stream, const protocol::DiskWrites& request);
   void list_free(StreamId stream, const protocol::FreeBlocks& request);
   void thaw_disk(StreamId stream, const protocol::ThawDisk& request);
-  /// Processes run again at once, and the filesystem follows.
+  /// Thaws the processes at once, and starts to thaw the filesystem.
   void thaw_all();
 
-  /// Also while the filesystem is being frozen or thawed.
+  /// Whether the filesystem is frozen, or is being frozen or thawed.
   bool holds_disk() const { return disk_jobs_ > 0 || is_disk_frozen_; }
   bool holds_anything() const { return holds_processes_ || holds_disk(); }
 
-  /// Returns when to call it again.
+  /// Carries on with a pending freeze. Returns when it must be called again at the latest.
   Clock::time_point advance();
   void cancel(StreamId stream);
   void drop_streams() { waiting_.clear(); }
@@ -48,7 +48,7 @@ class Freezer {
   Worker worker_;
   std::map<Ticket, StreamId> waiting_;
   Ticket tickets_made_ = 0;
-  std::vector<Ticket> freezes_;  ///< Those that wait for processes to stop.
+  std::vector<Ticket> freezes_;  ///< Freeze requests that wait for processes to stop.
   Clock::time_point freeze_deadline_;
   bool holds_processes_ = false;
   std::size_t disk_jobs_ = 0;

@@ -47,7 +47,7 @@ void take_host_name(const std::string& name) {
 }  // namespace
 
 std::string with_host_line(std::string hosts, const std::string& host_name) {
-  // An OCI image leaves this to whatever runs it.
+  // OCI images often have no localhost line, and expect the container runtime to add it.
   if (hosts.find("localhost") == std::string::npos) hosts.insert(0, "127.0.0.1\tlocalhost\n");
   const std::string line = ("127.0.1.1\t" + host_name).append(hosts_line_ending);
   const std::size_t ending = hosts.find(hosts_line_ending);

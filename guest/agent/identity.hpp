@@ -13,10 +13,10 @@ std::string with_host_line(std::string hosts, const std::string& host_name);
 /// What tells one clone of a snapshot from another: names, ids and the kernel's randomness.
 class Identity {
  public:
-  /// Does all that can be done before the snapshot.
+  /// Does all the set-up that clones can share, so that it happens before the snapshot.
   Identity();
   void reseed(const std::string& entropy);
-  /// Writes files if the incarnation is new. Fields that are empty change nothing.
+  /// Applies the hello's names and ids if its incarnation is new. Empty fields change nothing.
   void adopt(const protocol::Hello& hello);
   const std::string& incarnation() const { return incarnation_; }
 

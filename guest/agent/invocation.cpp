@@ -47,7 +47,7 @@ std::vector<std::string> paths_to_try(const std::string& program, const std::str
   for (std::size_t start = 0; start <= search_path.size();) {
     const std::size_t end = std::min(search_path.find(':', start), search_path.size());
     const std::string folder = end == start ? "." : search_path.substr(start, end - start);
-    // No file has a longer name, and a copy for each folder could fill the memory.
+    // The name is cut to just over NAME_MAX, since a full copy per folder could fill the memory.
     paths.push_back(folder + '/' + program.substr(0, NAME_MAX + 1));
     start = end + 1;
   }

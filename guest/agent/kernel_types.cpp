@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kernel_types_path = "/sys/kernel/btf/vmlinux";
 
-// As in the kernel's Documentation/bpf/btf.rst.
+// The size of the data after a type's header, as in the kernel's Documentation/bpf/btf.rst.
 std::size_t bytes_after(const btf_type& type) {
   const std::size_t count = BTF_INFO_VLEN(type.info);
   switch (BTF_INFO_KIND(type.info)) {
@@ -33,7 +33,7 @@ std::size_t bytes_after(const btf_type& type) {
   }
 }
 
-// Root in the guest can mount any file in its place.
+// BTF is validated, since root in the guest can mount any file over it.
 void require_well_formed(bool holds) {
   if (!holds) throw std::runtime_error("BTF is malformed");
 }

@@ -36,7 +36,7 @@ void LateOutput::adopt(Descriptor pipe, Writer writer) {
   source.watch.emplace(loop_, source.pipe, EPOLLIN, [this, number] { read_from(number); });
 }
 
-// One helping for each turn of the loop, so that an endless writer starves nothing.
+// One read per turn of the loop, so that an endless writer starves nothing else.
 void LateOutput::read_from(int pipe) {
   static std::array<char, 64 * 1024> block;
   const ssize_t count = read(pipe, block.data(), block.size());
@@ -44,7 +44,7 @@ void LateOutput::read_from(int pipe) {
   if (count == 0 || (count < 0 && errno != EAGAIN)) sources_.erase(pipe);
 }
 
-// A user may have filled /run or removed the folder, and the writer must go on all the same.
+// Errors are ignored: a user may have filled /run, and the writer must go on all the same.
 void LateOutput::keep(const Writer& writer, std::string_view bytes) {
   const std::string name = writer.process + ".log";
   if (const auto known = std::ranges::find(logs_, name, &Log::name); known != logs_.end()) {

@@ -70,7 +70,7 @@ void Link::send_bytes(StreamId stream, std::string_view bytes) {
   queue(protocol::encode_header(protocol::FrameType::data, stream, bytes.size()), bytes);
 }
 
-// Room comes first, so that a shortage of memory cannot leave half a frame.
+// Reserves first, so that running out of memory cannot leave half a frame in the queue.
 void Link::queue(std::string_view start, std::string_view rest) {
   unsent_.reserve(unsent_.size() + start.size() + rest.size());
   unsent_.append(start).append(rest);

@@ -26,13 +26,13 @@ class Link {
 
   explicit Link(Transport& transport) : transport_(transport) {}
 
-  /// Takes one helping of input. Returns whether there was any, in which case there may be more.
-  /// Takes none while many answers are unsent, so a host that does not read cannot pile them up.
+  /// Reads once, and delivers the frames. Returns whether there was input, so there may be more.
+  /// Reads nothing while many answers are unsent, so a host that does not read cannot pile them up.
   bool receive(Listener& listener);
-  /// Returns whether any bytes left.
+  /// Sends as much of the queue as the transport takes. Returns whether it sent anything.
   bool flush();
 
-  /// Output is queued only while this holds, so that answers never wait behind much of it.
+  /// Whether the queue has room for bulk data. Queue none otherwise, or answers would wait.
   bool wants_data() const;
   void send_data(StreamId stream, protocol::Channel channel, std::string_view bytes);
   void send_bytes(StreamId stream, std::string_view bytes);

@@ -25,7 +25,7 @@ void configure(const Descriptor& control, std::string_view device, unsigned long
   check(ioctl(control.number(), setting, &request), "set up the network device", device);
 }
 
-// An image's own file names the resolver of wherever it was built, or is a link to nothing.
+// Rewrites resolv.conf: an image's own names the resolver of its build, or is a dangling link.
 void name_resolver() try {
   constexpr const char* path = "/etc/resolv.conf";
   const std::string wanted = std::string("nameserver ") + protocol::gateway_address + '\n';

@@ -30,8 +30,8 @@ class OutputBuffer {
   std::uint64_t credited() const { return credited_; }
   std::uint64_t end() const { return end_; }
 
-  /// How much should be appended next; at 0 the writer has to wait. Never 0 once all is credited,
-  /// so a command whose output is being read gets on whatever the others hold.
+  /// How many bytes may be appended next; at 0 the writer has to wait. Never 0 once all output is
+  /// credited, so a command that is being read makes progress however much the others hold.
   std::size_t room() const;
   /// Takes 1 to `piece_bytes_max` bytes, even if there is no room.
   void append(protocol::Channel channel, std::string_view bytes);
@@ -46,7 +46,7 @@ class OutputBuffer {
     std::uint64_t start;
     protocol::Channel channel;
     std::string bytes;
-    // With the bookkeeping, since a byte at a time on alternating channels is mostly that.
+    // Includes the bookkeeping, which dominates if single bytes come on alternating channels.
     std::size_t cost() const { return sizeof(Segment) + bytes.capacity(); }
   };
   void set_cost(std::size_t cost);

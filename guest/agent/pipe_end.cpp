@@ -15,14 +15,14 @@ PipeEnd::PipeEnd(EventLoop& loop, Link& link, Descriptor socket, std::unique_ptr
                  protocol::Call call, std::function<void(const nlohmann::json&)> on_change)
     : link_(link), call_(std::move(call)), socket_(std::move(socket)), tool_(std::move(tool)) {
   if (tool_) {
-    tool_->on_news([this, on_change = std::move(on_change)] {
-      stirred_ = true;
+    tool_->on_report([this, on_change = std::move(on_change)] {
+      has_pending_work_ = true;
       if (!call_.once.empty() && input_closed_ && tool_->may_have_changed()) {
         on_change(*tool_->result());
       }
     });
   }
-  watch_.emplace(loop, socket_, EPOLLIN | EPOLLOUT | EPOLLET, [this] { stirred_ = true; });
+  watch_.emplace(loop, socket_, EPOLLIN | EPOLLOUT | EPOLLET, [this] { has_pending_work_ = true; });
 }
 
 void PipeEnd::resume(StreamId stream, const protocol::Call& call) {
@@ -31,7 +31,7 @@ void PipeEnd::resume(StreamId stream, const protocol::Call& call) {
     throw Refused("internal", "the call cannot go on from where the host is");
   }
   call_ = call;
-  stirred_ = true;
+  has_pending_work_ = true;
   opened_ = false;
   to_guest_.clear();
   repeated_ = delivered_ - call.input_offset;
@@ -53,14 +53,14 @@ void PipeEnd::on_data(StreamId stream, std::string_view bytes) {
   repeated_ -= known;
   if (known > 0) send_credit(stream);
   to_guest_ += bytes.substr(known);
-  stirred_ = true;
+  has_pending_work_ = true;
 }
 
 void PipeEnd::credit(std::uint64_t offset) {
   const std::uint64_t reached = std::clamp(call_.output_offset + offset, credited_, sent_);
   uncredited_.erase(0, reached - credited_);
   credited_ = reached;
-  stirred_ = true;
+  has_pending_work_ = true;
 }
 
 void PipeEnd::send_credit(StreamId stream) {
@@ -69,8 +69,8 @@ void PipeEnd::send_credit(StreamId stream) {
 
 bool PipeEnd::advance(StreamId stream) {
   const bool delivered = deliver(stream);
-  stirred_ = collect(stream) || delivered;
-  return stirred_;
+  has_pending_work_ = collect(stream) || delivered;
+  return has_pending_work_;
 }
 
 bool PipeEnd::deliver(StreamId stream) {
@@ -78,7 +78,7 @@ bool PipeEnd::deliver(StreamId stream) {
   if (!to_guest_.empty()) {
     const ssize_t sent = send(socket_.number(), to_guest_.data(), to_guest_.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN) return false;
-    // What a reader that has gone would have got is dropped, and its answer is still passed on.
+    // If the reader has gone, its input is dropped, and its answer is still passed on.
     count = sent < 0 ? to_guest_.size() : sent;
     to_guest_.erase(0, count);
     if (to_guest_.empty()) to_guest_ = std::string();
@@ -113,7 +113,7 @@ bool PipeEnd::collect(StreamId stream) {
   return true;
 }
 
-bool PipeEnd::conclude(StreamId stream) {
+bool PipeEnd::send_result_if_done(StreamId stream) {
   if (!output_ended_) return false;
   if (tool_) {
     if (!has_result()) return false;

@@ -8,8 +8,8 @@
 
 namespace airlock::guest {
 
-/// The agent's end of one pipe: a socket in the guest, with credit both ways. That of a call can
-/// move to another stream, and loses or repeats no byte.
+/// The agent's end of one pipe: relays between a stream and a socket in the guest, with credit both
+/// ways. The pipe of a protocol::Call can move to a new stream, losing or repeating no byte.
 class PipeEnd {
  public:
   /// `socket` must not block. With no tool, the pipe counts as open at once. `on_change` gets the
@@ -23,22 +23,22 @@ class PipeEnd {
   bool has_result() const { return tool_ && tool_->result(); }
   /// Whether ending the tool now could lose the result of a change that must be made once.
   bool must_finish() const { return !call_.once.empty() && input_closed_ && !has_result(); }
-  /// Nobody will ask for it by its call again.
-  void disown() { call_.call.clear(); }
+  /// Clears the call's id, so that the host can no longer resume this pipe.
+  void detach_from_call() { call_.call.clear(); }
 
-  /// Goes on from the offsets of `call`. Throws Refused if it does not have those bytes.
+  /// Moves to `stream`, at the offsets of `call`. Throws Refused if those bytes are gone.
   void resume(StreamId stream, const protocol::Call& call);
 
-  /// Throws protocol::Violation.
+  /// Takes bytes from the host. Throws protocol::Violation if they exceed its credit.
   void on_data(StreamId stream, std::string_view bytes);
   void credit(std::uint64_t offset);
 
   /// Whether something has changed since it last had nothing to do.
-  bool is_stirred() const { return stirred_; }
-  /// Moves what can be moved. Returns whether anything was.
+  bool has_pending_work() const { return has_pending_work_; }
+  /// Relays bytes both ways without blocking. Returns whether it made progress.
   bool advance(StreamId stream);
-  /// Sends the result, if it is due.
-  bool conclude(StreamId stream);
+  /// Sends the result if the pipe has finished, and returns whether it did.
+  bool send_result_if_done(StreamId stream);
 
  private:
   bool deliver(StreamId stream);
@@ -49,10 +49,10 @@ class PipeEnd {
   protocol::Call call_;  // Its offsets are those at which the stream began.
   Descriptor socket_;
   std::optional<Watch> watch_;
-  // After the socket, so that a tool that is dropped is killed before it can take the cut for an
-  // end.
+  // Declared after the socket, so that the tool is signalled before the socket closes, and cannot
+  // mistake the close for the end of its input.
   std::unique_ptr<ToolProcess> tool_;
-  bool stirred_ = true;
+  bool has_pending_work_ = true;
   bool opened_ = false;
 
   std::string to_guest_;
@@ -63,7 +63,7 @@ class PipeEnd {
 
   std::uint64_t sent_ = 0;
   std::uint64_t credited_ = 0;
-  std::string uncredited_;  // Only for a call.
+  std::string uncredited_;  // Sent output, kept to resend after a cut. Only for a call.
   bool output_ended_ = false;
   std::optional<protocol::Refusal> failure_;
 };

@@ -7,7 +7,7 @@
 namespace airlock::guest {
 namespace {
 
-// Most of them have finished, and wait only for the host to end their calls.
+// Most pipes with no stream have finished, and wait only for the host to end their calls.
 constexpr std::size_t pipes_without_stream_max = 4 * protocol::pipes_max;
 
 }  // namespace
@@ -18,7 +18,7 @@ bool Pipes::resume(StreamId stream, const protocol::Call& call) {
     link_.send_result(stream, *result);
     return true;
   }
-  // A retry brings the same input as the first attempt, so it can go on with that one's tool.
+  // A retry brings the same input as the first attempt, so it can take over that attempt's tool.
   const auto found = std::ranges::find_if(without_stream_, [&](const auto& pipe) {
     return pipe->call().call == call.call ||
            (!call.once.empty() && pipe->call().once == call.once && !pipe->has_result());
@@ -65,7 +65,7 @@ void Pipes::credit(StreamId stream, std::uint64_t offset) {
 void Pipes::cancel(StreamId stream) {
   auto cancelled = pipes_.extract(stream);
   if (cancelled.empty() || !cancelled.mapped()->must_finish()) return;
-  cancelled.mapped()->disown();
+  cancelled.mapped()->detach_from_call();
   without_stream_.push_back(std::move(cancelled.mapped()));
 }
 
@@ -78,23 +78,23 @@ void Pipes::drop_streams() {
 void Pipes::end_call(const protocol::EndCall& request) {
   changes_.forget(request.recorded);
   for (const auto& pipe : without_stream_) {
-    if (pipe->call().call == request.call) pipe->disown();
+    if (pipe->call().call == request.call) pipe->detach_from_call();
   }
-  drop_disowned();
+  drop_detached();
 }
 
 void Pipes::end_calls() {
-  for (const auto& pipe : without_stream_) pipe->disown();
-  drop_disowned();
+  for (const auto& pipe : without_stream_) pipe->detach_from_call();
+  drop_detached();
 }
 
-void Pipes::drop_disowned() {
+void Pipes::drop_detached() {
   without_stream_.remove_if(
       [](const auto& pipe) { return pipe->call().call.empty() && !pipe->must_finish(); });
 }
 
 bool Pipes::advance() {
-  drop_disowned();
+  drop_detached();
   bool moved = false;
   // In turns, so that a flood on one pipe leaves the others their share of the link.
   for (std::size_t left = pipes_.size(); left > 0 && link_.wants_data(); --left) {
@@ -102,10 +102,10 @@ bool Pipes::advance() {
     if (next == pipes_.end()) next = pipes_.begin();
     auto& [stream, pipe] = *next;
     last_served_ = stream;
-    if (!pipe->is_stirred()) continue;
+    if (!pipe->has_pending_work()) continue;
     moved = pipe->advance(stream) || moved;
-    if (!pipe->conclude(stream)) continue;
-    // The link may yet be cut before the host has the result.
+    if (!pipe->send_result_if_done(stream)) continue;
+    // A call's pipe is kept, since the link may yet be cut before the host has the result.
     if (!pipe->call().call.empty()) without_stream_.push_back(std::move(pipe));
     pipes_.erase(next);
   }

@@ -9,16 +9,16 @@
 
 namespace airlock::guest {
 
-/// All pipes, which share the link. A pipe ends with its link, unless it belongs to a call: that
-/// one waits for its next stream until the host ends the call.
+/// The table of all pipes, which share the link. A pipe ends with its link, unless it belongs to a
+/// protocol::Call: then it waits for a new stream until the host ends the call.
 class Pipes {
  public:
   Pipes(EventLoop& loop, Link& link) : loop_(loop), link_(link) {}
 
-  /// Serves `stream` from a call that has begun already, or with the result of its change.
-  /// False if it is yet to begin. Throws Refused.
+  /// Resumes `call` on `stream`, or answers with the remembered result of its change. Returns false
+  /// if the call is new, and must be started. Throws Refused.
   bool resume(StreamId stream, const protocol::Call& call);
-  /// Throws Refused if there are too many. Call it before making what add() will take.
+  /// Throws Refused if there are too many pipes. Call it before making the arguments of add().
   void require_room() const;
   /// `socket` must not block. With no tool, the pipe counts as open at once.
   void add(StreamId stream, Descriptor socket, std::unique_ptr<ToolProcess> tool = nullptr,
@@ -31,14 +31,14 @@ class Pipes {
   void drop_streams();
 
   void end_call(const protocol::EndCall& request);
-  /// Ends all that have no stream.
+  /// Ends all calls whose pipes have no stream.
   void end_calls();
 
-  /// Moves what can be moved. Returns whether anything was, in which case there may be more.
+  /// Relays bytes on all pipes. Returns whether it made progress, in which case call it again.
   bool advance();
 
  private:
-  void drop_disowned();
+  void drop_detached();
 
   EventLoop& loop_;
   Link& link_;

@@ -26,7 +26,7 @@ union SocketAddress {
   sockaddr any;
 };
 
-/// Closed if the attempt has failed already.
+/// Starts a non-blocking connect. Returns a closed descriptor if it has failed already.
 Descriptor begin_connecting(const char* host, std::uint16_t port) {
   SocketAddress address{};
   if (inet_pton(AF_INET6, host, &address.v6.sin6_addr) == 1) {
@@ -63,7 +63,7 @@ void PortDialer::dial(StreamId stream, const protocol::Connect& request) {
   proceed(stream);
 }
 
-void PortDialer::expect_listeners() { patient_until_ = Clock::now() + listener_timeout; }
+void PortDialer::expect_listeners() { retry_until_ = Clock::now() + listener_timeout; }
 
 Clock::time_point PortDialer::advance() {
   std::vector<StreamId> due;
@@ -100,7 +100,7 @@ bool PortDialer::try_addresses(StreamId stream, Attempt& attempt) {
     attempt.watch.emplace(loop_, attempt.socket, EPOLLOUT, [this, stream] { proceed(stream); });
     return true;
   }
-  if (Clock::now() < patient_until_) {
+  if (Clock::now() < retry_until_) {
     attempt.socket = {};
     attempt.addresses_tried = 0;
     attempt.retry_at = Clock::now() + redial_interval;

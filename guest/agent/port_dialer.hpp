@@ -11,7 +11,7 @@ class PortDialer {
  public:
   PortDialer(EventLoop& loop, Link& link, Pipes& pipes) : loop_(loop), link_(link), pipes_(pipes) {}
 
-  /// Answers on `stream`. Throws Refused.
+  /// Connects, and makes `stream` a pipe or refuses it later. Throws Refused if too many wait.
   void dial(StreamId stream, const protocol::Connect& request);
   void cancel(StreamId stream) { attempts_.erase(stream); }
   void drop_streams() { attempts_.clear(); }
@@ -30,7 +30,7 @@ class PortDialer {
     std::optional<Watch> watch;
   };
 
-  /// Goes on until it has to wait, has connected, or has no address left.
+  /// Carries the attempt on until it has to wait, has connected, or has no address left.
   void proceed(StreamId stream);
   /// Returns whether it has to wait. Throws why it cannot connect.
   bool try_addresses(StreamId stream, Attempt& attempt);
@@ -39,7 +39,7 @@ class PortDialer {
   Link& link_;
   Pipes& pipes_;
   std::map<StreamId, Attempt> attempts_;
-  Clock::time_point patient_until_;
+  Clock::time_point retry_until_;
 };
 
 }  // namespace airlock::guest

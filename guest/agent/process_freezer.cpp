@@ -58,7 +58,7 @@ bool ProcessFreezer::gather_strays() {
 
 bool ProcessFreezer::freeze_cgroup(const std::string& path) try {
   const std::string events = read_file(path + "/cgroup.events");
-  // Skipping these leaves nothing to thaw in a copy of an idle guest.
+  // Empty cgroups are skipped, so a clone of an idle guest has nothing to thaw.
   if (number_after("populated ", events) == 0) return true;
   if (number_after("frozen ", events) == 1) return true;
   Descriptor control = open_file(path + "/cgroup.freeze", O_RDWR);

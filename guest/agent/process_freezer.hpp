@@ -10,10 +10,10 @@ namespace airlock::guest {
 /// Stops every process but the agent, with the freezer of the cgroups at the top of the tree.
 class ProcessFreezer {
  public:
-  /// Freezes what is not frozen yet, and returns whether all had stopped. Until then a process can
-  /// still move, so call it again.
+  /// Freezes every cgroup that is not frozen yet, and returns whether all processes had stopped.
+  /// Call it until it returns true, since a running process can move to another cgroup.
   bool freeze();
-  /// Leaves alone what somebody else had frozen.
+  /// Thaws the cgroups that freeze() froze, and not those that a user had frozen.
   void thaw();
 
  private:

@@ -42,7 +42,7 @@ protocol::Refusal refusal_for(const std::exception& error) {
 }
 
 protocol::Refusal tool_refusal_for(const std::exception& error) {
-  // An archive can bring a name of any length, and the reason comes last.
+  // A long message is cut in the middle, since an archive's names come first and the reason last.
   constexpr std::size_t shown_max = 1024;
   protocol::Refusal refusal = refusal_for(error);
   if (refusal.message.size() > 2 * shown_max) {

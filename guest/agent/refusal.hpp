@@ -28,7 +28,7 @@ const char* code_for_errno(int error);
 
 protocol::Refusal refusal_for(const std::exception& error);
 
-/// The same for a tool, whose failures on files are the fault of the request, not of the agent.
+/// Like refusal_for(), for a tool: errors on files are the request's fault, not the agent's.
 protocol::Refusal tool_refusal_for(const std::exception& error);
 
 /// A name from a request in quotes, shortened so that the rest of the sentence is not cut off.

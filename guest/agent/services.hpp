@@ -4,8 +4,8 @@
 
 namespace airlock::guest {
 
-/// Starts what the template runs in the background, and waits for none of it. For a cold boot:
-/// a sandbox that comes from a memory image has it running already. Returns whether there is any.
+/// Starts the template's services without waiting, and returns whether there is a list of them.
+/// Only for a cold boot: a sandbox restored from a memory image has them running already.
 bool start_template_services(Cgroups& cgroups);
 
 }  // namespace airlock::guest

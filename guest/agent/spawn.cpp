@@ -81,7 +81,7 @@ pid_t Spawn::start(const Descriptor& cgroup) {
   return static_cast<pid_t>(check(pid, "make a process"));
 }
 
-// The agent runs on beside the child, which so may not allocate, throw or call the C library.
+// The child shares memory with the running agent, so it may not allocate, throw or call libc.
 void Spawn::run_child(Spawn* spawn) {
   if (spawn->take_settings()) spawn->execute_program();
   bare_syscall(SYS_exit_group, 127);

@@ -10,8 +10,8 @@
 
 namespace airlock::guest {
 
-/// A child on its way to exec. Until then it runs in the agent's memory, which spares both a copy
-/// of the page tables and a fault for each page written. So this must outlive that wait.
+/// Starts one child process. Until its exec the child runs in the agent's memory, which saves
+/// copying page tables and pages, so this object must live until the child has exec'd or died.
 class Spawn {
  public:
   /// `standard_streams` become the child's descriptors 0 to 2. If they are a terminal, it becomes
@@ -20,8 +20,8 @@ class Spawn {
   Spawn(const Spawn&) = delete;
   Spawn& operator=(const Spawn&) = delete;
 
-  /// It does not wait for the exec, since the child can be stopped, or wait long for memory or a
-  /// file system. The child's copies of the agent's descriptors close when the wait is over.
+  /// Starts the child in `cgroup`, and returns its pid without waiting for the exec, which can take
+  /// long. The child's copies of the agent's descriptors close when it execs or dies.
   pid_t start(const Descriptor& cgroup);
 
   /// Why the program did not start, if so. Requires that the child has exec'd or ended.

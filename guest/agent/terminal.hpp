@@ -10,13 +10,13 @@ class Terminal {
  public:
   Terminal(const Account& owner, int columns, int rows);
 
-  /// What the process reads and writes. It stays open here too, so that the outer end never
-  /// reports an end that a later open of /dev/tty would undo.
+  /// The end that the process reads and writes. It stays open here too, so that the outer end never
+  /// reports an end of file that a later open of /dev/tty would undo.
   const Descriptor& inner_end() const { return inner_; }
-  /// A new descriptor each time, which does not block.
+  /// Returns a new, non-blocking descriptor of the agent's end.
   Descriptor outer_end() const;
 
-  /// The kernel tells the foreground processes. Throws Refused.
+  /// Sets the size, which signals the foreground processes. Throws Refused if it is out of range.
   void resize(int columns, int rows);
 
  private:

@@ -16,7 +16,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Where a tool finds what it has of the agent's descriptors.
+// The fixed numbers of the descriptors that a tool's process inherits.
 enum ToolDescriptor { pipe_descriptor = 3, reports_descriptor, disk_descriptor };
 
 constexpr std::size_t report_bytes_max = protocol::payload_bytes_max_to_host / 2;
@@ -135,7 +135,7 @@ void ToolProcess::read_reports() {
     result_ = report.is_object() ? std::move(report) : Json{{"error", killed}};
     watch_.reset();
   }
-  on_news_();
+  on_report_();
 }
 
 }  // namespace airlock::guest

@@ -5,7 +5,7 @@
 /// frees.
 namespace airlock::guest {
 
-/// Zeroes the stack below the caller, where short strings have lain.
+/// Zeroes the stack below the caller, where short strings may have left environment values.
 void wipe_stack();
 
 }  // namespace airlock::guest

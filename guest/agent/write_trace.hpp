@@ -9,9 +9,9 @@
 
 namespace airlock::guest {
 
-/// Reports each request that has changed a disk: writes, discards and write-zeroes. A BPF program
-/// on the tracepoint `block_rq_complete` puts them into a ring, and wakes the loop only when that
-/// is a quarter full. What finds no room is lost without notice. Lives as long as the agent.
+/// Traces each request that changes a disk: writes, discards and write-zeroes. A BPF program on the
+/// tracepoint `block_rq_complete` puts them into a ring, and wakes the loop only when that is a
+/// quarter full. If the ring overflows, requests are lost silently. Lives as long as the agent.
 class WriteTrace {
  public:
   struct Write {

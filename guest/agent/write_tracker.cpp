@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint64_t sector_bytes = 512;
 
-/// Counting from 1, as the kernel's Documentation/block/stat.rst does.
+/// Returns the line's nth number, counting from 1 as the kernel's block/stat.rst does.
 std::uint64_t nth_number(const std::string& line, int place) {
   const char* rest = line.c_str();
   std::uint64_t number = 0;

@@ -8,8 +8,8 @@
 
 namespace airlock::guest {
 
-/// Knows which blocks of the disk were written in the epochs that protocol::DiskWrites names.
-/// It holds its trace against the kernel's counters, and gives up an epoch in which they differ.
+/// Tracks which blocks of the disk were written in the epochs that protocol::DiskWrites names. It
+/// checks its trace against the kernel's counters, and reports an epoch as unknown if they differ.
 class WriteTracker {
  public:
   /// If the kernel will not trace, this says so on the console, and no epoch is ever known.
@@ -17,7 +17,7 @@ class WriteTracker {
 
   void begin_epoch(const protocol::DiskWrites& request);
   protocol::BlockRanges list(const protocol::DiskWrites& request);
-  /// For blocks that the host changes.
+  /// Counts blocks as written that the host may change itself, such as free ones that it zeroes.
   void count_as_written(const protocol::BlockRanges& blocks);
 
  private:
@@ -37,11 +37,11 @@ class WriteTracker {
   bool knows(const std::string& epoch) const;
   void note(WriteTrace::Write write);
   Counters read_counters() const;
-  /// Whether the trace has shown all since the last call that could tell.
+  /// Whether the trace has seen every write since the counters were last verified.
   bool verify_trace();
 
   Epoch newest_;
-  Epoch listed_;  ///< From the `since` of the request that began the newest, up to that request.
+  Epoch listed_;  ///< The writes from the last request's `since` up to that request.
   Descriptor counters_;
   bool joins_discards_ = false;
   std::uint64_t sectors_traced_ = 0;  ///< Since `verified_`.

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-/// What the agent and `airlock cp` both do with files.
+/// Temporary names for files being written. Shared by the agent and `airlock cp`.
 namespace airlock::files {
 
 /// A draft's name tells a watcher whether its rename creates a file or changes one.

@@ -12,7 +12,7 @@ using ByteSink = std::function<void(std::string_view)>;
 /// Returns the next bytes, which last until the next call, or none at the end.
 using ByteSource = std::function<std::string_view()>;
 
-/// What an archive of `path` calls its top: the last part, or "." if that is no name.
+/// The name of the top entry in an archive of `path`: its last part, or "." if that is no name.
 std::string top_name_of(std::string_view path);
 
 /// Archives `path` and all below it under the name `top`. It follows no symbolic link, and leaves
@@ -23,8 +23,8 @@ struct UnpackRules {
   /// Every entry must lie at or below `top`, and is moved to `new_top`. "." is the folder itself.
   std::string top = ".";
   std::string new_top = ".";
-  /// If set, the archive is a stranger's: modes lose their special bits and obey the umask, and
-  /// devices and FIFOs are left out and named to this.
+  /// If set, the archive is untrusted: modes lose their special bits and obey the umask, and
+  /// devices and FIFOs are skipped, each with a call of this.
   std::function<void(const std::string&)> on_left_out;
 };
 

@@ -7,7 +7,7 @@ namespace airlock::files {
 
 inline constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP};
 
-/// Puts those signals off for as long as it lives.
+/// Blocks `ending_signals` for as long as it lives.
 class Uninterrupted {
  public:
   Uninterrupted() {

@@ -38,7 +38,7 @@ class Unpacker {
   void run() {
     archive_entry* entry = nullptr;
     while (require_read(archive_read_next_header(tar_.get(), &entry)) != ARCHIVE_EOF) add(entry);
-    // A source may fail at its very end.
+    // The source is read to its end, since it may report a failure only there.
     while (!source_().empty()) {
     }
     // libarchive takes a cut between two entries for the end.
@@ -49,7 +49,7 @@ class Unpacker {
   }
 
  private:
-  /// Where an entry goes, from the folder. Empty for the folder itself.
+  /// Returns the entry's path relative to the target folder; empty for the folder itself.
   [[nodiscard]] std::string place_of(const char* name) const {
     if (name == nullptr) throw std::invalid_argument("an entry of the archive has no name");
     std::filesystem::path place = rules_.new_top == "." ? "" : rules_.new_top;

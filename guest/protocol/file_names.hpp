@@ -42,7 +42,7 @@ inline std::string name_to_text(std::string_view bytes) {
   return text;
 }
 
-/// Nothing if a NUL in `text` spells no byte from 80 to ff.
+/// Undoes name_to_text(). Returns nullopt if a NUL in `text` spells no byte from 80 to ff.
 inline std::optional<std::string> name_from_text(std::string_view text) {
   std::string bytes;
   for (std::size_t escape = 0; (escape = text.find('\0')) != std::string_view::npos;) {

@@ -9,7 +9,7 @@ namespace {
 // Payload length (4), stream (4) and type (1), little-endian.
 constexpr std::size_t header_bytes = 9;
 
-// A link that has once carried a flood should cost no more than any other.
+// Larger buffers are freed when idle, so that a link does not stay large after a flood.
 constexpr std::size_t idle_buffer_bytes_max = 4096;
 
 // The agent cannot know a new marker in advance, so an opening must be something that no

@@ -41,9 +41,9 @@ struct Violation : std::runtime_error {
 /// What the host sends first on a new link. `marker` is `marker_bytes` random hex digits.
 std::string encode_opening(std::string_view marker);
 std::string encode_to_agent(const Frame& frame);
-/// The agent answers an opening with the bare marker, and then sends these.
+/// Encodes a frame for the host. The agent sends these after echoing the opening's marker.
 std::string encode_to_host(const Frame& frame);
-/// What precedes the payload in those.
+/// Encodes only the header of such a frame, for a payload that is sent separately.
 std::string encode_header(FrameType type, std::uint32_t stream, std::size_t payload_bytes);
 
 std::string encode_offset(std::uint64_t offset);

@@ -9,7 +9,7 @@ namespace airlock::protocol {
 inline constexpr const char* default_search_path =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// A template's defaults for commands. They lie in its root, and so go wherever a sandbox goes.
+/// A template's defaults for commands. They are a file in its root, so every sandbox has them.
 struct ImageSettings {
   std::map<std::string, std::string> env;
   std::string workdir;

@@ -19,7 +19,7 @@ inline constexpr int version_newest = 1;
 
 /// The virtio-serial port that carries the link under QEMU.
 inline constexpr std::string_view serial_port_name = "airlock.link";
-/// The vsock port that does under Firecracker. Only root can listen on one this low.
+/// The vsock port that carries the link under Firecracker. Only root can listen on one this low.
 inline constexpr unsigned vsock_port = 52;
 
 /// The agent sends a process's output up to this far past the durable offset.
@@ -48,18 +48,18 @@ struct Hello {
   std::string host_name;
   std::string machine_id;
   std::string entropy;  ///< Random text, credited to the kernel on every hello.
-  std::string server;   ///< New with each server process. The calls of an earlier one are given up.
+  std::string server;   ///< Random for each server process. A new value ends all earlier calls.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hello, oldest, newest, incarnation, host_name,
                                                 machine_id, entropy, server)
 
 struct Welcome {
   int version = 0;
-  bool keeps_calls = false;  ///< It understands Call and EndCall.
+  bool keeps_calls = false;  ///< The agent understands Call and EndCall.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version, keeps_calls)
 
-/// Apart from Hello, which can wait in a socket for as long as the guest takes to boot.
+/// Sets the wall clock. Not part of Hello, which can wait in a socket while the guest boots.
 struct SetClock {
   static constexpr std::string_view op = "set_clock";
   std::int64_t unix_nanoseconds = 0;
@@ -74,7 +74,7 @@ inline constexpr std::string_view sync_op = "sync";
 inline constexpr std::string_view freeze_op = "freeze";
 
 inline constexpr std::uint64_t disk_block_bytes = 4096;
-/// No more are listed at a time, so that the answer fits a frame.
+/// The most ranges in one BlockRanges, so that the answer fits a frame.
 inline constexpr std::size_t block_ranges_listed_max = 2048;
 
 /// A part of a list of the disk's blocks. To get the next, ask again from the end of its last
@@ -120,11 +120,11 @@ struct Run {
   static constexpr std::string_view op = "run";
   std::string process;
   std::uint64_t offset = 0;
-  std::vector<std::string> argv;  ///< Empty: only follow, or refuse with `unknown_process`.
+  std::vector<std::string> argv;  ///< If empty, only follows a known process.
   std::map<std::string, std::string> env;
-  std::string user;             ///< Empty: root.
-  std::string cwd;              ///< Empty or relative: from the user's home.
-  std::int64_t timeout_ms = 0;  ///< 0: none.
+  std::string user;  ///< If empty, root.
+  std::string cwd;   ///< If empty or relative, from the image's workdir or the user's home.
+  std::int64_t timeout_ms = 0;  ///< 0 means no timeout.
   bool input_open = false;      ///< Otherwise standard input is at its end.
   int columns = 0;              ///< With these, all three streams are a terminal of this size.
   int rows = 0;
@@ -133,8 +133,8 @@ struct Run {
   bool as_envd = false;
   /// If descendants still hold the output at the end, the agent keeps what they write for the host.
   bool keeps_late_output = false;
-  /// Follows that output, and gets the Exit again once they have closed it. Other streams end with
-  /// the output that came before the exit.
+  /// Whether this stream also gets that late output, and the Exit only once it is closed. Other
+  /// streams end with the output that came before the exit.
   bool follows_late_output = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
@@ -172,8 +172,8 @@ struct Input {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Input, process, offset, close)
 
-/// Does nothing if `serial` is not above the last one for this process in this incarnation,
-/// or if the process has ended. But descendants that hold its late output can still be killed.
+/// Signals a process. Does nothing if it has ended, or if `serial` is not above its last one in
+/// this incarnation. But descendants that hold its late output can still be killed.
 struct Signal {
   static constexpr std::string_view op = "signal";
   std::string process;
@@ -192,12 +192,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Forget, process)
 
 /// Has no fields, and is answered with Processes: those that have started and are not forgotten.
 inline constexpr std::string_view processes_op = "processes";
-/// Each one's pid, and the offset of the oldest output that the agent still has.
+/// By process id: the pid, and the offset of the oldest output that the agent still has.
 using Processes = std::map<std::string, std::pair<int, std::uint64_t>>;
-/// No more are listed, so that the answer fits a frame.
+/// The most entries in Processes, so that the answer fits a frame.
 inline constexpr std::size_t processes_listed_max = 800;
 
-/// Opens a pipe to the tool that the field `tool` names, run as `user`. The rest is the tool's.
+/// Opens a pipe to the tool named by the field `tool`, run as `user`. Other fields are the tool's.
 inline constexpr std::string_view tool_op = "tool";
 
 /// Has no fields, and is answered with Usage.

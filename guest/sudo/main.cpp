@@ -1,5 +1,5 @@
-// The sudo of a template whose image has none, and could not install it. It is set-user-ID root,
-// and has one rule: `user` and root may run anything as anyone.
+// A minimal sudo, for a template whose image has none and could not install it. It is set-user-ID
+// root, and has one rule: the accounts `user` and root may run anything as anyone.
 #include <unistd.h>
 
 #include <cstdio>

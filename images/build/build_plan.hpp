@@ -2,7 +2,7 @@
 
 #include "events/template.hpp"
 
-/// What a Dockerfile and a recipe both come down to.
+/// A template build as a list of steps: the common form of a Dockerfile and a recipe.
 namespace airlock {
 
 /// The words of each kind. Those marked * are expanded as in a Dockerfile: see words.hpp.
@@ -20,18 +20,18 @@ struct BuildStep {
   StepKind kind{};
   std::string title;  ///< For the log, so it holds no value of a variable.
   std::vector<std::string> words;
-  std::string user;  ///< Who runs it, or owns its files. Empty: the current user, or root.
+  std::string user;  ///< Who runs it or owns its files. If empty, the current user or root.
   std::optional<int> mode;
   std::string blob;
   std::string content_base64;
   std::vector<TemplateService> services;
-  bool ignores_cache = false;  ///< Then so do all later steps.
+  bool ignores_cache = false;  ///< If set, all later steps ignore the cache too.
 };
 BOOST_DESCRIBE_STRUCT(BuildStep, (),
                       (kind, title, words, user, mode, blob, content_base64, services,
                        ignores_cache))
 
-/// `named` is a template if there is one of that name and tag, and else in a registry.
+/// What a build starts from. `named` is a template of that name and tag, or else a registry image.
 BOOST_DEFINE_ENUM_CLASS(OriginKind, nothing, release, registry, archive, named)
 
 struct BuildOrigin {
@@ -45,22 +45,22 @@ struct RegistryAccess {
   std::string password;
   std::vector<std::string> mirrors;
   bool insecure = false;      ///< Allows plain HTTP, and any certificate.
-  bool is_permitted = false;  ///< The server sets it, by who asks.
+  bool is_permitted = false;  ///< Set by the server: whether the caller may use registries.
 };
 BOOST_DESCRIBE_STRUCT(RegistryAccess, (), (username, password, mirrors, insecure, is_permitted))
 
-/// Under E2B's, a foreign image gains the account `user`, which becomes the current one. With no
-/// working directory, steps start in the current user's home. That user owns copied files, and is
-/// made if missing.
+/// Whose conventions a build follows. Under `e2b`, a foreign image gains the account `user`, which
+/// becomes the current one; steps with no working directory start in the current user's home; and
+/// that user owns copied files, and is created if missing.
 BOOST_DEFINE_ENUM_CLASS(BuildRules, docker, e2b)
 
-/// It can hold secrets, so it is never stored.
+/// All that a template build needs. It can hold secrets, so it is never stored.
 struct BuildPlan {
   BuildOrigin origin;
   RegistryAccess registry;
   std::vector<BuildStep> steps;
-  RequestedSize size;     ///< Of the sandbox that runs the steps, and the release's default.
-  NetworkPolicy network;  ///< Of that sandbox.
+  RequestedSize size;     ///< Of the build's sandbox, and the release's default size.
+  NetworkPolicy network;  ///< Of the build's sandbox.
   bool ignores_cache = false;
   BuildRules rules = BuildRules::docker;
   int disk_mib_min = 1;

@@ -51,8 +51,8 @@ class Selection {
     for (std::uint64_t at = 0; at < size; at += read_bytes) write(file.read_at(at, read_bytes));
   }
 
-  /// Adds the entries of the reader's current file if that is an archive, and else the file.
-  /// Returns whether it was one.
+  /// If the reader's current file is an archive, adds its entries and returns true. Otherwise adds
+  /// the file itself. `spare` is the path for a temporary copy.
   bool add_unpacked(const TarEntry& entry, const std::string& name, TarReader& reader,
                     const Path& spare) {
     const File file(spare, O_RDWR | O_CREAT | O_TRUNC);
@@ -90,7 +90,7 @@ class Selection {
   std::int64_t room_ = layer_bytes_max;
 };
 
-/// What is left of `name` below the part that `pattern` matches.
+/// Returns the rest of `name` below the part that `pattern` matches, or nullopt for no match.
 std::optional<std::string> below_match(const std::string& pattern, const std::string& name) {
   if (pattern.empty()) return name;
   for (std::size_t end = name.find('/');; end = name.find('/', end + 1)) {
@@ -102,7 +102,7 @@ std::optional<std::string> below_match(const std::string& pattern, const std::st
   }
 }
 
-/// Only a link's first name has its content, so that must be in a folder that is copied too.
+/// Only a hard link's first name has the content, so that name must be in a copied folder too.
 TarEntry copy_selected_entry(archive_entry* original, const std::string& pattern,
                              const std::string& name) {
   TarEntry entry = copy_tar_entry(original);

@@ -6,13 +6,13 @@
 namespace airlock {
 
 struct CopiedFiles {
-  std::string digest;        ///< Of all but their times, so that a fresh checkout hits the cache.
-  bool is_one_file = false;  ///< Then the destination may be its new name.
+  std::string digest;        ///< Leaves out file times, so that a fresh checkout hits the cache.
+  bool is_one_file = false;  ///< If so, the destination may name the file, not a folder.
 };
 
-/// Writes to `target` what `patterns` match in the archive `context`, named as it will be below the
-/// destination: a file by its last name, and a folder by its content. Throws if one matches
-/// nothing.
+/// Writes the entries of the archive `context` that match `patterns` to the archive `target`, named
+/// as they will be below the destination: a file by its base name, and a folder's entries relative
+/// to the folder. Throws if a pattern matches nothing.
 CopiedFiles select_files(const Path& context, const std::vector<std::string>& patterns,
                          bool unpacks_archives, const Path& target);
 

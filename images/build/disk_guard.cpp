@@ -4,8 +4,8 @@ namespace airlock {
 namespace {
 
 constexpr std::int64_t spared_disk_mib = 512;
-constexpr std::size_t bytes_between_looks = 8 * 1024 * 1024;
-constexpr Duration time_between_looks{50};
+constexpr std::size_t bytes_between_checks = 8 * 1024 * 1024;
+constexpr Duration time_between_checks{50};
 
 void require_room(const Path& place) {
   if (build_room_mib(place) > 0) return;
@@ -13,7 +13,7 @@ void require_room(const Path& place) {
 }
 
 Task<void> watch_room(Runtime runtime, Path place) {
-  for (;; co_await runtime.clock.sleep(time_between_looks)) {
+  for (;; co_await runtime.clock.sleep(time_between_checks)) {
     co_await blocking(runtime.pool, [&] { require_room(place); });
   }
 }
@@ -23,7 +23,7 @@ Task<void> watch_room(Runtime runtime, Path place) {
 void DiskGuard::admit(std::size_t bytes) {
   if (bytes > admitted_) {
     require_room(place_);
-    admitted_ = bytes + bytes_between_looks;
+    admitted_ = bytes + bytes_between_checks;
   }
   admitted_ -= bytes;
 }

@@ -153,7 +153,7 @@ class Planner {
     plan_.steps.push_back(step_);
   }
 
-  /// Finds a fault in the words now, and not halfway through the build.
+  /// Expands the words once, so that a syntax error shows now and not halfway through the build.
   void emit_expanded(StepKind kind, Words words) {
     for (const std::string& word : words) std::ignore = expand_word(word, {});
     emit(kind, std::move(words));
@@ -274,7 +274,7 @@ class Planner {
   std::set<std::string> declared_;
   std::size_t argument_bytes_ = 0;
 
-  // Of the instruction that is being read.
+  // The parts of the instruction that is being read.
   std::string keyword_;
   std::string rest_;
   std::string place_;

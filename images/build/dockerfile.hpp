@@ -10,8 +10,8 @@ struct Dockerfile {
   Variables arguments;
 };
 
-/// Sets the plan's origin and steps. Throws `invalid_request`, with the line, for what is wrong or
-/// not supported.
+/// Parses a Dockerfile into a plan's origin and steps. Throws `invalid_request`, with the line
+/// number, for anything wrong or unsupported.
 BuildPlan plan_dockerfile(const Dockerfile& dockerfile);
 
 }  // namespace airlock

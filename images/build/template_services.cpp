@@ -22,7 +22,7 @@ protocol::Run shell_command(const std::string& script, const TemplateService& se
 Task<std::string> output_of(Guest& guest, protocol::Run request) {
   const std::unique_ptr<ProcessStream> stream = guest.run(request);
   co_await stream->started();
-  // With no acknowledgement, the guest may send only so much.
+  // This never acknowledges, so the output must fit the protocol's window.
   for (std::string text;;) {
     const ProcessProgress progress = co_await stream->next();
     for (const Chunk& chunk : progress.chunks) text += chunk.bytes;
@@ -30,7 +30,7 @@ Task<std::string> output_of(Guest& guest, protocol::Run request) {
   }
 }
 
-/// With an ending, it names the files that the service leaves.
+/// The path, without extension, of the service's `.log` and `.failed` files in the guest.
 std::string output_stem(const TemplateService& service) {
   return "/tmp/airlock-start-" + to_hex(sha256(to_text(service))).substr(0, 8);
 }

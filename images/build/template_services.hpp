@@ -6,9 +6,9 @@
 
 namespace airlock {
 
-/// Starts each in the background and waits until it is ready, then lists them all on the guest's
-/// disk for its later boots. If one does not get ready, throws its last output. `timeout` is for
-/// each answer of the guest besides.
+/// Starts each service in the guest and waits until it is ready, then lists them all on the guest's
+/// disk for later boots. Throws with its last output if a service does not get ready. `timeout`
+/// bounds each request to the guest; the ready checks have their own limit.
 Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
                           Duration timeout);
 

@@ -92,7 +92,7 @@ class Expansion {
 
   std::string_view rest_;
   const Variables& variables_;
-  bool is_discarding_ = false;  ///< What is read will not be used, so no value need be copied.
+  bool is_discarding_ = false;  ///< Inside an unused `${…}` branch, where values are not copied.
 };
 
 }  // namespace

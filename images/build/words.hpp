@@ -11,12 +11,12 @@ std::vector<std::string> split_words(std::string_view text);
 
 std::string expand_word(std::string_view word, const Variables& variables);
 
-/// What one step's words may expand to, and so may all of a Dockerfile's arguments.
+/// The most that one step's words may expand to. It also bounds all of a Dockerfile's ARGs.
 inline constexpr std::size_t expanded_bytes_max = 1024 * 1024;
 
 std::vector<std::string> expand_words(std::vector<std::string> words, const Variables& variables);
 
-/// A word that expands to `text`, here and in a shell.
+/// Quotes `text` so that it expands to itself, both in expand_word() and in a shell.
 std::string quote_word(std::string_view text);
 
 }  // namespace airlock

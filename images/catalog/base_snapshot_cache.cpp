@@ -4,7 +4,7 @@
 
 namespace airlock {
 
-ScopeExit raise_flag(bool& flag, Condition& lowered) {
+ScopeExit set_flag_in_scope(bool& flag, Condition& lowered) {
   flag = true;
   return ScopeExit([&] {
     flag = false;
@@ -57,7 +57,7 @@ Task<Path> BaseSnapshotCache::ensure(std::string entry, BaseSnapshotPlan plan, s
 Task<Path> BaseSnapshotCache::ensure_stock(Release release, MachineSize size) {
   co_await eviction_ended_.until([this] { return !evicting_; });
   const Path snapshot = co_await stock_.base_image(release, size);
-  // The warm pool clones the default one at any time.
+  // The default snapshot is never listed for eviction: the warm pool may clone it at any time.
   if (release.name + ':' + release.tag != default_template || size != release.default_size) {
     note_use(snapshot, release.name).is_stock = true;
   }
@@ -96,7 +96,7 @@ std::vector<Path> BaseSnapshotCache::choose_evicted(const std::set<std::string>&
 
 Task<void> BaseSnapshotCache::evict(std::set<std::string> orphaned,
                                     std::multiset<std::string> held) {
-  const ScopeExit busy = raise_flag(evicting_, eviction_ended_);
+  const ScopeExit busy = set_flag_in_scope(evicting_, eviction_ended_);
   for (const Path& folder : choose_evicted(orphaned, held)) {
     const bool is_stock = snapshots_.extract(folder).mapped().is_stock;
     co_await (is_stock ? stock_.evict(folder) : cache_.evict(folder.filename()));

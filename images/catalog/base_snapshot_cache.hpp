@@ -6,21 +6,21 @@
 
 namespace airlock {
 
-/// The base snapshots of all templates: who has used each and when, and which of them must go.
+/// The base snapshots of all templates, made on first use and evicted least recently used first.
 class BaseSnapshotCache {
  public:
-  /// Reads the folder, which blocks.
+  /// Lists the snapshots that are in `folder` already. Blocks.
   BaseSnapshotCache(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
 
-  /// The folder of the snapshot `entry`, made on first use, for the template `user`.
+  /// Returns the folder of the snapshot `entry`, making it if need be. `user` names the template.
   Task<Path> ensure(std::string entry, BaseSnapshotPlan plan, std::string user);
   Task<Path> ensure_stock(Release release, MachineSize size);
 
   [[nodiscard]] std::vector<BaseSnapshot> starting_with(const std::string& prefix) const;
   [[nodiscard]] bool is_overfull() const { return snapshots_.size() > snapshots_max_; }
 
-  /// Removes those that no longer boot, whose prefix is `orphaned`, or that are too many and were
-  /// used longest ago. It spares each whose name or template is `held`.
+  /// Removes snapshots that no longer boot or whose prefix is `orphaned`, and the least recently
+  /// used beyond the limit. Keeps any whose name, or whose template's name, is in `held`.
   Task<void> evict(std::set<std::string> orphaned, std::multiset<std::string> held);
 
  private:
@@ -28,7 +28,7 @@ class BaseSnapshotCache {
     Instant used_at;
     std::set<std::string> used_by;  ///< Names of templates.
     bool is_stock = false;
-    bool is_linked = false;  ///< Since the start, it has been made whole.
+    bool is_linked = false;  ///< Its boot files have been linked since the server started.
   };
 
   StoredSnapshot& note_use(const Path& snapshot, const std::string& user);
@@ -46,7 +46,7 @@ class BaseSnapshotCache {
   bool evicting_ = false;
 };
 
-/// Sets `flag` for as long as the result lives.
-ScopeExit raise_flag(bool& flag, Condition& lowered);
+/// Sets `flag` until the result is dropped, which clears it and notifies `lowered`.
+ScopeExit set_flag_in_scope(bool& flag, Condition& lowered);
 
 }  // namespace airlock

@@ -76,7 +76,7 @@ Task<void> BlobStore::collect() {
     for (const std::string& digest : removed) remove_path(uploads_ / digest);
     for (const Path& folder : {uploads_, pulled_ / "sha256"}) {
       for (const std::string& name : list_folder(folder)) {
-        // A draft can be gone by now.
+        // This can throw, since an upload's draft may have been renamed since the listing.
         auto old = attempt([&] { return is_older_than(folder / name, blob_lifetime); });
         if (old.error() != nullptr || !old.value()) continue;
         remove_path(folder / name);

@@ -8,27 +8,27 @@ namespace airlock {
 /// Files that clients upload for their builds, by SHA-256, and blobs from registries.
 class BlobStore {
  public:
-  /// Returns the next part, or nothing at the end.
+  /// Returns the upload's next bytes, or an empty string at the end.
   using Source = std::function<Task<std::string>()>;
 
   BlobStore(Runtime runtime, const Path& folder)
       : runtime_(std::move(runtime)), uploads_(folder / "uploads"), pulled_(folder / "pulled") {}
 
-  /// Returns the digest in hex.
+  /// Stores an upload, and returns its SHA-256 in hex.
   Task<std::string> receive(Source source);
 
-  /// Throws if there is none.
+  /// Returns the upload's file. Throws `failed_precondition` if there is none.
   Task<Path> find(std::string digest) const;
 
-  /// Lets an upload count as new. False if it is gone.
+  /// Restarts an upload's hour of life. Returns false if it has been removed.
   Task<bool> renew(std::string digest);
 
   [[nodiscard]] const Path& pulled() const { return pulled_; }
 
-  /// One upload of it has served its purpose. When all have, it need not wait to grow old.
+  /// Marks one upload of the blob as used. Once all are, collect() removes the blob at once.
   void spend(const std::string& digest) { --unspent_[digest]; }
 
-  /// Removes what has not been used for an hour. No build may run meanwhile.
+  /// Removes blobs that are spent, or were not used for an hour. No build may run meanwhile.
   Task<void> collect();
 
  private:

@@ -8,7 +8,7 @@
 namespace airlock {
 namespace {
 
-// Raise it when the same work starts to give a different layer.
+// Part of every cache key. Raise it when the same work starts to give a different layer.
 constexpr int layer_procedure = 1;
 
 constexpr std::chrono::hours cache_lifetime{24};
@@ -33,7 +33,7 @@ void LayerStore::prepare() const {
 }
 
 Path LayerStore::entry_of(const Json& work) const {
-  // CBOR keeps the bytes that are not UTF-8 apart.
+  // CBOR, since JSON text would give different invalid UTF-8 the same key.
   const std::vector<std::uint8_t> bytes = Json::to_cbor(Json{layer_procedure, work});
   return cache_ / to_hex(sha256(std::string(bytes.begin(), bytes.end())));
 }

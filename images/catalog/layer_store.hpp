@@ -15,31 +15,31 @@ struct PackedLayer {
 };
 BOOST_DESCRIBE_STRUCT(PackedLayer, (), (layer, shape))
 
-/// Layers by their content, and the build cache, which says what work gave which layer.
-/// `scratch` is always a folder of the caller's on the same filesystem.
+/// Stores layers by their digest, and the build cache, which maps a step to the layer it made.
+/// Every `scratch` is a temporary folder of the caller's, on the same filesystem.
 class LayerStore {
  public:
   LayerStore(Runtime runtime, const Path& folder)
       : runtime_(std::move(runtime)), layers_(folder / "layers"), cache_(folder / "cache") {}
 
-  /// It blocks.
+  /// Makes the store's folders. Blocks.
   void prepare() const;
 
   [[nodiscard]] Path file_of(const Layer& layer) const { return layers_ / layer.digest; }
 
-  /// `work` describes all that the layer depends on.
+  /// Looks `work` up in the build cache. `work` must describe all that the layer depends on.
   Task<std::optional<PackedLayer>> recall(Json work) const;
   Task<void> remember(Json work, PackedLayer packed) const;
 
-  /// Makes a layer of an archive in the OCI's format.
+  /// Converts a tar archive in the OCI layer format into a stored SquashFS layer.
   Task<PackedLayer> pack(Path archive, UnusualFolders below, Path scratch) const;
   Task<void> adopt(Layer layer, Path file) const;
 
-  /// Puts a layer on top, and merges others if need be, so that a VM has a drive left for one more.
+  /// Puts a layer on top of `stack`, and merges two if need be, so that a VM has a drive to spare.
   Task<void> push(LayerStack& stack, PackedLayer packed, Path scratch) const;
 
-  /// Removes what is neither `wanted` nor recently cached; what is `unwanted` need not be old.
-  /// It blocks, and no build may run meanwhile.
+  /// Removes layers that are neither `wanted` nor in a recent cache entry. Those in `unwanted` go
+  /// even if recent. Blocks, and no build may run meanwhile.
   void collect(const std::set<std::string>& wanted, const std::set<std::string>& unwanted) const;
 
  private:

@@ -11,10 +11,10 @@ class SharedCatalog {
  public:
   virtual ~SharedCatalog() = default;
 
-  /// Downloads those that this node lacks.
+  /// Downloads those of `layers` that this node lacks.
   virtual Task<void> fetch(LayerStack layers) = 0;
 
-  /// Brings the copy up to date, if that can be done at once.
+  /// Brings this node's TemplateCatalog up to date, if that can be done at once.
   virtual Task<void> catch_up() = 0;
 };
 

@@ -9,7 +9,7 @@
 
 namespace airlock {
 
-/// Has the sandboxes in which builds run. No client can be it.
+/// The tenant that owns the sandboxes in which builds run. No client can act as this tenant.
 inline constexpr const char* builder_tenant = "template builder";
 
 /// The stock templates and those that users build: their layers, their base snapshots, and a
@@ -17,7 +17,7 @@ inline constexpr const char* builder_tenant = "template builder";
 /// Tenants share only the stock templates, and layers whose bytes are equal.
 class TemplateCatalog final : public Templates {
  public:
-  /// It blocks. The records come later, through remember().
+  /// Blocks. The catalog starts with no records; they are added through remember().
   TemplateCatalog(Runtime runtime, StockTemplates& stock, const Path& folder, int snapshots_max);
 
   TemplateCatalog* catalog() override { return this; }
@@ -26,24 +26,24 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
   [[nodiscard]] Hold hold(const std::string& name) override;
-  /// Keeps all layers and blobs.
+  /// Keeps all layers and blobs from being removed, until the result is dropped.
   Task<Hold> hold_for_build();
-  /// Lets `builder_tenant` alone make sandboxes from a tenant's `image`, by the key's name.
+  /// Lets only `builder_tenant` make sandboxes from `image`, by the key's name, while it is held.
   [[nodiscard]] Hold offer(const TemplateKey& key, const TemplateImage& image);
 
-  /// What a build that starts from a release starts with.
+  /// Returns the image of a release, for a build that starts from it.
   Task<TemplateImage> image_of(TemplateReference reference);
   [[nodiscard]] bool has(const TemplateReference& reference) const;
 
   [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
   /// Whether records() lacks a template whose file from 0.1.0 cannot be read.
   [[nodiscard]] bool has_damaged_records() const { return !damaged_.empty(); }
-  /// In the order of their names.
+  /// The tenant's templates, sorted by name.
   [[nodiscard]] std::vector<const TemplateRecord*> records_of(const std::string& tenant) const;
-  /// Throws if there is none, or if it is a stock template.
+  /// Throws if there is no such template, or if it is a stock template.
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
 
-  /// Takes in the new state of a template, which may be deleted.
+  /// Replaces the catalog's copy of a template's record. The record may be of a deleted template.
   void remember(const TemplateRecord& record);
   void require_undamaged(const TemplateKey& key) const;
   void note_damage(const TemplateKey& key, const Path& file) { damaged_[key] = file; }
@@ -53,18 +53,18 @@ class TemplateCatalog final : public Templates {
   /// Is called after each change to a record.
   std::function<void()> on_change = [] {};
 
-  /// As StockTemplates does, and the replaced parts are removed once nothing holds them.
+  /// Calls StockTemplates::refresh(). The replaced parts are removed once nothing holds them.
   Task<StockUpdates> refresh_stock();
   Task<StockUpdates> find_stock_updates() { return stock_.find_updates(); }
 
-  /// Removes unused files from now on, whenever there may be some.
+  /// The background loop that removes unused layers, snapshots, blobs and logs.
   Task<void> keep_tidy();
 
   [[nodiscard]] const LayerStore& layers() const { return layers_; }
-  /// A store for each tenant, or else to know a blob's digest would be to have the blob.
+  /// Each tenant has its own store, since otherwise knowing a digest would give access to a blob.
   [[nodiscard]] BlobStore& blobs(const std::string& tenant);
   [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
-  /// Has what the log leaves out of the release or the build with this id.
+  /// The file with the details of a release or a build that are kept out of the event log.
   [[nodiscard]] Path details_of(const std::string& id) const { return folder_ / "details" / id; }
   [[nodiscard]] Path log_of(const std::string& build) const { return folder_ / "logs" / build; }
 

@@ -39,7 +39,7 @@ std::set<std::string> TemplateCatalog::orphaned_snapshot_prefixes() const {
 }
 
 Task<void> TemplateCatalog::collect_files() {
-  const ScopeExit busy = raise_flag(collecting_, changed_);
+  const ScopeExit busy = set_flag_in_scope(collecting_, changed_);
   std::set<std::string> wanted;
   std::set<std::string> unwanted;
   std::set<std::string> builds;
@@ -57,7 +57,7 @@ Task<void> TemplateCatalog::collect_files() {
     return !in_use;
   });
   co_await blocking(runtime_.pool, [&, may_lack_some = has_damaged_records()] {
-    if (may_lack_some) return;  // Any layer or log may be that template's.
+    if (may_lack_some) return;  // Any layer or log may belong to the unreadable template.
     layers_.collect(wanted, unwanted);
     for (const std::string& build : list_folder(folder_ / "logs")) {
       if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
@@ -70,7 +70,7 @@ Task<void> TemplateCatalog::keep_tidy() {
   const auto tidy = [this]() -> Task<void> {
     co_await snapshots_.evict(orphaned_snapshot_prefixes(), held_);
     co_await stock_.collect();
-    // What was deleted meanwhile must first lose its snapshots.
+    // If a release was deleted meanwhile, wait for the next pass, which evicts its snapshots first.
     if (builds_ == 0 && !untidy_) co_await collect_files();
   };
   for (;;) {

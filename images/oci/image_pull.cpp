@@ -146,7 +146,7 @@ PulledImage read_layout(const Path& layout, const Path& blobs) try {
   throw Failure(Errc::invalid_request, "the image's manifest or configuration is malformed");
 }
 
-/// `options` are skopeo's own, and `source` ends those of its copy command.
+/// Runs `skopeo OPTIONS copy … SOURCE` into an OCI layout. `source` may start with copy flags.
 Task<PulledImage> copy_image(Runtime runtime, Words options, Words source, PullPlace place,
                              int credentials) {
   co_await require_host_program(runtime, "skopeo", "skopeo");
@@ -175,7 +175,7 @@ Task<PulledImage> copy_image(Runtime runtime, Words options, Words source, PullP
                               [&] { return read_layout(place.scratch / "layout", place.blobs); });
 }
 
-/// False for the older format of `docker save`.
+/// Returns false for the older format of `docker save`, and throws for any other archive.
 bool is_oci_layout(const Path& archive) {
   bool is_saved = false;
   TarReader reader(archive);
@@ -214,7 +214,7 @@ void unpack_layout(const Path& archive, const Path& layout) {
       hash.update(content);
       file.write_at(file.size(), content);
     });
-    // The cache knows a layer by this digest.
+    // The build cache trusts this digest as the layer's key, so it must be verified.
     if (is_blob && to_hex(hash.digest()) != digest) {
       throw Failure(Errc::invalid_request, name + " does not match its digest");
     }

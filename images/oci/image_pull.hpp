@@ -14,13 +14,13 @@ struct PulledImage {
 
 struct PullPlace {
   Path scratch;
-  Path blobs;  ///< What is here already is not downloaded again.
+  Path blobs;  ///< A cache: blobs that are here already are not downloaded again.
 };
 
 Task<PulledImage> pull_from_registry(Runtime runtime, std::string reference, RegistryAccess access,
                                      PullPlace place);
 
-/// From `docker save`, or a tar archive of an OCI layout.
+/// Reads an image from the output of `docker save`, or from a tar archive of an OCI layout.
 Task<PulledImage> pull_from_archive(Runtime runtime, Path archive, Path scratch);
 
 }  // namespace airlock

@@ -18,8 +18,8 @@ enum class Kind { folder, whiteout, other };
 struct Node {
   Kind kind = Kind::folder;
   bool opaque = false;
-  std::size_t ordinal = 0;                ///< Of the entry with the content, among all sources.
-  std::shared_ptr<archive_entry> listed;  ///< Of a folder that is not merely implied.
+  std::size_t ordinal = 0;  ///< The entry with the content, counted across all sources.
+  std::shared_ptr<archive_entry> listed;  ///< A folder's own entry; null if it is only implied.
 };
 
 using Tree = std::map<std::string, Node>;
@@ -42,10 +42,10 @@ bool has_opaque_attribute(archive_entry* entry) {
   return false;
 }
 
-/// Finds out, from the headers alone, what is left of the sources.
-class Survey {
+/// Merges the sources' headers into one tree, applying whiteouts. It reads no file content.
+class MergedTree {
  public:
-  Survey(LayerDialect dialect, std::int64_t bytes_max) : dialect_(dialect), room_(bytes_max) {}
+  MergedTree(LayerDialect dialect, std::int64_t bytes_max) : dialect_(dialect), room_(bytes_max) {}
 
   void add_source(const Path& source) {
     TarReader reader(source);
@@ -84,7 +84,7 @@ class Survey {
     imply_folder(parent);
 
     const unsigned type = archive_entry_filetype(entry);
-    // A layer of ours can have a folder of such a name, if an archive has had files below it.
+    // In the overlay dialect a `.wh.` name is a plain folder, implied by files below it.
     const bool is_marker = dialect_ == LayerDialect::oci && leaf.starts_with(whiteout_prefix);
     if (is_marker && leaf == opaque_marker) {
       (parent.empty() ? hides_all_below : layer_.at(parent).opaque) = true;
@@ -217,15 +217,15 @@ void write_files(const Tree& tree, const std::vector<Path>& sources, TarWriter& 
 
 LayerShape write_layer_tar(const std::vector<Path>& sources, LayerDialect dialect,
                            UnusualFolders below, std::int64_t bytes_max, const Path& target) {
-  Survey survey(dialect, bytes_max);
-  for (const Path& source : sources) survey.add_source(source);
-  if (survey.hides_all_below) below.clear();
+  MergedTree tree(dialect, bytes_max);
+  for (const Path& source : sources) tree.add_source(source);
+  if (tree.hides_all_below) below.clear();
 
   TarWriter writer(target);
-  write_folders_and_whiteouts(survey.merged, below, writer);
-  write_files(survey.merged, sources, writer);
+  write_folders_and_whiteouts(tree.merged, below, writer);
+  write_files(tree.merged, sources, writer);
   writer.finish();
-  return {survey.merged.empty(), survey.hides_all_below, std::move(below)};
+  return {tree.merged.empty(), tree.hides_all_below, std::move(below)};
 }
 
 }  // namespace airlock

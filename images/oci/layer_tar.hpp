@@ -16,12 +16,12 @@ struct FolderAccess {
 };
 BOOST_DESCRIBE_STRUCT(FolderAccess, (), (mode, user, group))
 
-/// The folders of a root whose access is not the usual. An archive may imply one and not list it.
+/// The folders of a root whose mode or owner is not the default, for archives that only imply them.
 using UnusualFolders = std::map<std::string, FolderAccess>;
 
 enum class LayerDialect {
   oci,      ///< Marks deletions with `.wh.` names. It is not trusted.
-  overlay,  ///< Read back from a layer of ours.
+  overlay,  ///< Marks them as overlayfs does. Unpacked from a stored layer.
 };
 
 struct LayerShape {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t block_bytes = 64 * 1024;
 
-// SquashFS holds no others, and the overlay's own would let a layer reach into those below it.
+// SquashFS holds only these namespaces, and overlay attributes could reach into lower layers.
 bool is_kept_attribute(std::string_view name) {
   return name.starts_with("user.") || name.starts_with("security.") ||
          (name.starts_with("trusted.") && !name.starts_with("trusted.overlay."));

@@ -15,18 +15,18 @@ using TarEntry = std::unique_ptr<archive_entry, void (*)(archive_entry*)>;
 
 TarEntry new_tar_entry(unsigned type, unsigned permissions);
 
-/// With the type, mode, numeric owners, time, size, device and link target of `source`, and the
-/// extended attributes that a layer may have.
+/// Copies the type, mode, numeric owners, time, size, device and link target of `source`, and those
+/// extended attributes that a layer may have. The name is not copied.
 TarEntry copy_tar_entry(archive_entry* source);
 
-/// Relative, with no empty or `.` part; the root is empty. Throws if it has `..` or is too long.
+/// Returns the name relative, with no empty or `.` part. Throws if it has `..` or is too long.
 std::string clean_tar_name(const char* name);
 
-/// Also reads a compressed one.
+/// Reads a tar archive, plain or compressed with gzip, zstd, xz or bzip2.
 class TarReader {
  public:
   explicit TarReader(const Path& file);
-  /// Null at the end. The entry lasts until the next call.
+  /// Returns the next entry, which is valid until the next call, or null at the end.
   archive_entry* next();
   void read_content(const std::function<void(std::string_view)>& take);
 

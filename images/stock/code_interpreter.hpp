@@ -10,7 +10,7 @@ namespace airlock {
 
 inline constexpr const char* interpreter_layer_file = "layer.squashfs";
 
-/// All that the layer depends on.
+/// Returns the text of all that the layer is built from, for its cache key.
 std::string interpreter_layer_inputs();
 Task<void> build_interpreter_layer(Runtime runtime, Path folder, int lock);
 

@@ -18,7 +18,7 @@ struct RunningScript {
   ~RunningScript() { process.signal_group(SIGTERM); }
 };
 
-/// Returns the last line.
+/// Passes each line of the script's output to `run.on_line`, and returns the last one.
 Task<std::string> read_lines(asio::posix::stream_descriptor output, const HostScript& run) {
   std::string buffer;
   std::string line;

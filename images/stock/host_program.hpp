@@ -13,8 +13,8 @@ struct HostScript {
   std::function<void(const std::string&)> on_line;
 };
 
-/// Runs a bash script of ours. If it fails, returns the last line that it printed.
-/// Cancelling it ends the script's processes.
+/// Runs one of Airlock's bash scripts on the host. Returns nullopt on success, and otherwise the
+/// last line that it printed. Cancelling it ends the script's processes.
 Task<std::optional<std::string>> run_host_script(Runtime runtime, HostScript run);
 
 /// Throws unless `program` is installed, and names the Debian `package` that has it.

@@ -137,7 +137,7 @@ Task<void> ImageCache::evict(std::string name) {
   co_await blocking(runtime_.pool, [&] {
     for (const Path& entry : {local_ / name, shared_ / name}) {
       if (!exists(entry)) continue;
-      // Half an entry must never have its name.
+      // Renamed first, so that a crash never leaves half an entry under its name.
       const Path doomed = fresh_draft_of(entry);
       move_path(entry, doomed);
       remove_path(doomed);

@@ -17,8 +17,8 @@ Path default_cache_folder();
 /// nothing is shared. Entries that came with the program are in `bundled`, which is only read.
 class ImageCache {
  public:
-  /// Fills the empty folder that it is given. While any copy of `lock` is open, nobody else builds
-  /// the entry, so a builder hands it to the processes that it starts.
+  /// Builds an entry in the empty `folder`. Nobody else builds it while any copy of the descriptor
+  /// `lock` is open, so a builder passes that on to the processes that it starts.
   using Builder = std::function<Task<void>(Path folder, int lock)>;
 
   ImageCache(Runtime runtime, Path local, Path shared, std::optional<Path> bundled = std::nullopt)
@@ -27,26 +27,26 @@ class ImageCache {
         shared_(std::move(shared)),
         bundled_(std::move(bundled)) {}
 
-  /// The entry's folder in the data directory. Of many callers in many processes, one builds it.
+  /// Returns the entry's folder, building it if need be. Only one caller on the host builds it.
   Task<Path> ensure(std::string name, Builder build);
 
   /// Whether ensure() would need to build nothing.
   Task<bool> has(std::string name);
 
-  /// The entry that supersede() has put in the place of `name`, or else `name`. A data directory
-  /// that has neither follows the cache.
+  /// Returns the entry that supersede() has put in the place of `name`, or else `name`. If the data
+  /// directory has neither, the shared cache decides.
   Task<std::string> current_for(std::string name);
   Task<void> supersede(std::string name, std::string successor);
-  /// The file in which that is recorded, for prune() to keep.
+  /// The name of the file in which supersede() records the successor, for prune() to keep.
   static std::string successor_record(const std::string& name) { return name + ".successor"; }
 
   /// Removes from the data directory each entry that has not been asked for since the start, unless
   /// its name begins with one of `kept_prefixes`.
   Task<void> prune(std::vector<std::string> kept_prefixes);
 
-  /// Removes an entry that this server does not use, also from the cache. Others keep their links.
+  /// Removes an unused entry, also from the shared cache. Other servers keep their hard links.
   Task<void> evict(std::string name);
-  /// Does so with each that has one of `marks` in its name.
+  /// Evicts every entry that has one of `marks` in its name.
   Task<void> evict_marked(std::vector<std::string> marks);
 
  private:

@@ -28,7 +28,7 @@ struct RecipeRun {
   int lock = -1;  ///< Stays open for as long as any of the recipe's processes lives.
 };
 
-/// Runs a script from images/recipes, logging its progress. Throws its last words if it fails.
+/// Runs a script from images/recipes, logging its progress. Throws with its last line if it fails.
 Task<void> run_recipe(Runtime runtime, RecipeRun run);
 
 struct HostTool {

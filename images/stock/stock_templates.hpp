@@ -32,7 +32,7 @@ class StockTemplates final : public Templates {
   /// Removes a folder that base_image() has returned, and that nobody uses.
   Task<void> evict(Path image);
 
-  /// Of the kernel, and of each root that has been built.
+  /// Lists the package updates for the kernel and for each root that has been built.
   Task<StockUpdates> find_updates();
   /// Rebuilds the parts that have updates, boots them, and only then puts them into use.
   Task<StockUpdates> refresh();
@@ -44,7 +44,7 @@ class StockTemplates final : public Templates {
   /// Removes the parts that a refresh has replaced, and their snapshots.
   Task<void> collect();
 
-  /// Of a template that has been resolved: what it is, and the file of each layer.
+  /// The image, and the file of each layer, of a template that has been resolved.
   [[nodiscard]] TemplateImage image_of(const std::string& name) const {
     return generations_.back()->built.at(name).image;
   }
@@ -52,9 +52,9 @@ class StockTemplates final : public Templates {
     return generations_.back()->built.at(name).files;
   }
 
-  /// How any other root boots.
+  /// A plan with the stock kernel and initramfs, to which the caller adds a root's layers.
   Task<BaseSnapshotPlan> plan_without_root(MachineSize size);
-  /// Stands for all but root and size that a snapshot depends on. Empty until that is known.
+  /// A key for all that a snapshot depends on, except its root and size. Empty until known.
   [[nodiscard]] std::string boot_key() const { return generations_.back()->kit.key; }
   [[nodiscard]] Vmm& vmm() const { return vmm_; }
 
@@ -75,12 +75,12 @@ class StockTemplates final : public Templates {
 
   struct Part {
     Path folder;
-    Json record;  ///< About its main file.
+    Json record;  ///< The content of its part.json.
     [[nodiscard]] std::string digest() const { return record.at("sha256"); }
     [[nodiscard]] std::uint64_t bytes() const { return record.at("bytes"); }
   };
 
-  /// What is in use from one refresh to the next.
+  /// The kernel and roots that are in use from one refresh to the next.
   struct Generation {
     std::map<std::string, std::string> entries;  ///< The cache's names for the kernel and roots.
     BootKit kit;
@@ -101,11 +101,11 @@ class StockTemplates final : public Templates {
   Semaphore building_kit_;
   Semaphore linking_;
   Semaphore refreshing_;
-  /// The last is in use.
+  /// Oldest first; the last one is in use.
   std::deque<std::shared_ptr<Generation>> generations_{std::make_shared<Generation>()};
 };
 
-/// The name of a base snapshot's folder, and what that says about it.
+/// Make and parse the name of a base snapshot's folder.
 std::string snapshot_name(const std::string& prefix, MachineSize size);
 BaseSnapshot snapshot_named(const std::string& name);
 

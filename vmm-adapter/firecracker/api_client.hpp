@@ -16,8 +16,8 @@ struct FirecrackerAnswer {
   std::optional<std::string> fault;  ///< Why the request was refused, if it was.
 };
 
-/// Sends one request to Firecracker's API, which is no more trusted than its guest.
-/// Empty if the connection ends first.
+/// Sends one request to Firecracker's API, whose answers are trusted no more than its guest.
+/// Returns nullopt if the connection ends before the answer.
 Task<std::optional<FirecrackerAnswer>> ask_firecracker(UnixSocket socket,
                                                        FirecrackerRequest request);
 

@@ -28,7 +28,7 @@ struct ConsoleTail::State {
       co_await runtime.clock.sleep(reading_pause);
     }
   } catch (const boost::system::system_error&) {
-    co_return;  // The owner has closed it.
+    co_return;  // ~ConsoleTail() has closed the FIFO.
   }
 
   asio::posix::stream_descriptor fifo;

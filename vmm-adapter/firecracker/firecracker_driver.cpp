@@ -12,7 +12,7 @@ FirecrackerDriver::FirecrackerDriver(DriverContext context, FirecrackerInstall i
                                      const Path& jails_folder, int spare_jails)
     : context_(std::move(context)), install_(std::move(install)) {
   if (jails_folder.empty()) return;
-  // A name of its own, since the last server's reaper may still be removing that one's.
+  // A random name, since the previous server's reaper may still be removing its own folder.
   const Path folder = jails_folder / to_hex(random_bytes(4));
   context_.jail->remove_with_server(folder);
   make_folder(folder);

@@ -9,7 +9,7 @@ namespace airlock {
 /// Runs sandboxes on Firecracker, under its jailer if there is one.
 class FirecrackerDriver final : public Driver {
  public:
-  /// See VmmSettings for the last two. It blocks.
+  /// VmmSettings explains `jails_folder` and `spare_jails`. Blocks.
   FirecrackerDriver(DriverContext context, FirecrackerInstall install, const Path& jails_folder,
                     int spare_jails);
 

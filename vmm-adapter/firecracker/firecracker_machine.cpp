@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* out_of_space = "os error 28";
 
-/// Nothing announces that a socket is listened on, and usually it soon is.
+/// Polls fast at first: nothing signals that a socket has a listener, but that is usually soon.
 class Backoff {
  public:
   Task<void> wait(Clock& clock) { return clock.sleep(Duration(1 + std::min(tries_++ / 8, 50))); }
@@ -24,7 +24,7 @@ class Backoff {
   int tries_ = 0;
 };
 
-/// Under a keeper, Firecracker is not the process that the server started.
+/// Asks the socket for Firecracker's pid, which can differ from the pid that the server started.
 int pid_behind(UnixSocket& api) {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -34,7 +34,7 @@ int pid_behind(UnixSocket& api) {
   return peer.pid;
 }
 
-/// Once it has served a request, the thread that did so is under its filter, if the build has any.
+/// Throws unless a thread has a seccomp filter. Call it after a request, when filters are loaded.
 void require_seccomp(UnixSocket& api) {
   const Path threads = Path("/proc") / std::to_string(pid_behind(api)) / "task";
   for (const std::string& thread : list_folder(threads)) {
@@ -73,7 +73,7 @@ Task<std::shared_ptr<VmmProcess>> FirecrackerMachine::adopt(Runtime runtime, Pat
       co_await blocking(runtime.pool, [&] { return open_console(folder / machine_file::console); });
   const auto machine = std::make_shared<FirecrackerMachine>(runtime, std::move(folder),
                                                             std::move(process), std::move(console));
-  // Requests are served one by one, so this outlasts a save that the earlier holder began.
+  // Requests are served one by one, so this waits out a save that an earlier server began.
   co_await machine->state();
   co_await blocking(runtime.pool, [&] { firecracker::Drafts::on_disk(machine->folder_).remove(); });
   co_return machine;
@@ -87,8 +87,8 @@ Task<void> FirecrackerMachine::prepare(std::vector<FirecrackerRequest> requests,
     first = co_await connect_if_listening(folder_ / firecracker::api_socket);
     if (first) break;
   }
-  for (FirecrackerRequest& request : requests) co_await demand(std::move(request));
-  vsock_reset_pending_ = true;  // Every image holds one, and a boot needs none.
+  for (FirecrackerRequest& request : requests) co_await ask_or_throw(std::move(request));
+  vsock_reset_pending_ = true;  // A snapshot has one pending; a boot needs none.
   co_await blocking(runtime_.pool, [&] { require_seccomp(first.value()); });
 }
 
@@ -101,7 +101,7 @@ Task<FirecrackerAnswer> FirecrackerMachine::ask(FirecrackerRequest request) {
   throw failure_from(co_await reason_for(co_await await_exit(runtime_, process_)));
 }
 
-Task<Json> FirecrackerMachine::demand(FirecrackerRequest request) {
+Task<Json> FirecrackerMachine::ask_or_throw(FirecrackerRequest request) {
   FirecrackerAnswer answer = co_await ask(request);
   if (!answer.fault) co_return std::move(answer.body);
   const bool disk_full = answer.fault->find(out_of_space) != std::string::npos;
@@ -110,7 +110,7 @@ Task<Json> FirecrackerMachine::demand(FirecrackerRequest request) {
 }
 
 Task<std::string> FirecrackerMachine::state() {
-  co_return (co_await demand({"GET", "/"})).at("state").get<std::string>();
+  co_return (co_await ask_or_throw({"GET", "/"})).at("state").get<std::string>();
 }
 
 Task<Reason> FirecrackerMachine::death() {
@@ -134,10 +134,10 @@ Task<Reason> FirecrackerMachine::reason_for(std::optional<int> status) {
 
 Task<void> FirecrackerMachine::resume() {
   const bool reset_is_pending = std::exchange(vsock_reset_pending_, false);
-  const Json about = co_await demand({"GET", "/"});
+  const Json about = co_await ask_or_throw({"GET", "/"});
   const std::string found = about.at("state");
   if (found == "Not started") {
-    co_await demand({"PUT", "/actions", {{"action_type", "InstanceStart"}}});
+    co_await ask_or_throw({"PUT", "/actions", {{"action_type", "InstanceStart"}}});
   } else if (found == "Paused") {
     // On resuming, 1.16.0 and 1.16.1 hold back all vsock traffic until the guest has answered a
     // reset, even if none was sent. A second reset does no harm.
@@ -145,13 +145,13 @@ Task<void> FirecrackerMachine::resume() {
     if (!reset_is_pending && (version == "1.16.0" || version == "1.16.1")) {
       co_await ask(firecracker::vsock_reset_request());
     }
-    co_await demand({"PATCH", "/vm", {{"state", "Resumed"}}});
+    co_await ask_or_throw({"PATCH", "/vm", {{"state", "Resumed"}}});
   }
 }
 
 Task<void> FirecrackerMachine::pause() {
   close_link();
-  if (co_await state() == "Running") co_await demand({"PATCH", "/vm", {{"state", "Paused"}}});
+  if (co_await state() == "Running") co_await ask_or_throw({"PATCH", "/vm", {{"state", "Paused"}}});
 }
 
 void FirecrackerMachine::close_link() {
@@ -186,7 +186,7 @@ Task<MachineDump> FirecrackerMachine::snapshot_into(firecracker::Drafts drafts) 
   std::optional<MachineDump> dump;
   const auto write = [&]() -> Task<void> {
     co_await blocking(runtime_.bulk, [&] { drafts.prepare(); });
-    co_await demand(drafts.request());
+    co_await ask_or_throw(drafts.request());
     vsock_reset_pending_ = true;
     dump = co_await blocking(runtime_.bulk, [&] { return drafts.open(); });
   };
@@ -194,8 +194,8 @@ Task<MachineDump> FirecrackerMachine::snapshot_into(firecracker::Drafts drafts) 
   co_return std::move(*dump);
 }
 
-// Each snapshot that Firecracker has written begins a new set of dirty pages, so after one that was
-// not stored only a full one will do.
+// Each snapshot resets Firecracker's set of dirty pages. So if the previous snapshot was not stored
+// (`is_last` is false), a diff would miss pages, and a full one is taken.
 Task<MachineDump> FirecrackerMachine::dump(const storage::PageTable& /*stored*/, bool is_last) {
   using firecracker::Drafts;
   std::optional<UnixSocket> api = co_await connect_if_listening(folder_ / firecracker::api_socket);

@@ -13,12 +13,12 @@ struct PendingStart;
 /// One Firecracker process, driven over its API.
 class FirecrackerMachine final : public VmmProcess {
  public:
-  /// Takes over a process that an earlier holder started.
+  /// Takes over a running process, such as one that an earlier server started.
   static Task<std::shared_ptr<VmmProcess>> adopt(Runtime runtime, Path folder, Process process);
 
   FirecrackerMachine(Runtime runtime, Path folder, Process process, Descriptor console);
 
-  /// Waits until a new process listens, and sends it these. Keeps `start` until its guest answers.
+  /// Waits for the new process's API, and sends `requests`. Holds `start` until the agent answers.
   Task<void> prepare(std::vector<FirecrackerRequest> requests, std::shared_ptr<PendingStart> start);
 
   Task<void> resume() override;
@@ -29,7 +29,7 @@ class FirecrackerMachine final : public VmmProcess {
 
  private:
   Task<FirecrackerAnswer> ask(FirecrackerRequest request);
-  Task<Json> demand(FirecrackerRequest request);
+  Task<Json> ask_or_throw(FirecrackerRequest request);
   Task<std::string> state();
   Task<UnixSocket> dial_agent();
   Task<MachineDump> snapshot_into(firecracker::Drafts drafts);

@@ -29,16 +29,16 @@ FirecrackerProcess start_as(JailedProcess jailed, const Jail& jail,
                             const FirecrackerInstall& install, const Path& folder) {
   using namespace machine_file;
   // Firecracker does not replace the sockets of an earlier process.
-  remove_all(folder / workshop);
-  create_directory(folder / workshop);
-  permissions(folder / workshop, std::filesystem::perms::owner_all);
-  // Opened apart, or Firecracker could make the server's end block.
+  remove_all(folder / vmm_scratch);
+  create_directory(folder / vmm_scratch);
+  permissions(folder / vmm_scratch, std::filesystem::perms::owner_all);
+  // Opened twice, since with one open file Firecracker could make the server's end blocking.
   const Descriptor its_console = open_console(folder / console);
   Descriptor our_console = open_console(folder / console);
   const File log(folder / vmm_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
   jailed.argv = {install.program, "--api-sock", firecracker::api_socket};
   jailed.descriptors = {its_console.get(), log.descriptor()};
-  jailed.writable.emplace_back(workshop);
+  jailed.writable.emplace_back(vmm_scratch);
   jailed.devices = {"/dev/kvm", "/dev/urandom"};
   jailed.has_drafts = true;
   jailed.jailer = install.jailer;
@@ -67,7 +67,7 @@ FirecrackerProcess start_spare_firecracker(const Jail& jail, const FirecrackerIn
     }
     std::this_thread::sleep_for(spare_start_poll);
   }
-  // Only the first opening of a gate is slow, since it sets up nftables.
+  // Opens the gate now, because the first opening sets up nftables and is slow.
   std::ignore = jail.open_gate(spare);
   return started;
 }
@@ -75,9 +75,9 @@ FirecrackerProcess start_spare_firecracker(const Jail& jail, const FirecrackerIn
 void hand_over_firecracker(const Jail& jail, const Path& spare, const Process& process,
                            const Path& folder, MachineLifetime lifetime) {
   using namespace machine_file;
-  remove_all(folder / workshop);
-  // The process's descriptors and mounts follow these.
-  for (const char* name : {workshop, console, vmm_log}) rename(spare / name, folder / name);
+  remove_all(folder / vmm_scratch);
+  // Renamed, so that the process's open descriptors and mounts stay valid.
+  for (const char* name : {vmm_scratch, console, vmm_log}) rename(spare / name, folder / name);
   jail.hand_over(spare, process, folder, guest_in(folder, lifetime));
   std::error_code left_to_reaper;
   std::filesystem::remove(spare, left_to_reaper);

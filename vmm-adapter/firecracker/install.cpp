@@ -25,7 +25,7 @@ std::pair<int, int> major_and_minor(std::string_view version) {
   return numbers;
 }
 
-/// 0.1.0 recorded none, so for its images the format is known only of these releases.
+/// Airlock 0.1.0 recorded no snapshot format, so for its images it follows from the version.
 std::string snapshot_format_of(const Platform& platform) {
   if (!platform.snapshot_format.empty()) return platform.snapshot_format;
   return platform.vmm_version == "1.16.0" || platform.vmm_version == "1.16.1" ? "10.0.0" : "";

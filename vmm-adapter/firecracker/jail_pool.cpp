@@ -8,12 +8,12 @@ namespace {
 
 using std::chrono::steady_clock;
 
-// A start is followed by its answer and a first command, which should not share the CPU either.
+// Refills wait this long after a start, to leave the CPU to its answer and first command.
 constexpr std::chrono::seconds quiet_time{1};
-// A guest that is woken but stays paused never ends its start.
+// Bounds a PendingStart, since a guest that is restored but stays paused never releases it.
 constexpr std::chrono::seconds pending_time_max{30};
 constexpr std::chrono::milliseconds quiet_poll{100};
-constexpr std::chrono::minutes rest_time{1};
+constexpr std::chrono::minutes refill_backoff{1};
 
 bool share_filesystem(const Path& one, const Path& other) {
   struct stat first{};
@@ -53,7 +53,7 @@ std::optional<FirecrackerProcess> JailPool::claim(const Path& folder, MachineLif
     const bool had_died = process.has_ended();
     discard(spare->folder);
     if (had_died) continue;
-    rest_after(*handed.error());
+    back_off(*handed.error());
     break;
   }
   return std::nullopt;
@@ -61,7 +61,7 @@ std::optional<FirecrackerProcess> JailPool::claim(const Path& folder, MachineLif
 
 std::optional<JailPool::Spare> JailPool::take() {
   const std::lock_guard lock(mutex_);
-  if (rests_until_ && steady_clock::now() >= *rests_until_) rests_until_.reset();
+  if (backoff_until_ && steady_clock::now() >= *backoff_until_) backoff_until_.reset();
   changed_.notify_one();
   if (spares_.empty()) return std::nullopt;
   Spare spare = std::move(spares_.front());
@@ -70,10 +70,10 @@ std::optional<JailPool::Spare> JailPool::take() {
 }
 
 void JailPool::refill(const std::stop_token& stop) {
-  const auto has_room = [&] { return spares_.size() < size_ && !rests_until_; };
+  const auto has_room = [&] { return spares_.size() < size_ && !backoff_until_; };
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, has_room) && !stop.stop_requested()) {
-    // Under steady load there is no quiet time, and a refill beside a start beats one within it.
+    // Under steady load it is never quiet, so a low pool refills anyway: a miss would cost more.
     if (is_quiet() || is_low()) {
       lock.unlock();
       add_spare();
@@ -95,7 +95,7 @@ void JailPool::add_spare() {
   auto started = attempt([&] { return start_spare_firecracker(*jail_, install_, folder); });
   if (const Error* error = started.error()) {
     discard(folder);
-    return rest_after(*error);
+    return back_off(*error);
   }
   const std::lock_guard lock(mutex_);
   spares_.push_back({folder, std::move(started.value())});
@@ -108,10 +108,10 @@ void JailPool::discard(const Path& spare) const {
   }
 }
 
-void JailPool::rest_after(const Error& error) {
+void JailPool::back_off(const Error& error) {
   spdlog::warn("a spare jail failed, so for a minute none is made: {}", error.message);
   const std::lock_guard lock(mutex_);
-  rests_until_ = steady_clock::now() + rest_time;
+  backoff_until_ = steady_clock::now() + refill_backoff;
 }
 
 void clear_spare_jails(const Jail& jail, const Path& jails_folder) {
@@ -123,7 +123,7 @@ void clear_spare_jails(const Jail& jail, const Path& jails_folder) {
       }
       return remove_all(folder);
     });
-    // Its reaper may be at the same work.
+    // The old server's reaper may be removing the same folder.
     if (const Error* error = outcome.error()) {
       spdlog::info("Did not finish removing {}: {}", folder.string(), error->message);
     }

@@ -9,12 +9,12 @@
 
 namespace airlock {
 
-/// Held while someone waits for a guest to start, so that refills keep out of its way.
+/// Held while a guest is starting, so that JailPool defers its refills.
 struct PendingStart {};
 
-/// Spare jails, each with a Firecracker that listens and has no guest yet, so that a create, wake
-/// or fork starts no program. A thread of its own refills it, and sleeps while it is full.
-/// The jail's reaper ends the spares with the server. Any thread may make the calls.
+/// A pool of spare jails, each with an idle Firecracker, so that a create, wake or fork starts no
+/// program. A background thread refills the pool, and the reaper kills the spares when the server
+/// ends. Any thread may make the calls.
 class JailPool {
  public:
   /// Keeps `size` spares in folders below `folder`.
@@ -22,8 +22,8 @@ class JailPool {
 
   [[nodiscard]] std::shared_ptr<PendingStart> note_start();
 
-  /// Makes a spare the process of a machine's folder, whose files it binds as they are now.
-  /// Empty if there is none for that folder. It blocks, but never for a refill.
+  /// Hands a spare's process over to a machine's folder, binding the files that are there now.
+  /// Returns nullopt if no spare is ready or usable there. Blocks, but never waits for a refill.
   std::optional<FirecrackerProcess> claim(const Path& folder, MachineLifetime lifetime);
 
  private:
@@ -38,8 +38,8 @@ class JailPool {
   void refill(const std::stop_token& stop);
   void add_spare();
   void discard(const Path& spare) const;
-  void rest_after(const Error& error);
-  /// These two need the lock.
+  void back_off(const Error& error);
+  /// Hold `mutex_` to call these two.
   [[nodiscard]] bool is_low() const { return 2 * spares_.size() < size_; }
   bool is_quiet();
 
@@ -47,7 +47,7 @@ class JailPool {
   FirecrackerInstall install_;
   Path folder_;
   std::size_t size_;
-  std::uint64_t spares_started_ = 0;  ///< For the thread alone.
+  std::uint64_t spares_started_ = 0;  ///< Used only by the refill thread.
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
@@ -55,7 +55,7 @@ class JailPool {
   std::weak_ptr<PendingStart> pending_;  ///< All starts that overlap share one.
   Time last_start_;
   Time quiet_from_;
-  std::optional<Time> rests_until_;  ///< After a failure. Only a claim ends the rest.
+  std::optional<Time> backoff_until_;  ///< Set by a failure; cleared by a later claim.
   std::jthread thread_;
 };
 

@@ -75,7 +75,7 @@ std::vector<FirecrackerRequest> restore_requests(const Path& folder, const DiskL
        {{"snapshot_path", machine_file::state},
         {"track_dirty_pages", true},
         {"mem_backend", {{"backend_type", "File"}, {"backend_path", machine_file::memory}}}}}};
-  // The image holds the limits of whoever made it.
+  // The snapshot has the disk limits of the server that made it, so this server's are set again.
   for (std::size_t place = drives_in(folder).size(); place-- > 0;) {
     requests.push_back(limit_drive(std::to_string(place), limits));
   }

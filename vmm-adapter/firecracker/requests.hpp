@@ -3,21 +3,21 @@
 #include "vmm-adapter/driver.hpp"
 #include "vmm-adapter/firecracker/api_client.hpp"
 
-/// What Firecracker is told, apart from how it is told.
+/// Builds the requests for Firecracker's API. api_client.hpp sends them.
 namespace airlock::firecracker {
 
-/// Change it whenever the requests below change what a guest sees.
+/// The version of the device model. Change it when the requests change what a guest sees.
 inline constexpr const char* devices = "mmio-2";
 
-// Firecracker makes these itself, so they lie in machine_file::workshop and are never trusted.
+// Firecracker makes these sockets in machine_file::vmm_scratch, so they are never trusted.
 inline constexpr const char* api_socket = "vmm/control.sock";
 inline constexpr const char* vsock_socket = "vmm/link.sock";
 
-/// Each leaves the guest ready to run, and not running. They look into the folder.
+/// The requests that leave a guest ready to run, but not running. Both read the folder.
 std::vector<FirecrackerRequest> boot_requests(const Path& folder, const DiskLimits& limits);
 std::vector<FirecrackerRequest> restore_requests(const Path& folder, const DiskLimits& limits);
 
-/// Makes Firecracker reset the guest's vsock, and is then refused, having written nothing.
+/// A snapshot request that is meant to fail: it resets the guest's vsock, and writes nothing.
 FirecrackerRequest vsock_reset_request();
 
 }  // namespace airlock::firecracker

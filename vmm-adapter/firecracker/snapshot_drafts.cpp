@@ -12,7 +12,6 @@ namespace {
 constexpr std::uint64_t state_bytes_max = 16 * 1024 * 1024;
 constexpr const char* state_draft = "state";
 constexpr const char* memory_draft = "memory";
-constexpr const char* drafts_in_jail = jail::drafts_folder;
 
 std::uint64_t memory_bytes_of(const Path& folder) {
   return std::uint64_t{1024} * 1024 * read_manifest(folder).size.memory_mib;
@@ -24,20 +23,20 @@ std::optional<Drafts> Drafts::in_memory(const Path& folder, int pid) {
   const Path root = "/proc/" + std::to_string(pid) + "/root";
   std::error_code closed;
   if (equivalent(root, "/", closed) ||
-      !is_directory(symlink_status(root / drafts_in_jail, closed))) {
+      !is_directory(symlink_status(root / jail::drafts_folder, closed))) {
     return std::nullopt;
   }
-  return Drafts(folder, root / drafts_in_jail, drafts_in_jail, true);
+  return Drafts(folder, root / jail::drafts_folder, jail::drafts_folder, true);
 }
 
 Drafts Drafts::on_disk(const Path& folder, bool may_be_diff) {
-  return {folder, folder / machine_file::workshop, machine_file::workshop, may_be_diff};
+  return {folder, folder / machine_file::vmm_scratch, machine_file::vmm_scratch, may_be_diff};
 }
 
 void Drafts::prepare() {
   remove();
-  if (for_firecracker_ == drafts_in_jail) return;
-  // A diff tells which pages it has only by its holes.
+  if (for_firecracker_ == jail::drafts_folder) return;
+  // A diff file shows its changed pages only as the parts that are not holes.
   is_diff_ = is_diff_ && storage::shows_written_pages(folder_);
   storage::require_room(File(folder_, O_RDONLY), memory_bytes_of(folder_));
 }
@@ -70,7 +69,7 @@ void Drafts::remove() const {
   std::filesystem::remove(for_server_ / memory_draft, gone_with_its_process);
 }
 
-// Firecracker maps anonymous memory over them, which leaves gaps in its mapping of the flat file.
+// Firecracker maps anonymous memory over freed pages, leaving gaps in its mapping of the file.
 storage::PageRanges freed_pages(const Path& folder, int pid) try {
   storage::PageRanges freed;
   const std::vector<RamMapping> parts = mappings_of(pid, folder / machine_file::memory);
@@ -87,7 +86,7 @@ storage::PageRanges freed_pages(const Path& folder, int pid) try {
   }
   return freed;
 } catch (const Failure&) {
-  return {};  // They then keep their old bytes, which the guest does not mind.
+  return {};  // The image then keeps the freed pages' old bytes, which is harmless.
 }
 
 }  // namespace airlock::firecracker

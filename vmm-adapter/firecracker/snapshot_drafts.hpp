@@ -3,14 +3,13 @@
 #include "vmm-adapter/driver.hpp"
 #include "vmm-adapter/firecracker/api_client.hpp"
 
-/// Calls wait for the disk.
 namespace airlock::firecracker {
 
-/// The two files that Firecracker writes a snapshot into.
+/// The two temporary files that Firecracker writes a snapshot into. Calls wait for the disk.
 class Drafts {
  public:
-  /// For a diff, in the jail's small tmpfs, since Firecracker syncs its drafts while the guest
-  /// stands still. Empty if the process has none.
+  /// Drafts for a diff snapshot in the jail's small tmpfs, since Firecracker syncs them while the
+  /// guest is paused. Returns nullopt if the process has no such tmpfs.
   static std::optional<Drafts> in_memory(const Path& folder, int pid);
   static Drafts on_disk(const Path& folder, bool may_be_diff = false);
 
@@ -33,7 +32,7 @@ class Drafts {
   bool is_diff_;
 };
 
-/// Pages that the guest has handed back, and that are zeroes now. No diff names them.
+/// Returns the pages that the balloon has freed. They are zeroes now, but are in no diff.
 storage::PageRanges freed_pages(const Path& folder, int pid);
 
 }  // namespace airlock::firecracker

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "base/error.hpp"
+#include "vmm-adapter/host.hpp"
 
 namespace airlock {
 namespace {
@@ -43,14 +44,9 @@ void hand_controllers_down(const Path& group) {
   }
 }
 
-/// A line of /proc/self/cgroup reads like `4:cpu,cpuacct:/path`.
 Path own_v1_group(const std::string& controller) {
-  std::istringstream lines(read_file("/proc/self/cgroup").value_or(""));
-  for (std::string number, names, path; std::getline(lines, number, ':') &&
-                                        std::getline(lines, names, ':') &&
-                                        std::getline(lines, path);) {
-    if ((',' + names + ',').find(',' + controller + ',') != std::string::npos) return path;
-  }
+  const std::string text = read_file("/proc/self/cgroup").value_or("");
+  if (const std::optional<std::string> path = cgroup_path_in(text, controller)) return *path;
   throw Failure(Errc::failed_precondition, "this host has no cgroup controller for " + controller);
 }
 
@@ -74,7 +70,7 @@ Cgroups::Cgroups(const std::string& parent)
   remove_abandoned();
 }
 
-// The name cannot hold the VMM's pid, since in v2 the cgroup comes first.
+// The name has the server's pid, not the VMM's, since in v2 the cgroup exists before the VMM.
 NewCgroup Cgroups::create(const MachineSize& size) const {
   static std::atomic serial = std::chrono::steady_clock::now().time_since_epoch().count();
   NewCgroup group{.name = fmt::format("{}-{}", getpid(), serial++)};
@@ -85,7 +81,7 @@ NewCgroup Cgroups::create(const MachineSize& size) const {
         group.folder = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
         if (!group.folder) throw_system_failure("open the cgroup " + folder);
       } else {
-        // Moving one thread, unlike a process, waits for no lock of the whole host.
+        // `tasks` moves one thread, which unlike `cgroup.procs` takes no global lock.
         group.task_files.push_back(folder + "/tasks");
       }
     }

@@ -5,7 +5,7 @@
 
 namespace airlock {
 
-/// A new, empty cgroup, and the way into it.
+/// A new, empty cgroup, and what a process needs to join it.
 struct NewCgroup {
   std::string name;
   Descriptor folder;                    ///< In v2: for ProcessSpec::cgroup.
@@ -23,14 +23,14 @@ class Cgroups {
   [[nodiscard]] NewCgroup create(const MachineSize& size) const;
   void limit(const std::string& name, const MachineSize& size) const;
   void remove(const std::string& name) const;
-  /// One in v2, and one for each controller in v1.
+  /// Returns the cgroup's folders: one in v2, and one for each controller in v1.
   [[nodiscard]] std::vector<std::string> folders_of(const std::string& name) const;
 
  private:
   void remove_abandoned() const;
 
   bool v2_;
-  Path cpu_, memory_, pids_;  ///< The parents, which in v2 are one.
+  Path cpu_, memory_, pids_;  ///< The parent cgroups; all the same in v2.
 };
 
 }  // namespace airlock

@@ -33,7 +33,7 @@ void bind_gate(const Descriptor& gate, std::uint16_t port) {
       std::bit_cast<sockaddr>(sockaddr_in{.sin_family = AF_INET,
                                           .sin_port = htons(port),
                                           .sin_addr = {inet_addr(protocol::gateway_address)}});
-  // The last server's connections may linger.
+  // The previous server's connections may still be in TIME_WAIT.
   const int yes = 1;
   if (setsockopt(gate.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) != 0 ||
       bind(gate.get(), &address, sizeof address) != 0) {
@@ -45,7 +45,7 @@ void bind_gate(const Descriptor& gate, std::uint16_t port) {
 
 void redirect_to_gate(const Process& vmm) {
   const Descriptor control = socket_inside(vmm, AF_INET, SOCK_DGRAM);
-  // Loopback has no other use here, so being up is the sign that this has been done.
+  // Loopback is otherwise unused here, so it is brought up to mark that the rules are in place.
   ifreq loopback{.ifr_ifrn = {"lo"}};
   if (ioctl(control.get(), SIOCGIFFLAGS, &loopback) != 0) {
     throw_system_failure("examine the VM's network");

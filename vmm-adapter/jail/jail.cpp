@@ -34,7 +34,7 @@ constexpr int own_namespaces =
 constexpr const char* jailer_id = "vm";
 constexpr MachineSize size_with_no_guest{.vcpu = 1};
 
-/// Starts the line that follows what the process has written into its record.
+/// Starts the line with the cgroup's name, which is appended to the process's record file.
 constexpr std::string_view cgroup_line = "\ncgroup ";
 
 Descriptor program_in_memory(std::string_view bytes) {
@@ -57,7 +57,7 @@ std::optional<std::string> cgroup_in(const Path& record) {
   return text.substr(line + cgroup_line.size());
 }
 
-/// Gives the files that the VMM may write to its user.
+/// Lists the jail's bind mounts, and makes the VMM's user the owner of the writable files.
 std::vector<jail::Bind> binds_for(const Path& folder, const JailedProcess& jailed, unsigned user) {
   std::vector<jail::Bind> binds;
   for (const std::string& path : jailed.readable) {
@@ -99,11 +99,11 @@ void put_under_jailer(jail::Plan& plan, const Path& jailer) {
 
 }  // namespace
 
-/// The helper does nothing until it has its plan, and ends if this is dropped first.
-struct Jail::Waiting {
+/// A started airlock-jail that waits for its plan. It exits if this is dropped before proceed().
+struct Jail::PendingHelper {
   void proceed(const jail::Plan& plan) {
     const std::string text = to_text(plan);
-    // A helper that has died says why through its exit.
+    // A failed send is ignored: a dead airlock-jail reports through its exit status.
     send(line.get(), text.data(), text.size(), MSG_NOSIGNAL);
     line = {};
   }
@@ -121,12 +121,12 @@ Jail::Jail(const JailSettings& settings)
     return;
   }
   if (choose_everything(settings.cgroup_parent)) return;
-  choose_walls();
+  choose_user_and_namespaces();
   choose_cgroups(settings.cgroup_parent);
   if (isolation_.namespaces) choose_network();
 }
 
-// One rehearsal does for a host that has it all. Any other needs one for each measure.
+// Tries all measures in one probe. If that fails, the caller probes them one by one.
 bool Jail::choose_everything(const std::string& cgroup_parent) {
   if (geteuid() != 0) return false;
   auto found = attempt([&] { return Cgroups(cgroup_parent); });
@@ -134,7 +134,7 @@ bool Jail::choose_everything(const std::string& cgroup_parent) {
   cgroups_ = found.value();
   isolation_ = {.own_user = true, .namespaces = true, .seccomp = true, .cgroups = true};
   has_tap_ = has_redirect_ = true;
-  if (!rehearse()) {
+  if (!probe()) {
     network_obstacle_.reset();
     return true;
   }
@@ -143,7 +143,7 @@ bool Jail::choose_everything(const std::string& cgroup_parent) {
   return false;
 }
 
-void Jail::choose_walls() {
+void Jail::choose_user_and_namespaces() {
   std::optional<std::string> no_user;
   std::optional<std::string> no_namespaces;
   for (const auto& [namespaces, own_user] :
@@ -151,7 +151,7 @@ void Jail::choose_walls() {
     isolation_.namespaces = namespaces;
     isolation_.own_user = own_user;
     const std::optional<std::string> obstacle =
-        own_user && geteuid() != 0 ? "the server does not run as root" : rehearse();
+        own_user && geteuid() != 0 ? "the server does not run as root" : probe();
     if (!obstacle) break;
     (own_user ? no_user : no_namespaces) = obstacle;
   }
@@ -162,7 +162,7 @@ void Jail::choose_walls() {
 void Jail::choose_cgroups(const std::string& parent) {
   auto found = attempt([&] { return Cgroups(parent); });
   if (found.error() == nullptr) cgroups_ = found.value();
-  const std::optional<std::string> obstacle = cgroups_ ? rehearse() : found.error()->message;
+  const std::optional<std::string> obstacle = cgroups_ ? probe() : found.error()->message;
   isolation_.cgroups = !obstacle;
   if (!obstacle) return;
   cgroups_.reset();
@@ -171,18 +171,18 @@ void Jail::choose_cgroups(const std::string& parent) {
 
 void Jail::choose_network() {
   has_tap_ = true;
-  network_obstacle_ = rehearse();
+  network_obstacle_ = probe();
   has_tap_ = !network_obstacle_;
   if (!has_tap_) return;
   has_redirect_ = true;
-  network_obstacle_ = rehearse();
+  network_obstacle_ = probe();
 }
 
-std::optional<std::string> Jail::rehearse() const {
+std::optional<std::string> Jail::probe() const {
   std::string cgroup;
   const auto outcome = attempt([&] {
     const CapturedOutput complaints;
-    Waiting helper = start_helper(
+    PendingHelper helper = start_helper(
         {.folder = "/", .descriptors = {complaints.get(), complaints.get()}}, size_with_no_guest);
     cgroup = helper.cgroup.name;
     jail::Plan plan = plan_for(helper);
@@ -200,7 +200,7 @@ std::optional<std::string> Jail::rehearse() const {
   return outcome.error() != nullptr ? std::optional(outcome.error()->message) : std::nullopt;
 }
 
-Jail::Waiting Jail::start_helper(ProcessSpec spec, const MachineSize& size) const {
+Jail::PendingHelper Jail::start_helper(ProcessSpec spec, const MachineSize& size) const {
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
   spec.descriptors.push_back(helper_program_.get());
   spec.program = "/proc/self/fd/" + std::to_string(spec.descriptors.size());
@@ -219,7 +219,7 @@ int Jail::namespace_flags() const {
   return own_namespaces | (isolation_.own_user ? 0 : CLONE_NEWUSER);
 }
 
-jail::Plan Jail::plan_for(const Waiting& helper) const {
+jail::Plan Jail::plan_for(const PendingHelper& helper) const {
   return {.makes_tap = has_tap_,
           .cgroup_task_files = helper.cgroup.task_files,
           .root = isolation_.namespaces ? jail::staging_folder : "",
@@ -230,9 +230,9 @@ Process Jail::start(const Path& folder, const JailedProcess& jailed) const {
   release(folder);  // The record of the last process is about to be replaced.
   const Path record = folder / machine_file::process_record;
   const bool dies_with_server = jailed.lifetime == MachineLifetime::with_server;
-  // The jailer's change of user would clear the signal that the server's end sends.
+  // The jailer changes the user, which clears the parent-death signal, so the reaper steps in.
   const bool needs_reaper = dies_with_server && jailed.jailer;
-  Waiting helper =
+  PendingHelper helper =
       start_helper({.folder = folder,
                     .descriptors = jailed.descriptors,
                     .record = record,

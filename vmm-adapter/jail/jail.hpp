@@ -15,7 +15,7 @@ struct JailSettings {
   std::string cgroup_parent;  ///< Empty for the default.
 };
 
-/// A VMM to start, and all that it may see.
+/// A VMM process to start, and the files and devices that its jail lets it see.
 struct JailedProcess {
   std::vector<std::string> argv;    ///< The first is the program's path.
   std::optional<MachineSize> size;  ///< Empty until Jail::hand_over() gives it a guest.
@@ -33,7 +33,7 @@ struct JailedProcess {
 /// Calls may block, and any thread may make them.
 class Jail {
  public:
-  /// Tries out what is possible.
+  /// Probes which isolation measures work on this host, by starting trial jails.
   explicit Jail(const JailSettings& settings);
 
   [[nodiscard]] const Isolation& isolation() const { return isolation_; }
@@ -47,13 +47,13 @@ class Jail {
     return network_obstacle_;
   }
 
-  /// If the jail cannot be entered, the process says why on its descriptor 2 and ends.
-  /// The process becomes the VMM itself, also under a jailer.
+  /// Starts the VMM in a jail. The returned process execs the VMM, also under a jailer. If the jail
+  /// cannot be entered, the process says why on its standard error and exits.
   [[nodiscard]] Process start(const Path& folder, const JailedProcess& jailed) const;
 
-  /// Makes the process of the folder `spare`, whose jailer has finished and which has never had a
-  /// guest, that of `folder`. It gets the files, size and lifetime of `jailed`. No program starts.
-  /// If this throws, the process is still that of `spare`, and must be ended.
+  /// Moves a spare's process, whose jailer has finished and which has never had a guest, to
+  /// `folder`, with the files, size and lifetime of `jailed`. If this throws, the process still
+  /// belongs to `spare`, and must be killed.
   void hand_over(const Path& spare, const Process& process, const Path& folder,
                  const JailedProcess& jailed) const;
 
@@ -63,19 +63,19 @@ class Jail {
   /// See Vmm::open_gate().
   [[nodiscard]] std::optional<GateSockets> open_gate(const Path& folder) const;
 
-  /// Clears away what the folder's process, which has ended, has left on the host.
+  /// Removes the cgroup and the reaper's order of the folder's process, which must have ended.
   void release(const Path& folder) const;
 
  private:
-  struct Waiting;
+  struct PendingHelper;
 
-  [[nodiscard]] Waiting start_helper(ProcessSpec spec, const MachineSize& size) const;
+  [[nodiscard]] PendingHelper start_helper(ProcessSpec spec, const MachineSize& size) const;
   [[nodiscard]] int namespace_flags() const;
-  [[nodiscard]] jail::Plan plan_for(const Waiting& helper) const;
-  /// What goes wrong with the present choice of measures, if anything does.
-  [[nodiscard]] std::optional<std::string> rehearse() const;
+  [[nodiscard]] jail::Plan plan_for(const PendingHelper& helper) const;
+  /// Starts a trial jail with the measures chosen so far. Returns why it failed, if it did.
+  [[nodiscard]] std::optional<std::string> probe() const;
   bool choose_everything(const std::string& cgroup_parent);
-  void choose_walls();
+  void choose_user_and_namespaces();
   void choose_network();
   void choose_cgroups(const std::string& parent);
 

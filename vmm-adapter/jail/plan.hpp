@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-/// What the server tells `airlock-jail`, the small program that locks itself in and becomes a VMM.
+/// What the server sends to `airlock-jail`, the small program that enters a jail and execs a VMM.
 namespace airlock::jail {
 
 /// Where a jail's files are gathered, in its own mount namespace. Every host has this folder, and
@@ -35,7 +35,7 @@ struct Plan {
   bool runs_jailer = false;
   bool dies_with_server = false;
   unsigned user = 0;              ///< Also the group. With 0, both stay as they are.
-  std::vector<std::string> argv;  ///< With none, it only shows that the jail can be entered.
+  std::vector<std::string> argv;  ///< If empty, only tests that the jail can be entered.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, makes_tap, cgroup_task_files, file_bytes_max, root, binds,
                                    devices, has_drafts, has_private_memory, runs_jailer,
@@ -44,8 +44,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, makes_tap, cgroup_task_files, file_byte
 /// With this argument, the program is the server's reaper. It reads orders from its descriptor 1.
 inline constexpr std::string_view reaper_argument = "reaper";
 
-/// What the reaper must clear away when the server ends. The message may carry a process to kill,
-/// as a pidfd. An order replaces any earlier one of its name, so an empty one withdraws that.
+/// What the reaper must clean up when the server ends. The message may carry the pidfd of a process
+/// to kill. An order replaces any earlier one of the same name; an empty one cancels it.
 struct ReaperOrder {
   std::string name;
   std::vector<std::string> cgroups;

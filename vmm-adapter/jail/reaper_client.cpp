@@ -7,13 +7,13 @@
 namespace airlock {
 
 ReaperClient::~ReaperClient() {
-  line_ = {};
+  socket_ = {};
   if (reaper_) std::ignore = reaper_->wait_briefly();
 }
 
 void ReaperClient::order(const jail::ReaperOrder& order, const Process* process) {
   const std::lock_guard lock(mutex_);
-  // If someone has killed the last one, its orders are left to the next server's start.
+  // If the previous reaper was killed, its orders are left to the next server's start.
   if (!reaper_ || reaper_->has_ended()) start();
   if (!send(order, process)) throw_system_failure("reach the reaper");
 }
@@ -34,24 +34,14 @@ void ReaperClient::start() {
                             .folder = "/",
                             .environment = std::vector<std::string>{},
                             .descriptors = {theirs.get(), nowhere.descriptor(), program_}});
-  line_ = std::move(ours);
+  socket_ = std::move(ours);
 }
 
 bool ReaperClient::send(const jail::ReaperOrder& order, const Process* process) const {
-  std::vector<std::uint8_t> bytes = nlohmann::json::to_cbor(order);
-  iovec part{bytes.data(), bytes.size()};
-  msghdr message{.msg_iov = &part, .msg_iovlen = 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  if (process != nullptr) {
-    const int handle = process->descriptor();
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    cmsghdr* header = CMSG_FIRSTHDR(&message);
-    *header = {
-        .cmsg_len = CMSG_LEN(sizeof handle), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), &handle, sizeof handle);
-  }
-  return TEMP_FAILURE_RETRY(sendmsg(line_.get(), &message, MSG_NOSIGNAL)) >= 0;
+  const std::vector<std::uint8_t> bytes = nlohmann::json::to_cbor(order);
+  const int handle = process != nullptr ? process->descriptor() : -1;
+  const std::string_view message(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return send_with_descriptor(socket_.get(), message, handle, MSG_NOSIGNAL) >= 0;
 }
 
 }  // namespace airlock

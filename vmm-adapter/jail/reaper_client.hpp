@@ -16,10 +16,10 @@ class ReaperClient {
   explicit ReaperClient(int program) : program_(program) {}
   ReaperClient(const ReaperClient&) = delete;
   ReaperClient& operator=(const ReaperClient&) = delete;
-  /// Has the orders carried out, and waits for that.
+  /// Tells the reaper to carry out its orders, and waits for it to finish.
   ~ReaperClient();
 
-  /// `process` is to be killed, and may be null.
+  /// Registers a clean-up, which also kills `process` unless that is null.
   void order(const jail::ReaperOrder& order, const Process* process);
   void withdraw(const std::string& name);
 
@@ -30,7 +30,7 @@ class ReaperClient {
   int program_;
   std::mutex mutex_;
   std::optional<Process> reaper_;
-  Descriptor line_;
+  Descriptor socket_;
 };
 
 }  // namespace airlock

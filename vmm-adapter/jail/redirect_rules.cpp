@@ -41,7 +41,7 @@ nftnl_expr* add_expression(nftnl_rule* rule, const char* kind) {
   return expression;
 }
 
-/// Ends the rule unless the last value that it loaded is `value`.
+/// Adds a comparison: the rule goes on only if the value loaded last equals `value`.
 template <class T>
 void require_loaded(nftnl_rule* rule, T value) {
   nftnl_expr* comparison = add_expression(rule, "cmp");

@@ -17,7 +17,7 @@ struct RangeList {
   std::optional<std::uint64_t> goes_on_from;
 };
 
-/// Empty if the agent cannot tell, or if the ranges are not in order between the two bounds.
+/// Parses an answer; nullopt if the agent cannot tell, or a range is out of order or of bounds.
 std::optional<RangeList> ranges_in(const Json& answer, std::uint64_t from, std::uint64_t end) {
   auto parsed = attempt([&] { return answer.get<protocol::BlockRanges>(); });
   if (parsed.error() != nullptr || !parsed.value().is_known) return std::nullopt;
@@ -88,7 +88,7 @@ Task<std::optional<std::int64_t>> trim_disk(Runtime runtime, Guest& guest, const
     const protocol::Usage usage = co_await usage_of(guest);
     const std::int64_t left =
         co_await blocking(runtime.pool, [&] { return measure_disk(disk, usage).excess_bytes; });
-    // The files' cache lies among other freed pages, such as the buffers they were written from.
+    // Scrubs 3 times as much, as deleted files' cache lies among other freed pages, like buffers.
     co_await guest.call(protocol::ThawDisk{3 * freed_pages * storage::page_bytes});
     co_return left;
   } catch (const std::exception& exception) {

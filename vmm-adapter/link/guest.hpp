@@ -24,14 +24,14 @@ class ProcessStream {
   virtual void acknowledge(std::uint64_t offset) = 0;
 };
 
-/// Bytes to and from a tool or a port in a guest. It ends with its link, and dropping it
-/// aborts the other end. Each call throws the guest's refusal once there is one; read() only after
-/// the bytes that came before it. What is written after the other end has succeeded is dropped.
+/// A byte stream to a tool or a port in a guest. It ends with its link, and dropping it aborts the
+/// other end. Once the guest has refused, every call throws that; read() first returns the earlier
+/// bytes. Bytes written after the other end has succeeded are dropped.
 class GuestPipe : public ByteStream {
  public:
-  /// What the other end announced when it began, or else its result.
+  /// Waits for the other end's opening notice and returns it, or its result if it sent none.
   virtual Task<Json> opened() = 0;
-  /// It comes only after all bytes have been read.
+  /// Waits for the other end's result, which comes only after all bytes have been read.
   virtual Task<Json> result() = 0;
 };
 
@@ -47,7 +47,7 @@ class Guest {
 
   virtual std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) = 0;
 
-  /// Whether the agent keeps a tool across links, as `protocol::Call` asks. That of 0.1.0 does not.
+  /// Whether the agent keeps a tool running across links (protocol::Call). 0.1.0's does not.
   [[nodiscard]] virtual bool keeps_calls() const { return false; }
 
   /// Returns the agent's answer, or throws its refusal.

@@ -18,7 +18,7 @@ constexpr std::size_t held_output_bytes_max = 2 * protocol::output_window_bytes;
 // Past this new requests are refused, so that a guest that stops reading costs no more.
 constexpr std::size_t unsent_bytes_max = 16 * 1024 * 1024;
 
-// Past this pipes wait, so that they never bring a link near that limit.
+// Past this many unsent bytes pipes wait, so that they never bring a link near the limit above.
 constexpr std::size_t unsent_bytes_for_pipes_max = 1024 * 1024;
 
 const std::string& name_of_this_server() {
@@ -158,7 +158,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   void send(const protocol::Frame& frame) {
     if (!is_open()) return;
     unsent_ += protocol::encode_to_agent(frame);
-    // Credit is sent without asking, so only this bounds a guest that writes but never reads.
+    // Credit frames bypass encode_request(), so this bounds a guest that writes but never reads.
     if (unsent_.size() > 2 * unsent_bytes_max) return close_for("it stopped reading its link");
     if (!std::exchange(writing_, true)) {
       spawn(socket_.get_executor(), write_frames(shared_from_this()));
@@ -210,7 +210,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     const auto found = streams_.find(frame.stream);
     if (found == streams_.end()) {
       if (frame.stream > last_stream_) throw protocol::Violation("a frame is on an unknown stream");
-      return;  // It crossed our cancellation.
+      return;  // The frame was sent before the guest saw our cancellation.
     }
     LinkStream& stream = *found->second;
     const std::size_t held_before = stream.inbox_.held_bytes();
@@ -292,7 +292,7 @@ Task<Json> LinkStream::answer() {
 Task<std::shared_ptr<Guest>> open_guest_link(UnixSocket socket, Identity identity) {
   const auto link = std::make_shared<GuestLink>(std::move(socket));
   link->open();
-  // The link's own coroutines keep it alive, so its users' references are counted apart.
+  // The link's coroutines keep it alive, so users get a handle whose last copy closes it.
   const std::shared_ptr<Guest> guest(link.get(), [link](Guest* /*link*/) { link->close(); });
 
   const std::string& server = name_of_this_server();

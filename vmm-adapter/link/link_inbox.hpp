@@ -8,7 +8,7 @@ namespace airlock {
 /// The answer or refusal in a result frame. Throws if it has the wrong shape.
 Result<Json> result_from(const Json& message);
 
-/// What a guest has sent on one stream, checked and not yet taken.
+/// Validates the frames that a guest sends on one stream, and holds them until they are taken.
 class LinkInbox {
  public:
   /// `offset` is where a process's output starts; other requests have none.
@@ -28,7 +28,7 @@ class LinkInbox {
   /// About how much memory the output takes.
   [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
 
-  /// Throws the guest's refusal. Requires ended().
+  /// Returns the guest's answer, or throws its refusal. Requires ended().
   [[nodiscard]] const Json& answer() { return result_->value(); }
   ProcessProgress take_progress();
 

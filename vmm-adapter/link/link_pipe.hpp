@@ -15,7 +15,7 @@ class LinkPipe final : public GuestPipe {
     virtual void send(protocol::FrameType type, std::string payload) = 0;
     /// Throws `link_lost` if the link is closed.
     virtual void require_open() const = 0;
-    /// Waits while the link has much that is unsent.
+    /// Waits until the link's send queue has room.
     virtual Task<void> room() = 0;
   };
 

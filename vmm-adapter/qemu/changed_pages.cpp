@@ -21,38 +21,38 @@ std::optional<ChangedPages> ChangedPages::of(const Process& vmm, const Path& fol
     return std::nullopt;
   }
   ChangedPages pages(vmm, folder, mappings[0]);
-  // Otherwise the pid may have been another's.
+  // If the process has ended, its pid may have been reused, and the mappings be another's.
   if (vmm.has_ended()) return std::nullopt;
   return pages;
 } catch (const Failure&) {
   return std::nullopt;
 }
 
-// The RAM is registered only now, since Linux then no longer maps a page's neighbours with it.
+// The RAM is registered this late because Linux does no fault-around in a registered range.
 ChangedPages::ChangedPages(const Process& vmm, Path folder, RamMapping ram)
     : pid_(vmm.pid()),
       folder_(std::move(folder)),
       ram_(ram),
       address_space_("/proc/" + std::to_string(pid_) + "/mem", O_RDONLY),
-      protector_(static_cast<int>(
+      userfaultfd_(static_cast<int>(
           syscall(SYS_pidfd_getfd, vmm.descriptor(), jail::changes_descriptor, 0))) {
   std::error_code none;
-  const Path kind = read_symlink(Path("/proc/self/fd") / std::to_string(protector_.get()), none);
+  const Path kind = read_symlink(Path("/proc/self/fd") / std::to_string(userfaultfd_.get()), none);
   uffdio_register request{.range = {ram.address, ram.pages.count * page_bytes},
                           .mode = UFFDIO_REGISTER_MODE_WP};
   if (kind != "anon_inode:[userfaultfd]" ||
-      ioctl(protector_.get(), UFFDIO_REGISTER, &request) != 0) {
-    protector_ = {};
+      ioctl(userfaultfd_.get(), UFFDIO_REGISTER, &request) != 0) {
+    userfaultfd_ = {};
   }
 }
 
 // A page that cannot be protected is only copied again the next time.
 void ChangedPages::protect(const storage::PageRanges& pages) {
-  if (!protector_) return;
+  if (!userfaultfd_) return;
   for (const auto& [first, count] : pages) {
     uffdio_writeprotect request{.range = {ram_.address + first * page_bytes, count * page_bytes},
                                 .mode = UFFDIO_WRITEPROTECT_MODE_WP};
-    ioctl(protector_.get(), UFFDIO_WRITEPROTECT, &request);
+    ioctl(userfaultfd_.get(), UFFDIO_WRITEPROTECT, &request);
   }
 }
 

@@ -4,14 +4,14 @@
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/process_memory.hpp"
 
-/// QEMU maps its folder's flat memory privately, so only its own copies of pages can differ from
-/// that file. From Linux 6.7 on, write protection also tells which of those have been written
-/// since the last look. Calls wait for the disk.
+/// Finds the changed pages of a QEMU guest. QEMU maps the flat memory privately, so only its
+/// private copies of pages can differ from that file. From Linux 6.7 on, write protection also
+/// tells which were written since the last copy(). Calls wait for the disk.
 namespace airlock {
 
 class ChangedPages {
  public:
-  /// Empty if the process does not map the folder's memory file so, or may not be looked into.
+  /// Returns nullopt if the process does not map the memory file privately, or is not accessible.
   static std::optional<ChangedPages> of(const Process& vmm, const Path& folder);
 
   /// See VmmProcess::dump(). The guest must be paused.
@@ -26,12 +26,12 @@ class ChangedPages {
   Path folder_;
   RamMapping ram_;
   File address_space_;
-  Descriptor protector_;  ///< The process's userfaultfd, if it has one.
-  /// At the last look. A page that the guest frees goes back to what the file has.
+  Descriptor userfaultfd_;  ///< A copy of QEMU's, if it has one.
+  /// Which pages were private at the last copy(). A page that the guest frees reverts to the file.
   std::vector<bool> was_own_;
 };
 
-/// For jail::changes_descriptor: those pages of the memory, in a file that takes no disk.
+/// Writes `pages` of `memory` into an in-memory file, for QEMU's jail::changes_descriptor.
 File make_overlay(const Path& folder, const storage::PageTable& memory,
                   const storage::PageRanges& pages);
 

@@ -7,8 +7,8 @@
 
 namespace airlock {
 
-/// Change it whenever the command line below changes what a guest sees, since memory images do not
-/// survive that.
+/// The version of the device model. Change it whenever the command line changes what a guest sees,
+/// since memory images do not survive that.
 inline constexpr const char* qemu_devices = "microvm-3";
 
 inline constexpr const char* qemu_console_id = "console";

@@ -38,7 +38,7 @@ Task<std::shared_ptr<QemuMachine>> QemuMachine::attach(Runtime runtime, Path fol
 
   const auto machine = std::make_shared<QemuMachine>(runtime, std::move(folder), std::move(process),
                                                      std::move(*control), shares_memory);
-  // The machine's own coroutines keep it alive, so its users' references are counted apart.
+  // The machine's coroutines keep it alive, so users get a handle whose last copy closes QMP.
   const std::shared_ptr<QemuMachine> handle(machine.get(), [machine](QemuMachine* /*machine*/) {
     machine->released_ = true;
     machine->qmp_.close();

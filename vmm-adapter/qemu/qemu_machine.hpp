@@ -14,7 +14,7 @@ class QemuMachine final : public VmmProcess, public std::enable_shared_from_this
   static Task<std::shared_ptr<QemuMachine>> attach(Runtime runtime, Path folder, Process process,
                                                    bool shares_memory);
 
-  /// Takes over a process that an earlier holder started.
+  /// Takes over a running process, such as one that an earlier server started.
   static Task<std::shared_ptr<VmmProcess>> adopt(Runtime runtime, Path folder, Process process);
 
   QemuMachine(Runtime runtime, Path folder, Process process, UnixSocket control,
@@ -31,7 +31,7 @@ class QemuMachine final : public VmmProcess, public std::enable_shared_from_this
   Task<Reason> death() override;
 
  private:
-  /// Ends a save that an earlier holder began, which would stop the guest when it completes.
+  /// Cancels a save that an earlier server began, which would pause the guest on completing.
   Task<void> cancel_save();
   Task<void> read_control(std::shared_ptr<QemuMachine> self);
   Task<void> supervise(std::shared_ptr<QemuMachine> self);

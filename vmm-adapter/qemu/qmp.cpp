@@ -34,19 +34,9 @@ Task<void> Qmp::read_messages() {
 }
 
 void Qmp::send(const std::string& line, int descriptor) {
-  iovec bytes{const_cast<char*>(line.data()), line.size()};
-  msghdr message{.msg_iov = &bytes, .msg_iovlen = 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  if (descriptor >= 0) {
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    cmsghdr* header = CMSG_FIRSTHDR(&message);
-    *header = {
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
-  }
-  // Commands are short and few, so the socket is full only if QEMU is past helping.
-  const ssize_t sent = sendmsg(socket_.native_handle(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+  // Commands are short and few, so the socket is full only if QEMU has hung.
+  const ssize_t sent =
+      send_with_descriptor(socket_.native_handle(), line, descriptor, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (sent != static_cast<ssize_t>(line.size())) close();
 }
 

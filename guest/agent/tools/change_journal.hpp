@@ -6,7 +6,7 @@
 
 namespace airlock::guest {
 
-/// When each path last changed in each way. Once it is full, the oldest paths make room.
+/// Records when each path last had each kind of change. When full, it drops the oldest paths.
 class ChangeJournal {
  public:
   ChangeJournal();
@@ -14,8 +14,8 @@ class ChangeJournal {
   void record(const std::string& root, const std::string& path, const std::string& kind);
   void record_loss() { lost_ = next_moment(); }
 
-  /// A line that sums up, and one for each path that changed since the query's `cursor`,
-  /// `since_ms` or `window_ms`, oldest first.
+  /// Returns JSON lines: a summary, and then one for each path that changed since the query's
+  /// `cursor`, `since_ms` or `window_ms`, oldest first.
   [[nodiscard]] std::string report(const nlohmann::json& query) const;
 
  private:

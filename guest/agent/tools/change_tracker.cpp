@@ -69,7 +69,7 @@ void ChangeTracker::run_until_readable(const Descriptor& other) {
 }
 
 void ChangeTracker::record_changes(const std::string& root, TreeWatcher& watcher) {
-  // Only what is queued by now, so that a flood cannot keep a question waiting.
+  // Reads only what is queued by now, so that a flood cannot keep a query waiting.
   int queued = 0;
   ioctl(watcher.descriptor(), FIONREAD, &queued);
   for (; queued > 0; queued -= TreeWatcher::taken_bytes_min) {

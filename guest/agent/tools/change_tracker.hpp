@@ -5,15 +5,15 @@
 
 namespace airlock::guest {
 
-/// What matches a folder matches all below it. A glob with no slash inside matches at any depth.
+/// A glob that matches a folder matches all below it. With no inner slash it matches at any depth.
 bool glob_matches(std::string glob, const std::string& path);
 
 struct TrackingRules {
   std::vector<std::string> roots;
-  std::vector<std::string> include_globs;  ///< None: everything.
+  std::vector<std::string> include_globs;  ///< If empty, everything is included.
   std::vector<std::string> exclude_globs;
 
-  /// The same for the same rules.
+  /// The rules as text, for comparing them with a running tracker's.
   [[nodiscard]] std::string text() const;
 };
 
@@ -24,7 +24,7 @@ class ChangeTracker {
   ChangeTracker(const ChangeTracker&) = delete;
   ChangeTracker& operator=(const ChangeTracker&) = delete;
 
-  /// Records changes until `other` is readable, and then all that came before.
+  /// Records changes until `other` is readable, including all that happened before that moment.
   void run_until_readable(const Descriptor& other);
   [[nodiscard]] const ChangeJournal& journal() const { return journal_; }
 

@@ -1,12 +1,12 @@
-// Each user's tracker is a resident.
+// The tools for change tracking. Each user has at most one tracker, a daemon (daemon.hpp).
 
 #include <unistd.h>
 
 #include "guest/agent/refusal.hpp"
 #include "guest/agent/tools/change_tracker.hpp"
+#include "guest/agent/tools/daemon.hpp"
 #include "guest/agent/tools/file_access.hpp"
 #include "guest/agent/tools/file_tools.hpp"
-#include "guest/agent/tools/resident.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -18,24 +18,24 @@ constexpr std::string_view not_tracking = "{\"enabled\":false}\n";
 
 std::string tracker_address() { return tracker_name + ('-' + std::to_string(getuid())); }
 
-/// Empty if there is no tracker, or if it has stopped on hearing the question.
-std::string ask_tracker(const Json& question) {
-  return ask_resident(tracker_address(), "change tracker", question);
+/// Returns the tracker's answer; empty if there is no tracker, or if the query stopped it.
+std::string ask_tracker(const Json& query) {
+  return ask_daemon(tracker_address(), "change tracker", query);
 }
 
-// A question with `rules` asks it to stop unless it has those.
+// The tracker's main loop. It exits if a query has `rules` that differ from its own.
 [[noreturn]] void serve(ChangeTracker& tracker, const std::string& rules, Descriptor listener) {
   for (;;) {
     try {
       tracker.run_until_readable(listener);
-      const Descriptor asker = accept_asker(listener);
-      if (!asker.is_open()) continue;
-      const Json question = read_question(asker);
-      if (question.value("rules", rules) != rules) {
-        listener.close();  // First, so that the asker finds the address free.
+      const Descriptor client = accept_client(listener);
+      if (!client.is_open()) continue;
+      const Json query = read_query(client);
+      if (query.value("rules", rules) != rules) {
+        listener.close();  // First, so that the client finds the address free.
         _exit(0);
       }
-      write_all(asker.number(), tracker.journal().report(question));
+      write_all(client.number(), tracker.journal().report(query));
     } catch (const std::exception& error) {
       report(error.what());
     }
@@ -65,20 +65,20 @@ TrackingRules rules_from(const Tool& tool) {
 void start_tracker(ChangeTracker& tracker, const std::string& rules) {
   Descriptor listener = claim_address(tracker_address());
   if (!listener.is_open()) throw Refused("conflict", "another request is enabling change tracking");
-  if (fork_resident(tracker_name)) serve(tracker, rules, std::move(listener));
+  if (fork_daemon(tracker_name)) serve(tracker, rules, std::move(listener));
 }
 
 }  // namespace
 
 Json enable_tracking(const Tool& tool) {
   const TrackingRules rules = rules_from(tool);
-  // Before the old one is stopped, which a failure then leaves alone.
+  // Made before the old tracker is stopped, so that a failure here leaves that one running.
   ChangeTracker tracker(rules);
-  const Json question{{"rules", rules.text()}, {"since_ms", INT64_MAX}};
-  std::string answer = ask_tracker(question);
+  const Json query{{"rules", rules.text()}, {"since_ms", INT64_MAX}};
+  std::string answer = ask_tracker(query);
   if (answer.empty()) {
     start_tracker(tracker, rules.text());
-    answer = tracker.journal().report(question);
+    answer = tracker.journal().report(query);
   }
   write_all(tool.pipe, answer);
   return Json::object();

@@ -32,7 +32,7 @@ std::string path_from(const Tool& tool, const nlohmann::json& text) {
   for (const auto& part : std::filesystem::path(tool.account.home) / given) {
     path /= part == "." ? "" : part;
   }
-  // E2B does tidy a relative path, and its clients compare the result.
+  // E2B normalizes a relative path, and its clients compare the result.
   if (tool.on_behalf && !given.starts_with('/')) return path.lexically_normal();
   return path;
 }

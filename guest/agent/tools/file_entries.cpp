@@ -121,7 +121,7 @@ Json FileEntries::describe(const std::string& path, const struct stat& status) c
 void send_entry(const Tool& tool, const std::string& path) {
   struct stat status{};
   if (lstat(path.c_str(), &status) < 0) {
-    // Asking whether something exists below a file is no mistake.
+    // With `on_behalf`, a path below a file is reported as missing, not as invalid.
     if (tool.on_behalf && errno == ENOTDIR) errno = ENOENT;
     throw_errno("reach", in_quotes(path));
   }

@@ -13,14 +13,14 @@ namespace airlock::guest {
 /// A file's metadata is its extended attributes whose names begin with this.
 inline constexpr std::string_view metadata_prefix = "user.e2b.";
 
-/// Their whole names. Follows symbolic links.
+/// Returns the full names of the file's metadata attributes. Follows symbolic links.
 std::vector<std::string> metadata_attributes(const std::string& path);
 
-/// A byte that is not UTF-8 becomes U+FFFD.
+/// Returns `json` as one line with its newline. A byte that is not UTF-8 becomes U+FFFD.
 std::string json_line(const nlohmann::json& json);
 
-/// Describes files to the host. On a user's behalf it adds the owners' names, the metadata, and
-/// what a link leads to.
+/// Describes files to the host as JSON. With Tool::on_behalf it adds the owners' names, the
+/// metadata, and the target of a symbolic link.
 class FileEntries {
  public:
   explicit FileEntries(const Tool& tool);

@@ -60,7 +60,7 @@ bool has_true_size(const Descriptor& file) {
   return fstatfs(file.number(), &filesystem) == 0 && filesystem.f_blocks > 0;
 }
 
-/// Returns how much it sent. Plain reads find out why it stopped short, or do the rest.
+/// Sends with sendfile(), and returns how much. Plain reads then do the rest, or find the error.
 std::uint64_t send_without_copying(const Descriptor& file, int pipe, std::uint64_t length) {
   posix_fadvise(file.number(), 0, 0, POSIX_FADV_SEQUENTIAL);
   std::uint64_t sent = 0;
@@ -90,7 +90,7 @@ Json list_folder(const Tool& tool) {
 Json send_file(const Tool& tool) {
   const std::string path = path_from(tool, tool.request.at("path"));
   struct stat status{};
-  // Before it is opened, which alone sets some devices going.
+  // Checked before opening, since merely opening some devices has side effects.
   check(stat(path.c_str(), &status), "read", in_quotes(path));
   if (tool.on_behalf) refuse_folder(status, path);
   require_regular(status, path);
@@ -132,7 +132,7 @@ Json send_file(const Tool& tool) {
 Json send_archive(const Tool& tool) {
   const Json& given = tool.request.at("path");
   bool announced = false;
-  // Late, so that a small tree that cannot be read gets a proper refusal.
+  // Announced only with the first bytes, so that a small unreadable tree gets a proper refusal.
   files::pack(path_from(tool, given), files::top_name_of(bytes_of_name(given)),
               [&](std::string_view bytes) {
                 if (!std::exchange(announced, true)) tool.announce(Json::object());

@@ -5,7 +5,7 @@
 namespace airlock::guest {
 namespace {
 
-/// Drops what it gets, and then sends `bytes`: the link's own rate, with no file behind it.
+/// For benchmarks of the link alone: discards its input, and then sends `bytes` bytes.
 nlohmann::json exercise_link(const Tool& tool) {
   while (!read_block(tool.pipe).empty()) {
   }

@@ -25,7 +25,7 @@ std::string entry_from(const Tool& tool, const Json& text) {
   return path;
 }
 
-/// Until then the tool may be killed, and nobody would learn of its change.
+/// A tool with a `once` may be killed until its input ends, so it changes nothing before that.
 void await_end_of_input(const Tool& tool) {
   if (tool.request.value("once", "").empty()) return;
   while (!read_block(tool.pipe).empty()) {
@@ -54,7 +54,7 @@ void commit_all(std::list<StagedWrite>& writes) try {
   throw PartlyDone(std::move(refusal));
 }
 
-/// Those below `path` that the user can see.
+/// Counts the entries below `path` that the user can see.
 std::size_t count_entries(const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -66,7 +66,7 @@ std::size_t count_entries(const std::string& path) {
   return count;
 }
 
-/// False if there was nothing.
+/// Returns false if `path` did not exist. Throws PartlyDone if it fails after removing some.
 bool remove_tree(const std::string& path) {
   const std::size_t before = count_entries(path);
   std::error_code error;
@@ -128,7 +128,7 @@ Json make_folder(const Tool& tool) {
   return Json::object();
 }
 
-// It sends no entry if the folder was there already.
+// Makes the folder and sends its entry, or sends nothing if the folder was there already.
 Json make_folder_for_user(const Tool& tool) {
   const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
   const bool existed = status_if_present(path).has_value();

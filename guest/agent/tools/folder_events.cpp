@@ -1,5 +1,5 @@
-// A folder's events, as a stream or from a watcher. A watcher is a resident that keeps them until
-// it is asked. Its id is the number of its address, a dash, and a random number.
+// Tools that report a folder's events, as a stream or through a watcher: a daemon that keeps them
+// until it is polled. A watcher's id is its address's number, a dash, and a random number.
 
 #include <linux/magic.h>
 #include <poll.h>
@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/tools/daemon.hpp"
 #include "guest/agent/tools/file_access.hpp"
 #include "guest/agent/tools/file_entries.hpp"
 #include "guest/agent/tools/file_tools.hpp"
-#include "guest/agent/tools/resident.hpp"
 #include "guest/agent/tools/tree_watcher.hpp"
 #include "guest/protocol/file_names.hpp"
 
@@ -45,7 +45,7 @@ std::string folder_to_watch(const Tool& tool) {
   return path;
 }
 
-/// Gathers the lines for a folder's events. Past its limits it holds only that some were lost.
+/// Gathers a folder's events as JSON lines. Past its limits it keeps only a `lost` event.
 class FolderEvents {
  public:
   explicit FolderEvents(const Tool& tool)
@@ -63,7 +63,7 @@ class FolderEvents {
   bool gather(int other = -1) {
     std::array<pollfd, 2> waiting{{{other, POLLIN}, {watcher_.descriptor(), POLLIN}}};
     poll(waiting.data(), waiting.size(), -1);
-    // Only what is queued by now, so that a flood cannot keep a question waiting.
+    // Reads only what is queued by now, so that a flood cannot keep a query waiting.
     int queued = 0;
     ioctl(watcher_.descriptor(), FIONREAD, &queued);
     std::optional<FileEntries> entries;
@@ -125,17 +125,17 @@ std::string watcher_address(const std::string& id) {
   return watcher_name + ('-' + id.substr(0, id.find('-')));
 }
 
-// An answer begins with a newline, so that it is never empty.
+// A watcher's main loop. Each answer begins with a newline, since an empty one means no watcher.
 [[noreturn]] void serve_events(FolderEvents& events, const std::string& id, Descriptor listener) {
   for (;;) {
     try {
       if (!events.gather(listener.number())) continue;
-      const Descriptor asker = accept_asker(listener);
-      if (!asker.is_open()) continue;
-      const Json question = read_question(asker);
-      if (question.at("id") != id) continue;
-      if (question.at("stop")) listener.close();  // First, so that its place is free at once.
-      write_all(asker.number(), '\n' + (listener.is_open() ? events.take() : ""));
+      const Descriptor client = accept_client(listener);
+      if (!client.is_open()) continue;
+      const Json query = read_query(client);
+      if (query.at("id") != id) continue;
+      if (query.at("stop")) listener.close();  // First, so that its place is free at once.
+      write_all(client.number(), '\n' + (listener.is_open() ? events.take() : ""));
     } catch (const std::exception& error) {
       report(error.what());
     }
@@ -146,7 +146,7 @@ std::string watcher_address(const std::string& id) {
 std::string ask_watcher(const Tool& tool, bool stop) {
   const std::string id = tool.request.at("id");
   const std::string answer =
-      ask_resident(watcher_address(id), "watcher", {{"id", id}, {"stop", stop}});
+      ask_daemon(watcher_address(id), "watcher", {{"id", id}, {"stop", stop}});
   if (answer.empty()) throw Refused("not_found", "the sandbox has no watcher " + in_quotes(id));
   return answer.substr(1);
 }
@@ -171,7 +171,7 @@ Json start_watcher(const Tool& tool) {
     const std::string id = std::to_string(place) + '-' + std::to_string(random);
     Descriptor listener = claim_address(watcher_address(id));
     if (!listener.is_open()) continue;
-    if (fork_resident(watcher_name)) serve_events(events, id, std::move(listener));
+    if (fork_daemon(watcher_name)) serve_events(events, id, std::move(listener));
     write_all(tool.pipe, json_line({{"id", id}}));
     return Json::object();
   }

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-/// Of a file in the upper layer.
+/// What tells whether a file in the upper layer has been changed or replaced.
 struct Stamp {
   std::uint64_t inode = 0;
   std::int64_t born_ns = 0;
@@ -101,7 +101,7 @@ class LayerWriter {
     add_marker(folder_above(path), ".wh." + path.substr(path.rfind('/') + 1));
   }
 
-  /// With all that is in it, and nothing that the layers below have there.
+  /// Adds the folder and all in it as opaque, hiding what the layers below have there.
   void add_whole_folder(const std::string& path) {
     add_marker(path, ".wh..wh..opq");
     for (const fs::path& inner : fs::recursive_directory_iterator(root_ + path)) {
@@ -179,7 +179,7 @@ class LayerWriter {
   std::vector<char> block_ = std::vector<char>(64 * 1024);
 };
 
-// It was made in place of a deleted one, or renamed from where its lower part still lies.
+// Whether the folder replaced a deleted one, or was renamed away from its part in lower layers.
 bool is_cut_off_from_below(const std::string& folder) {
   return lgetxattr(folder.c_str(), "trusted.overlay.opaque", nullptr, 0) >= 0 ||
          lgetxattr(folder.c_str(), "trusted.overlay.redirect", nullptr, 0) >= 0;
@@ -206,7 +206,7 @@ Json export_changes(const Tool& tool) {
   const Stamps now = stamp_all(upper);
   LayerWriter layer(tool.pipe);
 
-  std::set<std::string> replaced;  // Nothing that was below these counts any more.
+  std::set<std::string> replaced;  // Paths whose earlier content no longer counts.
   for (const auto& [path, stamp] : now) {
     const auto old = before.find(path);
     if ((old != before.end() && old->second == stamp) || is_below_any(replaced, path)) continue;

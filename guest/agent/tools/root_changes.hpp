@@ -2,14 +2,14 @@
 
 #include "guest/agent/tools/tool.hpp"
 
-/// What a template's build step has done to the root. Both need to run as root.
+/// Tools that find what a template's build step has changed in the root. Both must run as root.
 namespace airlock::guest {
 
-/// Notes how the overlay's upper layer is now.
+/// Records the inodes and times of all files in the overlay's upper layer, as the baseline.
 nlohmann::json note_root(const Tool& tool);
 
-/// Ends all other processes, sends what has changed since the last note as an OCI layer, and takes
-/// a new note.
+/// Kills all other processes, sends what has changed since the baseline as an OCI layer, and
+/// records a new baseline.
 nlohmann::json export_changes(const Tool& tool);
 
 }  // namespace airlock::guest

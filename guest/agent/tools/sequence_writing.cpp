@@ -1,5 +1,5 @@
-// The pipe brings lines of JSON. `{"path"}` begins a file, and `{"size"}` has that many of its
-// bytes after it. The answer is a line for each file.
+// The tool that uploads several files in one stream of JSON lines: `{"path"}` begins a file, and
+// `{"size"}` is followed by that many of its bytes. The answer is a line for each file.
 
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -21,7 +21,7 @@ class UploadReader {
  public:
   explicit UploadReader(int pipe) : pipe_(pipe) {}
 
-  /// Null at the end.
+  /// Parses the next line. Returns a JSON null at the end of the input.
   Json next_line() {
     std::string line;
     while (fill()) {
@@ -32,7 +32,7 @@ class UploadReader {
     return {};
   }
 
-  /// The bytes last until the next call.
+  /// Returns up to `bytes_max` bytes of content, which are valid until the next call.
   std::string_view take(std::size_t bytes_max) {
     if (!fill()) throw Refused("internal", "the upload ends too early");
     const std::string_view taken = unread_.substr(0, bytes_max);
@@ -80,7 +80,7 @@ void prepare_place(const Tool& tool, const std::string& path) {
 
 }  // namespace
 
-// A file takes its place once the next begins or the input ends, since only that shows it whole.
+// A file is committed when the next begins or the input ends, as only then is it known whole.
 Json receive_sequence(const Tool& tool) {
   tool.announce(Json::object());
   UploadReader reader(tool.pipe);

@@ -32,8 +32,8 @@ Descriptor create(const files::DraftName& name, mode_t mode) {
   return Descriptor(open(name.path().c_str(), O_RDWR | O_CREAT | O_EXCL, mode));
 }
 
-// Without its access list, a file would give its group all that the list's mask allows.
-// Capabilities go with any write, and E2B's metadata describes the old content.
+// Copies the ACL, without which the group would get all that its mask allows, and `user.`
+// attributes. Not capabilities, which any write clears, nor E2B's metadata of the old content.
 void copy_attributes(const std::string& from, const Descriptor& to) {
   constexpr const char* access_list = "system.posix_acl_access";
   static std::array<char, XATTR_LIST_MAX> names;
@@ -67,10 +67,10 @@ StagedWrite::StagedWrite(const std::string& path, bool append, const Account* ow
     if (!old_) check(access(parent_of(path_).c_str(), W_OK), "write", in_quotes(path));
     content_ = Descriptor(check(memfd_create("append", 0), "gather the bytes"));
   } else if (owner_ != nullptr && old_ && old_->st_nlink > 1) {
-    gather_apart();
+    stage_in_tmp();
   } else if (!begin_draft()) {
     if (!old_ || errno == ENOSPC || errno == EDQUOT) throw_errno("write", in_quotes(path));
-    gather_apart();
+    stage_in_tmp();
   }
 }
 
@@ -84,7 +84,7 @@ bool StagedWrite::begin_draft() {
   return !old_ || fchown(content_.number(), old_->st_uid, old_->st_gid) == 0;
 }
 
-void StagedWrite::gather_apart() {
+void StagedWrite::stage_in_tmp() {
   content_ = create(draft_.emplace("/tmp/"), S_IRUSR | S_IWUSR);
   check(content_.number(), "gather in /tmp the bytes for", in_quotes(path_));
   draft_.reset();
@@ -93,7 +93,7 @@ void StagedWrite::gather_apart() {
 void StagedWrite::commit(bool durably, const Prepare& prepare) {
   if (!draft_) return copy_in(durably, prepare);
   if (prepare) prepare(content_, draft_->path());
-  // Only now, since writing clears the set-id bits. They must not pass to another owner.
+  // The mode is set last, since writing clears set-id bits. Those must not pass to a new owner.
   if (old_) {
     copy_attributes(path_, content_);
     const mode_t mode = old_->st_mode & (owner_ != nullptr ? ACCESSPERMS : ALLPERMS);
@@ -116,7 +116,7 @@ void StagedWrite::copy_in(bool durably, const Prepare& prepare) {
   check(fstat(file.number(), &before), "write", in_quotes(path_));
 
   const files::Uninterrupted guard;
-  // So that a full disk shows before a byte has changed.
+  // Space is reserved first, so that a full disk shows before a byte has changed.
   const off_t start = append_ ? before.st_size : 0;
   if (size > 0 && fallocate(file.number(), FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
       (errno == ENOSPC || errno == EDQUOT)) {

@@ -7,8 +7,8 @@ namespace airlock::guest {
 
 /// New content for a file, which leaves the file alone until commit().
 ///
-/// It gathers beside the file and takes its place by a rename. Where the user may write the file
-/// but not make its like, or appends, it gathers in a file with no name and is then copied in.
+/// The content is staged beside the file and renamed over it. For an append, or if the user may
+/// write the file but not recreate it, it is staged in an unnamed file and then copied in.
 class StagedWrite {
  public:
   using Prepare = std::function<void(const Descriptor&, const std::string&)>;
@@ -18,15 +18,15 @@ class StagedWrite {
   StagedWrite(const std::string& path, bool append, const Account* owner = nullptr);
 
   void add(std::string_view bytes) { write_all(content_.number(), bytes, path_); }
-  /// Unless `durably`, the caller syncs the filesystem afterwards.
-  /// `prepare` gets the file that will have the content, and a path to it.
+  /// Puts the content in place. Unless `durably`, the caller must sync the filesystem afterwards.
+  /// `prepare` is first given the file that will have the content, and a path to it.
   void commit(bool durably, const Prepare& prepare = {});
   [[nodiscard]] bool has_changed_file() const { return has_changed_file_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
   bool begin_draft();
-  void gather_apart();
+  void stage_in_tmp();
   void copy_in(bool durably, const Prepare& prepare);
 
   std::string path_;

@@ -8,10 +8,10 @@
 
 namespace airlock::guest {
 
-/// What a tool works with. It runs in a process of its own, as the user that the request names,
-/// or as root on that user's behalf.
-/// If the host gives up, the tool is killed, so the end of `pipe` always means that all has come.
-/// A tool whose request has a `once` is no longer killed after that end.
+/// The context of a tool: a function that the host calls over a pipe, such as a file operation. It
+/// runs in its own process, as the request's user or as root on that user's behalf. If the host
+/// gives up, the tool is killed, so the end of `pipe` always means that all input has come. A tool
+/// whose request has a `once` is no longer killed after that end.
 struct Tool {
   const nlohmann::json& request;
   const Account& account;
@@ -19,18 +19,18 @@ struct Tool {
   int disk;  ///< The top of the ext4 disk, with the overlay's `upper` in it. Only for root.
   /// Tells the host that the work has begun well. At most once.
   std::function<void(const nlohmann::json&)> announce;
-  /// It has root's permissions, and `account` only decides where paths start and who owns new
-  /// files.
+  /// If set, the tool has root's permissions, and `account` only decides where relative paths start
+  /// and who owns new files.
   bool on_behalf = false;
 };
 
-/// Returns a small result, or throws.
+/// A tool. It returns a small JSON result, or throws.
 using ToolFunction = nlohmann::json (*)(const Tool&);
 using ToolTable = std::map<std::string, ToolFunction>;
 
 ToolTable file_tools();
 ToolTable image_tools();
-/// These run on their user's behalf.
+/// The file tools that run as root, with Tool::on_behalf set.
 ToolTable root_file_tools();
 
 }  // namespace airlock::guest

@@ -104,7 +104,7 @@ void TreeWatcher::translate(const inotify_event& event, std::vector<Change>& cha
   if (folder == folders_.end()) return;
   if (is(IN_IGNORED)) return static_cast<void>(folders_.erase(folder));
   if (event.len == 0) {
-    if (!folder->second.empty()) return;  // Its parent tells the same.
+    if (!folder->second.empty()) return;  // The parent folder's watch reports this too.
     ended_ = ended_ || is(IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT);
     return changes.push_back({"", kind_of(event.mask)});
   }

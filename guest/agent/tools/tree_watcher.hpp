@@ -16,10 +16,10 @@ struct Change {
   bool operator==(const Change&) const = default;
 };
 
-/// Changes may have been missed.
+/// The kind of a Change that says that other changes may have been missed.
 inline constexpr const char* changes_lost = "lost";
 
-/// Follows the changes in a folder with inotify. A write of the API shows without its draft.
+/// Follows the changes in a folder with inotify. A StagedWrite shows as a change of its target.
 class TreeWatcher {
  public:
   using Filter = std::function<bool(const std::string& path)>;
@@ -27,15 +27,15 @@ class TreeWatcher {
   /// take() reads at least this much of the descriptor, if it has as much.
   static constexpr int taken_bytes_min = 60 * 1024;
 
-  /// It also follows the folders below that `enters` accepts, and that the user may read.
-  /// `arrival_kind` is what a rename shows as under the new name.
+  /// Watches `top`, and those folders below it that `enters` accepts and the user may read.
+  /// `arrival_kind` is the kind that a rename is reported with under the new name.
   TreeWatcher(std::string top, Filter enters, const char* arrival_kind = "renamed");
 
   /// Readable when there is something to take.
   [[nodiscard]] int descriptor() const { return inotify_.number(); }
-  /// Some of what has happened. It does not wait.
+  /// Returns the next batch of changes, which may be empty. It does not wait.
   std::vector<Change> take();
-  /// The top was removed or moved.
+  /// Whether the top folder was removed, moved or unmounted.
   [[nodiscard]] bool has_ended() const { return ended_; }
 
  private:

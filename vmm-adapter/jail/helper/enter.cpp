@@ -1,6 +1,6 @@
-// airlock-jail PLAN_DESCRIPTOR: starts in namespaces that the server has made, furnishes them as
-// the plan says, gives up its privileges, and becomes the VMM. The descriptor before the plan's is
-// this program's own.
+// airlock-jail PLAN_DESCRIPTOR: starts in namespaces that the server has made, sets them up as the
+// Plan says, drops its privileges, and execs the VMM. The descriptor just below the plan's is this
+// program's own executable.
 // airlock-jail reaper: see reaper.hpp.
 #include <fcntl.h>
 #include <grp.h>
@@ -69,10 +69,10 @@ void mount_drafts(const Path& folder, unsigned user) {
         "mount the folder for drafts");
 }
 
-void furnish(const Plan& plan) {
+void set_up_jail_root(const Plan& plan) {
   const Path root = plan.root;
   check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
-  // The jailer copies Firecracker in.
+  // The size leaves room for Firecracker's binary, which the jailer copies in.
   check(mount("jail", staging_folder, "tmpfs", MS_NOSUID, "mode=755,size=64m,nr_inodes=256"),
         "mount the jail's root");
   create_directories(root);
@@ -94,7 +94,7 @@ void furnish(const Plan& plan) {
 }
 
 void become_user(const Plan& plan) {
-  // Without a root of its own, it reaches the host's devices through their groups.
+  // Without a root folder of its own, the VMM needs the groups of the host's device nodes.
   std::vector<gid_t> groups;
   for (const std::string& device : plan.devices) {
     struct stat status{};
@@ -105,7 +105,7 @@ void become_user(const Plan& plan) {
   check(setgroups(groups.size(), groups.data()), "leave the server's groups");
   check(setresgid(plan.user, plan.user, plan.user), "change the group");
   check(setresuid(plan.user, plan.user, plan.user), "change the user");
-  // The change of user has cleared this.
+  // Changing the user clears the parent-death signal, so it is set again.
   if (plan.dies_with_server) check(prctl(PR_SET_PDEATHSIG, SIGKILL), "follow the server");
 }
 
@@ -139,7 +139,7 @@ void enter(Plan plan) {
   limit(RLIMIT_CORE, 0);
   limit(RLIMIT_FSIZE, plan.file_bytes_max);
   if (plan.makes_tap) make_tap(plan.user);
-  if (!plan.root.empty()) furnish(plan);
+  if (!plan.root.empty()) set_up_jail_root(plan);
   if (!plan.runs_jailer) give_up_privileges(plan);
   if (plan.argv.empty()) return;
 

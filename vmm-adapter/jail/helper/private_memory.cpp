@@ -42,8 +42,8 @@ bool read_runs(int changes, char* ram, size_t size) {
   }
 }
 
-// Only the process itself can make one for its memory. With this feature, a write lifts a page's
-// protection by itself, and nobody need listen.
+// Only a process itself can make a userfaultfd for its memory. With asynchronous write protection,
+// a write unprotects the page by itself, so no thread has to handle faults.
 void open_userfaultfd_as(int number) {
   constexpr __u64 asynchronous_write_protection = 1 << 15;  // From Linux 6.7 on.
   const int file = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));

@@ -28,7 +28,7 @@ struct ReceivedOrder {
   int process = -1;
 };
 
-std::optional<ReceivedOrder> receive_order(int line) {
+std::optional<ReceivedOrder> receive_order(int server) {
   std::array<char, order_bytes_max> text{};
   iovec part{text.data(), text.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -36,7 +36,7 @@ std::optional<ReceivedOrder> receive_order(int line) {
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  const int size = check(TEMP_FAILURE_RETRY(recvmsg(line, &message, 0)), "read an order");
+  const int size = check(TEMP_FAILURE_RETRY(recvmsg(server, &message, 0)), "read an order");
   if (size == 0) return std::nullopt;
   // CBOR, since a path need not be UTF-8.
   ReceivedOrder received{nlohmann::json::from_cbor(text.data(), text.data() + size)};
@@ -46,7 +46,7 @@ std::optional<ReceivedOrder> receive_order(int line) {
   return received;
 }
 
-void clear_away(const ReceivedOrder& received) {
+void carry_out_order(const ReceivedOrder& received) {
   for (const std::string& cgroup : received.order.cgroups) {
     // A process leaves its cgroup a moment after it has ended.
     for (int tries = 0; rmdir(cgroup.c_str()) != 0 && errno == EBUSY; ++tries) {
@@ -62,13 +62,13 @@ void clear_away(const ReceivedOrder& received) {
 
 }  // namespace
 
-void reap_after_server(int line) {
+void reap_after_server(int server) {
   prctl(PR_SET_NAME, "airlock-reaper");
   // A service manager may send these to all of the server's processes at once.
   for (const int number : {SIGHUP, SIGINT, SIGTERM}) std::ignore = std::signal(number, SIG_IGN);
 
   std::map<std::string, ReceivedOrder> orders;
-  while (const std::optional<ReceivedOrder> received = receive_order(line)) {
+  while (const std::optional<ReceivedOrder> received = receive_order(server)) {
     const auto replaced = orders.extract(received->order.name);
     if (replaced && replaced.mapped().process >= 0) close(replaced.mapped().process);
     if (received->process >= 0 || !received->order.folder.empty()) {
@@ -83,7 +83,7 @@ void reap_after_server(int line) {
     pollfd end{.fd = received.process, .events = POLLIN};
     if (received.process >= 0) poll(&end, 1, exit_timeout_ms);
   }
-  for (const auto& [name, received] : orders) clear_away(received);
+  for (const auto& [name, received] : orders) carry_out_order(received);
 }
 
 }  // namespace airlock::jail

@@ -2,8 +2,8 @@
 
 namespace airlock::jail {
 
-/// Collects ReaperOrders from the socket `line` until the server closes it or dies, and then
-/// carries them out.
-void reap_after_server(int line);
+/// Reads ReaperOrders from the socket `server` until the server closes it or dies, and then carries
+/// them out.
+void reap_after_server(int server);
 
 }  // namespace airlock::jail

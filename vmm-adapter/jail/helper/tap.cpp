@@ -38,7 +38,7 @@ void make_tap(unsigned owner) {
   check(ioctl(tun, TUNSETPERSIST, 1), "keep the tap device");
   close(tun);
 
-  // Always the same, since a restored guest remembers it.
+  // A fixed MAC address, since a restored guest still has it in its ARP cache.
   const sockaddr hardware{ARPHRD_ETHER, {6, 0, 0, 0, 0, 1}};
   set_up_tap(SIOCSIFHWADDR, {.ifr_ifru = {.ifru_hwaddr = hardware}});
   set_up_tap(SIOCSIFMTU, {.ifr_ifru = {.ifru_mtu = protocol::network_mtu}});

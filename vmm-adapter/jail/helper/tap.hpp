@@ -2,7 +2,7 @@
 
 namespace airlock::jail {
 
-/// Makes the one device of a VM's network namespace, which has no way out but the gate.
+/// Makes the tap device, the only link of a VM's network namespace. `owner` is the VMM's uid.
 void make_tap(unsigned owner);
 
 }  // namespace airlock::jail

@@ -1,4 +1,4 @@
-#include "guest/agent/tools/resident.hpp"
+#include "guest/agent/tools/daemon.hpp"
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -15,8 +15,7 @@ namespace airlock::guest {
 namespace {
 
 /// A socket that `attach`, which is bind or connect, has joined to the address.
-Descriptor resident_socket(const std::string& name,
-                           int (*attach)(int, const sockaddr*, socklen_t)) {
+Descriptor daemon_socket(const std::string& name, int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
   name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
   Descriptor made(check(socket(AF_UNIX, SOCK_STREAM, 0), "make a socket"));
@@ -40,12 +39,12 @@ std::string read_to_end(const Descriptor& socket) {
 }  // namespace
 
 Descriptor claim_address(const std::string& address) {
-  Descriptor listener = resident_socket(address, bind);
+  Descriptor listener = daemon_socket(address, bind);
   if (listener.is_open()) check(listen(listener.number(), SOMAXCONN), "listen");
   return listener;
 }
 
-bool fork_resident(const char* process_name) {
+bool fork_daemon(const char* process_name) {
   if (check(fork(), "make a process") != 0) return false;
   detach_from_tool();
   prctl(PR_SET_NAME, process_name);
@@ -53,24 +52,24 @@ bool fork_resident(const char* process_name) {
   return true;
 }
 
-Descriptor accept_asker(const Descriptor& listener) {
-  Descriptor asker(accept(listener.number(), nullptr, nullptr));
-  if (!peer_is_same_user(asker)) asker.close();
-  return asker;
+Descriptor accept_client(const Descriptor& listener) {
+  Descriptor client(accept(listener.number(), nullptr, nullptr));
+  if (!peer_is_same_user(client)) client.close();
+  return client;
 }
 
-nlohmann::json read_question(const Descriptor& asker) {
-  return nlohmann::json::parse(read_to_end(asker));
+nlohmann::json read_query(const Descriptor& client) {
+  return nlohmann::json::parse(read_to_end(client));
 }
 
-std::string ask_resident(const std::string& address, const std::string& role,
-                         const nlohmann::json& question) {
-  const Descriptor socket = resident_socket(address, connect);
+std::string ask_daemon(const std::string& address, const std::string& role,
+                       const nlohmann::json& query) {
+  const Descriptor socket = daemon_socket(address, connect);
   if (!socket.is_open()) return {};
   if (!peer_is_same_user(socket)) {
     throw Refused("conflict", "another user's process has taken the " + role + "'s socket");
   }
-  write_all(socket.number(), question.dump());
+  write_all(socket.number(), query.dump());
   shutdown(socket.number(), SHUT_WR);
   return read_to_end(socket);
 }

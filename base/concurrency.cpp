@@ -30,8 +30,8 @@ Task<void> detached(Task<void> task) {
   if (state->error) throw Failure(*state->error);
 }
 
-Task<void> in_lanes(std::size_t count, std::size_t lanes,
-                    std::function<Task<void>(std::size_t)> work) {
+Task<void> for_each_concurrently(std::size_t count, std::size_t lanes,
+                                 std::function<Task<void>(std::size_t)> work) {
   std::size_t next = 0;
   std::optional<Error> failure;
   const std::function<Task<void>()> lane = [&]() -> Task<void> {

@@ -9,7 +9,7 @@
 
 namespace airlock {
 
-bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data) {
+bool agree_with_cluster(const ClusterSettings& settings, const DataDirectory& data) {
   const File claim = data.claim();
   Threads threads;
   const Runtime runtime = threads.runtime();
@@ -44,7 +44,7 @@ Task<void> ClusterNode::join() {
   co_await sharing_.require_fit();
   co_await node_.join();
   co_await sharing_.start();
-  spawn(runtime_.io, folder_store_.keep_tidy());
+  spawn(runtime_.io, folder_store_.collect_garbage());
 }
 
 }  // namespace airlock

@@ -11,7 +11,7 @@ namespace airlock {
 
 /// Founds the cluster, or gives the data directory its key. Call it before a Server is made.
 /// False if a signal has ended the wait for etcd.
-bool meet_cluster(const ClusterSettings& settings, const DataDirectory& data);
+bool agree_with_cluster(const ClusterSettings& settings, const DataDirectory& data);
 
 /// The components that a server has only when it is a node of a cluster, wired together.
 class ClusterNode {

@@ -324,7 +324,7 @@ Server::Server(const ServeOptions& options, ServerRole role, const BackendFactor
     const Platform& platform = vmm.platform();
     spdlog::info("Sandboxes run on {} {} ({}), with isolation level {}", platform.vmm,
                  platform.vmm_version, platform.accel, vmm.isolation().level());
-    if (const auto obstacle = vmm.network_obstacle()) {
+    if (const auto obstacle = vmm.why_no_network()) {
       spdlog::warn("Guests have no network: {}", *obstacle);
     }
   }

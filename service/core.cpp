@@ -3,14 +3,17 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/rules/transitions.hpp"
+#include "actors/runners/capacity/sandbox_counts.hpp"
 #include "actors/runners/cluster_seams.hpp"
 #include "actors/runners/runners.hpp"
 #include "actors/runners/shutdown.hpp"
+#include "events/log/log_writer.hpp"
 #include "network/dialer.hpp"
 #include "projections/projector.hpp"
 #include "service/access/token_requests.hpp"
 #include "service/backup/backup_requests.hpp"
 #include "service/chain_transfer.hpp"
+#include "service/core_surroundings.hpp"
 #include "service/files/file_requests.hpp"
 #include "service/history/history_requests.hpp"
 #include "service/history/redaction_requests.hpp"

@@ -145,8 +145,8 @@ Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
                                             std::nullopt);
 }
 
-Task<std::optional<GateSockets>> FolderVmm::open_gate(Path folder) {
-  co_return co_await blocking(runtime_.pool, [&] { return jail_->open_gate(folder); });
+Task<std::optional<EgressSockets>> FolderVmm::open_egress_sockets(Path folder) {
+  co_return co_await blocking(runtime_.pool, [&] { return jail_->open_egress_sockets(folder); });
 }
 
 Task<void> FolderVmm::halt(Path folder) {

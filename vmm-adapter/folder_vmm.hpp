@@ -16,13 +16,13 @@ class FolderVmm final : public Vmm {
 
   [[nodiscard]] const Platform& platform() const override { return drivers_.front()->platform(); }
   [[nodiscard]] const Isolation& isolation() const override { return jail_->isolation(); }
-  [[nodiscard]] std::optional<std::string> network_obstacle() const override {
-    return jail_->network_obstacle();
+  [[nodiscard]] std::optional<std::string> why_no_network() const override {
+    return jail_->why_no_network();
   }
   Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
-  Task<std::optional<GateSockets>> open_gate(Path folder) override;
+  Task<std::optional<EgressSockets>> open_egress_sockets(Path folder) override;
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override;

@@ -36,7 +36,7 @@ Install choose_install(const VmmSettings& settings, const Jail& jail) {
   // Firecracker's guests always have a network device, and it can only back that with a tap.
   if (settings.vmm == "firecracker" && !jail.has_tap()) {
     throw Failure(Errc::failed_precondition,
-                  "Firecracker needs a tap device: " + jail.network_obstacle().value());
+                  "Firecracker needs a tap device: " + jail.why_no_network().value());
   }
   if (kvm && settings.vmm != "qemu" && jail.has_tap()) {
     if (auto firecracker = find_firecracker(jail.suits_jailer())) return *firecracker;

@@ -16,7 +16,7 @@ struct Identity {
 Identity identity_of(std::string_view sandbox, std::string incarnation);
 
 /// The gate: the server's sockets in a VM's network namespace, which get all its TCP and DNS.
-struct GateSockets {
+struct EgressSockets {
   Descriptor tcp;
   Descriptor dns;
 };
@@ -111,10 +111,10 @@ class Vmm {
   virtual Task<std::shared_ptr<Machine>> adopt(Path folder) = 0;
 
   /// Why guests can have no network, if they cannot.
-  [[nodiscard]] virtual std::optional<std::string> network_obstacle() const { return {}; }
+  [[nodiscard]] virtual std::optional<std::string> why_no_network() const { return {}; }
 
   /// Opens the VM's gate; close earlier sockets first. Returns nullopt if the VM has no network.
-  virtual Task<std::optional<GateSockets>> open_gate(Path folder) = 0;
+  virtual Task<std::optional<EgressSockets>> open_egress_sockets(Path folder) = 0;
 
   /// Kills the folder's process, if it has one, and waits until it is gone.
   virtual Task<void> halt(Path folder) = 0;

@@ -1,5 +1,6 @@
 #include "actors/rules/share_rules.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <map>
 
@@ -43,6 +44,20 @@ const ResidentVm* choose_vm_to_suspend(std::span<const ResidentVm> vms, std::int
     if (chosen == nullptr || rank(vm) > rank(*chosen)) chosen = &vm;
   }
   return chosen;
+}
+
+Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib) {
+  return {
+      Errc::quota_exceeded,
+      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
+                  limit_mib, used_mib),
+      {{"reason", "quota_exceeded"}}};
+}
+
+Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken) {
+  return {Errc::quota_exceeded,
+          fmt::format("the tenant's limit on sandboxes is {}, and it has {}; delete some", limit,
+                      taken)};
 }
 
 }  // namespace airlock

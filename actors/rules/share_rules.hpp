@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include "base/error.hpp"
 #include "base/usage.hpp"
 
 /// How tenants share the host's disk and memory. docs/limits.md explains the rules.
@@ -31,5 +32,9 @@ struct ResidentVm {
 /// Which VM to suspend next, so that `available_mib` comes back to `reserve_mib`. Null if none.
 const ResidentVm* choose_vm_to_suspend(std::span<const ResidentVm> vms, std::int64_t available_mib,
                                        std::int64_t reserve_mib);
+
+/// The refusals at a tenant's limits.
+Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib);
+Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken);
 
 }  // namespace airlock

@@ -16,11 +16,12 @@ void SandboxNetwork::observe(const Sandbox& sandbox) {
 
 Task<void> SandboxNetwork::open(Path folder) {
   if (gateway_) co_return;
-  std::optional<GateSockets> sockets = co_await services_.vmm.open_gate(std::move(folder));
+  std::optional<EgressSockets> sockets =
+      co_await services_.vmm.open_egress_sockets(std::move(folder));
   if (sockets) open(std::move(*sockets));
 }
 
-void SandboxNetwork::open(GateSockets sockets) {
+void SandboxNetwork::open(EgressSockets sockets) {
   gateway_.emplace(services_.runtime, dialer_, std::move(sockets), policy_,
                    [&services = services_, id = id_](NetworkObserved observed) {
                      spawn(services.runtime.io,

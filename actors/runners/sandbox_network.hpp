@@ -18,12 +18,13 @@ class SandboxNetwork {
 
   void observe(const Sandbox& sandbox);
 
-  /// Does nothing if it is open, or if the folder's process has no network.
+  /// Opens the gateway for the VM in `folder`. Does nothing if it is open, or the VM has no
+  /// network.
   Task<void> open(Path folder);
-  void open(GateSockets sockets);
+  void open(EgressSockets sockets);
   void close();
 
-  /// Empty unless it is open.
+  /// Empty unless the gateway is open.
   [[nodiscard]] std::optional<Traffic> traffic() const;
 
  private:

@@ -20,7 +20,9 @@ class InstantHost final : public Backend, public Vmm, public Templates {
   Task<std::shared_ptr<Machine>> boot(Path folder, MachineSize size, BootPurpose purpose) override;
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
-  Task<std::optional<GateSockets>> open_gate(Path /*folder*/) override { co_return std::nullopt; }
+  Task<std::optional<EgressSockets>> open_egress_sockets(Path /*folder*/) override {
+    co_return std::nullopt;
+  }
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> share(Path image, Path to) override { return clone(std::move(image), std::move(to)); }

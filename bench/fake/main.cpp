@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "bench/fake/instant_host.hpp"
+#include "cli/flags/options.hpp"
 #include "server/server_log.hpp"
 
 int main(int argc, char** argv) try {
@@ -14,8 +15,8 @@ int main(int argc, char** argv) try {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::vector<const char*> words(argv, argv + argc);
   words.insert(words.begin() + 1, "serve");
-  Invocation invocation = parse_command_line(argc + 1, words.data());
-  if (const auto* exit = std::get_if<ExitNow>(&invocation)) return exit->status;
+  cli::Invocation invocation = cli::parse_command_line(argc + 1, words.data());
+  if (const auto* exit = std::get_if<cli::ExitNow>(&invocation)) return exit->status;
   auto& options = std::get<ServeOptions>(invocation);
   if (options.data_dir == default_data_dir()) {
     throw std::invalid_argument("give it a --data-dir of its own: it would lose real sandboxes");

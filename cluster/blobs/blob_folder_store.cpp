@@ -117,7 +117,7 @@ Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string>
   };
   // Publish the uploads that succeeded even if one failed, so that they are not sent again.
   const std::optional<Error> error =
-      co_await error_from(in_lanes(digests.size(), lanes_per_folder, upload_one));
+      co_await error_from(for_each_concurrently(digests.size(), lanes_per_folder, upload_one));
   for (const auto& [digest, object] : co_await ledger_.publish(holder, uploaded, announced)) {
     uploads.at(digest).object = object;
   }
@@ -128,14 +128,15 @@ Task<StoredFolder> BlobFolderStore::put_files(Holder holder, Path stage) {
   const auto names = co_await blocking(runtime_.pool, [&] { return list_folder(stage); });
   StoredFolder stored(names.size());
   Uploads uploads;
-  co_await in_lanes(names.size(), lanes_per_folder, [&](std::size_t number) -> Task<void> {
-    const Path file = stage / names[number];
-    FileIndex index = co_await index_of(file);
-    stored[number] = {.name = names[number],
-                      .sha256 = digest_of_index(index),
-                      .is_read_only = is_read_only_file(file)};
-    uploads[stored[number].sha256] = {file, std::move(index)};
-  });
+  co_await for_each_concurrently(names.size(), lanes_per_folder,
+                                 [&](std::size_t number) -> Task<void> {
+                                   const Path file = stage / names[number];
+                                   FileIndex index = co_await index_of(file);
+                                   stored[number] = {.name = names[number],
+                                                     .sha256 = digest_of_index(index),
+                                                     .is_read_only = is_read_only_file(file)};
+                                   uploads[stored[number].sha256] = {file, std::move(index)};
+                                 });
 
   const auto first_lacking = [&](std::size_t count) {
     std::vector<std::string> digests;
@@ -201,7 +202,7 @@ Task<void> BlobFolderStore::get_file(StoredFile stored, Path file) {
 
 Task<void> BlobFolderStore::get(StoredFolder stored, Path folder) {
   const auto fetch_and_move = [&](Path draft) -> Task<void> {
-    co_await in_lanes(stored.size(), lanes_per_folder, [&](std::size_t number) {
+    co_await for_each_concurrently(stored.size(), lanes_per_folder, [&](std::size_t number) {
       return get_file(stored[number], draft / stored[number].name);
     });
     co_await blocking(runtime_.pool, [&] {
@@ -224,7 +225,7 @@ Task<void> BlobFolderStore::keep_only(Holder holder, std::vector<StoredFile> kep
   }
 }
 
-Task<void> BlobFolderStore::keep_tidy() {
+Task<void> BlobFolderStore::collect_garbage() {
   for (;; co_await runtime_.clock.sleep(blob_tidy_interval)) {
     if (const auto error = co_await error_from(blocking(runtime_.pool, [&] { local_.prune(); }))) {
       spdlog::warn("unused files could not be removed: {}", error->message);

@@ -21,7 +21,7 @@ class BlobFolderStore final : public FolderStore {
   Task<void> keep_only(Holder holder, std::vector<StoredFile> kept) override;
 
   /// Periodically removes the local copies that nothing uses any more. Never returns.
-  Task<void> keep_tidy();
+  Task<void> collect_garbage();
 
  private:
   struct Upload {

@@ -25,7 +25,7 @@ Task<void> FileTransfers::upload(Path path, FileIndex index, std::string object)
         runtime_.pool, [&] { return read_file_part(File(path, O_RDONLY), index.parts[number]); });
     co_await objects_.put(part_object(object, number), std::move(bytes));
   };
-  co_await in_lanes(index.parts.size(), lanes_per_file, upload_part);
+  co_await for_each_concurrently(index.parts.size(), lanes_per_file, upload_part);
   co_await objects_.put(object + "/index", to_text(index));
 }
 
@@ -52,15 +52,16 @@ Task<FileIndex> FileTransfers::download(StoredFile stored, Path path) {
         co_await get_checked(part_object(stored.object, number), index.parts[number].sha256);
     co_await blocking(runtime_.pool, [&] { write_file_part(file, bytes); });
   };
-  co_await in_lanes(index.parts.size(), lanes_per_file, download_part);
+  co_await for_each_concurrently(index.parts.size(), lanes_per_file, download_part);
   co_await blocking(runtime_.pool, [&] { file.sync(); });
   co_return index;
 }
 
 Task<void> FileTransfers::remove(std::string object) {
   const std::vector<std::string> names = co_await objects_.list(object + '/');
-  co_await in_lanes(names.size(), lanes_per_file,
-                    [&](std::size_t number) { return objects_.remove(names[number]); });
+  co_await for_each_concurrently(names.size(), lanes_per_file, [&](std::size_t number) {
+    return objects_.remove(names[number]);
+  });
 }
 
 }  // namespace airlock::cluster

@@ -80,11 +80,12 @@ Task<OpenOutput> HistoryUpload::upload_open_output(OpenOutput before) {
   const std::vector<std::string> sessions =
       co_await services.on_pool([&] { return services.views.live_session_ids(sandbox_); });
   OpenOutput open;
-  co_await in_lanes(sessions.size(), output_upload_lanes, [&](std::size_t index) -> Task<void> {
-    const std::string& session = sessions[index];
-    std::vector<OpenSegment> segments = co_await upload_segments(session, before[session]);
-    if (!segments.empty()) open[session] = std::move(segments);
-  });
+  co_await for_each_concurrently(
+      sessions.size(), output_upload_lanes, [&](std::size_t index) -> Task<void> {
+        const std::string& session = sessions[index];
+        std::vector<OpenSegment> segments = co_await upload_segments(session, before[session]);
+        if (!segments.empty()) open[session] = std::move(segments);
+      });
   co_return open;
 }
 
@@ -133,10 +134,10 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
         std::max<std::uint64_t>(manifest.links, 1)) {
       throw Failure(Errc::conflict, "the history of " + sandbox_ + " is being removed");
     }
-    co_await in_lanes(due.outputs.size(), output_upload_lanes, [&](std::size_t index) {
+    co_await for_each_concurrently(due.outputs.size(), output_upload_lanes, [&](std::size_t index) {
       return upload_finished_output(due.outputs[index].first, due.outputs[index].second);
     });
-    co_await in_lanes(due.texts.size(), output_upload_lanes, [&](std::size_t index) {
+    co_await for_each_concurrently(due.texts.size(), output_upload_lanes, [&](std::size_t index) {
       return put(due.texts[index].first, due.texts[index].second);
     });
     manifest.links = manifest.links_in_parts + manifest.tail.size();

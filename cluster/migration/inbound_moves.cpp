@@ -134,8 +134,9 @@ Task<void> InboundMoves::purge(OwnerEntry owner_entry) {
   }
   const std::vector<std::string> names =
       co_await context_.objects.list(context_.objects_of(owner_entry.sandbox));
-  co_await in_lanes(names.size(), arrival_lanes,
-                    [&](std::size_t index) { return context_.objects.remove(names[index]); });
+  co_await for_each_concurrently(names.size(), arrival_lanes, [&](std::size_t index) {
+    return context_.objects.remove(names[index]);
+  });
   co_await context_.folder_store.keep_only(holder_of(context_, owner_entry), {});
   co_await context_.amend(owner_entry, std::nullopt);
   co_await remove_remains(context_, ledger_, owner_entry.sandbox);

@@ -149,7 +149,7 @@ Task<std::size_t> OutboundMoves::move_all(std::function<bool()> goes_on) {
   const std::vector<std::string> ids =
       co_await context_.ids_in(key::held_by(context_.settings.name));
   std::optional<Error> first;
-  co_await in_lanes(ids.size(), drain_lanes, [&](std::size_t index) -> Task<void> {
+  co_await for_each_concurrently(ids.size(), drain_lanes, [&](std::size_t index) -> Task<void> {
     if (!goes_on()) co_return;
     // The sandbox is not in the log: it has yet to arrive, or only its owner record is left.
     if (co_await context_.epoch_of(ids[index]) == 0)

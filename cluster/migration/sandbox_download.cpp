@@ -111,15 +111,17 @@ Task<void> SandboxDownload::fetch_typed_text() {
       wanted.emplace_back(&record, root_ + object::typed_text_of(session) + digest);
     }
   });
-  co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
-    const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
-    // A lost node may have redacted the text before uploading it, and failed just afterwards.
-    const std::optional<Loss>& loss = arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
-    const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
-    if (!text && (!loss || link > loss->after_link))
-      throw damage(wanted[index].second + " is missing");
-    wanted[index].first->typed_text = text.value_or("");
-  });
+  co_await for_each_concurrently(
+      wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
+        const std::optional<std::string> text = co_await context_.objects.get(wanted[index].second);
+        // A lost node may have redacted the text before uploading it, and failed just afterwards.
+        const std::optional<Loss>& loss =
+            arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
+        const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
+        if (!text && (!loss || link > loss->after_link))
+          throw damage(wanted[index].second + " is missing");
+        wanted[index].first->typed_text = text.value_or("");
+      });
 }
 
 // Makes up the first event of a sandbox of which nothing is left but its owner record.
@@ -243,13 +245,14 @@ Task<void> SandboxDownload::fetch_output() {
       throw damage("the output of " + id + " is missing");
   }
 
-  co_await in_lanes(wanted.size(), output_download_lanes, [&](std::size_t index) -> Task<void> {
-    const std::string bytes = co_await get(wanted[index].first);
-    co_await services.on_pool([&] {
-      make_folder(wanted[index].second.parent_path());
-      replace_file(wanted[index].second, bytes);
-    });
-  });
+  co_await for_each_concurrently(wanted.size(), output_download_lanes,
+                                 [&](std::size_t index) -> Task<void> {
+                                   const std::string bytes = co_await get(wanted[index].first);
+                                   co_await services.on_pool([&] {
+                                     make_folder(wanted[index].second.parent_path());
+                                     replace_file(wanted[index].second, bytes);
+                                   });
+                                 });
 }
 
 void SandboxDownload::store_secrets() const {

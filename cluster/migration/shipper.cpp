@@ -197,7 +197,7 @@ Task<void> Shipper::tidy() {
   const auto confirm_and_remove = [&]() -> Task<void> {
     for (auto& [id, entry] : due) entry = co_await ledger_.read(id);
     co_await membership_.confirm();
-    co_await in_lanes(due.size(), history_lanes, [&](std::size_t index) -> Task<void> {
+    co_await for_each_concurrently(due.size(), history_lanes, [&](std::size_t index) -> Task<void> {
       const std::string& id = due[index].first;
       const LedgerEntry& entry = due[index].second;
       if (entry.is_confirmed || entry.name.empty()) co_return;

@@ -81,7 +81,7 @@ Task<std::int64_t> Failover::give_up(std::string node, Roster::Enrolled enrolled
   const std::vector<std::string> ids = co_await context_.ids_in(key::held_by(node));
   std::map<std::string, Member> new_owners;
   const std::optional<Error> error =
-      co_await error_from(in_lanes(ids.size(), failover_lanes, [&](std::size_t index) {
+      co_await error_from(for_each_concurrently(ids.size(), failover_lanes, [&](std::size_t index) {
         return pass_on(ids[index], node, enrolled, new_owners);
       }));
   for (const auto& [name, new_owner] : new_owners) announce_arrivals(context_, new_owner);

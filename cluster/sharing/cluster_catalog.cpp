@@ -231,7 +231,7 @@ Task<void> ClusterCatalog::fail_abandoned_builds() {
   }
 }
 
-Task<void> ClusterCatalog::keep_tidy() {
+Task<void> ClusterCatalog::collect_garbage() {
   for (;;) {
     co_await services_.runtime.clock.finishes_within(
         shared_tidying_interval, edited_.until([this] { return may_have_loose_files_; }));

@@ -29,7 +29,7 @@ class ClusterCatalog final : public EtcdTable<TemplateRecord>, public SharedCata
   Task<void> import_with_files();
 
   /// Removes loose files, and fails the builds of nodes that have been given up.
-  Task<void> keep_tidy();
+  Task<void> collect_garbage();
 
   /// First uploads the layers of any release that the draft adds.
   Task<void> put(Draft draft) override;

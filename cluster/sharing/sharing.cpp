@@ -145,7 +145,7 @@ Task<void> Sharing::start() {
   parts.replica.follow(std::min(Replica::check_interval_usual, trust / 3),
                        [&parts] { parts.renew_trust(); });
   parts.template_replica.follow();
-  spawn(runtime.io, parts.templates.keep_tidy());
+  spawn(runtime.io, parts.templates.collect_garbage());
   spawn(runtime.io, parts.quotas.keep_reporting());
 }
 

@@ -2,6 +2,7 @@
 
 #include "events/ids.hpp"
 #include "service/core.hpp"
+#include "service/templates/template_requests.hpp"
 
 namespace airlock::http::e2b {
 

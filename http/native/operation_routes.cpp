@@ -1,3 +1,4 @@
+#include "base/ordinal.hpp"
 #include "http/native/representations.hpp"
 #include "http/transport/event_stream.hpp"
 

@@ -1,5 +1,6 @@
 #include "cluster/node.hpp"
 #include "http/authentication.hpp"
+#include "http/metrics.hpp"
 #include "http/native/call.hpp"
 #include "http/native/openapi.hpp"
 

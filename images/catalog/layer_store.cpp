@@ -67,12 +67,12 @@ Task<void> LayerStore::run_tool(std::string_view script, Path from, Path to) con
   co_await while_disk_has_room(runtime_, to.parent_path(), run());
 }
 
-Task<PackedLayer> LayerStore::pack(Path archive, UnusualFolders below, Path scratch) const {
+Task<PackedLayer> LayerStore::pack(Path archive, FolderOverrides below, Path scratch) const {
   return pack_all({std::move(archive)}, LayerDialect::oci, std::move(below), std::move(scratch));
 }
 
 Task<PackedLayer> LayerStore::pack_all(std::vector<Path> archives, LayerDialect dialect,
-                                       UnusualFolders below, Path scratch) const {
+                                       FolderOverrides below, Path scratch) const {
   const Path clean = scratch / "clean.tar";
   const Path image = scratch / "layer.squashfs";
   PackedLayer packed;

@@ -32,7 +32,7 @@ class LayerStore {
   Task<void> remember(Json work, PackedLayer packed) const;
 
   /// Converts a tar archive in the OCI layer format into a stored SquashFS layer.
-  Task<PackedLayer> pack(Path archive, UnusualFolders below, Path scratch) const;
+  Task<PackedLayer> pack(Path archive, FolderOverrides below, Path scratch) const;
   Task<void> adopt(Layer layer, Path file) const;
 
   /// Puts a layer on top of `stack`, and merges two if need be, so that a VM has a drive to spare.
@@ -43,8 +43,8 @@ class LayerStore {
   void collect(const std::set<std::string>& wanted, const std::set<std::string>& unwanted) const;
 
  private:
-  Task<PackedLayer> pack_all(std::vector<Path> archives, LayerDialect dialect, UnusualFolders below,
-                             Path scratch) const;
+  Task<PackedLayer> pack_all(std::vector<Path> archives, LayerDialect dialect,
+                             FolderOverrides below, Path scratch) const;
   Task<Layer> merge(Layer lower, Layer upper, Path scratch) const;
   Task<void> run_tool(std::string_view script, Path from, Path to) const;
   [[nodiscard]] Path entry_of(const Json& work) const;

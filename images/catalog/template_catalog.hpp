@@ -58,7 +58,7 @@ class TemplateCatalog final : public Templates {
   Task<StockUpdates> find_stock_updates() { return stock_.find_updates(); }
 
   /// The background loop that removes unused layers, snapshots, blobs and logs.
-  Task<void> keep_tidy();
+  Task<void> collect_garbage();
 
   [[nodiscard]] const LayerStore& layers() const { return layers_; }
   /// Each tenant has its own store, since otherwise knowing a digest would give access to a blob.
@@ -81,7 +81,7 @@ class TemplateCatalog final : public Templates {
                                             const TemplateImage& image) const;
   Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
-  void ask_for_tidying();
+  void request_collection();
   [[nodiscard]] std::set<std::string> orphaned_snapshot_prefixes() const;
   Task<void> collect_files();
 

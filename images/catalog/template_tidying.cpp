@@ -16,11 +16,11 @@ void TemplateCatalog::retire(const TemplateRecord& before, const TemplateRecord&
   for (const ReleaseRecord& release : before.releases) {
     if (std::ranges::count(after.releases, release.id, &ReleaseRecord::id) != 0) continue;
     retired_.push_back({before.key(), release.image});
-    ask_for_tidying();
+    request_collection();
   }
 }
 
-void TemplateCatalog::ask_for_tidying() {
+void TemplateCatalog::request_collection() {
   untidy_ = true;
   changed_.notify();
 }
@@ -66,7 +66,7 @@ Task<void> TemplateCatalog::collect_files() {
   for (auto& entry : blobs_) co_await entry.second.collect();
 }
 
-Task<void> TemplateCatalog::keep_tidy() {
+Task<void> TemplateCatalog::collect_garbage() {
   const auto tidy = [this]() -> Task<void> {
     co_await snapshots_.evict(orphaned_snapshot_prefixes(), held_);
     co_await stock_.collect();

@@ -152,7 +152,7 @@ class MergedTree {
   std::set<std::string> deleted_;
 };
 
-TarEntry folder_entry(const std::string& name, const Node& node, UnusualFolders& folders) {
+TarEntry folder_entry(const std::string& name, const Node& node, FolderOverrides& folders) {
   if (node.opaque) erase_below(folders, name);
   if (!node.listed) {
     const FolderAccess access = folders.contains(name) ? folders.at(name) : FolderAccess{};
@@ -168,7 +168,7 @@ TarEntry folder_entry(const std::string& name, const Node& node, UnusualFolders&
   return copy_tar_entry(listed);
 }
 
-void write_folders_and_whiteouts(const Tree& tree, UnusualFolders& folders, TarWriter& writer) {
+void write_folders_and_whiteouts(const Tree& tree, FolderOverrides& folders, TarWriter& writer) {
   std::set<std::string> with_whiteouts;
   for (const auto& [name, node] : tree) {
     if (node.kind == Kind::whiteout) with_whiteouts.insert(parent_of(name));
@@ -216,7 +216,7 @@ void write_files(const Tree& tree, const std::vector<Path>& sources, TarWriter& 
 }  // namespace
 
 LayerShape write_layer_tar(const std::vector<Path>& sources, LayerDialect dialect,
-                           UnusualFolders below, std::int64_t bytes_max, const Path& target) {
+                           FolderOverrides below, std::int64_t bytes_max, const Path& target) {
   MergedTree tree(dialect, bytes_max);
   for (const Path& source : sources) tree.add_source(source);
   if (tree.hides_all_below) below.clear();

@@ -17,7 +17,7 @@ struct FolderAccess {
 BOOST_DESCRIBE_STRUCT(FolderAccess, (), (mode, user, group))
 
 /// The folders of a root whose mode or owner is not the default, for archives that only imply them.
-using UnusualFolders = std::map<std::string, FolderAccess>;
+using FolderOverrides = std::map<std::string, FolderAccess>;
 
 enum class LayerDialect {
   oci,      ///< Marks deletions with `.wh.` names. It is not trusted.
@@ -27,13 +27,13 @@ enum class LayerDialect {
 struct LayerShape {
   bool empty = false;
   bool hides_all_below = false;
-  UnusualFolders folders;
+  FolderOverrides folders;
 };
 BOOST_DESCRIBE_STRUCT(LayerShape, (), (empty, hides_all_below, folders))
 
 /// Writes one archive with the effect of `sources`, lowest first, in which each name is clean and
 /// occurs once. It blocks, and refuses sources that hold more than `bytes_max`.
 LayerShape write_layer_tar(const std::vector<Path>& sources, LayerDialect dialect,
-                           UnusualFolders below, std::int64_t bytes_max, const Path& target);
+                           FolderOverrides below, std::int64_t bytes_max, const Path& target);
 
 }  // namespace airlock

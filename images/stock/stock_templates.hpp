@@ -59,7 +59,7 @@ class StockTemplates final : public Templates {
   [[nodiscard]] Vmm& vmm() const { return vmm_; }
 
  private:
-  struct BootKit {
+  struct BootFiles {
     BootParts parts;
     std::string key;
   };
@@ -83,11 +83,11 @@ class StockTemplates final : public Templates {
   /// The kernel and roots that are in use from one refresh to the next.
   struct Generation {
     std::map<std::string, std::string> entries;  ///< The cache's names for the kernel and roots.
-    BootKit kit;
+    BootFiles kit;
     std::map<std::string, Built> built;
   };
 
-  Task<BootKit> build_kit(std::string kernel_entry);
+  Task<BootFiles> build_kit(std::string kernel_entry);
   Task<void> ensure_kit();
   Task<void> build(Generation& generation, std::string name);
   Task<Path> snapshot_of(Generation& generation, std::string name, MachineSize size);

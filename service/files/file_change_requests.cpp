@@ -13,8 +13,6 @@ BOOST_DESCRIBE_STRUCT(StartedWatcher, (), (id))
 
 namespace {
 
-namespace {
-
 constexpr std::array default_exclude_globs{".git", "node_modules", "__pycache__", ".cache",
                                            ".venv"};
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "service/files/file_requests.hpp"
+#include "vmm-adapter/link/guest.hpp"
 
 namespace airlock {
 

@@ -54,7 +54,8 @@ std::vector<PoolSetting> PoolStore::all() const {
   for (const auto& [id, setting] : entities_.all()) {
     if (setting.exists()) settings.push_back(setting);
   }
-  std::ranges::stable_sort(settings, {}, &PoolSetting::created_at);
+  std::ranges::sort(settings, {},
+                    [](const PoolSetting& each) { return std::tie(each.created_at, each.id); });
   return settings;
 }
 

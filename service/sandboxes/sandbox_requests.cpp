@@ -72,7 +72,7 @@ void SandboxRequests::require_in_range(const RequestedSize& size) const {
 }
 
 void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy) const {
-  const std::optional<std::string> obstacle = services_.vmm.network_obstacle();
+  const std::optional<std::string> obstacle = services_.vmm.why_no_network();
   if (!obstacle || !policy || (!policy->allows_by_default && policy->allow.empty())) return;
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
 }
@@ -85,7 +85,7 @@ std::string SandboxRequests::key_stream(const Caller& caller, const std::string&
   return gate_.stream_of(caller.tenant, scoped_key);
 }
 
-bool SandboxRequests::has_network() const { return !services_.vmm.network_obstacle(); }
+bool SandboxRequests::has_network() const { return !services_.vmm.why_no_network(); }
 
 bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
   const TemplateCatalog* catalog = services_.templates.catalog();

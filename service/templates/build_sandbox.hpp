@@ -1,7 +1,9 @@
 #pragma once
 
+#include "base/usage.hpp"
 #include "service/request_context.hpp"
 #include "service/templates/build_log.hpp"
+#include "vmm-adapter/link/guest.hpp"
 
 namespace airlock {
 
@@ -18,7 +20,8 @@ class BuildSandbox {
   Task<void> start(SandboxSpec spec);
   [[nodiscard]] bool has_started() const { return !id_.empty(); }
 
-  /// Throws unless the command succeeds.
+  /// Runs a step's command and copies its output to `log`. Throws if it fails, and then names the
+  /// last host that the network policy denied during the step, if there was one.
   Task<void> run(CommandSpec command, Environment env, BuildLog& log,
                  LogLevel level = LogLevel::info);
 
@@ -30,6 +33,7 @@ class BuildSandbox {
 
  private:
   Task<std::shared_ptr<Guest>> guest();
+  [[nodiscard]] Traffic traffic() const;
 
   RequestContext context_;
   Caller caller_;

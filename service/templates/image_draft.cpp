@@ -63,7 +63,7 @@ Task<void> ImageDraft::take_origin() {
 Task<void> ImageDraft::take_image(PulledImage pulled) {
   image_.config = std::move(pulled.config);
   require_few_variables(image_.config.env);
-  UnusualFolders folders;
+  FolderOverrides folders;
   for (std::size_t index = 0; index < pulled.layers.size(); ++index) {
     const Path& archive = pulled.layers[index];
     const Json work{"image layer", tenant_, archive.filename(), folders};

@@ -34,7 +34,7 @@ std::vector<Release> TemplateRequests::releases(const Caller& caller) const {
 Task<void> TemplateRequests::recover() {
   if (context_.services.templates.catalog() == nullptr) co_return;
   co_await builds_.recover();
-  spawn(context_.services.runtime.io, catalog().keep_tidy());
+  spawn(context_.services.runtime.io, catalog().collect_garbage());
 }
 
 bool TemplateRequests::is_usable(const TemplateKey& key) const {

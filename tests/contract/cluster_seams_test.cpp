@@ -107,7 +107,8 @@ TEST_CASE_METHOD(RealServices, "a watch misses nothing, and a key goes with its 
 TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several pages") {
   std::vector<std::string> names{"many/a b+c&d=%é<"};
   for (int number = 0; number < 1100; ++number) names.push_back("many/" + std::to_string(number));
-  run(in_lanes(names.size(), 4, [&](std::size_t index) { return s3.put(names[index], ""); }));
+  run(for_each_concurrently(names.size(), 4,
+                            [&](std::size_t index) { return s3.put(names[index], ""); }));
   CHECK(run(s3.get(names[0])) == "");
   std::ranges::sort(names);
   CHECK(run(s3.list("many/")) == names);

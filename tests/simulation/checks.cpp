@@ -1,5 +1,6 @@
 #include "tests/simulation/checks.hpp"
 
+#include "events/log/output_reader.hpp"
 #include "events/reason_codes.hpp"
 #include "projections/projector.hpp"
 

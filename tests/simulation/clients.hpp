@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "projections/views.hpp"
 #include "service/core.hpp"
 #include "tests/simulation/guest_calls.hpp"
 

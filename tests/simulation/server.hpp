@@ -2,6 +2,7 @@
 
 #include "base/event_loop.hpp"
 #include "service/core.hpp"
+#include "service/core_surroundings.hpp"
 #include "tests/simulation/fake_host.hpp"
 #include "tests/simulation/flaky_store.hpp"
 

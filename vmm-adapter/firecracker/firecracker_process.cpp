@@ -68,7 +68,7 @@ FirecrackerProcess start_spare_firecracker(const Jail& jail, const FirecrackerIn
     std::this_thread::sleep_for(spare_start_poll);
   }
   // Opens the gate now, because the first opening sets up nftables and is slow.
-  std::ignore = jail.open_gate(spare);
+  std::ignore = jail.open_egress_sockets(spare);
   return started;
 }
 

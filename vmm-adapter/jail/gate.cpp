@@ -59,9 +59,9 @@ void redirect_to_gate(const Process& vmm) {
   }
 }
 
-GateSockets listen_at_gate(const Process& vmm) {
-  GateSockets gate{socket_inside(vmm, AF_INET, SOCK_STREAM),
-                   socket_inside(vmm, AF_INET, SOCK_DGRAM)};
+EgressSockets listen_at_gate(const Process& vmm) {
+  EgressSockets gate{socket_inside(vmm, AF_INET, SOCK_STREAM),
+                     socket_inside(vmm, AF_INET, SOCK_DGRAM)};
   bind_gate(gate.tcp, gate_tcp_port);
   bind_gate(gate.dns, gate_dns_port);
   if (listen(gate.tcp.get(), gate_backlog) != 0) throw_system_failure("listen at the VM's gate");

@@ -11,6 +11,6 @@ namespace airlock {
 void redirect_to_gate(const Process& vmm);
 
 /// Opens the gate's sockets in the VMM's namespace, which must have its tap device.
-GateSockets listen_at_gate(const Process& vmm);
+EgressSockets listen_at_gate(const Process& vmm);
 
 }  // namespace airlock

@@ -281,7 +281,7 @@ void Jail::remove_with_server(const Path& folder) const {
   reaper_->order({.name = folder, .folder = folder}, nullptr);
 }
 
-std::optional<GateSockets> Jail::open_gate(const Path& folder) const {
+std::optional<EgressSockets> Jail::open_egress_sockets(const Path& folder) const {
   const std::optional<Process> vmm = Process::find(folder / machine_file::process_record);
   if (network_obstacle_ || !vmm) return std::nullopt;
   // An earlier server may have started it with no network, even in the host's own namespace.

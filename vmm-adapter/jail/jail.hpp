@@ -43,7 +43,7 @@ class Jail {
 
   [[nodiscard]] bool has_tap() const { return has_tap_; }
   /// Why guests can have no network, if they cannot.
-  [[nodiscard]] const std::optional<std::string>& network_obstacle() const {
+  [[nodiscard]] const std::optional<std::string>& why_no_network() const {
     return network_obstacle_;
   }
 
@@ -60,8 +60,8 @@ class Jail {
   /// Removes the folder when the server ends, even by SIGKILL.
   void remove_with_server(const Path& folder) const;
 
-  /// See Vmm::open_gate().
-  [[nodiscard]] std::optional<GateSockets> open_gate(const Path& folder) const;
+  /// See Vmm::open_egress_sockets().
+  [[nodiscard]] std::optional<EgressSockets> open_egress_sockets(const Path& folder) const;
 
   /// Removes the cgroup and the reaper's order of the folder's process, which must have ended.
   void release(const Path& folder) const;

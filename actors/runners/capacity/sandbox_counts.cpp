@@ -1,14 +1,9 @@
 #include "actors/runners/capacity/sandbox_counts.hpp"
 
 #include <fmt/format.h>
+#include "actors/rules/share_rules.hpp"
 
 namespace airlock {
-
-Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken) {
-  return {Errc::quota_exceeded,
-          fmt::format("the tenant's limit on sandboxes is {}, and it has {}; delete some", limit,
-                      taken)};
-}
 
 const std::shared_ptr<SandboxCounts::Population>& SandboxCounts::population_of(
     const std::string& tenant) {

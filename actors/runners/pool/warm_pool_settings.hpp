@@ -6,6 +6,7 @@
 #include "projections/pool_status.hpp"
 
 /// The pools that follow from what operators have set.
+namespace airlock {
 
 struct PoolSettings {
   std::vector<PinnedPool> pools;

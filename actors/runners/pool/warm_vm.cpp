@@ -36,7 +36,7 @@ Task<void> WarmVm::prepare(const Services& services) {
     co_await services.on_pool([&] { make_folder(services.data.pool() / sandbox); });
     co_await services.vmm.clone(image, folder);
     machine = co_await services.vmm.restore(folder);
-    gate = co_await services.vmm.open_gate(folder);
+    gate = co_await services.vmm.open_egress_sockets(folder);
     co_await machine->resume();
     guest = co_await machine->connect(identity_of(sandbox, incarnation));
     co_await run_throw_away_command(*guest, release.user);

@@ -23,7 +23,7 @@ struct WarmVm {
   std::string incarnation;
   std::shared_ptr<Machine> machine;
   std::shared_ptr<Guest> guest;
-  std::optional<GateSockets> gate;
+  std::optional<EgressSockets> gate;
   Capacity::Lease lease;  ///< Taken for the tenant to whom it is offered.
 };
 

@@ -72,6 +72,8 @@ struct Traffic {
   std::uint64_t open_connections = 0;
   std::uint64_t connections = 0;
   std::uint64_t denied_connections = 0;
+  std::uint64_t denials = 0;     ///< Denied connections and denied DNS look-ups together.
+  std::string last_denied_host;  ///< The name, or else the address, of the latest of those.
 };
 
 }  // namespace airlock

@@ -9,7 +9,8 @@
 
 namespace {
 
-// Otherwise the next file to be opened would be taken for the input, or get the log.
+// If descriptor 0, 1 or 2 stayed closed, the next file to be opened would get its number, and be
+// read as input or overwritten by the log.
 void fill_closed_standard_descriptors() {
   int descriptor = 0;
   do {

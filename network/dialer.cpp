@@ -40,7 +40,7 @@ std::vector<Address> host_addresses() {
   return addresses;
 }
 
-// Each takes two descriptors, and half of all are left for the log, the VMs and the API.
+// A connection takes two descriptors. Half of all are left for the log, the VMs and the API.
 int connections_for_all() {
   rlimit descriptors{};
   if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) throw_system_failure("read a limit");
@@ -106,7 +106,7 @@ Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
 const ReservedAddresses& Dialer::reserved() {
   const Instant now = runtime_.clock.now();
   if (abs(now - host_examined_at_) >= host_addresses_lifetime) {
-    // Out of descriptors, the last list will do: a change of policy must not fail.
+    // If the host is out of descriptors, keep the last list: a change of policy must not fail.
     if (auto found = attempt(host_addresses); found.error() == nullptr)
       reserved_.of_host = std::move(found.value());
     host_examined_at_ = now;

@@ -76,7 +76,8 @@ bool EgressRules::allows(Address address, std::string_view name,
   return name.empty() ? policy_.allows_by_default : own_rules_allow(name);
 }
 
-// From the name alone, so that a guest that remembers it is still right after a wake or a fork.
+// The address depends only on the name, so a guest's cached answer stays valid after a wake or
+// fork.
 Address stand_in_for(std::string_view name) {
   std::uint32_t number = 0;
   std::memcpy(&number, sha256(name).data(), sizeof number);

@@ -13,11 +13,11 @@ namespace {
 using Tcp = asio::ip::tcp;
 using Udp = asio::ip::udp;
 
-// Further ones wait to be accepted.
+// Connections beyond this limit wait to be accepted.
 constexpr std::size_t connections_max = 512;
-// Further ones are dropped, and the guest asks again.
+// DNS queries beyond this limit are dropped, and the guest asks again.
 constexpr int queries_max = 64;
-// For when the host is out of descriptors.
+// The wait after a failed accept, such as when the host is out of descriptors.
 constexpr Duration accept_retry_delay{100};
 
 // SO_ORIGINAL_DST, whose header clashes with the C library's.
@@ -33,7 +33,7 @@ Tcp::endpoint original_destination(TcpSocket& socket) {
   return destination;
 }
 
-/// With a reset, so that the other side does not take the cut for a proper end.
+/// Closes with a TCP reset, so that the other side does not take it for a normal end.
 void cut(TcpSocket& socket) {
   boost::system::error_code ignored;
   std::ignore = socket.set_option(asio::socket_base::linger(true, 0), ignored);
@@ -56,7 +56,7 @@ Task<void> forward(TcpSocket& from, TcpSocket& to, std::uint64_t& total) {
 
 class Gateway::State : public std::enable_shared_from_this<State> {
  public:
-  State(const Runtime& runtime, Dialer& dialer, GateSockets sockets, NetworkPolicy policy,
+  State(const Runtime& runtime, Dialer& dialer, EgressSockets sockets, NetworkPolicy policy,
         Reporter report)
       : runtime_(runtime),
         dialer_(dialer),
@@ -114,7 +114,8 @@ class Gateway::State : public std::enable_shared_from_this<State> {
     }
   };
 
-  /// Each task ends by itself once its sockets are closed. What fails there is the guest's affair.
+  /// Runs a task that ends once its sockets close. Its errors affect only the guest, and are
+  /// ignored.
   void launch(Task<void> task) {
     const auto run = [](std::shared_ptr<State> /*kept*/, Task<void> work) -> Task<void> {
       co_await error_from(std::move(work));
@@ -124,6 +125,11 @@ class Gateway::State : public std::enable_shared_from_this<State> {
 
   void record(NetworkAttempts attempt) {
     if (!listener_.is_open()) return;
+    const std::string& host = attempt.name.empty() ? attempt.address : attempt.name;
+    if (!attempt.allowed && !host.empty()) {
+      ++traffic_.denials;
+      traffic_.last_denied_host = host;
+    }
     tally_.add(std::move(attempt));
     if (report_alarm_) return;
     report_alarm_ = runtime_.clock.after(tally_.delay(runtime_.clock.now()), [this] { flush(); });
@@ -208,8 +214,8 @@ class Gateway::State : public std::enable_shared_from_this<State> {
   Traffic traffic_;
 };
 
-Gateway::Gateway(const Runtime& runtime, Dialer& dialer, GateSockets sockets, NetworkPolicy policy,
-                 Reporter report)
+Gateway::Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets,
+                 NetworkPolicy policy, Reporter report)
     : state_(std::make_shared<State>(runtime, dialer, std::move(sockets), std::move(policy),
                                      std::move(report))) {
   state_->open();

@@ -15,7 +15,7 @@ class Gateway {
  public:
   using Reporter = std::function<void(NetworkObserved)>;
 
-  Gateway(const Runtime& runtime, Dialer& dialer, GateSockets sockets, NetworkPolicy policy,
+  Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets, NetworkPolicy policy,
           Reporter report);
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
@@ -23,7 +23,7 @@ class Gateway {
 
   /// Cuts the connections that the new policy denies.
   void set_policy(NetworkPolicy policy);
-  /// Reports now what would have been reported later.
+  /// Reports the attempts that have been gathered so far, without waiting for the timer.
   void flush();
   [[nodiscard]] Traffic traffic() const;
 

@@ -34,8 +34,8 @@ struct Archive {
   /// Empty if there is no such sandbox.
   [[nodiscard]] std::optional<SandboxCreated> creation_of(const std::string& sandbox) const;
   [[nodiscard]] Session session(const std::string& id) const;
-  /// Whether the record has the typed text of its digest, or a redaction took that, or the loss of
-  /// a node after the event.
+  /// Whether the record's typed text matches its digest, or is missing for a known reason: a
+  /// redaction, or the loss of a node after the event.
   [[nodiscard]] bool accounts_for_text(const Record& record) const;
   /// Whether retention or a redaction has removed all that the command printed.
   [[nodiscard]] bool accounts_for_lack_of_output(const Session& session) const;
@@ -44,7 +44,7 @@ struct Archive {
   /// digits, or this name. For a name, a sandbox that exists goes before deleted ones. Throws if
   /// there is none or several.
   [[nodiscard]] std::string find_sandbox(const std::string& text) const;
-  /// The same for one of a sandbox's sessions, which have no names.
+  /// Like find_sandbox(), for one of a sandbox's sessions. Sessions have no names.
   [[nodiscard]] std::string find_session(const std::string& sandbox, const std::string& text) const;
 };
 

@@ -16,7 +16,8 @@ class AuditAssembly {
 
   [[nodiscard]] bool is_finished() const { return finished_; }
 
-  /// The export's next piece, which may be empty, from whole relayed lines. None end it.
+  /// The export's next piece, which may be empty, from whole relayed lines. Empty input ends
+  /// the export.
   std::string next(std::string_view relayed);
 
  private:

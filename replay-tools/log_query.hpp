@@ -22,7 +22,7 @@ class LogQuery {
   /// Throws if the filter names a type or an operation that does not exist.
   LogQuery(const Archive& archive, LogFilter filter);
 
-  /// Visits those that the last call did not.
+  /// Visits the events that earlier calls have not visited.
   void read_on(const Visitor& visit);
 
  private:

@@ -7,7 +7,7 @@ namespace airlock::replay {
 struct LogReport {
   /// A sentence that names the first bad event. The counts then go only as far as the check did.
   std::optional<std::string> fault;
-  bool is_in_output = false;  ///< Of the fault.
+  bool is_in_output = false;  ///< The fault is in stored output, not in an event.
   std::uint64_t events = 0;
   std::uint64_t events_removed = 0;
   std::uint64_t chains = 0;

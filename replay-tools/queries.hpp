@@ -30,7 +30,7 @@ struct Moment {
   [[nodiscard]] bool is_set() const { return time || position || link; }
 };
 
-/// What is empty sets no limit.
+/// A field that is empty sets no limit.
 struct AuditRequest {
   std::optional<std::string> sandbox;  ///< An id.
   std::optional<std::string> tenant;

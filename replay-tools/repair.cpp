@@ -19,7 +19,7 @@ constexpr std::size_t salvaged_entries_per_write = 4096;
 constexpr std::array rebuilt_key_prefixes{log_key::chains, log_key::epochs, log_key::heads,
                                           log_key::records, log_key::streams};
 
-/// What `read` does before it meets damage stands.
+/// Runs `read` until it meets damage, and keeps what it did before that.
 void read_until_damage(const std::function<void()>& read) {
   std::ignore = attempt([&] { return read(), Done{}; });
 }

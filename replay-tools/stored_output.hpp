@@ -10,7 +10,7 @@ struct OutputCheck {
   std::uint64_t first_offset = 0;    ///< Above zero if the oldest output has been dropped.
 };
 
-/// Holds all that is stored in a session's `folder` against what its exit recorded.
+/// Checks the output in a session's `folder` against what its exit recorded.
 OutputCheck check_output(const Path& folder, const OutputSummary& recorded);
 
 /// How much output there is so far, for a session that has not exited.

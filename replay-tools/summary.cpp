@@ -6,6 +6,7 @@
 
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
+#include "events/ids.hpp"
 #include "events/sandbox.hpp"
 #include "events/session.hpp"
 #include "events/template.hpp"
@@ -288,6 +289,28 @@ std::string summarize(const Event& event) {
   text.resize(summary_bytes_max);
   text.resize(text.size() - unfinished_character_bytes(text));
   return printable(text) + "…";
+}
+
+bool is_key_event(const Event& event) {
+  if (event.type == OperationCreated::type) {
+    return event.data.get<OperationCreated>().kind != OperationKind::create_sandbox;
+  }
+  // No other event says why the server itself asked for an operation.
+  if (event.type == OperationQueued::type) {
+    return event.data.get<OperationQueued>().by != Requester::client;
+  }
+  // No other event names a fork's children.
+  if (event.type == OperationCompleted::type) {
+    const std::vector<std::string> made = event.data.get<OperationCompleted>().made;
+    return !made.empty() && is_id(made.front(), id_prefix::sandbox);
+  }
+  if (event.type == IncarnationBegan::type) {
+    return event.data.get<IncarnationBegan>().snapshot.has_value();
+  }
+  constexpr std::array bookkeeping{
+      OperationClaimed::type, OperationSettled::type, TransitionBegan::type, SandboxUsed::type,
+      SessionStarting::type,  SessionStarted::type,   KeyClaimed::type};
+  return std::ranges::count(bookkeeping, std::string_view(event.type)) == 0;
 }
 
 std::vector<std::string_view> event_types() {

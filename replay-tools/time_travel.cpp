@@ -17,7 +17,7 @@ bool is_within(const Moment& moment, std::uint64_t link, const Record& record, c
 
 void follow_process(const Archive& archive, Past& past, const Event& event) {
   if (event.type == SessionStarting::type) {
-    // Only now, since a session that is never started would be held for good.
+    // Track a session only from its start, or one that never starts would stay in the map.
     Session& session = past.processes[event.stream];
     for (const Event& first : archive.log.read_stream(event.stream, 0, 1)) fold(session, first);
   }
@@ -63,11 +63,15 @@ Past state_at(const Archive& archive, const std::string& sandbox, const Moment& 
   return past;
 }
 
-void print_timeline(const Archive& archive, const std::string& sandbox, bool as_json,
+void print_timeline(const Archive& archive, const std::string& sandbox, TimelineStyle style,
                     const Printer& print) {
   static constexpr std::string_view row = "{:>8}  {:<24}  {:<23}  {:<13}  {}{}\n";
+  const bool as_json = style == TimelineStyle::json;
   if (!as_json) print(fmt::format(row, "POSITION", "TIME", "STATE", "WHO", "WHAT", ""));
   Sandbox state;
+  // A change is shown from the last state that was shown, since those between may be left out.
+  SandboxPhase shown = public_phase(state);
+  std::uint64_t left_out = 0;
   archive.walk_chain(sandbox, 0, [&](std::uint64_t /*link*/, const Record& record) {
     const Event event = record.event();
     const SandboxPhase before = public_phase(state);
@@ -75,14 +79,26 @@ void print_timeline(const Archive& archive, const std::string& sandbox, bool as_
     const SandboxPhase after = public_phase(state);
     if (as_json) {
       print(json_line(record, event, {{"state_before", before}, {"state", after}}));
+    } else if (style == TimelineStyle::key_events && !is_key_event(event)) {
+      ++left_out;
     } else {
-      const std::string change = before == after ? "" : name_of(before) + " -> " + name_of(after);
+      std::string change;
+      if (after != before && after != shown) {
+        change = name_of(shown) + " -> " + name_of(after);
+        shown = after;
+      }
       print(fmt::format(row, record.position, format_instant(event.time), change,
                         printable(event.cause.principal), summarize(event), subject_of(event)));
     }
     return true;
   });
-  if (!as_json) print(fmt::format("\n{} is {}\n", sandbox, printable(state_with_reason(state))));
+  if (as_json) return;
+  print("\n");
+  if (left_out > 0) {
+    print(fmt::format("{} bookkeeping {} left out; --all shows them\n", left_out,
+                      left_out == 1 ? "event is" : "events are"));
+  }
+  print(fmt::format("{} is {}\n", sandbox, printable(state_with_reason(state))));
 }
 
 std::string describe_past(const Past& past) {

@@ -9,7 +9,7 @@ namespace airlock::replay {
 struct Past {
   Sandbox sandbox;
   std::map<std::string, Session> processes;  ///< The sessions that had a process, by id.
-  /// Of the last event in it.
+  /// The place and time of the last event that this state includes.
   std::uint64_t link = 0;
   std::uint64_t position = 0;
   Instant time;
@@ -19,11 +19,14 @@ struct Past {
 /// chain does not have.
 Past state_at(const Archive& archive, const std::string& sandbox, const Moment& moment);
 
-/// Prints each event with the state that it left, and then how the sandbox ended up.
-void print_timeline(const Archive& archive, const std::string& sandbox, bool as_json,
+enum class TimelineStyle { key_events, all_events, json };
+
+/// Prints a sandbox's events with its changes of state, and then how it ended up. JSON has every
+/// event, one on each line.
+void print_timeline(const Archive& archive, const std::string& sandbox, TimelineStyle style,
                     const Printer& print);
 
-/// For people.
+/// The state as labelled lines of text.
 std::string describe_past(const Past& past);
 
 }  // namespace airlock::replay

@@ -62,7 +62,7 @@ struct Transfer {
 Failure failure_from_answer(long status, const std::string& body) {
   Json answer = Json::parse(body, nullptr, false);
   if (answer.contains("error")) answer = Json(answer["error"]);
-  if (answer.is_string()) answer = Json{{"message", answer}};  // As the warm pools' routes refuse.
+  if (answer.is_string()) answer = Json{{"message", answer}};  // The warm pools' error format.
   if (!answer.contains("message")) {
     return {Errc::internal, "the server answered with status " + std::to_string(status)};
   }
@@ -71,12 +71,47 @@ Failure failure_from_answer(long status, const std::string& body) {
   return {code, answer["message"], answer.value("details", std::vector<Detail>())};
 }
 
-/// Whether it names another node, etcd or S3 as being down.
+/// Whether the error says that another node, etcd or S3 is down.
 bool blames_cluster(const Error& error) {
   return std::ranges::any_of(error.details, [](const Detail& detail) {
     return detail.key == "node" || detail.key == "service";
   });
 }
+
+/// Decides whether ApiClient::persist() tries again. It times one outage: a run of failures of the
+/// same kind.
+class RetryPolicy {
+ public:
+  bool allows_retry(const Error& error) {
+    const bool is_unreachable = error.code == Errc::link_lost;
+    const bool is_cluster = blames_cluster(error);
+    const std::uint64_t answers = answers_received;
+    const auto now = std::chrono::steady_clock::now();
+    // A connection that is lost after the server has answered again starts a new outage.
+    const Kind kind{error.code, is_cluster, is_unreachable && !is_cluster ? answers : 0};
+    if (std::exchange(kind_, kind) != kind) {
+      since_ = now;
+      has_warned_ = false;
+    }
+    const auto lasted = now - since_;
+    if (is_unreachable) return answers > 0 && lasted < outage_max;
+    if (is_cluster && lasted >= outage_max) return false;
+    if (error.code != Errc::service_unavailable) {
+      return error.code == Errc::not_ready || error.code == Errc::rate_limited;
+    }
+    if (lasted >= silent_wait_max && !std::exchange(has_warned_, true)) {
+      complain("still trying: " + error.message);
+    }
+    return true;
+  }
+
+ private:
+  using Kind = std::tuple<Errc, bool, std::uint64_t>;
+
+  std::optional<Kind> kind_;
+  std::chrono::steady_clock::time_point since_;
+  bool has_warned_ = false;
+};
 
 }  // namespace
 
@@ -154,35 +189,11 @@ void ApiClient::transfer(const std::string& url, const ApiRequest& request,
 }
 
 void ApiClient::persist(const std::function<void()>& attempt) {
-  std::uint64_t answers_before_outage = 0;
-  std::chrono::steady_clock::time_point give_up_at;
-  std::optional<std::chrono::steady_clock::time_point> cluster_outage_start;
-  std::optional<std::chrono::steady_clock::time_point> first_unavailable;
-  bool has_told = false;
-  for (;; std::this_thread::sleep_for(resend_delay)) {
+  for (RetryPolicy policy;; std::this_thread::sleep_for(resend_delay)) {
     try {
       return attempt();
     } catch (const Failure& failure) {
-      const bool busy = failure.code() == Errc::not_ready || failure.code() == Errc::rate_limited ||
-                        failure.code() == Errc::service_unavailable;
-      const auto now = std::chrono::steady_clock::now();
-      const std::uint64_t answers = answers_received;
-      if (std::exchange(answers_before_outage, answers) != answers) give_up_at = now + outage_max;
-      const bool restarting = failure.code() == Errc::link_lost && now < give_up_at;
-      if (!busy && !restarting) throw;
-      if (failure.code() == Errc::service_unavailable) {
-        first_unavailable = first_unavailable.value_or(now);
-        if (now >= *first_unavailable + silent_wait_max && !std::exchange(has_told, true)) {
-          complain(std::string("still trying: ") + failure.what());
-        }
-      }
-      if (!blames_cluster(failure.error())) {
-        cluster_outage_start.reset();
-      } else if (!cluster_outage_start) {
-        cluster_outage_start = now;
-      } else if (now >= *cluster_outage_start + outage_max) {
-        throw;
-      }
+      if (!policy.allows_retry(failure.error())) throw;
     }
   }
 }

@@ -19,7 +19,7 @@ struct ApiRequest {
 /// Throws `invalid_request` if `body` holds text that is not UTF-8.
 std::string request_text(const Json& body);
 
-/// Sets what every request to a server needs on a handle of libcurl's.
+/// Sets the URL, TLS and proxy options that every request needs on a libcurl handle.
 void aim_transfer(void* handle, const Endpoint& server, const std::string& url);
 
 /// A blocking client of the native API, for one thread. The server's refusals are thrown as
@@ -32,11 +32,11 @@ class ApiClient {
   ApiClient(Endpoint endpoint, const StopSignal* stop);
   ~ApiClient();
 
-  /// Sends it under a new idempotency key, so that it can be sent again if the server is busy or
-  /// restarts. An empty answer is null.
+  /// Sends the request with a new idempotency key, so that it can be sent again if the server is
+  /// busy or restarts. An empty answer is null.
   Json call(ApiRequest request);
 
-  /// The same, with no second try.
+  /// Like call(), but never retries.
   Json call_once(ApiRequest request);
 
   /// As call(), for an answer that is not JSON.
@@ -53,8 +53,9 @@ class ApiClient {
   void follow(const std::string& path, const std::string& token, const std::string& last_event_id,
               const EventHandler& handle);
 
-  /// Runs `attempt` until it succeeds or fails for good. A server that has never answered gets no
-  /// second chance. One that has gone away gets half a minute, as does what a node depends on.
+  /// Runs `attempt` again for as long as the server is busy. It retries for half a minute if the
+  /// server has gone away, or blames another node, etcd or S3. It does not retry a server that has
+  /// never answered.
   void persist(const std::function<void()>& attempt);
 
  private:

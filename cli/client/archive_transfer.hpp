@@ -18,7 +18,7 @@ class ArchiveTransfer {
   enum class Direction { download, upload };
   struct Place {
     std::string sandbox;
-    std::string path;  ///< Its bytes.
+    std::string path;  ///< Raw bytes, not yet URL-encoded.
     std::optional<std::string> user;
   };
 
@@ -27,7 +27,7 @@ class ArchiveTransfer {
   ArchiveTransfer& operator=(const ArchiveTransfer&) = delete;
   ~ArchiveTransfer();
 
-  /// Empty at the end. The bytes last until the next call.
+  /// Returns the next bytes, which stay valid until the next call. Empty at the end.
   std::string_view read();
   void write(std::string_view bytes);
   /// Ends an upload, and waits until the server has it all.

@@ -61,7 +61,7 @@ Json await_success(ApiClient& client, const std::string& operation) {
 }
 
 ScopedSandbox::ScopedSandbox(const Endpoint& server, const Json& request) : server_(server) {
-  // Not interruptible: only the answer tells what there is to delete.
+  // This request cannot be interrupted: its answer has the id that the clean-up needs.
   const Json accepted = ApiClient(server, nullptr).call({"POST", "/v1/sandboxes", request});
   id_ = accepted.at("sandbox_id");
   operation_ = accepted.at("operation_id");

@@ -2,7 +2,7 @@
 
 #include "cli/client/api_client.hpp"
 
-/// What the command line and the MCP server both do to sandboxes.
+/// Sandbox operations that the command line and the MCP server share.
 namespace airlock::cli {
 
 inline std::string sandbox_path(const std::string& id) { return "/v1/sandboxes/" + id; }
@@ -19,7 +19,7 @@ inline Json perform_action(ApiClient& client, const std::string& sandbox, const 
   return await_success(client, begin_action(client, sandbox, action, body));
 }
 
-/// A sandbox that is deleted when this goes.
+/// Creates a sandbox, and deletes it in the destructor.
 class ScopedSandbox {
  public:
   /// `request` is the body of the native API's create.
@@ -32,7 +32,7 @@ class ScopedSandbox {
   /// Waits until the sandbox runs and returns its id, or throws why it never will.
   [[nodiscard]] const std::string& running(const StopSignal& stop = interruption()) const;
 
-  /// Lets it outlive this.
+  /// Keeps the destructor from deleting the sandbox.
   void keep() { kept_ = true; }
 
  private:

@@ -29,7 +29,7 @@ bool is_asleep(const Error& refusal) {
   });
 }
 
-/// Waits for a sandbox that sleeps.
+/// Posts input, and retries for as long as the sandbox is paused or suspended.
 void post_input(ApiClient& client, const StopSignal& stop, const std::string& path,
                 const Json& body) {
   for (;; stop.wait(-1, 0, input_retry_milliseconds)) {
@@ -42,15 +42,15 @@ void post_input(ApiClient& client, const StopSignal& stop, const std::string& pa
   }
 }
 
-/// No bytes close the input.
+/// Sends one block of input. An empty block closes the input.
 void send_input(ApiClient& client, const StopSignal& stop, const std::string& path,
                 std::uint64_t offset, std::string_view bytes) {
   post_input(client, stop, path,
              {{"offset", offset}, {"data_base64", to_base64(bytes)}, {"close", bytes.empty()}});
 }
 
-/// The sandbox is about to go, and with it the descendants that still pass the output on, as a slow
-/// filter does. A daemon may never stop printing, so this ends at a silence or at a limit.
+/// Shows what the command's descendants, such as a slow filter, still print before the sandbox is
+/// deleted. A daemon may never stop printing, so this ends after a silence or a time limit.
 void show_late_output(const Endpoint& server, const std::string& sandbox,
                       const std::string& session) {
   using std::chrono::steady_clock;
@@ -125,7 +125,7 @@ Json command_request(const RunOptions& options) {
                {"user", options.user},
                {"cwd", options.cwd},
                {"timeout", options.timeout}};
-  std::ignore = request_text(request);  // Before a sandbox is made for it.
+  std::ignore = request_text(request);  // Refuse bad UTF-8 before a sandbox is created.
   return request;
 }
 
@@ -158,8 +158,8 @@ RemoteCommand::RemoteCommand(const Endpoint& server, const StopSignal& stop,
   // A terminal's input cannot be closed.
   const bool closes = input == Input::closed && !request.contains("pty");
   try {
-    // A start that a pause has overtaken goes on at the wake, so this must not give up.
-    const SleepNotice notice(server_, sandbox_);
+    // The first input starts the command. If the sandbox is paused meanwhile, the command starts
+    // when it wakes, so keep waiting.
     post_input(client_, stop_, process_path() + ":input", {{"offset", 0}, {"close", closes}});
   } catch (const Stopped&) {
     kill();
@@ -168,7 +168,7 @@ RemoteCommand::RemoteCommand(const Endpoint& server, const StopSignal& stop,
     if (refusal.code() == Errc::not_found || refusal.code() == Errc::forbidden) {
       throw CannotStart(refusal.error());
     }
-    // A quick command has ended by now.
+    // A plain conflict only means that the command has already ended.
     if (refusal.code() != Errc::conflict || !refusal.error().details.empty()) throw;
   }
 }
@@ -209,7 +209,6 @@ Json RemoteCommand::follow(const std::function<void(const Json&)>& handle) {
 }
 
 int RemoteCommand::pass_through() {
-  const SleepNotice notice(server_, sandbox_);
   std::optional<InputForwarder> forwarder;
   if (input_ == Input::open) forwarder.emplace(server_, process_path() + ":input");
   const Json ending = follow([this](const Json& event) {
@@ -231,6 +230,7 @@ void RemoteCommand::kill() const try {
 }
 
 int run_remote_command(const Endpoint& server, const std::string& sandbox, Json request) try {
+  const SleepNotice notice(server, sandbox);
   RemoteCommand command(server, interruption(), sandbox, std::move(request),
                         RemoteCommand::Input::open);
   const int status = command.pass_through();

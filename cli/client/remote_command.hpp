@@ -27,7 +27,8 @@ void write_output(int descriptor, std::string_view bytes, const StopSignal& stop
 /// The same for a `stdout` or `stderr` event, to that channel of this process. Others are ignored.
 void write_output_event(const Json& event, const StopSignal& stop);
 
-/// A command that has been started in a sandbox.
+/// A command that has been started in a sandbox. Its calls wait silently while the sandbox is
+/// paused or suspended, so a caller that has a user to tell keeps a SleepNotice.
 class RemoteCommand {
  public:
   enum class Input { open, closed };
@@ -43,11 +44,12 @@ class RemoteCommand {
   void feed(std::string_view bytes);
   /// Hands over the stream's events, across outages, and returns the one for the exit.
   Json follow(const std::function<void(const Json&)>& handle);
-  /// Joins it to this process's input and output. Returns the status to exit with.
+  /// Connects the command to this process's input and output. Returns the status to exit with.
   int pass_through();
-  /// After that, the session with what its descendants print from then on. Or empty.
+  /// After pass_through(), the id of the session that holds what the command's descendants print
+  /// after its exit. Empty if there is none.
   [[nodiscard]] const std::string& late_session() const { return late_session_; }
-  /// Kills it and its descendants, even after `stop`. It complains rather than throws.
+  /// Kills the command and its descendants, even after `stop`. A failure is printed, not thrown.
   void kill() const;
 
  private:
@@ -63,7 +65,7 @@ class RemoteCommand {
 };
 
 /// Runs a command in a sandbox with this process's input and output, and returns the status that
-/// this process should exit with. The sandbox is taken to end afterwards.
+/// this process should exit with. The caller is expected to delete the sandbox afterwards.
 int run_remote_command(const Endpoint& server, const std::string& sandbox, Json request);
 
 }  // namespace airlock::cli

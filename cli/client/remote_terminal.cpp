@@ -90,7 +90,7 @@ class RemoteTerminal {
     status_ = interrupted_status();
   }
 
-  /// As when an ssh connection ends, so that no shell is left behind.
+  /// Hangs up, as the end of an ssh connection does, so that no shell is left behind.
   Task<void> hang_up() {
     if (!socket_) co_return;
     // Bash overlooks a signal that comes just as it begins to wait for a key.
@@ -177,7 +177,8 @@ class RemoteTerminal {
       take(frame);
     }
     if (frame.is_null() || frame.at("type") != "error") co_return;
-    // A sandbox that sleeps may be woken, and one that is gone shows as the shell's exit.
+    // A paused or suspended sandbox may be woken, and a deleted one is reported as the shell's
+    // exit.
     const bool passes = frame.at("retryable") == true || (attached_ && frame.contains("details"));
     throw Failure(passes ? Errc::link_lost : Errc::operation_failed, frame.at("message"));
   }

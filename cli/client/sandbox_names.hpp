@@ -7,10 +7,10 @@ namespace airlock::cli {
 /// The last 12 hex digits of an id. Its first ones are a time, which many ids share.
 std::string short_id(std::string_view id);
 
-/// Empty if the sandbox, as the API describes it, has none.
+/// The name in the API's description of a sandbox. Empty if it has none.
 std::string sandbox_name(const Json& sandbox);
 
-/// Finds the sandboxes that people mean. It lists them at most once, and only if it must.
+/// Resolves typed names and id prefixes. It lists the sandboxes at most once, and only if needed.
 class SandboxNames {
  public:
   enum class Among { existing, deleted_too };
@@ -22,7 +22,7 @@ class SandboxNames {
   /// sandboxes count only if no other fits. Throws `not_found`, or `conflict` with the candidates.
   std::string resolve(const std::string& reference);
 
-  /// Those that exist, newest first.
+  /// The sandboxes that are not deleted, newest first.
   const std::vector<Json>& existing();
 
  private:

@@ -15,7 +15,8 @@ class SessionLog {
   /// Changes whenever output has been shown.
   [[nodiscard]] const std::string& place() const { return last_event_id_; }
 
-  /// The session with what descendants print after the exit, once that has been shown. Or empty.
+  /// Once the exit has been shown, the id of the session that holds what descendants print after
+  /// it. Empty if there is none.
   [[nodiscard]] const std::string& late_session() const { return late_session_; }
 
  private:

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int state_poll_milliseconds = 2000;
 
-/// Empty if the sandbox runs. Nothing if there is nothing to tell, as in mid-transition.
+/// The notice for a paused or suspended sandbox. An empty string if the sandbox runs, and no value
+/// if there is nothing to report, such as during a transition.
 std::optional<std::string> describe_sleep(ApiClient& client, const std::string& id) try {
   const Json sandbox = client.call_once({"GET", sandbox_path(id)});
   const std::string state = sandbox.at("state");
@@ -28,8 +29,8 @@ std::optional<std::string> describe_sleep(ApiClient& client, const std::string& 
   }
   return fmt::format("the sandbox is {}{}; waiting for `airlock wake {}`", state, cause, id);
 } catch (const std::exception&) {
-  return std::nullopt;  // The request that the user waits for meets the same trouble, and reports
-                        // it.
+  // The request that the user waits for fails in the same way, and reports it.
+  return std::nullopt;
 }
 
 void say_on(SleepNotice::Screen screen, const std::string& message) {

@@ -19,7 +19,7 @@ class SleepNotice {
     std::function<void()> while_asleep;  ///< Every two seconds. It may be empty.
   };
 
-  /// On standard error.
+  /// Prints the notices to standard error.
   SleepNotice(const Endpoint& server, const std::string& sandbox, Screen screen = Screen::plain);
   SleepNotice(const Endpoint& server, const std::string& sandbox, Listener listener);
   ~SleepNotice() { stop_.raise(); }

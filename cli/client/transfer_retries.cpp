@@ -21,7 +21,7 @@ Failure source_has_changed() {
 
 void TransferRetries::pause_or_throw(const Failure& failure, std::uint64_t bytes) {
   const bool was_cut = failure.code() == Errc::link_lost;
-  // A server that has never answered gets no second chance.
+  // Do not retry a server that has never answered.
   const bool is_away = failure.code() == Errc::service_unavailable ||
                        (failure.code() == Errc::not_ready && give_up_at_);
   if (!was_cut && !is_away) throw Failure(failure.error());

@@ -17,7 +17,7 @@ using OpenTransfer = std::function<std::unique_ptr<ArchiveTransfer>()>;
 /// Decides whether a transfer that has failed is worth another attempt.
 class TransferRetries {
  public:
-  /// Waits a moment if it is, and otherwise throws `failure`. The attempt moved `bytes`.
+  /// Waits a moment before a retry, or throws `failure`. `bytes` is how far the attempt got.
   void pause_or_throw(const Failure& failure, std::uint64_t bytes);
 
   /// Once a transfer has been cut, a server that cannot be found counts as one that is restarting.
@@ -40,7 +40,7 @@ class ArchiveDownload {
  public:
   explicit ArchiveDownload(OpenTransfer open) : open_(std::move(open)) {}
 
-  /// Empty at the end. The bytes last until the next call.
+  /// Returns the next bytes, which stay valid until the next call. Empty at the end.
   std::string_view read();
 
  private:

@@ -6,7 +6,8 @@
 /// Each command returns its exit status, or throws.
 namespace airlock::cli {
 
-/// As with `docker run` and `timeout`, so that it is not mistaken for the command's own.
+/// The exit status when Airlock itself fails. `docker run` and `timeout` use the same one, so that
+/// it is not mistaken for the command's.
 inline constexpr int run_failed_status = 125;
 
 inline int execute(const ExitNow& exit) { return exit.status; }

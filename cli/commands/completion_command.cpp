@@ -150,7 +150,7 @@ struct Offer {
     }
   }
 
-  /// Each goes by its name if that is its alone and needs no quoting, and else by its short id.
+  /// Offers each sandbox by name if the name is unique and needs no quoting, or else by short id.
   void add_sandboxes(const std::vector<Json>& sandboxes) {
     std::map<std::string, int> uses;
     for (const Json& sandbox : sandboxes) ++uses[sandbox_name(sandbox)];
@@ -172,7 +172,7 @@ struct Offer {
 int print_offer(Offer offer) {
   for (const std::string& line : std::exchange(offer.lines, {})) print_line(line);
   if (!offer.sandbox_suffix) return 0;
-  alarm(completion_seconds_max);  // Someone waits at a prompt.
+  alarm(completion_seconds_max);  // A slow server must not hang the user's prompt.
   ApiClient client(locate_server(offer.data_dir), nullptr);
   offer.add_sandboxes(client.list("/v1/sandboxes"));
   for (const std::string& line : offer.lines) print_line(line);

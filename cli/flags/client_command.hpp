@@ -39,7 +39,8 @@ struct ClientCommand {
 
   CLI::Option* add_sandbox() { return add("sandbox", "SANDBOX", options->sandbox, sandbox_help); }
 
-  /// Those after the first are extras, since CLI11 would read a name such as [a,b] as a list.
+  /// Takes one or more sandboxes. Those after the first are read as extra arguments, since CLI11
+  /// would split a name such as [a,b] into a list.
   void add_sandboxes() {
     add("sandbox", "SANDBOX", options->sandboxes, sandbox_help)->required();
     app.allow_extras();

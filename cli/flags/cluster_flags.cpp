@@ -28,12 +28,14 @@ void add_cluster_options(CLI::App& serve, ClusterOptions& options) {
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
   add("etcd-cert", "FILE", options.etcd_certificate, "A PEM certificate to show to etcd")
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
-  add("etcd-key", "FILE", options.etcd_key, "Its private key")
+  add("etcd-key", "FILE", options.etcd_key, "The private key of --etcd-cert")
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
   add("object-store", "s3://BUCKET[/PREFIX]", options.object_store,
-      "The cluster's bucket; the AWS_* variables hold its credentials")
+      "The cluster's bucket; it uses AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN "
+      "and AWS_REGION")
       ->check(require_bucket_url);
-  add("object-store-url", "URL", options.object_store_url, "Its server, if that is not AWS")
+  add("object-store-url", "URL", options.object_store_url,
+      "The bucket's S3 server, if it is not AWS")
       ->transform(origin_such_as("https://s3.example.com"));
   add("node-name", "NAME", options.node_name, "This node's name, if not the host's");
   add("takeover", "", options.takeover,

@@ -2,9 +2,12 @@
 
 #include <set>
 
+#include "base/suggestion.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/flags/reference.hpp"
+#include "cli/flags/route_reference.hpp"
 #include "cli/flags/server_flags.hpp"
+#include "cli/terminal/terminal.hpp"
 #include "cluster/membership/watchdog.hpp"
 #include "server/endpoint.hpp"
 
@@ -15,7 +18,8 @@ constexpr int usage_status = 2;
 
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App& run = *app.add_subcommand("run", "Run one command in a new sandbox, and delete that");
-  run.add_option("-e,--env", options.env, "Set a variable for the command; repeatable")
+  run.add_option("-e,--env", options.env,
+                 "Set a variable for the command, or pass yours on with NAME alone; repeatable")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
   run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
@@ -24,14 +28,59 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
-      "one of its own. The exit status is the command's, or 124 after a timeout, 125 if Airlock\n"
-      "failed, 126 if the program cannot be executed, and 127 if it does not exist.");
+      "a temporary one, which keeps no history and works in $TMPDIR or "
+      "$XDG_CACHE_HOME/airlock-run.\n"
+      "The exit status is the command's, or 124 after a timeout, 125 if Airlock failed, 126 if\n"
+      "the program cannot be executed, 127 if it does not exist, and 128 + N after signal N.");
   return &run;
 }
 
 Invocation printing(const std::string& text) {
   std::cout << text << std::flush;
   return ExitNow{std::cout ? 0 : 1};
+}
+
+/// The output of a hidden command. The build makes the manual page and the configuration file from
+/// the first two, and scripts/write-reference makes docs/reference/ from the others.
+std::optional<std::string> generated_text(const CLI::App& app, std::string_view word) {
+  if (word == "__manual") return manual_of_commands(app);
+  if (word == "__settings") return commented_settings(*app.get_subcommand("serve"));
+  if (word == "__command-line") return markdown_of_commands(app);
+  if (word == "__routes") return markdown_of_routes();
+  return std::nullopt;
+}
+
+/// After a failed parse, the message for a word that stands where a subcommand should. `words` is
+/// how `command` is called. Empty if the mistake lies elsewhere.
+std::optional<std::string> unknown_command_message(const CLI::App& command,
+                                                   const std::string& words) {
+  std::vector<std::string> names;
+  for (const CLI::App* each : command.get_subcommands([](const CLI::App*) { return true; })) {
+    names.push_back(each->get_name());
+    names.insert(names.end(), each->get_aliases().begin(), each->get_aliases().end());
+  }
+  const bool takes_arguments =
+      !command.get_options([](const CLI::Option* each) { return each->get_positional(); }).empty();
+  if (names.empty() || takes_arguments) return std::nullopt;
+
+  const std::vector<std::string> unused = command.remaining();
+  if (unused.empty() || unused.front().starts_with('-')) {
+    if (command.get_subcommands().empty()) return std::nullopt;
+    const CLI::App& next = *command.get_subcommands().front();
+    return unknown_command_message(next, words + ' ' + next.get_name());
+  }
+  const std::optional<std::string> meant = closest_name(unused.front(), names);
+  return "there is no command '" + unused.front() + "'; " +
+         (meant ? "did you mean `" + words + ' ' + *meant + "`?" : "see `" + words + " --help`");
+}
+
+/// Prints the help or the complaint that `error` stands for. A mistake in the flags exits with
+/// `failure_status`.
+ExitNow report_parse_error(const CLI::App& app, const CLI::ParseError& error, int failure_status) {
+  const std::optional<std::string> unknown = unknown_command_message(app, app.get_name());
+  if (error.get_exit_code() == 0 || !unknown) return {app.exit(error) == 0 ? 0 : failure_status};
+  complain(*unknown);
+  return {usage_status};
 }
 
 void group_commands(CLI::App& app) {
@@ -107,7 +156,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::App* env =
       app.add_subcommand("env", "Print the shell variables that lead clients to a server");
   add_data_dir(*env, env_options.data_dir, "The server's data directory");
-  env->footer("Example: eval \"$(airlock env)\"");
+  env->footer(
+      "It prints SPACE_API_URL, SPACE_DATA_PLANE_URL, SPACE_API_TOKEN and the E2B_* variables.\n"
+      "The token has an operator's rights.\nExample: eval \"$(airlock env)\"");
 
   RunOptions run_options;
   CLI::App* run = add_run(app, run_options);
@@ -115,7 +166,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   DoctorOptions doctor_options;
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show what this host offers, and how to mend what it lacks");
-  add_setting(*doctor, "config", "FILE", config, "Judge the host by this file of a server's");
+  add_setting(*doctor, "config", "FILE", config,
+              "Check this configuration file, and judge the host by it");
   add_data_dir(*doctor, doctor_options.data_dir, "Judge the filesystem of this data directory");
   add_host_options(*doctor, doctor_options.host);
   doctor->add_flag("--self-test", doctor_options.self_test,
@@ -123,9 +175,14 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   CLI::Option* build_images =
       doctor->add_flag("--build-images", doctor_options.build_images,
                        "Also build the default template, and run a command in it");
-  doctor->add_option("--template", doctor_options.templates, "Do the same for this stock template")
+  doctor
+      ->add_option("--template", doctor_options.templates,
+                   "Also build and try this stock template; repeatable")
       ->type_name("NAME")
       ->needs(build_images);
+  doctor->footer(
+      "It exits with 1 if no sandbox could run, or if a step of the self-test fails.\n"
+      "The self-test uses a temporary server, and leaves a running one alone.");
 
   add_access_commands(app, chosen);
   add_backup_commands(app, chosen);
@@ -150,11 +207,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     cluster::run_watchdog(DataDirectory(argv[2]), Duration(std::stoll(argv[3])));
     return ExitNow{0};
   }
-  // The build makes the manual page and the configuration file from these.
-  if (argc == 2 && argv[1] == std::string_view("__manual"))
-    return printing(manual_of_commands(app));
-  if (argc == 2 && argv[1] == std::string_view("__settings"))
-    return printing(commented_settings(*serve));
+  if (argc == 2) {
+    if (const auto text = generated_text(app, argv[1])) return printing(*text);
+  }
 
   const auto runs_command = [&] { return *run || app.got_subcommand("exec"); };
   try {
@@ -167,8 +222,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     }
     if (!tail.empty() && !runs_command()) throw CLI::ExtrasError({"--"});
   } catch (const CLI::ParseError& error) {
-    if (app.exit(error) == 0) return ExitNow{0};
-    return ExitNow{runs_command() ? run_failed_status : usage_status};
+    return report_parse_error(app, error, runs_command() ? run_failed_status : usage_status);
   }
   if (chosen) return chosen;
   if (*serve) return serve_options;

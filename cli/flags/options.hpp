@@ -16,9 +16,9 @@ struct EnvOptions {
 
 struct RunOptions {
   std::string data_dir;
-  bool needs_server = false;  ///< The data directory was chosen, so it must have one.
+  bool needs_server = false;  ///< --data-dir was given, so a server must run there.
   VmmSettings host;
-  EgressSettings egress;  ///< For a server of its own.
+  EgressSettings egress;  ///< Only for a temporary server.
   bool internet = false;
   std::vector<std::string> allow;
   std::string template_reference = "seed:latest";

@@ -34,20 +34,20 @@ void add_admission_options(CLI::App& serve, ServeOptions& options) {
         ->check(between(least, INT32_MAX))
         ->group("When a VM may start");
   };
-  add("max-sandboxes", "N", options.max_sandboxes, 1, "How many may have a VM at once");
+  add("max-sandboxes", "N", options.max_sandboxes, 1, "How many sandboxes may have a VM at once");
   add("memory-budget-mib", "MIB", options.memory_budget_mib, 0,
       "The memory that all VMs share; 0 is all of the host's");
   add_setting(serve, "overcommit", "RATIO", options.overcommit,
-              "How many times that budget their sizes may add up to")
+              "How many times the memory budget the VMs' sizes may add up to")
       ->check(CLI::Range(0.1, 1000.0).description(""))
       ->group("When a VM may start");
   add("min-free-memory-mib", "MIB", options.min_free_memory_mib, 0,
       "The memory that must be available; near that, VMs are suspended");
   add("min-free-disk-mib", "MIB", options.min_free_disk_mib, 0,
       "The disk space that must be free; near that, writers are paused");
-  add("admission-queue", "N", options.admission_queue, 0, "How many may wait for room");
+  add("admission-queue", "N", options.admission_queue, 0, "How many sandboxes may wait for room");
   add("admission-timeout", "SECONDS", options.admission_timeout_seconds, 1,
-      "How long each may wait");
+      "How long a sandbox may wait for room");
 }
 
 void add_sharing_options(CLI::App& serve, ServeOptions& options) {
@@ -55,7 +55,8 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
   add_setting(serve, "tls-cert", "FILE", options.tls_certificate,
               "A PEM certificate chain, read again when it changes")
       ->group(group);
-  add_setting(serve, "tls-key", "FILE", options.tls_key, "Its private key")->group(group);
+  add_setting(serve, "tls-key", "FILE", options.tls_key, "The private key of --tls-cert")
+      ->group(group);
   serve
       .add_flag("--allow-plain-http", options.allows_plain_http,
                 "Listen beyond loopback without TLS")
@@ -73,7 +74,7 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case))
       ->group(group);
   add_setting(serve, "log-requests", "", options.logged_requests,
-              "Which are logged; changes is all but reads that succeed, and 429s")
+              "Which requests are logged; changes is all but reads that succeed, and 429s")
       ->transform(CLI::IsMember({"none", "changes", "all"}, CLI::ignore_case))
       ->group(group);
 }
@@ -91,9 +92,11 @@ std::function<std::string(std::string)> origin_such_as(std::string example) {
 }
 
 void add_host_options(CLI::App& command, VmmSettings& host) {
-  add_setting(command, "vmm", "", host.vmm, "The program that runs the VMs")
+  add_setting(command, "vmm", "", host.vmm,
+              "The program that runs the VMs; auto prefers Firecracker if there is KVM")
       ->transform(CLI::IsMember({"auto", "firecracker", "qemu"}, CLI::ignore_case));
-  add_setting(command, "accel", "", host.accel, "KVM, or software emulation (tcg)")
+  add_setting(command, "accel", "", host.accel,
+              "KVM, or software emulation (tcg); auto takes KVM if it works")
       ->transform(CLI::IsMember({"auto", "kvm", "tcg"}, CLI::ignore_case));
   add_setting(command, "jail", "", host.jail, "Lock each VMM in as far as this host allows, or not")
       ->transform(CLI::IsMember({"auto", "off"}, CLI::ignore_case));
@@ -130,12 +133,13 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_setting(serve, "listen", "HOST:PORT", options.listen,
               "The API's address; port 0 picks a free one");
   add_setting(serve, "data-listen", "HOST:PORT", options.data_listen,
-              "The address for output streams");
+              "The address for output streams; both addresses serve every route");
   add_setting(serve, "domain", "NAME", options.domain,
               "Guests' ports are served at <port>-<sandbox>.NAME")
       ->transform(plain_domain);
   add_host_options(serve, options.host);
-  add_setting(serve, "warm", "N", options.warm, "How many VMs to keep ready in advance")
+  add_setting(serve, "warm", "N", options.warm,
+              "How many VMs of the default template and size to keep ready")
       ->check(between(0, 1024));
   add_setting(serve, "spare-jails", "N", options.host.spare_jails,
               "How many jails to keep ready for Firecracker's starts")
@@ -159,13 +163,13 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
               "How fast a VM may read and write each disk; 0 is no limit")
       ->check(between(0, 1024 * 1024));
   add_setting(serve, "disk-iops", "N", options.host.disk_limits.operations_per_second,
-              "How many times a second; 0 is no limit")
+              "How many operations a second each disk of a VM may do; 0 is no limit")
       ->check(between(0, INT32_MAX));
   add_setting(serve, "boot-timeout", "SECONDS", options.boot_timeout_seconds,
               "How long a VM may take to start")
       ->check(between(1, 3600));
   add_setting(serve, "request-timeout", "SECONDS", options.request_timeout_seconds,
-              "How long a request may take to arrive")
+              "How long a request may take to arrive, and a connection may be idle")
       ->check(between(1, 3600));
   add_setting(serve, "max-connections", "N", options.max_connections,
               "How many clients may be connected at once")
@@ -174,7 +178,7 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
               "How many changes may wait for the log")
       ->check(between(1, INT32_MAX));
   add_setting(serve, "on-exit", "", options.on_exit,
-              "On SIGTERM, suspend all sandboxes, or keep their VMs running")
+              "On SIGINT or SIGTERM, suspend all sandboxes, or keep their VMs running")
       ->transform(CLI::IsMember({"suspend", "keep"}, CLI::ignore_case));
   serve
       .add_flag("--internet", options.egress.allows_by_default,
@@ -184,7 +188,11 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   add_admission_options(serve, options);
   add_sharing_options(serve, options);
   add_cluster_options(serve, options.cluster);
-  serve.footer("A flag beats its variable, which beats the file.\nThen: eval \"$(airlock env)\"");
+  serve.footer(
+      "A flag beats its variable, which beats the file. In the file, a list is an array or a\n"
+      "string with commas. SIGUSR2 exits and keeps the VMs running for the next server to adopt.\n"
+      "The exit status is 78 if the host cannot meet --require-isolation.\n"
+      "Then: eval \"$(airlock env)\"");
   return &serve;
 }
 

@@ -7,7 +7,7 @@ namespace airlock::cli {
 /// `config` gets the path of the file of settings, if one is named.
 CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config);
 
-/// For the other commands that may start VMs themselves.
+/// The flags that `serve` shares with other commands that may start VMs.
 void add_host_options(CLI::App& command, VmmSettings& host);
 void add_egress_options(CLI::App& command, EgressSettings& egress);
 

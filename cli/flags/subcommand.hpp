@@ -28,7 +28,7 @@ std::function<std::string(std::string)> origin_such_as(std::string example);
 
 void add_cluster_options(CLI::App& serve, ClusterOptions& options);
 void add_data_dir(CLI::App& command, std::string& data_dir, const char* help);
-/// The flags that say which server, what new sandbox, and as whom.
+/// Adds the flags that choose the server, the new sandbox's settings and the guest account.
 void add_run_options(CLI::App& run, RunOptions& options);
 
 /// The arguments from the first `--` on. CLI11 would read a command's own words as lists and flags,

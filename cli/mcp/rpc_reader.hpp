@@ -59,7 +59,7 @@ class RpcReader {
     if (!message.is_object()) {
       return refuse_(nullptr, rpc_error::request, "send one object on each line, and no batches");
     }
-    if (message.contains("result") || message.contains("error")) return;  // Nothing was asked.
+    if (message.contains("result") || message.contains("error")) return;  // An unexpected response.
 
     const bool is_request = message.contains("id");
     const bool has_good_id = message["id"].is_string() || message["id"].is_number_integer();

@@ -29,10 +29,10 @@ void delete_every_sandbox(const Endpoint& server) {
 }  // namespace
 
 int serve(const RunOptions& options) {
-  std::ignore = policy_from_flags(options.internet, options.allow);  // A mistake shows at once.
+  std::ignore = policy_from_flags(options.internet, options.allow);  // Fail early on bad flags.
   std::ignore = interruption();
   if (configured_server(options)) {
-    // Each time, since a server that has restarted may have other ports.
+    // Find the server for each call, since it may have restarted on other ports.
     return serve_connection(options, [&] { return locate_server(options.data_dir); });
   }
   const TemporaryServer own(options.host, options.egress);

@@ -8,7 +8,7 @@
 
 namespace airlock::cli::mcp {
 
-/// Reports it as a call's progress when its sandbox sleeps. If it sleeps once `timeout` has passed,
+/// Reports a paused or suspended sandbox as the call's progress. If it is still so after `timeout`,
 /// the call's waits throw Stopped: an assistant that waits for a result cannot wake the sandbox.
 class SleepLimit {
  public:

@@ -7,7 +7,7 @@
 namespace airlock::cli::mcp {
 namespace {
 
-/// What `value` must be, if it is not. It knows the keywords that the tools use.
+/// Says what `value` must be if it breaks the schema. Only the tools' own keywords are checked.
 std::optional<std::string> demand_on(const Json& value, const Json& schema) {
   const Json& type = schema.at("type");
   if (schema.contains("enum") && std::ranges::count(schema["enum"], value) == 0) {

@@ -4,7 +4,7 @@
 
 namespace airlock::cli {
 
-/// Thrown by a wait that was given up.
+/// Thrown by a wait whose StopSignal has been raised.
 struct Stopped {};
 
 /// Ends waits in other threads.

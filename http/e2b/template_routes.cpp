@@ -1,11 +1,13 @@
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
+#include <ranges>
 #include <set>
 
 #include "events/ids.hpp"
 #include "http/e2b/envd_call.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/template_call.hpp"
+#include "images/build/no_such_template.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -64,7 +66,8 @@ TemplateView view_of_template(const Call& call, const std::string& name) {
   std::map<std::string, TemplateView> views = all_template_views(call);
   if (views.contains(name)) return std::move(views.at(name));
   if (call.core.templates().is_usable({call.caller.tenant, name})) return {.name = name};
-  throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  const auto names = std::views::keys(views);
+  throw no_such_template(name, std::vector<std::string>(names.begin(), names.end()));
 }
 
 TemplateView view_in_path(const Call& call) {

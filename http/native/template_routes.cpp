@@ -1,4 +1,7 @@
+#include <ranges>
+
 #include "http/native/representations.hpp"
+#include "images/build/no_such_template.hpp"
 #include "service/host/disk_use_requests.hpp"
 #include "service/templates/template_requests.hpp"
 
@@ -68,7 +71,10 @@ Task<Response> list_templates(const Call& call) {
 Task<Response> get_template(const Call& call) {
   const std::string& name = call.parameters.at("name");
   const std::map<std::string, Variants> all = templates_by_name(call);
-  if (!all.contains(name)) throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  if (!all.contains(name)) {
+    const auto names = std::views::keys(all);
+    throw no_such_template(name, std::vector<std::string>(names.begin(), names.end()));
+  }
   const BaseSnapshotSizes sizes = co_await call.core.disk_use().base_snapshot_sizes(all.at(name));
   co_return json_response(200, describe_template(all.at(name), sizes));
 }

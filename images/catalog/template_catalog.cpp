@@ -2,15 +2,17 @@
 
 #include "base/crypto.hpp"
 #include "events/log/json_file.hpp"
+#include "images/build/no_such_template.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
 
-Failure no_such_template(const std::string& name) {
-  return {Errc::not_found,
-          "there is no template '" + name + "'; try " + default_template,
-          {{"reason", "template_not_found"}}};
+std::vector<std::string> template_names(const std::vector<const TemplateRecord*>& records) {
+  std::vector<std::string> names;
+  names.reserve(records.size());
+  for (const TemplateRecord* record : records) names.push_back(record->name);
+  return names;
 }
 
 }  // namespace
@@ -31,21 +33,21 @@ TemplateCatalog::TemplateCatalog(Runtime runtime, StockTemplates& stock, const P
   layers_.prepare();
   remove_path(folder / "work");
   for (const char* part : {"details", "logs"}) make_folder(folder / part);
-  // So that what they have left is collected.
+  // Open every tenant's blob store, so that its leftover files are collected.
   std::ignore = blobs(default_tenant);
   for (const std::string& tenant : list_folder(folder / "tenants")) std::ignore = blobs(tenant);
 }
 
 void TemplateCatalog::remember(const TemplateRecord& record) {
   const TemplateKey key = record.key();
-  damaged_.erase(key);  // A cluster's copy mends it.
+  damaged_.erase(key);  // The cluster's copy replaces a damaged record.
   if (const auto before = records_.find(key); before != records_.end())
     retire(before->second, record);
   if (record.exists()) {
     records_[key] = record;
   } else {
     records_.erase(key);
-    ask_for_tidying();
+    request_collection();
   }
   on_change();
 }
@@ -122,7 +124,7 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
   if (owner == nullptr || owner->releases.empty()) {
     require_undamaged({reference.tenant, reference.name});
-    throw no_such_template(reference.name);
+    throw no_such_template(reference.name, template_names(records_of(reference.tenant)));
   }
   if (const ReleaseRecord* found = find(reference)) {
     if (found->is_damaged) throw damaged_file(details_of(found->id));
@@ -174,7 +176,7 @@ Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
   }
   const ReleaseRecord* found =
       find({.name = release.name, .digest_prefix = release.digest, .tenant = release.tenant});
-  if (found == nullptr) throw no_such_template(release.name);
+  if (found == nullptr) throw no_such_template(release.name, {});
   const TemplateKey key = find_owner({release.tenant, release.name})->key();
   co_return co_await ensure_snapshot(key, found->image, size);
 }
@@ -195,7 +197,7 @@ Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image
 
 Task<StockUpdates> TemplateCatalog::refresh_stock() {
   StockUpdates updates = co_await stock_.refresh();
-  ask_for_tidying();
+  request_collection();
   co_return updates;
 }
 
@@ -203,7 +205,7 @@ TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
   return Hold([this, place = held_.insert(name), pin = stock_.pin()] {
     held_.erase(place);
     if (!retired_.empty() || snapshots_.is_overfull() || stock_.has_superseded_parts())
-      ask_for_tidying();
+      request_collection();
   });
 }
 
@@ -212,7 +214,7 @@ Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
   ++builds_;
   co_return Hold([this, pin = stock_.pin()] {
     --builds_;
-    ask_for_tidying();
+    request_collection();
   });
 }
 
@@ -232,8 +234,9 @@ const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
   }
   require_undamaged(key);
   const auto found = records_.find(key);
-  if (found == records_.end())
-    throw Failure(Errc::not_found, "there is no template '" + name + "'");
+  if (found == records_.end()) {
+    throw no_such_template(name, template_names(records_of(key.tenant)));
+  }
   return found->second;
 }
 

@@ -5,6 +5,8 @@
 #include <boost/algorithm/string/split.hpp>
 
 #include "base/crypto.hpp"
+#include "base/suggestion.hpp"
+#include "images/build/no_such_template.hpp"
 #include "images/image_checks.hpp"
 #include "images/stock/code_interpreter.hpp"
 #include "images/stock/recipes.hpp"
@@ -73,6 +75,15 @@ BaseSnapshot snapshot_named(const std::string& name) {
   return {{from_end(3), from_end(2), from_end(1)}, "sha256:" + to_hex(sha256(name))};
 }
 
+Failure no_such_template(const std::string& name, std::vector<std::string> own_names) {
+  for (const Stock& stock : stock_templates) own_names.emplace_back(stock.name);
+  const std::optional<std::string> meant = closest_name(name, own_names);
+  const std::string advice = meant ? "did you mean '" + *meant + "'?" : "see `airlock template ls`";
+  return {Errc::not_found,
+          "there is no template '" + name + "'; " + advice,
+          {{"reason", "template_not_found"}}};
+}
+
 bool StockTemplates::is_stock(std::string_view name) {
   return std::ranges::count(stock_templates, name, &Stock::name) != 0;
 }
@@ -91,7 +102,7 @@ Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::st
                               [&] { return Part{entry, read_part_record(entry / main_file)}; });
 }
 
-Task<StockTemplates::BootKit> StockTemplates::build_kit(std::string kernel_entry) {
+Task<StockTemplates::BootFiles> StockTemplates::build_kit(std::string kernel_entry) {
   const std::string recipe = with_apt_functions(embedded::kernel_recipe());
   const Part kernel =
       co_await ensure_part(kernel_entry, machine_file::kernel, [&](Path folder, int lock) {
@@ -113,8 +124,8 @@ Task<StockTemplates::BootKit> StockTemplates::build_kit(std::string kernel_entry
   const Json snapshot_inputs{snapshot_procedure, vmm_.platform(), kernel.digest(),
                              initramfs.digest(), embedded::disk_recipe()};
   // A refresh can change the modules and leave the kernel's own file as it was.
-  co_return BootKit{{kernel.folder, initramfs.folder},
-                    part_name("base", to_text(snapshot_inputs) + kernel_entry)};
+  co_return BootFiles{{kernel.folder, initramfs.folder},
+                      part_name("base", to_text(snapshot_inputs) + kernel_entry)};
 }
 
 Task<void> StockTemplates::ensure_kit() {
@@ -130,7 +141,7 @@ Task<void> StockTemplates::ensure_kit() {
     first.entries[part] = kept.back();
     kept.push_back(ImageCache::successor_record(first_entry(part)));
   }
-  BootKit kit = co_await build_kit(first.entries.at(kernel_part));
+  BootFiles kit = co_await build_kit(first.entries.at(kernel_part));
   for (const Stock& each : stock_templates) kept.push_back(kit.key + '-' + source_hash(each));
   co_await cache_.prune(kept);
   first.kit = std::move(kit);
@@ -176,12 +187,8 @@ Task<void> StockTemplates::add_interpreter(Built& built) {
 }
 
 Task<Release> StockTemplates::resolve(TemplateReference reference) {
-  if (!is_stock(reference.name)) {
-    throw Failure(Errc::not_found,
-                  "there is no template '" + reference.name + "'; try " + default_template,
-                  {{"reason", "template_not_found"}});
-  }
-  // A refresh may end meanwhile.
+  if (!is_stock(reference.name)) throw no_such_template(reference.name, {});
+  // Loop, since a refresh may replace the current generation during the build.
   while (!generations_.back()->built.contains(reference.name)) {
     co_await ensure_kit();
     const std::shared_ptr<Generation> generation = generations_.back();
@@ -270,7 +277,8 @@ Task<StockUpdates> StockTemplates::refresh() {
   for (const auto& [name, packages] : updates) {
     if (packages.empty()) continue;
     const std::string part = name == kernel_part ? name : stock_named(name).root;
-    // So a second attempt finds what the first has built, and so does another server.
+    // The name is derived from the updates, so a retry or another server finds what is already
+    // built.
     next->entries.at(part) = part_name(part, current->entries.at(part) + to_text(packages));
   }
   if (next->entries == current->entries) co_return updates;

@@ -16,14 +16,15 @@ constexpr std::size_t transfer_bytes = 128 * 1024;
 
 Error step_took_too_long() { return {Errc::operation_failed, "it took more than an hour"}; }
 
-void require_success(const Session& session) {
+/// Why a step's command failed. Empty if it succeeded.
+std::string step_failure(const Session& session) {
   const ProcessEnd end = session.end.value_or(ProcessEnd{});
-  if (end.status == ExitStatus::exited && end.exit_code == 0) return;
-  if (end.status == ExitStatus::timed_out) throw Failure(step_took_too_long());
+  if (end.status == ExitStatus::exited && end.exit_code == 0) return "";
+  if (end.status == ExitStatus::timed_out) return step_took_too_long().message;
   std::string message = end.signal ? fmt::format("signal {} ended the command", *end.signal)
                                    : fmt::format("the command exited with {}", end.exit_code);
   if (end.reason) message += " (" + end.reason->message + ')';
-  throw Failure(Errc::operation_failed, message);
+  return message;
 }
 
 Task<void> await_commands(RequestContext context, std::string sandbox) {
@@ -43,7 +44,7 @@ Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::s
                                     Duration timeout) {
   const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
   const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
-  // All are asked for first, so that they run at the same time.
+  // Request every deletion before waiting for any, so that they run at the same time.
   std::vector<Accepted> deletions;
   for (const Sandbox& sandbox : all.items) {
     if (build && sandbox.spec.name != build) continue;
@@ -67,12 +68,13 @@ Task<void> BuildSandbox::start(SandboxSpec spec) {
     throw Failure(creation.error.value_or(step_took_too_long()));
   }
   id_ = accepted.sandbox;
-  // So that what the agent wrote as it started is no part of a layer.
+  // Record the root's state now, so that no layer includes what the agent wrote at start-up.
   co_await call_tool({{"tool", "note_root"}});
 }
 
 Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log, LogLevel level) {
   command.timeout_ms = Duration(step_time_max).count();
+  const std::uint64_t denials_before = traffic().denials;
   const Session session =
       co_await context_.sessions.create(caller_, std::nullopt, id_, command, env);
   OutputFollower output = context_.sessions.follow(
@@ -87,7 +89,20 @@ Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log
     if (step == OutputFollower::Step::caught_up) co_await output.wait();
     if (!text.empty()) co_await log.add_output(std::exchange(text, {}), level);
   }
-  require_success(output.session());
+  std::string failure = step_failure(output.session());
+  if (failure.empty()) co_return;
+  if (const Traffic after = traffic(); after.denials > denials_before) {
+    failure += fmt::format(
+        "; the network policy denied access to {0}. Build with `--allow {0}` (network_policy in "
+        "the API), unless the server itself forbids that destination",
+        after.last_denied_host);
+  }
+  throw Failure(Errc::operation_failed, failure);
+}
+
+Traffic BuildSandbox::traffic() const {
+  const SandboxRunner* runner = context_.runners.sandbox_runner(id_);
+  return runner != nullptr ? runner->traffic().value_or(Traffic{}) : Traffic{};
 }
 
 Task<std::shared_ptr<Guest>> BuildSandbox::guest() {

@@ -39,7 +39,7 @@ StagedBackup stage_into(const StagingArea& area, const DataDirectory& data) {
                                        ", or another command is using it; try again");
   }
   const File claim = data.claim();
-  remove_path(data.addresses());  // Or clients would take this claim for the last server's.
+  remove_path(data.addresses());  // Or clients would think that the last server still runs.
   StagingArea::remove_abandoned(data);
   return stage_without_server(data, StagingArea::copy_in(data, area.name()));
 }

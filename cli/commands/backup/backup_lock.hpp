@@ -9,7 +9,7 @@ namespace airlock::cli {
 /// Makes the folder if need be. Throws if it holds something else, or has a writer.
 File lock_backup_for_writing(const Path& backup);
 
-/// Keeps restores out from now on, so that what they might need can go. False if one is under way.
+/// Blocks new restores, so that old blocks can be removed. False if a restore is under way.
 [[nodiscard]] bool try_to_exclude_readers(const File& writers_lock);
 
 /// Keeps the blocks from being removed. Empty for format 1, which has no lock. Throws Stopped.

@@ -54,7 +54,7 @@ BackupWriter::BackupWriter(Path backup, bool verifies, const StopSignal& stop)
 
 BackupWriter::~BackupWriter() {
   if (is_complete_) return;
-  // The next backup removes what this cannot.
+  // If this clean-up fails, the next backup finishes it.
   std::ignore = attempt([this] {
     std::filesystem::remove(backup_ / backup_file::manifest_draft);
     if (try_to_exclude_readers(lock_)) blocks_.remove_new();

@@ -7,7 +7,7 @@
 
 namespace airlock::cli {
 
-/// Unchecked. Empty if it is missing.
+/// Reads a block without checking its digest. Empty if it is missing.
 std::optional<std::string> read_block(const Path& backup, const BackupBlock& block,
                                       std::size_t length);
 
@@ -25,7 +25,8 @@ class BlockStore {
 
   /// Call it for each file of the earlier backup.
   void note_earlier(const BackupEntry& entry);
-  /// If that is of format 1, also this. It reads the file, to use its blocks where they lie.
+  /// Also call this if the earlier backup has format 1. It reads the file, so that its blocks can
+  /// be reused in place.
   void index_whole_file(const std::string& path, const StopSignal& stop);
 
   void read_back(IsDue is_due) { is_due_ = std::move(is_due); }
@@ -36,9 +37,9 @@ class BlockStore {
   /// Stores it for the new backup, unless it is there. It is not synced.
   BackupBlock put(std::uint64_t offset, std::string_view bytes);
 
-  /// Once the new backup is complete.
+  /// Call it once the new backup is complete.
   void remove_unused() const;
-  /// If it never will be.
+  /// Call it if the new backup has failed.
   void remove_new() const;
 
   [[nodiscard]] std::uint64_t bytes_written() const { return bytes_written_; }

@@ -7,7 +7,7 @@
 /// so do restored copies.
 namespace airlock::cli {
 
-/// Made on first use. It is not among a backup's files.
+/// The data directory's id, which is made on first use and is not backed up.
 std::string data_directory_id(const DataDirectory& data);
 
 /// Throws unless the backup, which has that header, is of this data directory.

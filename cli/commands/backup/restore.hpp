@@ -5,7 +5,8 @@
 
 namespace airlock::cli {
 
-/// A folder to fill, for its owner alone. Unless it is kept, what was put there goes again.
+/// A folder to fill, which only its owner can read. Unless it is kept, the destructor removes what
+/// was put there.
 class FreshFolder {
  public:
   /// Throws unless the folder is empty or can be made.

@@ -78,7 +78,7 @@ int print_event_log(const EventLogOptions& options) {
 }
 
 int verify_event_log(const std::string& data_dir) {
-  // First, since a server may be adding to the log.
+  // Do this first, since a running server may be adding to the log.
   const std::uint64_t acknowledged = acknowledged_position(DataDirectory(data_dir));
   const OpenArchive opened(data_dir);
   require_position(opened.data, *opened.store, acknowledged);
@@ -125,7 +125,7 @@ int repair_event_log(const std::string& data_dir) {
   const DataDirectory data(data_dir);
   data.require_own();
   const File claim = data.claim();
-  remove_path(data.addresses());  // Or clients would take this claim for the last server's.
+  remove_path(data.addresses());  // Or clients would think that the last server still runs.
   if (const std::optional<std::string> damage = replay::find_log_damage(data)) {
     write_bytes("Found that " + *damage + '\n');
     const replay::SalvagedLog salvaged = replay::salvage_log(data);

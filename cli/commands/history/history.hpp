@@ -7,7 +7,7 @@
 /// The commands that read a data directory's log. Each returns the exit status, or throws.
 namespace airlock::cli {
 
-/// What `log` and `audit export` both choose events by.
+/// The event filters that `log` and `audit export` share.
 struct HistoryScope {
   std::string data_dir;
   std::optional<std::string> sandbox;
@@ -30,6 +30,7 @@ struct ReplayOptions {
   std::optional<std::string> session;
   std::optional<double> speed;
   bool asciicast = false;
+  bool all = false;
   bool json = false;
 };
 

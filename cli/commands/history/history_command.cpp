@@ -86,7 +86,7 @@ void add_log_command(CLI::App& app, Action& chosen) {
     repair->excludes(filter);
   }
   add_data_dir(*log, options->data_dir, history_dir_help);
-  // They leave --data-dir to `log`, so that it counts on either side of their names.
+  // --data-dir belongs to `log`, so that it works both before and after the subcommand's name.
   for (CLI::App* command : {verify, rebuild}) {
     command->fallthrough()->footer("It takes --data-dir DIR, of a running or a stopped server.");
   }
@@ -106,8 +106,9 @@ void add_replay_command(CLI::App& app, Action& chosen) {
   CLI::App* command =
       app.add_subcommand("replay", "Show a sandbox's past, even once it is deleted");
   command->add_option("SANDBOX", options->sandbox, "An id, prefix or name")->required();
-  command->add_option("--at", options->at, "Show its state, or the output, as it was then")
-      ->type_name("TIME|POSITION");
+  CLI::Option* at =
+      command->add_option("--at", options->at, "Show its state, or the output, as it was then")
+          ->type_name("TIME|POSITION");
   CLI::Option* session =
       command->add_option("--session", options->session, "Play back this command or terminal")
           ->type_name("ID");
@@ -116,13 +117,16 @@ void add_replay_command(CLI::App& app, Action& chosen) {
           ->add_option("--speed", options->speed,
                        "Times the real pace, or 0 for at once. By default 1 on a terminal, else 0")
           ->type_name("FACTOR")
-          ->check(CLI::NonNegativeNumber)
+          ->check(CLI::Validator(CLI::NonNegativeNumber).description(""))
           ->needs(session);
   command
       ->add_flag("--asciicast", options->asciicast, "Write the session as an asciinema recording")
       ->needs(session)
       ->excludes(speed);
-  command->add_flag("--json", options->json, "Print the timeline or the state as JSON")
+  command->add_flag("-a,--all", options->all, "Show every event, not only the key ones")
+      ->excludes(session)
+      ->excludes(at);
+  command->add_flag("--json", options->json, "Print every event, or the state, as JSON")
       ->excludes(session);
   add_data_dir(*command, options->data_dir, history_dir_help);
   command->footer(std::string(time_syntax_help) + "\nA POSITION is a number from the timeline.");

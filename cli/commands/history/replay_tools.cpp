@@ -102,7 +102,10 @@ int replay_sandbox(const ReplayOptions& options) {
     const replay::Past past = replay::state_at(archive, sandbox, moment_from(*options.at));
     write_bytes(options.json ? past_as_json(past) : replay::describe_past(past));
   } else {
-    replay::print_timeline(archive, sandbox, options.json, [](auto text) { write_bytes(text); });
+    using enum replay::TimelineStyle;
+    const replay::TimelineStyle table = options.all ? all_events : key_events;
+    replay::print_timeline(archive, sandbox, options.json ? json : table,
+                           [](auto text) { write_bytes(text); });
   }
   flush_standard_output();
   return 0;

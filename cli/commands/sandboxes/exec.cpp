@@ -5,6 +5,7 @@
 #include "cli/client/remote_command.hpp"
 #include "cli/client/remote_terminal.hpp"
 #include "cli/client/sandbox_names.hpp"
+#include "cli/client/sleep_notice.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/sandboxes/sandbox_tasks.hpp"
 
@@ -21,6 +22,7 @@ int start_and_join(const ExecOptions& options) {
   const Endpoint server = locate_server(options.data_dir);
   const std::string sandbox = resolve_sandbox(server, options.sandbox);
 
+  std::optional<SleepNotice> notice(std::in_place, server, sandbox);
   RemoteCommand command(
       server, interruption(), sandbox, std::move(request),
       options.interactive ? RemoteCommand::Input::open : RemoteCommand::Input::closed);
@@ -28,8 +30,11 @@ int start_and_join(const ExecOptions& options) {
     print_line(command.session());
     return 0;
   }
-  if (takes_input && options.terminal) return join_terminal(server, sandbox, command.session());
-  // The sandbox lives on, so a command that nobody waits for would too.
+  if (takes_input && options.terminal) {
+    notice.reset();  // The terminal has its own, which knows about raw mode.
+    return join_terminal(server, sandbox, command.session());
+  }
+  // The sandbox outlives this process, so kill the command if nobody waits for it any more.
   try {
     const int status = command.pass_through();
     if (!command.late_session().empty()) {

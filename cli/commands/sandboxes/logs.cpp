@@ -102,7 +102,7 @@ int show_logs(const LogsOptions& options) try {
              is_id(*options.session, id_prefix::terminal)) {
     SessionLog log(server, sandbox, *options.session);
     log.show(client, options.follow);
-    // It is not followed, since a daemon may hold the output for good.
+    // Late output is not followed, since a daemon may keep it open forever.
     if (is_id(log.late_session(), id_prefix::process)) {
       SessionLog(server, sandbox, log.late_session()).show(client, false);
     }

@@ -13,7 +13,7 @@ std::optional<Endpoint> configured_server(const RunOptions& options) {
   return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
 }
 
-// The server may be someone else's, with settings of its own.
+// Checks the sandbox itself, since a server that was already running has its own settings.
 void require_isolation(const Endpoint& server, const std::string& id) {
   const Json sandbox = ApiClient(server, &interruption()).call({"GET", "/v1/sandboxes/" + id});
   if (sandbox.at("accel") == "kvm" && sandbox.at("isolation").at("level") == "full") return;

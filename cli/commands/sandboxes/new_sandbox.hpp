@@ -9,7 +9,7 @@ namespace airlock::cli {
 std::optional<Endpoint> configured_server(const RunOptions& options);
 
 /// Makes a sandbox on the server that `options` lead to, or on one of its own, and deletes it when
-/// `work` is done. Returns what that does.
+/// `work` is done. Returns the result of `work`.
 int in_new_sandbox(const RunOptions& options,
                    const std::function<int(const Endpoint&, const std::string& sandbox)>& work);
 

@@ -99,7 +99,7 @@ class ForwardedPort {
   Task<void> serve(tcp::socket client) {
     const std::optional<Error> error = co_await error_from(carry(client));
     if (!error) co_return;
-    // A reset, so that the client does not take a part for the whole.
+    // Reset the connection, so that the client does not take partial data for a complete answer.
     boost::system::error_code gone_already;
     std::ignore = client.set_option(tcp::socket::linger(true, 0), gone_already);
     std::ignore = client.close(gone_already);  // The destructor would undo that option.

@@ -9,7 +9,7 @@ void add_create(CLI::App& app, Action& chosen) {
   ClientCommand<CreateOptions> create(app, chosen, "create", "Start a sandbox, and print its id",
                                       create_sandbox);
   CreateOptions& options = *create.options;
-  create.add("--name", "NAME", options.name, "What other commands may call it");
+  create.add("--name", "NAME", options.name, "A name for other commands to use; it must be free");
   CLI::Option* from = create.add("template,-t,--template", "NAME", options.template_reference,
                                  "What it is made from; by default $SPACE_TEMPLATE, or seed");
   CLI::Option* snapshot =
@@ -17,7 +17,8 @@ void add_create(CLI::App& app, Action& chosen) {
   create.app
       .add_flag("--disk-only", options.disk_only, "Boot the snapshot's disk, without its memory")
       ->needs(snapshot);
-  create.add("-e,--env", "NAME=VALUE", options.env, "Set a variable for all commands; repeatable");
+  create.add("-e,--env", "NAME=VALUE", options.env,
+             "Set a variable for all commands, or pass yours on with NAME alone; repeatable");
   create.add("-l,--label", "KEY=VALUE", options.labels, "Add to its metadata; repeatable");
   create.add("--vcpu,--cpus", "N", options.vcpu, "How many processors it has");
   CLI::Option* mebibytes = create.add("--memory-mib", "MIB", options.memory_mib, "Its memory");
@@ -30,7 +31,7 @@ void add_create(CLI::App& app, Action& chosen) {
             }
             options.memory_mib = bytes / 0x100000;
           },
-          "The same with a unit, such as 512m or 2g")
+          "Its memory with a unit, such as 512m or 2g")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE")
       ->excludes(mebibytes);
@@ -89,43 +90,56 @@ void add_exec(CLI::App& app, Action& chosen, Tail tail) {
                                   exec_in_sandbox, take_words);
   ExecOptions& options = *exec.options;
   exec.add_sandbox();
-  exec.app.add_flag("-i,--interactive", options.interactive, "Pass standard input on");
+  exec.app.add_flag("-i,--interactive", options.interactive,
+                    "Pass standard input on; otherwise the input is empty");
   exec.app.add_flag("-t,--tty", options.terminal, "Run it in a terminal");
   exec.app.add_flag("-d,--detach", options.detached,
                     "Leave it running, and print its session's id");
   exec.add("-u,--user", "NAME", options.user, "The guest account to run as");
   exec.add("-w,--workdir,--cwd", "DIR", options.cwd, "The folder in the guest to run in");
-  exec.add("-e,--env", "NAME=VALUE", options.env, "Set a variable for the command; repeatable");
+  exec.add("-e,--env", "NAME=VALUE", options.env,
+           "Set a variable for the command, or pass yours on with NAME alone; repeatable");
   exec.add("--timeout", "DURATION", options.timeout, "Kill it after this long, such as 30s or 5m");
   exec.app.prefix_command()->footer(
       "The command and its arguments follow the sandbox, with or without -- before them.\n"
+      "Interrupting exec, or closing its output, kills the command and its descendants.\n"
       "Example: airlock exec -it web bash\n\n"
       "The exit status is the command's, or 124 after a timeout, 125 if Airlock failed, 126 if\n"
-      "the program cannot be executed, and 127 if it does not exist.");
+      "the program cannot be executed, 127 if it does not exist, and 128 + N after signal N.");
 }
 
 void add_logs(CLI::App& app, Action& chosen) {
   ClientCommand<LogsOptions> logs(app, chosen, "logs", "Show the output of a sandbox's commands",
                                   show_logs);
   logs.add_sandbox()->required();
-  logs.add("session", "ID", logs.options->session, "Only this one, as `exec -d` prints it");
-  logs.app.add_flag("-f,--follow", logs.options->follow, "Go on with new output");
+  logs.add("session", "ID", logs.options->session, "Only this session, as `exec -d` prints it");
+  logs.app.add_flag("-f,--follow", logs.options->follow,
+                    "Go on with new output until the sandbox is deleted, or the session ends");
+  logs.app.footer(
+      "It wakes nothing, and also works for a deleted sandbox. Output is not escaped.\n"
+      "A terminal's output is shown only if you name its session.");
 }
 
 void add_port_forward(CLI::App& app, Action& chosen) {
   ClientCommand<PortForwardOptions> forward(app, chosen, "port-forward",
-                                            "Lead local ports to a sandbox's", forward_ports);
+                                            "Forward local TCP ports to a sandbox", forward_ports);
   forward.add_sandbox()->required();
-  forward.add("ports", "[LOCAL:]PORT", forward.options->ports, "With :PORT, a free local port")
+  forward
+      .add("ports", "[LOCAL:]PORT", forward.options->ports,
+           "The ports to forward; :PORT picks a free local port")
       ->allow_extra_args()
       ->required()
       ->check([](const std::string& text) {
         const auto pair = attempt([&] { return parse_port_pair(text); });
         return pair.error() != nullptr ? pair.error()->message : "";
       });
-  forward.add("--address", "IP", forward.options->address, "Where to listen; it asks for no token")
+  forward
+      .add("--address", "IP", forward.options->address,
+           "Where to listen; anyone who can connect reaches the guest, with no token")
       ->capture_default_str();
-  forward.app.footer("Example: airlock port-forward web 8080:80 5432");
+  forward.app.footer(
+      "It runs until interrupted. A closed guest port is opened as private, and stays open.\n"
+      "Example: airlock port-forward web 8080:80 5432");
 }
 
 void add_mcp(CLI::App& app, Action& chosen) {
@@ -148,6 +162,7 @@ void add_copying(CLI::App& app, Action& chosen) {
                fork_sandbox);
   fork.add_sandbox()->required();
   fork.add("-n,--count", "N", fork.options->count, "How many copies, up to 100")
+      ->capture_default_str()
       ->check(CLI::Range(1, 100).description(""));
   fork.add_json();
 
@@ -173,6 +188,7 @@ void add_copying(CLI::App& app, Action& chosen) {
   Command back(app, chosen, "rollback", "Return a sandbox to one of its snapshots", roll_back);
   back.add_sandbox()->required();
   back.add("snapshot", "ID", back.options->snapshots, "Its id or label")->expected(1)->required();
+  back.app.footer("It exits with 1 if the sandbox has rolled back but cannot run.");
   back.add_json();
 }
 
@@ -191,7 +207,7 @@ void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail) {
   add_action(app, chosen, "suspend", "Put sandboxes on disk, and free their memory");
   add_action(app, chosen, "wake", "Let paused or suspended sandboxes go on");
   add_action(app, chosen, "stop", "End sandboxes' processes, and keep their disks");
-  add_action(app, chosen, "kill", "The same, without syncing their disks first");
+  add_action(app, chosen, "kill", "Stop sandboxes without syncing their disks first");
   add_action(app, chosen, "start", "Boot stopped sandboxes from their disks");
   add_copying(app, chosen);
 }

@@ -131,7 +131,7 @@ int act_on_sandboxes(const ActionOptions& options) {
     status = 1;
   };
 
-  // All are asked for before any is awaited, so that they run side by side.
+  // Request every action before waiting for any, so that they run at the same time.
   std::vector<BegunAction> begun;
   for (const std::string& reference : options.sandboxes) {
     try {

@@ -51,9 +51,9 @@ int act_on_sandboxes(const ActionOptions& options);
 
 struct CopyingOptions : Selection {
   std::string sandbox;
-  int count = 1;                       ///< Of forks.
-  std::optional<std::string> label;    ///< Of a new snapshot.
-  std::vector<std::string> snapshots;  ///< To return to, or to remove.
+  int count = 1;                       ///< How many forks to make.
+  std::optional<std::string> label;    ///< The label of a new snapshot.
+  std::vector<std::string> snapshots;  ///< The snapshots to roll back to, or to delete.
 };
 int fork_sandbox(const CopyingOptions& options);
 int take_snapshot(const CopyingOptions& options);

@@ -63,7 +63,7 @@ void print_tokens(ApiClient& client, const AccessOptions& options) {
 
 void revoke_named_token(ApiClient& client, const AccessOptions& options) {
   const std::string id = CLI::detail::trim_copy(options.token);
-  // One that has leaked may be known only by its secret, which stays out of the URL.
+  // A leaked token may be known only by its secret. That goes in the body, never in the URL.
   const Json body = is_id(id, id_prefix::token) ? Json() : Json{{"token", id}};
   const std::string query = options.keeps_descendants ? "?descendants=keep" : "";
   const Json revoked = body.is_null()
@@ -72,7 +72,7 @@ void revoke_named_token(ApiClient& client, const AccessOptions& options) {
   fmt::print("{}\n", options.as_json ? to_text(revoked) : revoked.at("id").get<std::string>());
 }
 
-// The environment is not asked: it may hold the token that has leaked, or one long replaced.
+// Ignore SPACE_API_TOKEN: it may hold the leaked token, or one that was replaced long ago.
 int rotate_first_token(const AccessOptions& options) {
   const DataDirectory data(options.data_dir);
   const std::string query = options.revokes_descendants ? "?descendants=revoke" : "";

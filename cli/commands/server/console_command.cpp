@@ -16,7 +16,7 @@ void add_console_command(CLI::App& app, Action& chosen) {
     chosen = [options] {
       const Endpoint server = locate_server(options->data_dir);
       const Json link = ApiClient(server, nullptr).call({"POST", "/admin/api/v1/tokens:link"});
-      // A browser sends the fragment to no server.
+      // The ticket goes in the URL's fragment, which a browser never sends to a server.
       fmt::print("{}/console#ticket={}\n", server.api_url, link.at("ticket").get<std::string>());
       return 0;
     };

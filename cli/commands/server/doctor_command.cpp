@@ -68,7 +68,7 @@ void examine_firecracker(Report& report, const VmmSettings& /*host*/) {
 
 void examine_isolation(Report& report, const VmmSettings& host) {
   const Jail jail = choose_jail(host);
-  if (const std::optional<std::string>& obstacle = jail.network_obstacle()) {
+  if (const std::optional<std::string>& obstacle = jail.why_no_network()) {
     report.warning("Network", "guests have none: " + *obstacle);
   } else {
     report.fine("Network", "guests reach what their policies allow");
@@ -108,7 +108,8 @@ Path nearest_existing_folder(const std::string& data_dir) {
   return folder;
 }
 
-// The filesystem's type would not tell: XFS can be made without them, and NFS can have them.
+// Try a reflink, since the filesystem's type does not tell: XFS may lack them, and NFS may have
+// them.
 bool has_reflinks(const Path& folder) {
   const File original = storage::make_draft(folder);
   original.write_at(0, std::string(storage::page_bytes, 'x'));

@@ -67,7 +67,7 @@ std::string drain_progress(const Json& node) {
                      trouble.is_null() ? "" : "; held up: " + trouble.get<std::string>());
 }
 
-/// While etcd is down nobody knows, and the drain may yet go on.
+/// While etcd is down the node's state is unknown, but the drain may still continue.
 bool has_nowhere_to_go(ApiClient& client) try {
   return std::ranges::none_of(all_nodes(client),
                               [](const Json& node) { return node.at("state") == "up"; });

@@ -57,7 +57,7 @@ class SelfTest {
   const SelfTestListener& passed_;
 };
 
-// A fork that was interrupted has children whose ids were never heard.
+// List the sandboxes, since an interrupted fork leaves children whose ids were never returned.
 SelfTest::~SelfTest() {
   const Result<Done> outcome = attempt([this] {
     ApiClient client(server_, nullptr);

@@ -7,7 +7,7 @@
 
 namespace airlock::cli {
 
-/// Hears of each step that has passed: its name, its time, and what was checked after it.
+/// Called for each step that passes, with its name, its time, and what was checked after it.
 using SelfTestListener =
     std::function<void(std::string_view step, Duration time, std::string_view checked)>;
 

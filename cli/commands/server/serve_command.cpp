@@ -27,14 +27,14 @@ Server::Ending run_server(const ServeOptions& options) {
 int execute(const ServeOptions& options) try {
   const ServerLog log(options.log_format == "json");
   const std::optional<ClusterSettings> cluster = cluster_settings(options);
-  if (!cluster || meet_cluster(*cluster, DataDirectory(options.data_dir))) {
+  if (!cluster || agree_with_cluster(*cluster, DataDirectory(options.data_dir))) {
     while (run_server(options) == Server::Ending::expelled) spdlog::info("joining again");
   }
   spdlog::info("stopped");
   return 0;
 } catch (const Failure& failure) {
   if (reason_from(failure.error(), "").code != "isolation_unavailable") throw;
-  // A status of its own, so that systemd does not try again.
+  // A distinct exit status, so that systemd does not restart the server.
   const std::string advice = failure.error().message +
                              ". To serve only code that you trust without it, set "
                              "require-isolation = false";

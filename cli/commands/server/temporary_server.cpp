@@ -23,7 +23,7 @@ dev_t device_of(const Path& path) {
   return status.st_dev;
 }
 
-// What a command that was killed has left.
+// Removes the directories that killed commands have left behind.
 void remove_abandoned(const Path& parent) {
   for (const std::string& name : list_folder(parent)) {
     if (!name.starts_with(temporary_prefix)) continue;

@@ -49,7 +49,7 @@ void print_pools(ApiClient& client, const PoolOptions& options) {
   print_table(rows);
 }
 
-/// What a create gets that asks for no size.
+/// The size that a sandbox gets if its create names none.
 Json default_resources(ApiClient& client, const PoolOptions& options) {
   const std::string& name = options.template_name;
   const Json variants =
@@ -138,7 +138,7 @@ void add_pool_command(CLI::App& app, Action& chosen) {
   CLI::App& set = add_subject(add("set", "Keep a template's latest release warm", set_pool_policy));
   set.add_option("count", options->ready_min, "How many VMs to keep ready at the least")
       ->required()
-      ->check(CLI::Range(0, PoolRequests::ready_max));
+      ->check(CLI::Range(0, PoolRequests::ready_max).description(""));
   set.add_option("--max", options->ready_max, "How many to keep while there is demand for them")
       ->type_name("N");
   set.add_option("--releases", options->releases, "How many of the newest releases get a pool")

@@ -71,7 +71,8 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
   }
   const Path file = options.dockerfile.empty() ? context / "Dockerfile" : Path(options.dockerfile);
   const Dockerfile dockerfile{read_text(file), "to be uploaded", read_arguments(options.arguments)};
-  // A fault shows before a long upload, and a Dockerfile that copies nothing needs none.
+  // Parse first: a mistake then shows before a long upload, and a Dockerfile that copies nothing
+  // needs no upload.
   const BuildPlan plan = plan_dockerfile(dockerfile);
   for (const BuildStep& step : plan.steps) {
     if (attempt([&] { return Json(step.words).dump(); }).error() != nullptr) {
@@ -108,7 +109,7 @@ Json settings_of(const TemplateBuildOptions& options) {
   return body;
 }
 
-/// Returns the last line.
+/// Prints a build's log until it ends, and returns the last line.
 std::string show_log(ApiClient& client, const std::string& build) {
   std::uint64_t offset = 0;
   std::string line;

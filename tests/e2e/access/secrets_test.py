@@ -163,7 +163,7 @@ def all_that_is_written(workspace, server, api, marker):
     places = {
         "log/": stored("log"),
         "airlock log": printed("log") + printed("log", "--json"),
-        "airlock replay": of_each_sandbox(lambda one: printed("replay", one)),
+        "airlock replay": of_each_sandbox(lambda one: printed("replay", one, "--all")),
         "airlock audit": of_each_sandbox(lambda one: printed("audit", "export", one)),
         "audit": served("/v1/audit?output=true"),
         "audit as CSV": served("/v1/audit?format=csv"),

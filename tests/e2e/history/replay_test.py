@@ -85,3 +85,28 @@ def test_past_the_limit_the_oldest_output_goes(workspace):
     oldest.unlink()
     verified = workspace.run("log", "verify", "--data-dir", "data")
     assert (verified.returncode, b"has lost all before" in verified.stderr) == (1, True)
+
+
+def test_the_timeline_shows_key_events_unless_asked_for_all(workspace, server):
+    sandbox = server.api.create()
+    sandbox.output_of("echo hello")
+    for action in ("pause", "resume", "rm"):
+        assert workspace.run(action, sandbox.id, env=server.api.settings).returncode == 0
+
+    def replay(*flags):
+        done = workspace.run("replay", sandbox.id, "--data-dir", server.data_dir, *flags)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    def rows(timeline):
+        return timeline.partition("\n\n")[0].splitlines()[1:]
+
+    brief, full = replay(), replay("--all")
+    for told in ("created the sandbox", "echo hello", "exited with 0", "running -> paused"):
+        assert told in brief
+    for bookkeeping in ("queued the", "the operation began", "the command is starting"):
+        assert (bookkeeping in brief, bookkeeping in full) == (False, True)
+    left_out = len(rows(full)) - len(rows(brief))
+    assert f"{left_out} bookkeeping events are left out; --all shows them" in brief
+    assert "left out" not in full
+    assert len(replay("--json").splitlines()) == len(rows(full))

@@ -23,7 +23,7 @@ OVERLOAD = 10
 # The load client's clock and the server's do not start and end quite together.
 OVERLOAD_TOLERANCE = 0.95
 FLOOD_CLIENTS_MAX = 8000
-# The bound that docs/limits.md states.
+# The bound that docs/reference/limits.md states.
 BASE_MEMORY_MIB = 150
 CONNECTION_MEMORY_KIB = 32
 IDLE_CPU_PERCENT_MAX = 0.1

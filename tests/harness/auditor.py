@@ -1,4 +1,4 @@
-"""Verifies an audit export by the steps in docs/audit.md, with none of Airlock's code."""
+"""Verifies an audit export by the steps in docs/reference/audit.md, with none of Airlock's code."""
 
 import hashlib
 import json

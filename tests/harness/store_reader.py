@@ -1,4 +1,4 @@
-"""Reads a stored disk or memory as docs/storage.md describes it, with none of the server's code."""
+"""Reads a stored disk or memory by docs/internals/storage.md, with none of the server's code."""
 
 import contextlib
 import json

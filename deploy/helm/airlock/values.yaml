@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains the choices. values.schema.json refuses keys that are not here.
+# docs/guides/kubernetes.md explains the choices. values.schema.json refuses keys that are not here.
 
 # No registry has the image: build it with scripts/image, and push it to your own.
 image:

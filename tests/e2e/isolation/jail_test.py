@@ -1,4 +1,4 @@
-"""A VMM is locked in as docs/security.md says, as seen from the host."""
+"""A VMM is locked in as docs/reference/security.md says, as seen from the host."""
 
 import os
 import re

@@ -307,7 +307,7 @@ def test_the_walk_covers_every_kind_of_file(scene):
     found = files_in(scene.pristine)
     assert {name for name in found if not any(fnmatch(name, each) for each in patterns)} == set()
 
-    page = (ROOT / "docs/storage.md").read_text()
+    page = (ROOT / "docs/internals/storage.md").read_text()
     for heading, part in [("The data directory", 0), ("A sandbox's folder", 2)]:
         table = page.split(f"## {heading}\n")[1].split("\n## ")[0]
         names = re.findall(r"`([^`/]+)[^`]*`", "".join(re.findall(r"(?m)^\| `[^|]+", table)))

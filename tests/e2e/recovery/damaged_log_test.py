@@ -73,7 +73,7 @@ def test_what_a_cut_log_has_forgotten_is_set_aside_and_can_be_brought_back(works
     assert known.output_of("cat /dev/shm/note") == "later"
     log_tool(workspace, "verify")
 
-    # The way back, as docs/damage.md gives it.
+    # The way back, as docs/reference/damaged-files.md gives it.
     env = json.loads(only_aside(data, f"secrets/{forgotten.id}/{forgotten.id}").read_text())["env"]
     stand_in = api.create(env=env)
     stand_in_snapshot = stand_in.checkpoint()

@@ -3,7 +3,7 @@
 {{- if and (eq .Values.accel "kvm") (not .Values.kvm.resource) }}yes{{ end -}}
 {{- end -}}
 
-{{/* docs/kubernetes.md says what each is for, and a test tries the pod without each. */}}
+{{/* docs/guides/kubernetes.md says what each is for, and a test tries the pod without each. */}}
 {{- define "airlock.securityContext" -}}
 readOnlyRootFilesystem: true
 {{- if include "airlock.privileged" . }}

@@ -6,7 +6,8 @@
 
 namespace airlock::cluster {
 
-// What the nodes keep in etcd about themselves and their sandboxes. docs/storage.md lists it.
+// What the nodes keep in etcd about themselves and their sandboxes. docs/internals/cluster.md lists
+// it.
 
 namespace key {
 

@@ -36,7 +36,7 @@ struct StoredBytes {
 };
 BOOST_DESCRIBE_STRUCT(StoredBytes, (), (own, shared))
 
-/// How a VMM's process is confined. docs/security.md says what each measure gives.
+/// How a VMM's process is confined. docs/reference/security.md says what each measure gives.
 struct Isolation {
   bool own_user = false;
   bool namespaces = false;

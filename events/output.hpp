@@ -22,7 +22,7 @@ struct Chunk {
 
 struct OutputSummary {
   std::uint64_t length = 0;
-  std::string sha256;  ///< In hex. docs/storage.md says what it covers.
+  std::string sha256;  ///< In hex. docs/internals/storage.md says what it covers.
   /// The output limit has dropped what lies before it. Airlock 0.1.0 did not record this.
   std::optional<std::uint64_t> kept_from;
   bool operator==(const OutputSummary&) const = default;

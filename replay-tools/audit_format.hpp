@@ -4,7 +4,7 @@
 
 #include "events/log/event_log.hpp"
 
-/// The lines of an audit export. docs/audit.md describes them for those who verify one.
+/// The lines of an audit export. docs/reference/audit.md describes them for those who verify one.
 namespace airlock::replay {
 
 inline constexpr std::string_view audit_format_name = "airlock-audit";

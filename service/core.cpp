@@ -47,7 +47,7 @@ struct Core::Parts final : StateObserver {
         entities({around.runtime, views, writer, *this}, around.scheduling),
         access(around.runtime, around.data, around.secret, entities),
         template_store(around.runtime, around.data, entities, around.templates),
-        pool_store(around.runtime, around.data, entities),
+        pool_store(around.runtime, around.data, entities, around.templates),
         tenants(around.runtime.clock, access),
         services{{around.runtime, around.data, around.random, around.vmm, around.templates, log,
                   views, watchers},

@@ -1,4 +1,4 @@
-# Runs Airlock on real KVM with the official Firecracker. See docs/testing.md.
+# Runs Airlock on real KVM with the official Firecracker. See docs/internals/testing.md.
 name: KVM
 
 on:

@@ -99,7 +99,11 @@ Refusal consider(SandboxDraft& draft, const ConnectSandbox& connect) {
   if (boots) {
     operation.kind = OperationKind::start_sandbox;
     operation.incarnation = connect.incarnation;
-    operation.restart = !has_lost_memory(sandbox);
+    const auto reboots = [](const OperationQueued& queued) {
+      return queued.restart && queued.kind == OperationKind::start_sandbox;
+    };
+    operation.restart =
+        !has_lost_memory(sandbox) && std::ranges::none_of(sandbox.operations, reboots);
   }
   return consider(draft, RequestOperation{operation});
 }

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/usage.hpp"
 
-/// How tenants share the host's disk and memory. docs/limits.md explains the rules.
+/// How tenants share the host's disk and memory. docs/reference/limits.md explains the rules.
 namespace airlock {
 
 inline constexpr std::int64_t bytes_per_mib = 1024 * 1024;

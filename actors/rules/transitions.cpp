@@ -49,8 +49,7 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::stop_sandbox:
     case OperationKind::kill_sandbox: return sandbox.phase == stopped ? stopped : stopping;
     case OperationKind::start_sandbox:
-      if (operation.restart && (sandbox.phase == paused || sandbox.phase == suspended))
-        return stopping;
+      if (operation.restart && !has_lost_memory(sandbox)) return stopping;
       return plan_among(sandbox, {{stopped, starting}, {failed, starting}, {running, running}});
     case OperationKind::checkpoint_sandbox:
     case OperationKind::fork_sandbox: return plan_capture(sandbox, operation);
@@ -200,8 +199,11 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
     reached.reason = {"wake_failed",
                       "it could not be woken after a restart or a move: " + error.message};
   }
+  Error told = error;
+  if (sandbox.phase == Phase::starting && operation.restart)
+    told.message += "; it has been stopped, and its memory is gone";
   draft.record(reached);
-  draft.settle(operation.operation, OperationFailed{error});
+  draft.settle(operation.operation, OperationFailed{told});
 }
 
 void record_death(SandboxDraft& draft, const Reason& reason) {

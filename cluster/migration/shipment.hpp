@@ -6,7 +6,7 @@
 
 namespace airlock::cluster {
 
-// The formats in which a sandbox is uploaded. docs/storage.md says where each part lies.
+// The formats in which a sandbox is uploaded. docs/internals/cluster.md says where each part lies.
 
 /// A stretch of a chain. It never changes, and its name ends with its last hash.
 struct HistoryPart {

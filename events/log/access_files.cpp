@@ -44,7 +44,9 @@ std::vector<std::string> AccessFiles::tenant_names() const {
 }
 
 std::optional<Tenant> AccessFiles::read_tenant(const std::string& name) const {
-  return read_access_file(of_tenant(name), &Tenant::name);
+  std::optional<Tenant> tenant = read_access_file(of_tenant(name), &Tenant::name);
+  if (tenant) tenant->changed_at = modified_at(of_tenant(name));
+  return tenant;
 }
 
 std::vector<ApiToken> AccessFiles::tokens() const {

@@ -5,7 +5,7 @@
 
 namespace airlock {
 
-/// Where everything lies in a data directory. docs/storage.md describes each part.
+/// Where everything lies in a data directory. docs/internals/storage.md describes each part.
 class DataDirectory {
  public:
   explicit DataDirectory(const Path& root);

@@ -58,4 +58,8 @@ bool read_json_file(const Path& file, int version_newest,
   return true;
 }
 
+Instant modified_at(const Path& file) {
+  return std::chrono::floor<Duration>(std::chrono::file_clock::to_sys(last_write_time(file)));
+}
+
 }  // namespace airlock

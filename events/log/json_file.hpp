@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/json.hpp"
+#include "base/time.hpp"
 
 /// Small files that hold one JSON object, with a version and a checksum. Calls wait for the disk.
 namespace airlock {
@@ -20,5 +21,7 @@ void write_json_file(const Path& file, Json object);
 /// of a newer version. No message quotes the content. The files of 0.1.0 have no checksum.
 bool read_json_file(const Path& file, int version_newest,
                     const std::function<void(const Json&)>& decode);
+
+Instant modified_at(const Path& file);
 
 }  // namespace airlock

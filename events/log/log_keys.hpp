@@ -4,7 +4,7 @@
 
 #include "events/log/key_value.hpp"
 
-/// The keys of the log. docs/storage.md gives their values.
+/// The keys of the log. docs/internals/storage.md gives their values.
 namespace airlock::log_key {
 
 inline constexpr std::string_view records = "log/record/";

@@ -9,7 +9,7 @@
 #include "events/output.hpp"
 
 /// The format of a command's output: a folder of append-only segments, each named after the offset
-/// of its first byte. docs/storage.md gives the layout.
+/// of its first byte. docs/internals/storage.md gives the layout.
 namespace airlock::segment {
 
 inline constexpr std::size_t header_bytes = 52;

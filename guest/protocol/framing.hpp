@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-/// The bytes of the guest link. docs/guest-link.md explains the design.
+/// The bytes of the guest link. docs/internals/guest-link.md explains the design.
 namespace airlock::protocol {
 
 /// Every request opens a stream, which the host numbers. A new link forgets all streams.

@@ -50,7 +50,7 @@ Task<Response> RoutedRequest::from_client() {
   const Routing routing = match_.routing();
   const bool is_route = match_.target == Match::Target::route;
   const bool needs_no_token = match_.access == Access::anyone && routing != Routing::build;
-  if (is_route && (match_.route == nullptr || needs_no_token)) co_return co_await serve_here({});
+  if (is_route && needs_no_token) co_return co_await serve_here({});
 
   co_await identify_caller();
   if (is_route && match_.dialect != Dialect::data) {

@@ -158,8 +158,8 @@ Task<Response> get_build(const Call& call) {
 }
 
 Task<Response> cancel_build(const Call& call) {
-  const BuildRecord build =
-      co_await call.core.templates().builds().cancel(key_in(call), call.parameters.at("job_id"));
+  const BuildRecord build = co_await call.core.templates().builds().cancel(
+      call.caller.cause, key_in(call), call.parameters.at("job_id"));
   co_return json_response(200, describe_build(name_in(call), build));
 }
 

@@ -201,12 +201,16 @@ void PoolRequests::require_release_unused(const std::string& release) const {
 }
 
 void PoolRequests::require_template_unused(const TemplateKey& key) const {
-  for (const PoolSetting& setting : store_.all()) {
-    if (setting.is_enabled() && setting.tenant() == key.tenant &&
-        setting.template_name() == key.name) {
-      throw Failure(Errc::conflict, "a warm pool uses '" + key.name +
-                                        "'; an operator can end it with `airlock pool rm`");
-    }
+  const auto pins = [&](const PinnedPool& pool) {
+    return pool.enabled && pool.key.tenant == key.tenant && pool.key.template_name == key.name;
+  };
+  const auto follows = [&](const PoolPolicy& policy) {
+    return policy.enabled && policy.tenant == key.tenant && policy.template_name == key.name;
+  };
+  const PoolSettings all = settings();
+  if (std::ranges::any_of(all.pools, pins) || std::ranges::any_of(all.policies, follows)) {
+    throw Failure(Errc::conflict, "a warm pool uses '" + key.name +
+                                      "'; an operator can end it with `airlock pool rm`");
   }
 }
 

@@ -6,9 +6,11 @@
 
 namespace airlock {
 
-PoolStore::PoolStore(const Runtime& runtime, DataDirectory data, Entities& entities)
+PoolStore::PoolStore(const Runtime& runtime, DataDirectory data, Entities& entities,
+                     Templates& templates)
     : runtime_(runtime),
       data_(std::move(data)),
+      templates_(templates),
       entities_(runtime, entities, {[this](const PoolSetting& /*setting*/) { on_change(); }}) {}
 
 void PoolStore::load(const Views& views) {
@@ -27,6 +29,8 @@ std::vector<PoolSetting> PoolStore::read_old_settings() const {
     spdlog::error("{}, or set the warm pools again. It is set aside as {}", failure.what(),
                   data_.set_aside(file, now).string());
   }
+  // 0.1.0 left those of deleted templates in its file.
+  drop_orphaned_pools(old, {templates_.catalog()});
   std::vector<PoolSetting> settings;
   for (const PinnedPool& pool : old.pools) settings.push_back({.pool = pool});
   for (const PoolPolicy& policy : old.policies) settings.push_back({.policy = policy});

@@ -14,7 +14,7 @@ class PoolStore {
  public:
   static constexpr std::size_t settings_max = 256;  ///< For pinned pools and policies, each.
 
-  PoolStore(const Runtime& runtime, DataDirectory data, Entities& entities);
+  PoolStore(const Runtime& runtime, DataDirectory data, Entities& entities, Templates& templates);
 
   /// Reads the projections, which blocks.
   void load(const Views& views);
@@ -39,6 +39,7 @@ class PoolStore {
 
   Runtime runtime_;
   DataDirectory data_;
+  Templates& templates_;
   EntityTable<PoolSetting> entities_;
   bool has_recovered_ = false;
 };

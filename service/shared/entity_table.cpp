@@ -51,7 +51,10 @@ Task<State> EntityTable<State>::put(Cause cause, std::function<State()> make) {
 template <class State>
 Task<void> EntityTable<State>::adopt(State state) {
   const Semaphore::Guard alone = co_await recording_.acquire();
-  if constexpr (Journaled<State>) state.changed_at = runtime_.clock.now();
+  // An imported file keeps its own time, so that the journal's later changes count as later.
+  if constexpr (Journaled<State>) {
+    state.changed_at = std::min(state.changed_at.value_or(Instant::max()), runtime_.clock.now());
+  }
   remember(state);
   co_await record(std::move(state), {});
 }
@@ -97,6 +100,9 @@ Task<void> EntityTable<State>::follow_journal(State wanted) {
       if (!is_behind() || change.at > wanted.changed_at.value_or(Instant::max())) break;
       recorded = co_await entities_.record(wanted.id, std::move(change));
     }
+    // So that making it again comes later than its deletion, whatever this node's clock says.
+    State& known = states_.at(wanted.id);
+    if (!known.exists()) known.changed_at = std::max(known.changed_at, recorded.changed_at);
   }
   co_return;
 }

@@ -47,8 +47,9 @@ struct BuildQueue::Job {
   bool has_result = false;  ///< It can no longer be joined or canceled.
   Alarm end_of_token;
 
-  void cancel() {
+  void cancel(const Cause& by) {
     if (has_result || canceled) return;
+    cause = by;
     canceled = true;
     interrupt.emit(asio::cancellation_type::terminal);
   }
@@ -158,7 +159,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   TokenTable& tokens = services.access.tokens();
   if (const ApiToken* token = tokens.named(caller.cause.principal)) {
     if (!tokens.is_good(*token)) added.canceled = true;
-    added.end_of_token = tokens.at_end_of(*token, [&added] { added.cancel(); });
+    added.end_of_token = tokens.at_end_of(*token, [&added] { added.cancel({}); });
   }
   spawn(services.runtime.io, carry_out(jobs_.back()));
   if (error) throw Failure(*error);
@@ -280,9 +281,9 @@ Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration time
   co_return build_in(catalog().record(key), id);
 }
 
-Task<BuildRecord> BuildQueue::cancel(TemplateKey key, std::string id) {
+Task<BuildRecord> BuildQueue::cancel(Cause cause, TemplateKey key, std::string id) {
   for (const std::shared_ptr<Job>& job : jobs_) {
-    if (job->id == id && job->key == key) job->cancel();
+    if (job->id == id && job->key == key) job->cancel(cause);
   }
   return get(std::move(key), std::move(id), clean_up_timeout);
 }

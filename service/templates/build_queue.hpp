@@ -34,7 +34,7 @@ class BuildQueue {
   /// Waits up to `timeout` for the build to end, and returns it as it then is.
   /// If it has ended, its log is whole.
   Task<BuildRecord> get(TemplateKey key, std::string id, Duration timeout = {});
-  Task<BuildRecord> cancel(TemplateKey key, std::string id);
+  Task<BuildRecord> cancel(Cause cause, TemplateKey key, std::string id);
 
   /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
   /// and there is no more.

@@ -88,7 +88,9 @@ void TemplateStore::read_old_record(const Path& file) {
   });
   if (is_intact) {
     record.version = TemplateRecord().version;
-    entities_.remember(old_records_[file] = record);
+    record.changed_at = modified_at(file);
+    old_records_[stream_of(record)] = file;
+    entities_.remember(record);
   } else {
     require_catalog(templates_).note_damage(key, file);
     spdlog::error("{}, or give its template up by removing it", damaged_file(file).what());
@@ -137,18 +139,27 @@ void TemplateStore::set_release_aside(const Path& file, const TemplateImage& ima
 }
 
 Task<void> TemplateStore::recover() {
-  for (const auto& [file, record] : std::exchange(old_records_, {})) {
+  if (std::exchange(has_recovered_, true)) co_return;
+  for (const auto& [id, file] : std::map(old_records_)) {
     // A server must start on a full disk too. The file then stays for the next start.
-    if (const std::optional<Error> error = co_await error_from(entities_.adopt(record))) {
+    if (const std::optional<Error> error =
+            co_await error_from(entities_.adopt(entities_.all().at(id)))) {
       spdlog::warn("cannot put {} into the log: {}", file.string(), error->message);
-      continue;
+    } else {
+      co_await remove_old_record(id);
     }
-    co_await blocking(runtime_.pool, [&, &imported = file] {
-      remove_path(imported);
-      std::error_code not_empty;
-      std::filesystem::remove(imported.parent_path(), not_empty);
-    });
   }
+}
+
+Task<void> TemplateStore::remove_old_record(std::string id) {
+  if (!old_records_.contains(id)) co_return;
+  co_await blocking(runtime_.pool, [file = old_records_.at(id)] {
+    remove_path(file);
+    sync_path(file.parent_path());
+    std::error_code not_empty;
+    std::filesystem::remove(file.parent_path(), not_empty);
+  });
+  old_records_.erase(id);
 }
 
 Task<void> TemplateStore::write_details(const TemplateRecord& record) {
@@ -170,6 +181,8 @@ Task<void> TemplateStore::write_details(const TemplateRecord& record) {
 }
 
 Task<void> TemplateStore::remove_details(const TemplateRecord& record) {
+  // If its import has failed, the file would undo a deletion at the next start.
+  co_await remove_old_record(record.id);
   std::set<std::string> unneeded = details_[record.id];
   for (const ReleaseRecord& release : record.releases) unneeded.erase(release.id);
   for (const BuildRecord& build : record.builds) unneeded.erase(build.id);

@@ -36,6 +36,7 @@ class TemplateStore {
   void read_old_record(const Path& file);
   void settle_stray_details(const EventLog& log) const;
   void set_release_aside(const Path& file, const TemplateImage& image) const;
+  Task<void> remove_old_record(std::string id);
   Task<void> write_details(const TemplateRecord& record);
   Task<void> remove_details(const TemplateRecord& record);
 
@@ -44,7 +45,8 @@ class TemplateStore {
   Templates& templates_;
   EntityTable<TemplateRecord> entities_;
   std::map<std::string, std::set<std::string>> details_;  ///< The files that each template has.
-  std::map<Path, TemplateRecord> old_records_;            ///< Not yet in the log.
+  std::map<std::string, Path> old_records_;  ///< 0.1.0's files that are not yet in the log, by id.
+  bool has_recovered_ = false;
 };
 
 }  // namespace airlock

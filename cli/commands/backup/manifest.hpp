@@ -6,7 +6,7 @@
 #include "base/files.hpp"
 #include "base/json.hpp"
 
-/// The list of a backup's files, as JSON Lines. docs/backup.md gives the format.
+/// The list of a backup's files, as JSON Lines. docs/internals/storage.md gives the format.
 namespace airlock {
 
 struct BackupHeader {

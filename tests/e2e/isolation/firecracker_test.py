@@ -9,13 +9,13 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from jail_test import assert_fully_jailed, assert_gone
 
 from harness.inmate import Inmate
 from harness.programs import programs_started_by
 from harness.settings import VMM
 from harness.vms import has_ended, kill_each, processes_in, reapers_of, vm_cgroups_in
 from harness.waiting import wait_until
-from jail_test import assert_fully_jailed, assert_gone
 
 pytestmark = [
     pytest.mark.lab,

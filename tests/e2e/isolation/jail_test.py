@@ -6,8 +6,8 @@ import stat
 from pathlib import Path
 
 import pytest
-
 import unprivileged_test
+
 from harness.guest import MIB
 from harness.inmate import Inmate, Limits, entries_below, inode_of
 from harness.pools import await_pools, create_from_pool

@@ -3,12 +3,12 @@
 import os
 
 import pytest
+from memory_image_test import replace
 
 from harness.api import failure_of
 from harness.guest import MIB
 from harness.inmate import Inmate
 from harness.waiting import wait_until
-from memory_image_test import replace
 
 DIGEST = "md5sum < /dev/shm/file"
 

@@ -145,6 +145,7 @@ TEST_CASE("where operations leave a running sandbox, and what becomes of its pro
            {"shutdown done revive abandoned revive", "suspended", ""},
            {"halt done connect done", "running", ""},
            {"halt done reboot done done", "running", "sandbox_stopped"},
+           {"halt done wake reboot done done done", "running", "sandbox_stopped"},
            {"halt done reboot abandoned", "suspended", ""},
            {"died connect done", "running", "vmm_exited"},
            {"suspend delete done", "deleted", "sandbox_deleted"}}));

@@ -68,28 +68,29 @@ bool is_meant_for_e2b(const Request& request) {
                              "volumecontent", "secrets"});
 }
 
-Match match_route(const Request& request) {
-  std::span<const std::string> native_path = request.path;
-  if (starts_in(request, {"api"})) native_path = native_path.subspan(1);
-  const bool is_v1 = !native_path.empty() && native_path.front() == "v1";
-  if (is_v1) native_path = native_path.subspan(1);
+/// Fills `match` in if the entry has the request's path, whatever its method.
+bool match_path(const MountedRoute& entry, const Request& request, Match& match) {
+  std::span<const std::string> path = request.path;
+  if (entry.mount != Mount::e2b && starts_in(request, {"api"})) path = path.subspan(1);
+  if (entry.mount == Mount::native_v1) {
+    if (path.empty() || path.front() != "v1") return false;
+    path = path.subspan(1);
+  }
+  std::optional<PathParameters> parameters = entry.route.pattern.match(path);
+  if (!parameters) return false;
+  match.parameters = std::move(*parameters);
+  match.access = entry.route.access;
+  match.dialect = is_data_plane(match.access) ? Dialect::data : Dialect::management;
+  if (entry.mount == Mount::e2b) match.dialect = Dialect::e2b;
+  return true;
+}
 
+Match match_route(const Request& request) {
   Match match;
-  const auto fits = [&](const MountedRoute& entry) {
-    if ((entry.mount == Mount::native_v1) != is_v1) return false;
-    auto parameters = entry.route.pattern.match(entry.mount == Mount::e2b ? std::span(request.path)
-                                                                          : native_path);
-    if (!parameters) return false;
-    match.parameters = std::move(*parameters);
-    match.access = entry.route.access;
-    match.dialect = is_data_plane(match.access) ? Dialect::data : Dialect::management;
-    if (entry.mount == Mount::e2b) match.dialect = Dialect::e2b;
-    return true;
-  };
   const bool is_head = request.method == "HEAD";
   for (const MountedRoute& entry : route_table()) {
-    if ((entry.route.method != request.method && !(is_head && serves_head(entry))) || !fits(entry))
-      continue;
+    const bool has_method = entry.route.method == request.method || (is_head && serves_head(entry));
+    if (!has_method || !match_path(entry, request, match)) continue;
     match.route = &entry.route;
     return match;
   }
@@ -100,7 +101,7 @@ Match match_route(const Request& request) {
             .access = starts_in(request, {"volumecontent"}) ? Access::anyone : Access::reader};
   }
   for (const MountedRoute& entry : route_table()) {
-    if (entry.mount == Mount::e2b || !fits(entry)) continue;
+    if (entry.mount == Mount::e2b || !match_path(entry, request, match)) continue;
     match.methods += (match.methods.empty() ? "" : ", ") + entry.route.method +
                      (serves_head(entry) ? ", HEAD" : "");
   }

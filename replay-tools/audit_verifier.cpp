@@ -4,6 +4,7 @@
 
 #include "base/crypto.hpp"
 #include "base/signature.hpp"
+#include "events/access.hpp"
 #include "replay-tools/archive.hpp"
 #include "replay-tools/audit_format.hpp"
 
@@ -110,6 +111,7 @@ class AuditVerifier {
     hash_ = bytes_of(fields.at("previous_hash").get<std::string>(), sha256_bytes);
     if (link_ == 0 && hash_ != hash_before_chain()) reject("has a hash before its first link");
     ++report_.chains;
+    if (sandbox_.starts_with(tenant_stream_prefix)) ++report_.tenant_chains;
     if (link_ > 0 || fields.at("links") != last_link_) ++report_.partial_chains;
   }
 

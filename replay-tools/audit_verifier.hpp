@@ -11,6 +11,7 @@ inline constexpr std::size_t audit_line_bytes_max = 64 * 1024 * 1024;
 struct AuditReport {
   std::uint64_t lines = 0;
   std::uint64_t chains = 0;
+  std::uint64_t tenant_chains = 0;   ///< The rest are sandboxes'.
   std::uint64_t partial_chains = 0;  ///< Those of which a period has left events out.
   std::uint64_t events = 0;
   std::string exported_at;

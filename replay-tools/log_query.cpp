@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/crypto.hpp"
+#include "base/suggestion.hpp"
 #include "events/ids.hpp"
 #include "replay-tools/summary.hpp"
 #include "replay-tools/text.hpp"
@@ -18,6 +19,12 @@ bool is_of_type(std::string_view type, std::string_view wanted) {
 void require_known_type(const std::string& wanted) {
   const std::vector<std::string_view> types = event_types();
   if (std::ranges::any_of(types, [&](auto type) { return is_of_type(type, wanted); })) return;
+  std::vector<std::string> names(types.begin(), types.end());
+  for (const std::string_view type : types) names.emplace_back(type.substr(0, type.find('.')));
+  if (const std::optional<std::string> close = closest_name(wanted, names)) {
+    throw Failure(Errc::invalid_request,
+                  fmt::format("no event has the type '{}'; did you mean '{}'?", wanted, *close));
+  }
   throw Failure(Errc::invalid_request, fmt::format("no event has the type '{}'; there are {}",
                                                    wanted, fmt::join(types, ", ")));
 }

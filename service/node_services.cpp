@@ -1,5 +1,6 @@
 #include "service/node_services.hpp"
 
+#include "actors/runners/capacity/disk_count.hpp"
 #include "actors/runners/capacity/sandbox_counts.hpp"
 #include "actors/runners/services.hpp"
 #include "service/access/access_records.hpp"
@@ -16,7 +17,10 @@ Task<void> SharedEntities::recover() const {
 }
 
 NodeServices::NodeServices(Services& services, ChainTransfer& transfer, SharedEntities entities)
-    : HostServices(services), chain_transfer(transfer), shared(entities), services_(services) {}
+    : HostServices(static_cast<const HostServices&>(services)),
+      chain_transfer(transfer),
+      shared(entities),
+      services_(services) {}
 
 void NodeServices::attach(SandboxRegistry* registry) { services_.registry = registry; }
 
@@ -39,6 +43,10 @@ void NodeServices::note_change(const std::string& sandbox) const { services_.not
 
 void NodeServices::note_departure(const Sandbox& sandbox, std::int64_t revision) const {
   if (services_.other_nodes != nullptr) services_.other_nodes->note_departure(sandbox, revision);
+}
+
+void NodeServices::fill_in_bytes(Snapshot& snapshot) const {
+  airlock::fill_in_bytes(data, snapshot);
 }
 
 Task<void> NodeServices::delete_sandbox(std::string id) const {

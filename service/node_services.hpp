@@ -48,6 +48,9 @@ class NodeServices : public HostServices {
   void note_change(const std::string& sandbox) const;
   void note_departure(const Sandbox& sandbox, std::int64_t revision) const;
 
+  /// Measures a snapshot that 0.1.0 stored without its size. It waits for the disk.
+  void fill_in_bytes(Snapshot& snapshot) const;
+
   Task<void> delete_sandbox(std::string id) const;
   Task<void> record_side_branch(std::string sandbox, SideBranchFound branch) const;
 

@@ -36,6 +36,9 @@ def pytest_runtest_teardown(item):
 
 
 def pytest_collection_modifyitems(config, items):
+    # Slow files first, so that no worker is left alone with one at the end.
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
     if config.getoption("timeout") is not None:
         return
     for item in items:

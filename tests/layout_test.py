@@ -39,6 +39,8 @@ ALLOWED = {
         "vmm-adapter/",
         "images/",
         "actors/rules/",
+        "actors/runners/cluster_seams.hpp",
+        "actors/runners/held_disks.hpp",
         "service/",
     ),
     "http": (
@@ -163,7 +165,7 @@ def test_the_sources_follow_the_layout():
         ("guest/agent.cpp", '"events/ids.hpp"'),
         ("vmm-adapter/link.cpp", '"guest/agent.hpp"'),
         ("images/build.cpp", '"guest/protocol/framing.hpp"'),
-        ("http/routes.cpp", '"actors/sandbox.hpp"'),
+        ("http/routes.cpp", '"images/templates.hpp"'),
         ("cluster/node.cpp", '"actors/runners/services.hpp"'),
         ("actors/runners/runners.cpp", '"service/caller.hpp"'),
         ("server/server.cpp", '"cli/commands.hpp"'),

@@ -55,7 +55,8 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::fork_sandbox: return plan_capture(sandbox, operation);
     case OperationKind::rollback_sandbox:
       if (sandbox.snapshot(operation.snapshot) != nullptr) return rolling_back;
-      return Error{Errc::not_found, "the sandbox has no such snapshot"};
+      return Error{Errc::not_found, "the sandbox has no snapshot '" + operation.snapshot +
+                                        "'; see `airlock snapshot ls`"};
     case OperationKind::create_sandbox:
     case OperationKind::delete_sandbox:
     case OperationKind::update_sandbox: break;  // These never wait in the queue.
@@ -76,7 +77,7 @@ std::optional<Reason> reason_for(const Sandbox& sandbox, const OperationQueued& 
       return Reason{name_of(by), "the server shut down"};
     case Requester::move:
       if (sandbox.phase != Phase::suspending) return std::nullopt;
-      return Reason{name_of(by), "it was moved to another node"};
+      return Reason{name_of(by), "it is to move to another node"};
   }
   std::abort();
 }

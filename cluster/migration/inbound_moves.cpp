@@ -58,9 +58,10 @@ Task<void> InboundMoves::await(std::string sandbox) {
   co_await changed_.until(
       [&] { return !pending_.contains(sandbox) || !pending_.at(sandbox).is_running; });
   if (const auto left = pending_.find(sandbox); left != pending_.end() && left->second.error) {
-    throw Failure(Errc::service_unavailable, sandbox + " has not arrived on " +
-                                                 context_.settings.name + ": " +
-                                                 left->second.error->message);
+    throw Failure(Errc::service_unavailable,
+                  sandbox + " has not arrived on " + context_.settings.name + ": " +
+                      left->second.error->message,
+                  {{"node", context_.settings.name}});
   }
 }
 

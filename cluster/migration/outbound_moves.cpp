@@ -36,6 +36,19 @@ void announce_arrivals(Context& context, const Member& node) {
 }
 
 Task<void> OutboundMoves::move(std::string sandbox, std::string to) {
+  const std::optional<Error> error = co_await error_from(hand_off(sandbox, std::move(to)));
+  if (!error) {
+    last_failures_.erase(sandbox);
+    co_return;
+  }
+  // A drain tries again every second.
+  if (std::exchange(last_failures_[sandbox], error->message) != error->message) {
+    spdlog::warn("moving {} has failed: {}", sandbox, error->message);
+  }
+  throw Failure(*error);
+}
+
+Task<void> OutboundMoves::hand_off(std::string sandbox, std::string to) {
   const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
   PlacementRequest placement_request = placement_request_of(co_await once_movable(sandbox));
   placement_request.avoided = {context_.settings.name};
@@ -84,21 +97,27 @@ Task<Sandbox> OutboundMoves::once_movable(std::string sandbox) const {
 
 Task<Member> OutboundMoves::target_for(PlacementRequest placement_request, std::string to) {
   co_await with_.roster.refresh();
-  std::string needs = "is up and is not draining";
-  if (placement_request.platform) needs += ", with the same VMM and CPU";
-  if (placement_request.needs_room) needs += " and room for a VM";
+  std::string advice;
   if (with_.placement.is_platform_in_the_way(placement_request)) {
-    needs += "; its memory is from " + describe_platform(*placement_request.platform) +
+    advice = "; its memory is from " + describe_platform(*placement_request.platform) +
              ". Add such a node, or stop the sandbox, which discards its memory";
   }
   if (to.empty()) {
     if (std::optional<Member> best = with_.placement.choose(placement_request))
       co_return std::move(*best);
-    throw Failure(Errc::capacity_unavailable, "there is no other node that " + needs);
+    std::string message = "no other node can take the sandbox";
+    for (const auto& [name, member] : with_.roster.members()) {
+      if (const char* why = why_unsuited(member, placement_request);
+          why != nullptr && name != context_.settings.name) {
+        message.append("; ").append(name).append(" ").append(why);
+      }
+    }
+    throw Failure(Errc::capacity_unavailable, message + advice);
   }
   Member named = co_await with_.roster.member(to, Errc::not_found);
-  if (suits(named, placement_request)) co_return named;
-  throw Failure(Errc::conflict, "the sandbox can move only to a node that " + needs);
+  const char* why = why_unsuited(named, placement_request);
+  if (why == nullptr) co_return named;
+  throw Failure(Errc::conflict, "the sandbox cannot move to " + to + ", which " + why + advice);
 }
 
 // The guards keep a sandbox from landing on a node that has been given up, or has begun to drain.

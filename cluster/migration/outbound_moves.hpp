@@ -34,6 +34,7 @@ class OutboundMoves {
   Task<std::size_t> move_all(std::function<bool()> goes_on);
 
  private:
+  Task<void> hand_off(std::string sandbox, std::string to);
   Task<Sandbox> once_movable(std::string sandbox) const;
   Task<Member> target_for(PlacementRequest placement_request, std::string to);
   Task<Revision> hand_over(std::string sandbox, PlacementRequest placement_request, std::string to,
@@ -42,6 +43,7 @@ class OutboundMoves {
 
   Context& context_;
   Helpers with_;
+  std::map<std::string, std::string> last_failures_;  ///< By sandbox, so that each is logged once.
 };
 
 }  // namespace airlock::cluster

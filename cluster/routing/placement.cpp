@@ -98,13 +98,19 @@ bool Placement::is_platform_in_the_way(PlacementRequest placement_request) const
   return has_candidate();
 }
 
+const char* why_unsuited(const Member& member, const PlacementRequest& request) {
+  if (!member.offer) return "is down";
+  if (member.offer->is_draining) return "is draining";
+  if (request.avoided.contains(member.name)) return "has been ruled out";
+  if (request.needs_room && member.offer->free_memory_mib < request.memory_mib)
+    return "has no room for a VM";
+  if (request.platform && !can_wake(member.offer->platform, *request.platform))
+    return "has another VMM or CPU";
+  return nullptr;
+}
+
 bool suits(const Member& member, const PlacementRequest& placement_request) {
-  if (!member.offer || member.offer->is_draining || placement_request.avoided.contains(member.name))
-    return false;
-  if (placement_request.needs_room && member.offer->free_memory_mib < placement_request.memory_mib)
-    return false;
-  return !placement_request.platform ||
-         can_wake(member.offer->platform, *placement_request.platform);
+  return why_unsuited(member, placement_request) == nullptr;
 }
 
 PlacementRequest placement_request_of(const Sandbox& sandbox) {

@@ -45,6 +45,9 @@ class Placement {
 /// Whether the node is up, takes sandboxes, and can wake the memory image.
 bool suits(const Member& member, const PlacementRequest& placement_request);
 
+/// Why the node does not suit, as words that follow its name. Null if it does.
+const char* why_unsuited(const Member& member, const PlacementRequest& request);
+
 /// What an existing sandbox needs of the node that it moves to.
 PlacementRequest placement_request_of(const Sandbox& sandbox);
 

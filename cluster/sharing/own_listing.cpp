@@ -1,6 +1,5 @@
 #include "cluster/sharing/own_listing.hpp"
 
-#include "actors/runners/capacity/disk_count.hpp"
 #include "base/crypto.hpp"
 
 namespace airlock::cluster {
@@ -38,7 +37,7 @@ ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) co
   } else {
     part.snapshots = items_of(views.snapshots(query.tenant, page));
   }
-  for (Snapshot& snapshot : part.snapshots) fill_in_bytes(services_.data, snapshot);
+  for (Snapshot& snapshot : part.snapshots) services_.fill_in_bytes(snapshot);
   return part;
 }
 

@@ -63,7 +63,7 @@ Task<void> send_process_events(const Core& core, SessionProgress progress, SentO
   for (;;) {
     switch (co_await output.next(encode)) {
       case Step::output:
-        co_await send(std::move(events));
+        co_await send(std::exchange(events, {}));
         sent.advance(session.id, output.offset());
         break;
       case Step::caught_up: co_await output.wait(); break;

@@ -32,6 +32,7 @@ std::vector<PoolSetting> PoolStore::read_old_settings() const {
   // 0.1.0 left those of deleted templates in its file.
   drop_orphaned_pools(old, {templates_.catalog()});
   std::vector<PoolSetting> settings;
+  settings.reserve(old.pools.size() + old.policies.size());
   for (const PinnedPool& pool : old.pools) settings.push_back({.pool = pool});
   for (const PoolPolicy& policy : old.policies) settings.push_back({.policy = policy});
   Instant created_at = now - Duration(settings.size());  // So that they keep their order.

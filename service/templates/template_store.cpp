@@ -106,6 +106,7 @@ void TemplateStore::settle_stray_details(const EventLog& log) const {
     for (const ReleaseRecord& release : record.releases) needed.insert(release.id);
     for (const BuildRecord& build : record.builds) needed.insert(build.id);
   }
+  bool has_lost_events = exists(data_.repair_mark());
   for (const std::string& id : list_folder(catalog.details_of(""))) {
     if (needed.contains(id)) continue;
     const Path file = catalog.details_of(id);
@@ -120,9 +121,15 @@ void TemplateStore::settle_stray_details(const EventLog& log) const {
     };
     if (image && std::ranges::none_of(log.records_of_stream(stream), names_it)) {
       set_release_aside(file, *image);
+      has_lost_events = true;
     } else {
       remove_path(file);
     }
+  }
+  if (!has_lost_events) return;
+  for (const std::string& name : list_folder(catalog.log_of(""))) {
+    if (needed.contains(Path(name).stem())) continue;
+    std::ignore = data_.set_aside(catalog.log_of(name), runtime_.clock.now());
   }
 }
 

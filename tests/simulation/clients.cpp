@@ -199,7 +199,7 @@ void Clients::send_new() {
   if (dice.one_in(2)) guest_calls.type(sandbox);
   if (dice.one_in(3)) {
     run_command(sandbox, world_.pick({1, 200, 10000}));
-  } else if (dice.one_in(6)) {
+  } else if (is_visible(sandbox) && dice.one_in(6)) {
     connect_or_halt(sandbox);
   } else if (!dice.one_in(16)) {
     operate(sandbox.id, random_operation(sandbox));

@@ -84,11 +84,12 @@ int verify_audit_file(const std::string& file, const std::optional<std::string>&
                               file, to_hex(report.public_key), to_hex(trusted)));
   }
   write_bytes(fmt::format("OK: {} events of {} sandboxes in {} lines, exported at {}\n",
-                          report.events, report.chains, report.lines,
+                          report.events, report.chains - report.tenant_chains, report.lines,
                           replay::printable(report.exported_at)));
   if (report.partial_chains > 0) {
-    write_bytes(fmt::format("Partial: of {} of those sandboxes, it holds only a period's events\n",
-                            report.partial_chains));
+    write_bytes(
+        fmt::format("Partial: of {} sandboxes or tenants, it holds only a period's events\n",
+                    report.partial_chains));
   }
   if (!report.node.empty()) {
     write_bytes(

@@ -13,6 +13,8 @@ from harness.waiting import wait_until
 FILL_DISK = "yes | dd of=file bs=1M iflag=fullblock oflag=direct"
 HOLD_MEMORY = """
 import sys, time
+
+pytestmark = pytest.mark.slow
 held = []
 for _ in range(int(sys.argv[1]) // 8):
     held.append(b"x" * (8 << 20))

@@ -260,6 +260,8 @@ def test_the_agent_keeps_no_value_of_a_variable(sandbox):
     # The words travel backwards, or this command would itself bring them.
     search = """
 import sys
+
+pytestmark = pytest.mark.slow
 found = set()
 with open("/proc/1/mem", "rb", 0) as memory:
     for line in open("/proc/1/maps"):

@@ -56,7 +56,7 @@ def test_only_the_tenant_s_own_templates_are_suggested(workspace):
     [("ls", 1), ("create", 1), ("template ls", 1), ("exec web true", 125), ("run true", 125)],
 )
 def test_a_refused_token_says_so(workspace, api, line, status):
-    revoked = api.post(TOKENS, {"name": unique()}).expect(201)["token"]
+    revoked = api.post(TOKENS, {"name": unique(), "role": "member"}).expect(201)["token"]
     assert workspace.run("token", "revoke", revoked, env=api.settings).returncode == 0
     for token, why in {"wrong": "has not issued it", revoked: "has been revoked"}.items():
         env = {**api.settings, "SPACE_API_TOKEN": token}

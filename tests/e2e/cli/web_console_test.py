@@ -12,6 +12,8 @@ from harness.browser import Tab, open_browser
 from harness.tenants import api_for, set_limits
 from harness.vms import kill_each
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
 TENANT = "web-console"
 

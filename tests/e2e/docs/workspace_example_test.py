@@ -6,9 +6,13 @@ import os
 import socketserver
 import zipfile
 
+import pytest
+
 from harness.console import Console
 from harness.contract import ROOT
 from harness.island import PUBLIC, Island, give_names
+
+pytestmark = pytest.mark.slow
 
 
 def make_index(folder):

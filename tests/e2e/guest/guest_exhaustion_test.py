@@ -1,6 +1,10 @@
 """A guest that runs out of memory, disk or pids stays usable."""
 
+import pytest
+
 from harness.guest import Counter
+
+pytestmark = pytest.mark.slow
 
 # The size that another test uses too, since each new size costs a boot.
 SMALL = {"vcpu": 2, "memory_mib": 256, "disk_mib": 1024}

@@ -24,10 +24,13 @@ from harness.stand_in import (
 )
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.skipif(
-    VMM != "qemu",
-    reason="the stand-in takes the place of QEMU's link socket",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        VMM != "qemu",
+        reason="the stand-in takes the place of QEMU's link socket",
+    ),
+]
 
 BOOT_TIMEOUT_SECONDS = 3
 GROWTH_BYTES_MAX = 64 * MIB

@@ -11,6 +11,8 @@ from harness.images import Template, from_template
 from harness.tenants import api_for, set_limits
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 AT_LIMIT = ("quota_exceeded", "disk_limit")
 
 

@@ -12,7 +12,7 @@ from harness.tenants import api_for, set_limits
 from harness.vms import kill_each
 from harness.waiting import at_once, wait_until
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 SEED = {"template_name": "seed", "vcpu": 1, "memory_mib": 512}
 PINNED = {**SEED, "target_ready_slots": 1}

@@ -15,6 +15,8 @@ from harness.settings import VMM
 from harness.waiting import at_once, wait_until
 from harness.workspace import serve_arguments
 
+pytestmark = pytest.mark.slow
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="the full jail needs root")
 nobody = unprivileged_test.nobody
 

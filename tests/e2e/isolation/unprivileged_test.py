@@ -11,6 +11,8 @@ import pytest
 from harness.store_walk import Walk
 from harness.workspace import BINARY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def nobody(workspace):

@@ -17,6 +17,8 @@ from harness.host_disk import HostDisk
 from harness.pages import allocated_bytes
 from harness.settings import VMM
 
+pytestmark = pytest.mark.slow
+
 BUILD_OUTPUT_MIB = 128
 # What git changes in a guest's memory and on its disk for one commit is well within this.
 SMALL_MIB = 32

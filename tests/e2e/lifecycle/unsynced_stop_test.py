@@ -10,6 +10,8 @@ from harness.guest import MIB, Counter
 from harness.host_disk import HostDisk
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_stop_on_a_full_disk_fails_and_a_kill_does_not(workspace):
     disk = HostDisk(workspace, "ext4", 2048)

@@ -23,7 +23,7 @@ from harness.guest import Counter, first_of_count
 from harness.tenants import api_for, api_with
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 DROP_CACHES = "sync; echo 3 > /proc/sys/vm/drop_caches"
 

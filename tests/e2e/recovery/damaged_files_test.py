@@ -20,6 +20,8 @@ from harness.route_walk import e2b, send
 from harness.tenants import TOKENS, api_for, api_with, set_limits
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 # What cannot be made again.
 PRECIOUS = re.compile(
     r"key$|output/|secrets/|snapshots/|sandboxes/.*(disk.ext4|pack)$|warm-pools"
@@ -362,22 +364,23 @@ def test_the_other_files_stop_no_neighbour(scene, patterns, harm):
     scene.neighbour.delete()
 
 
-def test_a_template_whose_record_is_lost_is_given_up_only_by_the_operator(scene):
+def test_a_release_whose_details_are_lost_keeps_its_layers_until_it_is_deleted(scene):
     scene.reset()
     templates = scene.data / "templates"
-    (templates / "records/app.json").unlink()
+    (details,) = templates.glob("details/rel_*")
+    details.unlink()
     shutil.rmtree(templates / "cache")
-    assert str(templates / "names/app") in scene.serve()
+    assert str(details) in scene.serve()
     # A deletion has unused layers collected.
     other = images.Template(scene.server.api, "other")
     scene.server.api.request("DELETE", other.path).expect(202)
     scene.server.stop(signal.SIGTERM)
     assert files_in(templates / "layers") == files_in(scene.pristine / "templates/layers")
 
-    (templates / "names/app").unlink()
     scene.serve()
+    scene.server.api.request("PUT", POLICIES, POLICY | {"enabled": False}).expect(200)
+    scene.server.api.request("DELETE", f"{images.OPERATOR}/templates/app").expect(202)
     wait_until(lambda: not files_in(templates / "layers"), "its layers are collected")
-    images.Template(scene.server.api, "app")
 
 
 def test_a_sandbox_does_not_boot_without_a_layer(scene):

@@ -13,6 +13,8 @@ from harness.pages import PAGE, allocated_bytes
 from harness.store_walk import held_at_opening
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 # The server turns work away below 32 MiB. With more, it starts the work and runs out on the way.
 FREE_MIB = [8, 36, 52, 84, 148, 276, 532, 1044]
 

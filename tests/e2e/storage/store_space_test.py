@@ -9,6 +9,8 @@ from harness.pages import PAGE, allocated_bytes, pages_in
 from harness.store_reader import stored_pages
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 SLACK = 8 * MIB
 
 

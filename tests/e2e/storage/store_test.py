@@ -12,6 +12,8 @@ from harness.host_disk import HostDisk
 from harness.pages import PAGE
 from harness.store_walk import Walk
 
+pytestmark = pytest.mark.slow
+
 FIRST_SEED = int(os.environ.get("AIRLOCK_TEST_SEED", "1"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("AIRLOCK_TEST_SEEDS", "1")))
 STEPS = int(os.environ.get("AIRLOCK_TEST_STEPS", "15"))

@@ -9,7 +9,7 @@ from harness.images import Template, from_template
 from harness.pools import await_pools, create_from_pool
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 # Every recipe's shell reads this first. The mirror has what the file `newest` lists, and a build
 # is a copy of the real part with one more block, which a guest sees in the size of its drive.

@@ -9,7 +9,7 @@ from harness import images
 from harness.images import OPERATOR, Template, entry, from_template, tar
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 BASE = from_template("small")
 

@@ -12,7 +12,7 @@ from harness import images
 from harness.images import Template, entry, folder, hard_link, symlink, tar
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,22 @@
 #include "tests/simulation/clients.hpp"
 
+#include "service/sandboxes/guest_requests.hpp"
+
 namespace airlock::simulation {
 namespace {
 
 constexpr std::size_t sandboxes_enough = 4;
 constexpr std::size_t requests_retried = 4;
 
-Task<Accepted> queued_by(Task<std::optional<Accepted>> request) {
-  const std::optional<Accepted> accepted = co_await std::move(request);
+Task<Accepted> connect_or_halt_on(const Core& core, Caller caller, std::string id, bool connects,
+                                  ConnectRequest asked) {
+  // E2B's API would not find one that has lost its disk with its node.
+  if (const Sandbox now = co_await core.guests().find(id); now.exists() && !now.provision) {
+    throw Failure(Errc::conflict, "it has no disk");
+  }
+  const std::optional<Accepted> accepted =
+      co_await (connects ? core.sandboxes().connect(caller, id, asked)
+                         : core.sandboxes().halt(caller, id, asked.keeps_memory));
   if (!accepted) throw Failure(Errc::conflict, "there is no operation to follow");
   co_return *accepted;
 }
@@ -170,8 +179,7 @@ void Clients::connect_or_halt(const Sandbox& sandbox) {
        [=, id = sandbox.id, is_sent = std::make_shared<bool>()](const Core& core, Caller caller,
                                                                 const Idempotency& /*key*/) {
          if (std::exchange(*is_sent, true)) throw Failure(Errc::conflict, "it has been sent");
-         return queued_by(connects ? core.sandboxes().connect(caller, id, asked)
-                                   : core.sandboxes().halt(caller, id, asked.keeps_memory));
+         return connect_or_halt_on(core, std::move(caller), id, connects, asked);
        });
 }
 

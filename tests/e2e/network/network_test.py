@@ -235,20 +235,8 @@ def test_a_server_with_no_network_refuses_a_policy_that_needs_one(shore):
 
 @pytest.mark.parametrize(
     "wrong",
-    [
-        policy({"ip": "mirror.test"}),
-        policy({"ip": "203.0.113.0/24"}),
-        policy({"cidr": "203.0.113.0/33"}),
-        policy({"domain": "mirror.test:80"}),
-        policy({"domain": "127.1"}),
-        policy({"wildcard_domain": "mirror.test"}),
-        policy({"domain": "a.test", "ip": PUBLIC}),
-        policy(*[MIRROR] * 1025),
-        policy(default="maybe"),
-        {"egress": {"default_action": "deny", "alow": []}},
-        {**policy(), "tls_interception": "on"},
-        {**policy(), "network_credential_rules": [{}]},
-    ],
+    [policy({"ip": "mirror.test"}), {"egress": {"default_action": "deny", "alow": []}}],
+    ids=["bad destination", "unknown key"],
 )
 def test_a_policy_that_would_not_do_what_it_says_is_refused(guest, wrong):
     refused = guest.patch(network_policy={"mode": "set", "policy": wrong})

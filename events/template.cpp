@@ -1,7 +1,11 @@
 #include "events/template.hpp"
 
+#include "base/crypto.hpp"
+
 namespace airlock {
 namespace {
+
+constexpr std::size_t description_id_digits = 32;
 
 void apply(TemplateRecord& record, const TemplateCreated& created) {
   record = {.id = record.id,
@@ -11,7 +15,7 @@ void apply(TemplateRecord& record, const TemplateCreated& created) {
 }
 
 void apply(TemplateRecord& record, const TemplateConfigured& configured) {
-  record.description = configured.description;
+  record.description = configured.description_id;
   record.network = configured.network;
   record.snapshot_policy = configured.snapshot_policy;
 }
@@ -57,6 +61,16 @@ std::vector<std::string> TemplateRecord::tags_of(const ReleaseRecord& release) c
     if (tagged == release.id) found.push_back(tag);
   }
   return found;
+}
+
+std::optional<std::string> description_id(const TemplateRecord& record) {
+  if (!record.description) return std::nullopt;
+  const std::string prefix = stream_of(record) + ".description_";
+  const std::string& text = *record.description;
+  const bool is_id = text.starts_with(prefix) &&
+                     text.size() == prefix.size() + description_id_digits &&
+                     from_hex(text.substr(prefix.size()));
+  return is_id ? text : prefix + to_hex(sha256(prefix + text)).substr(0, description_id_digits);
 }
 
 void evolve(TemplateRecord& record, const TemplateRecord::Fact& fact, Instant at) {

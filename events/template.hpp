@@ -8,8 +8,8 @@
 namespace airlock {
 
 /// A template that a tenant builds, with its releases, tags and builds. Its events are in its
-/// tenant's chain. That is never erased, so they leave out what may hold a secret: a release's
-/// ImageConfig, and the text of a build's error.
+/// tenant's chain. That is never erased, so they leave out what may hold a secret: the
+/// description, a release's ImageConfig, and the text of a build's error.
 
 inline constexpr std::string_view template_stream_prefix = "tpl_";
 inline constexpr std::string_view build_id_prefix = "build_";
@@ -120,11 +120,11 @@ BOOST_DESCRIBE_STRUCT(TemplateCreated, (), (name, tenant, created_at))
 struct TemplateConfigured {
   static constexpr std::string_view type = "template.configured";
   std::string name;
-  std::optional<std::string> description;
+  std::optional<std::string> description_id;
   std::optional<NetworkPolicy> network;
   SnapshotPolicy snapshot_policy;
 };
-BOOST_DESCRIBE_STRUCT(TemplateConfigured, (), (name, description, network, snapshot_policy))
+BOOST_DESCRIBE_STRUCT(TemplateConfigured, (), (name, description_id, network, snapshot_policy))
 
 struct BuildChanged {
   static constexpr std::string_view type = "template.build_changed";
@@ -165,8 +165,9 @@ struct TagMoved {
   std::string name;
   std::string tag;
   std::string release;
+  std::string digest;  ///< Of that release.
 };
-BOOST_DESCRIBE_STRUCT(TagMoved, (), (name, tag, release))
+BOOST_DESCRIBE_STRUCT(TagMoved, (), (name, tag, release, digest))
 
 struct TagRemoved {
   static constexpr std::string_view type = "template.tag_removed";
@@ -217,6 +218,9 @@ BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
 inline std::string stream_of(const TemplateRecord& record) {
   return std::string(template_stream_prefix) + record.tenant + '.' + record.name;
 }
+
+/// Stands for the description in events, and so in a state that is folded from them alone.
+std::optional<std::string> description_id(const TemplateRecord& record);
 
 void evolve(TemplateRecord& record, const TemplateRecord::Fact& fact, Instant at);
 

@@ -248,7 +248,8 @@ std::string tell(const ReleaseRemoved& fact) {
 }
 
 std::string tell(const TagMoved& fact) {
-  return fmt::format("moved the tag {}:{} to {}", fact.name, fact.tag, fact.release);
+  return fmt::format("moved the tag {}:{} to {:.19} ({})", fact.name, fact.tag, fact.digest,
+                     fact.release);
 }
 
 std::string tell(const TagRemoved& fact) { return "removed the tag " + fact.name + ':' + fact.tag; }

@@ -19,7 +19,7 @@ const Item* item_with_id(const std::vector<Item>& items, const std::string& id) 
 }
 
 TemplateConfigured configuration_of(const TemplateRecord& record) {
-  return {record.name, record.description, record.network, record.snapshot_policy};
+  return {record.name, description_id(record), record.network, record.snapshot_policy};
 }
 
 BuildRecord without_error_text(BuildRecord build) {
@@ -37,8 +37,9 @@ void add_release_facts(TemplateFacts& facts, const TemplateRecord& before,
                                     image.config_layer, image.size, release.created_at});
   }
   for (const auto& [tag, release] : after.tags) {
-    if (!before.tags.contains(tag) || before.tags.at(tag) != release)
-      facts.emplace_back(TagMoved{after.name, tag, release});
+    if (before.tags.contains(tag) && before.tags.at(tag) == release) continue;
+    const ReleaseRecord* tagged = item_with_id(after.releases, release);
+    facts.emplace_back(TagMoved{after.name, tag, release, tagged != nullptr ? tagged->digest : ""});
   }
   for (const auto& [tag, release] : before.tags) {
     if (!after.tags.contains(tag)) facts.emplace_back(TagRemoved{after.name, tag});

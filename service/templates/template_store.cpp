@@ -20,6 +20,14 @@ bool read_if_intact(const Path& file, int version_newest,
   return false;
 }
 
+std::set<std::string> details_needed_by(const TemplateRecord& record) {
+  std::set<std::string> ids;
+  if (const std::optional<std::string> id = description_id(record)) ids.insert(*id);
+  for (const ReleaseRecord& release : record.releases) ids.insert(release.id);
+  for (const BuildRecord& build : record.builds) ids.insert(build.id);
+  return ids;
+}
+
 /// 0.1.0 named a record's file `NAME.json`, or `NAME@TENANT.json`.
 TemplateKey key_of_old_record(const Path& file) {
   const std::string stem = file.stem();
@@ -66,6 +74,17 @@ void TemplateStore::read_details(TemplateRecord& record) {
       spdlog::error("{}, or build {} again", damaged_file(file).what(), record.name);
     }
   }
+  if (const std::optional<std::string> id = std::exchange(record.description, std::nullopt)) {
+    const Path file = catalog.details_of(*id);
+    const auto decode = [&](const Json& stored) {
+      record.description = stored.at("description").get<std::string>();
+    };
+    if (read_if_intact(file, details_version, decode)) {
+      details_[record.id].insert(*id);
+    } else {
+      spdlog::error("{}, or describe {} again", damaged_file(file).what(), record.name);
+    }
+  }
   for (BuildRecord& build : record.builds) {
     if (!build.error) continue;
     build.error = "the reason was not kept; see the build's log";
@@ -102,10 +121,7 @@ void TemplateStore::read_old_record(const Path& file) {
 void TemplateStore::settle_stray_details(const EventLog& log) const {
   const TemplateCatalog& catalog = require_catalog(templates_);
   std::set<std::string> needed;
-  for (const auto& [key, record] : catalog.records()) {
-    for (const ReleaseRecord& release : record.releases) needed.insert(release.id);
-    for (const BuildRecord& build : record.builds) needed.insert(build.id);
-  }
+  for (const auto& [key, record] : catalog.records()) needed.merge(details_needed_by(record));
   bool has_lost_events = exists(data_.repair_mark());
   for (const std::string& id : list_folder(catalog.details_of(""))) {
     if (needed.contains(id)) continue;
@@ -176,6 +192,9 @@ Task<void> TemplateStore::write_details(const TemplateRecord& record) {
     co_await blocking(runtime_.pool, [&] { write_json_file(file, content); });
     details_[record.id].insert(id);
   };
+  if (const auto id = description_id(record); id && !details_[record.id].contains(*id)) {
+    co_await write(*id, "description", *record.description);
+  }
   for (const ReleaseRecord& release : record.releases) {
     if (release.is_damaged || details_[record.id].contains(release.id)) continue;
     co_await write(release.id, "image", release.image);
@@ -191,8 +210,7 @@ Task<void> TemplateStore::remove_details(const TemplateRecord& record) {
   // If its import has failed, the file would undo a deletion at the next start.
   co_await remove_old_record(record.id);
   std::set<std::string> unneeded = details_[record.id];
-  for (const ReleaseRecord& release : record.releases) unneeded.erase(release.id);
-  for (const BuildRecord& build : record.builds) unneeded.erase(build.id);
+  for (const std::string& id : details_needed_by(record)) unneeded.erase(id);
   for (const std::string& id : unneeded) {
     details_[record.id].erase(id);
     const Path file = require_catalog(templates_).details_of(id);

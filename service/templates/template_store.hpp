@@ -10,8 +10,8 @@
 namespace airlock {
 
 /// Stores tenants' templates, and keeps the TemplateCatalog's copy of them current. A template is
-/// its events, and a file of details for each release and each failed build. Such a file is made
-/// before the event that needs it, and removed after the one that ends that need.
+/// its events, and a file of details for its description, each release and each failed build. Such
+/// a file is made before the event that needs it, and removed after the one that ends that need.
 /// For the I/O thread only.
 class TemplateStore {
  public:

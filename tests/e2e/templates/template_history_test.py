@@ -21,7 +21,7 @@ def server(workspace):
 
 def build_app(workspace, api):
     layout = images.write_layout(workspace.root / "small", [images.busybox_layer()])
-    template = Template(api, "app", snapshot=False)
+    template = Template(api, "app", snapshot=False, description=SECRET)
     variable = {"env": {"vars": {"KEY": SECRET}}}
     template.build(images.from_layout(api, layout), variable, build_config=images.SMALL)
     return template
@@ -55,7 +55,7 @@ def test_the_log_says_who_moved_a_tag_and_set_a_pool(workspace, server):
     ann, bob = (api.get("/v1/caller").expect(200)["principal"] for api in (builder, mover))
     assert [(event["type"], event["principal"]) for event in events_of(workspace, builder)] == [
         ("template.created", ann),
-        ("template.configured", ann),
+        *[("template.configured", ann)] * 2,
         *[("template.build_changed", ann)] * 2,
         ("template.release_added", ann),
         ("template.tag_moved", ann),
@@ -66,7 +66,7 @@ def test_the_log_says_who_moved_a_tag_and_set_a_pool(workspace, server):
         ("pool.deleted", ann),
     ]
     shown = workspace.run("log", "--type", "template.tag_moved", "--data-dir", "data").stdout
-    assert f"moved the tag app:stable to {release['id']}" in shown.decode()
+    assert f"moved the tag app:stable to {release['content_hash'][:19]}" in shown.decode()
     assert bob in shown.decode()
     assert list(server.data_dir.glob("templates/details/*")) == []
 
@@ -86,7 +86,7 @@ def test_a_release_that_the_log_has_lost_is_set_aside_with_its_layers(workspace,
 
     server.start()
     server.api.get("/v1/templates/app").expect(404)
-    (details,) = server.data_dir.glob("set-aside/*/templates/details/*")
+    (details,) = server.data_dir.glob("set-aside/*/templates/details/rel_*")
     assert SECRET in details.read_text()
     assert {file.name for file in server.data_dir.glob("set-aside/*/templates/layers/*")} == layers
 

@@ -32,7 +32,7 @@ void edit_template_at_random(TemplateRecord& record, Dice& dice, int step) {
     case 6:
       if (!record.builds.empty()) record.builds.erase(record.builds.begin());
       break;
-    case 7: record.description = id; break;
+    case 7: record.description = secret_word + id; break;
     default:
       if (dice.one_in(4)) record = record.deleted();
   }
@@ -41,6 +41,7 @@ void edit_template_at_random(TemplateRecord& record, Dice& dice, int step) {
 Json as_the_log_has_it(TemplateRecord record) {
   if (!record.exists()) return nullptr;
   record.changed_at.reset();
+  record.description = description_id(record);
   for (ReleaseRecord& release : record.releases) release.image.config = {};
   for (BuildRecord& build : record.builds) {
     if (build.error) build.error = "";

@@ -9,12 +9,12 @@ from harness.memory_limit import MemoryLimit
 from harness.tenants import api_for
 from harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 # Its blocks are written as they come, and not when the guest's cache is full.
 FILL_DISK = "yes | dd of=file bs=1M iflag=fullblock oflag=direct"
 HOLD_MEMORY = """
 import sys, time
-
-pytestmark = pytest.mark.slow
 held = []
 for _ in range(int(sys.argv[1]) // 8):
     held.append(b"x" * (8 << 20))

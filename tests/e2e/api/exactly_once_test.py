@@ -23,6 +23,8 @@ from harness.guest import MIB, Gate, summary
 from harness.vms import kill_each
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
+pytestmark = pytest.mark.slow
+
 SEED = int(os.environ.get("AIRLOCK_TEST_SEED", "1"))
 # More than the sockets on the way can hold, so that a download is still under way in the guest.
 LARGE_MIB = 8
@@ -260,8 +262,6 @@ def test_the_agent_keeps_no_value_of_a_variable(sandbox):
     # The words travel backwards, or this command would itself bring them.
     search = """
 import sys
-
-pytestmark = pytest.mark.slow
 found = set()
 with open("/proc/1/mem", "rb", 0) as memory:
     for line in open("/proc/1/maps"):

@@ -15,7 +15,8 @@
 #include "base/error.hpp"
 #include "base/shared_guard.hpp"
 
-/// Coroutine helpers. All coroutines run on the one I/O thread, so their own data needs no lock.
+/// Coroutine helpers. A coroutine stays on the one thread that runs its executor, so its own data
+/// needs no lock.
 namespace airlock {
 
 namespace asio = boost::asio;

@@ -1,5 +1,7 @@
 #include "base/clock.hpp"
 
+#include "base/data_threads.hpp"
+
 namespace airlock {
 
 Task<void> Clock::sleep(Duration delay) {
@@ -27,6 +29,8 @@ Task<bool> Clock::finishes_within(Duration limit, Task<void> task) {
   }
   co_return true;
 }
+
+Executor Runtime::data_thread() const { return data != nullptr ? data->next() : io; }
 
 Instant SystemClock::now() const {
   return std::chrono::floor<Duration>(std::chrono::system_clock::now());

@@ -44,12 +44,18 @@ class SystemClock final : public Clock {
   Executor executor_;
 };
 
+class DataThreads;
+
 /// The executors and the clock that coroutines need to work without blocking the I/O thread.
 struct Runtime {
   Executor io;
   Executor pool;  ///< Threads for short blocking() calls.
   Executor bulk;  ///< Threads for long work on whole disks and memories, so `pool` stays free.
   Clock& clock;
+  DataThreads* data = nullptr;  ///< Null in a simulation, where one thread does everything.
+
+  /// An event loop for the bulk bytes of one guest or one connection. `clock` has no timers there.
+  [[nodiscard]] Executor data_thread() const;
 };
 
 }  // namespace airlock

@@ -4,6 +4,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <thread>
 
+#include "base/data_threads.hpp"
 #include "base/event_loop.hpp"
 
 namespace airlock {
@@ -17,6 +18,7 @@ constexpr std::size_t blocking_threads = 16;
 struct Threads::Parts {
   EventLoop io;
   SystemClock clock{io.get_executor()};
+  DataThreads data;
   asio::thread_pool pool{blocking_threads};
   asio::thread_pool bulk{std::max(4U, 2 * std::thread::hardware_concurrency()) + 4};
   asio::thread_pool log{1};
@@ -30,7 +32,7 @@ Threads::~Threads() { shut_down(); }
 
 Runtime Threads::runtime() {
   return {parts_->io.get_executor(), parts_->pool.get_executor(), parts_->bulk.get_executor(),
-          parts_->clock};
+          parts_->clock, &parts_->data};
 }
 
 Executor Threads::log_executor() { return parts_->log.get_executor(); }
@@ -47,10 +49,12 @@ void Threads::run(Task<void> task) {
 }
 
 void Threads::shut_down() {
+  parts_->data.stop();
   parts_->pool.join();
   parts_->bulk.join();
   parts_->log.join();
   parts_->io.abandon_work();
+  parts_->data.abandon_work();
 }
 
 }  // namespace airlock

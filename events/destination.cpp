@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/ip/network_v6.hpp>
+#include <charconv>
 
 namespace airlock {
 namespace {
@@ -12,7 +13,6 @@ namespace ip = boost::asio::ip;
 constexpr std::size_t name_bytes_max = 253;
 constexpr std::size_t label_bytes_max = 63;
 
-// Guests have no IPv6, so such a rule never applies. Policies written elsewhere have them.
 bool is_v6(const std::string& text) {
   boost::system::error_code error;
   ip::make_network_v6(text.find('/') == std::string::npos ? text + "/128" : text, error);
@@ -47,16 +47,41 @@ std::optional<std::string> parse_host_name(std::string_view text) {
   return name;
 }
 
+bool Destination::covers_name(std::string_view name) const {
+  if (kind == DestinationKind::domain) return name == value;
+  return kind == DestinationKind::wildcard_domain &&
+         name.ends_with(std::string_view(value).substr(1));
+}
+
+bool Destination::covers_port(int port) const {
+  return ports.empty() || std::ranges::count(ports, port) > 0;
+}
+
 std::optional<Destination> parse_destination(std::string_view text) {
   using enum DestinationKind;
-  const std::string word = boost::trim_copy(std::string(text));
+  std::string word = boost::trim_copy(std::string(text));
+  std::vector<int> ports;
+  if (const std::size_t colon = word.rfind(':');
+      colon != std::string::npos && colon > 0 &&
+      (word.find(':') == colon || word[colon - 1] == ']')) {
+    std::uint16_t port = 0;
+    const char* end = word.data() + word.size();
+    if (std::from_chars(word.data() + colon + 1, end, port).ptr != end || port == 0) return {};
+    ports.push_back(port);
+    word.resize(colon);
+  }
+  if (word.starts_with('[') && word.ends_with(']')) {
+    word = word.substr(1, word.size() - 2);
+    if (!is_v6(word)) return {};
+  }
   if (parse_range(word) || is_v6(word)) {
-    return Destination{word.find('/') == std::string::npos ? DestinationKind::ip : cidr, word};
+    return Destination{word.find('/') == std::string::npos ? DestinationKind::ip : cidr, word,
+                       ports};
   }
   const bool wild = word.starts_with("*.");
   const std::optional<std::string> name = parse_host_name(word.substr(wild ? 2 : 0));
   if (!name) return std::nullopt;
-  return wild ? Destination{wildcard_domain, "*." + *name} : Destination{domain, *name};
+  return Destination{wild ? wildcard_domain : domain, wild ? "*." + *name : *name, ports};
 }
 
 }  // namespace airlock

@@ -3,6 +3,7 @@
 #include "events/event.hpp"
 #include "events/exposure.hpp"
 #include "events/moves.hpp"
+#include "events/network_record.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox_spec.hpp"
 

@@ -1,2 +1,2 @@
 airlock_library(airlock_network)
-target_link_libraries(airlock_network PUBLIC airlock_vmm)
+target_link_libraries(airlock_network PUBLIC airlock_vmm OpenSSL::SSL ZLIB::ZLIB ${CARES} ${NGHTTP2})

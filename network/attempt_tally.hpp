@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/time.hpp"
-#include "events/network_policy.hpp"
+#include "events/network_record.hpp"
 
 namespace airlock {
 

@@ -77,8 +77,9 @@ NetworkPolicy ceiling_from(const std::vector<std::string>& texts) {
 
 }  // namespace
 
-Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
+Dialer::Dialer(Runtime runtime, const EgressSettings& settings, std::string_view server_key)
     : runtime_(std::move(runtime)),
+      authority_(server_key),
       reserved_{host_addresses()},
       connections_(runtime_.io, connections_for_all()) {
   for (const std::string& text : settings.private_ranges) {
@@ -100,6 +101,15 @@ Dialer::Dialer(Runtime runtime, const EgressSettings& settings)
   proxy_ = {parts[2], std::stoi(parts[3])};
   if (parts[1].matched) {
     proxy_->authorization = "Proxy-Authorization: Basic " + to_base64(parts[1].str()) + "\r\n";
+  }
+}
+
+Task<void> Dialer::require_public(std::string host, int /*port*/) {
+  const std::vector<Address> addresses = co_await resolve(host);
+  const EgressRules open({.allows_by_default = true}, ceiling());
+  const auto is_open = [&](Address address) { return open.allows(address, host, reserved()); };
+  if (addresses.empty() || !std::ranges::all_of(addresses, is_open)) {
+    throw Failure(Errc::invalid_request, host + " is not a public address that can be reached");
   }
 }
 

@@ -3,7 +3,9 @@
 #include <boost/asio/ip/tcp.hpp>
 
 #include "base/clock.hpp"
+#include "network/authority.hpp"
 #include "network/egress_rules.hpp"
+#include "network/egress_settings.hpp"
 
 namespace airlock {
 
@@ -13,7 +15,12 @@ using TcpSocket = asio::ip::tcp::socket;
 class Dialer {
  public:
   /// Throws `invalid_request` if a setting is malformed.
-  Dialer(Runtime runtime, const EgressSettings& settings);
+  Dialer(Runtime runtime, const EgressSettings& settings, std::string_view server_key);
+
+  [[nodiscard]] const CertificateAuthority& authority() const { return authority_; }
+  /// Throws `invalid_request` unless a tenant's setting may name `host`: the name resolves, and
+  /// the address is neither reserved nor above the operator's ceiling. It dials nothing.
+  Task<void> require_public(std::string host, int port);
 
   [[nodiscard]] const ReservedAddresses& reserved();
   /// Null if the operator has set none.
@@ -40,6 +47,7 @@ class Dialer {
   Task<TcpSocket> tunnel(std::string target) const;
 
   Runtime runtime_;
+  CertificateAuthority authority_;
   std::optional<Proxy> proxy_;
   ReservedAddresses reserved_;
   std::optional<EgressRules> ceiling_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/destination.hpp"
+#include "events/network_policy.hpp"
 
 namespace airlock {
 

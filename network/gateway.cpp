@@ -215,8 +215,8 @@ class Gateway::State : public std::enable_shared_from_this<State> {
 };
 
 Gateway::Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets,
-                 NetworkPolicy policy, Reporter report)
-    : state_(std::make_shared<State>(runtime, dialer, std::move(sockets), std::move(policy),
+                 GatewayConfig config, Reporter report)
+    : state_(std::make_shared<State>(runtime, dialer, std::move(sockets), std::move(config.policy),
                                      std::move(report))) {
   state_->open();
 }
@@ -224,7 +224,7 @@ Gateway::Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets,
 // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail.
 Gateway::~Gateway() { state_->close(); }
 
-void Gateway::set_policy(NetworkPolicy policy) { state_->set_policy(std::move(policy)); }
+void Gateway::configure(GatewayConfig config) { state_->set_policy(std::move(config.policy)); }
 
 void Gateway::flush() { state_->flush(); }
 

@@ -3,6 +3,8 @@
 #include "base/clock.hpp"
 #include "base/usage.hpp"
 #include "events/network_policy.hpp"
+#include "events/network_record.hpp"
+#include "network/gateway_config.hpp"
 #include "vmm-adapter/vmm.hpp"
 
 namespace airlock {
@@ -15,14 +17,14 @@ class Gateway {
  public:
   using Reporter = std::function<void(NetworkObserved)>;
 
-  Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets, NetworkPolicy policy,
+  Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets, GatewayConfig config,
           Reporter report);
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();
 
   /// Cuts the connections that the new policy denies.
-  void set_policy(NetworkPolicy policy);
+  void configure(GatewayConfig config);
   /// Reports the attempts that have been gathered so far, without waiting for the timer.
   void flush();
   [[nodiscard]] Traffic traffic() const;

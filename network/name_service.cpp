@@ -63,7 +63,8 @@ std::string NameService::name_for(Address address) const {
 // The guest may have asked another gateway, before a wake, a fork or the server's restart.
 Task<void> NameService::relearn_named_domains() {
   int left = domains_relearned_max;
-  for (const NetworkPolicy policy = rules_.policy(); const auto& [kind, name] : policy.allow) {
+  for (const NetworkPolicy policy = rules_.policy();
+       const auto& [kind, name, ports] : policy.allow) {
     if (kind != DestinationKind::domain || left-- <= 0) continue;
     co_await answer(
         {.head = std::string(dns_header_bytes, 0), .name = name, .wants_address = true});

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "events/network_policy.hpp"
+#include "network/egress_settings.hpp"
 #include "vmm-adapter/select.hpp"
 
 namespace airlock {

@@ -62,7 +62,7 @@ struct Core::Parts final : StateObserver {
         capacity(services),
         pool(services, capacity),
         fleet(services, capacity),
-        dialer(around.runtime, settings.egress),
+        dialer(around.runtime, settings.egress, around.secret),
         runners(services, {pool, capacity, dialer}),
         disk_accounts(services, capacity),
         disk_watch(services, runners, disk_accounts),

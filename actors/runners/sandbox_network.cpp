@@ -11,7 +11,7 @@ NetworkPolicy policy_of(const Sandbox& sandbox, const EgressSettings& settings) 
 
 void SandboxNetwork::observe(const Sandbox& sandbox) {
   policy_ = policy_of(sandbox, services_.settings.egress);
-  if (gateway_) gateway_->set_policy(policy_);
+  if (gateway_) gateway_->configure({policy_});
 }
 
 Task<void> SandboxNetwork::open(Path folder) {
@@ -22,7 +22,7 @@ Task<void> SandboxNetwork::open(Path folder) {
 }
 
 void SandboxNetwork::open(EgressSockets sockets) {
-  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), policy_,
+  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), GatewayConfig{policy_},
                    [&services = services_, id = id_](NetworkObserved observed) {
                      spawn(services.runtime.io,
                            discard(services.entities.submit(id, std::move(observed), {})));

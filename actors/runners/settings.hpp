@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/usage.hpp"
-#include "events/network_policy.hpp"
+#include "network/egress_settings.hpp"
 
 namespace airlock {
 

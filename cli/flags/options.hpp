@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "network/egress_settings.hpp"
 #include "server/options.hpp"
 
 namespace airlock::cli {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/flags/subcommand.hpp"
+#include "network/egress_settings.hpp"
 
 namespace airlock::cli {
 

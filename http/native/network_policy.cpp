@@ -35,7 +35,7 @@ std::vector<Destination> read_destinations(const Field& list) {
 
 Json describe_destinations(const std::vector<Destination>& destinations) {
   Json list = Json::array();
-  for (const auto& [kind, value] : destinations) list.push_back({{name_of(kind), value}});
+  for (const auto& [kind, value, ports] : destinations) list.push_back({{name_of(kind), value}});
   return list;
 }
 

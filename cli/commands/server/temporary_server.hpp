@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "network/egress_settings.hpp"
 #include "server/server.hpp"
 
 namespace airlock::cli {

@@ -24,6 +24,10 @@ class SandboxNetwork {
   void open(EgressSockets sockets);
   void close();
 
+  /// Whether the guest has to trust authority().
+  [[nodiscard]] bool intercepts() const { return policy_.intercepts_all; }
+  /// The certificate of the gateway's authority, in PEM.
+  [[nodiscard]] const std::string& authority() const { return dialer_.authority().certificate(); }
   /// Empty unless the gateway is open.
   [[nodiscard]] std::optional<Traffic> traffic() const;
 

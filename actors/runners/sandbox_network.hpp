@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/runners/services.hpp"
+#include "network/dialer.hpp"
 #include "network/gateway.hpp"
 
 namespace airlock {

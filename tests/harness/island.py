@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import shlex
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ CLONE_NEWNET = 0x40000000
 HOST = "203.0.113.1"
 PUBLIC = "203.0.113.10"
 OTHER_PUBLIC = "203.0.113.20"
+HOST_V6 = "2001:db8::1"
+PUBLIC_V6 = "2001:db8::10"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -53,9 +56,11 @@ class Island:
                 "link set lo up",
                 f"link add near type veth peer name far netns {far_thread}",
                 f"address add {HOST}/24 dev near",
+                f"address add {HOST_V6}/64 dev near nodad",
                 "link set near up",
             )
             addresses = [f"address add {each}/24 dev far" for each in (PUBLIC, OTHER_PUBLIC)]
+            addresses.append(f"address add {PUBLIC_V6}/64 dev far nodad")
             self.far_side(run_ip, *addresses, "link set far up", "link set lo up")
             self._stack = stack.pop_all()
         return self
@@ -69,6 +74,8 @@ class Island:
 
     def serve(self, kind, address, handler):
         """Starts a `socketserver` of that kind. It is on the far side unless it is on loopback."""
+        if ":" in address[0]:
+            kind = type(kind.__name__, (kind,), {"address_family": socket.AF_INET6})
         is_near = address[0] == "127.0.0.1"
         server = kind(address, handler) if is_near else self.far_side(kind, address, handler)
         server.daemon_threads = True
@@ -79,8 +86,15 @@ class Island:
 
 
 def give_names(workspace, addresses_by_name):
-    """Makes the workspace's Airlock know these names, and ask no DNS server."""
-    hosts = "".join(f"{address} {name}\n" for name, address in addresses_by_name.items())
+    """Makes the workspace's Airlock know these names, and ask no DNS server.
+
+    Each has one address, or a list of them.
+    """
+    hosts = "".join(
+        f"{address} {name}\n"
+        for name, given in addresses_by_name.items()
+        for address in ([given] if isinstance(given, str) else given)
+    )
     mounts = []
     for name, text in {"hosts": hosts, "nsswitch.conf": "hosts: files\n"}.items():
         (workspace.root / name).write_text(text)

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/ipv6.h>
 #include <net/if.h>
 #include <net/route.h>
 #include <sys/ioctl.h>
@@ -25,6 +26,18 @@ void configure(const Descriptor& control, std::string_view device, unsigned long
   check(ioctl(control.number(), setting, &request), "set up the network device", device);
 }
 
+void add_ipv6(const Descriptor& control) try {
+  const int device = static_cast<int>(if_nametoindex("eth0"));
+  in6_ifreq address{.ifr6_prefixlen = protocol::network_prefix_v6, .ifr6_ifindex = device};
+  inet_pton(AF_INET6, protocol::guest_address_v6, &address.ifr6_addr);
+  check(ioctl(control.number(), SIOCSIFADDR, &address), "add the IPv6 address");
+  in6_rtmsg route{.rtmsg_flags = RTF_UP | RTF_GATEWAY, .rtmsg_ifindex = device};
+  inet_pton(AF_INET6, protocol::gateway_address_v6, &route.rtmsg_gateway);
+  check(ioctl(control.number(), SIOCADDRT, &route), "add the default IPv6 route");
+} catch (const std::system_error& error) {
+  report(error.what());
+}
+
 // Rewrites resolv.conf: an image's own names the resolver of its build, or is a dangling link.
 void name_resolver() try {
   constexpr const char* path = "/etc/resolv.conf";
@@ -42,8 +55,12 @@ void name_resolver() try {
 void set_up_network() {
   const Descriptor control(check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
   configure(control, "lo", SIOCSIFFLAGS, {.ifr_ifru = {.ifru_flags = IFF_UP}});
-  // The gateway speaks only IPv4, and an idle guest should send nothing.
-  write_setting("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1");
+  const Descriptor control_v6(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (control_v6.is_open()) {
+    // The link has nobody else on it, and an idle guest should send nothing.
+    write_setting("/proc/sys/net/ipv6/conf/eth0/accept_dad", "0");
+    write_setting("/proc/sys/net/ipv6/conf/eth0/accept_ra", "0");
+  }
   configure(control, "eth0", SIOCSIFMTU, {.ifr_ifru = {.ifru_mtu = protocol::network_mtu}});
   configure(control, "eth0", SIOCSIFADDR,
             {.ifr_ifru = {.ifru_addr = address_of(protocol::guest_address)}});
@@ -55,6 +72,7 @@ void set_up_network() {
                 .rt_genmask = address_of("0.0.0.0"),
                 .rt_flags = RTF_UP | RTF_GATEWAY};
   check(ioctl(control.number(), SIOCADDRT, &route), "add the default route");
+  if (control_v6.is_open()) add_ipv6(control_v6);
   name_resolver();
 }
 

@@ -7,8 +7,9 @@ inline constexpr const char* guest_address = "169.254.77.2";
 inline constexpr const char* gateway_address = "169.254.77.1";
 inline constexpr const char* network_mask = "255.255.255.252";
 
-inline constexpr const char* guest_address_v6 = "fda9:fe4d::2";
-inline constexpr const char* gateway_address_v6 = "fda9:fe4d::1";
+/// Site-local. With a wider scope than the IPv4 address has, resolvers would put IPv6 first.
+inline constexpr const char* guest_address_v6 = "fec0:a9fe:4d::2";
+inline constexpr const char* gateway_address_v6 = "fec0:a9fe:4d::1";
 inline constexpr int network_prefix_v6 = 126;
 
 /// No packet goes further than the host, so large ones only save work.

@@ -33,6 +33,17 @@ def test_a_facility_works(sandbox, script, expected):
     assert sandbox.output_of(script) == expected
 
 
+def test_ipv6_is_ready_and_quiet_and_comes_second(new_sandbox):
+    sandbox = new_sandbox()
+    assert "via fec0:a9fe:4d::1 dev eth0" in sandbox.output_of("ip -6 route get 2001:db8::10")
+    assert sandbox.output_of("ip -6 address show tentative") == ""
+    sent = sandbox.output_of("awk '/Icmp6Out(Router|Neighbor)Solicits/ {print $2}' /proc/net/snmp6")
+    assert sent.split() == ["0", "0"]
+    script = """printf '%s both\n' 2001:db8::10 203.0.113.10 >>/etc/hosts
+    echo 'multi on' >/etc/host.conf; getent ahosts both | awk '/STREAM/ {print $1}'"""
+    assert sandbox.output_of(script, user="root").split() == ["203.0.113.10", "2001:db8::10"]
+
+
 def test_terminals_shared_memory_and_loopback_work(sandbox):
     program = """
 import multiprocessing, os, socket

@@ -97,6 +97,12 @@ Task<bool> Runners::deliver(std::string sandbox, std::string incarnation,
   }
 }
 
+Task<void> Runners::provide_trust(const GuestAccess& access, Environment& variables) const {
+  SandboxRunner* runner = sandbox_runner(access.sandbox.id);
+  const std::shared_ptr<GuestTrust> trust = runner != nullptr ? runner->trust() : nullptr;
+  if (trust && access.guest) co_await trust->provide(access.guest, variables);
+}
+
 void Runners::observe_at_rest(const Sandbox& sandbox) {
   idle_timers_.observe(sandbox);
   services_.sandbox_counts.observe(sandbox);

@@ -46,6 +46,9 @@ class Runners final : public StateObserver {
   Task<bool> deliver(std::string sandbox, std::string incarnation,
                      std::function<Task<Json>(Guest&)> call);
 
+  /// If the sandbox's gateway intercepts, does GuestTrust::provide() for a process about to start.
+  Task<void> provide_trust(const GuestAccess& access, Environment& variables) const;
+
   /// The sandboxes that have a VM or are in a transition.
   [[nodiscard]] std::vector<std::string> busy_sandboxes() const;
 

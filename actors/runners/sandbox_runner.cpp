@@ -58,6 +58,11 @@ void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
   }
 }
 
+Task<void> install_trust(std::shared_ptr<GuestTrust> trust, std::shared_ptr<Guest> guest) {
+  Environment none;
+  co_await error_from(trust->provide(std::move(guest), none));  // A command tries again.
+}
+
 }  // namespace
 
 SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox sandbox,
@@ -83,6 +88,19 @@ void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   network_.observe(sandbox_);
   machine_.set_urgent(has_imposed_operation(sandbox_));
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
+  // Ahead of any command, for the processes that run already. A build has none.
+  if (sandbox_.tenant == builder_tenant) return;
+  if (const std::shared_ptr<GuestTrust> before = trust_; guest() && trust() && trust_ != before) {
+    spawn(services_.runtime.io, install_trust(trust_, guest()));
+  }
+}
+
+std::shared_ptr<GuestTrust> SandboxRunner::trust() {
+  if (!network_.intercepts()) return nullptr;
+  if (!trust_ || trust_->incarnation() != sandbox_.incarnation) {
+    trust_ = std::make_shared<GuestTrust>(services_, sandbox_, network_.authority());
+  }
+  return trust_;
 }
 
 std::shared_ptr<Guest> SandboxRunner::guest() const {

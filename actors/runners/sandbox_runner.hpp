@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/runners/activity_watch.hpp"
+#include "actors/runners/guest_trust.hpp"
 #include "actors/runners/sandbox_machine.hpp"
 
 namespace airlock {
@@ -29,6 +30,8 @@ class SandboxRunner {
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
   /// Null unless commands can run now. Watchers of the sandbox hear of each new link.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
+  /// Null unless the gateway intercepts.
+  [[nodiscard]] std::shared_ptr<GuestTrust> trust();
   [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
 
@@ -57,6 +60,7 @@ class SandboxRunner {
   SandboxNetwork network_;
   SandboxMachine machine_;
   ActivityWatch activity_;
+  std::shared_ptr<GuestTrust> trust_;
   Path start_image_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
   std::optional<std::string> unreported_snapshot_;  ///< Kept as a delete can overtake its report.

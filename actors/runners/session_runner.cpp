@@ -78,6 +78,7 @@ Task<void> SessionRunner::follow_on_one_link() {
     if (!is_damaged_file(*error)) throw Failure(*error);
     co_return co_await report_refusal(*error);
   }
+  if (!request.argv.empty()) co_await runners_.provide_trust(access, request.env);
   const std::unique_ptr<ProcessStream> stream = access.guest->run(request);
   int pid = 0;
   const auto start = [&]() -> Task<void> { pid = co_await stream->started(); };

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "guest/agent/account.hpp"
 #include "guest/agent/posix.hpp"
 #include "guest/protocol/image_settings.hpp"
+#include "guest/protocol/trust.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -44,11 +46,13 @@ SudoOptions read_sudo_options(int count, char** words) {
 void set_sudo_environment(const SudoOptions& options, const Account& caller,
                           const Account& target) {
   if (!options.keeps_environment) {
-    const char* inherited = getenv("TERM");
-    const std::string terminal = inherited == nullptr ? "unknown" : inherited;
+    std::map<std::string, std::string> kept{{"TERM", "unknown"}, {"LANG", "C.UTF-8"}};
+    if (const char* terminal = getenv("TERM")) kept["TERM"] = terminal;
+    for (const char* name : protocol::trust_variables) {
+      if (const char* value = getenv(name)) kept[name] = value;
+    }
     clearenv();
-    setenv("TERM", terminal.c_str(), 1);
-    setenv("LANG", "C.UTF-8", 1);
+    for (const auto& [name, value] : kept) setenv(name.c_str(), value.c_str(), 1);
   }
   setenv("PATH", protocol::default_search_path, 1);
   setenv("HOME", target.home.c_str(), 1);

@@ -185,6 +185,7 @@ class PortProxy {
     }
     const std::unique_ptr<ByteStream> guest = co_await core_.ports().connect(cause_, port_);
     is_connected_ = true;
+    if (runs_code()) co_await core_.guests().add_trust(sandbox_.id, environment_);
     try {
       co_await exchange.run(*guest);
     } catch (const Failure& failure) {

@@ -62,6 +62,11 @@ Task<Environment> GuestRequests::environment(Sandbox sandbox) const {
   co_return co_await services.on_pool([&] { return services.secrets.get(sandbox.id, sandbox.id); });
 }
 
+Task<void> GuestRequests::add_trust(std::string sandbox, Environment& variables) const {
+  const GuestAccess access = co_await context_.runners.guest_of(std::move(sandbox));
+  co_await context_.runners.provide_trust(access, variables);
+}
+
 Task<void> GuestRequests::halt(std::string sandbox) const {
   Watchers::Watch watch(context_.services.watchers, sandbox);
   for (;; co_await watch.next_change()) {

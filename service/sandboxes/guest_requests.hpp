@@ -26,6 +26,9 @@ class GuestRequests {
   /// The variables that its commands get.
   Task<Environment> environment(Sandbox sandbox) const;
 
+  /// Adds the variables with which programs trust the gateway, if that intercepts.
+  Task<void> add_trust(std::string sandbox, Environment& variables) const;
+
   /// Returns once the sandbox has begun to pause, stop or go, or has died.
   Task<void> halt(std::string sandbox) const;
 

@@ -57,6 +57,9 @@ class PortRequests::Connection final : public ByteStream {
       co_await report_use();
       const GuestAccess access = co_await context_.runners.guest_of(sandbox_);
       if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
+      // What listens may call out at once. If the link is lost meanwhile, the pipe says so.
+      Environment unused;
+      co_await error_from(context_.runners.provide_trust(access, unused));
       pipe_ = access.guest->open_pipe(protocol::Connect::op,
                                       protocol::Connect{static_cast<std::uint16_t>(port)});
       const std::optional<Error> error = co_await error_from(discard(pipe_->opened()));

@@ -70,6 +70,8 @@ Task<void> BuildSandbox::start(SandboxSpec spec) {
   id_ = accepted.sandbox;
   // Record the root's state now, so that no layer includes what the agent wrote at start-up.
   co_await call_tool({{"tool", "note_root"}});
+  SandboxRunner* runner = context_.runners.sandbox_runner(id_);
+  if (runner != nullptr && runner->trust()) authority_ = runner->trust()->certificate();
 }
 
 Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log, LogLevel level) {
@@ -133,8 +135,8 @@ Task<void> BuildSandbox::export_changes(Path archive) {
   const Runtime& runtime = context_.services.runtime;
   const auto call = [&]() -> Task<void> {
     const std::shared_ptr<Guest> linked = co_await guest();
-    const std::unique_ptr<GuestPipe> pipe =
-        linked->open_pipe(protocol::tool_op, {{"tool", "export_changes"}});
+    const std::unique_ptr<GuestPipe> pipe = linked->open_pipe(
+        protocol::tool_op, {{"tool", "export_changes"}, {"authority", authority_}});
     co_await receive_file(runtime, [&] { return pipe->read(); }, archive);
     co_await pipe->result();
   };

@@ -37,6 +37,7 @@ class BuildSandbox {
 
   RequestContext context_;
   Caller caller_;
+  std::string authority_;  ///< The gateway's, if it intercepts. No layer may keep it.
   std::string id_;
 };
 

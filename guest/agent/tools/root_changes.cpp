@@ -11,10 +11,12 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <set>
 
 #include "guest/agent/posix.hpp"
 #include "guest/agent/refusal.hpp"
+#include "guest/protocol/trust.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -73,13 +75,15 @@ Stamps load_notes(const Tool& tool) {
   return stamps;
 }
 
-/// Writes files of the root into a tar archive, each after its folders.
+/// Writes files of the root into a tar archive, each after its folders. It leaves out what made the
+/// build trust the gateway, if it is given that `authority`.
 class LayerWriter {
  public:
-  explicit LayerWriter(int pipe)
+  LayerWriter(int pipe, std::string authority)
       // This view of the root has nothing mounted on it.
       : view_(check(open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE), "open the root")),
-        root_(through(view_.number())) {
+        root_(through(view_.number())),
+        authority_(std::move(authority)) {
     archive_write_set_format_pax_restricted(archive_.get());
     archive_write_set_options(archive_.get(), "hdrcharset=BINARY");
     require(archive_write_open_fd(archive_.get(), pipe));
@@ -138,7 +142,22 @@ class LayerWriter {
     }
   }
 
+  /// Empty unless the file has the authority.
+  [[nodiscard]] std::optional<std::string> without_authority(const std::string& file,
+                                                             std::size_t size) const {
+    if (authority_.empty() || size > protocol::certificate_file_bytes_max) return std::nullopt;
+    std::string text = read_file(file);
+    const std::size_t whole = text.size();
+    for (std::size_t at = 0; (at = text.find(authority_, at)) != std::string::npos;) {
+      // In anything but text, the bytes that follow must keep their place.
+      if (text.find('\0') != std::string::npos) break;
+      text.erase(at, authority_.size());
+    }
+    return text.size() < whole ? std::optional(text) : std::nullopt;
+  }
+
   void write(const std::string& path) {
+    if (!authority_.empty() && path == protocol::trust_sudoers_path) return;
     const std::string file = root_ + path;
     struct stat status{};
     check(lstat(file.c_str(), &status), "examine", path);
@@ -162,7 +181,10 @@ class LayerWriter {
       has_content = is_first;
     }
     if (!has_content) archive_entry_set_size(entry.get(), 0);
+    const auto text = has_content ? without_authority(file, status.st_size) : std::nullopt;
+    if (text) archive_entry_set_size(entry.get(), std::ssize(*text));
     require(archive_write_header(archive_.get(), entry.get()));
+    if (text) return require(archive_write_data(archive_.get(), text->data(), text->size()));
     if (!has_content) return;
     const Descriptor content = open_file(file, O_RDONLY);
     while (const ssize_t count =
@@ -173,6 +195,7 @@ class LayerWriter {
 
   Descriptor view_;
   std::string root_;
+  std::string authority_;
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
   std::set<std::string> folders_;
   std::map<std::pair<dev_t, ino_t>, std::string> linked_;
@@ -204,7 +227,7 @@ Json export_changes(const Tool& tool) {
   const std::string upper = upper_of(tool);
   const Stamps before = load_notes(tool);
   const Stamps now = stamp_all(upper);
-  LayerWriter layer(tool.pipe);
+  LayerWriter layer(tool.pipe, tool.request.value("authority", ""));
 
   std::set<std::string> replaced;  // Paths whose earlier content no longer counts.
   for (const auto& [path, stamp] : now) {

@@ -106,6 +106,7 @@ void apply(Sandbox& sandbox, const SandboxUpdated& updated, Instant at) {
   if (updated.size.vcpu) sandbox.spec.size.vcpu = updated.size.vcpu;
   if (updated.size.memory_mib) sandbox.spec.size.memory_mib = updated.size.memory_mib;
   if (updated.network || updated.inherits_network) sandbox.spec.network = updated.network;
+  if (updated.secrets) sandbox.spec.secrets = *updated.secrets;
   if (updated.policy) {
     sandbox.spec.policy = *updated.policy;
     sandbox.accessed_at = sandbox.commanded_at = at;

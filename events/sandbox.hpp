@@ -104,8 +104,10 @@ struct SandboxUpdated {
   std::optional<IdlePolicy> policy;
   std::optional<NetworkPolicy> network;
   bool inherits_network = false;  ///< It goes back to the template's policy.
+  std::optional<std::vector<AttachedSecret>> secrets;
 };
-BOOST_DESCRIBE_STRUCT(SandboxUpdated, (), (metadata, size, policy, network, inherits_network))
+BOOST_DESCRIBE_STRUCT(SandboxUpdated, (),
+                      (metadata, size, policy, network, inherits_network, secrets))
 
 struct SandboxUsed {
   static constexpr std::string_view type = "sandbox.used";

@@ -34,10 +34,13 @@ struct SandboxSpec {
   std::optional<NetworkPolicy> network;  ///< Empty: the template's.
   Lifetime lifetime;
   std::optional<Ingress> ingress;
+  std::vector<AttachedSecret> secrets;
+  std::vector<EgressProfile> egress_profiles;
+  std::optional<std::string> builds_for;  ///< Of a build's sandbox: whose secrets it uses.
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
                       (template_reference, name, metadata, size, env_names, policy, network,
-                       lifetime, ingress))
+                       lifetime, ingress, secrets, egress_profiles, builds_for))
 
 /// The template release, size and platform that a sandbox actually got.
 struct Provision {

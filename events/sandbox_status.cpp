@@ -1,6 +1,7 @@
 #include "events/sandbox_status.hpp"
 
 #include "events/ids.hpp"
+#include "events/secret.hpp"
 
 namespace airlock {
 namespace {
@@ -85,6 +86,13 @@ std::string template_id_of(const Sandbox& sandbox) {
   }
   const std::string& reference = sandbox.spec.template_reference;
   return reference.substr(0, reference.find_first_of(":@"));
+}
+
+Environment placeholder_variables(const Sandbox& sandbox) {
+  Environment variables;
+  for (const AttachedSecret& secret : sandbox.spec.secrets)
+    variables[secret.variable] = placeholder_of(secrets_tenant(sandbox), secret.name);
+  return variables;
 }
 
 std::map<std::string, std::string> envd_variables(const Sandbox& sandbox) {

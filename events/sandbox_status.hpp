@@ -52,6 +52,14 @@ std::string template_id_of(const Sandbox& sandbox);
 /// What programs written for E2B look for in their environment.
 std::map<std::string, std::string> envd_variables(const Sandbox& sandbox);
 
+/// The tenant whose secrets the sandbox uses.
+inline const std::string& secrets_tenant(const Sandbox& sandbox) {
+  return sandbox.spec.builds_for ? *sandbox.spec.builds_for : sandbox.tenant;
+}
+
+/// The variables that hold the placeholders of its secrets.
+Environment placeholder_variables(const Sandbox& sandbox);
+
 Error no_such_sandbox(const std::string& id);
 
 /// The refusal of work that needs the sandbox to be running.

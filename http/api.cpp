@@ -27,8 +27,7 @@ void require_access(const Caller& caller, Access access) {
     const std::string first = path.empty() ? "" : path.front();
     if (first == "volumes" || first == "volumecontent")
       throw e2b::unsupported("Volumes are", "keep files in a snapshot or a template");
-    if (first == "secrets")
-      throw e2b::unsupported("Secrets are", "pass them as environment variables");
+
     throw e2b::unsupported(fmt::format("{} /{} is", request.method, fmt::join(path, "/")));
   }
   if (!match.methods.empty()) throw InvalidRequest(405, "this route takes " + match.methods);

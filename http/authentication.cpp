@@ -18,12 +18,17 @@ void admit_caller(const Core& core, const Request& request, Caller& caller) {
   bind_to_token(core, request, *core.tokens().table().named(caller.cause.principal));
   if (!caller.is_operator()) core.tenants().count_request(caller.tenant);
   request.charge_to(caller.tenant);
+  if (is_federated(request)) require_operator(caller);
   const std::optional<std::string_view> named = request.header("airlock-tenant");
   if (!named) return;
   const std::string tenant = tenant_name_from(*named);
   if (tenant == caller.tenant) return;
   require_operator(caller);
   caller.tenant = core.tenants().get(tenant).name;
+}
+
+bool is_federated(const Request& request) {
+  return request.header("x-space-federated-org-id") || request.header("x-space-federated-user-id");
 }
 
 void require_role(const Caller& caller, Role least) {

@@ -18,4 +18,7 @@ void admit_caller(const Core& core, const Request& request, Caller& caller);
 void require_role(const Caller& caller, Role least);
 void require_operator(const Caller& caller);
 
+/// Whether a service sends the request for one of its users, as in SPACE. Only operators may.
+bool is_federated(const Request& request);
+
 }  // namespace airlock::http

@@ -118,14 +118,14 @@ const std::vector<MountedRoute>& route_table() {
         all, Mount::native_v1,
         {sandbox_routes, command_routes, operation_routes, lifecycle_routes, session_routes,
          process_routes, file_routes, snapshot_routes, template_routes, history_routes,
-         network_routes, port_routes, caller_routes, disk_routes});
+         network_routes, port_routes, caller_routes, disk_routes, secret_routes});
     mount_routes<native::Call>(
         all, Mount::native_root,
         {service_routes, log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,
          token_routes, backup_routes, node_routes});
-    mount_routes<e2b::Call>(
-        all, Mount::e2b,
-        {e2b::template_routes, e2b::sandbox_routes, e2b::lifecycle_routes, e2b::snapshot_routes});
+    mount_routes<e2b::Call>(all, Mount::e2b,
+                            {e2b::template_routes, e2b::sandbox_routes, e2b::lifecycle_routes,
+                             e2b::snapshot_routes, e2b::secret_routes});
     return all;
   }();
   return table;

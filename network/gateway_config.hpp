@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/network_policy.hpp"
+#include "events/private_network.hpp"
 
 namespace airlock {
 
@@ -29,19 +30,6 @@ struct Credential {
   std::vector<std::string> secrets;  ///< The parts of `value` that are taken out of answers.
 
   bool operator==(const Credential&) const = default;
-};
-
-/// A tenant's SOCKS5 proxy, for all of a sandbox's TCP.
-struct SocksProxy {
-  std::string host;  ///< A name or an address.
-  int port = 0;
-  std::string username;  ///< Empty if it needs none.
-  std::string password;
-  bool uses_tls = false;
-  std::string server_name;  ///< Empty: `host`.
-  std::string authorities;  ///< PEM. Empty: the system's.
-
-  bool operator==(const SocksProxy&) const = default;
 };
 
 /// All that a gateway obeys. It holds secrets, so it is never stored or logged.

@@ -14,6 +14,7 @@
 #include "events/log/key_value.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox.hpp"
+#include "events/secret.hpp"
 #include "events/session.hpp"
 #include "events/template.hpp"
 #include "events/warm_pool.hpp"
@@ -101,6 +102,7 @@ template std::string pack(const Tenant&);
 template std::string pack(const ApiToken&);
 template std::string pack(const TemplateRecord&);
 template std::string pack(const PoolSetting&);
+template std::string pack(const Secret&);
 template Sandbox unpack(std::string_view);
 template Session unpack(std::string_view);
 template Operation unpack(std::string_view);
@@ -110,6 +112,7 @@ template Tenant unpack(std::string_view);
 template ApiToken unpack(std::string_view);
 template TemplateRecord unpack(std::string_view);
 template PoolSetting unpack(std::string_view);
+template Secret unpack(std::string_view);
 
 std::uint64_t packed_shape() {
   static const std::uint64_t shape = [] {
@@ -122,6 +125,7 @@ std::uint64_t packed_shape() {
     describe_shape<ApiToken>(text);
     describe_shape<TemplateRecord>(text);
     describe_shape<PoolSetting>(text);
+    describe_shape<Secret>(text);
     return decode_ordinal(sha256(text));
   }();
   return shape;

@@ -5,6 +5,7 @@
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
+#include "events/secret.hpp"
 #include "events/session.hpp"
 #include "events/template.hpp"
 #include "events/warm_pool.hpp"
@@ -194,6 +195,8 @@ void project(Transaction& transaction, const Event& event, std::uint64_t positio
     project_state<TemplateRecord>(transaction, event);
   } else if (event.stream.starts_with(pool_stream_prefix)) {
     project_state<PoolSetting>(transaction, event);
+  } else if (event.stream.starts_with(secret_stream_prefix)) {
+    project_state<Secret>(transaction, event);
   } else if (event.stream.starts_with(key_stream_prefix)) {
     project_claim(transaction, event);
     transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));

@@ -8,6 +8,7 @@
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
 #include "events/sandbox.hpp"
+#include "events/secret.hpp"
 #include "events/session.hpp"
 #include "events/template.hpp"
 #include "events/warm_pool.hpp"
@@ -18,9 +19,10 @@ namespace {
 
 constexpr std::size_t summary_bytes_max = 512;
 
-using AnyFact = boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact,
-                                       Session::Fact, IdempotencyKey::Fact, Tenant::Fact,
-                                       ApiToken::Fact, TemplateRecord::Fact, PoolSetting::Fact>;
+using AnyFact =
+    boost::mp11::mp_append<boost::mp11::mp_list<>, Sandbox::Fact, Operation::Fact, Session::Fact,
+                           IdempotencyKey::Fact, Tenant::Fact, ApiToken::Fact, TemplateRecord::Fact,
+                           PoolSetting::Fact, Secret::Fact>;
 
 std::string verb_of(OperationKind kind) {
   const std::string name = name_of(kind);
@@ -67,6 +69,7 @@ std::string tell(const SandboxUpdated& fact) {
   if (fact.size.vcpu || fact.size.memory_mib) parts.emplace_back("size");
   if (fact.policy) parts.emplace_back("idle policy");
   if (fact.network || fact.inherits_network) parts.emplace_back("network policy");
+  if (fact.secrets) parts.emplace_back("secrets");
   return parts.empty() ? "changed nothing" : fmt::format("changed its {}", fmt::join(parts, ", "));
 }
 
@@ -268,6 +271,25 @@ std::string tell(const PoolSet& fact) {
 std::string tell(const PoolDeleted& fact) {
   return "deleted a pool setting for " + fact.template_name;
 }
+
+std::string tell(const SecretSet& fact) {
+  const SecretBinding& binding = fact.current.binding;
+  std::vector<std::string> hosts;
+  std::ranges::transform(binding.hosts, std::back_inserter(hosts), spelling_of);
+  if (hosts.empty()) return "set the secret " + fact.name + " for E2B's rules";
+  return fmt::format("set the secret {} for the header {} at {}", fact.name, binding.header,
+                     fmt::join(hosts, ", "));
+}
+
+std::string tell(const SecretReferenceAdded& fact) {
+  return "made the reference " + fact.reference.id + " to the secret " + fact.name;
+}
+
+std::string tell(const SecretReferenceRemoved& fact) {
+  return "deleted the reference " + fact.reference + " to the secret " + fact.name;
+}
+
+std::string tell(const SecretDeleted& fact) { return "deleted the secret " + fact.name; }
 
 std::string shell_word(const std::string& word) {
   const bool plain = std::ranges::all_of(word, [](char character) {

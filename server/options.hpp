@@ -35,6 +35,7 @@ struct ServeOptions {
   std::string logged_requests = "changes";
   VmmSettings host;
   EgressSettings egress;
+  std::string egress_profiles;  ///< In JSON.
   int warm = 2;
   int max_memory_mib = 8192;
   int output_limit_mib = 1024;

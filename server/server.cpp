@@ -13,6 +13,7 @@
 #include "events/log/log_folder.hpp"
 #include "http/api.hpp"
 #include "http/field.hpp"
+#include "http/native/network_policy.hpp"
 #include "http/observer.hpp"
 #include "http/transport/listener.hpp"
 #include "images/catalog/template_catalog.hpp"
@@ -47,6 +48,7 @@ CoreSettings core_settings(const ServeOptions& options) {
                         .queue_length = options.admission_queue,
                         .timeout = std::chrono::seconds(options.admission_timeout_seconds)},
           .egress = options.egress,
+          .egress_profiles = http::native::read_egress_profiles(options.egress_profiles),
           .keep_output = http::parse_duration(options.keep_output),
           .keep_history = http::parse_duration(options.keep_history)};
 }

@@ -31,6 +31,8 @@
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
 #include "service/sandboxes/port_requests.hpp"
+#include "service/secrets/secret_requests.hpp"
+#include "service/secrets/vault_store.hpp"
 #include "service/templates/template_requests.hpp"
 #include "service/templates/template_store.hpp"
 
@@ -43,17 +45,20 @@ struct Core::Parts final : StateObserver {
         writer(log, around.log_executor),
         views(around.store),
         secrets(around.data.secrets()),
+        vault(around.secret, secrets),
         watchers(around.runtime.io),
         entities({around.runtime, views, writer, *this}, around.scheduling),
         access(around.runtime, around.data, around.secret, entities),
         template_store(around.runtime, around.data, entities, around.templates),
         pool_store(around.runtime, around.data, entities, around.templates),
+        vault_store(around.runtime, around.data, entities, vault),
         tenants(around.runtime.clock, access),
         services{{around.runtime, around.data, around.random, around.vmm, around.templates, log,
                   views, watchers},
                  settings,
                  around.host_room,
                  secrets,
+                 vault,
                  entities,
                  access,
                  tenants,
@@ -82,15 +87,18 @@ struct Core::Parts final : StateObserver {
         guests(context),
         history(services, around.store, around.log_executor, around.secret),
         network(context),
+        secret_requests(context, vault_store),
         ports(context),
         pools(services, pool, sandboxes, pool_store),
         templates(context, pools),
-        node_services(services, chain_transfer, {access, template_store, pool_store}) {
+        node_services(services, chain_transfer, {access, template_store, pool_store, vault_store}) {
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
     access.load(views);
     template_store.load(views, log);
     pool_store.load(views);
+    vault_store.load(views);
+    vault.on_change = [this](const std::string& tenant) { runners.note_secrets_of(tenant); };
   }
 
   void observe(const Sandbox& sandbox, ActorHold hold) override {
@@ -113,12 +121,14 @@ struct Core::Parts final : StateObserver {
   LogWriter writer;
   Views views;
   SecretStore secrets;
+  Vault vault;
   Watchers watchers;
   SandboxCounts sandbox_counts;
   Entities entities;
   AccessRecords access;
   TemplateStore template_store;
   PoolStore pool_store;
+  VaultStore vault_store;
   TenantRequests tenants;
   Services services;
   TokenRequests tokens;
@@ -145,6 +155,7 @@ struct Core::Parts final : StateObserver {
   GuestRequests guests;
   HistoryRequests history;
   NetworkRequests network;
+  SecretRequests secret_requests;
   PortRequests ports;
   PoolRequests pools;
   TemplateRequests templates;
@@ -234,6 +245,7 @@ PoolRequests& Core::pools() const { return parts_->pools; }
 PortRequests& Core::ports() const { return parts_->ports; }
 
 RedactionRequests& Core::redactions() const { return parts_->redactions; }
+const SecretRequests& Core::secrets() const { return parts_->secret_requests; }
 TenantRequests& Core::tenants() const { return parts_->tenants; }
 const TokenRequests& Core::tokens() const { return parts_->tokens; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }

@@ -20,6 +20,7 @@ class NodeServices;
 class PoolRequests;
 class PortRequests;
 class RedactionRequests;
+class SecretRequests;
 class TemplateRequests;
 class TenantRequests;
 class TokenRequests;
@@ -65,6 +66,7 @@ class Core {
   [[nodiscard]] PoolRequests& pools() const;
   [[nodiscard]] PortRequests& ports() const;
   [[nodiscard]] RedactionRequests& redactions() const;
+  [[nodiscard]] const SecretRequests& secrets() const;
   [[nodiscard]] TemplateRequests& templates() const;
   [[nodiscard]] TenantRequests& tenants() const;
   [[nodiscard]] const TokenRequests& tokens() const;

@@ -10,6 +10,7 @@ class ChainTransfer;
 class OtherNodes;
 class PoolStore;
 class TemplateStore;
+class VaultStore;
 struct Services;
 
 /// The entities that all nodes share.
@@ -17,6 +18,7 @@ struct SharedEntities {
   AccessRecords& access;
   TemplateStore& templates;
   PoolStore& pools;
+  VaultStore& secrets;
 
   /// Puts what 0.1.0 kept in files into the log. It can be repeated.
   Task<void> recover() const;

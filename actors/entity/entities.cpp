@@ -134,6 +134,7 @@ template Task<Tenant> Entities::record(std::string, EntityChange<Tenant>);
 template Task<ApiToken> Entities::record(std::string, EntityChange<ApiToken>);
 template Task<TemplateRecord> Entities::record(std::string, EntityChange<TemplateRecord>);
 template Task<PoolSetting> Entities::record(std::string, EntityChange<PoolSetting>);
+template Task<Secret> Entities::record(std::string, EntityChange<Secret>);
 
 Task<void> Entities::recall_sandbox(std::string id) {
   co_await system_->ask<Sandbox>(std::move(id), {}, {});

@@ -46,7 +46,7 @@ class Entities {
   /// `companions` are committed in the same append.
   Task<Sandbox> submit(std::string id, SandboxCommand command, Cause cause, Events companions = {});
   Task<Session> submit(std::string id, SessionCommand command, Cause cause);
-  /// For a Tenant, ApiToken, TemplateRecord or PoolSetting. With no facts, it only loads the state.
+  /// For the entities of shared_rules.hpp. With no facts, it only loads the state.
   template <class State>
   Task<State> record(std::string id, EntityChange<State> change);
 

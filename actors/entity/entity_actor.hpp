@@ -156,7 +156,8 @@ class EntityActor final : public EntityHandle<State>::base {
   static std::string chain_of(const State& state) {
     if constexpr (std::is_same_v<State, Sandbox> || std::is_same_v<State, Tenant>) {
       return state.id;
-    } else if constexpr (std::is_same_v<State, ApiToken> || std::is_same_v<State, TemplateRecord>) {
+    } else if constexpr (std::is_same_v<State, ApiToken> || std::is_same_v<State, TemplateRecord> ||
+                         std::is_same_v<State, Secret>) {
       return tenant_stream(state.tenant);
     } else if constexpr (std::is_same_v<State, PoolSetting>) {
       return tenant_stream(state.tenant().empty() ? default_tenant : state.tenant());

@@ -103,6 +103,27 @@ EntityChanges<PoolSetting> changes_between(const PoolSetting& before, const Pool
   return one_change(std::move(facts), after, cause);
 }
 
+EntityChanges<Secret> changes_between(const Secret& before, const Secret& after,
+                                      const Cause& cause) {
+  std::vector<Secret::Fact> facts;
+  const bool goes_on = before.exists() && before.public_id == after.public_id;
+  if (before.exists() && !goes_on) facts.emplace_back(SecretDeleted{before.name});
+  const Secret start = goes_on ? before : Secret{};
+  if (after.current.id != start.current.id) {
+    facts.emplace_back(SecretSet{after.tenant, after.name, after.public_id, after.is_randomized,
+                                 after.created_at, after.current});
+  }
+  for (const CredentialReference& reference : start.references) {
+    if (item_with_id(after.references, reference.id) == nullptr)
+      facts.emplace_back(SecretReferenceRemoved{after.name, reference.id});
+  }
+  for (const CredentialReference& reference : after.references) {
+    if (item_with_id(start.references, reference.id) == nullptr)
+      facts.emplace_back(SecretReferenceAdded{after.name, reference});
+  }
+  return one_change(std::move(facts), after, cause);
+}
+
 EntityChanges<ApiToken> changes_between(const ApiToken& before, const ApiToken& after,
                                         const Cause& /*cause*/) {
   const std::string principal = after.principal();

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "actors/rules/decision.hpp"
+#include "events/secret.hpp"
 #include "events/template.hpp"
 #include "events/warm_pool.hpp"
 
 namespace airlock {
 
-/// The rules of the entities that all nodes of a cluster share: tenants, tokens, templates and warm
-/// pools. A request edits a copy of the state, and these say which facts lead there. The same
-/// facts then serve an import, and a node that catches up with etcd.
+/// The rules of the entities that all nodes of a cluster share: tenants, tokens, templates, warm
+/// pools and secrets. A request edits a copy of the state, and these say which facts lead there.
+/// The same facts then serve an import, and a node that catches up with etcd.
 
 /// Facts that are committed together.
 template <class State>
@@ -28,6 +29,8 @@ EntityChanges<TemplateRecord> changes_between(const TemplateRecord& before,
                                               const TemplateRecord& after, const Cause& cause);
 EntityChanges<PoolSetting> changes_between(const PoolSetting& before, const PoolSetting& after,
                                            const Cause& cause);
+EntityChanges<Secret> changes_between(const Secret& before, const Secret& after,
+                                      const Cause& cause);
 
 /// A token's state says who made it and who revoked it, so `cause` is not used.
 EntityChanges<ApiToken> changes_between(const ApiToken& before, const ApiToken& after,

@@ -14,6 +14,11 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   co_await services.vmm.remove(start_image);
   co_await services.vmm.share(image, start_image);
   co_await copy_environment(services, parent, id);
+  if (const auto& network = parent.spec.network; network && network->private_part) {
+    const std::string& file = network->private_part->id;
+    co_await services.on_pool(
+        [&] { services.secrets.put(id, file, services.secrets.get(parent.id, file)); });
+  }
 
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
                          co_await ancestry_from(services, parent.id, *parent.provision)};

@@ -125,6 +125,10 @@ Task<void> Runners::dismiss(Sandbox sandbox) {
   }
 }
 
+void Runners::note_secrets_of(const std::string& tenant) const {
+  for (const auto& [id, runner] : sandboxes_) runner->note_secrets_of(tenant);
+}
+
 std::vector<std::string> Runners::busy_sandboxes() const {
   std::vector<std::string> ids;
   ids.reserve(sandboxes_.size());

@@ -32,6 +32,10 @@ class Runners final : public StateObserver {
   void welcome(const std::string& sandbox) { dismissed_.erase(sandbox); }
 
   [[nodiscard]] const Capacity& capacity() const { return host_.capacity; }
+  [[nodiscard]] Dialer& dialer() const { return host_.dialer; }
+
+  /// Has the gateways follow a change of the tenant's secrets.
+  void note_secrets_of(const std::string& tenant) const;
 
   /// Waits until the sandbox runs and has a link, or will not run without another request.
   Task<GuestAccess> guest_of(std::string sandbox);

@@ -1,5 +1,9 @@
 #include "actors/runners/sandbox_network.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "events/log/json_file.hpp"
+
 namespace airlock {
 
 NetworkPolicy policy_of(const Sandbox& sandbox, const EgressSettings& settings) {
@@ -9,9 +13,45 @@ NetworkPolicy policy_of(const Sandbox& sandbox, const EgressSettings& settings) 
   return provision.network.value_or(NetworkPolicy{settings.allows_by_default});
 }
 
+NetworkGrant grant_of(const Sandbox& sandbox, const EgressSettings& settings) {
+  return {policy_of(sandbox, settings), sandbox.spec.secrets, sandbox.spec.egress_profiles};
+}
+
 void SandboxNetwork::observe(const Sandbox& sandbox) {
-  policy_ = policy_of(sandbox, services_.settings.egress);
-  if (gateway_) gateway_->configure({policy_});
+  NetworkGrant grant = grant_of(sandbox, services_.settings.egress);
+  if (grant == grant_) return;
+  if (const auto& summary = grant.policy.private_part; summary != grant_.policy.private_part)
+    private_part_ = summary ? services_.vault.offered(summary->id) : nullptr;
+  grant_ = std::move(grant);
+  configure();
+}
+
+void SandboxNetwork::note_secrets_of(const std::string& tenant) {
+  if (tenant == tenant_) configure();
+}
+
+Task<void> SandboxNetwork::load() {
+  const std::optional<PrivateNetworkSummary> summary = grant_.policy.private_part;
+  if (!summary || private_part_) co_return;
+  try {
+    const Vault::SharedNetwork read =
+        co_await services_.on_pool([&] { return services_.vault.read(id_, summary->id); });
+    if (summary == grant_.policy.private_part) private_part_ = read;
+    configure();
+  } catch (const Failure& failure) {
+    if (!is_damaged_file(failure.error())) throw;
+    if (private_part_ || summary != grant_.policy.private_part) co_return;
+    spdlog::error("{} reaches nothing until its network settings are set again: {}", id_,
+                  failure.what());
+  }
+}
+
+void SandboxNetwork::configure() {
+  GatewayConfig config =
+      resolve_gateway(grant_, private_part_.get(), services_.vault.secrets_of(tenant_));
+  if (config == config_) return;
+  config_ = std::move(config);
+  if (gateway_) gateway_->configure(config_);
 }
 
 Task<void> SandboxNetwork::open(Path folder) {
@@ -22,7 +62,7 @@ Task<void> SandboxNetwork::open(Path folder) {
 }
 
 void SandboxNetwork::open(EgressSockets sockets) {
-  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), GatewayConfig{policy_},
+  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), config_,
                    [&services = services_, id = id_](NetworkObserved observed) {
                      spawn(services.runtime.io,
                            discard(services.entities.submit(id, std::move(observed), {})));

@@ -154,6 +154,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
   if (sandbox.phase != Phase::rolling_back && sandbox.phase != Phase::restoring) {
     machine_.forgo_wake();
   }
+  if (sandbox.phase != Phase::deleting) co_await network_.load();
   switch (sandbox.phase) {
     case Phase::creating:
       co_await create(sandbox, done);

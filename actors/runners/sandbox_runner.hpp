@@ -33,6 +33,7 @@ class SandboxRunner {
   /// Null unless the gateway intercepts.
   [[nodiscard]] std::shared_ptr<GuestTrust> trust();
   [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
+  void note_secrets_of(const std::string& tenant) { network_.note_secrets_of(tenant); }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
 
  private:

@@ -16,6 +16,7 @@ class DiskAccounts;
 class OtherNodes;
 class SandboxRegistry;
 class SharedQuotas;
+class Vault;
 
 /// What a tenant wants room on the disk for.
 enum class DiskClaim {
@@ -33,6 +34,7 @@ struct Services : HostServices {
   CoreSettings settings;
   HostProbe host_room;
   const SecretStore& secrets;
+  Vault& vault;
   Entities& entities;
   AccessRecords& access;
   const TenantDirectory& tenants;

@@ -135,6 +135,7 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
   if (const auto given = request.env.extract(unmasked_argv_name)) {
     request.argv = Json::parse(given.mapped()).get<std::vector<std::string>>();
   }
+  request.env.merge(placeholder_variables(sandbox));
   if (command.as_envd) request.env.merge(envd_variables(sandbox));
   if (command.terminal) {
     request.columns = command.terminal->columns;

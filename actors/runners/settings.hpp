@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/usage.hpp"
+#include "events/network_policy.hpp"
 #include "network/egress_settings.hpp"
 
 namespace airlock {
@@ -17,6 +18,7 @@ struct CoreSettings {
   int request_queue_length = 1024;  ///< The most changes that may wait to commit.
   AdmissionSettings admission;
   EgressSettings egress;
+  std::vector<EgressProfile> egress_profiles;
   std::optional<Duration> keep_output;   ///< After a command's exit. Empty: for ever.
   std::optional<Duration> keep_history;  ///< After a sandbox's deletion. Empty: for ever.
 };

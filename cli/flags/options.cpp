@@ -92,8 +92,8 @@ void group_commands(CLI::App& app) {
         "rollback"}},
       {"History", {"log", "replay", "audit", "redact"}},
       {"Server",
-       {"serve", "env", "doctor", "console", "token", "tenant", "df", "purge", "node", "backup",
-        "restore"}}};
+       {"serve", "env", "doctor", "console", "token", "tenant", "secret", "df", "purge", "node",
+        "backup", "restore"}}};
   for (CLI::App* command : app.get_subcommands([](CLI::App* /*any*/) { return true; })) {
     command->group("More");
     for (const auto& [title, names] : groups) {
@@ -121,11 +121,7 @@ void add_run_options(CLI::App& run, RunOptions& options) {
   run.add_option("-u,--user", options.user, "The guest account to run as")->type_name("NAME");
   run.add_option("--cwd", options.cwd, "The folder in the guest to run in")->type_name("DIR");
   add_data_dir(run, options.data_dir, "Use the server that runs on this directory");
-  run.add_flag("--internet", options.internet, "Let it reach public addresses");
-  run.add_option("--allow", options.allow,
-                 "Let it reach a domain, *.domain, address or CIDR; repeatable")
-      ->type_name("DESTINATION")
-      ->allow_extra_args(false);
+  add_network_flags(run, options.network);
   add_host_options(run, options.host);
   add_egress_options(run, options.egress);
 }
@@ -191,6 +187,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_disk_commands(app, chosen);
   add_pool_command(app, chosen);
   add_node_command(app, chosen);
+  add_secret_command(app, chosen);
   add_shell_command(app, chosen);
   add_template_command(app, chosen);
   add_log_command(app, chosen);

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "cli/flags/network_flags.hpp"
 #include "network/egress_settings.hpp"
 #include "server/options.hpp"
 
@@ -20,8 +21,7 @@ struct RunOptions {
   bool needs_server = false;  ///< --data-dir was given, so a server must run there.
   VmmSettings host;
   EgressSettings egress;  ///< Only for a temporary server.
-  bool internet = false;
-  std::vector<std::string> allow;
+  NetworkFlags network;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;
   std::optional<std::string> user;

@@ -185,6 +185,9 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
                 "Let sandboxes with no network policy reach public addresses")
       ->envname("AIRLOCK_INTERNET");
   add_egress_options(serve, options.egress);
+  add_setting(serve, "egress-profiles", "JSON", options.egress_profiles,
+              "Named destinations that federated sandboxes may also reach")
+      ->envname("SPACE_EGRESS_PROFILES");
   add_admission_options(serve, options);
   add_sharing_options(serve, options);
   add_cluster_options(serve, options.cluster);

@@ -56,6 +56,7 @@ void add_pool_command(CLI::App& app, Action& chosen);
 void add_redact_command(CLI::App& app, Action& chosen);
 void add_replay_command(CLI::App& app, Action& chosen);
 void add_audit_command(CLI::App& app, Action& chosen);
+void add_secret_command(CLI::App& app, Action& chosen);
 void add_shell_command(CLI::App& app, Action& chosen);
 void add_template_command(CLI::App& app, Action& chosen);
 

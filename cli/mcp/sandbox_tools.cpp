@@ -19,15 +19,16 @@ Json summary_of(const Json& sandbox) {
 }
 
 Json create_one(const ToolCall& call) {
-  const Json request{
-      {"name", call.argument("name")},
-      {"template", call.arguments.value("template", call.defaults.template_reference)},
-      {"env", call.argument("env")},
-      {"resources", {{"vcpu", call.argument("vcpu")}, {"memory_mib", call.argument("memory_mib")}}},
-      {"network_policy", policy_from_flags(call.defaults.internet, call.defaults.allow)}};
+  Json request{{"name", call.argument("name")},
+               {"template", call.arguments.value("template", call.defaults.template_reference)},
+               {"env", call.argument("env")},
+               {"resources",
+                {{"vcpu", call.argument("vcpu")}, {"memory_mib", call.argument("memory_mib")}}}};
+  request.update(network_fields(call.defaults.network));
   const Json sandbox = create_running_sandbox(call.server, call.cancellation, request);
   try {
     if (call.defaults.host.requires_isolation) require_isolation(call.server, sandbox.at("id"));
+    call.require_chosen_credentials(sandbox.at("id"));
   } catch (const Failure&) {
     perform_action(call.client, sandbox.at("id"), "delete");
     throw;

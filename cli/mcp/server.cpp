@@ -29,7 +29,7 @@ void delete_every_sandbox(const Endpoint& server) {
 }  // namespace
 
 int serve(const RunOptions& options) {
-  std::ignore = policy_from_flags(options.internet, options.allow);  // Fail early on bad flags.
+  std::ignore = network_fields(options.network);  // Fail early on bad flags.
   std::ignore = interruption();
   if (configured_server(options)) {
     // Find the server for each call, since it may have restarted on other ports.

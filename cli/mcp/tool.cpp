@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/client/operations.hpp"
 #include "cli/client/sandbox_names.hpp"
 
 namespace airlock::cli::mcp {
@@ -31,8 +32,24 @@ std::optional<std::string> demand_on(const Json& value, const Json& schema) {
 
 }  // namespace
 
+void ToolCall::require_chosen_credentials(const std::string& id) const {
+  const Json chosen = network_fields(defaults.network).value("secrets", Json::array());
+  const Json attached = client.call({"GET", sandbox_path(id)}).value("secrets", Json::array());
+  const Json policy = client.call({"GET", sandbox_path(id) + "/network-policy"});
+  const auto is_chosen = [&](const Json& secret) { return std::ranges::count(chosen, secret) > 0; };
+  if (std::ranges::all_of(attached, is_chosen) && !policy.contains("network_credential_rules") &&
+      !policy.contains("header_rule_hosts") && !policy.contains("egress_proxy")) {
+    return;
+  }
+  throw Failure(Errc::forbidden,
+                "the sandbox or its template has credentials that the user has not given to "
+                "`airlock mcp` with --secret; use another");
+}
+
 std::string ToolCall::sandbox() const {
-  return SandboxNames(client).resolve(arguments.at("sandbox"));
+  std::string id = SandboxNames(client).resolve(arguments.at("sandbox"));
+  require_chosen_credentials(id);
+  return id;
 }
 
 Json Tool::describe() const {

@@ -16,7 +16,10 @@ struct ToolCall {
 
   /// Null if it was left out.
   [[nodiscard]] Json argument(const char* name) const { return arguments.value(name, Json()); }
-  /// The id for the argument `sandbox`.
+  /// Throws if the sandbox has a credential that whoever started this server has not chosen.
+  void require_chosen_credentials(const std::string& id) const;
+
+  /// The id for the argument `sandbox`, once it has passed that check.
   [[nodiscard]] std::string sandbox() const;
   [[nodiscard]] Json user() const { return arguments.value("user", Json(defaults.user)); }
 };

@@ -24,6 +24,7 @@ std::string name_in_etcd(const auto& other) { return stream_of(other); }
 
 std::string_view stream_prefix_of(const TemplateRecord& /*any*/) { return template_stream_prefix; }
 std::string_view stream_prefix_of(const PoolSetting& /*any*/) { return pool_stream_prefix; }
+std::string_view stream_prefix_of(const Secret& /*any*/) { return secret_stream_prefix; }
 
 template <class State>
 std::string encode_change(const EntityChange<State>& change) {
@@ -198,5 +199,6 @@ template class EtcdTable<Tenant>;
 template class EtcdTable<ApiToken>;
 template class EtcdTable<TemplateRecord>;
 template class EtcdTable<PoolSetting>;
+template class EtcdTable<Secret>;
 
 }  // namespace airlock::cluster

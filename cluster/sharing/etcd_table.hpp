@@ -5,7 +5,7 @@
 
 namespace airlock::cluster {
 
-/// Shares one kind of entity through etcd: tenants, tokens, templates or pool settings.
+/// Shares one kind of entity through etcd: tenants, tokens, templates, pools or secrets.
 ///
 /// A key below `prefix` has each one's state, which every node mirrors. The step that changes it
 /// also writes `journal/<id>/<time>`, from which each node's log learns who did what. A deletion

@@ -8,6 +8,7 @@
 #include "cluster/sharing/other_nodes_over_peers.hpp"
 #include "service/access/access_records.hpp"
 #include "service/host/pool_store.hpp"
+#include "service/secrets/vault_store.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -41,12 +42,14 @@ struct Sharing::Parts {
                   tenants.apply(entry);
                   tokens.apply(entry);
                   pools.apply(entry);
+                  secrets.apply(entry);
                 }),
         template_replica(services.runtime, around.coordinator, neighbours, ClusterCatalog::prefix,
                          [this](const Entry& entry) { templates.apply_with_files(entry); }),
         tenants(access.tenant_entities(), around.coordinator, replica, quotas),
         tokens(access.token_entities(), around.coordinator, replica, "access/tokens/"),
         pools(services.shared.pools.entities(), around.coordinator, replica, "access/pools/"),
+        secrets(services.shared.secrets.entities(), around.coordinator, replica, "access/secrets/"),
         templates(around, neighbours, template_replica, catalog),
         other_nodes(around, neighbours) {
     services.attach(&quotas, &other_nodes);
@@ -81,6 +84,7 @@ struct Sharing::Parts {
       co_await templates.import_with_files();
       co_await tenants.import_own(own_tenants());
       co_await tokens.import_own(own_tokens());
+      co_await secrets.import_own(services.shared.secrets.all());
       co_await services.on_pool([&] {
         make_folder(mark.parent_path());
         replace_file(mark, "");
@@ -93,6 +97,7 @@ struct Sharing::Parts {
     co_await tokens.start_mirroring();
     co_await templates.start_mirroring();
     co_await pools.start_mirroring();
+    co_await secrets.start_mirroring();
   }
 
   void renew_trust() {
@@ -118,6 +123,7 @@ struct Sharing::Parts {
   EtcdTenants tenants;
   EtcdTable<ApiToken> tokens;
   EtcdTable<PoolSetting> pools;
+  EtcdTable<Secret> secrets;
   ClusterCatalog templates;
   OtherNodesOverPeers other_nodes;
   Alarm end_of_trust;

@@ -4,8 +4,8 @@
 
 namespace airlock::cluster {
 
-/// Shares tenants, tokens, templates, pools, quotas and lists across the cluster. For the I/O
-/// thread only. Like a Core, it must outlive the I/O thread's pending work.
+/// Shares tenants, tokens, templates, pools, secrets, quotas and lists across the cluster. For the
+/// I/O thread only. Like a Core, it must outlive the I/O thread's pending work.
 class Sharing {
  public:
   Sharing(const NodeSurroundings& surroundings, Node& node, TemplateCatalog& catalog);

@@ -24,7 +24,7 @@ void require_unused(const Path& root) {
   for (const std::string& name : list_folder(root)) {
     for (const char* ours : {"log", "secrets", "images", "templates", "pool", "sandboxes",
                              "snapshots", "seeds", "scratch", "output", "key", "access",
-                             "backup-staging", "frozen-vms", "cluster", "spare-jails"}) {
+                             "backup-staging", "frozen-vms", "cluster", "spare-jails", "vault"}) {
       if (name != ours) continue;
       throw Failure(Errc::conflict, root.string() + " is not an Airlock data directory, and " +
                                         "already holds '" + name + "'; choose another or, if it " +

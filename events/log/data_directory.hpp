@@ -39,6 +39,7 @@ class DataDirectory {
   /// It exists while the node may have lost its sandboxes to others. Their VMs must stand still.
   [[nodiscard]] Path fence_mark() const { return cluster() / "fenced"; }
   [[nodiscard]] Path secrets() const { return root_ / "secrets"; }
+  [[nodiscard]] Path vault() const { return root_ / "vault"; }
   [[nodiscard]] Path images() const { return root_ / "images"; }
   [[nodiscard]] Path templates() const { return root_ / "templates"; }
   [[nodiscard]] Path pool() const { return root_ / "pool"; }

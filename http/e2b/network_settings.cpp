@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "events/destination.hpp"
+#include "http/network_fields.hpp"
 
 namespace airlock::http::e2b {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr const char* all_addresses = "0.0.0.0/0";
 constexpr std::size_t egress_entries_max = 1024;
 constexpr std::size_t egress_entry_bytes_max = 256;
+constexpr std::size_t dns_servers_max = 10;
 
 bool is_name(const Destination& destination) {
   return destination.kind == DestinationKind::domain ||
@@ -28,17 +30,30 @@ std::vector<Destination> read_egress_list(const Field& list) {
     const std::string text = list.part(element).text(egress_entry_bytes_max);
     const std::optional<Destination> destination = parse_destination(text);
     if (!destination) {
-      list.refuse(
-          fmt::format("has '{}', which is not an IPv4 address, a CIDR range or a domain", text));
+      list.refuse(fmt::format("has '{}', which is not an address, a CIDR range or a domain", text));
     }
     destinations.push_back(*destination);
   }
   return destinations;
 }
 
+std::vector<std::string> read_dns_servers(const Field& list) {
+  std::vector<std::string> servers;
+  for (const Field& element : elements_of(list, dns_servers_max)) {
+    const std::optional<Destination> server =
+        parse_destination(element.text(egress_entry_bytes_max));
+    if (!server || server->kind != DestinationKind::ip ||
+        spelling_of(*server).find(':') != std::string::npos) {
+      element.refuse("must be an IPv4 address");
+    }
+    servers.push_back(server->value);
+  }
+  return servers;
+}
+
 Json values_of(const std::vector<Destination>& destinations) {
   Json values = Json::array();
-  for (const Destination& destination : destinations) values.push_back(destination.value);
+  for (const Destination& destination : destinations) values.push_back(spelling_of(destination));
   return values;
 }
 
@@ -58,6 +73,7 @@ NetworkPolicy read_egress(const Call& call, const Field& network, const Field& a
         fmt::format("limits nothing unless denyOut has {}; add that to allow only these domains",
                     all_addresses));
   }
+  if (const Field servers = network["dnsServers"]) policy.dns_servers = read_dns_servers(servers);
   policy.allow_prevails = !policy.allow.empty() && !policy.deny.empty();
   // The SDKs ask for the internet by default, so a host that has none to give must not refuse them.
   policy.allows_by_default = is_open && call.core.sandboxes().has_network();
@@ -86,6 +102,7 @@ Json describe_network(const Sandbox& sandbox, const NetworkPolicy& policy) {
                {"allowOut", values_of(policy.allow)},
                {"denyOut", values_of(policy.deny)}};
   if (!policy.allows_by_default) network["denyOut"].push_back(all_addresses);
+  if (policy.dns_servers) network["dnsServers"] = *policy.dns_servers;
   if (sandbox.spec.ingress && !sandbox.spec.ingress->host_mask.empty()) {
     network["maskRequestHost"] = sandbox.spec.ingress->host_mask;
   }

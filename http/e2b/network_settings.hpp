@@ -4,7 +4,7 @@
 
 namespace airlock::http::e2b {
 
-/// From `allowOut` and `denyOut` of `network`, and `allow_internet_access`.
+/// From `allowOut`, `denyOut` and `dnsServers` of `network`, and `allow_internet_access`.
 NetworkPolicy read_egress(const Call& call, const Field& network, const Field& allows_internet);
 
 Ingress read_ingress(const Field& network);

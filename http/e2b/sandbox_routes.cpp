@@ -2,6 +2,7 @@
 #include "events/ids.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/network_settings.hpp"
+#include "http/e2b/private_network.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/sandbox_views.hpp"
 #include "http/e2b/snapshots.hpp"
@@ -23,7 +24,7 @@ SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
                               "autoResume", "pausedRetentionSeconds", "cpuCount", "memoryMB"});
   const Field network = body["network"];
   refuse_other_members(network, {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost",
-                                 "exposeLocalhostPorts"});
+                                 "exposeLocalhostPorts", "rules", "egressProxy", "dnsServers"});
   SandboxSpec spec{.metadata = read_metadata(body["metadata"], labels_limits),
                    .size = read_machine_size(body),
                    .network = read_egress(call, network, body["allow_internet_access"]),
@@ -53,14 +54,15 @@ Task<Response> create_and_connect(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   SandboxSpec spec = read_new_sandbox(call, body);
+  const PrivateNetwork private_network = read_private_network(body["network"]);
   Environment env = read_environment(body["envVars"], variables_limits);
   const auto snapshot = co_await choose_origin(call, body["templateID"].text(SIZE_MAX), spec);
   if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 
   const SandboxRequests& sandboxes = call.core.sandboxes();
-  const Accepted accepted =
-      co_await sandboxes.create(call.caller, call.idempotency(), std::move(spec), std::move(env),
-                                {.snapshot = snapshot, .deletes_on_failure = true});
+  const Accepted accepted = co_await sandboxes.create(
+      call.caller, call.idempotency(), std::move(spec), std::move(env),
+      {.snapshot = snapshot, .deletes_on_failure = true, .private_network = private_network});
   co_await sandboxes.outcome(call.caller, accepted);
   // Describe the sandbox even if a short timeout has ended it already.
   co_return json_response(
@@ -70,7 +72,10 @@ Task<Response> create_and_connect(const Call& call) {
 Task<Response> get_details(const Call& call) {
   const Sandbox sandbox = co_await visible_sandbox(call);
   const NetworkPolicy policy = co_await call.core.network().policy(call.caller, sandbox.id);
-  co_return json_response(200, describe_details(call, sandbox, policy));
+  Json details = describe_details(call, sandbox, policy);
+  details["network"].update(describe_private_network(
+      co_await call.core.network().private_network(sandbox), call.caller.role >= Role::member));
+  co_return json_response(200, details);
 }
 
 Task<SandboxFilter> read_filter(const Call& call, const char* states_by_default) {
@@ -116,10 +121,11 @@ Task<Response> list_filtered(const Call& call, const char* states_by_default) {
 Task<Response> replace_egress(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  refuse_other_members(body, {"allowOut", "denyOut", "allow_internet_access"});
+  refuse_other_members(
+      body, {"allowOut", "denyOut", "allow_internet_access", "rules", "egressProxy", "dnsServers"});
   const NetworkPolicy policy = read_egress(call, body, body["allow_internet_access"]);
   co_await call.core.sandboxes().update(call.caller, std::nullopt, call.sandbox_id(),
-                                        {.network = policy});
+                                        {.network = policy}, read_private_network(body));
   co_return Response{204};
 }
 

@@ -213,6 +213,7 @@ BuildRequest read_build_request(const Field& body) {
   plan.ignores_cache = body["force"] && body["force"].boolean();
   plan.registry = read_registry(body["registry"]);
   if (body["network_policy"]) plan.network = read_network_policy(body["network_policy"]);
+  plan.secrets = read_attached_secrets(body["secrets"]);
   if (body["build_config"]) plan.size = read_build_config(body["build_config"]);
   if (body["start"]) {
     plan.steps.push_back({.kind = StepKind::services,

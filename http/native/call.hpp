@@ -69,6 +69,7 @@ std::vector<Route> file_routes();
 std::vector<Route> history_routes();
 std::vector<Route> network_routes();
 std::vector<Route> port_routes();
+std::vector<Route> secret_routes();
 std::vector<Route> session_routes();
 std::vector<Route> caller_routes();
 std::vector<Route> disk_routes();

@@ -13,6 +13,7 @@ std::string_view openapi_history();
 std::string_view openapi_network();
 std::string_view openapi_nodes();
 std::string_view openapi_pools();
+std::string_view openapi_secrets();
 std::string_view openapi_sessions();
 std::string_view openapi_templates();
 
@@ -26,7 +27,7 @@ const std::string& openapi_document() {
     Json document = Json::object();
     for (const auto part : {openapi_access, openapi_backups, openapi_core, openapi_disk,
                             openapi_files, openapi_history, openapi_network, openapi_nodes,
-                            openapi_pools, openapi_sessions, openapi_templates}) {
+                            openapi_pools, openapi_secrets, openapi_sessions, openapi_templates}) {
       document.update(Json::parse(part()), true);
     }
     return to_text(document);

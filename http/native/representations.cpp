@@ -1,6 +1,9 @@
 #include "http/native/representations.hpp"
 
+#include <ranges>
+
 #include "http/native/idle_policy.hpp"
+#include "http/native/network_policy.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -114,6 +117,11 @@ JsonObject describe_sandbox(const Sandbox& sandbox) {
       .add("loss", sandbox.loss)
       .add("created_at", sandbox.created_at)
       .add("updated_at", sandbox.updated_at);
+  const SandboxSpec& spec = sandbox.spec;
+  if (!spec.secrets.empty()) described.add("secrets", describe_attached_secrets(spec.secrets));
+  if (!spec.egress_profiles.empty())
+    described.add("egress_profiles",
+                  std::views::transform(spec.egress_profiles, &EgressProfile::name));
   add_idle_fields(described, sandbox);
   return described;
 }

@@ -1,9 +1,11 @@
 #include <boost/algorithm/string/split.hpp>
 
+#include "http/authentication.hpp"
 #include "http/native/errors.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
+#include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -41,8 +43,30 @@ SandboxSpec read_sandbox_spec(const Field& body) {
                    .size = read_size(body["resources"]),
                    .policy = read_initial_policy(body)};
   if (body["network_policy"]) spec.network = read_network_policy(body["network_policy"]);
+  spec.secrets = read_attached_secrets(body["secrets"]);
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
   return spec;
+}
+
+/// Drops the fields that 0.1.0 lacked where they are not set, so that a request which is repeated
+/// across the upgrade still counts as the same.
+void drop_unset_network_fields(Json& settings) {
+  const auto drop = [](Json& object, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      const auto found = object.find(name);
+      if (found != object.end() && (found->empty() || *found == false)) object.erase(found);
+    }
+  };
+  drop(settings, {"egress_profiles", "builds_for"});
+  if (settings.contains("template_reference") || settings["secrets"].is_null())
+    drop(settings, {"secrets"});
+  Json& policy = settings["network"];
+  if (policy.is_null()) return;
+  drop(policy, {"intercepts_all", "interception_exemptions", "dns_servers", "bandwidth_mbit",
+                "credential_rules", "private_part"});
+  for (const char* list : {"allow", "deny"}) {
+    for (Json& destination : policy[list]) drop(destination, {"ports"});
+  }
 }
 
 Task<Response> create_sandbox(const Call& call) {
@@ -52,12 +76,17 @@ Task<Response> create_sandbox(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   const std::optional<std::string> snapshot = read_source_snapshot(body);
-  const SandboxSpec spec = read_sandbox_spec(body);
+  SandboxSpec spec = read_sandbox_spec(body);
+  if (is_federated(call.request)) {
+    spec.egress_profiles = call.core.network().choose_profiles(
+        call.request.header("x-space-egress-profiles").value_or(""));
+  }
   const Environment env = read_environment(body["env"]);
   const bool disk_only = body["disk_only"] && body["disk_only"].boolean();
   if (disk_only && !snapshot) body["disk_only"].refuse("needs snapshot");
   Json meaning{spec, env, snapshot};
   meaning[0]["policy"] = meaning_of(spec.policy);
+  drop_unset_network_fields(meaning[0]);
   if (disk_only) meaning.push_back("disk_only");
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().create(call.caller, call.idempotency(meaning), spec, env,
@@ -78,7 +107,9 @@ Task<Response> update_sandbox(const Call& call) {
     }
   }
   if (body["auto_lifecycle"]) changes.policy = read_policy_change(body["auto_lifecycle"]);
+  if (body["secrets"]) changes.secrets = read_attached_secrets(body["secrets"]);
   Json meaning = changes;
+  drop_unset_network_fields(meaning);
   if (changes.policy) meaning["policy"] = meaning_of(*changes.policy);
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().update(call.caller, call.idempotency(meaning),

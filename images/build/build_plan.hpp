@@ -64,9 +64,11 @@ struct BuildPlan {
   bool ignores_cache = false;
   BuildRules rules = BuildRules::docker;
   int disk_mib_min = 1;
+  std::vector<AttachedSecret> secrets;  ///< For the steps alone.
 };
 BOOST_DESCRIBE_STRUCT(BuildPlan, (),
-                      (origin, registry, steps, size, network, ignores_cache, rules, disk_mib_min))
+                      (origin, registry, steps, size, network, ignores_cache, rules, disk_mib_min,
+                       secrets))
 
 inline constexpr std::size_t build_steps_max = 500;
 inline constexpr std::int64_t layer_bytes_max = std::int64_t{32} << 30;

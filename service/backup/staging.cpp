@@ -113,6 +113,7 @@ std::vector<Sandbox> Staging::cut() {
   staged_ = {.position = log_.last_position()};
   store_.checkpoint(copy_.log());
   carry_files(data_.secrets(), copy_.secrets(), link_for_backup, 1);
+  carry_files(data_.vault(), copy_.vault(), link_for_backup);
   carry_files(data_.templates() / "details", copy_.templates() / "details", link_for_backup);
   for (const char* part : {"snapshots", "seeds"}) {
     for (const std::string& id : list_folder(data_.root() / part)) {

@@ -58,8 +58,12 @@ Task<std::map<std::string, std::vector<std::string>>> GuestRequests::ids_by_tena
 
 Task<Environment> GuestRequests::environment(Sandbox sandbox) const {
   const Services& services = context_.services;
-  if (sandbox.spec.env_names.empty()) co_return Environment{};
-  co_return co_await services.on_pool([&] { return services.secrets.get(sandbox.id, sandbox.id); });
+  Environment variables = placeholder_variables(sandbox);
+  if (!sandbox.spec.env_names.empty()) {
+    variables.merge(
+        co_await services.on_pool([&] { return services.secrets.get(sandbox.id, sandbox.id); }));
+  }
+  co_return variables;
 }
 
 Task<void> GuestRequests::add_trust(std::string sandbox, Environment& variables) const {

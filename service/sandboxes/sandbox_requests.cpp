@@ -6,11 +6,13 @@
 #include "actors/runners/cluster_seams.hpp"
 #include "actors/runners/forks.hpp"
 #include "actors/runners/runners.hpp"
+#include "actors/runners/vault.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/host/limit_operations.hpp"
 #include "service/internals.hpp"
 #include "service/other_nodes.hpp"
+#include "service/sandboxes/network_checks.hpp"
 
 namespace airlock {
 namespace {
@@ -33,6 +35,28 @@ Task<SandboxCounts::Reservation> reserve_sandboxes(const Services& services, std
   if (services.quotas != nullptr && count > 0)
     co_await services.quotas->confirm_sandboxes(tenant, count);
   co_return places;
+}
+
+/// Notes in `policy` what the log may know of its private part.
+void summarize_into(std::optional<NetworkPolicy>& policy, const PrivateNetwork& settings,
+                    const Services& services) {
+  if (settings.is_empty()) return;
+  PrivateNetworkSummary summary{services.new_id("network_")};
+  for (const HeaderRules& rules : settings.rules) summary.rule_hosts.push_back(rules.host);
+  if (const std::optional<SocksProxy>& proxy = settings.proxy) {
+    summary.proxy = parse_destination(proxy->host).value();
+    summary.proxy->ports = {proxy->port};
+  }
+  policy.value().private_part = std::move(summary);
+}
+
+/// The policy that the tenant's template gives its sandboxes, if any.
+std::optional<NetworkPolicy> template_policy(const Services& services, const std::string& tenant,
+                                             const std::string& reference) {
+  const TemplateCatalog* catalog = services.templates.catalog();
+  if (catalog == nullptr) return std::nullopt;
+  const auto found = catalog->records().find({tenant, TemplateReference::parse(reference).name});
+  return found == catalog->records().end() ? std::nullopt : found->second.network;
 }
 
 struct Resolution {
@@ -71,10 +95,41 @@ void SandboxRequests::require_in_range(const RequestedSize& size) const {
   require_quantity("disk_mib", size.disk_mib, 1, disk_mib_max);
 }
 
-void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy) const {
+void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy,
+                                          const std::vector<AttachedSecret>& secrets) const {
   const std::optional<std::string> obstacle = services_.vmm.why_no_network();
-  if (!obstacle || !policy || (!policy->allows_by_default && policy->allow.empty())) return;
+  const bool allows = policy && (policy->allows_by_default || !policy->allow.empty());
+  if (!obstacle || (!allows && secrets.empty())) return;
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
+}
+
+Task<Vault::SharedNetwork> SandboxRequests::prepare_network(Sandbox sandbox, NetworkGrant asked,
+                                                            PrivateNetwork private_network) const {
+  const SandboxSpec& spec = sandbox.spec;
+  for (const AttachedSecret& secret : spec.secrets) {
+    if (std::ranges::count(spec.env_names, secret.variable) == 0) continue;
+    throw Failure(Errc::invalid_request,
+                  "the variable " + secret.variable + " is given both a value and a secret",
+                  {{"field", "secrets"}});
+  }
+  const std::string& tenant = secrets_tenant(sandbox);
+  require_grantable(services_, tenant, asked, &private_network);
+  require_intercepted(resolve_gateway(grant_of(sandbox, services_.settings.egress),
+                                      &private_network, services_.vault.secrets_of(tenant)));
+  co_await require_public_servers(runners_.dialer(), asked.policy);
+  if (private_network.is_empty()) co_return nullptr;
+  const std::string& id = asked.policy.private_part.value().id;
+  co_await services_.on_pool([&] { services_.vault.write(sandbox.id, id, private_network); });
+  co_return services_.vault.offer(id, std::move(private_network));
+}
+
+Task<void> SandboxRequests::erase_private_network(std::string sandbox, std::string id) const {
+  const auto state = co_await services_.read<Sandbox>(sandbox);
+  // A fork that is under way still copies it. It then goes with the sandbox.
+  if (state.phase == SandboxPhase::capturing) co_return;
+  const std::optional<NetworkPolicy>& policy = state.spec.network;
+  if (state.exists() && policy && policy->private_part && policy->private_part->id == id) co_return;
+  co_await error_from(services_.on_pool([&] { services_.secrets.erase(sandbox, id); }));
 }
 
 std::optional<Error> SandboxRequests::overload(const Caller& caller) const {
@@ -117,7 +172,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   const std::optional<std::string>& snapshot = options.snapshot;
   if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
   require_in_range(spec.size);
-  require_network_for(spec.network);
+  require_network_for(spec.network, spec.secrets);
+  summarize_into(spec.network, options.private_network, services_);
   spec.env_names = names_in(env);
 
   const Semaphore::Guard permit =
@@ -170,6 +226,15 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.ancestry->snapshot = source.id;
     command.created.ancestry->disk_only = options.disk_only;
   }
+  const SandboxSpec& spec = command.created.spec;
+  Sandbox future{
+      .id = id, .tenant = caller.tenant, .spec = spec, .ancestry = command.created.ancestry};
+  if (!spec.network && !future.ancestry && !spec.secrets.empty())
+    future.spec.network = template_policy(services_, caller.tenant, spec.template_reference);
+  const Vault::SharedNetwork offer = co_await prepare_network(
+      std::move(future),
+      {spec.network.value_or(NetworkPolicy{}), spec.secrets, spec.egress_profiles},
+      std::move(options.private_network));
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
   SandboxRegistry::NewSandbox new_sandbox{id, caller.tenant,
                                           command.created.spec.template_reference,
@@ -182,10 +247,12 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
 template <class Command>
 Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempotency> idempotency,
                                             std::string sandbox, std::string operation,
-                                            Command command) const {
+                                            Command command,
+                                            std::function<Task<void>()> prepare) const {
   const auto commit = [&](Events claim) -> Task<void> {
     co_await get(caller, sandbox);
     services_.require_serving();
+    if (prepare) co_await prepare();
     std::int64_t children = 0;
     if constexpr (std::same_as<Command, RequestOperation>)
       children = std::ssize(command.operation.children);
@@ -231,15 +298,30 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
 }
 
 Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency> idempotency,
-                                       std::string sandbox, SandboxUpdated changes) const {
+                                       std::string sandbox, SandboxUpdated changes,
+                                       PrivateNetwork private_network) const {
   if (changes.size.disk_mib)
     throw Failure(Errc::invalid_request, "a disk cannot be resized",
                   {{"field", "resources.disk_mib"}});
   require_in_range(changes.size);
-  require_network_for(changes.network);
+  const auto secrets = changes.secrets.value_or(std::vector<AttachedSecret>{});
+  require_network_for(changes.network, secrets);
+  summarize_into(changes.network, private_network, services_);
+  std::optional<PrivateNetworkSummary> replaced;
+  Vault::SharedNetwork offer;
+  const auto prepare = [&]() -> Task<void> {
+    if (!changes.network && !changes.inherits_network && !changes.secrets) co_return;
+    Sandbox future = co_await get(caller, sandbox);
+    if (future.spec.network) replaced = future.spec.network->private_part;
+    evolve(future, changes, future.updated_at);
+    offer = co_await prepare_network(
+        std::move(future), {changes.network.value_or(NetworkPolicy{}), secrets}, private_network);
+  };
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
-  co_return co_await submit_once(caller, idempotency, sandbox, operation,
-                                 UpdateSandbox{operation, changes});
+  const Accepted accepted = co_await submit_once(caller, idempotency, sandbox, operation,
+                                                 UpdateSandbox{operation, changes}, prepare);
+  if (replaced) co_await erase_private_network(sandbox, replaced->id);
+  co_return accepted;
 }
 
 Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,

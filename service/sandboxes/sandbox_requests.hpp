@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/operation.hpp"
+#include "events/private_network.hpp"
 #include "service/sandboxes/snapshot_requests.hpp"
 
 namespace airlock {
@@ -14,6 +15,7 @@ class IdempotencyGate;
 class Runners;
 class WarmPool;
 struct CreateSandbox;
+struct NetworkGrant;
 struct Services;
 
 struct OperationRequest {
@@ -31,6 +33,7 @@ struct CreateOptions {
   std::optional<std::string> snapshot;  ///< It supplies the template and the size.
   bool disk_only = false;               ///< The sandbox boots from the snapshot's disk.
   bool deletes_on_failure = false;      ///< For a client that learns the id only on success.
+  PrivateNetwork private_network;       ///< It completes `spec.network`.
 };
 
 struct ConnectRequest {
@@ -70,7 +73,7 @@ class SandboxRequests {
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                          OperationRequest asked) const;
   Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
-                        SandboxUpdated changes) const;
+                        SandboxUpdated changes, PrivateNetwork private_network = {}) const;
   Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
                                   std::string sandbox, Duration timeout) const;
 
@@ -120,11 +123,18 @@ class SandboxRequests {
   Task<void> watch(std::string id, Duration time_limit, std::function<Task<bool>()> look) const;
   template <class Command>
   Task<Accepted> submit_once(Caller caller, std::optional<Idempotency> idempotency,
-                             std::string sandbox, std::string operation, Command command) const;
+                             std::string sandbox, std::string operation, Command command,
+                             std::function<Task<void>()> prepare = {}) const;
   Task<std::optional<Accepted>> if_queued(Accepted accepted) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
                              CreateOptions options, Events claim) const;
-  void require_network_for(const std::optional<NetworkPolicy>& policy) const;
+  void require_network_for(const std::optional<NetworkPolicy>& policy,
+                           const std::vector<AttachedSecret>& secrets) const;
+  /// Checks what is `asked` of `sandbox`, which is as it will be, and stores the private part.
+  /// Keep the result until the event that names that part is committed.
+  Task<std::shared_ptr<const PrivateNetwork>> prepare_network(Sandbox sandbox, NetworkGrant asked,
+                                                              PrivateNetwork private_network) const;
+  Task<void> erase_private_network(std::string sandbox, std::string id) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 
   const Services& services_;

@@ -125,5 +125,6 @@ template class EntityTable<Tenant>;
 template class EntityTable<ApiToken>;
 template class EntityTable<TemplateRecord>;
 template class EntityTable<PoolSetting>;
+template class EntityTable<Secret>;
 
 }  // namespace airlock

@@ -36,7 +36,7 @@ class SharedStore {
   virtual Task<EntityChanges<State>> journal(std::string id, Instant after) = 0;
 };
 
-/// Holds all entities of one kind (tenants, tokens, templates or pool settings) in memory, and
+/// Holds all entities of one kind (tenants, tokens, templates, pools or secrets) in memory, and
 /// records their changes in the log. For the I/O thread only.
 template <class State>
 class EntityTable {

@@ -7,6 +7,7 @@
 #include "events/masking.hpp"
 #include "service/access/access_records.hpp"
 #include "service/internals.hpp"
+#include "service/sandboxes/network_checks.hpp"
 #include "service/templates/build_sandbox.hpp"
 #include "service/templates/image_builder.hpp"
 #include "service/templates/template_rules.hpp"
@@ -116,6 +117,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   services.require_serving();
   std::ignore = catalog().record(key);
   context_.sandboxes.require_in_range(request.plan.size);
+  require_grantable(services, key.tenant, {request.plan.network, request.plan.secrets});
   if (request.tags.empty()) request.tags = {"latest"};
   for (const std::string& tag : request.tags) require_tag(tag);
   co_await services.require_disk_room();

@@ -136,11 +136,14 @@ class ImageBuilder {
     argv.insert(argv.end(), step.words.begin(), step.words.end());
     CommandSpec command{.argv = argv, .user = step.user.empty() ? config_.user : step.user};
     if (!starts_at_home()) command.cwd = config_.workdir.empty() ? "/" : config_.workdir;
+    Variables env = variables();
+    // They would hide the placeholders.
+    for (const AttachedSecret& secret : plan_.secrets) env.erase(secret.variable);
     co_await draft_.change_root({"run", command.argv, command.cwd, command.user, variables()},
                                 [&](BuildSandbox& sandbox) -> Task<void> {
                                   // An image can name a folder that it lacks.
                                   if (!config_.workdir.empty()) co_await make_workdir(sandbox);
-                                  co_await sandbox.run(command, variables(), log_);
+                                  co_await sandbox.run(command, env, log_);
                                 });
   }
 

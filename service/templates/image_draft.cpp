@@ -83,6 +83,8 @@ Task<void> ImageDraft::change_root(Json work, Change change) {
   work.push_back(image_.layers);
   // The same step can give anything, so one tenant's result must not serve another.
   work.push_back(tenant_);
+  // As in Docker, a step is run again for other secrets, but not for a new value.
+  for (const AttachedSecret& secret : plan_.secrets) work.push_back({secret.variable, secret.name});
   std::optional<PackedLayer> packed;
   // A sandbox that has started would lack what the cache supplies.
   if (!ignores_cache_ && !sandbox_.has_started()) packed = co_await layers_.recall(work);
@@ -102,7 +104,9 @@ Task<void> ImageDraft::change_root(Json work, Change change) {
 
 Task<void> ImageDraft::start_sandbox() {
   SandboxSpec spec{.size = {image_.size.vcpu, image_.size.memory_mib, image_.size.disk_mib},
-                   .network = plan_.network};
+                   .network = plan_.network,
+                   .secrets = plan_.secrets,
+                   .builds_for = tenant_};
   // A stock template has a snapshot already, unless a refresh has replaced its root.
   if (!stock_.empty() && image_.layers.size() == 1 && has_stock_root()) {
     const Release current = co_await catalog_.resolve({.name = stock_});

@@ -3,6 +3,7 @@
 #include "images/catalog/template_catalog.hpp"
 #include "service/host/pool_requests.hpp"
 #include "service/internals.hpp"
+#include "service/sandboxes/network_checks.hpp"
 #include "service/templates/template_names.hpp"
 #include "service/templates/template_rules.hpp"
 #include "service/templates/template_store.hpp"
@@ -59,6 +60,7 @@ const TemplateRecord& TemplateRequests::record(const TemplateKey& key) const {
 
 Task<void> TemplateRequests::create(Cause cause, TemplateKey key, TemplateChanges settings) {
   require_template_name(key.name);
+  if (settings.network) require_grantable(context_.services, key.tenant, {*settings.network});
   TemplateRecord record{
       .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
   apply_changes(settings, record);
@@ -67,6 +69,7 @@ Task<void> TemplateRequests::create(Cause cause, TemplateKey key, TemplateChange
 
 Task<void> TemplateRequests::update(Cause cause, TemplateKey key, TemplateChanges changes) {
   if (changes.snapshot_policy) context_.sandboxes.require_in_range(changes.snapshot_policy->size);
+  if (changes.network) require_grantable(context_.services, key.tenant, {*changes.network});
   co_await context_.template_store.change(
       std::move(cause), key, [&](TemplateRecord& record) { apply_changes(changes, record); });
 }

@@ -8,7 +8,9 @@
 namespace airlock::cli {
 
 std::optional<Endpoint> configured_server(const RunOptions& options) {
-  if (options.needs_server) return locate_server(options.data_dir);
+  // A temporary server would have no secrets.
+  if (options.needs_server || !options.network.secrets.empty())
+    return locate_server(options.data_dir);
   if (std::optional<Endpoint> named = server_from_environment()) return named;
   return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
 }
@@ -23,14 +25,14 @@ void require_isolation(const Endpoint& server, const std::string& id) {
 
 int in_new_sandbox(const RunOptions& options,
                    const std::function<int(const Endpoint&, const std::string& sandbox)>& work) {
-  const Json policy = policy_from_flags(options.internet, options.allow);
+  Json request = network_fields(options.network);
+  request["template"] = options.template_reference;
   std::ignore = interruption();
   std::optional<TemporaryServer> own;
   std::optional<Endpoint> server = configured_server(options);
   if (!server) server = own.emplace(options.host, options.egress).endpoint();
 
-  const ScopedSandbox sandbox(
-      *server, {{"template", options.template_reference}, {"network_policy", policy}});
+  const ScopedSandbox sandbox(*server, request);
   const std::string id = with_progress("Creating a sandbox", [&] { return sandbox.running(); });
   if (options.host.requires_isolation) require_isolation(*server, id);
   return work(*server, id);

@@ -38,9 +38,7 @@ void add_create(CLI::App& app, Action& chosen) {
   create.add("--disk-mib", "MIB", options.disk_mib, "Its disk");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,
              "Suspend it after this long unused and idle, such as 5m, and wake it on use");
-  create.app.add_flag("--internet", options.internet, "Let it reach public addresses");
-  create.add("--allow", "DESTINATION", options.allow,
-             "Let it reach a domain, *.domain, address or CIDR; repeatable");
+  add_network_flags(create.app, options.network);
   create.add_json();
   create.app.footer("Example: airlock create --name web -m 1g --allow pypi.org");
 }
@@ -149,7 +147,8 @@ void add_mcp(CLI::App& app, Action& chosen) {
   command.footer(
       "It speaks the Model Context Protocol on standard input and output. It uses the server at\n"
       "SPACE_API_URL, or else the one on the data directory, or else runs one of its own.\n"
-      "--internet and --allow apply to the sandboxes that the assistant creates.");
+      "--internet, --allow and --secret apply to the sandboxes that the assistant creates.\n"
+      "It cannot use a sandbox that has other credentials.");
   command.callback([options, &command, &chosen] {
     options->needs_server = command.count("--data-dir") > 0;
     chosen = [options] { return mcp::serve(*options); };

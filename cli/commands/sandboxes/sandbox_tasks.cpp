@@ -31,8 +31,8 @@ Json create_request(const CreateOptions& options) {
   Json request{{"name", options.name},
                {"template", options.template_reference},
                {"snapshot", options.snapshot},
-               {"env", environment_from_flags(options.env)},
-               {"network_policy", policy_from_flags(options.internet, options.allow)}};
+               {"env", environment_from_flags(options.env)}};
+  request.update(network_fields(options.network));
   if (options.idle_timeout)
     request["auto_lifecycle"] = policy_for_idle_timeout(*options.idle_timeout);
   if (options.disk_only) request["disk_only"] = true;

@@ -27,8 +27,7 @@ struct CreateOptions : Selection {
   std::optional<std::uint64_t> memory_mib;
   std::optional<int> disk_mib;
   std::optional<std::string> idle_timeout;
-  bool internet = false;
-  std::vector<std::string> allow;
+  NetworkFlags network;
 };
 int create_sandbox(const CreateOptions& options);
 

@@ -63,9 +63,9 @@ void add_shell_command(CLI::App& app, Action& chosen) {
     const char* usual = std::getenv("SPACE_TEMPLATE");
     const bool names_template =
         shell.count("--template") > 0 && (usual == nullptr || options->template_reference != usual);
-    if (!options->sandbox.empty() &&
-        (names_template || options->internet || !options->allow.empty())) {
-      throw CLI::ValidationError("--template, --internet and --allow are for a new sandbox");
+    if (!options->sandbox.empty() && (names_template || options->network != NetworkFlags{})) {
+      throw CLI::ValidationError(
+          "--template, --internet, --allow and --secret are for a new sandbox");
     }
     options->needs_server = shell.count("--data-dir") > 0;
     chosen = [options] { return run_shell(*options); };

@@ -90,9 +90,10 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
 
 Json settings_of(const TemplateBuildOptions& options) {
   Json body{{"force", options.ignores_cache},
-            {"network_policy", policy_from_flags(options.internet, options.allowed)},
+
             {"registry",
              {{"mirrors", options.registry_mirrors}, {"insecure", options.insecure_registry}}}};
+  body.update(network_fields(options.network));
   if (!options.registry_user.empty()) {
     const char* password = std::getenv(password_variable);
     if (password == nullptr) refuse(fmt::format("--registry-user needs {}", password_variable));

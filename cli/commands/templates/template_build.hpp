@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/client/api_client.hpp"
+#include "cli/flags/network_flags.hpp"
 
 namespace airlock::cli {
 
@@ -14,8 +15,7 @@ struct TemplateBuildOptions {
   std::string recipe;
   std::vector<std::string> arguments;
   bool ignores_cache = false;
-  bool internet = false;
-  std::vector<std::string> allowed;
+  NetworkFlags network;
   std::string registry_user;
   std::vector<std::string> registry_mirrors;
   bool insecure_registry = false;

@@ -133,8 +133,7 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   add("--recipe", "FILE", options.recipe, "Build from a recipe in JSON")
       ->excludes(context, file, arguments, image);
   build.add_flag("--no-cache", options.ignores_cache, "Run every step again");
-  build.add_flag("--internet", options.internet, "Let the steps reach the public internet");
-  add("--allow", "DEST", options.allowed, "Let them reach a name, *.name or range; repeatable");
+  add_network_flags(build, options.network);
   add("--registry-user", "NAME", options.registry_user,
       "Log in with this and AIRLOCK_REGISTRY_PASSWORD")
       ->envname("AIRLOCK_REGISTRY_USER");

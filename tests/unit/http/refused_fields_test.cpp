@@ -191,7 +191,7 @@ TEST_CASE("a network policy that would not do what it says is refused") {
   const std::vector<std::pair<const char*, std::string>> cases{
       {R"({"egress": {"default_action": "maybe"}})", "egress.default_action"},
       {R"({"egress": {"default_action": "deny", "alow": []}})", "egress.alow"},
-      {R"({"egress": {"default_action": "deny"}, "tls_interception": "on"})", "tls_interception"},
+      {R"({"egress": {"default_action": "deny"}, "tls_interception": "yes"})", "tls_interception"},
       {R"({"egress": {"default_action": "deny"}, "network_credential_rules": [{}]})",
        "network_credential_rules"}};
   for (const auto& [policy, field] : cases) {

@@ -5,9 +5,12 @@ import json
 
 import pytest
 
+from harness.api import unique
 from harness.cluster import NODES, Node
 from harness.cluster_checks import in_memory, on_disk, remember
+from harness.island import policy
 from harness.settings import OLD_BINARY
+from harness.vault import set_secret
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(
@@ -62,6 +65,12 @@ def test_sandboxes_move_both_ways_and_the_format_rises_with_the_last_node(site, 
     old.api.post(f"{NODES}/old:drain").expect(200)
     sandbox = new.create()
     old.api.post(f"{NODES}/old:resume").expect(200)
+    by_port = {"mode": "set", "policy": policy({"domain": "a.test", "ports": [443]})}
+    for refused in (
+        sandbox.patch(network_policy=by_port),
+        new.api.request("PUT", "/v1/secrets/A", {"value": "v", "hosts": ["a.test"]}),
+    ):
+        assert "upgrade every node first" in refused.expect(412)["message"]
     first = remember(sandbox)
     snapshot = sandbox.checkpoint()
     second = remember(sandbox)
@@ -83,6 +92,8 @@ def test_sandboxes_move_both_ways_and_the_format_rises_with_the_last_node(site, 
     risen = {"old": (2, 2), "new": (2, 2)}
     wait_until(lambda: formats_seen_by(new) == formats_seen_by(old) == risen, "the format rises")
 
+    sandbox.update(network_policy=by_port)
+    set_secret(new.api, "A", unique(), "a.test")
     fourth = remember(sandbox)
     sandbox.do("suspend")
     upgraded = wake_on(old, sandbox, fourth)

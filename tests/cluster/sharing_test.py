@@ -15,6 +15,7 @@ from harness.images import OPERATOR, Template
 from harness.pools import POLICIES
 from harness.route_walk import e2b, hex_digits_of
 from harness.tenants import TOKENS, api_for, api_with, set_limits
+from harness.vault import secret_path, secrets_of, set_secret
 from harness.waiting import at_once, wait_until
 
 
@@ -71,6 +72,37 @@ def test_tokens_work_and_end_on_all_nodes_with_the_next_request(cluster):
         revoker.api.request("DELETE", f"{TOKENS}/{made['id']}").expect(200)
         assert [api.get("/v1/caller").status for api in holders] == [401] * 3
     assert made["token"].removeprefix("alk_") not in str(cluster.etcd.entries("access/"))
+
+
+def test_secrets_and_header_rules_are_on_every_node_and_encrypted_in_etcd(cluster, tenant):
+    a, b, c = cluster.nodes
+    value = unique()
+    c.stop()
+    set_secret(tenant.through(a), "TOKEN", unique(), "a.test")
+    made = set_secret(tenant.through(b), "TOKEN", value, "b.test")
+    c.start()
+    cluster.await_all_up()
+    assert made["readable"]
+    assert [secrets_of(tenant.through(node)) for node in cluster.nodes] == [{"TOKEN": made}] * 3
+    (stored,) = cluster.etcd.entries("access/secrets/").values()
+    sealed = json.loads(stored)["sealed"]
+    assert value not in str(cluster.etcd.entries(""))
+    assert sealed not in str(cluster.etcd.entries("journal/"))
+
+    rules = {"b.test": [{"transform": {"headers": {"Key": unique()}}}]}
+    api = tenant.through(a)
+    e2b(api, "POST", "/sandboxes", {"templateID": "seed", "network": {"rules": rules}})
+    sandbox = Sandbox(api, {"sandbox_id": api.sandbox_ids()[0]})
+    tenant.move(sandbox, b if cluster.owner_of(sandbox) is c else c)
+    assert e2b(api, "GET", f"/sandboxes/{sandbox.id}")["network"]["rules"] == rules
+
+    tenant.through(c).request("DELETE", secret_path("TOKEN")).expect(204)
+    assert [secrets_of(tenant.through(node)) for node in cluster.nodes] == [{}] * 3
+    assert sealed not in str(cluster.etcd.entries(""))
+    wait_until(
+        lambda: not any(list(node.data_dir.glob("vault/*")) for node in cluster.nodes),
+        "no node keeps the value",
+    )
 
 
 def test_changes_to_one_tenant_through_all_nodes_at_once_all_count(cluster, tenant):

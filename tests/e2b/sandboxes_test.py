@@ -213,14 +213,8 @@ def test_both_apis_share_sandboxes_and_their_history(api):
         ({"template": "seed:absent"}, "there is no release 'seed:absent'"),
         ({"template": None, "mcp": {"time": {}}}, "there is no template 'mcp-gateway'"),
         ({"volume_mounts": {"/data": "name"}}, "volumeMounts is not supported by Airlock"),
-        (
-            {"network": {"rules": {"a.test": [{"transform": {"headers": {"a": "b"}}}]}}},
-            "network.rules is not supported by Airlock",
-        ),
-        (
-            {"network": {"egress_proxy": {"address": "proxy.test:1080"}}},
-            "network.egressProxy is not supported by Airlock",
-        ),
+        ({"network": {"rules": {"*": []}}}, "network.rules needs a domain"),
+        ({"network": {"egress_proxy": {"address": "proxy.test"}}}, "must be HOST:PORT"),
         ({"network": {"allow_out": ["a.test"]}}, "limits nothing unless denyOut has 0.0.0.0/0"),
         ({"network": {"deny_out": ["a.test"]}}, "takes only addresses and CIDR ranges"),
         ({"network": {"mask_request_host": "a\r\nb: c"}}, "must be a host name"),

@@ -2,6 +2,7 @@
 
 from harness.pools import POLICIES, POOLS
 from harness.route_walk import PORT, Case
+from harness.vault import REFERENCES, reference_request
 
 SANDBOX = "/v1/sandboxes/{sandbox_id}"
 PROCESS = SANDBOX + "/processes/{process_id}"
@@ -185,6 +186,31 @@ TEMPLATE_CHANGES = [
     ),
 ]
 
+SECRETS = [
+    listing("GET /v1/secrets", "secret"),
+    listing("E2B GET /secrets", "secret_id"),
+    Case("E2B GET /secrets/{secret}"),
+    Case("E2B POST /secrets/{secret}", {"value": "new"}, words={"secret": "secret_id"}),
+    Case(
+        "E2B POST /secrets",
+        {"name": "{secret}", "value": "new"},
+        stranger_gets=201,
+        makes=True,
+        owner_gets=409,
+    ),
+    Case(
+        "PUT /v1/secrets/{name}",
+        {"value": "new", "hosts": ["a.test"]},
+        words={"name": "secret"},
+        stranger_gets=200,
+        makes=True,
+    ),
+    Case(f"POST {REFERENCES}", reference_request("{secret}"), stranger_gets=412),
+    Case(f"DELETE {REFERENCES}/{{reference_id}}"),
+    Case("DELETE /v1/secrets/{name}", words={"name": "secret"}),
+    Case("E2B DELETE /secrets/{secret}", words={"secret": "secret_id"}),
+]
+
 # Of two routes that delete the same thing, each takes one of its own.
 DELETES = [
     Case(f"POST {SANDBOX}/output:purge"),
@@ -206,5 +232,6 @@ CASES = [
     *INSIDE,
     *LIFECYCLE,
     *TEMPLATE_CHANGES,
+    *SECRETS,
     *DELETES,
 ]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from harness import contract, images
 from harness.api import WAIT, bearer, idle_policy, unique
 from harness.tenants import TOKENS
+from harness.vault import refer_to, set_secret
 from harness.waiting import DEADLINE_SECONDS
 
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -80,7 +81,11 @@ def make_things(api, layout):
     command.input(0, b"up\n").expect(200)
     api.post(f"{sandbox.path}/ports/{PORT}/open", key=unique()).expect(200)
     token = api.post(TOKENS, {"role": "member"}).expect(201)
+    secret = set_secret(api, unique(), "value", "a.test")["name"]
     return sandbox, {
+        "secret": secret,
+        "secret_id": e2b(api, "POST", "/secrets", {"name": unique(), "value": "value"})["secretID"],
+        "reference_id": refer_to(api, secret),
         "sandbox_id": sandbox.id,
         "sandbox": hex_digits_of(sandbox.id),
         "operation_id": sandbox.operation_id,

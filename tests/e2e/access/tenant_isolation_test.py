@@ -50,6 +50,7 @@ def all_that_is_stored(owner, sandbox):
         owner.list(f"{sandbox.path}/history"),
         owner.list("/v1/sandboxes"),
         owner.list("/v1/snapshots"),
+        owner.get("/v1/secrets").expect(200),
         owner.get(f"{images.OPERATOR}/template-releases").expect(200),
         owner.get(f"{images.OPERATOR}/templates").expect(200),
         send(owner, "GET", TOKENS, headers=bearer(owner.token)),

@@ -4,9 +4,18 @@
 
 namespace airlock {
 
+asio::ip::tcp::socket moved_to(const Executor& thread, asio::ip::tcp::socket& socket) {
+  asio::ip::tcp::socket moved(thread);
+  boost::system::error_code error;
+  const int descriptor = socket.release(error);
+  // The protocol matters only for opening a socket.
+  if (!error && moved.assign(asio::ip::tcp::v4(), descriptor, error)) close(descriptor);
+  return moved;
+}
+
 Task<std::string> SocketStream::read() {
   if (!unread_.empty()) co_return std::exchange(unread_, {});
-  socket_.non_blocking(true);
+  if (!socket_.non_blocking()) socket_.non_blocking(true);
   for (;;) {
     co_await socket_.async_wait(asio::socket_base::wait_read, asio::use_awaitable);
     // Shared by all streams, so that an idle one holds no buffer.

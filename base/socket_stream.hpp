@@ -6,6 +6,10 @@
 
 namespace airlock {
 
+/// Takes the connection out of `socket`, for the event loop `thread`. No other thread may be using
+/// it. If that cannot be done, the connection is closed.
+asio::ip::tcp::socket moved_to(const Executor& thread, asio::ip::tcp::socket& socket);
+
 class SocketStream final : public ByteStream {
  public:
   /// `unread` is what has been taken from the socket already, and is read first.

@@ -12,6 +12,7 @@ namespace {
 
 // These threads mostly wait for the disk, so there are more of them than cores.
 constexpr std::size_t blocking_threads = 16;
+constexpr int hand_overs_max = 4;
 
 }  // namespace
 
@@ -53,8 +54,11 @@ void Threads::shut_down() {
   parts_->pool.join();
   parts_->bulk.join();
   parts_->log.join();
-  parts_->io.abandon_work();
-  parts_->data.abandon_work();
+  // A coroutine that waits in run_on() is unwound after its task, by its own loop. They nest.
+  for (int depth = 0; depth < hand_overs_max; ++depth) {
+    parts_->io.abandon_work();
+    parts_->data.abandon_work();
+  }
 }
 
 }  // namespace airlock

@@ -23,8 +23,7 @@ Response Observer::refuse(const Request& request, int status, std::string messag
 
 void Observer::note(const Response& response, bool reads, std::chrono::duration<double> time) {
   const Served& served = response.served;
-  // A handler that takes the connection over answers later, so its status is unknown here.
-  const int status = response.take_over ? 0 : response.status;
+  const int status = response.status;
   metrics_.count(served, status, time);
 
   // A flood is refused many thousand times a second, which the metrics count.

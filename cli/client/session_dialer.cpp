@@ -30,10 +30,11 @@ Task<std::unique_ptr<http::WebSocket>> open_web_socket(Runtime runtime, Endpoint
   const auto addresses = co_await resolver.async_resolve(host, port, asio::use_awaitable);
   co_await asio::async_connect(socket, addresses, asio::use_awaitable);
   socket.set_option(tcp::no_delay(true));
-  if (secure) socket = co_await http::start_client_tls(std::move(socket), host, server.ca_file);
+  if (secure) {
+    socket = co_await http::start_client_tls(std::move(socket), runtime.io, host, server.ca_file);
+  }
 
-  auto opened =
-      std::make_unique<http::WebSocket>(std::move(socket), runtime.clock, frame_bytes_max);
+  auto opened = std::make_unique<http::WebSocket>(std::move(socket), runtime.io, frame_bytes_max);
   co_await opened->connect(std::string(url->encoded_host_and_port()),
                            std::string(url->encoded_path()) + target);
   co_return opened;

@@ -79,6 +79,7 @@ bool PipeEnd::deliver(StreamId stream) {
     const ssize_t sent = send(socket_.number(), to_guest_.data(), to_guest_.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN) return false;
     // If the reader has gone, its input is dropped, and its answer is still passed on.
+    if (sent < 0 && !tool_) failure_ = {"conflict", std::strerror(errno)};
     count = sent < 0 ? to_guest_.size() : sent;
     to_guest_.erase(0, count);
     if (to_guest_.empty()) to_guest_ = std::string();

@@ -5,6 +5,7 @@
 #include <boost/asio/write.hpp>
 #include <boost/url/parse.hpp>
 
+#include "base/socket_stream.hpp"
 #include "http/transport/answer_reader.hpp"
 #include "http/transport/tls.hpp"
 #include "http/transport/wire.hpp"
@@ -36,6 +37,7 @@ Task<std::string> PeerLink::read() {
   bytes.resize(co_await socket_.async_read_some(asio::buffer(bytes),
                                                 asio::redirect_error(asio::use_awaitable, error)));
   if (error && error != asio::error::eof) throw boost::system::system_error(error);
+  if (is_cut_) throw Failure(peer_timed_out());
   is_flooded_ = bytes.size() >= usual_read_bytes;
   if (!error) group_->was_heard = true;
   co_return bytes;
@@ -49,6 +51,22 @@ Task<void> PeerLink::finish() {
   boost::system::error_code gone_already;
   std::ignore = socket_.shutdown(tcp::socket::shutdown_send, gone_already);
   co_return;
+}
+
+Task<void> PeerLink::borrow_for(Task<void> work) {
+  const auto move_to = [this](const Executor& thread) {
+    const std::lock_guard lock(moving_);
+    socket_ = moved_to(thread, socket_);
+  };
+  const ScopeExit give_back(std::bind_front(move_to, socket_.get_executor()));
+  move_to(co_await asio::this_coro::executor);
+  co_await std::move(work);
+}
+
+void PeerLink::cut() {
+  const std::lock_guard lock(moving_);
+  is_cut_ = true;
+  shutdown(socket_.native_handle(), SHUT_RDWR);
 }
 
 bool PeerLink::is_open_and_quiet() {
@@ -66,7 +84,10 @@ Task<std::shared_ptr<PeerLink>> PeerLinks::take(std::string url) {
   }
   tcp::socket socket = co_await runtime_.clock.within(dial_timeout, dial(url), peer_timed_out());
   const auto [entry, is_new] = destinations_.try_emplace(url);
-  if (is_new) entry->second.group = std::make_shared<PeerLink::Group>(PeerLink::Group{url});
+  if (is_new) {
+    entry->second.group = std::make_shared<PeerLink::Group>();
+    entry->second.group->url = url;
+  }
   std::shared_ptr<PeerLink> link(new PeerLink(std::move(socket), entry->second.group));
   if (is_new) spawn(runtime_.io, watch(url));
   co_return link;
@@ -105,7 +126,9 @@ Task<tcp::socket> PeerLinks::dial(std::string url) const {
   }
   socket.set_option(tcp::no_delay(true));
   probe_when_quiet(socket);
-  if (is_secure) socket = co_await start_client_tls(std::move(socket), host, ca_file_);
+  if (is_secure) {
+    socket = co_await start_client_tls(std::move(socket), data_thread(), host, ca_file_);
+  }
   co_return socket;
 }
 
@@ -127,8 +150,7 @@ Task<void> PeerLinks::watch(std::string url) {
     if (co_await runtime_.clock.finishes_within(probe_timeout, insist()) || group.was_heard)
       continue;
     destination.idle.clear();
-    boost::system::error_code ignored;
-    for (PeerLink* link : group.open) std::ignore = link->socket_.close(ignored);
+    for (PeerLink* link : group.open) link->cut();
   }
   destinations_.erase(url);
 }

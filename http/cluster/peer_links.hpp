@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <boost/asio/ip/tcp.hpp>
 #include <set>
 
@@ -19,6 +20,9 @@ class PeerLink final : public ByteStream {
   Task<void> write(std::string bytes) override;
   Task<void> finish() override;
 
+  /// Runs `work` with the link moved to the calling thread, which must be alone in using it.
+  Task<void> borrow_for(Task<void> work);
+
  private:
   friend class PeerLinks;
 
@@ -26,16 +30,20 @@ class PeerLink final : public ByteStream {
   struct Group {
     std::string url;
     std::set<PeerLink*> open;
-    bool was_heard = false;
+    std::atomic<bool> was_heard = false;
   };
 
   PeerLink(asio::ip::tcp::socket socket, std::shared_ptr<Group> group);
   [[nodiscard]] bool is_open_and_quiet();
+  /// Makes its calls fail, also while another thread has borrowed it.
+  void cut();
 
   asio::ip::tcp::socket socket_;
   std::shared_ptr<Group> group_;
   Instant idle_since_;
   bool is_flooded_ = false;
+  std::mutex moving_;  ///< Keeps cut() from a socket that is between threads.
+  std::atomic<bool> is_cut_ = false;
 };
 
 /// Makes and keeps the connections to other nodes. An answer may take any time, so no request has a
@@ -49,6 +57,8 @@ class PeerLinks {
   /// `probe` is the text of a HEAD request. With no `ca_file`, the system's CAs are trusted.
   PeerLinks(Runtime runtime, std::string ca_file, std::string probe)
       : runtime_(std::move(runtime)), ca_file_(std::move(ca_file)), probe_(std::move(probe)) {}
+
+  [[nodiscard]] Executor data_thread() const { return runtime_.data_thread(); }
 
   /// Returns an idle link to `url`, or a new one. Throws within seconds if nothing listens there.
   Task<std::shared_ptr<PeerLink>> take(std::string url);

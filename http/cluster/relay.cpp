@@ -93,10 +93,43 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     co_return reason;
   }
 
+  /// The answer to a request that has been sent whole.
   Task<Response> take_answer() {
     if (answer_.status() == switching_protocols) {
-      co_return Response{.take_over = std::bind_front(&Leg::carry_upgrade, shared_from_this())};
+      co_return carried_by(std::bind_front(&Leg::carry_upgrade, this));
     }
+    Response response = co_await read_answer();
+    if (!response.stream || response.stream_bytes.value_or(UINT64_MAX) <= whole_body_bytes_max) {
+      co_return response;
+    }
+    co_return carried_by([response](Wire& client) { return client.send_ordinary(response); },
+                         response.status);
+  }
+
+  /// Takes up an invitation to send the body.
+  Response upload_and_answer(BodyReader read_body, bool is_chunked) {
+    return carried_by(std::bind_front(&Leg::converse, this, std::move(read_body), is_chunked));
+  }
+
+ private:
+  using Carrier = std::function<Task<bool>(Wire&)>;
+
+  /// A response for which `carrier` runs on a data thread, with both connections.
+  Response carried_by(Carrier carrier, int status = 0) {
+    return {.status = status,
+            .take_over = std::bind_front(&Leg::carry, shared_from_this(), std::move(carrier))};
+  }
+
+  Task<bool> carry(Carrier carrier, Wire& client) {
+    bool is_reusable = false;
+    const auto work = [&]() -> Task<void> { is_reusable = co_await carrier(client); };
+    is_lent_ = true;
+    co_await client.lend_to(links_.data_thread(), link_->borrow_for(work()));
+    if (is_link_free_) links_.give_back(link_);
+    co_return is_reusable;
+  }
+
+  Task<Response> read_answer() {
     Response response{answer_.status(), answer_.headers()};
     std::erase_if(response.headers, [](const auto& each) { return is_about_framing(each.first); });
     const std::optional<std::uint64_t> length = answer_.length();
@@ -124,7 +157,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
       Response response;
       try {
         co_await answer_.read_head();
-        response = co_await take_answer();
+        response = co_await read_answer();
       } catch (const std::exception& exception) {
         throw Failure(node_unavailable(node_, exception));
       }
@@ -138,9 +171,9 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
     co_return is_reusable;
   }
 
- private:
   void release_link() {
-    if (!is_uploading_ && answer_.leaves_server_reusable()) links_.give_back(link_);
+    is_link_free_ = !is_uploading_ && answer_.leaves_server_reusable();
+    if (is_link_free_ && !is_lent_) links_.give_back(link_);
   }
 
   Task<void> upload(const BodyReader& read_body, bool is_chunked, Wire& client) {
@@ -181,6 +214,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   bool is_for_port_;
   std::string request_id_;
   bool is_uploading_ = false;
+  bool is_lent_ = false;
+  bool is_link_free_ = false;
 };
 
 Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
@@ -202,8 +237,7 @@ Task<Relay::Delivery> Relay::send_to(cluster::Member node, std::string id) {
     }
     if (leg->is_invited()) {
       request_.allow_stalls();  // The other node holds the client to its own time limit.
-      delivery.response.take_over =
-          std::bind_front(&Leg::converse, leg, request_.read_body, !length_);
+      delivery.response = leg->upload_and_answer(request_.read_body, !length_);
     } else {
       delivery.response = co_await leg->take_answer();
     }

@@ -1,5 +1,6 @@
 #include "http/native/session_socket.hpp"
 
+#include "base/run_on.hpp"
 #include "base/untrusted_json.hpp"
 #include "http/authentication.hpp"
 #include "http/field.hpp"
@@ -32,6 +33,12 @@ std::optional<std::uint64_t> read_output_offset(const Request& request) {
   throw Failure(Errc::invalid_request, "output_offset must be a number of bytes");
 }
 
+bool read_half_close(const Request& request) {
+  const std::string given = in_lower_case(request.parameter("half_close").value_or("false"));
+  if (given == "true" || given == "false") return given == "true";
+  throw Failure(Errc::invalid_request, "half_close must be true or false");
+}
+
 const char* token_frame_code(Errc code) {
   if (code == Errc::invalid_request) return "invalid_token";
   if (code == Errc::service_unavailable) return "backend_stream_error";
@@ -49,7 +56,8 @@ class Attachment {
         request_(call.request),
         cause_(call.caller.cause),
         id_(call.session_id()),
-        output_offset_(read_output_offset(call.request)) {}
+        output_offset_(read_output_offset(call.request)),
+        allows_half_close_(read_half_close(call.request)) {}
 
   /// Checks the token, and starts the command or connects to the port.
   Task<void> admit(std::string token) {
@@ -90,8 +98,9 @@ class Attachment {
     if (!admitted_) {
       place_ = sockets_.admit(request_.client_address, unauthenticated_per_address_max);
     }
-    socket_.emplace(std::move(client.socket()), core_.runtime().clock,
+    socket_.emplace(std::move(client.socket()), socket_thread(),
                     admitted_ ? frame_bytes_max : first_frame_bytes_max);
+    if (!admitted_) socket_->pause_after_first_message();
     co_await socket_->accept(request_, token_among_protocols(credentials_, request_));
     try {
       co_await either(converse(), await_interruption());
@@ -115,6 +124,12 @@ class Attachment {
     CloseCode code = CloseCode::normal;
     std::string last_frame;
   };
+
+  /// A socket cannot move once it is open, which may be before its token has come.
+  [[nodiscard]] Executor socket_thread() const {
+    if (connection_) return connection_->thread();
+    return id_.starts_with(id_prefix::port) ? core_.runtime().data_thread() : core_.runtime().io;
+  }
 
   void end_with(const char* reason) {
     if (!ending_) ending_ = {CloseCode::normal, closed_event(reason).data};
@@ -161,8 +176,9 @@ class Attachment {
   }
 
   Task<void> serve_session() {
-    if (next_changes_) return either(send_changes(), take_frames());
-    return connection_ ? carry_bytes() : drive_command();
+    if (!next_changes_ && !connection_) co_return co_await drive_command();
+    co_await (connection_ ? carry_bytes() : either(send_changes(), take_frames()));
+    end_with(was_closed_by_client_ ? "client_closed" : "backend_closed");
   }
 
   Task<void> send_changes() {
@@ -172,7 +188,6 @@ class Attachment {
         co_await socket_->send({change_event(change, seq).data});
       }
     }
-    end_with("backend_closed");
   }
 
   Task<void> drive_command() {
@@ -184,34 +199,44 @@ class Attachment {
       co_await core_.ports().withdrawal(port_);
       end_with("revoked");
     };
-    co_await either(either(take_frames(), carry_from_guest()), await_withdrawal());
+    co_await either(run_on(socket_->thread(), either(take_frames(), carry_from_guest())),
+                    await_withdrawal());
   }
 
   Task<void> carry_from_guest() {
     for (std::string bytes; !(bytes = co_await connection_->read()).empty();) {
       co_await socket_->send({std::move(bytes), true});
     }
-    end_with("backend_closed");
+    has_guest_finished_ = true;
+    if (!allows_half_close_ || has_client_finished_) co_return;
+    co_await socket_->send({frame_text("stdout_closed", Json::object())});
+    co_await socket_->ended();
   }
 
   /// For a session that has no command.
   Task<void> take_frames() {
-    bool finished = !connection_;
+    has_client_finished_ = !connection_;
     while (std::optional<SocketMessage> message = co_await socket_->receive()) {
       if (message->binary) {
-        if (finished) throw Failure(Errc::invalid_request, "this socket takes no more bytes");
+        if (has_client_finished_) {
+          throw Failure(Errc::invalid_request, "this socket takes no more bytes");
+        }
         co_await connection_->write(std::move(message->bytes));
         continue;
       }
       const Json json = parse_untrusted_json(message->bytes);
       const std::string type =
           Field(json)["type"].choice({"attach", "close", "close_stdin", "heartbeat"});
-      if (type == "close") co_return end_with("client_closed");
-      if (type == "close_stdin" && !std::exchange(finished, true)) co_await connection_->finish();
+      was_closed_by_client_ = type == "close";
+      if (was_closed_by_client_) co_return;
+      const bool finishes = type == "close_stdin" && !has_client_finished_;
+      if (finishes) co_await connection_->finish();
       co_await socket_->send(
           {type == "attach" ? already_attached_frame()
                             : frame_text("control_accepted",
                                          {{"seq", Field(json)["seq"].integer(0, INT64_MAX)}})});
+      if (finishes) has_client_finished_ = true;
+      if (has_client_finished_ && has_guest_finished_) co_return;
     }
   }
 
@@ -222,14 +247,19 @@ class Attachment {
   Cause cause_;
   std::string id_;
   std::optional<std::uint64_t> output_offset_;
+  bool allows_half_close_;
   OpenSockets::Place place_;
   SessionProgress progress_;
   OpenPort port_;
-  std::unique_ptr<ByteStream> connection_;
+  std::unique_ptr<PortConnection> connection_;
   NextChanges next_changes_;
   std::optional<WebSocket> socket_;
   std::optional<Ending> ending_;
   bool admitted_ = false;
+  // These belong to the socket's thread while it carries bytes.
+  bool has_client_finished_ = false;
+  bool has_guest_finished_ = false;
+  bool was_closed_by_client_ = false;
 };
 
 }  // namespace
@@ -249,7 +279,8 @@ Task<Response> attach_socket(const Call& call) {
       co_return upstream_error_response(failure.error());
     }
   }
-  co_return Response{.take_over = [attachment](Wire& client) { return attachment->serve(client); }};
+  co_return Response{.status = 0,
+                     .take_over = [attachment](Wire& client) { return attachment->serve(client); }};
 }
 
 }  // namespace airlock::http::native

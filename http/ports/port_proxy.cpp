@@ -183,11 +183,11 @@ class PortProxy {
       environment_ = co_await core_.guests().environment(sandbox_);
       environment_.merge(envd_variables(sandbox_));
     }
-    const std::unique_ptr<ByteStream> guest = co_await core_.ports().connect(cause_, port_);
+    const std::unique_ptr<PortConnection> guest = co_await core_.ports().connect(cause_, port_);
     is_connected_ = true;
     if (runs_code()) co_await core_.guests().add_trust(sandbox_.id, environment_);
     try {
-      co_await exchange.run(*guest);
+      co_await exchange.run(*guest, guest->thread());
     } catch (const Failure& failure) {
       if (failure.code() == Errc::invalid_request) throw;
       throw Failure(Errc::operation_failed, failure.what());
@@ -236,7 +236,8 @@ Task<Response> proxy_to_port(const Core& core, const Credentials& credentials, P
   const auto proxy =
       std::make_shared<PortProxy>(core, credentials, std::move(asked), std::move(sandbox));
   if (std::optional<Response> own = co_await proxy->admit()) co_return std::move(*own);
-  co_return Response{.take_over = [proxy](Wire& client) { return proxy->serve(client); }};
+  co_return Response{.status = 0,
+                     .take_over = [proxy](Wire& client) { return proxy->serve(client); }};
 }
 
 }  // namespace airlock::http

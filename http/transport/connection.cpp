@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 
+#include "base/run_on.hpp"
+#include "base/socket_stream.hpp"
 #include "http/transport/deadline_timer.hpp"
 #include "http/transport/growing_body.hpp"
 #include "http/transport/response_head.hpp"
@@ -29,10 +32,12 @@ constexpr unsigned http_1_1 = 11;
 // Enough for most requests, and little enough for each idle connection to keep.
 constexpr std::size_t first_read_bytes = 1536;
 
-class Connection final : public Wire, public std::enable_shared_from_this<Connection> {
+class Connection final : public Wire {
  public:
   Connection(Socket socket, Service service, Peer peer)
-      : socket_(std::move(socket)), service_(service), peer_(std::move(peer)) {}
+      : socket_(std::make_shared<Socket>(std::move(socket))),
+        service_(service),
+        peer_(std::move(peer)) {}
 
   Task<void> serve() {
     while (co_await serve_request()) {
@@ -47,16 +52,25 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
   void close() {
     error_code ignored;
-    std::ignore = socket_.close(ignored);
+    std::ignore = socket_->close(ignored);
   }
 
   void cut() override {
     is_cut_ = true;
-    close();
+    if (!is_lent_) close();
     take_over_interrupt_.emit(asio::cancellation_type::terminal);
   }
 
-  Socket& socket() override { return socket_; }
+  Task<void> lend_to(Executor thread, Task<void> work) override {
+    is_lent_ = true;
+    const ScopeExit on_return([this] {
+      is_lent_ = false;
+      if (is_cut_) close();
+    });
+    co_await run_on(thread, work_on(thread, std::move(work)));
+  }
+
+  Socket& socket() override { return *socket_; }
   [[nodiscard]] bool takes_chunks() const override { return parser_->get().version() >= http_1_1; }
   [[nodiscard]] bool is_reusable() const override {
     return parser_->get().keep_alive() && parser_->is_done();
@@ -83,6 +97,17 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
  private:
+  Task<void> work_on(Executor thread, Task<void> work) {
+    const ScopeExit give_back([this, home = socket_->get_executor()] { move_to(home); });
+    move_to(thread);
+    co_await std::move(work);
+  }
+
+  void move_to(const Executor& thread) {
+    socket_ = std::make_shared<Socket>(moved_to(thread, *socket_));
+    deadline_ = DeadlineTimer(thread);
+  }
+
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
     tenant_place_.reset();
@@ -170,13 +195,13 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       const ConnectionLimits::Place idling =
           peer_.is_over_limit ? ConnectionLimits::Place()
                               : service_.connection_limits.for_idling([this] { close(); });
-      buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(first_read_bytes), token));
+      buffer_.commit(co_await socket_->async_read_some(buffer_.prepare(first_read_bytes), token));
       if (late_ || error) co_return asio::error::timed_out;
       start_deadline();
     }
     std::size_t bytes = parse_buffered(error);
     if (!error && !parser_->is_header_done()) {
-      bytes += co_await wire::async_read_header(socket_, buffer_, *parser_, token);
+      bytes += co_await wire::async_read_header(*socket_, buffer_, *parser_, token);
     }
     // Beast applies its limit to the request line and to the fields apart.
     if (!error && bytes > header_bytes_max) error = wire::error::header_limit;
@@ -213,11 +238,11 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     auto token = asio::redirect_error(asio::use_awaitable, error);
     if (std::exchange(awaits_invitation_, false)) {
       constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
-      co_await asio::async_write(socket_, asio::buffer(go_on), token);
+      co_await asio::async_write(*socket_, asio::buffer(go_on), token);
     }
     // Beast reads as much at a time as the buffer has room for.
     buffer_.reserve(plan_.streamed ? buffer_.max_size() : header_bytes_max);
-    if (!error) co_await wire::async_read_some(socket_, buffer_, *parser_, token);
+    if (!error) co_await wire::async_read_some(*socket_, buffer_, *parser_, token);
     co_return late_ ? asio::error::timed_out : error;
   }
 
@@ -267,14 +292,13 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     const std::array parts{asio::buffer(head),
                            asio::buffer(std::as_const(response.body), has_body ? SIZE_MAX : 0)};
     deadline_.set(service_.timeout, [this] { close(); });
-    co_await asio::async_write(socket_, parts, asio::use_awaitable);
+    co_await asio::async_write(*socket_, parts, asio::use_awaitable);
     deadline_.clear();
     co_return framing.keeps_alive;
   }
 
   Task<bool> send_stream(Response& response, Framing framing) {
-    const auto outbox =
-        std::make_shared<StreamOutbox>(std::shared_ptr<Socket>(shared_from_this(), &socket_));
+    const auto outbox = std::make_shared<StreamOutbox>(socket_);
     outbox->add({head_of(response, framing)});
     response.headers = decltype(response.headers)();
     std::uint64_t written = 0;
@@ -308,9 +332,9 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
     // A client that has all of a body of known length may send its next request before this ends.
     while (buffer_.size() < header_bytes_max) {
       error_code error;
-      buffer_.commit(co_await socket_.async_read_some(
+      buffer_.commit(co_await socket_->async_read_some(
           buffer_.prepare(first_read_bytes), asio::redirect_error(asio::use_awaitable, error)));
-      if (error == asio::error::operation_aborted && socket_.is_open())
+      if (error == asio::error::operation_aborted && socket_->is_open())
         co_return;  // The stream has ended.
       if (error) throw boost::system::system_error(error);
     }
@@ -322,29 +346,30 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Task<void> discard_input() {
     std::string bytes(header_bytes_max / 4, 0);
     for (error_code error; !error;) {
-      co_await socket_.async_read_some(asio::buffer(bytes),
-                                       asio::redirect_error(asio::use_awaitable, error));
+      co_await socket_->async_read_some(asio::buffer(bytes),
+                                        asio::redirect_error(asio::use_awaitable, error));
     }
   }
 
   void reset_on_close() {
     if (peer_.reset_on_close) return peer_.reset_on_close();
-    socket_.set_option(Socket::linger(true, 0));
+    socket_->set_option(Socket::linger(true, 0));
   }
 
   void shut_down(Socket::shutdown_type direction) {
     error_code ignored;
-    std::ignore = socket_.shutdown(direction, ignored);
+    std::ignore = socket_->shutdown(direction, ignored);
   }
 
-  Socket socket_;
+  /// A new one for each thread, since an outbox may still hold the last.
+  std::shared_ptr<Socket> socket_;
   Service service_;
   Peer peer_;
   boost::beast::flat_buffer buffer_{4 * header_bytes_max};
   std::optional<Parser> parser_;
   BodyPlan plan_;
   bool awaits_invitation_ = false;
-  DeadlineTimer deadline_{socket_.get_executor()};
+  DeadlineTimer deadline_{socket_->get_executor()};
   /// This and the next members belong to the current request.
   ConnectionLimits::Place tenant_place_;
   std::string tenant_;
@@ -353,7 +378,8 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Duration idle_time_{};
   bool may_stall_ = false;
   asio::cancellation_signal take_over_interrupt_;
-  bool is_cut_ = false;
+  std::atomic<bool> is_cut_ = false;
+  bool is_lent_ = false;
   bool late_ = false;
   bool has_lost_input_ = false;
 };
@@ -361,10 +387,10 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 }  // namespace
 
 Task<void> serve_connection(asio::ip::tcp::socket socket, Service service, Peer peer) {
-  const auto connection = std::make_shared<Connection>(std::move(socket), service, std::move(peer));
+  Connection connection(std::move(socket), service, std::move(peer));
   // A client that goes away is no error of the server's.
-  co_await error_from(connection->serve());
-  connection->close();
+  co_await error_from(connection.serve());
+  connection.close();
 }
 
 }  // namespace airlock::http

@@ -64,9 +64,14 @@ Task<void> watch_for_hang_up(asio::ip::tcp::socket& socket) {
   for (;;) co_await never.wait();
 }
 
-Task<void> Exchange::run(ByteStream& server) {
+Task<void> Exchange::run(ByteStream& server, Executor thread) {
   probe_when_quiet(client_.socket());
-  co_await server.write(request_head());
+  hooks_thread_ = co_await asio::this_coro::executor;
+  co_await client_.lend_to(thread, carry(request_head(), server));
+}
+
+Task<void> Exchange::carry(std::string head, ByteStream& server) {
+  co_await server.write(std::move(head));
   AnswerReader answer(server, request_.method == "HEAD");
   co_await either(send_body(server), relay_answer(answer));
   if (answer.status() != switching_protocols) co_return;
@@ -123,7 +128,8 @@ Task<void> Exchange::relay_answer(AnswerReader& answer) {
   std::optional<std::uint64_t> length = answer.length();
   std::string part;
   if (forwarding_.revise_body && answer.has_body()) {
-    part = forwarding_.revise_body(co_await answer.read_whole_body(revised_body_bytes_max));
+    part = co_await answer.read_whole_body(revised_body_bytes_max);
+    co_await blocking(hooks_thread_, [&] { part = forwarding_.revise_body(std::move(part)); });
     length = part.size();
   }
   const bool chunked = answer.has_body() && !length && client_.takes_chunks();
@@ -147,7 +153,7 @@ Task<void> Exchange::relay_answer(AnswerReader& answer) {
 
 Task<void> Exchange::send_head(AnswerReader& answer, Headers framing) {
   Headers headers = end_to_end(answer.headers());
-  forwarding_.revise_response(answer.status(), headers);
+  co_await blocking(hooks_thread_, [&] { forwarding_.revise_response(answer.status(), headers); });
   std::ranges::move(framing, std::back_inserter(headers));
   const std::string reason(wire::obsolete_reason(wire::int_to_status(answer.status())));
   begun_ = true;

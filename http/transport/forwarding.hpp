@@ -27,8 +27,9 @@ class Exchange {
   Exchange(const Request& request, Wire& client, const Forwarding& forwarding)
       : request_(request), client_(client), forwarding_(forwarding) {}
 
-  /// Throws `operation_failed` if the server's answer is not good HTTP.
-  Task<void> run(ByteStream& server);
+  /// Carries the bytes on `thread`, and calls the hooks on the caller's. Throws `operation_failed`
+  /// if the server's answer is not good HTTP.
+  Task<void> run(ByteStream& server, Executor thread);
 
   /// Once the response has begun, a failure can be reported only by cutting the connection.
   [[nodiscard]] bool has_begun_answer() const { return begun_; }
@@ -37,6 +38,7 @@ class Exchange {
  private:
   [[nodiscard]] std::string request_head() const;
   [[nodiscard]] bool asks_for_upgrade() const;
+  Task<void> carry(std::string head, ByteStream& server);
   Task<void> send_body(ByteStream& server);
   Task<void> relay_answer(AnswerReader& answer);
   Task<void> send_head(AnswerReader& answer, Headers framing);
@@ -45,6 +47,7 @@ class Exchange {
   const Request& request_;
   Wire& client_;
   const Forwarding& forwarding_;
+  Executor hooks_thread_;
   bool begun_ = false;
   bool reusable_ = false;
 };

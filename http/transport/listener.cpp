@@ -45,13 +45,13 @@ Task<void> serve_client(tcp::socket socket, Service service, ServerCertificate* 
   if (certificate == nullptr) co_return co_await serve_connection(std::move(socket), service, peer);
 
   probe_when_quiet(socket);
-  DecryptedConnection plain = co_await service.clock.within(
-      service.timeout, accept_tls(std::move(socket), co_await certificate->current()),
-      {Errc::invalid_request, "the handshake took too long"});
+  DecryptedConnection plain =
+      co_await service.clock.within(service.timeout, certificate->accept(std::move(socket)),
+                                    {Errc::invalid_request, "the handshake took too long"});
   peer.is_encrypted = true;
   peer.reset_on_close = plain.reset_on_close;
   co_await serve_connection(std::move(plain.socket), service, peer);
-  plain.wind_up(service.clock, service.timeout);
+  plain.wind_up(service.timeout);
 }
 
 }  // namespace

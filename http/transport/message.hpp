@@ -80,7 +80,7 @@ struct Response {
   /// How long the connection may then be idle, if that is longer than the server's timeout.
   std::chrono::seconds idle_time{};
   /// If set, it answers in place of all of the above. It returns whether it has left the
-  /// connection fit for another request.
+  /// connection fit for another request. `status` is then for the log, and 0 if yet unknown.
   std::function<Task<bool>(Wire&)> take_over;
   Served served;
 };

@@ -4,10 +4,12 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/write.hpp>
 
+#include "base/run_on.hpp"
 #include "base/socket_stream.hpp"
 
 namespace airlock::http {
@@ -45,30 +47,34 @@ std::shared_ptr<TlsContext> load_certificate(const Path& chain, const Path& key)
 
 class TlsRelay final : public ByteStream, public std::enable_shared_from_this<TlsRelay> {
  public:
-  TlsRelay(PlainSocket outer, std::shared_ptr<TlsContext> context)
+  TlsRelay(const Executor& thread, PlainSocket& outer, std::shared_ptr<TlsContext> context)
       : context_(std::move(context)),
-        outer_(std::move(outer), context_->ssl),
-        inner_(outer_.get_executor()) {}
+        outer_(moved_to(thread, outer), context_->ssl),
+        inner_(thread),
+        deadline_(thread) {}
 
   [[nodiscard]] SSL* session() { return outer_.native_handle(); }
 
-  /// Returns the socket that carries the plain bytes.
-  Task<PlainSocket> start(asio::ssl::stream_base::handshake_type side) {
+  /// Returns the socket that carries the plain bytes, for the thread `reader`.
+  Task<PlainSocket> start(asio::ssl::stream_base::handshake_type side, Executor reader) {
     co_await outer_.async_handshake(side, asio::use_awaitable);
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
       throw_system_failure("make a pair of sockets");
     }
     inner_.assign(asio::ip::tcp::v4(), ends[0]);
-    PlainSocket plain(outer_.get_executor(), asio::ip::tcp::v4(), ends[1]);
+    PlainSocket plain(reader, asio::ip::tcp::v4(), ends[1]);
     spawn(outer_.get_executor(), run(shared_from_this()));
     co_return plain;
   }
 
   void reset_on_close() { resets_ = true; }
 
-  void wind_up(Clock& clock, Duration timeout) {
-    deadline_ = clock.after(timeout, [this] { close(); });
+  void wind_up(Duration timeout) {
+    deadline_.expires_after(timeout);
+    deadline_.async_wait([weak = weak_from_this()](boost::system::error_code /*cancelled*/) {
+      if (const std::shared_ptr<TlsRelay> relay = weak.lock()) relay->close();
+    });
   }
 
   Task<std::string> read() override {
@@ -83,18 +89,28 @@ class TlsRelay final : public ByteStream, public std::enable_shared_from_this<Tl
     co_await asio::async_write(outer_, asio::buffer(bytes), asio::use_awaitable);
   }
 
-  // With no close_notify, which would have to wait for the reader: HTTP marks its own ends.
   Task<void> finish() override {
     if (resets_) {
       outer_.next_layer().set_option(PlainSocket::linger(true, 0));
       close();
     } else {
-      outer_.next_layer().shutdown(PlainSocket::shutdown_send);
+      send_close_notify();
     }
     co_return;
   }
 
  private:
+  /// A peer may go on sending after it, whereas many take a bare end of TCP for a failure.
+  void send_close_notify() {
+    // Asio would wait for the peer's close_notify too, unless that seems to have come.
+    const int state = SSL_get_shutdown(session());
+    SSL_set_shutdown(session(), state | SSL_RECEIVED_SHUTDOWN);
+    outer_.async_shutdown([self = shared_from_this()](boost::system::error_code error) {
+      std::ignore = self->outer_.next_layer().shutdown(PlainSocket::shutdown_send, error);
+    });
+    SSL_set_shutdown(session(), state | SSL_SENT_SHUTDOWN);
+  }
+
   Task<void> run(std::shared_ptr<TlsRelay> /*self*/) {
     SocketStream inner(inner_);
     const auto outwards = [&]() -> Task<void> {
@@ -113,8 +129,8 @@ class TlsRelay final : public ByteStream, public std::enable_shared_from_this<Tl
   std::shared_ptr<TlsContext> context_;
   asio::ssl::stream<PlainSocket> outer_;
   PlainSocket inner_;
-  Alarm deadline_;
-  bool resets_ = false;
+  asio::steady_timer deadline_;
+  std::atomic<bool> resets_ = false;
 };
 
 }  // namespace
@@ -151,15 +167,26 @@ Task<std::shared_ptr<TlsContext>> ServerCertificate::current() {
   co_return context_;
 }
 
-Task<DecryptedConnection> accept_tls(PlainSocket socket, std::shared_ptr<TlsContext> context) {
-  const auto relay = std::make_shared<TlsRelay>(std::move(socket), std::move(context));
-  PlainSocket plain = co_await relay->start(asio::ssl::stream_base::server);
-  co_return DecryptedConnection{
-      std::move(plain), [relay] { relay->reset_on_close(); },
-      [relay](Clock& clock, Duration timeout) { relay->wind_up(clock, timeout); }};
+Task<DecryptedConnection> ServerCertificate::accept(PlainSocket socket) {
+  const Executor thread = runtime_.data_thread();
+  std::shared_ptr<TlsContext> context = co_await current();
+  const auto relay = std::make_shared<TlsRelay>(thread, socket, std::move(context));
+  PlainSocket plain =
+      co_await run_on(thread, relay->start(asio::ssl::stream_base::server, runtime_.io));
+  const auto reset_on_close = [weak = std::weak_ptr(relay)] {
+    if (const std::shared_ptr<TlsRelay> running = weak.lock()) running->reset_on_close();
+  };
+  const auto wind_up = [thread, weak = std::weak_ptr(relay)](Duration timeout) {
+    post(thread, [weak, timeout] {
+      if (const std::shared_ptr<TlsRelay> running = weak.lock()) running->wind_up(timeout);
+    });
+  };
+  co_return DecryptedConnection{std::move(plain), reset_on_close, wind_up};
 }
 
-Task<PlainSocket> start_client_tls(PlainSocket socket, std::string host, std::string ca_file) {
+Task<PlainSocket> start_client_tls(PlainSocket socket, Executor thread, std::string host,
+                                   std::string ca_file) {
+  const Executor caller = co_await asio::this_coro::executor;
   const auto context = std::make_shared<TlsContext>(asio::ssl::context::tls_client);
   context->ssl.set_verify_mode(asio::ssl::verify_peer);
   if (ca_file.empty()) {
@@ -167,7 +194,7 @@ Task<PlainSocket> start_client_tls(PlainSocket socket, std::string host, std::st
   } else {
     context->ssl.load_verify_file(ca_file);
   }
-  const auto relay = std::make_shared<TlsRelay>(std::move(socket), context);
+  const auto relay = std::make_shared<TlsRelay>(thread, socket, context);
   // As curl does, so that a server's own certificate can be the one that is trusted.
   X509_VERIFY_PARAM* checks = SSL_get0_param(relay->session());
   X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);
@@ -175,7 +202,7 @@ Task<PlainSocket> start_client_tls(PlainSocket socket, std::string host, std::st
     SSL_set1_host(relay->session(), host.c_str());
     SSL_set_tlsext_host_name(relay->session(), host.c_str());
   }
-  co_return co_await relay->start(asio::ssl::stream_base::client);
+  co_return co_await run_on(thread, relay->start(asio::ssl::stream_base::client, caller));
 }
 
 }  // namespace airlock::http

@@ -1,9 +1,12 @@
 #include "http/transport/web_socket.hpp"
 
+#include <boost/asio/dispatch.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/websocket/stream.hpp>
 #include <deque>
 
+#include "base/run_on.hpp"
+#include "base/socket_stream.hpp"
 #include "http/transport/syntax.hpp"
 
 namespace airlock::http {
@@ -29,10 +32,12 @@ bool asks_for_web_socket(const Request& request) {
 
 /// Beast cannot go on after a cancelled operation, so two coroutines that nobody cancels run them.
 struct WebSocket::State : std::enable_shared_from_this<State> {
-  State(tcp::socket socket, Clock& given_clock)
-      : stream(std::move(socket)), clock(given_clock), changed(stream.get_executor()) {}
+  explicit State(tcp::socket socket)
+      : stream(std::move(socket)), clock(stream.get_executor()), changed(stream.get_executor()) {}
 
-  void start() {
+  template <class Handshake>
+  Task<void> start(Handshake handshake) {
+    co_await handshake();
     stream.auto_fragment(false);
     spawn(stream.get_executor(), run(shared_from_this(), read_messages()));
     spawn(stream.get_executor(), run(shared_from_this(), write_messages()));
@@ -50,7 +55,7 @@ struct WebSocket::State : std::enable_shared_from_this<State> {
       received = {{static_cast<const char*>(buffer.data().data()), buffer.size()},
                   stream.got_binary()};
       changed.notify();
-      co_await changed.until([this] { return !received || over || close_code; });
+      co_await changed.until([this] { return (!received && !is_paused) || over || close_code; });
     }
   }
 
@@ -80,6 +85,29 @@ struct WebSocket::State : std::enable_shared_from_this<State> {
     if (ping_due) co_await stream.async_ping({}, asio::use_awaitable);
   }
 
+  Task<std::optional<SocketMessage>> receive() {
+    while (!received && !over) co_await changed.wait();
+    changed.notify();
+    co_return std::exchange(received, std::nullopt);
+  }
+
+  Task<void> send(SocketMessage message) {
+    while (unsent_bytes >= unsent_bytes_max && !over) co_await changed.wait();
+    if (over) throw Failure(Errc::link_lost, "the WebSocket has closed");
+    enqueue(std::move(message));
+  }
+
+  Task<void> ended() {
+    return changed.until([this] { return over; });
+  }
+
+  Task<void> close(CloseCode code, std::string last, Duration timeout) {
+    if (!last.empty()) enqueue({std::move(last)});
+    close_code = code;
+    changed.notify();
+    co_await clock.finishes_within(timeout, ended());
+  }
+
   void enqueue(SocketMessage message) {
     unsent_bytes += message.bytes.size();
     unsent.push_back(std::move(message));
@@ -94,22 +122,25 @@ struct WebSocket::State : std::enable_shared_from_this<State> {
   }
 
   beast::websocket::stream<tcp::socket, false> stream;
-  Clock& clock;
+  SystemClock clock;
   Condition changed;
   std::optional<SocketMessage> received;
   std::deque<SocketMessage> unsent;
   std::size_t unsent_bytes = 0;
   std::optional<CloseCode> close_code;
+  bool is_paused = false;
   bool over = false;
 };
 
-WebSocket::WebSocket(tcp::socket socket, Clock& clock, std::size_t message_bytes_max)
-    : state_(std::make_shared<State>(std::move(socket), clock)) {
-  limit_messages(message_bytes_max);
+WebSocket::WebSocket(tcp::socket socket, const Executor& thread, std::size_t message_bytes_max)
+    : thread_(thread), state_(std::make_shared<State>(moved_to(thread, socket))) {
+  state_->stream.read_message_max(message_bytes_max);
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail.
-WebSocket::~WebSocket() { state_->cut(); }
+// NOLINTNEXTLINE(bugprone-exception-escape): posting throws only when memory has run out.
+WebSocket::~WebSocket() {
+  asio::dispatch(thread_, [state = std::move(state_)] { state->cut(); });
+}
 
 Task<void> WebSocket::accept(const Request& request, std::string protocol) {
   beast::http::request<beast::http::empty_body> head(beast::http::verb::get, "/", 11);
@@ -119,40 +150,39 @@ Task<void> WebSocket::accept(const Request& request, std::string protocol) {
         response.set(beast::http::field::server, "airlock");
         if (!protocol.empty()) response.set(beast::http::field::sec_websocket_protocol, protocol);
       }));
-  co_await state_->stream.async_accept(head, asio::use_awaitable);
-  state_->start();
+  co_await run_on(thread_, state_->start([&] {
+    return state_->stream.async_accept(head, asio::use_awaitable);
+  }));
 }
 
 Task<void> WebSocket::connect(std::string host, std::string target) {
-  co_await state_->stream.async_handshake(host, target, asio::use_awaitable);
-  state_->start();
+  co_await run_on(thread_, state_->start([&] {
+    return state_->stream.async_handshake(host, target, asio::use_awaitable);
+  }));
 }
 
+void WebSocket::pause_after_first_message() { state_->is_paused = true; }
+
 void WebSocket::limit_messages(std::size_t bytes_max) {
-  state_->stream.read_message_max(bytes_max);
+  post(thread_, [state = state_, bytes_max] {
+    state->stream.read_message_max(bytes_max);
+    state->is_paused = false;
+    state->changed.notify();
+  });
 }
 
 Task<std::optional<SocketMessage>> WebSocket::receive() {
-  while (!state_->received && !state_->over) co_await state_->changed.wait();
-  state_->changed.notify();
-  co_return std::exchange(state_->received, std::nullopt);
+  return run_on(thread_, state_->receive());
 }
 
 Task<void> WebSocket::send(SocketMessage message) {
-  while (state_->unsent_bytes >= unsent_bytes_max && !state_->over) co_await state_->changed.wait();
-  if (state_->over) throw Failure(Errc::link_lost, "the WebSocket has closed");
-  state_->enqueue(std::move(message));
+  return run_on(thread_, state_->send(std::move(message)));
 }
 
-Task<void> WebSocket::ended() {
-  return state_->changed.until([this] { return state_->over; });
-}
+Task<void> WebSocket::ended() { return run_on(thread_, state_->ended()); }
 
 Task<void> WebSocket::close(CloseCode code, std::string last, Duration timeout) {
-  if (!last.empty()) state_->enqueue({std::move(last)});
-  state_->close_code = code;
-  state_->changed.notify();
-  co_await state_->clock.finishes_within(timeout, ended());
+  return run_on(thread_, state_->close(code, std::move(last), timeout));
 }
 
 }  // namespace airlock::http

@@ -18,11 +18,11 @@ enum class CloseCode : std::uint16_t { normal = 1000, refused = 1008, restart = 
 bool asks_for_web_socket(const Request& request);
 
 /// One end of a WebSocket. Any call may be cancelled without harm to it, and several coroutines may
-/// send at once. Dropping it cuts the connection.
+/// send at once, from any thread. Dropping it cuts the connection.
 class WebSocket {
  public:
-  /// A longer message closes the connection with 1009.
-  WebSocket(asio::ip::tcp::socket socket, Clock& clock, std::size_t message_bytes_max);
+  /// `thread` serves the socket. A longer message closes the connection with 1009.
+  WebSocket(asio::ip::tcp::socket socket, const Executor& thread, std::size_t message_bytes_max);
   WebSocket(const WebSocket&) = delete;
   WebSocket& operator=(const WebSocket&) = delete;
   ~WebSocket();
@@ -31,7 +31,13 @@ class WebSocket {
   Task<void> accept(const Request& request, std::string protocol);
   Task<void> connect(std::string host, std::string target);
 
+  /// Call it before accept(). It makes the constructor's limit that of the first message alone, and
+  /// no more is read until limit_messages().
+  void pause_after_first_message();
   void limit_messages(std::size_t bytes_max);
+
+  /// Calls from any other thread cost a trip there.
+  [[nodiscard]] const Executor& thread() const { return thread_; }
 
   /// Empty once the connection has ended.
   Task<std::optional<SocketMessage>> receive();
@@ -45,6 +51,7 @@ class WebSocket {
 
  private:
   struct State;
+  Executor thread_;
   std::shared_ptr<State> state_;
 };
 

@@ -33,6 +33,9 @@ struct Wire {
   /// Like send_ordinary(), but as the connection's last response.
   virtual Task<void> send_last(Response response) = 0;
 
+  /// Runs `work` on the data thread `thread`, and lends it the connection meanwhile. Only `work`
+  /// may use the connection, but for cut(), and it must ask for socket() anew.
+  virtual Task<void> lend_to(Executor thread, Task<void> work) = 0;
   /// Ends the connection, and whatever has taken it over. A handler goes on, as when a client
   /// leaves.
   virtual void cut() = 0;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/runners/runners.hpp"
+#include "base/run_on.hpp"
 #include "guest/protocol/interaction.hpp"
 #include "service/internals.hpp"
 
@@ -31,7 +32,7 @@ std::optional<OpenPort> port_unless_closed(const Sandbox& sandbox, int port) {
                   ingress && ingress->is_public && port != interpreter_port};
 }
 
-class PortRequests::Connection final : public ByteStream {
+class PortRequests::Connection final : public PortConnection {
  public:
   Connection(const PortRequests& ports, Cause cause, std::string sandbox)
       : context_(ports.context_),
@@ -54,51 +55,59 @@ class PortRequests::Connection final : public ByteStream {
 
   Task<void> open(int port) {
     for (;;) {
+      reported_at_ = runtime().clock.now();
       co_await report_use();
       const GuestAccess access = co_await context_.runners.guest_of(sandbox_);
       if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
       // What listens may call out at once. If the link is lost meanwhile, the pipe says so.
       Environment unused;
       co_await error_from(context_.runners.provide_trust(access, unused));
-      pipe_ = access.guest->open_pipe(protocol::Connect::op,
-                                      protocol::Connect{static_cast<std::uint16_t>(port)});
-      const std::optional<Error> error = co_await error_from(discard(pipe_->opened()));
+      guest_ = access.guest->open_bulk_pipe(runtime(), protocol::Connect::op,
+                                            protocol::Connect{static_cast<std::uint16_t>(port)});
+      const std::optional<Error> error =
+          co_await error_from(run_on(thread(), discard(guest_.pipe->opened())));
       if (!error) co_return;
       if (error->code == Errc::rate_limited) throw Failure(*error);
       if (error->code != Errc::link_lost) throw Failure(Errc::operation_failed, error->message);
     }
   }
 
-  Task<std::string> read() override {
-    std::string bytes = co_await pipe_->read();
+  [[nodiscard]] const Executor& thread() const override { return guest_.thread; }
+  Task<std::string> read() override { return run_on(thread(), read_pipe()); }
+  Task<void> write(std::string bytes) override {
+    return run_on(thread(), write_pipe(std::move(bytes)));
+  }
+  Task<void> finish() override { return run_on(thread(), guest_.pipe->finish()); }
+
+ private:
+  [[nodiscard]] const Runtime& runtime() const { return context_.services.runtime; }
+
+  Task<std::string> read_pipe() {
+    std::string bytes = co_await guest_.pipe->read();
     if (!bytes.empty()) co_await report_traffic();
     co_return bytes;
   }
 
-  Task<void> write(std::string bytes) override {
+  Task<void> write_pipe(std::string bytes) {
     co_await report_traffic();
-    co_await pipe_->write(std::move(bytes));
+    co_await guest_.pipe->write(std::move(bytes));
   }
 
-  Task<void> finish() override { return pipe_->finish(); }
-
- private:
-  Task<void> report_use() {
-    reported_at_ = context_.services.runtime.clock.now();
-    co_await context_.sandboxes.use(cause_, sandbox_, Activity::access);
-  }
+  Task<void> report_use() { co_await context_.sandboxes.use(cause_, sandbox_, Activity::access); }
 
   // If the sandbox no longer runs, the pipe says so after the bytes that it still holds.
   Task<void> report_traffic() {
-    if (context_.services.runtime.clock.now() < reported_at_ + traffic_report_interval) co_return;
-    co_await error_from(report_use());
+    const Instant now = runtime().clock.now();
+    if (now < reported_at_ + traffic_report_interval) co_return;
+    reported_at_ = now;
+    co_await error_from(run_on(runtime().io, report_use()));
   }
 
   RequestContext context_;
   std::shared_ptr<std::map<std::string, int>> counts_;
   Cause cause_;
   std::string sandbox_;
-  std::unique_ptr<GuestPipe> pipe_;
+  BulkPipe guest_;
   Instant reported_at_;
 };
 
@@ -144,7 +153,7 @@ Task<void> PortRequests::withdrawal(OpenPort port) const {
   }
 }
 
-Task<std::unique_ptr<ByteStream>> PortRequests::connect(Cause cause, OpenPort port) {
+Task<std::unique_ptr<PortConnection>> PortRequests::connect(Cause cause, OpenPort port) {
   auto connection = std::make_unique<Connection>(*this, std::move(cause), port.sandbox);
   co_await context_.services.runtime.clock.within(
       SandboxRequests::guest_timeout, connection->open(port.exposure.port), guest_not_ready());

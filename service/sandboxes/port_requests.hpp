@@ -21,6 +21,13 @@ std::optional<OpenPort> port_unless_closed(const Sandbox& sandbox, int port);
 
 Error port_not_open(const std::string& sandbox, int port);
 
+/// A connection to a guest's port. Any thread may read and write, but drop it on the I/O thread.
+class PortConnection : public ByteStream {
+ public:
+  /// The data thread that carries its bytes. Calls from another cost a trip there.
+  [[nodiscard]] virtual const Executor& thread() const = 0;
+};
+
 /// What clients can do with the ports of guests. Refusals are thrown.
 class PortRequests {
  public:
@@ -42,7 +49,7 @@ class PortRequests {
 
   /// Connecting and traffic count as access. Throws `operation_failed` if nothing listens.
   /// The connection ends with the guest's link.
-  Task<std::unique_ptr<ByteStream>> connect(Cause cause, OpenPort port);
+  Task<std::unique_ptr<PortConnection>> connect(Cause cause, OpenPort port);
 
  private:
   class Connection;

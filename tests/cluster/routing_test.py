@@ -102,6 +102,10 @@ def test_a_guest_sees_the_same_request_through_any_node(website, public):
     echo.close()
 
 
+def test_a_guests_half_close_passes_through_any_node(public):
+    public.check_half_close(public.upgraded_to_half_close())
+
+
 def test_a_private_port_takes_its_own_tokens(remote):
     port = Port(remote, WEB_PORT, "private")
     assert port.by_host().status == 401

@@ -67,6 +67,7 @@ void as_gzip(const std::string& input) { read_whole_and_in_pieces(input, read_gz
 
 struct RoomyWire final : http::Wire {
   void cut() override {}
+  Task<void> lend_to(Executor /*thread*/, Task<void> /*work*/) override { std::abort(); }
   void hold_body(std::size_t /*bytes*/) override {}
   asio::ip::tcp::socket& socket() override { std::abort(); }
   [[nodiscard]] bool takes_chunks() const override { std::abort(); }

@@ -6,12 +6,26 @@ import json
 import socket
 import socketserver
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote_to_bytes
 
-WEB_PORT, WEB_V6_PORT, ECHO_PORT = 8000, 8006, 7000
+WEB_PORT, WEB_V6_PORT, ECHO_PORT, HALF_PORT, CLOSING_PORT = 8000, 8006, 7000, 7001, 7002
 MIB = 2**20
 BLOCK = hashlib.shake_128().digest(MIB)
+RECEIVED = {}
+
+
+def read_after_half_close(connection):
+    """Notes the digest of what comes, under the name in its first line. It reads slowly."""
+    connection.sendall(b"over")
+    connection.shutdown(socket.SHUT_WR)
+    received = b""
+    while part := connection.recv(65536):
+        received += part
+        time.sleep(0.01)
+    name, _, rest = received.partition(b"\n")
+    RECEIVED[name.decode()] = hashlib.md5(rest).hexdigest()
 
 
 class Site(BaseHTTPRequestHandler):
@@ -64,6 +78,11 @@ class Site(BaseHTTPRequestHandler):
             self.wfile.write(unquote_to_bytes(query).replace(b"<pad>", b"x" * 100_000))
         elif path == "/socket":
             self.echo_messages()
+        elif path == "/half":
+            self.wfile.write(b"HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: raw\r\n\r\n")
+            read_after_half_close(self.connection)
+        elif path == "/received":
+            self.answer(RECEIVED)
         elif path == "/json/version":
             self.answer({"webSocketDebuggerUrl": f"ws://{self.headers['Host']}/socket"})
         elif path == "/flood":
@@ -97,6 +116,16 @@ class Echo(socketserver.BaseRequestHandler):
         self.request.sendall(b"bye")
 
 
+class HalfClosing(socketserver.BaseRequestHandler):
+    def handle(self):
+        read_after_half_close(self.request)
+
+
+class Closing(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.sendall(b"over")
+
+
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -113,6 +142,8 @@ if __name__ == "__main__":
         Server(("127.0.0.1", WEB_PORT), Site),
         ServerV6(("::1", WEB_V6_PORT), Site),
         Server(("127.0.0.1", ECHO_PORT), Echo),
+        Server(("127.0.0.1", HALF_PORT), HalfClosing),
+        Server(("127.0.0.1", CLOSING_PORT), Closing),
     ]:
         threading.Thread(target=server.serve_forever).start()
     print("listening", flush=True)

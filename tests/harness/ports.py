@@ -1,13 +1,15 @@
 """A guest's ports, as clients outside see them."""
 
+import hashlib
 import http.client
 import json
+import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness import guest_site
 from harness.api import unique
-from harness.waiting import DEADLINE_SECONDS
+from harness.waiting import DEADLINE_SECONDS, wait_until
 
 
 def start_site(sandbox):
@@ -58,3 +60,23 @@ class Port:
         url = urlsplit(self.api.post(f"{self.path}/link").expect(200)["url"])
         assert url.netloc == self.host
         return f"{url.path}?{url.query}"
+
+    def upgraded_to_half_close(self):
+        """A connection on which the guest's site does `read_after_half_close`."""
+        client = self.api.connect()
+        upgrade = "Connection: Upgrade\r\nUpgrade: raw"
+        client.sendall(f"GET {self.prefix}/half HTTP/1.1\r\n{upgrade}\r\n\r\n".encode())
+        return client
+
+    def check_received(self, name, body):
+        seen = wait_until(lambda: json_of(self.by_path("/received")).get(name), "it has arrived")
+        assert seen == hashlib.md5(body).hexdigest()
+
+    def check_half_close(self, client):
+        """Reads `client` to its end, and only then sends, more than the guest's sockets hold."""
+        name, body = unique(), guest_site.BLOCK * 6
+        with client, client.makefile("rb") as answer:
+            assert answer.read().endswith(b"over")
+            client.sendall(name.encode() + b"\n" + body)
+            client.shutdown(socket.SHUT_WR)
+            self.check_received(name, body)

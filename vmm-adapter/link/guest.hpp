@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/byte_stream.hpp"
+#include "base/clock.hpp"
 #include "base/json.hpp"
 #include "events/output.hpp"
 #include "guest/protocol/messages.hpp"
@@ -35,6 +36,12 @@ class GuestPipe : public ByteStream {
   virtual Task<Json> result() = 0;
 };
 
+/// A pipe whose bytes bypass the I/O thread. Call it only on `thread`; any thread may drop it.
+struct BulkPipe {
+  Executor thread;
+  std::shared_ptr<GuestPipe> pipe;
+};
+
 /// One link to a guest's agent, for the I/O thread only. Dropping the last reference closes it.
 ///
 /// Once it is closed, every call throws `link_lost`, and the request may or may not have taken
@@ -46,6 +53,10 @@ class Guest {
   virtual std::unique_ptr<ProcessStream> run(const protocol::Run& request) = 0;
 
   virtual std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) = 0;
+  /// From the first such pipe on, one of the runtime's data threads serves the link.
+  virtual BulkPipe open_bulk_pipe(const Runtime& runtime, std::string_view op, Json fields) {
+    return {runtime.io, open_pipe(op, std::move(fields))};
+  }
 
   /// Whether the agent keeps a tool running across links (protocol::Call). 0.1.0's does not.
   [[nodiscard]] virtual bool keeps_calls() const { return false; }

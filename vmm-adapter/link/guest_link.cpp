@@ -1,25 +1,18 @@
 #include "vmm-adapter/link/guest_link.hpp"
 
-#include <boost/asio/write.hpp>
-
 #include "base/crypto.hpp"
+#include "base/run_on.hpp"
 #include "events/reason_codes.hpp"
 #include "vmm-adapter/link/link_inbox.hpp"
-#include "vmm-adapter/link/link_pipe.hpp"
+#include "vmm-adapter/link/pipe_table.hpp"
 
 namespace airlock {
 namespace {
 
 using protocol::FrameType;
 
-constexpr std::size_t link_read_bytes = 128 * 1024;
 // Past this the link is not read until the store has caught up.
 constexpr std::size_t held_output_bytes_max = 2 * protocol::output_window_bytes;
-// Past this new requests are refused, so that a guest that stops reading costs no more.
-constexpr std::size_t unsent_bytes_max = 16 * 1024 * 1024;
-
-// Past this many unsent bytes pipes wait, so that they never bring a link near the limit above.
-constexpr std::size_t unsent_bytes_for_pipes_max = 1024 * 1024;
 
 const std::string& name_of_this_server() {
   static const std::string name = to_hex(random_bytes(16));
@@ -54,14 +47,14 @@ class LinkStream final : public ProcessStream {
 
 class GuestLink final : public Guest, public std::enable_shared_from_this<GuestLink> {
  public:
-  explicit GuestLink(UnixSocket socket)
-      : socket_(std::move(socket)), changed_(socket_.get_executor()) {}
+  explicit GuestLink(const Executor& io)
+      : socket_(std::make_shared<LinkSocket>(to_hex(random_bytes(protocol::marker_bytes / 2)))),
+        pipes_(std::make_shared<PipeTable>(io, socket_)),
+        changed_(io) {}
 
-  void open() {
-    const std::string marker = to_hex(random_bytes(protocol::marker_bytes / 2));
-    unsent_ = protocol::encode_opening(marker);
-    socket_.non_blocking(true);
-    spawn(socket_.get_executor(), read_frames(shared_from_this(), marker));
+  void open(UnixSocket socket) {
+    socket_->serve(std::move(socket), {std::bind_front(take_on_io_thread, weak_from_this()),
+                                       std::bind_front(notify_of_change, weak_from_this())});
   }
 
   std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {
@@ -69,13 +62,25 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) override {
-    std::string request = encode_request(op, std::move(fields), {});
-    const std::uint32_t number = ++last_stream_;
-    auto pipe = std::make_unique<LinkPipe>(socket_.get_executor(),
-                                           std::make_unique<PipeLine>(shared_from_this(), number));
-    pipes_.emplace(number, pipe.get());
-    send({FrameType::request, number, std::move(request)});
+    const protocol::Frame request = pipe_request(op, std::move(fields));
+    std::unique_ptr<LinkPipe> pipe = pipes_->make(request.stream);
+    pipes_->open(*pipe, request);
     return pipe;
+  }
+
+  BulkPipe open_bulk_pipe(const Runtime& runtime, std::string_view op, Json fields) override {
+    if (!bulk_pipes_ && !is_open()) return Guest::open_bulk_pipe(runtime, op, std::move(fields));
+    protocol::Frame request = pipe_request(op, std::move(fields));
+    if (!bulk_pipes_) move_to(runtime.data_thread());
+    const Executor thread = bulk_pipes_->thread();
+    const std::shared_ptr<LinkPipe> pipe(
+        bulk_pipes_->make(request.stream).release(), [thread](LinkPipe* dropped) {
+          asio::post(thread, [last = std::unique_ptr<LinkPipe>(dropped)] {});
+        });
+    post(thread, [pipes = bulk_pipes_, pipe, request = std::move(request)] {
+      pipes->open(*pipe, request);
+    });
+    return {thread, pipe};
   }
 
   [[nodiscard]] bool keeps_calls() const override { return keeps_calls_; }
@@ -89,52 +94,22 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   void close() override {
-    boost::system::error_code ignored;
-    std::ignore = socket_.close(ignored);
-    unsent_ = std::string();
-    changed_.notify();
-    for (const auto& [number, stream] : streams_) stream->changed_.notify();
-    for (const auto& [number, pipe] : pipes_) pipe->on_link_closed();
+    socket_->close();
+    notify_of_change(weak_from_this());
   }
 
-  [[nodiscard]] bool is_open() const override { return socket_.is_open(); }
+  [[nodiscard]] bool is_open() const override { return socket_->is_open(); }
 
   Task<std::optional<std::string>> closed() override {
     co_await changed_.until([this] { return !is_open(); });
-    co_return violation_;
+    co_return socket_->violation();
   }
 
  private:
   friend LinkStream;
-
-  class PipeLine final : public LinkPipe::Line {
-   public:
-    PipeLine(std::shared_ptr<GuestLink> link, std::uint32_t number)
-        : link_(std::move(link)), number_(number) {}
-    PipeLine(const PipeLine&) = delete;
-    PipeLine& operator=(const PipeLine&) = delete;
-    ~PipeLine() override { link_->pipes_.erase(number_); }
-
-    void send(FrameType type, std::string payload) override {
-      link_->send({type, number_, std::move(payload)});
-    }
-    void require_open() const override { link_->require_open(); }
-    Task<void> room() override {
-      return link_->changed_.until(
-          [this] { return link_->unsent_.size() < unsent_bytes_for_pipes_max; });
-    }
-
-   private:
-    std::shared_ptr<GuestLink> link_;
-    std::uint32_t number_;
-  };
-
-  void require_open() const {
-    if (is_open()) return;
-    if (!violation_) throw Failure(Errc::link_lost, "the link to the guest was cut");
-    throw Failure(Errc::link_lost, "the guest broke the link's protocol: " + *violation_,
-                  {{"reason", name_of(Death::guest_protocol_violation)}});
-  }
+  /// The socket must not keep the link, whose last owner has to be on the I/O thread.
+  using WeakLink = std::weak_ptr<GuestLink>;
+  using Frames = std::vector<protocol::Frame>;
 
   std::unique_ptr<LinkStream> open_stream(std::string_view op, Json fields,
                                           std::string_view attachment,
@@ -149,64 +124,67 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     if (request.size() > protocol::payload_bytes_max_to_agent) {
       throw Failure(Errc::invalid_request, "the request is too large for the guest");
     }
-    if (unsent_.size() > unsent_bytes_max) {
+    if (!socket_->has_room_for_requests()) {
       throw Failure(Errc::rate_limited, "the guest is not keeping up with its requests");
     }
     return request;
   }
 
-  void send(const protocol::Frame& frame) {
-    if (!is_open()) return;
-    unsent_ += protocol::encode_to_agent(frame);
-    // Credit frames bypass encode_request(), so this bounds a guest that writes but never reads.
-    if (unsent_.size() > 2 * unsent_bytes_max) return close_for("it stopped reading its link");
-    if (!std::exchange(writing_, true)) {
-      spawn(socket_.get_executor(), write_frames(shared_from_this()));
-    }
+  protocol::Frame pipe_request(std::string_view op, Json fields) {
+    std::string request = encode_request(op, std::move(fields), {});
+    return {FrameType::request, ++last_stream_, std::move(request)};
   }
 
-  Task<void> write_frames(std::shared_ptr<GuestLink> /*self*/) {
-    try {
-      while (!unsent_.empty()) {
-        const std::string bytes = std::exchange(unsent_, {});
-        if (bytes.size() >= unsent_bytes_for_pipes_max) changed_.notify();
-        co_await asio::async_write(socket_, asio::buffer(bytes), asio::use_awaitable);
-      }
-    } catch (const boost::system::system_error&) {
-      close();
-    }
-    writing_ = false;
+  /// Only now do commands' frames pay for a trip between threads, so most guests' never do.
+  void move_to(const Executor& thread) {
+    bulk_pipes_ = std::make_shared<PipeTable>(thread, socket_);
+    const Executor io = pipes_->thread();
+    const auto on_change = [pipes = bulk_pipes_, io, link = weak_from_this()] {
+      pipes->on_link_changed();
+      post(io, std::bind_front(notify_of_change, link));
+    };
+    socket_->move_to(
+        thread,
+        {std::bind_front(take_on_data_thread, bulk_pipes_, io, weak_from_this()), on_change});
   }
 
-  Task<void> read_frames(std::shared_ptr<GuestLink> /*self*/, std::string marker) {
-    protocol::HostDecoder decoder(std::move(marker));
-    try {
-      while (is_open()) {
-        co_await socket_.async_wait(UnixSocket::wait_read, asio::use_awaitable);
-        read_available(decoder);
-        while (is_open() && held_output_bytes_ > held_output_bytes_max) co_await changed_.wait();
-      }
-    } catch (const protocol::Violation& violation) {
-      close_for(violation.what());
-    } catch (const boost::system::system_error&) {
-      close();
-    }
+  static Task<void> take_on_io_thread(WeakLink weak, protocol::HostDecoder& decoder) {
+    const std::shared_ptr<GuestLink> link = weak.lock();
+    if (!link) co_return;
+    while (const std::optional<protocol::Frame> frame = decoder.next()) link->deliver(*frame);
+    co_await link->room_for_output();
   }
 
-  void read_available(protocol::HostDecoder& decoder) {
-    // Shared by all links, so that an idle one holds no buffer.
-    thread_local std::string buffer(link_read_bytes, 0);
-    boost::system::error_code error;
-    const std::size_t count = socket_.read_some(asio::buffer(buffer), error);
-    if (error && error != asio::error::would_block) return close();
-    decoder.feed({buffer.data(), count});
-    while (const std::optional<protocol::Frame> frame = decoder.next()) deliver(*frame);
+  static Task<void> take_on_data_thread(std::shared_ptr<PipeTable> pipes, Executor io,
+                                        WeakLink link, protocol::HostDecoder& decoder) {
+    Frames others;
+    while (std::optional<protocol::Frame> frame = decoder.next()) {
+      if (!pipes->deliver(*frame)) others.push_back(std::move(*frame));
+    }
+    if (!others.empty()) co_await run_on(io, take_from_data_thread(link, std::move(others)));
+  }
+
+  static Task<void> take_from_data_thread(WeakLink weak, Frames frames) {
+    const std::shared_ptr<GuestLink> link = weak.lock();
+    if (!link) co_return;
+    for (const protocol::Frame& frame : frames) link->deliver(frame);
+    co_await link->room_for_output();
+  }
+
+  Task<void> room_for_output() {
+    while (is_open() && held_output_bytes_ > held_output_bytes_max) co_await changed_.wait();
+  }
+
+  static void notify_of_change(const WeakLink& weak) {
+    const std::shared_ptr<GuestLink> link = weak.lock();
+    if (!link) return;
+    link->changed_.notify();
+    link->pipes_->on_link_changed();
+    for (const auto& [number, stream] : link->streams_) stream->changed_.notify();
   }
 
   void deliver(const protocol::Frame& frame) {
-    if (const auto pipe = pipes_.find(frame.stream); pipe != pipes_.end()) {
-      return pipe->second->receive(frame);
-    }
+    if (pipes_->deliver(frame)) return;
     const auto found = streams_.find(frame.stream);
     if (found == streams_.end()) {
       if (frame.stream > last_stream_) throw protocol::Violation("a frame is on an unknown stream");
@@ -224,21 +202,14 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     held_output_bytes_ -= bytes;
   }
 
-  void close_for(std::string violation) {
-    violation_ = std::move(violation);
-    close();
-  }
-
-  UnixSocket socket_;
+  std::shared_ptr<LinkSocket> socket_;
+  std::shared_ptr<PipeTable> pipes_;
+  std::shared_ptr<PipeTable> bulk_pipes_;  ///< Null until a data thread serves the socket.
   Condition changed_;
   std::map<std::uint32_t, LinkStream*> streams_;
-  std::map<std::uint32_t, LinkPipe*> pipes_;
   std::uint32_t last_stream_ = 0;
-  std::string unsent_;
-  bool writing_ = false;
   bool keeps_calls_ = false;
   std::size_t held_output_bytes_ = 0;
-  std::optional<std::string> violation_;
 };
 
 LinkStream::LinkStream(std::shared_ptr<GuestLink> link, std::string request,
@@ -246,20 +217,20 @@ LinkStream::LinkStream(std::shared_ptr<GuestLink> link, std::string request,
     : link_(std::move(link)),
       number_(++link_->last_stream_),
       inbox_(offset),
-      changed_(link_->socket_.get_executor()) {
+      changed_(link_->pipes_->thread()) {
   link_->streams_.emplace(number_, this);
-  link_->send({FrameType::request, number_, std::move(request)});
+  link_->socket_->send({FrameType::request, number_, std::move(request)});
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): sending throws only when memory has run out.
 LinkStream::~LinkStream() {
   link_->streams_.erase(number_);
   link_->release_output(inbox_.held_bytes());
-  if (!inbox_.ended()) link_->send({FrameType::cancel, number_, {}});
+  if (!inbox_.ended()) link_->socket_->send({FrameType::cancel, number_, {}});
 }
 
 Task<void> LinkStream::wait_for_frame() {
-  link_->require_open();
+  link_->socket_->require_open();
   co_await changed_.wait();
 }
 
@@ -279,7 +250,8 @@ Task<ProcessProgress> LinkStream::next() {
 
 void LinkStream::acknowledge(std::uint64_t offset) {
   inbox_.credit(offset);
-  if (!inbox_.ended()) link_->send({FrameType::credit, number_, protocol::encode_offset(offset)});
+  if (!inbox_.ended())
+    link_->socket_->send({FrameType::credit, number_, protocol::encode_offset(offset)});
 }
 
 Task<Json> LinkStream::answer() {
@@ -290,9 +262,9 @@ Task<Json> LinkStream::answer() {
 }  // namespace
 
 Task<std::shared_ptr<Guest>> open_guest_link(UnixSocket socket, Identity identity) {
-  const auto link = std::make_shared<GuestLink>(std::move(socket));
-  link->open();
-  // The link's coroutines keep it alive, so users get a handle whose last copy closes it.
+  const auto link = std::make_shared<GuestLink>(socket.get_executor());
+  link->open(std::move(socket));
+  // The link's streams keep it alive, so users get a handle whose last copy closes it.
   const std::shared_ptr<Guest> guest(link.get(), [link](Guest* /*link*/) { link->close(); });
 
   const std::string& server = name_of_this_server();

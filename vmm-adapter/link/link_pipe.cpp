@@ -10,7 +10,8 @@ using protocol::Violation;
 
 // NOLINTNEXTLINE(bugprone-exception-escape): sending throws only when memory has run out.
 LinkPipe::~LinkPipe() {
-  if (!result_) line_->send(FrameType::cancel, {});
+  // Once both sides have finished, the agent has only the last bytes left to deliver.
+  if (!result_ && !(at_end_ && is_finished_)) line_->send(FrameType::cancel, {});
 }
 
 void LinkPipe::receive(const protocol::Frame& frame) try {
@@ -66,7 +67,9 @@ Task<Json> LinkPipe::result() {
 Task<std::string> LinkPipe::read() {
   while (unread_.empty() && !at_end_ && !result_) co_await wait();
   if (unread_.empty()) {
-    if (result_) result_->value();
+    if (result_ && !at_end_) result_->value();
+    was_read_to_end_ = true;
+    changed_.notify();
     co_return std::string();
   }
   taken_ += unread_.size();
@@ -79,6 +82,8 @@ Task<void> LinkPipe::write(std::string bytes) {
     co_await line_->room();
     while (!result_ && sent_ - credited_ == protocol::pipe_window_bytes) co_await wait();
     if (result_) {
+      // A failure ends the caller's reading too, which would cost it the guest's last bytes.
+      while (at_end_ && !was_read_to_end_) co_await changed_.wait();
       result_->value();
       co_return;
     }
@@ -91,6 +96,7 @@ Task<void> LinkPipe::write(std::string bytes) {
 }
 
 Task<void> LinkPipe::finish() {
+  is_finished_ = true;
   if (!result_) line_->send(FrameType::data, {});
   co_return;
 }

@@ -46,6 +46,8 @@ class LinkPipe final : public GuestPipe {
   std::optional<Result<Json>> result_;
   std::string unread_;
   bool at_end_ = false;
+  bool was_read_to_end_ = false;
+  bool is_finished_ = false;
   std::uint64_t taken_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t credited_ = 0;

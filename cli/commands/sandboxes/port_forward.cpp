@@ -39,9 +39,11 @@ Task<void> carry_from_guest(http::WebSocket& guest, ByteStream& client) {
   while (std::optional<http::SocketMessage> message = co_await guest.receive()) {
     if (message->binary) {
       co_await client.write(std::move(message->bytes));
-    } else if (read_control_frame(*message) == "closed") {
-      co_return co_await client.finish();
+      continue;
     }
+    const std::string type = read_control_frame(*message);
+    if (type == "stdout_closed" || type == "closed") co_await client.finish();
+    if (type == "closed") co_return;
   }
   throw Failure(Errc::link_lost, "the connection to the server was lost");
 }
@@ -121,7 +123,8 @@ class ForwardedPort {
     socket.set_option(tcp::no_delay(true));
     Json attach = co_await new_attachment();
     attach["url"] = Path(attach.at("url").get<std::string>()).replace_filename("attach").string();
-    const auto guest = co_await dial_session(runtime_, server_, std::move(attach));
+    const auto guest =
+        co_await dial_session(runtime_, server_, std::move(attach), "?half_close=true");
     const std::optional<http::SocketMessage> first = co_await guest->receive();
     if (!first || read_control_frame(*first) != "attached") {
       throw Failure(Errc::link_lost, "the server closed the connection");

@@ -10,9 +10,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from harness.api import bearer, idle_policy, unique, unknown_id
-from harness.guest_site import BLOCK, ECHO_PORT, MIB, WEB_PORT, WEB_V6_PORT
+from harness.guest_site import BLOCK, CLOSING_PORT, ECHO_PORT, HALF_PORT, MIB, WEB_PORT, WEB_V6_PORT
 from harness.ports import Port, fetch, json_of, refusal_in, start_site
-from harness.sockets import Session, open_socket, refusal_of
+from harness.sockets import Session, Socket, open_socket, refusal_of
 from harness.waiting import DEADLINE_SECONDS, at_once, wait_until
 
 
@@ -324,6 +324,52 @@ def test_tcp_travels_as_binary_frames(site):
     idle = session.attach()
     session.revoke()
     assert idle.finish().frames[-1] == {"type": "closed", "reason": "revoked"}
+
+
+def test_an_upgraded_connection_outlasts_the_guests_half_close(public):
+    public.check_half_close(public.upgraded_to_half_close())
+
+
+def attach_with_half_close(session, value="true"):
+    target = f"{session.attach_path}?half_close={value}"
+    return Socket(session.api, target, additional_headers=bearer(session.token))
+
+
+def test_a_tcp_session_can_outlast_the_guests_half_close(site, public):
+    session = Session(site, "port", port=HALF_PORT, protocol="tcp")
+    tunnel, name = attach_with_half_close(session), unique()
+    tunnel.read_until("stdout_closed")
+    for part in (name.encode() + b"\n", *[BLOCK] * 6):
+        tunnel.raw.send(part)
+    tunnel.send("close_stdin")
+    assert tunnel.finish().frames[-1] == {"type": "closed", "reason": "backend_closed"}
+    assert tunnel.binary == b"over"
+    public.check_received(name, BLOCK * 6)
+
+    plain = session.attach().finish()
+    assert (plain.binary, [frame["type"] for frame in plain.frames]) == (
+        b"over",
+        ["attached", "closed"],
+    )
+    assert refusal_of(lambda: attach_with_half_close(session, "maybe")) == (400, "invalid_request")
+
+
+def test_port_forward_passes_on_the_guests_half_close_and_its_close(workspace, api, site, public):
+    ports = (f":{HALF_PORT}", f":{CLOSING_PORT}")
+    forward = workspace.spawn("port-forward", site.id, *ports, env=api.settings)
+    half, closing = (
+        ("127.0.0.1", int(forward.stdout.readline().split()[2].split(b":")[1])) for _ in ports
+    )
+    public.check_half_close(socket.create_connection(half, DEADLINE_SECONDS))
+
+    def write_for_long(client):
+        for _ in range(200):
+            client.sendall(BLOCK)
+
+    with socket.create_connection(closing, DEADLINE_SECONDS) as client:
+        assert client.recv(5, socket.MSG_WAITALL) == b"over"
+        with pytest.raises(ConnectionError):
+            write_for_long(client)
 
 
 def test_connections_are_limited_and_come_back(api, public):

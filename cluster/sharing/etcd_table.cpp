@@ -163,6 +163,10 @@ Task<void> EtcdTable<State>::import_own(std::vector<State> own) {
     if constexpr (std::same_as<State, ApiToken>) {
       if (state.revoked_at) return true;
     }
+    if constexpr (std::same_as<State, Secret>) {
+      if (state.created_at == stored(state).created_at)
+        return state.changed_at > stored(state).changed_at;
+    }
     return !stored(state).exists();
   };
   std::vector<State> wanted;
@@ -181,6 +185,27 @@ Task<void> EtcdTable<State>::import_own(std::vector<State> own) {
       return step;
     });
   }
+}
+
+template <class State>
+Task<void> EtcdTable<State>::import_deletions() {
+  if constexpr (Deletable<State>) {
+    co_await replica_.catch_up();
+    for (const auto& [id, own] : std::map(table_.all())) {
+      if (own.exists() || co_await was_deleted(own)) continue;
+      co_await replica_.change([&] {
+        Step step;
+        if (const State brought = stored(own);
+            brought.exists() && brought.created_at == own.created_at) {
+          add_to(step, {own, changes_between(brought, own, {})}, {});
+        } else {
+          step.changes.push_back({timed_key("deleted", id, own.created_at), to_shared_value(own)});
+        }
+        return step;
+      });
+    }
+  }
+  co_return;
 }
 
 template <class State>

@@ -20,8 +20,11 @@ class EtcdTable : public SharedStore<State> {
   void apply(const Entry& entry);
 
   /// Imports this host's entities into the cluster, except those that it has or has deleted. A
-  /// revoked token replaces the cluster's. Safe to repeat.
+  /// revoked token or a newer secret replaces the cluster's. Safe to repeat.
   Task<void> import_own(std::vector<State> own);
+  /// Tells the cluster what this host has deleted, which a node that was down then may still bring,
+  /// or have brought. Safe to repeat.
+  Task<void> import_deletions();
 
   /// Makes the local table follow the cluster's from now on. Call it after import_own(), so that
   /// an interrupted import loses nothing.

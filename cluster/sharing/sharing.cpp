@@ -81,6 +81,9 @@ struct Sharing::Parts {
   Task<void> load() {
     co_await services.shared.recover();
     if (co_await needs_import()) {
+      co_await templates.import_deletions();
+      co_await pools.import_deletions();
+      co_await secrets.import_deletions();
       co_await templates.import_with_files();
       co_await tenants.import_own(own_tenants());
       co_await tokens.import_own(own_tokens());

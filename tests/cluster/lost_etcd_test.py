@@ -20,6 +20,7 @@ from harness.cluster_checks import (
 )
 from harness.cluster_site import Etcd
 from harness.tenants import TOKENS, api_for, api_with
+from harness.vault import secret_path, secrets_of, set_secret
 from harness.waiting import wait_until
 
 RELEASES = f"{images.OPERATOR}/template-releases"
@@ -152,6 +153,34 @@ def test_releases_come_from_the_nodes_that_have_their_layers_and_deleted_ones_st
     assert (word_in(a, "tool"), len(cut_back.releases())) == ("kept", 1)
     assert (word_in(a, "app:v1"), word_in(b, "app")) == ("old", "new")
     assert "Built app@" in rebuilt.log(job)
+
+
+@pytest.mark.parametrize("stale_comes_first", [True, False])
+def test_a_node_that_was_down_brings_back_nothing_that_was_deleted_or_replaced(
+    site, new_cluster, stale_comes_first
+):
+    cluster = new_cluster(2)
+    a, b = cluster.nodes
+    template = images.Template(a.api, "app", snapshot=False)
+    for name in ("REMOVED", "MOVED"):
+        set_secret(a.api, name, "the-old-value", "old.test")
+    wait_until(lambda: len(secrets_of(b.api)) == 2, "both nodes have the secrets")
+    b.api.get(template.path).expect(200)
+    stop_alone(cluster, b)
+    a.api.request("DELETE", template.path).expect(204)
+    a.api.request("DELETE", secret_path("REMOVED")).expect(204)
+    set_secret(a.api, "MOVED", "the-new-value", "new.test")
+    a.stop()
+    lead_to_a_new_cluster(site, cluster)
+
+    for node in (b, a) if stale_comes_first else (a, b):
+        node.start()
+
+    def is_up_to_date(node):
+        hosts = {name: secret["hosts"] for name, secret in secrets_of(node.api).items()}
+        return hosts == {"MOVED": ["new.test"]} and node.api.get(template.path).status == 404
+
+    wait_until(lambda: all(map(is_up_to_date, cluster.nodes)), "both nodes are up to date")
 
 
 def test_a_build_gives_a_release_its_lost_layers_back(site, new_cluster):

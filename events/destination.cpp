@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <boost/asio/ip/network_v4.hpp>
 #include <boost/asio/ip/network_v6.hpp>
 #include <charconv>
 
@@ -19,14 +20,13 @@ bool is_v6(const std::string& text) {
   return !error;
 }
 
-}  // namespace
-
-std::optional<ip::network_v4> parse_range(const std::string& text) {
+bool is_v4(const std::string& text) {
   boost::system::error_code error;
-  const ip::network_v4 range =
-      ip::make_network_v4(text.find('/') == std::string::npos ? text + "/32" : text, error);
-  return error ? std::nullopt : std::optional(range.canonical());
+  ip::make_network_v4(text.find('/') == std::string::npos ? text + "/32" : text, error);
+  return !error;
 }
+
+}  // namespace
 
 std::optional<std::string> parse_host_name(std::string_view text) {
   if (text.ends_with('.')) text.remove_suffix(1);
@@ -74,7 +74,7 @@ std::optional<Destination> parse_destination(std::string_view text) {
     word = word.substr(1, word.size() - 2);
     if (!is_v6(word)) return {};
   }
-  if (parse_range(word) || is_v6(word)) {
+  if (is_v4(word) || is_v6(word)) {
     return Destination{word.find('/') == std::string::npos ? DestinationKind::ip : cidr, word,
                        ports};
   }

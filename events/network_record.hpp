@@ -17,7 +17,7 @@ struct NetworkAttempts {
   std::uint64_t count = 0;  ///< 0 if the row only has more bytes of earlier connections.
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
-  std::string failure;  ///< Why an allowed connection did not come about.
+  std::string failure;  ///< Why the connection did not come about, where the rest does not say.
 };
 BOOST_DESCRIBE_STRUCT(NetworkAttempts, (),
                       (transport, name, address, port, allowed, count, sent_bytes, received_bytes,

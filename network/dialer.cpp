@@ -2,63 +2,39 @@
 
 #include <fmt/core.h>
 #include <ifaddrs.h>
-#include <netdb.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
-
 #include <boost/algorithm/string/trim.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/read.hpp>
-#include <boost/asio/write.hpp>
-#include <future>
 #include <regex>
-#include <thread>
 
 #include "base/crypto.hpp"
 #include "base/files.hpp"
+#include "network/dns/resolver.hpp"
+#include "network/owned.hpp"
 
 namespace airlock {
 namespace {
 
-constexpr std::chrono::seconds connect_time_max{10};
 constexpr std::chrono::seconds host_addresses_lifetime{1};
-constexpr std::size_t proxy_answer_bytes_max = 8192;
+constexpr std::size_t addresses_per_service_max = 64;
 
-Address address_in(const sockaddr* address) {
-  return Address(ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr));
-}
-
-std::vector<Address> host_addresses() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) throw_system_failure("list the host's addresses");
-  const std::shared_ptr<ifaddrs> list(first, freeifaddrs);
-  std::vector<Address> addresses;
-  for (const ifaddrs* device = first; device != nullptr; device = device->ifa_next) {
-    if (device->ifa_addr == nullptr || device->ifa_addr->sa_family != AF_INET) continue;
-    addresses.push_back(address_in(device->ifa_addr));
-  }
-  return addresses;
-}
-
-// A connection takes two descriptors. Half of all are left for the log, the VMs and the API.
-int connections_for_all() {
+// A connection takes two descriptors, and more while its pipes are full. Half of all are left for
+// the log, the VMs and the API.
+std::int64_t connections_for_all() {
   rlimit descriptors{};
   if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) throw_system_failure("read a limit");
-  return static_cast<int>(std::min<rlim_t>(descriptors.rlim_cur / 4, INT32_MAX));
+  return static_cast<std::int64_t>(std::min<rlim_t>(descriptors.rlim_cur / 8, INT32_MAX));
 }
 
-std::vector<Address> look_up(const std::string& name) {
-  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  const int error = getaddrinfo(name.c_str(), nullptr, &hints, &first);
-  if (error == EAI_NONAME || error == EAI_NODATA) return {};
-  if (error != 0) throw Failure(Errc::service_unavailable, gai_strerror(error));
-  const std::shared_ptr<addrinfo> list(first, freeaddrinfo);
-  std::vector<Address> addresses;
-  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    addresses.push_back(address_in(entry->ai_addr));
+std::vector<AddressRange> ranges_from(const std::vector<std::string>& texts, const char* flag) {
+  std::vector<AddressRange> ranges;
+  for (const std::string& text : texts) {
+    const std::optional<AddressRange> range = AddressRange::parse(boost::trim_copy(text));
+    if (!range)
+      throw Failure(Errc::invalid_request,
+                    fmt::format("{}: '{}' is not an address or a CIDR range", flag, text));
+    ranges.push_back(*range);
   }
-  return addresses;
+  return ranges;
 }
 
 NetworkPolicy ceiling_from(const std::vector<std::string>& texts) {
@@ -75,108 +51,133 @@ NetworkPolicy ceiling_from(const std::vector<std::string>& texts) {
   return ceiling;
 }
 
-}  // namespace
-
-Dialer::Dialer(Runtime runtime, const EgressSettings& settings, std::string_view server_key)
-    : runtime_(std::move(runtime)),
-      authority_(server_key),
-      reserved_{host_addresses()},
-      connections_(runtime_.io, connections_for_all()) {
-  for (const std::string& text : settings.private_ranges) {
-    const std::optional<AddressRange> range = parse_range(text);
-    if (!range) {
-      throw Failure(Errc::invalid_request,
-                    "--allow-private: '" + text + "' is not an IPv4 address or range");
-    }
-    reserved_.exceptions.push_back(*range);
-  }
-  if (!settings.ceiling.empty()) ceiling_.emplace(ceiling_from(settings.ceiling));
-  if (settings.proxy.empty()) return;
+UpstreamProxy proxy_from(const std::string& url) {
   const std::regex form(R"(http://(?:(.*)@)?([\w.-]+):(\d{1,5})/?)", std::regex::icase);
   std::smatch parts;
   // The message leaves the URL out, since it may hold a password.
-  if (!std::regex_match(settings.proxy, parts, form) || std::stoi(parts[3]) > UINT16_MAX) {
+  if (!std::regex_match(url, parts, form) || std::stoi(parts[3]) > UINT16_MAX) {
     throw Failure(Errc::invalid_request, "--egress-proxy must be http://[USER:PASSWORD@]HOST:PORT");
   }
-  proxy_ = {parts[2], std::stoi(parts[3])};
-  if (parts[1].matched) {
-    proxy_->authorization = "Proxy-Authorization: Basic " + to_base64(parts[1].str()) + "\r\n";
-  }
+  return {
+      parts[2], std::stoi(parts[3]),
+      parts[1].matched ? "Proxy-Authorization: Basic " + to_base64(parts[1].str()) + "\r\n" : ""};
 }
 
-Task<void> Dialer::require_public(std::string host, int /*port*/) {
-  const std::vector<Address> addresses = co_await resolve(host);
-  const EgressRules open({.allows_by_default = true}, ceiling());
-  const auto is_open = [&](Address address) { return open.allows(address, host, reserved()); };
-  if (addresses.empty() || !std::ranges::all_of(addresses, is_open)) {
-    throw Failure(Errc::invalid_request, host + " is not a public address that can be reached");
-  }
+std::optional<Destination> service_at(std::string_view url) {
+  const int usual_port = url.starts_with("https://") ? 443 : 80;
+  if (const std::size_t scheme = url.find("://"); scheme != std::string::npos)
+    url.remove_prefix(scheme + 3);
+  url = url.substr(0, url.find('/'));
+  std::optional<Destination> service = parse_destination(url.substr(url.rfind('@') + 1));
+  if (service && service->ports.empty()) service->ports = {usual_port};
+  return service;
 }
 
-const ReservedAddresses& Dialer::reserved() {
-  const Instant now = runtime_.clock.now();
-  if (abs(now - host_examined_at_) >= host_addresses_lifetime) {
-    // If the host is out of descriptors, keep the last list: a change of policy must not fail.
-    if (auto found = attempt(host_addresses); found.error() == nullptr)
-      reserved_.of_host = std::move(found.value());
-    host_examined_at_ = now;
+}  // namespace
+
+Dialer::Dialer(const EgressSettings& settings, std::string_view server_key)
+    : authority_(server_key),
+      bandwidth_mbit_(settings.bandwidth_mbit),
+      free_slots_(std::make_shared<std::atomic<std::int64_t>>(connections_for_all())),
+      reserved_(std::make_shared<ReservedAddresses>(
+          ReservedAddresses{.exceptions = ranges_from(settings.private_ranges, "--allow-private"),
+                            .of_operator = ranges_from(settings.reserved, "--reserve")})) {
+  if (!settings.ceiling.empty()) ceiling_.emplace(ceiling_from(settings.ceiling));
+  if (!settings.proxy.empty()) proxy_ = proxy_from(settings.proxy);
+  examine_host();
+}
+
+void Dialer::examine_host() {
+  const auto now = std::chrono::steady_clock::now();
+  ifaddrs* first = nullptr;
+  // If the host is out of descriptors, the last list stays.
+  if (now < examine_host_at_ || getifaddrs(&first) != 0) return;
+  examine_host_at_ = now + host_addresses_lifetime;
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  ReservedAddresses next = *reserved_;
+  next.of_host.clear();
+  has_ipv6_ = false;
+  for (const ifaddrs* device = first; device != nullptr; device = device->ifa_next) {
+    const int family = device->ifa_addr != nullptr ? device->ifa_addr->sa_family : AF_UNSPEC;
+    if (family != AF_INET && family != AF_INET6) continue;
+    SocketAddress own;
+    std::memcpy(own.data(), device->ifa_addr,
+                family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+    const Address address = own.address();
+    next.of_host.emplace_back(address);
+    if (address.is_v6() && !address.is_loopback() && !address.to_v6().is_link_local())
+      has_ipv6_ = true;
   }
+  reserved_ = std::make_shared<ReservedAddresses>(std::move(next));
+}
+
+std::shared_ptr<const ReservedAddresses> Dialer::reserved() {
+  const std::lock_guard lock(mutex_);
+  examine_host();
   return reserved_;
 }
 
-// A thread for each, so that a name that is slow to answer holds up no other, nor the server's
-// exit.
-Task<std::vector<Address>> Dialer::resolve(std::string name) const {
-  const auto done = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
-  asio::posix::stream_descriptor watch(runtime_.io, fcntl(done->get(), F_DUPFD_CLOEXEC, 0));
-  std::packaged_task<std::vector<Address>()> work([name] { return look_up(name); });
-  std::future<std::vector<Address>> outcome = work.get_future();
-  std::thread([done, work = std::move(work)]() mutable {
-    work();
-    eventfd_write(done->get(), 1);
-  }).detach();
-  while (outcome.wait_for(Duration::zero()) != std::future_status::ready) {
-    co_await watch.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
-  }
-  co_return outcome.get();
+bool Dialer::has_ipv6() {
+  const std::lock_guard lock(mutex_);
+  examine_host();
+  return has_ipv6_;
 }
 
-Task<TcpSocket> Dialer::dial(std::vector<Address> addresses, std::string name, int port) const {
-  if (!proxy_) return connect(std::move(addresses), port);
-  const std::string host = name.empty() ? addresses.at(0).to_string() : name;
-  return runtime_.clock.within(3 * connect_time_max, tunnel(fmt::format("{}:{}", host, port)),
-                               {Errc::service_unavailable, "the proxy did not answer"});
-}
-
-Task<TcpSocket> Dialer::connect(std::vector<Address> addresses, int port) const {
-  for (const Address& address : addresses) {
-    TcpSocket socket(runtime_.io);
-    const auto reach = [&]() -> Task<void> {
-      co_await socket.async_connect({address, static_cast<std::uint16_t>(port)},
-                                    asio::use_awaitable);
-    };
-    if (!co_await error_from(runtime_.clock.within(connect_time_max, reach(), {})))
-      co_return socket;
-  }
-  throw Failure(Errc::service_unavailable, "no address could be reached");
-}
-
-Task<TcpSocket> Dialer::tunnel(std::string target) const {
-  TcpSocket socket = co_await connect(co_await resolve(proxy_->host), proxy_->port);
-  const std::string request =
-      fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n", target, proxy_->authorization);
-  co_await asio::async_write(socket, asio::buffer(request), asio::use_awaitable);
-  // A byte at a time, since the target's own greeting may follow at once.
-  std::string answer;
-  while (!answer.ends_with("\r\n\r\n")) {
-    if (answer.size() >= proxy_answer_bytes_max) {
-      throw Failure(Errc::forbidden, "the proxy's answer is too long");
+Task<void> Dialer::reserve_services(std::vector<std::string> urls) {
+  std::vector<std::pair<Destination, std::vector<Address>>> found;
+  for (const std::string& url : urls) {
+    const std::optional<Destination> service = service_at(url);
+    if (!service) continue;
+    found.emplace_back(*service, std::vector<Address>());
+    try {
+      found.back().second = co_await net::resolve(service->value, true);
+    } catch (const Failure& failure) {
+      spdlog::debug("{} keeps the addresses that it had: {}", service->value, failure.what());
     }
-    co_await asio::async_read(socket, asio::dynamic_buffer(answer), asio::transfer_exactly(1),
-                              asio::use_awaitable);
   }
-  if (answer.starts_with("HTTP/1.0 2") || answer.starts_with("HTTP/1.1 2")) co_return socket;
-  throw Failure(Errc::forbidden, "the proxy refused");
+  const std::lock_guard lock(mutex_);
+  ReservedAddresses next{reserved_->of_host, reserved_->exceptions, reserved_->of_operator};
+  std::map<std::string, std::deque<Address>> kept;
+  for (const auto& [service, addresses] : found) {
+    std::deque<Address>& known = service_addresses_[service.value];
+    for (const Address& address : addresses) {
+      std::erase(known, address);
+      known.push_front(address);
+    }
+    known.resize(std::min(known.size(), addresses_per_service_max));
+    kept[service.value] = known;
+    for (const Address& address : known) next.services.emplace_back(address, service.ports.front());
+    if (service.is_name()) next.service_names.push_back(service.value);
+  }
+  service_addresses_ = std::move(kept);
+  reserved_ = std::make_shared<ReservedAddresses>(std::move(next));
+}
+
+Task<std::vector<Address>> Dialer::require_public(std::string host, int port) {
+  const Failure refusal(Errc::invalid_request,
+                        host + " is not a public address that can be reached");
+  const EgressRules open({.allows_by_default = true}, ceiling());
+  const bool is_name = !parse_address(host);
+  if (is_name &&
+      (!open.allows_name(host) || std::ranges::count(reserved()->service_names, host) > 0))
+    throw Failure(refusal);
+  std::vector<Address> addresses;
+  try {
+    addresses = co_await net::resolve(host, has_ipv6());
+  } catch (const Failure&) {
+    throw Failure(refusal);
+  }
+  const auto is_denied = [&](const Address& address) {
+    return open.permission(address, port, is_name ? host : "", *reserved()) == Permission::denied;
+  };
+  if (addresses.empty() || std::ranges::any_of(addresses, is_denied)) throw Failure(refusal);
+  co_return addresses;
+}
+
+Dialer::Slot Dialer::take_slot() {
+  Slot slot([free = free_slots_] { ++*free; });
+  if (--*free_slots_ < 0) slot.reset();
+  return slot;
 }
 
 }  // namespace airlock

@@ -1,89 +1,78 @@
 #include "network/egress_rules.hpp"
 
-#include "base/crypto.hpp"
-
 namespace airlock {
 namespace {
 
-// 198.18.0.0/15, which is set aside for benchmarks and is never routed.
-constexpr std::uint32_t first_stand_in = 0xc6120000;
-constexpr std::uint32_t stand_in_count = 1 << 17;
-
-bool is_in(const std::vector<AddressRange>& ranges, Address address) {
-  return std::ranges::any_of(ranges, [&](const AddressRange& range) {
-    return (address.to_uint() & range.netmask().to_uint()) == range.network().to_uint();
-  });
+bool allowance_applies(const Destination& rule, int port) {
+  return port == any_port || rule.covers_port(port);
 }
 
-std::vector<AddressRange> ranges_in(const std::vector<Destination>& destinations) {
-  std::vector<AddressRange> ranges;
-  for (const Destination& destination : destinations) {
-    if (const auto range = parse_range(destination.value)) ranges.push_back(*range);
-  }
-  return ranges;
-}
-
-bool is_named_in(const std::vector<Destination>& destinations, std::string_view name) {
-  return std::ranges::any_of(destinations, [&](const Destination& destination) {
-    if (destination.kind == DestinationKind::domain) return name == destination.value;
-    return destination.kind == DestinationKind::wildcard_domain &&
-           name.ends_with(std::string_view(destination.value).substr(1));
+bool is_allowed_by(const std::vector<Destination>& rules, std::string_view name, int port) {
+  return std::ranges::any_of(rules, [&](const Destination& rule) {
+    return rule.covers_name(name) && allowance_applies(rule, port);
   });
 }
 
 }  // namespace
 
-bool ReservedAddresses::contains(Address address) const {
-  static const std::vector<AddressRange> special = [] {
-    std::vector<AddressRange> ranges;
-    // The last is Azure's address for a VM's own host, which looks public.
-    for (const char* range : {"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8",
-                              "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16",
-                              "198.18.0.0/15", "224.0.0.0/3", "168.63.129.16"}) {
-      ranges.push_back(parse_range(range).value());
-    }
-    return ranges;
-  }();
-  if (is_in(exceptions, address)) return false;
-  return is_in(special, address) || std::ranges::count(of_host, address) > 0;
-}
-
 EgressRules::EgressRules(NetworkPolicy policy, const EgressRules* ceiling)
-    : policy_(std::move(policy)),
-      ceiling_(ceiling),
-      allowed_ranges_(ranges_in(policy_.allow)),
-      denied_ranges_(ranges_in(policy_.deny)) {}
-
-bool EgressRules::allows_name(std::string_view name) const {
-  if (ceiling_ != nullptr && !ceiling_->allows_name(name)) return false;
-  return own_rules_allow(name);
-}
-
-bool EgressRules::own_rules_allow(std::string_view name) const {
-  return !is_named_in(policy_.deny, name) &&
-         (policy_.allows_by_default || is_named_in(policy_.allow, name));
-}
-
-bool EgressRules::allows(Address address, std::string_view name,
-                         const ReservedAddresses& reserved) const {
-  if (reserved.contains(address)) return false;
-  if (ceiling_ != nullptr && !ceiling_->allows(address, name, reserved)) return false;
-  const bool listed = is_in(allowed_ranges_, address);
-  if (is_in(denied_ranges_, address)) {
-    return policy_.allow_prevails && (listed || is_named_in(policy_.allow, name));
+    : policy_(std::move(policy)), ceiling_(ceiling) {
+  const auto add = [](AddressRules& rules, const Destination& rule) {
+    if (const auto range = AddressRange::parse(rule.value)) rules.emplace_back(*range, rule);
+  };
+  for (const Destination& rule : policy_.allow) add(allowed_ranges_, rule);
+  for (const Destination& rule : policy_.deny) add(denied_ranges_, rule);
+  if (policy_.dns_servers && std::ranges::any_of(policy_.allow, &Destination::is_name)) {
+    for (const std::string& server : *policy_.dns_servers) add(allowed_ranges_, {.value = server});
   }
-  if (listed) return true;
-  return name.empty() ? policy_.allows_by_default : own_rules_allow(name);
 }
 
-// The address depends only on the name, so a guest's cached answer stays valid after a wake or
-// fork.
-Address stand_in_for(std::string_view name) {
-  std::uint32_t number = 0;
-  std::memcpy(&number, sha256(name).data(), sizeof number);
-  return Address(first_stand_in + number % stand_in_count);
+bool EgressRules::lists(const Address& address, int port) const {
+  return std::ranges::any_of(allowed_ranges_, [&](const auto& rule) {
+    return rule.first.contains(address) && allowance_applies(rule.second, port);
+  });
 }
 
-bool is_stand_in(Address address) { return address.to_uint() - first_stand_in < stand_in_count; }
+Permission EgressRules::own_permission(std::string_view name, int port) const {
+  const auto denies = [&](const Destination& rule) {
+    return rule.covers_name(name) && rule.covers_port(port);
+  };
+  if (std::ranges::any_of(policy_.deny, denies)) return Permission::denied;
+  if (policy_.allows_by_default) return Permission::open;
+  return is_allowed_by(policy_.allow, name, port) ? Permission::by_name : Permission::denied;
+}
+
+Permission EgressRules::own_permission(const Address& address, int port,
+                                       std::string_view name) const {
+  // Whoever denies 0.0.0.0/0 means everything, IPv6 too.
+  const bool is_denied = std::ranges::any_of(denied_ranges_, [&](const auto& rule) {
+    return (rule.first.contains(address) || rule.first.is_all_of_v4()) &&
+           rule.second.covers_port(port);
+  });
+  if (is_denied && !policy_.allow_prevails) return Permission::denied;
+  if (lists(address, port)) return Permission::open;
+  if (!is_denied) return own_permission(name, port);
+  return is_allowed_by(policy_.allow, name, port) ? Permission::by_name : Permission::denied;
+}
+
+Permission EgressRules::permission(std::string_view name, int port) const {
+  const Permission own = own_permission(name, port);
+  return ceiling_ != nullptr ? std::min(own, ceiling_->own_permission(name, port)) : own;
+}
+
+Permission EgressRules::permission(const Address& address, int port, std::string_view name,
+                                   const ReservedAddresses& reserved) const {
+  if (reserved.contains(address, port)) return Permission::denied;
+  const Address target = final_address(address);
+  const Permission own = own_permission(target, port, name);
+  return ceiling_ != nullptr ? std::min(own, ceiling_->own_permission(target, port, name)) : own;
+}
+
+bool covers(const Destination& rule, std::string_view name, const Address& address, int port) {
+  if (!rule.covers_port(port)) return false;
+  if (rule.is_name()) return rule.covers_name(name);
+  const std::optional<AddressRange> range = AddressRange::parse(rule.value);
+  return range && range->contains(address);
+}
 
 }  // namespace airlock

@@ -1,20 +1,18 @@
 #pragma once
 
-#include "events/destination.hpp"
 #include "events/network_policy.hpp"
+#include "network/reserved_addresses.hpp"
 
 namespace airlock {
 
-using Address = boost::asio::ip::address_v4;
-using AddressRange = boost::asio::ip::network_v4;
-
-/// The addresses that no policy can allow.
-struct ReservedAddresses {
-  std::vector<Address> of_host;
-  std::vector<AddressRange> exceptions;  ///< Named by the operator.
-
-  [[nodiscard]] bool contains(Address address) const;
+enum class Permission {
+  denied,
+  by_name,  ///< Only TCP, and only for allowed server names and HTTP hosts.
+  open,
 };
+
+/// Asks whether there is some port that the rules allow.
+inline constexpr int any_port = 0;
 
 /// A policy, as decisions. They touch no network.
 class EgressRules {
@@ -24,22 +22,31 @@ class EgressRules {
 
   [[nodiscard]] const NetworkPolicy& policy() const { return policy_; }
 
-  [[nodiscard]] bool allows_name(std::string_view name) const;
-  /// `name` is what the guest looked up to get the address, or empty.
-  [[nodiscard]] bool allows(Address address, std::string_view name,
-                            const ReservedAddresses& reserved) const;
+  /// For a name whose address is not known.
+  [[nodiscard]] Permission permission(std::string_view name, int port) const;
+  /// `name` is what the guest asked for, or empty.
+  [[nodiscard]] Permission permission(const Address& address, int port, std::string_view name,
+                                      const ReservedAddresses& reserved) const;
+  [[nodiscard]] bool allows_name(std::string_view name) const {
+    return permission(name, any_port) != Permission::denied;
+  }
+  /// Whether an allow rule has the address, as opposed to the default.
+  [[nodiscard]] bool lists(const Address& address, int port) const;
 
  private:
-  [[nodiscard]] bool own_rules_allow(std::string_view name) const;
+  using AddressRules = std::vector<std::pair<AddressRange, Destination>>;
+
+  [[nodiscard]] Permission own_permission(std::string_view name, int port) const;
+  [[nodiscard]] Permission own_permission(const Address& address, int port,
+                                          std::string_view name) const;
 
   NetworkPolicy policy_;
   const EgressRules* ceiling_;
-  std::vector<AddressRange> allowed_ranges_;
-  std::vector<AddressRange> denied_ranges_;
+  AddressRules allowed_ranges_;
+  AddressRules denied_ranges_;
 };
 
-/// What a guest is told for a name whose own address it could not dial, or that has none here.
-Address stand_in_for(std::string_view name);
-bool is_stand_in(Address address);
+/// Whether `rule` is for this name, or, if it is an address's rule, for this address.
+bool covers(const Destination& rule, std::string_view name, const Address& address, int port);
 
 }  // namespace airlock

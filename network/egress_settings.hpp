@@ -10,7 +10,7 @@ namespace airlock {
 struct EgressSettings {
   bool allows_by_default = false;           ///< For a sandbox and template with no policy.
   std::vector<std::string> private_ranges;  ///< Reserved addresses that a policy may allow.
-  std::vector<std::string> reserved;        ///< More addresses, ranges and hosts that none may.
+  std::vector<std::string> reserved;        ///< More addresses and ranges that none may.
   /// Unless it is empty, no policy reaches more than these destinations. `none` stands for no
   /// destination.
   std::vector<std::string> ceiling;

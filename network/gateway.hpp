@@ -2,7 +2,6 @@
 
 #include "base/clock.hpp"
 #include "base/usage.hpp"
-#include "events/network_policy.hpp"
 #include "events/network_record.hpp"
 #include "network/gateway_config.hpp"
 #include "vmm-adapter/vmm.hpp"
@@ -12,7 +11,9 @@ namespace airlock {
 class Dialer;
 
 /// One guest's only way out. It answers the guest's look-ups, and dials for it where its policy
-/// allows. Dropping it cuts every connection. For the I/O thread only.
+/// allows. All of that runs on one data thread, so a guest cannot take more than one core.
+/// This handle is for the I/O thread only. Dropping it cuts every connection, and soon after
+/// reports what is left.
 class Gateway {
  public:
   using Reporter = std::function<void(NetworkObserved)>;
@@ -23,15 +24,21 @@ class Gateway {
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();
 
-  /// Cuts the connections that the new policy denies.
+  /// It binds whatever the guest sends from now on, and cuts the connections that it denies.
   void configure(GatewayConfig config);
-  /// Reports the attempts that have been gathered so far, without waiting for the timer.
+  /// Reports all that has been gathered so far, without waiting for the timer.
   void flush();
   [[nodiscard]] Traffic traffic() const;
 
  private:
-  class State;
-  std::shared_ptr<State> state_;
+  class Reports;
+  class Worker;
+
+  Executor io_;
+  Executor thread_;
+  std::shared_ptr<Reports> reports_;
+  std::shared_ptr<Worker> worker_;
+  GatewayConfig config_;
 };
 
 }  // namespace airlock

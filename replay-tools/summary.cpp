@@ -91,19 +91,54 @@ std::string tell(const FilesAccessed& fact) {
                      command_line(fact.paths));
 }
 
+std::string tell_times(std::uint64_t count) {
+  return count > 1 ? fmt::format(" {} times", count) : "";
+}
+
+std::string tell_bytes(const auto& row) {
+  if (row.sent_bytes + row.received_bytes == 0) return "";
+  return fmt::format(", {} bytes out and {} in", row.sent_bytes, row.received_bytes);
+}
+
 std::string tell(const NetworkAttempts& alike) {
   const std::string& host = alike.name.empty() ? alike.address : alike.name;
-  return fmt::format("{} {} {}{}", alike.allowed ? "allowed" : "denied", name_of(alike.transport),
+  const char* verb = alike.count == 0 ? "went on with" : alike.allowed ? "allowed" : "denied";
+  return fmt::format("{} {} {}{}{}{}", verb, name_of(alike.transport),
                      alike.port == 0 ? host : fmt::format("{}:{}", host, alike.port),
-                     alike.count > 1 ? fmt::format(" {} times", alike.count) : "");
+                     tell_times(alike.count), tell_bytes(alike),
+                     alike.failure.empty() ? "" : " (" + alike.failure + ")");
+}
+
+std::string tell(const InterceptedRequests& alike) {
+  return fmt::format(
+      "{} {}{} got {}{}{}", alike.method, alike.name, alike.path,
+      alike.status == 0 ? "no answer" : std::to_string(alike.status),
+      alike.secrets.empty() ? "" : fmt::format(" with {}", fmt::join(alike.secrets, ", ")),
+      tell_times(alike.count));
 }
 
 std::string tell(const NetworkObserved& fact) {
+  constexpr std::size_t other_hosts_shown = 16;
   std::vector<std::string> parts;
-  parts.reserve(fact.attempts.size());
+  parts.reserve(fact.attempts.size() + fact.requests.size());
   for (const NetworkAttempts& alike : fact.attempts) parts.push_back(tell(alike));
-  if (fact.other_allowed > 0) parts.push_back(fmt::format("allowed {} more", fact.other_allowed));
-  if (fact.other_denied > 0) parts.push_back(fmt::format("denied {} more", fact.other_denied));
+  for (const bool allowed : {true, false}) {
+    std::vector<std::string_view> hosts;
+    for (const HostAttempts& other : fact.other_hosts) {
+      if (other.allowed == allowed) hosts.emplace_back(other.host);
+    }
+    if (hosts.size() > other_hosts_shown) {
+      hosts.resize(other_hosts_shown);
+      hosts.emplace_back("and others");
+    }
+    const std::uint64_t count = allowed ? fact.other_allowed : fact.other_denied;
+    if (count == 0) continue;
+    parts.push_back(fmt::format("{} {} more{}{}", allowed ? "allowed" : "denied", count,
+                                hosts.empty() ? "" : ", to ", fmt::join(hosts, ", ")));
+  }
+  for (const InterceptedRequests& alike : fact.requests) parts.push_back(tell(alike));
+  if (fact.other_requests > 0)
+    parts.push_back(fmt::format("{} more requests", fact.other_requests));
   return fmt::format("network: {}", fmt::join(parts, "; "));
 }
 

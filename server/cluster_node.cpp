@@ -6,6 +6,7 @@
 #include "base/crypto.hpp"
 #include "base/threads.hpp"
 #include "cluster/membership/identity.hpp"
+#include "service/node_services.hpp"
 
 namespace airlock {
 
@@ -28,6 +29,7 @@ bool agree_with_cluster(const ClusterSettings& settings, const DataDirectory& da
 
 ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
     : runtime_(host.core.runtime()),
+      etcd_urls_(settings.etcd.urls),
       etcd_(runtime_, settings.etcd),
       s3_(runtime_, settings.s3),
       objects_(s3_, etcd_, cluster::read_identity(host.data).value()),
@@ -39,10 +41,31 @@ ClusterNode::ClusterNode(const ClusterSettings& settings, const Host& host)
       sharing_(surroundings_, node_, host.templates),
       router_(node_, peers_, host.core, host.credentials, host.api) {}
 
+std::vector<std::string> ClusterNode::service_urls() const {
+  std::vector<std::string> urls = etcd_urls_;
+  urls.push_back(s3_.bucket_url());
+  for (const auto& [name, member] : node_.members()) urls.push_back(member.url);
+  return urls;
+}
+
+// Nodes come and go, and a name may lead to other addresses later.
+Task<void> ClusterNode::keep_services_reserved() {
+  constexpr int seconds_between_lookups = 30;
+  for (;;) {
+    const std::vector<std::string> urls = service_urls();
+    co_await surroundings_.core.node_services().reserve_services(urls);
+    for (int waited = 0; waited < seconds_between_lookups && service_urls() == urls; ++waited) {
+      co_await runtime_.clock.sleep(std::chrono::seconds(1));
+    }
+  }
+}
+
 Task<void> ClusterNode::join() {
   co_await objects_.check_at_start(runtime_.clock);
   co_await sharing_.require_fit();
   co_await node_.join();
+  co_await surroundings_.core.node_services().reserve_services(service_urls());
+  spawn(runtime_.io, keep_services_reserved());
   co_await sharing_.start();
   spawn(runtime_.io, folder_store_.collect_garbage());
 }

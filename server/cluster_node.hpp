@@ -35,7 +35,11 @@ class ClusterNode {
   http::Handler& router() { return router_; }
 
  private:
+  [[nodiscard]] std::vector<std::string> service_urls() const;
+  Task<void> keep_services_reserved();
+
   Runtime runtime_;
+  std::vector<std::string> etcd_urls_;
   cluster::EtcdCoordinator etcd_;
   cluster::S3Store s3_;
   cluster::MarkedStore objects_;

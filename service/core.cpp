@@ -67,7 +67,7 @@ struct Core::Parts final : StateObserver {
         capacity(services),
         pool(services, capacity),
         fleet(services, capacity),
-        dialer(around.runtime, settings.egress, around.secret),
+        dialer(settings.egress, around.secret),
         runners(services, {pool, capacity, dialer}),
         disk_accounts(services, capacity),
         disk_watch(services, runners, disk_accounts),
@@ -91,7 +91,8 @@ struct Core::Parts final : StateObserver {
         ports(context),
         pools(services, pool, sandboxes, pool_store),
         templates(context, pools),
-        node_services(services, chain_transfer, {access, template_store, pool_store, vault_store}) {
+        node_services(services, chain_transfer, dialer,
+                      {access, template_store, pool_store, vault_store}) {
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
     access.load(views);

@@ -3,6 +3,7 @@
 #include "actors/runners/capacity/disk_count.hpp"
 #include "actors/runners/capacity/sandbox_counts.hpp"
 #include "actors/runners/services.hpp"
+#include "network/dialer.hpp"
 #include "service/access/access_records.hpp"
 #include "service/host/pool_store.hpp"
 #include "service/other_nodes.hpp"
@@ -16,11 +17,17 @@ Task<void> SharedEntities::recover() const {
   co_await pools.recover();
 }
 
-NodeServices::NodeServices(Services& services, ChainTransfer& transfer, SharedEntities entities)
+NodeServices::NodeServices(Services& services, ChainTransfer& transfer, Dialer& dialer,
+                           SharedEntities entities)
     : HostServices(static_cast<const HostServices&>(services)),
       chain_transfer(transfer),
       shared(entities),
-      services_(services) {}
+      services_(services),
+      dialer_(dialer) {}
+
+Task<void> NodeServices::reserve_services(std::vector<std::string> urls) const {
+  return dialer_.reserve_services(std::move(urls));
+}
 
 void NodeServices::attach(SandboxRegistry* registry) { services_.registry = registry; }
 

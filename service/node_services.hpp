@@ -7,6 +7,7 @@ namespace airlock {
 
 class AccessRecords;
 class ChainTransfer;
+class Dialer;
 class OtherNodes;
 class PoolStore;
 class TemplateStore;
@@ -28,7 +29,8 @@ struct SharedEntities {
 /// For the I/O thread only.
 class NodeServices : public HostServices {
  public:
-  NodeServices(Services& services, ChainTransfer& transfer, SharedEntities entities);
+  NodeServices(Services& services, ChainTransfer& transfer, Dialer& dialer,
+               SharedEntities entities);
 
   ChainTransfer& chain_transfer;
   SharedEntities shared;
@@ -53,11 +55,15 @@ class NodeServices : public HostServices {
   /// Measures a snapshot that 0.1.0 stored without its size. It waits for the disk.
   void fill_in_bytes(Snapshot& snapshot) const;
 
+  /// Keeps guests away from the hosts of these URLs, in place of those of the last call.
+  Task<void> reserve_services(std::vector<std::string> urls) const;
+
   Task<void> delete_sandbox(std::string id) const;
   Task<void> record_side_branch(std::string sandbox, SideBranchFound branch) const;
 
  private:
   Services& services_;
+  Dialer& dialer_;
 };
 
 }  // namespace airlock

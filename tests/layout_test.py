@@ -20,7 +20,7 @@ ALLOWED = {
     "storage": ("events/",),
     "vmm-adapter": ("events/", "storage/", "guest/protocol/"),
     "images": ("events/", "vmm-adapter/"),
-    "network": ("events/", "vmm-adapter/"),
+    "network": ("events/", "guest/protocol/", "vmm-adapter/"),
     "actors": ("events/", "projections/", "guest/protocol/", "vmm-adapter/", "images/", "network/"),
     "service": (
         "events/",
@@ -50,7 +50,15 @@ ALLOWED = {
         "cluster/routing/peers.hpp",
         "images/build/",
     ),
-    "server": ("events/", "vmm-adapter/", "images/", "service/", "cluster/", "http/"),
+    "server": (
+        "events/",
+        "vmm-adapter/",
+        "images/",
+        "network/egress_settings.hpp",
+        "service/",
+        "cluster/",
+        "http/",
+    ),
     "cmake": (),
     "cli": ANYTHING,
     "tests": ANYTHING,
@@ -76,6 +84,7 @@ CONFINED = {
     "CLI/": ("cli/", "bench/", "tests/"),
     "boost/beast/http": (
         "http/",
+        "network/http/",
         "vmm-adapter/firecracker/api_client.cpp",
         "cli/",
         "bench/",

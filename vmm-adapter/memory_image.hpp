@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.hpp"
 #include "base/files.hpp"
 #include "events/machine.hpp"
 

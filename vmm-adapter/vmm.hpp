@@ -15,10 +15,17 @@ struct Identity {
 
 Identity identity_of(std::string_view sandbox, std::string incarnation);
 
-/// The gate: the server's sockets in a VM's network namespace, which get all its TCP and DNS.
+/// The server's sockets for one version of IP in a VM's network namespace.
+struct GateSockets {
+  Descriptor tcp;  ///< Listens for every address and port, but hears only SYNs that `raw` has sent.
+  Descriptor udp;  ///< Gets the datagrams for every address and port.
+  Descriptor raw;  ///< Gets the guest's SYNs, and sends whole IP packets.
+};
+
+/// The gate, which gets all of a VM's TCP and UDP.
 struct EgressSockets {
-  Descriptor tcp;
-  Descriptor dns;
+  GateSockets v4;
+  GateSockets v6;  ///< Closed if the host's kernel has no IPv6.
 };
 
 enum class CapturePurpose {

@@ -117,6 +117,14 @@ void add_egress_options(CLI::App& command, EgressSettings& egress) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->default_str("");
+  add_setting(command, "reserve", "CIDR,...", egress.reserved,
+              "More addresses that no policy may allow")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  add_setting(command, "max-bandwidth-mbit", "N", egress.bandwidth_mbit,
+              "The most Mbit/s for each guest in each direction, or 0 for no limit")
+      ->check(CLI::Range(0, 1'000'000));
   add_setting(command, "egress-ceiling", "DESTINATION,...", egress.ceiling,
               "The most that any policy can allow, or none")
       ->delimiter(',')

@@ -23,6 +23,8 @@ class S3Store final : public ObjectStore {
  public:
   S3Store(const Runtime& runtime, S3Settings settings);
 
+  [[nodiscard]] const std::string& bucket_url() const { return bucket_url_; }
+
   Task<void> put(std::string name, std::string bytes) override;
   Task<std::optional<std::string>> get(std::string name) override;
   Task<std::vector<std::string>> list(std::string prefix) override;

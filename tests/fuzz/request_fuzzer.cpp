@@ -21,7 +21,9 @@
 #include "http/transport/syntax.hpp"
 #include "http/transport/target.hpp"
 #include "images/templates.hpp"
-#include "network/dns_message.hpp"
+#include "network/dns/dns_message.hpp"
+#include "network/egress_rules.hpp"
+#include "network/tcp/greeting.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/issuer.hpp"
 
@@ -46,7 +48,8 @@ void as_network_policy(const std::string& text) {
   const NetworkPolicy policy = http::native::read_network_policy(http::Field(json));
   const Json described = http::native::describe_network_policy(policy);
   assert(http::native::read_network_policy(http::Field(described)) == policy);
-  std::ignore = EgressRules(policy).allows(Address(0x0a000001), "a.example.org", {});
+  std::ignore =
+      EgressRules(policy).permission(*parse_address("203.0.113.1"), 443, "a.example.org", {});
 }
 
 void as_build(const std::string& text) {
@@ -111,9 +114,15 @@ void as_value(const std::string& text) {
 void as_metadata_filter(const std::string& text) { http::e2b::read_metadata_filter(text); }
 
 void as_dns_query(const std::string& packet) {
-  const std::optional<DnsQuery> query = parse_dns_query(packet);
+  const std::optional<net::DnsQuery> query = net::parse_dns_query(packet);
   if (!query) throw Failure(Errc::invalid_request, "it is no query");
-  assert(dns_answer(*query, DnsStatus::found).size() <= packet.size());
+  assert(dns_answer(*query, net::DnsStatus::found).size() <= packet.size());
+  assert(relayed_dns_answer(*query, packet).size() <= packet.size());
+}
+
+void as_greeting(const std::string& bytes) {
+  const net::Greeting greeting = net::classify_greeting(bytes);
+  assert(greeting.name.empty() || parse_host_name(greeting.name) == greeting.name);
 }
 
 void as_token(const std::string& text) {
@@ -179,6 +188,9 @@ std::vector<Parser> parsers() {
       {"header for a guest", as_header_for_guest, {join_pieces({"cookie", "a=b; c=", "; d=e"})}},
       {"value", as_value, {"1.5h", "a:b", digits, id}},
       {"metadata filter", as_metadata_filter, {"a%2520b=c%253D&d="}},
+      {"greeting",
+       as_greeting,
+       {"GET / HTTP/1.1\r\nHost: a.org\r\n\r\n", "\x16\3\1\0\x30\1\0\0\x2c\3\3"s}},
       {"DNS query", as_dns_query, {"ab\1\0\0\1\0\0\0\0\0\0\1a\3org\0\0\1\0\1"s}},
       {"token", as_token, {strangers_token(), "a=b; airlock_pass=" + strangers_token()}},
       {"cursor", as_cursor, {testing::Issuer().credentials.cursor("list", "place")}}};

@@ -43,6 +43,20 @@ def own_network():
             _libc.setns(home.fileno(), CLONE_NEWNET)
 
 
+@contextlib.contextmanager
+def network_of(pid):
+    """Puts this thread, and all that it starts, in that process's namespace for a while."""
+    with (
+        Path("/proc/thread-self/ns/net").open("rb") as home,
+        Path(f"/proc/{pid}/ns/net").open("rb") as other,
+    ):
+        assert _libc.setns(other.fileno(), CLONE_NEWNET) == 0
+        try:
+            yield
+        finally:
+            _libc.setns(home.fileno(), CLONE_NEWNET)
+
+
 class Island:
     """While it is open, this thread and all that it starts are in the first namespace."""
 
@@ -95,8 +109,25 @@ def give_names(workspace, addresses_by_name):
         for name, given in addresses_by_name.items()
         for address in ([given] if isinstance(given, str) else given)
     )
+    # Nothing listens on the island's loopback, so a query for another type of record fails at once.
+    files = {
+        "hosts": hosts,
+        "nsswitch.conf": "hosts: files\n",
+        "resolv.conf": "nameserver 127.0.0.1\n",
+    }
+    _replace_etc_files(workspace, files)
+
+
+def give_name_server(workspace, address):
+    """Makes the workspace's Airlock ask that DNS server, and no other."""
+    _replace_etc_files(
+        workspace, {"nsswitch.conf": "hosts: dns\n", "resolv.conf": f"nameserver {address}\n"}
+    )
+
+
+def _replace_etc_files(workspace, texts_by_name):
     mounts = []
-    for name, text in {"hosts": hosts, "nsswitch.conf": "hosts: files\n"}.items():
+    for name, text in texts_by_name.items():
         (workspace.root / name).write_text(text)
         mounts.append(shlex.join(["mount", "--bind", str(workspace.root / name), f"/etc/{name}"]))
     script = " && ".join([*mounts, 'exec "$0" "$@"'])

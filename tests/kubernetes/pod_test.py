@@ -19,7 +19,7 @@ NEEDS = {
     "KILL": "gave up waiting until the readinessProbe passes",
     "MKNOD": "no network namespace",
     "NET_ADMIN": "cannot make a tap device",
-    "NET_BIND_SERVICE": "cannot bind the gate",
+    "NET_RAW": "cannot open the VM's gate",
     "SETGID": "no network namespace",
     "SETUID": "no network namespace",
     "SYS_ADMIN": "no network namespace",

@@ -189,7 +189,7 @@ std::optional<std::string> Jail::probe() const {
     plan.devices = {"/dev/null"};
     plan.file_bytes_max = 4096;
     auto redirected = attempt([&] {
-      if (has_redirect_) redirect_to_gate(helper.process);
+      if (has_redirect_) probe_gate(helper.process);
       return Done{};
     });
     helper.proceed(plan);

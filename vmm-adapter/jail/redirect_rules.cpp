@@ -7,12 +7,13 @@
 #include <libnftnl/table.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
+#include <netinet/icmp6.h>
 #include <netinet/in.h>
-#include <netinet/udp.h>
 
 #include <array>
 #include <memory>
 
+#include <functional>
 #include "base/files.hpp"
 
 namespace airlock {
@@ -20,8 +21,8 @@ namespace {
 
 constexpr const char* nft_table = "airlock";
 constexpr const char* nft_chain = "gate";
-constexpr std::int32_t dstnat_priority = -100;
-constexpr std::uint16_t well_known_dns_port = 53;
+constexpr std::int32_t mangle_priority = -150;
+constexpr std::uint32_t loopback_index = 1;
 constexpr std::size_t nft_batch_bytes_max = 4096;
 
 template <class T>
@@ -60,52 +61,85 @@ void write_chain(nlmsghdr* message) {
   const auto chain = owned(nftnl_chain_alloc(), nftnl_chain_free);
   nftnl_chain_set_str(chain.get(), NFTNL_CHAIN_TABLE, nft_table);
   nftnl_chain_set_str(chain.get(), NFTNL_CHAIN_NAME, nft_chain);
-  nftnl_chain_set_str(chain.get(), NFTNL_CHAIN_TYPE, "nat");
+  nftnl_chain_set_str(chain.get(), NFTNL_CHAIN_TYPE, "filter");
+  nftnl_chain_set_u32(chain.get(), NFTNL_CHAIN_POLICY, NF_DROP);
   nftnl_chain_set_u32(chain.get(), NFTNL_CHAIN_HOOKNUM, NF_INET_PRE_ROUTING);
-  nftnl_chain_set_s32(chain.get(), NFTNL_CHAIN_PRIO, dstnat_priority);
+  nftnl_chain_set_s32(chain.get(), NFTNL_CHAIN_PRIO, mangle_priority);
   nftnl_chain_nlmsg_build_payload(message, chain.get());
 }
 
-void write_rule(nlmsghdr* message, std::uint8_t protocol, std::uint16_t to_port) {
+template <class T>
+void require_meta(nftnl_rule* rule, nft_meta_keys key, T value) {
+  nftnl_expr* meta = add_expression(rule, "meta");
+  nftnl_expr_set_u32(meta, NFTNL_EXPR_META_KEY, key);
+  nftnl_expr_set_u32(meta, NFTNL_EXPR_META_DREG, NFT_REG_1);
+  require_loaded(rule, value);
+}
+
+void require_protocol(nftnl_rule* rule, std::uint8_t protocol) {
+  require_meta(rule, NFT_META_L4PROTO, protocol);
+}
+
+void require_neighbour_solicitation(nftnl_rule* rule) {
+  require_protocol(rule, IPPROTO_ICMPV6);
+  nftnl_expr* type = add_expression(rule, "payload");
+  nftnl_expr_set_u32(type, NFTNL_EXPR_PAYLOAD_BASE, NFT_PAYLOAD_TRANSPORT_HEADER);
+  nftnl_expr_set_u32(type, NFTNL_EXPR_PAYLOAD_OFFSET, 0);
+  nftnl_expr_set_u32(type, NFTNL_EXPR_PAYLOAD_LEN, 1);
+  nftnl_expr_set_u32(type, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
+  require_loaded<std::uint8_t>(rule, ND_NEIGHBOR_SOLICIT);
+}
+
+void divert_to_gate(nftnl_rule* rule, std::uint8_t protocol) {
+  require_protocol(rule, protocol);
+  nftnl_expr* port = add_expression(rule, "immediate");
+  nftnl_expr_set_u32(port, NFTNL_EXPR_IMM_DREG, NFT_REG_1);
+  nftnl_expr_set_u16(port, NFTNL_EXPR_IMM_DATA, htons(gate_port));
+  nftnl_expr* tproxy = add_expression(rule, "tproxy");
+  nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_FAMILY, NFPROTO_UNSPEC);
+  nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1);
+}
+
+/// Writes a rule that accepts the packets that get through the expressions of `fill`.
+void write_rule(nlmsghdr* message, const std::function<void(nftnl_rule*)>& fill) {
   const auto rule = owned(nftnl_rule_alloc(), nftnl_rule_free);
   nftnl_rule_set_str(rule.get(), NFTNL_RULE_TABLE, nft_table);
   nftnl_rule_set_str(rule.get(), NFTNL_RULE_CHAIN, nft_chain);
-
-  nftnl_expr* meta = add_expression(rule.get(), "meta");
-  nftnl_expr_set_u32(meta, NFTNL_EXPR_META_KEY, NFT_META_L4PROTO);
-  nftnl_expr_set_u32(meta, NFTNL_EXPR_META_DREG, NFT_REG_1);
-  require_loaded(rule.get(), protocol);
-  if (protocol == IPPROTO_UDP) {
-    nftnl_expr* port = add_expression(rule.get(), "payload");
-    nftnl_expr_set_u32(port, NFTNL_EXPR_PAYLOAD_BASE, NFT_PAYLOAD_TRANSPORT_HEADER);
-    nftnl_expr_set_u32(port, NFTNL_EXPR_PAYLOAD_OFFSET, offsetof(udphdr, dest));
-    nftnl_expr_set_u32(port, NFTNL_EXPR_PAYLOAD_LEN, sizeof(udphdr::dest));
-    nftnl_expr_set_u32(port, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
-    require_loaded<std::uint16_t>(rule.get(), htons(well_known_dns_port));
-  }
-
-  nftnl_expr* target = add_expression(rule.get(), "immediate");
-  nftnl_expr_set_u32(target, NFTNL_EXPR_IMM_DREG, NFT_REG_1);
-  nftnl_expr_set_u16(target, NFTNL_EXPR_IMM_DATA, htons(to_port));
-  nftnl_expr_set_u32(add_expression(rule.get(), "redir"), NFTNL_EXPR_REDIR_REG_PROTO_MIN,
-                     NFT_REG_1);
+  fill(rule.get());
+  nftnl_expr* verdict = add_expression(rule.get(), "immediate");
+  nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
+  nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT);
   nftnl_rule_nlmsg_build_payload(message, rule.get());
 }
 
 }  // namespace
 
-void add_redirect_rules(int netlink, std::uint16_t tcp_port, std::uint16_t dns_port) {
+void add_redirect_rules(int netlink, bool has_old_table) {
   alignas(nlmsghdr) std::array<char, nft_batch_bytes_max> buffer{};
   nlmsghdr* last = nftnl_batch_begin(buffer.data(), 0);
   const auto end = [&] { return static_cast<char*>(mnl_nlmsg_get_payload_tail(last)); };
-  const auto next = [&](std::uint16_t type) {
-    last = nftnl_nlmsg_build_hdr(end(), type, NFPROTO_IPV4, NLM_F_CREATE, last->nlmsg_seq + 1);
+  const auto next = [&](std::uint16_t type, std::uint16_t family = NFPROTO_INET) {
+    last = nftnl_nlmsg_build_hdr(end(), type, family, NLM_F_CREATE | NLM_F_APPEND,
+                                 last->nlmsg_seq + 1);
     return last;
   };
+  if (has_old_table) {
+    // Making it first keeps the removal from failing.
+    write_table(next(NFT_MSG_NEWTABLE, NFPROTO_IPV4));
+    write_table(next(NFT_MSG_DELTABLE, NFPROTO_IPV4));
+  }
   write_table(next(NFT_MSG_NEWTABLE));
   write_chain(next(NFT_MSG_NEWCHAIN));
-  write_rule(next(NFT_MSG_NEWRULE), IPPROTO_UDP, dns_port);
-  write_rule(next(NFT_MSG_NEWRULE), IPPROTO_TCP, tcp_port);
+  write_rule(next(NFT_MSG_NEWRULE), [](nftnl_rule* rule) {
+    require_meta(rule, NFT_META_MARK, gate_mark);
+    require_protocol(rule, IPPROTO_UDP);
+  });
+  for (const std::uint8_t protocol : {IPPROTO_TCP, IPPROTO_UDP}) {
+    write_rule(next(NFT_MSG_NEWRULE), [=](nftnl_rule* rule) { divert_to_gate(rule, protocol); });
+  }
+  write_rule(next(NFT_MSG_NEWRULE), require_neighbour_solicitation);
+  write_rule(next(NFT_MSG_NEWRULE),
+             [](nftnl_rule* rule) { require_meta(rule, NFT_META_IIF, loopback_index); });
   last = nftnl_batch_end(end(), last->nlmsg_seq + 1);
 
   const std::string action = "redirect the VM's traffic with nftables";

@@ -28,14 +28,16 @@ export const verbOf = (kind) =>
   inWords(kind.replace("_sandbox", "").replace("checkpoint", "snapshot"));
 
 /** @param {any} data @returns {Telling} */
-function tellNetwork({ attempts, other_allowed, other_denied }) {
+function tellNetwork({ attempts, other_allowed, other_denied, requests = [] }) {
   /** @type {{name: string, address: string, port: number, allowed: boolean, count: number}[]} */
   const rows = attempts;
+  /** @type {{name: string, method: string, path: string, status: number}[]} */
+  const calls = requests;
   const denied = other_denied > 0 || rows.some((row) => !row.allowed);
   const places = rows
     .toSorted((one, other) => Number(one.allowed) - Number(other.allowed))
     .map(({ name, address, port, allowed, count }) => {
-      const place = address ? `${name || address}:${port}` : `${name} (DNS)`;
+      const place = port ? `${name || address}:${port}` : `${name} (DNS)`;
       return `${denied && allowed ? "allowed " : ""}${place}${count > 1 ? ` ×${count}` : ""}`;
     });
   const others = other_allowed + other_denied;
@@ -43,7 +45,11 @@ function tellNetwork({ attempts, other_allowed, other_denied }) {
     topic: "network",
     title: denied ? "Network denied" : "Network allowed",
     tone: denied ? "warn" : "plain",
-    detail: joined(...places, others && `${others} more`),
+    detail: joined(
+      ...places,
+      others && `${others} more`,
+      ...calls.map(({ name, method, path, status }) => `${method} ${name}${path} ${status || "…"}`),
+    ),
   };
 }
 

@@ -4,12 +4,12 @@ import base64
 import hashlib
 import http.server
 import random
-import socket
 import socketserver
 
 import pytest
 
 from harness.api import ABSENT_TEMPLATE, unique
+from harness.far_servers import Echo
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names, policy
 from harness.pools import await_pools, create_from_pool
 from harness.waiting import wait_until
@@ -37,17 +37,6 @@ class Page(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def copy(source, sink):
-    while block := source.recv(65536):
-        sink.sendall(block)
-    sink.shutdown(socket.SHUT_WR)
-
-
-class Echo(socketserver.BaseRequestHandler):
-    def handle(self):
-        copy(self.request, self.request)
 
 
 class Proxy(socketserver.StreamRequestHandler):
@@ -193,8 +182,8 @@ def test_it_works_from_the_pool_and_after_a_wake_a_fork_and_a_crash(shore):
     assert fetch(sandbox, "mirror.test") == ["hello"]
     sandbox.do("suspend")
     sandbox.do("wake")
-    # By the address that it was told before, as a program with a cache would.
-    assert fetch(sandbox, PUBLIC) == ["hello"]
+    # At the address that it was told before, as a program with a cache would.
+    assert fetch(sandbox, f"--resolve mirror.test:80:{PUBLIC} mirror.test") == ["hello"]
     (child,) = sandbox.fork()
     server.crash_and_restart()
     for each in (sandbox, child):

@@ -11,7 +11,7 @@ privileged: true
 {{- else if .Values.jail }}
 capabilities:
   drop: [ALL]
-  add: [CHOWN, DAC_OVERRIDE, KILL, MKNOD, NET_ADMIN, NET_BIND_SERVICE, SETGID, SETUID, SYS_ADMIN, SYS_PTRACE]
+  add: [CHOWN, DAC_OVERRIDE, KILL, MKNOD, NET_ADMIN, NET_RAW, SETGID, SETUID, SYS_ADMIN, SYS_PTRACE]
 {{- /* containerd's default profiles deny pivot_root and mount. */}}
 seccompProfile: {type: Unconfined}
 appArmorProfile: {type: Unconfined}

@@ -167,7 +167,7 @@ def test_a_node_that_was_down_brings_back_nothing_that_was_deleted_or_replaced(
     wait_until(lambda: len(secrets_of(b.api)) == 2, "both nodes have the secrets")
     b.api.get(template.path).expect(200)
     stop_alone(cluster, b)
-    a.api.request("DELETE", template.path).expect(204)
+    a.api.request("DELETE", template.path).expect(202)
     a.api.request("DELETE", secret_path("REMOVED")).expect(204)
     set_secret(a.api, "MOVED", "the-new-value", "new.test")
     a.stop()

@@ -6,17 +6,22 @@ import http.client
 import http.server
 import json
 import queue
+import select
+import socket
+import socketserver
 import threading
 
 import pytest
 import websockets.sync.client
 import websockets.sync.server
 
+from harness.api import Sandbox
 from harness.far_servers import Greeter, TcpServer
 from harness.guest_network import GuestNetwork
 from harness.http2_server import Http2Handler
 from harness.https_site import Authority, Site
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names, policy
+from harness.route_walk import e2b
 
 VALUE = "s3cret-value-0123456789"
 MASK = "*" * len(VALUE)
@@ -74,6 +79,23 @@ class OddAnswers(http.server.BaseHTTPRequestHandler):
 class TlsGreeter(Greeter):
     def setup(self):
         self.request = self.server.context.wrap_socket(self.request, server_side=True)
+
+
+class TlsSocks(socketserver.BaseRequestHandler):
+    """A SOCKS5 proxy behind TLS, which leads every connection to the site."""
+
+    def handle(self):
+        near = self.server.context.wrap_socket(self.request, server_side=True)
+        near.recv(99)
+        near.sendall(b"\5\0")
+        self.server.asked.append(near.recv(300))
+        near.sendall(b"\5\0\0\3\1x\0\0")
+        with self.server.island.far_side(socket.create_connection, (PUBLIC, 443)) as far:
+            while True:
+                source = select.select([near, far], [], [])[0][0]
+                if not (data := source.recv(1 << 20)):
+                    return
+                (far if source is near else near).sendall(data)
 
 
 def talk(line):
@@ -320,3 +342,39 @@ def test_an_open_connection_gets_a_new_value_at_once_and_none_once_it_is_removed
     assert sent() == placeholder
     client.close()
     sandbox.delete()
+
+
+def create_through_e2b(server, **network):
+    before = set(server.api.sandbox_ids())
+    closed = {"allowOut": ["api.test"], "denyOut": ["0.0.0.0/0"]}
+    e2b(server.api, "POST", "/sandboxes", {"templateID": "seed", "network": closed | network})
+    (made,) = set(server.api.sandbox_ids()) - before
+    return GuestNetwork(server, Sandbox(server.api, {"sandbox_id": made}))
+
+
+def test_interception_works_through_a_proxy_that_speaks_tls_itself(island_server, island, tmp_path):
+    own = Authority(tmp_path / "own")
+    proxy = island.serve(TcpServer, (OTHER_PUBLIC, 1080), TlsSocks)
+    proxy.context, proxy.island, proxy.asked = own.context_for(["proxy.test"]), island, []
+    rules = {"api.test": [{"transform": {"headers": {"Key": "added"}}}]}
+    for name, is_trusted in (("proxy.test", True), ("other.test", False)):
+        tls = {"enabled": True, "serverName": name, "caCert": own.pem.decode()}
+        settings = {"address": f"{OTHER_PUBLIC}:1080", "tls": tls}
+        network = create_through_e2b(island_server, rules=rules, egressProxy=settings)
+        network.placeholder = ""
+        if is_trusted:
+            assert json.load(send(network, "/"))["headers"]["key"] == "added"
+        else:
+            with pytest.raises(ConnectionRefusedError):
+                send(network, "/")
+        network.sandbox.delete()
+    assert proxy.asked == [b"\5\1\0\3\x08api.test\x01\xbb"]
+
+
+def test_with_its_own_dns_a_guest_reaches_the_allowed_name_whatever_it_dials(island_server):
+    network = create_through_e2b(island_server, dnsServers=[])
+    with network.connect_tls("198.51.100.9", name="api.test") as line:
+        assert b"api.test" in line.getpeercert(binary_form=True)
+    with pytest.raises(OSError, match=r"reset|EOF"):
+        network.connect_tls("198.51.100.9", name="neighbour.test")
+    network.sandbox.delete()

@@ -30,7 +30,8 @@ std::optional<std::uint64_t> noted_position(const DataDirectory& data) {
 bool has_traces_of_events(const DataDirectory& data) {
   return acknowledged_position(data) > 0 ||
          std::ranges::any_of(
-             std::array{data.sandboxes(), data.snapshots(), data.secrets(), data.root() / "output"},
+             std::array{data.sandboxes(), data.snapshots(), data.secrets(), data.vault(),
+                        data.root() / "output"},
              [](const Path& folder) { return exists(folder) && !is_empty(folder); });
 }
 

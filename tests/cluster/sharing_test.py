@@ -74,7 +74,9 @@ def test_tokens_work_and_end_on_all_nodes_with_the_next_request(cluster):
     assert made["token"].removeprefix("alk_") not in str(cluster.etcd.entries("access/"))
 
 
-def test_secrets_and_header_rules_are_on_every_node_and_encrypted_in_etcd(cluster, tenant):
+def test_secrets_and_header_rules_are_on_every_node_and_encrypted_in_etcd(
+    cluster, tenant, tmp_path
+):
     a, b, c = cluster.nodes
     value = unique()
     c.stop()
@@ -91,7 +93,8 @@ def test_secrets_and_header_rules_are_on_every_node_and_encrypted_in_etcd(cluste
 
     rules = {"b.test": [{"transform": {"headers": {"Key": unique()}}}]}
     api = tenant.through(a)
-    e2b(api, "POST", "/sandboxes", {"templateID": "seed", "network": {"rules": rules}})
+    Template(api, "small").build(small_image(api, tmp_path / "small"), build_config=images.SMALL)
+    e2b(api, "POST", "/sandboxes", {"templateID": "small", "network": {"rules": rules}})
     sandbox = Sandbox(api, {"sandbox_id": api.sandbox_ids()[0]})
     tenant.move(sandbox, b if cluster.owner_of(sandbox) is c else c)
     assert e2b(api, "GET", f"/sandboxes/{sandbox.id}")["network"]["rules"] == rules

@@ -8,6 +8,7 @@
 #include "http/e2b/connect.hpp"
 #include "http/e2b/names.hpp"
 #include "http/e2b/network_settings.hpp"
+#include "http/e2b/private_network.hpp"
 #include "http/e2b/sandbox_settings.hpp"
 #include "http/e2b/template_plan.hpp"
 #include "http/native/build_request.hpp"
@@ -41,6 +42,8 @@ void as_create(const std::string& text) {
   http::e2b::read_lifecycle(body, spec);
   http::e2b::read_machine_size(body);
   http::e2b::read_ingress(body["network"]);
+  http::e2b::read_private_network(body["network"]);
+  http::native::read_attached_secrets(body["secrets"]);
 }
 
 void as_network_policy(const std::string& text) {

@@ -28,6 +28,10 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
+def main_thread_cpu_seconds(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def descendants(pid: int) -> set[int]:
     children = defaultdict(list)
     for process in Path("/proc").glob("[0-9]*"):

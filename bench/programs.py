@@ -1,9 +1,11 @@
 """The programs that the benchmarks run: servers, the bare VMM and the load client."""
 
+import importlib
 import json
 import os
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +18,12 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 AIRLOCK = Path(os.environ.get("AIRLOCK_TEST_BINARY") or BUILD / "airlock")
 FREE_PORT = "127.0.0.1:0"
 STOP_SECONDS_MAX = 120
+
+
+def harness(name: str) -> Any:
+    """A module of the tests' harness."""
+    sys.path.append(str(BUILD.parent / "tests"))
+    return importlib.import_module(f"harness.{name}")
 
 
 def plain_environment(**more: str) -> dict[str, str]:

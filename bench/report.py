@@ -47,7 +47,7 @@ def cells_of(row: Row) -> list[str]:
         _amount(p50(row.floor), row.unit),
         _amount(row.p99(row.floor), row.unit),
         row.against if row.floor else "",
-        "" if row.ratio is None else f"{row.ratio:.2f}",
+        "" if row.ratio is None else f"{row.ratio:.{3 if row.ratio < 0.1 else 2}f}",
         _target_text(row.target, row.unit),
         "MISSED" if row.verdict == "missed" else row.verdict,
     ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -77,10 +77,14 @@ class Rig:
         return Path(tempfile.mkdtemp(dir=self.scratch)) / "data"
 
     def server(
-        self, warm: int = 0, data_dir: Path | None = None, program: Path = AIRLOCK
+        self,
+        warm: int = 0,
+        data_dir: Path | None = None,
+        program: Path = AIRLOCK,
+        more: Sequence[object] = (),
     ) -> Server:
         flags = (*self.host_flags, *ROOMY, "--warm", warm, "--boot-timeout", round(60 * TIME_SCALE))
-        command = (program, "serve", *flags)
+        command = (program, "serve", *flags, *more)
         return Server(command, data_dir or self.new_path())
 
     def fake_server(self) -> Server:

@@ -20,6 +20,8 @@ test_packages=(
 packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)
 bench_packages=(runc wrk)
+# h2load, and the libraries of HAProxy.
+proxy_packages=(liblua5.3-0 libopentracing-c-wrapper0 nghttp2-client)
 lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-22 git libclang-rt-22-dev python3 python3-venv shellcheck)
 

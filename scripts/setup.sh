@@ -139,21 +139,22 @@ install_actionlint_unlocked() {
   micromamba create --yes --quiet --prefix "$build/actionlint" --channel conda-forge actionlint=1.7
 }
 
-# Unpacks Debian's docker-registry into build/registry. Installing it would start a service.
-unpack_registry() { with_build_lock unpack_registry_unlocked; }
+# unpack_service PACKAGE NAME: unpacks a Debian package into build/NAME, since installing it would
+# start a service.
+unpack_service() { with_build_lock unpack_service_unlocked "$@"; }
 
-unpack_registry_unlocked() {
-  local registry=$root/build/registry draft=$build/registry.draft
-  if [[ -d $registry ]] || command -v docker-registry >/dev/null; then return; fi
+unpack_service_unlocked() {
+  local folder=$root/build/$2 draft=$build/$2.draft
+  if [[ -d $folder ]] || command -v "$1" >/dev/null; then return; fi
   rm -rf -- "$draft" && mkdir "$draft" &&
-    (cd "$draft" && apt-get download -qq docker-registry && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
-    mv -- "$draft" "$registry"
+    (cd "$draft" && apt-get download -qq "$1" && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
+    mv -- "$draft" "$folder"
 }
 
 # Builds every target, and the images for software emulation, which tests use.
 build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
-  unpack_registry
+  unpack_service docker-registry registry
   configure AIRLOCK_TESTS
   build_targets all
   "$build/airlock" doctor --build-images --accel tcg </dev/null >&2

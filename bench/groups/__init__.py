@@ -11,6 +11,7 @@ from groups import (
     counts,
     history,
     idle,
+    network,
     pressure,
     starts,
     streams,
@@ -24,11 +25,12 @@ TABLES = {
     "control": "Control plane, on the fake VMM",
     "pressure": "Under pressure",
     "store": "The store",
+    "network": "Network",
     "more": "More",
 }
 
-# What scripts/bench must provide: programs to build, Debian packages, E2B's SDK, and the
-# tools of the cluster's tests.
+# What scripts/bench must provide: programs to build, Debian packages, E2B's SDK, the
+# tools of the cluster's tests, and those of the network's rows.
 VMS = ("airlock", "airlock-floor")
 FAKE = ("airlock", "airlock-fake-server")
 LOAD = (*FAKE, "airlock-load")
@@ -69,6 +71,7 @@ GROUPS = (
     Group("reflinks", "store", "New disk for forks", checkpoints.fork_space, SERVER),
     Group("counts", "store", "Counted on Firecracker", counts.on_firecracker, SERVER),
     Group("tracking", "store", "A guest's own work", tracking.guest_work, SERVER),
+    Group("network", "network", "Guests' bytes", network.guests_bytes, ("airlock", "proxies")),
     Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
     Group("files", "more", "Large files", commands.files, VMS, True),
     Group("sdk", "more", "E2B's Python SDK", commands.through_sdk, (*VMS, "sdk")),
@@ -80,7 +83,7 @@ GROUPS = (
 
 # What --only takes.
 SELECTIONS = {
-    "fleet": {group.name for group in GROUPS if group.table not in ("store", "more")},
+    "fleet": {group.name for group in GROUPS if group.table in ("vms", "control", "pressure")},
     **{table: {group.name for group in GROUPS if group.table == table} for table in TABLES},
     "sandboxes": {"create", "lifecycle"},
     **{group.name: {group.name} for group in GROUPS},

@@ -2,15 +2,13 @@
 
 import contextlib
 import functools
-import importlib
 import os
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 from client import Client
 from groups.commands import warm_sandbox
-from programs import BUILD
+from programs import harness
 from rig import Rig
 from rows import Row, Target, take_turns
 
@@ -22,11 +20,7 @@ def running_cluster(rig: Rig) -> Iterator[Any]:
     """Two nodes, as the tests set them up."""
     if os.geteuid() != 0:
         raise RuntimeError("its network namespaces need root")
-    sys.path.append(str(BUILD.parent / "tests"))
-    workspaces, sites, clusters = (
-        importlib.import_module(f"harness.{name}")
-        for name in ("workspace", "cluster_site", "cluster")
-    )
+    workspaces, sites, clusters = map(harness, ("workspace", "cluster_site", "cluster"))
     names = (flag.removeprefix("--") for flag in rig.host_flags[::2])
     flags = dict(zip(names, rig.host_flags[1::2], strict=True))
     with workspaces.Workspace(rig.new_path()) as workspace, sites.Site(workspace) as site:

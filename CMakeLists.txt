@@ -7,6 +7,7 @@ project(airlock VERSION 0.1.0 LANGUAGES CXX)
 
 option(AIRLOCK_TESTS "Build the unit tests and benchmarks" OFF)
 option(AIRLOCK_SANITIZE "Build the host's side with ASan, UBSan and coverage for fuzzing" OFF)
+option(AIRLOCK_SANITIZE_THREADS "Build the host's side with TSan" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

@@ -12,6 +12,10 @@ if(AIRLOCK_SANITIZE)
                  -fno-sanitize-recover=all)
   target_compile_options(airlock_precompiled PUBLIC ${sanitizers} -O1 -gline-tables-only)
   target_link_options(airlock_precompiled PUBLIC ${sanitizers})
+elseif(AIRLOCK_SANITIZE_THREADS)
+  # Unoptimized code builds much sooner, and keeps every access for TSan to see.
+  target_compile_options(airlock_precompiled PUBLIC -fsanitize=thread -O0 -gline-tables-only)
+  target_link_options(airlock_precompiled PUBLIC -fsanitize=thread)
 endif()
 
 # Sets `variable` to the C++ files in and below the current folder, but for those after EXCEPT.

@@ -9,6 +9,10 @@
 #include <cstdint>
 #include <vector>
 
+// glibc's other name for clone(). TSan intercepts the usual one, and takes it for a fork.
+extern "C" int glibc_clone(int (*function)(void*), void* stack, int flags, void* argument,
+                           ...) asm("__clone");
+
 namespace airlock {
 namespace {
 
@@ -59,9 +63,9 @@ int vfork_with(int flags, int cgroup, int& pidfd, std::function<void()> child) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   // Containers' filters often refuse clone3, so it is used only where nothing else will do.
-  const int pid =
-      cgroup >= 0 ? call_on_clone3(arguments, call_child, &child)
-                  : clone(call_child, stack.data() + stack.size(), flags | SIGCHLD, &child, &pidfd);
+  const int pid = cgroup >= 0 ? call_on_clone3(arguments, call_child, &child)
+                              : glibc_clone(call_child, stack.data() + stack.size(),
+                                            flags | SIGCHLD, &child, &pidfd);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return pid;
 }

@@ -1,4 +1,4 @@
-"""Collects what ASan and UBSan report.
+"""Collects what ASan, UBSan and TSan report.
 
 Many tests kill their server, or expect a program to fail, so an exit status would not show it.
 """
@@ -14,8 +14,9 @@ class SanitizerReports:
         """Every program that starts from now on reports to a folder, if it has sanitizers."""
         self._folder = Path(tempfile.mkdtemp(prefix="airlock-reports-"))
         self._folder.chmod(0o1777)  # Some run as other users.
-        options = [os.environ.get("ASAN_OPTIONS"), f"log_path='{self._folder}/report'"]
-        os.environ["ASAN_OPTIONS"] = ":".join(filter(None, options))
+        for variable in ("ASAN_OPTIONS", "TSAN_OPTIONS"):
+            options = [os.environ.get(variable), f"log_path='{self._folder}/report'"]
+            os.environ[variable] = ":".join(filter(None, options))
 
     def take(self):
         """The text of those that have come since the last call."""

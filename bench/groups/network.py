@@ -72,7 +72,8 @@ def beside_haproxy(rig: Rig, site: NetworkSite) -> Iterator[Row]:
 
 def transfer(url: str, *flags: object) -> int:
     report = ("-o", "/dev/null", "-w", "%{size_download} %{size_upload}")
-    sizes = output_of("curl", "-sS", "--fail", "--noproxy", "*", *report, *flags, url).split()
+    usual = ("-sS", "--fail", "--insecure", "--noproxy", "*")
+    sizes = output_of("curl", *usual, *report, *flags, url).split()
     if sum(map(int, sizes)) != PORT_MIB * 2**20:
         raise RuntimeError(f"{url} came short: {' '.join(sizes)}")
     return PORT_MIB

@@ -6,6 +6,7 @@ pytest.register_assert_rewrite(
     "harness.api",
     "harness.contract",
     "harness.guest",
+    "harness.guides",
     "harness.holder",
     "harness.server",
     "harness.sse",

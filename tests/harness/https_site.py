@@ -9,7 +9,7 @@ What a request gets depends on its path, and not on its host:
 | `/NAME.git/…`        | A git repository that takes pushes. Private |
 | `/simple/…`          | A pip index with the package `greeting`. Private |
 | `/npm/…`             | An npm registry with the package `greeting`. Private |
-| `/redirect?to=URL`   | 302 |
+| `…/redirect?to=URL`  | 302 |
 | Anything else        | The request, as JSON |
 
 What is private needs the token in `Authorization`: after `Bearer`, or as Basic's password.
@@ -22,6 +22,7 @@ import io
 import ipaddress
 import json
 import os
+import re
 import socketserver
 import ssl
 import subprocess
@@ -39,6 +40,7 @@ from harness.api import unique
 from harness.images import entry, tar
 
 WHEEL_NAME = "greeting-1.0-py3-none-any.whl"
+PRIVATE_PATH = re.compile(r"^/simple/|^/npm/|\.git/(info/|git-|HEAD)")
 GIT_ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -207,9 +209,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, len(body))
         self.server.site.requests.append(request)
         path, _, query = self.path.partition("?")
-        if path == "/redirect":
+        if path.endswith("/redirect"):
             self.answer(302, headers={"Location": parse_qs(query)["to"][0]})
-        elif ".git/" not in path and not path.startswith(("/simple/", "/npm/")):
+        elif not PRIVATE_PATH.search(path):
             self.answer_json(asdict(request))
         elif request.token != self.server.site.token:
             self.answer(401, headers={"WWW-Authenticate": 'Basic realm="private"'})

@@ -10,11 +10,11 @@ from harness.pages import PAGE, ZERO_PAGE, page_digest
 LEAF_PAGES = PAGE // 8
 
 
-def stored_pages(folder, table):
-    """A copy, as in harness.pages, of the "disk" or the "memory" of a folder's image."""
+def read_stored(folder, table):
+    """Yields the number and bytes of each page of an image's "disk" or "memory", but for zeroes."""
     record = json.loads((folder / "image.json").read_text())
     assert record["version"] == 3
-    packs, pages = {}, {}
+    packs = {}
     with contextlib.ExitStack() as stack:
 
         def read(page_id):
@@ -26,5 +26,9 @@ def stored_pages(folder, table):
         for number, leaf_id in record[table]["leaves"]:
             for place, page_id in enumerate(struct.unpack(f"<{LEAF_PAGES}Q", read(leaf_id))):
                 if page_id and (page := read(page_id)) != ZERO_PAGE:
-                    pages[number * LEAF_PAGES + place] = page_digest(page)
-    return pages
+                    yield number * LEAF_PAGES + place, page
+
+
+def stored_pages(folder, table):
+    """A copy, as in harness.pages."""
+    return {number: page_digest(page) for number, page in read_stored(folder, table)}

@@ -12,6 +12,7 @@ import pytest
 from harness import images
 from harness.guest import MIB
 from harness.holder import Holder
+from harness.island import policy
 from harness.settings import OLD_BINARY
 from harness.workspace import BINARY
 
@@ -92,6 +93,16 @@ def test_a_running_vm_is_adopted(old):
 @pytest.mark.parametrize("name", ["restored", "booted", "running"])
 def test_a_sandbox_is_created_from_an_old_snapshot(old, name):
     old.snapshots[name].check()
+
+
+def test_an_old_agent_is_given_the_gateways_authority(old):
+    sandbox = old.api.create(snapshot=old.snapshots["restored"].id)
+    intercepting = policy() | {"tls_interception": "on"}
+    sandbox.update(network_policy={"mode": "set", "policy": intercepting})
+    authority = sandbox.output_of('cat "$NODE_EXTRA_CA_CERTS"')
+    assert authority.startswith("-----BEGIN CERTIFICATE-----")
+    assert sandbox.output_of("sudo sh -c 'cat \"$SSL_CERT_FILE\"'").endswith(authority)
+    sandbox.delete()
 
 
 def test_a_suspended_sandbox_wakes(old):

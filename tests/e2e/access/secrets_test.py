@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import re
 import stat
 import struct
 from urllib.parse import quote
@@ -12,6 +11,7 @@ import pytest
 
 from harness import images
 from harness.api import bearer, unique
+from harness.leaks import places_holding
 from harness.route_walk import e2b, send
 from harness.tenants import api_for
 from harness.waiting import wait_until
@@ -62,24 +62,6 @@ def test_a_command_whose_environment_is_damaged_fails_and_names_the_file(server,
     wait_until(lambda: list(file.parent.iterdir()) == [file], "the command's own values are erased")
     file.write_bytes(whole)
     assert sandbox.output_of("echo $NAME") == "value"
-
-
-def spellings_of(secret):
-    """Without its prefix: as it is, as the bytes that its hex stands for, in hex and in base64."""
-    core = re.sub(r"^(alk|e2b|dpt|v1)_", "", secret)
-    originals = [core.encode(), quote(core, safe="").encode()]
-    if re.fullmatch(r"([0-9a-f]{2})+", core):
-        originals.append(bytes.fromhex(core))
-    for original in originals:
-        yield from (original, original.hex().encode(), original.hex().upper().encode())
-        for encode in (base64.b64encode, base64.urlsafe_b64encode):
-            # At each of the three alignments, less the ends, which depend on the text around it.
-            yield from (encode(original[start:])[:-4] for start in range(3))
-
-
-def places_holding(secret, places):
-    spellings = set(spellings_of(secret))
-    return {place for place, data in places.items() if any(one in data for one in spellings)}
 
 
 def plant_natively(api, marker):

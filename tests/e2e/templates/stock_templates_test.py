@@ -1,5 +1,18 @@
 """What the templates that ship with Airlock hold."""
 
+import json
+import shutil
+from pathlib import Path
+
+import playwright
+import pytest
+
+from harness.guides import SDK
+from harness.https_site import Authority, Site
+from harness.island import PUBLIC, Island, give_names
+from harness.route_walk import e2b, hex_digits_of, send
+from harness.vault import set_secret
+
 TOOLS = """
 set -e
 python -c 'import importlib.util as u; print(all(map(u.find_spec, ["matplotlib", "pandas"])))'
@@ -32,3 +45,80 @@ def test_a_login_shell_starts_nothing_and_keeps_its_path(new_sandbox):
         argv = ["env", "PATH=/given", "/bin/bash", "-l", "-c", script]
         assert sandbox.output_of(argv, user=user) == "0 0 /given yes"
     assert "user@sbx-" in sandbox.output_of("bash -l -i -c 'echo \"${PS1@P}\"'")
+
+
+# The address answers 200 only if the gateway has put the secret in.
+URL = "https://private.test/npm/greeting"
+SECRETS = [{"name": "TOKEN"}]
+PYTHON_HEADERS = "{'Authorization': 'Bearer ' + __import__('os').environ['TOKEN']}"
+URLLIB = (
+    f"import urllib.request as r; r.urlopen(r.Request('{URL}', headers={PYTHON_HEADERS})).status"
+)
+REQUESTS = f"import requests; requests.get('{URL}', headers={PYTHON_HEADERS}).status_code"
+HTTPX = f"import httpx; httpx.get('{URL}', headers={PYTHON_HEADERS}).status_code"
+NODE = f"""new Promise((done) => require('https').get('{URL}',
+  {{headers: {{authorization: 'Bearer ' + process.env.TOKEN}}}}, (got) => done(got.statusCode)))"""
+CLIENTS = f"""
+curl -fsS -o /dev/null -w '%{{http_code}}\\n' --oauth2-bearer "$TOKEN" {URL}
+git clone -q "https://agent:$TOKEN@private.test/app.git" && cat app/README
+pip install -q --index-url "https://agent:$TOKEN@private.test/simple" greeting && python -m greeting
+echo registry=https://private.test/npm/ >.npmrc
+echo '//private.test/npm/:_authToken=${{TOKEN}}' >>.npmrc
+npm install --no-audit --no-update-notifier greeting >&2 && node node_modules/greeting
+"""
+
+
+@pytest.fixture
+def private_api(workspace):
+    """Of a server that has the secret TOKEN, for a site at private.test."""
+    with Island() as island:
+        authority = Authority(workspace.root / "authority")
+        site = Site(island, PUBLIC, authority, ["private.test"])
+        site.add_repository("app.git", {"README": "cloned\n"})
+        give_names(workspace, {"private.test": PUBLIC})
+        api = workspace.serve(env=authority.env).api
+        set_secret(api, "TOKEN", site.token, "private.test")
+        yield api
+
+
+def test_the_code_interpreter_trusts_the_gateway(private_api):
+    sandbox = private_api.create(template="code-interpreter-v1", secrets=SECRETS)
+    connect = f"/sandboxes/{hex_digits_of(sandbox.id)}/connect"
+    made = e2b(private_api, "POST", connect, {"timeout": 600})
+    headers = {
+        "E2b-Sandbox-Id": made["sandboxID"],
+        "E2b-Sandbox-Port": "49999",
+        "X-Access-Token": made["envdAccessToken"],
+        "E2b-Traffic-Access-Token": made["trafficAccessToken"],
+    }
+    for language, code in [("python", URLLIB), ("python", REQUESTS), ("js", f"await {NODE}")]:
+        cell = json.dumps({"language": language, "code": code}).encode()
+        assert '"text": "200"' in send(private_api, "POST", "/execute", cell, headers)[1]
+
+
+@pytest.mark.timeout(500)
+def test_every_client_trusts_the_gateway_in_an_image_with_no_bundle(private_api, workspace):
+    # Unlike Debian's, this Node.js and this certifi have roots of their own.
+    context = workspace.root / "context"
+    for name in ("anyio", "certifi", "h11", "httpcore", "httpx", "idna"):
+        shutil.copytree(SDK / name, context / name)
+    shutil.copy(SDK / "typing_extensions.py", context)
+    shutil.copy(Path(playwright.__file__).with_name("driver") / "node", context)
+    (context / "Dockerfile").write_text(
+        "FROM base\nCOPY . /opt/own\nENV PYTHONPATH=/opt/own\nRUN sudo rm -r /etc/ssl/certs\n"
+    )
+    built = workspace.run("template", "build", "own", context, env=private_api.settings)
+    assert built.returncode == 0, built.stderr
+
+    sandbox = private_api.create(template="own", secrets=SECRETS)
+    assert sandbox.output_of(["sh", "-ec", CLIENTS]).splitlines() == [
+        "200",
+        "cloned",
+        "hello from the private index",
+        "hello from the private registry",
+    ]
+    for program in (URLLIB, REQUESTS, HTTPX):
+        assert sandbox.output_of(["python", "-c", program.replace("; ", "; print(") + ")"]) == "200"
+    program = f"{NODE}.then((status) => (console.log(status), process.exit()))"
+    as_root = ["sudo", "--preserve-env=TOKEN"]
+    assert sandbox.output_of([*as_root, "/opt/own/node", "-e", program]) == "200"

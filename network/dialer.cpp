@@ -78,7 +78,8 @@ std::optional<Destination> service_at(std::string_view url) {
 Dialer::Dialer(const EgressSettings& settings, std::string_view server_key)
     : authority_(server_key),
       bandwidth_mbit_(settings.bandwidth_mbit),
-      free_slots_(std::make_shared<std::atomic<std::int64_t>>(connections_for_all())),
+      slots_(connections_for_all()),
+ free_slots_(std::make_shared<std::atomic<std::int64_t>>(slots_)),
       reserved_(std::make_shared<ReservedAddresses>(
           ReservedAddresses{.exceptions = ranges_from(settings.private_ranges, "--allow-private"),
                             .of_operator = ranges_from(settings.reserved, "--reserve")})) {
@@ -174,9 +175,10 @@ Task<std::vector<Address>> Dialer::require_public(std::string host, int port) {
   co_return addresses;
 }
 
-Dialer::Slot Dialer::take_slot() {
+Dialer::Slot Dialer::take_slot(std::size_t held) {
+  constexpr std::size_t few = 16;
   Slot slot([free = free_slots_] { ++*free; });
-  if (--*free_slots_ < 0) slot.reset();
+  if (--*free_slots_ < (held < few ? 0 : slots_ / 4)) slot.reset();
   return slot;
 }
 

@@ -41,8 +41,9 @@ class Dialer {
   /// no address is reserved or above the operator's ceiling. It dials nothing.
   Task<std::vector<Address>> require_public(std::string host, int port);
 
-  /// Hold it for as long as a guest's connection is open. Empty if all guests have their fill.
-  [[nodiscard]] Slot take_slot();
+  /// Hold it for as long as a guest's connection is open. Empty if there is no room. The last
+  /// quarter is kept for guests that have `held` only a few, so that none can shut the others out.
+  [[nodiscard]] Slot take_slot(std::size_t held);
 
  private:
   void examine_host();
@@ -51,6 +52,7 @@ class Dialer {
   std::optional<UpstreamProxy> proxy_;
   std::optional<EgressRules> ceiling_;
   int bandwidth_mbit_;
+  std::int64_t slots_;
   std::shared_ptr<std::atomic<std::int64_t>> free_slots_;
 
   std::mutex mutex_;  ///< For all that follows.

@@ -106,7 +106,7 @@ Task<void> UdpFlows::open(Relay& relay) {
     context_.recorder->add(row);
     co_return refuse(relay.flow, Unreachable::port);
   }
-  relay.slot = context_.dialer.take_slot();
+  relay.slot = context_.dialer.take_slot(relays_.size());
   boost::system::error_code error = asio::error::no_descriptors;
   if (relay.slot)
     std::ignore =

@@ -7,7 +7,6 @@ namespace airlock::net {
 /// As much of DNS (RFC 1035) as a guest's resolver needs.
 
 inline constexpr int dns_port = 53;
-inline constexpr std::size_t dns_header_bytes = 12;
 
 struct DnsQuery {
   std::string head;                 ///< Its header and its one question, as they came.

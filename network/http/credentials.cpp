@@ -113,7 +113,6 @@ AddedCredentials add_credentials(const GatewayConfig& config, const Site& site,
     if (!applies_to(credential, path, request) ||
         !inject(credential, request.headers, added.secrets))
       continue;
-    added.are_any = true;
     if (!credential.name.empty() && std::ranges::count(added.names, credential.name) == 0)
       added.names.push_back(credential.name);
   }

@@ -20,7 +20,6 @@ struct Site {
 bool has_credentials(const GatewayConfig& config, const Site& site);
 
 struct AddedCredentials {
-  bool are_any = false;
   std::vector<std::string> names;  ///< Of the secrets that the request now carries.
   /// All of the site's, since an answer can also show what an earlier request has carried.
   SecretTexts secrets;

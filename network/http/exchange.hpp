@@ -2,6 +2,7 @@
 
 #include "network/gateway_context.hpp"
 #include "network/http/credentials.hpp"
+#include "network/http/body_mask.hpp"
 
 namespace airlock::net {
 
@@ -29,33 +30,22 @@ class Exchange {
   [[nodiscard]] const std::optional<Refusal>& refusal() const { return refusal_; }
 
   /// For the head of the final answer, or of a switch of protocols. Check refusal() afterwards.
-  void take_answer(int status, Headers& headers);
-  void mask(Headers& headers) const;
-  void mask(std::string& text) const { added_.secrets.mask(text); }
+  void take_answer(int status, Headers& headers, bool has_body);
+  /// What the answer's body has to go through. Null if it can pass as it is.
+  [[nodiscard]] BodyMask* body_mask() const { return body_mask_.get(); }
 
-  /// Whether the answer's body has to go through pass().
-  [[nodiscard]] bool masks_body() const { return !added_.secrets.empty(); }
-  using Sink = std::function<void(std::string_view)>;
-  /// Gives `sink` what can be sent now. Throws if a secret is there that cannot be masked.
-  void pass(std::string_view body, const Sink& sink);
-  /// Call it when the server has sent no more for now. Returns whether `sink` got anything.
-  bool pass_overdue(const Sink& sink);
-  void end_body(const Sink& sink) { sink(masker_.release()); }
+  [[nodiscard]] const SecretTexts& secrets() const { return added_.secrets; }
+  void mask(Headers& headers) const;
 
  private:
-  class CompressedBody;
-
+  void choose_body_mask(int status, const Headers& headers);
   void record(int status);
 
   const HttpScope& scope_;
   std::optional<InterceptedRequests> row_;  ///< Until it has been recorded.
   std::optional<Refusal> refusal_;
   AddedCredentials added_;
-  Masker masker_{added_.secrets};
-  std::unique_ptr<CompressedBody> compressed_;
-  /// How long the end of a piece may wait for the next. No value: until that comes.
-  std::optional<SteadyClock::duration> hold_time_;
-  SteadyClock::time_point release_at_;
+  std::unique_ptr<BodyMask> body_mask_;
 };
 
 }  // namespace airlock::net

@@ -1,15 +1,21 @@
 #include "network/http/http1_proxy.hpp"
 
-#include <boost/algorithm/string/predicate.hpp>
 #include <boost/beast/http/status.hpp>
 
 #include "network/http/http1_reader.hpp"
 #include "network/stream/pump.hpp"
+#include "network/http/server_silence.hpp"
 
 namespace airlock::net {
 namespace {
 
-constexpr std::chrono::seconds linger_time{2};
+// These protocols could carry requests that nobody would check.
+bool upgrades_to_more_http(const Headers& headers) { return mentions(headers, "upgrade", {"h2", "http/", "tls"}); }
+
+void announce_close(Headers& headers) {
+  remove_header(headers, "connection");
+  headers.emplace_back("Connection", "close");
+}
 
 void write_head(Stream& stream, std::string text, const Headers& headers) {
   for (const auto& [name, value] : headers)
@@ -20,37 +26,32 @@ void write_head(Stream& stream, std::string text, const Headers& headers) {
 /// Passes one message's body on, framed as it came.
 class BodyRelay {
  public:
-  /// `masking` is null if the body can pass as it is. `chunks` is null unless it is chunked.
-  BodyRelay(Stream& from, Stream& to, Http1Reader* chunks, std::optional<std::uint64_t> length,
-            Exchange* masking)
-      : from_(from),
-        to_(to),
-        chunks_(chunks),
-        left_(length.value_or(Pump::until_the_end)),
-        masking_(masking) {
-    if (chunks_ == nullptr && masking_ == nullptr) pump_.emplace(from, to, left_);
+  /// `chunks` is null unless it is chunked. `answered` is null unless it is an answer's.
+  BodyRelay(Stream& from, Stream& to, Http1Reader* chunks, std::optional<std::uint64_t> length, const Exchange* answered)
+      : from_(from), to_(to), chunks_(chunks), left_(length.value_or(Pump::until_the_end)), answered_(answered),
+        mask_(answered != nullptr ? answered->body_mask() : nullptr) {
+    if (chunks_ == nullptr && mask_ == nullptr) pump_.emplace(from, to, left_);
   }
 
   bool advance() {
-    if (pump_) return !pump_->is_done() && pump_->advance();
+    if (pump_) return pump_->advance();
     if (is_done() || !to_.has_room()) return false;
-    const Exchange::Sink send = [this](std::string_view bytes) { write(bytes); };
-    const Exchange::Sink take = [&](std::string_view bytes) {
-      masking_ != nullptr ? masking_->pass(bytes, send) : write(bytes);
-    };
+    const BodyMask::Sink take = [this](std::string_view bytes) { mask_ != nullptr ? mask_->pass(bytes, sink()) : write(bytes); };
     const std::size_t waiting = from_.input().size();
     is_done_ = chunks_ != nullptr ? chunks_->read_chunks(take) : read_unframed(take);
-    if (is_done_) end(send);
-    if (is_done_ || from_.input().size() != waiting || from_.fill()) return true;
-    return masking_ != nullptr && masking_->pass_overdue(send);
+    if (is_done_) end();
+    return is_done_ || from_.input().size() != waiting || from_.fill();
   }
+
+  [[nodiscard]] bool awaits_silence() const { return mask_ != nullptr && mask_->awaits_silence(); }
+  void release() { mask_->release(sink()); }
 
   [[nodiscard]] bool is_done() const {
     return pump_ ? pump_->is_done() : is_done_ || to_.socket().is_broken();
   }
 
  private:
-  bool read_unframed(const Exchange::Sink& take) {
+  bool read_unframed(const BodyMask::Sink& take) {
     const std::string_view bytes = from_.input().substr(0, left_);
     if (!bytes.empty()) take(bytes);
     from_.consume(bytes.size());
@@ -67,10 +68,14 @@ class BodyRelay {
     if (chunks_ != nullptr) to_.write("\r\n");
   }
 
-  void end(const Exchange::Sink& send) {
-    if (masking_ != nullptr) masking_->end_body(send);
+  BodyMask::Sink sink() {
+    return [this](std::string_view bytes) { write(bytes); };
+  }
+
+  void end() {
+    if (mask_ != nullptr) release();
     if (chunks_ == nullptr) return;
-    if (masking_ != nullptr) masking_->mask(chunks_->trailers);
+    if (answered_ != nullptr) answered_->mask(chunks_->trailers);
     remove_header(chunks_->trailers, "host");
     write_head(to_, "0", chunks_->trailers);
   }
@@ -79,7 +84,8 @@ class BodyRelay {
   Stream& to_;
   Http1Reader* chunks_;
   std::uint64_t left_;
-  Exchange* masking_;
+  const Exchange* answered_;
+  BodyMask* mask_;
   std::optional<Pump> pump_;
   bool is_done_ = false;
 };
@@ -101,24 +107,15 @@ class Http1Proxy {
                   {"Content-Length", std::to_string(text.size())},
                   {"Connection", "close"}});
       guest_.write(text);
-    } else if (is_tunnel_) {
-      co_await finish_sending(scope_.wakeup, server_);
-    } else {
-      server_.finish();
-      server_.flush();
     }
-    co_await finish_sending(scope_.wakeup, guest_);
-    // Closing with bytes unread would reset the connection, and the guest could lose the answer.
-    co_await scope_.wakeup.run_within(linger_time, [this] {
-      guest_.consume(guest_.input().size());
-      return guest_.has_ended() ? Progress::done : progress_if(guest_.fill());
-    });
+    co_await wind_up(scope_.wakeup, guest_, server_);
   }
 
  private:
   Progress advance() {
     bool moved = exchange_ ? advance_exchange() : start_exchange();
     if (is_over_) return Progress::done;
+    if (!guest_.has_room()) silence_.note_stall();
     moved |= server_.flush();
     moved |= guest_.flush();
     if (guest_.socket().is_broken()) throw Failure(Errc::link_lost, "the guest has gone");
@@ -155,13 +152,10 @@ class Http1Proxy {
 
   void send_request(Http1Head& head) {
     RequestHead request{head.method, head.target, {}, std::move(head.headers)};
-    // Other protocols, such as HTTP/2 or TLS, could carry requests that nobody would check.
-    if (const std::string* upgrade = find_header(request.headers, "upgrade");
-        upgrade != nullptr &&
-        (boost::icontains(*upgrade, "h2") || boost::icontains(*upgrade, "http/") ||
-         boost::icontains(*upgrade, "tls"))) {
-      remove_header(request.headers, "upgrade");
-    }
+    if (upgrades_to_more_http(request.headers)) remove_header(request.headers, "upgrade");
+    // A server that ignores such a body would take it for a request, unless it closes first.
+    has_odd_body_ = (head.is_chunked || head.length > 0) && (head.method == "GET" || head.method == "HEAD");
+    if (has_odd_body_) announce_close(request.headers);
     asks_for_upgrade_ = find_header(request.headers, "upgrade") != nullptr;
     if (exchange_.emplace(scope_, request).refusal()) {
       end_with(exchange_->refusal());
@@ -171,10 +165,7 @@ class Http1Proxy {
                request.headers);
     upload_.emplace(guest_, server_, head.is_chunked ? request_.get() : nullptr, head.length,
                     nullptr);
-    // A server that ignores such a body would take it for a request, and the next one for its body.
-    const bool has_odd_body =
-        (head.is_chunked || head.length > 0) && (head.method == "GET" || head.method == "HEAD");
-    is_last_ = !head.keeps_alive || has_odd_body || head.method == "CONNECT";
+    is_last_ = !head.keeps_alive || has_odd_body_ || head.method == "CONNECT";
     upload_->advance();
   }
 
@@ -183,16 +174,24 @@ class Http1Proxy {
     if (upload_->is_done()) moved |= watch_waiting_guest();
     if (!download_) moved |= read_answer();
     if (!download_ || is_over_) return moved;
-    moved |= download_->advance();
+    moved |= advance_download();
     if (!download_->is_done()) return moved;
-    if (is_tunnel_) guest_.finish();
-    if (!upload_->is_done() && (is_tunnel_ || !is_last_)) return moved;
+    // A server may answer early, and still want the rest of the upload.
+    if (is_last_) guest_.finish();
+    if (!upload_->is_done()) return moved;
     is_over_ = is_last_ || server_.socket().is_broken();
     upload_.reset();
     download_.reset();
     exchange_.reset();
     request_.reset();
     answer_.reset();
+    return true;
+  }
+
+  bool advance_download() {
+    if (download_->advance()) return silence_.note_bytes(), true;
+    if (!download_->awaits_silence() || !guest_.has_room() || !silence_.is_long(scope_.wakeup)) return false;
+    download_->release();
     return true;
   }
 
@@ -212,28 +211,29 @@ class Http1Proxy {
       answer_ = Http1Reader::make(
           server_, method == "HEAD" || method == "CONNECT" ? answer_with_no_body : answer);
     }
-    if (!answer_->read_head()) return server_.has_ended() ? end_with({}) : server_.fill();
+    auto parsed = attempt([&] { return answer_->read_head(); });
+    if (parsed.error() != nullptr) return end_with(Refusal{502, "Airlock cannot pass the server's answer on, since " + parsed.error()->message});
+    if (!parsed.value()) return server_.has_ended() ? end_with({}) : server_.fill();
     Http1Head& head = answer_->head;
     is_tunnel_ = head.status == 101 || (method == "CONNECT" && head.status / 100 == 2);
-    if (head.status == 101 && (!asks_for_upgrade_ || !upload_->is_done()))
+    if (head.status == 101 && (!asks_for_upgrade_ || upgrades_to_more_http(head.headers) || !upload_->is_done()))
       throw Failure(Errc::link_lost, "the server switched protocols unasked");
     const bool is_final = head.status >= 200 || is_tunnel_;
-    is_final ? exchange_->take_answer(head.status, head.headers) : exchange_->mask(head.headers);
+    if (is_tunnel_) head.length.reset();
+    if (is_final && has_odd_body_) announce_close(head.headers);
+    is_final ? exchange_->take_answer(head.status, head.headers, head.is_chunked || head.length != 0) : exchange_->mask(head.headers);
     if (exchange_->refusal()) return end_with(exchange_->refusal());
-    exchange_->mask(head.reason);
+    exchange_->secrets().mask(head.reason);
     write_head(guest_, fmt::format("HTTP/1.{} {} {}", head.version % 10, head.status, head.reason),
                head.headers);
     if (!is_final) {
       answer_.reset();
       return true;
     }
-    if (is_tunnel_) {
-      head.length.reset();
-      upload_.emplace(guest_, server_, nullptr, std::nullopt, nullptr);
-    }
+    if (is_tunnel_) upload_.emplace(guest_, server_, nullptr, std::nullopt, nullptr);
     is_last_ = is_last_ || is_tunnel_ || !head.keeps_alive;
     download_.emplace(server_, guest_, head.is_chunked && !is_tunnel_ ? answer_.get() : nullptr,
-                      head.length, exchange_->masks_body() ? &*exchange_ : nullptr);
+                      head.length, &*exchange_);
     return true;
   }
 
@@ -246,6 +246,8 @@ class Http1Proxy {
   std::optional<Exchange> exchange_;
   std::optional<BodyRelay> upload_;
   std::optional<BodyRelay> download_;
+  ServerSilence silence_;
+  bool has_odd_body_ = false;
   bool asks_for_upgrade_ = false;
   bool is_tunnel_ = false;
   bool is_last_ = false;  ///< No request may follow this one.

@@ -23,6 +23,7 @@ class BeastReader final : public Http1Reader, private beast::http::basic_parser<
     // Clients may send empty lines between requests.
     while (!this->got_some() && stream_.input().starts_with("\r\n")) stream_.consume(2);
     if (stream_.input() == "\r") return false;
+    if constexpr (!IsRequest) take_bare_status_line();
     while (!this->is_header_done() && parse_some()) {
     }
     if (!this->is_header_done()) {
@@ -55,6 +56,16 @@ class BeastReader final : public Http1Reader, private beast::http::basic_parser<
  private:
   static Failure malformed(const std::string& why) {
     return {Errc::invalid_request, "it is not good HTTP: " + why};
+  }
+
+  /// Some servers leave out the reason and the space before it. Beast insists on the space.
+  void take_bare_status_line() {
+    constexpr std::size_t code_end = std::string_view("HTTP/1.1 200").size();
+    const std::string_view input = stream_.input();
+    if (this->got_some() || input.size() < code_end + 2 || input.substr(code_end, 2) != "\r\n") return;
+    const std::string line = std::string(input.substr(0, code_end)) + " \r\n";
+    beast::error_code more_is_needed;
+    if (this->put(boost::asio::buffer(line), more_is_needed) == line.size()) stream_.consume(code_end + 2);
   }
 
   bool parse_some() {

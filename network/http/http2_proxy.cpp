@@ -4,14 +4,46 @@
 
 #include "network/http/http2_session.hpp"
 #include "network/stream/pump.hpp"
+#include "network/http/server_silence.hpp"
 
 namespace airlock::net {
 namespace {
 
 // A guest can reset streams faster than a server that has stalled takes them.
 constexpr std::size_t calls_max = 1024;
-// For all of a guest's connections together. Each alone is bounded by its windows.
-constexpr std::size_t buffered_bytes_max = 128 * 1024 * 1024;
+
+/// Bytes that count towards the limit for all of a guest's connections, for as long as this lives.
+class BufferedBytes {
+ public:
+  explicit BufferedBytes(std::size_t& total) : total_(total) {}
+  BufferedBytes(const BufferedBytes&) = delete;
+  BufferedBytes& operator=(const BufferedBytes&) = delete;
+  ~BufferedBytes() { total_ -= count_; }
+
+  void add(std::size_t bytes) {
+    constexpr std::size_t total_max = 128 * 1024 * 1024;
+    count_ += bytes;
+    if ((total_ += bytes) > total_max) throw Failure(Errc::rate_limited, "too many bytes wait");
+  }
+
+  /// Returns how many of them it had.
+  std::size_t remove(std::size_t bytes) {
+    bytes = std::min(bytes, count_);
+    count_ -= bytes;
+    total_ -= bytes;
+    return bytes;
+  }
+
+ private:
+  std::size_t& total_;
+  std::size_t count_ = 0;
+};
+
+std::size_t bytes_in(const Headers& headers) {
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : headers) bytes += sizeof(Headers::value_type) + name.size() + value.size();
+  return bytes;
+}
 
 /// Moves the header out of the list.
 std::string take_header(Headers& headers, std::string_view name) {
@@ -24,20 +56,21 @@ std::string take_header(Headers& headers, std::string_view name) {
 class Http2Proxy final : Http2Session::Listener {
  public:
   explicit Http2Proxy(const HttpScope& scope) : scope_(scope) {}
-  Http2Proxy(const Http2Proxy&) = delete;
-  Http2Proxy& operator=(const Http2Proxy&) = delete;
-  ~Http2Proxy() override { scope_.context.buffered_bytes -= buffered_bytes_; }
 
   Progress advance() {
     // While the guest does not read, TCP holds the server back, and nothing gathers here.
     bool moved = false;
     if (scope_.guest.has_room()) {
       moved = guest_.receive();
-      const bool has_heard_server = !is_server_gone_ && server_.receive();
-      moved |= has_heard_server || pass_overdue_bytes();
+    } else {
+      silence_.note_stall();
     }
-    if (!is_server_gone_) moved |= server_.send();
-    if (!is_server_gone_ && server_.has_ended()) give_up_on_server();
+    if (!is_server_gone_) {
+      // The answers that are complete are still for the guest.
+      auto outcome = attempt([this] { return advance_server(); });
+      if (outcome.error() != nullptr || server_.has_ended()) give_up_on_server();
+      moved |= is_server_gone_ || outcome.value();
+    }
     moved |= guest_.send();
     if (guest_.backlog() > 4 * calls_max || scope_.guest.socket().is_broken())
       throw Failure(Errc::link_lost, "the guest does not read");
@@ -47,13 +80,16 @@ class Http2Proxy final : Http2Session::Listener {
  private:
   /// One side's stream, and the body that goes to it.
   struct Leg {
-    int stream = 0;  ///< 0 once it is closed.
+    BufferedBytes owed;  ///< The credit that its peer has yet to get back.
+    int stream = 0;      ///< 0 once it is closed.
     Http2Session::Body body;
-    std::size_t owed_bytes = 0;  ///< The credit that its peer has yet to get back.
   };
 
   /// A request and its answer.
   struct Call {
+    explicit Call(std::size_t& total) : heads(total), guest{BufferedBytes(total)}, server{BufferedBytes(total)} {}
+
+    BufferedBytes heads;  ///< A few bytes of HPACK can stand for large ones, which may have to wait.
     Leg guest;
     Leg server;
     std::optional<Exchange> exchange;
@@ -69,17 +105,34 @@ class Http2Proxy final : Http2Session::Listener {
     return found == calls_of(session).end() ? nullptr : found->second.get();
   }
 
-  Exchange::Sink sink_to_guest(Call& call) {
+  BodyMask::Sink sink_to_guest(Call& call) {
     return [this, &call](std::string_view bytes) {
       call.guest.body.bytes.append(bytes);
       guest_.resume(call.guest.stream);
     };
   }
 
-  bool pass_overdue_bytes() {
+  bool advance_server() {
+    bool moved = false;
+    if (scope_.guest.has_room()) {
+      moved = server_.receive();
+      if (moved) silence_.note_bytes();
+      moved = moved || release_after_silence();
+    }
+    return server_.send() || moved;
+  }
+
+  bool release_after_silence() {
     bool moved = false;
     for (const auto& [stream, call] : by_server_) {
-      if (call->guest.stream != 0) moved |= call->exchange->pass_overdue(sink_to_guest(*call));
+      BodyMask* mask = call->exchange->body_mask();
+      if (!is_heard(*call) || mask == nullptr || !mask->awaits_silence()) continue;
+      if (!server_.peer_has_credit(stream) || !scope_.server.has_room()) {
+        silence_.note_stall();
+      } else if (silence_.is_long(scope_.wakeup)) {
+        mask->release(sink_to_guest(*call));
+        moved = true;
+      }
     }
     return moved;
   }
@@ -93,7 +146,7 @@ class Http2Proxy final : Http2Session::Listener {
 
   void start_call(int stream, Headers headers, bool has_body) {
     if (by_server_.size() >= calls_max) throw Failure(Errc::rate_limited, "too many streams wait");
-    const auto call = by_guest_[stream] = std::make_shared<Call>();
+    const auto call = by_guest_[stream] = std::make_shared<Call>(scope_.context.buffered_bytes);
     call->guest.stream = stream;
     Headers sent;
     for (const char* name : {":method", ":scheme", ":authority", ":path"})
@@ -102,6 +155,8 @@ class Http2Proxy final : Http2Session::Listener {
     if (call->exchange.emplace(scope_, request).refusal()) return refuse(*call);
     std::erase_if(sent, [](const auto& header) { return header.second.empty(); });
     std::ranges::move(request.headers, std::back_inserter(sent));
+    const SecretTexts& secrets = call->exchange->secrets();
+    call->heads.add(bytes_in(sent) + secrets.count() * secrets.longest());
     const int opened =
         is_server_gone_ ? -1 : server_.request(sent, has_body ? &call->server.body : nullptr);
     if (opened < 0) return guest_.reset(stream, NGHTTP2_REFUSED_STREAM);
@@ -127,7 +182,7 @@ class Http2Proxy final : Http2Session::Listener {
       call.exchange->mask(headers);
       return guest_.inform(call.guest.stream, headers);
     }
-    call.exchange->take_answer(status, headers);
+    call.exchange->take_answer(status, headers, has_body);
     if (call.exchange->refusal()) return refuse(call);
     call.is_answered = true;
     guest_.answer(call.guest.stream, headers, has_body ? &call.guest.body : nullptr);
@@ -140,6 +195,7 @@ class Http2Proxy final : Http2Session::Listener {
 
   void on_headers(Http2Session& from, int stream, Headers headers, bool is_last) override {
     Call* call = find(from, stream);
+    if (call != nullptr) call->heads.add(bytes_in(headers));
     if (is_guest(from)) {
       if (call == nullptr) return start_call(stream, std::move(headers), !is_last);
       remove_header(headers, "host");
@@ -155,11 +211,11 @@ class Http2Proxy final : Http2Session::Listener {
     Call* call = find(from, stream);
     if (call == nullptr || !(is_guest(from) ? call->server.stream != 0 : is_heard(*call)))
       return from.give_credit(stream, bytes.size());
-    (is_guest(from) ? call->guest : call->server).owed_bytes += bytes.size();
-    buffered_bytes_ += bytes.size();
-    if ((scope_.context.buffered_bytes += bytes.size()) > buffered_bytes_max)
-      throw Failure(Errc::rate_limited, "too many bytes wait");
-    if (!is_guest(from)) return call->exchange->pass(bytes, sink_to_guest(*call));
+    (is_guest(from) ? call->guest : call->server).owed.add(bytes.size());
+    if (!is_guest(from)) {
+      BodyMask* mask = call->exchange->body_mask();
+      return mask != nullptr ? mask->pass(bytes, sink_to_guest(*call)) : sink_to_guest(*call)(bytes);
+    }
     call->server.body.bytes.append(bytes);
     server_.resume(call->server.stream);
   }
@@ -172,18 +228,15 @@ class Http2Proxy final : Http2Session::Listener {
       if (call->server.stream != 0) server_.resume(call->server.stream);
     } else if (is_heard(*call)) {
       call->guest.body.has_ended = true;
-      call->exchange->end_body(sink_to_guest(*call));
+      if (BodyMask* mask = call->exchange->body_mask()) mask->release(sink_to_guest(*call));
+      guest_.resume(call->guest.stream);
     }
   }
 
   /// For a closed stream, only the connection's window opens.
-  void repay(Http2Session& sender, Leg& leg, std::size_t bytes) {
+  static void repay(Http2Session& sender, Leg& leg, std::size_t bytes) {
     constexpr int no_such_stream = INT32_MAX;
-    bytes = std::min(bytes, leg.owed_bytes);
-    leg.owed_bytes -= bytes;
-    buffered_bytes_ -= bytes;
-    scope_.context.buffered_bytes -= bytes;
-    sender.give_credit(leg.stream != 0 ? leg.stream : no_such_stream, bytes);
+    sender.give_credit(leg.stream != 0 ? leg.stream : no_such_stream, leg.owed.remove(bytes));
   }
 
   void on_sent(Http2Session& to, int stream, std::size_t bytes) override {
@@ -222,7 +275,7 @@ class Http2Proxy final : Http2Session::Listener {
   std::map<int, std::shared_ptr<Call>> by_server_;
   Http2Session guest_{scope_.guest, Http2Session::Role::server, *this};
   Http2Session server_{scope_.server, Http2Session::Role::client, *this};
-  std::size_t buffered_bytes_ = 0;
+  ServerSilence silence_;
   bool is_server_gone_ = false;
 };
 
@@ -231,9 +284,7 @@ class Http2Proxy final : Http2Session::Listener {
 Task<void> proxy_http2(const HttpScope& scope) {
   Http2Proxy proxy(scope);
   co_await scope.wakeup.run([&] { return proxy.advance(); });
-  scope.server.finish();
-  scope.server.flush();
-  co_await finish_sending(scope.wakeup, scope.guest);
+  co_await wind_up(scope.wakeup, scope.guest, scope.server);
 }
 
 }  // namespace airlock::net

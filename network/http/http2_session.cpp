@@ -172,6 +172,11 @@ bool Http2Session::has_ended() const {
           nghttp2_session_want_write(session_.get()) == 0);
 }
 
+bool Http2Session::peer_has_credit(int stream) const {
+  return std::min(nghttp2_session_get_local_window_size(session_.get()),
+                  nghttp2_session_get_stream_local_window_size(session_.get(), stream)) >= NGHTTP2_INITIAL_WINDOW_SIZE;
+}
+
 int Http2Session::request(const Headers& headers, Body* body) {
   const std::vector<nghttp2_nv> fields = fields_of(headers);
   const nghttp2_data_provider provider{{.ptr = body}, Callbacks::read_body};

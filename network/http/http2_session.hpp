@@ -47,6 +47,8 @@ class Http2Session {
   /// Whether nothing more will come from the peer.
   [[nodiscard]] bool has_ended() const;
 
+  /// Whether flow control lets the peer send a good deal more on the stream.
+  [[nodiscard]] bool peer_has_credit(int stream) const;
   /// How many frames, other than data, wait to be sent.
   [[nodiscard]] std::size_t backlog() const {
     return nghttp2_session_get_outbound_queue_size(session_.get());

@@ -12,6 +12,7 @@ class SecretTexts {
   void add(const std::string& text);
 
   [[nodiscard]] bool empty() const { return texts_.empty(); }
+  [[nodiscard]] std::size_t count() const { return texts_.size(); }
   [[nodiscard]] std::size_t longest() const { return empty() ? 0 : texts_.front().size(); }
   /// Whether the byte could be part of one. It goes by broad classes, and so tells nothing of them.
   [[nodiscard]] bool may_contain(char letter) const;
@@ -37,7 +38,7 @@ class Masker {
   /// Gives up what is held back. The rest of a secret that begins in it is still masked.
   std::string_view release();
 
-  [[nodiscard]] bool holds_bytes() const { return held_ > 0; }
+  [[nodiscard]] std::size_t held_bytes() const { return held_; }
   [[nodiscard]] bool has_masked() const { return has_masked_; }
 
  private:

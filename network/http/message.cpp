@@ -4,6 +4,7 @@
 
 #include "events/destination.hpp"
 #include "network/address.hpp"
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace airlock::net {
 
@@ -19,6 +20,12 @@ const std::string* find_header(const Headers& headers, std::string_view name) {
 
 void remove_header(Headers& headers, std::string_view name) {
   std::erase_if(headers, [&](const auto& header) { return is_header(header, name); });
+}
+
+bool mentions(const Headers& headers, std::string_view name, std::initializer_list<const char*> words) {
+  return std::ranges::any_of(headers, [&](const auto& header) {
+    return is_header(header, name) && std::ranges::any_of(words, [&](const char* word) { return boost::icontains(header.second, word); });
+  });
 }
 
 bool is_token_character(char letter) {

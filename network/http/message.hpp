@@ -25,11 +25,13 @@ struct Refusal {
 /// The most that a request's or an answer's head may have.
 inline constexpr std::size_t head_bytes_max = 128 * 1024;
 
-/// All three take `name` in lower case.
+/// These take `name` in lower case.
 bool is_header(const Headers::value_type& header, std::string_view name);
 /// The first one's value. Null if there is none.
 const std::string* find_header(const Headers& headers, std::string_view name);
 void remove_header(Headers& headers, std::string_view name);
+/// Whether any header of that name has one of the words in it, in any letter case.
+bool mentions(const Headers& headers, std::string_view name, std::initializer_list<const char*> words);
 
 bool is_token_character(char letter);
 

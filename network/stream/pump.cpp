@@ -98,6 +98,18 @@ Task<void> finish_sending(Wakeup& wakeup, Stream& stream) {
   });
 }
 
+Task<void> wind_up(Wakeup& wakeup, Stream& guest, Stream& server) {
+  server.finish();
+  guest.finish();
+  return wakeup.run([&guest = guest.socket(), &server = server.socket()] {
+    bool moved = guest.flush();
+    moved |= server.flush();
+    guest.consume(guest.input().size());
+    const bool is_sent = guest.unsent_bytes() + server.unsent_bytes() == 0;
+    return guest.has_ended() && is_sent ? Progress::done : progress_if(guest.fill() || moved);
+  });
+}
+
 Task<std::string> read_exactly(Wakeup& wakeup, Stream& stream, std::size_t count) {
   co_await wakeup.run_within(answer_time_max, [&] {
     const bool has_sent = stream.flush();

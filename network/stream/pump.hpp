@@ -41,6 +41,10 @@ Task<void> relay(Wakeup& wakeup, Stream& one, Stream& other);
 /// Sends all that has been written, and then the end of the stream.
 Task<void> finish_sending(Wakeup& wakeup, Stream& stream);
 
+/// Ends both streams, and drops what the guest still sends until it closes. To close before that
+/// would reset the connection, and the guest could lose the end of its answer.
+Task<void> wind_up(Wakeup& wakeup, Stream& guest, Stream& server);
+
 /// Sends what has been written, and takes the next `count` bytes. Throws if they do not come.
 Task<std::string> read_exactly(Wakeup& wakeup, Stream& stream, std::size_t count);
 

@@ -15,6 +15,7 @@ TcpStream::TcpStream(TcpSocket socket, Wakeup& wakeup, Toll on_reads, Toll on_wr
   socket_.non_blocking(true);
   socket_.set_option(asio::ip::tcp::no_delay(true));
   socket_.set_option(asio::socket_base::keep_alive(true));
+  socket_.set_option(asio::socket_base::out_of_band_inline(true));
   for (Direction* direction : {&reads_, &writes_}) pay(*direction, 0);
 }
 
@@ -104,9 +105,14 @@ std::size_t TcpStream::receive(std::span<char> room) {
 }
 
 std::size_t TcpStream::splice_into(int pipe, std::size_t count) {
+  const int socket = socket_.native_handle();
   return read_with(count, [&](std::size_t most) {
-    return ::splice(socket_.native_handle(), nullptr, pipe, nullptr, most,
-                    SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    const ssize_t moved = ::splice(socket, nullptr, pipe, nullptr, most, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    if (moved > 0 || (moved < 0 && errno != EAGAIN) || sockatmark(socket) != 1) return moved;
+    // splice() cannot get past an urgent byte, such as Telnet sends.
+    char urgent = 0;
+    const ssize_t taken = recv(socket, &urgent, 1, 0);
+    return taken == 1 ? ::write(pipe, &urgent, 1) : taken;
   });
 }
 

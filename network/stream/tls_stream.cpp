@@ -16,9 +16,7 @@ TlsContext new_context(const SSL_METHOD* method) {
   TlsContext context(SSL_CTX_new(method));
   if (!context) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // Many servers close with no close_notify. HTTP marks its own ends.
-  SSL_CTX_set_options(context.get(),
-                      SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context.get(), 0);
   return context;
@@ -53,7 +51,8 @@ int choose_protocol(SSL* session, const unsigned char** chosen, unsigned char* s
 
 Stream& stream_of(BIO* bio) { return *static_cast<Stream*>(BIO_get_data(bio)); }
 
-/// Lets OpenSSL read a Stream's input, and write to it.
+/// Lets OpenSSL read a Stream's input, and write to it. It is never told of the stream's end, after
+/// which it would refuse to write.
 const BIO_METHOD* stream_method() {
   static const BIO_METHOD* const method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
@@ -62,7 +61,7 @@ const BIO_METHOD* stream_method() {
       const std::size_t count = stream.input().copy(room, size);
       stream.consume(count);
       BIO_clear_retry_flags(bio);
-      if (count > 0 || stream.has_ended()) return static_cast<int>(count);
+      if (count > 0) return static_cast<int>(count);
       BIO_set_retry_read(bio);
       return -1;
     });
@@ -70,11 +69,7 @@ const BIO_METHOD* stream_method() {
       stream_of(bio).write({bytes, static_cast<std::size_t>(size)});
       return size;
     });
-    BIO_meth_set_ctrl(made, [](BIO* bio, int request, long /*number*/, void* /*pointer*/) -> long {
-      return request == BIO_CTRL_FLUSH || (request == BIO_CTRL_EOF && stream_of(bio).has_ended())
-                 ? 1
-                 : 0;
-    });
+    BIO_meth_set_ctrl(made, [](BIO* /*bio*/, int request, long /*number*/, void* /*pointer*/) -> long { return request == BIO_CTRL_FLUSH ? 1 : 0; });
     return made;
   }();
   return method;
@@ -188,7 +183,7 @@ Task<void> TlsStream::handshake(Wakeup& wakeup) {
     const int error = SSL_get_error(session_.get(), SSL_do_handshake(session_.get()));
     const bool has_sent = lower_.flush();
     if (error == SSL_ERROR_NONE) return Progress::done;
-    if (error != SSL_ERROR_WANT_READ) throw failure();
+    if (error != SSL_ERROR_WANT_READ || lower_.has_ended()) throw failure();
     return progress_if(lower_.fill() || has_sent);
   });
 }
@@ -210,11 +205,13 @@ std::size_t TlsStream::receive(std::span<char> room) {
   std::size_t total = 0;
   constexpr int fills_max = 1024;
   for (int fills = 0; total < room.size();) {
-    if (SSL_pending(session_.get()) == 0 && lower_.input().empty() && !lower_.has_ended()) {
+    if (SSL_pending(session_.get()) == 0 && lower_.input().empty()) {
       if (total > 0) break;
+      has_ended_ = is_cut_ = lower_.has_ended();
       // Records with no data must not keep the thread here.
       if (++fills > fills_max) throw Failure(Errc::link_lost, "TLS carries no data");
       if (!lower_.fill()) break;
+      continue;
     }
     std::size_t count = 0;
     const int result =
@@ -265,7 +262,7 @@ bool TlsStream::flush() {
 void TlsStream::finish() {
   if (std::exchange(is_finished_, true)) return;
   encrypt_output();
-  SSL_shutdown(session_.get());
+  if (source_ == nullptr || !source_->is_cut_) SSL_shutdown(session_.get());
   ERR_clear_error();
   lower_.finish();
 }

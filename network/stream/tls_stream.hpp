@@ -29,6 +29,9 @@ class TlsStream final : public Stream {
   /// What ALPN has agreed on, if anything.
   [[nodiscard]] std::string protocol() const;
 
+  /// If `source` ends with no close_notify, so does this, and the peer can judge what that means.
+  void end_like(const TlsStream& source) { source_ = &source; }
+
   [[nodiscard]] bool may_receive() const override;
   void write(std::string_view bytes) override;
   bool flush() override;
@@ -48,6 +51,8 @@ class TlsStream final : public Stream {
   Owned<SSL, SSL_free> session_;
   std::string wanted_protocol_;
   ByteQueue output_;  ///< Small writes wait here, to share a record.
+  const TlsStream* source_ = nullptr;
+  bool is_cut_ = false;
   bool is_finished_ = false;
 };
 

@@ -141,7 +141,7 @@ Task<Greeting> Connection::read_greeting(Stream& guest, Stream* server) {
 void Connection::require_allowed(const std::string& name) {
   const bool is_allowed = route_ && context_.admission(*route_, name) != Permission::denied;
   meter_->asked_for(name, is_allowed,
-                    is_allowed || !name.empty() ? "" : "it gave no server name or host");
+                    is_allowed || !name.empty() ? "" : "it gave no valid server name or host");
   if (!is_allowed) throw Failure(Errc::forbidden, "the name is not allowed");
   name_ = name;
 }
@@ -158,6 +158,9 @@ bool Connection::must_intercept() const {
 }
 
 Task<void> Connection::serve(Greeting greeting) {
+  // Its requests look like HTTP's, and some HTTP servers take them, so it passes only on its own port.
+  constexpr int rtsp_port = 554;
+  if (greeting.protocol == Protocol::http1 && syn_.flow.remote.port() == rtsp_port) greeting = {Protocol::other};
   if (!route_) {
     route_ = co_await context_.names.route_to(greeting.name, syn_.flow.remote.port());
     require_allowed(greeting.name);
@@ -196,6 +199,8 @@ Task<void> Connection::intercept(Greeting greeting) {
     meter_->asked_for({}, true, "the guest did not accept the interception; " + refusal->message);
     co_return co_await finish_sending(wakeup_, *guest_);
   }
+  guest->end_like(*server);
+  server->end_like(*guest);
   const HttpScope scope{context_, wakeup_,
                         *guest,   *server,
                         site,     [this](const std::string& name) { require_allowed(name); }};

@@ -14,7 +14,7 @@ Dialer::Slot Connections::cut(Entries::iterator entry) {
 // that has been quiet for longest is the most likely to be gone.
 Dialer::Slot Connections::make_room() {
   if (entries_.size() < connections_max) {
-    if (Dialer::Slot slot = context_.dialer.take_slot()) return slot;
+    if (Dialer::Slot slot = context_.dialer.take_slot(entries_.size())) return slot;
   }
   const auto quiet_since = [](const Entries::value_type& entry) {
     return entry.second.connection->half_closed_since().value_or(SteadyClock::time_point::max());

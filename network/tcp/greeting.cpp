@@ -65,9 +65,9 @@ Greeting classify_text(std::string_view bytes) {
   if (bytes.starts_with("PRI * HTTP/2.0")) return {Protocol::http2};
   const std::string_view version =
       rest.substr(std::min(rest.find_first_not_of(blanks, target.size()), rest.size()));
-  // HTTP/0.9 has no version.
-  const bool is_http =
-      boost::icontains(version, "HTTP/") || (version.empty() && is_url && method == "GET");
+  // Some servers need no version, or take another protocol's. The brace is for NATS.
+  const bool is_http = is_url || target == "*" || boost::icontains(version, "HTTP/") ||
+                       (method == "CONNECT" && !target.empty() && !target.starts_with('{'));
   return is_http ? Greeting{Protocol::http1, host_in(text)} : Greeting{Protocol::other};
 }
 

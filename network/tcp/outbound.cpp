@@ -43,7 +43,6 @@ Task<void> Outbound::dial(EgressRoute route) {
   } else {
     co_await reach(std::move(route));
   }
-  is_open_ = true;
 }
 
 Task<void> Outbound::connect(std::vector<Address> addresses, int port) {

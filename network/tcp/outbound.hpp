@@ -15,7 +15,6 @@ class Outbound {
   /// It checks no policy, but for the address of the tenant's proxy.
   Task<void> dial(EgressRoute route);
 
-  [[nodiscard]] bool is_open() const { return is_open_; }
   [[nodiscard]] Stream& stream() { return tls_ ? *tls_ : static_cast<Stream&>(*tcp_); }
 
  private:
@@ -27,7 +26,6 @@ class Outbound {
   Wakeup& wakeup_;
   std::optional<TcpStream> tcp_;
   std::unique_ptr<TlsStream> tls_;  ///< To the tenant's proxy.
-  bool is_open_ = false;
 };
 
 }  // namespace airlock::net

@@ -221,6 +221,8 @@ def test_a_names_rule_opens_no_other_site_at_its_address(fresh_network, island, 
         b"GET / HTTP/1.0\r\n\r\n",
         b"\r\n" + request("neighbour.test"),
         b"GET http://neighbour.test/ HTTP/1.1\r\nHost: good.test\r\n\r\n",
+        b"POST /\r\nHost: neighbour.test\r\n\r\n",
+        b"GET / RTSP/1.0\r\nHost: neighbour.test\r\n\r\n",
         b"GET / HTTP/1.1\nHost: neighbour.test\n\n",
     ):
         for first in ([], [request("good.test")]):
@@ -256,6 +258,17 @@ def test_other_protocols_work_by_name_whoever_speaks_first(network):
         for word in (b"ping", b"pong"):
             line.sendall(word)
             assert line.recv(99) == word
+
+
+def test_bytes_after_an_urgent_one_arrive(network):
+    network.set_policy(policy(GOOD))
+    with network.connect("good.test", ECHO_PORT) as line:
+        line.sendall(b"\0")
+        assert line.recv(1) == b"\0"
+        line.send(b"!", socket.MSG_OOB)
+        line.sendall(b"after")
+        line.shutdown(socket.SHUT_WR)
+        assert read_to_end(line) == b"!after"
 
 
 def test_udp_passes_to_an_address_but_not_to_a_name(fresh_network):

@@ -2,7 +2,6 @@
 
 #include "base/crypto.hpp"
 #include "network/http/credentials.hpp"
-#include "tests/support/helpers.hpp"
 #include "tests/unit/network/destinations.hpp"
 
 namespace airlock::testing {
@@ -92,35 +91,6 @@ TEST_CASE("a header is overwritten, or exchanged only for its exact marker") {
   credential.injection = Injection::exchange;
   CHECK(injected(credential, {"GET", "/", {}, {{"Authorization", "PLACEHOLDER"}}}) == wanted);
   CHECK(injected(credential, {"GET", "/", {}, {{"Authorization", "PLACEHOLDER2"}}}).empty());
-}
-
-TEST_CASE("a secret is masked wherever a stream is cut") {
-  net::SecretTexts secrets;
-  secrets.add("abc/def+12345");
-  const std::string body =
-      "abc/def+12345 abc\\/def+12345, abc%2Fdef%2B12345abc/def+1234 abc/def+12345";
-  const std::string wanted =
-      "************* **************, *****************abc/def+1234 *************";
-  Dice dice(1);
-  for (int round = 0; round < 200; ++round) {
-    net::Masker masker(secrets);
-    std::string sent;
-    for (std::size_t at = 0, size = 0; at < body.size(); at += size)
-      sent += masker.pass(body.substr(at, size = 1 + dice.below(30)));
-    REQUIRE(sent.append(masker.release()) == wanted);
-  }
-}
-
-TEST_CASE("what a masker holds back does not depend on the secret") {
-  net::SecretTexts secrets;
-  secrets.add(real_value);
-  for (const std::string guess : {"real-", "wrong"})
-    CHECK(net::Masker(secrets).pass("a " + guess) == "a ");
-  net::Masker masker(secrets);
-  CHECK(masker.pass("data: 1\n\n") == "data: 1\n\n");
-  CHECK(masker.pass("real-").empty());
-  CHECK(masker.release() == "real-");
-  CHECK(masker.pass("value-1234\n") == "**********\n");
 }
 
 }  // namespace

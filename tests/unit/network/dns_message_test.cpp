@@ -8,6 +8,8 @@ namespace {
 
 using namespace std::string_literals;
 
+constexpr std::size_t header_bytes = 12;
+
 TEST_CASE("a DNS query is answered with its own id and question") {
   const std::string question = "\1A\4test\0\0\1\0\1"s;
   const std::string packet = "\x12\x34\1\0\0\1\0\0\0\0\0\1"s + question + "an EDNS record";
@@ -15,9 +17,9 @@ TEST_CASE("a DNS query is answered with its own id and question") {
   CHECK(query.name == "a.test");
   CHECK(dns_answer(query, net::DnsStatus::found, {address("1.2.3.4")}) ==
         "\x12\x34\x81\x80\0\1\0\1\0\0\0\0"s + question + "\xc0\x0c\0\1\0\1\0\0\0\5\0\4\1\2\3\4"s);
-  for (std::size_t size = 0; size < net::dns_header_bytes + question.size(); ++size)
+  for (std::size_t size = 0; size < header_bytes + question.size(); ++size)
     CHECK_FALSE(net::parse_dns_query(packet.substr(0, size)));
-  CHECK_FALSE(net::parse_dns_query(packet.substr(0, net::dns_header_bytes) + "\xc0\x0c\0\1\0\1"s));
+  CHECK_FALSE(net::parse_dns_query(packet.substr(0, header_bytes) + "\xc0\x0c\0\1\0\1"s));
 }
 
 TEST_CASE("a relayed DNS answer loses the addresses that came with it") {

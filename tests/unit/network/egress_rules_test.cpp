@@ -85,6 +85,16 @@ TEST_CASE("a cluster's own services stay closed inside a range that the operator
         "invalid_request");
 }
 
+TEST_CASE("guests with many connections leave room for those with few") {
+  Dialer dialer({}, "key");
+  std::vector<Dialer::Slot> slots;
+  while (slots.emplace_back(dialer.take_slot(100))) {
+  }
+  CHECK(dialer.take_slot(0));
+  slots.clear();
+  CHECK(dialer.take_slot(100));
+}
+
 TEST_CASE("a ceiling takes from any policy, and adds to none") {
   const EgressRules ceiling({false, destinations({"a.test", "203.0.113.5"})});
   const EgressRules rules({true, destinations({"b.test", "203.0.113.6"})}, &ceiling);

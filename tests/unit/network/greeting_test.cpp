@@ -43,7 +43,7 @@ TEST_CASE("what a lenient server would take for TLS or HTTP does not pass as ano
     CHECK(net::classify_greeting(bytes).protocol == Protocol::tls);
   }
   for (const std::string& bytes :
-       {"GET / HTTP/1.1\r\n"s, "\r\n\r\nget  /  http/1.0\n"s, "GET /\r\n"s, "GET http://a/\n"s,
+       {"GET / HTTP/1.1\r\n"s, "\r\n\r\nget  /  http/1.0\n"s, "GET /\r\n"s, "POST /\r\n"s, "GET / RTSP/1.0\r\n"s, "OPTIONS * ICE/1.0\r\n"s, "CONNECT a:1\r\n"s, "GET http://a/\n"s,
         "OPTIONS * HTTP/1.1\r\n"s, "GET /" + std::string(40000, 'a'), std::string(40000, '\n'),
         "GET" + std::string(40000, ' ')}) {
     CAPTURE(bytes.substr(0, 30));
@@ -56,7 +56,7 @@ TEST_CASE("what a lenient server would take for TLS or HTTP does not pass as ano
 TEST_CASE("other protocols are let be") {
   for (const std::string& bytes :
        {"SSH-2.0-OpenSSH_9.2\r\n"s, "EHLO a.test\r\n"s, "*1\r\n$4\r\nPING\r\n"s, "GET key\r\n"s,
-        "\0\0\0\x08\x04\xd2\x16\x2f"s, "\x16\1\0\0\1\0\0\0"s, "OPTIONS rtsp://a/ RTSP/1.0\r\n"s,
+        "\0\0\0\x08\x04\xd2\x16\x2f"s, "\x16\1\0\0\1\0\0\0"s, "CONNECT {}\r\n"s,
         std::string(40000, 'x')}) {
     CAPTURE(bytes.substr(0, 30));
     CHECK(net::classify_greeting(bytes).protocol == Protocol::other);

@@ -84,6 +84,21 @@ bool has_certificates(const std::string& text) {
 
 std::string line_break_after(const std::string& text) { return text.ends_with('\n') ? "" : "\n"; }
 
+/// Without the authorities of a server key that has been replaced, perhaps because it had leaked.
+std::string without_airlock_authorities(std::string text) {
+  constexpr std::string_view first_line = "-----BEGIN CERTIFICATE-----\n";
+  constexpr std::string_view last_line = "-----END CERTIFICATE-----\n";
+  for (std::size_t end = 0, at = 0; (at = text.find(first_line, end)) != std::string::npos &&
+                                    (end = text.find(last_line, at)) != std::string::npos;) {
+    std::string body = text.substr(at + first_line.size(), end - at - first_line.size());
+    std::erase(body, '\n');
+    if (from_base64(body).value_or("").find("Airlock authority ") == std::string::npos) continue;
+    text.erase(at, end + last_line.size() - at);
+    end = at;
+  }
+  return text;
+}
+
 /// The authorities that the gateway itself trusts.
 std::string roots_of_host() {
   std::string roots;
@@ -157,7 +172,8 @@ Task<void> GuestTrust::install(Guest& guest) {
   const bool has_no_bundle = roots.empty();
   // A program with built-in roots gives them up for the bundle that a variable names.
   if (has_no_bundle) roots = co_await services_.on_pool(roots_of_host);
-  if (!is_in(roots)) roots += line_break_after(roots) + certificate_;
+  if (!is_in(roots))
+    roots = without_airlock_authorities(roots) + line_break_after(roots) + certificate_;
   if (has_no_bundle && !is_build_ &&
       co_await guest_agrees(
           write_guest_file(guest, system_bundles[0], roots, WriteMode::replace_with_parents))) {
@@ -207,8 +223,11 @@ Task<void> GuestTrust::extend_users_files(Guest& guest, Environment variables) {
 
 Task<bool> GuestTrust::extend(Guest& guest, std::string path, std::string text) const {
   if (is_in(text)) co_return true;
-  if (co_await guest_agrees(write_guest_file(guest, path, line_break_after(text) + certificate_,
-                                             WriteMode::append))) {
+  const std::string kept = without_airlock_authorities(text);
+  const std::string addition = line_break_after(kept) + certificate_;
+  if (co_await guest_agrees(
+          kept == text ? write_guest_file(guest, path, addition, WriteMode::append)
+                       : write_guest_file(guest, path, kept + addition, WriteMode::replace))) {
     co_return true;
   }
   spdlog::warn("{} cannot add the gateway's authority to a bundle: its disk is full or read-only",

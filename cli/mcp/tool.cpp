@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <thread>
 #include "cli/client/operations.hpp"
 #include "cli/client/sandbox_names.hpp"
 
@@ -34,7 +35,13 @@ std::optional<std::string> demand_on(const Json& value, const Json& schema) {
 
 void ToolCall::require_chosen_credentials(const std::string& id) const {
   const Json chosen = network_fields(defaults.network).value("secrets", Json::array());
-  const Json attached = client.call({"GET", sandbox_path(id)}).value("secrets", Json::array());
+  Json described = client.call({"GET", sandbox_path(id)});
+  // Until it has been made, it does not show the policy that it gets from its template.
+  while (described.at("state") == "creating") {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    described = client.call({"GET", sandbox_path(id)});
+  }
+  const Json attached = described.value("secrets", Json::array());
   const Json policy = client.call({"GET", sandbox_path(id) + "/network-policy"});
   const auto is_chosen = [&](const Json& secret) { return std::ranges::count(chosen, secret) > 0; };
   if (std::ranges::all_of(attached, is_chosen) && !policy.contains("network_credential_rules") &&

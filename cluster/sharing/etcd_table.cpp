@@ -26,6 +26,14 @@ std::string_view stream_prefix_of(const TemplateRecord& /*any*/) { return templa
 std::string_view stream_prefix_of(const PoolSetting& /*any*/) { return pool_stream_prefix; }
 std::string_view stream_prefix_of(const Secret& /*any*/) { return secret_stream_prefix; }
 
+/// Hosts that join with templates or pools of their own may each have had one of the same name.
+bool is_ended_by(const auto& state, const auto& deleted) {
+  return state.created_at == deleted.created_at;
+}
+bool is_ended_by(const Secret& secret, const Secret& deleted) {
+  return secret.changed_at < deleted.changed_at;
+}
+
 template <class State>
 std::string encode_change(const EntityChange<State>& change) {
   Json facts = Json::array();
@@ -164,8 +172,7 @@ Task<void> EtcdTable<State>::import_own(std::vector<State> own) {
       if (state.revoked_at) return true;
     }
     if constexpr (std::same_as<State, Secret>) {
-      if (state.created_at == stored(state).created_at)
-        return state.changed_at > stored(state).changed_at;
+      if (stored(state).exists()) return state.changed_at > stored(state).changed_at;
     }
     return !stored(state).exists();
   };
@@ -195,8 +202,7 @@ Task<void> EtcdTable<State>::import_deletions() {
       if (own.exists() || co_await was_deleted(own)) continue;
       co_await replica_.change([&] {
         Step step;
-        if (const State brought = stored(own);
-            brought.exists() && brought.created_at == own.created_at) {
+        if (const State brought = stored(own); brought.exists() && is_ended_by(brought, own)) {
           add_to(step, {own, changes_between(brought, own, {})}, {});
         } else {
           step.changes.push_back({timed_key("deleted", id, own.created_at), to_shared_value(own)});

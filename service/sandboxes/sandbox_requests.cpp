@@ -119,13 +119,15 @@ Task<Vault::SharedNetwork> SandboxRequests::prepare_network(Sandbox sandbox, Net
   co_await require_public_servers(runners_.dialer(), asked.policy);
   if (private_network.is_empty()) co_return nullptr;
   const std::string& id = asked.policy.private_part.value().id;
-  co_await services_.on_pool([&] { services_.vault.write(sandbox.id, id, private_network); });
-  co_return services_.vault.offer(id, std::move(private_network));
+  // The offer comes first, since it also keeps another update from erasing the file.
+  Vault::SharedNetwork offer = services_.vault.offer(id, std::move(private_network));
+  co_await services_.on_pool([&] { services_.vault.write(sandbox.id, id, *offer); });
+  co_return offer;
 }
 
 Task<void> SandboxRequests::erase_private_network(std::string sandbox, std::string id) const {
   const auto state = co_await services_.read<Sandbox>(sandbox);
-  // A fork that is under way still copies it. It then goes with the sandbox.
+  // A fork that is under way still copies it. It then goes at the next update.
   if (state.phase == SandboxPhase::capturing) co_return;
   const std::optional<NetworkPolicy>& policy = state.spec.network;
   if (state.exists() && policy && policy->private_part && policy->private_part->id == id) co_return;
@@ -307,12 +309,10 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
   const auto secrets = changes.secrets.value_or(std::vector<AttachedSecret>{});
   require_network_for(changes.network, secrets);
   summarize_into(changes.network, private_network, services_);
-  std::optional<PrivateNetworkSummary> replaced;
   Vault::SharedNetwork offer;
   const auto prepare = [&]() -> Task<void> {
     if (!changes.network && !changes.inherits_network && !changes.secrets) co_return;
     Sandbox future = co_await get(caller, sandbox);
-    if (future.spec.network) replaced = future.spec.network->private_part;
     evolve(future, changes, future.updated_at);
     offer = co_await prepare_network(
         std::move(future), {changes.network.value_or(NetworkPolicy{}), secrets}, private_network);
@@ -320,7 +320,14 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
   const Accepted accepted = co_await submit_once(caller, idempotency, sandbox, operation,
                                                  UpdateSandbox{operation, changes}, prepare);
-  if (replaced) co_await erase_private_network(sandbox, replaced->id);
+  offer.reset();
+  if (!changes.network && !changes.inherits_network) co_return accepted;
+  // All that are not in use, since updates may overlap, and one that fails leaves its file too.
+  const Path folder = services_.data.secrets() / sandbox;
+  for (const std::string& file : co_await services_.on_pool([&] { return list_folder(folder); })) {
+    if (is_id(file, "network_") && !services_.vault.offered(file))
+      co_await erase_private_network(sandbox, file);
+  }
   co_return accepted;
 }
 

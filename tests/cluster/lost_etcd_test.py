@@ -162,14 +162,16 @@ def test_a_node_that_was_down_brings_back_nothing_that_was_deleted_or_replaced(
     cluster = new_cluster(2)
     a, b = cluster.nodes
     template = images.Template(a.api, "app", snapshot=False)
-    for name in ("REMOVED", "MOVED"):
+    for name in ("REMOVED", "MOVED", "REMADE"):
         set_secret(a.api, name, "the-old-value", "old.test")
-    wait_until(lambda: len(secrets_of(b.api)) == 2, "both nodes have the secrets")
+    wait_until(lambda: len(secrets_of(b.api)) == 3, "both nodes have the secrets")
     b.api.get(template.path).expect(200)
     stop_alone(cluster, b)
     a.api.request("DELETE", template.path).expect(202)
     a.api.request("DELETE", secret_path("REMOVED")).expect(204)
-    set_secret(a.api, "MOVED", "the-new-value", "new.test")
+    a.api.request("DELETE", secret_path("REMADE")).expect(204)
+    for name in ("MOVED", "REMADE"):
+        set_secret(a.api, name, "the-new-value", "new.test")
     a.stop()
     lead_to_a_new_cluster(site, cluster)
 
@@ -178,7 +180,8 @@ def test_a_node_that_was_down_brings_back_nothing_that_was_deleted_or_replaced(
 
     def is_up_to_date(node):
         hosts = {name: secret["hosts"] for name, secret in secrets_of(node.api).items()}
-        return hosts == {"MOVED": ["new.test"]} and node.api.get(template.path).status == 404
+        wanted = {"MOVED": ["new.test"], "REMADE": ["new.test"]}
+        return hosts == wanted and node.api.get(template.path).status == 404
 
     wait_until(lambda: all(map(is_up_to_date, cluster.nodes)), "both nodes are up to date")
 

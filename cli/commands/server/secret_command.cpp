@@ -66,11 +66,12 @@ std::string read_typed_value() {
 
 std::string read_piped_value() {
   std::string value;
-  // A little past the limit, so that the server says what is wrong.
-  while (value.size() < SecretRequests::value_bytes_max + 3) {
-    const std::optional<char> byte = next_input_byte();
-    if (!byte) break;
-    value += *byte;
+  while (const std::optional<char> byte = next_input_byte()) {
+    constexpr std::size_t dropped_bytes_max = 5;
+    if ((value += *byte).size() > SecretRequests::value_bytes_max + dropped_bytes_max) {
+      throw Failure(Errc::invalid_request, fmt::format("the value has more than {} bytes",
+                                                       SecretRequests::value_bytes_max));
+    }
   }
   if (value.starts_with("\xef\xbb\xbf")) value.erase(0, 3);  // Editors on Windows write it.
   if (value.ends_with('\n')) value.resize(value.size() - (value.ends_with("\r\n") ? 2 : 1));
@@ -78,11 +79,20 @@ std::string read_piped_value() {
 }
 
 void set_secret(ApiClient& client, const SecretOptions& options) try {
+  // A name is in the history for good, so one that may hold the value is neither sent nor quoted.
+  if (options.name.find('=') != std::string::npos) {
+    throw Failure(Errc::invalid_request,
+                  "give only the secret's name; its value goes on standard input");
+  }
   const std::string path = path_of_secret(options.name);
   const std::string value = isatty(STDIN_FILENO) != 0 ? read_typed_value() : read_piped_value();
   const Json made = client.call(
       {"PUT", path, {{"value", value}, {"hosts", options.hosts}, {"header", options.header}}});
-  options.as_json ? print_json(made) : print_line(options.name);
+  if (options.as_json) return print_json(made);
+  print_line(options.name);
+  if (isatty(STDERR_FILENO) == 0) return;
+  fmt::print(stderr, "It goes in the header {} to {}\n", made.at("header").get<std::string>(),
+             fmt::join(made.at("hosts").get<std::vector<std::string>>(), ", "));
 } catch (const Stopped&) {
   throw Failure(Errc::operation_failed, "interrupted; the secret has not changed");
 }

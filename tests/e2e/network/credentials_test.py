@@ -3,6 +3,7 @@
 import json
 import socketserver
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -145,6 +146,9 @@ def test_an_assistant_has_only_the_credentials_that_it_was_started_with(scene, a
         assert "has not given" in call("fork_sandbox", sandbox=other)
         assert "has not given" in call("write_file", sandbox=other, path="a", content="")
 
+    unmade = api.begin_create(template="ruled", resources={"memory_mib": 320}).id
+    assert "has not given" in call("run_command", sandbox=unmade, command="true")
+
     call("create_sandbox", name="own")
     answer = call("run_command", sandbox="own", command='curl -su "me:$GIVEN" https://api.test/mcp')
     assert (scene.site.requests[-1].token, "/mcp" in answer) == ("GIVEN-value", True)
@@ -204,6 +208,28 @@ def test_e2bs_rules_outlast_a_fork_and_a_restart_and_fail_closed(scene, api):
     e2b(api, "PUT", f"/sandboxes/{parent.id}/network", {})
     assert scene.values(parent, "key", "https://api.test/") == [""]
     assert not file.exists()
+
+
+def test_updates_that_overlap_leave_no_old_rules_behind(scene, api):
+    e2b(api, "POST", "/sandboxes", {"templateID": "seed"})
+    (sandbox,) = api.sandbox_ids()
+
+    def update(body):
+        send(api, "PUT", f"/sandboxes/{sandbox}/network", body, {"X-API-Key": api.token})
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(update, [{"rules": {"api.test": headers_rule(Key="x")}}] * 40))
+    assert list(scene.server.data_dir.glob(f"secrets/{sandbox}/network_*"))
+    update({})
+    assert not list(scene.server.data_dir.glob(f"secrets/{sandbox}/network_*"))
+
+
+def test_a_value_that_is_typed_after_the_name_is_not_recorded(scene, api):
+    words = ["secret", "set", "KEY=typed-by-mistake", "--host", "api.test"]
+    done = scene.workspace.run(*words, env=dict(api.settings))
+    assert b"standard input" in done.stderr
+    assert b"typed-by-mistake" not in done.stderr
+    assert api.get("/v1/secrets").expect(200)["data"] == []
 
 
 class Socks(socketserver.StreamRequestHandler):

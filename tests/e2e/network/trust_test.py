@@ -53,6 +53,18 @@ def assert_untouched(sandbox):
     assert sandbox.output_of(f"{VARIABLES}; {files}", user="root") == ""
 
 
+def test_the_authority_of_an_earlier_key_is_taken_out(api):
+    sandbox = api.create()
+    make = "openssl req -x509 -newkey ed25519 -nodes -keyout /dev/null -out /tmp/old.crt"
+    count = f"grep -c BEGIN {BUNDLE}"
+    plant = f"{make} -subj '/CN=Airlock authority 00' && cat /tmp/old.crt >> {BUNDLE} && {count}"
+    before = sandbox.output_of(plant, user="root")
+    intercept(sandbox)
+    has_old = f'grep -cF -- "$(sed -n 3p /tmp/old.crt)" {BUNDLE}'
+    assert sandbox.output_of(f"{FETCH} && {count}; {has_old}; true").split() == [before, "0"]
+    sandbox.delete()
+
+
 def test_it_comes_once_and_stays_through_every_change_of_state(world):
     def assert_trusted(sandbox):
         assert sandbox.output_of(f"{FETCH} && {COPIES} {BUNDLE}") == "1"

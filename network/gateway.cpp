@@ -47,13 +47,14 @@ class Gateway::Reports {
 };
 
 /// The part on the data thread.
-class Gateway::Worker {
+class Gateway::Worker : public std::enable_shared_from_this<Worker> {
  public:
   Worker(const Executor& thread, Dialer& dialer, std::shared_ptr<net::Recorder> recorder,
          EgressSockets sockets)
       : context_(thread, dialer, std::move(recorder), std::move(sockets)) {}
 
   void start() {
+    context_.tasks.set_owner(weak_from_this());
     context_.tasks.start(context_.gate.serve(
         {[this](net::Syn syn) { tcp_.take_syn(std::move(syn)); },
          [this](const net::Flow& flow, net::TcpSocket socket) {

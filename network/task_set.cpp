@@ -11,13 +11,14 @@ void TaskSet::Entry::cancel() {
 TaskSet::Canceller TaskSet::start(Task<void> task) {
   const auto entry = std::make_shared<Entry>();
   entries_.insert(entry);
-  spawn(executor_, run(entry, std::move(task)));
+  spawn(executor_, run(owner_.lock(), entry, std::move(task)));
   return [weak = std::weak_ptr(entry)] {
     if (const auto running = weak.lock()) running->cancel();
   };
 }
 
-Task<void> TaskSet::run(std::shared_ptr<Entry> entry, Task<void> task) {
+Task<void> TaskSet::run([[maybe_unused]] std::shared_ptr<void> owner, std::shared_ptr<Entry> entry,
+                        Task<void> task) {
   // The pause must be inside: co_spawn ends the process if a task cancels itself before its first.
   const auto begin_later = [&]() -> Task<void> {
     co_await asio::post(executor_, asio::use_awaitable);

@@ -13,9 +13,12 @@ class TaskSet {
 
   explicit TaskSet(const Executor& executor) : executor_(executor), changed_(executor) {}
 
+  /// Each task keeps `owner` alive. That matters when a server stops, and unwinds them in any
+  /// order.
+  void set_owner(std::weak_ptr<void> owner) { owner_ = std::move(owner); }
   /// The task begins after this has returned.
   Canceller start(Task<void> task);
-  /// Cancels all, and waits for their end. Await it before this is destroyed.
+  /// Cancels all, and waits for their end.
   Task<void> stop();
 
  private:
@@ -26,9 +29,10 @@ class TaskSet {
     bool is_cancelled = false;
   };
 
-  Task<void> run(std::shared_ptr<Entry> entry, Task<void> task);
+  Task<void> run(std::shared_ptr<void> owner, std::shared_ptr<Entry> entry, Task<void> task);
 
   Executor executor_;
+  std::weak_ptr<void> owner_;
   Condition changed_;
   std::set<std::shared_ptr<Entry>> entries_;
 };

@@ -79,7 +79,7 @@ Dialer::Dialer(const EgressSettings& settings, std::string_view server_key)
     : authority_(server_key),
       bandwidth_mbit_(settings.bandwidth_mbit),
       slots_(connections_for_all()),
- free_slots_(std::make_shared<std::atomic<std::int64_t>>(slots_)),
+      free_slots_(std::make_shared<std::atomic<std::int64_t>>(slots_)),
       reserved_(std::make_shared<ReservedAddresses>(
           ReservedAddresses{.exceptions = ranges_from(settings.private_ranges, "--allow-private"),
                             .of_operator = ranges_from(settings.reserved, "--reserve")})) {

@@ -79,7 +79,9 @@ Vault::SharedNetwork Vault::offer(const std::string& id, PrivateNetwork settings
 
 Vault::SharedNetwork Vault::offered(const std::string& id) const {
   const auto found = offers_.find(id);
-  return found == offers_.end() ? nullptr : found->second.lock();
+  const SharedNetwork settings = found == offers_.end() ? nullptr : found->second.lock();
+  // A copy, so that the offer ends with its request.
+  return settings ? std::make_shared<PrivateNetwork>(*settings) : nullptr;
 }
 
 }  // namespace airlock

@@ -10,11 +10,14 @@ namespace {
 
 class PlainMask final : public BodyMask {
  public:
-  PlainMask(const SecretTexts& secrets, bool is_streamed) : masker_(secrets), is_streamed_(is_streamed) {}
+  PlainMask(const SecretTexts& secrets, bool is_streamed)
+      : masker_(secrets), is_streamed_(is_streamed) {}
 
   void pass(std::string_view bytes, const Sink& sink) override { sink(masker_.pass(bytes)); }
   void release(const Sink& sink) override { sink(masker_.release()); }
-  [[nodiscard]] bool awaits_silence() const override { return is_streamed_ && masker_.held_bytes() > 0; }
+  [[nodiscard]] bool awaits_silence() const override {
+    return is_streamed_ && masker_.held_bytes() > 0;
+  }
 
  private:
   Masker masker_;
@@ -30,18 +33,23 @@ struct FrameHead {
 std::optional<FrameHead> grpc_head(std::string_view head) {
   if (head.size() < 5) return std::nullopt;
   if ((head[0] & 1) != 0) throw Failure(Errc::forbidden, "a compressed message may hold a secret");
-  return FrameHead{boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(head.data()) + 1), true};
+  return FrameHead{
+      boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(head.data()) + 1), true};
 }
 
 /// A control frame may come inside a message, so all of it counts as its head.
 std::optional<FrameHead> web_socket_head(std::string_view head) {
   if (head.size() < 2) return std::nullopt;
   const auto* bytes = reinterpret_cast<const unsigned char*>(head.data());
-  if ((bytes[0] & 0x70) != 0 || (bytes[1] & 0x80) != 0) throw Failure(Errc::forbidden, "an encoded frame may hold a secret");
+  if ((bytes[0] & 0x70) != 0 || (bytes[1] & 0x80) != 0)
+    throw Failure(Errc::forbidden, "an encoded frame may hold a secret");
   const std::size_t size = bytes[1];
-  if ((bytes[0] & 0x08) != 0) return head.size() == 2 + size ? std::optional(FrameHead()) : std::nullopt;
+  if ((bytes[0] & 0x08) != 0)
+    return head.size() == 2 + size ? std::optional(FrameHead()) : std::nullopt;
   if (head.size() < (size == 127 ? 10 : size == 126 ? 4 : 2)) return std::nullopt;
-  return FrameHead{size == 127 ? boost::endian::load_big_u64(bytes + 2) : size == 126 ? boost::endian::load_big_u16(bytes + 2) : size,
+  return FrameHead{size == 127   ? boost::endian::load_big_u64(bytes + 2)
+                   : size == 126 ? boost::endian::load_big_u16(bytes + 2)
+                                 : size,
                    (bytes[0] & 0x80) != 0};
 }
 
@@ -51,11 +59,13 @@ class FramedMask final : public BodyMask {
  public:
   using Parser = std::optional<FrameHead> (*)(std::string_view);
 
-  FramedMask(const SecretTexts& secrets, Parser parse) : secrets_(secrets), masker_(secrets), parse_(parse) {}
+  FramedMask(const SecretTexts& secrets, Parser parse)
+      : secrets_(secrets), masker_(secrets), parse_(parse) {}
 
   void pass(std::string_view bytes, const Sink& sink) override {
     while (!bytes.empty()) {
-      const std::string_view part = bytes.substr(0, std::max<std::uint64_t>(frame_.payload_bytes, 1));
+      const std::string_view part =
+          bytes.substr(0, std::max<std::uint64_t>(frame_.payload_bytes, 1));
       bytes.remove_prefix(part.size());
       if (frame_.payload_bytes > 0) {
         frame_.payload_bytes -= part.size();
@@ -79,16 +89,19 @@ class FramedMask final : public BodyMask {
  private:
   void queue_head() {
     constexpr std::size_t waiting_heads_max = 16 * 1024;
-    if (heads_.size() >= waiting_heads_max) throw Failure(Errc::rate_limited, "a message has too many empty frames");
+    if (heads_.size() >= waiting_heads_max)
+      throw Failure(Errc::rate_limited, "a message has too many empty frames");
     secrets_.mask(head_);
     heads_.emplace_back(taken_bytes_, std::exchange(head_, {}));
   }
 
   void give(std::string_view payload, const Sink& sink) {
     for (;;) {
-      for (; !heads_.empty() && heads_.front().first == given_bytes_; heads_.pop_front()) sink(heads_.front().second);
+      for (; !heads_.empty() && heads_.front().first == given_bytes_; heads_.pop_front())
+        sink(heads_.front().second);
       if (payload.empty()) return;
-      const std::string_view part = heads_.empty() ? payload : payload.substr(0, heads_.front().first - given_bytes_);
+      const std::string_view part =
+          heads_.empty() ? payload : payload.substr(0, heads_.front().first - given_bytes_);
       sink(part);
       given_bytes_ += part.size();
       payload.remove_prefix(part.size());
@@ -158,7 +171,8 @@ class GzipMask final : public BodyMask {
 
   z_stream stream_{};
   Masker masker_;
-  std::deque<std::pair<std::uint64_t, std::string>> pieces_;  ///< With the plain bytes up to its end.
+  std::deque<std::pair<std::uint64_t, std::string>>
+      pieces_;  ///< With the plain bytes up to its end.
   std::size_t held_bytes_ = 0;
   std::uint64_t plain_bytes_ = 0;
   std::uint64_t allowed_bytes_ = 16 * 1024 * 1024;

@@ -29,7 +29,8 @@ class BodyMask {
 
   /// Gives `sink` what can be sent now.
   virtual void pass(std::string_view bytes, const Sink& sink) = 0;
-  /// Gives it what is held back. Call it at the body's end, or if awaits_silence() and that has come.
+  /// Gives it what is held back. Call it at the body's end, or if awaits_silence() and that has
+  /// come.
   virtual void release(const Sink& sink) = 0;
   [[nodiscard]] virtual bool awaits_silence() const { return false; }
 };

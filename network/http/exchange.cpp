@@ -1,6 +1,5 @@
 #include "network/http/exchange.hpp"
 
-
 namespace airlock::net {
 namespace {
 
@@ -57,7 +56,8 @@ std::string printable(std::string_view bytes) {
 Exchange::Exchange(const HttpScope& scope, RequestHead& request) : scope_(scope) {
   const RequestTarget target = target_of(request);
   const std::optional<Authority>& authority = target.authority;
-  if (target.is_ambiguous) refusal_ = {400, "Airlock cannot tell which host and path this request is for"};
+  if (target.is_ambiguous)
+    refusal_ = {400, "Airlock cannot tell which host and path this request is for"};
   if (!scope.site) {
     scope.require_allowed(authority && authority->is_name ? authority->host : "");
     return;
@@ -122,7 +122,8 @@ void Exchange::choose_body_mask(int status, const Headers& headers) {
     refusal_ = {502, "Airlock cannot search this answer for secrets, since it is compressed"};
   } else if (mentions(headers, "content-encoding", {"gzip", "deflate"})) {
     kind = gzip;
-  } else if (type != nullptr && type->starts_with("application/grpc") && !type->starts_with("application/grpc-web-text")) {
+  } else if (type != nullptr && type->starts_with("application/grpc") &&
+             !type->starts_with("application/grpc-web-text")) {
     kind = grpc;
   }
   body_mask_ = BodyMask::make(kind, secrets());

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "network/gateway_context.hpp"
-#include "network/http/credentials.hpp"
 #include "network/http/body_mask.hpp"
+#include "network/http/credentials.hpp"
 
 namespace airlock::net {
 

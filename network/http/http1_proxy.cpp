@@ -3,14 +3,16 @@
 #include <boost/beast/http/status.hpp>
 
 #include "network/http/http1_reader.hpp"
-#include "network/stream/pump.hpp"
 #include "network/http/server_silence.hpp"
+#include "network/stream/pump.hpp"
 
 namespace airlock::net {
 namespace {
 
 // These protocols could carry requests that nobody would check.
-bool upgrades_to_more_http(const Headers& headers) { return mentions(headers, "upgrade", {"h2", "http/", "tls"}); }
+bool upgrades_to_more_http(const Headers& headers) {
+  return mentions(headers, "upgrade", {"h2", "http/", "tls"});
+}
 
 void announce_close(Headers& headers) {
   remove_header(headers, "connection");
@@ -27,8 +29,13 @@ void write_head(Stream& stream, std::string text, const Headers& headers) {
 class BodyRelay {
  public:
   /// `chunks` is null unless it is chunked. `answered` is null unless it is an answer's.
-  BodyRelay(Stream& from, Stream& to, Http1Reader* chunks, std::optional<std::uint64_t> length, const Exchange* answered)
-      : from_(from), to_(to), chunks_(chunks), left_(length.value_or(Pump::until_the_end)), answered_(answered),
+  BodyRelay(Stream& from, Stream& to, Http1Reader* chunks, std::optional<std::uint64_t> length,
+            const Exchange* answered)
+      : from_(from),
+        to_(to),
+        chunks_(chunks),
+        left_(length.value_or(Pump::until_the_end)),
+        answered_(answered),
         mask_(answered != nullptr ? answered->body_mask() : nullptr) {
     if (chunks_ == nullptr && mask_ == nullptr) pump_.emplace(from, to, left_);
   }
@@ -36,7 +43,9 @@ class BodyRelay {
   bool advance() {
     if (pump_) return pump_->advance();
     if (is_done() || !to_.has_room()) return false;
-    const BodyMask::Sink take = [this](std::string_view bytes) { mask_ != nullptr ? mask_->pass(bytes, sink()) : write(bytes); };
+    const BodyMask::Sink take = [this](std::string_view bytes) {
+      mask_ != nullptr ? mask_->pass(bytes, sink()) : write(bytes);
+    };
     const std::size_t waiting = from_.input().size();
     is_done_ = chunks_ != nullptr ? chunks_->read_chunks(take) : read_unframed(take);
     if (is_done_) end();
@@ -154,7 +163,8 @@ class Http1Proxy {
     RequestHead request{head.method, head.target, {}, std::move(head.headers)};
     if (upgrades_to_more_http(request.headers)) remove_header(request.headers, "upgrade");
     // A server that ignores such a body would take it for a request, unless it closes first.
-    has_odd_body_ = (head.is_chunked || head.length > 0) && (head.method == "GET" || head.method == "HEAD");
+    has_odd_body_ =
+        (head.is_chunked || head.length > 0) && (head.method == "GET" || head.method == "HEAD");
     if (has_odd_body_) announce_close(request.headers);
     asks_for_upgrade_ = find_header(request.headers, "upgrade") != nullptr;
     if (exchange_.emplace(scope_, request).refusal()) {
@@ -190,7 +200,8 @@ class Http1Proxy {
 
   bool advance_download() {
     if (download_->advance()) return silence_.note_bytes(), true;
-    if (!download_->awaits_silence() || !guest_.has_room() || !silence_.is_long(scope_.wakeup)) return false;
+    if (!download_->awaits_silence() || !guest_.has_room() || !silence_.is_long(scope_.wakeup))
+      return false;
     download_->release();
     return true;
   }
@@ -212,16 +223,21 @@ class Http1Proxy {
           server_, method == "HEAD" || method == "CONNECT" ? answer_with_no_body : answer);
     }
     auto parsed = attempt([&] { return answer_->read_head(); });
-    if (parsed.error() != nullptr) return end_with(Refusal{502, "Airlock cannot pass the server's answer on, since " + parsed.error()->message});
+    if (parsed.error() != nullptr)
+      return end_with(Refusal{
+          502, "Airlock cannot pass the server's answer on, since " + parsed.error()->message});
     if (!parsed.value()) return server_.has_ended() ? end_with({}) : server_.fill();
     Http1Head& head = answer_->head;
     is_tunnel_ = head.status == 101 || (method == "CONNECT" && head.status / 100 == 2);
-    if (head.status == 101 && (!asks_for_upgrade_ || upgrades_to_more_http(head.headers) || !upload_->is_done()))
+    if (head.status == 101 &&
+        (!asks_for_upgrade_ || upgrades_to_more_http(head.headers) || !upload_->is_done()))
       throw Failure(Errc::link_lost, "the server switched protocols unasked");
     const bool is_final = head.status >= 200 || is_tunnel_;
     if (is_tunnel_) head.length.reset();
     if (is_final && has_odd_body_) announce_close(head.headers);
-    is_final ? exchange_->take_answer(head.status, head.headers, head.is_chunked || head.length != 0) : exchange_->mask(head.headers);
+    is_final
+        ? exchange_->take_answer(head.status, head.headers, head.is_chunked || head.length != 0)
+        : exchange_->mask(head.headers);
     if (exchange_->refusal()) return end_with(exchange_->refusal());
     exchange_->secrets().mask(head.reason);
     write_head(guest_, fmt::format("HTTP/1.{} {} {}", head.version % 10, head.status, head.reason),

@@ -62,10 +62,12 @@ class BeastReader final : public Http1Reader, private beast::http::basic_parser<
   void take_bare_status_line() {
     constexpr std::size_t code_end = std::string_view("HTTP/1.1 200").size();
     const std::string_view input = stream_.input();
-    if (this->got_some() || input.size() < code_end + 2 || input.substr(code_end, 2) != "\r\n") return;
+    if (this->got_some() || input.size() < code_end + 2 || input.substr(code_end, 2) != "\r\n")
+      return;
     const std::string line = std::string(input.substr(0, code_end)) + " \r\n";
     beast::error_code more_is_needed;
-    if (this->put(boost::asio::buffer(line), more_is_needed) == line.size()) stream_.consume(code_end + 2);
+    if (this->put(boost::asio::buffer(line), more_is_needed) == line.size())
+      stream_.consume(code_end + 2);
   }
 
   bool parse_some() {

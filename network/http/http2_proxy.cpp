@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "network/http/http2_session.hpp"
-#include "network/stream/pump.hpp"
 #include "network/http/server_silence.hpp"
+#include "network/stream/pump.hpp"
 
 namespace airlock::net {
 namespace {
@@ -41,7 +41,8 @@ class BufferedBytes {
 
 std::size_t bytes_in(const Headers& headers) {
   std::size_t bytes = 0;
-  for (const auto& [name, value] : headers) bytes += sizeof(Headers::value_type) + name.size() + value.size();
+  for (const auto& [name, value] : headers)
+    bytes += sizeof(Headers::value_type) + name.size() + value.size();
   return bytes;
 }
 
@@ -87,9 +88,11 @@ class Http2Proxy final : Http2Session::Listener {
 
   /// A request and its answer.
   struct Call {
-    explicit Call(std::size_t& total) : heads(total), guest{BufferedBytes(total)}, server{BufferedBytes(total)} {}
+    explicit Call(std::size_t& total)
+        : heads(total), guest{BufferedBytes(total)}, server{BufferedBytes(total)} {}
 
-    BufferedBytes heads;  ///< A few bytes of HPACK can stand for large ones, which may have to wait.
+    BufferedBytes
+        heads;  ///< A few bytes of HPACK can stand for large ones, which may have to wait.
     Leg guest;
     Leg server;
     std::optional<Exchange> exchange;
@@ -214,7 +217,8 @@ class Http2Proxy final : Http2Session::Listener {
     (is_guest(from) ? call->guest : call->server).owed.add(bytes.size());
     if (!is_guest(from)) {
       BodyMask* mask = call->exchange->body_mask();
-      return mask != nullptr ? mask->pass(bytes, sink_to_guest(*call)) : sink_to_guest(*call)(bytes);
+      return mask != nullptr ? mask->pass(bytes, sink_to_guest(*call))
+                             : sink_to_guest(*call)(bytes);
     }
     call->server.body.bytes.append(bytes);
     server_.resume(call->server.stream);

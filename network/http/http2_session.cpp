@@ -174,7 +174,8 @@ bool Http2Session::has_ended() const {
 
 bool Http2Session::peer_has_credit(int stream) const {
   return std::min(nghttp2_session_get_local_window_size(session_.get()),
-                  nghttp2_session_get_stream_local_window_size(session_.get(), stream)) >= NGHTTP2_INITIAL_WINDOW_SIZE;
+                  nghttp2_session_get_stream_local_window_size(session_.get(), stream)) >=
+         NGHTTP2_INITIAL_WINDOW_SIZE;
 }
 
 int Http2Session::request(const Headers& headers, Body* body) {

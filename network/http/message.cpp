@@ -2,9 +2,9 @@
 
 #include <boost/beast/core/string.hpp>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include "events/destination.hpp"
 #include "network/address.hpp"
-#include <boost/algorithm/string/predicate.hpp>
 
 namespace airlock::net {
 
@@ -22,9 +22,12 @@ void remove_header(Headers& headers, std::string_view name) {
   std::erase_if(headers, [&](const auto& header) { return is_header(header, name); });
 }
 
-bool mentions(const Headers& headers, std::string_view name, std::initializer_list<const char*> words) {
+bool mentions(const Headers& headers, std::string_view name,
+              std::initializer_list<const char*> words) {
   return std::ranges::any_of(headers, [&](const auto& header) {
-    return is_header(header, name) && std::ranges::any_of(words, [&](const char* word) { return boost::icontains(header.second, word); });
+    return is_header(header, name) && std::ranges::any_of(words, [&](const char* word) {
+             return boost::icontains(header.second, word);
+           });
   });
 }
 

@@ -31,7 +31,8 @@ bool is_header(const Headers::value_type& header, std::string_view name);
 const std::string* find_header(const Headers& headers, std::string_view name);
 void remove_header(Headers& headers, std::string_view name);
 /// Whether any header of that name has one of the words in it, in any letter case.
-bool mentions(const Headers& headers, std::string_view name, std::initializer_list<const char*> words);
+bool mentions(const Headers& headers, std::string_view name,
+              std::initializer_list<const char*> words);
 
 bool is_token_character(char letter);
 

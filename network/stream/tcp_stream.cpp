@@ -107,7 +107,8 @@ std::size_t TcpStream::receive(std::span<char> room) {
 std::size_t TcpStream::splice_into(int pipe, std::size_t count) {
   const int socket = socket_.native_handle();
   return read_with(count, [&](std::size_t most) {
-    const ssize_t moved = ::splice(socket, nullptr, pipe, nullptr, most, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    const ssize_t moved =
+        ::splice(socket, nullptr, pipe, nullptr, most, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
     if (moved > 0 || (moved < 0 && errno != EAGAIN) || sockatmark(socket) != 1) return moved;
     // splice() cannot get past an urgent byte, such as Telnet sends.
     char urgent = 0;

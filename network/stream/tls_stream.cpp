@@ -69,7 +69,10 @@ const BIO_METHOD* stream_method() {
       stream_of(bio).write({bytes, static_cast<std::size_t>(size)});
       return size;
     });
-    BIO_meth_set_ctrl(made, [](BIO* /*bio*/, int request, long /*number*/, void* /*pointer*/) -> long { return request == BIO_CTRL_FLUSH ? 1 : 0; });
+    BIO_meth_set_ctrl(made,
+                      [](BIO* /*bio*/, int request, long /*number*/, void* /*pointer*/) -> long {
+                        return request == BIO_CTRL_FLUSH ? 1 : 0;
+                      });
     return made;
   }();
   return method;

@@ -158,9 +158,11 @@ bool Connection::must_intercept() const {
 }
 
 Task<void> Connection::serve(Greeting greeting) {
-  // Its requests look like HTTP's, and some HTTP servers take them, so it passes only on its own port.
+  // Its requests look like HTTP's, and some HTTP servers take them, so it passes only on its own
+  // port.
   constexpr int rtsp_port = 554;
-  if (greeting.protocol == Protocol::http1 && syn_.flow.remote.port() == rtsp_port) greeting = {Protocol::other};
+  if (greeting.protocol == Protocol::http1 && syn_.flow.remote.port() == rtsp_port)
+    greeting = {Protocol::other};
   if (!route_) {
     route_ = co_await context_.names.route_to(greeting.name, syn_.flow.remote.port());
     require_allowed(greeting.name);

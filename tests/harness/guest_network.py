@@ -49,6 +49,7 @@ class GuestNetwork:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+        context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
         context.set_alpn_protocols(protocols)
         name = host if name is ... else name
         return context.wrap_socket(self.connect(host, port), server_hostname=name)

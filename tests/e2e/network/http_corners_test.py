@@ -271,4 +271,9 @@ def test_a_whole_answer_outlasts_its_server(scene, farewell):
         for _ in range(3):
             line.sendall(frame(WINDOW_UPDATE, 0, 0, struct.pack("!I", 1)))
             time.sleep(0.05)
-    assert got.count(bytes(16384)) == 3
+    data_bytes = 0
+    while got:
+        size = int.from_bytes(got[:3])
+        data_bytes += size if got[3] == DATA else 0
+        got = got[9 + size :]
+    assert data_bytes == 3 * 16384

@@ -43,7 +43,8 @@ TEST_CASE("what a lenient server would take for TLS or HTTP does not pass as ano
     CHECK(net::classify_greeting(bytes).protocol == Protocol::tls);
   }
   for (const std::string& bytes :
-       {"GET / HTTP/1.1\r\n"s, "\r\n\r\nget  /  http/1.0\n"s, "GET /\r\n"s, "POST /\r\n"s, "GET / RTSP/1.0\r\n"s, "OPTIONS * ICE/1.0\r\n"s, "CONNECT a:1\r\n"s, "GET http://a/\n"s,
+       {"GET / HTTP/1.1\r\n"s, "\r\n\r\nget  /  http/1.0\n"s, "GET /\r\n"s, "POST /\r\n"s,
+        "GET / RTSP/1.0\r\n"s, "OPTIONS * ICE/1.0\r\n"s, "CONNECT a:1\r\n"s, "GET http://a/\n"s,
         "OPTIONS * HTTP/1.1\r\n"s, "GET /" + std::string(40000, 'a'), std::string(40000, '\n'),
         "GET" + std::string(40000, ' ')}) {
     CAPTURE(bytes.substr(0, 30));

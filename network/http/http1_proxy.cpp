@@ -227,8 +227,12 @@ class Http1Proxy {
       return end_with(Refusal{
           502, "Airlock cannot pass the server's answer on, since " + parsed.error()->message});
     if (!parsed.value()) return server_.has_ended() ? end_with({}) : server_.fill();
-    Http1Head& head = answer_->head;
-    is_tunnel_ = head.status == 101 || (method == "CONNECT" && head.status / 100 == 2);
+    return pass_answer_on(answer_->head);
+  }
+
+  bool pass_answer_on(Http1Head& head) {
+    is_tunnel_ =
+        head.status == 101 || (request_->head.method == "CONNECT" && head.status / 100 == 2);
     if (head.status == 101 &&
         (!asks_for_upgrade_ || upgrades_to_more_http(head.headers) || !upload_->is_done()))
       throw Failure(Errc::link_lost, "the server switched protocols unasked");

@@ -23,7 +23,8 @@ class BufferedBytes {
   void add(std::size_t bytes) {
     constexpr std::size_t total_max = 128 * 1024 * 1024;
     count_ += bytes;
-    if ((total_ += bytes) > total_max) throw Failure(Errc::rate_limited, "too many bytes wait");
+    total_ += bytes;
+    if (total_ > total_max) throw Failure(Errc::rate_limited, "too many bytes wait");
   }
 
   /// Returns how many of them it had.

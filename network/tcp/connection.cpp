@@ -13,6 +13,20 @@ constexpr std::chrono::seconds accept_time_max{10};
 // For the rest of a first line. After that it is passed on, in case its client waits for an answer.
 constexpr std::chrono::milliseconds first_line_wait{50};
 
+bool pass_servers_bytes(Stream& server, Stream& guest, bool& has_server_spoken) {
+  bool moved = server.input().empty() && server.fill();
+  // The settings of HTTP/2 are for the proxy that will check its requests.
+  if (guest.has_room() && (has_server_spoken || !begins_like_http2_server(server.input()))) {
+    has_server_spoken |= !server.input().empty();
+    moved |= !server.input().empty();
+    guest.write(server.input());
+    server.consume(server.input().size());
+    if (server.has_ended()) guest.finish();
+  }
+  moved |= server.flush();
+  return guest.flush() || moved;
+}
+
 }  // namespace
 
 Task<void> Connection::run() {
@@ -97,19 +111,6 @@ Task<Greeting> Connection::read_greeting(Stream& guest, Stream* server) {
   std::string passed;
   std::optional<SteadyClock::time_point> pass_at;
   bool has_server_spoken = false;
-  const auto pass_servers_bytes = [&] {
-    bool moved = server->input().empty() && server->fill();
-    // The settings of HTTP/2 are for the proxy that will check its requests.
-    if (guest.has_room() && (has_server_spoken || !begins_like_http2_server(server->input()))) {
-      has_server_spoken |= !server->input().empty();
-      moved |= !server->input().empty();
-      guest.write(server->input());
-      server->consume(server->input().size());
-      if (server->has_ended()) guest.finish();
-    }
-    moved |= server->flush();
-    return guest.flush() || moved;
-  };
   co_await wakeup_.run([&] {
     const bool has_more = guest.fill();
     if (has_more)
@@ -132,7 +133,7 @@ Task<Greeting> Connection::read_greeting(Stream& guest, Stream* server) {
         guest.consume(guest.input().size());
       }
     }
-    return progress_if(pass_servers_bytes() || has_more);
+    return progress_if(pass_servers_bytes(*server, guest, has_server_spoken) || has_more);
   });
   has_passed_bytes_ = !passed.empty();
   co_return greeting;

@@ -35,6 +35,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         pool_id=unknown_id("pool"),
         tag="latest",
         node="local",
+        reference_id=unknown_id("").lstrip("_"),
     )
     for headers in [
         {"Authorization": None},

@@ -18,13 +18,14 @@ from harness.damage import HARMS, files_in, files_kept, harm_file, log_tool, ref
 from harness.pools import POLICIES
 from harness.route_walk import e2b, send
 from harness.tenants import TOKENS, api_for, api_with, set_limits
+from harness.vault import secrets_of, set_secret
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
 # What cannot be made again.
 PRECIOUS = re.compile(
-    r"key$|output/|secrets/|snapshots/|sandboxes/.*(disk.ext4|pack)$|warm-pools"
+    r"key$|output/|secrets/|vault/|snapshots/|sandboxes/.*(disk.ext4|pack)$|warm-pools"
     r"|templates/(records|layers|logs)/"
 )
 POLICY = {
@@ -70,6 +71,7 @@ class Scene:
             images.from_layout(server.api, layout), build_config=images.SMALL
         )
         server.api.request("PUT", POLICIES, POLICY).expect(200)
+        set_secret(server.api, "TOKEN", "a value of some length", "a.test")
         server.crash_and_restart()  # So that the log has a table.
         self.sandbox = server.api.create(env={"WORD": "a value that is longer than the rest " * 3})
         self.sandbox.output_of("seq 1000")
@@ -186,6 +188,13 @@ def is_worked_out_again(scene, file, harm):
     return None if harm == "missing" else scene.server.log.read_text()
 
 
+def marks_the_secret(scene, _file, _harm):
+    scene.serve()
+    api = scene.server.api
+    assert secrets_of(api)["TOKEN"]["readable"] is False
+    assert set_secret(api, "TOKEN", "another value", "a.test")["readable"] is True
+
+
 def fails_a_fork(scene, _file, _harm):
     scene.serve()
     return scene.sandbox.attempt("fork")["terminal_error"]["message"]
@@ -245,6 +254,7 @@ CHECKED = {
     "cluster/identity.json": stops_the_server,
     "secrets/{sandbox}/{sandbox}": fails_a_fork,
     "secrets/{snapshot}/{snapshot}": fails_a_create_through_e2b,
+    "vault/*": marks_the_secret,
     "output/{sandbox}/*/*": fails_the_verification,
     "sandboxes/{sandbox}/machine.json": fails_the_wake,
     "sandboxes/{sandbox}/modules.erofs": fails_the_wake,

@@ -68,8 +68,7 @@ def test_public_addresses_are_reached_unless_the_sandbox_opts_out(island, worksp
     assert printed.splitlines() == [
         everything,
         OTHER_PUBLIC,
-        # A name's rule opens the addresses that the guest has looked up.
-        f"{PUBLIC} mirror.test",
+        "mirror.test",  # Not its address, since that is then the request's host.
         everything,
         "",
         "False",

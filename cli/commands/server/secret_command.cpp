@@ -68,7 +68,8 @@ std::string read_piped_value() {
   std::string value;
   while (const std::optional<char> byte = next_input_byte()) {
     constexpr std::size_t dropped_bytes_max = 5;
-    if ((value += *byte).size() > SecretRequests::value_bytes_max + dropped_bytes_max) {
+    value += *byte;
+    if (value.size() > SecretRequests::value_bytes_max + dropped_bytes_max) {
       throw Failure(Errc::invalid_request, fmt::format("the value has more than {} bytes",
                                                        SecretRequests::value_bytes_max));
     }

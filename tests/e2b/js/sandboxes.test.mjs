@@ -64,7 +64,7 @@ test("a snapshot and a fork start from its state", async () => {
   assert.equal(await Sandbox.deleteSnapshot(snapshotId), false);
 });
 
-test("what is not supported is refused in a sentence", async () => {
-  const network = { rules: { "a.test": [{ transform: { headers: { a: "b" } } }] } };
-  await assert.rejects(Sandbox.create("seed", { network }), /network.rules is not supported/);
+test("a rule that cannot be served is refused in a sentence", async () => {
+  const network = { rules: { "*": [{ transform: { headers: { a: "b" } } }] } };
+  await assert.rejects(Sandbox.create("seed", { network }), /network.rules needs a domain/);
 });

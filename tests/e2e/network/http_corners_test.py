@@ -159,7 +159,7 @@ def test_tls_that_the_server_cuts_does_not_end_cleanly(scene):
         line.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n")
         read_head(line)
         assert line.recv(99) == b"part\n"
-        with pytest.raises(ssl.SSLEOFError):
+        with pytest.raises(ssl.SSLError, match="EOF"):
             line.recv(99)
 
 

@@ -112,7 +112,7 @@ TEST_CASE("an attached secret goes to the hosts that both it and its rule name")
         attaching(fmt::format(R"({{"name": "token", "hosts": {}}})", row.narrowed));
     const GatewayConfig config = resolve_gateway(grant, nullptr, red.all());
     std::vector<Destination> given;
-    for (const Credential& credential : config.credentials) given.push_back(credential.host);
+    std::ranges::transform(config.credentials, std::back_inserter(given), &Credential::host);
     CHECK(given == hosts_from(row.reached));
     CHECK(config.policy.allow == hosts_from(row.reached));
     const auto checked = attempt([&] { return require_resolvable(grant, {}, red.all()), Done{}; });

@@ -12,6 +12,7 @@ from harness.api import ABSENT_TEMPLATE, unique
 from harness.far_servers import Echo
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names, policy
 from harness.pools import await_pools, create_from_pool
+from harness.settings import VMM
 from harness.waiting import wait_until
 
 NAMES = {
@@ -216,6 +217,7 @@ def test_run_takes_one_flag(shore, flag):
     assert (done.returncode, done.stdout) == (0, b"hello"), done.stderr
 
 
+@pytest.mark.skipif(VMM == "firecracker", reason="with --jail off, Firecracker has no tap device")
 def test_a_server_with_no_network_refuses_a_policy_that_needs_one(shore):
     api = shore.serve(data_dir="bare", jail="off").api
     body = {"template": ABSENT_TEMPLATE, "network_policy": policy(MIRROR)}

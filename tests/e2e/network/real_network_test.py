@@ -5,6 +5,7 @@ import http.client
 import http.server
 import json
 import random
+import resource
 import socket
 import ssl
 import time
@@ -166,6 +167,9 @@ def test_programs_in_the_guest_find_the_network_as_they_would_outside(network):
 
 
 def test_connections_that_only_the_peer_keeps_open_make_room_for_new_ones(network):
+    # The peer is in this process, which may have begun with a limit of 1,024 descriptors.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     network.set_policy(policy({"ip": PUBLIC}))
     with network.connect(PUBLIC, ECHO_PORT) as kept:
         for _ in range(1100):

@@ -1,5 +1,7 @@
 """Which token opens what."""
 
+import uuid
+
 import pytest
 
 from harness.api import bearer, unique, unknown_id
@@ -35,7 +37,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         pool_id=unknown_id("pool"),
         tag="latest",
         node="local",
-        reference_id=unknown_id("").lstrip("_"),
+        reference_id=uuid.uuid4(),
     )
     for headers in [
         {"Authorization": None},

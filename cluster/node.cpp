@@ -251,7 +251,7 @@ Task<Whereabouts> Node::whereabouts(std::string sandbox) {
                     co_await context.chain_transfer.links_of(sandbox), uploaded.links};
   if (uploaded.folder && !uploaded.folder->files.empty())
     found.uploaded_disk_from = uploaded.folder->since;
-  for (const Snapshot& snapshot : state.snapshots) {
+  for (const Snapshot& snapshot : state.images()) {
     if (!uploaded.snapshots.contains(snapshot.id)) continue;
     found.uploaded_disk_from =
         std::max(found.uploaded_disk_from, std::optional(snapshot.created_at));

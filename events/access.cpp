@@ -8,6 +8,10 @@ void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at) {
   tenant.name = std::visit([](const auto& either) { return either.name; }, fact);
   tenant.changed_at = at;
   if (const auto* set = std::get_if<TenantLimitsSet>(&fact)) tenant.limits = set->limits;
+  if (const auto* set = std::get_if<TenantDefaultsSet>(&fact)) {
+    tenant.takes_steps = set->takes_steps;
+    tenant.records_input = set->records_input;
+  }
 }
 
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at) {

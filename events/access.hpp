@@ -41,18 +41,28 @@ struct TenantLimitsSet {
 };
 BOOST_DESCRIBE_STRUCT(TenantLimitsSet, (), (name, limits))
 
+struct TenantDefaultsSet {
+  static constexpr std::string_view type = "tenant.defaults_set";
+  std::string name;
+  bool takes_steps = false;
+  bool records_input = false;
+};
+BOOST_DESCRIBE_STRUCT(TenantDefaultsSet, (), (name, takes_steps, records_input))
+
 /// A cluster keeps it in etcd too, so its field names are a stored format.
 struct Tenant {
-  using Fact = std::variant<TenantCreated, TenantLimitsSet>;
+  using Fact = std::variant<TenantCreated, TenantLimitsSet, TenantDefaultsSet>;
 
   std::string id;
   std::string name;
   TenantLimits limits;
   std::optional<Instant> changed_at;
+  bool takes_steps = false;  ///< For sandboxes whose create and template do not say.
+  bool records_input = false;
 
   [[nodiscard]] bool exists() const { return !name.empty(); }
 };
-BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, changed_at))
+BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, changed_at, takes_steps, records_input))
 
 /// `first` is derived from the data directory's key, `given` comes from a file and is never stored,
 /// and `console` is what a browser gets for a link.

@@ -67,7 +67,7 @@ std::optional<Instant> idle_deadline(const Sandbox& sandbox) {
 
 std::optional<Instant> idle_check_time(const Sandbox& sandbox, bool watches_guest) {
   const std::vector<Limit> limits = limits_of(sandbox, watches_guest);
-  if (limits.empty() || !is_settled(sandbox.phase)) return std::nullopt;
+  if (limits.empty() || !has_settled(sandbox)) return std::nullopt;
   const Instant due = due_time(std::ranges::min(limits, {}, due_time));
   return sandbox.policy_failed_at ? std::max(due, *sandbox.policy_failed_at + failed_stage_rest)
                                   : due;

@@ -33,6 +33,7 @@ BOOST_DESCRIBE_STRUCT(Platform, (),
 struct StoredBytes {
   std::int64_t own = 0;     ///< What it added to the store.
   std::int64_t shared = 0;  ///< What the store had already, from its template and earlier images.
+  bool operator==(const StoredBytes&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(StoredBytes, (), (own, shared))
 

@@ -1,5 +1,7 @@
 #include "events/operation.hpp"
 
+#include <boost/algorithm/string/erase.hpp>
+
 namespace airlock {
 namespace {
 
@@ -36,6 +38,10 @@ void apply(Operation& operation, const OperationCanceled& canceled, Instant at) 
 }
 
 }  // namespace
+
+std::string verb_of(OperationKind kind) {
+  return boost::erase_first_copy(name_of(kind), "_sandbox");
+}
 
 void evolve(Operation& operation, const Operation::Fact& fact, Instant at) {
   std::visit([&](const auto& alternative) { apply(operation, alternative, at); }, fact);

@@ -7,8 +7,12 @@ namespace airlock {
 BOOST_DEFINE_ENUM_CLASS(OperationKind, create_sandbox, delete_sandbox, update_sandbox,
                         pause_sandbox, resume_sandbox, suspend_sandbox, restore_sandbox,
                         wake_sandbox, stop_sandbox, kill_sandbox, start_sandbox, checkpoint_sandbox,
-                        rollback_sandbox, fork_sandbox)
+                        rollback_sandbox, fork_sandbox, enable_sandbox_snapshots,
+                        disable_sandbox_snapshots)
 BOOST_DEFINE_ENUM_CLASS(OperationPhase, queued, running, succeeded, failed, canceled)
+
+/// Such as "pause", or "enable_snapshots".
+std::string verb_of(OperationKind kind);
 
 struct OperationCreated {
   static constexpr std::string_view type = "operation.created";

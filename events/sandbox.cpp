@@ -1,9 +1,15 @@
 #include "events/sandbox.hpp"
 
+#include "events/session.hpp"
+
 namespace airlock {
 namespace {
 
 void apply(Sandbox& sandbox, const SandboxCreated& created, Instant at) {
+  if (created.ancestry) {
+    for (const std::string& source : created.ancestry->redacted)
+      sandbox.record.redacted_batches[source] = GuestRecord::for_good;
+  }
   sandbox.tenant = created.tenant;
   sandbox.spec = created.spec;
   sandbox.ancestry = created.ancestry;
@@ -15,6 +21,7 @@ void apply(Sandbox& sandbox, const SandboxCreated& created, Instant at) {
 
 void apply(Sandbox& sandbox, const OperationQueued& queued, Instant /*at*/) {
   sandbox.operations.push_back(queued);
+  sandbox.steps.awaited = sandbox.steps.due.size();
 }
 
 void apply(Sandbox& sandbox, const OperationSettled& settled, Instant /*at*/) {
@@ -36,6 +43,7 @@ void apply(Sandbox& sandbox, const TransitionBegan& began, Instant /*at*/) {
         imposed_reason(sandbox).value_or(Reason{"sandbox_stopped", "the sandbox was stopped"});
   } else if (began.state == SandboxPhase::deleting) {
     sandbox.incarnation_end = {"sandbox_deleted", "the sandbox was deleted"};
+    sandbox.steps.skip(sandbox.steps.due.size());
   }
 }
 
@@ -79,7 +87,9 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
     if (by == Requester::client) sandbox.accessed_at = sandbox.commanded_at = at;
   }
   const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;
-  const bool died = down && left != SandboxPhase::stopping && reached.reason;
+  const bool was_copied = left == SandboxPhase::capturing && went_back;
+  const bool died = down && left != SandboxPhase::stopping && !was_copied && reached.reason;
+  if (down) sandbox.steps.skip(sandbox.steps.due.size());
   if (died) sandbox.incarnation_end = *reached.reason;
 
   // Neither a death, nor the server's restart, nor a move, nor a limit gives it more time.
@@ -97,8 +107,10 @@ void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned, Instant /*at
 
 void apply(Sandbox& sandbox, const IncarnationBegan& began, Instant /*at*/) {
   sandbox.incarnation = began.incarnation;
-  sandbox.inherits = began.snapshot.has_value();
-  if (began.snapshot) sandbox.incarnation_end = {"rolled_back", "the sandbox was rolled back"};
+  sandbox.inherits = began.snapshot && !began.disk_only;
+  if (!began.snapshot) return;
+  sandbox.incarnation_end = {"rolled_back", "the sandbox was rolled back"};
+  sandbox.steps.go_back_to(*began.snapshot);
 }
 
 void apply(Sandbox& sandbox, const SandboxUpdated& updated, Instant at) {
@@ -128,6 +140,32 @@ void apply(Sandbox& sandbox, const SnapshotTaken& taken, Instant /*at*/) {
 
 void apply(Sandbox& sandbox, const SnapshotDeleted& deleted, Instant /*at*/) {
   std::erase_if(sandbox.snapshots, [&](const Snapshot& one) { return one.id == deleted.snapshot; });
+}
+
+void apply(Sandbox& sandbox, const StepDue& due, Instant /*at*/) {
+  sandbox.steps.due.push_back(due);
+  ++sandbox.steps.ever_due;
+}
+
+void apply(Sandbox& sandbox, const StepTaken& taken, Instant /*at*/) {
+  sandbox.steps.take(taken.step, sandbox.provision.value());
+}
+
+void apply(Sandbox& sandbox, const StepSkipped& skipped, Instant /*at*/) {
+  sandbox.steps.skip(sandbox.steps.due_through(skipped.snapshot));
+  sandbox.steps.skipped_because = skipped.reason;
+}
+
+void apply(Sandbox& sandbox, const StepPinned& pinned, Instant /*at*/) {
+  sandbox.steps.pin(pinned);
+}
+
+void apply(Sandbox& sandbox, const StepsDropped& dropped, Instant /*at*/) {
+  sandbox.steps.drop(dropped);
+}
+
+void apply(Sandbox& sandbox, const StepPolicySet& set, Instant /*at*/) {
+  sandbox.spec.steps = set.policy;
 }
 
 void apply(Sandbox& sandbox, const PortChanged& changed, Instant at) {
@@ -162,6 +200,32 @@ void apply(Sandbox& /*sandbox*/, const FilesAccessed& /*accessed*/, Instant /*at
 
 void apply(Sandbox& /*sandbox*/, const NetworkObserved& /*observed*/, Instant /*at*/) {}
 
+void apply(Sandbox& sandbox, const RecordExtended& extended, Instant /*at*/) {
+  GuestRecord& record = sandbox.record;
+  record.batches = extended.batch + 1;
+  record.earlier_entries = record.first_number_of(extended.incarnation);
+  record.incarnation = extended.incarnation;
+  record.until = extended.until;
+  record.bytes += extended.bytes;
+}
+
+void apply(Sandbox& /*sandbox*/, const RecordInterrupted& /*interrupted*/, Instant /*at*/) {}
+
+void apply(Sandbox& sandbox, const RecordErased& erased, Instant /*at*/) {
+  if (erased.source) {
+    sandbox.record.redacted_batches[*erased.source] =
+        is_session_id(*erased.source) ? GuestRecord::for_good : sandbox.record.batches;
+  } else {
+    sandbox.record.purged_batches = sandbox.record.batches;
+    sandbox.record.bytes = 0;
+  }
+}
+
+template <class... Facts>
+bool holds_one_of(const Sandbox::Fact& fact) {
+  return (std::holds_alternative<Facts>(fact) || ...);
+}
+
 }  // namespace
 
 const Snapshot* Sandbox::snapshot(std::string_view name) const {
@@ -170,22 +234,53 @@ const Snapshot* Sandbox::snapshot(std::string_view name) const {
   return found == snapshots.end() ? nullptr : &*found;
 }
 
+Snapshot Sandbox::image_of(const Step& kept) const {
+  StepImage about{kept.number, kept.disk_only};
+  if (kept.is_periodic) about.tier = RetentionTier::periodic;
+  if (kept.pinned) about.tier = RetentionTier::pinned;
+  return {.id = kept.snapshot,
+          .sandbox = id,
+          .template_reference = spec.template_reference,
+          .provision = steps.provision_of(kept),
+          .created_at = kept.taken_at,
+          .bytes = kept.bytes,
+          .step = about};
+}
+
+std::vector<Snapshot> Sandbox::images() const {
+  std::vector<Snapshot> all = snapshots;
+  for (const Step& kept : steps.kept) all.push_back(image_of(kept));
+  return all;
+}
+
+std::optional<Snapshot> Sandbox::image(std::string_view name) const {
+  if (const Snapshot* found = snapshot(name)) return *found;
+  const Step* kept = steps.with_image(name);
+  return kept != nullptr ? std::optional(image_of(*kept)) : std::nullopt;
+}
+
+std::optional<Snapshot> Sandbox::source_of(const OperationQueued& operation) const {
+  if (const Step* kept = steps.numbered(operation.step)) return image_of(*kept);
+  const bool names_one = operation.kind == OperationKind::rollback_sandbox && !operation.step;
+  return names_one ? image(operation.snapshot) : std::nullopt;
+}
+
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
   std::visit([&](const auto& alternative) { apply(sandbox, alternative, at); }, fact);
-  const bool only_tells = std::holds_alternative<SandboxUsed>(fact) ||
-                          std::holds_alternative<FilesAccessed>(fact) ||
-                          std::holds_alternative<NetworkObserved>(fact) ||
-                          std::holds_alternative<SideBranchFound>(fact);
-  if (!only_tells) sandbox.updated_at = at;
+  if (!holds_one_of<SandboxUsed, FilesAccessed, NetworkObserved, SideBranchFound, StepDue,
+                    StepTaken, RecordExtended, RecordInterrupted, RecordErased>(fact)) {
+    sandbox.updated_at = at;
+  }
 }
 
 SandboxPhase public_phase(const Sandbox& sandbox) {
   if (sandbox.phase == SandboxPhase::rolling_back) return SandboxPhase::restoring;
   if (sandbox.phase != SandboxPhase::capturing) return sandbox.phase;
   // Replay can stop between the events of one append, where a delete has emptied the queue.
-  const bool forks =
-      !sandbox.operations.empty() && sandbox.operations.front().kind == OperationKind::fork_sandbox;
-  return forks ? sandbox.origin : SandboxPhase::suspending;
+  if (sandbox.operations.empty()) return SandboxPhase::suspending;
+  const OperationKind kind = sandbox.operations.front().kind;
+  if (kind == OperationKind::rollback_sandbox) return SandboxPhase::restoring;
+  return kind == OperationKind::fork_sandbox ? sandbox.origin : SandboxPhase::suspending;
 }
 
 }  // namespace airlock

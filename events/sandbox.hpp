@@ -2,10 +2,12 @@
 
 #include "events/event.hpp"
 #include "events/exposure.hpp"
+#include "events/guest_record.hpp"
 #include "events/moves.hpp"
 #include "events/network_record.hpp"
 #include "events/operation.hpp"
 #include "events/sandbox_spec.hpp"
+#include "events/steps.hpp"
 
 namespace airlock {
 
@@ -55,11 +57,19 @@ struct OperationQueued {
   /// Of a create: the id of the delete that follows if it fails. Empty: the sandbox is kept.
   std::string cleanup;
   bool deletes_failed_children = false;  ///< Whether a fork gives its children a `cleanup`.
+
+  /// The step that a fork copies, or that a rollback wants instead of a `snapshot`.
+  std::optional<std::uint64_t> step;
+  /// Of a rollback: the image in which it first keeps the present, as a step. Empty: it does not.
+  std::string undo;
+  bool disk_only = false;  ///< A fork of a step, or a rollback, boots the image's disk.
+  std::optional<bool> children_take_steps;  ///< Empty: as their parent does.
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
                        snapshot_name, children_timeout_ms, keeps_environment, reason, timeout_ms,
-                       cleanup, deletes_failed_children))
+                       cleanup, deletes_failed_children, step, undo, disk_only,
+                       children_take_steps))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";
@@ -93,8 +103,9 @@ struct IncarnationBegan {
   static constexpr std::string_view type = "sandbox.incarnation_began";
   std::string incarnation;
   std::optional<std::string> snapshot;  ///< What it was rolled back to. Otherwise it boots.
+  bool disk_only = false;               ///< It boots from the disk of that snapshot.
 };
-BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot))
+BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot, disk_only))
 
 /// An empty field leaves that setting as it is.
 struct SandboxUpdated {
@@ -135,15 +146,18 @@ struct FilesAccessed {
   std::vector<std::string> paths;
   std::string user;
   std::uint64_t bytes = 0;
+  std::vector<std::uint64_t> steps;  ///< Those whose files were read, in place of the guest's.
 };
-BOOST_DESCRIBE_STRUCT(FilesAccessed, (), (verb, paths, user, bytes))
+BOOST_DESCRIBE_STRUCT(FilesAccessed, (), (verb, paths, user, bytes, steps))
 
 struct Sandbox {
   using Fact =
       std::variant<SandboxCreated, OperationQueued, OperationSettled, TransitionBegan, StateReached,
                    SandboxProvisioned, IncarnationBegan, SandboxUpdated, SandboxUsed, SnapshotTaken,
                    SnapshotDeleted, PortChanged, FilesAccessed, NetworkObserved, TimeoutSet,
-                   RetentionSet, SandboxMoved, SideBranchFound>;
+                   RetentionSet, SandboxMoved, SideBranchFound, StepDue, StepTaken, StepSkipped,
+                   StepPinned, StepsDropped, StepPolicySet, RecordExtended, RecordInterrupted,
+                   RecordErased>;
 
   std::string id;
   std::string tenant;
@@ -154,7 +168,7 @@ struct Sandbox {
   SandboxPhase phase = SandboxPhase::absent;
   SandboxPhase origin = SandboxPhase::absent;  ///< Where the transition in progress started.
   bool suspended_while_paused = false;
-  std::uint64_t step = 0;                   ///< Counts changes of phase.
+  std::uint64_t step = 0;                   ///< Counts changes of phase. It is none of its `steps`.
   std::optional<Reason> reason;             ///< Why it does not run, if no client asked for that.
   std::vector<OperationQueued> operations;  ///< Unfinished. A transition serves the first.
 
@@ -163,6 +177,8 @@ struct Sandbox {
   Reason incarnation_end;   ///< Why the latest incarnation to end did so.
 
   std::vector<Snapshot> snapshots;  ///< Oldest first.
+  Steps steps;
+  GuestRecord record;
   std::vector<Exposure> ports;
   Instant accessed_at;
   Instant commanded_at;
@@ -178,12 +194,22 @@ struct Sandbox {
   }
   /// Finds one of its snapshots by id or label. Null if there is none.
   [[nodiscard]] const Snapshot* snapshot(std::string_view name) const;
+
+  /// Its stored images are its snapshots and its steps.
+  [[nodiscard]] std::vector<Snapshot> images() const;
+  [[nodiscard]] std::optional<Snapshot> image(std::string_view name) const;
+  [[nodiscard]] bool has_image(std::string_view name) const {
+    return snapshot(name) != nullptr || steps.with_image(name) != nullptr;
+  }
+  [[nodiscard]] Snapshot image_of(const Step& kept) const;
+  /// The image that a rollback or a fork starts from, if it names one that exists.
+  [[nodiscard]] std::optional<Snapshot> source_of(const OperationQueued& operation) const;
 };
 BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
-                       ports, accessed_at, commanded_at, busy_at, policy_failed_at, deadline, loss,
-                       created_at, updated_at))
+                       steps, ports, accessed_at, commanded_at, busy_at, policy_failed_at, deadline,
+                       loss, created_at, updated_at, record))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

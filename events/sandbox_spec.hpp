@@ -5,6 +5,7 @@
 #include "events/lifetime.hpp"
 #include "events/machine.hpp"
 #include "events/network_policy.hpp"
+#include "events/step_policy.hpp"
 
 namespace airlock {
 
@@ -37,10 +38,12 @@ struct SandboxSpec {
   std::vector<AttachedSecret> secrets;
   std::vector<EgressProfile> egress_profiles;
   std::optional<std::string> builds_for;  ///< Of a build's sandbox: whose secrets it uses.
+  StepPolicy steps;
+  bool is_recorded = true;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
                       (template_reference, name, metadata, size, env_names, policy, network,
-                       lifetime, ingress, secrets, egress_profiles, builds_for))
+                       lifetime, ingress, secrets, egress_profiles, builds_for, steps, is_recorded))
 
 /// The template release, size and platform that a sandbox actually got.
 struct Provision {
@@ -50,6 +53,7 @@ struct Provision {
   std::string user;  ///< Runs the commands that name no other.
   Isolation isolation;
   std::optional<NetworkPolicy> network;  ///< The template's. Empty: the server's default.
+  bool operator==(const Provision&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Provision, (), (template_digest, size, platform, user, isolation, network))
 
@@ -60,8 +64,22 @@ struct Ancestry {
   std::optional<std::string> snapshot;
   Provision provision;
   bool disk_only = false;  ///< It boots from the snapshot's disk, and gets none of its memory.
+  std::optional<std::uint64_t> step;  ///< Of the parent, if it is a copy of one.
+  std::vector<std::string> redacted;  ///< Commands whose descendants may live on in this copy.
 };
-BOOST_DESCRIBE_STRUCT(Ancestry, (), (parent, parent_head, snapshot, provision, disk_only))
+BOOST_DESCRIBE_STRUCT(Ancestry, (),
+                      (parent, parent_head, snapshot, provision, disk_only, step, redacted))
+
+/// Why a step is listed among the snapshots.
+BOOST_DEFINE_ENUM_CLASS(RetentionTier, periodic, pinned)
+
+/// What sets a step's image apart from a snapshot that was asked for.
+struct StepImage {
+  std::uint64_t number = 0;
+  bool disk_only = false;
+  std::optional<RetentionTier> tier;  ///< Empty: it is not listed.
+};
+BOOST_DESCRIBE_STRUCT(StepImage, (), (number, disk_only, tier))
 
 /// A sandbox's memory and disk at one moment. It outlives the sandbox.
 struct Snapshot {
@@ -74,8 +92,13 @@ struct Snapshot {
   /// Tenant-wide, unlike a label. If several snapshots have the name, it refers to the newest.
   std::optional<std::string> name;
   std::optional<StoredBytes> bytes;  ///< Empty if they were not recorded.
+  std::optional<StepImage> step;
+
+  [[nodiscard]] bool is_listed() const { return !step || step->tier; }
+  [[nodiscard]] bool is_disk_only() const { return step && step->disk_only; }
 };
 BOOST_DESCRIBE_STRUCT(Snapshot, (),
-                      (id, sandbox, label, template_reference, provision, created_at, name, bytes))
+                      (id, sandbox, label, template_reference, provision, created_at, name, bytes,
+                       step))
 
 }  // namespace airlock

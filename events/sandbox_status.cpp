@@ -22,6 +22,15 @@ bool holds_machine(const Sandbox& sandbox) {
   return is_among(sandbox.origin, {SandboxPhase::running, SandboxPhase::paused});
 }
 
+bool has_settled(const Sandbox& sandbox) {
+  return is_settled(sandbox.phase) && sandbox.operations.empty();
+}
+
+bool waits_to_begin(const Sandbox& sandbox, OperationKind kind) {
+  return sandbox.phase == SandboxPhase::running && !sandbox.operations.empty() &&
+         sandbox.operations.front().kind == kind;
+}
+
 bool is_at_rest(const Sandbox& sandbox) {
   return is_settled(sandbox.phase) && !holds_machine(sandbox);
 }
@@ -33,7 +42,10 @@ bool is_running(const Sandbox& sandbox) {
 
 bool runs_or_will_run(const Sandbox& sandbox) {
   using enum OperationKind;
-  if (is_running(sandbox)) return true;
+  const bool is_about_to_halt =
+      std::ranges::any_of(std::array{pause_sandbox, suspend_sandbox, stop_sandbox},
+                          [&](OperationKind kind) { return waits_to_begin(sandbox, kind); });
+  if (is_running(sandbox) && !is_about_to_halt) return true;
   return std::ranges::any_of(sandbox.operations, [](const OperationQueued& queued) {
     return queued.restart || is_among(queued.kind, {create_sandbox, start_sandbox, resume_sandbox,
                                                     restore_sandbox, wake_sandbox});

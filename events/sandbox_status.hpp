@@ -12,6 +12,10 @@ inline constexpr std::string_view memory_pressure = "memory_pressure";
 
 /// Whether no transition is in progress.
 bool is_settled(SandboxPhase phase);
+/// Whether no operation is unfinished. One can wait for a step while the phase is `running`.
+bool has_settled(const Sandbox& sandbox);
+/// Whether an operation of this kind begins as soon as a step has been taken.
+bool waits_to_begin(const Sandbox& sandbox, OperationKind kind);
 
 /// Whether the sandbox has a VMM process for sure, and so takes up room on the host.
 bool holds_machine(const Sandbox& sandbox);

@@ -47,6 +47,11 @@ void apply(Session& session, const SessionSignaled& signaled) {
   session.last_signal = signaled;
 }
 
+void apply(Session& session, const SessionResized& resized) {
+  session.resized_to = resized.size;
+  ++session.resizes;
+}
+
 void apply(Session& session, const SessionExited& exited) {
   session.end = exited.end;
   session.output = exited.output;

@@ -16,6 +16,7 @@ inline constexpr std::chrono::hours session_start_window{24};
 struct TerminalSize {
   int columns = 0;
   int rows = 0;
+  bool operator==(const TerminalSize&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(TerminalSize, (), (columns, rows))
 
@@ -41,12 +42,13 @@ struct CommandSpec {
   std::optional<std::string> tag;
   /// Passwords in `argv` are masked. The secret store has it as it was given, until it starts.
   bool is_masked = false;
+  std::optional<std::string> shell;  ///< The kept shell in which `argv`, a single script, runs.
 
   [[nodiscard]] bool has_secrets() const { return is_masked || !env_names.empty(); }
 };
 BOOST_DESCRIBE_STRUCT(CommandSpec, (),
                       (argv, cwd, user, env_names, timeout_ms, accepts_input, terminal, as_envd,
-                       tag, is_masked))
+                       tag, is_masked, shell))
 
 /// Where a masked command's `argv` is among its environment values. No variable can have this name.
 inline constexpr const char* unmasked_argv_name = "=argv";
@@ -94,8 +96,9 @@ BOOST_DESCRIBE_STRUCT(SessionStarting, (), (incarnation, input_open))
 struct SessionStarted {
   static constexpr std::string_view type = "session.started";
   int pid = 0;
+  bool is_recorded = false;
 };
-BOOST_DESCRIBE_STRUCT(SessionStarted, (), (pid))
+BOOST_DESCRIBE_STRUCT(SessionStarted, (), (pid, is_recorded))
 
 /// The guest could not start the command.
 struct SessionFailed {
@@ -117,6 +120,13 @@ struct SessionSignaled {
   bool descendants = false;
 };
 BOOST_DESCRIBE_STRUCT(SessionSignaled, (), (signal, descendants))
+
+struct SessionResized {
+  static constexpr std::string_view type = "session.resized";
+  TerminalSize size;
+  std::uint64_t offset = 0;  ///< How much output had come at the size before.
+};
+BOOST_DESCRIBE_STRUCT(SessionResized, (), (size, offset))
 
 struct SessionExited {
   static constexpr std::string_view type = "session.exited";
@@ -149,7 +159,7 @@ BOOST_DESCRIBE_STRUCT(SessionRedacted, (), (keeps_text))
 struct Session {
   using Fact = std::variant<SessionCreated, SessionStarting, SessionStarted, SessionFailed,
                             SessionDeferred, SessionSignaled, SessionExited, SessionRevoked,
-                            SessionOutputExpired, SessionRedacted>;
+                            SessionOutputExpired, SessionRedacted, SessionResized>;
 
   std::string id;
   std::string tenant;
@@ -175,10 +185,15 @@ struct Session {
   bool output_expired = false;  ///< Retention or a redaction has removed it.
   bool redacted = false;
   std::string created_by;
+  std::optional<TerminalSize> resized_to;
+  std::uint64_t resizes = 0;
 
   [[nodiscard]] bool exists() const { return phase != SessionPhase::absent; }
   [[nodiscard]] const std::string& name_in_guest() const {
     return inheritance ? inheritance->process : id;
+  }
+  [[nodiscard]] std::optional<TerminalSize> terminal_size() const {
+    return resized_to ? resized_to : command.terminal;
   }
   [[nodiscard]] bool is_late() const { return inheritance && inheritance->is_late; }
   [[nodiscard]] bool has_finished_output() const { return output.length > 0 && !output_expired; }
@@ -190,7 +205,7 @@ BOOST_DESCRIBE_STRUCT(Session, (),
                       (id, tenant, sandbox, command, inheritance, kind, target, revoked, phase,
                        incarnation, input_open, pid, signals_sent, last_signal, error, end, output,
                        late_session, created_at, updated_at, exited_at, output_expired, redacted,
-                       created_by))
+                       created_by, resized_to, resizes))
 
 std::string_view id_prefix_of(SessionKind kind);
 bool is_session_id(std::string_view text);

@@ -18,6 +18,7 @@ void apply(TemplateRecord& record, const TemplateConfigured& configured) {
   record.description = configured.description_id;
   record.network = configured.network;
   record.snapshot_policy = configured.snapshot_policy;
+  record.takes_steps = configured.takes_steps;
 }
 
 void apply(TemplateRecord& record, const BuildChanged& changed) {

@@ -123,8 +123,10 @@ struct TemplateConfigured {
   std::optional<std::string> description_id;
   std::optional<NetworkPolicy> network;
   SnapshotPolicy snapshot_policy;
+  std::optional<bool> takes_steps;
 };
-BOOST_DESCRIBE_STRUCT(TemplateConfigured, (), (name, description_id, network, snapshot_policy))
+BOOST_DESCRIBE_STRUCT(TemplateConfigured, (),
+                      (name, description_id, network, snapshot_policy, takes_steps))
 
 struct BuildChanged {
   static constexpr std::string_view type = "template.build_changed";
@@ -200,6 +202,7 @@ struct TemplateRecord {
   Instant created_at;
   std::optional<Instant> changed_at;
   bool is_deleted = false;
+  std::optional<bool> takes_steps;  ///< For sandboxes whose create does not say.
 
   [[nodiscard]] bool exists() const { return !name.empty() && !is_deleted; }
   [[nodiscard]] TemplateKey key() const { return {tenant, name}; }
@@ -212,7 +215,7 @@ struct TemplateRecord {
 };
 BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
                       (id, version, tenant, name, description, network, snapshot_policy, releases,
-                       tags, builds, created_at, changed_at, is_deleted))
+                       tags, builds, created_at, changed_at, is_deleted, takes_steps))
 
 /// A tenant's name has no dot. A template that is made again goes on in the same stream.
 inline std::string stream_of(const TemplateRecord& record) {

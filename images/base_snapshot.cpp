@@ -4,6 +4,7 @@
 
 #include "base/crypto.hpp"
 #include "events/ids.hpp"
+#include "guest/protocol/record.hpp"
 #include "images/build/template_services.hpp"
 #include "images/stock/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
@@ -32,6 +33,8 @@ Task<void> boot_and_save(Runtime runtime, Vmm& vmm, const BaseSnapshotPlan& plan
     co_await machine->resume();
     const std::string nobody = make_id("", runtime.clock.now(), random_bytes);
     guest = co_await machine->connect(identity_of(nobody, nobody));
+    // Slow, and so done once for all clones. If it fails, each command's record says so.
+    if (guest->keeps_record()) co_await error_from(discard(guest->call(protocol::SetRecord{true})));
     co_await warm_up(*guest, plan.user);
   };
   const auto pause = [&]() -> Task<void> {

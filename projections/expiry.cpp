@@ -46,7 +46,7 @@ bool lists_any(const KeyValueStore& store, const std::string& index) {
 /// Whether its guest's processes may yet turn up in a copy, which then looks their sessions up.
 bool can_have_forks(const KeyValueStore& store, const std::string& id) {
   const auto sandbox = Views(store).find<Sandbox>(id);
-  return sandbox.exists() || !sandbox.snapshots.empty() ||
+  return sandbox.exists() || !sandbox.snapshots.empty() || !sandbox.steps.kept.empty() ||
          lists_any(store, table::pending_copies_of(id));
 }
 

@@ -16,7 +16,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a fold changes; the next start then rebuilds.
-constexpr std::uint64_t tables_version = 7;
+constexpr std::uint64_t tables_version = 8;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -28,23 +28,34 @@ void set_membership(Transaction& transaction, std::string key, const std::string
   }
 }
 
-void index_snapshots(Transaction& transaction, const Sandbox& with, const Sandbox& without,
-                     bool member) {
+void index_image(Transaction& transaction, const Sandbox& owner, const Snapshot& image,
+                 bool member) {
+  set_membership(transaction, table::state(image.id), pack(image), member);
+  if (!image.is_listed()) return;
+  std::vector listings{owner.tenant, owner.id};
+  if (image.name) listings.push_back(table::snapshot_name(owner.tenant, *image.name));
+  for (const std::string& listing : listings) {
+    set_membership(transaction, table::snapshots_of(listing) + table::place_in_listing(image),
+                   image.id, member);
+  }
+}
+
+/// Adds or removes the images that `with` has, and `without` lacks or has otherwise.
+void index_images(Transaction& transaction, const Sandbox& with, const Sandbox& without,
+                  bool member) {
   for (const Snapshot& snapshot : with.snapshots) {
-    if (without.snapshot(snapshot.id) != nullptr) continue;
-    set_membership(transaction, table::state(snapshot.id), pack(snapshot), member);
-    std::vector owners{with.tenant, with.id};
-    if (snapshot.name) owners.push_back(table::snapshot_name(with.tenant, *snapshot.name));
-    for (const std::string& owner : owners) {
-      set_membership(transaction, table::snapshots_of(owner) + table::place_in_listing(snapshot),
-                     snapshot.id, member);
-    }
+    if (without.snapshot(snapshot.id) == nullptr) index_image(transaction, with, snapshot, member);
+  }
+  for (const Step& step : with.steps.kept) {
+    const Step* other = without.steps.numbered(step.number);
+    if (other == nullptr || *other != step)
+      index_image(transaction, with, with.image_of(step), member);
   }
 }
 
 void update_indexes(Transaction& transaction, const Sandbox& before, const Sandbox& after) {
-  index_snapshots(transaction, after, before, true);
-  index_snapshots(transaction, before, after, false);
+  index_images(transaction, before, after, false);
+  index_images(transaction, after, before, true);
   if (before.phase == SandboxPhase::deleted) transaction.erase(table::deleted_sandbox(before));
   if (after.phase == SandboxPhase::deleted)
     transaction.put(table::deleted_sandbox(after), after.id);
@@ -118,6 +129,7 @@ void erase_from_indexes(Transaction& transaction, const Sandbox& sandbox) {
   Sandbox gone = sandbox;
   gone.phase = SandboxPhase::absent;
   gone.snapshots.clear();
+  gone.steps = {};
   update_indexes(transaction, sandbox, gone);
   transaction.erase(table::all_of_tenant(sandbox.tenant) + table::place_in_listing(sandbox));
 }

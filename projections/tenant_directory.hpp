@@ -13,10 +13,15 @@ class TenantDirectory {
 
   [[nodiscard]] virtual const std::map<std::string, Tenant>& all() const = 0;
 
-  /// The tenant's limits. An unknown tenant, such as one that the server itself uses, has none.
-  [[nodiscard]] TenantLimits limits_of(const std::string& name) const {
+  /// An unknown tenant, such as one that the server itself uses, has no limits and the defaults.
+  [[nodiscard]] const Tenant& settings_of(const std::string& name) const {
+    static const Tenant unknown;
     const auto found = all().find(name);
-    return found == all().end() ? TenantLimits{} : found->second.limits;
+    return found == all().end() ? unknown : found->second;
+  }
+
+  [[nodiscard]] TenantLimits limits_of(const std::string& name) const {
+    return settings_of(name).limits;
   }
 };
 

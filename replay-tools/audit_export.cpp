@@ -125,7 +125,35 @@ void AuditExport::write_event() {
   const Event event = record.event();
   piece_ += encoder_->event(record, event, link);
   ++events_;
+  write_record(record, event);
   if (request_.with_output) begin_output(event);
+}
+
+void AuditExport::write_record(const Record& record, const Event& event) {
+  const auto write_lack = [&](const char* reason, Json fields) {
+    fields.update({{"reason", reason}, {"time", event.time}});
+    piece_ += encoder_->line("record_gap", fields);
+  };
+  if (event.type == RecordInterrupted::type) write_lack("interrupted", Json::object());
+  if (event.type == SessionStarted::type && !event.data.get<SessionStarted>().is_recorded &&
+      !archive_.session(event.stream).inheritance) {
+    write_lack("not_recorded", {{"source", event.stream}});
+  }
+  if (event.type != RecordExtended::type) return;
+  const auto extended = event.data.get<RecordExtended>();
+  if (extended.missing > 0) write_lack("overflow", {{"entries", extended.missing}});
+  for (const RecordPart& part : extended.parts) {
+    Result<PartContent> content =
+        attempt([&] { return record_reader_.read(archive_, record, extended, part); });
+    if (content.error() != nullptr) refuse_to_export(content.error()->message);
+    if (const char* gap = content.value().gap)
+      write_lack(gap, {{"source", part.source}, {"entries", part.entries}});
+    for (const Json& entry : content.value().entries) {
+      piece_ += encoder_->line(
+          "record",
+          {{"reported", true}, {"source", part.source}, {"time", event.time}, {"entry", entry}});
+    }
+  }
 }
 
 void AuditExport::begin_output(const Event& event) {

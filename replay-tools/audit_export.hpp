@@ -3,6 +3,7 @@
 #include "replay-tools/audit_format.hpp"
 #include "replay-tools/log_query.hpp"
 #include "replay-tools/playback.hpp"
+#include "replay-tools/stored_record.hpp"
 
 namespace airlock::replay {
 
@@ -37,6 +38,7 @@ class AuditExport {
   void survey();
   void write_chain();
   void write_event();
+  void write_record(const Record& record, const Event& event);
   void begin_output(const Event& event);
   void write_output();
   void write_gap(const char* reason, std::uint64_t from, std::uint64_t to);
@@ -48,6 +50,7 @@ class AuditExport {
   std::string sandbox_;
   std::optional<Run> run_;
   std::string session_;
+  RecordReader record_reader_;
   std::optional<Recording> recording_;
   std::uint64_t chains_ = 0;
   std::uint64_t events_ = 0;

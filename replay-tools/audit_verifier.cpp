@@ -76,8 +76,8 @@ class AuditVerifier {
     if (kind == "event") return check_event(fields);
     if (kind == "chain") return check_chain(fields);
     if (kind == "manifest") return check_manifest(fields);
-    if (report_.lines > 1 && kind != "output" && kind != "output_gap")
-      reject("is of no known kind");
+    constexpr std::array others{"output", "output_gap", "record", "record_gap"};
+    if (report_.lines > 1 && std::ranges::count(others, kind) == 0) reject("is of no known kind");
   }
 
   void check_header(const Json& fields) {

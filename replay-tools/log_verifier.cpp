@@ -8,6 +8,7 @@
 #include "base/crypto.hpp"
 #include "events/log/log_keys.hpp"
 #include "replay-tools/stored_output.hpp"
+#include "replay-tools/stored_record.hpp"
 
 namespace airlock::replay {
 namespace {
@@ -122,6 +123,7 @@ class LogVerifier {
     extend_chain(entry);
     if (!archive_.accounts_for_text(entry.record)) entry.blame("its text was changed or removed");
     if (entry.type == SessionExited::type) check_output_of(entry);
+    if (entry.type == RecordExtended::type) check_record_of(entry);
     if (entry.type == SandboxCreated::type) check_citation(entry);
     ++report_.events;
   }
@@ -165,6 +167,17 @@ class LogVerifier {
     } else {
       report_.is_in_output = true;
       entry.blame(fmt::format("the output of {} {}", entry.stream, *check.fault));
+    }
+  }
+
+  void check_record_of(const Entry& entry) {
+    const auto extended = entry.json.at("data").get<RecordExtended>();
+    for (const RecordPart& part : extended.parts) {
+      const auto read =
+          attempt([&] { return record_reader_.read(archive_, entry.record, extended, part); });
+      if (read.error() == nullptr) continue;
+      report_.is_in_output = true;
+      entry.blame(read.error()->message);
     }
   }
 
@@ -267,6 +280,7 @@ class LogVerifier {
 
   const Archive& archive_;
   LogReport& report_;
+  RecordReader record_reader_;
   std::unordered_map<std::string, std::string> heads_;  ///< As the log stores them.
   EntrySum expected_;
   std::vector<std::string> going_ = archive_.log.chains_being_removed();

@@ -6,6 +6,7 @@
 #include "events/log/log_folder.hpp"
 #include "events/log/log_keys.hpp"
 #include "events/log/output_writer.hpp"
+#include "events/log/record_parts.hpp"
 #include "events/moves.hpp"
 #include "projections/projector.hpp"
 #include "projections/views.hpp"
@@ -158,12 +159,29 @@ SalvagedLog salvage_into(const Path& folder, const KeyValueStore& from, const Da
   return salvaged;
 }
 
-void append_to_session(EventLog& log, const Session& session, const Session::Fact& fact,
-                       Instant now) {
-  Event event{session.id, log.read_stream(session.id).size() + 1, session.sandbox, now};
+template <class Fact>
+void append_fact(EventLog& log, const std::string& stream, const std::string& sandbox,
+                 const Fact& fact, Instant now) {
+  Event event{stream, log.read_stream(stream).size() + 1, sandbox, now};
   encode_fact(fact, event);
   const std::vector<Events> appends{Events{event}};
   log.commit(appends).front().value();
+}
+
+void append_to_session(EventLog& log, const Session& session, const Session::Fact& fact,
+                       Instant now) {
+  append_fact(log, session.id, session.sandbox, fact, now);
+}
+
+void record_erased_parts(const DataDirectory& data, EventLog& log, const Views& views,
+                         const Event& event, Instant now) {
+  const auto extended = event.data.get<RecordExtended>();
+  for (const RecordPart& part : extended.parts) {
+    const PartName name{extended.batch, part.source, part.sha256};
+    if (part.sha256.empty() || exists(data.record(event.sandbox) / name.text())) continue;
+    if (!name.is_kept_by(views.find<Sandbox>(event.sandbox).record)) continue;
+    append_fact(log, event.sandbox, event.sandbox, Sandbox::Fact(RecordErased{part.source}), now);
+  }
 }
 
 // The lost events may have seen such a command start and end, and it must not run twice.
@@ -189,6 +207,7 @@ void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store,
   std::set<std::string> whole_chains;
   std::set<std::string> without_text;
   std::set<std::string> without_output;
+  Events record_batches;
   store.scan(log_key::records, "", [&](std::string_view position, std::string_view stored) {
     const Record record = Record::from_stored(decode_ordinal(position), stored);
     const Event event = record.event();
@@ -200,6 +219,7 @@ void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store,
     if (event.type == SessionExited::type && !exists(data.output(event.sandbox, event.stream))) {
       without_output.insert(event.stream);
     }
+    if (event.type == RecordExtended::type) record_batches.push_back(event);
     return true;
   });
   for (const std::string& id : without_text) {
@@ -211,6 +231,9 @@ void record_lost_erasures(const DataDirectory& data, const KeyValueStore& store,
     const auto session = views.find<Session>(id);
     if (whole_chains.contains(session.sandbox)) continue;
     if (session.has_finished_output()) append_to_session(log, session, SessionOutputExpired{}, now);
+  }
+  for (const Event& event : record_batches) {
+    if (!whole_chains.contains(event.sandbox)) record_erased_parts(data, log, views, event, now);
   }
 }
 

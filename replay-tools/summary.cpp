@@ -24,11 +24,6 @@ using AnyFact =
                            IdempotencyKey::Fact, Tenant::Fact, ApiToken::Fact, TemplateRecord::Fact,
                            PoolSetting::Fact, Secret::Fact>;
 
-std::string verb_of(OperationKind kind) {
-  const std::string name = name_of(kind);
-  return name.substr(0, name.rfind('_'));
-}
-
 std::string because(const std::optional<Reason>& reason) {
   return reason ? fmt::format(": {} ({})", reason->message, reason->code) : "";
 }
@@ -37,6 +32,8 @@ std::string tell(const SandboxCreated& fact) {
   std::string text = "created the sandbox";
   if (fact.spec.name) text += " '" + *fact.spec.name + "'";
   if (!fact.ancestry) return text + " from template " + fact.spec.template_reference;
+  if (const std::optional<std::uint64_t> step = fact.ancestry->step)
+    return fmt::format("{} as a copy of step {} of {}", text, *step, fact.ancestry->parent);
   return text + " as a copy of " + fact.ancestry->snapshot.value_or(fact.ancestry->parent);
 }
 
@@ -81,13 +78,57 @@ std::string tell(const SnapshotTaken& fact) { return "took snapshot " + fact.sna
 
 std::string tell(const SnapshotDeleted& fact) { return "deleted snapshot " + fact.snapshot; }
 
+std::string tell(const StepDue& fact) {
+  return "a step is due (" + name_of(fact.cause.trigger) + ")";
+}
+
+std::string tell(const StepTaken& fact) { return fmt::format("took step {}", fact.step.number); }
+
+std::string tell(const StepSkipped& fact) { return "could not take a step" + because(fact.reason); }
+
+std::string tell(const StepPinned& fact) {
+  return fmt::format("{} step {}", fact.pinned ? "pinned" : "unpinned", fact.step);
+}
+
+std::string tell(const StepsDropped& fact) {
+  return fmt::format("dropped {} {}", fact.steps.size() == 1 ? "step" : "steps",
+                     fmt::join(fact.steps, ", "));
+}
+
+std::string tell(const StepPolicySet& fact) {
+  const StepPolicy& policy = fact.policy;
+  return fmt::format(
+      "takes {}steps after its work{}, and keeps {} in {} MiB", policy.follows_work ? "" : "no ",
+      policy.interval_ms > 0 ? fmt::format(", a snapshot every {} s", policy.interval_ms / 1000)
+                             : "",
+      policy.count_max, policy.mib_max);
+}
+
+std::string tell(const RecordExtended& fact) {
+  std::uint64_t entries = 0;
+  for (const RecordPart& part : fact.parts) entries += part.entries;
+  return fmt::format("its guest reported {} {} for the record{}", entries,
+                     entries == 1 ? "entry" : "entries",
+                     fact.missing > 0 ? fmt::format(", and has lost {}", fact.missing) : "");
+}
+
+std::string tell(const RecordInterrupted& fact) {
+  return "the end of its record may be missing: " + fact.cause;
+}
+
+std::string tell(const RecordErased& fact) {
+  return fact.source ? "erased the record of " + *fact.source : "erased its record";
+}
+
 std::string tell(const PortChanged& fact) {
   return fmt::format("{} port {}{}", fact.open ? "opened" : "closed", fact.port,
                      fact.open && fact.is_public.value_or(false) ? " to the public" : "");
 }
 
 std::string tell(const FilesAccessed& fact) {
-  return fmt::format("file call {} as {}, {} bytes: {}", fact.verb, fact.user, fact.bytes,
+  const std::string of =
+      fact.steps.empty() ? "" : fmt::format(" of step {}", fmt::join(fact.steps, " and "));
+  return fmt::format("file call {}{} as {}, {} bytes: {}", fact.verb, of, fact.user, fact.bytes,
                      command_line(fact.paths));
 }
 
@@ -208,6 +249,10 @@ std::string tell(const SessionDeferred& fact) {
   return "the command has to wait: " + fact.error.message;
 }
 
+std::string tell(const SessionResized& fact) {
+  return fmt::format("resized to {} columns and {} rows", fact.size.columns, fact.size.rows);
+}
+
 std::string tell(const SessionSignaled& fact) { return fmt::format("sent signal {}", fact.signal); }
 
 std::string tell(const SessionExited& fact) {
@@ -247,6 +292,11 @@ std::string tell(const TenantLimitsSet& fact) {
   }
   if (parts.empty()) parts.emplace_back("none");
   return fmt::format("set the limits of {}: {}", fact.name, fmt::join(parts, ", "));
+}
+
+std::string tell(const TenantDefaultsSet& fact) {
+  return fmt::format("set the defaults of {}: steps {}, the text of input {}recorded", fact.name,
+                     fact.takes_steps ? "on" : "off", fact.records_input ? "" : "not ");
 }
 
 std::string tell(const TokenCreated& fact) {
@@ -367,7 +417,8 @@ bool is_key_event(const Event& event) {
   }
   constexpr std::array bookkeeping{
       OperationClaimed::type, OperationSettled::type, TransitionBegan::type, SandboxUsed::type,
-      SessionStarting::type,  SessionStarted::type,   KeyClaimed::type};
+      SessionStarting::type,  SessionStarted::type,   KeyClaimed::type,      StepDue::type,
+      RecordExtended::type,   SessionResized::type};
   return std::ranges::count(bookkeeping, std::string_view(event.type)) == 0;
 }
 

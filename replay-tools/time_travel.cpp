@@ -125,6 +125,7 @@ std::string describe_past(const Past& past) {
     if (port.open) add("Port", fmt::format("{}{}", port.port, port.is_public ? " (public)" : ""));
   }
   for (const Snapshot& snapshot : sandbox.snapshots) add("Snapshot", snapshot.id);
+  if (sandbox.steps.current) add("Step", std::to_string(*sandbox.steps.current));
   for (const OperationQueued& queued : sandbox.operations) {
     add("Operation", queued.operation + "  " + name_of(queued.kind));
   }

@@ -5,7 +5,7 @@
 build_packages=(
   ccache clang-19 cmake lld-19 ninja-build
   libacl1-dev libarchive-dev libc-ares-dev libcereal-dev libjemalloc-dev libmnl-dev libnftnl-dev
-  libnghttp2-dev
+  libbpf-dev libgit2-dev libmd-dev libnghttp2-dev
   libboost1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
   libssl-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )

@@ -71,7 +71,7 @@ Task<void> ChainTransfer::remove(std::string id) {
   co_await runners_.dismiss(sandbox);
 
   std::vector<std::string> snapshots;
-  std::ranges::transform(sandbox.snapshots, std::back_inserter(snapshots), &Snapshot::id);
+  std::ranges::transform(sandbox.images(), std::back_inserter(snapshots), &Snapshot::id);
   co_await remove_files(id, std::move(snapshots));
 }
 

@@ -15,7 +15,9 @@
 #include "service/chain_transfer.hpp"
 #include "service/core_surroundings.hpp"
 #include "service/files/file_requests.hpp"
+#include "service/files/viewers.hpp"
 #include "service/history/history_requests.hpp"
+#include "service/history/record_requests.hpp"
 #include "service/history/redaction_requests.hpp"
 #include "service/history/retention.hpp"
 #include "service/host/disk_use_requests.hpp"
@@ -31,6 +33,7 @@
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
 #include "service/sandboxes/port_requests.hpp"
+#include "service/sandboxes/step_requests.hpp"
 #include "service/secrets/secret_requests.hpp"
 #include "service/secrets/vault_store.hpp"
 #include "service/templates/template_requests.hpp"
@@ -76,7 +79,9 @@ struct Core::Parts final : StateObserver {
         gate(services, around.secret),
         sandboxes(services, gate, snapshots, runners, pool),
         sessions(services, gate, sandboxes, runners),
-        context{services, gate, sandboxes, sessions, snapshots, runners, disk_use, template_store},
+        viewers(services, capacity),
+        context{services, gate,     sandboxes,      sessions, snapshots,
+                runners,  disk_use, template_store, viewers},
         housekeeping(around.runtime.io, 1),
         retention(services, {around.store, around.log_executor, housekeeping}),
         disk_use(services, disk_accounts, retention),
@@ -89,6 +94,8 @@ struct Core::Parts final : StateObserver {
         network(context),
         secret_requests(context, vault_store),
         ports(context),
+        steps(context),
+        record(context),
         pools(services, pool, sandboxes, pool_store),
         templates(context, pools),
         node_services(services, chain_transfer, dialer,
@@ -145,6 +152,7 @@ struct Core::Parts final : StateObserver {
   IdempotencyGate gate;
   SandboxRequests sandboxes;
   SessionRequests sessions;
+  Viewers viewers;
   RequestContext context;
   Semaphore housekeeping;
   Retention retention;
@@ -158,6 +166,8 @@ struct Core::Parts final : StateObserver {
   NetworkRequests network;
   SecretRequests secret_requests;
   PortRequests ports;
+  StepRequests steps;
+  RecordRequests record;
   PoolRequests pools;
   TemplateRequests templates;
   NodeServices node_services;
@@ -247,6 +257,8 @@ PortRequests& Core::ports() const { return parts_->ports; }
 
 RedactionRequests& Core::redactions() const { return parts_->redactions; }
 const SecretRequests& Core::secrets() const { return parts_->secret_requests; }
+const RecordRequests& Core::record() const { return parts_->record; }
+const StepRequests& Core::steps() const { return parts_->steps; }
 TenantRequests& Core::tenants() const { return parts_->tenants; }
 const TokenRequests& Core::tokens() const { return parts_->tokens; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }

@@ -6,6 +6,7 @@ namespace airlock {
 
 class DiskUseRequests;
 class TemplateStore;
+class Viewers;
 
 /// The dependencies of the request services that build on sandboxes and commands. It outlives them.
 struct RequestContext {
@@ -17,6 +18,7 @@ struct RequestContext {
   Runners& runners;
   const DiskUseRequests& disk_use;
   TemplateStore& template_store;
+  Viewers& viewers;
 };
 
 }  // namespace airlock

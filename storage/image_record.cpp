@@ -92,12 +92,16 @@ void remove_unused_packs(const Path& folder) {
 bool link_if_present(const Path& from, const Path& to) {
   if (link(from.c_str(), to.c_str()) == 0) return true;
   if (errno == ENOENT && exists(to.parent_path())) return false;
-  if (errno != EXDEV && errno != EPERM && errno != EMLINK) {
+  const bool has_too_many_names = errno == EMLINK;
+  if (errno != EXDEV && errno != EPERM && !has_too_many_names) {
     throw_system_failure("link " + from.string() + " to " + to.string());
   }
   copy_sparse_file(from, to);
   permissions(to, status(from).permissions());
   sync_path(to);
+  // The copy takes the original's place, so that the next 65,000 links need no copies of their own.
+  const Path successor = from.string() + ".next";
+  if (has_too_many_names && link(to.c_str(), successor.c_str()) == 0) rename(successor, from);
   return true;
 }
 

@@ -56,15 +56,14 @@ std::optional<storage::ImageRecord> link_image(const Path& image, const Path& to
   return record;
 }
 
-class SuspendedCapture final : public Capture {
+class RestingCapture final : public Capture {
  public:
-  SuspendedCapture(FolderStore& store, Path folder, CapturePurpose purpose)
+  RestingCapture(FolderStore& store, Path folder, CapturePurpose purpose)
       : store_(store), folder_(std::move(folder)), purpose_(purpose) {}
 
   Task<StoredBytes> store(Path image) override {
     const StoredBytes bytes = co_await blocking(store_.runtime.bulk, [&] {
-      CaptureDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
-      draft.record.mapped_memory = store_.memories.offer(folder_);
+      CaptureDraft draft = purpose_ == CapturePurpose::disk ? without_memory() : with_memory();
       draft.disk = disk_changes_in_place(folder_, draft.record);
       return store_capture(folder_, draft, image, purpose_);
     });
@@ -73,6 +72,19 @@ class SuspendedCapture final : public Capture {
   }
 
  private:
+  CaptureDraft with_memory() {
+    CaptureDraft draft{reading_memory_image([this] { return open_memory_image(folder_); })};
+    draft.record.mapped_memory = store_.memories.offer(folder_);
+    return draft;
+  }
+
+  CaptureDraft without_memory() {
+    discard_memory_image(folder_);
+    CaptureDraft draft{storage::read_parent(folder_), MachineDump{storage::make_draft(folder_)}};
+    draft.record.disk_report = {};
+    return draft;
+  }
+
   FolderStore& store_;
   Path folder_;
   CapturePurpose purpose_;
@@ -164,7 +176,7 @@ Task<void> FolderVmm::halt(Path folder) {
 }
 
 Task<std::unique_ptr<Capture>> FolderVmm::capture(Path folder, CapturePurpose purpose) {
-  co_return std::make_unique<SuspendedCapture>(store_, std::move(folder), purpose);
+  co_return std::make_unique<RestingCapture>(store_, std::move(folder), purpose);
 }
 
 Task<std::unique_ptr<Rollback>> FolderVmm::prepare_rollback(Path image, Path folder, Path draft,
@@ -198,6 +210,13 @@ Task<void> FolderVmm::clone(Path image, Path to) {
   });
 }
 
+Task<void> FolderVmm::copy_disk(Path folder, Path to) {
+  co_await blocking(runtime_.bulk, [&] {
+    link_boot_files(folder, to);
+    copy_sparse_file(folder / machine_file::disk, to / machine_file::disk);
+  });
+}
+
 Task<void> FolderVmm::share(Path image, Path to) {
   co_await blocking(runtime_.pool, [&] {
     link_image(image, to);
@@ -219,6 +238,21 @@ Task<void> FolderVmm::collect(std::vector<Path> parents) {
     }
     worked = std::clamp<Duration>(runtime_.clock.now() - start, {}, std::chrono::seconds(30));
   }
+}
+
+// A later image keeps only pages of a pack that an earlier one has too, so counts will do.
+Task<std::int64_t> FolderVmm::bytes_beyond(Path image, Path base) {
+  co_return co_await blocking(runtime_.pool, [&] {
+    const auto pages_by_pack = [](const Path& folder) {
+      require_memory_image(folder);
+      return storage::read_record(folder / storage::image_file).value().pointers();
+    };
+    std::map<storage::PackId, std::int64_t> shared = pages_by_pack(base);
+    std::int64_t pages = 0;
+    for (const auto& [pack, count] : pages_by_pack(image))
+      pages += std::max<std::int64_t>(count - shared[pack], 0);
+    return pages * static_cast<std::int64_t>(storage::page_bytes);
+  });
 }
 
 Task<bool> FolderVmm::has_image(Path folder) {

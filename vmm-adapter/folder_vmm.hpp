@@ -25,11 +25,13 @@ class FolderVmm final : public Vmm {
   Task<std::optional<EgressSockets>> open_egress_sockets(Path folder) override;
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
+  Task<void> copy_disk(Path folder, Path to) override;
   Task<void> share(Path image, Path to) override;
   Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
   Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                    bool must_wake) override;
   Task<void> collect(std::vector<Path> parents) override;
+  Task<std::int64_t> bytes_beyond(Path image, Path base) override;
   Task<bool> has_image(Path folder) override;
   Task<void> discard_image(Path folder) override;
   Task<void> move(Path from, Path to) override;

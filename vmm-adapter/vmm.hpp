@@ -31,6 +31,7 @@ struct EgressSockets {
 enum class CapturePurpose {
   snapshot,
   fork,  ///< The image is cloned at once, and then removed.
+  disk,  ///< The guest has no memory. The image can only be booted.
 };
 
 /// A guest's memory and disk at one moment, copied aside so that the guest can run on.
@@ -59,15 +60,16 @@ class Machine {
  public:
   virtual ~Machine() = default;
 
-  /// Both do nothing if the machine is in that state already. Pausing closes the link.
-  /// Resuming first discards the folder's memory image for good, since the disk will move on.
+  /// Both do nothing if the machine is in that state already. Pausing closes a link that is not
+  /// held. Resuming first discards the folder's memory image for good, since the disk will move on.
   virtual Task<void> resume() = 0;
   virtual Task<void> pause() = 0;
 
   /// Like pause(), but an idle link may stay open. Resume the machine before any other use of it.
   virtual Task<void> park() { return pause(); }
 
-  /// Opens a new link to a running guest, in place of any other, and sets its identity and clock.
+  /// Resumes the link to a running guest if that is held, and else opens a new one in its place.
+  /// Then it sets the guest's identity and clock.
   virtual Task<std::shared_ptr<Guest>> connect(Identity identity) = 0;
 
   /// Frees the host's blocks of files that the connected guest has deleted, if those seem to come
@@ -92,7 +94,7 @@ class Machine {
 
 enum class BootPurpose {
   sandbox,
-  image,  ///< For a base snapshot: saved once for many clones. It dies with the server.
+  image,  ///< For a base snapshot, or a look at a disk. It dies with the server.
 };
 
 /// Runs virtual machines, each out of a folder that holds all that it needs (machine_folder.hpp).
@@ -130,10 +132,16 @@ class Vmm {
   /// its guest has been resumed, or its memory image discarded.
   virtual Task<void> clone(Path image, Path to) = 0;
 
+  /// Makes the new folder `to`, which boots from a copy of the disk of a guest that does not run.
+  virtual Task<void> copy_disk(Path folder, Path to) {
+    return clone(std::move(folder), std::move(to));
+  }
+
   /// Like clone(), but shares the disk too. `to` may then only be cloned or removed.
   virtual Task<void> share(Path image, Path to) = 0;
 
-  /// Captures a suspended guest. The folder must keep its memory image until the capture is stored.
+  /// Captures a guest that is suspended or, for its disk, stopped. It must stay so until the
+  /// capture is stored.
   virtual Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) = 0;
 
   /// Prepares to roll `folder` back to `image`, in the new folder `draft`. A running guest must be
@@ -145,6 +153,9 @@ class Vmm {
   /// Runs the garbage collector, which frees stored pages that no folder in `parents` needs. It may
   /// never return, so run it in the background.
   virtual Task<void> collect(std::vector<Path> /*parents*/) { co_return; }
+
+  /// About how many stored bytes `image` needs that the earlier image `base` does not.
+  virtual Task<std::int64_t> bytes_beyond(Path /*image*/, Path /*base*/) { co_return 0; }
 
   virtual Task<bool> has_image(Path folder) = 0;
   virtual Task<void> discard_image(Path folder) = 0;

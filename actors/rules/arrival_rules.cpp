@@ -2,6 +2,7 @@
 
 #include "actors/rules/operation_rules.hpp"
 #include "actors/rules/sandbox_draft.hpp"
+#include "actors/rules/step_rules.hpp"
 #include "events/ids.hpp"
 
 namespace airlock {
@@ -10,7 +11,7 @@ namespace {
 void record_loss(SandboxDraft& draft, const Arrival& arrival) {
   const Sandbox& sandbox = draft.sandbox();
   const Loss& loss = *arrival.move.loss;
-  for (const std::string& snapshot : loss.snapshots) draft.record(SnapshotDeleted{snapshot});
+  for (const std::string& snapshot : loss.snapshots) drop_image(draft, snapshot);
   if (arrival.is_whole || !sandbox.exists() || sandbox.phase == SandboxPhase::deleting) return;
 
   const char* left = "it has no disk";

@@ -1,5 +1,6 @@
 #include "actors/rules/sandbox_rules.hpp"
 
+#include "actors/rules/step_rules.hpp"
 #include "actors/rules/transitions.hpp"
 #include "events/idle_deadlines.hpp"
 
@@ -7,6 +8,8 @@ namespace airlock {
 namespace {
 
 using Refusal = std::optional<Error>;
+
+constexpr std::size_t step_subject_bytes_max = 256;
 
 Refusal consider(SandboxDraft& draft, const CreateSandbox& create) {
   if (draft.sandbox().phase != SandboxPhase::absent) {
@@ -42,9 +45,27 @@ Refusal consider(SandboxDraft& draft, const RequestOperation& request) {
   return std::nullopt;
 }
 
+void change_step_policy(SandboxDraft& draft, const StepChanges& changes) {
+  const StepPolicy before = draft.sandbox().spec.steps;
+  if (changes.over(before) == before) return;
+  draft.record(StepPolicySet{changes.over(before)});
+  if (!before.follows_work) end_step(draft, {StepTrigger::start});
+  if (before.interval_ms == 0) end_step(draft, {StepTrigger::interval});
+}
+
+Refusal consider(SandboxDraft& draft, const SetSnapshotInterval& request) {
+  if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
+  change_step_policy(draft, {.interval_ms = request.interval.count()});
+  draft.complete_at_once(request.operation, request.interval > Duration::zero()
+                                                ? OperationKind::enable_sandbox_snapshots
+                                                : OperationKind::disable_sandbox_snapshots);
+  return std::nullopt;
+}
+
 Refusal consider(SandboxDraft& draft, const UpdateSandbox& update) {
   if (!draft.sandbox().exists()) return no_such_sandbox(draft.sandbox().id);
   draft.record(update.changes);
+  change_step_policy(draft, update.steps);
   draft.complete_at_once(update.operation, OperationKind::update_sandbox);
   return std::nullopt;
 }
@@ -116,7 +137,7 @@ Refusal consider(SandboxDraft& draft, const HaltSandbox& halt) {
         halt.keeps_memory ? OperationKind::suspend_sandbox : OperationKind::stop_sandbox;
     return consider(draft, RequestOperation{{halt.operation, kind}});
   }
-  if (!sandbox.deadline || sandbox.deadline->is_retention || !is_settled(sandbox.phase)) {
+  if (!sandbox.deadline || sandbox.deadline->is_retention || !has_settled(sandbox)) {
     return Error{Errc::conflict, "the sandbox is paused already"};
   }
   draft.record(RetentionSet{sandbox.spec.lifetime.retention_ms});
@@ -126,7 +147,9 @@ Refusal consider(SandboxDraft& draft, const HaltSandbox& halt) {
 bool is_or_will_be_asleep(const Sandbox& sandbox) {
   using enum SandboxPhase;
   const SandboxPhase phase = sandbox.phase == capturing ? sandbox.origin : sandbox.phase;
-  return phase == pausing || phase == paused || phase == suspending || phase == suspended;
+  return phase == pausing || phase == paused || phase == suspending || phase == suspended ||
+         waits_to_begin(sandbox, OperationKind::pause_sandbox) ||
+         waits_to_begin(sandbox, OperationKind::suspend_sandbox);
 }
 
 Refusal consider(SandboxDraft& draft, const UseSandbox& use) {
@@ -166,33 +189,100 @@ Refusal consider(SandboxDraft& draft, const AdmitSession& admit) {
   const Sandbox& sandbox = draft.sandbox();
   std::vector<SessionCommand> commands{SessionCreated{sandbox.tenant, sandbox.id, admit.command,
                                                       std::nullopt, admit.kind, admit.target}};
-  if (admit.start && sandbox.phase == SandboxPhase::running) {
+  if (admit.start && sandbox.phase == SandboxPhase::running && has_settled(sandbox)) {
     commands.emplace_back(SessionStarting{sandbox.incarnation, admit.start->input_open});
   }
   draft.tell_session(admit.session, std::move(commands));
   return std::nullopt;
 }
 
+void end_step_if_changed(SandboxDraft& draft, const FilesAccessed& access) {
+  constexpr std::array changing{"write", "write_tar", "mkdir", "rename", "remove"};
+  if (std::ranges::count(changing, access.verb) == 0) return;
+  const bool shows_path = !access.paths.empty() && access.paths[0].size() <= step_subject_bytes_max;
+  end_step(draft, {StepTrigger::files, shows_path ? access.paths[0] : ""});
+}
+
 // What has happened belongs in the history, even if a delete has overtaken its report.
 template <class Fact>
   requires std::same_as<Fact, FilesAccessed> || std::same_as<Fact, NetworkObserved> ||
-           std::same_as<Fact, SideBranchFound>
+           std::same_as<Fact, SideBranchFound> || std::same_as<Fact, RecordInterrupted>
 Refusal consider(SandboxDraft& draft, const Fact& fact) {
   if (draft.sandbox().phase == SandboxPhase::absent) return no_such_sandbox(draft.sandbox().id);
   draft.record(fact);
+  if constexpr (std::same_as<Fact, FilesAccessed>) end_step_if_changed(draft, fact);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const RecordExtended& extended) {
+  if (extended.batch != draft.sandbox().record.batches)
+    return Error{Errc::conflict, "the record has been extended meanwhile"};
+  draft.record(extended);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const RecordErased& erased) {
+  const GuestRecord& record = draft.sandbox().record;
+  // A guest that still exists may yet report entries of the source.
+  const bool may_have_some = record.bytes > 0 || (erased.source && draft.sandbox().exists());
+  if (may_have_some && !record.is_redacted(record.batches, erased.source.value_or("")))
+    draft.record(erased);
   return std::nullopt;
 }
 
 Refusal consider(SandboxDraft& draft, const DeleteSnapshot& request) {
   const Sandbox& sandbox = draft.sandbox();
-  const Snapshot* snapshot = sandbox.snapshot(request.snapshot);
-  if (snapshot == nullptr)
-    return Error{Errc::not_found, "there is no snapshot " + request.snapshot};
-  for (const OperationQueued& operation : sandbox.operations) {
-    if (sandbox.snapshot(operation.snapshot) != snapshot) continue;
-    return Error{Errc::conflict, "the sandbox is being rolled back to this snapshot"};
+  const std::optional<Snapshot> image = sandbox.image(request.snapshot);
+  if (!image) return Error{Errc::not_found, "there is no snapshot " + request.snapshot};
+  if (is_source_of_operation(sandbox, image->id)) {
+    return Error{Errc::conflict,
+                 "the sandbox is being rolled back to this snapshot, or forked at it"};
   }
-  draft.record(SnapshotDeleted{snapshot->id});
+  drop_image(draft, image->id);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const StepCause& cause) {
+  end_step(draft, cause);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const EndCommand& end) {
+  draft.tell_session(end.session, {end.exited});
+  if (end.incarnation == draft.sandbox().incarnation)
+    end_step(draft, {StepTrigger::command, end.session});
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const StepPinned& pin) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (!sandbox.exists() || sandbox.phase == SandboxPhase::deleting)
+    return no_such_sandbox(sandbox.id);
+  const Step* step = sandbox.steps.numbered(pin.step);
+  if (step == nullptr) return no_such_step(sandbox, pin.step);
+  if (step->pinned == pin.pinned) return std::nullopt;
+  const auto pinned = std::ranges::count(sandbox.steps.kept, true, &Step::pinned);
+  if (pin.pinned && std::cmp_greater_equal(pinned, pinned_steps_max)) {
+    return Error{Errc::failed_precondition, "a sandbox can have at most 100 pinned steps"};
+  }
+  draft.record(pin);
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const ThinStep& thin) {
+  const Step* chosen = step_to_thin(draft.sandbox(), thin.is_short_of_disk);
+  if (chosen != nullptr && chosen->number == thin.step)
+    draft.record(StepsDropped{{thin.step}, thin.heirs});
+  return std::nullopt;
+}
+
+Refusal consider(SandboxDraft& draft, const ReportStep& report) {
+  if (draft.sandbox().steps.due_through(report.snapshot) == 0) return std::nullopt;
+  if (report.skipped) {
+    draft.record(StepSkipped{report.snapshot, *report.skipped});
+  } else {
+    record_step(draft, report.snapshot, report.stored, report.paths_changed, report.next_entry);
+  }
   return std::nullopt;
 }
 

@@ -20,6 +20,12 @@ struct RequestOperation {
 struct UpdateSandbox {
   std::string operation;
   SandboxUpdated changes;
+  StepChanges steps;
+};
+/// Turns periodic snapshots on or, with no interval, off.
+struct SetSnapshotInterval {
+  std::string operation;
+  Duration interval{};
 };
 struct SetIdleTimeout {
   std::string operation;
@@ -64,6 +70,18 @@ struct AdmitSession {
 struct DeleteSnapshot {
   std::string snapshot;
 };
+/// A command's exit, which commits together with the step that it ends.
+struct EndCommand {
+  std::string session;
+  std::string incarnation;
+  SessionExited exited;
+};
+/// Drops the step for the budget, unless it is no longer the one to go.
+struct ThinStep {
+  std::uint64_t step = 0;
+  std::map<std::uint64_t, std::int64_t> heirs;  ///< See StepsDropped.
+  bool is_short_of_disk = false;
+};
 /// Begins whatever the idle policy or the lifetime calls for by now.
 struct ApplyIdlePolicy {
   std::string operation;
@@ -85,7 +103,7 @@ struct ReportDone {
   std::uint64_t step = 0;
   std::optional<Provision> provision;  ///< If a VM was made or booted.
   std::vector<InheritedProcess> inherited;
-  std::optional<StoredBytes> stored;         ///< By a checkpoint.
+  std::optional<StoredBytes> stored;         ///< By a checkpoint, or as a step by a rollback.
   std::vector<FailedChild> failed_children;  ///< Of a fork.
 };
 /// The effect failed, and has left the sandbox as it was.
@@ -98,11 +116,22 @@ struct ReportDeath {
   Reason reason;
 };
 
+/// The outcome of the steps that were due, up to the one with `snapshot`.
+struct ReportStep {
+  std::string snapshot;
+  StoredBytes stored;
+  std::optional<Reason> skipped;
+  std::optional<std::uint64_t> paths_changed;
+  std::uint64_t next_entry = 0;  ///< Of the record, as the guest numbers them.
+};
+
 using SandboxCommand =
     std::variant<CreateSandbox, RequestOperation, UpdateSandbox, SetIdleTimeout, SetTimeout,
                  ConnectSandbox, HaltSandbox, RetentionSet, UseSandbox, AdmitSession, PortChanged,
                  FilesAccessed, NetworkObserved, DeleteSnapshot, ApplyIdlePolicy, Revive,
-                 SideBranchFound, ReportDone, ReportAbandoned, ReportDeath>;
+                 SideBranchFound, ReportDone, ReportAbandoned, ReportDeath, SetSnapshotInterval,
+                 StepCause, EndCommand, StepPinned, ThinStep, ReportStep, RecordExtended,
+                 RecordInterrupted, RecordErased>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

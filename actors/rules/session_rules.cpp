@@ -3,6 +3,8 @@
 namespace airlock {
 namespace {
 
+constexpr std::uint64_t recorded_resizes_max = 10'000;
+
 Result<bool> is_news(const Session& session, const SessionCreated& /*created*/, Instant /*now*/) {
   if (session.exists()) return Error{Errc::conflict, "the session exists already"};
   return true;
@@ -31,6 +33,11 @@ Result<bool> is_news(const Session& session, const SessionSignaled& /*signaled*/
   if (session.phase == SessionPhase::running) return true;
   if (session.phase == SessionPhase::exited) return false;
   return Error{Errc::not_found, "the command has no process"};
+}
+
+Result<bool> is_news(const Session& session, const SessionResized& resized, Instant /*now*/) {
+  return session.in_guest() && session.terminal_size() != resized.size &&
+         session.resizes < recorded_resizes_max;
 }
 
 Result<bool> is_news(const Session& session, const SessionExited& /*exited*/, Instant /*now*/) {

@@ -19,7 +19,8 @@ const Item* item_with_id(const std::vector<Item>& items, const std::string& id) 
 }
 
 TemplateConfigured configuration_of(const TemplateRecord& record) {
-  return {record.name, description_id(record), record.network, record.snapshot_policy};
+  return {record.name, description_id(record), record.network, record.snapshot_policy,
+          record.takes_steps};
 }
 
 BuildRecord without_error_text(BuildRecord build) {
@@ -74,6 +75,8 @@ EntityChanges<Tenant> changes_between(const Tenant& before, const Tenant& after,
   // Setting the same limits again is recorded too, since it replaces a damaged file of 0.1.0's.
   if (after.changed_at > before.changed_at || Json(after.limits) != Json(before.limits))
     facts.emplace_back(TenantLimitsSet{after.name, after.limits});
+  if (after.takes_steps != before.takes_steps || after.records_input != before.records_input)
+    facts.emplace_back(TenantDefaultsSet{after.name, after.takes_steps, after.records_input});
   return one_change(std::move(facts), after, cause);
 }
 

@@ -1,5 +1,6 @@
 #include "actors/rules/transitions.hpp"
 
+#include "actors/rules/step_rules.hpp"
 #include "events/reason_codes.hpp"
 
 namespace airlock {
@@ -15,6 +16,17 @@ Plan plan_among(const Sandbox& sandbox, std::initializer_list<std::pair<Phase, P
     if (sandbox.phase == from) return through;
   }
   return sandbox_not_running(sandbox);
+}
+
+/// A rollback, or a fork of a step. Either works from any phase.
+Plan plan_from_image(const Sandbox& sandbox, const OperationQueued& operation) {
+  if (sandbox.source_of(operation)) {
+    const bool rolls_back = operation.kind == OperationKind::rollback_sandbox;
+    return rolls_back && operation.undo.empty() ? Phase::rolling_back : Phase::capturing;
+  }
+  if (operation.step) return no_such_step(sandbox, *operation.step);
+  return Error{Errc::not_found, "the sandbox has no snapshot '" + operation.snapshot +
+                                    "'; see `airlock snapshot ls`"};
 }
 
 Plan plan_capture(const Sandbox& sandbox, const OperationQueued& operation) {
@@ -51,12 +63,13 @@ Plan plan(const Sandbox& sandbox, const OperationQueued& operation) {
     case OperationKind::start_sandbox:
       if (operation.restart && !has_lost_memory(sandbox)) return stopping;
       return plan_among(sandbox, {{stopped, starting}, {failed, starting}, {running, running}});
-    case OperationKind::checkpoint_sandbox:
-    case OperationKind::fork_sandbox: return plan_capture(sandbox, operation);
-    case OperationKind::rollback_sandbox:
-      if (sandbox.snapshot(operation.snapshot) != nullptr) return rolling_back;
-      return Error{Errc::not_found, "the sandbox has no snapshot '" + operation.snapshot +
-                                        "'; see `airlock snapshot ls`"};
+    case OperationKind::checkpoint_sandbox: return plan_capture(sandbox, operation);
+    case OperationKind::fork_sandbox:
+      return operation.step ? plan_from_image(sandbox, operation)
+                            : plan_capture(sandbox, operation);
+    case OperationKind::rollback_sandbox: return plan_from_image(sandbox, operation);
+    case OperationKind::enable_sandbox_snapshots:
+    case OperationKind::disable_sandbox_snapshots:
     case OperationKind::create_sandbox:
     case OperationKind::delete_sandbox:
     case OperationKind::update_sandbox: break;  // These never wait in the queue.
@@ -90,7 +103,10 @@ void complete_capture(SandboxDraft& draft, const OperationQueued& operation,
                                 sandbox.spec.template_reference, *sandbox.provision, draft.now(),
                                 operation.snapshot_name, report.stored}});
   }
+  const bool rolls_back = operation.kind == OperationKind::rollback_sandbox;
+  if (rolls_back && report.stored) record_step(draft, operation.undo, *report.stored);
   draft.record(StateReached{sandbox.origin, sandbox.reason});
+  if (rolls_back) return draft.record(TransitionBegan{Phase::rolling_back, operation.operation});
   OperationCompleted outcome = draft.success();
   outcome.made = operation.snapshot.empty() ? operation.children : std::vector{operation.snapshot};
   outcome.failed_children = report.failed_children;
@@ -98,18 +114,22 @@ void complete_capture(SandboxDraft& draft, const OperationQueued& operation,
 }
 
 void complete_rollback(SandboxDraft& draft, const OperationQueued& operation) {
-  const Snapshot snapshot = *draft.sandbox().snapshot(operation.snapshot);
-  draft.record(SandboxProvisioned{snapshot.provision});
-  draft.record(IncarnationBegan{operation.incarnation, snapshot.id});
-  draft.record(StateReached{Phase::suspended});
-  if (operation.restart)
-    return draft.record(TransitionBegan{Phase::restoring, operation.operation});
+  const Snapshot image = draft.sandbox().source_of(operation).value();
+  const bool boots = operation.disk_only || image.is_disk_only();
+  draft.record(SandboxProvisioned{image.provision});
+  draft.record(IncarnationBegan{operation.incarnation, image.id, boots});
+  draft.record(StateReached{boots ? Phase::stopped : Phase::suspended});
+  if (!image.step) end_step(draft, {StepTrigger::start});
+  if (operation.restart) {
+    return draft.record(
+        TransitionBegan{boots ? Phase::starting : Phase::restoring, operation.operation});
+  }
   draft.settle(operation.operation, draft.success());
 }
 
 /// Whether this is a rollback's final wake. The newer state is gone, so it must not report failure.
 bool wakes_after_rollback(const Sandbox& sandbox) {
-  return sandbox.phase == Phase::restoring &&
+  return (sandbox.phase == Phase::restoring || sandbox.phase == Phase::starting) &&
          sandbox.operations.front().kind == OperationKind::rollback_sandbox;
 }
 
@@ -142,7 +162,7 @@ bool is_system_suspended(const Sandbox& sandbox) {
 
 void advance(SandboxDraft& draft) {
   const Sandbox& sandbox = draft.sandbox();
-  while (is_settled(sandbox.phase) && !sandbox.operations.empty()) {
+  while (is_settled(sandbox.phase) && !sandbox.operations.empty() && !awaits_step(sandbox)) {
     const OperationQueued operation = sandbox.operations.front();
     draft.claim(operation.operation);
     Plan planned = plan(sandbox, operation);
@@ -177,7 +197,10 @@ void complete_transition(SandboxDraft& draft, const ReportDone& report) {
          SessionStarting{sandbox.incarnation, process.command.accepts_input},
          SessionStarted{process.inheritance.pid}});
   }
+  if (sandbox.phase == Phase::deleting) drop_unpinned_steps(draft);
+  const bool is_new = sandbox.phase == Phase::creating || sandbox.phase == Phase::starting;
   draft.record(StateReached{destination_of(sandbox.phase), reason_for(sandbox, operation)});
+  if (is_new) end_step(draft, {StepTrigger::start});
   if (sandbox.phase == Phase::deleted) return draft.settle_all(draft.success());
   if (sandbox.phase == Phase::stopped && operation.restart) return begin_boot(draft, operation);
   succeed(draft, operation);
@@ -201,6 +224,10 @@ void abandon_transition(SandboxDraft& draft, const Error& error) {
                       "it could not be woken after a restart or a move: " + error.message};
   }
   Error told = error;
+  if (sandbox.phase == Phase::capturing && !operation.undo.empty()) {
+    told.message = "the present could not be kept as a step, as " + told.message +
+                   "; to give it up, rewind with discard";
+  }
   if (sandbox.phase == Phase::starting && operation.restart)
     told.message += "; it has been stopped, and its memory is gone";
   draft.record(reached);

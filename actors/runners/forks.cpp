@@ -20,17 +20,23 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
         [&] { services.secrets.put(id, file, services.secrets.get(parent.id, file)); });
   }
 
+  const OperationQueued& fork = parent.operations.front();
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
                          co_await ancestry_from(services, parent.id, *parent.provision)};
+  if (const std::optional<Snapshot> step = parent.source_of(fork)) {
+    created.ancestry->provision = step->provision;
+    created.ancestry->disk_only = fork.disk_only || step->is_disk_only();
+    created.ancestry->step = fork.step;
+  }
+  if (fork.children_take_steps) created.spec.steps.follows_work = *fork.children_take_steps;
+  if (fork.children_take_steps == false) created.spec.steps.interval_ms = 0;
   created.spec.name.reset();
   for (const Exposure& own : parent.ports) {
     if (created.spec.ingress && !own.is_public) created.spec.ingress->closed.push_back(own.port);
   }
-  if (const auto timeout = parent.operations.front().children_timeout_ms) {
-    created.spec.lifetime.timeout_ms = timeout;
-  }
+  if (fork.children_timeout_ms) created.spec.lifetime.timeout_ms = fork.children_timeout_ms;
   CreateSandbox create{std::move(created), services.new_id_within(id, id_prefix::operation)};
-  if (parent.operations.front().deletes_failed_children)
+  if (fork.deletes_failed_children)
     create.cleanup = services.new_id_within(id, id_prefix::operation);
   Task<void> commit = discard(services.entities.submit(id, std::move(create), {}));
   co_await enrolled(services.registry, {id, parent.tenant, parent.spec.template_reference},
@@ -106,8 +112,13 @@ Task<void> copy_environment(const Services& services, const Sandbox& from, std::
 Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provision provision) {
   const std::string head =
       co_await services.on_pool([&] { return services.log.chain_head(parent); });
-  co_return Ancestry{
+  Ancestry ancestry{
       .parent = parent, .parent_head = to_hex(head), .provision = std::move(provision)};
+  const auto state = co_await services.read<Sandbox>(parent);
+  for (const auto& [source, batches] : state.record.redacted_batches) {
+    if (batches == GuestRecord::for_good) ancestry.redacted.push_back(source);
+  }
+  co_return ancestry;
 }
 
 Task<void> create_children(const Services& services, Sandbox parent, Path image) {

@@ -59,7 +59,8 @@ SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, War
       id_(sandbox.id),
       tenant_(sandbox.tenant),
       folder_(services.data.sandboxes() / sandbox.id),
-      became_urgent_(services.runtime.io) {
+      became_urgent_(services.runtime.io),
+      turns_(services.runtime.io, 1) {
   if (holds_machine(sandbox)) lease_ = capacity.count(tenant_, sandbox.provision->size);
 }
 
@@ -80,7 +81,7 @@ Task<std::optional<Error>> SandboxMachine::ask_guest(std::string what, Task<void
 }
 
 std::shared_ptr<Guest> SandboxMachine::guest() const {
-  return guest_ && guest_->is_open() ? guest_ : nullptr;
+  return guest_ && guest_->is_open() && !guest_->is_held() ? guest_ : nullptr;
 }
 
 Task<void> SandboxMachine::start(MachineSize size, Capacity::Priority priority, Task<void> launch,
@@ -291,28 +292,66 @@ Task<void> SandboxMachine::save(std::optional<Identity> identity, bool may_refus
 
 Task<StoredBytes> SandboxMachine::capture(Path image, CapturePurpose purpose,
                                           std::optional<Identity> identity) {
-  std::optional permit = co_await prepare_to_store(identity);
-  if (!identity) {
+  Capacity::CapturePermit permit = co_await prepare_to_store(identity);
+  if (identity) {
+    const std::unique_ptr<Capture> copied = co_await copy_running(purpose, *identity);
+    co_return co_await store_and_run(*copied, image, *identity, std::move(permit));
+  }
+  if (purpose != CapturePurpose::disk) {
     if (co_await services_.on_pool([this] { return exists(folder_ / machine_file::unfrozen); })) {
       throw not_frozen("it was paused without that; let it run, and try again");
     }
     if (!co_await services_.vmm.has_image(folder_)) co_await pause_and_save();
-    const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
-    co_return co_await resting->store(image);
   }
-  if (const auto error = co_await freeze(*identity)) throw not_frozen(error->message);
+  const std::unique_ptr<Capture> resting = co_await services_.vmm.capture(folder_, purpose);
+  co_return co_await resting->store(image);
+}
+
+Task<StoredBytes> SandboxMachine::capture_and_stay(Path image, Identity identity) {
+  const Capacity::CapturePermit permit = co_await prepare_to_store(std::nullopt);
+  const std::unique_ptr<Capture> copied = co_await copy_running(CapturePurpose::snapshot, identity);
+  co_return co_await copied->store(image);
+}
+
+Task<StoredBytes> SandboxMachine::capture_step(Path image, Identity identity, bool trims,
+                                               std::function<void()> on_copied) {
+  Capacity::CapturePermit permit =
+      co_await prepare_to_store(trims ? std::optional(identity) : std::nullopt);
+  std::unique_ptr<Capture> copied;
+  const auto copy = [&]() -> Task<void> {
+    copied = co_await copy_running(CapturePurpose::snapshot, identity);
+  };
+  if (const std::optional<Error> error = co_await error_from(copy())) {
+    if (guest()) unlink();  // A held link is resumed instead.
+    if (!is_death(*error)) co_await run(identity);
+    throw Failure(*error);
+  }
+  on_copied();
+  co_return co_await store_and_run(*copied, image, identity, std::move(permit));
+}
+
+Task<std::unique_ptr<Capture>> SandboxMachine::copy_running(CapturePurpose purpose,
+                                                            Identity identity) {
+  if (const auto error = co_await freeze(std::move(identity))) throw not_frozen(error->message);
+  if (const std::shared_ptr<Guest> linked = guest()) {
+    co_await ask_guest("hold its link", linked->hold());
+  }
   co_await pause_process();
   const std::shared_ptr<Machine> machine = machine_;
-  const std::unique_ptr<Capture> copied = co_await machine->capture(purpose);
+  co_return co_await machine->capture(purpose);
+}
+
+Task<StoredBytes> SandboxMachine::store_and_run(Capture& copied, Path image, Identity identity,
+                                                std::optional<Capacity::CapturePermit> permit) {
   StoredBytes bytes;
-  const auto store = [&]() -> Task<void> { bytes = co_await copied->store(image); };
+  const auto store = [&]() -> Task<void> { bytes = co_await copied.store(image); };
   std::optional<Error> error;
   // A failure must not cut the resume short, and a slow guest must not keep the permit held.
   const auto store_apart = [&]() -> Task<void> {
     error = co_await error_from(store());
     permit.reset();
   };
-  co_await both(run(*identity), store_apart());
+  co_await both(run(identity), store_apart());
   if (error) throw Failure(*error);
   co_return bytes;
 }
@@ -347,16 +386,17 @@ Task<void> SandboxMachine::halt() {
 
 Task<void> SandboxMachine::keep_running(Identity identity) {
   const Duration interval = services_.settings.boot_timeout / 2;
-  for (bool has_pinged = false;; has_pinged = true) {
+  for (;;) {
+    if (guest_) co_await services_.runtime.clock.finishes_within(interval, watch_link());
+    const Semaphore::Guard turn = co_await take_turn();
+    co_await await_answer(identity);
     // Apart from the ping, since a guest with much to write out is slow at this, and not dead.
     const std::shared_ptr<Machine> machine = machine_;
     const std::deque<UsageSample>& samples = usage_history_.samples();
-    if (machine && guest() && !samples.empty() && has_pinged) {
+    if (machine && guest() && !samples.empty()) {
       co_await ask_patiently(services_, id_, "trim its disk",
                              machine->trim(samples.back().usage, untrimmed_bytes_max));
     }
-    if (guest_) co_await services_.runtime.clock.finishes_within(interval, watch_link());
-    co_await await_answer(identity);
   }
 }
 

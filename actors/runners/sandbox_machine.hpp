@@ -17,7 +17,7 @@ class SandboxMachine {
                  SandboxNetwork& network, const Sandbox& sandbox);
 
   [[nodiscard]] const Path& folder() const { return folder_; }
-  /// Null unless the link is open.
+  /// Null unless the link is open, and not held.
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
 
   [[nodiscard]] UsageHistory& usage_history() { return usage_history_; }
@@ -43,6 +43,14 @@ class SandboxMachine {
   /// Makes the new folder `image`. A guest with an `identity` stands still only while its changes
   /// are copied. Any other stays paused or suspended.
   Task<StoredBytes> capture(Path image, CapturePurpose purpose, std::optional<Identity> identity);
+  /// Like capture() of a running guest, but it need not trim the disk, and it calls `on_copied`
+  /// before the guest runs on.
+  Task<StoredBytes> capture_step(Path image, Identity identity, bool trims,
+                                 std::function<void()> on_copied);
+  /// Captures a running guest, and leaves it paused.
+  Task<StoredBytes> capture_and_stay(Path image, Identity identity);
+  /// keep_running() leaves the VM alone while the result is kept.
+  Task<Semaphore::Guard> take_turn() { return turns_.acquire(); }
 
   /// Pauses the VM, if there is one. With a size, it also takes the room for a wake, and keeps that
   /// through roll_back().
@@ -85,6 +93,10 @@ class SandboxMachine {
   Task<void> pause_process();
   Task<Capacity::CapturePermit> prepare_to_store(std::optional<Identity> identity);
   Task<void> pause_and_save();
+  Task<std::unique_ptr<Capture>> copy_running(CapturePurpose purpose, Identity identity);
+  /// Stores the copy while the guest is resumed.
+  Task<StoredBytes> store_and_run(Capture& copied, Path image, Identity identity,
+                                  std::optional<Capacity::CapturePermit> permit);
   Task<void> await_answer(Identity identity);
   Task<std::shared_ptr<Machine>> process();
   Task<void> start(MachineSize size, Capacity::Priority priority, Task<void> launch,
@@ -104,6 +116,7 @@ class SandboxMachine {
   UsageHistory usage_history_;
   bool is_urgent_ = false;
   Condition became_urgent_;
+  Semaphore turns_;
 };
 
 bool is_death(const Error& error);

@@ -33,6 +33,19 @@ std::optional<Identity> identity_if_running(const Sandbox& sandbox) {
   return sandbox.origin == Phase::running ? std::optional(identity_in(sandbox)) : std::nullopt;
 }
 
+/// Whether the guest ran until this transition, and will not after it.
+bool stops_running_guest(const Sandbox& sandbox) {
+  if (sandbox.origin != Phase::running) return false;
+  if (sandbox.phase == Phase::capturing) return !sandbox.operations.front().undo.empty();
+  constexpr std::array stopping{Phase::pausing, Phase::suspending, Phase::stopping,
+                                Phase::rolling_back, Phase::deleting};
+  return std::ranges::count(stopping, sandbox.phase) > 0;
+}
+
+Task<void> catch_up(std::shared_ptr<RecordCollector> record, std::shared_ptr<Guest> guest) {
+  co_await record->catch_up(std::move(guest));
+}
+
 Capacity::Priority priority_of_wake(const Sandbox& sandbox) {
   return sandbox.operations.front().by == Requester::move ? Capacity::Priority::move
                                                           : Capacity::Priority::wake;
@@ -51,6 +64,10 @@ void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
     error.message = fault +
                     "; to boot from the snapshot's disk alone, create the sandbox with "
                     "--disk-only, or with \"disk_only\": true in the native API";
+  } else if (sandbox.phase == Phase::creating && sandbox.ancestry && sandbox.ancestry->step) {
+    error.message = fault + "; to boot from the step's disk alone, fork with disk_only";
+  } else if (sandbox.phase == Phase::rolling_back && sandbox.operations.front().step) {
+    error.message = fault + "; to boot from the step's disk alone, rewind with disk_only";
   } else if (sandbox.phase == Phase::rolling_back) {
     error.message = fault +
                     "; to boot from the snapshot's disk alone, roll back without "
@@ -73,6 +90,8 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       network_(services, host.dialer, sandbox_),
       machine_(services, host.capacity, host.pool, network_, sandbox_),
       activity_(services, sandbox_, machine_),
+      steps_(services, sandbox_, machine_),
+      record_(std::make_shared<RecordCollector>(services, sandbox_.id)),
       start_image_(services.data.start_images() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
   machine_.set_urgent(has_imposed_operation(sandbox_));
@@ -86,6 +105,7 @@ void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
   network_.observe(sandbox_);
+  steps_.note_update();
   machine_.set_urgent(has_imposed_operation(sandbox_));
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
   // Ahead of any command, for the processes that run already. A build has none.
@@ -104,8 +124,16 @@ std::shared_ptr<GuestTrust> SandboxRunner::trust() {
 }
 
 std::shared_ptr<Guest> SandboxRunner::guest() const {
-  const bool serves = sandbox_.phase == Phase::running || sandbox_.phase == Phase::capturing;
-  return serves ? machine_.guest() : nullptr;
+  // Work must not overtake an operation that waits for a step, nor reach a guest that a rewind
+  // is about to replace.
+  const bool serves = sandbox_.phase == Phase::capturing
+                          ? sandbox_.operations.front().undo.empty()
+                          : sandbox_.phase == Phase::running && sandbox_.operations.empty();
+  return serves && !steps_.holds_work_back() ? machine_.guest() : nullptr;
+}
+
+Task<void> SandboxRunner::catch_up_record() const {
+  return catch_up(record_, sandbox_.phase == Phase::running ? machine_.guest() : nullptr);
 }
 
 Task<void> SandboxRunner::run() {
@@ -119,7 +147,7 @@ Task<void> SandboxRunner::run() {
     }
     const std::uint64_t step = sandbox_.step;
     const std::optional<Error> error =
-        co_await error_from(interruptible(interrupt_, take_step(sandbox_)));
+        co_await error_from(interruptible(interrupt_, serve_phase(sandbox_)));
     if (!error || sandbox_.step != step) continue;
     spdlog::warn("{} is {}, and will be tried again: {}", sandbox_.id, name_of(sandbox_.phase),
                  error->message);
@@ -130,7 +158,7 @@ Task<void> SandboxRunner::run() {
   machine_.forgo_wake();
 }
 
-Task<void> SandboxRunner::take_step(Sandbox sandbox) {
+Task<void> SandboxRunner::serve_phase(Sandbox sandbox) {
   ReportDone done{.step = sandbox.step};
   Task<void> effect = carry_out(sandbox, done);
   const bool settled = is_settled(sandbox.phase);
@@ -155,6 +183,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     machine_.forgo_wake();
   }
   if (sandbox.phase != Phase::deleting) co_await network_.load();
+  if (stops_running_guest(sandbox)) co_await record_->finish(machine_.guest());
   switch (sandbox.phase) {
     case Phase::creating:
       co_await create(sandbox, done);
@@ -165,7 +194,8 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision->platform = services_.vmm.platform();
       co_return co_await machine_.boot(done.provision->size, identity);
     case Phase::running:
-      co_return co_await either(machine_.keep_running(identity), activity_.run());
+      co_return co_await either(either(machine_.keep_running(identity), activity_.run()),
+                                either(steps_.run(), record_->run(machine_)));
     case Phase::pausing: co_return co_await machine_.pause(identity);
     case Phase::paused: co_return co_await machine_.watch_paused();
     case Phase::resuming:
@@ -180,6 +210,7 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
     case Phase::capturing:
+      if (!sandbox.operations.front().undo.empty()) co_return co_await keep_present(sandbox, done);
       co_return co_await finally(sandbox.operations.front().children.empty()
                                      ? checkpoint(sandbox, done)
                                      : fork(sandbox, done),
@@ -231,6 +262,8 @@ Task<SandboxCommand> SandboxRunner::recover_from(const Sandbox& sandbox, Error e
   if (is_death(error) || woke_unresponsive) {
     co_await machine_.halt();
     spdlog::warn("{} has died: {}", sandbox.id, error.message);
+    if (sandbox.phase == Phase::running || sandbox.origin == Phase::running)
+      co_await record_->note_loss(error.message);
     co_return ReportDeath{sandbox.step, reason_from(error, "")};
   }
   // Trouble on the host's side, such as running out of descriptors, is no reason to end a guest.
@@ -307,16 +340,32 @@ Task<void> SandboxRunner::checkpoint(const Sandbox& sandbox, ReportDone& done) {
   co_await services_.vmm.move(scratch_, stored);
 }
 
+Task<void> SandboxRunner::keep_present(const Sandbox& sandbox, ReportDone& done) {
+  unreported_snapshot_ = sandbox.operations.front().undo;
+  done.stored = co_await steps_.keep_present(sandbox, *unreported_snapshot_);
+}
+
 Task<void> SandboxRunner::fork(const Sandbox& sandbox, ReportDone& done) {
   const std::vector<std::string>& children = sandbox.operations.front().children;
   if (!co_await all_children_exist(services_, children)) {
     if (!co_await fork_has_begun(services_, children, scratch_)) {
-      co_await capture(sandbox, CapturePurpose::fork);
+      co_await prepare_fork_image(sandbox);
     }
     co_await create_children(services_, sandbox, scratch_);
   }
-  if (sandbox.origin == Phase::running) co_await machine_.run(identity_in(sandbox));
-  done.failed_children = co_await await_children(services_, children);
+  const auto wait = [&]() -> Task<void> {
+    done.failed_children = co_await await_children(services_, children);
+  };
+  if (sandbox.origin != Phase::running) co_return co_await wait();
+  co_await machine_.run(identity_in(sandbox));
+  co_await steps_.run_beside(wait());
+}
+
+Task<void> SandboxRunner::prepare_fork_image(const Sandbox& sandbox) {
+  const std::optional<Snapshot> step = sandbox.source_of(sandbox.operations.front());
+  if (!step) co_return co_await discard(capture(sandbox, CapturePurpose::fork));
+  co_await services_.vmm.remove(scratch_);
+  co_await services_.vmm.share(services_.data.snapshots() / step->id, scratch_);
 }
 
 // The mark is in the old folder before its VM is ended, and in the new one from the start. In
@@ -330,9 +379,10 @@ Task<bool> SandboxRunner::is_committed(const Sandbox& sandbox) {
 
 Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
   const OperationQueued& operation = sandbox.operations.front();
-  const Snapshot& snapshot = *sandbox.snapshot(operation.snapshot);
+  const Snapshot snapshot = sandbox.source_of(operation).value();
+  const bool boots = operation.disk_only || snapshot.is_disk_only();
   // Once there is no way back, the rollback must end even if the wake cannot.
-  const bool checks_wake = operation.restart && !co_await is_committed(sandbox);
+  const bool checks_wake = operation.restart && !boots && !co_await is_committed(sandbox);
   co_await services_.vmm.remove(scratch_);
   const std::unique_ptr<Rollback> prepared = co_await machine_.prepare_rollback(
       services_.data.snapshots() / snapshot.id, scratch_,
@@ -345,6 +395,7 @@ Task<void> SandboxRunner::roll_back(const Sandbox& sandbox) {
     if (exists(machine_.folder())) sync_path(machine_.folder());
   });
   co_await machine_.roll_back(*prepared);
+  if (boots) co_await services_.vmm.discard_image(machine_.folder());
 }
 
 Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
@@ -353,7 +404,10 @@ Task<void> SandboxRunner::remove(const Sandbox& sandbox) {
   co_await services_.on_pool([&] { services_.secrets.erase_all_of(sandbox.id); });
   co_await services_.vmm.remove(start_image_);
   co_await services_.vmm.remove(scratch_);
-  if (unreported_snapshot_ && sandbox.snapshot(*unreported_snapshot_) == nullptr) {
+  for (const Step& step : sandbox.steps.kept) {
+    if (!step.pinned) co_await services_.vmm.remove(services_.data.snapshots() / step.snapshot);
+  }
+  if (unreported_snapshot_ && !sandbox.has_image(*unreported_snapshot_)) {
     co_await services_.on_pool([&] { services_.secrets.erase_all_of(*unreported_snapshot_); });
     co_await services_.vmm.remove(services_.data.snapshots() / *unreported_snapshot_);
   }

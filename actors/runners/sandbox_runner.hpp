@@ -2,7 +2,8 @@
 
 #include "actors/runners/activity_watch.hpp"
 #include "actors/runners/guest_trust.hpp"
-#include "actors/runners/sandbox_machine.hpp"
+#include "actors/runners/record_collector.hpp"
+#include "actors/runners/step_taker.hpp"
 
 namespace airlock {
 
@@ -24,7 +25,7 @@ class SandboxRunner {
   /// Returns once the sandbox has no work left.
   Task<void> run();
 
-  /// A new step cancels the effect in progress.
+  /// A change of phase cancels the effect in progress.
   void observe(Sandbox sandbox, ActorHold hold);
 
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
@@ -35,10 +36,12 @@ class SandboxRunner {
   [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
   void note_secrets_of(const std::string& tenant) { network_.note_secrets_of(tenant); }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
+  /// Stores what the guest has for the record, if it runs. The runner need not outlive the task.
+  [[nodiscard]] Task<void> catch_up_record() const;
 
  private:
   // Effects get their own copy of the state, since a commit can change the runner's at any wait.
-  Task<void> take_step(Sandbox sandbox);
+  Task<void> serve_phase(Sandbox sandbox);
   Task<void> carry_out(const Sandbox& sandbox, ReportDone& done);
   void report_isolation(const Sandbox& sandbox, ReportDone& done) const;
   Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
@@ -48,7 +51,9 @@ class SandboxRunner {
   Task<void> stop(const Sandbox& sandbox);
   Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);
   Task<void> checkpoint(const Sandbox& sandbox, ReportDone& done);
+  Task<void> keep_present(const Sandbox& sandbox, ReportDone& done);
   Task<void> fork(const Sandbox& sandbox, ReportDone& done);
+  Task<void> prepare_fork_image(const Sandbox& sandbox);
   /// Whether the rollback or the stop may have touched the VM or its folder, and so has no way
   /// back.
   Task<bool> is_committed(const Sandbox& sandbox);
@@ -61,6 +66,8 @@ class SandboxRunner {
   SandboxNetwork network_;
   SandboxMachine machine_;
   ActivityWatch activity_;
+  StepTaker steps_;
+  std::shared_ptr<RecordCollector> record_;  ///< A reader can outlast the runner.
   std::shared_ptr<GuestTrust> trust_;
   Path start_image_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.

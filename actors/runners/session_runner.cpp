@@ -1,6 +1,7 @@
 #include "actors/runners/session_runner.hpp"
 
 #include <spdlog/spdlog.h>
+#include <boost/algorithm/string/join.hpp>
 
 #include "actors/runners/runners.hpp"
 #include "events/log/json_file.hpp"
@@ -8,6 +9,9 @@
 #include "events/sandbox_status.hpp"
 
 namespace airlock {
+namespace embedded {
+std::string_view kept_shell_script();
+}
 namespace {
 
 // After a batch of this size the next may gather for a moment, which saves syncs and credits.
@@ -85,7 +89,8 @@ Task<void> SessionRunner::follow_on_one_link() {
   if (const std::optional<Error> refusal = co_await error_from(start())) {
     co_return co_await report_refusal(*refusal);
   }
-  if (session_.phase == SessionPhase::starting) co_await report(SessionStarted{pid});
+  if (session_.phase == SessionPhase::starting)
+    co_await report(SessionStarted{pid, request.is_recorded && access.guest->keeps_record()});
   co_await erase_secrets();
   // A crash may have come between its event and its delivery. The agent ignores a repeat.
   if (session_.signals_sent > 0) co_await access.guest->call(last_signal_of(session_));
@@ -93,13 +98,20 @@ Task<void> SessionRunner::follow_on_one_link() {
 }
 
 Task<void> SessionRunner::report_exit(protocol::Exit exit) {
+  SessionExited exited{end_from(exit), writer_->summary()};
   // A guest must not be able to make sessions without end.
   if (exit.has_late_output && !session_.is_late()) {
-    co_return co_await report(
-        SessionExited{end_from(exit), writer_->summary(),
-                      services_.new_id_within(session_.sandbox, id_prefix::process)});
+    exited.late_session = services_.new_id_within(session_.sandbox, id_prefix::process);
   }
-  co_await report_end(end_from(exit));
+  // A process that a step holds would otherwise end a new step after every rewind to that one.
+  const SandboxRunner* owner = runners_.sandbox_runner(session_.sandbox);
+  if (owner != nullptr && owner->sandbox().spec.steps.follows_work && !session_.inheritance) {
+    co_await services_.entities.submit(session_.sandbox,
+                                       EndCommand{session_.id, session_.incarnation, exited}, {});
+  } else {
+    co_await report(exited);
+  }
+  if (exited.late_session) co_return;
   co_await runners_.deliver(session_.sandbox, session_.incarnation, [this](Guest& guest) {
     return guest.call(protocol::Forget{session_.name_in_guest()});
   });
@@ -135,8 +147,18 @@ Task<protocol::Run> SessionRunner::request_for(Sandbox sandbox) {
   if (const auto given = request.env.extract(unmasked_argv_name)) {
     request.argv = Json::parse(given.mapped()).get<std::vector<std::string>>();
   }
+  request.is_recorded = is_recorded(services_, sandbox);
+  request.records_input = services_.tenants.settings_of(sandbox.tenant).records_input;
+  for (const auto& [name, value] : request.env) request.masked.push_back(name);
   request.env.merge(placeholder_variables(sandbox));
   if (command.as_envd) request.env.merge(envd_variables(sandbox));
+  if (command.shell) {
+    // In a variable, so that listings of processes and the record show only the user's script.
+    request.env["AIRLOCK_SHELL"] = embedded::kept_shell_script();
+    request.env["AIRLOCK_SHELL_ENV"] = boost::join(command.env_names, " ");
+    request.argv = {"bash", "-c", R"(eval "$AIRLOCK_SHELL"; eval "shift; $1")", *command.shell,
+                    request.argv.at(0)};
+  }
   if (command.terminal) {
     request.columns = command.terminal->columns;
     request.rows = command.terminal->rows;

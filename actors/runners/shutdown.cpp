@@ -11,7 +11,7 @@ Task<Sandbox> once_settled(const Services& services, std::string id) {
   Watchers::Watch watch(services.watchers, id);
   for (;; co_await watch.next_change()) {
     auto sandbox = co_await services.read<Sandbox>(id);
-    if (is_settled(sandbox.phase)) co_return sandbox;
+    if (has_settled(sandbox)) co_return sandbox;
   }
 }
 

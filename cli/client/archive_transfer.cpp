@@ -17,6 +17,7 @@ ArchiveTransfer::ArchiveTransfer(const Endpoint& server, Direction direction, co
   std::string url = server.api_url + "/v1/sandboxes/" + place.sandbox +
                     "/files?format=tar&path=" + escaped(place.path);
   if (place.user) url += "&user=" + escaped(*place.user);
+  if (place.step) url += "&step=" + escaped(*place.step);
   headers_.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + server.token).c_str()));
 
   CURL* handle = handle_.get();

@@ -20,6 +20,7 @@ class ArchiveTransfer {
     std::string sandbox;
     std::string path;  ///< Raw bytes, not yet URL-encoded.
     std::optional<std::string> user;
+    std::optional<std::string> step;
   };
 
   ArchiveTransfer(const Endpoint& server, Direction direction, const Place& place);

@@ -67,6 +67,13 @@ ScopedSandbox::ScopedSandbox(const Endpoint& server, const Json& request) : serv
   operation_ = accepted.at("operation_id");
 }
 
+ScopedSandbox::ScopedSandbox(const Endpoint& server, const std::string& parent, const Json& request)
+    : server_(server) {
+  ApiClient client(server, nullptr);
+  const Json operation = perform_action(client, parent, "fork", request);
+  id_ = operation.at("result").at("results").at(0).at("sandbox_id");
+}
+
 const std::string& ScopedSandbox::running(const StopSignal& stop) const {
   ApiClient client(server_, &stop);
   await_success(client, operation_);
@@ -99,8 +106,9 @@ Json create_running_sandbox(const Endpoint& server, const StopSignal& stop, cons
   return described;
 }
 
-std::vector<Json> fork_children(ApiClient& client, const std::string& sandbox, int count) {
-  const Json operation = perform_action(client, sandbox, "fork", {{"count", count}});
+std::vector<Json> fork_children(ApiClient& client, const std::string& sandbox,
+                                const Json& request) {
+  const Json operation = perform_action(client, sandbox, "fork", request);
   std::vector<Json> children;
   for (const Json& child : operation.at("result").at("results")) {
     children.push_back(client.call({"GET", sandbox_path(child.at("sandbox_id"))}));

@@ -19,11 +19,20 @@ inline Json perform_action(ApiClient& client, const std::string& sandbox, const 
   return await_success(client, begin_action(client, sandbox, action, body));
 }
 
+/// A colon and the sandbox's `state_reason`, or nothing.
+inline std::string why_not_running(const Json& sandbox) {
+  const Json& reason = sandbox.at("state_reason");
+  return reason.is_object() ? ": " + reason.value("message", "") : "";
+}
+
 /// Creates a sandbox, and deletes it in the destructor.
 class ScopedSandbox {
  public:
   /// `request` is the body of the native API's create.
   ScopedSandbox(const Endpoint& server, const Json& request);
+  /// Forks `parent` once, and waits for that. The child may have failed, and running() is not for
+  /// it.
+  ScopedSandbox(const Endpoint& server, const std::string& parent, const Json& request);
   ScopedSandbox(const ScopedSandbox&) = delete;
   ~ScopedSandbox();
 
@@ -46,7 +55,8 @@ class ScopedSandbox {
 /// deleted. A name that another sandbox has is refused.
 Json create_running_sandbox(const Endpoint& server, const StopSignal& stop, const Json& request);
 
-/// Returns the children. Each has left `creating`, but may have failed.
-std::vector<Json> fork_children(ApiClient& client, const std::string& sandbox, int count);
+/// `request` is the body of the native API's fork. Returns the children. Each has left `creating`,
+/// but may have failed.
+std::vector<Json> fork_children(ApiClient& client, const std::string& sandbox, const Json& request);
 
 }  // namespace airlock::cli

@@ -90,7 +90,8 @@ void group_commands(CLI::App& app) {
       {"Lifecycle",
        {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
         "rollback"}},
-      {"History", {"log", "replay", "audit", "redact"}},
+      {"Steps", {"steps", "diff", "rewind", "bisect"}},
+      {"History", {"log", "replay", "record", "audit", "redact"}},
       {"Server",
        {"serve", "env", "doctor", "console", "token", "tenant", "secret", "df", "purge", "node",
         "backup", "restore"}}};
@@ -143,6 +144,10 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   const Tail tail(dashes, argv + argc);
   Action chosen;
   add_sandbox_commands(app, chosen, tail);
+  add_step_commands(app, chosen);
+  add_diff_command(app, chosen);
+  add_record_command(app, chosen);
+  add_bisect_command(app, chosen, tail);
 
   ServeOptions serve_options;
   std::string config;
@@ -208,7 +213,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     if (const auto text = generated_text(app, argv[1])) return printing(*text);
   }
 
-  const auto runs_command = [&] { return *run || app.got_subcommand("exec"); };
+  const auto runs_command = [&] {
+    return *run || app.got_subcommand("exec") || app.got_subcommand("bisect");
+  };
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
     if (!config.empty()) apply_config_file(*serve, *doctor ? *doctor : *serve, config);

@@ -44,6 +44,10 @@ Action complete_command_line(const CLI::App& app, std::vector<std::string> words
 
 /// Each adds its subcommand, which sets `chosen` if it is the one on the command line.
 void add_sandbox_commands(CLI::App& app, Action& chosen, Tail tail);
+void add_step_commands(CLI::App& app, Action& chosen);
+void add_diff_command(CLI::App& app, Action& chosen);
+void add_record_command(CLI::App& app, Action& chosen);
+void add_bisect_command(CLI::App& app, Action& chosen, Tail tail);
 void add_completion_command(CLI::App& app, Action& chosen);
 void add_access_commands(CLI::App& app, Action& chosen);
 void add_backup_commands(CLI::App& app, Action& chosen);

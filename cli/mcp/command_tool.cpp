@@ -5,9 +5,13 @@
 #include "cli/mcp/sleep_limit.hpp"
 #include "cli/mcp/tool.hpp"
 #include "cli/mcp/working_folder.hpp"
+#include "replay-tools/text.hpp"
 
 namespace airlock::cli::mcp {
 namespace {
+
+constexpr std::chrono::seconds progress_interval{1};
+constexpr std::size_t progress_bytes_max = 200;
 
 /// Keeps the start and the end of any amount of output.
 class BoundedOutput {
@@ -38,16 +42,19 @@ class BoundedOutput {
   std::uint64_t omitted_ = 0;
 };
 
-/// Both channels of a command.
+/// Both channels of a command. Its latest line is the call's progress.
 class Transcript {
  public:
-  explicit Transcript(std::size_t bytes_max) : out_(bytes_max), err_(bytes_max) {}
+  Transcript(const ToolCall& call, std::size_t bytes_max)
+      : call_(call), out_(bytes_max), err_(bytes_max) {}
 
   void take(const Json& event) {
     const Json& type = event.at("type");
     if (type != "stdout" && type != "stderr") return;
-    (type == "stdout" ? out_ : err_)
-        .append(from_base64(event.at("data_base64").get_ref<const std::string&>()).value());
+    const std::string bytes =
+        from_base64(event.at("data_base64").get_ref<const std::string&>()).value();
+    (type == "stdout" ? out_ : err_).append(bytes);
+    report_last_line(bytes);
   }
 
   /// The result of a command that has not ended.
@@ -74,8 +81,19 @@ class Transcript {
   }
 
  private:
+  void report_last_line(std::string_view bytes) {
+    bytes = bytes.substr(0, bytes.find_last_not_of("\r\n") + 1);
+    const auto now = std::chrono::steady_clock::now();
+    if (bytes.empty() || now < reported_at_ + progress_interval) return;
+    reported_at_ = now;
+    const std::string_view line = bytes.substr(bytes.find_last_of("\r\n") + 1);
+    call_.report_progress(replay::printable(line.substr(0, progress_bytes_max)));
+  }
+
+  const ToolCall& call_;
   BoundedOutput out_;
   BoundedOutput err_;
+  std::chrono::steady_clock::time_point reported_at_;
 };
 
 Json run_shell_command(const ToolCall& call) {
@@ -83,7 +101,13 @@ Json run_shell_command(const ToolCall& call) {
   const Json cwd = call.arguments.contains("cwd")
                        ? Json(whole_path(call, sandbox, call.arguments.at("cwd")))
                        : Json(call.defaults.cwd);
-  const Json request{{"command", Json::array({"/bin/sh", "-c", call.argument("command")})},
+  const Json shell = call.argument("shell");
+  if (!shell.is_null() && call.arguments.contains("cwd"))
+    throw Failure(Errc::invalid_request,
+                  "in a shell, change the folder with `cd` and not with cwd");
+  const Json script = call.argument("command");
+  const Json request{{"command", shell.is_null() ? Json::array({"/bin/sh", "-c", script}) : script},
+                     {"shell", shell},
                      {"cwd", cwd},
                      {"user", call.user()},
                      {"env", call.argument("env")},
@@ -91,7 +115,7 @@ Json run_shell_command(const ToolCall& call) {
   const std::string input = call.arguments.value("stdin", "");
   const SleepLimit limit(call, sandbox,
                          std::chrono::seconds(call.arguments.at("timeout_seconds").get<int>()));
-  Transcript transcript(call.arguments.at("max_output_bytes").get<std::size_t>());
+  Transcript transcript(call, call.arguments.at("max_output_bytes").get<std::size_t>());
   std::optional<RemoteCommand> command;
   try {
     command.emplace(call.server, call.cancellation, sandbox, request,
@@ -117,12 +141,16 @@ Tool command_tool() {
   return {
       "run_command",
       "Run a shell command in a sandbox, wait for it, and return its exit_code, stdout and stderr. "
-      "Each call is a new /bin/sh, so files persist but `cd` and variables do not. There is no "
-      "terminal. Long output keeps its start and its end; to see all of it, redirect it to a file "
-      "and use read_file. To leave a server running, end the command with `>log 2>&1 &`.",
+      "Without `shell`, each call is a new /bin/sh, so files persist but `cd` and variables do "
+      "not. There is no terminal. Long output keeps its start and its end; to see all of it, "
+      "redirect it to a file and use read_file. To leave a server running, end the command with "
+      "`>log 2>&1 &`.",
       Effect::may_destroy,
       {{"sandbox", sandbox_schema()},
        {"command", text_schema("A command line or script for /bin/sh -c.")},
+       {"shell",
+        text_schema("Any name, such as main. Calls with the same name run in bash, and keep their "
+                    "folder, variables and functions.")},
        {"cwd",
         text_schema(
             "The folder to run in. Default: the one where all tools' relative paths start.")},

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <unistd.h>
+#include <condition_variable>
 
 #include "cli/client/remote_command.hpp"
 #include "cli/mcp/rpc_reader.hpp"
@@ -9,6 +10,7 @@
 namespace airlock::cli::mcp {
 namespace {
 
+constexpr std::chrono::seconds pulse_interval{5};
 constexpr std::size_t calls_max = 32;
 constexpr int finish_poll_milliseconds = 20;
 
@@ -49,6 +51,8 @@ void Connection::RunningCall::cancel() {
 Connection::Connection(const RunOptions& defaults, std::function<Endpoint()> find_server)
     : defaults_(defaults), find_server_(std::move(find_server)), tools_(sandbox_tools()) {
   tools_.push_back(command_tool());
+  tools_.push_back(port_tool());
+  std::ranges::move(step_tools(), std::back_inserter(tools_));
   std::ranges::move(file_tools(), std::back_inserter(tools_));
 }
 
@@ -124,6 +128,7 @@ void Connection::begin_call(const Json& id, const Json& parameters) {
 void Connection::run_call(RunningCall& call, const Tool& tool, const Json& arguments) {
   Json result;
   try {
+    const std::jthread pulse([&](const std::stop_token& stop) { report_pulse(call, stop); });
     Json checked = tool.check(arguments);
     const Endpoint server = find_server_();
     ApiClient client(server, &call.cancellation);
@@ -138,9 +143,21 @@ void Connection::run_call(RunningCall& call, const Tool& tool, const Json& argum
   if (!call.cancelled) send(call.id, "result", std::move(result));
 }
 
+// A client may give up on a call that it hears nothing of.
+void Connection::report_pulse(RunningCall& call, const std::stop_token& stop) {
+  std::mutex unshared;
+  std::unique_lock lock(unshared);
+  std::condition_variable_any stopped;
+  for (std::chrono::seconds spent = pulse_interval;; spent += pulse_interval) {
+    if (stopped.wait_for(lock, stop, pulse_interval, [&] { return stop.stop_requested(); })) return;
+    report_progress(call, "still at work, after " + std::to_string(spent.count()) + " s");
+  }
+}
+
 void Connection::report_progress(RunningCall& call, const std::string& message) {
   const Json& token = call.progress_token;
   if (call.cancelled || (!token.is_string() && !token.is_number_integer())) return;
+  const std::scoped_lock in_order(call.reporting);
   write_message(
       {{"jsonrpc", "2.0"},
        {"method", "notifications/progress"},

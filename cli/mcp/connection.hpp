@@ -24,7 +24,8 @@ class Connection {
   struct RunningCall {
     Json id;
     Json progress_token;  ///< Null if the client wants no progress.
-    std::atomic<int> progress = 0;
+    std::mutex reporting;
+    int progress = 0;
     StopSignal cancellation;
     std::atomic<bool> cancelled = false;
     std::atomic<bool> finished = false;
@@ -38,6 +39,7 @@ class Connection {
   void cancel(const Json& id);
   void begin_call(const Json& id, const Json& parameters);
   void run_call(RunningCall& call, const Tool& tool, const Json& arguments);
+  void report_pulse(RunningCall& call, const std::stop_token& stop);
   void report_progress(RunningCall& call, const std::string& message);
   void forget_finished();
   void refuse(const Json& id, int code, const std::string& message);

@@ -1,3 +1,8 @@
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <mutex>
+
 #include "base/crypto.hpp"
 #include "cli/client/operations.hpp"
 #include "cli/client/sleep_notice.hpp"
@@ -10,6 +15,7 @@ namespace {
 
 constexpr std::size_t entries_listed_max = 500;
 constexpr std::size_t character_bytes_max = 4;
+constexpr std::size_t edited_bytes_max = 1024 * 1024;
 constexpr std::int64_t exact_integer_max = std::int64_t{1} << 53;
 
 /// The file or folder that a call names.
@@ -73,6 +79,47 @@ Json write_whole(const ToolCall& call) {
   return written;
 }
 
+std::string with_crlf(std::string text) {
+  boost::replace_all(text, "\r\n", "\n");
+  boost::replace_all(text, "\n", "\r\n");
+  return text;
+}
+
+Json edit_text(const ToolCall& call) {
+  std::string before = call.arguments.at("old_text");
+  std::string after = call.arguments.at("new_text");
+  if (before.empty()) throw Failure(Errc::invalid_request, "old_text must not be empty");
+  // An assistant may send several edits of one file at once, and none must undo another.
+  static std::mutex editing;
+  const std::scoped_lock alone(editing);
+  const NamedFile file(call);
+  std::string bytes =
+      call.client.call_for_bytes(file.request("read", {{"length", edited_bytes_max + 1}}));
+  if (bytes.size() > edited_bytes_max)
+    throw Failure(Errc::invalid_request, "the file has over 1 MiB; edit it with a command");
+  if (bytes.find("\r\n") != std::string::npos && with_crlf(bytes) == bytes) {
+    before = with_crlf(before);
+    after = with_crlf(after);
+  }
+  std::size_t count = 0;
+  for (std::size_t at = bytes.find(before); at != std::string::npos;
+       at = bytes.find(before, at + before.size())) {
+    ++count;
+  }
+  if (count == 0) throw Failure(Errc::not_found, "old_text is not in " + file.path);
+  if (count > 1 && call.argument("occurrences") != "all") {
+    throw Failure(Errc::invalid_request,
+                  fmt::format("old_text is there {} times; give more of its surroundings, or set "
+                              "occurrences to all",
+                              count));
+  }
+  if (count * after.size() > 4 * edited_bytes_max)
+    throw Failure(Errc::invalid_request, "the edit would add over 4 MiB");
+  boost::replace_all(bytes, before, after);
+  call.client.call(file.request("write", {{"data_base64", to_base64(bytes)}}));
+  return {{"path", file.path}, {"replaced", count}};
+}
+
 Json list_folder_entries(const ToolCall& call) {
   const NamedFile folder(call);
   const Json found = call.client.call(folder.request("list", {{"depth", call.argument("depth")}}));
@@ -124,6 +171,22 @@ std::vector<Tool> file_tools() {
         {"user", user_schema()}},
        {"sandbox", "path", "content"},
        write_whole},
+      {"edit_file",
+       "Replace a piece of text in a file of up to 1 MiB. It fails, and changes nothing, unless "
+       "old_text is there exactly once. A file with CRLF line ends keeps them.",
+       Effect::may_destroy,
+       {{"sandbox", sandbox_schema()},
+        {"path", path},
+        {"old_text", text_schema("The text to replace, with its exact spacing.")},
+        {"new_text", text_schema("What takes its place.")},
+        {"occurrences",
+         {{"type", "string"},
+          {"description", "With all, old_text may be there several times."},
+          {"enum", Json::array({"one", "all"})},
+          {"default", "one"}}},
+        {"user", user_schema()}},
+       {"sandbox", "path", "old_text", "new_text"},
+       edit_text},
       {"list_files",
        "List a folder in a sandbox: the path, type and size of up to 500 entries.",
        Effect::reads,

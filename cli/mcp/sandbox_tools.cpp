@@ -25,6 +25,7 @@ Json create_one(const ToolCall& call) {
                {"resources",
                 {{"vcpu", call.argument("vcpu")}, {"memory_mib", call.argument("memory_mib")}}}};
   request.update(network_fields(call.defaults.network));
+  if (call.arguments.contains("steps")) request["steps"] = call.argument("steps");
   const Json sandbox = create_running_sandbox(call.server, call.cancellation, request);
   try {
     if (call.defaults.host.requires_isolation) require_isolation(call.server, sandbox.at("id"));
@@ -64,7 +65,9 @@ Json wake_one(const ToolCall& call) {
 
 Json fork_one(const ToolCall& call) {
   Json children = Json::array();
-  for (const Json& child : fork_children(call.client, call.sandbox(), call.arguments.at("count"))) {
+  Json request{{"count", call.argument("count")}};
+  if (call.arguments.contains("step")) request["at"] = call.argument("step");
+  for (const Json& child : fork_children(call.client, call.sandbox(), request)) {
     children.push_back(summary_of(child));
   }
   return {{"sandboxes", children}};
@@ -85,6 +88,11 @@ std::vector<Tool> sandbox_tools() {
        {{"name", text_schema("A unique name, which other tools take in place of the id.")},
         {"template", text_schema("The template to make it from. Usually left out.")},
         {"env", environment_schema()},
+        {"steps",
+         {{"type", "boolean"},
+          {"description",
+           "Keep a step after each command and change of files, so that rewind_sandbox can undo "
+           "it."}}},
         {"vcpu", integer_schema("Processors. Default: the template's.", 1, 32)},
         {"memory_mib", integer_schema("Memory in MiB. Default: the template's.", 128, 1 << 20)}},
        {},
@@ -115,7 +123,11 @@ std::vector<Tool> sandbox_tools() {
        "and the original is not disturbed. Use it to try something risky, or several approaches "
        "from one prepared state. Returns the copies, each of which needs deleting in the end.",
        Effect::adds,
-       {{"sandbox", sandbox_schema()}, {"count", integer_schema("How many copies.", 1, 100, 1)}},
+       {{"sandbox", sandbox_schema()},
+        {"count", integer_schema("How many copies.", 1, 100, 1)},
+        {"step",
+         integer_schema("Copy it as it was at this step of list_steps. Default: as it is now.", 0,
+                        INT32_MAX)}},
        {"sandbox"},
        fork_one},
       {"delete_sandbox",

@@ -49,7 +49,9 @@ Json user_schema();
 Json environment_schema();
 
 std::vector<Tool> sandbox_tools();
+std::vector<Tool> step_tools();
 Tool command_tool();
+Tool port_tool();
 std::vector<Tool> file_tools();
 
 }  // namespace airlock::cli::mcp

@@ -30,6 +30,10 @@ void print_json(const Json& json) {
   print_line(json.dump(2, ' ', true, Json::error_handler_t::replace));
 }
 
+std::string mebibytes_cell(const Json& bytes) {
+  return bytes.is_null() ? "-" : fmt::format("{:.1f} MiB", bytes.get<double>() / (1024 * 1024));
+}
+
 std::string time_since(Instant then) {
   using namespace std::chrono;
   const auto age = std::max(floor<seconds>(system_clock::now() - then), 0s);

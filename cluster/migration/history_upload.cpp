@@ -4,6 +4,7 @@
 
 #include "base/concurrency.hpp"
 #include "events/log/output_segment.hpp"
+#include "events/log/record_parts.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -16,6 +17,7 @@ constexpr std::size_t output_upload_lanes = 8;
 struct Attachments {
   std::vector<std::pair<std::string, std::string>> outputs;  ///< Sessions, with their digests.
   std::vector<std::pair<std::string, std::string>> texts;    ///< Objects, with their content.
+  std::vector<std::string> parts;                            ///< Of the record.
 };
 
 void note_new_event(const Views& views, const Record& record, Manifest& manifest,
@@ -24,6 +26,12 @@ void note_new_event(const Views& views, const Record& record, Manifest& manifest
   if (!record.typed_text.empty()) {
     due.texts.emplace_back(object::typed_text_of(event.stream) + record.typed_text_digest(),
                            record.typed_text);
+  }
+  if (event.type == RecordErased::type) manifest.erased_record.push_back(to_hex(record.hash));
+  if (event.type == RecordExtended::type) {
+    const auto extended = event.data.get<RecordExtended>();
+    for (const RecordPart& part : extended.parts)
+      due.parts.push_back(PartName{extended.batch, part.source, part.sha256}.text());
   }
   const bool redacts = event.type == SessionRedacted::type;
   if (redacts) manifest.redacted.push_back(event.stream);
@@ -140,6 +148,9 @@ Task<bool> HistoryUpload::upload_events(Manifest& manifest) {
     co_await for_each_concurrently(due.texts.size(), output_upload_lanes, [&](std::size_t index) {
       return put(due.texts[index].first, due.texts[index].second);
     });
+    co_await for_each_concurrently(due.parts.size(), output_upload_lanes, [&](std::size_t index) {
+      return upload_part(due.parts[index]);
+    });
     manifest.links = manifest.links_in_parts + manifest.tail.size();
     if (manifest.tail.size() < links_per_part) co_return true;
 
@@ -163,6 +174,14 @@ Task<void> HistoryUpload::upload_finished_output(std::string session, std::strin
     co_await put(object::finished_output(session, digest) + std::to_string(offset),
                  std::move(*bytes));
   }
+}
+
+Task<void> HistoryUpload::upload_part(std::string name) {
+  const NodeServices& services = context_.services;
+  std::optional<std::string> bytes =
+      co_await services.on_pool([&] { return read_file(services.data.record(sandbox_) / name); });
+  // Otherwise it was never stored or has been erased, and the chain says so.
+  if (bytes) co_await put(object::record + name, std::move(*bytes));
 }
 
 Task<void> HistoryUpload::add_secrets(Manifest& manifest, UploadReason reason) const {

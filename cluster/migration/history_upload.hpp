@@ -28,6 +28,7 @@ class HistoryUpload {
                                                  std::vector<OpenSegment> before);
   Task<bool> upload_events(Manifest& manifest);
   Task<void> upload_finished_output(std::string session, std::string digest);
+  Task<void> upload_part(std::string name);
   Task<void> add_secrets(Manifest& manifest, UploadReason reason) const;
   Task<void> put(std::string name, std::string bytes) const;
   std::string new_name(std::string_view suffix);

@@ -80,7 +80,7 @@ Task<Sandbox> OutboundMoves::once_movable(std::string sandbox) const {
     Watchers::Watch watch(context_.services.watchers, sandbox);
     for (;; co_await watch.next_change()) {
       state = co_await context_.services.read<Sandbox>(sandbox);
-      if (is_settled(state.phase)) co_return;
+      if (has_settled(state)) co_return;
     }
   };
   if (!co_await context_.clock.finishes_within(settling_timeout, until_settled())) {

@@ -2,6 +2,7 @@
 
 #include "base/concurrency.hpp"
 #include "events/log/output_segment.hpp"
+#include "events/log/record_parts.hpp"
 #include "images/catalog/template_catalog.hpp"
 
 namespace airlock::cluster {
@@ -137,8 +138,8 @@ Event SandboxDownload::creation() const {
 Task<void> SandboxDownload::fetch_snapshots() {
   const Sandbox& sandbox = chain_.sandbox;
   std::erase_if(manifest_.snapshots,
-                [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
-  for (const Snapshot& snapshot : sandbox.snapshots) {
+                [&](const auto& stored) { return !sandbox.has_image(stored.first); });
+  for (const Snapshot& snapshot : sandbox.images()) {
     if (const auto stored = manifest_.snapshots.find(snapshot.id);
         stored != manifest_.snapshots.end()) {
       co_await context_.folder_store.get(stored->second,
@@ -178,7 +179,8 @@ Task<void> SandboxDownload::fetch_substitute_disk() {
   std::optional<RestingFolder>& newest = manifest_.folder;
   if (newest && newest->files.empty()) newest.reset();
   for (const auto& [id, files] : manifest_.snapshots) {
-    const Snapshot& snapshot = *chain_.sandbox.snapshot(id);
+    const Snapshot snapshot = chain_.sandbox.image(id).value();
+    if (snapshot.step && !chain_.sandbox.steps.leads_to_current(snapshot.step->number)) continue;
     if (!newest || snapshot.created_at > newest->since)
       newest = {0, snapshot.created_at, snapshot.provision, files};
   }
@@ -243,6 +245,13 @@ Task<void> SandboxDownload::fetch_output() {
     // A lost node may have expired the output, and failed before uploading that event.
     if (wanted.size() == before && !arrival_.move.loss)
       throw damage("the output of " + id + " is missing");
+  }
+  if (chain_.sandbox.record.bytes > 0) {
+    for (const std::string& name : co_await context_.objects.list(root_ + object::record)) {
+      const std::optional<PartName> part = PartName::parse(Path(name).filename().string());
+      if (part && part->is_kept_by(chain_.sandbox.record))
+        wanted.emplace_back(name, services.data.record(owner_entry_.sandbox) / part->text());
+    }
   }
 
   co_await for_each_concurrently(wanted.size(), output_download_lanes,

@@ -48,6 +48,7 @@ struct Manifest {
   OpenOutput open_output;
   std::vector<std::string> expired_output;  ///< Sessions whose objects may still be there.
   std::vector<std::string> redacted;        ///< Sessions whose typed text may still be there.
+  std::vector<std::string> erased_record;   ///< By hash, the erasures whose parts may still be.
   std::optional<RestingFolder> folder;
   std::map<std::string, StoredFolder> snapshots;
 
@@ -59,7 +60,7 @@ struct Manifest {
 };
 BOOST_DESCRIBE_STRUCT(Manifest, (),
                       (version, links, last_part, links_in_parts, tail, secrets, open_output,
-                       expired_output, redacted, folder, snapshots))
+                       expired_output, redacted, erased_record, folder, snapshots))
 
 /// Names below Context::objects_of().
 namespace object {
@@ -68,6 +69,8 @@ namespace object {
 /// never used again, so removing what is old cannot hit what a later owner has written.
 inline constexpr const char* current = "current/";
 inline constexpr std::string_view manifest_suffix = ".manifest";
+/// The parts of the record follow, with the names of their files.
+inline constexpr const char* record = "record/";
 
 std::string serial_prefix(std::uint64_t epoch, Revision generation);
 /// The prefix of a session's typed text. Each text's digest completes its name.
@@ -82,5 +85,8 @@ Record record_of(const ChainLink& link);
 
 /// Whether a folder of the sandbox's own can be uploaded now.
 bool has_resting_folder(const Sandbox& sandbox);
+
+/// Its snapshots, and the steps that are listed with them. Other steps wait until it is at rest.
+std::vector<std::string> images_to_upload(const Sandbox& sandbox);
 
 }  // namespace airlock::cluster

@@ -1,5 +1,6 @@
 #include "cluster/migration/shipper.hpp"
 #include "base/concurrency.hpp"
+#include "events/log/record_parts.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -153,14 +154,15 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Man
   }
 
   std::erase_if(manifest.snapshots,
-                [&](const auto& stored) { return sandbox.snapshot(stored.first) == nullptr; });
-  for (const Snapshot& snapshot : sandbox.snapshots) {
-    if (manifest.snapshots.contains(snapshot.id)) continue;
+                [&](const auto& stored) { return !sandbox.has_image(stored.first); });
+  for (const std::string& id : images_to_upload(sandbox)) {
+    if (manifest.snapshots.contains(id)) continue;
     const std::optional<StoredFolder> files = co_await context_.folder_store.put(
-        holder, services.data.snapshots() / snapshot.id, layout, [&]() -> Task<bool> {
-          co_return (co_await services.read<Sandbox>(sandbox.id)).snapshot(snapshot.id) != nullptr;
+        holder, services.data.snapshots() / id, layout, [&]() -> Task<bool> {
+          const auto now = co_await services.read<Sandbox>(sandbox.id);
+          co_return std::ranges::count(images_to_upload(now), id) > 0;
         });
-    if (files) manifest.snapshots[snapshot.id] = *files;
+    if (files) manifest.snapshots[id] = *files;
   }
 }
 
@@ -223,6 +225,14 @@ Task<void> Shipper::remove_old_objects(std::string sandbox, LedgerEntry entry) {
   for (const std::string& name : co_await context_.objects.list(root + object::current)) {
     if (name < root + entry.name && !needed.contains(name)) co_await context_.objects.remove(name);
   }
+  if (!entry.manifest.erased_record.empty()) {
+    const GuestRecord record = (co_await context_.services.read<Sandbox>(sandbox)).record;
+    for (const std::string& name : co_await context_.objects.list(root + object::record)) {
+      const std::optional<PartName> part = PartName::parse(Path(name).filename().string());
+      if (part && record.is_erased(part->batch, part->source))
+        co_await context_.objects.remove(name);
+    }
+  }
   std::vector<std::string> erased;
   std::ranges::transform(entry.manifest.expired_output, std::back_inserter(erased),
                          object::output_of);
@@ -242,7 +252,8 @@ Task<void> Shipper::record_tidying(std::string sandbox, LedgerEntry entry) {
     return std::erase_if(due, [&](const auto& id) { return std::ranges::count(removed, id) > 0; });
   };
   const std::size_t dropped = drop(now.manifest.expired_output, entry.manifest.expired_output) +
-                              drop(now.manifest.redacted, entry.manifest.redacted);
+                              drop(now.manifest.redacted, entry.manifest.redacted) +
+                              drop(now.manifest.erased_record, entry.manifest.erased_record);
   if (now.name == entry.name) now.is_confirmed = true;
   if (dropped > 0 || now.name == entry.name) {
     co_await ledger_.write(sandbox, std::move(now));

@@ -52,7 +52,7 @@ Task<void> SideBranches::set_aside(Sandbox sandbox) {
   });
   for (const Path& parent : {services.data.sandboxes(), services.data.snapshots()}) {
     for (const std::string& name : co_await services.vmm.list(parent)) {
-      const bool is_own = name == sandbox.id || sandbox.snapshot(name) != nullptr;
+      const bool is_own = name == sandbox.id || sandbox.has_image(name);
       if (is_own) co_await services.vmm.move(parent / name, branch / name);
     }
   }

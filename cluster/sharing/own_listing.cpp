@@ -44,7 +44,7 @@ ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) co
 void OwnListing::add_departed(const ListQuery& query, ListPart& part) const {
   const std::set<std::string> arriving(query.arriving.begin(), query.arriving.end());
   const auto is_wanted = [&](const Snapshot& snapshot) {
-    return !query.snapshot_name || snapshot.name == query.snapshot_name;
+    return snapshot.is_listed() && (!query.snapshot_name || snapshot.name == query.snapshot_name);
   };
   for (const auto& [id, departure] : departures_) {
     const Sandbox& sandbox = departure.sandbox;
@@ -52,7 +52,7 @@ void OwnListing::add_departed(const ListQuery& query, ListPart& part) const {
     if (departure.revision <= query.began_at && !arriving.contains(id)) continue;
     part.accounted.push_back(id);
     if (query.of_snapshots) {
-      std::ranges::copy_if(sandbox.snapshots, std::back_inserter(part.snapshots), is_wanted);
+      std::ranges::copy_if(sandbox.images(), std::back_inserter(part.snapshots), is_wanted);
     } else if (query.includes_deleted || sandbox.exists()) {
       part.sandboxes.push_back(sandbox);
     }

@@ -51,6 +51,7 @@ class DataDirectory {
   [[nodiscard]] Path output(const std::string& sandbox, const std::string& session) const {
     return root_ / "output" / sandbox / session;
   }
+  [[nodiscard]] Path record(const std::string& sandbox) const { return output(sandbox, "record"); }
 
  private:
   Path root_;

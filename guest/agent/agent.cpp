@@ -21,14 +21,21 @@ void set_wall_clock(const protocol::SetClock& request) {
   check(clock_settime(CLOCK_REALTIME, &now), "set the clock");
 }
 
+/// Whether the request can change the guest. A Run with no command only follows a process.
+bool is_work(std::string_view op, const nlohmann::json& request) {
+  if (op == protocol::Run::op) return request.contains("argv") && !request["argv"].empty();
+  return op == protocol::tool_op || op == protocol::Input::op || op == protocol::Connect::op;
+}
+
 }  // namespace
 
 Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk)
     : loop_(loop),
       link_(transport),
       cgroups_(loop),
-      commands_(loop, link_, cgroups_),
       disk_(std::move(disk)),
+      recorder_(loop, link_, disk_),
+      commands_(loop, link_, cgroups_, recorder_),
       disk_sync_(loop, link_, disk_),
       freezer_(loop, link_, disk_),
       pipes_(loop, link_),
@@ -61,7 +68,8 @@ Clock::time_point Agent::run_once() {
   if (pipes_go_first_) commands_.send_frames();
   const bool sent = link_.flush();
   cgroups_.tidy();
-  return received || piped || sent ? at_once : deadline;
+  const Clock::time_point record_deadline = recorder_.advance();
+  return received || piped || sent ? at_once : std::min(deadline, record_deadline);
 }
 
 void Agent::on_opening() {
@@ -73,6 +81,7 @@ void Agent::on_opening() {
   freezer_.drop_streams();
   pipes_.drop_streams();
   dialer_.drop_streams();
+  recorder_.queue().drop_streams();
 }
 
 void Agent::on_frame(const protocol::Frame& frame) {
@@ -91,6 +100,7 @@ void Agent::on_frame(const protocol::Frame& frame) {
       pipes_.cancel(frame.stream);
       dialer_.cancel(frame.stream);
       freezer_.cancel(frame.stream);
+      recorder_.queue().cancel(frame.stream);
       return disk_sync_.cancel(frame.stream);
     case protocol::FrameType::data: return pipes_.on_data(frame.stream, frame.payload);
     case protocol::FrameType::notice:
@@ -116,6 +126,10 @@ void Agent::handle_request(const protocol::Frame& frame) {
   if (op == protocol::Hello::op) return handle_hello(frame, request.get<protocol::Hello>());
   if (!greeted_) throw Refused("invalid", "a link must begin with hello");
 
+  if (is_work(op, request)) mark_.got_work = true;
+  if (op == protocol::hold_op) return link_.hold(stream);
+  if (op == protocol::MarkStep::op) return mark_step(stream, request.get<protocol::MarkStep>());
+  if (op == protocol::ReadRecord::op) return read_record(stream, request);
   if (op == protocol::processes_op) return link_.succeed(stream, commands_.list());
   if (op == protocol::usage_op) return link_.succeed(stream, measure_usage());
   if (op == protocol::InputLength::op) {
@@ -126,6 +140,7 @@ void Agent::handle_request(const protocol::Frame& frame) {
   if (op == protocol::Connect::op) return dialer_.dial(stream, request.get<protocol::Connect>());
   if (op == protocol::Run::op) return commands_.run(stream, request.get<protocol::Run>());
   if (op == protocol::tool_op) return open_tool(stream, request);
+  if (op == protocol::AwaitRecord::op) return recorder_.queue().await(stream, request);
   if (op == protocol::sync_op) return disk_sync_.request(stream);
   if (op == protocol::freeze_op) return freezer_.freeze(stream);
   if (op == protocol::DiskWrites::op) return freezer_.list_writes(stream, request);
@@ -137,6 +152,8 @@ void Agent::handle_request(const protocol::Frame& frame) {
 
   if (op == protocol::SetClock::op) {
     set_wall_clock(request.get<protocol::SetClock>());
+  } else if (op == protocol::SetRecord::op) {
+    recorder_.turn(request.get<protocol::SetRecord>().is_on);
   } else if (op == protocol::Signal::op) {
     commands_.signal(request.get<protocol::Signal>());
   } else if (op == protocol::Resize::op) {
@@ -158,10 +175,11 @@ bool Agent::must_wait(std::string_view op) const {
     return greeted_ && freezer_.holds_anything() &&
            (op == protocol::Run::op || op == protocol::tool_op);
   }
-  constexpr std::array overtaking{protocol::Hello::op,      protocol::usage_op,
-                                  protocol::sync_op,        protocol::freeze_op,
-                                  protocol::DiskWrites::op, protocol::FreeBlocks::op,
-                                  protocol::ThawDisk::op};
+  constexpr std::array overtaking{protocol::Hello::op,       protocol::usage_op,
+                                  protocol::sync_op,         protocol::freeze_op,
+                                  protocol::DiskWrites::op,  protocol::FreeBlocks::op,
+                                  protocol::ThawDisk::op,    protocol::hold_op,
+                                  protocol::AwaitRecord::op, protocol::ReadRecord::op};
   return !greeted_ || std::ranges::find(overtaking, op) == overtaking.end();
 }
 
@@ -187,8 +205,24 @@ void Agent::open_tool(StreamId stream, const nlohmann::json& request) {
   if (pipes_.resume(stream, call)) return;
   pipes_.require_room();
   Descriptor socket;
+  recorder_.expect_tool(request.value("is_recorded", false));
   auto tool = std::make_unique<ToolProcess>(loop_, cgroups_, disk_, request, socket);
   pipes_.add(stream, std::move(socket), std::move(tool), call);
+}
+
+void Agent::read_record(StreamId stream, const protocol::ReadRecord& request) {
+  if (request.freezes) freezer_.stop_processes();
+  recorder_.gather();
+  recorder_.queue().read(stream, request.from);
+}
+
+void Agent::mark_step(StreamId stream, const protocol::MarkStep& request) {
+  for (const std::string& process : request.forget) commands_.forget({process});
+  const bool is_new = !request.snapshot.empty() && request.snapshot != mark_.snapshot;
+  mark_.paths_changed = recorder_.count_paths(is_new);
+  mark_.next_entry = recorder_.queue().next_number();
+  link_.succeed(stream, mark_);
+  if (is_new) mark_ = {request.snapshot};
 }
 
 void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& hello) {
@@ -201,6 +235,7 @@ void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& he
   identity_.reseed(hello.entropy);
   if (hello.server != server_ || hello.incarnation != identity_.incarnation()) pipes_.end_calls();
   server_ = hello.server;
+  if (freezer_.has_frozen_a_process()) mark_.had_processes = true;
   freezer_.thaw_all();
   if (hello.incarnation != identity_.incarnation()) {
     if (freezer_.holds_disk()) {
@@ -208,6 +243,7 @@ void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& he
       return postpone(frame);
     }
     commands_.begin_incarnation();
+    recorder_.begin_incarnation();
   }
   const bool has_just_booted = identity_.incarnation().empty();
   identity_.adopt(hello);
@@ -215,7 +251,10 @@ void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& he
     dialer_.expect_listeners();
   }
   greeted_ = true;
-  link_.succeed(frame.stream, protocol::Welcome{.version = version, .keeps_calls = true});
+  link_.succeed(
+      frame.stream,
+      protocol::Welcome{
+          .version = version, .keeps_calls = true, .takes_steps = true, .keeps_record = true});
 }
 
 }  // namespace airlock::guest

@@ -6,6 +6,7 @@
 #include "guest/agent/identity.hpp"
 #include "guest/agent/pipes.hpp"
 #include "guest/agent/port_dialer.hpp"
+#include "guest/protocol/steps.hpp"
 
 namespace airlock::guest {
 
@@ -25,14 +26,17 @@ class Agent final : private Link::Listener {
   void postpone(const protocol::Frame& frame);
   void resume_postponed();
   void open_tool(StreamId stream, const nlohmann::json& request);
+  void read_record(StreamId stream, const protocol::ReadRecord& request);
+  void mark_step(StreamId stream, const protocol::MarkStep& request);
   void handle_hello(const protocol::Frame& frame, const protocol::Hello& hello);
 
   EventLoop& loop_;
   Link link_;
   Identity identity_;
   Cgroups cgroups_;
-  CommandTable commands_;
   Descriptor disk_;
+  Recorder recorder_;
+  CommandTable commands_;
   DiskSync disk_sync_;
   Freezer freezer_;
   Pipes pipes_;
@@ -44,6 +48,7 @@ class Agent final : private Link::Listener {
   bool greeted_ = false;
   bool has_read_variables_ = false;  ///< If set, serve() wipes the stack.
   std::string server_;
+  protocol::StepMark mark_;
 };
 
 }  // namespace airlock::guest

@@ -28,7 +28,8 @@ Command::Command(CommandContext& context, const protocol::Run& run)
     : context_(context),
       buffer_(context.output_budget),
       output_(context.loop, buffer_),
-      input_(context.loop, context.link, context.input_budget),
+      input_(context.loop, context.link, context.input_budget,
+             [this](std::string_view bytes) { context_.recorder.note_input(source_, bytes); }),
       as_envd_(run.as_envd),
       awaits_output_(run.as_envd && run.columns == 0),
       keeps_late_output_(run.keeps_late_output && run.columns == 0) {
@@ -54,8 +55,10 @@ Command::Command(CommandContext& context, const protocol::Run& run)
   spawn_watch_.emplace(context.loop, spawn_outcome_, EPOLLHUP, [this] { settle_spawn(); });
   cgroup_ = context.cgroups.take();
   try {
+    source_ = context.recorder.expect_command(run);
     pid_ = spawn_->start(cgroup_->folder());
   } catch (const std::exception&) {
+    context.recorder.note_end(source_);
     context.cgroups.retire(std::move(cgroup_));
     throw;
   }
@@ -198,6 +201,7 @@ void Command::end() {
     close_streams();
   }
   exit_offset_ = buffer_.end();
+  context_.recorder.note_end(source_);
   exit_ = protocol::Exit{.code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                          .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                          .timed_out = timed_out_,

@@ -6,6 +6,7 @@
 #include "guest/agent/cgroups.hpp"
 #include "guest/agent/command_input.hpp"
 #include "guest/agent/command_output.hpp"
+#include "guest/agent/record/recorder.hpp"
 #include "guest/agent/spawn.hpp"
 #include "guest/agent/terminal.hpp"
 
@@ -16,6 +17,7 @@ struct CommandContext {
   EventLoop& loop;
   Link& link;
   Cgroups& cgroups;
+  Recorder& recorder;
   LateOutput late_output;
   Descriptor empty_input;
   MemoryBudget input_budget;
@@ -88,6 +90,7 @@ class Command {
   std::optional<Follower> follower_;
   LateOutput::Writer writer_;
   pid_t pid_ = 0;
+  Recorder::SourceId source_ = 0;
   Clock::time_point deadline_ = never;
   // When to check again on descendants that hold the output after the main process has ended.
   Clock::time_point next_poll_ = at_once;

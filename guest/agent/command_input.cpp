@@ -57,6 +57,7 @@ void CommandInput::write_waiting() {
     }
     waiting_->written += count;
     delivered_ += count;
+    on_delivery_(rest.substr(0, count));
   }
   link_.succeed(waiting_->stream);
   const bool then_close = waiting_->then_close;

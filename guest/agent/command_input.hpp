@@ -12,8 +12,9 @@ namespace airlock::guest {
 /// Feeds Input requests to a command's standard input, each byte once.
 class CommandInput {
  public:
-  CommandInput(EventLoop& loop, Link& link, MemoryBudget& budget)
-      : loop_(loop), link_(link), budget_(budget) {}
+  CommandInput(EventLoop& loop, Link& link, MemoryBudget& budget,
+               std::function<void(std::string_view)> on_delivery)
+      : loop_(loop), link_(link), budget_(budget), on_delivery_(std::move(on_delivery)) {}
   CommandInput(const CommandInput&) = delete;
   CommandInput& operator=(const CommandInput&) = delete;
   ~CommandInput() { drop_stream(); }
@@ -44,6 +45,7 @@ class CommandInput {
   EventLoop& loop_;
   Link& link_;
   MemoryBudget& budget_;
+  std::function<void(std::string_view)> on_delivery_;
   Descriptor pipe_;
   std::optional<Watch> watch_;
   std::optional<Waiting> waiting_;

@@ -36,10 +36,11 @@ Descriptor open_child_signals() {
 
 }  // namespace
 
-CommandTable::CommandTable(EventLoop& loop, Link& link, Cgroups& cgroups)
+CommandTable::CommandTable(EventLoop& loop, Link& link, Cgroups& cgroups, Recorder& recorder)
     : context_{.loop = loop,
                .link = link,
                .cgroups = cgroups,
+               .recorder = recorder,
                .late_output = LateOutput(loop, sixteenth_of_memory().limit / 2),
                .empty_input =
                    Descriptor(check(open("/dev/null", O_RDONLY | O_CLOEXEC), "open", "/dev/null")),

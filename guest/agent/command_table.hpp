@@ -13,7 +13,7 @@ namespace airlock::guest {
 class CommandTable {
  public:
   /// Blocks SIGCHLD. Make other threads afterwards, so that they inherit that.
-  CommandTable(EventLoop& loop, Link& link, Cgroups& cgroups);
+  CommandTable(EventLoop& loop, Link& link, Cgroups& cgroups, Recorder& recorder);
 
   void run(StreamId stream, const protocol::Run& request);
   void input(StreamId stream, const protocol::Input& request, std::string_view bytes);

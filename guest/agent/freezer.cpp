@@ -35,6 +35,11 @@ void Freezer::freeze(StreamId stream) {
   holds_processes_ = true;
 }
 
+void Freezer::stop_processes() {
+  holds_processes_ = true;
+  processes_.freeze();
+}
+
 Clock::time_point Freezer::advance() {
   if (freezes_.empty()) return never;
   try {

@@ -18,6 +18,8 @@ class Freezer {
   Freezer(EventLoop& loop, Link& link, const Descriptor& disk);
 
   void freeze(StreamId stream);
+  /// Like freeze(), but waits for nothing and does not sync.
+  void stop_processes();
   void list_writes(StreamId stream, const protocol::DiskWrites& request);
   void list_free(StreamId stream, const protocol::FreeBlocks& request);
   void thaw_disk(StreamId stream, const protocol::ThawDisk& request);
@@ -27,6 +29,7 @@ class Freezer {
   /// Whether the filesystem is frozen, or is being frozen or thawed.
   bool holds_disk() const { return disk_jobs_ > 0 || is_disk_frozen_; }
   bool holds_anything() const { return holds_processes_ || holds_disk(); }
+  bool has_frozen_a_process() const { return processes_.holds_any(); }
 
   /// Carries on with a pending freeze. Returns when it must be called again at the latest.
   Clock::time_point advance();

@@ -70,9 +70,11 @@ Identity::Identity()
 
 void Identity::adopt(const protocol::Hello& hello) {
   if (hello.incarnation == incarnation_) return;
-  if (!hello.host_name.empty()) take_host_name(hello.host_name);
-  if (!hello.machine_id.empty()) {
+  // After a rollback it is the same sandbox, whose files must be as they were.
+  if (!hello.machine_id.empty() && hello.machine_id != machine_id_) {
+    take_host_name(hello.host_name);
     try_to_rewrite("/etc/machine-id", [&](const Descriptor&) { return hello.machine_id + '\n'; });
+    machine_id_ = hello.machine_id;
   }
   if (!hello.incarnation.empty()) overwrite(boot_id_, hello.incarnation + '\n');
   incarnation_ = hello.incarnation;

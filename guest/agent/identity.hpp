@@ -24,6 +24,7 @@ class Identity {
   Descriptor random_;
   Descriptor boot_id_;
   std::string incarnation_;
+  std::string machine_id_;
 };
 
 }  // namespace airlock::guest

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "guest/agent/posix.hpp"
+#include "guest/protocol/steps.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -22,12 +23,25 @@ bool Link::receive(Listener& listener) {
   if (count == 0) return caught_up;
   auto marker = decoder_.feed({received_.data(), count});
   explicit_bzero(received_.data(), count);
-  if (marker) {
-    unsent_ = std::move(*marker);
-    listener.on_opening();
-  }
+  if (marker) take_opening(std::move(*marker), listener);
   deliver_frames(listener);
   return true;
+}
+
+void Link::take_opening(std::string marker, Listener& listener) {
+  if (sendable_bytes_ && protocol::resumes(marker, marker_)) {
+    unsent_.replace(0, *sendable_bytes_, marker);
+    sendable_bytes_ = marker.size();
+    return;
+  }
+  sendable_bytes_.reset();
+  unsent_ = marker_ = std::move(marker);
+  listener.on_opening();
+}
+
+void Link::hold(StreamId stream) {
+  succeed(stream);
+  sendable_bytes_ = unsent_.size();
 }
 
 bool Link::deliver_frames(Listener& listener) {
@@ -37,6 +51,7 @@ bool Link::deliver_frames(Listener& listener) {
       const auto frame = decoder_.next();
       if (!frame) break;
       delivered = true;
+      sendable_bytes_.reset();
       listener.on_frame(*frame);
     } catch (const protocol::Violation& violation) {
       report(std::string("the host broke the protocol: ") + violation.what());
@@ -46,19 +61,24 @@ bool Link::deliver_frames(Listener& listener) {
 }
 
 bool Link::flush() {
+  const auto sendable = std::string_view(unsent_).substr(0, sendable_bytes_.value_or(SIZE_MAX));
   std::size_t sent = 0;
-  while (sent < unsent_.size()) {
-    const std::size_t count = transport_.send(std::string_view(unsent_).substr(sent));
+  while (sent < sendable.size()) {
+    const std::size_t count = transport_.send(sendable.substr(sent));
     if (count == 0) break;
     sent += count;
   }
   unsent_.erase(0, sent);
+  if (sendable_bytes_) *sendable_bytes_ -= sent;
   return sent > 0;
 }
 
 bool Link::wants_data() const { return unsent_.size() < unsent_bytes_for_data_max; }
 
-bool Link::is_congested() const { return unsent_.size() >= unsent_bytes_for_requests_max; }
+// A held link must read on, since only what it reads can release it.
+bool Link::is_congested() const {
+  return !sendable_bytes_ && unsent_.size() >= unsent_bytes_for_requests_max;
+}
 
 void Link::send_data(StreamId stream, protocol::Channel channel, std::string_view bytes) {
   queue(protocol::encode_header(protocol::FrameType::data, stream, 1 + bytes.size()) +
@@ -91,6 +111,11 @@ void Link::send_notice(StreamId stream, const nlohmann::json& notice) {
 
 void Link::succeed(StreamId stream, const nlohmann::json& value) {
   send_json(protocol::FrameType::result, stream, {{"ok", value}});
+}
+
+void Link::succeed_with_text(StreamId stream, std::string_view json) {
+  unsent_ += protocol::encode_to_host(
+      {protocol::FrameType::result, stream, std::string(R"({"ok":)").append(json) + '}'});
 }
 
 void Link::refuse(StreamId stream, protocol::Refusal refusal) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,18 +41,24 @@ class Link {
   void send_result(StreamId stream, const nlohmann::json& result);
   void send_notice(StreamId stream, const nlohmann::json& notice);
   void succeed(StreamId stream, const nlohmann::json& value = nlohmann::json::object());
+  void succeed_with_text(StreamId stream, std::string_view json);
   void refuse(StreamId stream, protocol::Refusal refusal);
+  /// Answers the request protocol::hold_op, and queues all later frames until the link is resumed.
+  void hold(StreamId stream);
 
  private:
   void send_json(protocol::FrameType type, StreamId stream, const nlohmann::json& message);
   void queue(std::string_view start, std::string_view rest);
   bool is_congested() const;
+  void take_opening(std::string marker, Listener& listener);
   bool deliver_frames(Listener& listener);
 
   Transport& transport_;
   protocol::AgentDecoder decoder_;
   std::vector<char> received_ = std::vector<char>(64 * 1024);
   std::string unsent_;
+  std::string marker_;
+  std::optional<std::size_t> sendable_bytes_;  ///< Of `unsent_`. Set while the link is held.
 };
 
 }  // namespace airlock::guest

@@ -15,6 +15,7 @@ class ProcessFreezer {
   bool freeze();
   /// Thaws the cgroups that freeze() froze, and not those that a user had frozen.
   void thaw();
+  bool holds_any() const { return !switches_.empty(); }
 
  private:
   bool gather_strays();

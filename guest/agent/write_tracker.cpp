@@ -36,7 +36,7 @@ WriteTracker::WriteTracker(EventLoop& loop, const Descriptor& disk) {
                                std::to_string(minor(status.st_dev));
     counters_ = open_file(device + "/stat", O_RDONLY);
     joins_discards_ = nth_number(read_file(device + "/queue/max_discard_segments"), 1) > 1;
-    trace_.emplace(loop, status.st_dev, [this](WriteTrace::Write write) { note(write); });
+    trace_.emplace(loop, status.st_dev, [this](TracedWrite write) { note(write); });
     verify_trace();
   } catch (const std::exception& error) {
     report(std::string("cannot track the disk's writes: ") + error.what());
@@ -69,7 +69,7 @@ void WriteTracker::count_as_written(const protocol::BlockRanges& blocks) {
   for (const auto& [first, count] : blocks.ranges) newest_.written.add(first, first + count);
 }
 
-void WriteTracker::note(WriteTrace::Write write) {
+void WriteTracker::note(TracedWrite write) {
   constexpr std::uint64_t bytes_per_block = protocol::disk_block_bytes;
   const std::uint64_t start = write.sector * sector_bytes;
   newest_.written.add(start / bytes_per_block,

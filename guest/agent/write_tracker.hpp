@@ -35,7 +35,7 @@ class WriteTracker {
   };
 
   bool knows(const std::string& epoch) const;
-  void note(WriteTrace::Write write);
+  void note(TracedWrite write);
   Counters read_counters() const;
   /// Whether the trace has seen every write since the counters were last verified.
   bool verify_trace();

@@ -16,6 +16,7 @@ from .kernel import KernelDiedError, Line, Variables
 
 CONTEXTS_MAX = 64
 REQUEST_BYTES_MAX = 16 << 20
+MASK_SOCKET = "/dev/.airlock-mask"
 WARM_UP = f"__import__('importlib').import_module('{__package__}.rich_results').warm_up()"
 
 
@@ -36,6 +37,14 @@ def language_named(name: str | None) -> str:
 def is_text(value: object) -> bool:
     """JSON can hold half a surrogate pair, which UTF-8 cannot."""
     return isinstance(value, str) and value.encode(errors="replace").decode() == value
+
+
+def hide_from_record(variables: Variables) -> None:
+    """Has the agent mask these values. One that is too long for a datagram is for `exec` too."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as agent:
+        for name, value in variables.items():
+            with contextlib.suppress(OSError):
+                agent.sendto(f"{name}={value}".encode(), MASK_SOCKET)
 
 
 def variables_in(given: object) -> Variables:
@@ -141,9 +150,10 @@ class Execute(Route):
         if body["context_id"] and body["language"]:
             raise RefusalError(400, "give a context or a language, not both")
         own_variables = variables_in(body.get("env_vars") or {})
-        execution = Execution(
-            body["code"], self.emit, self.sandbox_variables(), own_variables, self.abandoned
-        )
+        lasting = self.sandbox_variables()
+        hide_from_record(lasting)
+        hide_from_record(own_variables)
+        execution = Execution(body["code"], self.emit, lasting, own_variables, self.abandoned)
         if body["context_id"]:
             context = self.contexts.find(body["context_id"])
         else:

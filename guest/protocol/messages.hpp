@@ -55,9 +55,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hello, oldest, newest, incarnati
 
 struct Welcome {
   int version = 0;
-  bool keeps_calls = false;  ///< The agent understands Call and EndCall.
+  bool keeps_calls = false;   ///< The agent understands Call and EndCall.
+  bool takes_steps = false;   ///< The agent understands the requests of steps.hpp.
+  bool keeps_record = false;  ///< The agent understands those of record.hpp.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version, keeps_calls)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Welcome, version, keeps_calls, takes_steps,
+                                                keeps_record)
 
 /// Sets the wall clock. Not part of Hello, which can wait in a socket while the guest boots.
 struct SetClock {
@@ -136,10 +139,14 @@ struct Run {
   /// Whether this stream also gets that late output, and the Exit only once it is closed. Other
   /// streams end with the output that came before the exit.
   bool follows_late_output = false;
+  bool is_recorded = false;
+  bool records_input = false;       ///< The record gets the text of its input too.
+  std::vector<std::string> masked;  ///< The variables whose values the record must not have.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Run, process, offset, argv, env, user, cwd,
                                                 timeout_ms, input_open, columns, rows, as_envd,
-                                                keeps_late_output, follows_late_output)
+                                                keeps_late_output, follows_late_output, is_recorded,
+                                                records_input, masked)
 
 /// The Run requests that start a template's services, as a JSON array. It is written to the disk of
 /// a base snapshot, so only a sandbox's later boots find it.

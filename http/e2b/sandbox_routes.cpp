@@ -1,3 +1,6 @@
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
+
 #include "base/time_text.hpp"
 #include "events/ids.hpp"
 #include "http/e2b/names.hpp"
@@ -33,6 +36,14 @@ SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
   return spec;
 }
 
+/// The SDKs have no argument for steps, so a key of the metadata says.
+StepChanges read_steps_label(const Field& metadata) {
+  const Field label = metadata["airlock.steps"];
+  if (!label) return {};
+  const Json word = boost::to_lower_copy(boost::trim_copy(label.text(SIZE_MAX)));
+  return {.follows_work = label.part(word).choice({"true", "false"}) == "true"};
+}
+
 /// Returns the snapshot to start from, or else sets the template.
 Task<std::optional<std::string>> choose_origin(const Call& call, std::string name,
                                                SandboxSpec& spec) {
@@ -60,9 +71,12 @@ Task<Response> create_and_connect(const Call& call) {
   if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 
   const SandboxRequests& sandboxes = call.core.sandboxes();
-  const Accepted accepted = co_await sandboxes.create(
-      call.caller, call.idempotency(), std::move(spec), std::move(env),
-      {.snapshot = snapshot, .deletes_on_failure = true, .private_network = private_network});
+  const Accepted accepted =
+      co_await sandboxes.create(call.caller, call.idempotency(), std::move(spec), std::move(env),
+                                {.snapshot = snapshot,
+                                 .deletes_on_failure = true,
+                                 .private_network = private_network,
+                                 .steps = read_steps_label(body["metadata"])});
   co_await sandboxes.outcome(call.caller, accepted);
   // Describe the sandbox even if a short timeout has ended it already.
   co_return json_response(

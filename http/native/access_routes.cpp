@@ -8,19 +8,21 @@
 namespace airlock::http::native {
 namespace {
 
-Json describe_tenant(const std::string& name, const TenantUsage& usage) {
+Json describe_tenant(const Core& core, const std::string& name, const TenantUsage& usage) {
   std::int64_t sandboxes = 0;
   for (const auto& [phase, count] : usage.sandboxes) sandboxes += count;
   return {{"name", name},
           {"sandboxes", sandboxes},
           {"running", usage.load.machines},
           {"memory_mib", usage.load.memory_mib},
-          {"limits", usage.limits}};
+          {"limits", usage.limits},
+          {"default_steps", core.tenants().settings_of(name).takes_steps},
+          {"record_input", core.tenants().settings_of(name).records_input}};
 }
 
 Task<Json> report_tenant(const Core& core, std::string name) {
   const UsageByTenant usage = co_await core.fleet().of_tenants({name});
-  co_return describe_tenant(name, usage.at(name));
+  co_return describe_tenant(core, name, usage.at(name));
 }
 
 Task<Response> get_caller(const Call& call) {
@@ -51,7 +53,7 @@ Task<Response> list_tenants(const Call& call) {
   for (const auto& [name, tenant] : call.core.tenants().all()) names.push_back(name);
   Json tenants = Json::array();
   for (const auto& [name, usage] : co_await call.core.fleet().of_tenants(names)) {
-    tenants.push_back(describe_tenant(name, usage));
+    tenants.push_back(describe_tenant(call.core, name, usage));
   }
   co_return json_response(200, {{"data", std::move(tenants)}});
 }
@@ -65,8 +67,11 @@ Task<Response> update_tenant(const Call& call) {
     if (given.json().contains(name)) limit.reset();
     if (given[name]) limit = given[name].integer(least, INT32_MAX);
   };
-  const Tenant tenant = co_await call.core.tenants().change_limits(
-      call.caller.cause, tenant_name_from(call.parameters.at("tenant")), [&](TenantLimits& limits) {
+  const Tenant tenant = co_await call.core.tenants().update(
+      call.caller.cause, tenant_name_from(call.parameters.at("tenant")), [&](Tenant& changed) {
+        if (body["default_steps"]) changed.takes_steps = body["default_steps"].boolean();
+        if (body["record_input"]) changed.records_input = body["record_input"].boolean();
+        TenantLimits& limits = changed.limits;
         take("sandboxes", limits.sandboxes, 0);
         take("memory_mib", limits.memory_mib, 0);
         take("disk_mib", limits.disk_mib, 0);
@@ -76,7 +81,7 @@ Task<Response> update_tenant(const Call& call) {
     co_return json_response(200, co_await report_tenant(call.core, tenant.name));
   } catch (const Failure&) {
     // The limits are set, so a node that cannot be asked must not make this look failed.
-    Json report = describe_tenant(tenant.name, {.limits = tenant.limits});
+    Json report = describe_tenant(call.core, tenant.name, {.limits = tenant.limits});
     for (const char* count : {"sandboxes", "running", "memory_mib"}) report[count] = nullptr;
     co_return json_response(200, report);
   }

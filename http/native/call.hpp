@@ -61,6 +61,7 @@ void require_session_url(const Request& request, std::string_view session);
 std::vector<Route> sandbox_routes();
 std::vector<Route> lifecycle_routes();
 std::vector<Route> snapshot_routes();
+std::vector<Route> step_routes();
 std::vector<Route> operation_routes();
 std::vector<Route> command_routes();
 std::vector<Route> process_routes();

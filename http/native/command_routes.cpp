@@ -50,9 +50,32 @@ TerminalSize read_terminal_size(const Field& field) {
   return {read("cols"), read("rows")};
 }
 
+std::string read_shell_name(const Field& field) {
+  constexpr std::size_t shell_name_bytes_max = 64;
+  std::string name = field.text(shell_name_bytes_max);
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+  };
+  if (name.empty() || !std::ranges::all_of(name, is_plain))
+    field.refuse("must be a name of letters, digits, '-' and '_'");
+  return name;
+}
+
+/// As 0.1.0 had it, so that its idempotency keys still match.
+Json meaning_of_command(const CommandSpec& spec, const Environment& env) {
+  Json meaning{spec, env};
+  if (!spec.shell) meaning[0].erase("shell");
+  return meaning;
+}
+
 CommandSpec read_command_spec(const Field& body, SessionKind kind) {
   CommandSpec command{.argv = {"/bin/sh"}};
-  if (body["command"] || kind != SessionKind::terminal) command.argv = read_argv(body["command"]);
+  if (body["shell"] && kind == SessionKind::process) {
+    command.shell = read_shell_name(body["shell"]);
+    if (!body["command"].json().is_string()) body["command"].refuse("must be a string in a shell");
+    command.argv = {body["command"].text(argv_bytes_max - 1)};
+  } else if (body["command"] || kind != SessionKind::terminal)
+    command.argv = read_argv(body["command"]);
   if (kind == SessionKind::terminal) command.terminal = default_terminal_size;
   if (const Field size = body[kind == SessionKind::terminal ? "size" : "pty"]) {
     command.terminal = read_terminal_size(size);
@@ -99,7 +122,8 @@ Task<Response> create_command(const Call& call) {
   const Environment env = read_command_environment(body["env"]);
   const auto last_event_id = call.accepts_event_stream() ? call.last_event_id() : std::nullopt;
   const Session session = co_await call.core.sessions().create(
-      call.caller, call.idempotency({spec, env}), sandbox, spec, env, SessionKind::process,
+      call.caller, call.idempotency(meaning_of_command(spec, env)), sandbox, spec, env,
+      SessionKind::process,
       call.accepts_event_stream() ? std::optional(SessionStart{}) : std::nullopt);
 
   const JsonObject command = describe_command(call, session);
@@ -124,7 +148,7 @@ Task<Response> create_session(const Call& call) {
   const CommandSpec spec = read_command_spec(body, Kind);
   const Environment env = read_command_environment(body["env"]);
   const Session session = co_await call.core.sessions().create(
-      call.caller, call.idempotency({spec, env}), sandbox, spec, env, Kind);
+      call.caller, call.idempotency(meaning_of_command(spec, env)), sandbox, spec, env, Kind);
   co_return json_response(201, describe_session(call, session));
 }
 

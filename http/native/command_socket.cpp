@@ -31,6 +31,7 @@ class CommandSocket {
         core_(core),
         cause_(std::move(cause)),
         session_(std::move(session)),
+        window_(core.sessions(), core.runtime().io, cause_, session_),
         queue_changed_(core.runtime().io) {}
 
   Task<void> take_frames() {
@@ -97,7 +98,7 @@ class CommandSocket {
       code = "invalid_resize";
       error = Error{Errc::invalid_request, "cols and rows must be at least 1"};
     } else {
-      error = co_await error_from(core_.sessions().resize(cause_, session_, size));
+      error = co_await error_from(window_.resize(size));
     }
     if (error) co_await socket_.send({error_frame(code, *error)});
   }
@@ -129,6 +130,7 @@ class CommandSocket {
   const Core& core_;
   Cause cause_;
   Session session_;
+  TerminalWindow window_;
   std::deque<QueuedFrame> queue_;
   std::size_t queued_bytes_ = 0;
   Condition queue_changed_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "http/native/step_fields.hpp"
+
 namespace airlock::http::native {
 namespace {
 
@@ -36,9 +38,19 @@ FileScope read_file_scope(const Call& call, const Field& body) {
   return scope;
 }
 
+FileScope read_scope_for_reading(const Call& call, const Field& body) {
+  FileScope scope = read_file_scope(call, body);
+  const Field step = body["step"];
+  scope.reads_resting_disk = step.json() == "now";
+  if (step.json().is_string() && !scope.reads_resting_disk) step.refuse("must be a number, or now");
+  if (step && !scope.reads_resting_disk) scope.step = read_step_number(step);
+  return scope;
+}
+
 std::vector<Route> file_routes() {
   std::vector<Route> all;
-  for (const auto group : {file_verb_routes, file_transfer_routes, file_change_routes}) {
+  for (const auto group :
+       {file_verb_routes, file_transfer_routes, file_change_routes, diff_routes}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

@@ -1,5 +1,6 @@
 #include "http/download.hpp"
 #include "http/native/file_call.hpp"
+#include "http/transport/syntax.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -14,8 +15,9 @@ struct Transfer {
 Transfer read_transfer(const Call& call) {
   Json json{{"path", ""}, {"format", "raw"}, {"parents", "false"}};
   for (const auto& [name, value] : call.request.query) json[name] = path_from_bytes(value);
+  if (const auto step = parse_unsigned(json.value("step", ""))) json["step"] = *step;
   const Field query(json);
-  return {read_file_scope(call, query), read_file_path(query["path"]),
+  return {read_scope_for_reading(call, query), read_file_path(query["path"]),
           query["format"].choice({"raw", "tar"}) == "tar" ? FileFormat::tar : FileFormat::raw,
           query["parents"].choice({"true", "false"}) == "true"};
 }
@@ -39,20 +41,25 @@ Task<Response> download(const Call& call) {
 
 Task<Response> upload(const Call& call) {
   const auto [scope, path, format, parents] = read_transfer(call);
+  const Json replace = call.request.parameter("replace").value_or("true");
+  const bool replaces = Field(replace, "replace").choice({"true", "false"}) == "true";
+  if (!replaces && format == FileFormat::tar)
+    throw InvalidRequest(400, "an archive always replaces files");
   // Taken as it is, each of these would silently store something other than what was meant.
   if (call.request.header("content-range")) {
     throw InvalidRequest(400, "a PUT replaces the whole file, and takes no Content-Range");
   }
   if (call.request.header("if-match") || call.request.header("if-none-match") ||
       call.request.header("if-unmodified-since")) {
-    throw InvalidRequest(400, "a PUT always replaces the file, and takes no condition");
+    throw InvalidRequest(400,
+                         "a PUT takes no condition; to keep a file that exists, add replace=false");
   }
   if (call.request.header("content-encoding").value_or("identity") != "identity" ||
       call.request.header("content-type").value_or("").starts_with("multipart/form-data")) {
     throw InvalidRequest(415, "send the bytes as they are: not compressed, and not in a form");
   }
-  const std::uint64_t bytes =
-      co_await call.core.files().upload(scope, path, format, parents, call.request.read_body);
+  const std::uint64_t bytes = co_await call.core.files().upload(scope, path, format, parents,
+                                                                call.request.read_body, replaces);
   co_return json_response(200, {{"bytes_written", bytes}});
 }
 

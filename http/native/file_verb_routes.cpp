@@ -30,8 +30,8 @@ Json describe_file(const FileInfo& file) {
 Task<Response> stat_file(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  const FileEntry file =
-      co_await call.core.files().stat(read_file_scope(call, body), read_file_path(body["path"]));
+  const FileEntry file = co_await call.core.files().stat(read_scope_for_reading(call, body),
+                                                         read_file_path(body["path"]));
   co_return json_response(200, {{"entry", describe_file(file.own)}});
 }
 
@@ -40,7 +40,7 @@ Task<Response> list_files(const Call& call) {
   const Field body(json);
   const int depth = body["depth"] ? static_cast<int>(body["depth"].integer(1, INT_MAX)) : 1;
   const std::vector<FileEntry> files = co_await call.core.files().list(
-      read_file_scope(call, body), read_file_path(body["path"]), depth);
+      read_scope_for_reading(call, body), read_file_path(body["path"]), depth);
   co_return co_await blocking(call.core.runtime().pool, [&] {
     Json entries = Json::array();
     for (const FileEntry& file : files) entries.push_back(describe_file(file.own));
@@ -56,7 +56,7 @@ Task<Response> read_file_part(const Call& call) {
   range.length = body["length"].integer(1, content_bytes_max);
   const std::string path = read_file_path(body["path"]);
   co_return download_response(
-      co_await call.core.files().read(read_file_scope(call, body), path, range),
+      co_await call.core.files().read(read_scope_for_reading(call, body), path, range),
       "application/octet-stream", path.substr(path.rfind('/') + 1));
 }
 

@@ -6,6 +6,7 @@
 #include "http/transport/event_stream.hpp"
 #include "http/transport/syntax.hpp"
 #include "service/history/history_requests.hpp"
+#include "service/history/record_requests.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -75,6 +76,19 @@ Task<Response> get_past_state(const Call& call) {
                                    call.caller, call.sandbox_id(), moment)));
 }
 
+Task<Response> get_record(const Call& call) {
+  RecordQuery query{call.request.parameter("session")};
+  for (const auto& [name, bound] : {std::pair("from", &query.from), {"until", &query.until}}) {
+    const std::optional<std::string> given = call.request.parameter(name);
+    const std::optional<std::uint64_t> number = given ? parse_unsigned(*given) : *bound;
+    if (!number) throw Failure(Errc::invalid_request, std::string(name) + " must be a number");
+    *bound = *number;
+  }
+  co_return call.page_response(co_await call.core.record().entries(call.caller, call.sandbox_id(),
+                                                                   query, call.page_request()),
+                               [](const Json& entry) { return entry; });
+}
+
 Task<void> send_audit(HistoryRequests::Pieces next, BodyWriter write) {
   for (std::string piece = co_await next(); !piece.empty(); piece = co_await next()) {
     co_await write(std::move(piece));
@@ -86,7 +100,8 @@ Task<Response> get_audit(const Call& call) {
       .period = {time_in_query(call, "since"), time_in_query(call, "until")},
       .with_output = query_chooses(call, "output", "false", "true"),
       .as_csv = query_chooses(call, "format", "jsonl", "csv")};
-  if (call.parameters.contains("sandbox_id")) request.sandbox = call.sandbox_id();
+  if (call.parameters.contains("sandbox_id"))
+    request.sandbox = (co_await call.core.record().catch_up(call.caller, call.sandbox_id())).id;
   const std::string file = "audit-" + request.sandbox.value_or(call.caller.tenant) +
                            (request.as_csv ? ".csv" : ".jsonl");
   HistoryRequests::Pieces pieces = co_await call.core.history().export_audit(call.caller, request);
@@ -113,6 +128,7 @@ Task<Response> post_log_rebuild(const Call& call) {
 std::vector<Route> history_routes() {
   return {{"GET", "/sandboxes/{sandbox_id}/history", get_history, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}/state", get_past_state, Access::reader},
+          {"GET", "/sandboxes/{sandbox_id}/record", get_record, Access::reader},
           {"GET", "/sandboxes/{sandbox_id}/audit", get_audit, Access::reader},
           {"GET", "/audit", get_audit, Access::reader},
           {"GET", "/audit/key", get_audit_key, Access::reader}};

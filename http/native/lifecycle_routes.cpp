@@ -1,5 +1,6 @@
 #include "http/native/idle_policy.hpp"
 #include "http/native/representations.hpp"
+#include "http/native/step_fields.hpp"
 #include "http/transport/event_stream.hpp"
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
@@ -10,7 +11,10 @@ namespace {
 constexpr std::size_t label_bytes_max = 128;
 
 Task<Response> request_action(const Call& call, OperationRequest asked) {
-  const Idempotency idempotency = call.idempotency({asked.children, asked.snapshot, asked.restart});
+  Json meaning{asked.children, asked.snapshot, asked.restart};
+  if (asked.step || asked.children_take_steps)
+    meaning.push_back({asked.step, asked.disk_only, asked.children_take_steps});
+  const Idempotency idempotency = call.idempotency(meaning);
   co_return co_await accepted_response(
       call,
       co_await call.core.sandboxes().request(call.caller, idempotency, call.sandbox_id(), asked));
@@ -29,10 +33,15 @@ std::string read_label(const Field& field) {
 
 Task<Response> fork_action(const Call& call) {
   const Json json = call.optional_json_body();
-  const Field count = Field(json)["count"];
-  return request_action(
-      call, {OperationKind::fork_sandbox,
-             count ? static_cast<int>(count.integer(1, SandboxRequests::fork_children_max)) : 1});
+  const Field body(json);
+  OperationRequest asked{OperationKind::fork_sandbox, 1};
+  if (const Field count = body["count"])
+    asked.children = static_cast<int>(count.integer(1, SandboxRequests::fork_children_max));
+  if (body["at"]) asked.step = read_step_number(body["at"]);
+  if (body["steps"]) asked.children_take_steps = body["steps"].boolean();
+  asked.disk_only = body["disk_only"] && body["disk_only"].boolean();
+  if (asked.disk_only && !asked.step) body["disk_only"].refuse("needs at");
+  return request_action(call, asked);
 }
 
 Task<Response> checkpoint_action(const Call& call) {

@@ -42,6 +42,7 @@ Json describe_record(const TemplateRecord& record) {
           {"desired_state", "active"},
           {"content_hash", latest},
           {"network_policy", record.network ? describe_network_policy(*record.network) : Json()},
+          {"default_steps", record.takes_steps},
           {"created_at", record.created_at}};
 }
 
@@ -68,6 +69,9 @@ TemplateChanges read_changes(const Field& body) {
   TemplateChanges changes;
   if (body["description"]) changes.description = body["description"].text(description_bytes_max);
   if (body["network_policy"]) changes.network = read_network_policy(body["network_policy"]);
+  // Null leaves it to the tenant again.
+  if (body.json().contains("default_steps")) changes.takes_steps.emplace();
+  if (body["default_steps"]) changes.takes_steps.emplace(body["default_steps"].boolean());
   return changes;
 }
 

@@ -4,6 +4,7 @@
 
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
+#include "http/native/step_fields.hpp"
 
 namespace airlock::http::native {
 namespace {
@@ -30,11 +31,6 @@ std::array<JsonObject, 2> conditions_of(const Sandbox& sandbox) {
                     sandbox.reason ? sandbox.reason->message : "the sandbox is " + state),
           condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : "not_placed",
                     "its network policy decides what it can reach")};
-}
-
-std::string verb_of(OperationKind kind) {
-  const std::string name = name_of(kind);
-  return name.substr(0, name.rfind('_'));
 }
 
 std::optional<JsonObject> result_of(const Operation& operation) {
@@ -123,6 +119,7 @@ JsonObject describe_sandbox(const Sandbox& sandbox) {
     described.add("egress_profiles",
                   std::views::transform(spec.egress_profiles, &EgressProfile::name));
   add_idle_fields(described, sandbox);
+  add_step_fields(described, sandbox);
   return described;
 }
 
@@ -171,10 +168,10 @@ Json describe_snapshot(const Snapshot& snapshot) {
   const std::optional<StoredBytes>& bytes = snapshot.bytes;
   return {{"id", snapshot.id},
           {"sandbox_id", snapshot.sandbox},
-          {"snapshot_type", "full"},
+          {"snapshot_type", snapshot.is_disk_only() ? "disk" : "full"},
           {"state", "ready"},
           {"label", snapshot.label},
-          {"retention_tier", nullptr},
+          {"retention_tier", snapshot.step ? Json(snapshot.step->tier) : Json()},
           {"size_bytes", bytes ? Json(bytes->own + bytes->shared) : Json()},
           {"own_bytes", bytes ? Json(bytes->own) : Json()},
           {"shared_bytes", bytes ? Json(bytes->shared) : Json()},

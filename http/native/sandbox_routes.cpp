@@ -5,6 +5,7 @@
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
+#include "http/native/step_fields.hpp"
 #include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
@@ -88,9 +89,16 @@ Task<Response> create_sandbox(const Call& call) {
   meaning[0]["policy"] = meaning_of(spec.policy);
   drop_unset_network_fields(meaning[0]);
   if (disk_only) meaning.push_back("disk_only");
+  const StepChanges steps = read_step_changes(body);
+  meaning[0].erase("steps");
+  meaning[0].erase("is_recorded");
+  spec.is_recorded = !body["record"] || body["record"].boolean();
+  if (!spec.is_recorded) meaning.push_back("no_record");
+  if (steps != StepChanges{}) meaning.push_back(steps);
   co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().create(call.caller, call.idempotency(meaning), spec, env,
-                                                  {snapshot, disk_only}));
+      call, co_await call.core.sandboxes().create(
+                call.caller, call.idempotency(meaning), spec, env,
+                {.snapshot = snapshot, .disk_only = disk_only, .steps = steps}));
 }
 
 Task<Response> update_sandbox(const Call& call) {
@@ -111,9 +119,11 @@ Task<Response> update_sandbox(const Call& call) {
   Json meaning = changes;
   drop_unset_network_fields(meaning);
   if (changes.policy) meaning["policy"] = meaning_of(*changes.policy);
+  const StepChanges steps = read_step_changes(body);
+  if (steps != StepChanges{}) meaning["steps"] = steps;
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().update(call.caller, call.idempotency(meaning),
-                                                  call.sandbox_id(), changes));
+                                                  call.sandbox_id(), changes, {}, steps));
 }
 
 // A blank is refused too: it comes from a script's unset variable, and must not mean "all".

@@ -3,6 +3,7 @@
 #include "http/native/session_socket.hpp"
 #include "http/native/session_stream.hpp"
 #include "http/transport/event_stream.hpp"
+#include "service/history/record_requests.hpp"
 #include "service/history/redaction_requests.hpp"
 
 namespace airlock::http::native {
@@ -55,6 +56,17 @@ Task<Response> revoke_session(const Call& call) {
   co_return json_response(200, describe_session_without_token(session));
 }
 
+Task<Response> redaction_response(const Call& call, Json sessions, Instant typed_at) {
+  Json images = Json::array();
+  for (const Snapshot& image :
+       co_await call.core.redactions().images_since(call.caller, call.sandbox_id(), typed_at)) {
+    images.push_back({{"sandbox_id", image.sandbox},
+                      {"snapshot_id", image.id},
+                      {"step", image.step ? Json(image.step->number) : Json()}});
+  }
+  co_return json_response(200, {{"sessions", sessions}, {"snapshots", images}});
+}
+
 Task<Response> redact_session(const Call& call) {
   Json sessions = Json::array();
   for (const Redaction& done :
@@ -63,7 +75,17 @@ Task<Response> redact_session(const Call& call) {
                         {"session_id", done.session},
                         {"text_erased", done.text_erased}});
   }
-  co_return json_response(200, {{"sessions", sessions}});
+  const Session named =
+      co_await call.core.sessions().get(call.caller, call.sandbox_id(), call.session_id());
+  co_return co_await redaction_response(call, std::move(sessions), named.created_at);
+}
+
+Task<Response> redact_record(const Call& call) {
+  const Json json = call.json_body();
+  const std::string source = Field(json)["source"].choice({"files", "system"});
+  const Sandbox sandbox = co_await call.core.record().catch_up(call.caller, call.sandbox_id());
+  co_await call.core.redactions().redact_record(call.caller.cause, sandbox.id, source);
+  co_return co_await redaction_response(call, Json::array(), sandbox.created_at);
 }
 
 Task<Response> issue_attachment(const Call& call) {
@@ -83,6 +105,7 @@ std::vector<Route> session_routes() {
           {"DELETE", session, revoke_session},
           {"POST", session + ":attach", issue_attachment},
           {"POST", session + ":redact", redact_session, Access::administrator},
+          {"POST", "/sandboxes/{sandbox_id}/record:redact", redact_record, Access::administrator},
           {"GET", "/sessions/{session_id}/attach", attach_socket, Access::socket_token}};
 }
 

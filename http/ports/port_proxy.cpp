@@ -14,6 +14,7 @@
 #include "http/transport/wire.hpp"
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/port_requests.hpp"
+#include "service/sandboxes/step_requests.hpp"
 
 namespace airlock::http {
 namespace {
@@ -57,6 +58,8 @@ class PortProxy {
     Forwarding forwarding = forwarding_to(credentials_, request_, address_, port_.exposure.port);
     if (speaks_cdp_) rewrite_debugger_urls(forwarding, request_, address_, port_.exposure.port);
     if (is_e2bs_) revise_for_e2b(forwarding);
+    if (runs_code() && sandbox_.spec.steps.follows_work)
+      forwarding.before_end = [this] { return end_step(); };
     Exchange exchange(request_, client, forwarding);
     const std::optional<Error> error = co_await error_from(either(run(exchange), guard()));
     if (!error) co_return exchange.leaves_client_reusable();
@@ -192,6 +195,11 @@ class PortProxy {
       if (failure.code() == Errc::invalid_request) throw;
       throw Failure(Errc::operation_failed, failure.what());
     }
+  }
+
+  // The cell has run, so its answer is wanted even if this cannot be recorded.
+  Task<void> end_step() const {
+    co_await error_from(core_.steps().end_code_cell(cause_, sandbox_.id));
   }
 
   /// Throws once the right to the port has ended.

@@ -9,6 +9,7 @@
 #include <boost/beast/http/status.hpp>
 #include <set>
 
+#include "base/run_on.hpp"
 #include "base/socket_stream.hpp"
 #include "http/transport/syntax.hpp"
 
@@ -146,6 +147,7 @@ Task<void> Exchange::relay_answer(AnswerReader& answer) {
   for (bool ended = !answer.has_body(); !ended;) {
     part = co_await answer.read_body();
     ended = part.empty();
+    if (ended && forwarding_.before_end) co_await run_on(hooks_thread_, forwarding_.before_end());
     co_await write(chunked ? as_chunk(part) : std::move(part));
   }
   reusable_ = reusable;

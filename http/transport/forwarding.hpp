@@ -18,6 +18,8 @@ struct Forwarding {
   std::function<void(int status, Headers&)> revise_response;
   /// If set, the answer's body is gathered for it, and must be small.
   std::function<std::string(std::string)> revise_body;
+  /// If set, it is awaited before the end of a streamed answer is passed on.
+  std::function<Task<void>()> before_end;
 };
 
 /// Passes one request with a streamed body to a server that is not trusted, and its answer back.

@@ -55,11 +55,14 @@ const Tenant& TenantRequests::get(const std::string& name) const {
   return found->second;
 }
 
-Task<Tenant> TenantRequests::change_limits(Cause cause, std::string name,
-                                           std::function<void(TenantLimits&)> change) {
+Task<Tenant> TenantRequests::update(Cause cause, std::string name,
+                                    std::function<void(Tenant&)> change) {
   co_return co_await records_.tenant_entities().put(std::move(cause), [&] {
-    Tenant tenant{.name = name, .limits = limits_of(name)};
-    change(tenant.limits);
+    Tenant tenant{.name = name,
+                  .limits = limits_of(name),
+                  .takes_steps = settings_of(name).takes_steps,
+                  .records_input = settings_of(name).records_input};
+    change(tenant);
     return tenant;
   });
 }

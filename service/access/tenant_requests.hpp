@@ -22,8 +22,7 @@ class TenantRequests final : public TenantDirectory {
   [[nodiscard]] const std::map<std::string, Tenant>& all() const override;
   [[nodiscard]] const Tenant& get(const std::string& name) const;
   /// Makes the tenant, if it is new. `change` may throw to refuse, and may be called again.
-  Task<Tenant> change_limits(Cause cause, std::string name,
-                             std::function<void(TenantLimits&)> change);
+  Task<Tenant> update(Cause cause, std::string name, std::function<void(Tenant&)> change);
 
  private:
   Clock& clock_;

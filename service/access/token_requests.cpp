@@ -108,7 +108,7 @@ Task<NewToken> TokenRequests::create(Caller caller, TokenRequest request) const 
   }
   tenants_.require_known_limits(request.tenant);
   if (!tenants_.all().contains(request.tenant)) {
-    co_await tenants_.change_limits(caller.cause, request.tenant, [](TenantLimits& /*none*/) {});
+    co_await tenants_.update(caller.cause, request.tenant, [](Tenant& /*new_one*/) {});
   }
   const auto is_own = [&](const ApiToken& token) {
     return token.kind == TokenKind::ordinary && token.tenant == caller.tenant;

@@ -28,6 +28,7 @@ Task<StagedBackup> BackupRequests::stage(std::string area) {
   if (catalog != nullptr) layers = co_await catalog->hold_for_build();
 
   Staging staging(services.data, copy, log_.store, services.log);
+  co_await blocking(services.runtime.bulk, [&] { staging.begin(); });
   const std::vector<Sandbox> busy = co_await blocking(log_.executor, [&] { return staging.cut(); });
   co_await services.on_pool([&] { staging.add_templates(); });
   for (const Sandbox& sandbox : busy) {
@@ -53,10 +54,10 @@ Task<void> BackupRequests::await_end_of_start(Sandbox at_cut) const {
 // File calls have been synced already. This adds what commands have written.
 Task<void> BackupRequests::flush_guest(std::string sandbox) const {
   const SandboxRunner* runner = context_.runners.sandbox_runner(sandbox);
-  const std::shared_ptr<Guest> guest = runner != nullptr ? runner->guest() : nullptr;
-  if (!guest) co_return;
+  if (runner == nullptr || !is_running(runner->sandbox())) co_return;
   const auto sync = [&]() -> Task<void> {
-    co_await guest->call(protocol::sync_op, Json::object(), {});
+    const std::shared_ptr<Guest> guest = (co_await context_.runners.guest_of(sandbox)).guest;
+    if (guest) co_await guest->call(protocol::sync_op, Json::object(), {});
   };
   // A guest that has died has nothing left to sync.
   co_await error_from(discard(ask_patiently(context_.services, sandbox, "sync its disk", sync())));

@@ -107,16 +107,35 @@ BackupShare backup_share_of(const Sandbox& sandbox) {
 
 }  // namespace
 
-std::vector<Sandbox> Staging::cut() {
+void Staging::begin() {
   remove_all(copy_.root());
   create_directory(copy_.root());
+  const Views views(store_);
+  for (const std::string& id : views.live_sandbox_ids()) {
+    for (const auto sandbox = views.find<Sandbox>(id); const Step& step : sandbox.steps.kept) {
+      const Path copy = copy_.snapshots() / step.snapshot;
+      // It may be dropped meanwhile. Any other fault comes again in the cut.
+      const Result<Done> linked = attempt([&] {
+        link_machine_folder(data_.snapshots() / step.snapshot, copy);
+        return Done{};
+      });
+      if (linked.error() != nullptr) remove_all(copy);
+    }
+  }
+}
+
+std::vector<Sandbox> Staging::cut() {
   staged_ = {.position = log_.last_position()};
   store_.checkpoint(copy_.log());
   carry_files(data_.secrets(), copy_.secrets(), link_for_backup, 1);
   carry_files(data_.vault(), copy_.vault(), link_for_backup);
   carry_files(data_.templates() / "details", copy_.templates() / "details", link_for_backup);
+  for (const std::string& id : list_folder(copy_.snapshots())) {
+    if (!exists(data_.snapshots() / id)) remove_all(copy_.snapshots() / id);
+  }
   for (const char* part : {"snapshots", "seeds"}) {
     for (const std::string& id : list_folder(data_.root() / part)) {
+      if (exists(copy_.root() / part / id)) continue;
       link_machine_folder(data_.root() / part / id, copy_.root() / part / id);
     }
   }
@@ -172,6 +191,9 @@ void Staging::add_templates() const {
 
 void Staging::link_finished_output(const std::string& sandbox) const {
   for (const std::string& id : list_folder(data_.output(sandbox, ""))) {
+    // A part that is newer than the copy of the log is ignored by its readers.
+    if (data_.output(sandbox, id) == data_.record(sandbox))
+      carry_files(data_.record(sandbox), copy_.record(sandbox), link_for_backup);
     Session session;
     for (const Event& event : log_.read_stream_until(id, staged_.position)) fold(session, event);
     if (!session.has_finished_output()) continue;
@@ -206,6 +228,7 @@ StagedBackup stage_without_server(const DataDirectory& data, const DataDirectory
   const EventLog log(*store, project);
   catch_up_projections(*store, log);
   Staging staging(data, copy, *store, log);
+  staging.begin();
   for (const Sandbox& sandbox : staging.cut()) staging.settle_disk(sandbox.id);
   staging.add_templates();
   return staging.finish();

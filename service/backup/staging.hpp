@@ -14,6 +14,9 @@ class Staging {
   Staging(DataDirectory data, DataDirectory copy, const KeyValueStore& store, const EventLog& log)
       : data_(std::move(data)), copy_(std::move(copy)), store_(store), log_(log) {}
 
+  /// Links the steps that there are so far, since they are too many for the cut.
+  void begin();
+
   /// Takes the log, and links all that a later event could have removed. Nothing may commit
   /// meanwhile. Returns the sandboxes whose disks may still be written to.
   std::vector<Sandbox> cut();

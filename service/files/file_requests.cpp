@@ -113,11 +113,12 @@ Task<Download> FileRequests::read_tar(FileScope scope, std::string path) const {
 }
 
 Task<std::uint64_t> FileRequests::upload(FileScope scope, std::string path, FileFormat format,
-                                         bool parents, NextBytes body) const {
+                                         bool parents, NextBytes body, bool replaces) const {
   FilesAccessed access{format == FileFormat::tar ? "write_tar" : "write", {path}};
   Json fields{{"path", path}};
   if (format == FileFormat::raw) fields = {{"files", Json::array({fields})}};
   fields["parents"] = parents;
+  fields["replaces"] = replaces;
   const auto call = co_await FileToolCall::open(context_, std::move(scope), access.verb, fields);
   co_await call->opened();
 

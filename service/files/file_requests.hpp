@@ -18,6 +18,10 @@ struct FileScope {
   /// With root's permissions, as E2B's API has them. The user then decides only where paths start,
   /// which may be with `~`, and who owns new files.
   bool as_root = false;
+
+  /// For reading only. Neither wakes the sandbox, nor counts as use of it.
+  std::optional<std::uint64_t> step;
+  bool reads_resting_disk = false;  ///< If the sandbox does not run.
 };
 
 /// What clients can do with a sandbox's files. Refusals are thrown. Each call counts as use of the
@@ -33,9 +37,12 @@ class FileRequests {
   Task<Download> read(FileScope scope, std::string path, ByteRange range) const;
   Task<Download> read_tar(FileScope scope, std::string path) const;
 
+  /// The files at or below `query.path` that differ between two steps, by path.
+  Task<std::vector<FileDifference>> diff(Caller caller, std::string sandbox, DiffQuery query) const;
+
   /// Returns how many bytes came. An archive is extracted into the folder `path`.
   Task<std::uint64_t> upload(FileScope scope, std::string path, FileFormat format, bool parents,
-                             NextBytes body) const;
+                             NextBytes body, bool replaces = true) const;
 
   /// Writes several files as root, in place, so a failure leaves a part. Returns their full paths.
   Task<std::vector<std::string>> upload(FileScope scope, FileSequence files,

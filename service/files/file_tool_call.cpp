@@ -1,10 +1,12 @@
 #include "service/files/file_tool_call.hpp"
 
+#include "actors/runners/record_collector.hpp"
 #include "base/untrusted_json.hpp"
 #include "events/sandbox_status.hpp"
 #include "service/access/access_records.hpp"
 #include "service/files/change_attempt.hpp"
 #include "service/files/resumable_pipe.hpp"
+#include "service/files/viewers.hpp"
 #include "service/internals.hpp"
 
 namespace airlock {
@@ -40,15 +42,25 @@ Task<std::string> next_of_download(std::shared_ptr<FileToolCall> call,
 Task<std::shared_ptr<FileToolCall>> FileToolCall::open(const RequestContext& context,
                                                        FileScope scope, std::string tool,
                                                        Json fields, ChangeAttempt* change) {
-  co_await context.sandboxes.get(scope.caller, scope.sandbox);
+  Sandbox sandbox = co_await context.sandboxes.get(scope.caller, scope.sandbox);
+  fields["tool"] = scope.as_root ? "root_" + tool : tool;
+  if (scope.step || (scope.reads_resting_disk && !is_running(sandbox))) {
+    if (scope.step && sandbox.steps.numbered(scope.step) == nullptr)
+      sandbox = co_await context.sandboxes.with_steps_taken(scope.caller, scope.sandbox);
+    std::shared_ptr<Viewer> viewer = co_await context.viewers.open(std::move(sandbox), scope.step);
+    require_callers_token(context, scope);
+    if (!scope.user) scope.user = viewer->user;
+    fields["user"] = *scope.user;
+    co_return std::make_shared<FileToolCall>(context, std::move(scope), std::move(viewer), fields);
+  }
   co_await context.sandboxes.use(scope.caller.cause, scope.sandbox, Activity::access);
   const GuestAccess access = co_await context.services.runtime.clock.within(
       SandboxRequests::guest_timeout, context.runners.guest_of(scope.sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   require_callers_token(context, scope);
   if (!scope.user) scope.user = access.sandbox.provision->user;
-  fields["tool"] = scope.as_root ? "root_" + tool : tool;
   fields["user"] = *scope.user;
+  fields["is_recorded"] = is_recorded(context.services, access.sandbox);
   if (change != nullptr) co_await change->begin(access);
   auto pipe =
       std::make_shared<ResumablePipe>(context.services.runtime, context.runners, access,
@@ -63,10 +75,17 @@ FileToolCall::FileToolCall(const RequestContext& context, FileScope scope,
       pipe_(std::move(pipe)),
       used_at_(context.services.runtime.clock.now()) {}
 
+FileToolCall::FileToolCall(const RequestContext& context, FileScope scope,
+                           std::shared_ptr<Viewer> viewer, const Json& request)
+    : context_(context),
+      scope_(std::move(scope)),
+      viewer_(std::move(viewer)),
+      pipe_(viewer_->guest->open_pipe(protocol::tool_op, request)) {}
+
 template <class T>
 Task<T> FileToolCall::step(Task<T> task) {
   Clock& clock = context_.services.runtime.clock;
-  if (clock.now() > used_at_ + tool_use_interval) {
+  if (!viewer_ && clock.now() > used_at_ + tool_use_interval) {
     used_at_ = clock.now();
     const UseSandbox use{Activity::access,
                          context_.services.new_id_within(scope_.sandbox, id_prefix::operation)};
@@ -108,11 +127,12 @@ Task<std::string> FileToolCall::finish() {
 
 Task<void> FileToolCall::record(FilesAccessed access, Events companions) const {
   co_await record_unsettled(std::move(access), std::move(companions));
-  pipe_->note_recorded();
+  if (auto* resumable = dynamic_cast<ResumablePipe*>(pipe_.get())) resumable->note_recorded();
 }
 
 Task<void> FileToolCall::record_unsettled(FilesAccessed access, Events companions) const {
   access.user = *scope_.user;
+  if (scope_.step) access.steps = {*scope_.step};
   co_await context_.services.entities.submit(scope_.sandbox, std::move(access), scope_.caller.cause,
                                              std::move(companions));
 }

@@ -7,6 +7,7 @@ namespace airlock {
 
 class ChangeAttempt;
 class ResumablePipe;
+struct Viewer;
 
 /// One run of a file tool in a guest, across pauses, captures and suspends. It keeps the sandbox in
 /// use while bytes move, and gives up on a guest that makes no progress. Dropping it aborts the
@@ -19,6 +20,8 @@ class FileToolCall {
                                                   ChangeAttempt* change = nullptr);
 
   FileToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<ResumablePipe> pipe);
+  FileToolCall(const RequestContext& context, FileScope scope, std::shared_ptr<Viewer> viewer,
+               const Json& request);
 
   Task<Json> opened();
   /// The tool's next output. Empty once the tool has succeeded.
@@ -40,7 +43,8 @@ class FileToolCall {
 
   const RequestContext& context_;
   FileScope scope_;
-  std::shared_ptr<ResumablePipe> pipe_;
+  std::shared_ptr<Viewer> viewer_;  ///< Null if the tool runs in the sandbox itself.
+  std::shared_ptr<GuestPipe> pipe_;
   Instant used_at_;
   std::string unfinished_line_;
 };

@@ -145,4 +145,33 @@ BOOST_DESCRIBE_STRUCT(FolderEvent, (), (name, kind, entry))
 /// Waits for the next events. Returns none once the folder is gone.
 using NextFolderEvents = std::function<Task<std::vector<FolderEvent>>()>;
 
+struct DiffQuery {
+  std::uint64_t from = 0;
+  std::optional<std::uint64_t> to;  ///< Empty: the current step, or the disk if it does not run.
+  std::string path = "/";
+  bool names_only = false;
+};
+
+/// Anything but a folder, as a diff sees it. A symbolic link's content is its target.
+struct FileVersion {
+  std::string path;
+  std::uint32_t mode = 0;  ///< With its type, as stat() has it.
+  std::uint32_t owner_uid = 0;
+  std::uint32_t owner_gid = 0;
+  std::uint64_t size_bytes = 0;
+  bool operator==(const FileVersion&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(FileVersion, (), (path, mode, owner_uid, owner_gid, size_bytes))
+
+BOOST_DEFINE_ENUM_CLASS(NoHunks, binary, too_large)
+
+struct FileDifference {
+  std::optional<FileVersion> before;
+  std::optional<FileVersion> after;
+  std::optional<std::string> hunks;  ///< Of a unified diff, if they were asked for.
+  std::optional<NoHunks> omitted;
+
+  [[nodiscard]] const std::string& path() const { return before ? before->path : after->path; }
+};
+
 }  // namespace airlock

@@ -7,6 +7,7 @@
 #include "events/log/output_erasure.hpp"
 #include "events/typed_text.hpp"
 #include "projections/tables.hpp"
+#include "service/history/record_requests.hpp"
 #include "service/internals.hpp"
 #include "service/other_nodes.hpp"
 
@@ -28,6 +29,28 @@ std::vector<Session> RedactionRequests::sessions_of_process(const std::string& t
   };
   log_.store.scan(table::inheritors_of(routing_key(process)), "", search);
   return found;
+}
+
+std::vector<std::string> RedactionRequests::copies_with(const std::string& tenant,
+                                                        const std::string& process) const {
+  std::map<std::string, std::optional<std::string>> parents;
+  log_.store.scan(table::all_of_tenant(tenant), "", [&](std::string_view, std::string_view id) {
+    const auto sandbox = services_.views.find<Sandbox>(std::string(id));
+    parents[sandbox.id] = sandbox.ancestry ? std::optional(sandbox.ancestry->parent) : std::nullopt;
+    return true;
+  });
+  // An ancestor that has moved away or expired may have come from anywhere.
+  const auto may_descend = [&](std::optional<std::string> ancestor) {
+    while (ancestor && routing_key(*ancestor) != routing_key(process) &&
+           parents.contains(*ancestor))
+      ancestor = parents.at(*ancestor);
+    return ancestor.has_value();
+  };
+  std::vector<std::string> copies;
+  for (const auto& [id, parent] : parents) {
+    if (may_descend(parent)) copies.push_back(id);
+  }
+  return copies;
 }
 
 bool RedactionRequests::has_text_apart(const std::string& session) const {
@@ -91,6 +114,10 @@ Task<void> RedactionRequests::redact_on_this_node(Caller caller, std::string pro
     };
     co_await finally(record_all(), erase_files());
   }
+  for (const std::string& copy :
+       co_await services_.on_pool([&] { return copies_with(caller.tenant, process); })) {
+    co_await redact_record(caller.cause, copy, process);
+  }
   if (services_.other_nodes != nullptr) co_await purge_departed_chains();
 }
 
@@ -98,6 +125,41 @@ Task<Redaction> RedactionRequests::record(Session session, Cause cause) const {
   const bool is_apart = co_await services_.on_pool([&] { return has_text_apart(session.id); });
   co_await services_.entities.submit(session.id, SessionRedacted{!is_apart}, std::move(cause));
   co_return Redaction{session.sandbox, session.id, is_apart};
+}
+
+Task<void> RedactionRequests::redact_record(Cause cause, std::string sandbox,
+                                            std::string source) const {
+  // A backup in progress expects the parts that its copy of the log names.
+  const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
+  co_await erase_record(services_, std::move(sandbox), {std::move(source)}, std::move(cause));
+}
+
+Task<std::vector<Snapshot>> RedactionRequests::images_since(Caller caller, std::string sandbox,
+                                                            Instant began) const {
+  std::vector<Snapshot> images = (co_await services_.read<Sandbox>(sandbox)).images();
+  std::erase_if(images, [&](const Snapshot& image) { return image.created_at < began; });
+
+  std::multimap<std::string, std::pair<std::string, std::vector<Snapshot>>> copies;  // By parent.
+  for (std::optional<std::string> next = ""; next;) {
+    const Page<Sandbox> page =
+        co_await context_.sandboxes.list(caller, {1000, *next}, {.includes_deleted = true});
+    next = page.next;
+    for (const Sandbox& one : page.items) {
+      if (one.created_at < began) next.reset();
+      if (one.created_at >= began && one.ancestry)
+        copies.insert({one.ancestry->parent, {one.id, one.images()}});
+    }
+  }
+  for (std::vector parents{sandbox}; !parents.empty();) {
+    auto copy = copies.extract(parents.back());
+    if (!copy) {
+      parents.pop_back();
+      continue;
+    }
+    parents.push_back(copy.mapped().first);
+    std::ranges::move(copy.mapped().second, std::back_inserter(images));
+  }
+  co_return images;
 }
 
 Task<void> RedactionRequests::finish() {
@@ -108,6 +170,7 @@ Task<void> RedactionRequests::finish() {
 Task<void> RedactionRequests::erase_output(std::string id) const {
   auto session = co_await services_.read<Session>(id);
   if (!session.exists()) co_return;
+  co_await erase_record(services_, session.sandbox, {session.name_in_guest()}, {});
   const Path folder = services_.data.output(session.sandbox, id);
   if (session.in_guest()) {
     const std::string salt = services_.random(sha256_bytes);

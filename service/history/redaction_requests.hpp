@@ -23,10 +23,21 @@ class RedactionRequests {
   /// Redacts this node's sessions of `process` (a session id) that `done` lacks, and adds them.
   Task<void> redact_on_this_node(Caller caller, std::string process, std::vector<Redaction>& done);
 
+  /// Erases the record's entries so far of a source that is no command. The caller's right is not
+  /// checked. After a crash, repeat it.
+  Task<void> redact_record(Cause cause, std::string sandbox, std::string source) const;
+
+  /// The snapshots and steps whose memory or disk may hold text that came at `began`: those taken
+  /// since, of the sandbox and of its copies.
+  Task<std::vector<Snapshot>> images_since(Caller caller, std::string sandbox, Instant began) const;
+
   /// Removes the files of every session that the log has redacted, also before a crash.
   Task<void> finish();
 
  private:
+  /// The copies on this node in which descendants of the process may have run. Waits for the disk.
+  [[nodiscard]] std::vector<std::string> copies_with(const std::string& tenant,
+                                                     const std::string& process) const;
   Task<Redaction> record(Session session, Cause cause) const;
   Task<void> erase_output(std::string id) const;
   Task<void> erase_files() const;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "projections/expiry.hpp"
+#include "service/history/record_requests.hpp"
 
 namespace airlock {
 namespace {
@@ -119,6 +120,11 @@ Task<void> Retention::expire_now(std::vector<std::string> sessions, Cause cause)
     co_await expire_sessions({batch.begin(), batch.end()}, cause);
     left = left.subspan(batch.size());
   }
+}
+
+Task<void> Retention::expire_record(std::string sandbox, Cause cause) {
+  const Semaphore::Guard exclusive = co_await log_.maintenance.acquire();
+  co_await erase_record(services_, std::move(sandbox), {}, std::move(cause));
 }
 
 Task<void> Retention::expire_sessions(std::vector<std::string> sessions, Cause cause) {

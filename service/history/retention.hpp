@@ -15,6 +15,7 @@ class Retention {
 
   /// Removes the output of these sessions, which have ended, whatever its age.
   Task<void> expire_now(std::vector<std::string> sessions, Cause cause);
+  Task<void> expire_record(std::string sandbox, Cause cause);
 
  private:
   Task<void> run();

@@ -57,6 +57,12 @@ Task<PurgedOutput> DiskUseRequests::purge(Caller caller, std::optional<std::stri
     });
     purged.sessions += std::ssize(sessions);
     co_await retention_.expire_now(std::move(sessions), caller.cause);
+    // That of a sandbox which exists is what its steps and its auditors rely on.
+    if (!(co_await services_.read<Sandbox>(id)).exists()) {
+      purged.bytes +=
+          co_await services_.on_pool([&] { return allocated_bytes(services_.data.record(id)); });
+      co_await retention_.expire_record(id, caller.cause);
+    }
     accounts_.note_change();
   }
   co_return purged;

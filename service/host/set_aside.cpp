@@ -4,6 +4,7 @@
 
 #include "actors/runners/held_disks.hpp"
 #include "events/log/log_keys.hpp"
+#include "events/log/record_parts.hpp"
 #include "events/sandbox_status.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -133,6 +134,18 @@ void move_unknown_sessions_aside(const Services& services, Instant now) {
   }
 }
 
+// The next batch would take them for the remains of a crash.
+void move_unknown_parts_aside(const Services& services, Instant now) {
+  for (const std::string& sandbox : list_folder(services.data.root() / "output")) {
+    const Path folder = services.data.record(sandbox);
+    if (!is_directory(folder)) continue;
+    const std::uint64_t batches = services.views.find<Sandbox>(sandbox).record.batches;
+    for (const PartName& part : list_parts(folder)) {
+      if (part.batch >= batches) move_aside(services.data, folder / part.text(), now);
+    }
+  }
+}
+
 // Only the disk is ever written in place while it has a second name.
 void copy_folder_aside(const DataDirectory& data, const Path& folder, Instant now) {
   if (!exists(folder)) return;
@@ -185,6 +198,7 @@ Task<void> set_aside_unaccounted_files(const Services& services, const KeyValueS
   }
   if (!has_lost_events) co_return;
   co_await services.on_pool([&] { move_unknown_sessions_aside(services, now); });
+  co_await services.on_pool([&] { move_unknown_parts_aside(services, now); });
   for (auto& id : co_await services.on_pool([&] { return services.views.live_sandbox_ids(); })) {
     co_await protect_from_recovery(services, co_await services.read<Sandbox>(id), now);
   }

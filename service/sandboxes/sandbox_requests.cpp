@@ -50,13 +50,13 @@ void summarize_into(std::optional<NetworkPolicy>& policy, const PrivateNetwork& 
   policy.value().private_part = std::move(summary);
 }
 
-/// The policy that the tenant's template gives its sandboxes, if any.
-std::optional<NetworkPolicy> template_policy(const Services& services, const std::string& tenant,
-                                             const std::string& reference) {
+/// Null unless the tenant has made the template.
+const TemplateRecord* record_of_template(const Services& services, const std::string& tenant,
+                                         const std::string& reference) {
   const TemplateCatalog* catalog = services.templates.catalog();
-  if (catalog == nullptr) return std::nullopt;
+  if (catalog == nullptr) return nullptr;
   const auto found = catalog->records().find({tenant, TemplateReference::parse(reference).name});
-  return found == catalog->records().end() ? std::nullopt : found->second.network;
+  return found == catalog->records().end() ? nullptr : &found->second;
 }
 
 struct Resolution {
@@ -101,6 +101,12 @@ void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& po
   const bool allows = policy && (policy->allows_by_default || !policy->allow.empty());
   if (!obstacle || (!allows && secrets.empty())) return;
   throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
+}
+
+void SandboxRequests::require_steps_possible() const {
+  if (services_.log.keeps_text_apart()) return;
+  throw Failure(Errc::failed_precondition,
+                "steps and periodic snapshots need all nodes upgraded from Airlock 0.1.0");
 }
 
 Task<Vault::SharedNetwork> SandboxRequests::prepare_network(Sandbox sandbox, NetworkGrant asked,
@@ -226,13 +232,20 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.spec.template_reference = source.template_reference;
     command.created.ancestry = co_await ancestry_from(services_, source.sandbox, source.provision);
     command.created.ancestry->snapshot = source.id;
-    command.created.ancestry->disk_only = options.disk_only;
+    command.created.ancestry->disk_only = options.disk_only || source.is_disk_only();
+    if (source.step) command.created.ancestry->step = source.step->number;
   }
-  const SandboxSpec& spec = command.created.spec;
+  SandboxSpec& spec = command.created.spec;
+  const TemplateRecord* record =
+      record_of_template(services_, caller.tenant, spec.template_reference);
+  StepPolicy usual{services_.tenants.settings_of(caller.tenant).takes_steps};
+  if (record != nullptr) usual.follows_work = record->takes_steps.value_or(usual.follows_work);
+  spec.steps = options.steps.over(usual);
+  if (spec.steps != StepPolicy{}) require_steps_possible();
   Sandbox future{
       .id = id, .tenant = caller.tenant, .spec = spec, .ancestry = command.created.ancestry};
-  if (!spec.network && !future.ancestry && !spec.secrets.empty())
-    future.spec.network = template_policy(services_, caller.tenant, spec.template_reference);
+  if (!spec.network && !future.ancestry && !spec.secrets.empty() && record != nullptr)
+    future.spec.network = record->network;
   const Vault::SharedNetwork offer = co_await prepare_network(
       std::move(future),
       {spec.network.value_or(NetworkPolicy{}), spec.secrets, spec.egress_profiles},
@@ -279,6 +292,8 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
     }
     operation.deletes_failed_children = asked.deletes_failed_children;
     operation.children_timeout_ms = asked.children_timeout_ms;
+    operation.children_take_steps = asked.children_take_steps;
+    if (asked.children_take_steps.value_or(false)) require_steps_possible();
     while (std::ssize(operation.children) < asked.children)
       operation.children.push_back(services_.new_id(id_prefix::sandbox));
   } else if (asked.kind == OperationKind::checkpoint_sandbox) {
@@ -292,7 +307,10 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
   } else if (asked.kind == OperationKind::rollback_sandbox) {
     operation.snapshot = asked.snapshot.value_or("");
     operation.restart = asked.restart;
+    if (asked.keeps_present) operation.undo = services_.new_id_within(sandbox, id_prefix::snapshot);
   }
+  operation.step = asked.step;
+  operation.disk_only = asked.disk_only;
   if (asked.kind == OperationKind::start_sandbox || asked.kind == OperationKind::rollback_sandbox)
     operation.incarnation = services_.new_id("");
   co_return co_await submit_once(caller, idempotency, sandbox, operation.operation,
@@ -301,7 +319,8 @@ Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency
 
 Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency> idempotency,
                                        std::string sandbox, SandboxUpdated changes,
-                                       PrivateNetwork private_network) const {
+                                       PrivateNetwork private_network, StepChanges steps) const {
+  if (steps.over({}) != StepPolicy{}) require_steps_possible();
   if (changes.size.disk_mib)
     throw Failure(Errc::invalid_request, "a disk cannot be resized",
                   {{"field", "resources.disk_mib"}});
@@ -319,7 +338,7 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
   };
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
   const Accepted accepted = co_await submit_once(caller, idempotency, sandbox, operation,
-                                                 UpdateSandbox{operation, changes}, prepare);
+                                                 UpdateSandbox{operation, changes, steps}, prepare);
   offer.reset();
   if (!changes.network && !changes.inherits_network) co_return accepted;
   // All that are not in use, since updates may overlap, and one that fails leaves its file too.
@@ -337,6 +356,16 @@ Task<Accepted> SandboxRequests::set_idle_timeout(Caller caller,
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
   co_return co_await submit_once(caller, idempotency, sandbox, operation,
                                  SetIdleTimeout{operation, timeout});
+}
+
+Task<Accepted> SandboxRequests::set_snapshot_interval(Caller caller,
+                                                      std::optional<Idempotency> idempotency,
+                                                      std::string sandbox,
+                                                      Duration interval) const {
+  require_steps_possible();
+  const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
+  co_return co_await submit_once(caller, idempotency, sandbox, operation,
+                                 SetSnapshotInterval{operation, interval});
 }
 
 Task<Sandbox> SandboxRequests::set_timeout(Caller caller, std::string sandbox, Duration timeout,
@@ -422,6 +451,20 @@ Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::stri
 Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
   auto sandbox = co_await services_.read<Sandbox>(id);
   if (!sandbox.exists() || sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
+  co_return sandbox;
+}
+
+Task<Sandbox> SandboxRequests::with_steps_taken(Caller caller, std::string id) const {
+  Sandbox sandbox;
+  std::optional<std::uint64_t> awaited;
+  co_await watch(id, guest_timeout, [&]() -> Task<bool> {
+    sandbox = co_await services_.read<Sandbox>(id);
+    if (sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
+    const Steps& steps = sandbox.steps;
+    if (!awaited) awaited = steps.ever_due;
+    co_return steps.ever_due - steps.due.size() >= *awaited ||
+        public_phase(sandbox) != SandboxPhase::running;
+  });
   co_return sandbox;
 }
 

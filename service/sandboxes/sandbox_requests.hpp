@@ -27,6 +27,10 @@ struct OperationRequest {
   std::optional<std::int64_t> children_timeout_ms;
   bool keeps_environment = false;
   bool deletes_failed_children = false;
+  std::optional<std::uint64_t> step;  ///< That a fork copies, or a rollback returns to.
+  bool keeps_present = false;         ///< A rollback first makes a step of what it would lose.
+  bool disk_only = false;
+  std::optional<bool> children_take_steps;
 };
 
 struct CreateOptions {
@@ -34,6 +38,7 @@ struct CreateOptions {
   bool disk_only = false;               ///< The sandbox boots from the snapshot's disk.
   bool deletes_on_failure = false;      ///< For a client that learns the id only on success.
   PrivateNetwork private_network;       ///< It completes `spec.network`.
+  StepChanges steps;                    ///< What it leaves open, the template or the tenant says.
 };
 
 struct ConnectRequest {
@@ -73,9 +78,13 @@ class SandboxRequests {
   Task<Accepted> request(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                          OperationRequest asked) const;
   Task<Accepted> update(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
-                        SandboxUpdated changes, PrivateNetwork private_network = {}) const;
+                        SandboxUpdated changes, PrivateNetwork private_network = {},
+                        StepChanges steps = {}) const;
   Task<Accepted> set_idle_timeout(Caller caller, std::optional<Idempotency> idempotency,
                                   std::string sandbox, Duration timeout) const;
+  /// With no interval, it turns periodic snapshots off.
+  Task<Accepted> set_snapshot_interval(Caller caller, std::optional<Idempotency> idempotency,
+                                       std::string sandbox, Duration interval) const;
 
   Task<Sandbox> set_timeout(Caller caller, std::string sandbox, Duration timeout,
                             bool only_extends) const;
@@ -100,6 +109,8 @@ class SandboxRequests {
                                          Duration time_limit = {}) const;
 
   Task<Sandbox> get(Caller caller, std::string id) const;
+  /// Once the steps that are due now have been taken. It also finds a deleted sandbox.
+  Task<Sandbox> with_steps_taken(Caller caller, std::string id) const;
   Task<Page<Sandbox>> list(Caller caller, PageRequest page, SandboxFilter filter = {}) const;
 
   /// Waits up to `time_limit` for the operation to end, and returns it as it then is.
@@ -128,6 +139,7 @@ class SandboxRequests {
   Task<std::optional<Accepted>> if_queued(Accepted accepted) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
                              CreateOptions options, Events claim) const;
+  void require_steps_possible() const;
   void require_network_for(const std::optional<NetworkPolicy>& policy,
                            const std::vector<AttachedSecret>& secrets) const;
   /// Checks what is `asked` of `sandbox`, which is as it will be, and stores the private part.

@@ -377,7 +377,18 @@ Task<std::uint64_t> SessionRequests::feed(Cause cause, Session session,
 Task<void> SessionRequests::resize(Cause cause, Session session, TerminalSize size) const {
   if (!session.command.terminal) throw Failure(Errc::conflict, "the command has no terminal");
   if (runners_.session_runner(session.id) == nullptr) co_return;
-  co_await sandboxes_.use(std::move(cause), session.sandbox, Activity::access);
+  co_await sandboxes_.use(cause, session.sandbox, Activity::access);
+  co_await set_size(std::move(cause), std::move(session), size);
+}
+
+Task<void> SessionRequests::set_size(Cause cause, Session session, TerminalSize size) const {
+  const SessionRunner* runner = runners_.session_runner(session.id);
+  if (runner == nullptr) co_return;
+  // First, so that what the program draws anew lies after the offset. 0.1.0 lacks the event.
+  if (services_.log.keeps_text_apart()) {
+    const SessionResized resized{size, runner->output_length().value_or(0)};
+    co_await services_.entities.submit(session.id, resized, cause);
+  }
   const protocol::Resize request{session.name_in_guest(), size.columns, size.rows};
   co_await services_.runtime.clock.within(
       guest_timeout,

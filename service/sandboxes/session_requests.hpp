@@ -4,6 +4,7 @@
 
 #include "events/session.hpp"
 #include "service/sandboxes/sandbox_requests.hpp"
+#include "service/sandboxes/terminal_window.hpp"
 
 namespace airlock {
 
@@ -92,6 +93,9 @@ class SessionRequests {
                            std::string bytes, bool close) const;
 
   Task<void> resize(Cause cause, Session session, TerminalSize size) const;
+  /// Like resize(), but it is no use of the sandbox, and so wakes nothing.
+  Task<void> set_size(Cause cause, Session session, TerminalSize size) const;
+  [[nodiscard]] TerminalWindow::Table& windows() const { return windows_; }
 
  private:
   using Predicate = std::function<bool(const SessionProgress&)>;
@@ -106,6 +110,7 @@ class SessionRequests {
   const SandboxRequests& sandboxes_;
   Runners& runners_;
   mutable std::set<std::string> being_fed_;
+  mutable TerminalWindow::Table windows_;
 };
 
 }  // namespace airlock

@@ -15,6 +15,7 @@ void apply_changes(const TemplateChanges& changes, TemplateRecord& record) {
   if (changes.description) record.description = changes.description;
   if (changes.network) record.network = changes.network;
   if (changes.snapshot_policy) record.snapshot_policy = *changes.snapshot_policy;
+  if (changes.takes_steps) record.takes_steps = *changes.takes_steps;
 }
 
 const std::string& release_tagged(const TemplateRecord& record, const std::string& tag) {

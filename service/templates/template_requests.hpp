@@ -16,6 +16,7 @@ struct TemplateChanges {
   std::optional<std::string> description;
   std::optional<NetworkPolicy> network;
   std::optional<SnapshotPolicy> snapshot_policy;
+  std::optional<std::optional<bool>> takes_steps;
 };
 
 /// What clients can do with their tenant's templates and releases. Refusals are thrown.

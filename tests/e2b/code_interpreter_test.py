@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import os
+import uuid
 
 import pytest
 from e2b import NotFoundException, SandboxException, Template, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
+from harness.api import Sandbox as NativeSandbox
 from sdk import AGE
 
 same_for_all_sdks = pytest.mark.skipif(AGE == "old", reason="slow, and the newest SDK covers it")
@@ -232,3 +234,25 @@ def test_a_template_built_from_it_keeps_the_interpreter(environment):
     Template.build(template.set_start_cmd("touch /tmp/up", "test -e /tmp/up"), "interpreter-plus")
     with Sandbox.create("interpreter-plus") as box:
         assert value_of(box, "import mine, os; mine.n, os.path.exists('/tmp/up')") == "(5, True)"
+
+
+@same_for_all_sdks
+def test_a_cell_ends_a_step_and_a_rewind_brings_back_its_variables(api):
+    with Sandbox.create(metadata={"airlock.steps": " True"}) as stepping:
+        for number in (1, 2):
+            assert value_of(stepping, f"x = {number}; x") == str(number)
+        native = NativeSandbox(api, {"sandbox_id": f"sbx_{uuid.UUID(stepping.sandbox_id)}"})
+        types = [step["causes"][-1]["type"] for step in native.steps()]
+        assert types == ["start", "code_cell", "code_cell"]
+        native.do("rewind", step=1)
+        assert value_of(stepping, "x") == "1"
+
+
+@same_for_all_sdks
+def test_the_record_masks_the_variables_of_a_sandbox_and_of_a_cell(api):
+    with Sandbox.create(envs={"LASTING": "a-lasting-secret"}) as box:
+        box.run_code("!/bin/echo $LASTING $PASSING", envs={"PASSING": "a-passing-secret"})
+        native = NativeSandbox(api, {"sandbox_id": f"sbx_{uuid.UUID(box.sandbox_id)}"})
+        (echo,) = native.record("started", path="/bin/echo")
+        assert echo["argv"][1:] == ["${LASTING}", "${PASSING}"]
+        assert {"LASTING", "PASSING"} <= {each["text"] for each in native.record("mask")}

@@ -31,8 +31,12 @@ file(GLOB_RECURSE agent_code CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/guest/agent/*.cpp ${PROJECT_SOURCE_DIR}/guest/files/*.cpp)
 # wiping.cpp replaces `operator delete`, as ASan does. Only the agent's main loop needs it.
 list(FILTER agent_code EXCLUDE REGEX "/(main|agent|wiping)[.]cpp$")
+# These need the BPF programs. Built alone, they are left out of the link.
+set(bpf_users ${agent_code})
+list(FILTER bpf_users INCLUDE REGEX "/(bpf_object|recorder|write_trace|write_tracker|freezer|command|command_table)[.]cpp$")
+set_source_files_properties(${bpf_users} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(airlock_fuzzed_agent STATIC ${agent_code})
 set_target_properties(airlock_fuzzed_agent PROPERTIES UNITY_BUILD ON)
-target_link_libraries(airlock_fuzzed_agent PUBLIC airlock_protocol PRIVATE LibArchive::LibArchive)
+target_link_libraries(airlock_fuzzed_agent PUBLIC airlock_protocol PRIVATE LibArchive::LibArchive md)
 target_precompile_headers(airlock_fuzzed_agent PRIVATE <nlohmann/json.hpp>)
 target_link_libraries(airlock-fuzz-agent PRIVATE airlock_fuzzed_agent)

@@ -1,15 +1,14 @@
 // What the agent reads: the host's requests, tools' input, and files that a guest's user can write.
 // It starts no process, so a request is taken only as far as that.
 
-#include <linux/btf.h>
 #include <sys/mman.h>
 
 #include <cassert>
 
 #include "guest/agent/identity.hpp"
 #include "guest/agent/invocation.hpp"
-#include "guest/agent/kernel_types.hpp"
 #include "guest/agent/link.hpp"
+#include "guest/agent/record/mask.hpp"
 #include "guest/agent/refusal.hpp"
 #include "guest/agent/tools/change_journal.hpp"
 #include "guest/agent/tools/change_tracker.hpp"
@@ -155,26 +154,17 @@ void as_hosts_file(const std::string& text) {
   assert(guest::with_host_line(text, "name").find("127.0.1.1\tname ") != std::string::npos);
 }
 
-void as_kernel_text(const std::string& input) {
-  put_file("/sys/kernel/btf/vmlinux", input);
-  guest::number_after("MemFree:", input);
-  refusing_exceptions([] {
-    const guest::KernelTypes types;
-    assert(types.id_of_typedef("t") > 0);
-    types.offset_of("s", "m");
-  });
-}
+void as_kernel_text(const std::string& input) { guest::number_after("MemFree:", input); }
 
-/// `typedef struct s { … m; } t`
-std::string some_kernel_types() {
-  const std::string names("\0s\0m\0t\0", 7);
-  const std::array<std::uint32_t, 9> types{1, BTF_KIND_STRUCT << 24 | 1, 8, 3, 2, 32,
-                                           5, BTF_KIND_TYPEDEF << 24,    1};
-  const btf_header header{BTF_MAGIC,    BTF_VERSION,  0, sizeof header, 0,
-                          sizeof types, sizeof types, 7};
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header)
-      .append(reinterpret_cast<const char*>(types.data()), sizeof types)
-      .append(names);
+void as_masked_text(const std::string& input) {
+  std::string_view text = input;
+  const std::string value(take_piece(text));
+  guest::Mask mask;
+  guest::Mask::ShortValues short_values;
+  mask.add("", value, short_values);
+  const bool is_distinct = value.size() >= 8 && value.find_first_of("${}") == std::string::npos;
+  assert(!is_distinct || mask.apply(text, short_values).find(value) == std::string::npos);
+  assert(mask.settled_bytes(text) <= text.size());
 }
 
 std::vector<std::string> tool_samples() {
@@ -226,7 +216,8 @@ std::vector<Parser> parsers() {
        {R"({"cursor":"1-1","since_ms":5})", R"({"window_ms":1000})"}},
       {"glob", as_glob, {"./a/**/b/**/*.[c-d]", "**/b/**"}},
       {"hosts file", as_hosts_file, {"::1 localhost\n127.0.1.1\told # set by airlock\n# a"}},
-      {"kernel text", as_kernel_text, {some_kernel_types()}}};
+      {"kernel text", as_kernel_text, {"MemTotal: 9 kB\nMemFree:  7 kB\n"}},
+      {"masked text", as_masked_text, {join_pieces({"secret word", "a secret wordsecret wo"})}}};
 }
 
 }  // namespace airlock::fuzzing

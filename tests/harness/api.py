@@ -210,6 +210,18 @@ class Sandbox:
     def checkpoint(self, **fields):
         return self.do("checkpoint", **fields)["controller_response"]["snapshot_id"]
 
+    def steps(self):
+        return self.api.list(f"{self.path}/steps")
+
+    def record(self, kind=None, **wanted):
+        entries = self.api.list(f"{self.path}/record", limit=1000)
+        wanted |= {"kind": kind} if kind else {}
+        return [entry for entry in entries if wanted.items() <= entry.items()]
+
+    def current_step(self):
+        (number,) = (step["number"] for step in self.steps() if step["current"])
+        return number
+
     def patch(self, **fields):
         return self.api.request("PATCH", self.path, fields, key=unique(), headers=WAIT)
 

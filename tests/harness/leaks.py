@@ -5,6 +5,14 @@ import re
 from urllib.parse import quote
 
 
+def content_of(file):
+    """Empty unless it is a regular file. A server may have renamed it since it was listed."""
+    try:
+        return file.read_bytes() if file.is_file() else b""
+    except FileNotFoundError:
+        return b""
+
+
 def spellings_of(secret):
     """Without its prefix: as it is, as the bytes that its hex stands for, in hex and in base64."""
     core = re.sub(r"^(alk|e2b|dpt|v1)_", "", secret)

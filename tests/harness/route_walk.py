@@ -73,7 +73,7 @@ def make_things(api, layout):
     assert send(api, "PUT", url[url.index("/templates") :], images.tar())[0] == 204
 
     policy = idle_policy(("3600s", "pause"), wake_on=["access", "command"])
-    sandbox = api.create(template=template.name, auto_lifecycle=policy)
+    sandbox = api.create(template=template.name, auto_lifecycle=policy, steps=True)
     snapshot_name = f"named-{unique()}"
     e2b(api, "POST", f"/sandboxes/{sandbox.id}/snapshots", {"name": snapshot_name})
     snapshot = sandbox.checkpoint()
@@ -134,6 +134,7 @@ class Case:
 
     def send(self, api, things):
         values = {"port": str(PORT), "tag": "spare", "process_id": things["session_id"], **things}
+        values["step"] = "0"
         values |= {parameter: things[word] for parameter, word in self.words.items()}
 
         def fill(text):

@@ -58,6 +58,12 @@ void Checks::sandbox_at_rest(const Sandbox& sandbox) const {
   world.require(!sandbox.provision || folder.disk, "a sandbox keeps its disk", subject);
   world.require(sandbox.phase != SandboxPhase::suspended || is_whole_image(folder),
                 "a suspended sandbox can wake", subject);
+  world.require(sandbox.phase != SandboxPhase::running || sandbox.steps.due.empty(),
+                "no step is stuck", subject);
+  for (const Step& step : sandbox.steps.kept) {
+    world.require(is_whole_image(host.look_at(data.snapshots() / step.snapshot)),
+                  "a step can be restored", step.snapshot);
+  }
   world.require(!idle_action_due(sandbox, world.now()), "idle policies are applied", subject);
 }
 
@@ -162,6 +168,36 @@ void Checks::files_and_deaths(const Events& events) const {
   world.require(!is_cleaned_up || !lingers, "a failed create is cleaned up", sandbox.id);
 }
 
+void Checks::steps(const std::vector<Record>& records) const {
+  const GuestHistory& history = host.history;
+  std::map<std::string, std::size_t> links;  // Of each session's creation, and each step's StepDue.
+  std::map<std::uint64_t, std::string> files_by_step;
+  std::map<std::string, std::uint64_t> step_by_child;
+  for (std::size_t link = 0; link < records.size(); ++link) {
+    const Event event = records[link].event();
+    if (event.type == SessionCreated::type) links[event.stream] = link;
+    if (event.type == StepDue::type) links[event.data.get<StepDue>().snapshot] = link;
+    if (event.type == OperationQueued::type) {
+      const auto queued = event.data.get<OperationQueued>();
+      for (const std::string& child : queued.children) {
+        if (queued.step) step_by_child[child] = *queued.step;
+      }
+    }
+    if (event.type != StepTaken::type) continue;
+    const Step step = event.data.get<StepTaken>().step;
+    const std::string& writer = files_by_step[step.number] =
+        history.files_by_snapshot.at(step.snapshot);
+    if (!links.contains(writer) || !links.contains(step.snapshot)) continue;
+    world.require(links[writer] < links[step.snapshot], "a step has nothing of a later command",
+                  step.snapshot);
+  }
+  for (const auto& [child, step] : step_by_child) {
+    if (!history.files_at_birth.contains(child) || !files_by_step.contains(step)) continue;
+    world.require(history.files_at_birth.at(child) == files_by_step[step],
+                  "a fork of a step has that step's files", child);
+  }
+}
+
 void Checks::chain(const std::string& sandbox, const std::vector<Record>& records) const {
   std::string head(sha256_bytes, 0);
   std::map<std::string, int> ends;
@@ -181,6 +217,7 @@ void Checks::chain(const std::string& sandbox, const std::vector<Record>& record
   }
   for (const auto& [id, count] : ends) world.require(count == 1, "each operation ends once", id);
   if (sandbox.starts_with(id_prefix::sandbox)) files_and_deaths(own);
+  steps(records);
 }
 
 void Checks::history() const {

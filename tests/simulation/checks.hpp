@@ -32,6 +32,7 @@ struct Checks {
   void chain(const std::string& sandbox, const std::vector<Record>& records) const;
   void files_and_deaths(const Events& events) const;
   void session(const Session& session) const;
+  void steps(const std::vector<Record>& records) const;
   void fork(const Operation& operation) const;
 };
 

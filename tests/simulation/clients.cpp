@@ -1,6 +1,7 @@
 #include "tests/simulation/clients.hpp"
 
 #include "service/sandboxes/guest_requests.hpp"
+#include "service/sandboxes/step_requests.hpp"
 
 namespace airlock::simulation {
 namespace {
@@ -122,7 +123,9 @@ void Clients::create_at_random(std::optional<std::string> snapshot) {
 const Request& Clients::create(const SandboxSpec& spec, std::optional<std::string> snapshot) {
   const Environment env = world_.dice.one_in(3) ? Environment{{"SHARED", "1"}} : Environment{};
   const Route route{.id = snapshot.value_or(""), .creates = true};
-  const CreateOptions options{.snapshot = snapshot, .deletes_on_failure = world_.dice.one_in(2)};
+  CreateOptions options{.snapshot = snapshot, .deletes_on_failure = world_.dice.one_in(2)};
+  if (world_.dice.one_in(2))
+    options.steps = {.follows_work = true, .count_max = world_.pick({0, 200})};
   return send(route, [=](const Core& server, Caller caller, Idempotency key) {
     return server.sandboxes().create(caller, key, spec, env, options);
   });
@@ -163,6 +166,14 @@ OperationRequest Clients::random_operation(const Sandbox& sandbox) {
     const Snapshot& target = sandbox.snapshots[world_.dice.below(sandbox.snapshots.size())];
     return {.kind = rollback_sandbox, .snapshot = target.id, .restart = world_.dice.one_in(2)};
   }
+  if (sandbox.steps.next_number > 0 && world_.dice.one_in(3)) {
+    return {.kind = world_.pick({rollback_sandbox, rollback_sandbox, fork_sandbox}),
+            .children = 1,
+            .restart = true,
+            .step = world_.dice.below(sandbox.steps.next_number),
+            .keeps_present = !world_.dice.one_in(4),
+            .disk_only = world_.dice.one_in(6)};
+  }
   return {.kind = world_.pick({pause_sandbox, resume_sandbox, suspend_sandbox, suspend_sandbox,
                                restore_sandbox, wake_sandbox, stop_sandbox, kill_sandbox,
                                start_sandbox, checkpoint_sandbox, checkpoint_sandbox,
@@ -189,6 +200,23 @@ void Clients::remove(const Snapshot& snapshot) {
   });
 }
 
+void Clients::tend_steps(const Sandbox& sandbox) {
+  if (sandbox.steps.kept.empty() || world_.dice.one_in(3)) {
+    const auto interval = world_.pick<Duration>({0s, 100s, 100s});
+    send({sandbox.id},
+         [id = sandbox.id, interval](const Core& core, Caller caller, Idempotency key) {
+           return core.sandboxes().set_snapshot_interval(caller, key, id, interval);
+         });
+    return;
+  }
+  const StepPinned pin{world_.dice.below(sandbox.steps.next_number), !world_.dice.one_in(3)};
+  front_.call({sandbox.id},
+              [id = sandbox.id, pin, removes = world_.dice.one_in(3)](const Core& core) {
+                return removes ? core.steps().remove({tenant}, id, pin.step)
+                               : discard(core.steps().pin({tenant}, id, pin));
+              });
+}
+
 void Clients::send_new() {
   testing::Dice& dice = world_.dice;
   const std::vector<Sandbox> sandboxes = front_.sandboxes();
@@ -205,6 +233,7 @@ void Clients::send_new() {
   // These go with the other request, so that they are in flight when it is carried out.
   if (dice.one_in(5)) guest_calls.append(sandbox);
   if (dice.one_in(2)) guest_calls.type(sandbox);
+  if (dice.one_in(10)) tend_steps(sandbox);
   if (dice.one_in(3)) {
     run_command(sandbox, world_.pick({1, 200, 10000}));
   } else if (is_visible(sandbox) && dice.one_in(6)) {

@@ -72,6 +72,7 @@ class Clients {
   void create_at_random(std::optional<std::string> snapshot);
   void remove(const Snapshot& snapshot);
   void connect_or_halt(const Sandbox& sandbox);
+  void tend_steps(const Sandbox& sandbox);
   OperationRequest random_operation(const Sandbox& sandbox);
   IdlePolicy random_policy();
   Task<void> submit(const Core& core, Request& request);

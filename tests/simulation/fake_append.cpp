@@ -42,6 +42,7 @@ class FakeAppend final : public GuestPipe {
       error_ = Error{Errc::forbidden, "the user may not"};
       return;
     }
+    wire_.vm->memory.mark.got_work = true;
     world.trace("append", line_);
     world.require(wire_.vm->disk->lines.insert(line_).second, "no keyed change is made twice",
                   line_);

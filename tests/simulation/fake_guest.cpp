@@ -66,6 +66,7 @@ class FakeStream final : public ProcessStream {
       begun.pace_ms = std::stoll(argv[1]);
       wire_.files.latest = wire_.vm->disk->last_writer = request_.process;
     }
+    wire_.vm->memory.mark.got_work = true;
     wire_.vm->memory.processes[request_.process] = begun;
   }
 
@@ -114,6 +115,12 @@ class FakeGuest final : public Guest {
       const GuestProcess& process = process_named_in(fields);
       return process.input.size() - process.input_start;
     }
+    if (op == protocol::MarkStep::op) {
+      const auto request = fields.get<protocol::MarkStep>();
+      for (const std::string& process : request.forget) memory.processes.erase(process);
+      const bool is_new = !request.snapshot.empty() && request.snapshot != memory.mark.snapshot;
+      return is_new ? std::exchange(memory.mark, {request.snapshot}) : memory.mark;
+    }
     if (op == protocol::Input::op) take_line(fields, attachment);
     if (op == protocol::Forget::op) memory.processes.erase(fields.at("process").get<std::string>());
     if (op == protocol::EndCall::op) {
@@ -140,6 +147,7 @@ class FakeGuest final : public Guest {
     if (offset < process.input.size()) return wire_.site.world.note("repeated input is skipped");
     wire_.site.world.require(process.input.find(line) == std::string::npos,
                              "no input arrives twice", line);
+    wire_.vm->memory.mark.got_work = true;
     process.input += line;
     wire_.history.lines_typed.insert(line);
     // Sooner than by chance, since a process reads input for only a short while.
@@ -177,6 +185,7 @@ std::shared_ptr<Guest> link_to(Site& site, GuestHistory& history, std::shared_pt
   if (std::exchange(vm->memory.incarnation, incarnation) != incarnation) {
     for (auto& [name, process] : vm->memory.processes) process.input_start = process.input.size();
   }
+  if (!vm->memory.processes.empty()) vm->memory.mark.had_processes = true;
   const std::uint64_t number = ++vm->link;
   site.notify();
   return std::make_shared<FakeGuest>(Wire{site, history, std::move(vm), number, files});

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "guest/protocol/steps.hpp"
 #include "tests/simulation/world.hpp"
 #include "vmm-adapter/vmm.hpp"
 
@@ -21,6 +22,7 @@ struct GuestMemory {
   std::string incarnation;
   std::map<std::string, GuestProcess> processes;
   std::map<std::string, std::optional<Error>> change_results;  ///< By their `once`.
+  protocol::StepMark mark;
 };
 
 struct Disk {

@@ -207,11 +207,14 @@ Task<void> FakeHost::copy(Path image, Path to, bool shares_disk) {
   });
 }
 
-Task<std::unique_ptr<Capture>> FakeHost::capture(Path folder, CapturePurpose /*purpose*/) {
+Task<std::unique_ptr<Capture>> FakeHost::capture(Path folder, CapturePurpose purpose) {
   std::unique_ptr<Capture> copied;
   co_await step("capture", folder, [&] {
-    const Folder& resting = whole(folder, true);
-    copied = std::make_unique<FakeCapture>(*this, *resting.disk, *resting.image);
+    const bool has_memory = purpose != CapturePurpose::disk;
+    const Folder& resting = whole(folder, has_memory);
+    copied = std::make_unique<FakeCapture>(
+        *this, *resting.disk,
+        has_memory ? *resting.image : MemoryImage{{}, resting.disk->generation, false});
   });
   co_return copied;
 }

@@ -95,6 +95,17 @@ def test_a_sandbox_is_created_from_an_old_snapshot(old, name):
     old.snapshots[name].check()
 
 
+def test_an_old_agent_takes_steps_and_its_commands_are_gaps_in_the_record(old):
+    sandbox = old.api.create(snapshot=old.snapshots["booted"].id, steps=True)
+    for word in ("one", "two"):
+        sandbox.output_of(f"echo {word} > /dev/shm/word")
+    sandbox.do("rewind", step=1)
+    assert sandbox.output_of("cat /dev/shm/word") == "one"
+    assert sandbox.record() == []
+    assert b'"not_recorded"' in old.api.get(f"{sandbox.path}/audit").body
+    sandbox.delete()
+
+
 def test_an_old_agent_is_given_the_gateways_authority(old):
     sandbox = old.api.create(snapshot=old.snapshots["restored"].id)
     intercepting = policy() | {"tls_interception": "on"}

@@ -6,7 +6,6 @@
 #include "vmm-adapter/firecracker/requests.hpp"
 #include "vmm-adapter/host.hpp"
 #include "vmm-adapter/last_words.hpp"
-#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
 
@@ -150,12 +149,8 @@ Task<void> FirecrackerMachine::resume() {
 }
 
 Task<void> FirecrackerMachine::pause() {
-  close_link();
+  link_.close_unless_held();
   if (co_await state() == "Running") co_await ask_or_throw({"PATCH", "/vm", {{"state", "Paused"}}});
-}
-
-void FirecrackerMachine::close_link() {
-  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->close();
 }
 
 Task<UnixSocket> FirecrackerMachine::dial_agent() {
@@ -167,17 +162,16 @@ Task<UnixSocket> FirecrackerMachine::dial_agent() {
 }
 
 Task<std::shared_ptr<Guest>> FirecrackerMachine::connect(Identity identity) {
-  close_link();
+  link_.close_unless_held();
   UnixSocket socket = co_await dial_agent();
   std::shared_ptr<Guest> guest;
   const auto open = [&]() -> Task<void> {
-    guest = co_await open_guest_link(std::move(socket), std::move(identity));
+    guest = co_await link_.open(std::move(socket), std::move(identity));
   };
   if (const std::optional<Error> error = co_await error_from(open())) {
     co_await state();  // Throws the better reason if Firecracker has died.
     throw Failure(*error);
   }
-  guest_ = guest;
   start_.reset();
   co_return guest;
 }

@@ -4,6 +4,7 @@
 #include "vmm-adapter/firecracker/api_client.hpp"
 #include "vmm-adapter/firecracker/console_tail.hpp"
 #include "vmm-adapter/firecracker/snapshot_drafts.hpp"
+#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/process.hpp"
 
 namespace airlock {
@@ -34,14 +35,13 @@ class FirecrackerMachine final : public VmmProcess {
   Task<UnixSocket> dial_agent();
   Task<MachineDump> snapshot_into(firecracker::Drafts drafts);
   Task<Reason> reason_for(std::optional<int> status);
-  void close_link();
 
   Runtime runtime_;
   Path folder_;
   Process process_;
   ConsoleTail console_;
   std::shared_ptr<PendingStart> start_;
-  std::weak_ptr<Guest> guest_;
+  MachineLink link_;
   std::optional<int> exit_status_;
   bool vsock_reset_pending_ = false;
 };

@@ -61,6 +61,17 @@ class Guest {
   /// Whether the agent keeps a tool running across links (protocol::Call). 0.1.0's does not.
   [[nodiscard]] virtual bool keeps_calls() const { return false; }
 
+  /// Whether the agent has the requests and tools for steps. 0.1.0's has not.
+  [[nodiscard]] virtual bool knows_steps() const { return false; }
+
+  /// Whether the agent has the requests of protocol/record.hpp. 0.1.0's has not.
+  [[nodiscard]] virtual bool keeps_record() const { return false; }
+
+  /// Lets the link outlast a pause of its VM: its streams wait, and Machine::connect() resumes it.
+  /// Does nothing with an agent that cannot do so. Closes the link if it throws.
+  virtual Task<void> hold() { co_return; }
+  [[nodiscard]] virtual bool is_held() const { return false; }
+
   /// Returns the agent's answer, or throws its refusal.
   virtual Task<Json> call(std::string_view op, Json fields, std::string attachment) = 0;
 

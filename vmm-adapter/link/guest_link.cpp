@@ -1,8 +1,12 @@
 #include "vmm-adapter/link/guest_link.hpp"
 
+#include <boost/asio/read_until.hpp>
+#include <boost/asio/write.hpp>
+
 #include "base/crypto.hpp"
 #include "base/run_on.hpp"
 #include "events/reason_codes.hpp"
+#include "guest/protocol/steps.hpp"
 #include "vmm-adapter/link/link_inbox.hpp"
 #include "vmm-adapter/link/pipe_table.hpp"
 
@@ -13,6 +17,24 @@ using protocol::FrameType;
 
 // Past this the link is not read until the store has caught up.
 constexpr std::size_t held_output_bytes_max = 2 * protocol::output_window_bytes;
+// Only the VMM's greeting and the echoes of earlier openings can precede that of a held link.
+constexpr std::size_t echo_bytes_max = 4096;
+
+/// Fills `start` up to a marker with random digits.
+std::string new_marker(const std::string& start = {}) {
+  return start + to_hex(random_bytes((protocol::marker_bytes - start.size()) / 2));
+}
+
+Task<void> exchange_opening(UnixSocket& socket, std::string marker) try {
+  const std::string opening = protocol::encode_opening(marker);
+  co_await asio::async_write(socket, asio::buffer(opening), asio::use_awaitable);
+  std::string echo;
+  co_await asio::async_read_until(socket, asio::dynamic_buffer(echo, echo_bytes_max), marker,
+                                  asio::use_awaitable);
+} catch (const boost::system::system_error& error) {
+  if (error.code() == asio::error::operation_aborted) throw;
+  throw Failure(Errc::link_lost, "the link to the guest was cut");
+}
 
 const std::string& name_of_this_server() {
   static const std::string name = to_hex(random_bytes(16));
@@ -25,7 +47,7 @@ class GuestLink;
 class LinkStream final : public ProcessStream {
  public:
   LinkStream(std::shared_ptr<GuestLink> link, std::string request,
-             std::optional<std::uint64_t> offset);
+             std::optional<std::uint64_t> offset, bool then_holds = false);
   LinkStream(const LinkStream&) = delete;
   LinkStream& operator=(const LinkStream&) = delete;
   ~LinkStream() override;
@@ -48,7 +70,7 @@ class LinkStream final : public ProcessStream {
 class GuestLink final : public Guest, public std::enable_shared_from_this<GuestLink> {
  public:
   explicit GuestLink(const Executor& io)
-      : socket_(std::make_shared<LinkSocket>(to_hex(random_bytes(protocol::marker_bytes / 2)))),
+      : socket_(std::make_shared<LinkSocket>(marker_)),
         pipes_(std::make_shared<PipeTable>(io, socket_)),
         changed_(io) {}
 
@@ -84,8 +106,50 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   [[nodiscard]] bool keeps_calls() const override { return keeps_calls_; }
-  void take_welcome(const Json& welcome) {
+  [[nodiscard]] bool knows_steps() const override { return knows_steps_; }
+  [[nodiscard]] bool keeps_record() const override { return keeps_record_; }
+
+  Task<void> greet(Identity identity) {
+    const Json welcome = co_await Guest::call(protocol::Hello{.incarnation = identity.incarnation,
+                                                              .host_name = identity.host_name,
+                                                              .machine_id = identity.machine_id,
+                                                              .entropy = to_hex(random_bytes(32)),
+                                                              .server = name_of_this_server()});
+    const Json version = welcome.is_object() ? welcome.value("version", Json()) : Json();
+    if (!version.is_number_integer() || version < protocol::version_oldest ||
+        version > protocol::version_newest) {
+      throw failure_from(
+          reason_of(Death::guest_protocol_violation, "the guest's agent speaks no known protocol"));
+    }
     keeps_calls_ = welcome.value("keeps_calls", Json()) == true;
+    knows_steps_ = welcome.value("takes_steps", Json()) == true;
+    keeps_record_ = welcome.value("keeps_record", Json()) == true;
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    co_await Guest::call(protocol::SetClock{now.count()});
+  }
+
+  Task<void> hold() override try {
+    if (!knows_steps_) co_return;
+    LinkStream stream(shared_from_this(), encode_request(protocol::hold_op, Json::object(), {}),
+                      std::nullopt, true);
+    co_await stream.answer();
+    socket_->detach();
+  } catch (const std::exception&) {
+    close();
+    throw;
+  }
+
+  [[nodiscard]] bool is_held() const override { return socket_->is_held(); }
+
+  Task<void> resume(UnixSocket socket, Identity identity) {
+    co_await exchange_opening(socket, new_marker(marker_.substr(0, protocol::link_name_bytes)));
+    try {
+      socket_->attach(std::move(socket));
+      co_await greet(std::move(identity));
+    } catch (const std::exception&) {
+      close();  // Without a hello, the guest's processes would stay frozen.
+      throw;
+    }
   }
 
   Task<Json> call(std::string_view op, Json fields, std::string attachment) override {
@@ -202,6 +266,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     held_output_bytes_ -= bytes;
   }
 
+  std::string marker_ = new_marker();
   std::shared_ptr<LinkSocket> socket_;
   std::shared_ptr<PipeTable> pipes_;
   std::shared_ptr<PipeTable> bulk_pipes_;  ///< Null until a data thread serves the socket.
@@ -209,17 +274,19 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   std::map<std::uint32_t, LinkStream*> streams_;
   std::uint32_t last_stream_ = 0;
   bool keeps_calls_ = false;
+  bool knows_steps_ = false;
+  bool keeps_record_ = false;
   std::size_t held_output_bytes_ = 0;
 };
 
 LinkStream::LinkStream(std::shared_ptr<GuestLink> link, std::string request,
-                       std::optional<std::uint64_t> offset)
+                       std::optional<std::uint64_t> offset, bool then_holds)
     : link_(std::move(link)),
       number_(++link_->last_stream_),
       inbox_(offset),
       changed_(link_->pipes_->thread()) {
   link_->streams_.emplace(number_, this);
-  link_->socket_->send({FrameType::request, number_, std::move(request)});
+  link_->socket_->send({FrameType::request, number_, std::move(request)}, then_holds);
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): sending throws only when memory has run out.
@@ -266,22 +333,22 @@ Task<std::shared_ptr<Guest>> open_guest_link(UnixSocket socket, Identity identit
   link->open(std::move(socket));
   // The link's streams keep it alive, so users get a handle whose last copy closes it.
   const std::shared_ptr<Guest> guest(link.get(), [link](Guest* /*link*/) { link->close(); });
+  co_await link->greet(std::move(identity));
+  co_return guest;
+}
 
-  const std::string& server = name_of_this_server();
-  const Json welcome = co_await guest->call(protocol::Hello{.incarnation = identity.incarnation,
-                                                            .host_name = identity.host_name,
-                                                            .machine_id = identity.machine_id,
-                                                            .entropy = to_hex(random_bytes(32)),
-                                                            .server = server});
-  const Json version = welcome.is_object() ? welcome.value("version", Json()) : Json();
-  if (!version.is_number_integer() || version < protocol::version_oldest ||
-      version > protocol::version_newest) {
-    throw failure_from(
-        reason_of(Death::guest_protocol_violation, "the guest's agent speaks no known protocol"));
+void MachineLink::close_unless_held() {
+  const std::shared_ptr<Guest> guest = guest_.lock();
+  if (guest && !guest->is_held()) guest->close();
+}
+
+Task<std::shared_ptr<Guest>> MachineLink::open(UnixSocket socket, Identity identity) {
+  std::shared_ptr<Guest> guest = guest_.lock();
+  if (guest && guest->is_held()) {
+    co_await dynamic_cast<GuestLink&>(*guest).resume(std::move(socket), std::move(identity));
+  } else {
+    guest_ = guest = co_await open_guest_link(std::move(socket), std::move(identity));
   }
-  link->take_welcome(welcome);
-  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  co_await guest->call(protocol::SetClock{now.count()});
   co_return guest;
 }
 

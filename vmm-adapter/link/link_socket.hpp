@@ -31,8 +31,14 @@ class LinkSocket : public std::enable_shared_from_this<LinkSocket> {
   /// before any other has used this. Requires is_open().
   void move_to(const Executor& thread, Receiver receiver);
 
-  /// Does nothing once the link is closed.
-  void send(const protocol::Frame& frame);
+  /// Does nothing once the link is closed. With `then_holds`, later frames wait for attach().
+  void send(const protocol::Frame& frame, bool then_holds = false);
+  [[nodiscard]] bool is_held() const;
+  /// Drops the connection of a held link, over which nothing more may come, and leaves it open.
+  void detach();
+  /// Goes on over `socket`, on the thread that served the link before.
+  void attach(UnixSocket socket);
+
   [[nodiscard]] bool has_room_for_requests() const;
   [[nodiscard]] bool has_room_for_pipes() const;
 
@@ -48,14 +54,22 @@ class LinkSocket : public std::enable_shared_from_this<LinkSocket> {
   struct Service {
     UnixSocket socket;
     Receiver receiver;
+    std::atomic<bool> is_detached = false;
   };
+
+  /// What is left of a Service while the link has no connection.
+  struct Vacancy {
+    Executor thread;
+    Receiver receiver;
+  };
+
+  void start_writing(std::unique_lock<std::mutex> lock);
 
   Task<void> read_frames(std::shared_ptr<LinkSocket> self, std::shared_ptr<Service> service);
   Task<void> write_frames(std::shared_ptr<LinkSocket> self, std::shared_ptr<Service> service);
   void read_available(UnixSocket& socket);
   bool take_unsent(const Receiver& receiver);
 
-  std::weak_ptr<Service> service_;
   std::atomic<bool> is_open_ = true;
 
   // For the thread that serves the socket.
@@ -64,7 +78,11 @@ class LinkSocket : public std::enable_shared_from_this<LinkSocket> {
   std::size_t sent_bytes_ = 0;
 
   mutable std::mutex mutex_;  ///< Guards the members below.
+  std::weak_ptr<Service> service_;
+  std::optional<Vacancy> vacancy_;
   std::string unsent_;
+  std::string held_back_;
+  bool is_held_ = false;
   bool is_writing_ = false;
   std::optional<std::string> violation_;
 };

@@ -30,7 +30,8 @@ std::string accelerator(const QemuLaunch& launch) {
   // A booting kernel patches its own code all the time. With a thread for each vCPU, one of them
   // now and then hangs for good at a patched jump.
   const bool takes_turns = launch.size.vcpu > 1 && !launch.awaits_state;
-  return std::string("tcg,tb-size=64") + (takes_turns ? ",thread=single" : "");
+  // In 64 MiB, the translated code of a C compiler and the kernel does not always fit.
+  return std::string("tcg,tb-size=128") + (takes_turns ? ",thread=single" : "");
 }
 
 std::string memory_backend(const QemuLaunch& launch) {

@@ -5,7 +5,6 @@
 #include "base/crypto.hpp"
 #include "events/log/disk_reserve.hpp"
 #include "vmm-adapter/last_words.hpp"
-#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/qemu/command_line.hpp"
 #include "vmm-adapter/vmm_exit.hpp"
@@ -130,7 +129,7 @@ Task<void> QemuMachine::resume_once_disk_has_room() {
 
 Task<void> QemuMachine::pause() {
   // A port that is saved while its socket is full stays throttled after a restore.
-  close_link();
+  link_.close_unless_held();
   co_await park();
 }
 
@@ -139,22 +138,17 @@ Task<void> QemuMachine::park() {
   co_await execute("stop");
 }
 
-void QemuMachine::close_link() {
-  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->close();
-}
-
 Task<std::shared_ptr<Guest>> QemuMachine::connect(Identity identity) {
-  close_link();  // QEMU serves one connection at a time.
+  link_.close_unless_held();  // QEMU serves one connection at a time.
   std::shared_ptr<Guest> guest;
   const auto open = [&]() -> Task<void> {
-    guest = co_await open_guest_link(co_await connect_to(folder_ / machine_file::link_socket),
-                                     std::move(identity));
+    guest = co_await link_.open(co_await connect_to(folder_ / machine_file::link_socket),
+                                std::move(identity));
   };
   if (const std::optional<Error> error = co_await error_from(open())) {
     co_await execute("query-status");  // Throws the better reason if QEMU has died.
     throw Failure(*error);
   }
-  guest_ = guest;
   co_return guest;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.hpp"
 #include "vmm-adapter/driver.hpp"
+#include "vmm-adapter/link/guest_link.hpp"
 #include "vmm-adapter/qemu/changed_pages.hpp"
 #include "vmm-adapter/qemu/qmp.hpp"
 
@@ -41,7 +42,6 @@ class QemuMachine final : public VmmProcess, public std::enable_shared_from_this
   Task<void> throw_death();
   Task<Json> migration_outcome();
   Task<void> resume_once_disk_has_room();
-  void close_link();
 
   Runtime runtime_;
   Path folder_;
@@ -51,7 +51,7 @@ class QemuMachine final : public VmmProcess, public std::enable_shared_from_this
   bool released_ = false;
   bool meant_to_run_ = false;
   std::optional<ChangedPages> changed_pages_;
-  std::weak_ptr<Guest> guest_;
+  MachineLink link_;
   std::optional<Reason> death_;
   Condition died_;
 };

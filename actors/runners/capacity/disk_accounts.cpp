@@ -137,8 +137,14 @@ DiskRoom DiskAccounts::room_of(const std::string& tenant, const HostRoom& host) 
   return disk_room(space(host), bytes_of(tenant), services_.tenants.limits_of(tenant).disk_mib);
 }
 
+Task<bool> DiskAccounts::is_nearly_out(std::string tenant) {
+  const DiskRoom room = (co_await look_for_room(tenant, bytes_of(tenant) / 2)).first;
+  co_return room.bytes < bytes_of(tenant) / 2;
+}
+
 Reason DiskAccounts::shortage(const std::string& tenant, const DiskRoom& room) const {
-  const char* advice = "delete files, sandboxes or snapshots, or purge output (see `airlock df`)";
+  const char* advice =
+      "delete files, sandboxes, snapshots or steps, or purge output (see `airlock df`)";
   if (!room.is_by_limit) {
     return {std::string(disk_pressure),
             fmt::format("the host's disk is low, and the tenant's share is used up; {}", advice)};

@@ -36,6 +36,9 @@ class DiskAccounts {
   /// Why a tenant whose room is gone may not write.
   [[nodiscard]] Reason shortage(const std::string& tenant, const DiskRoom& room) const;
 
+  /// Whether the tenant has used two thirds of what it may.
+  Task<bool> is_nearly_out(std::string tenant);
+
   /// Throws `quota_exceeded` at the tenant's limit, and `capacity_unavailable` at its share.
   Task<void> require_room(std::string tenant, DiskClaim claim);
 

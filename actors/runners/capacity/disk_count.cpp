@@ -66,7 +66,8 @@ class DiskCounter {
     }
     for (const Path& parent : {data_.sandboxes(), data_.start_images(), data_.scratch()}) {
       for (const std::string& id : list_folder(parent)) {
-        charge(id, parent / id, &TenantDiskUse::sandboxes);
+        if (Path(id).extension() == ".view") continue;  // A reader's copy is not the tenant's.
+        charge(Path(id).stem(), parent / id, &TenantDiskUse::sandboxes);
       }
     }
     const Path output = data_.root() / "output";

@@ -50,14 +50,13 @@ class Side {
   }
 
   [[nodiscard]] OpenTransfer opener(Direction direction, const std::string& at) const {
-    return [this, direction, place = ArchiveTransfer::Place{sandbox_, at, options_.user}] {
+    return [this, direction,
+            place = ArchiveTransfer::Place{sandbox_, at, options_.user, options_.step}] {
       return std::make_unique<ArchiveTransfer>(locate_server(options_.data_dir), direction, place);
     };
   }
 
-  [[nodiscard]] SleepNotice tell_of_sleep() const {
-    return {locate_server(options_.data_dir), sandbox_};
-  }
+  [[nodiscard]] const std::string& sandbox() const { return sandbox_; }
 
   std::string path;
 
@@ -82,11 +81,14 @@ class Side {
   }
 
   [[nodiscard]] std::pair<Kind, Path> look_in_sandbox() const try {
+    Json step = options_.step;
+    if (options_.step && options_.step != "now") step = std::stoull(*options_.step);
     const Json entry =
         ApiClient(locate_server(options_.data_dir), nullptr)
-            .call({"POST",
-                   "/v1/sandboxes/" + sandbox_ + "/files:stat",
-                   {{"path", protocol::name_to_text(path)}, {"user", options_.user}}})
+            .call(
+                {"POST",
+                 "/v1/sandboxes/" + sandbox_ + "/files:stat",
+                 {{"path", protocol::name_to_text(path)}, {"user", options_.user}, {"step", step}}})
             .at("entry");
     const std::string type = entry.at("file_type");
     if (type == "file") return {Kind::regular, {}};
@@ -175,7 +177,11 @@ void copy_files(const CopyOptions& options) {
   if (source.is_remote() == target.is_remote()) {
     refuse_copy("exactly one of SRC and DST must be SANDBOX:PATH");
   }
-  const SleepNotice notice = source.is_remote() ? source.tell_of_sleep() : target.tell_of_sleep();
+  if (options.step && target.is_remote()) refuse_copy("--at only copies out of a sandbox");
+  std::optional<SleepNotice> notice;
+  if (!options.step)
+    notice.emplace(locate_server(options.data_dir),
+                   (source.is_remote() ? source : target).sandbox());
   if (options.source == standard_stream) return upload_input(target);
   const std::string name = files::top_name_of(source.path);
   if (options.follow_link) source.follow_links();

@@ -10,6 +10,7 @@ struct CopyOptions {
   std::string source;
   std::string target;
   std::optional<std::string> user;
+  std::optional<std::string> step;  ///< A number, or "now".
   bool follow_link = false;
 };
 

@@ -14,6 +14,11 @@ void add_copy_command(CLI::App& app, Action& chosen) {
       ->required();
   command->add_option("-u,--user", options->user, "The sandbox's user to act as")
       ->type_name("NAME");
+  command
+      ->add_option("--at", options->step,
+                   "Copy from this step. With now, also from a sandbox that does not run")
+      ->type_name("STEP|now")
+      ->check((CLI::TypeValidator<std::uint32_t>() | CLI::IsMember({"now"})).description(""));
   command->add_flag("-L,--follow-link", options->follow_link, "Copy what SRC links to");
   add_data_dir(*command, options->data_dir, "The data directory of the server");
   command->footer("A SRC that ends in /. stands for the folder's contents.");

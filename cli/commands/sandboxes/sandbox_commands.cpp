@@ -38,6 +38,11 @@ void add_create(CLI::App& app, Action& chosen) {
   create.add("--disk-mib", "MIB", options.disk_mib, "Its disk");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,
              "Suspend it after this long unused and idle, such as 5m, and wake it on use");
+  create.app.add_flag("--steps,!--no-steps", options.steps,
+                      "Keep a step after each command, for `rewind`; by default as the template or "
+                      "the tenant says");
+  create.app.add_flag("--no-record", options.has_no_record,
+                      "Keep no record of its programs, paths and input");
   add_network_flags(create.app, options.network);
   create.add_json();
   create.app.footer("Example: airlock create --name web -m 1g --allow pypi.org");
@@ -163,6 +168,11 @@ void add_copying(CLI::App& app, Action& chosen) {
   fork.add("-n,--count", "N", fork.options->count, "How many copies, up to 100")
       ->capture_default_str()
       ->check(CLI::Range(1, 100).description(""));
+  CLI::Option* step =
+      fork.add("--at", "STEP", fork.options->step, "Copy it as it was at this step");
+  fork.app
+      .add_flag("--disk-only", fork.options->disk_only, "Boot the step's disk, without its memory")
+      ->needs(step);
   fork.add_json();
 
   Command take(app, chosen, "snapshot", "Save a sandbox's memory and disk, and print the id",

@@ -45,6 +45,8 @@ Json create_request(const CreateOptions& options) {
     request["metadata"][label.substr(0, equals)] =
         equals == std::string::npos ? "" : label.substr(equals + 1);
   }
+  if (options.steps) request["steps"] = *options.steps;
+  if (options.has_no_record) request["record"] = false;
   if (options.vcpu) request["resources"]["vcpu"] = *options.vcpu;
   if (options.memory_mib) request["resources"]["memory_mib"] = *options.memory_mib;
   if (options.disk_mib) request["resources"]["disk_mib"] = *options.disk_mib;

@@ -27,6 +27,8 @@ struct CreateOptions : Selection {
   std::optional<std::uint64_t> memory_mib;
   std::optional<int> disk_mib;
   std::optional<std::string> idle_timeout;
+  std::optional<bool> steps;
+  bool has_no_record = false;
   NetworkFlags network;
 };
 int create_sandbox(const CreateOptions& options);
@@ -50,7 +52,9 @@ int act_on_sandboxes(const ActionOptions& options);
 
 struct CopyingOptions : Selection {
   std::string sandbox;
-  int count = 1;                       ///< How many forks to make.
+  int count = 1;                      ///< How many forks to make.
+  std::optional<std::uint32_t> step;  ///< The step to fork at.
+  bool disk_only = false;
   std::optional<std::string> label;    ///< The label of a new snapshot.
   std::vector<std::string> snapshots;  ///< The snapshots to roll back to, or to delete.
 };

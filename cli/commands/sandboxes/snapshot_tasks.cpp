@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include "cli/client/operations.hpp"
 #include "cli/client/sandbox_names.hpp"
 #include "cli/commands/sandboxes/sandbox_tasks.hpp"
@@ -15,26 +13,22 @@ std::string snapshot_path(const std::string& sandbox, const std::string& snapsho
   return sandbox_path(sandbox) + "/snapshots/" + snapshot;
 }
 
-std::string stored_size(const Json& snapshot, const char* field) {
-  const Json bytes = snapshot.value(field, Json());
-  return bytes.is_null() ? "-" : fmt::format("{:.1f} MiB", bytes.get<double>() / (1024 * 1024));
-}
-
 }  // namespace
 
 int fork_sandbox(const CopyingOptions& options) {
   ApiClient client(locate_server(options.data_dir), nullptr);
   const std::string parent = SandboxNames(client).resolve(options.sandbox);
+  Json request{{"count", options.count}};
+  if (options.step) request.update({{"at", options.step}, {"disk_only", options.disk_only}});
   const std::vector<Json> children =
-      with_progress("Forking", [&] { return fork_children(client, parent, options.count); });
+      with_progress("Forking", [&] { return fork_children(client, parent, request); });
   if (options.json) print_json(children);
   int status = 0;
   for (const Json& child : children) {
     const std::string id = child.at("id");
     if (!options.json) print_line(id);
     if (child.at("state") != "failed") continue;
-    const Json& reason = child.at("state_reason");
-    complain(id + " failed" + (reason.is_object() ? ": " + reason.value("message", "") : ""));
+    complain(id + " failed" + why_not_running(child));
     status = 1;
   }
   return status;
@@ -59,10 +53,13 @@ int list_snapshots(const CopyingOptions& options) {
                   "/snapshots");
   std::vector<TableRow> rows{{"ID", "SANDBOX", "TEMPLATE", "CREATED", "OWN", "SHARED", "LABEL"}};
   for (const Json& snapshot : snapshots) {
-    const Json& label = snapshot.at("label");
+    const Json& tier = snapshot.at("retention_tier");
+    const Json label =
+        tier.is_null() ? snapshot.at("label") : Json('(' + tier.get<std::string>() + ')');
     rows.push_back({snapshot.at("id"), short_id(snapshot.at("sandbox_id").get<std::string>()),
                     snapshot.at("template"), time_since(snapshot.at("created_at")),
-                    stored_size(snapshot, "own_bytes"), stored_size(snapshot, "shared_bytes"),
+                    mebibytes_cell(snapshot.value("own_bytes", Json())),
+                    mebibytes_cell(snapshot.value("shared_bytes", Json())),
                     label.is_string() ? label.get<std::string>() : ""});
   }
   options.json ? print_json(snapshots) : print_table(std::move(rows));
@@ -97,9 +94,8 @@ int roll_back(const CopyingOptions& options) {
   });
   options.json ? print_json(operation) : print_line(replay::printable(options.sandbox));
   if (operation.at("result").at("state") == "running") return 0;
-  const Json reason = client.call({"GET", sandbox_path(sandbox)}).at("state_reason");
   complain("it was rolled back, but does not run" +
-           (reason.is_object() ? ": " + reason.value("message", "") : ""));
+           why_not_running(client.call({"GET", sandbox_path(sandbox)})));
   return 1;
 }
 

@@ -24,6 +24,8 @@ struct AccessOptions {
   bool keeps_descendants = false;
   bool revokes_descendants = false;
   std::map<std::string, std::string> limits;
+  std::optional<bool> steps;
+  std::optional<bool> records_input;
 };
 
 using AccessWork = void (*)(ApiClient&, const AccessOptions&);
@@ -111,7 +113,10 @@ void change_tenant(ApiClient& client, const AccessOptions& options) {
     const Json known = client.call_once({"GET", tenants_path}).at("data");
     return std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; });
   });
-  const Json tenant = client.call({"PATCH", tenants_path + ('/' + name), {{"limits", limits}}});
+  Json changes{{"limits", limits}};
+  if (options.steps) changes["default_steps"] = *options.steps;
+  if (options.records_input) changes["record_input"] = *options.records_input;
+  const Json tenant = client.call({"PATCH", tenants_path + ('/' + name), changes});
   if (is_new.error() == nullptr && is_new.value()) complain("made the new tenant " + name);
   options.as_json ? fmt::print("{}\n", to_text(tenant)) : print_tenant_rows(Json::array({tenant}));
 }
@@ -175,6 +180,10 @@ void add_access_commands(CLI::App& app, Action& chosen) {
   add_limit("--max-memory-mib", "memory_mib", "The memory of those that run or are paused");
   add_limit("--max-disk-mib", "disk_mib", "Its sandboxes, snapshots, output and templates");
   add_limit("--max-requests-per-second", "requests_per_second", "Over all its tokens");
+  set.add_flag("--steps,!--no-steps", options->steps,
+               "Whether its new sandboxes take steps, unless their create or template says");
+  set.add_flag("--record-input,!--no-record-input", options->records_input,
+               "Whether the record has the text that is sent to its commands and terminals");
 }
 
 }  // namespace airlock::cli

@@ -144,7 +144,7 @@ void SelfTest::run() {
     second = run_script(sandbox, write_state_script);
   });
   step(
-      "fork", [&] { child = fork_children(client_, sandbox, 1).at(0).at("id"); },
+      "fork", [&] { child = fork_children(client_, sandbox, {{"count", 1}}).at(0).at("id"); },
       "the copy has all three, and its changes stay its own",
       [&] {
         require_state(child, second, "the copy's");

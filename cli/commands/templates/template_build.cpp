@@ -172,6 +172,11 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
     if (!last_line.ends_with(message)) complain(message);
     return 1;
   }
+  if (options.steps) {
+    client.call({"PATCH",
+                 operator_api + "/templates/" + reference.name,
+                 {{"default_steps", *options.steps}}});
+  }
   fmt::print("{}@{}\n", reference.name, ended.at("content_hash").get<std::string>());
   return 0;
 }

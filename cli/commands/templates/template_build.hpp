@@ -15,6 +15,7 @@ struct TemplateBuildOptions {
   std::string recipe;
   std::vector<std::string> arguments;
   bool ignores_cache = false;
+  std::optional<bool> steps;
   NetworkFlags network;
   std::string registry_user;
   std::vector<std::string> registry_mirrors;

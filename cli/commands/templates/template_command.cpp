@@ -133,6 +133,8 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   add("--recipe", "FILE", options.recipe, "Build from a recipe in JSON")
       ->excludes(context, file, arguments, image);
   build.add_flag("--no-cache", options.ignores_cache, "Run every step again");
+  build.add_flag("--steps,!--no-steps", options.steps,
+                 "Whether the template's sandboxes take steps, unless their create says");
   add_network_flags(build, options.network);
   add("--registry-user", "NAME", options.registry_user,
       "Log in with this and AIRLOCK_REGISTRY_PASSWORD")

@@ -89,6 +89,7 @@ Json receive_files(const Tool& tool) {
     const std::string path = path_from(tool, entry.at("path"));
     if (tool.request.at("parents")) make_folders(parent_of(path));
     writes.emplace_back(path, entry.value("append", false));
+    if (!tool.request.value("replaces", true)) writes.back().require_new();
   }
   tool.announce(Json::object());
 

@@ -7,6 +7,7 @@
 
 #include "guest/agent/posix.hpp"
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/tools/disk_comparison.hpp"
 #include "guest/agent/tools/root_changes.hpp"
 
 namespace airlock::guest {
@@ -105,7 +106,10 @@ ToolTable image_tools() {
   return {{"note_root", note_root},
           {"export_changes", export_changes},
           {"make_owned_folder", make_owned_folder},
-          {"place_files", place_files}};
+          {"place_files", place_files},
+          {"list_stamps", list_stamps},
+          {"list_versions", list_versions},
+          {"send_contents", send_contents}};
 }
 
 }  // namespace airlock::guest

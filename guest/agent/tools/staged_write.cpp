@@ -74,6 +74,11 @@ StagedWrite::StagedWrite(const std::string& path, bool append, const Account* ow
   }
 }
 
+void StagedWrite::require_new() {
+  replaces_ = false;
+  if (old_) throw Refused("conflict", in_quotes(path_) + " exists already");
+}
+
 bool StagedWrite::begin_draft() {
   content_ =
       create(draft_.emplace(path_, owner_ != nullptr), old_ ? S_IRUSR | S_IWUSR : DEFFILEMODE);
@@ -100,7 +105,10 @@ void StagedWrite::commit(bool durably, const Prepare& prepare) {
     check(fchmod(content_.number(), mode), "keep the mode of", in_quotes(path_));
   }
   if (durably) sync_file(content_);
-  if (rename(draft_->path().c_str(), path_.c_str()) < 0) {
+  if (renameat2(AT_FDCWD, draft_->path().c_str(), AT_FDCWD, path_.c_str(),
+                replaces_ ? 0 : RENAME_NOREPLACE) < 0) {
+    if (errno == EEXIST && !replaces_)
+      throw Refused("conflict", in_quotes(path_) + " exists already");
     if (errno != EBUSY) throw_errno("write", in_quotes(path_));
     return copy_in(durably, prepare);  // It is a mount point.
   }

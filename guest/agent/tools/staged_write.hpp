@@ -17,6 +17,8 @@ class StagedWrite {
   /// Root may give the file to an `owner`, and then also keeps its hard links together.
   StagedWrite(const std::string& path, bool append, const Account* owner = nullptr);
 
+  /// Refuses to replace a file, now and in commit().
+  void require_new();
   void add(std::string_view bytes) { write_all(content_.number(), bytes, path_); }
   /// Puts the content in place. Unless `durably`, the caller must sync the filesystem afterwards.
   /// `prepare` is first given the file that will have the content, and a path to it.
@@ -33,6 +35,7 @@ class StagedWrite {
   bool append_;
   const Account* owner_;
   bool has_changed_file_ = false;
+  bool replaces_ = true;
   std::optional<struct stat> old_;
   std::optional<files::DraftName> draft_;
   Descriptor content_;

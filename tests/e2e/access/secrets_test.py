@@ -11,7 +11,7 @@ import pytest
 
 from harness import images
 from harness.api import bearer, unique
-from harness.leaks import places_holding
+from harness.leaks import content_of, places_holding
 from harness.route_walk import e2b, send
 from harness.tenants import api_for
 from harness.waiting import wait_until
@@ -24,7 +24,7 @@ def folders_holding(text, server):
     return {
         folder
         for file, folder in folders.items()
-        if folder not in ("images", "sandboxes") and text.encode() in file.read_bytes()
+        if folder not in ("images", "sandboxes") and text.encode() in content_of(file)
     }
 
 
@@ -137,7 +137,7 @@ def all_that_is_written(workspace, server, api, marker):
 
     def stored(folder):
         files = (server.data_dir / folder).rglob("*")
-        return b"".join(file.read_bytes() for file in files if file.is_file())
+        return b"".join(map(content_of, files))
 
     def of_each_sandbox(read):
         return b"".join(read(sandbox) for sandbox in api.sandbox_ids())

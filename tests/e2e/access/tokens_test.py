@@ -38,6 +38,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         tag="latest",
         node="local",
         reference_id=uuid.uuid4(),
+        step=0,
     )
     for headers in [
         {"Authorization": None},

@@ -9,6 +9,7 @@ from harness.api import ABSENT_TEMPLATE, bearer, unique
 from harness.console import Console
 from harness.images import OPERATOR
 from harness.island import policy
+from harness.leaks import content_of
 from harness.route_walk import e2b, send
 from harness.tenants import api_for
 from harness.vault import (
@@ -251,7 +252,7 @@ def test_values_are_stored_encrypted_outside_the_log_until_they_are_removed(work
     _, export = send(api, "GET", "/v1/audit", headers=bearer(api.token))
     assert (export.count('"secret.set"'), export.count('"secret.deleted"')) == (3, 1)
     files = {*data.rglob("*"), *workspace.root.glob("server-*.log")} - {*data.glob("images/**/*")}
-    places = {file: file.read_bytes() for file in files if file.is_file()}
+    places = {file: content_of(file) for file in files}
     places[data / "export"] = export.encode()
 
     def folders_with(text):

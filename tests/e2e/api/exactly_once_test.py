@@ -256,7 +256,8 @@ def test_an_inherited_process_counts_its_input_from_zero(new_sandbox):
     assert heir.attach().finish().stdout == b"kept\n"
 
 
-def test_the_agent_keeps_no_value_of_a_variable(sandbox):
+def test_the_agent_keeps_no_value_of_a_variable(new_sandbox):
+    sandbox = new_sandbox(record=False)  # Which lets root read the agent's memory.
     short, long = unique()[:12], unique() * 4
     sandbox.output_of(["true"], env={"SHORT": short, "LONG": long})
     # The words travel backwards, or this command would itself bring them.

@@ -96,6 +96,44 @@ def test_with_no_server_an_assistant_gets_one_that_ends_with_it(workspace, conve
     assert (processes_in(workspace.temp), list(workspace.temp.iterdir())) == ([], [])
 
 
+def test_an_assistant_undoes_its_mistake(converse):
+    async def conversation(assistant):
+        call = assistant.call
+        box = {"sandbox": (await call("create_sandbox", steps=True))["id"]}
+        await call("write_file", **box, path="/tmp/notes", content="draft")
+        await call("run_command", **box, command="rm /tmp/notes; exit 4")
+        *_, written, removed = (await call("list_steps", **box))["steps"]
+        assert (written["after"], removed["exit_code"]) == ("(changed /tmp/notes)", 4)
+        assert (
+            "\n-draft\n" in (await call("diff_steps", **box, **{"from": written["step"]}))["diff"]
+        )
+        [copy] = (await call("fork_sandbox", **box, step=written["step"]))["sandboxes"]
+        rewound = await call("rewind_sandbox", **box, step=written["step"])
+        assert rewound["previous_step"] == removed["step"]
+        for each in (copy["id"], box["sandbox"]):
+            assert (await call("read_file", sandbox=each, path="/tmp/notes"))["content"] == "draft"
+            await call("delete_sandbox", sandbox=each)
+
+    converse(conversation)
+
+
+def test_an_assistant_edits_keeps_a_shell_and_links_to_a_port(converse, sandbox):
+    async def conversation(assistant):
+        box = {"sandbox": sandbox.id}
+        file = box | {"path": f"/tmp/{unique()}"}
+        await assistant.call("write_file", **file, content="a\r\nb\r\nb\r\n")
+        assert "2 times" in await assistant.failure("edit_file", **file, old_text="b", new_text="c")
+        await assistant.call("edit_file", **file, old_text="a\nb", new_text="x\ny")
+        assert (await assistant.call("read_file", **file))["content"] == "x\r\ny\r\nb\r\n"
+
+        await assistant.call("run_command", **box, shell="main", command="cd /etc; n=4")
+        ran = await assistant.call("run_command", **box, shell="main", command="pwd; exit $n")
+        assert (ran["stdout"], ran["exit_code"]) == ("/etc\n", 4)
+        assert "8123-" in (await assistant.call("link_to_port", **box, port=8123))["url"]
+
+    converse(conversation)
+
+
 def test_commands_are_bounded(converse, sandbox):
     async def conversation(assistant):
         def run(command, **more):
@@ -223,10 +261,15 @@ def test_a_command_in_a_sandbox_that_sleeps_says_so_and_returns(lines, new_sandb
     sandbox.existing_command(process["process_id"]).attach().read_until_stdout(b"hi\n").close()
     sandbox.do("pause")
 
-    progress = lines.receive()
-    assert progress["params"]["progressToken"] == "token"
-    assert "the sandbox is paused" in progress["params"]["message"]
-    result = lines.receive()["result"]
+    reports = []
+    while "result" not in (message := lines.receive()):
+        reports.append(message["params"])
+    assert [(each["progressToken"], each["progress"]) for each in reports] == [
+        ("token", number + 1) for number in range(len(reports))
+    ]
+    for told in ("hi", "the sandbox is paused", "still at work, after 5 s"):
+        assert any(each["message"].startswith(told) for each in reports), reports
+    result = message["result"]
     assert result["isError"]
     assert "wake_sandbox" in result["structuredContent"]["error"]
     assert result["structuredContent"]["stdout"] == "hi\n"

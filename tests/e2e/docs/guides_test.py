@@ -8,6 +8,7 @@ from harness.guides import run_page
 RUN = [
     "README.md",
     "docs/guides/first-sandbox.md",
+    "docs/guides/rewind.md",
     "docs/guides/python-sdk.md",
     "docs/guides/http-api.md",
     "docs/guides/team.md",

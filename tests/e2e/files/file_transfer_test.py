@@ -167,3 +167,9 @@ def test_a_large_file_goes_in_and_out_with_flat_server_memory(workspace):
     assert download.read() == b""
     connection.close()
     assert max(memory) - before < 16 * MIB
+
+
+def test_an_upload_can_refuse_to_replace(files, top):
+    files.put(f"{top}/file", b"first", replace="false").expect(200)
+    assert files.put(f"{top}/file", b"second", replace="false").refusal == (409, "conflict")
+    assert (files.content(f"{top}/file"), files.names(top)) == (b"first", ["file"])

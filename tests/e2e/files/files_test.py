@@ -255,7 +255,7 @@ def test_the_history_says_who_touched_what_but_not_the_content(new_sandbox):
     assert files.get("absent").status == 404
     history = files.api.list(f"{files.sandbox.path}/history")
     assert [event["data"] for event in history if event["type"] == "sandbox.files_accessed"] == [
-        {"verb": "write", "paths": ["a"], "user": "user", "bytes": 7},
-        {"verb": "rename", "paths": ["a", "b"], "user": "user", "bytes": 0},
-        {"verb": "read", "paths": ["/home/user/b"], "user": "root", "bytes": 7},
+        {"verb": "write", "paths": ["a"], "user": "user", "bytes": 7, "steps": []},
+        {"verb": "rename", "paths": ["a", "b"], "user": "user", "bytes": 0, "steps": []},
+        {"verb": "read", "paths": ["/home/user/b"], "user": "root", "bytes": 7, "steps": []},
     ]

@@ -9,6 +9,7 @@ import pytest
 
 from harness import auditor
 from harness.api import unique
+from harness.leaks import content_of
 from harness.old_data import FIXTURES, OldData, unpack
 from harness.tenants import api_for
 
@@ -20,8 +21,7 @@ def places_holding(text, server):
         path.parts[0]
         for path in paths
         if path.parts[0] not in ("images", "sandboxes", "snapshots")
-        and (server.data_dir / path).is_file()
-        and text[1:-1].encode() in (server.data_dir / path).read_bytes()
+        and text[1:-1].encode() in content_of(server.data_dir / path)
     }
 
 
@@ -64,8 +64,9 @@ def test_a_password_in_a_url_is_masked_and_the_command_runs_as_given(workspace):
     refused = sandbox.command([url])
     assert password not in refused.try_attach().body.decode()
     assert sandbox.output_of("echo after") == "after"
+    assert "https://ann:***@host" in str(sandbox.record())
     assert places_holding(password, server) == set()
-    assert places_holding("https://ann:***@host", server) == {"log"}
+    assert places_holding("https://ann:***@host", server) == {"log", "output"}
 
 
 def test_a_redaction_erases_text_and_output_and_leaves_a_chain_that_verifies(workspace):
@@ -95,7 +96,8 @@ def test_a_redaction_erases_text_and_output_and_leaves_a_chain_that_verifies(wor
     events = [line for line in after if line["kind"] == "event"]
     old_hashes = [line["hash"] for line in before if line["kind"] == "event"]
     assert [line["hash"] for line in events[: len(old_hashes)]] == old_hashes
-    assert [(line["type"], line["stream"], line["principal"]) for line in events[-3:]] == [
+    redactions = [line for line in events[len(old_hashes) :] if "record" not in line["type"]]
+    assert [(line["type"], line["stream"], line["principal"]) for line in redactions] == [
         ("session.redacted", command.id, "administrator") for command in (ran, failed, pending)
     ]
     assert [line["reason"] for line in after if line["kind"] == "output_gap"] == ["redacted"]
@@ -188,4 +190,6 @@ def test_of_a_command_that_0_1_0_recorded_only_the_output_is_erased(workspace):
 
     assert (done.returncode, b"--keep-history" in done.stderr) == (1, True)
     assert not output.exists()
-    assert verified_export(workspace, sandbox)[-2]["data"] == {"keeps_text": True}
+    lines = verified_export(workspace, sandbox)
+    redactions = [line["data"] for line in lines if line.get("type") == "session.redacted"]
+    assert redactions == [{"keeps_text": True}]

@@ -77,7 +77,7 @@ def test_past_the_limit_the_oldest_output_goes(workspace):
     assert late.last_id == OUTPUT_START + len(flood.output)
     assert 0 < len(kept) < 4 * MIB
     assert summary(kept) == summary(flood.output[-len(kept) :])
-    stored = (server.data_dir / "output" / sandbox.id).rglob("*")
+    stored = (server.data_dir / "output" / sandbox.id).glob("proc_*/*")
     assert 0 < sum(file.stat().st_blocks * 512 for file in stored) < 4 * MIB
 
     log_tool(workspace, "verify")

@@ -9,7 +9,7 @@ from harness.api import Sandbox, unique
 from harness.guides import run_page
 from harness.https_site import Authority, Site
 from harness.island import OTHER_PUBLIC, PUBLIC, Island, give_names, policy
-from harness.leaks import places_holding
+from harness.leaks import content_of, places_holding
 from harness.store_reader import read_stored
 from harness.vault import set_secret
 from harness.waiting import wait_until
@@ -102,7 +102,7 @@ def files_of(data_dir):
     """But for guests' pages, which are read through the store, and what they boot from."""
     skipped = (".pack", ".ext4", ".erofs", ".img", "vmlinux", "initramfs", "memory")
     files = (file for file in data_dir.rglob("*") if not file.name.endswith(skipped))
-    return {str(file): file.read_bytes() for file in files if file.is_file()}
+    return {str(file): content_of(file) for file in files}
 
 
 def assert_host_shows_no_token(world, sandbox):

@@ -70,9 +70,12 @@ def scene(module_workspace):
     layout = images.write_layout(workspace.root / "layout", [images.busybox_layer()])
     images.Template(api, "own", snapshot=False).build(images.from_layout(api, layout))
 
-    sleeper, busy, stopped = (api.create(env={"NAME": "kept"}) for _ in range(3))
+    sleeper, busy, stopped = (
+        api.create(env={"NAME": "kept"}, steps=steps) for steps in (False, False, True)
+    )
     for sandbox in (sleeper, busy, stopped):
         sandbox.output_of("echo before > note")
+    stopped.output_of("echo memory > /dev/shm/note")
     finished = busy.command("seq 50000")
     finished.attach().finish()
     pending = busy.command('echo "$NAME $OWN"', env={"OWN": "too"})
@@ -143,6 +146,14 @@ def test_a_running_sandbox_boots_with_what_was_acknowledged(scene):
 
     assert scene.original.vm_pids() == pids
     scene.undisturbed.assert_undisturbed()
+
+
+def test_steps_and_the_record_are_there(scene):
+    stopped = on(scene.restored, scene.stopped)
+    assert stopped.record("made", path="/home/user/note")
+    (copy,) = stopped.fork(at=2)
+    assert copy.output_of("cat /dev/shm/note") == "memory"
+    copy.delete()
 
 
 def test_a_stopped_sandbox_has_the_disk_that_the_log_says(scene):

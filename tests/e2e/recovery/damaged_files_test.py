@@ -228,6 +228,8 @@ def fails_a_create_through_e2b(scene, _file, _harm):
 def fails_the_verification(scene, file, _harm):
     scene.serve()
     complaint = scene.workspace.run("log", "verify", "--data-dir", "data").stderr.decode()
+    if file.parent.name == "record":
+        return complaint.replace(file.name, str(file))
     return complaint.replace(str(file.parent), str(file))  # One digest covers all its segments.
 
 
@@ -255,7 +257,8 @@ CHECKED = {
     "secrets/{sandbox}/{sandbox}": fails_a_fork,
     "secrets/{snapshot}/{snapshot}": fails_a_create_through_e2b,
     "vault/*": marks_the_secret,
-    "output/{sandbox}/*/*": fails_the_verification,
+    "output/{sandbox}/proc_*/*": fails_the_verification,
+    "output/{sandbox}/record/*": fails_the_verification,
     "sandboxes/{sandbox}/machine.json": fails_the_wake,
     "sandboxes/{sandbox}/modules.erofs": fails_the_wake,
     "sandboxes/{sandbox}/image.json": fails_the_wake,

@@ -101,13 +101,15 @@ def test_a_repair_accounts_for_output_whose_events_are_lost(workspace):
     assert server.api.post(f"{sandbox.path}/output:purge").expect(200)["sessions"] == 1
     forgotten = sandbox.command("echo forgotten")
     forgotten.attach().finish()
+    assert sandbox.record(source=forgotten.id)
     server.stop()
     os.truncate(write_ahead_file(data), length)
 
     log_tool(workspace, "repair")
     assert "a purge or a redaction has removed: 1" in log_tool(workspace, "verify")
     server.start()
-    assert list((data / "output" / sandbox.id).iterdir()) == []
+    assert os.listdir(data / "output" / sandbox.id) == ["record"]
+    assert list(data.glob(f"set-aside/*/output/*/record/*{forgotten.id}*"))
     assert files_in(only_aside(data, f"output/{sandbox.id}/{forgotten.id}"))
 
 

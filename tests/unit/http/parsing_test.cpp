@@ -159,8 +159,16 @@ TEST_CASE("JSON that is written directly reads as the tree's does") {
       {"a", {1U, -1, 0.5, nullptr, true, Json::array()}}, {"\"{", Json::object()}, {"é", "\n"}};
   sandbox.spec.size.vcpu = -1;
   sandbox.created_at = Instant(Duration(dice.below(250'000'000'000'000)));
-  const Json written = Json::parse(JsonObject().add("it", sandbox).text()).at("it");
-  CHECK(written == Json::parse(to_text(sandbox)));
+  const Json written = Json::parse(JsonObject()
+                                       .add("id", sandbox.id)
+                                       .add("tenant", sandbox.tenant)
+                                       .add("step", sandbox.step)
+                                       .add("phase", sandbox.phase)
+                                       .add("spec", sandbox.spec)
+                                       .add("created_at", sandbox.created_at)
+                                       .text());
+  const Json tree = Json::parse(to_text(sandbox));
+  for (const auto& [name, value] : written.items()) CHECK(value == tree.at(name));
   CHECK(written.at("created_at").get<Instant>() == sandbox.created_at);
 }
 

@@ -121,4 +121,27 @@ interface Command {
   started?: HistoryEvent;
   ended?: HistoryEvent;
   outputExpired?: boolean;
+  resizes: { offset: number; size: TerminalSize }[];
+}
+
+interface RecordEntry {
+  kind: string;
+  program?: number;
+  parent?: number;
+  user?: string;
+  path?: string;
+  from?: string;
+  argv?: string[];
+  is_cut?: boolean;
+  code?: number;
+  signal?: number;
+  address?: string;
+  port?: number;
+  count?: number;
+  text?: string;
+}
+
+interface TerminalSize {
+  columns: number;
+  rows: number;
 }

@@ -1,6 +1,7 @@
 """Headless Chromium on a server's web console."""
 
 import contextlib
+import copy
 import os
 import shutil
 from pathlib import Path
@@ -36,13 +37,29 @@ class Tab:
         self.origin = api.settings["SPACE_API_URL"]
         self.context = browser.new_context(viewport={"width": 1360, "height": 850})
         self.context.set_default_timeout(DEADLINE_SECONDS * 1000)
-        self.page = self.context.new_page()
         self.urls = []
         self.faults = []
         self.context.on("request", lambda request: self.urls.append(request.url))
-        self.page.on("websocket", lambda socket: self.urls.append("http" + socket.url[2:]))
-        self.page.on("pageerror", lambda error: self.faults.append(error.stack))
-        self.page.on("console", self._note_error)
+        self.page = self._new_page()
+
+    def _new_page(self):
+        page = self.context.new_page()
+        page.on("websocket", lambda socket: self.urls.append("http" + socket.url[2:]))
+        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("console", self._note_error)
+        return page
+
+    def new_window(self, api, url):
+        """Another window of this profile, which opens `url` and is then asked for a token."""
+        window = copy.copy(self)
+        window.page = self._new_page()
+        window.page.goto(url)
+        window.enter_token(api)
+        return window
+
+    def enter_token(self, api):
+        self.page.get_by_label("API token").fill(api.token)
+        self.page.keyboard.press("Enter")
 
     def _note_error(self, message):
         # The console handles the API's refusals. What a policy refuses is a fault.
@@ -62,6 +79,20 @@ class Tab:
 
     def row(self, text):
         return self.page.locator("tbody tr").filter(has_text=text)
+
+    def toast(self, text):
+        return self.page.locator(".toast").filter(has_text=text)
+
+    def submit_dialog(self, verb):
+        self.role("dialog").get_by_role("button", name=verb, exact=True).click()
+
+    def open_terminal(self, sandbox):
+        """Returns its screen and its status."""
+        self.go(f"sandboxes/{sandbox.id}/terminal")
+        self.role("button", "Open a terminal").click()
+        status = self.page.locator(".terminal-card .badge")
+        expect(status).to_have_text("Connected")
+        return self.page.locator(".xterm-rows"), status
 
     def download(self, button):
         with self.page.expect_download() as started:

@@ -4,12 +4,19 @@ import { session } from "./session.js";
 import { sleep } from "./waiting.js";
 
 const attemptsWhenLimited = 4;
+const lostPollsMax = 30;
 
 export class ApiError extends Error {
-  /** @param {number} status 0 if there was no answer. @param {string} message */
-  constructor(status, message) {
+  /**
+   * @param {number} status 0 if there was no answer. @param {string} message
+   * @param {{code?: string, details?: {key: string, value: string}[]}} [refusal] As it was sent.
+   */
+  constructor(status, message, { code, details = [] } = {}) {
     super(message);
     this.status = status;
+    this.code = code;
+    /** The part of the request that was wrong. */
+    this.field = details.find(({ key }) => key === "field")?.value;
   }
 
   get mayPass() {
@@ -17,20 +24,30 @@ export class ApiError extends Error {
   }
 }
 
+/** A change was asked for, and may or may not have been made. */
+export class UnknownOutcome extends ApiError {
+  /** @param {string} why */
+  constructor(why) {
+    super(0, `${why} It is unknown whether this took effect.`);
+  }
+}
+
 /**
  * @typedef {object} Options
- * @property {string} [method]
+ * @property {string} [method] Without it, a request with `json` and no `key` only reads.
  * @property {object} [json]
  * @property {Blob} [body]
+ * @property {string} [key] Makes it take effect once, however often it is sent.
  * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal]
- * @property {boolean} [asOwnTenant]
+ * @property {string | null} [tenant] By default the chosen one. Null is the token's own.
  */
 
 /** @param {string} path @param {Options} options */
-async function send(path, { method, json, body, headers: given, signal, asOwnTenant }) {
+async function send(path, { method, json, body, key, headers: given, signal, tenant }) {
   const headers = new Headers({ Authorization: `Bearer ${session.token}`, ...given });
-  if (session.chosenTenant && !asOwnTenant) headers.set("Airlock-Tenant", session.chosenTenant);
+  if (tenant) headers.set("Airlock-Tenant", tenant);
+  if (key) headers.set("Idempotency-Key", key);
   if (json) headers.set("Content-Type", "application/json");
   try {
     return await fetch(path, {
@@ -43,26 +60,31 @@ async function send(path, { method, json, body, headers: given, signal, asOwnTen
     });
   } catch {
     signal?.throwIfAborted();
-    throw new ApiError(0, "The server cannot be reached.");
+    const why = "The server cannot be reached.";
+    throw method || key ? new UnknownOutcome(why) : new ApiError(0, why);
   }
 }
 
 /** Throws ApiError for a refusal. @param {string} path @param {Options} [options] */
 export async function request(path, options = {}) {
+  const signal = AbortSignal.any([session.signal, options.signal ?? session.signal]);
+  const { tenant = session.chosenTenant } = options;
   for (let attempt = 1; ; attempt++) {
-    const response = await send(path, options);
+    const response = await send(path, { ...options, signal, tenant });
     if (response.ok) return response;
     const answer = await response.json().catch(() => ({}));
+    signal.throwIfAborted();
     const patience = Number(response.headers.get("Retry-After"));
     if (response.status === 429 && patience && attempt < attemptsWhenLimited) {
-      await sleep(1000 * patience, options.signal);
+      await sleep(1000 * patience, signal);
       continue;
     }
     if (response.status === 401) {
       session.signOut("The server refused the token. It may have expired or been revoked.");
     }
-    const message = (answer.error ?? answer).message ?? `The server answered ${response.status}.`;
-    throw new ApiError(response.status, message);
+    const refusal = answer.error ?? answer;
+    const message = refusal.message ?? `The server answered ${response.status}.`;
+    throw new ApiError(response.status, message, refusal);
   }
 }
 
@@ -71,10 +93,9 @@ export async function getJson(path, options) {
   return (await request(path, options)).json();
 }
 
-/** A header that makes a request take effect once. */
 export function freshKey() {
   // randomUUID is missing on plain HTTP beyond loopback.
-  return { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
 /** @param {string} path @param {AbortSignal} [signal] @returns {AsyncGenerator<any[]>} */
@@ -99,11 +120,23 @@ export function sandboxPath(id) {
   return `/v1/sandboxes/${encodeURIComponent(id)}`;
 }
 
-/** Returns an operation's result, or throws its error. @param {string} id */
-export async function outcomeOf(id) {
-  for (;;) {
-    const operation = await getJson(`/v1/operations/${id}`, { headers: { Prefer: "wait=20" } });
-    if (operation.state === "succeeded") return operation.result;
-    if (operation.terminal_error) throw new Error(operation.terminal_error.message);
+/**
+ * Returns an operation's result, or throws its error. It polls, since a request that waits would
+ * hold one of the browser's six connections.
+ * @param {string} id @param {string | null} tenant The one that was chosen when it was asked for.
+ */
+export async function outcomeOf(id, tenant) {
+  const { signal } = session;
+  for (let pause = 100, lostPolls = 0; ; pause = Math.min(2 * pause, 2000)) {
+    await sleep(pause, signal);
+    const operation = await getJson(`/v1/operations/${id}`, { signal, tenant }).catch((error) => {
+      signal.throwIfAborted();
+      const mayPass = !(error instanceof ApiError) || error.mayPass;
+      if (mayPass && ++lostPolls < lostPollsMax) return null;
+      throw new UnknownOutcome("The server accepted it, but does not say how it ended.");
+    });
+    if (operation) lostPolls = 0;
+    if (operation?.state === "succeeded") return operation.result;
+    if (operation?.terminal_error) throw new Error(operation.terminal_error.message);
   }
 }

@@ -3,12 +3,18 @@
 const tokenKey = "airlock.token";
 const tenantKey = "airlock.tenant";
 
-/** Emits `change` when the token or the tenant does. */
+/** Emits `change` when the token changes, and `tenant` when an operator chooses another. */
 class Session extends EventTarget {
   /** @type {Caller | null} */
   caller = null;
   /** Why the last token was given up. */
   complaint = "";
+  #lifetime = new AbortController();
+
+  /** Aborted when the token changes, so that nothing begun with one goes on with another. */
+  get signal() {
+    return this.#lifetime.signal;
+  }
 
   get token() {
     return sessionStorage.getItem(tokenKey);
@@ -32,20 +38,26 @@ class Session extends EventTarget {
   signIn(token) {
     if (!/^[!-~]+$/.test(token)) return this.signOut("That is not a token.");
     sessionStorage.setItem(tokenKey, token);
-    this.chooseTenant(null);
+    this.#startOver();
   }
 
   signOut(complaint = "") {
     this.complaint = complaint;
-    this.caller = null;
     sessionStorage.removeItem(tokenKey);
-    this.chooseTenant(null);
+    this.#startOver();
   }
 
-  /** @param {string | null} tenant */
+  /** @param {string} tenant */
   chooseTenant(tenant) {
-    if (tenant) sessionStorage.setItem(tenantKey, tenant);
-    else sessionStorage.removeItem(tenantKey);
+    sessionStorage.setItem(tenantKey, tenant);
+    this.dispatchEvent(new Event("tenant"));
+  }
+
+  #startOver() {
+    this.caller = null;
+    sessionStorage.removeItem(tenantKey);
+    this.#lifetime.abort();
+    this.#lifetime = new AbortController();
     this.dispatchEvent(new Event("change"));
   }
 }

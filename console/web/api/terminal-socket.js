@@ -1,10 +1,13 @@
 // A terminal session's WebSocket, which goes on from where it was after a lost connection.
 
+import { endOfSession } from "../model/messages.js";
 import { fromBase64, toBase64 } from "./bytes.js";
 import { ApiError, getJson, sandboxPath } from "./client.js";
+import { outputPath, recentOffset } from "./output.js";
 import { sleep } from "./waiting.js";
 
 const inputBytesMax = 64 * 1024;
+const replayedBytes = 256 * 1024;
 const undrawnBytesMax = 4 * 1024 * 1024;
 
 export class TerminalSocket {
@@ -30,6 +33,15 @@ export class TerminalSocket {
   constructor(terminal, report) {
     this.terminal = terminal;
     this.report = report;
+  }
+
+  /** Skips all but the last screens of a session that has been running.
+   * @param {string} sandbox @param {string} id @param {AbortSignal} signal */
+  async skipOldOutput(sandbox, id, signal) {
+    // If the search fails, attaching either works from the start or says what is wrong.
+    this.#outputOffset = await recentOffset(outputPath(sandbox, id), replayedBytes, signal).catch(
+      () => 0,
+    );
   }
 
   /** Returns when the session has ended.
@@ -136,7 +148,7 @@ export class TerminalSocket {
       if (this.#undrawnBytes > undrawnBytesMax) socket.close();
     } else if (frame.type === "process_exited") {
       this.#ended = true;
-      this.report("plain", frame.reason ? `Ended: ${frame.reason}` : `Exited ${frame.exit_code}`);
+      this.report("plain", frame.reason ? endOfSession(frame.reason) : `Exited ${frame.exit_code}`);
     } else if (frame.type === "closed" && frame.reason === "revoked") {
       this.#ended = true;
       this.report("plain", "Revoked");

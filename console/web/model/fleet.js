@@ -1,6 +1,7 @@
 // A tenant's sandboxes, and how they descend from each other.
 
 import { pages } from "../api/client.js";
+import { nameOf } from "./format.js";
 
 export const fleetSizeMax = 10_000;
 
@@ -25,6 +26,7 @@ export async function loadFleet(withDeleted, signal, progress) {
  * @typedef {object} Branch
  * @property {Sandbox} sandbox
  * @property {string} root The id of its oldest known ancestor.
+ * @property {string} parentName Empty if it has no known parent.
  * @property {number} depth
  * @property {boolean[]} rails For the first levels: whether a sibling follows there.
  * @property {number} children
@@ -44,7 +46,7 @@ export function forkTree(sandboxes) {
 
   const waiting = sandboxes
     .filter((sandbox) => !childrenOf.has(sandbox.parent_id) && childrenUnder(sandbox).length)
-    .map((sandbox) => ({ sandbox, root: sandbox.id, depth: 0, rails: Array(0) }))
+    .map((sandbox) => ({ sandbox, root: sandbox.id, parentName: "", depth: 0, rails: Array(0) }))
     .reverse();
   /** @type {Branch[]} */
   const branches = [];
@@ -53,7 +55,13 @@ export function forkTree(sandboxes) {
     branches.push({ ...next, children: children.length });
     for (const [index, sandbox] of children.entries()) {
       const rails = [...next.rails.slice(0, railsMax - 1), index > 0];
-      waiting.push({ sandbox, root: next.root, depth: next.depth + 1, rails });
+      waiting.push({
+        sandbox,
+        root: next.root,
+        parentName: nameOf(next.sandbox),
+        depth: next.depth + 1,
+        rails,
+      });
     }
   }
   return branches;

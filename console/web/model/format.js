@@ -57,6 +57,10 @@ export const shortId = (id) => id.slice(-12);
 /** @param {Sandbox} sandbox */
 export const nameOf = (sandbox) => sandbox.name?.trim() || shortId(sandbox.id);
 
+/** @param {Sandbox} sandbox */
+export const labelsOf = ({ metadata }) =>
+  Object.entries(metadata).map(([key, value]) => `${key}=${value}`);
+
 /** A token's name, or else the end of its id. @param {string} principal */
 export const shortPrincipal = (principal) =>
   principal.startsWith("tok_") ? `token ${shortId(principal)}` : principal.split("/tok_")[0];

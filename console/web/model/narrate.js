@@ -92,21 +92,35 @@ function tellEnd({ end, error }, command) {
 /** @param {string} title @param {string} [detail] @param {Tone} [tone] @returns {Telling} */
 const lifecycle = (title, detail, tone) => ({ topic: "lifecycle", title, detail, tone });
 
-/** @type {Record<string, (data: any, command?: Command) => Telling | false>} */
+/** @param {any} ancestry @param {NameOf} nameOf */
+function tellOrigin({ parent, snapshot, step }, nameOf) {
+  if (typeof step === "number")
+    return lifecycle("Forked", `from step ${step} of ${nameOf(parent)}`);
+  if (snapshot) return lifecycle("Created", `from a snapshot of ${nameOf(parent)}`);
+  return lifecycle("Forked", `from ${nameOf(parent)}`);
+}
+
+/** @param {any} data @param {NameOf} nameOf */
+function tellForks({ made, failed_children: failed = [] }, nameOf) {
+  if (!failed.length) {
+    return lifecycle(`Made ${counted(made.length, "fork")}`, made.map(nameOf).join(", "));
+  }
+  const title = `${made.length - failed.length} of ${counted(made.length, "fork")} started`;
+  return lifecycle(title, failed[0].reason.message, "bad");
+}
+
+/** @typedef {(id: string) => string} NameOf */
+
+/** @type {Record<string, (data: any, command: Command | undefined, nameOf: NameOf) => Telling | false>} */
 const tellers = {
-  "sandbox.created": ({ spec, ancestry }) =>
-    ancestry && !ancestry.snapshot
-      ? lifecycle("Forked", `from ${shortId(ancestry.parent)}`)
-      : lifecycle(
-          "Created",
-          ancestry ? `from snapshot ${shortId(ancestry.snapshot)}` : spec.template_reference,
-        ),
+  "sandbox.created": ({ spec, ancestry }, _, nameOf) =>
+    ancestry ? tellOrigin(ancestry, nameOf) : lifecycle("Created", spec.template_reference),
   "sandbox.provisioned": ({ provision: { size, platform } }) =>
     lifecycle("Got a machine", joined(machine(size), `${platform.vmm} (${platform.accel})`)),
   "sandbox.state_reached": ({ state, reason }) =>
     lifecycle(inWords(state), reason?.message, toneOfState(state)),
-  "sandbox.incarnation_began": ({ snapshot }) =>
-    Boolean(snapshot) && lifecycle("Rolled back", `to ${shortId(snapshot)}`),
+  "sandbox.incarnation_began": ({ snapshot }, _, nameOf) =>
+    Boolean(snapshot) && lifecycle("Rolled back", `to ${nameOf(snapshot)}`),
   "sandbox.updated": ({ metadata, size, policy, network, inherits_network }) =>
     lifecycle(
       "Changed",
@@ -119,7 +133,16 @@ const tellers = {
     ),
   "sandbox.snapshot_taken": ({ snapshot }) =>
     lifecycle("Snapshot taken", snapshot.label ?? shortId(snapshot.id)),
-  "sandbox.snapshot_deleted": ({ snapshot }) => lifecycle("Snapshot deleted", shortId(snapshot)),
+  "sandbox.snapshot_deleted": ({ snapshot }, _, nameOf) =>
+    lifecycle("Snapshot deleted", nameOf(snapshot)),
+  "sandbox.step_taken": ({ step }) => lifecycle(`Step ${step.number}`, bytes(step.bytes.own)),
+  "sandbox.step_skipped": ({ reason }) => lifecycle("Step not taken", reason.message, "warn"),
+  "sandbox.step_pinned": ({ step, pinned }) =>
+    lifecycle(`Step ${step} ${pinned ? "pinned" : "unpinned"}`),
+  "sandbox.record_extended": ({ missing }) =>
+    missing > 0 &&
+    lifecycle("Gap in the record", `${counted(missing, "entry", "entries")} lost`, "warn"),
+  "sandbox.record_interrupted": ({ cause }) => lifecycle("The record may lack its end", cause),
   "sandbox.timeout_set": ({ timeout_ms }) => lifecycle("Timeout set", duration(timeout_ms)),
   "sandbox.moved": ({ from, to, loss }) =>
     lifecycle(loss ? "Taken over from a lost node" : "Moved", `${from} → ${to}`),
@@ -134,9 +157,8 @@ const tellers = {
   "sandbox.network_observed": tellNetwork,
   "operation.created": ({ kind }) =>
     kind !== "create_sandbox" && lifecycle(`${verbOf(kind)} requested`),
-  "operation.completed": ({ made }) =>
-    Boolean(made?.[0]?.startsWith("sbx_")) &&
-    lifecycle(`Made ${counted(made.length, "fork")}`, made.map(shortId).join(", ")),
+  "operation.completed": (data, _, nameOf) =>
+    Boolean(data.made?.[0]?.startsWith("sbx_")) && tellForks(data, nameOf),
   "operation.failed": ({ error }) => lifecycle("Operation failed", error.message, "bad"),
   "operation.canceled": ({ error }) => lifecycle("Operation canceled", error.message, "warn"),
   "session.created": tellSession,
@@ -151,10 +173,11 @@ const tellers = {
 
 /**
  * What is mere bookkeeping, or unknown, is `internal` and goes by its type.
- * @param {HistoryEvent} event @param {Command} [command] The one that it is about.
+ * @param {HistoryEvent} event @param {Command | undefined} command The one that it is about.
+ * @param {NameOf} nameOf For the ids of sandboxes and snapshots.
  * @returns {Telling}
  */
-export function narrate({ type, data }, command) {
+export function narrate({ type, data }, command, nameOf) {
   const detail = command?.line ?? data?.state ?? data?.kind;
-  return tellers[type]?.(data, command) || { topic: "internal", title: type, detail };
+  return tellers[type]?.(data, command, nameOf) || { topic: "internal", title: type, detail };
 }

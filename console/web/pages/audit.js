@@ -4,7 +4,7 @@ import { download, save } from "../api/bytes.js";
 import { getJson, sandboxPath } from "../api/client.js";
 import { session } from "../api/session.js";
 import { openDialog } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
+import { h, multiline } from "../ui/dom.js";
 import { checkbox, choice, field, valuesOf } from "../ui/fields.js";
 import { icon } from "../ui/icons.js";
 import { announced, eventually } from "../ui/notices.js";
@@ -66,7 +66,7 @@ async function publicKey(signal) {
   return h(
     "div",
     { class: "stack" },
-    h("pre", { class: "snippet" }, pem),
+    h("pre", { class: "snippet" }, multiline(pem)),
     h("div", {}, h("button", { onclick }, icon("download"), "Save the public key")),
   );
 }

@@ -4,13 +4,14 @@ import { getJson } from "../api/client.js";
 import { session } from "../api/session.js";
 import { poll } from "../api/waiting.js";
 import { fleetSizeMax, loadFleet } from "../model/fleet.js";
-import { count, counted, inWords, machine, nameOf } from "../model/format.js";
+import { count, counted, inWords, labelsOf, machine, nameOf } from "../model/format.js";
+import { reasonInWords } from "../model/messages.js";
 import { h, redraw } from "../ui/dom.js";
-import { checkbox, choice, searchBox } from "../ui/fields.js";
+import { checkbox, filterChoice, searchBox } from "../ui/fields.js";
 import { icon } from "../ui/icons.js";
 import { menuButton } from "../ui/menu.js";
 import { banner, empty, troubleBanner } from "../ui/notices.js";
-import { sandboxLink } from "../ui/routes.js";
+import { currentRoute, noteQuery, sandboxLink } from "../ui/routes.js";
 import { pagedTable } from "../ui/table.js";
 import { ago, stateBadge } from "../ui/values.js";
 import { actionsFor } from "./actions.js";
@@ -36,14 +37,22 @@ export const sandboxCell = (sandbox) =>
   );
 
 /** @param {Sandbox} sandbox */
+function labelledSandboxCell(sandbox) {
+  const cell = sandboxCell(sandbox);
+  const labels = labelsOf(sandbox).map((label) => h("code", {}, label.slice(0, 200)));
+  if (labels.length) cell.append(h("small", { class: "labels" }, labels));
+  return cell;
+}
+
+/** @param {Sandbox} sandbox */
 export const stateCell = ({ state, state_reason: reason }) => [
   stateBadge(state),
-  reason && h("small", { class: "mono", title: reason.message }, " ", reason.code),
+  reason && h("small", { title: reason.message }, " ", reasonInWords(reason.code)),
 ];
 
 /** @param {() => void} refresh @returns {import("../ui/table.js").Column<Sandbox>[]} */
 const columns = (refresh) => [
-  { title: "Sandbox", look: "wide", cell: sandboxCell },
+  { title: "Sandbox", look: "wide", cell: labelledSandboxCell },
   { title: "State", cell: stateCell },
   { title: "Template", look: "capped", cell: (sandbox) => sandbox.template },
   { title: "Machine", cell: (sandbox) => machine(sandbox.machine) },
@@ -69,17 +78,26 @@ function whenNoneShown(sought, hasAny) {
 export function fleetPage(signal) {
   /** @type {Sandbox[] | null} */
   let fleet = null;
-  let withDeleted = false;
+  let showsDeleted = currentRoute().query.has("deleted");
   const gauges = h("div", { class: "gauges" });
   const partialNote = h("div");
   const tally = h("small", { class: "tally" });
   const trouble = troubleBanner();
-  const search = searchBox("Search by name, id or metadata", refilter);
-  const state = choice(
+  const search = searchBox("Search by name, id or key=value", refilter);
+  const state = filterChoice(
+    "state",
+    "State",
     { "": "Any state", ...Object.fromEntries(states.map((each) => [each, inWords(each)])) },
-    { "aria-label": "State", onchange: reload },
+    reload,
   );
-  const deleted = checkbox("Show deleted", { onchange: reload });
+  const deleted = checkbox("Show deleted", {
+    checked: showsDeleted,
+    onchange: ({ target }) => {
+      showsDeleted = target.checked;
+      noteQuery({ deleted: showsDeleted ? "true" : "" });
+      reload();
+    },
+  });
   const table = pagedTable(
     "Sandboxes",
     ({ id }) => id,
@@ -92,7 +110,7 @@ export function fleetPage(signal) {
     const shown = fleet.filter(
       (each) =>
         (!state.value || each.state === state.value) &&
-        matches(() => [each.name, each.id, each.template, ...Object.entries(each.metadata).flat()]),
+        matches(() => [each.name, each.id, each.template, ...labelsOf(each)]),
     );
     table.show(shown, whenNoneShown(search.element.value.trim(), fleet.length > 0));
     tally.textContent = counted(shown.length, "sandbox", "sandboxes");
@@ -104,7 +122,6 @@ export function fleetPage(signal) {
   }
 
   function reload() {
-    withDeleted = state.value === "deleted" || Boolean(deleted.querySelector(":checked"));
     refilter();
     refresh();
   }
@@ -119,7 +136,7 @@ export function fleetPage(signal) {
   async function load() {
     const [capacity, { sandboxes, partial }] = await Promise.all([
       getJson("/v1/capacity", { signal }),
-      loadFleet(withDeleted, signal, showEarly),
+      loadFleet(showsDeleted || state.value === "deleted", signal, showEarly),
     ]);
     redraw(gauges, capacity, () => capacityGauges(capacity));
     redraw(partialNote, partial, () => partial && partialFleetBanner());

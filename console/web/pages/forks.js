@@ -29,9 +29,9 @@ function branchCell({ sandbox, rails, depth, children }, current) {
 }
 
 /** @param {Branch} branch */
-function originOf({ sandbox: { snapshot_id, parent_id, template } }) {
-  if (snapshot_id) return `Snapshot ${shortId(snapshot_id)}`;
-  return parent_id ? `Fork of ${shortId(parent_id)}` : template;
+function originOf({ sandbox: { snapshot_id, parent_id, template }, parentName }) {
+  if (snapshot_id) return `Snapshot ${parentName ? `of ${parentName}` : shortId(snapshot_id)}`;
+  return parent_id ? `Fork of ${parentName || shortId(parent_id)}` : template;
 }
 
 /** @param {AbortSignal} signal @param {string} [member] Shows only this sandbox's family. */

@@ -6,8 +6,8 @@ import { field } from "../ui/fields.js";
 import { banner } from "../ui/notices.js";
 import { code } from "../ui/values.js";
 
-/** @param {string} complaint */
-export function signInPage(complaint) {
+/** @param {string} complaint @param {boolean} leftWork Whether the last user left some running. */
+export function signInPage(complaint, leftWork) {
   document.title = "Sign in · Airlock";
   const token = h("input", { type: "password", required: true, autocomplete: "off" });
   const onsubmit = (/** @type {Event} */ event) => {
@@ -25,6 +25,7 @@ export function signInPage(complaint) {
       h("h1", {}, "Sign in to Airlock"),
       h("p", {}, "Paste an API token, or open the link that ", code("airlock console"), " prints."),
       complaint ? h("div", { role: "alert" }, banner("bad", complaint)) : null,
+      leftWork && banner("info", "Something was still under way, and its outcome is unknown here."),
       field("API token", token, "It is kept for this tab only."),
       h("button", { class: "primary" }, "Sign in"),
     ),

@@ -1,8 +1,10 @@
 // A modal form.
 
-import { fill, h } from "./dom.js";
+import { freshKey } from "../api/client.js";
+import { messageOf } from "../model/messages.js";
+import { fill, h, rememberFocus } from "./dom.js";
 import { valuesOf } from "./fields.js";
-import { banner, messageOf } from "./notices.js";
+import { banner } from "./notices.js";
 
 /**
  * Stays open with the error if `submit` throws.
@@ -11,9 +13,12 @@ import { banner, messageOf } from "./notices.js";
  * @param {Child} options.content
  * @param {string} options.verb
  * @param {boolean} [options.destroys]
- * @param {(values: Record<string, string>) => unknown} options.submit
+ * @param {(values: Record<string, string>, key: string) => unknown} options.submit
+ *   Every try gets the same idempotency key, since one whose answer was lost may have worked.
  */
 export function openDialog({ title, content, verb, destroys, submit }) {
+  const key = freshKey();
+  const restoreFocus = rememberFocus();
   const complaint = h("div", { role: "alert" });
   const confirm = h("button", { class: destroys ? "danger" : "primary" }, verb);
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
@@ -22,7 +27,7 @@ export function openDialog({ title, content, verb, destroys, submit }) {
     if (confirm.ariaDisabled) return;
     confirm.ariaDisabled = "true";
     try {
-      await submit(valuesOf(form));
+      await submit(valuesOf(form), key);
       dialog.close();
     } catch (error) {
       fill(complaint, banner("bad", messageOf(error)));
@@ -40,7 +45,10 @@ export function openDialog({ title, content, verb, destroys, submit }) {
   );
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
-  dialog.addEventListener("close", () => dialog.remove());
+  dialog.addEventListener("close", () => {
+    dialog.remove();
+    restoreFocus();
+  });
   document.body.append(dialog);
   dialog.showModal();
 }

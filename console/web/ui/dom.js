@@ -1,17 +1,21 @@
 // Builds the page. A string only ever becomes a text node or an attribute's value.
 
-// Control characters, and those that reorder the text around them.
-const deceptive = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
+// Control characters, line breaks, and those that reorder the text around them.
+const deceptive = /(?!\t)[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 /** Spells out the characters that could hide or disguise text. @param {string} text */
 export function visible(text) {
   return text.replace(deceptive, (character) => {
+    if (character === "\n") return "↵";
     const code = character.charCodeAt(0);
     return code < 0x20
       ? String.fromCharCode(0x2400 + code)
       : `\\u${code.toString(16).padStart(4, "0")}`;
   });
 }
+
+/** Keeps the line breaks, which is only safe within a `pre`. @param {string} text */
+export const multiline = (text) => new Text(text.split("\n").map(visible).join("\n"));
 
 /** @param {Child} child @returns {(Node | string)[]} */
 function nodesOf(child) {
@@ -48,6 +52,42 @@ export function element(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** @param {Element} parent */
+const controlsIn = (parent) =>
+  [...parent.querySelectorAll("a, button, summary")].filter((control) => control.checkVisibility());
+
+/** Focuses the control with this index, or else the last, or else `parent`.
+ * @param {Element} parent @param {number} index */
+function focusWithin(parent, index) {
+  const controls = controlsIn(parent);
+  const successor = /** @type {HTMLElement} */ (controls[index] ?? controls.at(-1) ?? parent);
+  if (successor === parent && successor.tabIndex < 0) successor.tabIndex = -1;
+  successor.focus({ preventScroll: true });
+}
+
+/** Returns what gives the focus back, or puts it nearby if its holder has been redrawn since. */
+export function rememberFocus() {
+  /** @type {{place: Element, index: number}[]} */
+  const trail = [];
+  const focused = document.activeElement;
+  for (let place = focused; focused && place; place = place.parentElement) {
+    trail.push({ place, index: controlsIn(place).indexOf(focused) });
+  }
+  return () => {
+    if (document.activeElement !== document.body) return;
+    const nearest = trail.find(({ place }) => place.checkVisibility());
+    if (nearest && nearest.place !== document.body) focusWithin(nearest.place, nearest.index);
+  };
+}
+
+/** Keeps the keyboard's place if `change` removes it from `parent`.
+ * @param {Element} parent @param {() => void} change */
+export function keepingFocus(parent, change) {
+  const restore = parent.contains(document.activeElement) ? rememberFocus() : null;
+  change();
+  restore?.();
+}
+
 /** @type {WeakMap<Element, string>} */
 const drawnFrom = new WeakMap();
 
@@ -59,10 +99,5 @@ export function redraw(parent, facts, draw) {
   const signature = JSON.stringify(facts);
   if (drawnFrom.get(parent) === signature) return;
   drawnFrom.set(parent, signature);
-  const controls = () => [...parent.querySelectorAll("a, button, summary")];
-  const focused = controls().findIndex((control) => control === document.activeElement);
-  fill(parent, draw());
-  if (focused < 0) return;
-  const successor = controls()[focused] ?? controls().at(-1);
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  keepingFocus(parent, () => fill(parent, draw()));
 }

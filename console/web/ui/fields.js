@@ -1,6 +1,7 @@
 // The controls of forms and toolbars.
 
 import { h } from "./dom.js";
+import { currentRoute, noteQuery } from "./routes.js";
 
 /** @typedef {Parameters<typeof h>[1]} Attributes */
 
@@ -25,14 +26,33 @@ export const choice = (labels, attributes) =>
 export const checkbox = (label, attributes) =>
   h("label", { class: "check" }, h("input", { type: "checkbox", ...attributes }), label);
 
-/** The `/` key leads to it. @param {string} label @param {() => void} oninput */
+/** A choice that is kept in the address. The first is the default.
+ * @param {string} parameter @param {string} label
+ * @param {Record<string, string>} labels By value. @param {() => void} onchange */
+export function filterChoice(parameter, label, labels, onchange) {
+  const select = choice(labels, { "aria-label": label });
+  const given = currentRoute().query.get(parameter) ?? "";
+  if (Object.hasOwn(labels, given)) select.value = given;
+  select.addEventListener("change", () => {
+    noteQuery({ [parameter]: select.selectedIndex > 0 ? select.value : "" });
+    onchange();
+  });
+  return select;
+}
+
+/** Its text is kept in the address, and the `/` key leads to it.
+ * @param {string} label @param {() => void} oninput */
 export function searchBox(label, oninput) {
   const input = h("input", {
     type: "search",
     placeholder: label,
     "aria-label": label,
     "aria-keyshortcuts": "/",
-    oninput,
+    value: currentRoute().query.get("q"),
+  });
+  input.addEventListener("input", () => {
+    oninput();
+    noteQuery({ q: input.value });
   });
   /** Returns a test of whether some texts have every word that was typed. */
   const matcher = () => {

@@ -1,15 +1,18 @@
 // A button that opens a list of actions.
 
-import { h } from "./dom.js";
+import { h, rememberFocus } from "./dom.js";
 import { icon } from "./icons.js";
 
 /** @typedef {{label: string, destroys?: boolean, run: () => void}} MenuItem */
 
 /** @param {HTMLElement} opener @param {MenuItem[]} items */
 function openMenu(opener, items) {
+  opener.focus();
+  const restoreFocus = rememberFocus();
   const close = () => {
-    menu.hidePopover();
+    menu.remove();
     opener.focus();
+    restoreFocus();
   };
   const buttons = items.map(({ label, destroys, run }) => {
     const onclick = () => {

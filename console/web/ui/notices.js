@@ -1,12 +1,10 @@
 // What is shown in place of content, above it, or for a moment beside it.
 
-import { capitalized } from "../model/format.js";
-import { element, h, redraw } from "./dom.js";
+import { UnknownOutcome } from "../api/client.js";
+import { session } from "../api/session.js";
+import { messageOf } from "../model/messages.js";
+import { element, fill, h, redraw } from "./dom.js";
 import { icon } from "./icons.js";
-
-/** @param {unknown} error */
-export const messageOf = (error) =>
-  capitalized(error instanceof Error ? error.message : String(error));
 
 export const loading = () =>
   h("div", { class: "placeholder", role: "status" }, h("span", { class: "spinner" }), "Loading…");
@@ -50,7 +48,7 @@ export function troubleBanner() {
   return { element: place, report };
 }
 
-/** One that is `bad` or `busy` stays. Returns what removes it.
+/** Only one that is `good` goes by itself. Returns what removes it.
  * @param {Tone} tone @param {string} text */
 export function toast(tone, text) {
   const remove = () => shown.remove();
@@ -62,22 +60,49 @@ export function toast(tone, text) {
     h("button", { class: "quiet", "aria-label": "Dismiss", onclick: remove }, icon("close")),
   );
   element("toasts").append(shown);
-  if (tone !== "bad" && tone !== "busy") setTimeout(remove, 4000);
+  if (tone === "good") setTimeout(remove, 4000);
   return remove;
 }
 
-/** Tells how some work goes. @param {string} doing @param {string} done
- * @param {() => Promise<unknown>} work */
+/** Returns whether one told of work that was still under way. */
+export function clearToasts() {
+  const wasBusy = Boolean(element("toasts").querySelector(".busy"));
+  fill(element("toasts"));
+  return wasBusy;
+}
+
+/** Shows the error of `work`, unless its user has signed out. @param {Promise<unknown>} work */
+export function reportFailure(work) {
+  const { signal } = session;
+  return work.catch((error) => {
+    if (!signal.aborted) toast(error instanceof UnknownOutcome ? "warn" : "bad", messageOf(error));
+  });
+}
+
+/** @typedef {{tone: Tone, text: string}} Outcome */
+
+/**
+ * Tells how some work goes, until its user signs out.
+ * @template Result
+ * @param {string} doing @param {string | ((result: Result) => Outcome | null)} done
+ * @param {() => Promise<Result>} work
+ */
 export async function announced(doing, done, work) {
+  const { signal } = session;
   const dismiss = toast("busy", `${doing}…`);
+  /** @type {Outcome | null} */
+  let outcome;
   try {
-    await work();
-    toast("good", done);
+    const result = await work();
+    outcome = typeof done === "string" ? { tone: "good", text: done } : done(result);
   } catch (error) {
-    toast("bad", `${doing} failed. ${messageOf(error)}`);
-  } finally {
-    dismiss();
+    outcome =
+      error instanceof UnknownOutcome
+        ? { tone: "warn", text: `${doing}: ${messageOf(error)}` }
+        : { tone: "bad", text: `${doing} failed. ${messageOf(error)}` };
   }
+  dismiss();
+  if (outcome && !signal.aborted) toast(outcome.tone, outcome.text);
 }
 
 /** Shows what `draw` makes once it has, or its error.

@@ -20,6 +20,7 @@ export async function openScreen(place, signal, recordedSize) {
     fontSize: 13,
     lineHeight: 1.2,
     scrollback: 10_000,
+    scrollOnEraseInDisplay: Boolean(recordedSize),
     theme: { background: style.backgroundColor, foreground: style.color },
     // A guest's links lead nowhere.
     linkHandler: { activate() {} },
@@ -34,7 +35,12 @@ export async function openScreen(place, signal, recordedSize) {
     place.parentElement?.querySelector("button")?.focus();
     return false;
   });
-  if (recordedSize) return terminal;
+  if (recordedSize) {
+    // `clear` and `reset` must not take away what a record has shown.
+    terminal.parser.registerCsiHandler({ final: "J" }, ([part]) => part === 3);
+    terminal.parser.registerEscHandler({ final: "c" }, () => true);
+    return terminal;
+  }
 
   const fitter = new FitAddon();
   terminal.loadAddon(fitter);

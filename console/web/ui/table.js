@@ -1,7 +1,7 @@
 // A table that draws one page of its rows, and of those only the ones that have changed.
 
 import { count } from "../model/format.js";
-import { fill, h, redraw } from "./dom.js";
+import { fill, h, keepingFocus, redraw } from "./dom.js";
 import { loading } from "./notices.js";
 
 const rowsPerPage = 50;
@@ -66,14 +66,15 @@ export function pagedTable(label, keyOf, columns) {
     redraw(range, words, () => words);
   }
 
+  const element = h("div", { class: "card table" }, table, notice, pager);
   return {
-    element: h("div", { class: "card table" }, table, notice, pager),
+    element,
     /** @param {Item[]} all @param {HTMLElement} [ifNone] */
     show(all, ifNone) {
       items = all;
       if (all.length || !ifNone) fill(notice);
       else if (!ifNone.isEqualNode(notice.firstChild)) fill(notice, ifNone);
-      draw(page);
+      keepingFocus(element, () => draw(page));
     },
     rewind: () => draw(0),
   };

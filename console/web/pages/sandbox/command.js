@@ -4,7 +4,7 @@ import { request, sandboxPath } from "../../api/client.js";
 import { session } from "../../api/session.js";
 import { localTime } from "../../model/format.js";
 import { outcomeOfCommand, runTimeOf } from "../../model/narrate.js";
-import { h, redraw } from "../../ui/dom.js";
+import { h, multiline, redraw } from "../../ui/dom.js";
 import { announced, empty, loading } from "../../ui/notices.js";
 import { sandboxLink } from "../../ui/routes.js";
 import { badge, code, facts } from "../../ui/values.js";
@@ -27,7 +27,7 @@ function commandFacts(sandbox, command) {
     h(
       "header",
       {},
-      h("pre", {}, line),
+      h("pre", {}, multiline(line)),
       badge(tone, text),
       session.mayChange && started && !ended && killButton(sandbox, id),
     ),

@@ -1,13 +1,13 @@
 // The commands that a sandbox was given, and a way to give it another.
 
-import { freshKey, request, sandboxPath } from "../../api/client.js";
+import { ApiError, freshKey, request, sandboxPath } from "../../api/client.js";
 import { acceptEvents, eventsOf } from "../../api/event-stream.js";
 import { session } from "../../api/session.js";
 import { bytes, localTime, shortPrincipal } from "../../model/format.js";
 import { outcomeOfCommand, runTimeOf } from "../../model/narrate.js";
 import { h } from "../../ui/dom.js";
 import { searchBox } from "../../ui/fields.js";
-import { empty, messageOf, toast } from "../../ui/notices.js";
+import { empty, reportFailure } from "../../ui/notices.js";
 import { go, sandboxLink } from "../../ui/routes.js";
 import { pagedTable } from "../../ui/table.js";
 import { badge } from "../../ui/values.js";
@@ -15,12 +15,16 @@ import { commandView } from "./command.js";
 
 /** @typedef {import("../../model/sandbox-record.js").SandboxRecord} SandboxRecord */
 
-/** Returns the session's id. @param {string} sandbox @param {string} script */
-async function startCommand(sandbox, script) {
+const rowsMax = 10;
+
+/** Returns the session's id.
+ * @param {string} sandbox @param {string} script @param {string} key */
+async function startCommand(sandbox, script, key) {
   // Asking for the stream is what starts it. Leaving the stream does not end it.
   const response = await request(`${sandboxPath(sandbox)}/commands`, {
     json: { command: ["/bin/sh", "-c", script] },
-    headers: { ...freshKey(), ...acceptEvents },
+    key,
+    headers: acceptEvents,
   });
   if (response.headers.get("Content-Type")?.includes("json")) {
     return (await response.json()).session_id;
@@ -32,19 +36,36 @@ async function startCommand(sandbox, script) {
 /** @param {SandboxRecord} record @param {AbortSignal} signal */
 function runForm(record, signal) {
   const label = "Run a shell command";
-  const script = h("input", { class: "mono", placeholder: label, "aria-label": label });
+  // An input would join the lines of a paste.
+  const script = h("textarea", { class: "mono", rows: 1, placeholder: label, "aria-label": label });
   Object.assign(script, { required: true, spellcheck: false });
   const run = h("button", { class: "primary" }, "Run");
-  const onsubmit = async (/** @type {Event} */ event) => {
+  // The same text keeps its key, since a try whose answer was lost may have started it.
+  let key = freshKey();
+  script.addEventListener("input", () => {
+    key = freshKey();
+    script.rows = Math.min(script.value.split("\n").length, rowsMax);
+  });
+  script.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    run.disabled = true;
+    script.form?.requestSubmit();
+  });
+  async function start() {
     try {
-      const id = await startCommand(record.id, script.value);
+      const id = await startCommand(record.id, script.value, key);
       if (!signal.aborted) go(sandboxLink(record.id, "commands", { id }));
     } catch (error) {
-      toast("bad", messageOf(error));
+      if (error instanceof ApiError && !error.mayPass) key = freshKey();
+      throw error;
     }
-    run.disabled = false;
+  }
+  const onsubmit = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    if (run.ariaDisabled) return;
+    run.ariaDisabled = "true";
+    await reportFailure(start());
+    run.ariaDisabled = null;
   };
   return h("form", { class: "run", onsubmit }, script, run);
 }

@@ -2,10 +2,10 @@
 
 import { ApiError, getJson, request, sandboxPath } from "../../api/client.js";
 import { bytes, count, localTime } from "../../model/format.js";
-import { fill, h } from "../../ui/dom.js";
+import { fill, h, multiline } from "../../ui/dom.js";
 import { searchBox } from "../../ui/fields.js";
 import { icon } from "../../ui/icons.js";
-import { banner, empty, eventually } from "../../ui/notices.js";
+import { banner, empty, eventually, reportFailure } from "../../ui/notices.js";
 import { sandboxLink } from "../../ui/routes.js";
 import { pagedTable } from "../../ui/table.js";
 import { downloadButton, uploadButton } from "./file-transfers.js";
@@ -49,7 +49,11 @@ const columns = (sandbox) => [
     title: "Actions",
     look: "controls",
     cell: (entry) =>
-      downloadButton(sandbox, entry.path, { isFolder: isFolder(entry), small: true }),
+      downloadButton(sandbox, entry.path, {
+        isFolder: isFolder(entry),
+        isLink: Boolean(entry.symlink_target),
+        small: true,
+      }),
   },
 ];
 
@@ -76,12 +80,14 @@ async function folderView(sandbox, path, signal) {
   };
   await load();
   const exists = (/** @type {string} */ name) => entries.some((entry) => entry.name === name);
-  const upload = uploadButton(sandbox, path, exists, async () => signal.aborted || load());
+  const reload = () => load().catch((error) => signal.aborted || Promise.reject(error));
+  const upload = uploadButton(sandbox, path, exists, reload);
   const toolbar = h(
     "div",
     { class: "toolbar" },
     breadcrumbs(sandbox, path),
     search.element,
+    h("button", { onclick: () => reportFailure(reload()) }, "Refresh"),
     upload,
   );
   return [toolbar, partialNote, table.element];
@@ -104,7 +110,7 @@ async function fileView(sandbox, path, signal) {
     toolbar,
     content.length > viewedBytesMax &&
       banner("info", `This is the first ${bytes(viewedBytesMax)}.`),
-    h("pre", attributes, text.replaceAll("\r\n", "\n")),
+    h("pre", attributes, multiline(text.replaceAll("\r\n", "\n"))),
   ];
 }
 

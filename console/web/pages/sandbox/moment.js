@@ -2,38 +2,26 @@
 
 import { getJson, sandboxPath } from "../../api/client.js";
 import { sleep } from "../../api/waiting.js";
-import { localTime, machine } from "../../model/format.js";
-import { h, redraw } from "../../ui/dom.js";
+import { labelsOf, localTime, machine } from "../../model/format.js";
+import { h, multiline, redraw } from "../../ui/dom.js";
 import { failure, loading } from "../../ui/notices.js";
 import { sandboxLink } from "../../ui/routes.js";
 import { code, facts, stateBadge } from "../../ui/values.js";
+import { commandLinks } from "./command-links.js";
+import { stepPanel } from "./step.js";
 
 /** @typedef {import("../../model/sandbox-record.js").SandboxRecord} SandboxRecord */
 
-const commandsShownMax = 5;
 const dataCharactersMax = 20_000;
-
-/** @param {string} sandbox @param {Command[]} running */
-function commandLinks(sandbox, running) {
-  if (!running.length) return "Nothing";
-  const link = (/** @type {Command} */ { id, line }) =>
-    h(
-      "a",
-      { class: "mono line", href: sandboxLink(sandbox, "commands", { id }) },
-      line.slice(0, 200),
-    );
-  const others = running.length - commandsShownMax;
-  return [running.slice(-commandsShownMax).map(link), others > 0 && `and ${others} more`];
-}
 
 /** @param {Sandbox} sandbox @param {Command[]} running @param {string} title */
 function stateThen(sandbox, running, title) {
-  const metadata = Object.entries(sandbox.metadata).map(([key, value]) => `${key}=${value}`);
+  const metadata = labelsOf(sandbox);
   return [
     h("header", {}, h("h2", {}, title), stateBadge(sandbox.state)),
     facts([
       ["Reason", sandbox.state_reason?.message],
-      ["Running", commandLinks(sandbox.id, running)],
+      ["Running", running.length ? commandLinks(sandbox.id, running) : "Nothing"],
       ["Machine", sandbox.machine && machine(sandbox.machine)],
       ["Isolation", sandbox.isolation?.level],
       ["Deadline", sandbox.expires_at && localTime(sandbox.expires_at).slice(0, -4)],
@@ -70,6 +58,7 @@ export function momentPanel(record, signal) {
   const data = h("pre", { class: "snippet" });
   const details = h("details", {}, h("summary", {}, "Recorded data"), data);
   const event = h("section", { "aria-label": "Event", hidden: true }, about, details);
+  const step = stepPanel(record, signal);
   let replay = new AbortController();
   /** @type {TimelineEntry | null} */
   let replayed = null;
@@ -86,7 +75,7 @@ export function momentPanel(record, signal) {
         signal: wanted,
       });
       const title = `At ${localTime(time).slice(-12)}`;
-      redraw(state, link, () => stateThen(then, record.runningAt(link), title));
+      redraw(state, link, () => stateThen(then, record.runningAfter(entry), title));
     } catch (error) {
       if (wanted.aborted) return;
       redraw(state, [link, "failed"], () => failure(error, () => showPast(entry)));
@@ -96,11 +85,14 @@ export function momentPanel(record, signal) {
 
   /** @param {TimelineEntry | undefined} entry @param {boolean} isPresent */
   function show(entry, isPresent) {
+    step.show(entry);
     event.hidden = !entry;
     if (entry) {
       const { link, data: recorded } = entry.event;
       redraw(about, link, () => eventFacts(record, entry));
-      redraw(data, link, () => JSON.stringify(recorded, null, 2).slice(0, dataCharactersMax));
+      redraw(data, link, () =>
+        multiline(JSON.stringify(recorded, null, 2).slice(0, dataCharactersMax)),
+      );
     }
     const past = isPresent || !entry ? null : entry;
     if (past && past === replayed) return;
@@ -113,5 +105,5 @@ export function momentPanel(record, signal) {
     redraw(state, [record.sandbox, running], () => stateThen(record.sandbox, running, "Now"));
   }
 
-  return { element: h("aside", { class: "card moment" }, state, event), show };
+  return { element: h("aside", { class: "card moment" }, step.element, state, event), show };
 }

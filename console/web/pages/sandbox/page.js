@@ -2,13 +2,13 @@
 
 import { ApiError } from "../../api/client.js";
 import { session } from "../../api/session.js";
-import { machine, nameOf, shortId } from "../../model/format.js";
+import { machine, nameOf } from "../../model/format.js";
 import { readSandbox, SandboxRecord } from "../../model/sandbox-record.js";
 import { fill, h, redraw, visible } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { menuButton } from "../../ui/menu.js";
 import { empty, eventually, failure, troubleBanner } from "../../ui/notices.js";
-import { currentRoute, sandboxLink } from "../../ui/routes.js";
+import { currentRoute, noteQuery, sandboxLink } from "../../ui/routes.js";
 import { ago, code, facts, stateBadge } from "../../ui/values.js";
 import { actionsFor } from "../actions.js";
 import { openExportDialog } from "../audit.js";
@@ -29,8 +29,8 @@ const tabs = [
   { path: "forks", title: "Forks", draw: ({ id }, signal) => forkTable(signal, id) },
 ];
 
-/** @param {Sandbox} sandbox */
-function summary(sandbox) {
+/** @param {Sandbox} sandbox @param {string | null} parentName */
+function summary(sandbox, parentName) {
   const { id, parent_id: parent, runtime, accel } = sandbox;
   const actions = actionsFor(sandbox);
   const harmless = actions.filter(({ destroys }) => !destroys).slice(0, 3);
@@ -53,7 +53,7 @@ function summary(sandbox) {
         ["Template", sandbox.template],
         ["Machine", sandbox.machine && machine(sandbox.machine)],
         ["Runs on", runtime && `${runtime} (${accel})`],
-        ["Parent", parent && h("a", { href: sandboxLink(parent) }, shortId(parent))],
+        ["Parent", parent && h("a", { href: sandboxLink(parent) }, parentName)],
         ["Created", ago(sandbox.created_at)],
       ],
       "inline",
@@ -91,14 +91,22 @@ function tabbed(record, signal) {
 
 /** @param {string} id @param {AbortSignal} signal @returns {Promise<Child>} */
 async function loadPage(id, signal) {
-  const record = new SandboxRecord(await readSandbox(id, signal), signal);
+  const found = await readSandbox(id, signal).catch((error) => {
+    if (!(error instanceof ApiError && error.status === 404)) throw error;
+    const advice = session.caller?.operator ? " If it is another's, choose that tenant." : "";
+    throw new Error(`The tenant “${session.tenant}” has no such sandbox.${advice}`);
+  });
+  signal.throwIfAborted();
+  noteQuery({ tenant: session.tenant });
+  const record = new SandboxRecord(found, signal);
   const top = h("div");
   const trouble = troubleBanner();
   const unloaded = h("div");
   record.watch(signal, () => {
     const { sandbox, trouble: error, loaded } = record;
     document.title = `${visible(nameOf(sandbox))} · Airlock`;
-    redraw(top, sandbox, () => summary(sandbox));
+    const parentName = sandbox.parent_id && record.nameOf(sandbox.parent_id);
+    redraw(top, [sandbox, parentName], () => summary(sandbox, parentName));
     const passes = loaded && error instanceof ApiError && error.mayPass;
     trouble.report(passes ? error : null);
     const isStuck = Boolean(error) && !passes;
@@ -107,8 +115,8 @@ async function loadPage(id, signal) {
   return [top, trouble.element, unloaded, verdict(record, signal), tabbed(record, signal)];
 }
 
-/** @param {string} id @param {AbortSignal} signal */
-export const sandboxPage = (id, signal) => [
-  h("a", { class: "back", href: "#/sandboxes" }, "Sandboxes"),
+/** @param {string} id @param {string} listLink @param {AbortSignal} signal */
+export const sandboxPage = (id, listLink, signal) => [
+  h("a", { class: "back", href: listLink }, "Sandboxes"),
   eventually(signal, () => loadPage(id, signal)),
 ];

@@ -2,9 +2,10 @@
 
 import { freshKey, getJson, sandboxPath } from "../../api/client.js";
 import { TerminalSocket } from "../../api/terminal-socket.js";
-import { localTime } from "../../model/format.js";
+import { localTime, shortPrincipal } from "../../model/format.js";
+import { messageOf } from "../../model/messages.js";
 import { fill, h, redraw } from "../../ui/dom.js";
-import { empty, messageOf } from "../../ui/notices.js";
+import { empty } from "../../ui/notices.js";
 import { go, noteAddress, sandboxLink } from "../../ui/routes.js";
 import { openScreen } from "../../ui/screen.js";
 import { badge } from "../../ui/values.js";
@@ -15,6 +16,7 @@ import { whileRunning } from "./while-running.js";
 
 const loginShell = ["/bin/sh", "-c", 'exec "${SHELL:-/bin/sh}" -l'];
 const joinableMax = 10;
+const typingPauseMilliseconds = 2000;
 
 /** @param {import("@xterm/xterm").Terminal} terminal @param {TerminalSocket} socket @param {boolean} joins */
 function sendInput(terminal, socket, joins) {
@@ -26,7 +28,22 @@ function sendInput(terminal, socket, joins) {
   const encoder = new TextEncoder();
   terminal.onData((text) => muted || socket.type(encoder.encode(text)));
   terminal.onBinary((text) => socket.type(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
+}
+
+/**
+ * A shell has the size that it was last told, so each of its windows tells its own again when its
+ * user comes back to it.
+ * @param {import("@xterm/xterm").Terminal} terminal @param {TerminalSocket} socket
+ */
+function sendSize(terminal, socket) {
   terminal.onResize(() => socket.sendSize());
+  terminal.textarea?.addEventListener("focus", () => socket.sendSize());
+  let lastKey = -Infinity;
+  const onKey = (/** @type {KeyboardEvent} */ { key, timeStamp }) => {
+    if (key === "Enter" || timeStamp - lastKey > typingPauseMilliseconds) socket.sendSize();
+    lastKey = timeStamp;
+  };
+  terminal.element?.addEventListener("keydown", onKey, { capture: true });
 }
 
 /** @param {string} sandbox @param {{id: string | null}} shell Gets its id once it has one.
@@ -41,14 +58,17 @@ function liveTerminal(sandbox, shell, signal) {
   async function run() {
     const terminal = await openScreen(screen, signal);
     const socket = new TerminalSocket(terminal, report);
-    sendInput(terminal, socket, Boolean(shell.id));
+    const joins = Boolean(shell.id);
+    sendInput(terminal, socket, joins);
+    sendSize(terminal, socket);
     const json = { command: loginShell, size: { cols: terminal.cols, rows: terminal.rows } };
     const path = `${sandboxPath(sandbox)}/terminal-sessions`;
-    const id = shell.id ?? (await getJson(path, { json, headers: freshKey(), signal })).id;
+    const id = shell.id ?? (await getJson(path, { json, key: freshKey(), signal })).id;
     shell.id = id;
     noteAddress(sandboxLink(sandbox, "terminal", { id }));
     fill(controls, killButton(sandbox, id, "End session"));
     terminal.focus();
+    if (joins) await socket.skipOldOutput(sandbox, id, signal);
     await socket.run(sandbox, id, signal);
   }
 
@@ -73,7 +93,7 @@ function invitation(record, signal, open) {
     h(
       "a",
       { href: sandboxLink(record.id, "terminal", { id }) },
-      `Join the one that ${created.principal} opened at ${localTime(created.time).slice(0, -4)}`,
+      `Join the one that ${shortPrincipal(created.principal)} opened at ${localTime(created.time).slice(0, -4)}`,
     );
   record.watch(signal, () => {
     const running = record

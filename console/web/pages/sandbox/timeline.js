@@ -3,10 +3,10 @@
 import { batched } from "../../api/waiting.js";
 import { count, counted, localTime, shortPrincipal } from "../../model/format.js";
 import { h, redraw } from "../../ui/dom.js";
-import { choice, searchBox } from "../../ui/fields.js";
+import { filterChoice, searchBox } from "../../ui/fields.js";
 import { icon } from "../../ui/icons.js";
 import { banner, empty, loading } from "../../ui/notices.js";
-import { noteAddress, sandboxLink } from "../../ui/routes.js";
+import { noteQuery } from "../../ui/routes.js";
 import { virtualList } from "../../ui/virtual-list.js";
 import { momentPanel } from "./moment.js";
 import { timeSlider } from "./slider.js";
@@ -14,6 +14,7 @@ import { timeSlider } from "./slider.js";
 const filters = {
   key: "Key events",
   problems: "Problems",
+  steps: "Steps",
   lifecycle: "Lifecycle",
   commands: "Commands",
   files: "Files",
@@ -33,6 +34,7 @@ const pictures = {
 /** @param {string} filter @param {TimelineEntry} entry */
 function passes(filter, { topic, tone, event }) {
   if (filter === "key") return topic !== "internal";
+  if (filter === "steps") return event.type === "sandbox.step_taken";
   if (filter === "problems") return tone === "bad" || (tone === "warn" && !event.data.state);
   return filter === "all" || filter === topic;
 }
@@ -59,7 +61,7 @@ export function timelineTab(record, signal, query) {
   // Browsers refuse a flood of changes to the address.
   const noteChoice = batched(400, () => {
     if (signal.aborted || !location.hash.includes(record.id)) return;
-    noteAddress(sandboxLink(record.id, "timeline", chosen ? { link: `${chosen}` } : undefined));
+    noteQuery({ link: String(chosen ?? "") });
   });
   /** @param {TimelineEntry | null} entry */
   function choose(entry) {
@@ -74,7 +76,7 @@ export function timelineTab(record, signal, query) {
     list.reveal();
   }
 
-  const filter = choice(filters, { "aria-label": "Kind of event", onchange: refilter });
+  const filter = filterChoice("show", "Kind of event", filters, refilter);
   const search = searchBox("Search events", refilter);
   const tally = h("small", { class: "tally" });
   const list = virtualList("Events", entryRow, choose);

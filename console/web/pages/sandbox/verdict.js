@@ -5,6 +5,7 @@ import { h, redraw } from "../../ui/dom.js";
 import { banner } from "../../ui/notices.js";
 import { sandboxLink } from "../../ui/routes.js";
 import { code } from "../../ui/values.js";
+import { commandLinks } from "./command-links.js";
 
 /** @typedef {import("../../model/sandbox-record.js").SandboxRecord} SandboxRecord */
 
@@ -43,16 +44,15 @@ function causeOf(record, ending) {
 
 /** @param {SandboxRecord} record @param {HistoryEvent} failure */
 function suspectsOf(record, failure) {
-  const running = record.runningAt(failure.link - 1).slice(-3);
+  const running = record.runningAt(failure.link - 1);
   const last = [...record.commands.values()].findLast(
     ({ started }) => started && started.link < failure.link,
   );
   const suspects = running.length ? running : last ? [last] : [];
-  const links = suspects.map(({ id, line }) =>
-    h("a", { class: "mono", href: sandboxLink(record.id, "commands", { id }) }, line.slice(0, 120)),
-  );
   const lead = running.length ? "Running then:" : "Its last command:";
-  return links.length > 0 && h("p", { class: "suspects" }, lead, links);
+  return (
+    suspects.length > 0 && h("div", { class: "suspects" }, lead, commandLinks(record.id, suspects))
+  );
 }
 
 /** @param {SandboxRecord} record @param {HistoryEvent} ending */

@@ -1,4 +1,4 @@
-"""The web console, in Chromium. Each test also checks what `Tab.close` does."""
+"""A tour of the web console's pages, in Chromium."""
 
 import json
 import re
@@ -8,28 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.api import ABSENT_TEMPLATE, Sandbox, unique
-from harness.browser import Tab, open_browser
 from harness.tenants import api_for, set_limits
 from harness.vms import kill_each
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
-TENANT = "web-console"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def member(server):
-    member = api_for(server, TENANT)
-    yield member
-    for sandbox_id in member.sandbox_ids():
-        Sandbox(member, {"sandbox_id": sandbox_id}).delete()
 
 
 @pytest.fixture(scope="module")
@@ -48,13 +32,6 @@ def casualty(server, member):
     kill_each(server.vm_pids(sandbox))
     sandbox.await_state("failed")
     return sandbox
-
-
-@pytest.fixture
-def tab(browser, api):
-    tab = Tab(browser, api)
-    yield tab
-    tab.close()
 
 
 def test_its_files_need_no_token_and_come_with_a_strict_policy(api):
@@ -135,7 +112,7 @@ def test_the_timeline_tells_why_a_sandbox_died_and_what_it_was(tab, member, casu
         for event in member.list(f"{casualty.path}/history")
         if event["data"].get("state") == "paused"
     )
-    expect(tab.page).to_have_url(re.compile(rf"\?link={paused}$"))
+    expect(tab.page).to_have_url(re.compile(rf"&link={paused}$"))
     tab.page.reload()
     expect(then).to_have_text("Paused")
     tab.page.get_by_label("Go to a time").fill("2999-01-01T00:00")
@@ -175,17 +152,9 @@ def test_long_output_shows_its_end(tab, member, guest):
     assert len(tab.role("log").text_content()) == 256 * 1024
 
 
-def open_terminal(tab, member, guest):
-    tab.sign_in(member)
-    tab.go(f"sandboxes/{guest.id}/terminal")
-    tab.role("button", "Open a terminal").click()
-    screen, status = tab.page.locator(".xterm-rows"), tab.page.locator(".terminal-card .badge")
-    expect(status).to_have_text("Connected")
-    return screen, status
-
-
 def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
-    screen, status = open_terminal(tab, member, guest)
+    tab.sign_in(member)
+    screen, status = tab.open_terminal(guest)
     tab.page.keyboard.type("n=$((6*7)); echo é$n\n")
     expect(screen).to_contain_text("é42")
     tab.page.reload()
@@ -202,7 +171,8 @@ def test_a_terminal_survives_a_reload_and_is_recorded(tab, member, guest):
 
 
 def test_a_terminal_loses_no_key_to_a_snapshot_or_a_pause(tab, member, guest):
-    screen, status = open_terminal(tab, member, guest)
+    tab.sign_in(member)
+    screen, status = tab.open_terminal(guest)
     tab.page.keyboard.type("echo $((1")
     checkpoint = guest.begin("checkpoint")
     tab.page.keyboard.type("23456", delay=50)
@@ -236,8 +206,8 @@ def test_files_go_up_and_down_unchanged(tab, member, guest):
     assert tab.download(tab.role("button", f"Download {name}")).read_bytes() == content
 
 
-def test_an_auditor_gets_proof_and_no_controls(tab, server, guest, workspace):
-    tab.sign_in(api_for(server, TENANT, "auditor"))
+def test_an_auditor_gets_proof_and_no_controls(tab, server, tenant, guest, workspace):
+    tab.sign_in(api_for(server, tenant, "auditor"))
     expect(tab.row(guest.id)).to_be_visible()
     expect(tab.page.locator("main button:visible")).to_have_count(0)
     tab.go("templates")
@@ -267,6 +237,8 @@ def test_an_operator_chooses_a_tenant_and_is_told_of_refusals(tab, server, api):
     tab.go(f"sandboxes/{stillborn.id}")
     expect(tab.role("alert")).to_contain_text("could not be loaded")
     tab.page.locator("#tenant").select_option(tenant)
+    expect(tab.page.locator(".title .badge")).to_have_text("Failed")
+    tab.go("sandboxes")
     expect(tab.row(stillborn.id)).to_contain_text("Failed")
     expect(tab.role("region", "Sandboxes")).to_contain_text("1 of 1")
     expect(tab.page.locator("#tenant")).to_contain_text("default")

@@ -234,6 +234,10 @@ class Client:
         if json.loads(self._finish(response))["bytes_written"] != length:
             raise ApiError("the upload was cut short")
 
+    def unpack(self, sandbox: str, folder: str, tar: bytes) -> None:
+        path = f"/v1/sandboxes/{sandbox}/files?format=tar&parents=true&path={folder}"
+        self._finish(self._send("upload", [self.head("PUT", path, JSON, len(tar)), tar]))
+
     def download(self, sandbox: str, block: bytes, count: int) -> None:
         response = self._request("GET", f"/v1/sandboxes/{sandbox}/files?path=large", accept="*/*")
         if any(response.read(len(block)) != block for _ in range(count)) or self._finish(response):

@@ -14,6 +14,7 @@ from groups import (
     network,
     pressure,
     starts,
+    steps,
     streams,
     tracking,
 )
@@ -25,6 +26,7 @@ TABLES = {
     "control": "Control plane, on the fake VMM",
     "pressure": "Under pressure",
     "store": "The store",
+    "steps": "Steps",
     "network": "Network",
     "more": "More",
 }
@@ -71,6 +73,8 @@ GROUPS = (
     Group("reflinks", "store", "New disk for forks", checkpoints.fork_space, SERVER),
     Group("counts", "store", "Counted on Firecracker", counts.on_firecracker, SERVER),
     Group("tracking", "store", "A guest's own work", tracking.guest_work, SERVER),
+    Group("task", "steps", "A coding task with steps", steps.coding_task, SERVER),
+    Group("compile", "steps", "Compiling with the record", steps.compiling, SERVER),
     Group("network", "network", "Guests' bytes", network.guests_bytes, ("airlock", "proxies")),
     Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
     Group("files", "more", "Large files", commands.files, VMS, True),

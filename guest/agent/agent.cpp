@@ -150,6 +150,11 @@ void Agent::handle_request(const protocol::Frame& frame) {
     return commands_.input(stream, request.get<protocol::Input>(), bytes);
   }
 
+  obey(op, request);
+  link_.succeed(stream);
+}
+
+void Agent::obey(const std::string& op, const nlohmann::json& request) {
   if (op == protocol::SetClock::op) {
     set_wall_clock(request.get<protocol::SetClock>());
   } else if (op == protocol::SetRecord::op) {
@@ -165,7 +170,6 @@ void Agent::handle_request(const protocol::Frame& frame) {
   } else {
     throw Refused("unsupported", "this agent does not know the request " + in_quotes(op));
   }
-  link_.succeed(stream);
 }
 
 // Whether a request must wait for a thaw. A new process would escape a freeze, and starting one

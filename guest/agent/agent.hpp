@@ -25,6 +25,8 @@ class Agent final : private Link::Listener {
   bool must_wait(std::string_view op) const;
   void postpone(const protocol::Frame& frame);
   void resume_postponed();
+  /// Carries out a request whose answer says nothing more.
+  void obey(const std::string& op, const nlohmann::json& request);
   void open_tool(StreamId stream, const nlohmann::json& request);
   void read_record(StreamId stream, const protocol::ReadRecord& request);
   void mark_step(StreamId stream, const protocol::MarkStep& request);

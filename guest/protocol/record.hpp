@@ -36,8 +36,9 @@ struct RecordEntry {
 
 // Most fields of an entry are empty, and are left out.
 inline void to_json(nlohmann::json& json, const RecordEntry& entry) {
+  const RecordEntry blank;
 #define AIRLOCK_UNLESS_EMPTY(field) \
-  if (entry.field != decltype(entry.field){}) json[#field] = entry.field;
+  if (entry.field != blank.field) json[#field] = entry.field;
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(AIRLOCK_UNLESS_EMPTY, AIRLOCK_RECORD_FIELDS))
 #undef AIRLOCK_UNLESS_EMPTY
 }

@@ -47,8 +47,8 @@ class DiskSide {
   Task<std::map<std::string, Record>> list(Json request, std::string input = {}) const {
     std::string lines;
     co_await call(std::move(request), std::move(input), [&](std::string_view part) {
-      if ((lines += part).size() > listing_bytes_max)
-        throw diff_too_wide("there are too many files");
+      lines += part;
+      if (lines.size() > listing_bytes_max) throw diff_too_wide("there are too many files");
     });
     co_return co_await services_.on_pool([&] {
       std::map<std::string, Record> records;
@@ -79,7 +79,8 @@ class DiskSide {
         const std::string_view own = part.substr(0, left);
         take(index, own);
         part.remove_prefix(own.size());
-        if ((left -= own.size()) == 0) expected.pop_front();
+        left -= own.size();
+        if (left == 0) expected.pop_front();
       }
     });
     if (!expected.empty()) throw malformed_answer();
@@ -231,13 +232,13 @@ Task<std::vector<FileDifference>> FileRequests::diff(Caller caller, std::string 
     query.to = state.steps.current;
   }
 
+  DiskSides sides{DiskSide(services, &FileDifference::before),
+                  DiskSide(services, &FileDifference::after)};
+  co_await on_both_sides([&](std::size_t side) -> Task<void> {
+    sides[side].viewer = co_await context_.viewers.open(state, side == 0 ? query.from : query.to);
+  });
   std::vector<FileDifference> files;
   const auto compare = [&]() -> Task<void> {
-    DiskSides sides{DiskSide(services, &FileDifference::before),
-                    DiskSide(services, &FileDifference::after)};
-    co_await on_both_sides([&](std::size_t side) -> Task<void> {
-      sides[side].viewer = co_await context_.viewers.open(state, side == 0 ? query.from : query.to);
-    });
     files = co_await suspect_files(services, sides, query.path);
     co_await drop_unchanged(sides, files);
     if (!query.names_only) co_await add_hunks(services, sides, files);

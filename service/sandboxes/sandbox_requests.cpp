@@ -457,7 +457,8 @@ Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
 Task<Sandbox> SandboxRequests::with_steps_taken(Caller caller, std::string id) const {
   Sandbox sandbox;
   std::optional<std::uint64_t> awaited;
-  co_await watch(id, guest_timeout, [&]() -> Task<bool> {
+  // As long as a guest may take to freeze and to answer, after which the step is skipped.
+  co_await watch(id, 2 * services_.settings.boot_timeout, [&]() -> Task<bool> {
     sandbox = co_await services_.read<Sandbox>(id);
     if (sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
     const Steps& steps = sandbox.steps;

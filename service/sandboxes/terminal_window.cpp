@@ -14,6 +14,7 @@ TerminalWindow::TerminalWindow(const SessionRequests& sessions, Executor io, Cau
   sessions_.windows()[session_.id].push_front(this);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only when memory has run out.
 TerminalWindow::~TerminalWindow() {
   const auto entry = sessions_.windows().find(session_.id);
   std::list<TerminalWindow*>& windows = entry->second;

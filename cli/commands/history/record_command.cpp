@@ -50,8 +50,10 @@ std::string tell_entry(const Json& entry) {
 class RecordPrinter {
  public:
   void print(const Json& entry) {
-    if (const std::string source = entry.at("source"); source != source_)
-      print_line("== " + replay::printable(source_ = source));
+    if (const std::string source = entry.at("source"); source != source_) {
+      source_ = source;
+      print_line("== " + replay::printable(source));
+    }
     const auto program = entry.value("program", std::uint64_t{0});
     const bool starts = entry.value("kind", "") == "started";
     if (starts) levels_[program] = levels_[entry.value("parent", std::uint64_t{0})] + 1;

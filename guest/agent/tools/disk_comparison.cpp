@@ -25,7 +25,8 @@ class LineSender {
   explicit LineSender(int pipe) : pipe_(pipe) {}
 
   void add(const Json& line) {
-    if ((lines_ += line.dump() + '\n').size() >= block_bytes) flush();
+    lines_ += line.dump() + '\n';
+    if (lines_.size() >= block_bytes) flush();
   }
   void flush() { write_all(pipe_, std::exchange(lines_, {})); }
 

@@ -108,7 +108,7 @@ def test_a_repair_accounts_for_output_whose_events_are_lost(workspace):
     log_tool(workspace, "repair")
     assert "a purge or a redaction has removed: 1" in log_tool(workspace, "verify")
     server.start()
-    assert os.listdir(data / "output" / sandbox.id) == ["record"]
+    assert [each.name for each in (data / "output" / sandbox.id).iterdir()] == ["record"]
     assert list(data.glob(f"set-aside/*/output/*/record/*{forgotten.id}*"))
     assert files_in(only_aside(data, f"output/{sandbox.id}/{forgotten.id}"))
 

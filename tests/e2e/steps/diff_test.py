@@ -142,6 +142,6 @@ def test_the_disk_of_a_sandbox_that_does_not_run_is_read_without_a_wake(workspac
     assert (files.content("file", step="now"), sandbox.state) == (b"dead\n", "failed")
 
     scratch = server.data_dir / "scratch"
-    assert processes_in(scratch)
+    assert list(scratch.glob("*.view"))
     wait_until(lambda: not any(scratch.iterdir()), "the viewers have gone")
     assert not processes_in(scratch)

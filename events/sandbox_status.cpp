@@ -103,7 +103,7 @@ std::string template_id_of(const Sandbox& sandbox) {
 Environment placeholder_variables(const Sandbox& sandbox) {
   Environment variables;
   for (const AttachedSecret& secret : sandbox.spec.secrets)
-    variables[secret.variable] = placeholder_of(secrets_tenant(sandbox), secret.name);
+    variables[secret.variable] = placeholder_of(served_tenant(sandbox), secret.name);
   return variables;
 }
 

@@ -56,8 +56,8 @@ std::string template_id_of(const Sandbox& sandbox);
 /// What programs written for E2B look for in their environment.
 std::map<std::string, std::string> envd_variables(const Sandbox& sandbox);
 
-/// The tenant whose secrets the sandbox uses.
-inline const std::string& secrets_tenant(const Sandbox& sandbox) {
+/// The tenant that pays for the sandbox, and whose secrets it uses.
+inline const std::string& served_tenant(const Sandbox& sandbox) {
   return sandbox.spec.builds_for ? *sandbox.spec.builds_for : sandbox.tenant;
 }
 

@@ -19,6 +19,8 @@ void apply(TemplateRecord& record, const TemplateConfigured& configured) {
   record.network = configured.network;
   record.snapshot_policy = configured.snapshot_policy;
   record.takes_steps = configured.takes_steps;
+  record.idle_policy = configured.idle_policy;
+  record.is_shared = configured.is_shared;
 }
 
 void apply(TemplateRecord& record, const BuildChanged& changed) {

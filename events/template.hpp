@@ -22,8 +22,10 @@ struct TemplateService {
   std::string ready_command;  ///< Tried until it succeeds. Empty: the service is ready at once.
   std::string user;           ///< Empty: the template's.
   int ready_timeout_seconds = 60;
+  std::string shell = "/bin/sh";  ///< Runs both commands.
 };
-BOOST_DESCRIBE_STRUCT(TemplateService, (), (command, ready_command, user, ready_timeout_seconds))
+BOOST_DESCRIBE_STRUCT(TemplateService, (),
+                      (command, ready_command, user, ready_timeout_seconds, shell))
 
 /// A template's settings, as opposed to its files.
 struct ImageConfig {
@@ -32,13 +34,15 @@ struct ImageConfig {
   std::string workdir;
   std::vector<std::string> shell{"/bin/sh", "-c"};
   std::vector<TemplateService> services;
+  bool boots_systemd = false;    ///< If the root has it.
+  Json docker = Json::object();  ///< The rest of an image's `config`, such as `Entrypoint`.
 };
-BOOST_DESCRIBE_STRUCT(ImageConfig, (), (env, user, workdir, shell, services))
+BOOST_DESCRIBE_STRUCT(ImageConfig, (), (env, user, workdir, shell, services, boots_systemd, docker))
 
 struct Layer {
   std::string digest;  ///< Of its file, in hex.
   std::uint64_t bytes = 0;
-  bool is_stock = false;  ///< A stock template's EROFS root. All others are SquashFS.
+  bool is_stock = false;  ///< A stock template's root.
   bool operator==(const Layer&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Layer, (), (digest, bytes, is_stock))
@@ -124,9 +128,12 @@ struct TemplateConfigured {
   std::optional<NetworkPolicy> network;
   SnapshotPolicy snapshot_policy;
   std::optional<bool> takes_steps;
+  std::optional<IdlePolicy> idle_policy;
+  bool is_shared = false;
 };
 BOOST_DESCRIBE_STRUCT(TemplateConfigured, (),
-                      (name, description_id, network, snapshot_policy, takes_steps))
+                      (name, description_id, network, snapshot_policy, takes_steps, idle_policy,
+                       is_shared))
 
 struct BuildChanged {
   static constexpr std::string_view type = "template.build_changed";
@@ -202,7 +209,9 @@ struct TemplateRecord {
   Instant created_at;
   std::optional<Instant> changed_at;
   bool is_deleted = false;
-  std::optional<bool> takes_steps;  ///< For sandboxes whose create does not say.
+  std::optional<bool> takes_steps;        ///< For sandboxes whose create does not say.
+  std::optional<IdlePolicy> idle_policy;  ///< Likewise.
+  bool is_shared = false;  ///< Every tenant may use it, unless it has its own of that name.
 
   [[nodiscard]] bool exists() const { return !name.empty() && !is_deleted; }
   [[nodiscard]] TemplateKey key() const { return {tenant, name}; }
@@ -215,7 +224,8 @@ struct TemplateRecord {
 };
 BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
                       (id, version, tenant, name, description, network, snapshot_policy, releases,
-                       tags, builds, created_at, changed_at, is_deleted, takes_steps))
+                       tags, builds, created_at, changed_at, is_deleted, takes_steps, idle_policy,
+                       is_shared))
 
 /// A tenant's name has no dot. A template that is made again goes on in the same stream.
 inline std::string stream_of(const TemplateRecord& record) {

@@ -145,6 +145,7 @@ Task<Response> Api::serve_guest(const Request& request, Match& match, Served& se
   if (!address.is_by_path() && is_id(address.sandbox, id_prefix::sandbox)) {
     sandbox = co_await core_.guests().find(address.sandbox);
   }
+  sandbox.id = address.sandbox;  // For the refusal, if there is no such sandbox.
   if (!address.is_by_path() && !address.is_by_headers && !request.header(traffic_token_header)) {
     const auto port = std::min<std::uint64_t>(parse_unsigned(address.port).value_or(0), INT_MAX);
     const bool was_opened_by_name = exposure_of(sandbox, static_cast<int>(port)) != nullptr;

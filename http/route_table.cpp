@@ -60,12 +60,15 @@ Match match_guest(const Request& request, PortAddress address) {
   return match;
 }
 
+bool has_path_of_e2b_api(const Request& request) {
+  return starts_in(request, {"v2", "v3", "sandboxes", "snapshots", "templates", "volumes",
+                             "volumecontent", "secrets"});
+}
+
 /// With no route, the client's refusal still has to be in its own dialect.
 bool is_meant_for_e2b(const Request& request) {
   if (request.method == "OPTIONS" || starts_in(request, {"v1", "api", "admin"})) return false;
-  return request.header("x-api-key") ||
-         starts_in(request, {"v2", "v3", "sandboxes", "snapshots", "templates", "volumes",
-                             "volumecontent", "secrets"});
+  return request.header("x-api-key") || has_path_of_e2b_api(request);
 }
 
 /// Fills `match` in if the entry has the request's path, whatever its method.
@@ -125,7 +128,7 @@ const std::vector<MountedRoute>& route_table() {
          token_routes, backup_routes, node_routes});
     mount_routes<e2b::Call>(all, Mount::e2b,
                             {e2b::template_routes, e2b::sandbox_routes, e2b::lifecycle_routes,
-                             e2b::snapshot_routes, e2b::secret_routes});
+                             e2b::snapshot_routes, e2b::secret_routes, e2b::log_routes});
     return all;
   }();
   return table;
@@ -133,7 +136,11 @@ const std::vector<MountedRoute>& route_table() {
 
 Match match_request(const Request& request, std::string_view domain) {
   if (std::optional<PortAddress> address = find_port_address(request, domain)) {
-    return match_guest(request, std::move(*address));
+    // Some SDKs send envd's routing headers to the API too. envd has none of its paths.
+    const bool is_for_api = address->is_by_headers &&
+                            address->port == std::to_string(e2b::envd_port) &&
+                            has_path_of_e2b_api(request);
+    return is_for_api ? match_route(request) : match_guest(request, std::move(*address));
   }
   if (request.method != "OPTIONS" && e2b::is_signed_url(request))
     return {Match::Target::signed_url, Dialect::e2b};

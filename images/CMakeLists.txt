@@ -3,15 +3,17 @@ target_link_libraries(airlock_images PUBLIC airlock_vmm PRIVATE LibArchive::LibA
 
 add_dependencies(airlock_images airlock-guest)
 airlock_embed(airlock_images guest_agent ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/airlock-guest)
-foreach(recipe apt disk initramfs interpreter kernel seed updates)
+foreach(recipe apt disk initramfs kernel python_layer root updates)
   airlock_embed(airlock_images ${recipe}_recipe ${CMAKE_CURRENT_SOURCE_DIR}/recipes/${recipe}.sh)
 endforeach()
 
-# Each is named in code_interpreter.cpp.
-file(GLOB interpreter_sources CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/guest/interpreter/*.js ${PROJECT_SOURCE_DIR}/guest/interpreter/*.py)
-foreach(file ${interpreter_sources})
-  get_filename_component(name ${file} NAME_WE)
-  string(REPLACE __ "" name ${name})
-  airlock_embed(airlock_images interpreter_${name} ${file})
+foreach(package builder interpreter)
+  set(folder ${PROJECT_SOURCE_DIR}/guest/${package})
+  set(archive ${CMAKE_CURRENT_BINARY_DIR}/${package}.tar)
+  file(GLOB names CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.js ${folder}/*.py)
+  list(TRANSFORM names PREPEND ${folder}/ OUTPUT_VARIABLE files)
+  add_custom_command(OUTPUT ${archive}
+    COMMAND tar --create --file=${archive} --mtime=@0 --owner=+0 --group=+0 --mode=644 ${names}
+    DEPENDS ${files} WORKING_DIRECTORY ${folder} VERBATIM)
+  airlock_embed(airlock_images ${package}_sources ${archive})
 endforeach()

@@ -2,7 +2,6 @@
 
 #include "base/crypto.hpp"
 #include "events/log/json_file.hpp"
-#include "images/stock/code_interpreter.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
@@ -25,7 +24,8 @@ std::optional<Path> main_file_of_part(const Path& folder) {
   if (folder.has_extension() || !is_directory(folder) || name.starts_with("base-")) return {};
   if (name.starts_with("kernel-")) return folder / machine_file::kernel;
   if (name.starts_with("initramfs-")) return folder / machine_file::initramfs;
-  return folder / (name.starts_with("interpreter-") ? interpreter_layer_file : stock_root_file);
+  if (name.starts_with("interpreter-")) return folder / "layer.squashfs";  // From 0.1.0.
+  return folder / stock_root_file;
 }
 
 Json parse_part_record(const Path& folder) {

@@ -38,6 +38,9 @@ struct GatewayConfig {
   std::vector<Credential> credentials;
   std::optional<SocksProxy> proxy;
   bool refuses_all = false;  ///< Fails closed, as when the proxy's settings cannot be read.
+  /// Only in a pull for the operator, which the server's ceiling does not bind either: registries
+  /// that are open though their addresses are reserved.
+  std::vector<Destination> operators_registries;
 
   /// Whether the guest has to trust the gateway's certificate authority.
   [[nodiscard]] bool intercepts() const { return policy.intercepts_all || !credentials.empty(); }

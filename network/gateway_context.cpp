@@ -4,7 +4,8 @@ namespace airlock::net {
 
 void GatewayContext::configure(GatewayConfig wanted) {
   config = std::move(wanted);
-  rules = EgressRules(config.policy, dialer.ceiling());
+  rules =
+      EgressRules(config.policy, config.operators_registries.empty() ? dialer.ceiling() : nullptr);
   int mbit = config.policy.bandwidth_mbit.value_or(0);
   if (const int most = dialer.bandwidth_mbit(); most > 0 && (mbit == 0 || mbit > most)) mbit = most;
   upload.set_mbit(mbit);

@@ -11,14 +11,15 @@ build_packages=(
 )
 runtime_packages=(
   ca-certificates cpio debian-archive-keyring e2fsprogs erofs-utils fakechroot fakeroot kmod
-  mmdebstrap qemu-system-x86 skopeo squashfs-tools-ng xz-utils zstd
+  mmdebstrap qemu-system-x86 xz-utils zstd
 )
 test_packages=(
   busybox-static catch2 chromium curl iproute2 jq libclang-rt-19-dev musl procps python3
-  btrfs-progs git mandoc nftables openssl python3-venv xfsprogs
+  btrfs-progs git libnss-myhostname mandoc nftables openssl python3-venv skopeo xfsprogs
 )
 packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)
+client_packages=(default-jre-headless)
 bench_packages=(runc wrk)
 # h2load, and the libraries of HAProxy.
 proxy_packages=(liblua5.3-0 libopentracing-c-wrapper0 nghttp2-client)

@@ -98,13 +98,14 @@ install_e2b_sdks_unlocked() {
   local age pins=$root/tests/e2b/sdks sdk=$build/sdk
   local PATH=$sdk/node/bin:$PATH
   install_node_unlocked || return
-  for age in old new; do
+  for age in space old new; do
     if ! cmp -s "$pins/python-$age.txt" "$sdk/python-$age/requirements.txt"; then
       rm -rf -- "${sdk:?}/python-$age"
       "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
         --target "$sdk/python-$age" -r "$pins/python-$age.txt" || return
       cp "$pins/python-$age.txt" "$sdk/python-$age/requirements.txt"
     fi
+    [[ -d $pins/js-$age ]] || continue
     if command -v npm >/dev/null && ! cmp -s {"$pins","$sdk"}/"js-$age/package-lock.json"; then
       rm -rf -- "${sdk:?}"/{draft,"js-$age"}
       cp -r "$pins/js-$age" "$sdk/draft"
@@ -157,11 +158,13 @@ build_everything() {
   unpack_service docker-registry registry
   configure AIRLOCK_TESTS
   build_targets all
-  "$build/airlock" doctor --build-images --accel tcg </dev/null >&2
+  "$build/airlock" doctor --build-images --template seed --template docker-host --accel tcg \
+    </dev/null >&2
 }
 
-# The command that builds the templates of E2B's SDKs, which takes minutes.
+# The command that builds the other stock templates that tests use, which takes minutes.
 # shellcheck disable=SC2034  # It is read by the scripts that source this file.
 build_large_templates=(
-  "$build/airlock" doctor --build-images --template base --template code-interpreter-v1 --accel tcg
+  "$build/airlock" doctor --build-images --template base --template code-interpreter-v1
+  --template browser --template seed:debian-13 --accel tcg
 )

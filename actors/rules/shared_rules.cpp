@@ -19,8 +19,8 @@ const Item* item_with_id(const std::vector<Item>& items, const std::string& id) 
 }
 
 TemplateConfigured configuration_of(const TemplateRecord& record) {
-  return {record.name, description_id(record), record.network, record.snapshot_policy,
-          record.takes_steps};
+  return {record.name,        description_id(record), record.network,  record.snapshot_policy,
+          record.takes_steps, record.idle_policy,     record.is_shared};
 }
 
 BuildRecord without_error_text(BuildRecord build) {

@@ -13,10 +13,6 @@
 namespace airlock {
 namespace {
 
-// Those of Debian, Alpine and Arch; of Red Hat, new and old; of SUSE; and of LibreSSL.
-constexpr std::array system_bundles{
-    "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-    "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
 // The distributions rebuild their bundles from these. Only the first may come without its folder.
 constexpr std::array trust_anchors{
     "/usr/local/share/ca-certificates/airlock.crt", "/etc/pki/ca-trust/source/anchors/airlock.crt",
@@ -99,10 +95,11 @@ std::string without_airlock_authorities(std::string text) {
   return text;
 }
 
-/// The authorities that the gateway itself trusts.
+}  // namespace
+
 std::string roots_of_host() {
   std::string roots;
-  for (const char* path : system_bundles) {
+  for (const char* path : protocol::system_bundles) {
     if (roots.empty()) roots = read_file(path).value_or("");
   }
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the server never changes its environment.
@@ -118,8 +115,6 @@ std::string roots_of_host() {
   }
   return roots;
 }
-
-}  // namespace
 
 GuestTrust::GuestTrust(const Services& services, const Sandbox& sandbox, std::string certificate)
     : services_(services),
@@ -161,7 +156,7 @@ Task<void> GuestTrust::install(Guest& guest) {
 
   std::string bundle;
   std::string roots;
-  for (const char* path : system_bundles) {
+  for (const char* path : protocol::system_bundles) {
     std::string text = co_await read_guest_file(guest, path);
     if (!has_certificates(text)) continue;
     const bool is_extended = co_await extend(guest, path, text);
@@ -175,9 +170,9 @@ Task<void> GuestTrust::install(Guest& guest) {
   if (!is_in(roots))
     roots = without_airlock_authorities(roots) + line_break_after(roots) + certificate_;
   if (has_no_bundle && !is_build_ &&
-      co_await guest_agrees(
-          write_guest_file(guest, system_bundles[0], roots, WriteMode::replace_with_parents))) {
-    bundle = system_bundles[0];
+      co_await guest_agrees(write_guest_file(guest, protocol::system_bundles[0], roots,
+                                             WriteMode::replace_with_parents))) {
+    bundle = protocol::system_bundles[0];
   }
 
   Environment defaults{{"NODE_EXTRA_CA_CERTS", authority_in_memory}};

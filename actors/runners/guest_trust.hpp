@@ -39,4 +39,7 @@ class GuestTrust {
   std::set<std::string> extended_;
 };
 
+/// The authorities that the gateway itself trusts. It waits for the disk.
+std::string roots_of_host();
+
 }  // namespace airlock

@@ -67,8 +67,7 @@ struct RecordCollector::Batch {
 };
 
 bool is_recorded(const Services& services, const Sandbox& sandbox) {
-  return sandbox.spec.is_recorded && sandbox.tenant != builder_tenant &&
-         services.log.keeps_text_apart();
+  return sandbox.spec.is_recorded && services.log.keeps_text_apart();
 }
 
 Task<void> RecordCollector::run(const SandboxMachine& machine) {
@@ -91,7 +90,7 @@ Task<void> RecordCollector::run(const SandboxMachine& machine) {
 Task<void> RecordCollector::follow(std::shared_ptr<Guest> guest) {
   if (!guest->keeps_record()) co_return;
   auto sandbox = co_await services_.read<Sandbox>(sandbox_);
-  const bool is_on = sandbox.spec.is_recorded && sandbox.tenant != builder_tenant;
+  const bool is_on = sandbox.spec.is_recorded;
   // A guest that cannot turn it on says so in the record of each command.
   co_await error_from(discard(guest->call(protocol::SetRecord{is_on})));
   if (!is_on) co_return;
@@ -131,7 +130,7 @@ Task<void> RecordCollector::collect_all(Guest& guest, bool freezes) {
 Task<bool> RecordCollector::collect(Guest& guest, bool freezes) {
   const Semaphore::Guard turn = co_await turns_.acquire();
   const auto sandbox = co_await services_.read<Sandbox>(sandbox_);
-  if (!sandbox.spec.is_recorded || sandbox.tenant == builder_tenant) co_return false;
+  if (!is_recorded(services_, sandbox)) co_return false;
   // A read can lose the race with a rollback, and must not file its entries under the next life.
   if (!guest.is_open()) throw Failure(Errc::link_lost, "the link to the guest was cut");
   Batch batch{.first_number = sandbox.record.first_number_of(sandbox.incarnation),

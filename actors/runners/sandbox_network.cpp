@@ -46,9 +46,15 @@ Task<void> SandboxNetwork::load() {
   }
 }
 
+void SandboxNetwork::open_to(std::vector<Destination> registries) {
+  registries_ = std::move(registries);
+  configure();
+}
+
 void SandboxNetwork::configure() {
   GatewayConfig config =
       resolve_gateway(grant_, private_part_.get(), services_.vault.secrets_of(tenant_));
+  config.operators_registries = registries_;
   if (config == config_) return;
   config_ = std::move(config);
   if (gateway_) gateway_->configure(config_);

@@ -16,7 +16,7 @@ NetworkGrant grant_of(const Sandbox& sandbox, const EgressSettings& settings);
 class SandboxNetwork {
  public:
   SandboxNetwork(const Services& services, Dialer& dialer, const Sandbox& sandbox)
-      : services_(services), dialer_(dialer), id_(sandbox.id), tenant_(secrets_tenant(sandbox)) {
+      : services_(services), dialer_(dialer), id_(sandbox.id), tenant_(served_tenant(sandbox)) {
     observe(sandbox);
   }
 
@@ -25,6 +25,8 @@ class SandboxNetwork {
   void note_secrets_of(const std::string& tenant);
   /// Reads the policy's private part, unless this has it. Until then the gateway refuses all.
   Task<void> load();
+  /// See GatewayConfig::operators_registries. It lasts until the server stops, as a build does.
+  void open_to(std::vector<Destination> registries);
 
   /// Opens the gateway for the VM in `folder`. Does nothing if it is open, or the VM has no
   /// network.
@@ -47,6 +49,7 @@ class SandboxNetwork {
   std::string id_;
   std::string tenant_;  ///< Whose secrets it uses.
   NetworkGrant grant_;
+  std::vector<Destination> registries_;
   Vault::SharedNetwork private_part_;
   GatewayConfig config_;
   std::optional<Gateway> gateway_;

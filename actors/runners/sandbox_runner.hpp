@@ -35,6 +35,9 @@ class SandboxRunner {
   [[nodiscard]] std::shared_ptr<GuestTrust> trust();
   [[nodiscard]] std::optional<Traffic> traffic() const { return network_.traffic(); }
   void note_secrets_of(const std::string& tenant) { network_.note_secrets_of(tenant); }
+  void open_network_to(std::vector<Destination> registries) {
+    network_.open_to(std::move(registries));
+  }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
   /// Stores what the guest has for the record, if it runs. The runner need not outlive the task.
   [[nodiscard]] Task<void> catch_up_record() const;

@@ -50,6 +50,11 @@ Task<void> OutboundMoves::move(std::string sandbox, std::string to) {
 
 Task<void> OutboundMoves::hand_off(std::string sandbox, std::string to) {
   const KeyedMutex::Lock lock = co_await context_.move_locks.lock(sandbox);
+  // A builder that has stopped is only a cache, which another node can make again.
+  if (const auto state = co_await context_.services.read<Sandbox>(sandbox);
+      state.tenant == builder_tenant && state.phase == SandboxPhase::stopped) {
+    co_return co_await context_.services.delete_sandbox(sandbox);
+  }
   PlacementRequest placement_request = placement_request_of(co_await once_movable(sandbox));
   placement_request.avoided = {context_.settings.name};
   // Throws if etcd is down, as ship_history() does if S3 is, before the sandbox is suspended.

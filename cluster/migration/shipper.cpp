@@ -1,6 +1,7 @@
 #include "cluster/migration/shipper.hpp"
 #include "base/concurrency.hpp"
 #include "events/log/record_parts.hpp"
+#include "images/catalog/template_catalog.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -115,7 +116,7 @@ Task<void> Shipper::ship_history(std::string sandbox) {
 Task<void> Shipper::ship_folders(std::string sandbox) {
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   LedgerEntry uploaded = co_await ledger_.read(sandbox);
-  if (state.phase == SandboxPhase::absent) co_return;
+  if (state.phase == SandboxPhase::absent || state.tenant == builder_tenant) co_return;
   if (uploaded.manifest.has_files_of(state) && !uploaded.has_spare_files) co_return;
 
   const FolderStore::Holder holder = holder_of(context_, co_await context_.owner_entry_of(sandbox));

@@ -19,7 +19,7 @@ constexpr double weight_of_staying = 1.25;
 /// Short, since every node hears of each offer.
 std::string template_mark(const std::string& tenant, const std::string& reference) {
   std::string name = reference.substr(0, reference.find_first_of(":@"));
-  if (StockTemplates::is_stock(name)) return name;
+  if (is_reserved_name(name)) return name;
   return to_hex(sha256(tenant + '/' + name).substr(0, 4));
 }
 

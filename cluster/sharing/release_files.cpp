@@ -76,7 +76,7 @@ Task<void> ReleaseFiles::fetch_into(Path scratch, Layer layer, StoredFile file) 
 Task<void> ReleaseFiles::download(Layer layer, StoredFile file) {
   const KeyedMutex::Lock alone = co_await downloads_.lock(layer.digest);
   // A garbage collection that began before this node knew the release would remove the layer.
-  const TemplateCatalog::Hold kept = co_await catalog_.hold_for_build();
+  const TemplateCatalog::Hold kept = co_await catalog_.hold_all_layers();
   if ((co_await missing_of({layer})).empty()) co_return;
   co_await services_.require_disk_room();
   const Path scratch = catalog_.scratch_of(services_.new_id(layers_id_prefix));

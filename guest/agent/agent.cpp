@@ -29,8 +29,9 @@ bool is_work(std::string_view op, const nlohmann::json& request) {
 
 }  // namespace
 
-Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk)
+Agent::Agent(EventLoop& loop, Transport& transport, Descriptor disk, Systemd& systemd)
     : loop_(loop),
+      systemd_(systemd),
       link_(transport),
       cgroups_(loop),
       disk_(std::move(disk)),
@@ -250,9 +251,13 @@ void Agent::handle_hello(const protocol::Frame& frame, const protocol::Hello& he
     recorder_.begin_incarnation();
   }
   const bool has_just_booted = identity_.incarnation().empty();
+  const bool is_new = hello.incarnation != identity_.incarnation();
   identity_.adopt(hello);
-  if (has_just_booted && !hello.incarnation.empty() && start_template_services(cgroups_)) {
-    dialer_.expect_listeners();
+  if (is_new && has_just_booted) {
+    systemd_.start();
+    if (start_template_services(cgroups_)) dialer_.expect_listeners();
+  } else if (is_new) {
+    systemd_.renew_journal();
   }
   greeted_ = true;
   link_.succeed(

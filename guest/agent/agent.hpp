@@ -6,6 +6,7 @@
 #include "guest/agent/identity.hpp"
 #include "guest/agent/pipes.hpp"
 #include "guest/agent/port_dialer.hpp"
+#include "guest/agent/systemd.hpp"
 #include "guest/protocol/steps.hpp"
 
 namespace airlock::guest {
@@ -13,7 +14,7 @@ namespace airlock::guest {
 /// The guest's init: hands each frame from the host's link to the part that answers it.
 class Agent final : private Link::Listener {
  public:
-  Agent(EventLoop& loop, Transport& transport, Descriptor disk);
+  Agent(EventLoop& loop, Transport& transport, Descriptor disk, Systemd& systemd);
   [[noreturn]] void serve();
 
  private:
@@ -33,6 +34,7 @@ class Agent final : private Link::Listener {
   void handle_hello(const protocol::Frame& frame, const protocol::Hello& hello);
 
   EventLoop& loop_;
+  Systemd& systemd_;
   Link link_;
   Identity identity_;
   Cgroups cgroups_;

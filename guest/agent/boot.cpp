@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 
 #include "guest/agent/devices.hpp"
 #include "guest/agent/network.hpp"
+#include "guest/protocol/image_settings.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -74,12 +76,45 @@ void switch_root() {
   check(chroot("."), "change the root");
 }
 
+void copy_tree(const std::filesystem::path& from, const std::filesystem::path& to) {
+  namespace fs = std::filesystem;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(from)) {
+    struct stat status{};
+    check(lstat(entry.path().c_str(), &status), "examine", entry.path().native());
+    const fs::path copy = to / entry.path().lexically_relative(from);
+    if (S_ISLNK(status.st_mode)) {
+      fs::copy_symlink(entry.path(), copy);
+    } else if (S_ISDIR(status.st_mode)) {
+      fs::create_directory(copy);
+    } else if (S_ISREG(status.st_mode)) {
+      fs::copy_file(entry.path(), copy);
+    } else {
+      check(mknod(copy.c_str(), status.st_mode, status.st_rdev), "make", copy.native());
+    }
+    check(lchown(copy.c_str(), status.st_uid, status.st_gid), "give away", copy.native());
+    if (!S_ISLNK(status.st_mode)) fs::permissions(copy, fs::perms(status.st_mode & ALLPERMS));
+  }
+}
+
+// It starts with what the image has there, since sshd and databases expect their folders.
+void mount_run() {
+  ensure_folder("/run");
+  const Descriptor of_image = open_file("/run", O_RDONLY | O_DIRECTORY);
+  mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%");
+  try {
+    copy_tree("/proc/self/fd/" + std::to_string(of_image.number()), "/run");
+  } catch (const std::system_error& error) {
+    report(error.what());
+  }
+}
+
 void mount_system_folders() {
   mount_at("/proc", "proc", "proc", inert_mount);
   mount_at("/sys/fs/cgroup", "cgroup2", "cgroup2", inert_mount);
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
   mount_at("/dev/shm", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=50%");
-  mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%");
+  mount_at("/dev/mqueue", "mqueue", "mqueue", inert_mount);
+  mount_run();
   std::filesystem::create_symlink("/proc/self/fd", "/dev/fd");
   std::filesystem::create_symlink("/proc/self/fd/0", "/dev/stdin");
   std::filesystem::create_symlink("/proc/self/fd/1", "/dev/stdout");
@@ -101,8 +136,29 @@ void add_kernel_modules(const std::string& node) try {
   std::filesystem::create_directories(folder);
   mount_at(folder, node, "erofs", MS_RDONLY);
   write_setting("/proc/sys/kernel/modprobe", folder + "/bin/modprobe");
+  const std::filesystem::path shell = protocol::own_shell_path;
+  ensure_folder(shell.parent_path());
+  std::filesystem::create_symlink(folder + "/bin/busybox", shell);
 } catch (const std::system_error& error) {
   report(error.what());
+}
+
+// The kernel loads a device's module when its node is first opened.
+void add_devices_of_modules() {
+  const auto add = [](const std::string& node, mode_t mode, unsigned major, unsigned minor) {
+    if (mknod(node.c_str(), mode, makedev(major, minor)) < 0 && errno != EEXIST)
+      throw_errno("make", node);
+    check(chmod(node.c_str(), mode & ALLPERMS), "set the mode of", node);
+  };
+  ensure_folder("/dev/net");
+  ensure_folder("/dev/mapper");
+  add("/dev/fuse", S_IFCHR | 0666, 10, 229);
+  add("/dev/net/tun", S_IFCHR | 0666, 10, 200);
+  add("/dev/mapper/control", S_IFCHR | 0600, 10, 236);
+  add("/dev/loop-control", S_IFCHR | 0660, 10, 237);
+  for (unsigned number = 0; number < 8; ++number) {
+    add("/dev/loop" + std::to_string(number), S_IFBLK | 0660, 7, number);
+  }
 }
 
 // Binds container engines' storage to the ext4 disk, since an overlay cannot be an upper layer.
@@ -126,6 +182,12 @@ void raise_limits() {
   check(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
   check(setrlimit(RLIMIT_NPROC, &unlimited), "raise the limit on processes");
   write_setting("/proc/sys/fs/file-max", "4194304");
+  write_setting("/proc/sys/fs/inotify/max_user_watches", "1048576");
+  write_setting("/proc/sys/fs/inotify/max_user_instances", "1024");
+  write_setting("/proc/sys/vm/max_map_count", "1048576");
+  // As in a Docker container, any user may ping, and listen on any port.
+  write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+  write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 void quieten_kernel() {
@@ -151,6 +213,7 @@ Descriptor boot() {
   switch_root();
   mount_system_folders();
   add_kernel_modules(drives.modules);
+  add_devices_of_modules();
   add_container_storage(disk);
   set_up_network();
   raise_limits();

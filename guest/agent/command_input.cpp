@@ -45,7 +45,7 @@ void CommandInput::accept(StreamId stream, const protocol::Input& input, std::st
   write_waiting();
 }
 
-// SIGPIPE needs no care: PID 1 gets no signal that it has not asked for.
+// SIGPIPE needs no care: PID 1 gets no signal that it has not asked for, and Systemd blocks it.
 void CommandInput::write_waiting() {
   while (waiting_->written < waiting_->bytes.size()) {
     const auto rest = std::string_view(waiting_->bytes).substr(waiting_->written);

@@ -118,7 +118,7 @@ void CommandTable::drop_streams() {
   for (Entry& entry : entries_) entry.command.drop_streams();
 }
 
-// Orphans come to PID 1 too, and match no entry.
+// Orphans come to the agent too, and match no entry.
 void CommandTable::reap_children() {
   signalfd_siginfo notice;
   if (read(child_signals_.number(), &notice, sizeof notice) < 0) return;

@@ -8,19 +8,9 @@
 
 #include "guest/agent/posix.hpp"
 #include "guest/agent/refusal.hpp"
-#include "guest/protocol/image_settings.hpp"
 
 namespace airlock::guest {
 namespace {
-
-// A sandbox whose owner has damaged the file must still run commands.
-protocol::ImageSettings read_image_settings() try {
-  if (access(protocol::image_settings_path, F_OK) != 0) return {};
-  return nlohmann::json::parse(read_file(protocol::image_settings_path))
-      .get<protocol::ImageSettings>();
-} catch (const std::exception&) {
-  return {};
-}
 
 void refuse_nul(const std::string& text, const char* role) {
   if (text.find('\0') != std::string::npos) {
@@ -55,6 +45,15 @@ std::vector<std::string> paths_to_try(const std::string& program, const std::str
 }
 
 }  // namespace
+
+// A sandbox whose owner has damaged the file must still run commands.
+protocol::ImageSettings read_image_settings() try {
+  if (access(protocol::image_settings_path, F_OK) != 0) return {};
+  return nlohmann::json::parse(read_file(protocol::image_settings_path))
+      .get<protocol::ImageSettings>();
+} catch (const std::exception&) {
+  return {};
+}
 
 Invocation resolve_invocation(const protocol::Run& run) {
   validate_run(run);

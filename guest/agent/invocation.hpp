@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "guest/agent/account.hpp"
+#include "guest/protocol/image_settings.hpp"
 #include "guest/protocol/messages.hpp"
 
 namespace airlock::guest {
@@ -19,5 +20,7 @@ struct Invocation {
 
 /// Requires a non-empty argv. Throws Refused for what no process could be given.
 Invocation resolve_invocation(const protocol::Run& run);
+
+protocol::ImageSettings read_image_settings();
 
 }  // namespace airlock::guest

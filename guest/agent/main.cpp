@@ -23,6 +23,7 @@ int main() {
   mallopt(M_MMAP_THRESHOLD, 512 * 1024);
   try {
     Descriptor disk = boot();
+    Systemd systemd;
     EventLoop loop;
     std::unique_ptr<Transport> port;
     if (has_vsock()) {
@@ -30,7 +31,7 @@ int main() {
     } else {
       port = std::make_unique<SerialPort>(loop, airlock::protocol::serial_port_name);
     }
-    Agent(loop, *port, std::move(disk)).serve();
+    Agent(loop, *port, std::move(disk), systemd).serve();
   } catch (const std::exception& error) {
     report(std::string("cannot boot: ") + error.what());
   }

@@ -44,15 +44,16 @@ bool ProcessFreezer::gather_strays() {
   bool found = false;
   bool has_agent = false;
   for (const pid_t pid : processes_in(root_cgroup)) {
-    has_agent = has_agent || pid == 1;
+    has_agent = has_agent || pid == getpid();
     // The kernel's threads and the agent have no session, and every command has one.
     if (getsid(pid) <= 0) continue;
     found = has_strays_ = true;
     mkdir(strays_cgroup, 0755);
     move_process(pid, strays_cgroup);
   }
-  // Scripts that start Docker in a container move all processes out of the root cgroup.
-  if (!has_agent) move_process(1, root_cgroup);
+  // systemd, and scripts that start Docker in a container, move all processes out of the root
+  // cgroup.
+  if (!has_agent) move_process(getpid(), root_cgroup);
   return found;
 }
 

@@ -25,6 +25,7 @@ struct RecordSettings {
   __u32 is_awaited;  ///< The next entry wakes the agent. Otherwise only a filling ring does.
   __u32 first_map;   ///< The ids of the maps that only the agent may open.
   __u32 last_map;
+  int agent_pid;
 };
 
 enum TracedKind {

@@ -17,7 +17,7 @@ enum { mode_write = 1 << 1, mode_created = 1 << 20 };
 enum { type_bits = 0170000, type_regular = 0100000, flag_tmpfile = 020000000 };
 enum { group_is_exiting = 4, ptrace_attaches = 2, name_bytes_max = 256 };
 
-enum { agent_pid = 1, text_bytes_max = 16384 };
+enum { text_bytes_max = 16384 };
 
 /// What a task has from the one that made it.
 struct Descent {
@@ -64,7 +64,9 @@ struct {
 
 struct RecordSettings settings;
 
-static __always_inline int is_agent(void) { return bpf_get_current_pid_tgid() >> 32 == agent_pid; }
+static __always_inline int is_agent(void) {
+  return bpf_get_current_pid_tgid() >> 32 == settings.agent_pid;
+}
 
 // The barrier keeps a branch, since the verifier cannot bound a result that is computed without.
 static __always_inline int refuse(void) {
@@ -122,13 +124,13 @@ static __always_inline int send(struct Draft* draft) {
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
-  if (child->tgid == agent_pid) return 0;
+  if (child->tgid == settings.agent_pid) return 0;
   const struct Descent* from = descent_of(parent);
   struct Descent* to = descent_of(child);
   if (!from || !to) return 0;
   to->program = from->program;
   to->owner = child->tgid == parent->tgid ? from->owner : 0;
-  to->source = parent->tgid == agent_pid ? settings.source : from->source;
+  to->source = parent->tgid == settings.agent_pid ? settings.source : from->source;
   to->is_counted = count_task(to->source, 1);
   return 0;
 }
@@ -451,6 +453,13 @@ int BPF_PROG(on_open_map, struct bpf_map* map) {
 // This also guards the agent's memory and descriptors.
 SEC("lsm/ptrace_access_check")
 int BPF_PROG(on_ptrace, struct task_struct* target, unsigned mode) {
-  if (target->tgid != agent_pid || (mode & ptrace_attaches) == 0) return 0;
+  if (target->tgid != settings.agent_pid || (mode & ptrace_attaches) == 0) return 0;
+  return refuse();
+}
+
+// The kernel does this for PID 1, which the agent is not under systemd.
+SEC("lsm/task_kill")
+int BPF_PROG(on_signal, struct task_struct* target) {
+  if (settings.agent_pid == 1 || target->tgid != settings.agent_pid || is_agent()) return 0;
   return refuse();
 }

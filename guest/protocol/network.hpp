@@ -6,6 +6,8 @@ namespace airlock::protocol {
 inline constexpr const char* guest_address = "169.254.77.2";
 inline constexpr const char* gateway_address = "169.254.77.1";
 inline constexpr const char* network_mask = "255.255.255.252";
+/// Stands for the host's loopback, in the pulls that may reach a registry there.
+inline constexpr const char* host_loopback_address = "169.254.77.5";
 
 /// Site-local. With a wider scope than the IPv4 address has, resolvers would put IPv6 first.
 inline constexpr const char* guest_address_v6 = "fec0:a9fe:4d::2";

@@ -11,6 +11,11 @@ inline constexpr std::array trust_variables{
     "GIT_SSL_CAINFO",    "CURL_CA_BUNDLE",     "PIP_CERT",
     "NPM_CONFIG_CAFILE", "npm_config_cafile",  "AWS_CA_BUNDLE"};
 
+/// The bundles of Debian, Alpine and Arch; of Red Hat, new and old; of SUSE; and of LibreSSL.
+inline constexpr std::array system_bundles{
+    "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+
 inline constexpr const char* trust_sudoers_path = "/etc/sudoers.d/airlock-trust";
 
 /// A larger file is not taken for one of certificates.

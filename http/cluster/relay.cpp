@@ -132,6 +132,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   Task<Response> read_answer() {
     Response response{answer_.status(), answer_.headers()};
     std::erase_if(response.headers, [](const auto& each) { return is_about_framing(each.first); });
+    if (is_for_port_) response.headers = spelt_as(answer_.spellings(), response.headers);
     const std::optional<std::uint64_t> length = answer_.length();
     if (!answer_.has_body()) {
       response.stream_bytes = length;
@@ -198,7 +199,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   Task<bool> carry_upgrade(Wire& wire) {
     probe_when_quiet(wire.socket());
     SocketStream client(wire.socket(), wire.take_unread());
-    co_await client.write(head_text("HTTP/1.1 101 Switching Protocols", answer_.headers()) +
+    co_await client.write(head_text("HTTP/1.1 101 Switching Protocols",
+                                    spelt_as(answer_.spellings(), answer_.headers())) +
                           answer_.take_unparsed());
     // Only a guest's port needs half-closed connections to be passed on.
     co_await (is_for_port_ ? splice(client, *link_)
@@ -280,7 +282,10 @@ std::string Relay::request_text(const std::string& node, const std::string& id) 
   };
   for (const auto& [name, value] : request_.headers) {
     const bool is_ours = name == forwarded_header || name == addressee_header;
-    if (!is_about_framing(name) && name != "expect" && !is_ours) add(name, value);
+    if (!is_about_framing(name) && name != "expect" && !is_ours) {
+      const auto sent = request_.spellings.find(name);
+      add(sent != request_.spellings.end() ? sent->second : name, value);
+    }
   }
   // The other Connection options, such as `upgrade`, are for the node that serves the request.
   for (const std::string& option : split_list(request_.header("connection").value_or(""), ',')) {

@@ -40,6 +40,7 @@ using Route = RouteFor<Call>;
 
 /// The first route that matches serves.
 std::vector<Route> sandbox_routes();
+std::vector<Route> log_routes();
 std::vector<Route> lifecycle_routes();
 std::vector<Route> secret_routes();
 std::vector<Route> snapshot_routes();

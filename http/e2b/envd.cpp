@@ -130,12 +130,12 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, Served& serv
 Task<Response> Envd::serve(const Request& request, Sandbox sandbox, const ApiToken* signer,
                            Served& served) const {
   served.api = "envd";
-  if (!is_visible(sandbox)) co_return sandbox_gone_response();
+  if (!is_visible(sandbox)) co_return sandbox_gone_response(sandbox.id);
   // /health wakes nothing: the SDKs call it whenever a stream is cut, and would otherwise undo the
   // pause that cut it.
   if (request.path == std::vector<std::string>{"health"}) {
     served.route = "GET /health";
-    co_return is_running(sandbox) ? Response{204} : sandbox_gone_response();
+    co_return is_running(sandbox) ? Response{204} : sandbox_gone_response(sandbox.id);
   }
   const EnvdRoute& route = route_of(request);
   served.route = route.method + ' ' + route.path;
@@ -154,8 +154,9 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, const ApiTok
                   : connect_error_response(error_of(exception), route.style);
   }
   // Whatever went wrong, the SDKs must not take a sandbox that has gone for a file that has.
-  co_return is_running(co_await core_.guests().find(sandbox.id)) ? refusal
-                                                                 : sandbox_gone_response();
+  co_return is_running(co_await core_.guests().find(sandbox.id))
+      ? refusal
+      : sandbox_gone_response(sandbox.id);
 }
 
 Task<Response> Envd::serve_signed(const Request& request, Served& served) const {

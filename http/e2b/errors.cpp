@@ -1,5 +1,6 @@
 #include "http/e2b/errors.hpp"
 
+#include "events/ids.hpp"
 #include "http/transport/common_headers.hpp"
 
 namespace airlock::http::e2b {
@@ -58,7 +59,19 @@ InvalidRequest unsupported(const std::string& what, const std::string& instead) 
   return {501, what + " not supported by Airlock" + (instead.empty() ? "" : "; " + instead)};
 }
 
-Response sandbox_gone_response() { return error_response(502, "The sandbox was not found"); }
+Response sandbox_gone_response(const std::string& sandbox) {
+  const bool is_known_form = is_id(sandbox, id_prefix::sandbox);
+  return json_response(502, {{"code", 502},
+                             {"message", "The sandbox was not found"},
+                             {"sandboxId", is_known_form ? hex_digits_of(sandbox) : sandbox}});
+}
+
+Response port_not_open_response(const std::string& sandbox, int port) {
+  return json_response(502, {{"code", 502},
+                             {"message", "The sandbox is running but port is not open"},
+                             {"sandboxId", hex_digits_of(sandbox)},
+                             {"port", port}});
+}
 
 bool names_unknown_user(const Error& error) {
   return error.code == Errc::invalid_request &&

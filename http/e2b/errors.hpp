@@ -15,7 +15,8 @@ Response error_response(const std::exception& exception);
 InvalidRequest unsupported(const std::string& what, const std::string& instead = {});
 
 /// The response for a sandbox that is unknown, killed or paused. The SDKs match on its text.
-Response sandbox_gone_response();
+Response sandbox_gone_response(const std::string& sandbox);
+Response port_not_open_response(const std::string& sandbox, int port);
 
 /// envd counts a user that the guest lacks as a failed authentication.
 bool names_unknown_user(const Error& error);

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 
+#include "base/untrusted_json.hpp"
 #include "http/download.hpp"
 #include "http/e2b/file_call.hpp"
 #include "http/e2b/form_reader.hpp"
@@ -14,6 +15,7 @@ namespace {
 constexpr std::size_t file_metadata_key_bytes_max = 246;  // What an attribute's name has room for.
 constexpr std::size_t file_metadata_bytes_max = 4096;
 constexpr std::size_t file_user_name_bytes_max = 256;
+constexpr std::size_t json_upload_bytes_max = 1024 * 1024;
 
 bool is_printable_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
@@ -99,19 +101,44 @@ Task<std::optional<std::string>> take_only_path(std::optional<std::string>& path
   co_return std::exchange(path, std::nullopt);
 }
 
-FileSequence uploaded_files(const Request& request) {
+Task<std::string> take_content(std::string& content) { co_return std::exchange(content, {}); }
+
+FileSequence one_file(std::string path, BodyReader bytes) {
+  return {[path = std::optional(path)]() mutable { return take_only_path(path); },
+          std::move(bytes)};
+}
+
+/// SPACE's form: `{"path": …, "content": …}`.
+Task<FileSequence> file_in_json(const Request& request) {
+  const BodyReader read = decoded_upload(request);
+  std::string text;
+  for (std::string part; !(part = co_await read()).empty();) {
+    text += part;
+    if (text.size() > json_upload_bytes_max)
+      throw InvalidRequest(413, "an upload as JSON may have at most 1 MiB; send a form");
+  }
+  const Json json = parse_untrusted_json(text, request_values_max);
+  const Field body(json);
+  if (!body["content"].json().is_string()) body["content"].refuse("must be a string");
+  co_return one_file(
+      body["path"] ? core_path(body["path"].text(SIZE_MAX)) : required_transfer_path(request),
+      [content = json["content"].get<std::string>()]() mutable { return take_content(content); });
+}
+
+Task<FileSequence> uploaded_files(const Request& request) {
+  if (names_media_type(request, "content-type", "application/json"))
+    co_return co_await file_in_json(request);
   if (names_media_type(request, "content-type", "application/octet-stream")) {
-    return {[path = std::optional(required_transfer_path(request))]() mutable {
-              return take_only_path(path);
-            },
-            decoded_upload(request)};
+    co_return one_file(required_transfer_path(request), decoded_upload(request));
   }
   if (!names_media_type(request, "content-type", "multipart/form-data")) {
-    throw Failure(Errc::invalid_request,
-                  "Content-Type must be multipart/form-data or application/octet-stream");
+    throw Failure(
+        Errc::invalid_request,
+        "Content-Type must be multipart/form-data, application/octet-stream or application/json");
   }
   const auto form = std::make_shared<FormFiles>(request);
-  return {[form] { return form->next_path(); }, [form] { return form->next_bytes(); }};
+  co_return FileSequence{[form] { return form->next_path(); },
+                         [form] { return form->next_bytes(); }};
 }
 
 }  // namespace
@@ -133,8 +160,8 @@ Task<Response> upload_files(const EnvdCall& call) {
   const FileMetadata metadata = read_file_metadata(call.request);
   std::vector<std::string> paths;
   try {
-    paths = co_await call.core.files().upload(transfer_scope(call), uploaded_files(call.request),
-                                              metadata);
+    FileSequence files = co_await uploaded_files(call.request);
+    paths = co_await call.core.files().upload(transfer_scope(call), std::move(files), metadata);
   } catch (const Failure& failure) {
     if (!says_disk_full(failure.error())) throw;
     co_return error_response(507, failure.error().message);

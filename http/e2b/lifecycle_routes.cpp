@@ -28,7 +28,9 @@ Task<Response> kill_sandbox(const Call& call) {
 Task<Response> connect_to_sandbox(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  refuse_other_members(body, {"timeout", "memory", "cpuCount", "memoryMB"});
+  refuse_other_members(body, {"timeout", "memory", "cpuCount", "memoryMB", "autoPause"});
+  if (read_flag(body["autoPause"], false))
+    throw unsupported("Turning autoPause on later is", "set it in the create");
   const ConnectRequest asked{read_timeout(body["timeout"]), read_machine_size(body),
                              read_flag(body["memory"], true)};
   const SandboxRequests& sandboxes = call.core.sandboxes();
@@ -99,7 +101,7 @@ Task<Response> fork_and_connect(const Call& call) {
       .children = body["count"] ? static_cast<int>(body["count"].integer(INT32_MIN, INT32_MAX)) : 1,
       .children_timeout_ms = read_timeout(body["timeout"]).count(),
       .deletes_failed_children = true};
-  co_await running_sandbox(call, Errc::conflict);
+  co_await visible_sandbox(call);
 
   const Operation fork = co_await carry_out(call, asked, call.idempotency());
   Json forks = Json::array();

@@ -20,6 +20,15 @@ namespace {
 // Below the SDKs' request timeout, so that they show the reason.
 constexpr std::chrono::seconds template_timeout{40};
 
+/// The SDKs have no argument for the disk, so SPACE takes it from a key of the metadata.
+std::optional<int> read_disk_label(const Field& metadata) {
+  const Field label = metadata["resources.disk_mib"];
+  if (!label) return std::nullopt;
+  const std::optional<std::uint64_t> mib = parse_unsigned(boost::trim_copy(label.text(SIZE_MAX)));
+  if (!mib) label.refuse("must be a whole number of MiB");
+  return static_cast<int>(std::min<std::uint64_t>(*mib, INT32_MAX));
+}
+
 SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
   // As on E2B, a sandbox is always `secure`, and the SDK itself starts the gateway for `mcp`.
   refuse_other_members(body, {"templateID", "timeout", "metadata", "envVars", "network", "secure",
@@ -33,6 +42,7 @@ SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
                    .network = read_egress(call, network, body["allow_internet_access"]),
                    .ingress = read_ingress(network)};
   read_lifecycle(body, spec);
+  spec.size.disk_mib = read_disk_label(body["metadata"]);
   return spec;
 }
 
@@ -67,7 +77,8 @@ Task<Response> create_and_connect(const Call& call) {
   SandboxSpec spec = read_new_sandbox(call, body);
   const PrivateNetwork private_network = read_private_network(body["network"]);
   Environment env = read_environment(body["envVars"], variables_limits);
-  const auto snapshot = co_await choose_origin(call, body["templateID"].text(SIZE_MAX), spec);
+  const auto snapshot = co_await choose_origin(
+      call, body["templateID"] ? body["templateID"].text(SIZE_MAX) : "seed", spec);
   if (snapshot) env.merge(co_await call.core.snapshots().kept_environment(*snapshot));
 
   const SandboxRequests& sandboxes = call.core.sandboxes();

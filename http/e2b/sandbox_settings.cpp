@@ -22,7 +22,10 @@ void read_lifecycle(const Field& body, SandboxSpec& spec) {
         read_flag(body["autoPauseMemory"], true) ? IdleAction::suspend : IdleAction::stop;
   }
   spec.policy = {};
-  if (!read_flag(body["autoResume"]["enabled"], false)) return;
+  // Version 2.14 of the SDKs says it with a policy.
+  const Field policy = body["autoResume"]["policy"];
+  if (!read_flag(body["autoResume"]["enabled"], policy && policy.choice({"any", "off"}) == "any"))
+    return;
   if (spec.lifetime.action == IdleAction::stop) {
     body["autoResume"].refuse("cannot wake a sandbox whose memory autoPauseMemory drops");
   }

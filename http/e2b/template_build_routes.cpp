@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "base/crypto.hpp"
 #include "http/authentication.hpp"
 #include "http/e2b/names.hpp"
@@ -22,19 +24,34 @@ std::string build_id_in(const Call& call) {
   return std::string(build_id_prefix) + call.parameters.at("build");
 }
 
+/// Each version of the SDKs sends one of three members.
+std::vector<std::string> read_build_names(const Field& body) {
+  constexpr std::size_t names_max = 64;
+  const Field list = body["names"];
+  if (!list || list.array().empty()) {
+    return {body[body["alias"] && !body["name"] ? "alias" : "name"].text(template_name_bytes_max)};
+  }
+  if (list.array().size() > names_max) list.refuse("may have at most 64 elements");
+  std::vector<std::string> names;
+  for (const Json& name : list.array())
+    names.push_back(list.part(name).text(template_name_bytes_max));
+  return names;
+}
+
 Task<Response> announce_build(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   if (body["maxCpuCount"] || body["maxMemoryMB"]) {
     throw unsupported("Resizable templates are", "leave out the maximum CPU count and memory");
   }
-  refuse_other_members(body, {"name", "alias", "tags", "cpuCount", "memoryMB", "minFreeDiskMb"});
+  refuse_other_members(body,
+                       {"name", "alias", "names", "tags", "cpuCount", "memoryMB", "minFreeDiskMb"});
   const auto quantity = [&](const char* member) -> std::optional<int> {
     if (!body[member]) return std::nullopt;
     return static_cast<int>(body[member].integer(0, INT32_MAX / 2));
   };
-  const std::string written =
-      body[body["alias"] && !body["name"] ? "alias" : "name"].text(template_name_bytes_max);
+  const std::vector<std::string> names = read_build_names(body);
+  const std::string& written = names.front();
   const auto [name, tag] = TemplateName::parse(written);
   if (co_await find_snapshot(call, written)) {
     throw Failure(Errc::conflict, "a snapshot has this name; give the template another");
@@ -43,6 +60,11 @@ Task<Response> announce_build(const Call& call) {
   std::vector<std::string> tags = read_template_tags(body["tags"]);
   if ((written != name || tags.empty()) && std::ranges::count(tags, tag) == 0) {
     tags.insert(tags.begin(), tag);
+  }
+  for (const std::string& other : names | std::views::drop(1)) {
+    if (TemplateName::parse(other).name != name)
+      throw unsupported("One build for several templates is");
+    tags.push_back(TemplateName::parse(other).tag);
   }
   const std::string id = announced_in(call).announce(
       call.caller, {.name = name,
@@ -145,6 +167,7 @@ Task<Response> report_build(const Call& call) {
 
 std::vector<Route> template_build_routes() {
   return {
+      Route{"POST", "/v2/templates", announce_build}.routed(Routing::build),
       Route{"POST", "/v3/templates", announce_build}.routed(Routing::build),
       Route{"GET", "/templates/{name}/files/{hash}", offer_upload}.routed(Routing::build),
       Route{"PUT",

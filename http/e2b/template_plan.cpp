@@ -55,17 +55,6 @@ RegistryAccess read_registry_login(const Field& field) {
           field["password"].text(step_argument_bytes_max)};
 }
 
-/// A word in which only variables expand. `\$` is a dollar sign.
-std::string expanding_word(std::string_view value) {
-  std::string word = "\"";
-  for (std::size_t at = 0; at < value.size(); ++at) {
-    const bool escapes_dollar = value.substr(at).starts_with("\\$");
-    if (value[at] == '"' || (value[at] == '\\' && !escapes_dollar)) word += '\\';
-    word += value[at];
-  }
-  return word + '"';
-}
-
 BuildStep env_step(const StepArguments& pairs, const Field& field) {
   if (pairs.size() % 2 != 0) field.refuse("must have a value for each name");
   BuildStep step{.kind = StepKind::env, .title = "ENV"};
@@ -74,7 +63,7 @@ BuildStep env_step(const StepArguments& pairs, const Field& field) {
       field.refuse("may have no name that is empty or contains '='");
     }
     step.title += ' ' + pairs[at];
-    step.words.insert(step.words.end(), {quote_word(pairs[at]), expanding_word(pairs[at + 1])});
+    step.words.insert(step.words.end(), {pairs[at], pairs[at + 1]});
   }
   return step;
 }
@@ -90,12 +79,11 @@ std::string part_before_wildcards(const std::string& source) {
 }
 
 BuildStep copy_step(const StepArguments& arguments, const Field& field) {
-  BuildStep step{
-      .kind = StepKind::copy,
-      .title = fmt::format("COPY {} {}", arguments[0], arguments[1]),
-      .words = {quote_word(part_before_wildcards(arguments[0])), quote_word(arguments[1])},
-      .user = quote_word(arguments[2]),
-      .blob = field["filesHash"].text(plan_word_bytes_max)};
+  BuildStep step{.kind = StepKind::copy,
+                 .title = fmt::format("COPY {} {}", arguments[0], arguments[1]),
+                 .words = {part_before_wildcards(arguments[0]), arguments[1]},
+                 .user = arguments[2],
+                 .blob = field["filesHash"].text(plan_word_bytes_max)};
   if (step.blob.empty()) field["filesHash"].refuse("may not be empty");
   if (const std::string& mode = arguments[3]; !mode.empty()) {
     if (mode.size() > 4 || mode.find_first_not_of("01234567") != std::string::npos) {
@@ -118,7 +106,9 @@ StepArguments read_step_arguments(const Field& list, std::size_t least, std::siz
 }
 
 BuildStep read_plan_step(const Field& field) {
-  refuse_other_members(field, {"type", "args", "filesHash", "force", "forceUpload"});
+  // The client has applied the last two to its upload.
+  refuse_other_members(
+      field, {"type", "args", "filesHash", "force", "forceUpload", "resolveSymlinks", "gzip"});
   const std::string type = field["type"].choice({"RUN", "COPY", "ENV", "WORKDIR", "USER"});
   const Field list = field["args"];
   const auto padded = [&](std::size_t least, std::size_t most) {
@@ -139,7 +129,7 @@ BuildStep read_plan_step(const Field& field) {
   if (word.empty()) list.refuse("may not be empty");
   return {.kind = type == "USER" ? StepKind::user : StepKind::workdir,
           .title = type + ' ' + word,
-          .words = {quote_word(word)}};
+          .words = {word}};
 }
 
 std::string in_login_shell(const Field& field) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/crypto.hpp"
 #include "events/masking.hpp"
 #include "http/native/errors.hpp"
@@ -49,13 +51,18 @@ std::string only_member(const Field& object, std::initializer_list<std::string_v
   return object.object().begin()->first;
 }
 
-TemplateService read_service(const Field& field) {
-  TemplateService service{filled_text(field["command"], command_bytes_max),
-                          text_or_empty(field["ready_command"], command_bytes_max),
-                          text_or_empty(field["user"])};
+TemplateService read_ready_check(const Field& field) {
+  TemplateService service{.ready_command = text_or_empty(field["ready_command"], command_bytes_max),
+                          .user = text_or_empty(field["user"])};
   if (const Field timeout = field["ready_timeout_seconds"]) {
     service.ready_timeout_seconds = static_cast<int>(timeout.integer(1, 3600));
   }
+  return service;
+}
+
+TemplateService read_service(const Field& field) {
+  TemplateService service = read_ready_check(field);
+  service.command = filled_text(field["command"], command_bytes_max);
   return service;
 }
 
@@ -81,7 +88,7 @@ BuildStep read_env(const Field& field) {
   BuildStep step{StepKind::env};
   for (const auto& [name, value] : read_environment(field["vars"])) {
     step.title += (step.title.empty() ? "" : " ") + name;
-    step.words.insert(step.words.end(), {quote_word(name), quote_word(value)});
+    step.words.insert(step.words.end(), {name, value});
   }
   return step;
 }
@@ -97,7 +104,7 @@ BuildStep read_copy(const Field& field) {
   }
   return {.kind = StepKind::write,
           .title = destination,
-          .words = {quote_word(destination)},
+          .words = {destination},
           .blob = bytes ? "" : filled_text(field["blob_sha256"]),
           .content_base64 = bytes ? to_base64(bytes.base64(inline_bytes_max)) : ""};
 }
@@ -160,8 +167,8 @@ BuildOrigin read_origin(const Field& field) {
     return {OriginKind::release, TemplateReference::parse(base).text()};
   }
   const std::string source = only_member(body, {"reference", "archive_sha256"});
-  return {source == "reference" ? OriginKind::registry : OriginKind::archive,
-          filled_text(body[source.c_str()])};
+  if (source == "reference") return {OriginKind::registry, filled_text(body["reference"])};
+  return {.kind = OriginKind::archive, .blob = filled_text(body["archive_sha256"])};
 }
 
 RequestedSize read_build_config(const Field& field) {
@@ -188,10 +195,45 @@ BuildRequest read_recipe(const Field& recipe) {
   return request;
 }
 
+BuildOrigin read_context(OriginKind kind, const Field& field, const char* variables) {
+  return {.kind = kind,
+          .blob = text_or_empty(field["context_sha256"]),
+          .blob_key = text_or_empty(field["context_key"]),
+          .arguments = read_environment(field[variables]),
+          .secrets = read_environment(field["secrets"])};
+}
+
 BuildRequest read_dockerfile(const Field& field) {
-  return {plan_dockerfile({field["text"].text(dockerfile_bytes_max),
-                           text_or_empty(field["context_sha256"]),
-                           read_environment(field["build_args"])})};
+  BuildOrigin origin = read_context(OriginKind::dockerfile, field, "build_args");
+  origin.target = text_or_empty(field["target"]);
+  std::string& text = origin.reference = filled_text(field["text"], dockerfile_bytes_max);
+  // BuildKit would keep a carriage return in a here-document, and see no lines with only those.
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  boost::replace_all(text, "\r\n", "\n");
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return {{origin}};
+}
+
+BuildRequest read_compose(const Field& field) {
+  BuildOrigin origin = read_context(OriginKind::compose, field, "variables");
+  origin.blob = filled_text(field["context_sha256"]);
+  origin.reference = field["file"] ? filled_text(field["file"]) : "compose.yaml";
+  if (origin.reference.find_first_of("/:") != std::string::npos) {
+    field["file"].refuse("must be the name of a file at the top of the context, with no colon");
+  }
+  return {{origin}};
+}
+
+BuildStep read_start(const Field& field) {
+  if (!field["entrypoint"] || !field["entrypoint"].boolean()) {
+    return {.kind = StepKind::services,
+            .title = "the start command",
+            .services = {read_service(field)}};
+  }
+  if (field["command"]) field["command"].refuse("cannot be combined with entrypoint");
+  return {.kind = StepKind::entrypoint,
+          .title = "the image's ENTRYPOINT and CMD",
+          .services = {read_ready_check(field)}};
 }
 
 RegistryAccess read_registry(const Field& field) {
@@ -203,11 +245,14 @@ RegistryAccess read_registry(const Field& field) {
 }  // namespace
 
 BuildRequest read_build_request(const Field& body) {
-  if (static_cast<bool>(body["recipe"]) == static_cast<bool>(body["dockerfile"])) {
-    throw InvalidRequest(400, "a build needs exactly one of recipe and dockerfile");
+  if (std::ranges::count(std::array{!body["recipe"], !body["dockerfile"], !body["compose"]},
+                         false) != 1) {
+    throw InvalidRequest(400, "a build needs exactly one of recipe, dockerfile and compose");
   }
-  BuildRequest request =
-      body["recipe"] ? read_recipe(body["recipe"]) : read_dockerfile(body["dockerfile"]);
+  BuildRequest request;
+  if (body["recipe"]) request = read_recipe(body["recipe"]);
+  if (body["dockerfile"]) request = read_dockerfile(body["dockerfile"]);
+  if (body["compose"]) request = read_compose(body["compose"]);
   BuildPlan& plan = request.plan;
   request.tags = read_words(body["publish_tags"]);
   plan.ignores_cache = body["force"] && body["force"].boolean();
@@ -215,11 +260,10 @@ BuildRequest read_build_request(const Field& body) {
   if (body["network_policy"]) plan.network = read_network_policy(body["network_policy"]);
   plan.secrets = read_attached_secrets(body["secrets"]);
   if (body["build_config"]) plan.size = read_build_config(body["build_config"]);
-  if (body["start"]) {
-    plan.steps.push_back({.kind = StepKind::services,
-                          .title = "the start command",
-                          .services = {read_service(body["start"])}});
-  }
+  if (body["start"] && body["compose"]) body["start"].refuse("cannot be combined with compose");
+  if (body["start"]) plan.steps.push_back(read_start(body["start"]));
+  if (body["systemd"] && body["systemd"].boolean())
+    plan.steps.push_back({StepKind::systemd, "systemd"});
   return request;
 }
 

@@ -72,10 +72,15 @@ CommandSpec read_command_spec(const Field& body, SessionKind kind) {
   CommandSpec command{.argv = {"/bin/sh"}};
   if (body["shell"] && kind == SessionKind::process) {
     command.shell = read_shell_name(body["shell"]);
-    if (!body["command"].json().is_string()) body["command"].refuse("must be a string in a shell");
-    command.argv = {body["command"].text(argv_bytes_max - 1)};
-  } else if (body["command"] || kind != SessionKind::terminal)
+    // Generated clients know only the array.
+    const Json& given = body["command"].json();
+    const Json& script = given.is_array() && given.size() == 1 ? given[0] : given;
+    if (!script.is_string()) body["command"].refuse("must be a string in a shell");
+    command.argv = {body["command"].part(script).text(argv_bytes_max - 1)};
+  } else if (kind != SessionKind::terminal ||
+             (body["command"] && body["command"].json() != Json::array())) {
     command.argv = read_argv(body["command"]);
+  }
   if (kind == SessionKind::terminal) command.terminal = default_terminal_size;
   if (const Field size = body[kind == SessionKind::terminal ? "size" : "pty"]) {
     command.terminal = read_terminal_size(size);

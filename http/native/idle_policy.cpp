@@ -1,5 +1,7 @@
 #include "http/native/idle_policy.hpp"
 
+#include <fmt/core.h>
+
 #include "service/core.hpp"
 
 namespace airlock::http::native {
@@ -62,7 +64,9 @@ std::vector<IdleStage> read_stages(const Field& field, const Field& sets) {
   return stages;
 }
 
-IdlePolicy read_policy(const Field& field) {
+}  // namespace
+
+IdlePolicy read_idle_policy(const Field& field) {
   IdlePolicy policy;
   std::ignore = field.object();
   if (field["condition_sets"]) check_condition_sets(field["condition_sets"]);
@@ -76,33 +80,31 @@ IdlePolicy read_policy(const Field& field) {
   return policy;
 }
 
-}  // namespace
-
 Duration read_whole_seconds(const Field& field) {
   const Duration time = read_idle_time(field);
   if (time % std::chrono::seconds(1) != Duration::zero()) field.refuse("must be whole seconds");
   return time;
 }
 
-IdlePolicy read_initial_policy(const Field& body) {
+std::optional<IdlePolicy> read_initial_policy(const Field& body) {
   const Field timeout = body["idle_timeout"];
   const Field action = body["idle_action"];
   if (body["auto_lifecycle"]) {
     if (timeout || action)
       (timeout ? timeout : action).refuse("cannot be combined with auto_lifecycle");
-    return read_policy(body["auto_lifecycle"]);
+    return read_idle_policy(body["auto_lifecycle"]);
   }
   if (action && !timeout) action.refuse("needs idle_timeout");
-  if (!timeout) return IdlePolicy::standard();
+  if (!timeout) return std::nullopt;
   const IdleAction chosen = action_named(action ? action.choice({"suspend", "delete"}) : "suspend");
   IdlePolicy policy{.stages = {{Activity::access, read_whole_seconds(timeout).count(), chosen}}};
   if (chosen == IdleAction::suspend) policy.wake_on = {Activity::access};
   return policy;
 }
 
-IdlePolicy read_policy_change(const Field& field) {
+std::optional<IdlePolicy> read_policy_change(const Field& field) {
   const bool sets = field["mode"].choice({"set", "inherit_template_default"}) == "set";
-  return sets ? read_policy(field["policy"]) : IdlePolicy::standard();
+  return sets ? std::optional(read_idle_policy(field["policy"])) : std::nullopt;
 }
 
 Json meaning_of(const IdlePolicy& policy) {
@@ -112,6 +114,23 @@ Json meaning_of(const IdlePolicy& policy) {
     if (is_standard || !stage["spares_busy"].get<bool>()) stage.erase("spares_busy");
   }
   return meaning;
+}
+
+Json describe_idle_policy(const IdlePolicy& policy) {
+  Json described{{"wake", {{"on", policy.wake_on}}},
+                 {"condition_sets", Json::object()},
+                 {"stages", Json::array()}};
+  for (const IdleStage& stage : policy.stages) {
+    const std::string set = stage.spares_busy ? "guest_activity" : name_of(stage.without) + "_idle";
+    described["condition_sets"][set] =
+        stage.spares_busy ? Json{{"kind", set}}
+                          : Json{{"kind", "inactivity"}, {"activity_source", stage.without}};
+    described["stages"].push_back(
+        {{"condition_set", set},
+         {"at", fmt::format("{}s", static_cast<double>(stage.after_ms) / 1000)},
+         {"action", stage.action == IdleAction::remove ? "delete" : name_of(stage.action)}});
+  }
+  return described;
 }
 
 void add_idle_fields(JsonObject& described, const Sandbox& sandbox) {

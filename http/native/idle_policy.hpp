@@ -8,10 +8,10 @@
 namespace airlock::http::native {
 
 /// From a create's `auto_lifecycle`, or its `idle_timeout` and `idle_action`.
-IdlePolicy read_initial_policy(const Field& body);
+std::optional<IdlePolicy> read_initial_policy(const Field& body);
 
 /// From an update's `auto_lifecycle`.
-IdlePolicy read_policy_change(const Field& field);
+std::optional<IdlePolicy> read_policy_change(const Field& field);
 
 Duration read_whole_seconds(const Field& field);
 
@@ -20,5 +20,9 @@ Json meaning_of(const IdlePolicy& policy);
 
 /// Adds a sandbox's `expires_at`, `idle_timeout` and `idle_action`.
 void add_idle_fields(JsonObject& described, const Sandbox& sandbox);
+
+/// Both are in the form of `auto_lifecycle`.
+IdlePolicy read_idle_policy(const Field& field);
+Json describe_idle_policy(const IdlePolicy& policy);
 
 }  // namespace airlock::http::native

@@ -1,3 +1,4 @@
+#include "http/native/errors.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/step_fields.hpp"
@@ -74,14 +75,13 @@ Task<Response> set_timeout_action(const Call& call) {
                                 {"expires_at", Instant(operation.created_at + timeout)}});
 }
 
-Task<Response> get_stats(const Call& call) {
-  const std::string id = call.sandbox_id();
-  const protocol::Usage usage = co_await call.core.guests().usage(call.caller, id);
-  const Sandbox sandbox = co_await call.core.sandboxes().get(call.caller, id);
+Task<Json> read_stats(const Core& core, Caller caller, std::string id) {
+  const protocol::Usage usage = co_await core.guests().usage(caller, id);
+  const Sandbox sandbox = co_await core.sandboxes().get(caller, id);
   const MachineSize size = sandbox.provision->size;
-  const std::optional<Traffic> gateway = call.core.network().traffic(sandbox);
+  const std::optional<Traffic> gateway = core.network().traffic(sandbox);
   const Traffic traffic = gateway.value_or(Traffic{});
-  const Json stats{
+  co_return Json{
       {"sandbox_id", id},
       {"cpu_max", std::to_string(size.vcpu * 100000) + " 100000"},  // As a cgroup writes it.
       {"memory_max", std::uint64_t{1024} * 1024 * size.memory_mib},
@@ -97,7 +97,34 @@ Task<Response> get_stats(const Call& call) {
       {"tcp_total_connections", traffic.connections},
       {"tcp_denied_connections", traffic.denied_connections},
       {"udp_active_mappings", 0}};
-  co_return json_response(200, stats);
+}
+
+Task<Response> get_stats(const Call& call) {
+  co_return json_response(200, co_await read_stats(call.core, call.caller, call.sandbox_id()));
+}
+
+Task<void> follow_stats(const Core& core, Caller caller, std::string id, Json stats,
+                        BodyWriter write) {
+  const auto read_next = [&]() -> Task<void> { stats = co_await read_stats(core, caller, id); };
+  std::optional<Error> error;
+  while (!error) {
+    co_await write(stream_event("metrics", to_text(stats)));
+    co_await core.runtime().clock.sleep(std::chrono::seconds(1));
+    error = co_await error_from(read_next());
+  }
+  const Json refusal = Json::parse(error_response(*error, Plane::management, "").body);
+  co_await write(stream_event("error", to_text({{"code", refusal["code"]},
+                                                {"message", refusal["message"]},
+                                                {"retryable", refusal["retryable"]}})));
+}
+
+Task<Response> stream_stats(const Call& call) {
+  const std::string id = call.sandbox_id();
+  const Json first = co_await read_stats(call.core, call.caller, id);
+  co_return stream_response(200,
+                            [core = &call.core, caller = call.caller, id, first](BodyWriter write) {
+                              return follow_stats(*core, caller, id, first, std::move(write));
+                            });
 }
 
 Task<void> follow_lifecycle(const Core& core, Caller caller, std::string sandbox,
@@ -140,6 +167,7 @@ std::vector<Route> lifecycle_routes() {
           {"POST", sandbox + ":rollback", rollback_action},
           {"POST", sandbox + ":set_timeout", set_timeout_action},
           {"GET", sandbox + "/stats", get_stats, Access::reader},
+          {"GET", sandbox + "/metrics-stream", stream_stats, Access::reader},
           {"GET", sandbox + "/lifecycle-events", get_lifecycle_events, Access::reader}};
 }
 

@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include "http/authentication.hpp"
 #include "http/native/build_request.hpp"
 #include "http/native/call.hpp"
+#include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/transport/syntax.hpp"
 #include "images/build/build_plan.hpp"
@@ -43,6 +45,9 @@ Json describe_record(const TemplateRecord& record) {
           {"content_hash", latest},
           {"network_policy", record.network ? describe_network_policy(*record.network) : Json()},
           {"default_steps", record.takes_steps},
+          {"default_auto_lifecycle",
+           record.idle_policy ? describe_idle_policy(*record.idle_policy) : Json()},
+          {"shared", record.is_shared},
           {"created_at", record.created_at}};
 }
 
@@ -62,11 +67,15 @@ Json describe_release(const Call& call, const TemplateRecord& owner, const Relea
           {"created_at", release.created_at}};
 }
 
-TemplateChanges read_changes(const Field& body) {
-  if (body["default_auto_lifecycle"]) {
-    body["default_auto_lifecycle"].refuse("is not supported; give auto_lifecycle in each create");
-  }
+TemplateChanges read_changes(const Caller& caller, const Field& body) {
   TemplateChanges changes;
+  if (body.json().contains("default_auto_lifecycle")) changes.idle_policy.emplace();
+  if (const Field policy = body["default_auto_lifecycle"])
+    changes.idle_policy.emplace(read_idle_policy(policy));
+  if (body["shared"]) {
+    require_operator(caller);
+    changes.is_shared = body["shared"].boolean();
+  }
   if (body["description"]) changes.description = body["description"].text(description_bytes_max);
   if (body["network_policy"]) changes.network = read_network_policy(body["network_policy"]);
   // Null leaves it to the tenant again.
@@ -79,7 +88,7 @@ Task<Response> create_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
   const TemplateKey key{call.caller.tenant, body["name"].text(SIZE_MAX)};
-  co_await call.core.templates().create(call.caller.cause, key, read_changes(body));
+  co_await call.core.templates().create(call.caller.cause, key, read_changes(call.caller, body));
   co_return json_response(201, describe_record(call.core.templates().record(key)));
 }
 
@@ -98,7 +107,8 @@ Task<Response> get_record(const Call& call) {
 Task<Response> update_template(const Call& call) {
   const Json json = call.json_body();
   const Field body(json);
-  co_await call.core.templates().update(call.caller.cause, key_in(call), read_changes(body));
+  co_await call.core.templates().update(call.caller.cause, key_in(call),
+                                        read_changes(call.caller, body));
   co_return co_await get_record(call);
 }
 
@@ -142,6 +152,11 @@ Task<Response> start_build(const Call& call) {
       call.caller, name_in(call), read_build_request(Field(json)));
   co_return json_response(
       202, {{"job_id", build.id}, {"template_name", name_in(call)}, {"shared", build.shared}});
+}
+
+Task<Response> clear_build_cache(const Call& call) {
+  co_await call.core.templates().builds().clear_cache(call.caller.tenant);
+  co_return Response{204};
 }
 
 Task<Response> list_builds(const Call& call) {
@@ -229,6 +244,7 @@ std::vector<Route> operator_routes() {
   return {
       Route{"POST", "/admin/api/v1/blobs", upload_blob, Access::member, {layer_bytes_max, true}}
           .routed(Routing::build),
+      Route{"DELETE", "/admin/api/v1/build-cache", clear_build_cache}.routed(Routing::build),
       {"POST", "/admin/api/v1/templates", create_template},
       {"GET", "/admin/api/v1/templates", list_records, Access::reader},
       {"GET", "/admin/api/v1/templates/{name}", get_record, Access::reader},

@@ -6,6 +6,7 @@
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/step_fields.hpp"
+#include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
@@ -42,7 +43,7 @@ SandboxSpec read_sandbox_spec(const Field& body) {
   SandboxSpec spec{.template_reference = body["snapshot"] ? "" : body["template"].text(SIZE_MAX),
                    .metadata = read_metadata(body["metadata"]),
                    .size = read_size(body["resources"]),
-                   .policy = read_initial_policy(body)};
+                   .policy = read_initial_policy(body).value_or(IdlePolicy::standard())};
   if (body["network_policy"]) spec.network = read_network_policy(body["network_policy"]);
   spec.secrets = read_attached_secrets(body["secrets"]);
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
@@ -95,6 +96,11 @@ Task<Response> create_sandbox(const Call& call) {
   spec.is_recorded = !body["record"] || body["record"].boolean();
   if (!spec.is_recorded) meaning.push_back("no_record");
   if (steps != StepChanges{}) meaning.push_back(steps);
+  // Only now, so that a repeat still counts as the same if the template has changed.
+  if (!snapshot && !read_initial_policy(body)) {
+    spec.policy =
+        call.core.sandboxes().idle_policy_of_template(call.caller, spec.template_reference);
+  }
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().create(
                 call.caller, call.idempotency(meaning), spec, env,
@@ -114,13 +120,20 @@ Task<Response> update_sandbox(const Call& call) {
       change["policy"].refuse("needs the mode set");
     }
   }
-  if (body["auto_lifecycle"]) changes.policy = read_policy_change(body["auto_lifecycle"]);
+  if (body["auto_lifecycle"])
+    changes.policy = read_policy_change(body["auto_lifecycle"]).value_or(IdlePolicy::standard());
   if (body["secrets"]) changes.secrets = read_attached_secrets(body["secrets"]);
   Json meaning = changes;
   drop_unset_network_fields(meaning);
   if (changes.policy) meaning["policy"] = meaning_of(*changes.policy);
   const StepChanges steps = read_step_changes(body);
   if (steps != StepChanges{}) meaning["steps"] = steps;
+  if (changes.policy && !read_policy_change(body["auto_lifecycle"])) {
+    const Sandbox sandbox = co_await call.core.guests().find(call.sandbox_id());
+    if (sandbox.exists())
+      changes.policy = call.core.sandboxes().idle_policy_of_template(
+          call.caller, sandbox.spec.template_reference);
+  }
   co_return co_await accepted_response(
       call, co_await call.core.sandboxes().update(call.caller, call.idempotency(meaning),
                                                   call.sandbox_id(), changes, {}, steps));

@@ -34,13 +34,17 @@ Task<Response> get_openapi(const Call& /*call*/) {
   co_return Response{200, {{"Content-Type", "application/json"}}, openapi_document()};
 }
 
+Task<Response> get_stable_openapi(const Call& /*call*/) {
+  co_return Response{200, {{"Content-Type", "application/json"}}, stable_openapi_document()};
+}
+
 }  // namespace
 
 std::vector<Route> service_routes() {
   return {{"GET", "/healthz", get_health, Access::anyone},
           {"GET", "/readyz", get_readiness, Access::anyone},
           {"GET", "/openapi.json", get_openapi, Access::anyone},
-          {"GET", "/openapi-m1.json", get_openapi, Access::anyone},
+          {"GET", "/openapi-m1.json", get_stable_openapi, Access::anyone},
           {"GET", "/openapi-full.json", get_openapi, Access::reader},
           {"GET", "/metrics", get_metrics, Access::reader}};
 }

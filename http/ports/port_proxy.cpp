@@ -21,10 +21,6 @@ namespace {
 
 constexpr const char* environment_header = "x-airlock-environment";
 
-Response port_not_open_response() {
-  return e2b::error_response(502, "The sandbox is running but port is not open");
-}
-
 /// One request to a guest's port, from the check of its token to the end of its answer.
 class PortProxy {
  public:
@@ -94,9 +90,9 @@ class PortProxy {
 
   std::optional<Response> admit_by_handle() {
     const int number = read_port(address_.port);
-    if (!is_visible(sandbox_)) return e2b::sandbox_gone_response();
+    if (!is_visible(sandbox_)) return e2b::sandbox_gone_response(address_.sandbox);
     const std::optional<OpenPort> port = port_unless_closed(sandbox_, number);
-    if (!port) return port_not_open_response();
+    if (!port) return e2b::port_not_open_response(sandbox_.id, number);
     port_ = *port;
     if (!port_.is_public) {
       const ApiToken* source = credentials_.source_of(
@@ -219,9 +215,10 @@ class PortProxy {
                                 : refusal_in(Dialect::data, Failure(error), cause_.request_id);
     }
     if (!is_running(co_await core_.guests().find(sandbox_.id)))
-      co_return e2b::sandbox_gone_response();
+      co_return e2b::sandbox_gone_response(address_.sandbox);
     if (!is_guests_fault) co_return e2b::error_response(Failure(std::move(error)));
-    co_return is_connected_ ? e2b::error_response(502, error.message) : port_not_open_response();
+    co_return is_connected_ ? e2b::error_response(502, error.message)
+                            : e2b::port_not_open_response(sandbox_.id, port_.exposure.port);
   }
 
   const Core& core_;

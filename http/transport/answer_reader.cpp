@@ -88,6 +88,20 @@ Headers AnswerReader::headers() const {
   return all;
 }
 
+Spellings AnswerReader::spellings() const {
+  Spellings all;
+  for (const auto& field : parser_->beast.get())
+    all.try_emplace(in_lower_case(field.name_string()), field.name_string());
+  return all;
+}
+
+Headers spelt_as(const Spellings& spellings, Headers headers) {
+  for (auto& [name, value] : headers) {
+    if (const auto sent = spellings.find(name); sent != spellings.end()) name = sent->second;
+  }
+  return headers;
+}
+
 bool AnswerReader::leaves_server_reusable() const {
   return parser_->beast.is_done() && parser_->beast.keep_alive() && unparsed_.empty();
 }

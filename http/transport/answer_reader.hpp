@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/byte_stream.hpp"
+#include "http/transport/message.hpp"
 
 namespace airlock::http {
 
@@ -30,6 +31,7 @@ class AnswerReader {
   [[nodiscard]] std::optional<std::uint64_t> length() const;
   [[nodiscard]] std::optional<std::string> header(std::string_view name) const;
   [[nodiscard]] Headers headers() const;
+  [[nodiscard]] Spellings spellings() const;
   /// Whether it has been read to its end, and the server would take another request.
   [[nodiscard]] bool leaves_server_reusable() const;
   std::string take_unparsed() { return std::exchange(unparsed_, {}); }
@@ -45,5 +47,8 @@ class AnswerReader {
   std::unique_ptr<Parser> parser_;
   std::string unparsed_;
 };
+
+/// Gives each header its name as it was sent. Some programs mind the case.
+Headers spelt_as(const Spellings& spellings, Headers headers);
 
 }  // namespace airlock::http

@@ -134,6 +134,9 @@ class Connection final : public Wire {
     if (peer_.is_encrypted) request.headers["x-forwarded-proto"] = "https";
     const bool has_target = parse_target(message.target(), request);
     plan_ = service_.handler.plan_body(request);
+    for (auto field = message.begin(); plan_.forwarded && field != message.end(); ++field) {
+      request.spellings.try_emplace(in_lower_case(field->name_string()), field->name_string());
+    }
     parser.body_limit(plan_.bytes_max);
     if (!error && parser.content_length().value_or(0) > plan_.bytes_max)
       error = wire::error::body_limit;

@@ -108,7 +108,8 @@ std::string Exchange::request_head() const {
   }
   headers.emplace_back("connection", asks_for_upgrade() ? "Upgrade" : "close");
   if (asks_for_upgrade()) headers.emplace_back("upgrade", *request_.header("upgrade"));
-  return head_text(fmt::format("{} {} HTTP/1.1", request_.method, forwarding_.target), headers);
+  return head_text(fmt::format("{} {} HTTP/1.1", request_.method, forwarding_.target),
+                   spelt_as(request_.spellings, headers));
 }
 
 Task<void> Exchange::send_body(ByteStream& server) {
@@ -159,7 +160,8 @@ Task<void> Exchange::send_head(AnswerReader& answer, Headers framing) {
   std::ranges::move(framing, std::back_inserter(headers));
   const std::string reason(wire::obsolete_reason(wire::int_to_status(answer.status())));
   begun_ = true;
-  co_await write(head_text(fmt::format("HTTP/1.1 {} {}", answer.status(), reason), headers));
+  co_await write(head_text(fmt::format("HTTP/1.1 {} {}", answer.status(), reason),
+                           spelt_as(answer.spellings(), headers)));
 }
 
 Task<void> Exchange::write(std::string bytes) {

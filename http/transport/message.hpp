@@ -22,6 +22,9 @@ struct BodyPlan {
 
 struct Wire;
 
+/// How the names of headers were written, by their lower case.
+using Spellings = std::map<std::string, std::string, std::less<>>;
+
 struct Request {
   std::string method;
   std::string target;             ///< As it was sent.
@@ -29,6 +32,7 @@ struct Request {
   std::map<std::string, std::string, std::less<>> query;
   /// By lower-case name. The values of a repeated header are joined with commas.
   std::map<std::string, std::string, std::less<>> headers;
+  Spellings spellings;  ///< Only if it is forwarded.
   std::string body;
   BodyReader read_body;  ///< Replaces `body` if that is streamed. Valid until the response is sent.
 

@@ -4,6 +4,7 @@
 
 #include "base/crypto.hpp"
 #include "events/masking.hpp"
+#include "guest/protocol/image_settings.hpp"
 #include "images/base_snapshot.hpp"
 #include "images/build/words.hpp"
 #include "vmm-adapter/last_words.hpp"
@@ -15,7 +16,7 @@ constexpr Duration ready_poll_interval{250};
 
 protocol::Run shell_command(const std::string& script, const TemplateService& service) {
   return {.process = "service-" + to_hex(random_bytes(8)),
-          .argv = {"/bin/sh", "-c", script},
+          .argv = {service.shell, "-c", script},
           .user = service.user};
 }
 
@@ -37,9 +38,10 @@ std::string output_stem(const TemplateService& service) {
 
 protocol::Run start_command(const TemplateService& service) {
   // Nobody follows its output in a sandbox, so that goes to a file.
-  return shell_command(fmt::format("{{ /bin/sh -c {0} || : >{1}.failed; }} >>{1}.log 2>&1 &",
-                                   quote_word(service.command), output_stem(service)),
-                       service);
+  return shell_command(
+      fmt::format("{{ {2} -c {0} || : >{1}.failed; }} >>{1}.log 2>&1 &",
+                  quote_word(service.command), output_stem(service), service.shell),
+      service);
 }
 
 Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Duration timeout) {
@@ -77,7 +79,8 @@ Task<void> start_service(Clock& clock, Guest& guest, TemplateService service, Du
 }
 
 Task<void> append_to_service_list(Guest& guest, std::string text) {
-  protocol::Run append = shell_command(R"(printf %s "$1" >>"$0")", {.user = "root"});
+  protocol::Run append = shell_command(R"(printf %s "$1" >>"$0")",
+                                       {.user = "root", .shell = protocol::own_shell_path});
   append.argv.insert(append.argv.end(), {protocol::service_list_path, std::move(text)});
   const protocol::Exit exit = co_await run_to_end(guest, append);
   if (exit.code == 0 && exit.signal == 0) co_return;
@@ -87,14 +90,24 @@ Task<void> append_to_service_list(Guest& guest, std::string text) {
 
 }  // namespace
 
+TemplateService wait_for_systemd() {
+  // A failed unit leaves it `degraded`, as on any machine.
+  return {.ready_command =
+              "[ ! -d /run/systemd/system ] || "
+              "systemctl is-system-running --wait | grep -qx -e running -e degraded",
+          .user = "root",
+          .ready_timeout_seconds = 600,
+          .shell = protocol::own_shell_path};
+}
+
 Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
                           Duration timeout) {
-  if (services.empty()) co_return;
   std::vector<protocol::Run> commands;
   for (const TemplateService& service : services) {
     co_await start_service(clock, guest, service, timeout);
-    commands.push_back(start_command(service));
+    if (!service.command.empty()) commands.push_back(start_command(service));
   }
+  if (commands.empty()) co_return;
   // In ASCII, so that it can be cut anywhere into pieces that each fit an argument.
   constexpr std::size_t piece_bytes = 32768;
   const std::string list = nlohmann::json(commands).dump(-1, ' ', true);

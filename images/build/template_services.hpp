@@ -12,4 +12,7 @@ namespace airlock {
 Task<void> start_services(Clock& clock, Guest& guest, std::vector<TemplateService> services,
                           Duration timeout);
 
+/// A ready check that passes once systemd has started its units, or at once if there is none.
+TemplateService wait_for_systemd();
+
 }  // namespace airlock

@@ -19,20 +19,12 @@ class Expansion {
   // NOLINTNEXTLINE(misc-no-recursion): nesting_max bounds it.
   std::string until(char closer, int depth) {
     if (depth > nesting_max) refuse("variables are nested too deeply");
-    const bool quoted = closer == '"';
     std::string text;
     while (!rest_.empty()) {
       const char letter = take();
       if (letter == closer) return text;
-      if (letter == '\\' && !rest_.empty()) {
-        if (quoted && std::string_view("\"$\\").find(rest_.front()) == std::string_view::npos) {
-          text += letter;
-        }
-        text += take();
-      } else if (letter == '\'' && !quoted) {
-        text += single_quoted();
-      } else if (letter == '"') {
-        text += until('"', depth + 1);
+      if (letter == '\\' && skip('$')) {
+        text += '$';
       } else if (letter == '$') {
         text += variable(depth);
       } else {
@@ -56,15 +48,6 @@ class Expansion {
   }
 
   bool skip(char letter) { return rest_.starts_with(letter) && take() == letter; }
-
-  std::string single_quoted() {
-    std::string text;
-    while (!skip('\'')) {
-      if (rest_.empty()) refuse("a closing ' is missing");
-      text += take();
-    }
-    return text;
-  }
 
   // NOLINTNEXTLINE(misc-no-recursion)
   std::string variable(int depth) {
@@ -97,47 +80,8 @@ class Expansion {
 
 }  // namespace
 
-std::vector<std::string> split_words(std::string_view text) {
-  std::vector<std::string> words(1);
-  char quote = '\0';
-  int braces = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if ((letter == ' ' || letter == '\t') && quote == '\0' && braces == 0) {
-      if (!words.back().empty()) words.emplace_back();
-      continue;
-    }
-    words.back() += letter;
-    if (letter == '\\' && quote != '\'' && at + 1 < text.size()) {
-      words.back() += text[++at];
-    } else if (quote != '\0') {
-      if (letter == quote) quote = '\0';
-    } else if (letter == '"' || letter == '\'') {
-      quote = letter;
-    } else if (words.back().ends_with("${")) {
-      ++braces;
-    } else if (letter == '}' && braces > 0) {
-      --braces;
-    }
-  }
-  if (words.back().empty()) words.pop_back();
-  return words;
-}
-
-std::string expand_word(std::string_view word, const Variables& variables) {
-  return Expansion(word, variables).until('\0', 0);
-}
-
-std::vector<std::string> expand_words(std::vector<std::string> words, const Variables& variables) {
-  std::size_t bytes = 0;
-  for (std::string& word : words) {
-    word = expand_word(word, variables);
-    bytes += word.size();
-    if (bytes > expanded_bytes_max) {
-      throw Failure(Errc::invalid_request, "the step's words come to more than 1 MiB");
-    }
-  }
-  return words;
+std::string expand_variables(std::string_view text, const Variables& variables) {
+  return Expansion(text, variables).until('\0', 0);
 }
 
 std::string quote_word(std::string_view text) {

@@ -58,7 +58,10 @@ Task<Path> BaseSnapshotCache::ensure_stock(Release release, MachineSize size) {
   co_await eviction_ended_.until([this] { return !evicting_; });
   const Path snapshot = co_await stock_.base_image(release, size);
   // The default snapshot is never listed for eviction: the warm pool may clone it at any time.
-  if (release.name + ':' + release.tag != default_template || size != release.default_size) {
+  // Nor is the builder's, which would only push a tenant's out.
+  const bool is_kept =
+      release.name + ':' + release.tag == default_template || release.name == builder_template;
+  if (!is_kept || size != release.default_size) {
     note_use(snapshot, release.name).is_stock = true;
   }
   co_return snapshot;

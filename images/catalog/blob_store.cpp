@@ -47,6 +47,14 @@ Task<std::string> BlobStore::receive(Source source) {
   co_return digest;
 }
 
+Task<ScopeExit> BlobStore::hold(std::set<std::string> digests) {
+  const Semaphore::Guard alone = co_await naming_.acquire();
+  held_.insert(digests.begin(), digests.end());
+  co_return ScopeExit([this, digests] {
+    for (const std::string& digest : digests) held_.erase(held_.find(digest));
+  });
+}
+
 Task<Path> BlobStore::find(std::string digest) const {
   const Path file = uploads_ / digest;
   if (digest.size() == 2 * sha256_bytes && from_hex(digest) &&
@@ -70,18 +78,17 @@ Task<void> BlobStore::collect() {
   const Semaphore::Guard alone = co_await naming_.acquire();
   std::set<std::string> removed;
   for (const auto& [digest, count] : unspent_) {
-    if (count <= 0) removed.insert(digest);
+    if (count <= 0 && !held_.contains(digest)) removed.insert(digest);
   }
-  co_await blocking(runtime_.pool, [&] {
+  co_await blocking(runtime_.pool, [&, held = held_] {
+    remove_path(pulled_);
     for (const std::string& digest : removed) remove_path(uploads_ / digest);
-    for (const Path& folder : {uploads_, pulled_ / "sha256"}) {
-      for (const std::string& name : list_folder(folder)) {
-        // This can throw, since an upload's draft may have been renamed since the listing.
-        auto old = attempt([&] { return is_older_than(folder / name, blob_lifetime); });
-        if (old.error() != nullptr || !old.value()) continue;
-        remove_path(folder / name);
-        removed.insert(name);
-      }
+    for (const std::string& name : list_folder(uploads_)) {
+      // This can throw, since an upload's draft may have been renamed since the listing.
+      auto old = attempt([&] { return is_older_than(uploads_ / name, blob_lifetime); });
+      if (held.contains(name) || old.error() != nullptr || !old.value()) continue;
+      remove_path(uploads_ / name);
+      removed.insert(name);
     }
   });
   for (const std::string& digest : removed) unspent_.erase(digest);

@@ -1,24 +1,28 @@
 #pragma once
 
+#include <list>
 #include <set>
 
 #include "base/clock.hpp"
+#include "base/files.hpp"
 #include "events/template.hpp"
-#include "images/build/build_plan.hpp"
-#include "images/oci/layer_tar.hpp"
 
 namespace airlock {
 
-struct PackedLayer {
-  Layer layer;
-  LayerShape shape;
+/// What a piece of a build has given.
+struct CachedWork {
+  LayerStack layers;
+  Json value;
 };
-BOOST_DESCRIBE_STRUCT(PackedLayer, (), (layer, shape))
+BOOST_DESCRIBE_STRUCT(CachedWork, (), (layers, value))
 
-/// Stores layers by their digest, and the build cache, which maps a step to the layer it made.
-/// Every `scratch` is a temporary folder of the caller's, on the same filesystem.
+/// Stores layers by their digest, and the build cache, which maps a piece of work to its result.
+/// It never looks into a layer.
 class LayerStore {
  public:
+  /// The layers that one build has touched. None is collected while there is a copy of it.
+  using Lease = std::shared_ptr<std::set<std::string>>;
+
   LayerStore(Runtime runtime, const Path& folder)
       : runtime_(std::move(runtime)), layers_(folder / "layers"), cache_(folder / "cache") {}
 
@@ -27,32 +31,31 @@ class LayerStore {
 
   [[nodiscard]] Path file_of(const Layer& layer) const { return layers_ / layer.digest; }
 
-  /// Looks `work` up in the build cache. `work` must describe all that the layer depends on.
-  Task<std::optional<PackedLayer>> recall(Json work) const;
-  Task<void> remember(Json work, PackedLayer packed) const;
+  Lease new_lease();
+  Task<void> keep(Lease lease, LayerStack layers) const;
 
-  /// Converts a tar archive in the OCI layer format into a stored SquashFS layer.
-  Task<PackedLayer> pack(Path archive, FolderOverrides below, Path scratch) const;
+  /// Looks `work` up in the build cache. `work` must describe all that the result depends on.
+  Task<std::optional<CachedWork>> recall(Lease lease, Json work) const;
+  Task<void> remember(Json work, CachedWork result) const;
+
+  /// Moves a file of the same filesystem in. `digest` is what the host has worked out for it.
+  Task<Layer> store(Lease lease, Path file, std::string digest) const;
   Task<void> adopt(Layer layer, Path file) const;
 
-  /// Puts a layer on top of `stack`, and merges two if need be, so that a VM has a drive to spare.
-  Task<void> push(LayerStack& stack, PackedLayer packed, Path scratch) const;
-
-  /// Removes layers that are neither `wanted` nor in a recent cache entry. Those in `unwanted` go
-  /// even if recent. Blocks, and no build may run meanwhile.
-  void collect(const std::set<std::string>& wanted, const std::set<std::string>& unwanted) const;
+  /// Removes layers that are neither `wanted`, nor leased, nor in a recent cache entry. Those in
+  /// `unwanted` go even if recent. Call it without a wait after working out `wanted`.
+  Task<void> collect(std::set<std::string> wanted, std::set<std::string> unwanted);
 
  private:
-  Task<PackedLayer> pack_all(std::vector<Path> archives, LayerDialect dialect,
-                             FolderOverrides below, Path scratch) const;
-  Task<Layer> merge(Layer lower, Layer upper, Path scratch) const;
-  Task<void> run_tool(std::string_view script, Path from, Path to) const;
   [[nodiscard]] Path entry_of(const Json& work) const;
 
   Runtime runtime_;
   Path layers_;
   Path cache_;
-  std::shared_ptr<std::mutex> writing_ = std::make_shared<std::mutex>();
+  /// Guards the folders and the contents of leases, so that nothing is found and then collected.
+  mutable std::mutex files_;
+  mutable std::mutex listing_;  ///< Guards `leases_`. It is never held while the disk works.
+  std::list<Lease> leases_;
 };
 
 /// Whether nothing has written or touched the file for that long.

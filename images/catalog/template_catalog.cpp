@@ -3,6 +3,7 @@
 #include "base/crypto.hpp"
 #include "events/log/json_file.hpp"
 #include "images/build/no_such_template.hpp"
+#include "images/build/template_services.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
@@ -43,6 +44,11 @@ void TemplateCatalog::remember(const TemplateRecord& record) {
   damaged_.erase(key);  // The cluster's copy replaces a damaged record.
   if (const auto before = records_.find(key); before != records_.end())
     retire(before->second, record);
+  if (record.exists() && record.is_shared) {
+    shared_names_[key.name] = key;
+  } else {
+    std::erase_if(shared_names_, [&](const auto& shared) { return shared.second == key; });
+  }
   if (record.exists()) {
     records_[key] = record;
   } else {
@@ -67,7 +73,17 @@ const TemplateRecord* TemplateCatalog::find_owner(const TemplateKey& key) const 
     return offered == offers_.end() ? nullptr : &offered->second;
   }
   const auto found = records_.find(key);
-  return found == records_.end() ? nullptr : &found->second;
+  const TemplateRecord* own = found == records_.end() ? nullptr : &found->second;
+  if (own != nullptr && !own->releases.empty()) return own;
+  // The tenant's own hides another only once it is built, so that it can be built from that.
+  if (const TemplateRecord* shared = shared_as(key.name); shared != nullptr && !key.tenant.empty())
+    return shared;
+  return is_stock_name(key.name) ? nullptr : own;
+}
+
+const TemplateRecord* TemplateCatalog::shared_as(const std::string& name) const {
+  const auto found = shared_names_.find(name);
+  return found == shared_names_.end() ? nullptr : &records_.at(found->second);
 }
 
 std::vector<const TemplateRecord*> TemplateCatalog::records_of(const std::string& tenant) const {
@@ -83,10 +99,16 @@ const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) c
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
   if (owner == nullptr) return nullptr;
   const auto tagged = owner->tags.find(reference.tag);
+  std::string digest = reference.digest_prefix;
+  if (digest.empty() && tagged == owner->tags.end()) {
+    // As on E2B, a build's id serves as a tag.
+    const auto build = std::ranges::find(
+        owner->builds, std::string(build_id_prefix) + reference.tag, &BuildRecord::id);
+    if (build == owner->builds.end() || !build->digest) return nullptr;
+    digest = *build->digest;
+  }
   for (const ReleaseRecord& release : owner->releases) {
-    if (reference.digest_prefix.empty()
-            ? tagged != owner->tags.end() && tagged->second == release.id
-            : release.digest.starts_with(reference.digest_prefix)) {
+    if (digest.empty() ? tagged->second == release.id : release.digest.starts_with(digest)) {
       return &release;
     }
   }
@@ -95,7 +117,7 @@ const ReleaseRecord* TemplateCatalog::find(const TemplateReference& reference) c
 
 bool TemplateCatalog::has(const TemplateReference& reference) const {
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
-  return StockTemplates::is_stock(reference.name) || (owner != nullptr && !owner->releases.empty());
+  return owner != nullptr ? !owner->releases.empty() : is_stock_name(reference.name);
 }
 
 // Tenants share no snapshot, since it holds the secrets that its services have drawn.
@@ -105,21 +127,27 @@ std::string TemplateCatalog::snapshot_prefix(const std::string& tenant,
   return stock_.boot_key() + '-' + to_hex(sha256(to_text(content))).substr(0, 32);
 }
 
-Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseRecord& stored) const {
+Release TemplateCatalog::describe(const TemplateRecord& owner, const ReleaseRecord& stored,
+                                  const std::string& tenant) const {
   Release release{.name = owner.name,
                   .description = owner.description.value_or(""),
                   .digest = stored.digest,
                   .default_size = stored.image.size,
                   .user = stored.image.config.user,
                   .built_at = stored.created_at,
-                  .network = owner.network};
+                  .network = owner.network,
+                  .tenant = tenant};
   for (const Layer& layer : stored.image.all_layers()) release.root_bytes += layer.bytes;
-  release.snapshots = snapshots_.starting_with(snapshot_prefix(owner.tenant, stored.image));
+  release.snapshots = snapshots_.starting_with(
+      snapshot_prefix(tenant == builder_tenant ? owner.tenant : tenant, stored.image));
   return release;
 }
 
 Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
-  if (StockTemplates::is_stock(reference.name)) co_return co_await stock_.resolve(reference);
+  if (reference.name == builder_template && reference.tenant != builder_tenant) {
+    throw no_such_template(reference.name, {});
+  }
+  if (means_stock({reference.tenant, reference.name})) co_return co_await stock_.resolve(reference);
   if (shared_ != nullptr && find(reference) == nullptr) co_await shared_->catch_up();
   const TemplateRecord* owner = find_owner({reference.tenant, reference.name});
   if (owner == nullptr || owner->releases.empty()) {
@@ -128,9 +156,7 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
   }
   if (const ReleaseRecord* found = find(reference)) {
     if (found->is_damaged) throw damaged_file(details_of(found->id));
-    Release release = describe(*owner, *found);
-    release.tenant = reference.tenant;
-    co_return release;
+    co_return describe(*owner, *found, reference.tenant);
   }
   throw Failure(Errc::failed_precondition,
                 "there is no release '" + reference.text() + "'; see `airlock template ls`",
@@ -139,10 +165,15 @@ Task<Release> TemplateCatalog::resolve(TemplateReference reference) {
 
 std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const {
   std::vector<Release> all = stock_.releases(tenant);
-  for (const TemplateRecord* owner : records_of(tenant)) {
+  std::erase_if(all, [&](const Release& stock) { return !means_stock({tenant, stock.name}); });
+  std::vector<const TemplateRecord*> owners = records_of(tenant);
+  for (const auto& [name, key] : shared_names_) {
+    const TemplateRecord* meant = find_owner({tenant, name});
+    if (meant != nullptr && meant->tenant != tenant) owners.push_back(meant);
+  }
+  for (const TemplateRecord* owner : owners) {
     for (const ReleaseRecord& stored : owner->releases) {
-      Release release = describe(*owner, stored);
-      release.tenant = tenant;
+      Release release = describe(*owner, stored, tenant);
       std::vector<std::string> tags = owner->tags_of(stored);
       if (tags.empty()) tags.emplace_back();
       for (const std::string& tag : tags) {
@@ -154,16 +185,20 @@ std::vector<Release> TemplateCatalog::releases(const std::string& tenant) const 
   return all;
 }
 
-Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
+Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference,
+                                              LayerStore::Lease lease) {
+  const Hold held = hold(reference.name);
   const Release release = co_await resolve(reference);
-  if (!StockTemplates::is_stock(reference.name)) {
+  if (!release.tenant.empty()) {
     const TemplateImage built = find(reference)->image;
+    co_await layers_.keep(lease, built.layers);
     if (shared_ != nullptr) co_await shared_->fetch(built.all_layers());
     co_await layer_checks_.require_intact(built.all_layers());
     co_return built;
   }
-  const TemplateImage image = stock_.image_of(release.name);
-  const std::vector<Path> files = stock_.files_of(release.name);
+  const TemplateImage image = stock_.image_of(release);
+  const std::vector<Path> files = stock_.files_of(release);
+  co_await layers_.keep(lease, image.layers);
   for (std::size_t at = 0; at < files.size(); ++at) {
     co_await layers_.adopt(image.layers[at], files[at]);
   }
@@ -171,13 +206,14 @@ Task<TemplateImage> TemplateCatalog::image_of(TemplateReference reference) {
 }
 
 Task<Path> TemplateCatalog::base_image(Release release, MachineSize size) {
-  if (StockTemplates::is_stock(release.name)) {
+  if (release.tenant.empty()) {
     co_return co_await snapshots_.ensure_stock(release, size);
   }
   const ReleaseRecord* found =
       find({.name = release.name, .digest_prefix = release.digest, .tenant = release.tenant});
   if (found == nullptr) throw no_such_template(release.name, {});
-  const TemplateKey key = find_owner({release.tenant, release.name})->key();
+  TemplateKey key{release.tenant, release.name};
+  if (key.tenant == builder_tenant) key = find_owner(key)->key();
   co_return co_await ensure_snapshot(key, found->image, size);
 }
 
@@ -188,6 +224,7 @@ Task<Path> TemplateCatalog::ensure_snapshot(TemplateKey key, TemplateImage image
   BaseSnapshotPlan plan = co_await stock_.plan_without_root(size);
   plan.user = image.config.user;
   plan.services = image.config.services;
+  if (image.config.boots_systemd) plan.services.insert(plan.services.begin(), wait_for_systemd());
   for (const Layer& layer : image.all_layers()) plan.parts.layers.push_back(layers_.file_of(layer));
   const std::string entry = snapshot_name(snapshot_prefix(key.tenant, image), size);
   // Another template with the same content may finish first and let go of it.
@@ -209,11 +246,11 @@ TemplateCatalog::Hold TemplateCatalog::hold(const std::string& name) {
   });
 }
 
-Task<TemplateCatalog::Hold> TemplateCatalog::hold_for_build() {
+Task<TemplateCatalog::Hold> TemplateCatalog::hold_all_layers() {
   co_await changed_.until([this] { return !collecting_; });
-  ++builds_;
+  ++holders_of_all_;
   co_return Hold([this, pin = stock_.pin()] {
-    --builds_;
+    --holders_of_all_;
     request_collection();
   });
 }
@@ -229,7 +266,7 @@ TemplateCatalog::Hold TemplateCatalog::offer(const TemplateKey& key, const Templ
 
 const TemplateRecord& TemplateCatalog::record(const TemplateKey& key) const {
   const std::string& name = key.name;
-  if (StockTemplates::is_stock(name)) {
+  if (is_stock_name(name) && !records_.contains(key)) {
     throw Failure(Errc::conflict, "'" + name + "' is a stock template, which cannot be changed");
   }
   require_undamaged(key);

@@ -14,7 +14,8 @@ inline constexpr const char* builder_tenant = "template builder";
 
 /// The stock templates and those that users build: their layers, their base snapshots, and a
 /// copy of their records, which TemplateStore changes.
-/// Tenants share only the stock templates, and layers whose bytes are equal.
+/// Tenants share only the stock templates, those that an operator shares, and layers whose bytes
+/// are equal.
 class TemplateCatalog final : public Templates {
  public:
   /// Blocks. The catalog starts with no records; they are added through remember().
@@ -26,14 +27,23 @@ class TemplateCatalog final : public Templates {
   [[nodiscard]] std::vector<Release> releases(const std::string& tenant) const override;
 
   [[nodiscard]] Hold hold(const std::string& name) override;
-  /// Keeps all layers and blobs from being removed, until the result is dropped.
-  Task<Hold> hold_for_build();
+  /// Keeps all layers from being removed, until the result is dropped. Hold it only briefly.
+  Task<Hold> hold_all_layers();
+  /// Has unused files removed soon.
+  void request_collection();
   /// Lets only `builder_tenant` make sandboxes from `image`, by the key's name, while it is held.
   [[nodiscard]] Hold offer(const TemplateKey& key, const TemplateImage& image);
 
   /// Returns the image of a release, for a build that starts from it.
-  Task<TemplateImage> image_of(TemplateReference reference);
+  Task<TemplateImage> image_of(TemplateReference reference, LayerStore::Lease lease);
   [[nodiscard]] bool has(const TemplateReference& reference) const;
+  /// The template that the name means to the tenant: its own, or else a shared one. Null if that is
+  /// a stock template, or none.
+  [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
+  [[nodiscard]] const TemplateRecord* shared_as(const std::string& name) const;
+  [[nodiscard]] bool means_stock(const TemplateKey& key) const {
+    return is_stock_name(key.name) && find_owner(key) == nullptr;
+  }
 
   [[nodiscard]] const std::map<TemplateKey, TemplateRecord>& records() const { return records_; }
   /// Whether records() lacks a template whose file from 0.1.0 cannot be read.
@@ -61,6 +71,7 @@ class TemplateCatalog final : public Templates {
   Task<void> collect_garbage();
 
   [[nodiscard]] const LayerStore& layers() const { return layers_; }
+  [[nodiscard]] LayerStore::Lease new_lease() { return layers_.new_lease(); }
   /// Each tenant has its own store, since otherwise knowing a digest would give access to a blob.
   [[nodiscard]] BlobStore& blobs(const std::string& tenant);
   [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }
@@ -74,14 +85,13 @@ class TemplateCatalog final : public Templates {
     TemplateImage image;
   };
 
-  [[nodiscard]] const TemplateRecord* find_owner(const TemplateKey& key) const;
   [[nodiscard]] const ReleaseRecord* find(const TemplateReference& reference) const;
-  [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored) const;
+  [[nodiscard]] Release describe(const TemplateRecord& owner, const ReleaseRecord& stored,
+                                 const std::string& tenant) const;
   [[nodiscard]] std::string snapshot_prefix(const std::string& tenant,
                                             const TemplateImage& image) const;
   Task<Path> ensure_snapshot(TemplateKey key, TemplateImage image, MachineSize size);
   void retire(const TemplateRecord& before, const TemplateRecord& after);
-  void request_collection();
   [[nodiscard]] std::set<std::string> orphaned_snapshot_prefixes() const;
   Task<void> collect_files();
 
@@ -95,11 +105,12 @@ class TemplateCatalog final : public Templates {
   LayerChecks layer_checks_;
   Condition changed_;
   std::map<TemplateKey, TemplateRecord> records_;
+  std::map<std::string, TemplateKey> shared_names_;
   std::map<TemplateKey, Path> damaged_;
   std::map<std::string, TemplateRecord> offers_;
   std::vector<Retired> retired_;  ///< Deleted releases whose files may still be there.
   std::multiset<std::string> held_;
-  int builds_ = 0;
+  int holders_of_all_ = 0;
   bool untidy_ = true;
   bool collecting_ = false;
 };

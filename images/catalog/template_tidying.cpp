@@ -40,6 +40,9 @@ std::set<std::string> TemplateCatalog::orphaned_snapshot_prefixes() const {
 
 Task<void> TemplateCatalog::collect_files() {
   const ScopeExit busy = set_flag_in_scope(collecting_, changed_);
+  // First, since a build may begin at any wait.
+  const std::vector<std::string> logs =
+      co_await blocking(runtime_.pool, [&] { return list_folder(folder_ / "logs"); });
   std::set<std::string> wanted;
   std::set<std::string> unwanted;
   std::set<std::string> builds;
@@ -56,13 +59,15 @@ Task<void> TemplateCatalog::collect_files() {
     }
     return !in_use;
   });
-  co_await blocking(runtime_.pool, [&, may_lack_some = has_damaged_records()] {
-    if (may_lack_some) return;  // Any layer or log may belong to the unreadable template.
-    layers_.collect(wanted, unwanted);
-    for (const std::string& build : list_folder(folder_ / "logs")) {
-      if (!builds.contains(Path(build).stem())) remove_path(log_of(build));
-    }
-  });
+  // Any layer or log may belong to an unreadable template.
+  if (!has_damaged_records()) {
+    co_await layers_.collect(wanted, unwanted);
+    co_await blocking(runtime_.pool, [&] {
+      for (const std::string& log : logs) {
+        if (!builds.contains(Path(log).stem())) remove_path(log_of(log));
+      }
+    });
+  }
   for (auto& entry : blobs_) co_await entry.second.collect();
 }
 
@@ -71,7 +76,7 @@ Task<void> TemplateCatalog::collect_garbage() {
     co_await snapshots_.evict(orphaned_snapshot_prefixes(), held_);
     co_await stock_.collect();
     // If a release was deleted meanwhile, wait for the next pass, which evicts its snapshots first.
-    if (builds_ == 0 && !untidy_) co_await collect_files();
+    if (holders_of_all_ == 0 && !untidy_) co_await collect_files();
   };
   for (;;) {
     co_await runtime_.clock.finishes_within(tidying_interval,

@@ -7,11 +7,14 @@
 namespace airlock::embedded {
 
 std::string_view guest_agent();
+std::string_view builder_sources();
+std::string_view interpreter_sources();
 std::string_view apt_recipe();
 std::string_view disk_recipe();
 std::string_view initramfs_recipe();
 std::string_view kernel_recipe();
-std::string_view seed_recipe();
+std::string_view python_layer_recipe();
+std::string_view root_recipe();
 std::string_view updates_recipe();
 
 }  // namespace airlock::embedded

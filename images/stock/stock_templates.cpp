@@ -8,7 +8,6 @@
 #include "base/suggestion.hpp"
 #include "images/build/no_such_template.hpp"
 #include "images/image_checks.hpp"
-#include "images/stock/code_interpreter.hpp"
 #include "images/stock/recipes.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -20,45 +19,37 @@ constexpr const char* kernel_part = "kernel";
 // Raise it when make_base_snapshot() starts to leave a different guest behind.
 constexpr int snapshot_procedure = 6;
 
-struct Stock {
-  std::string_view name;
-  const char* root;  ///< Its name in the recipe.
-  const char* description;
-  int memory_mib;
-  bool has_interpreter = false;
-};
-
-constexpr std::array stock_templates{
-    Stock{"seed", "seed", "Debian 12 with bash, Python, git and curl", 512},
-    Stock{"base", "full", "seed with numpy, pandas, matplotlib, Node.js and a compiler", 1024},
-    Stock{"code-runtime", "full", "base, under the name that SPACE gives it", 1024},
-    Stock{"code-interpreter-v1", "full", "base with a code interpreter for E2B's SDKs", 1024,
-          true}};
-
 std::string short_hash(std::string_view inputs) { return to_hex(sha256(inputs)).substr(0, 16); }
 
 std::string part_name(std::string_view kind, std::string_view inputs) {
   return std::string(kind) + '-' + short_hash(inputs);
 }
 
+std::string python_part(const PythonLayer& layer) {
+  return part_name("python", std::string(embedded::python_layer_recipe()).append(layer.sources()));
+}
+
 /// Stands for all in this program that the template's snapshots depend on, besides how they boot.
 std::string source_hash(const Stock& kind) {
-  std::string inputs(embedded::seed_recipe());
-  if (kind.has_interpreter) inputs += interpreter_layer_inputs() + to_text(interpreter_service());
+  std::string inputs(embedded::root_recipe());
+  if (kind.layer.package != nullptr) inputs += python_part(kind.layer);
+  if (kind.service != nullptr) inputs += to_text(kind.service());
   return short_hash(inputs);
 }
 
-const Stock& stock_named(std::string_view name) {
-  return *std::ranges::find(stock_templates, name, &Stock::name);
+std::string id_of(const Release& release) {
+  return Stock{.name = release.name, .tag = release.tag}.id();
+}
+
+const Stock& stock_with_id(const std::string& id) {
+  return *std::ranges::find(stock_templates(), id, &Stock::id);
 }
 
 /// The cache's name for the kernel or a root that has never been refreshed.
 std::string first_entry(const std::string& part) {
   return part_name(part, part == kernel_part ? with_apt_functions(embedded::kernel_recipe())
-                                             : std::string(embedded::seed_recipe()));
+                                             : std::string(embedded::root_recipe()));
 }
-
-std::string interpreter_part() { return part_name("interpreter", interpreter_layer_inputs()); }
 
 }  // namespace
 
@@ -76,16 +67,14 @@ BaseSnapshot snapshot_named(const std::string& name) {
 }
 
 Failure no_such_template(const std::string& name, std::vector<std::string> own_names) {
-  for (const Stock& stock : stock_templates) own_names.emplace_back(stock.name);
+  for (const Stock& stock : stock_templates()) {
+    if (stock.name != builder_template) own_names.emplace_back(stock.name);
+  }
   const std::optional<std::string> meant = closest_name(name, own_names);
   const std::string advice = meant ? "did you mean '" + *meant + "'?" : "see `airlock template ls`";
   return {Errc::not_found,
           "there is no template '" + name + "'; " + advice,
           {{"reason", "template_not_found"}}};
-}
-
-bool StockTemplates::is_stock(std::string_view name) {
-  return std::ranges::count(stock_templates, name, &Stock::name) != 0;
 }
 
 Task<StockTemplates::Part> StockTemplates::ensure_part(std::string name, std::string main_file,
@@ -134,75 +123,95 @@ Task<void> StockTemplates::ensure_kit() {
   if (!boot_key().empty()) co_return;
   Generation& first = *generations_.back();
   std::set<std::string> parts{kernel_part};
-  for (const Stock& each : stock_templates) parts.insert(each.root);
-  std::vector kept{interpreter_part()};
+  std::vector<std::string> kept;
+  for (const Stock& each : stock_templates()) {
+    parts.insert(each.root.part);
+    if (each.layer.package != nullptr) kept.push_back(python_part(each.layer));
+  }
   for (const std::string& part : parts) {
     kept.push_back(co_await cache_.current_for(first_entry(part)));
     first.entries[part] = kept.back();
     kept.push_back(ImageCache::successor_record(first_entry(part)));
   }
   BootFiles kit = co_await build_kit(first.entries.at(kernel_part));
-  for (const Stock& each : stock_templates) kept.push_back(kit.key + '-' + source_hash(each));
+  for (const Stock& each : stock_templates()) kept.push_back(kit.key + '-' + source_hash(each));
   co_await cache_.prune(kept);
   first.kit = std::move(kit);
 }
 
-Task<void> StockTemplates::build(Generation& generation, std::string name) {
-  const std::string_view recipe = embedded::seed_recipe();
-  const Stock& kind = stock_named(name);
+Task<void> StockTemplates::build(Generation& generation, const Stock& kind) {
   const Part root = co_await ensure_part(
-      generation.entries.at(kind.root), stock_root_file, [&](Path folder, int lock) {
-        return run_recipe(runtime_,
-                          {"template " + name, recipe, {std::move(folder), kind.root}, lock});
+      generation.entries.at(kind.root.part), stock_root_file, [&](Path folder, int lock) {
+        return run_recipe(runtime_, {"template " + kind.id(),
+                                     embedded::root_recipe(),
+                                     {std::move(folder), kind.root.suite, kind.root.kind},
+                                     lock});
       });
-  Built built{
-      .release = {.name = name,
-                  .tag = "latest",
-                  .description = kind.description,
-                  .digest = "sha256:" + root.digest(),
-                  .default_size = {.vcpu = 1, .memory_mib = kind.memory_mib, .disk_mib = 20 * 1024},
-                  .user = "user",
-                  .built_at = root.record.at("built_at").get<Instant>(),
-                  .root_bytes = root.bytes()},
-      .files = {root.folder / stock_root_file},
-      .root_mark = root.digest().substr(0, 16)};
+  Built built{.release = {.name = std::string(kind.name),
+                          .tag = std::string(kind.tag),
+                          .description = kind.description,
+                          .digest = "sha256:" + root.digest(),
+                          .default_size = {1, kind.memory_mib, kind.disk_mib},
+                          .user = "user",
+                          .built_at = root.record.at("built_at").get<Instant>(),
+                          .root_bytes = root.bytes()},
+              .files = {root.folder / stock_root_file},
+              .root_mark = root.digest().substr(0, 16)};
   built.snapshot_prefix = generation.kit.key + '-' + source_hash(kind) + '-' + built.root_mark;
   built.image = {.layers = {{root.digest(), root.bytes(), true}},
                  .config = {.user = built.release.user},
                  .size = built.release.default_size};
-  if (kind.has_interpreter) co_await add_interpreter(built);
-  generation.built.try_emplace(name, std::move(built));
+  if (kind.layer.package != nullptr) co_await add_python_layer(built, kind.layer);
+  if (kind.service != nullptr) built.image.config.services = {kind.service()};
+  generation.built.try_emplace(kind.id(), std::move(built));
 }
 
-Task<void> StockTemplates::add_interpreter(Built& built) {
+Task<void> StockTemplates::add_python_layer(Built& built, PythonLayer python) {
   const Part layer = co_await ensure_part(
-      interpreter_part(), interpreter_layer_file, [this](Path folder, int lock) {
-        return build_interpreter_layer(runtime_, std::move(folder), lock);
+      python_part(python), stock_root_file, [&](Path folder, int lock) -> Task<void> {
+        co_await blocking(runtime_.pool,
+                          [&] { replace_file(folder / "sources.tar", python.sources()); });
+        co_await run_recipe(
+            runtime_,
+            {python.package, embedded::python_layer_recipe(), {folder, python.package}, lock});
       });
   built.release.digest = "sha256:" + to_hex(sha256(built.release.digest + layer.digest()));
   built.release.root_bytes += layer.bytes();
   built.image.layers.push_back({layer.digest(), layer.bytes()});
-  built.image.config.services = {interpreter_service()};
-  built.files.push_back(layer.folder / interpreter_layer_file);
+  built.files.push_back(layer.folder / stock_root_file);
+}
+
+const StockTemplates::Built& StockTemplates::built_as(const Release& release) const {
+  return generations_.back()->built.at(id_of(release));
+}
+
+Task<Release> StockTemplates::build_current(const Stock& kind) {
+  // Loop, since a refresh may replace the current generation during the build.
+  while (!generations_.back()->built.contains(kind.id())) {
+    co_await ensure_kit();
+    const std::shared_ptr<Generation> generation = generations_.back();
+    co_await build(*generation, kind);
+  }
+  co_return generations_.back()->built.at(kind.id()).release;
 }
 
 Task<Release> StockTemplates::resolve(TemplateReference reference) {
-  if (!is_stock(reference.name)) throw no_such_template(reference.name, {});
-  // Loop, since a refresh may replace the current generation during the build.
-  while (!generations_.back()->built.contains(reference.name)) {
+  if (!is_stock_name(reference.name)) throw no_such_template(reference.name, {});
+  for (const Stock& kind : stock_templates()) {
+    if (kind.name != reference.name) continue;
+    if (reference.digest_prefix.empty()) {
+      if (kind.tag == reference.tag) co_return co_await build_current(kind);
+      continue;
+    }
+    // A root that is built now has a new digest, so only those that are there can match.
     co_await ensure_kit();
-    const std::shared_ptr<Generation> generation = generations_.back();
-    co_await build(*generation, reference.name);
+    if (!co_await cache_.has(generations_.back()->entries.at(kind.root.part))) continue;
+    Release release = co_await build_current(kind);
+    if (release.digest.starts_with(reference.digest_prefix)) co_return release;
   }
-  Release release = generations_.back()->built.at(reference.name).release;
-  if (reference.digest_prefix.empty() ? reference.tag != release.tag
-                                      : !release.digest.starts_with(reference.digest_prefix)) {
-    throw Failure(
-        Errc::failed_precondition,
-        "there is no release '" + reference.text() + "'; try " + release.name + ':' + release.tag,
-        {{"reason", "template_release_not_found"}});
-  }
-  co_return release;
+  throw Failure(Errc::failed_precondition,
+                "there is no release '" + reference.text() + "'; try " + reference.name + ":latest",
+                {{"reason", "template_release_not_found"}});
 }
 
 Task<BaseSnapshotPlan> StockTemplates::plan_without_root(MachineSize size) {
@@ -215,17 +224,17 @@ Task<Path> StockTemplates::base_image(Release release, MachineSize size) {
   // The caller may have resolved the release just before a refresh.
   std::shared_ptr<Generation> chosen;
   for (const std::shared_ptr<Generation>& generation : generations_) {
-    const auto built = generation->built.find(release.name);
+    const auto built = generation->built.find(id_of(release));
     if (built == generation->built.end() || built->second.release.digest != release.digest)
       continue;
     chosen = generation;
   }
   if (!chosen) throw Failure(Errc::not_ready, release.name + " has just been rebuilt; try again");
-  co_return co_await snapshot_of(*chosen, release.name, size);
+  co_return co_await snapshot_of(*chosen, id_of(release), size);
 }
 
-Task<Path> StockTemplates::snapshot_of(Generation& generation, std::string name, MachineSize size) {
-  Built& built = generation.built.at(name);
+Task<Path> StockTemplates::snapshot_of(Generation& generation, std::string id, MachineSize size) {
+  Built& built = generation.built.at(id);
   if (const auto known = built.images.find(size); known != built.images.end()) {
     co_return known->second;
   }
@@ -258,13 +267,12 @@ Task<StockUpdates> StockTemplates::find_updates() {
   StockUpdates updates;
   updates[kernel_part] = co_await find_package_updates(runtime_, current->kit.parts.kernel);
   std::set<std::string> roots;
-  for (const Stock& kind : stock_templates) {
-    if (!roots.insert(kind.root).second) continue;
-    if (!co_await cache_.has(current->entries.at(kind.root))) continue;
-    const std::string name(kind.name);
-    co_await build(*current, name);
-    const Path root = current->built.at(name).files.front();
-    updates[name] = co_await find_package_updates(runtime_, root.parent_path());
+  for (const Stock& kind : stock_templates()) {
+    if (!roots.insert(kind.root.part).second) continue;
+    if (!co_await cache_.has(current->entries.at(kind.root.part))) continue;
+    co_await build(*current, kind);
+    const Path root = current->built.at(kind.id()).files.front();
+    updates[kind.id()] = co_await find_package_updates(runtime_, root.parent_path());
   }
   co_return updates;
 }
@@ -276,7 +284,7 @@ Task<StockUpdates> StockTemplates::refresh() {
   const auto next = std::make_shared<Generation>(Generation{.entries = current->entries});
   for (const auto& [name, packages] : updates) {
     if (packages.empty()) continue;
-    const std::string part = name == kernel_part ? name : stock_named(name).root;
+    const std::string part = name == kernel_part ? name : stock_with_id(name).root.part;
     // The name is derived from the updates, so a retry or another server finds what is already
     // built.
     next->entries.at(part) = part_name(part, current->entries.at(part) + to_text(packages));
@@ -285,7 +293,7 @@ Task<StockUpdates> StockTemplates::refresh() {
 
   next->kit = co_await build_kit(next->entries.at(kernel_part));
   for (const auto& [name, before] : current->built) {
-    co_await build(*next, name);
+    co_await build(*next, stock_with_id(name));
     if (before.images.empty() && !updates.contains(name)) continue;
     co_await snapshot_of(*next, name, before.release.default_size);
   }
@@ -319,6 +327,7 @@ Task<void> StockTemplates::collect() {
 std::vector<Release> StockTemplates::releases(const std::string& /*tenant*/) const {
   std::vector<Release> all;
   for (const auto& [name, built] : generations_.back()->built) {
+    if (name == builder_template) continue;
     all.push_back(built.release);
     for (const auto& [size, image] : built.images) {
       all.back().snapshots.push_back(snapshot_named(image.filename()));

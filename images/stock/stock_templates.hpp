@@ -7,6 +7,7 @@
 #include "images/base_snapshot.hpp"
 #include "images/stock/image_cache.hpp"
 #include "images/stock/package_updates.hpp"
+#include "images/stock/stock_list.hpp"
 #include "images/templates.hpp"
 
 namespace airlock {
@@ -22,8 +23,6 @@ class StockTemplates final : public Templates {
         building_kit_(runtime_.io, 1),
         linking_(runtime_.io, 1),
         refreshing_(runtime_.io, 1) {}
-
-  static bool is_stock(std::string_view name);
 
   Task<Release> resolve(TemplateReference reference) override;
   Task<Path> base_image(Release release, MachineSize size) override;
@@ -45,11 +44,11 @@ class StockTemplates final : public Templates {
   Task<void> collect();
 
   /// The image, and the file of each layer, of a template that has been resolved.
-  [[nodiscard]] TemplateImage image_of(const std::string& name) const {
-    return generations_.back()->built.at(name).image;
+  [[nodiscard]] TemplateImage image_of(const Release& release) const {
+    return built_as(release).image;
   }
-  [[nodiscard]] std::vector<Path> files_of(const std::string& name) const {
-    return generations_.back()->built.at(name).files;
+  [[nodiscard]] std::vector<Path> files_of(const Release& release) const {
+    return built_as(release).files;
   }
 
   /// A plan with the stock kernel and initramfs, to which the caller adds a root's layers.
@@ -84,14 +83,16 @@ class StockTemplates final : public Templates {
   struct Generation {
     std::map<std::string, std::string> entries;  ///< The cache's names for the kernel and roots.
     BootFiles kit;
-    std::map<std::string, Built> built;
+    std::map<std::string, Built> built;  ///< By Stock::id().
   };
 
   Task<BootFiles> build_kit(std::string kernel_entry);
   Task<void> ensure_kit();
-  Task<void> build(Generation& generation, std::string name);
-  Task<Path> snapshot_of(Generation& generation, std::string name, MachineSize size);
-  Task<void> add_interpreter(Built& built);
+  [[nodiscard]] const Built& built_as(const Release& release) const;
+  Task<void> build(Generation& generation, const Stock& kind);
+  Task<Release> build_current(const Stock& kind);
+  Task<Path> snapshot_of(Generation& generation, std::string id, MachineSize size);
+  Task<void> add_python_layer(Built& built, PythonLayer python);
   Task<Part> ensure_part(std::string name, std::string main_file, ImageCache::Builder build);
 
   Runtime runtime_;

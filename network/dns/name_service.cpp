@@ -3,6 +3,7 @@
 #include <arpa/nameser.h>
 
 #include "base/concurrency.hpp"
+#include "guest/protocol/network.hpp"
 #include "network/dns/resolver.hpp"
 
 namespace airlock::net {
@@ -21,10 +22,22 @@ bool is_withheld(int type) {
 
 }  // namespace
 
+// By the name that was looked up, since a guest can claim any other.
+bool NameService::is_operators_registry(const EgressRoute& route) const {
+  return std::ranges::any_of(config_.operators_registries, [&](Destination rule) {
+    if (route.port == any_port) rule.ports.clear();
+    return !route.addresses.empty() &&
+           std::ranges::all_of(route.addresses, [&](const Address& address) {
+             return covers(rule, route.name, address, route.port);
+           });
+  });
+}
+
 Permission NameService::permission(const EgressRoute& route, std::string_view name) const {
   const auto reserved = dialer_.reserved();
   if (config_.refuses_all || std::ranges::count(reserved->service_names, name) > 0)
     return Permission::denied;
+  if (is_operators_registry(route)) return Permission::open;
   if (route.addresses.empty()) return rules_.permission(name, route.port);
   Permission least = Permission::open;
   for (const Address& address : route.addresses) {
@@ -141,6 +154,12 @@ Task<void> NameService::relearn_named_domains() {
 }
 
 Task<EgressRoute> NameService::route_to(SocketAddress dialled) {
+  if (!config_.operators_registries.empty() &&
+      dialled.address() == parse_address(protocol::host_loopback_address)) {
+    co_return EgressRoute{"localhost",
+                          {asio::ip::address_v4::loopback(), asio::ip::address_v6::loopback()},
+                          dialled.port()};
+  }
   EgressRoute route{name_for(dialled), {dialled.address()}, dialled.port()};
   if (!relearned_ && route.name.empty() && permission(route, "") == Permission::denied) {
     co_await relearn_named_domains();

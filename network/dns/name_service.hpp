@@ -33,6 +33,7 @@ class NameService {
   Task<std::optional<EgressRoute>> route_to(std::string name, int port);
   /// What the rules, as they are now, say to asking for `name` over the route.
   [[nodiscard]] Permission permission(const EgressRoute& route, std::string_view name) const;
+  [[nodiscard]] bool is_operators_registry(const EgressRoute& route) const;
 
  private:
   static constexpr int lookups_at_once = 16;

@@ -66,7 +66,10 @@ Task<void> Outbound::connect(std::vector<Address> addresses, int port) {
 
 Task<void> Outbound::reach(EgressRoute route) {
   const std::optional<UpstreamProxy>& proxy = context_.dialer.proxy();
-  if (!proxy) co_return co_await connect(std::move(route.addresses), route.port);
+  // A proxy would dial its own loopback, and refuses private addresses.
+  const bool is_local = context_.names.is_operators_registry(route) &&
+                        context_.dialer.reserved()->contains(route.addresses.front(), route.port);
+  if (!proxy || is_local) co_return co_await connect(std::move(route.addresses), route.port);
   co_await connect(co_await resolve(proxy->host, context_.dialer.has_ipv6()), proxy->port);
   std::string host = route.is_stand_in ? route.name : route.addresses.at(0).to_string();
   if (host.find(':') != std::string::npos) host = '[' + host + ']';

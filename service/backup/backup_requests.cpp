@@ -25,7 +25,7 @@ Task<StagedBackup> BackupRequests::stage(std::string area) {
   watch_staging_areas();
   TemplateCatalog* catalog = services.templates.catalog();
   TemplateCatalog::Hold layers;
-  if (catalog != nullptr) layers = co_await catalog->hold_for_build();
+  if (catalog != nullptr) layers = co_await catalog->hold_all_layers();
 
   Staging staging(services.data, copy, log_.store, services.log);
   co_await blocking(services.runtime.bulk, [&] { staging.begin(); });

@@ -15,7 +15,7 @@ namespace {
 // Long enough to sync or remove a large tree.
 constexpr std::chrono::minutes tool_timeout{5};
 constexpr std::chrono::milliseconds tool_use_interval{500};
-constexpr std::size_t tool_answer_bytes_max = 16 * 1024 * 1024;
+constexpr std::size_t tool_answer_bytes_max = 48 * 1024 * 1024;
 constexpr std::size_t tool_line_bytes_max = 128 * 1024;
 
 /// A call can wait minutes for a sleeping guest, and must stop sending once its token has ended.

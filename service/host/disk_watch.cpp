@@ -22,7 +22,7 @@ void DiskWatch::observe(const Sandbox& sandbox) {
   accounts_.note_change();
   if (is_at_rest(sandbox) || services_.disk == nullptr) return;
   const auto [place, is_new] = writers_.try_emplace(sandbox.id);
-  if (is_new) place->second.tenant = paying_tenant(services_, sandbox.tenant, sandbox.spec.name);
+  if (is_new) place->second.tenant = served_tenant(sandbox);
   if (is_new && sandbox.phase == SandboxPhase::creating) place->second.disk_bytes = 0;
   if (sandbox.origin != SandboxPhase::running) place->second.overdrawn = 0;
   if (!is_new && sandbox.phase != SandboxPhase::resuming) return;

@@ -14,16 +14,6 @@ constexpr Duration failed_imposition_rest = std::chrono::seconds(5);
 
 }  // namespace
 
-std::string paying_tenant(const Services& services, const std::string& tenant,
-                          const std::optional<std::string>& name) {
-  const TemplateCatalog* catalog = services.templates.catalog();
-  if (tenant != builder_tenant || catalog == nullptr || !name) return tenant;
-  for (const auto& [key, record] : catalog->records()) {
-    if (std::ranges::count(record.builds, *name, &BuildRecord::id) > 0) return key.tenant;
-  }
-  return tenant;
-}
-
 Task<void> impose(const Services& services, Sandbox sandbox, std::vector<OperationKind> kinds,
                   Reason reason) {
   if (sandbox.tenant == builder_tenant) kinds = {OperationKind::kill_sandbox};

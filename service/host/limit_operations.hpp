@@ -5,11 +5,6 @@
 /// Helpers that DiskWatch and MemoryWatch share.
 namespace airlock {
 
-/// Whom a sandbox of `tenant` counts against. That of a build, which has the build's id as its
-/// `name`, counts against the tenant that builds.
-std::string paying_tenant(const Services& services, const std::string& tenant,
-                          const std::optional<std::string>& name);
-
 /// Queues the operations on the sandbox, and only warns if it cannot. A build's sandbox is killed
 /// instead, so that its build fails with the reason and does not hang.
 Task<void> impose(const Services& services, Sandbox sandbox, std::vector<OperationKind> kinds,

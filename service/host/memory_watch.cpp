@@ -79,7 +79,7 @@ Task<std::vector<ResidentVm>> MemoryWatch::measure(HostRoom host) {
     if (!holds_machine(sandbox)) continue;
     if (sandbox.reason && sandbox.reason->code == memory_pressure) stuck.insert(id);
     vms.push_back({.sandbox = id,
-                   .tenant = paying_tenant(services_, sandbox.tenant, sandbox.spec.name),
+                   .tenant = served_tenant(sandbox),
                    .is_leaving = is_leaving_memory(sandbox),
                    .is_exempt = rests_after_failure(sandbox, now)});
   }

@@ -102,7 +102,7 @@ Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
   const StockUpdates updates = co_await catalog.refresh_stock();
   if (std::ranges::any_of(updates, [](const auto& part) { return !part.second.empty(); })) {
     for (const Release& release : catalog.releases("")) {
-      if (stock_.contains(release.name)) stock_[release.name] = release;
+      if (stock_.contains(release.name) && release.tag == "latest") stock_[release.name] = release;
     }
     replan();
     pool_.renew();
@@ -112,7 +112,13 @@ Task<StockUpdates> PoolRequests::refresh_stock(bool only_checks) {
 
 Task<Release> PoolRequests::resolve(TemplateReference reference) {
   Release release = co_await services_.templates.resolve(std::move(reference));
-  if (release.tenant.empty()) stock_[release.name] = release;
+  if (!release.tenant.empty()) {
+    std::ignore = require_catalog(services_.templates).record({release.tenant, release.name});
+  } else if (release.tag == "latest") {
+    stock_[release.name] = release;
+  } else {
+    throw Failure(Errc::invalid_request, "a stock template has pools only for its tag latest");
+  }
   co_return release;
 }
 
@@ -146,7 +152,9 @@ Task<PoolStatus> PoolRequests::put(Caller caller, PinnedPoolRequest request) {
 Task<PoolPolicy> PoolRequests::put(Caller caller, PoolPolicy policy) {
   sandboxes_.require_in_range({policy.vcpu, policy.memory_mib});
   const TemplateReference reference = pooled_template(caller, policy.template_name, std::nullopt);
-  if (StockTemplates::is_stock(reference.name)) {
+  const TemplateCatalog* catalog = services_.templates.catalog();
+  if (catalog != nullptr ? catalog->means_stock({caller.tenant, reference.name})
+                         : is_stock_name(reference.name)) {
     if (policy.enabled) co_await resolve(reference);
   } else {
     // It need have no release yet.

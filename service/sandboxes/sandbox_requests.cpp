@@ -50,13 +50,12 @@ void summarize_into(std::optional<NetworkPolicy>& policy, const PrivateNetwork& 
   policy.value().private_part = std::move(summary);
 }
 
-/// Null unless the tenant has made the template.
+/// Null for a stock template, or an unknown one.
 const TemplateRecord* record_of_template(const Services& services, const std::string& tenant,
                                          const std::string& reference) {
   const TemplateCatalog* catalog = services.templates.catalog();
   if (catalog == nullptr) return nullptr;
-  const auto found = catalog->records().find({tenant, TemplateReference::parse(reference).name});
-  return found == catalog->records().end() ? nullptr : &found->second;
+  return catalog->find_owner({tenant, TemplateReference::parse(reference).name});
 }
 
 struct Resolution {
@@ -118,7 +117,7 @@ Task<Vault::SharedNetwork> SandboxRequests::prepare_network(Sandbox sandbox, Net
                   "the variable " + secret.variable + " is given both a value and a secret",
                   {{"field", "secrets"}});
   }
-  const std::string& tenant = secrets_tenant(sandbox);
+  const std::string& tenant = served_tenant(sandbox);
   require_grantable(services_, tenant, asked, &private_network);
   require_intercepted(resolve_gateway(grant_of(sandbox, services_.settings.egress),
                                       &private_network, services_.vault.secrets_of(tenant)));
@@ -152,8 +151,14 @@ bool SandboxRequests::has_network() const { return !services_.vmm.why_no_network
 
 bool SandboxRequests::knows_template(const Caller& caller, const std::string& name) const {
   const TemplateCatalog* catalog = services_.templates.catalog();
-  return StockTemplates::is_stock(name) ||
+  return is_stock_name(name) ||
          (catalog != nullptr && catalog->has({.name = name, .tenant = caller.tenant}));
+}
+
+IdlePolicy SandboxRequests::idle_policy_of_template(const Caller& caller,
+                                                    const std::string& reference) const {
+  const TemplateRecord* record = record_of_template(services_, caller.tenant, reference);
+  return record != nullptr && record->idle_policy ? *record->idle_policy : IdlePolicy::standard();
 }
 
 Task<void> SandboxRequests::await_template(Caller caller, SandboxSpec spec,
@@ -201,8 +206,8 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
     const SandboxCounts::Reservation place =
         co_await reserve_sandboxes(services_, caller.tenant, 1);
     co_await services_.require_disk_room();
-    co_await services_.require_disk_share(
-        paying_tenant(services_, caller.tenant, command.created.spec.name), DiskClaim::create);
+    co_await services_.require_disk_share(command.created.spec.builds_for.value_or(caller.tenant),
+                                          DiskClaim::create);
     if (warm) warm->accept();
     const std::optional<Error> error =
         co_await error_from(commit_creation(caller, id, command, env, options, std::move(claim)));

@@ -122,6 +122,8 @@ class SandboxRequests {
                                 Duration time_limit = {}) const;
 
   [[nodiscard]] bool knows_template(const Caller& caller, const std::string& name) const;
+  [[nodiscard]] IdlePolicy idle_policy_of_template(const Caller& caller,
+                                                   const std::string& reference) const;
   /// Waits until the spec's template has a base snapshot of the spec's size. Throws `not_found`, or
   /// `not_ready` after `time_limit`; the snapshot is then still made.
   Task<void> await_template(Caller caller, SandboxSpec spec, Duration time_limit) const;

@@ -29,7 +29,7 @@ std::string AnnouncedBuilds::announce(const Caller& caller, AnnouncedBuild build
   const Services& services = context_.services;
   services.require_serving();
   require_template_name(build.name);
-  if (StockTemplates::is_stock(build.name)) {
+  if (is_reserved_name(build.name)) {
     throw Failure(Errc::conflict, "'" + build.name + "' is a stock template; choose another name");
   }
   for (const std::string& tag : build.tags) require_tag(tag);
@@ -82,7 +82,7 @@ Task<void> AnnouncedBuilds::start(Caller caller, std::string name, std::string i
       throw Failure(Errc::invalid_request,
                     step.title + ": its files were not uploaded, or have expired; build again");
     }
-    step.blob = blob_of(caller, step.blob);
+    step.blob_key = std::exchange(step.blob, blob_of(caller, step.blob));
   }
   if (!is_waiting(caller, name, id)) {
     throw Failure(Errc::not_found,

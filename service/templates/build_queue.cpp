@@ -31,6 +31,29 @@ auto& build_in(Record& record, const std::string& id) {
   return *found;
 }
 
+Task<ScopeExit> hold_uploads(BlobStore& store, const BuildPlan& plan) {
+  std::set<std::string> blobs{plan.origin.blob};
+  for (const BuildStep& step : plan.steps) blobs.insert(step.blob);
+  blobs.erase("");
+  const ScopeExit held = co_await store.hold(blobs);
+  for (const std::string& blob : blobs) co_await store.find(blob);
+  if (plan.origin.kind == OriginKind::archive) store.spend(plan.origin.blob);
+  co_return held;
+}
+
+// A release's first build stays, since its id can name the release.
+void forget_old_builds(TemplateRecord& record) {
+  std::set<std::string> unnamed;
+  for (const ReleaseRecord& release : record.releases) unnamed.insert(release.digest);
+  std::size_t younger = record.builds.size();
+  std::vector<BuildRecord> kept;
+  for (const BuildRecord& build : record.builds) {
+    const bool is_first = unnamed.erase(build.digest.value_or("")) != 0;
+    if (younger-- < builds_remembered || is_first || !build.ended()) kept.push_back(build);
+  }
+  record.builds = std::move(kept);
+}
+
 }  // namespace
 
 struct BuildQueue::Job {
@@ -40,7 +63,8 @@ struct BuildQueue::Job {
   BuildRequest request;
   std::string fingerprint;  ///< Of its tenant and its plan.
   BuildLog log;
-  TemplateCatalog::Hold files;
+  ScopeExit uploads;
+  LayerStore::Lease layers;
   asio::cancellation_signal interrupt;
   std::string stage;
   bool running = false;
@@ -58,6 +82,7 @@ struct BuildQueue::Job {
 
 BuildQueue::BuildQueue(const RequestContext& context)
     : context_(context),
+      kept_builders_(context),
       admitting_(context.services.runtime.io, 1),
       jobs_changed_(context.services.runtime.io) {}
 
@@ -79,7 +104,7 @@ Task<void> BuildQueue::recover() {
     return !build.ended() && (own_node().empty() || build.node == own_node());
   };
   const auto settle = [&]() -> Task<void> {
-    co_await BuildSandbox::delete_all(context_, std::nullopt, recovery_timeout);
+    co_await kept_builders_.recover(recovery_timeout);
     std::vector<TemplateKey> unsettled;
     for (const auto& [key, found] : catalog().records()) {
       if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);
@@ -99,20 +124,9 @@ Task<void> BuildQueue::recover() {
   }
 }
 
-Task<void> BuildQueue::require_blobs(BlobStore& store, const BuildPlan& plan) {
-  const BuildOrigin& origin = plan.origin;
-  std::set<std::string> blobs{origin.kind == OriginKind::archive ? origin.reference : ""};
-  for (const BuildStep& step : plan.steps) blobs.insert(step.blob);
-  for (const std::string& blob : blobs) {
-    if (!blob.empty()) co_await store.find(blob);
-  }
-  if (origin.kind == OriginKind::archive) store.spend(origin.reference);
-}
-
 Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildRequest request) {
   const TemplateKey key{caller.tenant, std::move(name)};
-  // A pull has the host's logins and network, and an image can send it on to any address.
-  request.plan.registry.is_permitted = caller.tenant == default_tenant || caller.is_operator();
+  request.plan.registry.is_operators = caller.tenant == default_tenant || caller.is_operator();
   const Services& services = context_.services;
   services.require_serving();
   std::ignore = catalog().record(key);
@@ -123,8 +137,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   co_await services.require_disk_room();
   co_await services.require_disk_share(key.tenant, DiskClaim::store);
 
-  const TemplateCatalog::Hold files = co_await catalog().hold_for_build();
-  co_await require_blobs(catalog().blobs(key.tenant), request.plan);
+  const ScopeExit uploads = co_await hold_uploads(catalog().blobs(key.tenant), request.plan);
 
   const Semaphore::Guard alone = co_await admitting_.acquire();
   const std::string fingerprint = sha256(key.tenant + '\n' + to_text(request.plan));
@@ -141,9 +154,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   }
   const std::string id = request.id ? *request.id : services.new_id(build_id_prefix);
   const auto enter = [&](TemplateRecord& record) {
-    while (record.builds.size() >= builds_remembered && record.builds.front().ended()) {
-      record.builds.erase(record.builds.begin());
-    }
+    forget_old_builds(record);
     record.builds.push_back({.id = id,
                              .created_at = services.runtime.clock.now(),
                              .size = request.plan.size,
@@ -154,7 +165,8 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   if (error && !is_outage(*error)) throw Failure(*error);
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
   jobs_.emplace_back(new Job{id, caller.cause, key, std::move(request), fingerprint,
-                             BuildLog(services.runtime, catalog().log_of(id)), files});
+                             BuildLog(services.runtime, catalog().log_of(id)), uploads,
+                             catalog().new_lease()});
   // Even after an error, etcd may have stored the build, which then has to be ended.
   Job& added = *jobs_.back();
   added.canceled = error.has_value();
@@ -193,7 +205,9 @@ Task<void> BuildQueue::carry_out(std::shared_ptr<Job> job) {
     co_await record_failure(*job, error->message);
   }
   job->log.close();
-  job->files.reset();
+  job->uploads.reset();
+  job->layers.reset();
+  catalog().request_collection();
   std::erase(jobs_, job);
   jobs_changed_.notify();
 }
@@ -227,8 +241,9 @@ Task<void> BuildQueue::build_and_publish(Job& job) {
   co_await context_.template_store.change(job.cause, job.key, [&](TemplateRecord& record) {
     build_in(record, job.id).state = BuildState::running;
   });
-  const TemplateImage image = co_await build_image(context_, catalog(), job.key.tenant, job.id,
-                                                   job.request.plan, job.log, job.stage);
+  const RunningBuild build{context_, catalog(),        kept_builders_, job.key.tenant,
+                           job.id,   job.request.plan, job.log,        job.layers};
+  const TemplateImage image = co_await build_image(build, job.stage);
   job.stage = last_build_stage;
   co_await clean_up(job);
 
@@ -267,7 +282,9 @@ Task<void> BuildQueue::publish(const Job& job, TemplateImage image) {
 
 Task<void> BuildQueue::clean_up(const Job& job) {
   co_await context_.services.on_pool([&] { remove_path(catalog().scratch_of(job.id)); });
-  co_await BuildSandbox::delete_all(context_, job.id, clean_up_timeout);
+  co_await BuildSandbox::delete_all(
+      context_, [&](const Sandbox& sandbox) { return sandbox.spec.name == job.id; },
+      clean_up_timeout);
 }
 
 Task<BuildRecord> BuildQueue::get(TemplateKey key, std::string id, Duration timeout) {

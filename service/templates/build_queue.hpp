@@ -4,10 +4,10 @@
 #include "images/build/build_plan.hpp"
 #include "service/request_context.hpp"
 #include "service/templates/build_log.hpp"
+#include "service/templates/kept_builders.hpp"
 
 namespace airlock {
 
-class BlobStore;
 class TemplateCatalog;
 
 struct BuildRequest {
@@ -35,6 +35,8 @@ class BuildQueue {
   /// If it has ended, its log is whole.
   Task<BuildRecord> get(TemplateKey key, std::string id, Duration timeout = {});
   Task<BuildRecord> cancel(Cause cause, TemplateKey key, std::string id);
+  /// Gives up the steps that BuildKit has cached for the tenant.
+  Task<void> clear_cache(std::string tenant) { return kept_builders_.clear(std::move(tenant)); }
 
   /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
   /// and there is no more.
@@ -51,13 +53,13 @@ class BuildQueue {
   [[nodiscard]] bool is_outage(const Error& error) const;
   Task<void> record_failure(const Job& job, std::string message);
   [[nodiscard]] bool may_run(const Job& job) const;
-  static Task<void> require_blobs(BlobStore& store, const BuildPlan& plan);
   Task<void> carry_out(std::shared_ptr<Job> job);
   Task<void> build_and_publish(Job& job);
   Task<void> publish(const Job& job, TemplateImage image);
   Task<void> clean_up(const Job& job);
 
   RequestContext context_;
+  KeptBuilders kept_builders_;
   Semaphore admitting_;
   Condition jobs_changed_;
   std::vector<std::shared_ptr<Job>> jobs_;  ///< Oldest first.

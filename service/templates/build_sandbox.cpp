@@ -37,17 +37,38 @@ Task<void> await_commands(RequestContext context, std::string sandbox) {
 
 }  // namespace
 
-BuildSandbox::BuildSandbox(const RequestContext& context, std::string build)
-    : context_(context), caller_{builder_tenant, {.request_id = std::move(build)}} {}
+Task<void> send_whole_file(Runtime runtime, Path file, ByteStream& to) {
+  const File content = co_await blocking(runtime.pool, [&] { return File(file, O_RDONLY); });
+  for (std::uint64_t offset = 0;; offset += transfer_bytes) {
+    std::string part =
+        co_await blocking(runtime.pool, [&] { return content.read_at(offset, transfer_bytes); });
+    if (part.empty()) co_return;
+    co_await to.write(std::move(part));
+  }
+}
 
-Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::string> build,
-                                    Duration timeout) {
-  const Caller caller{builder_tenant, {.request_id = build.value_or("")}};
-  const Page<Sandbox> all = co_await context.sandboxes.list(caller, {.limit = 1000});
+BuildSandbox::BuildSandbox(const RequestContext& context, std::string tenant, std::string build)
+    : context_(context),
+      tenant_(std::move(tenant)),
+      caller_{builder_tenant, {.request_id = std::move(build)}} {}
+
+Task<std::vector<Sandbox>> BuildSandbox::list_all(RequestContext context) {
+  std::vector<Sandbox> all;
+  for (std::optional<std::string> after = ""; after;) {
+    const Page<Sandbox> page = co_await context.sandboxes.list({builder_tenant}, {1000, *after});
+    all.insert(all.end(), page.items.begin(), page.items.end());
+    after = page.next;
+  }
+  co_return all;
+}
+
+Task<void> BuildSandbox::delete_all(RequestContext context,
+                                    std::function<bool(const Sandbox&)> which, Duration timeout) {
+  const Caller caller{builder_tenant};
   // Request every deletion before waiting for any, so that they run at the same time.
   std::vector<Accepted> deletions;
-  for (const Sandbox& sandbox : all.items) {
-    if (build && sandbox.spec.name != build) continue;
+  for (const Sandbox& sandbox : co_await list_all(context)) {
+    if (!which(sandbox)) continue;
     deletions.push_back(co_await context.sandboxes.request(caller, std::nullopt, sandbox.id,
                                                            {OperationKind::delete_sandbox}));
   }
@@ -59,24 +80,76 @@ Task<void> BuildSandbox::delete_all(RequestContext context, std::optional<std::s
   }
 }
 
-Task<void> BuildSandbox::start(SandboxSpec spec) {
-  spec.name = caller_.cause.request_id;
-  const Accepted accepted = co_await context_.sandboxes.create(caller_, std::nullopt, spec, {});
-  const Operation creation =
-      co_await context_.sandboxes.operation(caller_, accepted.operation, step_time_max);
-  if (creation.phase != OperationPhase::succeeded) {
-    throw Failure(creation.error.value_or(step_took_too_long()));
-  }
+Task<void> BuildSandbox::create(SandboxSpec spec) {
+  if (!spec.name) spec.name = caller_.cause.request_id;
+  spec.builds_for = tenant_;
+  spec.is_recorded = false;
+  const Accepted accepted = co_await context_.sandboxes.create(caller_, std::nullopt, spec, {},
+                                                               {.deletes_on_failure = true});
   id_ = accepted.sandbox;
-  // Record the root's state now, so that no layer includes what the agent wrote at start-up.
-  co_await call_tool({{"tool", "note_root"}});
+  co_await context_.sandboxes.outcome(caller_, accepted);
+}
+
+Task<void> BuildSandbox::restart(std::string id, SandboxUpdated changes) {
+  id_ = std::move(id);
+  co_await context_.sandboxes.update(caller_, std::nullopt, id_, std::move(changes));
+  co_await carry_out(OperationKind::start_sandbox);
+}
+
+Task<void> BuildSandbox::stop() { return carry_out(OperationKind::stop_sandbox); }
+
+Task<void> BuildSandbox::remove() {
+  return delete_all(
+      context_, [id = id_](const Sandbox& one) { return one.id == id; }, step_time_max);
+}
+
+Task<void> BuildSandbox::carry_out(OperationKind kind) {
+  const SandboxRequests& sandboxes = context_.sandboxes;
+  co_await sandboxes.outcome(caller_,
+                             co_await sandboxes.request(caller_, std::nullopt, id_, {kind}));
+}
+
+void BuildSandbox::open_network_to(std::vector<Destination> registries) const {
+  if (SandboxRunner* runner = context_.runners.sandbox_runner(id_))
+    runner->open_network_to(std::move(registries));
+}
+
+Task<BuildSandbox::Grant> BuildSandbox::grant() {
+  const GuestAccess access = co_await context_.runners.guest_of(id_);
+  Grant grant{.placeholders = placeholder_variables(access.sandbox), .authority = authority()};
+  co_await context_.runners.provide_trust(access, grant.trust);
+  co_return grant;
+}
+
+std::string BuildSandbox::authority() const {
   SandboxRunner* runner = context_.runners.sandbox_runner(id_);
-  if (runner != nullptr && runner->trust()) authority_ = runner->trust()->certificate();
+  return runner != nullptr && runner->trust() ? runner->trust()->certificate() : "";
+}
+
+Task<void> BuildSandbox::explaining_denials(Task<void> work, std::string advice) const {
+  const std::uint64_t denials_before = traffic().denials;
+  std::optional<Error> error = co_await error_from(std::move(work));
+  if (!error) co_return;
+  if (const Traffic after = traffic(); after.denials > denials_before) {
+    if (advice.empty()) {
+      advice = fmt::format(
+          "Build with `--allow {}` (network_policy in the API), unless the server itself forbids "
+          "that destination",
+          after.last_denied_host);
+    }
+    error->message +=
+        fmt::format("; the network policy denied access to {}. {}", after.last_denied_host, advice);
+  }
+  throw Failure(*error);
 }
 
 Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log, LogLevel level) {
+  return explaining_denials(run_command(std::move(command), std::move(env), log, level));
+}
+
+Task<void> BuildSandbox::run_command(CommandSpec command, Environment env, BuildLog& log,
+                                     LogLevel level) {
   command.timeout_ms = Duration(step_time_max).count();
-  const std::uint64_t denials_before = traffic().denials;
   const Session session =
       co_await context_.sessions.create(caller_, std::nullopt, id_, command, env);
   OutputFollower output = context_.sessions.follow(
@@ -91,15 +164,8 @@ Task<void> BuildSandbox::run(CommandSpec command, Environment env, BuildLog& log
     if (step == OutputFollower::Step::caught_up) co_await output.wait();
     if (!text.empty()) co_await log.add_output(std::exchange(text, {}), level);
   }
-  std::string failure = step_failure(output.session());
-  if (failure.empty()) co_return;
-  if (const Traffic after = traffic(); after.denials > denials_before) {
-    failure += fmt::format(
-        "; the network policy denied access to {0}. Build with `--allow {0}` (network_policy in "
-        "the API), unless the server itself forbids that destination",
-        after.last_denied_host);
-  }
-  throw Failure(Errc::operation_failed, failure);
+  const std::string failure = step_failure(output.session());
+  if (!failure.empty()) throw Failure(Errc::operation_failed, failure);
 }
 
 Traffic BuildSandbox::traffic() const {
@@ -107,24 +173,18 @@ Traffic BuildSandbox::traffic() const {
   return runner != nullptr ? runner->traffic().value_or(Traffic{}) : Traffic{};
 }
 
-Task<std::shared_ptr<Guest>> BuildSandbox::guest() {
+Task<std::unique_ptr<GuestPipe>> BuildSandbox::open_tool(Json request) {
   co_await context_.sandboxes.use(caller_.cause, id_, Activity::access);
   const GuestAccess access = co_await context_.runners.guest_of(id_);
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
-  co_return access.guest;
+  co_return access.guest->open_pipe(protocol::tool_op, std::move(request));
 }
 
 Task<void> BuildSandbox::call_tool(Json request, std::optional<Path> input) {
   const Services& services = context_.services;
   const auto call = [&]() -> Task<void> {
-    const std::shared_ptr<Guest> linked = co_await guest();
-    const std::unique_ptr<GuestPipe> pipe = linked->open_pipe(protocol::tool_op, request);
-    for (std::uint64_t offset = 0; input; offset += transfer_bytes) {
-      std::string part = co_await services.on_pool(
-          [&] { return File(*input, O_RDONLY).read_at(offset, transfer_bytes); });
-      if (part.empty()) break;
-      co_await pipe->write(std::move(part));
-    }
+    const std::unique_ptr<GuestPipe> pipe = co_await open_tool(request);
+    if (input) co_await send_whole_file(services.runtime, *input, *pipe);
     co_await pipe->finish();
     co_await pipe->result();
   };
@@ -134,9 +194,8 @@ Task<void> BuildSandbox::call_tool(Json request, std::optional<Path> input) {
 Task<void> BuildSandbox::export_changes(Path archive) {
   const Runtime& runtime = context_.services.runtime;
   const auto call = [&]() -> Task<void> {
-    const std::shared_ptr<Guest> linked = co_await guest();
-    const std::unique_ptr<GuestPipe> pipe = linked->open_pipe(
-        protocol::tool_op, {{"tool", "export_changes"}, {"authority", authority_}});
+    const std::unique_ptr<GuestPipe> pipe =
+        co_await open_tool({{"tool", "export_changes"}, {"authority", authority()}});
     co_await receive_file(runtime, [&] { return pipe->read(); }, archive);
     co_await pipe->result();
   };

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/crypto.hpp"
-#include "images/build/copied_files.hpp"
+#include "images/build/tar_writer.hpp"
 #include "images/build/words.hpp"
-#include "images/stock/code_interpreter.hpp"
+#include "images/oci/image_config.hpp"
 #include "service/internals.hpp"
 #include "service/templates/image_draft.hpp"
 #include "service/templates/preparation.hpp"
@@ -18,14 +18,12 @@ using Words = std::vector<std::string>;
 /// Gives each step of a plan its meaning.
 class ImageBuilder {
  public:
-  ImageBuilder(const RequestContext& context, TemplateCatalog& catalog, std::string tenant,
-               const std::string& build, const BuildPlan& plan, BuildLog& log)
-      : services_(context.services),
-        blobs_(catalog.blobs(tenant)),
-        plan_(plan),
-        log_(log),
-        scratch_(catalog.scratch_of(build)),
-        draft_(context, catalog, std::move(tenant), build, plan, log),
+  explicit ImageBuilder(const RunningBuild& build)
+      : build_(build),
+        services_(build.context.services),
+        plan_(build.plan),
+        log_(build.log),
+        draft_(build),
         config_(draft_.config()) {}
 
   Task<TemplateImage> build(std::string& stage) {
@@ -58,15 +56,16 @@ class ImageBuilder {
       config_.user = "user";
       config_.workdir.clear();
     }
+    config_.boots_systemd = true;
     if (draft_.has_stock_root()) co_return;
     co_await log_.say("Adding the account `user`, with sudo");
-    const CopiedFiles sudo =
-        co_await services_.on_pool([&] { return pack_stand_in_sudo(scratch_, copied_archive()); });
     const CommandSpec command = image_preparation(plan_.network.allows_by_default);
     co_await draft_.change_root(
-        {"prepare", command.argv, sudo.digest}, [&](BuildSandbox& sandbox) -> Task<void> {
-          co_await sandbox.call_tool(placing(sudo, "/", "", std::nullopt), copied_archive());
-          co_await sandbox.run(command, variables(), log_, LogLevel::warning);
+        {"prepare", command.argv, to_hex(sha256(stand_in_sudo()))},
+        [&](BuildSandbox& sandbox) -> Task<void> {
+          co_await services_.on_pool([&] { replace_file(inline_file(), stand_in_sudo()); });
+          co_await place_file(sandbox, inline_file(), placing({}, stand_in_sudo_path));
+          co_await sandbox.run(command, config_.env, log_, LogLevel::warning);
         });
   }
 
@@ -74,16 +73,14 @@ class ImageBuilder {
     switch (step.kind) {
       case StepKind::run: co_await run(step, {}); break;
       case StepKind::shell_run: co_await run(step, config_.shell); break;
-      case StepKind::shell: config_.shell = step.words; break;
-      case StepKind::env: assign(config_.env, expanded(step.words)); break;
-      case StepKind::argument: assign(arguments_, expanded(step.words)); break;
-      case StepKind::user: co_await switch_user(expanded(step.words).at(0)); break;
-      case StepKind::workdir: co_await enter(expanded(step.words).at(0)); break;
-      case StepKind::copy:
-      case StepKind::add: co_await copy(step); break;
+      case StepKind::env: assign(step.words); break;
+      case StepKind::user: co_await switch_user(step.words.at(0)); break;
+      case StepKind::workdir: co_await enter(step.words.at(0)); break;
+      case StepKind::copy: co_await copy(step); break;
       case StepKind::write: co_await write(step); break;
       case StepKind::services: set_services(step.services); break;
-      case StepKind::remark: break;
+      case StepKind::entrypoint: run_entrypoint(step.services.at(0)); break;
+      case StepKind::systemd: require_systemd(); break;
     }
   }
 
@@ -92,39 +89,45 @@ class ImageBuilder {
     const std::optional<CommandSpec> command = account_preparation(user);
     if (!follows_e2b() || !command) co_return;
     co_await draft_.change_root({"account", command->argv}, [&](BuildSandbox& sandbox) {
-      return sandbox.run(*command, variables(), log_, LogLevel::warning);
+      return sandbox.run(*command, config_.env, log_, LogLevel::warning);
     });
   }
 
   void set_services(const std::vector<TemplateService>& given) {
     std::vector<TemplateService>& services = config_.services;
     if (given.empty() || !given.front().command.empty()) {
-      std::erase_if(services, std::not_fn(is_interpreter));
+      std::erase_if(services, std::not_fn(is_stock_service));
     }
     services.insert(services.end(), given.begin(), given.end());
   }
 
-  [[nodiscard]] Variables variables() const {
-    Variables all = config_.env;
-    all.insert(arguments_.begin(), arguments_.end());
-    return all;
-  }
-
-  [[nodiscard]] Words expanded(Words words) const {
-    Variables all = variables();
-    all.emplace("PATH", protocol::default_search_path);
-    if (const std::string& user = config_.user; follows_e2b()) {
-      all.insert({{"USER", user}, {"HOME", user == "root" ? "/root" : "/home/" + user}});
+  void run_entrypoint(const TemplateService& asked) {
+    if (const std::optional<TemplateService> service = entrypoint_service(config_, asked)) {
+      return set_services({*service});
     }
-    return expand_words(std::move(words), all);
+    require_systemd();
+    set_services({asked});
   }
 
-  static void assign(Variables& variables, const Words& pairs) {
+  void require_systemd() {
+    config_.boots_systemd = true;
+    config_.services.push_back(
+        {.command = "[ -d /run/systemd/system ] || { echo the image has no systemd; false; }",
+         .ready_command = "[ -d /run/systemd/system ]",
+         .shell = protocol::own_shell_path});
+  }
+
+  void assign(const Words& pairs) {
+    Variables before = config_.env;
+    const std::string& user = config_.user;
+    before.insert({{"PATH", protocol::default_search_path},
+                   {"USER", user},
+                   {"HOME", user == "root" ? "/root" : "/home/" + user}});
     for (std::size_t at = 0; at + 1 < pairs.size(); at += 2) {
-      if (pairs[at].empty()) throw Failure(Errc::invalid_request, "a variable's name is empty");
-      variables[pairs[at]] = pairs[at + 1];
+      const std::string& value = pairs[at + 1];
+      config_.env[pairs[at]] = follows_e2b() ? expand_variables(value, before) : value;
+      require_few_variables(config_.env);
     }
-    require_few_variables(variables);
   }
 
   /// It ends in a slash if `path` is written as a folder.
@@ -136,10 +139,10 @@ class ImageBuilder {
     argv.insert(argv.end(), step.words.begin(), step.words.end());
     CommandSpec command{.argv = argv, .user = step.user.empty() ? config_.user : step.user};
     if (!starts_at_home()) command.cwd = config_.workdir.empty() ? "/" : config_.workdir;
-    Variables env = variables();
+    Variables env = config_.env;
     // They would hide the placeholders.
     for (const AttachedSecret& secret : plan_.secrets) env.erase(secret.variable);
-    co_await draft_.change_root({"run", command.argv, command.cwd, command.user, variables()},
+    co_await draft_.change_root({"run", command.argv, command.cwd, command.user, config_.env},
                                 [&](BuildSandbox& sandbox) -> Task<void> {
                                   // An image can name a folder that it lacks.
                                   if (!config_.workdir.empty()) co_await make_workdir(sandbox);
@@ -160,69 +163,66 @@ class ImageBuilder {
                                 [&](BuildSandbox& sandbox) { return make_workdir(sandbox); });
   }
 
-  Task<void> copy(const BuildStep& step) {
-    Words patterns = expanded(step.words);
-    const std::string destination = patterns.back();
-    patterns.pop_back();
-    const Path context = co_await blobs_.find(step.blob);
-    const CopiedFiles files = co_await services_.on_pool([&] {
-      return select_files(context, patterns, step.kind == StepKind::add, copied_archive());
-    });
-    co_await place(step, files, destination);
-  }
+  [[nodiscard]] Path inline_file() const { return build_.scratch() / "inline"; }
 
-  Task<void> write(const BuildStep& step) {
-    const std::string destination = expanded(step.words).at(0);
-    const Path source = step.blob.empty() ? scratch_ / "inline" : co_await blobs_.find(step.blob);
-    const CopiedFiles files = co_await services_.on_pool([&] {
-      if (step.blob.empty()) replace_file(source, from_base64(step.content_base64).value_or(""));
-      return wrap_file(source, Path(destination).filename(), copied_archive());
-    });
-    co_await place(step, files, destination);
-  }
-
-  [[nodiscard]] Path copied_archive() const { return scratch_ / "copied.tar"; }
-
-  static Json placing(const CopiedFiles& files, const std::string& destination,
-                      const std::string& owner, std::optional<int> mode) {
-    return {{"tool", "place_files"},
-            {"destination", destination},
-            {"is_one_file", files.is_one_file},
-            {"owner", owner},
-            {"mode", mode}};
-  }
-
-  Task<void> place(const BuildStep& step, CopiedFiles files, std::string destination) {
-    std::string owner = expanded({step.user}).at(0);
-    if (owner.empty() && follows_e2b()) owner = config_.user;
+  [[nodiscard]] Json placing(const BuildStep& step, const std::string& destination) const {
+    std::string owner = step.user;
+    if (owner.empty() && follows_e2b() && step.kind == StepKind::copy) owner = config_.user;
     // As in Docker, a number alone names the group too.
     if (!owner.empty() && owner.find_first_not_of("0123456789") == std::string::npos) {
       owner += ':' + owner;
     }
-    Json request = placing(files, starts_at_home() ? destination : from_workdir(destination), owner,
-                           step.mode);
-    if (starts_at_home()) request["home_of"] = config_.user;
-    co_await draft_.change_root({"copy", files.digest, request}, [&](BuildSandbox& sandbox) {
-      return sandbox.call_tool(request, copied_archive());
+    Json request{{"tool", "place_files"},
+                 {"destination", destination},
+                 {"owner", owner},
+                 {"mode", step.mode}};
+    if (!starts_at_home()) request["destination"] = from_workdir(destination);
+    if (starts_at_home() && !destination.starts_with('/')) request["home_of"] = config_.user;
+    return request;
+  }
+
+  Task<void> place_file(BuildSandbox& sandbox, Path file, Json request) const {
+    const Path archive = build_.scratch() / "copied.tar";
+    const std::string name = Path(request.at("destination").get<std::string>()).filename();
+    co_await services_.on_pool([&] { wrap_file(file, name, archive); });
+    request["source"] = name;
+    co_await sandbox.call_tool(request, archive);
+  }
+
+  Task<void> copy(const BuildStep& step) {
+    Json request = placing(step, step.words.at(1));
+    request["source"] = step.words.at(0);
+    const Path archive = co_await build_.upload(step.blob);
+    co_await draft_.change_root({"copy", step.blob_key, request}, [&](BuildSandbox& sandbox) {
+      return sandbox.call_tool(request, archive);
     });
   }
 
+  Task<void> write(const BuildStep& step) {
+    const Json request = placing(step, step.words.at(0));
+    co_await draft_.change_root(
+        {"write", step.blob, step.content_base64, request},
+        [&](BuildSandbox& sandbox) -> Task<void> {
+          if (!step.blob.empty())
+            co_return co_await place_file(sandbox, co_await build_.upload(step.blob), request);
+          co_await services_.on_pool(
+              [&] { replace_file(inline_file(), from_base64(step.content_base64).value_or("")); });
+          co_await place_file(sandbox, inline_file(), request);
+        });
+  }
+
+  const RunningBuild& build_;
   const Services& services_;
-  BlobStore& blobs_;
   const BuildPlan& plan_;
   BuildLog& log_;
-  Path scratch_;
   ImageDraft draft_;
   ImageConfig& config_;
-  Variables arguments_;
 };
 
 }  // namespace
 
-Task<TemplateImage> build_image(RequestContext context, TemplateCatalog& catalog,
-                                std::string tenant, std::string build, const BuildPlan& plan,
-                                BuildLog& log, std::string& stage) {
-  ImageBuilder builder(context, catalog, std::move(tenant), build, plan, log);
+Task<TemplateImage> build_image(const RunningBuild& build, std::string& stage) {
+  ImageBuilder builder(build);
   co_return co_await builder.build(stage);
 }
 

@@ -1,140 +1,128 @@
 #include "service/templates/image_draft.hpp"
 
-#include <fmt/core.h>
-
-#include "images/build/copied_files.hpp"
+#include "base/crypto.hpp"
+#include "images/oci/image_config.hpp"
+#include "images/stock/host_program.hpp"
 #include "service/internals.hpp"
+#include "service/templates/buildkit_build.hpp"
+#include "service/templates/image_pull.hpp"
 
 namespace airlock {
+namespace {
 
-void require_few_variables(const Variables& variables) {
-  constexpr std::size_t environment_bytes_max = 128 * 1024;
-  if (to_text(variables).size() <= environment_bytes_max) return;
-  throw Failure(Errc::invalid_request, "a template's variables may have at most 128 KiB");
-}
+// Equal settings give equal bytes.
+constexpr std::string_view pack_settings_script = R"(chmod -R u=rwX,go=rX,a-st -- "$1" &&
+  exec mkfs.erofs --quiet --all-root -x-1 -T0 -U 00000000-0000-0000-0000-000000000000 "$2" "$1")";
 
-ImageDraft::ImageDraft(const RequestContext& context, TemplateCatalog& catalog, std::string tenant,
-                       const std::string& build, const BuildPlan& plan, BuildLog& log)
-    : services_(context.services),
-      catalog_(catalog),
-      layers_(catalog.layers()),
-      blobs_(catalog.blobs(tenant)),
-      tenant_(std::move(tenant)),
-      plan_(plan),
-      log_(log),
-      scratch_(catalog.scratch_of(build)),
-      offered_name_('_' + build),
-      sandbox_(context, build),
-      ignores_cache_(plan.ignores_cache) {}
+}  // namespace
+
+ImageDraft::ImageDraft(const RunningBuild& build)
+    : build_(build),
+      plan_(build.plan),
+      sandbox_(build.context, build.tenant, build.id),
+      packer_(build),
+      ignores_cache_(plan_.ignores_cache) {}
 
 Task<void> ImageDraft::begin() {
-  co_await services_.on_pool([&] { make_folder(scratch_); });
+  co_await build_.context.services.on_pool([&] { make_folder(build_.scratch()); });
   co_await take_origin();
+  co_await packer_.fit(image_.layers);
   image_.size = plan_.size.over(image_.size);
   image_.size.disk_mib = std::max(image_.size.disk_mib, plan_.disk_mib_min);
 }
 
 Task<void> ImageDraft::take_origin() {
-  auto [kind, reference] = plan_.origin;
-  if (kind == OriginKind::named) {
-    auto known =
-        attempt([&] { return catalog_.has(TemplateReference::parse(reference, tenant_)); });
-    kind = known.error() == nullptr && known.value() ? OriginKind::release : OriginKind::registry;
-  }
-  if (kind == OriginKind::release) {
-    co_await log_.say("Starting from the template " + reference +
-                      (plan_.origin.kind == OriginKind::named
-                           ? " (for a registry's image, put its host before the name)"
-                           : ""));
-    image_ = co_await catalog_.image_of(TemplateReference::parse(reference, tenant_));
-    const std::string name = TemplateReference::parse(reference).name;
-    if (StockTemplates::is_stock(name)) stock_ = name;
-  } else if (kind == OriginKind::registry) {
-    co_await log_.say("Fetching " + reference);
-    co_await take_image(co_await pull_from_registry(services_.runtime, reference, plan_.registry,
-                                                    {scratch_, blobs_.pulled()}));
-  } else if (kind == OriginKind::archive) {
-    co_await log_.say("Reading the image's archive");
-    const Path archive = co_await blobs_.find(reference);
-    co_await take_image(co_await pull_from_archive(services_.runtime, archive, scratch_));
+  const BuildOrigin& origin = plan_.origin;
+  switch (origin.kind) {
+    case OriginKind::release: {
+      co_await build_.log.say("Starting from the template " + origin.reference);
+      const auto reference = TemplateReference::parse(origin.reference, build_.tenant);
+      image_ = co_await build_.catalog.image_of(reference, build_.lease);
+      if (build_.catalog.means_stock({build_.tenant, reference.name}) &&
+          image_.config.services.empty()) {
+        stock_ = reference;
+        stock_->tenant.clear();
+      }
+      break;
+    }
+    case OriginKind::registry: take_image(co_await pull_image(build_, origin.reference)); break;
+    case OriginKind::archive:
+      co_await build_.log.say("Reading the image's archive");
+      take_image(co_await packer_.load(origin.blob));
+      break;
+    case OriginKind::dockerfile: image_ = co_await build_dockerfile(build_); break;
+    case OriginKind::compose: image_ = co_await build_compose_project(build_); break;
   }
 }
 
-Task<void> ImageDraft::take_image(PulledImage pulled) {
-  image_.config = std::move(pulled.config);
-  require_few_variables(image_.config.env);
-  FolderOverrides folders;
-  for (std::size_t index = 0; index < pulled.layers.size(); ++index) {
-    const Path& archive = pulled.layers[index];
-    const Json work{"image layer", tenant_, archive.filename(), folders};
-    std::optional<PackedLayer> packed = co_await layers_.recall(work);
-    co_await log_.say(fmt::format("Layer {} of {}{}", index + 1, pulled.layers.size(),
-                                  packed ? " (cached)" : ""));
-    if (!packed) {
-      packed = co_await layers_.pack(archive, folders, scratch_);
-      co_await layers_.remember(work, *packed);
-    }
-    folders = packed->shape.folders;
-    co_await layers_.push(image_.layers, *packed, scratch_);
-  }
+void ImageDraft::take_image(const CachedWork& image) {
+  image_.layers = image.layers;
+  take_docker_config(image.value, image_.config);
 }
 
 Task<void> ImageDraft::change_root(Json work, Change change) {
   work.push_back(image_.layers);
-  // The same step can give anything, so one tenant's result must not serve another.
-  work.push_back(tenant_);
-  // As in Docker, a step is run again for other secrets, but not for a new value.
-  for (const AttachedSecret& secret : plan_.secrets) work.push_back({secret.variable, secret.name});
-  std::optional<PackedLayer> packed;
+  work.push_back(build_.secret_names());
+  std::optional<CachedWork> step;
   // A sandbox that has started would lack what the cache supplies.
-  if (!ignores_cache_ && !sandbox_.has_started()) packed = co_await layers_.recall(work);
-  if (packed) {
-    co_await log_.say("(cached)");
+  if (!ignores_cache_ && sandbox_.id().empty()) step = co_await build_.recall(work);
+  if (step) {
+    co_await build_.log.say("(cached)");
   } else {
-    if (!sandbox_.has_started()) co_await start_sandbox();
+    if (sandbox_.id().empty()) co_await start_sandbox();
     co_await change(sandbox_);
-    const Path archive = scratch_ / "changes.tar";
+    const Path archive = build_.scratch() / "changes.tar";
     co_await sandbox_.export_changes(archive);
-    packed = co_await layers_.pack(archive, {}, scratch_);
-    packed->shape.folders.clear();
-    co_await layers_.remember(work, *packed);
+    step = CachedWork{co_await packer_.pack(archive)};
+    co_await build_.remember(work, *step);
   }
-  co_await layers_.push(image_.layers, *packed, scratch_);
+  image_.layers.insert(image_.layers.end(), step->layers.begin(), step->layers.end());
+  co_await packer_.fit(image_.layers);
 }
 
 Task<void> ImageDraft::start_sandbox() {
   SandboxSpec spec{.size = {image_.size.vcpu, image_.size.memory_mib, image_.size.disk_mib},
                    .network = plan_.network,
-                   .secrets = plan_.secrets,
-                   .builds_for = tenant_};
+                   .secrets = plan_.secrets};
   // A stock template has a snapshot already, unless a refresh has replaced its root.
-  if (!stock_.empty() && image_.layers.size() == 1 && has_stock_root()) {
-    const Release current = co_await catalog_.resolve({.name = stock_});
+  if (stock_ && image_.layers.size() == 1) {
+    const Release current = co_await build_.catalog.resolve(*stock_);
     if (current.digest == "sha256:" + image_.layers.front().digest) {
-      spec.template_reference = stock_ + '@' + current.digest;
+      spec.template_reference = current.name + '@' + current.digest;
     }
   }
   if (spec.template_reference.empty()) {
     TemplateImage bare{.layers = image_.layers, .size = image_.size};
     if (bare.layers.empty()) bare.config_layer = co_await pack_settings({});
-    offer_ = catalog_.offer({tenant_, offered_name_}, bare);
-    spec.template_reference = offered_name_;
+    spec.template_reference = '_' + build_.id;
+    offer_ = build_.catalog.offer({build_.tenant, spec.template_reference}, bare);
   }
-  co_await sandbox_.start(spec);
+  co_await sandbox_.create(spec);
+  // Now, so that no layer includes what the agent wrote at start-up.
+  co_await sandbox_.call_tool({{"tool", "note_root"}});
 }
 
 Task<Layer> ImageDraft::pack_settings(protocol::ImageSettings settings) {
-  const Path archive = scratch_ / "settings.tar";
-  co_await services_.on_pool([&] {
-    replace_file(scratch_ / "settings", to_text(settings));
-    wrap_file(scratch_ / "settings", Path(protocol::image_settings_path).filename(), archive);
+  const Services& services = build_.context.services;
+  const Path folder = build_.scratch() / "settings";
+  const Path layer = build_.scratch() / "settings.erofs";
+  co_await services.on_pool([&] {
+    make_folder(folder);
+    replace_file(folder / Path(protocol::image_settings_path).filename(), to_text(settings));
   });
-  co_return (co_await layers_.pack(archive, {}, scratch_)).layer;
+  co_await require_host_program(services.runtime, "mkfs.erofs", "erofs-utils");
+  if (const auto complaint = co_await run_host_script(
+          services.runtime, {"settings", pack_settings_script, {folder, layer}})) {
+    throw Failure(Errc::operation_failed, "cannot pack the template's settings: " + *complaint);
+  }
+  const std::string digest =
+      co_await services.on_pool([&] { return to_hex(sha256_of_file(layer)); });
+  co_return co_await build_.catalog.layers().store(build_.lease, layer, digest);
 }
 
 Task<TemplateImage> ImageDraft::finish() {
   const ImageConfig& config = image_.config;
-  image_.config_layer = co_await pack_settings({config.env, config.workdir});
+  image_.config_layer = co_await pack_settings({config.env, config.workdir, config.boots_systemd});
   co_return image_;
 }
 

@@ -1,14 +1,9 @@
 #pragma once
 
 #include "guest/protocol/image_settings.hpp"
-#include "images/catalog/template_catalog.hpp"
-#include "images/oci/image_pull.hpp"
-#include "service/templates/build_sandbox.hpp"
+#include "service/templates/layer_packer.hpp"
 
 namespace airlock {
-
-/// Throws if a template may not have that many bytes of variables.
-void require_few_variables(const Variables& variables);
 
 /// An image that grows by a layer at a time. Each comes from the build cache if it can, and
 /// otherwise from a sandbox, which starts when it is first needed.
@@ -16,8 +11,7 @@ class ImageDraft {
  public:
   using Change = std::function<Task<void>(BuildSandbox&)>;
 
-  ImageDraft(const RequestContext& context, TemplateCatalog& catalog, std::string tenant,
-             const std::string& build, const BuildPlan& plan, BuildLog& log);
+  explicit ImageDraft(const RunningBuild& build);
 
   /// Takes the layers and settings of the plan's origin.
   Task<void> begin();
@@ -37,24 +31,19 @@ class ImageDraft {
 
  private:
   Task<void> take_origin();
-  Task<void> take_image(PulledImage pulled);
+  void take_image(const CachedWork& image);
   Task<void> start_sandbox();
   Task<Layer> pack_settings(protocol::ImageSettings settings);
 
-  const Services& services_;
-  TemplateCatalog& catalog_;
-  const LayerStore& layers_;
-  BlobStore& blobs_;
-  std::string tenant_;
+  const RunningBuild& build_;
   const BuildPlan& plan_;
-  BuildLog& log_;
-  Path scratch_;
-  std::string offered_name_;
   BuildSandbox sandbox_;
+  LayerPacker packer_;
   bool ignores_cache_;
   TemplateCatalog::Hold offer_;
   TemplateImage image_;
-  std::string stock_;  ///< The stock template that it started from, if any.
+  /// The stock template whose snapshot can run the steps, while there is no other layer.
+  std::optional<TemplateReference> stock_;
 };
 
 }  // namespace airlock

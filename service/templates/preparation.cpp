@@ -10,8 +10,6 @@ std::string_view stand_in_sudo();
 
 namespace {
 
-constexpr const char* stand_in_name = ".airlock-sudo";
-
 CommandSpec preparation_with(std::initializer_list<std::string> arguments) {
   CommandSpec command{
       .argv = {"/bin/sh", "-c", std::string(embedded::preparation_script()), "preparation"},
@@ -24,14 +22,10 @@ CommandSpec preparation_with(std::initializer_list<std::string> arguments) {
 }  // namespace
 
 CommandSpec image_preparation(bool may_install) {
-  return preparation_with(
-      {"image", std::string("/") + stand_in_name, may_install ? "online" : "offline"});
+  return preparation_with({"image", stand_in_sudo_path, may_install ? "online" : "offline"});
 }
 
-CopiedFiles pack_stand_in_sudo(const Path& scratch, const Path& archive) {
-  replace_file(scratch / stand_in_name, embedded::stand_in_sudo());
-  return wrap_file(scratch / stand_in_name, stand_in_name, archive);
-}
+std::string_view stand_in_sudo() { return embedded::stand_in_sudo(); }
 
 std::optional<CommandSpec> account_preparation(const std::string& user) {
   const std::string name = user.substr(0, user.find(':'));

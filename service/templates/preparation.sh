@@ -61,7 +61,7 @@ install_packages() {
   fi
 }
 
-# What the SDKs run: their commands, and their ready checks.
+# What the SDKs run: their commands, and their ready checks. Alpine has no systemd.
 install_tools() {
   ss=iproute2 pgrep=procps
   if has dnf || has microdnf || has yum; then ss=iproute pgrep=procps-ng; fi
@@ -72,6 +72,7 @@ install_tools() {
   has curl || set -- "$@" curl ca-certificates
   has ss || set -- "$@" "$ss"
   has pgrep || set -- "$@" "$pgrep"
+  has systemctl || has apk || set -- "$@" systemd dbus
   if [ $# -gt 0 ] && ! output=$(install_packages "$@" 2>&1); then
     echo "These packages could not be installed: $*"
     printf '%s\n' "$output" | tail -n 5

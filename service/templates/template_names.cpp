@@ -13,8 +13,7 @@ constexpr std::size_t snapshots_per_search = 1000;
 
 bool is_template_name(const RequestContext& context, const TemplateKey& key) {
   const TemplateCatalog* catalog = context.services.templates.catalog();
-  return StockTemplates::is_stock(key.name) ||
-         (catalog != nullptr && catalog->records().contains(key));
+  return is_reserved_name(key.name) || (catalog != nullptr && catalog->records().contains(key));
 }
 
 Task<void> require_no_snapshot_named(const RequestContext& context, TemplateKey key) {

@@ -16,6 +16,15 @@ void apply_changes(const TemplateChanges& changes, TemplateRecord& record) {
   if (changes.network) record.network = changes.network;
   if (changes.snapshot_policy) record.snapshot_policy = *changes.snapshot_policy;
   if (changes.takes_steps) record.takes_steps = *changes.takes_steps;
+  if (changes.idle_policy) record.idle_policy = *changes.idle_policy;
+  if (changes.is_shared) record.is_shared = *changes.is_shared;
+}
+
+void require_name_unshared(const TemplateCatalog& catalog, const TemplateRecord& record) {
+  const TemplateRecord* shared = catalog.shared_as(record.name);
+  if (!record.is_shared || shared == nullptr || shared->tenant == record.tenant) return;
+  throw Failure(Errc::conflict,
+                "the tenant " + shared->tenant + " has a shared template of this name");
 }
 
 const std::string& release_tagged(const TemplateRecord& record, const std::string& tag) {
@@ -65,14 +74,17 @@ Task<void> TemplateRequests::create(Cause cause, TemplateKey key, TemplateChange
   TemplateRecord record{
       .tenant = key.tenant, .name = key.name, .created_at = context_.services.runtime.clock.now()};
   apply_changes(settings, record);
+  require_name_unshared(catalog(), record);
   co_await add_template(context_, std::move(cause), std::move(record));
 }
 
 Task<void> TemplateRequests::update(Cause cause, TemplateKey key, TemplateChanges changes) {
   if (changes.snapshot_policy) context_.sandboxes.require_in_range(changes.snapshot_policy->size);
   if (changes.network) require_grantable(context_.services, key.tenant, {*changes.network});
-  co_await context_.template_store.change(
-      std::move(cause), key, [&](TemplateRecord& record) { apply_changes(changes, record); });
+  co_await context_.template_store.change(std::move(cause), key, [&](TemplateRecord& record) {
+    apply_changes(changes, record);
+    require_name_unshared(catalog(), record);
+  });
 }
 
 Task<void> TemplateRequests::remove(Cause cause, TemplateKey key) {

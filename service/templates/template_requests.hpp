@@ -1,7 +1,6 @@
 #pragma once
 
 #include "events/template.hpp"
-#include "images/build/dockerfile.hpp"
 #include "images/build/words.hpp"
 #include "images/templates.hpp"
 #include "service/request_context.hpp"
@@ -17,6 +16,8 @@ struct TemplateChanges {
   std::optional<NetworkPolicy> network;
   std::optional<SnapshotPolicy> snapshot_policy;
   std::optional<std::optional<bool>> takes_steps;
+  std::optional<std::optional<IdlePolicy>> idle_policy;
+  std::optional<bool> is_shared;
 };
 
 /// What clients can do with their tenant's templates and releases. Refusals are thrown.
@@ -45,6 +46,7 @@ class TemplateRequests {
   /// The templates that the tenant has made, with or without a release.
   [[nodiscard]] std::vector<const TemplateRecord*> records(const Caller& caller) const;
   [[nodiscard]] const TemplateRecord& record(const TemplateKey& key) const;
+  /// Only an operator may pass `is_shared`, which the caller checks.
   Task<void> create(Cause cause, TemplateKey key, TemplateChanges settings);
   Task<void> update(Cause cause, TemplateKey key, TemplateChanges changes);
   Task<void> remove(Cause cause, TemplateKey key);

@@ -223,7 +223,7 @@ Task<void> TemplateStore::add(Cause cause, TemplateRecord record) {
   const TemplateCatalog& catalog = require_catalog(templates_);
   co_await entities_.put(std::move(cause), [&] {
     catalog.require_undamaged(record.key());
-    if (StockTemplates::is_stock(record.name) || catalog.records().contains(record.key())) {
+    if (is_reserved_name(record.name) || catalog.records().contains(record.key())) {
       throw Failure(Errc::conflict, "there is a template '" + record.name + "' already");
     }
     return record;

@@ -51,7 +51,22 @@ def test_ports_are_public_until_one_is_closed_or_the_sandbox_goes(create, api):
     assert visit(api, fork, 49999)[0] == 403
     fork.kill()
     sandbox.kill()
-    assert visit(api, sandbox, 8001) == (502, {"code": 502, "message": "The sandbox was not found"})
+    assert visit(api, sandbox, 8001) == (
+        502,
+        {"code": 502, "message": "The sandbox was not found", "sandboxId": sandbox.sandbox_id},
+    )
+
+
+def test_header_names_pass_as_they_were_sent(create, api):
+    sandbox = create()
+    code = ECHO_HEADERS.replace("k.lower()", "k").replace(
+        "self.end_h", 'self.send_header("X-OwN", "1"); self.end_h'
+    )
+    sandbox.commands.run('python3 -c "$CODE"', envs={"CODE": code}, background=True)
+    wait_until(lambda: visit(api, sandbox, 8000)[0] == 200, "the port answers")
+    assert {"Host", "SOAPAction"} <= visit(api, sandbox, 8000, SOAPAction="a")[1].keys()
+    answer = api.get("/", headers={"Host": sandbox.get_host(8000), "Authorization": None})
+    assert "X-OwN" in list(answer.headers)
 
 
 def test_private_ports_take_a_token_that_the_guest_never_sees(create, api):

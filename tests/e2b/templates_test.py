@@ -119,6 +119,34 @@ def test_steps_follow_the_rules_of_e2b(built, create):
     assert output_of(sandbox, text, user="root").startswith("note.txtsrc/a.pyuser /home/user ")
 
 
+def test_a_builds_id_names_its_release_after_the_tag_has_moved(api, create):
+    name = name_with_no_snapshot(api)
+    first, _ = (
+        Template.build(Template().from_template("seed").set_envs({"V": value}), name, **LIKE_SEED)
+        for value in "12"
+    )
+    assert output_of(create(f"{name}:{first.build_id}"), "echo $V") == "1\n"
+
+
+@needs_new_sdk
+def test_a_template_from_the_default_image_has_systemd(create):
+    name = new_name()
+    build(Template().from_base_image(), name, {"cpu_count": 1, "memory_mb": 1024})
+    assert output_of(create(name), "sudo systemctl is-active dbus.socket") == "active\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "tags"),
+    [
+        ("/v2/templates", {"alias": "older", "cpuCount": 1}, ["default"]),
+        ("/v3/templates", {"names": ["older:a", "older:b"]}, ["a", "b"]),
+    ],
+)
+def test_a_build_is_announced_as_earlier_sdks_do_it(path, body, tags):
+    status, answer = call("POST", path, body)
+    assert (status, answer["templateID"], answer["tags"]) == (202, "older", tags)
+
+
 def test_the_log_has_each_line_once_and_no_value_of_a_variable(built):
     lines = messages(built[1])
     assert lines.count("said it") == 1

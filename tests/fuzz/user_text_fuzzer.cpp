@@ -11,8 +11,8 @@
 #include "cli/mcp/tool.hpp"
 #include "events/destination.hpp"
 #include "events/masking.hpp"
-#include "images/build/dockerfile.hpp"
 #include "images/build/words.hpp"
+#include "images/oci/image_config.hpp"
 #include "replay-tools/summary.hpp"
 #include "replay-tools/text.hpp"
 #include "tests/fuzz/fuzzer.hpp"
@@ -20,14 +20,17 @@
 namespace airlock::fuzzing {
 namespace {
 
-void as_dockerfile(const std::string& text) { plan_dockerfile({text, "context", {{"A", "it's"}}}); }
+void as_image_config(const std::string& text) {
+  ImageConfig config;
+  take_docker_config(parse_untrusted_json(text), config);
+  ImageConfig again;
+  take_docker_config(docker_config_of(config), again);
+  assert(Json(again) == Json(config));
+  entrypoint_service(config, {});
+}
 
 void as_words(const std::string& text) {
-  const Variables variables{{"A", "one two"}, {"EMPTY", ""}};
-  if (text.find('\0') == std::string::npos) {
-    assert(expand_word(quote_word(text), variables) == text);
-  }
-  expand_words(split_words(text), variables);
+  expand_variables(text, {{"A", "one two"}, {"EMPTY", ""}});
 }
 
 void as_ignore_file(const std::string& text) {
@@ -112,35 +115,33 @@ void as_mcp_lines(const std::string& input) {
 }  // namespace
 
 std::vector<Parser> parsers() {
-  return {{"Dockerfile",
-           as_dockerfile,
-           {"# escape=\\\nARG A=1\nFROM a:${A:-b}\nARG A\nENV B=\"$A c\" \\\n  D=e\nUSER ann\n"
-            "WORKDIR /w\nRUN [\"echo\", \"a\"]\nRUN echo $B\n",
-            "FROM a\nCOPY --chown=1:2 --chmod=644 a* b /c/\nADD [\"a.tar\", \"/\"]\nLABEL a=b\n"
-            "EXPOSE 80\nSHELL [\"sh\", \"-c\"]\nENTRYPOINT a\nCMD [\"b\"]\n"}},
-          {"words", as_words, {R"(a "b $A" 'c' \d ${A:+x} ${EMPTY:-${A}})"}},
-          {".dockerignore",
-           as_ignore_file,
-           {"# a\n**/*.[c-d]\n!a/b/?.d\n/a/../b\r\n", "\xef\xbb\xbf*\n"}},
-          {"config file",
-           as_config_file,
-           {"data_dir = \"/a#\\u0062\" # c\nwarm = 0x10\ninternet = true\nratio = 1.5e1\n"
-            "etcd = ['a', \"\"\"b\"\"\"]\negress-ceiling = []\n"}},
-          {"command with a password",
-           as_command_with_password,
-           {join_pieces({"git clone", "p@ss w'", "&& curl 'http://host:80/a@b'"})}},
-          {"shown text", as_shown_text, {"=é\"\x1b[0m\xe2\x80\xae\xe6\x97"}},
-          {"destination", as_destination, {"*.Example.org.", "10.0.0.0/8", " ::1 "}},
-          {"time", as_time, {"2030-01-31T08:00:00.1234+01:00", "2030-01-31", "1.5h"}},
-          {"ports", as_ports, {"8080:80", ":80"}},
-          {"MCP's arguments",
-           as_mcp_arguments,
-           {R"({"sandbox":"s","command":"ls","env":{"A":"b"},"timeout_seconds":5})"}},
-          {"MCP's lines",
-           as_mcp_lines,
-           {join_pieces({R"({"jsonrpc":"2.0","id":1,"met)", "hod\":\"ping\"}\r\n\n",
-                         R"({"jsonrpc":"2.0","method":"a","params":{"requestId":"b"}})"}),
-            R"({"jsonrpc":"2.0","id":"a","result":{}})"}}};
+  return {
+      {"image's configuration",
+       as_image_config,
+       {R"({"Env":["A=b"],"User":"ann","WorkingDir":"w","Cmd":["a"],"Healthcheck":{"Test":["CMD","b"]}})"}},
+      {"words", as_words, {R"(a "b $A" 'c' \d ${A:+x} ${EMPTY:-${A}})"}},
+      {".dockerignore",
+       as_ignore_file,
+       {"# a\n**/*.[c-d]\n!a/b/?.d\n/a/../b\r\n", "\xef\xbb\xbf*\n"}},
+      {"config file",
+       as_config_file,
+       {"data_dir = \"/a#\\u0062\" # c\nwarm = 0x10\ninternet = true\nratio = 1.5e1\n"
+        "etcd = ['a', \"\"\"b\"\"\"]\negress-ceiling = []\n"}},
+      {"command with a password",
+       as_command_with_password,
+       {join_pieces({"git clone", "p@ss w'", "&& curl 'http://host:80/a@b'"})}},
+      {"shown text", as_shown_text, {"=é\"\x1b[0m\xe2\x80\xae\xe6\x97"}},
+      {"destination", as_destination, {"*.Example.org.", "10.0.0.0/8", " ::1 "}},
+      {"time", as_time, {"2030-01-31T08:00:00.1234+01:00", "2030-01-31", "1.5h"}},
+      {"ports", as_ports, {"8080:80", ":80"}},
+      {"MCP's arguments",
+       as_mcp_arguments,
+       {R"({"sandbox":"s","command":"ls","env":{"A":"b"},"timeout_seconds":5})"}},
+      {"MCP's lines",
+       as_mcp_lines,
+       {join_pieces({R"({"jsonrpc":"2.0","id":1,"met)", "hod\":\"ping\"}\r\n\n",
+                     R"({"jsonrpc":"2.0","method":"a","params":{"requestId":"b"}})"}),
+        R"({"jsonrpc":"2.0","id":"a","result":{}})"}}};
 }
 
 }  // namespace airlock::fuzzing

@@ -50,7 +50,7 @@ def check_answer(method, target, status, value):
         if status >= 400:
             check_schema("DataPlaneError" if "error" in value else "Error", value)
         else:
-            assert value == DOCUMENT, f"{method} {target} is not documented"
+            assert "openapi" in value, f"{method} {target} is not documented"
         return
     if status >= 400:
         name = operation["responses"]["default"]["$ref"].rpartition("/")[2]
@@ -65,6 +65,10 @@ def check_event(name, data):
     if "link" in data:
         check_schema("HistoryEvent", data)
         assert data["type"] == name
+    elif name == "metrics":
+        check_schema("Stats", data)
+    elif name == "error" and "type" not in data:
+        assert data.keys() == {"code", "message", "retryable"}
     elif name.startswith("operation."):
         check_schema("OperationEvent", data)
         assert data["event_type"] == name

@@ -10,7 +10,6 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from harness.api import WAIT
 from harness.contract import ROOT
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
@@ -146,7 +145,13 @@ class Template:
         return self.post_build(*recipe, **fields).expect(202)["job_id"]
 
     def finish(self, job):
-        return self.api.get(f"{self.path}/builds/{job}", headers=WAIT).expect(200)
+        """It waits for as long as the test may, since BuildKit is slow in an emulated guest."""
+        while True:
+            build = self.api.get(f"{self.path}/builds/{job}", headers={"Prefer": "wait=30"}).expect(
+                200
+            )
+            if build["state"] in ("succeeded", "failed"):
+                return build
 
     def attempt(self, *recipe, **fields):
         return self.finish(self.begin(*recipe, **fields))
@@ -180,3 +185,20 @@ def from_registry(reference):
 
 def from_template(reference):
     return {"from_template": {"base": reference}}
+
+
+def serve_with_small(workspace, **flags):
+    """Returns a server that has the template `small`, of BusyBox."""
+    server = workspace.serve(**flags)
+    layout = write_layout(workspace.root / "small", [busybox_layer()])
+    Template(server.api, "small", snapshot=False).build(
+        from_layout(server.api, layout), build_config=SMALL
+    )
+    return server
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder

@@ -95,13 +95,14 @@ LISTS = [
 READS = [
     *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
     *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
-    *bare("GET", SANDBOX, "/record", "/steps", "/steps/{step}"),
+    *bare("GET", SANDBOX, "/metrics-stream", "/record", "/steps", "/steps/{step}"),
     *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
     *bare("GET", SANDBOX, "/state", "/audit", "/sessions/{session_id}/output"),
     *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
     *bare("GET", TEMPLATE, "", "/base-snapshot-policy", "/builds"),
     *bare("GET", TEMPLATE, "/builds/{job_id}", "/builds/{job_id}/log"),
-    *bare("E2B GET", "/sandboxes/{sandbox}", "", "/metrics"),
+    *bare("E2B GET", "/sandboxes/{sandbox}", "", "/metrics", "/logs"),
+    Case("E2B GET /v2/sandboxes/{sandbox}/logs"),
     *bare("E2B GET", "", "/v2/templates/{name}", "/templates/aliases/{name}"),
     *bare("E2B GET", "/templates/{name}", "/tags", "/builds", "/builds/{build}/status"),
     Case(
@@ -168,6 +169,8 @@ LIFECYCLE = [
 
 TEMPLATE_CHANGES = [
     Case(f"POST {TEMPLATES}", {"name": "{name}"}, stranger_gets=201, makes=True, owner_gets=409),
+    Case("DELETE /admin/api/v1/build-cache", stranger_gets=204, makes=True),
+    Case("E2B POST /v2/templates", {"alias": "{name}"}, stranger_gets=202, makes=True),
     Case("E2B POST /v3/templates", {"name": "{name}"}, stranger_gets=202, makes=True),
     Case(
         "E2B POST /v3/templates",
@@ -185,7 +188,7 @@ TEMPLATE_CHANGES = [
     Case("E2B DELETE /templates/tags", {"name": "{name}", "tags": ["copied"]}),
     Case(f"DELETE {TEMPLATE}/tags/{{tag}}"),
     Case(f"DELETE {RELEASES}/{{release_id}}", words={"release_id": "untagged_id"}),
-    Case(f"POST {TEMPLATE}/builds", {"dockerfile": {"text": "FROM {name}"}}),
+    Case(f"POST {TEMPLATE}/builds", {"recipe": {"origin": {"from_template": {"base": "{name}"}}}}),
     Case(
         "E2B POST /v2/templates/{name}/builds/{build}",
         {"fromTemplate": "absent"},

@@ -90,12 +90,22 @@ class Workspace:
         return process
 
     def run(self, *arguments, stdin=b"", **options):
+        # A build is slow in an emulated guest, so only the test's own limit holds for it.
+        seconds = None if arguments[:2] == ("template", "build") else DEADLINE_SECONDS
         process = self.spawn(*arguments, stdin=subprocess.PIPE, **options)
-        stdout, stderr = process.communicate(stdin, DEADLINE_SECONDS)
+        stdout, stderr = process.communicate(stdin, seconds)
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def serve(self, *, data_dir="data", env=None, **flags):
         return Server(self, serve_arguments(data_dir=data_dir, **flags), data_dir, env)
+
+    def serve_with_tls(self, **flags):
+        """Returns what `airlock env` prints, since Server speaks only plain HTTP."""
+        self.spawn("serve", *serve_arguments(**flags), stderr=subprocess.DEVNULL)
+        env = ("env", "--data-dir", "data")
+        wait_until(lambda: self.run(*env).returncode == 0, "the server listens")
+        lines = self.run(*env).stdout.decode().splitlines()
+        return dict(line.split()[1].split("=", 1) for line in lines)
 
     def log_tails(self):
         for log in sorted(self.root.glob("server-*.log")):

@@ -40,7 +40,6 @@ void add_files_of(const TemplateRecord& record, const TemplateCatalog& catalog,
     }
   }
   for (const BuildRecord& build : record.builds) {
-    owners.builds[build.id] = record.tenant;
     files.insert(catalog.log_of(build.id));
     if (!build.ended()) files.insert(catalog.scratch_of(build.id));
   }

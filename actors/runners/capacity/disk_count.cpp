@@ -109,7 +109,7 @@ class DiskCounter {
       const auto owner = owners_.base_snapshots.find(key_of_base_snapshot(name));
       if (owner != owners_.base_snapshots.end()) add(owner->second, folder / "snapshots" / name);
     }
-    for (const char* blobs : {"uploads", "pulled"}) add(default_tenant, folder / blobs);
+    add(default_tenant, folder / "uploads");
     for (const std::string& tenant : list_folder(folder / "tenants")) {
       add(tenant, folder / "tenants" / tenant);
     }
@@ -120,11 +120,9 @@ class DiskCounter {
     if (!is_new || !is_id(id, id_prefix::sandbox)) return place->second;
     const auto sandbox = views_.find<Sandbox>(id);
     place->second = {sandbox.tenant, {id, !sandbox.exists()}};
-    if (sandbox.tenant == builder_tenant) {
-      const auto build = owners_.builds.find(sandbox.spec.name.value_or(""));
-      // The tenant pays for it, but cannot name it.
-      place->second = {build == owners_.builds.end() ? "" : build->second, {}};
-    }
+    // The tenant pays for it, but cannot name it.
+    if (sandbox.tenant == builder_tenant)
+      place->second = {sandbox.spec.builds_for.value_or(""), {}};
     return place->second;
   }
 

@@ -17,7 +17,6 @@ struct TemplateOwnership {
   std::map<std::string, std::set<Path>> files;        ///< By tenant.
   std::set<Path> stock_layers;                        ///< They are nobody's.
   std::map<std::string, std::string> base_snapshots;  ///< The tenant of each, by its key.
-  std::map<std::string, std::string> builds;          ///< The tenant of each, by its id.
 };
 
 /// Counts each tenant's use. A hard-linked file counts once, and a stock image's not at all.

@@ -2,7 +2,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/runners/pool/warm_pool_slot.hpp"
-#include "images/stock/stock_templates.hpp"
+#include "images/catalog/template_catalog.hpp"
 
 namespace airlock {
 namespace {
@@ -37,7 +37,10 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
   if (pools_.empty()) co_return nullptr;
   stay_quiet();
   const auto reference = TemplateReference::parse(template_reference, tenant);
-  const std::string owner = StockTemplates::is_stock(reference.name) ? "" : tenant;
+  const TemplateCatalog* catalog = services_.templates.catalog();
+  const bool is_stock = catalog != nullptr ? catalog->means_stock({tenant, reference.name})
+                                           : is_stock_name(reference.name);
+  const std::string owner = is_stock ? "" : tenant;
   // A template that has a pool is built, so resolving it does not keep the create waiting.
   const auto nearest = pools_.lower_bound({owner, reference.name});
   if (nearest == pools_.end() || nearest->first.tenant != owner ||
@@ -48,6 +51,8 @@ Task<std::unique_ptr<WarmPool::Offer>> WarmPool::offer(std::string tenant,
   const auto resolve = [&]() -> Task<void> {
     release = co_await services_.templates.resolve(reference);
   };
+  // No pool is kept of a stock template's other tags, which may not be built.
+  if (is_stock && reference.tag != "latest") co_return nullptr;
   if (co_await error_from(resolve())) co_return nullptr;  // The create's operation will say why.
   const PoolKey key = pool_key_of(release, size.over(release.default_size));
   const auto pool = pools_.find(key);

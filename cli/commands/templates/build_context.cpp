@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <fmt/core.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
@@ -10,9 +11,10 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <sstream>
 
+#include "base/crypto.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
-#include "images/oci/tar.hpp"
+#include "images/build/tar_writer.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -54,21 +56,26 @@ const char* fault_in_pattern(const std::string& pattern) {
   return in_brackets ? "has a [ with no ]" : nullptr;
 }
 
-void add_file(TarWriter& writer, const Path& file, const Path& name) {
+void add_file(TarWriter& writer, Sha256& key, const Path& file, const Path& name) {
   struct stat status{};
   if (lstat(file.c_str(), &status) != 0) throw_system_failure("examine " + file.string());
   if (S_ISSOCK(status.st_mode)) return;  // It has no content, and Docker leaves it out too.
   const TarEntry entry = new_tar_entry(status.st_mode & S_IFMT, status.st_mode & ALLPERMS);
   archive_entry_set_mtime(entry.get(), status.st_mtime, 0);
   archive_entry_set_rdev(entry.get(), status.st_rdev);
-  if (S_ISLNK(status.st_mode)) archive_entry_copy_symlink(entry.get(), read_symlink(file).c_str());
+  const std::string target = S_ISLNK(status.st_mode) ? read_symlink(file) : Path();
+  if (S_ISLNK(status.st_mode)) archive_entry_copy_symlink(entry.get(), target.c_str());
+  key.update(fmt::format("{1}{0}{2}{0}{3} {4} {5}{0}", '\0', name.native(), target, status.st_mode,
+                         status.st_rdev, S_ISREG(status.st_mode) ? status.st_size : 0));
   if (!S_ISREG(status.st_mode)) return writer.begin(entry, name);
 
   const File content(file, O_RDONLY);
   archive_entry_set_size(entry.get(), status.st_size);
   writer.begin(entry, name);
   for (off_t at = 0; at < status.st_size; at += read_bytes) {
-    writer.write(content.read_at(at, read_bytes));
+    const std::string part = content.read_at(at, read_bytes);
+    key.update(part);
+    writer.write(part);
   }
 }
 
@@ -129,7 +136,7 @@ IgnoreRules read_ignore_rules(const Path& context, const Path& dockerfile) {
   return IgnoreRules();
 }
 
-File archive_folder(const Path& folder, const IgnoreRules& ignored) {
+FolderArchive archive_folder(const Path& folder, const IgnoreRules& ignored) {
   std::set<Path> names;  // In order, so that the same files give the same archive.
   for (auto file = fs::recursive_directory_iterator(folder); file != end(file); ++file) {
     Path name = file->path().lexically_relative(folder);
@@ -141,9 +148,10 @@ File archive_folder(const Path& folder, const IgnoreRules& ignored) {
   }
   File archive(fs::temp_directory_path(), O_TMPFILE | O_RDWR);
   TarWriter writer("/proc/self/fd/" + std::to_string(archive.descriptor()));
-  for (const Path& name : names) add_file(writer, folder / name, name);
+  Sha256 key;
+  for (const Path& name : names) add_file(writer, key, folder / name, name);
   writer.finish();
-  return archive;
+  return {std::move(archive), to_hex(key.digest())};
 }
 
 }  // namespace airlock::cli

@@ -26,7 +26,13 @@ class IgnoreRules {
 /// `.dockerignore`.
 IgnoreRules read_ignore_rules(const Path& context, const Path& dockerfile);
 
-/// A tar archive of the folder, in a file with no name. Links are kept, and not followed.
-File archive_folder(const Path& folder, const IgnoreRules& ignored);
+struct FolderArchive {
+  File tar;  ///< It has no name.
+  std::string
+      key;  ///< A digest that leaves out file times, so that a fresh checkout hits the cache.
+};
+
+/// Links are kept, and not followed.
+FolderArchive archive_folder(const Path& folder, const IgnoreRules& ignored);
 
 }  // namespace airlock::cli

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string.hpp>
+
 #include "base/untrusted_json.hpp"
 #include "cli/commands/templates/build_context.hpp"
 #include "cli/flags/network_flags.hpp"
 #include "cli/terminal/terminal.hpp"
-#include "images/build/dockerfile.hpp"
+#include "events/template.hpp"
 #include "images/templates.hpp"
 
 namespace airlock::cli {
@@ -18,6 +20,10 @@ constexpr std::int64_t mib = 1024 * 1024;
 
 [[noreturn]] void refuse(const std::string& message) {
   throw Failure(Errc::invalid_request, message);
+}
+
+bool is_utf8(const std::string& text) {
+  return attempt([&] { return Json(text).dump(); }).error() == nullptr;
 }
 
 std::string read_text(const Path& file) {
@@ -42,7 +48,7 @@ Json read_image(ApiClient& client, const std::string& image) {
   if (is_regular_file(Path(path)))
     return {{"archive_sha256", upload(client, File(path, O_RDONLY))}};
   if (exists(Path(path) / "oci-layout")) {
-    return {{"archive_sha256", upload(client, archive_folder(path, IgnoreRules()))}};
+    return {{"archive_sha256", upload(client, archive_folder(path, IgnoreRules()).tar)}};
   }
   if (path != image || path.starts_with('/') || path.starts_with('.') || path.ends_with(".tar")) {
     refuse("there is no image archive or OCI layout at " + path);
@@ -64,33 +70,76 @@ Variables read_arguments(const std::vector<std::string>& pairs) {
   return arguments;
 }
 
-Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options) {
+/// As for `docker build --secret`: `id=ID`, with `src=FILE` or `env=VARIABLE`.
+Variables read_build_secrets(const std::vector<std::string>& flags) {
+  Variables secrets;
+  for (const std::string& flag : flags) {
+    Variables fields;
+    std::vector<std::string> parts;
+    for (const std::string& part : boost::split(parts, flag, boost::is_any_of(","))) {
+      const std::size_t equals = std::min(part.find('='), part.size());
+      fields[boost::trim_copy(part.substr(0, equals))] =
+          part.substr(std::min(equals + 1, part.size()));
+    }
+    const std::string id = fields["id"];
+    const std::string file = fields.contains("source") ? fields["source"] : fields["src"];
+    const char* value = std::getenv((fields.contains("env") ? fields["env"] : id).c_str());
+    if (id.empty() || (file.empty() && value == nullptr)) {
+      refuse(
+          "--build-secret takes id=ID,src=FILE, or id=ID,env=VARIABLE with a variable that is set");
+    }
+    secrets[id] = file.empty() ? value : read_text(file);
+    if (!is_utf8(secrets[id])) refuse("the secret " + id + " is not text in UTF-8");
+  }
+  return secrets;
+}
+
+void add_context(ApiClient& client, const Path& folder, const IgnoreRules& ignored, Json& body) {
+  const FolderArchive archive = archive_folder(folder, ignored);
+  body.update({{"context_sha256", upload(client, archive.tar)}, {"context_key", archive.key}});
+}
+
+Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options, bool needs_context) {
   const Path context = options.context.empty() ? "." : options.context;
   if (!is_directory(context)) {
     refuse(context.string() + " is not a folder; name a Dockerfile with --file");
   }
   const Path file = options.dockerfile.empty() ? context / "Dockerfile" : Path(options.dockerfile);
-  const Dockerfile dockerfile{read_text(file), "to be uploaded", read_arguments(options.arguments)};
-  // Parse first: a mistake then shows before a long upload, and a Dockerfile that copies nothing
-  // needs no upload.
-  const BuildPlan plan = plan_dockerfile(dockerfile);
-  for (const BuildStep& step : plan.steps) {
-    if (attempt([&] { return Json(step.words).dump(); }).error() != nullptr) {
-      refuse(step.title + ": this is not UTF-8");
-    }
+  const std::string text = read_text(file);
+  std::vector<std::string> lines;
+  for (std::string line : boost::split(lines, text, boost::is_any_of("\r\n"))) {
+    boost::erase_first(line, "\xEF\xBB\xBF");
+    boost::trim_left(line);
+    if (line.starts_with('#')) continue;
+    if (!is_utf8(line)) refuse(file.string() + " is not UTF-8, in: " + to_text(line.substr(0, 80)));
+    for (const char* word : {"copy", "add"})
+      needs_context = needs_context || boost::istarts_with(line, word);
+    needs_context = needs_context || line.find("--mount") != std::string::npos ||
+                    boost::istarts_with(line, "onbuild");
   }
   // Whatever is left that is not UTF-8 lies in comments.
-  Json body{{"text", Json::parse(to_text(dockerfile.text))}, {"build_args", dockerfile.arguments}};
-  if (std::ranges::any_of(plan.steps, [](const BuildStep& step) { return !step.blob.empty(); })) {
-    const IgnoreRules ignored = read_ignore_rules(context, file);
-    body["context_sha256"] = upload(client, archive_folder(context, ignored));
-  }
+  Json body{{"text", Json::parse(to_text(text))},
+            {"build_args", read_arguments(options.arguments)},
+            {"secrets", read_build_secrets(options.build_secrets)},
+            {"target", options.target}};
+  if (needs_context) add_context(client, context, read_ignore_rules(context, file), body);
+  return body;
+}
+
+Json read_compose_project(ApiClient& client, const TemplateBuildOptions& options) {
+  const Path file = absolute(Path(options.compose));
+  std::ignore = read_text(file);
+  Json body{{"file", file.filename()},
+            {"variables", read_arguments(options.arguments)},
+            {"secrets", read_build_secrets(options.build_secrets)}};
+  // A service may mount what its image leaves out, so .dockerignore applies only to its build.
+  add_context(client, file.parent_path(), IgnoreRules(), body);
   return body;
 }
 
 Json settings_of(const TemplateBuildOptions& options) {
   Json body{{"force", options.ignores_cache},
-
+            {"systemd", options.boots_systemd},
             {"registry",
              {{"mirrors", options.registry_mirrors}, {"insecure", options.insecure_registry}}}};
   body.update(network_fields(options.network));
@@ -99,10 +148,13 @@ Json settings_of(const TemplateBuildOptions& options) {
     if (password == nullptr) refuse(fmt::format("--registry-user needs {}", password_variable));
     body["registry"].update({{"username", options.registry_user}, {"password", password}});
   }
-  if (!options.start.empty()) {
-    body["start"] = {{"command", options.start},
-                     {"ready_command", options.ready},
+  if (!options.start.empty() || options.runs_entrypoint) {
+    body["start"] = {{"ready_command", options.ready},
                      {"ready_timeout_seconds", options.ready_timeout_seconds}};
+    body["start"].update(options.runs_entrypoint ? Json{{"entrypoint", true}}
+                                                 : Json{{"command", options.start}});
+  } else if (!options.ready.empty()) {
+    refuse("--ready needs --start or --entrypoint");
   }
   if (options.vcpu) body["build_config"]["vcpu"] = *options.vcpu;
   if (options.memory_mib) body["build_config"]["memory_bytes"] = *options.memory_mib * mib;
@@ -131,9 +183,9 @@ std::string show_log(ApiClient& client, const std::string& build) {
   return last_line;
 }
 
-}  // namespace
-
-int build_template(const Endpoint& server, const TemplateBuildOptions& options) {
+/// Returns the exit status, or no value if the build has to be repeated with its context.
+std::optional<int> run_template_build(const Endpoint& server, const TemplateBuildOptions& options,
+                                      bool needs_context) {
   const TemplateReference reference = TemplateReference::parse(options.reference);
   if (!reference.digest_prefix.empty()) refuse("name the template to build as NAME or NAME:TAG");
   ApiClient client(server, nullptr);
@@ -143,8 +195,10 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
     body["recipe"]["origin"]["from_image"] = read_image(client, options.image);
   } else if (!options.recipe.empty()) {
     body["recipe"] = parse_untrusted_json(read_text(options.recipe));
+  } else if (!options.compose.empty()) {
+    body["compose"] = read_compose_project(client, options);
   } else {
-    body["dockerfile"] = read_dockerfile(client, options);
+    body["dockerfile"] = read_dockerfile(client, options, needs_context);
   }
 
   try {
@@ -169,6 +223,9 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
   if (ended.at("state") != "succeeded") {
     const Json& error = ended.at("error");
     const std::string message = error.is_string() ? error.get<std::string>() : "the build failed";
+    // A Dockerfile that copies nothing needs no upload, unless its base copies for it.
+    if (!needs_context && message.ends_with("has ONBUILD, so the build needs a context"))
+      return std::nullopt;
     if (!last_line.ends_with(message)) complain(message);
     return 1;
   }
@@ -179,6 +236,14 @@ int build_template(const Endpoint& server, const TemplateBuildOptions& options) 
   }
   fmt::print("{}@{}\n", reference.name, ended.at("content_hash").get<std::string>());
   return 0;
+}
+
+}  // namespace
+
+int build_template(const Endpoint& server, const TemplateBuildOptions& options) {
+  if (const std::optional<int> status = run_template_build(server, options, false)) return *status;
+  complain("Building again, with the context");
+  return run_template_build(server, options, true).value();
 }
 
 }  // namespace airlock::cli

@@ -13,6 +13,9 @@ struct TemplateBuildOptions {
   std::string dockerfile;
   std::string image;
   std::string recipe;
+  std::string compose;
+  std::string target;
+  std::vector<std::string> build_secrets;
   std::vector<std::string> arguments;
   bool ignores_cache = false;
   std::optional<bool> steps;
@@ -21,6 +24,8 @@ struct TemplateBuildOptions {
   std::vector<std::string> registry_mirrors;
   bool insecure_registry = false;
   std::string start;
+  bool runs_entrypoint = false;
+  bool boots_systemd = false;
   std::string ready;
   int ready_timeout_seconds = 60;
   std::optional<int> vcpu;

@@ -125,13 +125,20 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   CLI::Option* context =
       add("context", "DIR", options.context, "The folder with the Dockerfile and its files");
   CLI::Option* file = add("-f,--file", "FILE", options.dockerfile, "A Dockerfile elsewhere");
-  CLI::Option* arguments =
-      add("--build-arg", "NAME=VALUE", options.arguments, "Set an ARG; repeatable");
+  CLI::Option* arguments = add("--build-arg", "NAME=VALUE", options.arguments,
+                               "Set an ARG, or a Compose variable; repeatable");
+  CLI::Option* target =
+      add("--target", "STAGE", options.target, "Build this stage of the Dockerfile");
+  CLI::Option* secrets = add("--build-secret", "id=ID,src=FILE", options.build_secrets,
+                             "For RUN --mount=type=secret, or with env=VARIABLE; repeatable");
+  CLI::Option* compose = add("--compose", "FILE", options.compose,
+                             "Build a sandbox that runs a Compose file's services")
+                             ->excludes(context, file, target);
   CLI::Option* image = add("--image", "IMAGE", options.image,
                            "Build from a registry's image, an OCI layout or a saved archive")
-                           ->excludes(context, file, arguments);
+                           ->excludes(context, file, arguments, target, secrets, compose);
   add("--recipe", "FILE", options.recipe, "Build from a recipe in JSON")
-      ->excludes(context, file, arguments, image);
+      ->excludes(context, file, arguments, target, secrets, compose, image);
   build.add_flag("--no-cache", options.ignores_cache, "Run every step again");
   build.add_flag("--steps,!--no-steps", options.steps,
                  "Whether the template's sandboxes take steps, unless their create says");
@@ -145,10 +152,14 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
                  "Accept plain HTTP and any certificate");
   CLI::Option* start =
       add("--start", "COMMAND", options.start, "A service that runs in every new sandbox");
-  add("--ready", "COMMAND", options.ready, "Succeeds once that service is ready")->needs(start);
+  build
+      .add_flag("--entrypoint", options.runs_entrypoint,
+                "Run the image's ENTRYPOINT and CMD as that service")
+      ->excludes(start);
+  build.add_flag("--systemd", options.boots_systemd, "Boot systemd, with its enabled units");
+  add("--ready", "COMMAND", options.ready, "Succeeds once that service is ready");
   add("--ready-timeout", "SECONDS", options.ready_timeout_seconds, "How long that may take")
-      ->capture_default_str()
-      ->needs(start);
+      ->capture_default_str();
   add("--vcpu", "N", options.vcpu, "The build's and the template's size");
   add("--memory-mib", "MIB", options.memory_mib, "Its memory");
   add("--disk-mib", "MIB", options.disk_mib, "Its disk");
@@ -179,11 +190,12 @@ void add_template_command(CLI::App& app, Action& chosen) {
     return command;
   };
 
-  add_build_options(add("build", "Build a template from a Dockerfile, an image or a recipe",
-                        [options](const Endpoint& server, ApiClient& /*client*/) {
-                          return build_template(server, options->build);
-                        }),
-                    options->build);
+  add_build_options(
+      add("build", "Build a template from a Dockerfile, an image, a recipe or a Compose file",
+          [options](const Endpoint& server, ApiClient& /*client*/) {
+            return build_template(server, options->build);
+          }),
+      options->build);
   add("ls", "List the templates",
       [](const Endpoint& /*server*/, ApiClient& client) { return list_templates(client); });
   add("refresh", "Rebuild the kernel and the stock templates with Debian's updates",
@@ -197,6 +209,25 @@ void add_template_command(CLI::App& app, Action& chosen) {
       })
       .add_option("template", options->reference, "NAME, NAME:TAG or NAME@DIGEST")
       ->required();
+  for (const bool shares : {true, false}) {
+    add(shares ? "share" : "unshare",
+        shares ? "Let every tenant use a template, as an operator" : "Stop sharing a template",
+        [options, shares](const Endpoint& /*server*/, ApiClient& client) {
+          const std::string name = TemplateReference::parse(options->reference).name;
+          if (name != options->reference)
+            throw Failure(Errc::invalid_request,
+                          "a template is shared with all its tags, so give only its name");
+          client.call({"PATCH", operator_api + "/templates/" + name, {{"shared", shares}}});
+          return 0;
+        })
+        .add_option("template", options->reference, "NAME")
+        ->required();
+  }
+  add("prune", "Free the disk that the cached steps of Dockerfiles take",
+      [](const Endpoint& /*server*/, ApiClient& client) {
+        client.call({"DELETE", operator_api + "/build-cache"});
+        return 0;
+      });
   CLI::App& tag = add("tag", "Put a tag on a release",
                       [options](const Endpoint& /*server*/, ApiClient& client) {
                         return tag_release(client, *options);

@@ -100,6 +100,7 @@ void Recorder::turn(bool on) {
     const auto [first, last] = std::ranges::minmax(programs_->map_ids());
     settings.first_map = first;
     settings.last_map = last;
+    settings.agent_pid = getpid();
     lost_ = 0;
     programs_->attach();
   } catch (const std::exception&) {
@@ -145,7 +146,7 @@ void Recorder::expect_service() {
   if (programs_) programs_->settings<RecordSettings>().source = service_source;
 }
 
-void Recorder::take(std::string_view message) {
+void Recorder::take(std::string_view message) try {
   const auto& traced = *reinterpret_cast<const TracedEntry*>(message.data());
   const auto source = sources_.find(traced.source);
   const bool is_known = source != sources_.end();
@@ -162,6 +163,9 @@ void Recorder::take(std::string_view message) {
       traced.source == tool_source ? protocol::source_of_tools : protocol::source_of_others;
   if (is_known) entry.source = source->second.process;
   queue_.add(entry);
+} catch (const std::exception&) {
+  queue_.add_missing(1);
+  throw;
 }
 
 // A program that makes a file often goes on to set its mode and its times.

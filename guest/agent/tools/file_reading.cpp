@@ -17,7 +17,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t listed_entries_max = 10'000;
+constexpr std::size_t listed_entries_max = 100'000;
 
 class Listing {
  public:

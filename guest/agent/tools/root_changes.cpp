@@ -85,7 +85,7 @@ class LayerWriter {
         root_(through(view_.number())),
         authority_(std::move(authority)) {
     archive_write_set_format_pax_restricted(archive_.get());
-    archive_write_set_options(archive_.get(), "hdrcharset=BINARY");
+    archive_write_set_options(archive_.get(), "hdrcharset=BINARY,xattrheader=SCHILY");
     require(archive_write_open_fd(archive_.get(), pipe));
   }
 
@@ -215,9 +215,18 @@ bool is_below_any(const std::set<std::string>& folders, std::string path) {
   return false;
 }
 
+// What a step makes in /run belongs to the image. Only Airlock's own files stay in memory.
+void put_run_on_disk() {
+  check(umount2("/run", MNT_DETACH), "uncover", "/run");
+  fs::create_directories("/run/airlock");
+  if (fs::create_directories("/run/lock")) fs::permissions("/run/lock", fs::perms{01777});
+  check(mount("tmpfs", "/run/airlock", "tmpfs", 0, "mode=755"), "cover", "/run/airlock");
+}
+
 }  // namespace
 
 Json note_root(const Tool& tool) {
+  put_run_on_disk();
   save_notes(tool, stamp_all(upper_of(tool)));
   return Json::object();
 }

@@ -11,7 +11,7 @@ test("a template is built, tagged and used", async () => {
   await writeFile("context/src/a.txt", "copied\n");
   const template = Template({ fileContextPath: `${process.cwd()}/context` })
     .fromTemplate("seed")
-    .copy("src/*.{txt,md}", "texts")
+    .copy("src/*.{txt,md}", "texts", { resolveSymlinks: true, gzip: false })
     .setEnvs({ WHO: "$USER" })
     .setStartCmd("cat texts/a.txt >started", waitForFile("started"));
   const log = [];

@@ -219,7 +219,12 @@ def test_a_build_ends_with_its_token(server):
     tenant = f"t{unique()}"
     leaked = api_for(server, tenant)
     template = images.Template(api_for(server, tenant), "app")
-    body = {"dockerfile": {"text": "FROM seed\nRUN sleep 600\n"}}
+    body = {
+        "recipe": {
+            "origin": images.from_template("seed"),
+            "steps": [{"run": {"command": "sleep 600"}}],
+        }
+    }
     job = leaked.post(f"{template.path}/builds", body).expect(202)["job_id"]
     revoke(server.api, leaked)
     build = template.finish(job)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness.island import Island
-from harness.waiting import DEADLINE_SECONDS, wait_until
+from harness.waiting import DEADLINE_SECONDS
 from harness.workspace import serve_arguments
 
 FILES = {"tls_cert": "server.crt", "tls_key": "server.key"}
@@ -24,15 +24,6 @@ def make_certificate(folder, name="server"):
     return (folder / f"{name}.crt").read_text()
 
 
-def start(workspace, **flags):
-    """Returns what `airlock env` prints."""
-    workspace.spawn("serve", *serve_arguments(**flags), stderr=subprocess.DEVNULL)
-    env = ("env", "--data-dir", "data")
-    wait_until(lambda: workspace.run(*env).returncode == 0, "the server listens")
-    lines = workspace.run(*env).stdout.decode().splitlines()
-    return dict(line.split()[1].split("=", 1) for line in lines)
-
-
 def health(url, certificate):
     context = ssl.create_default_context(cadata=certificate)
     connection = http.client.HTTPSConnection(url.netloc, context=context, timeout=DEADLINE_SECONDS)
@@ -43,7 +34,7 @@ def health(url, certificate):
 
 def test_commands_and_their_streams_pass_through_tls(workspace):
     make_certificate(workspace.root)
-    settings = start(workspace, **FILES)
+    settings = workspace.serve_with_tls(**FILES)
     assert settings["E2B_SANDBOX_URL"].startswith("https://")
     data = random.Random(1).randbytes(2_000_000)
     assert workspace.run("run", "--data-dir", "data", "--", "cat", stdin=data).stdout == data
@@ -56,7 +47,7 @@ def test_commands_and_their_streams_pass_through_tls(workspace):
 
 def test_a_new_certificate_is_used_once_it_is_whole(workspace):
     old = make_certificate(workspace.root)
-    url = urlsplit(start(workspace, **FILES)["SPACE_API_URL"])
+    url = urlsplit(workspace.serve_with_tls(**FILES)["SPACE_API_URL"])
     with socket.create_connection((url.hostname, url.port), DEADLINE_SECONDS) as plain:
         plain.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
         with contextlib.suppress(ConnectionResetError):
@@ -93,7 +84,7 @@ def test_listening_beyond_loopback_takes_tls_or_a_flag(workspace):
             done = workspace.run("serve", *serve_arguments(**{flag: "0.0.0.0:0"}))
             assert (done.returncode, b"--allow-plain-http" in done.stderr) == (1, True)
         flags = {"allow_plain_http": "true", "advertise": "HTTPS://Sandboxes.test/"}
-        settings = start(workspace, listen="0.0.0.0:0", **flags)
+        settings = workspace.serve_with_tls(listen="0.0.0.0:0", **flags)
     assert (settings["E2B_API_URL"], settings["E2B_DOMAIN"]) == (
         "https://sandboxes.test",
         "localhost",

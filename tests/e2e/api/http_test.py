@@ -20,9 +20,27 @@ def test_probes_need_no_token(api, path, data_plane):
 
 
 @pytest.mark.parametrize("prefix", ["", "/api"])
-@pytest.mark.parametrize("name", ["openapi.json", "openapi-m1.json"])
-def test_the_openapi_document_is_public(api, prefix, name):
-    assert api.get(f"{prefix}/{name}", headers=ANONYMOUS).expect(200) == DOCUMENT
+def test_the_openapi_document_is_public(api, prefix):
+    assert api.get(f"{prefix}/openapi.json", headers=ANONYMOUS).expect(200) == DOCUMENT
+
+
+def test_the_stable_document_has_the_operations_of_space_and_all_that_they_name(api):
+    answer = api.get("/openapi-m1.json", headers=ANONYMOUS)
+    components = answer.expect(200)["components"]
+    operations = {
+        one["operationId"]: one for item in answer.json["paths"].values() for one in item.values()
+    }
+    assert len(operations) == 14
+    assert {"createSandbox", "streamSessionEvents", "signalProcess"} <= operations.keys()
+    assert {"CreateSandboxRequest", "CreateCommandRequest", "ProcessSignalRequest"} <= components[
+        "schemas"
+    ].keys()
+    assert "Snapshot" not in components["schemas"]
+    for kind, name in re.findall(r'"#/components/(\w+)/(\w+)"', answer.body.decode()):
+        assert name in components[kind]
+    order = [one["$ref"].rpartition("/")[2] for one in operations["createCommand"]["parameters"]]
+    assert order == ["Key", "Sandbox"]
+    assert components["parameters"]["LastEventId"]["schema"]["type"] == "integer"
 
 
 def test_the_full_document_needs_a_token(api):

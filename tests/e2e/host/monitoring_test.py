@@ -17,6 +17,21 @@ def test_stats_follow_the_guest(api, new_sandbox):
     assert after["network_tx_bytes"] == after["network_rx_bytes"] == 0
 
 
+def test_the_metrics_stream_goes_on_until_the_sandbox_stops(api, new_sandbox):
+    sandbox = new_sandbox()
+    events = iter(api.get(f"{sandbox.path}/metrics-stream").expect_stream())
+    first, second = next(events), next(events)
+    assert (first.name, second.name, second.data["sandbox_id"]) == (
+        "metrics",
+        "metrics",
+        sandbox.id,
+    )
+    sandbox.do("stop")
+    *_, last = events
+    assert (last.name, last.data["code"]) == ("error", "conflict")
+    assert api.get(f"{sandbox.path}/metrics-stream").status == 409
+
+
 def test_the_lifecycle_stream_has_every_operation_and_ends_with_the_delete(api, new_sandbox):
     sandbox = new_sandbox()
     path = f"{sandbox.path}/lifecycle-events"

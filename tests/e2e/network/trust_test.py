@@ -168,17 +168,23 @@ def test_an_image_with_no_shell_and_no_bundle_trusts_public_hosts_too(api, new_s
 
 
 @pytest.mark.slow
-def test_a_build_trusts_it_and_its_template_does_not(world, api, new_sandbox):
-    world.private.add_repository("app.git", {})
-    text = f"""FROM seed
-    RUN {FETCH} && sudo {FETCH}
-    RUN sudo sh -c 'echo "# Mine" >>{BUNDLE}' && cp "$SSL_CERT_FILE" /var/tmp/
-    RUN sudo mv {BUNDLE} /var/tmp/moved && \
-      git ls-remote https://a:$TOKEN@private.test/app.git
-    """
-    Template(api, "fetching", snapshot=False).build(dockerfile={"text": text}, **INTERCEPTED)
+@pytest.mark.timeout(500)
+@pytest.mark.parametrize("form", ["dockerfile", "recipe"])
+def test_a_build_trusts_it_and_its_template_does_not(world, api, new_sandbox, form):
+    world.private.add_repository(f"{form}.git", {})
+    commands = [
+        f"{FETCH} && sudo {FETCH}",
+        f"""sudo sh -c 'echo "# Mine" >>{BUNDLE}' && cp "$SSL_CERT_FILE" /var/tmp/copy""",
+        f"sudo mv {BUNDLE} /var/tmp/moved && git ls-remote https://a:$TOKEN@private.test/{form}.git",
+    ]
+    template = Template(api, form, snapshot=False)
+    if form == "dockerfile":
+        template.build(dockerfile={"text": "\nRUN ".join(["FROM seed", *commands])}, **INTERCEPTED)
+    else:
+        steps = [{"run": {"command": command, "user": "user"}} for command in commands]
+        template.build(images.from_template("seed"), *steps, **INTERCEPTED)
     stock = Files(new_sandbox()).content(BUNDLE)
-    sandbox = new_sandbox(template="fetching")
+    sandbox = new_sandbox(template=form)
     assert Files(sandbox).content("/var/tmp/moved") == stock + b"# Mine\n"
-    assert Files(sandbox).content("/var/tmp/ca-certificates.crt") == stock
+    assert Files(sandbox).content("/var/tmp/copy") == stock
     assert_untouched(sandbox)

@@ -1,17 +1,23 @@
 """What the templates that ship with Airlock hold."""
 
+import base64
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urljoin
 
 import playwright
 import pytest
+from playwright.sync_api import sync_playwright
 
+from harness.api import bearer, unique
 from harness.guides import SDK
 from harness.https_site import Authority, Site
+from harness.images import Template, from_template
 from harness.island import PUBLIC, Island, give_names
 from harness.route_walk import e2b, hex_digits_of, send
 from harness.vault import set_secret
+from harness.waiting import wait_until
 
 TOOLS = """
 set -e
@@ -29,6 +35,72 @@ def test_base_has_python_node_and_a_compiler(new_sandbox):
         "256",
         "42",
     ]
+
+
+def test_base_has_the_usual_tools_and_a_user_can_ping(new_sandbox):
+    script = "ping -c1 localhost >/dev/null && for p in ssh mount nano vi fusermount3 rsync; do command -v $p; done"
+    assert len(new_sandbox(template="base").output_of(script).split()) == 6
+
+
+def test_debian_13_has_a_tag_of_its_own(new_sandbox):
+    sandbox = new_sandbox(template="seed:debian-13")
+    script = ". /etc/os-release; echo $VERSION_ID; sudo id -u; python -m pip --version >/dev/null"
+    assert sandbox.output_of(script).split() == ["13", "0"]
+    by_digest = new_sandbox(template=f"seed@{sandbox.read()['template_digest']}")
+    assert by_digest.output_of(script).split() == ["13", "0"]
+    assert new_sandbox().output_of(script).split() == ["12", "0"]
+
+
+@pytest.mark.timeout(500)
+def test_playwright_drives_the_browser_through_the_port_proxy(api, new_sandbox):
+    sandbox = new_sandbox(template="browser")
+    sandbox.output_of("echo '<button onclick=\"this.innerText=6*7\">Ask</button>' >/tmp/page.html")
+    body = {"protocol": "cdp", "port": 9222}
+    attach = api.post(f"{sandbox.path}/protocol-sessions", body, key=unique()).expect(201)["attach"]
+    url = urljoin(api.settings["SPACE_API_URL"], attach["url"])
+    with sync_playwright() as driver:
+        browser = driver.chromium.connect_over_cdp(url, headers=bearer(attach["token"]), timeout=0)
+        page = browser.new_page()
+        page.set_default_timeout(0)
+        page.goto("file:///tmp/page.html")
+        page.click("button")
+        assert page.inner_text("button") == "42"
+        assert page.screenshot().startswith(b"\x89PNG")
+
+
+UNIT = b"""[Service]
+ExecStart=/bin/sh -c 'echo hello from $$$$; exec sleep 9999'
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+@pytest.mark.lab
+@pytest.mark.timeout(500)
+def test_a_template_boots_systemd_and_has_its_units_running(api, new_sandbox):
+    unit = {
+        "dest": "/etc/systemd/system/hello.service",
+        "inline_bytes_base64": base64.b64encode(UNIT).decode(),
+    }
+    steps = [{"copy": unit}, {"run": {"command": "systemctl enable hello"}}]
+    Template(api, "with-systemd").build(from_template("base"), *steps, systemd=True)
+    sandbox = new_sandbox(template="with-systemd")
+    script = "cat /proc/1/comm; systemctl is-active hello; systemctl is-system-running"
+    assert sandbox.output_of(script).split() == ["systemd", "active", "running"]
+
+    # Not even root can end the agent, which is not PID 1 here.
+    sandbox.run("kill -KILL $PPID; kill -STOP $PPID", user="root")
+    (fork,) = sandbox.fork()
+    pid = fork.output_of("systemctl restart hello; systemctl show -P MainPID hello", user="root")
+    journal = "journalctl --sync; journalctl -b -u hello -o cat"
+    wait_until(
+        lambda: f"hello from {pid}" in fork.run(journal, user="root").stdout.decode(), "it logs"
+    )
+    assert any("systemctl" in str(entry) for entry in fork.record())
+
+    sandbox.do("stop")
+    sandbox.do("start")
+    wait_until(lambda: sandbox.run("systemctl is-active hello").stdout == b"active\n", "it boots")
 
 
 def test_code_runtime_is_base_under_another_name(new_sandbox):

@@ -1,40 +1,17 @@
-"""Building templates from Dockerfiles and recipes, and what becomes of their releases."""
+"""Building templates from recipes, and what becomes of their releases."""
 
 import base64
-import gzip
 
 import pytest
 
 from harness import images
-from harness.images import OPERATOR, Template, entry, from_template, tar
+from harness.api import idle_policy
+from harness.images import OPERATOR, Template, from_template, serve_with_small
 from harness.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 BASE = from_template("small")
-
-DOCKERFILE = r"""# An application.
-ARG BASE=small
-FROM ${BASE}
-ARG FLAVOUR=plain
-ENV APP=/srv/app \
-    MOTTO="two words"
-ENV PATH=$APP/bin:$PATH
-WORKDIR $APP
-COPY --chown=app:staff . ./
-COPY --chmod=755 tool.sh bin/tool
-COPY *.txt /texts/
-ADD bundle.tar.gz /unpacked
-RUN echo "building $FLAVOUR" && echo $FLAVOUR > flavour && ln flavour twin && \
-    mkdir -p /a/deep /b && touch /a/deep/file /b/old /short-lived && (sleep 999 &)
-RUN mv /a /moved && rm /short-lived /bin/vi && mv /home /people && rm -r /b && mkdir /b
-SHELL ["/bin/ash", "-ec"]
-RUN ! pidof sleep; touch /b/new; chmod 4711 /b/new
-USER app
-RUN ["sh", "-c", "id -u > /tmp/builder"]
-EXPOSE 80
-CMD ["tool"]
-"""
 
 
 def run(command):
@@ -45,17 +22,9 @@ def env(**variables):
     return {"env": {"vars": variables}}
 
 
-def serve_with_base(workspace, **flags):
-    server = workspace.serve(**flags)
-    layout = images.write_layout(workspace.root / "small", [images.busybox_layer()])
-    origin = images.from_layout(server.api, layout)
-    Template(server.api, "small", snapshot=False).build(origin, build_config=images.SMALL)
-    return server
-
-
 @pytest.fixture(scope="module")
 def server(module_workspace):
-    return serve_with_base(module_workspace)
+    return serve_with_small(module_workspace)
 
 
 @pytest.fixture(scope="module")
@@ -69,87 +38,63 @@ def template_command(server, module_workspace):
 
 
 @pytest.fixture(scope="module")
-def context(tmp_path_factory):
-    context = tmp_path_factory.mktemp("context")
-    files = {
-        "Dockerfile": DOCKERFILE.encode(),
-        ".dockerignore": b"Dockerfile*\r\n**/*.log\r\n!keep.log\r\n/secrets/\r\n.dockerignore",
-        "tool.sh": b"#!/bin/sh\necho $MOTTO\n",
-        "one.txt": b"1",
-        "twö.txt": b"2",
-        "keep.log": b"",
-        "src/main.c": b"",
-        "src/debug.log": b"",
-        "secrets/key": b"",
-        "bundle.tar.gz": gzip.compress(tar(entry("inner/file", b"bundled"))),
-    }
-    for name, content in files.items():
-        (context / name).parent.mkdir(exist_ok=True)
-        (context / name).write_bytes(content)
-    return context
-
-
-@pytest.fixture(scope="module")
-def built(template_command, context):
-    built = template_command("build", "app", context, "--build-arg", "FLAVOUR=spicy")
-    assert built.returncode == 0, built.stderr.decode()
-    return built
-
-
-@pytest.fixture(scope="module")
-def app(api, built):
-    return api.create(template=built.stdout.decode().strip())
+def changed(api):
+    """Each step is a layer, and there are more than a VM has drives."""
+    commands = [
+        "echo 1 >/a; ln /a /twin; mkdir -p /d/deep /b; touch /d/deep/file /b/old /brief; sleep 999 &",
+        "mv /d /moved && rm /brief /bin/vi && mv /home /people && rm -r /b && mkdir /b",
+        "! pidof sleep && touch /b/new && chmod 4711 /b/new && install -d -o app /run/daemon",
+        *(f"echo {number} >>/count" for number in range(8)),
+    ]
+    Template(api, "changed").build(BASE, *map(run, commands))
+    return api.create(template="changed")
 
 
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("tool; pwd; id -un; echo ${FLAVOUR-unset}", "two words /srv/app app unset"),
-        ("find . -name '*.log' -o -name '*.c' -o -name key | sort", "./keep.log ./src/main.c"),
-        ("stat -c %U:%G src/main.c bin/tool; stat -c %a /b/new", "app:staff root:root 4711"),
-        ("cat /texts/one.txt /texts/twö.txt /unpacked/inner/file", "12bundled"),
-        ("[ flavour -ef twin ] && cat twin /tmp/builder", "spicy 1234"),
+        ("[ /a -ef /twin ] && cat /twin /count", "1 0 1 2 3 4 5 6 7"),
         ("find /moved /b; ls /people", "/moved /moved/deep /moved/deep/file /b /b/new app"),
-        (
-            "for f in /a /home /short-lived /bin/vi /moved; do [ ! -e $f ] || echo $f; done",
-            "/moved",
-        ),
+        ("for f in /d /home /brief /bin/vi /moved; do [ ! -e $f ] || echo $f; done", "/moved"),
+        ("stat -c %a /b/new; stat -c %U /run/daemon", "4711 app"),
     ],
 )
-def test_a_dockerfile_gives_what_it_says(app, script, expected):
-    assert " ".join(app.output_of(script).split()) == expected
+def test_what_steps_change_comes_through(changed, script, expected):
+    assert " ".join(changed.output_of(script).split()) == expected
 
 
-def test_the_log_shows_steps_and_output_but_no_values(server, built):
-    log = built.stderr.decode()
-    assert "line 8: WORKDIR $APP" in log
-    assert "building spicy" in log
-    assert "two words" not in log + server.log.read_text()
+def test_a_build_that_goes_on_does_not_hold_up_the_collection(server, api):
+    stuck = Template(api, "endless", snapshot=False)
+    job = stuck.begin(BASE, run("echo kept >/kept"), run("echo running; sleep 999"))
+    log = server.data_dir / "templates/logs" / job
+    wait_until(lambda: log.exists() and "\nrunning" in log.read_text(), "the step runs")
+    layers = server.data_dir / "templates/layers"
+    in_use = set(layers.iterdir())
+    passing = Template(api, "passing", snapshot=False)
+    passing.build(BASE, env(ONLY="here"))
+    assert set(layers.iterdir()) > in_use
+    api.request("DELETE", passing.path).expect(202)
+    wait_until(lambda: set(layers.iterdir()) == in_use, "its layer is gone, and no other")
+    api.post(f"{stuck.path}/builds/{job}:cancel").expect(200)
 
 
-def test_a_dockerfile_from_windows_builds_the_same_from_the_cache(template_command, context, built):
-    text = DOCKERFILE.replace("RUN", "run").replace("ENV", "# A comment\n\n  Env")
-    windows = context / "Dockerfile.windows"
-    windows.write_bytes(b"\xef\xbb\xbf# caf\xe9\r\n" + text.replace("\n", " \r\n").encode())
-    (context / "one.txt").touch()
-    again = template_command("build", "app", context, "-f", windows, "--build-arg=FLAVOUR=spicy")
-    assert again.stdout == built.stdout, again.stderr.decode()
-    assert again.stderr.count(b"(cached)") == 9
+def test_a_template_has_a_default_idle_policy(api):
+    policy = idle_policy(("1h", "delete"))
+    template = Template(api, "brief", snapshot=False, default_auto_lifecycle=policy)
+    template.build(BASE)
+    shown = api.get(template.path).expect(200)["default_auto_lifecycle"]
+    assert shown["stages"] == [{"condition_set": "access_idle", "at": "3600s", "action": "delete"}]
 
+    def idle_time(sandbox):
+        return sandbox.read()["idle_timeout"], sandbox.read()["idle_action"]
 
-def test_a_fault_in_a_dockerfile_is_named_with_its_line(api, template_command, tmp_path):
-    text = "FROM small\n\nVOLUME /data\n"
-    (tmp_path / "Dockerfile").write_text(text)
-    refused = template_command("build", "faulty", tmp_path)
-    assert refused.returncode == 1
-    assert b"line 3: the instruction VOLUME is not supported" in refused.stderr
-    assert Template(api, "faulty").post_build(dockerfile={"text": text}).details == {"line": "3"}
-
-
-def test_a_wrong_tag_of_a_template_is_not_looked_for_in_a_registry(api):
-    # skopeo refuses so short a digest, so no mistake here can reach a registry.
-    build = Template(api, "mistyped").attempt(dockerfile={"text": "FROM small@sha256:000000000000"})
-    assert "there is no release 'small@sha256:000000000000'" in build["error"]
+    assert idle_time(api.create(template="brief")) == ("3600s", "delete")
+    own = api.create(template="brief", idle_timeout="2h")
+    assert idle_time(own) == ("7200s", "suspend")
+    own.update(auto_lifecycle={"mode": "inherit_template_default"})
+    assert idle_time(own) == ("3600s", "delete")
+    api.request("PATCH", template.path, {"default_auto_lifecycle": None}).expect(200)
+    assert idle_time(api.create(template="brief")) == ("21600s", "suspend")
 
 
 def test_a_failed_step_leaves_no_name_and_no_sandbox(server, api):
@@ -250,7 +195,7 @@ def test_without_a_server_the_command_says_how_to_start_one(workspace):
 
 
 def test_a_cancel_and_a_crash_leave_nothing_behind(workspace):
-    server = serve_with_base(workspace)
+    server = serve_with_small(workspace)
     template = Template(server.api, "stuck")
 
     def begin_stuck_build():
@@ -275,7 +220,7 @@ def test_a_cancel_and_a_crash_leave_nothing_behind(workspace):
 
 
 def test_evicting_and_deleting_harm_no_sandbox(workspace):
-    server = serve_with_base(workspace, max_base_snapshots=1)
+    server = serve_with_small(workspace, max_base_snapshots=1)
     store = server.data_dir / "templates"
     first = server.api.create(template="small")
     first.do("suspend")
@@ -291,16 +236,12 @@ def test_evicting_and_deleting_harm_no_sandbox(workspace):
     assert first.output_of("sha1sum /bin/busybox | wc -l") == "1"
 
 
-@pytest.mark.parametrize("form", ["recipe", "dockerfile"])
-def test_a_password_in_a_url_is_masked_in_the_log_and_the_record(server, api, form):
-    template = Template(api, f"masked-{form}", snapshot=False)
+def test_a_password_in_a_url_is_masked_in_the_log_and_the_record(server, api):
+    template = Template(api, "masked", snapshot=False)
     start = "printf %s https://ann:opensesame; sleep 0.2; echo @host/; "
     # The title is cut in the middle of this one.
     command = start + f"echo https://bob:{'opensesame' * 20}@host/ | wc -c; false"
-    if form == "recipe":
-        build = template.attempt(BASE, run(command))
-    else:
-        build = template.attempt(dockerfile={"text": f"FROM small\nRUN {command}"})
+    build = template.attempt(BASE, run(command))
 
     assert build["state"] == "failed"
     log = template.log(build["job_id"])

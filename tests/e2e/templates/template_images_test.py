@@ -1,10 +1,15 @@
 """Templates from OCI images: where they come from, and what becomes of their layers."""
 
+import base64
 import gzip
 import json
 import os
+import socket
+import socketserver
+import struct
 import subprocess
 import tarfile
+import threading
 
 import pytest
 
@@ -13,6 +18,11 @@ from harness.images import Template, entry, folder, hard_link, symlink, tar
 from harness.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
+
+# The kernel's form: the owner, the user 1234, the group, the mask and all others.
+ACL = [(1, 6, -1), (2, 4, 1234), (4, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+ACL_BYTES = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *rule) for rule in ACL)
+ACL_FOR_APP = {"SCHILY.xattr.system.posix_acl_access": ACL_BYTES.decode(errors="surrogateescape")}
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +75,11 @@ def layered(api, registry, tmp_path_factory):
             entry("becomes-file", b"file"),
             entry("lonely/.wh.nothing"),
         ),
+        tar(
+            folder("run/daemon", 0o750, uid=1234),
+            entry("run/daemon/note", b"kept"),
+            entry("acl", b"shared", mode=0o640, pax_headers=ACL_FOR_APP),
+        ),
         tar(folder("data", pax_headers=attributes), entry("home/app/implied")),
         *(tar(entry(f"many/{number}")) for number in range(10)),
         tar(entry("many/.wh.0")),
@@ -88,6 +103,7 @@ def test_the_images_environment_user_and_folder_apply(layered):
     assert layered.output_of("id -u; id -g", user="4321").split() == ["4321", "0"]
 
 
+@pytest.mark.lab
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
@@ -97,6 +113,8 @@ def test_the_images_environment_user_and_folder_apply(layered):
         ("ls /many | xargs", "1 2 3 4 5 6 7 8 9"),
         ("cat /becomes-file /absolute /twice /naïve*", "file2odd"),
         ("stat -c '%u %g %a' /owned /setuid /home/app", "70000 7 640\n0 0 4755\n1234 2345 750"),
+        ("stat -c '%u %a' /run/daemon; cat /run/daemon/note", "1234 750\nkept"),
+        ("su app -c 'cat /acl'", "shared"),
         ("[ /first -ef /second ] && stat -c %h /first && cat /second", "2\nlinked"),
     ],
 )
@@ -105,17 +123,58 @@ def test_layers_come_through(layered, script, expected):
 
 
 def test_extended_attributes_come_through(api):
-    read = "import os; print(os.getxattr('/marked', 'user.colour'), os.getxattr('/made', 'user.a'))"
-    marked = entry("marked", pax_headers={"SCHILY.xattr.user.colour": "green"})
-    dockerfile = """FROM seed
-        USER root
-        ADD files.tar /
-        RUN touch /made && python3 -c "import os; os.setxattr('/made', 'user.a', b'\\0\\xff')"
-    """
-    context = images.upload(api, tar(entry("files.tar", tar(marked))))
-    Template(api, "marked").build(dockerfile={"text": dockerfile, "context_sha256": context})
-    printed = api.create(template="marked").output_of(["python3", "-c", read])
-    assert printed == r"b'green' b'\x00\xff'"
+    mark = """python3 -c "import os; os.setxattr('/made', 'user.a', b'\\0\\xff')" """
+    Template(api, "marked").build(
+        images.from_template("seed"), {"run": {"command": f"touch /made; {mark}"}}
+    )
+    read = ["python3", "-c", "import os; print(os.getxattr('/made', 'user.a'))"]
+    assert api.create(template="marked").output_of(read) == r"b'\x00\xff'"
+
+
+def test_an_archive_with_attestations_and_absent_platforms_loads(api, tmp_path):
+    """As Docker 29 saves it."""
+    layout = images.write_layout(tmp_path, [tar(entry("file"))])
+    index = json.loads((layout / "index.json").read_text())
+
+    def store(media_type, document):
+        content = json.dumps(document).encode()
+        digest = images.digest_of(content)
+        (layout / "blobs" / digest.replace(":", "/")).write_bytes(content)
+        return {"mediaType": media_type, "digest": digest, "size": len(content)}
+
+    config = store(f"{images.OCI}.config.v1+json", {"os": "unknown", "architecture": "unknown"})
+    statement = store("application/vnd.in-toto+json", {"predicate": {}})
+    manifest = f"{images.OCI}.manifest.v1+json"
+    attestation = store(manifest, {"config": config, "layers": [statement]})
+    absent = {"mediaType": manifest, "digest": images.digest_of(b""), "size": 0}
+    inner = store(
+        f"{images.OCI}.index.v1+json", {"manifests": [*index["manifests"], absent, attestation]}
+    )
+    (layout / "index.json").write_text(json.dumps({"manifests": [inner, attestation]}))
+    Template(api, "attested", snapshot=False).build(images.from_layout(api, layout))
+
+
+def test_an_image_with_no_shell_runs_its_entrypoint(api, tmp_path):
+    layer = tar(
+        entry("bin/httpd", images.BUSYBOX.read_bytes(), mode=0o755), entry("www/a", b"served")
+    )
+    layout = images.write_layout(
+        tmp_path / "one", [layer], Entrypoint=["httpd", "-f"], Cmd=["-h", "/www"]
+    )
+    template = Template(api, "shell-less")
+    start = {"entrypoint": True}
+    template.build(images.from_layout(api, layout), start=start, build_config=images.SMALL)
+    sandbox = api.create(template="shell-less")
+    api.post(f"{sandbox.path}/ports/80/open", key="open").expect(200)
+    for _ in ("from its snapshot", "from a cold boot"):
+        assert api.get(f"{sandbox.path}/ports/80/proxy/a").body == b"served"
+        sandbox.do("stop")
+        sandbox.do("start")
+
+    idle = images.from_layout(api, images.write_layout(tmp_path / "other", [layer]))
+    assert "no ENTRYPOINT and no CMD" in template.attempt(idle, start=start)["error"]
+    failed = template.attempt(idle, systemd=True, build_config=images.SMALL)
+    assert "the image has no systemd" in failed["error"]
 
 
 def test_a_saved_image_with_musl_and_no_shell_works(server, module_workspace, tmp_path):
@@ -152,6 +211,57 @@ def test_a_registry_can_need_a_password(server, api, module_workspace, tmp_path)
         assert images.REGISTRY_PASSWORD.encode() not in file.read_bytes()
 
 
+def test_the_hosts_login_and_mirror_serve_the_operator(workspace, tmp_path):
+    private, empty = (images.Registry(workspace, name, needs_password=True) for name in "ab")
+    private.push(images.write_layout(tmp_path / "image", [tar(entry("file"))]), "secret:1")
+    login = base64.b64encode(f"{images.REGISTRY_USER}:{images.REGISTRY_PASSWORD}".encode()).decode()
+    settings = {
+        "auth.json": json.dumps({"auths": {private.address: {"auth": login}}}),
+        "registries.conf": f"""[[registry]]
+            prefix = "company.test"
+            location = "{empty.address}"
+            [[registry.mirror]]
+            location = "{private.address}"
+            insecure = true""",
+    }
+    images.write_files(tmp_path / "containers", settings)
+    api = workspace.serve(env={"XDG_CONFIG_HOME": str(tmp_path)}).api
+    Template(api, "app", snapshot=False).build(images.from_registry("company.test/secret:1"))
+
+
+def test_a_pull_tries_again_and_fetches_no_layer_twice(api, registry, tmp_path):
+    class Flaky(socketserver.BaseRequestHandler):
+        has_failed = False
+
+        def handle(self):
+            request = self.request.recv(65536)
+            if b"/blobs/" in request and not Flaky.has_failed:
+                Flaky.has_failed = True
+                return self.request.sendall(b"HTTP/1.0 503 Busy\r\n\r\n")
+            host, port = registry.address.split(":")
+            with socket.create_connection((host, int(port))) as upstream:
+                upstream.sendall(request.replace(b"\r\n", b"\r\nConnection: close\r\n", 1))
+                while block := upstream.recv(65536):
+                    self.request.sendall(block)
+
+    shared = tar(entry("shared", os.urandom(1000)))
+    template = Template(api, "flaky", snapshot=False)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Flaky) as front:
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        origin = images.from_registry(f"127.0.0.1:{front.server_address[1]}/flaky:1")
+        builds = []
+        for name in ("first", "second"):
+            registry.push(
+                images.write_layout(tmp_path / name, [shared, tar(entry(name))]), "flaky:1"
+            )
+            builds.append(template.build(origin))
+        front.shutdown()
+    assert "Trying again" in template.log(builds[0]["job_id"])
+    assert builds[0]["content_hash"] != builds[1]["content_hash"]
+    blob = images.digest_of(gzip.compress(shared, 1, mtime=0))
+    assert registry.log.read_text().count(f'"GET /v2/flaky/blobs/{blob} ') == 1
+
+
 def test_a_mirror_supplies_what_its_registry_lacks(api, registry, module_workspace, tmp_path):
     mirror = images.Registry(module_workspace, "mirror")
     mirror.push(images.write_layout(tmp_path, [tar(entry("file"))]), "mirrored:1")
@@ -170,11 +280,11 @@ def declared_only(size):
 @pytest.mark.parametrize(
     ("layer", "complaint"),
     [
-        (tar(entry("../outside")), "leads out of its folder"),
-        (tar(symlink("link", "/tmp"), entry("link/outside")), "not a folder in it"),
-        (tar(hard_link("link", "/etc/hostname")), "no file of its own layer"),
+        (tar(entry("../outside")), "Member name contains '..'"),
+        (tar(symlink("link", "/tmp"), entry("link/outside")), "Not a directory"),
+        (tar(hard_link("link", "/etc/hostname")), "Cannot hard link"),
         (tar(entry("a/.wh...")), "names no file"),
-        (declared_only(1 << 40), "more than the limit"),
+        (declared_only(1 << 40), "Unexpected EOF"),
         (tar(entry("cut", b"x" * 20000))[:5000], "cannot read a tar archive"),
     ],
     ids=["dots", "symlink", "hard-link", "whiteout", "bomb", "truncated"],
@@ -250,16 +360,12 @@ def small_disk_server(workspace):
 def test_a_build_stops_before_the_disk_is_full(small_disk_server, registry, tmp_path):
     api = small_disk_server.api
     template = Template(api, "large", snapshot=False)
-    context = images.upload(api, gzip.compress(tar(entry("zeroes", bytes(64 << 20))), 1))
-    dockerfile = {"text": "FROM scratch\nADD zeroes /", "context_sha256": context}
-    assert "disk is full" in template.attempt(dockerfile=dockerfile)["error"]
-
     large = images.write_layout(tmp_path / "large", [tar(entry("noise", os.urandom(24 << 20)))])
     refused = template.attempt(images.from_registry(registry.push(large, "large:1")))
     assert "disk" in refused["error"]
 
 
-def test_twenty_variants_take_under_twice_the_disk_of_one(workspace, registry, tmp_path):
+def test_variants_share_the_layers_of_their_base(workspace, registry, tmp_path):
     server = workspace.serve()
     store = server.data_dir / "templates"
 
@@ -268,16 +374,15 @@ def test_twenty_variants_take_under_twice_the_disk_of_one(workspace, registry, t
 
     base = [images.busybox_layer(), tar(entry("bulk", os.urandom(2 << 20)))]
     used = []
-    for number in range(20):
+    for number in range(3):
         layers = [*base, tar(entry("variant", str(number).encode()))]
         layout = images.write_layout(tmp_path / str(number), layers, Env=[f"NUMBER={number}"])
         origin = images.from_registry(registry.push(layout, f"variant:{number}"))
         Template(server.api, f"variant-{number}", snapshot=False).build(origin)
         used.append(disk_bytes())
-    print(f"one variant takes {used[0]} bytes, and twenty take {used[-1]}")
     assert disk_bytes(store / "layers") > 2 << 20
-    assert used[-1] < 2 * used[0]
+    assert used[-1] < 1.1 * used[0]
 
-    for number in range(20):
+    for number in range(3):
         server.api.request("DELETE", f"{images.OPERATOR}/templates/variant-{number}").expect(202)
     wait_until(lambda: not any((store / "layers").iterdir()), "the layers are gone")

@@ -18,7 +18,8 @@ SEED = from_template("seed")
 
 @pytest.fixture(scope="module")
 def server(module_workspace):
-    return module_workspace.serve()
+    # So that no name which is not a template leads a pull anywhere.
+    return module_workspace.serve(egress_ceiling="none")
 
 
 @pytest.fixture(scope="module")
@@ -88,13 +89,53 @@ def test_another_tenants_template_is_no_origin_of_a_sandbox_or_a_build(red, blue
             found += [
                 creation["terminal_error"]["message"],
                 own.attempt(from_template(reference))["error"],
-                own.attempt(dockerfile={"text": f"FROM {reference}"})["error"],
             ]
         assert all(found)
         return json.dumps(found).replace(name, "NAME")
 
     assert refusals(template.name) == refusals(unique())
-    new_template(red).build(dockerfile={"text": f"FROM {template.name}"})
+    new_template(red).build(from_template(template.name))
+    taken_for_an_image = own.attempt(dockerfile={"text": f"FROM {template.name}"})
+    assert "cannot fetch the image" in taken_for_an_image["error"]
+
+
+def test_an_operator_shares_a_template_with_all_who_have_none_of_that_name(server, red, blue):
+    name = f"common-{unique()}"
+    common = Template(server.api, name, snapshot=False)
+    digest = common.build(SEED, variable("operator"))["content_hash"]
+    assert red.get(f"/v1/templates/{name}").status == 404
+    own = Template(blue, name, snapshot=False)
+    assert blue.request("PATCH", own.path, {"shared": True}).status == 403
+
+    server.api.request("PATCH", common.path, {"shared": True}).expect(200)
+    assert red.get(f"/v1/templates/{name}").expect(200)["variants"][0]["content_hash"] == digest
+    sandbox = red.create(template=name)
+    assert sandbox.output_of("echo $OWNER") == "operator"
+    assert red.request("DELETE", common.path).status == 404
+    assert red.get(f"{common.path}/builds").status == 404
+    # Its snapshot holds what its services have drawn, so each tenant has its own.
+    assert not server.api.get(f"/v1/templates/{name}").expect(200)["variants"][0][
+        "has_base_snapshot"
+    ]
+
+    made = own.build(from_template(name), variable("blue"))["content_hash"]
+    (variant,) = blue.get(f"/v1/templates/{name}").expect(200)["variants"]
+    assert variant["content_hash"] == made != digest
+    for_blue = server.api.request(
+        "PATCH", own.path, {"shared": True}, headers={"Airlock-Tenant": "blue"}
+    )
+    assert for_blue.refusal == (409, "conflict")
+
+    server.api.request("PATCH", common.path, {"shared": False}).expect(200)
+    assert red.get(f"/v1/templates/{name}").status == 404
+    assert sandbox.output_of("echo $OWNER") == "operator"
+
+
+def test_a_tenants_template_may_have_the_name_of_a_later_stock_template(red):
+    Template(red, "browser", snapshot=False).build(SEED, variable("red"))
+    assert red.create(template="browser").output_of("echo $OWNER") == "red"
+    hidden = red.begin_create(template="_builder").await_create()
+    assert failure_of(hidden)[1] == "template_not_found"
 
 
 def test_another_tenants_template_does_not_take_a_snapshots_name(red, blue):
@@ -116,7 +157,7 @@ def test_a_digest_does_not_give_another_tenants_upload(red, blue):
     template = new_template(blue)
     for answer in (template.post_build(dockerfile=copying), template.post_build(archive)):
         assert "there is no blob" in answer.error["message"]
-    new_template(red).build(dockerfile=copying)
+    new_template(red).build(SEED, {"copy": {"dest": "/secret", "blob_sha256": blob}})
 
 
 def test_the_cache_serves_only_the_tenant_that_filled_it(red, blue):
@@ -141,15 +182,16 @@ def test_a_tenant_builds_while_another_has_every_place(red, blue):
         red.post(f"{template.path}/builds/{job}:cancel").expect(200)
 
 
-def test_only_the_operators_tenant_makes_the_host_pull(module_workspace, server, red):
+def test_only_the_operators_tenant_reaches_the_hosts_loopback(module_workspace, server, red):
     registry = images.Registry(module_workspace, "registry")
     layout = images.write_layout(module_workspace.root / "pushed", [tar(entry("file"))])
     image = registry.push(layout, "private")
     template = new_template(red)
     for build in (
         template.attempt(images.from_registry(image)),
-        template.attempt(dockerfile={"text": f"FROM {image}"}),
-        template.attempt(images.from_registry(image), registry={"mirrors": [registry.address]}),
+        template.attempt(
+            images.from_registry("a.test/b"), registry={"mirrors": [registry.address]}
+        ),
     ):
         assert "only the operator's tenant may use a registry" in build["error"]
     assert "GET /v2/private/manifests" not in registry.log.read_text()

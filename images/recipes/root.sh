@@ -1,22 +1,39 @@
 #!/bin/bash
-# Usage: seed.sh OUT [seed|full]
-# Builds a root for the stock templates, a Debian 12, as OUT/root.erofs.
-# OUT/packages is for updates.sh.
+# Usage: root.sh OUT SUITE KIND
+# Builds a root for the stock templates, as OUT/root.erofs. OUT/packages is for updates.sh.
 set -euo pipefail
 umask 022
 
-packages=bash,ca-certificates,curl,git,iproute2,netbase,procps,sudo
+usage='usage: root.sh OUT SUITE KIND'
+suite=${2:?$usage} kind=${3:?$usage}
+packages=bash,ca-certificates,curl,git,iproute2,mount,netbase,procps,sudo
 packages+=,python-is-python3,python3,python3-pip,python3-venv
-contents='Python, git and curl (a minute or more)'
-if [[ ${2:-seed} == full ]]; then
-  packages+=,build-essential,less,nodejs,npm,python3-dev,unzip,wget
-  packages+=,python3-ipykernel,python3-jupyter-client,python3-requests,python3-tornado
-  # Without munkres, matplotlib's font tools would pull in SciPy, and with it all of Boost.
-  packages+=,python3-matplotlib,python3-munkres,python3-numpy,python3-pandas
-  contents='Python, Node.js and a compiler (several minutes)'
-fi
+case $kind in
+  seed) contents='Python, git and curl (a minute or more)' ;;
+  full)
+    packages+=,build-essential,nodejs,npm,python3-dev,dbus,systemd,systemd-sysv
+    packages+=,file,fuse3,iputils-ping,jq,less,nano,openssh-client,rsync,unzip,vim-tiny,wget,zip
+    packages+=,python3-ipykernel,python3-jupyter-client,python3-requests,python3-tornado
+    # Without munkres, matplotlib's font tools would pull in SciPy, and with it all of Boost.
+    packages+=,python3-matplotlib,python3-munkres,python3-numpy,python3-pandas
+    contents='Python, Node.js and a compiler (several minutes)'
+    ;;
+  browser)
+    packages+=,chromium-headless-shell,fonts-liberation,fonts-noto-color-emoji
+    contents='Chromium (a few minutes)'
+    ;;
+  docker)
+    packages+=,docker.io,docker-buildx,docker-cli,docker-compose
+    packages+=,bzip2,erofs-utils,skopeo,xz-utils,zstd # For builds of templates.
+    contents='Docker (a few minutes)'
+    ;;
+  *)
+    echo "$usage" >&2
+    exit 2
+    ;;
+esac
 
-CDPATH='' cd -- "${1:?usage: seed.sh OUT}"
+CDPATH='' cd -- "${1:?$usage}"
 out=$PWD
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT
@@ -65,9 +82,9 @@ configure_root() {
   : >etc/machine-id
   echo localhost >etc/hostname
   printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >etc/hosts
-  printf 'deb %s main\n' 'http://deb.debian.org/debian bookworm' \
-    'http://deb.debian.org/debian bookworm-updates' \
-    'http://security.debian.org/debian-security bookworm-security' >etc/apt/sources.list
+  printf 'deb %s main\n' "http://deb.debian.org/debian $suite" \
+    "http://deb.debian.org/debian $suite-updates" \
+    "http://security.debian.org/debian-security $suite-security" >etc/apt/sources.list
   echo LANG=C.UTF-8 >etc/default/locale
   echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >etc/sudoers.d/user
   chmod 440 etc/sudoers.d/user
@@ -75,6 +92,7 @@ configure_root() {
   printf '[global]\nbreak-system-packages = true\n' >etc/pip.conf
   # So that plain `pip install` and `npm install -g` work, and put their programs on PATH.
   chown -R 1000:1000 usr/local
+  sed -i 's/^docker:.*:$/&user/' etc/group
   mkdir -p lib/modules var/lib/{containerd,containers,docker}
 }
 
@@ -85,13 +103,13 @@ pack_root() {
     --exclude='./dev/*'
   rm root.tar
   (cd root && configure_root && configure_login_shell)
-  echo bookworm >packages
+  echo "$suite" >packages
   dpkg-query --admindir=root/var/lib/dpkg --show --showformat='${Package} ${Version}\n' >>packages
   # Python trusts a .pyc file only if its source has kept its time.
   mkfs.erofs --quiet --preserve-mtime -x-1 root.erofs root >&2
 }
 
-echo "Installing Debian 12 with $contents" >&2
+echo "Installing Debian $suite with $contents" >&2
 # shellcheck disable=SC2016  # mmdebstrap gives the hook its $1.
 quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$packages" \
   --aptopt='Acquire::Retries "3"' --dpkgopt=force-unsafe-io \
@@ -99,8 +117,9 @@ quietly mmdebstrap --variant=apt --architectures=amd64 --format=tar --include="$
   --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/locale/*/*' \
   --dpkgopt='path-exclude=/usr/share/man/*/*' \
   --customize-hook='chroot "$1" useradd --create-home --uid 1000 --shell /bin/bash -G sudo user' \
-  bookworm - ${AIRLOCK_DEBIAN_MIRROR:+"$AIRLOCK_DEBIAN_MIRROR"} >root.tar
+  "$suite" - ${AIRLOCK_DEBIAN_MIRROR:+"$AIRLOCK_DEBIAN_MIRROR"} >root.tar
 
 echo "Packing the root image" >&2
+environment+=("suite=$suite")
 quietly fakeroot bash -euc "$(declare -f configure_login_shell configure_root pack_root); pack_root"
 mv root.erofs packages "$out"

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -66,7 +65,15 @@ def _save(docker: engine.Engine, image: str, tag: str, target: Path) -> None:
     (parts / "layer").rename(parts / digest)
     for name, text in engine.image_files(tag, config, [digest]).items():
         (parts / name).write_bytes(text)
-    run("tar", "--create", "--file", target, "--directory", parts, *os.listdir(parts))
+    run(
+        "tar",
+        "--create",
+        "--file",
+        target,
+        "--directory",
+        parts,
+        *(part.name for part in parts.iterdir()),
+    )
 
 
 def _add_images(docker: engine.Engine, project: Any, request: Any, folder: Path) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def run_build(docker: engine.Engine, build: Build) -> str:
         supplied.add(reference)
         image = find_image(reference, " ".join([build.text, *build.arguments.values()]))
         if image["value"].get("OnBuild") and not build.context:
-            raise BuildError(f"{reference} has ONBUILD, so the build needs a context")
+            raise BuildError("a base has ONBUILD, so the build needs a context")
         short = reference.removeprefix(HUB).removeprefix("docker.io/").removesuffix(":latest")
         options.append(f"--build-context={short}=docker-image://{docker.lend(image)}")
 

@@ -41,12 +41,12 @@ class Progress:
 
     def _as_written(self, expanded: str) -> str:
         """BuildKit fills variables into a title. They may be secret, and a log cannot be erased."""
-        shared = {one: os.path.commonprefix([one, expanded]) for one in self._instructions}
+        shared = {one: os.path.commonprefix([one, expanded]) for one in self._instructions}  # noqa: RUF071
         if expanded in shared:
             return expanded
         longest = max(shared.values(), key=len, default="")
         fitting = [one for one in shared if one.startswith(f"{longest}$")]
-        return fitting[0] if len(fitting) == 1 else f"{longest}..."
+        return fitting[0] if len(fitting) == 1 else f"{longest or expanded.partition(' ')[0]}..."
 
     def _take_step(self, number: str, text: str) -> None:
         if number not in self._is_shown:

@@ -66,6 +66,7 @@ class TemplateCatalog final : public Templates {
   /// Calls StockTemplates::refresh(). The replaced parts are removed once nothing holds them.
   Task<StockUpdates> refresh_stock();
   Task<StockUpdates> find_stock_updates() { return stock_.find_updates(); }
+  [[nodiscard]] std::string boot_key() const { return stock_.boot_key(); }
 
   /// The background loop that removes unused layers, snapshots, blobs and logs.
   Task<void> collect_garbage();

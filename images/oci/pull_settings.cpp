@@ -181,8 +181,11 @@ Task<PullSettings> pull_settings_for(Runtime runtime, std::string reference,
   hosts.insert(registry);
   for (const std::string& host : hosts) {
     std::optional<Destination> destination = parse_destination(host);
-    if (destination && destination->ports.empty()) destination->ports = {80, 443};
-    if (destination) settings.registries.push_back(*destination);
+    if (!destination) continue;
+    if (destination->ports.empty()) destination->ports = {80, 443};
+    if (is_on_loopback(*destination))
+      *destination = {DestinationKind::domain, "localhost", destination->ports};
+    settings.registries.push_back(*destination);
   }
   if (!access.username.empty()) {
     settings.logins[registry] = login_with(access.username, access.password);

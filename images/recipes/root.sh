@@ -6,7 +6,7 @@ umask 022
 
 usage='usage: root.sh OUT SUITE KIND'
 suite=${2:?$usage} kind=${3:?$usage}
-packages=bash,ca-certificates,curl,git,iproute2,mount,netbase,procps,sudo
+packages=bash,ca-certificates,curl,git,iproute2,mount,netbase,passwd,procps,sudo
 packages+=,python-is-python3,python3,python3-pip,python3-venv
 case $kind in
   seed) contents='Python, git and curl (a minute or more)' ;;

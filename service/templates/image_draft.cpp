@@ -121,7 +121,8 @@ Task<Layer> ImageDraft::pack_settings(protocol::ImageSettings settings) {
 }
 
 Task<TemplateImage> ImageDraft::finish() {
-  const ImageConfig& config = image_.config;
+  ImageConfig& config = image_.config;
+  config.docker.erase("Labels");  // Nothing reads them, and a cluster's record has little room.
   image_.config_layer = co_await pack_settings({config.env, config.workdir, config.boots_systemd});
   co_return image_;
 }

@@ -39,8 +39,6 @@ Task<void> KeptBuilders::clear(std::string tenant) {
 
 Task<std::optional<Sandbox>> KeptBuilders::claim(const RunningBuild& build,
                                                  const SandboxSpec& wanted, std::string& name) {
-  const Release current =
-      co_await build.catalog.resolve({.name = builder_template, .tenant = builder_tenant});
   std::vector<Sandbox> idle = co_await BuildSandbox::list_all(context_);
   std::erase_if(idle, [&](const Sandbox& one) {
     return !is_kept(one) || one.spec.builds_for != build.tenant || in_use_.contains(*one.spec.name);
@@ -50,8 +48,8 @@ Task<std::optional<Sandbox>> KeptBuilders::claim(const RunningBuild& build,
   std::set<std::string> spare;
   std::size_t staying = 0;
   for (const Sandbox& one : idle) {
-    const bool is_sound =
-        one.phase == SandboxPhase::stopped && one.provision->template_digest == current.digest;
+    const bool is_sound = one.phase == SandboxPhase::stopped &&
+                          one.spec.metadata["made_of"] == wanted.metadata["made_of"];
     if (is_sound && !chosen && one.spec.metadata == wanted.metadata) {
       chosen = one;
     } else if (!is_sound || ++staying >= idle_builders_max) {
@@ -73,7 +71,11 @@ Task<void> KeptBuilders::use(const RunningBuild& build, MachineSize size,
                              std::function<Task<void>(BuildSandbox&)> work) {
   SandboxSpec spec = co_await prepare_builder(build);
   spec.name = context_.services.new_id(kept_name_prefix);
-  spec.metadata = {{"secrets", to_hex(sha256(to_text(build.secret_names())))}};
+  const Release current =
+      co_await build.catalog.resolve({.name = builder_template, .tenant = builder_tenant});
+  // After an upgrade or a refresh, it would go on with its old kernel and programs.
+  spec.metadata = {{"made_of", build.catalog.boot_key() + current.digest},
+                   {"secrets", to_hex(sha256(to_text(build.secret_names())))}};
   spec.size = {size.vcpu, size.memory_mib};
   spec.policy = {
       .stages = {{Activity::access, Duration(kept_builder_lifetime).count(), IdleAction::remove}}};

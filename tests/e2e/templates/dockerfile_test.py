@@ -20,7 +20,7 @@ FROM ${BASE} AS app
 ARG FLAVOUR=plain
 ENV APP=/srv/app \
     MOTTO="two words"
-ENV PATH=$APP/bin:$PATH SHORT=${MOTTO% *}
+ENV PATH=$APP/bin:$PATH SHORT="${MOTTO% *}"
 WORKDIR $APP
 COPY --chown=app:staff . ./
 COPY --link --chmod=755 tool.sh bin/tool
@@ -34,7 +34,7 @@ EOT
 SHELL ["/bin/ash", "-ec"]
 RUN <<EOT
 echo "building $FLAVOUR"; echo $FLAVOUR >flavour; ln flavour twin
-mkdir -m 750 /run/daemon; chown app /run/daemon; rm /bin/vi; mv /home /people
+mkdir -pm 750 /run/daemon; chown app /run/daemon; rm /bin/vi; mv /home /people
 EOT
 RUN test -n "$MOTTO"
 USER app
@@ -154,11 +154,11 @@ def test_a_dockerfile_from_windows_builds_the_same_from_the_cache(template_comma
 
 def test_a_bases_onbuild_shell_and_service_apply(api, template_command, built, tmp_path):
     base = built.stdout.decode().strip()[: len("app@sha256:") + 12]
-    text = f"FROM {base}\nRUN echo $0 >/tmp/shell\n"
+    text = f"FROM {base}\nRUN echo $0 >/people/app/shell\n"
     write_files(tmp_path, {"Dockerfile": text, "late.txt": "late\n"})
     done = template_command("build", "child", tmp_path)
     assert done.returncode == 0, done.stderr.decode()
-    script = "cat /tmp/late.txt /tmp/shell; wget -qO- 127.0.0.1:8000/one.txt"
+    script = "cat /tmp/late.txt /people/app/shell; wget -qO- 127.0.0.1:8000/one.txt"
     assert api.create(template="child").output_of(script).split() == ["late", "/bin/ash", "1"]
 
 

@@ -167,7 +167,9 @@ def test_an_image_with_no_shell_runs_its_entrypoint(api, tmp_path):
     sandbox = api.create(template="shell-less")
     api.post(f"{sandbox.path}/ports/80/open", key="open").expect(200)
     for _ in ("from its snapshot", "from a cold boot"):
-        assert api.get(f"{sandbox.path}/ports/80/proxy/a").body == b"served"
+        wait_until(
+            lambda: api.get(f"{sandbox.path}/ports/80/proxy/a").body == b"served", "it serves"
+        )
         sandbox.do("stop")
         sandbox.do("start")
 
@@ -235,9 +237,10 @@ def test_a_pull_tries_again_and_fetches_no_layer_twice(api, registry, tmp_path):
 
         def handle(self):
             request = self.request.recv(65536)
-            if b"/blobs/" in request and not Flaky.has_failed:
+            if blob.encode() in request and not Flaky.has_failed:
                 Flaky.has_failed = True
-                return self.request.sendall(b"HTTP/1.0 503 Busy\r\n\r\n")
+                self.request.sendall(b"HTTP/1.0 503 Busy\r\n\r\n")
+                return
             host, port = registry.address.split(":")
             with socket.create_connection((host, int(port))) as upstream:
                 upstream.sendall(request.replace(b"\r\n", b"\r\nConnection: close\r\n", 1))
@@ -245,6 +248,7 @@ def test_a_pull_tries_again_and_fetches_no_layer_twice(api, registry, tmp_path):
                     self.request.sendall(block)
 
     shared = tar(entry("shared", os.urandom(1000)))
+    blob = images.digest_of(gzip.compress(shared, 1, mtime=0))
     template = Template(api, "flaky", snapshot=False)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Flaky) as front:
         threading.Thread(target=front.serve_forever, daemon=True).start()
@@ -258,7 +262,6 @@ def test_a_pull_tries_again_and_fetches_no_layer_twice(api, registry, tmp_path):
         front.shutdown()
     assert "Trying again" in template.log(builds[0]["job_id"])
     assert builds[0]["content_hash"] != builds[1]["content_hash"]
-    blob = images.digest_of(gzip.compress(shared, 1, mtime=0))
     assert registry.log.read_text().count(f'"GET /v2/flaky/blobs/{blob} ') == 1
 
 
@@ -308,7 +311,7 @@ def test_what_is_no_usable_image_is_refused(api, tmp_path):
 
 def test_a_layout_is_trusted_for_nothing(api, registry, tmp_path):
     template = Template(api, "untrusted", snapshot=False)
-    layer = tar(entry("file"))
+    layer = tar(entry("not cached"))
     layout = images.write_layout(tmp_path / "layout", [layer])
     files = {
         str(file.relative_to(layout)): file.read_bytes()
@@ -322,7 +325,8 @@ def test_a_layout_is_trusted_for_nothing(api, registry, tmp_path):
 
     outside = tmp_path / "outside"
     outside.mkdir()
-    assert attempt(files, symlink("link", str(outside)), entry("link/file"))["error"] is None
+    refused = attempt(files, symlink("link", str(outside)), entry("link/file"))
+    assert "link/file: Cannot open" in refused["error"]
     assert list(outside.iterdir()) == []
 
     def blob_name(descriptor):

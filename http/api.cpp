@@ -137,7 +137,7 @@ Task<Response> Api::serve_guest(const Request& request, Match& match, Served& se
   if (match.target == Match::Target::signed_url)
     co_return co_await envd_.serve_signed(request, served);
   const PortAddress& address = match.address;
-  if (address.is_by_headers && (!request.header(sandbox_header) || !request.header(port_header))) {
+  if (address.is_by_headers && !request.header(sandbox_header) != !request.header(port_header)) {
     throw Failure(Errc::invalid_request, "send both E2b-Sandbox-Id and E2b-Sandbox-Port");
   }
 

@@ -103,9 +103,12 @@ const ApiToken& Credentials::token_of(const Caller& caller) const {
 // The seals are over the source's hash, since the given token has one id whatever its file holds.
 std::string Credentials::handle(Handle kind, std::string_view sandbox,
                                 const ApiToken& source) const {
-  return to_hex(TokenTable::tag_of(source) + seal(kind == Handle::access ? "access" : "traffic",
-                                                  std::string(sandbox) + source.sha256,
-                                                  credential_bytes - TokenTable::tag_bytes));
+  const std::string sealed =
+      to_hex(TokenTable::tag_of(source) + seal(kind == Handle::access ? "access" : "traffic",
+                                               std::string(sandbox) + source.sha256,
+                                               credential_bytes - TokenTable::tag_bytes));
+  // Some SDKs send nothing else that says which sandbox they mean.
+  return kind == Handle::access ? (sealed + '.').append(sandbox) : sealed;
 }
 
 const ApiToken* Credentials::source_of(Handle kind, std::string_view sandbox,

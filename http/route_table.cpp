@@ -71,6 +71,20 @@ bool is_meant_for_e2b(const Request& request) {
   return request.header("x-api-key") || has_path_of_e2b_api(request);
 }
 
+/// After `Sandbox.connect`, Python's SDKs up to 2.26 send envd's calls with no routing headers.
+std::optional<PortAddress> envd_named_by_token(const Request& request) {
+  const std::string_view token = request.header("x-access-token").value_or("");
+  const std::string sandbox(token.substr(token.find('.') + 1));
+  if (!is_id(sandbox, id_prefix::sandbox) || has_path_of_e2b_api(request) ||
+      starts_in(request, {"v1", "api", "admin"})) {
+    return std::nullopt;
+  }
+  return PortAddress{.sandbox = sandbox,
+                     .port = std::to_string(e2b::envd_port),
+                     .target = request.target,
+                     .is_by_headers = true};
+}
+
 /// Fills `match` in if the entry has the request's path, whatever its method.
 bool match_path(const MountedRoute& entry, const Request& request, Match& match) {
   std::span<const std::string> path = request.path;
@@ -144,6 +158,8 @@ Match match_request(const Request& request, std::string_view domain) {
   }
   if (request.method != "OPTIONS" && e2b::is_signed_url(request))
     return {Match::Target::signed_url, Dialect::e2b};
+  if (std::optional<PortAddress> envd = envd_named_by_token(request))
+    return match_guest(request, std::move(*envd));
   return match_route(request);
 }
 

@@ -24,11 +24,11 @@ void configure_systemd() {
   const std::filesystem::path units = "/run/systemd/system";
   create_directories(units);
   for (const char* unit :
-       {// The agent has set up the network, the clock and the mounts.
-        "NetworkManager.service", "networking.service", "systemd-networkd.service",
-        "systemd-networkd.socket", "systemd-networkd-wait-online.service",
-        "systemd-resolved.service", "systemd-timesyncd.service", "systemd-remount-fs.service",
-        "tmp.mount",
+       {// The agent has set up the network, the clock, the devices and the mounts.
+        "kmod-static-nodes.service", "NetworkManager.service", "networking.service",
+        "systemd-networkd.service", "systemd-networkd.socket",
+        "systemd-networkd-wait-online.service", "systemd-resolved.service",
+        "systemd-timesyncd.service", "systemd-remount-fs.service", "tmp.mount",
         // These wait for someone at a console.
         "getty.target", "systemd-firstboot.service",
         // It would hand all sandboxes one seed.

@@ -169,7 +169,7 @@ def test_only_a_socket_starts_a_command_with_a_pty(api, sandbox):
 
 def test_a_fork_inherits_a_terminal(api, new_sandbox):
     sandbox = new_sandbox()
-    socket = Session(sandbox, "terminal").attach()
+    socket = Session(sandbox, "terminal", command=[]).attach()
     socket.type(b"word=kept; echo $((6*7))\n")
     socket.read_until_output(b"42")
     (child,) = sandbox.fork()

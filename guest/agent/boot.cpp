@@ -76,23 +76,58 @@ void switch_root() {
   check(chroot("."), "change the root");
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a path's length bounds it.
 void copy_tree(const std::filesystem::path& from, const std::filesystem::path& to) {
   namespace fs = std::filesystem;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(from)) {
-    struct stat status{};
-    check(lstat(entry.path().c_str(), &status), "examine", entry.path().native());
-    const fs::path copy = to / entry.path().lexically_relative(from);
-    if (S_ISLNK(status.st_mode)) {
-      fs::copy_symlink(entry.path(), copy);
-    } else if (S_ISDIR(status.st_mode)) {
-      fs::create_directory(copy);
-    } else if (S_ISREG(status.st_mode)) {
-      fs::copy_file(entry.path(), copy);
-    } else {
-      check(mknod(copy.c_str(), status.st_mode, status.st_rdev), "make", copy.native());
+  struct stat status{};
+  check(lstat(from.c_str(), &status), "examine", from.native());
+  if (S_ISLNK(status.st_mode)) {
+    fs::copy_symlink(from, to);
+  } else if (S_ISDIR(status.st_mode)) {
+    fs::create_directory(to);
+    for (const fs::path& inner : fs::directory_iterator(from)) {
+      copy_tree(inner, to / inner.filename());
     }
-    check(lchown(copy.c_str(), status.st_uid, status.st_gid), "give away", copy.native());
-    if (!S_ISLNK(status.st_mode)) fs::permissions(copy, fs::perms(status.st_mode & ALLPERMS));
+  } else if (S_ISREG(status.st_mode)) {
+    fs::copy_file(from, to);
+  } else {
+    check(mknod(to.c_str(), status.st_mode, status.st_rdev), "make", to.native());
+  }
+  check(lchown(to.c_str(), status.st_uid, status.st_gid), "give away", to.native());
+  if (!S_ISLNK(status.st_mode)) fs::permissions(to, fs::perms(status.st_mode & ALLPERMS));
+}
+
+// Roughly, since each file takes whole pages.
+std::uintmax_t memory_for(const std::filesystem::directory_entry& top) {
+  namespace fs = std::filesystem;
+  constexpr std::uintmax_t page_bytes = 4096;
+  const auto of_one = [](const fs::directory_entry& entry) {
+    return page_bytes + (is_regular_file(entry.symlink_status()) ? entry.file_size() : 0);
+  };
+  std::uintmax_t bytes = of_one(top);
+  if (!is_directory(top.symlink_status())) return bytes;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(top)) {
+    bytes += of_one(entry);
+  }
+  return bytes;
+}
+
+// What would crowd the memory stays on the disk, and is mounted.
+void fill_run_from(const std::filesystem::path& of_image) {
+  namespace fs = std::filesystem;
+  std::uintmax_t room_bytes = 1024 * 1024;
+  for (const fs::directory_entry& entry : fs::directory_iterator(of_image)) {
+    const fs::path target = "/run" / entry.path().filename();
+    const std::uintmax_t bytes = memory_for(entry);
+    if (bytes <= room_bytes || entry.is_symlink()) {
+      room_bytes -= std::min(bytes, room_bytes);
+      copy_tree(entry, target);
+      continue;
+    }
+    check(entry.is_directory() ? mkdir(target.c_str(), 0) : mknod(target.c_str(), S_IFREG, 0),
+          "make", target.native());
+    check(mount(entry.path().c_str(), target.c_str(), nullptr, MS_BIND, nullptr), "mount",
+          target.native());
   }
 }
 
@@ -102,7 +137,7 @@ void mount_run() {
   const Descriptor of_image = open_file("/run", O_RDONLY | O_DIRECTORY);
   mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%");
   try {
-    copy_tree("/proc/self/fd/" + std::to_string(of_image.number()), "/run");
+    fill_run_from("/proc/self/fd/" + std::to_string(of_image.number()));
   } catch (const std::system_error& error) {
     report(error.what());
   }

@@ -11,23 +11,31 @@ from .host import Work
 from .programs import WORK, BuildError, empty_folder, run
 
 COMPOSE = "/usr/libexec/docker/cli-plugins/docker-compose"
+WIDER = "give a folder that has both it and the Compose file as the build's context"
 
 
 def _read_project(folder: Path, request: Any) -> Any:
     settings = [f"{name}={value}" for name, value in request["arguments"].items()]
     text = run(
-        *("env", "--", *settings, COMPOSE, "--project-directory", folder),
+        *("env", "--", *settings, COMPOSE),
         *("--file", folder / request["source"], "config", "--format=json"),
         failure=f"{request['source']} is not valid",
     )
-    return json.loads(text)
+    # It prints a file that it could read again, with each dollar sign doubled.
+    project = json.loads(text.replace(b"$$", b"$"))
+    for name, service in project["services"].items():
+        paths = [one["source"] for one in service.get("volumes", []) if one["type"] == "bind"]
+        for path in map(Path, [*paths, service.get("build", {}).get("context", "/")]):
+            if path.is_relative_to(WORK.parent) and not path.is_relative_to(folder):
+                raise BuildError(f"service {name} uses a folder above the project's; {WIDER}")
+    return project
 
 
 def _build_of(section: Any, project: Any, request: Any) -> dockerfile.Build:
     context = Path(section["context"])
     file = context / section.get("dockerfile", "Dockerfile")
     if "dockerfile_inline" not in section and not file.is_file():
-        raise BuildError("its Dockerfile must lie in the Compose file's folder, or below it")
+        raise BuildError(f"its Dockerfile is not in the project's folder; {WIDER}")
     secrets = request["placeholders"] | request["secrets"]
     for secret in section.get("secrets", []):
         source = project["secrets"][secret["source"]]
@@ -37,7 +45,7 @@ def _build_of(section: Any, project: Any, request: Any) -> dockerfile.Build:
     return dockerfile.Build(
         text=section.get("dockerfile_inline") or file.read_text("utf-8-sig", "replace"),
         context=context,
-        arguments={name: value for name, value in section.get("args", {}).items() if value},
+        arguments={name: one for name, one in section.get("args", {}).items() if one is not None},
         target=section.get("target", ""),
         secrets=secrets,
         ignores_cache=request["ignores_cache"],
@@ -76,31 +84,37 @@ def _save(docker: engine.Engine, image: str, tag: str, target: Path) -> None:
     )
 
 
+def _tag_of(project: Any, name: str) -> str:
+    tag: str = project["services"][name].get("image", f"{project['name']}-{name}".lower())
+    tag = tag.replace("@sha256:", "-" if ":" in tag.partition("@")[0].rpartition("/")[2] else ":")
+    return dockerfile.full_name(tag)
+
+
 def _add_images(docker: engine.Engine, project: Any, request: Any, folder: Path) -> dict[str, Any]:
     """Returns each service's settings for the override file."""
-    overrides = {}
-    saved: set[str] = set()
-    # One service may use the image that another builds.
-    for name, service in sorted(project["services"].items(), key=lambda one: "build" not in one[1]):
+    services = project["services"]
+    tags = {name: _tag_of(project, name) for name in services}
+    builders = {tags[name]: name for name in services if "build" in services[name]}
+    built: dict[str, str | None] = {}
+
+    def build(tag: str) -> str | None:
+        """One service may run, or build on, the image that another builds."""
+        if tag in builders and tag not in built:
+            built[tag] = None  # A build on its own name means the registry's image.
+            asked = _build_of(services[builders[tag]]["build"], project, request)
+            image = dockerfile.run_build(docker, asked, build)
+            built[tag] = docker.allow_as_base(image, f"service-{list(builders).index(tag)}")
+        return built.get(tag)
+
+    for number, (tag, name) in enumerate({tag: name for name, tag in tags.items()}.items()):
         host.say(f"Service {name}")
-        tag = service.get("image", f"{project['name']}-{name}".lower())
-        tag = tag.replace(
-            "@sha256:", "-" if ":" in tag.partition("@")[0].rpartition("/")[2] else ":"
-        )
-        tag += "" if ":" in tag.rpartition("/")[2] else ":latest"
-        overrides[name] = {"image": tag, "pull_policy": "never"}
-        if tag in saved:
-            continue
         try:
-            if "build" in service:
-                image = dockerfile.run_build(docker, _build_of(service["build"], project, request))
-            else:
-                image = docker.lend(dockerfile.find_image(service["image"], service["image"]))
-            _save(docker, image, tag, folder / f"{len(saved)}.tar")
+            written = services[name].get("image", "")
+            image = build(tag) or docker.lend(dockerfile.find_image(written, written))
+            _save(docker, image, tag, folder / f"{number}.tar")
         except BuildError as error:
             raise BuildError(f"service {name}: {error}") from error
-        saved.add(tag)
-    return overrides
+    return {name: {"image": tag, "pull_policy": "never"} for name, tag in tags.items()}
 
 
 def compose(request: Any) -> Work:
@@ -122,7 +136,7 @@ def compose(request: Any) -> Work:
     config = {
         "Env": [f"{name}={value}" for name, value in variables.items()],
         "User": "user",
-        "WorkingDir": str(compose_up.PROJECT),
+        "WorkingDir": str((compose_up.PROJECT / request["source"]).parent),
     }
     value = {
         "config": config,

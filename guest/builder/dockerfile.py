@@ -4,6 +4,8 @@ import json
 import os
 import re
 import subprocess
+import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,26 +13,20 @@ from typing import Any
 from . import engine, host
 from .host import Work
 from .programs import MEMORY, WORK, BuildError, empty_folder, extract
-from .progress import Progress
+from .progress import Progress, instructions_in
 
 BUILDX = "/usr/libexec/docker/cli-plugins/docker-buildx"
 HUB = "docker.io/library/"
 
-# BuildKit may fetch no image itself. Its refusal names the next one that it needs.
-POLICY = {
-    "rules": [
-        {"action": "DENY", "selector": {"identifier": "docker-image://*"}},
-        {
-            "action": "ALLOW",
-            "selector": {"identifier": f"docker-image://{engine.STAND_IN_REPOSITORY}:*"},
-        },
-    ]
-}
 REFUSED_IMAGE = re.compile(r'"docker-image://([^"]+)" denied by policy')
 
-STANDARD_SYNTAX = re.compile(
-    r"^#\s*syntax\s*=\s*(docker\.io/)?docker/dockerfile\b.*$", re.IGNORECASE | re.MULTILINE
-)
+DIRECTIVES = re.compile(r"(?:#[ \t]*\w+[ \t]*=.*\n)*")
+STANDARD_FRONTEND = re.compile(r"(docker\.io/)?docker/dockerfile\b")
+NEWEST_FRONTEND = "docker/dockerfile:1"
+UNKNOWN_OPTION = re.compile(r"unknown flag|unexpected key")
+# The built-in frontend takes such a mode without a word, and leaves the file's as it is.
+MODE_NOT_IN_OCTAL = re.compile(r"(COPY|ADD) (--\S+ )*--chmod=(?![\"']?[0-7]+[\"']? )")
+
 # A template may be named by the start of its digest, which BuildKit would refuse.
 SHORT_DIGEST = re.compile(r"@sha256:([0-9a-f]{12,63})\b")
 DIGEST_TAG = ":airlock-digest-"
@@ -63,28 +59,35 @@ def _options_for(build: Build) -> list[str]:
     for number, (name, value) in enumerate(build.secrets.items()):
         (folder / str(number)).write_text(value)
         options.append(f"--secret=id={name},src={folder / str(number)}")
-    return options
+    # Under a name that it has seen, BuildKit would keep each file whose size and time are the same.
+    context = empty_folder(WORK / "link") / uuid.uuid4().hex
+    context.symlink_to(build.context or empty_folder(WORK / "no-context"))
+    return [*options, str(context)]
 
 
-def _attempt(build: Build, text: str, options: list[str]) -> Progress:
+def _policy_for(supplied: dict[str, str]) -> Any:
+    """BuildKit may fetch no image itself. Its refusal names the next one that it needs."""
+
+    def rule(action: str, image: str) -> dict[str, Any]:
+        return {"action": action, "selector": {"identifier": f"docker-image://{image}"}}
+
+    rules = [rule("DENY", "*"), rule("ALLOW", f"{engine.STAND_IN_REPOSITORY}:*")]
+    for asked, lent in supplied.items():
+        rules.append(rule("CONVERT", asked) | {"updates": {"identifier": f"docker-image://{lent}"}})
+    return {"rules": rules}
+
+
+def _attempt(build: Build, text: str, options: list[str], supplied: dict[str, str]) -> Progress:
     folder = empty_folder(WORK / "dockerfile")
     (folder / "Dockerfile").write_text(text)
     if build.ignored is not None:
         (folder / "Dockerfile.dockerignore").write_text(f"#\n{build.ignored}")
-    (folder / "policy.json").write_text(json.dumps(POLICY))
-    context = build.context or empty_folder(WORK / "no-context")
+    (folder / "policy.json").write_text(json.dumps(_policy_for(supplied)))
     environment = os.environ | {
         "EXPERIMENTAL_BUILDKIT_SOURCE_POLICY": str(folder / "policy.json"),
         "BUILDX_GIT_INFO": "false",
     }
-    argv = [
-        BUILDX,
-        "build",
-        *options,
-        f"--file={folder}/Dockerfile",
-        f"--iidfile={WORK}/id",
-        context,
-    ]
+    argv = [BUILDX, "build", f"--file={folder}/Dockerfile", f"--iidfile={WORK}/id", *options]
     progress = Progress(text, list(build.secrets.values()))
     with subprocess.Popen(
         argv, stderr=subprocess.PIPE, env=environment, text=True, errors="replace"
@@ -105,43 +108,85 @@ def find_image(reference: str, written: str) -> Work:
     return host.find_base(name if may_be_template else reference, may_be_template=may_be_template)
 
 
+def full_name(image: str) -> str:
+    """As BuildKit writes it."""
+    first, _, rest = image.removeprefix("docker.io/").partition("/")
+    if not rest:
+        image = HUB + first
+    elif first != "localhost" and not re.search("[.:]", first):
+        image = f"docker.io/{first}/{rest}"
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
 def _last_base(build: Build) -> str | None:
     """The image of the last stage, where that is plain to see. It saves BuildKit one refusal."""
-    stages = re.findall(r"(?im)^\s*FROM\s+(\S+)(?:[ \t]+AS[ \t]+(\S+))?", build.text)
-    if build.target or not stages or "<<" in build.text:
+    stages = [one.split() for one in instructions_in(build.text) if one.startswith("FROM ")]
+    if build.target or not stages or "<<" in build.text or "`" in build.text:
         return None
-    name: str = stages[-1][0]
-    is_image = name.lower() not in {"scratch", *(alias.lower() for _, alias in stages[:-1])}
-    return name if is_image and re.fullmatch(r"[a-z0-9][\w./:-]*", name) else None
+    name = stages[-1][1]
+    is_image = name.lower() not in {"scratch", *(stage[-1].lower() for stage in stages[:-1])}
+    return full_name(name) if is_image and re.fullmatch(r"[a-z0-9][\w./:-]*", name) else None
 
 
-def run_build(docker: engine.Engine, build: Build) -> str:
-    """Returns the image's id."""
-    whole = re.sub(r"(?im)^\s*(FROM|ARG|COPY)\s.*", lambda line: _tagged(line[0]), build.text)
-    # The built-in frontend serves most files, and needs no registry.
-    text = STANDARD_SYNTAX.sub("#", whole, count=1)
-    options = _options_for(build)
-    supplied = set()
+def _take_frontend_out(text: str) -> tuple[str, str]:
+    """Returns the text with no `# syntax` line, and the frontend that it named."""
+    head = next(DIRECTIVES.finditer(text))[0]
+    lines = head.splitlines(keepends=True)
+    # Any other line would end the directives, and the lines must keep their numbers.
+    kept = [line for line in lines if re.match(r"(?i)#\s*escape", line)]
+    named = re.search(r"(?im)^#\s*syntax\s*=\s*(\S+)", head)
+    rest = "#\n" * (len(lines) - len(kept)) + text.removeprefix(head)
+    return "".join(kept) + rest, named[1] if named else ""
 
-    def supply(reference: str) -> None:
-        supplied.add(reference)
+
+def run_build(
+    docker: engine.Engine, build: Build, find_own: Callable[[str], str | None] = lambda _: None
+) -> str:
+    """Returns the image's id. `find_own` gives Docker's name for an image that this task builds."""
+    tagged = re.sub(r"(?im)^\s*(FROM|ARG|COPY)\s.*", lambda line: _tagged(line[0]), build.text)
+    text, named = _take_frontend_out(tagged)
+    supplied: dict[str, str] = {}
+
+    def supply(reference: str) -> str:
+        if own := find_own(reference):
+            return own
         image = find_image(reference, " ".join([build.text, *build.arguments.values()]))
         if image["value"].get("OnBuild") and not build.context:
             raise BuildError("a base has ONBUILD, so the build needs a context")
-        short = reference.removeprefix(HUB).removeprefix("docker.io/").removesuffix(":latest")
-        options.append(f"--build-context={short}=docker-image://{docker.lend(image)}")
+        return docker.lend(image)
+
+    def attempt(frontend: str) -> Progress:
+        chosen = [f"--build-arg=BUILDKIT_SYNTAX={frontend}"] if frontend else []
+        while True:
+            progress = _attempt(build, text, chosen + _options_for(build), supplied)
+            refused = REFUSED_IMAGE.search(progress.error)
+            if not refused or refused[1] in supplied:
+                return progress
+            supplied[refused[1]] = supply(refused[1])
+
+    def attempt_with_newer_frontend(reason: str) -> Progress:
+        frontend = named or NEWEST_FRONTEND
+        host.say(f"Using the frontend {frontend}: {reason}")
+        try:
+            supplied[full_name(frontend)] = supply(full_name(frontend))
+        except BuildError as error:
+            raise BuildError(f"{reason}; and a newer frontend cannot be had: {error}") from error
+        return attempt(frontend)
 
     if plain := _last_base(build):
-        supply(plain)
-    while (progress := _attempt(build, text, options)).error:
-        refused = REFUSED_IMAGE.search(progress.error)
-        if refused and refused[1] not in supplied:
-            supply(refused[1])
-        elif text != whole and "dockerfile parse error" in progress.error:
-            host.say(f"Trying the frontend that the file names, after: {progress.error}")
-            text = whole
-        else:
-            raise BuildError(progress.failure())
+        supplied[plain] = supply(plain)
+    # The built-in frontend serves most files, and needs no registry.
+    if named and not STANDARD_FRONTEND.match(named):
+        progress = attempt(named)
+    elif any(MODE_NOT_IN_OCTAL.match(one) for one in instructions_in(text)):
+        progress = attempt_with_newer_frontend("a --chmod is not in octal")
+    else:
+        progress = attempt("")
+        may_be_newer = named or UNKNOWN_OPTION.search(progress.error)
+        if progress.error and not progress.has_begun and may_be_newer:
+            progress = attempt_with_newer_frontend(progress.failure())
+    if progress.error:
+        raise BuildError(progress.failure())
     build.has_remote_source = progress.has_remote_source
     return (WORK / "id").read_text()
 

@@ -58,7 +58,7 @@ def _call(method: str, path: str, body: bytes | None = None) -> bytes:
         connection.request(method, path, body)
         response = connection.getresponse()
         answer = response.read()
-    if response.status != http.HTTPStatus.OK or answer.startswith(b'{"errorDetail"'):
+    if response.status >= http.HTTPStatus.MULTIPLE_CHOICES or answer.startswith(b'{"errorDetail"'):
         raise BuildError(f"Docker has refused: {answer[:500].decode(errors='replace')}")
     return answer
 
@@ -81,7 +81,10 @@ class Engine:
 
         Docker gets a tiny stand-in for each layer, and the real one is mounted over that.
         """
-        stand_ins = [tar_of({layer["digest"]: b""}) for layer in image["layers"]]
+        names = [layer["digest"] for layer in image["layers"]]
+        # An overlay cannot have a layer twice. The upper copy hides the lower, so a whiteout serves.
+        names = [f".wh.{one}" if one in names[at + 1 :] else one for at, one in enumerate(names)]
+        stand_ins = [tar_of({one: b""}) for one in names]
         digests = [hashlib.sha256(stand_in).hexdigest() for stand_in in stand_ins]
         identity = hashlib.sha256(json.dumps([digests, image["value"]]).encode()).hexdigest()
         name = f"{STAND_IN_REPOSITORY}:{identity[:32]}"
@@ -91,10 +94,15 @@ class Engine:
             "/images/load?quiet=1",
             tar_of(files | dict(zip(digests, stand_ins, strict=True))),
         )
-        for layer, (_, folder) in zip(image["layers"], _inspect(name)[1], strict=True):
-            drive.mount(layer, folder)
+        for layer, one, (_, folder) in zip(image["layers"], names, _inspect(name)[1], strict=True):
+            if one == layer["digest"]:
+                drive.mount(layer, folder)
             self._lent[folder] = layer
         return name
+
+    def allow_as_base(self, image: str, tag: str) -> str:
+        _call("POST", f"/images/{image}/tag?repo={STAND_IN_REPOSITORY}&tag={tag}")
+        return f"{STAND_IN_REPOSITORY}:{tag}"
 
     def folders_of(self, image: str) -> tuple[Any, list[Path]]:
         config, listed = _inspect(image)
@@ -136,6 +144,8 @@ def running(request: Any) -> Iterator[Engine]:
         daemon = subprocess.Popen(argv, stdout=output, stderr=output, env=environment)
     try:
         _await_daemon(daemon, log)
+        # No build uses another's copy of a context.
+        _call("POST", '/build/prune?all=true&filters={"type":["source.local"]}')
         yield Engine()
         # The cache keeps their layers for as long as it has room.
         _call("POST", "/images/prune")

@@ -12,7 +12,7 @@ INSTRUCTION_TITLE = re.compile(r"(\[[^]]*\d+/\d+\]) (\w+) (.*)")
 REMOTE_SOURCE = re.compile(r"\[[^]]*\] ADD .*(://|git@)|https?://|git://")
 
 
-def _instructions_in(text: str) -> list[str]:
+def instructions_in(text: str) -> list[str]:
     joined = re.sub(r"\\[ \t]*\n", "", re.sub(r"(?m)^[ \t]*(#.*)?\n", "", text))
     split = (line.split() for line in joined.splitlines())
     return [" ".join([words[0].upper(), *words[1:]]) for words in split if words]
@@ -20,7 +20,7 @@ def _instructions_in(text: str) -> list[str]:
 
 class Progress:
     def __init__(self, text: str, secrets: list[str]) -> None:
-        self._instructions = _instructions_in(text)
+        self._instructions = instructions_in(text)
         self._secrets = [line for secret in secrets for line in secret.splitlines()]
         self._is_shown: dict[str, bool] = {}
         self._titles: dict[str, str] = {}
@@ -28,10 +28,18 @@ class Progress:
         self.error = ""
         self.has_remote_source = False
 
-    def take(self, line: str) -> None:
+    @property
+    def has_begun(self) -> bool:
+        """Whether BuildKit has understood the file, and got to its steps."""
+        return bool(self._titles)
+
+    def _masked(self, text: str) -> str:
         for secret in self._secrets:
             if len(secret) >= MASKED_BYTES_MIN:
-                line = line.replace(secret, "***")
+                text = text.replace(secret, "***")
+        return text
+
+    def take(self, line: str) -> None:
         if step := STEP_LINE.fullmatch(line):
             self._take_step(step[1], step[2])
         elif place := re.fullmatch(r"Dockerfile:(\d+)", line):
@@ -57,8 +65,10 @@ class Progress:
                 written = self._as_written(" ".join([title[2], *title[3].split()]))
                 self._titles[text] = f"{title[1]} {written}"
         if self._is_shown[number]:
-            host.say(f"#{number} {self._titles.get(text, text)}")
+            host.say(f"#{number} {self._masked(self._titles.get(text, text))}")
 
     def failure(self) -> str:
-        cause = re.sub(r"^dockerfile parse error on line \d+: ", "", self.error.strip())
+        cause = re.sub(
+            r"^dockerfile parse error on line \d+: ", "", self._masked(self.error.strip())
+        )
         return f"Dockerfile line {self._line_number}: {cause}" if self._line_number else cause

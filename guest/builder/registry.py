@@ -109,9 +109,11 @@ def pull(request: Any) -> Work:
     try:
         # skopeo refuses a tag beside a digest, which Docker ignores.
         digest, manifest = _inspect(f"{repository}@{pinned}" if pinned else name)
-        if known := host.recall("image", digest):
+        # skopeo applies a policy on signatures only when it copies.
+        key = ("image", repository, digest, request["files"].get("/etc/containers/policy.json", ""))
+        if known := host.recall(*key):
             host.say("(cached)")
             return known
-        return host.remember(_download(repository, digest, manifest), "image", digest)
+        return host.remember(_download(repository, digest, manifest), *key)
     except images.MALFORMED as error:
         raise BuildError("the image's manifest or configuration is malformed") from error

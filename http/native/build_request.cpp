@@ -218,8 +218,10 @@ BuildRequest read_compose(const Field& field) {
   BuildOrigin origin = read_context(OriginKind::compose, field, "variables");
   origin.blob = filled_text(field["context_sha256"]);
   origin.reference = field["file"] ? filled_text(field["file"]) : "compose.yaml";
-  if (origin.reference.find_first_of("/:") != std::string::npos) {
-    field["file"].refuse("must be the name of a file at the top of the context, with no colon");
+  const Path file = origin.reference;
+  if (file.is_absolute() || std::ranges::count(file, "..") != 0 ||
+      origin.reference.find(':') != std::string::npos) {
+    field["file"].refuse("must be a path in the context, with no colon");
   }
   return {{origin}};
 }

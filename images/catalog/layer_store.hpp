@@ -20,8 +20,12 @@ BOOST_DESCRIBE_STRUCT(CachedWork, (), (layers, value))
 /// It never looks into a layer.
 class LayerStore {
  public:
-  /// The layers that one build has touched. None is collected while there is a copy of it.
-  using Lease = std::shared_ptr<std::set<std::string>>;
+  /// The layers that one build has touched. None is collected while there is a copy of its lease.
+  struct Holding {
+    std::string tenant;
+    std::map<std::string, Layer> layers;  ///< By digest.
+  };
+  using Lease = std::shared_ptr<Holding>;
 
   LayerStore(Runtime runtime, const Path& folder)
       : runtime_(std::move(runtime)), layers_(folder / "layers"), cache_(folder / "cache") {}
@@ -31,12 +35,16 @@ class LayerStore {
 
   [[nodiscard]] Path file_of(const Layer& layer) const { return layers_ / layer.digest; }
 
-  Lease new_lease();
+  Lease new_lease(std::string tenant);
   Task<void> keep(Lease lease, LayerStack layers) const;
 
-  /// Looks `work` up in the build cache. `work` must describe all that the result depends on.
+  /// Looks `work` up in the build cache of the lease's tenant: the same work can give anything, so
+  /// one tenant's result must not serve another. `work` must describe all else that it depends on.
   Task<std::optional<CachedWork>> recall(Lease lease, Json work) const;
-  Task<void> remember(Json work, CachedWork result) const;
+  Task<void> remember(Lease lease, Json work, CachedWork result) const;
+  Task<void> forget_cache_of(std::string tenant) const;
+  /// The files that each tenant's cache and running builds keep, except stock layers. Blocks.
+  [[nodiscard]] std::map<std::string, std::set<Path>> files_held() const;
 
   /// Moves a file of the same filesystem in. `digest` is what the host has worked out for it.
   Task<Layer> store(Lease lease, Path file, std::string digest) const;
@@ -47,7 +55,7 @@ class LayerStore {
   Task<void> collect(std::set<std::string> wanted, std::set<std::string> unwanted);
 
  private:
-  [[nodiscard]] Path entry_of(const Json& work) const;
+  [[nodiscard]] Path entry_of(const Lease& lease, const Json& work) const;
 
   Runtime runtime_;
   Path layers_;

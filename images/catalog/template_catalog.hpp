@@ -72,7 +72,9 @@ class TemplateCatalog final : public Templates {
   Task<void> collect_garbage();
 
   [[nodiscard]] const LayerStore& layers() const { return layers_; }
-  [[nodiscard]] LayerStore::Lease new_lease() { return layers_.new_lease(); }
+  [[nodiscard]] LayerStore::Lease new_lease(std::string tenant) {
+    return layers_.new_lease(std::move(tenant));
+  }
   /// Each tenant has its own store, since otherwise knowing a digest would give access to a blob.
   [[nodiscard]] BlobStore& blobs(const std::string& tenant);
   [[nodiscard]] Path scratch_of(const std::string& build) const { return folder_ / "work" / build; }

@@ -70,6 +70,25 @@ Path containers_folder_of_account() {
   return path_in_variable("XDG_CONFIG_HOME", path_in_variable("HOME") / ".config") / "containers";
 }
 
+/// The puller has none of the host's files, and a policy may hold a key in place of its path.
+// NOLINTNEXTLINE(misc-no-recursion): the file is the operator's.
+Json with_keys_inline(const Json& policy) {
+  if (!policy.is_structured()) return policy;
+  Json result = policy.is_array() ? Json::array() : Json::object();
+  for (const auto& [name, value] : policy.items()) {
+    if (policy.is_array()) {
+      result.push_back(with_keys_inline(value));
+    } else if ((name.ends_with("Path") && value.is_string()) || name == "keyPaths") {
+      std::string keys;
+      for (const Json& path : value) keys += read_file(path.get<std::string>()).value_or("");
+      result[name.substr(0, name.rfind("Path")) + "Data"] = to_base64(keys);
+    } else {
+      result[name] = with_keys_inline(value);
+    }
+  }
+  return result;
+}
+
 void add_hosts_configuration(Variables& files) {
   namespace fs = std::filesystem;
   const auto add = [&](const Path& from, const Path& to) {
@@ -92,6 +111,26 @@ void add_hosts_configuration(Variables& files) {
     }
   }
   add(path_in_variable("CONTAINERS_REGISTRIES_CONF"), target / "registries.conf");
+  if (const auto policy = files.find(target / "policy.json"); policy != files.end()) {
+    // skopeo says what is wrong with one that is not JSON.
+    const Json parsed = Json::parse(policy->second, nullptr, false);
+    if (parsed.is_object()) policy->second = to_text(with_keys_inline(parsed));
+  }
+}
+
+/// Those that `registries.conf` names for all registries.
+std::vector<std::string> credential_helpers_in(const Variables& files) {
+  static const std::regex setting(R"((?:^|\n)\s*credential-helpers\s*=\s*\[([^\]]*))");
+  static const std::regex quoted(R"(["']([^"']+)["'])");
+  std::string list;
+  for (const auto& [path, text] : files) {
+    std::smatch found;
+    if (path.ends_with(".conf") && std::regex_search(text, found, setting)) list = found[1];
+  }
+  std::vector<std::string> helpers(std::sregex_token_iterator(list.begin(), list.end(), quoted, 1),
+                                   {});
+  std::erase(helpers, "containers-auth.json");
+  return helpers;
 }
 
 std::set<std::string> locations_in(const Variables& files) {
@@ -145,7 +184,8 @@ Task<Json> ask_credential_helper(Runtime runtime, std::string helper, std::strin
   co_return Json{{"auth", to_base64(user + ':')}, {"identitytoken", answer["Secret"]}};
 }
 
-Task<void> add_hosts_logins(Runtime runtime, std::set<std::string> hosts, Json& logins) {
+Task<void> add_hosts_logins(Runtime runtime, std::set<std::string> hosts, PullSettings& settings) {
+  Json& logins = settings.logins;
   for (const Json& document : co_await blocking(runtime.pool, read_login_files)) {
     const Json helpers = document.value("credHelpers", Json::object());
     for (const std::string& host : hosts) {
@@ -156,6 +196,13 @@ Task<void> add_hosts_logins(Runtime runtime, std::set<std::string> hosts, Json& 
     const Json stored = document.value("auths", Json::object());
     for (const auto& [place, login] : stored.items()) {
       if (hosts.contains(host_in(place)) && !login.empty()) logins.emplace(place, login);
+    }
+  }
+  for (const std::string& helper : credential_helpers_in(settings.files)) {
+    for (const std::string& host : hosts) {
+      if (logins.contains(host)) continue;
+      const Json login = co_await ask_credential_helper(runtime, helper, host);
+      if (!login.is_null()) logins[host] = login;
     }
   }
 }
@@ -175,8 +222,8 @@ Task<PullSettings> pull_settings_for(Runtime runtime, std::string reference,
     co_await blocking(runtime.pool, [&] { add_hosts_configuration(settings.files); });
   }
   // A later file overrides what the others say of the same registry.
-  settings.files["/etc/containers/registries.conf.d/zz-airlock.conf"] =
-      registries_file(registry, access);
+  std::string& own = settings.files["/etc/containers/registries.conf.d/zz-airlock.conf"];
+  own = registries_file(registry, access);
   std::set<std::string> hosts = locations_in(settings.files);
   hosts.insert(registry);
   for (const std::string& host : hosts) {
@@ -190,8 +237,9 @@ Task<PullSettings> pull_settings_for(Runtime runtime, std::string reference,
   if (!access.username.empty()) {
     settings.logins[registry] = login_with(access.username, access.password);
   } else if (access.is_operators) {
-    co_await add_hosts_logins(runtime, hosts, settings.logins);
+    co_await add_hosts_logins(runtime, hosts, settings);
   }
+  own.insert(0, "credential-helpers = [\"containers-auth.json\"]\n");
   co_return settings;
 }
 

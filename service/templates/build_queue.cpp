@@ -166,7 +166,7 @@ Task<StartedBuild> BuildQueue::start(Caller caller, std::string name, BuildReque
   // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate that does not move.
   jobs_.emplace_back(new Job{id, caller.cause, key, std::move(request), fingerprint,
                              BuildLog(services.runtime, catalog().log_of(id)), uploads,
-                             catalog().new_lease()});
+                             catalog().new_lease(key.tenant)});
   // Even after an error, etcd may have stored the build, which then has to be ended.
   Job& added = *jobs_.back();
   added.canceled = error.has_value();
@@ -323,6 +323,12 @@ Task<std::vector<LogLine>> BuildQueue::read_lines(std::string id, std::uint64_t 
   const Path file = catalog().log_of(id);
   co_return co_await context_.services.on_pool(
       [&] { return BuildLog::read_lines(file, first, limit); });
+}
+
+Task<void> BuildQueue::clear_cache(std::string tenant) {
+  co_await kept_builders_.clear(tenant);
+  co_await catalog().layers().forget_cache_of(tenant);
+  catalog().request_collection();
 }
 
 }  // namespace airlock

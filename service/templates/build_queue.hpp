@@ -36,7 +36,7 @@ class BuildQueue {
   Task<BuildRecord> get(TemplateKey key, std::string id, Duration timeout = {});
   Task<BuildRecord> cancel(Cause cause, TemplateKey key, std::string id);
   /// Gives up the steps that BuildKit has cached for the tenant.
-  Task<void> clear_cache(std::string tenant) { return kept_builders_.clear(std::move(tenant)); }
+  Task<void> clear_cache(std::string tenant);
 
   /// For a build that `get` has found: waits for more of its log. Empty once the build has ended
   /// and there is no more.

@@ -8,7 +8,8 @@
 namespace airlock {
 namespace {
 
-constexpr std::chrono::hours builder_task_time_max{12};
+constexpr std::chrono::hours build_time_max{12};
+constexpr std::chrono::hours pull_time_max{1};
 constexpr std::size_t builder_line_bytes_max = 2 * 1024 * 1024;
 constexpr std::size_t builder_values_max = 100'000;
 constexpr std::size_t builder_error_bytes_max = 4096;
@@ -63,9 +64,10 @@ Task<CachedWork> BuilderLink::perform(std::string task, Json request, BaseFinder
       co_await sandbox_.open_tool({{"tool", "run_builder"}, {"task", task}});
   co_await pipe->write(to_text(request) + '\n');
   PipeReader reader(*pipe);
+  const std::chrono::hours time_max = task == "pull" ? pull_time_max : build_time_max;
   co_return co_await build_.context.services.runtime.clock.within(
-      builder_task_time_max, converse({std::move(task), std::move(find_base), *pipe, reader}),
-      {Errc::operation_failed, "it took more than 12 hours"});
+      time_max, converse({std::move(task), std::move(find_base), *pipe, reader}),
+      {Errc::operation_failed, "it took more than " + std::to_string(time_max.count()) + " h"});
 }
 
 Task<CachedWork> BuilderLink::converse(Dialogue dialogue) try {

@@ -25,12 +25,11 @@ struct RunningBuild {
     return catalog.blobs(tenant).find(std::move(digest));
   }
 
-  // The same work can give anything, so one tenant's result must not serve another.
   [[nodiscard]] Task<std::optional<CachedWork>> recall(const Json& work) const {
-    return catalog.layers().recall(lease, Json{tenant, work});
+    return catalog.layers().recall(lease, work);
   }
   [[nodiscard]] Task<void> remember(const Json& work, CachedWork result) const {
-    return catalog.layers().remember(Json{tenant, work}, std::move(result));
+    return catalog.layers().remember(lease, work, std::move(result));
   }
 
   /// As in Docker, a step is run again for other secrets, but not for a new value.

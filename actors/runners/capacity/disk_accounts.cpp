@@ -73,9 +73,13 @@ Task<void> DiskAccounts::recount() {
 
   const std::uint64_t number = ++counts_begun_;
   const Instant start = clock.now();
-  const TemplateOwnership owners = template_ownership();
+  TemplateOwnership owners = template_ownership();
   const std::map<std::string, std::int64_t> included = added_;
   count_ = co_await blocking(services_.runtime.bulk, [&] {
+    if (const TemplateCatalog* catalog = services_.templates.catalog()) {
+      for (auto& [tenant, files] : catalog->layers().files_held())
+        owners.files[tenant].merge(files);
+    }
     return count_disk_use(services_.data, services_.views, owners);
   });
   for (const auto& [tenant, bytes] : included) added_[tenant] -= bytes;

@@ -129,11 +129,12 @@ Json read_dockerfile(ApiClient& client, const TemplateBuildOptions& options, boo
 Json read_compose_project(ApiClient& client, const TemplateBuildOptions& options) {
   const Path file = absolute(Path(options.compose));
   std::ignore = read_text(file);
-  Json body{{"file", file.filename()},
+  const Path folder = options.context.empty() ? file.parent_path() : Path(options.context);
+  Json body{{"file", (relative(file.parent_path(), folder) / file.filename()).lexically_normal()},
             {"variables", read_arguments(options.arguments)},
             {"secrets", read_build_secrets(options.build_secrets)}};
   // A service may mount what its image leaves out, so .dockerignore applies only to its build.
-  add_context(client, file.parent_path(), IgnoreRules(), body);
+  add_context(client, folder, IgnoreRules(), body);
   return body;
 }
 

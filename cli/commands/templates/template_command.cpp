@@ -123,7 +123,7 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
   add("name", "NAME[:TAG]", options.reference, "The template; the tag is latest by default")
       ->required();
   CLI::Option* context =
-      add("context", "DIR", options.context, "The folder with the Dockerfile and its files");
+      add("context", "DIR", options.context, "The folder with the files to build from");
   CLI::Option* file = add("-f,--file", "FILE", options.dockerfile, "A Dockerfile elsewhere");
   CLI::Option* arguments = add("--build-arg", "NAME=VALUE", options.arguments,
                                "Set an ARG, or a Compose variable; repeatable");
@@ -133,7 +133,7 @@ void add_build_options(CLI::App& build, TemplateBuildOptions& options) {
                              "For RUN --mount=type=secret, or with env=VARIABLE; repeatable");
   CLI::Option* compose = add("--compose", "FILE", options.compose,
                              "Build a sandbox that runs a Compose file's services")
-                             ->excludes(context, file, target);
+                             ->excludes(file, target);
   CLI::Option* image = add("--image", "IMAGE", options.image,
                            "Build from a registry's image, an OCI layout or a saved archive")
                            ->excludes(context, file, arguments, target, secrets, compose);

@@ -1,9 +1,11 @@
 """Dockerfiles, which BuildKit builds in a sandbox."""
 
 import gzip
+import os
 
 import pytest
 
+from harness import images
 from harness.images import Template, entry, serve_with_small, tar, write_files
 from harness.waiting import wait_until
 
@@ -57,8 +59,16 @@ FLAGS = [
 
 
 @pytest.fixture(scope="module")
-def server(module_workspace):
-    return serve_with_small(module_workspace)
+def hub(module_workspace):
+    """Stands in for Docker Hub."""
+    return images.Registry(module_workspace, "hub")
+
+
+@pytest.fixture(scope="module")
+def server(module_workspace, hub):
+    rule = f'[[registry]]\nprefix = "docker.io"\nlocation = "{hub.address}"\ninsecure = true\n'
+    write_files(module_workspace.root, {"containers/registries.conf": rule})
+    return serve_with_small(module_workspace, env={"XDG_CONFIG_HOME": str(module_workspace.root)})
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +172,48 @@ def test_a_bases_onbuild_shell_and_service_apply(api, template_command, built, t
     assert api.create(template="child").output_of(script).split() == ["late", "/bin/ash", "1"]
 
 
+def test_files_that_differ_only_in_content_are_told_apart(api, template_command, tmp_path):
+    for version in "12":
+        write_files(tmp_path, {"Dockerfile": "FROM small\nCOPY version /\n", "version": version})
+        os.utime(tmp_path / "version", (0, 0))
+        assert template_command("build", "versioned", tmp_path).returncode == 0
+    assert api.create(template="versioned").output_of("cat /version") == "2"
+
+
+def test_what_only_looks_like_an_images_name_is_not_taken_for_one(api, tmp_path):
+    twice = tar(entry("twice", b"upper"))
+    layers = [images.busybox_layer(), twice, tar(entry("twice", b"lower")), twice]
+    layers.append(tar(entry("run/large/file", bytes(30 << 20)), entry("run/small", b"kept")))
+    origin = images.from_layout(api, images.write_layout(tmp_path, layers))
+    Template(api, "repeats", snapshot=False).build(origin, build_config=images.SMALL)
+    text = """# syntax=docker/dockerfile:1
+# escape=\\
+FROM repeats AS repeats
+RUN cp /twice /copy
+FROM repeats
+RUN echo >>/copy \\
+from pathlib
+"""
+    Template(api, "named").build(dockerfile={"text": text, "secrets": {"word": "repeats"}})
+    found = api.create(template="named").output_of("cat /copy /run/small; wc -c </run/large/file")
+    assert found.split() == ["upperfrom", "pathlib", f"kept{30 << 20}"]
+
+
+def test_newer_syntax_goes_to_a_newer_frontend(api, hub, tmp_path):
+    template = Template(api, "newer")
+    failed = template.attempt(dockerfile={"text": "FROM small\nCOPY --chmod=+x <<E /a\nE\n"})
+    assert "not in octal; and a newer frontend cannot be had" in failed["error"]
+
+    config = {
+        "Entrypoint": ["sh", "-c", "exit 42"],
+        "Labels": {"moby.buildkit.frontend.network.none": "true"},
+    }
+    frontend = images.write_layout(tmp_path, [images.busybox_layer()], **config)
+    hub.push(frontend, "docker/dockerfile:1")
+    text = "FROM small\nRUN --mount=type=secret,id=a,env=A true\n"
+    assert "exit code: 42" in template.attempt(dockerfile={"text": text})["error"]
+
+
 def test_finished_steps_outlast_a_failure_and_a_crash_until_they_are_pruned(workspace):
     server = serve_with_small(workspace)
     template = Template(server.api, "app", snapshot=False)
@@ -188,6 +240,7 @@ def test_finished_steps_outlast_a_failure_and_a_crash_until_they_are_pruned(work
     assert any((server.data_dir / "sandboxes").iterdir())
     assert workspace.run("template", "prune", env=server.settings).returncode == 0
     assert not any((server.data_dir / "sandboxes").iterdir())
+    assert not any((server.data_dir / "templates/cache").iterdir())
 
 
 @pytest.mark.parametrize(

@@ -231,6 +231,30 @@ def test_the_hosts_login_and_mirror_serve_the_operator(workspace, tmp_path):
     Template(api, "app", snapshot=False).build(images.from_registry("company.test/secret:1"))
 
 
+def test_the_hosts_helper_and_keys_serve_the_operator(workspace, tmp_path):
+    private = images.Registry(workspace, "private", needs_password=True)
+    name = private.push(images.write_layout(tmp_path / "image", [tar(entry("file"))]), "secret:1")
+    login = json.dumps({"Username": images.REGISTRY_USER, "Secret": images.REGISTRY_PASSWORD})
+    unused = {"type": "signedBy", "keyType": "GPGKeys", "keyPath": str(tmp_path / "key")}
+    policy = {
+        "default": [{"type": "insecureAcceptAnything"}],
+        "transports": {"docker": {f"{private.address}/signed": [unused]}},
+    }
+    files = {
+        "containers/registries.conf": 'credential-helpers = ["company"]\n',
+        "containers/policy.json": json.dumps(policy),
+        "docker-credential-company": f"#!/bin/sh\necho '{login}'\n",
+        "key": b"\x99\xff",
+    }
+    images.write_files(tmp_path, files)
+    (tmp_path / "docker-credential-company").chmod(0o755)
+    settings = {"XDG_CONFIG_HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    template = Template(workspace.serve(env=settings).api, "app", snapshot=False)
+    template.build(images.from_registry(name))
+    unsigned = images.from_registry(private.push(tmp_path / "image", "signed:1"))
+    assert "no signature exists" in template.attempt(unsigned)["error"]
+
+
 def test_a_pull_tries_again_and_fetches_no_layer_twice(api, registry, tmp_path):
     class Flaky(socketserver.BaseRequestHandler):
         has_failed = False

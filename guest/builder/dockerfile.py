@@ -24,7 +24,7 @@ DIRECTIVES = re.compile(r"(?:#[ \t]*\w+[ \t]*=.*\n)*")
 STANDARD_FRONTEND = re.compile(r"(docker\.io/)?docker/dockerfile\b")
 NEWEST_FRONTEND = "docker/dockerfile:1"
 UNKNOWN_OPTION = re.compile(r"unknown flag|unexpected key")
-# The built-in frontend takes such a mode without a word, and leaves the file's as it is.
+# This BuildKit takes such a mode without a word, with any frontend, and gives a wrong one.
 MODE_NOT_IN_OCTAL = re.compile(r"(COPY|ADD) (--\S+ )*--chmod=(?![\"']?[0-7]+[\"']? )")
 
 # A template may be named by the start of its digest, which BuildKit would refuse.
@@ -145,6 +145,8 @@ def run_build(
     """Returns the image's id. `find_own` gives Docker's name for an image that this task builds."""
     tagged = re.sub(r"(?im)^\s*(FROM|ARG|COPY)\s.*", lambda line: _tagged(line[0]), build.text)
     text, named = _take_frontend_out(tagged)
+    if any(MODE_NOT_IN_OCTAL.match(one) for one in instructions_in(text)):
+        raise BuildError("--chmod needs a number, such as 755; or use RUN chmod")
     supplied: dict[str, str] = {}
 
     def supply(reference: str) -> str:
@@ -178,8 +180,6 @@ def run_build(
     # The built-in frontend serves most files, and needs no registry.
     if named and not STANDARD_FRONTEND.match(named):
         progress = attempt(named)
-    elif any(MODE_NOT_IN_OCTAL.match(one) for one in instructions_in(text)):
-        progress = attempt_with_newer_frontend("a --chmod is not in octal")
     else:
         progress = attempt("")
         may_be_newer = named or UNKNOWN_OPTION.search(progress.error)

@@ -201,17 +201,16 @@ from pathlib
 
 def test_newer_syntax_goes_to_a_newer_frontend(api, hub, tmp_path):
     template = Template(api, "newer")
-    failed = template.attempt(dockerfile={"text": "FROM small\nCOPY --chmod=+x <<E /a\nE\n"})
-    assert "not in octal; and a newer frontend cannot be had" in failed["error"]
+    file = {"text": "FROM small\nRUN --mount=type=secret,id=a,env=A true\n"}
+    assert "a newer frontend cannot be had" in template.attempt(dockerfile=file)["error"]
 
     config = {
-        "Entrypoint": ["sh", "-c", "exit 42"],
+        "Entrypoint": ["false"],
         "Labels": {"moby.buildkit.frontend.network.none": "true"},
     }
     frontend = images.write_layout(tmp_path, [images.busybox_layer()], **config)
     hub.push(frontend, "docker/dockerfile:1")
-    text = "FROM small\nRUN --mount=type=secret,id=a,env=A true\n"
-    assert "exit code: 42" in template.attempt(dockerfile={"text": text})["error"]
+    assert "docker/dockerfile:1: exit code" in template.attempt(dockerfile=file)["error"]
 
 
 def test_finished_steps_outlast_a_failure_and_a_crash_until_they_are_pruned(workspace):
@@ -248,6 +247,7 @@ def test_finished_steps_outlast_a_failure_and_a_crash_until_they_are_pruned(work
     [
         ("FROM small\n\nVOLUMES /data\n", "Dockerfile line 3: unknown instruction: VOLUMES"),
         ("FROM small:absent", "there is no release 'small:absent'"),
+        ("FROM small\nCOPY --link --chmod=+x a /", "--chmod needs a number"),
     ],
 )
 def test_a_fault_is_named(api, text, complaint):

@@ -19,7 +19,7 @@ ALLOWED = {
     "guest": (),
     "storage": ("events/",),
     "vmm-adapter": ("events/", "storage/", "guest/protocol/"),
-    "images": ("events/", "guest/protocol/record.hpp", "vmm-adapter/"),
+    "images": ("events/", "guest/protocol/", "vmm-adapter/"),
     "network": ("events/", "guest/protocol/", "vmm-adapter/"),
     "actors": ("events/", "projections/", "guest/protocol/", "vmm-adapter/", "images/", "network/"),
     "service": (

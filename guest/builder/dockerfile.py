@@ -100,7 +100,7 @@ def _attempt(build: Build, text: str, options: list[str], supplied: dict[str, st
 
 
 def find_image(reference: str, written: str) -> Work:
-    """`written` has the name as the user gave it, which tells a template from Docker Hub's image."""
+    """`written` has the name as it was typed, which tells a template from Docker Hub's image."""
     name = reference.removeprefix(HUB).replace(DIGEST_TAG, "@sha256:")
     repository = re.split("[:@]", name)[0]
     names_host = re.search(rf"(docker\.io|library)/{re.escape(repository)}(?![\w./-])", written)

@@ -82,7 +82,7 @@ class Engine:
         Docker gets a tiny stand-in for each layer, and the real one is mounted over that.
         """
         names = [layer["digest"] for layer in image["layers"]]
-        # An overlay cannot have a layer twice. The upper copy hides the lower, so a whiteout serves.
+        # An overlay cannot have a layer twice. The upper copy hides the lower, which stays empty.
         names = [f".wh.{one}" if one in names[at + 1 :] else one for at, one in enumerate(names)]
         stand_ins = [tar_of({one: b""}) for one in names]
         digests = [hashlib.sha256(stand_in).hexdigest() for stand_in in stand_ins]

@@ -108,6 +108,15 @@ class Connection final : public Wire {
     deadline_ = DeadlineTimer(thread);
   }
 
+  static void copy_headers(const wire::fields& fields, Request& request) {
+    for (const auto& field : fields) {
+      auto [entry, added] =
+          request.headers.try_emplace(in_lower_case(field.name_string()), field.value());
+      if (!added)
+        entry->second.append(entry->first == "cookie" ? "; " : ", ").append(field.value());
+    }
+  }
+
   /// Returns whether the connection can take another.
   Task<bool> serve_request() {
     tenant_place_.reset();
@@ -125,12 +134,7 @@ class Connection final : public Wire {
                     .target = std::string(message.target()),
                     .connection = this,
                     .client_address = peer_.address};
-    for (const auto& field : message) {
-      auto [entry, added] =
-          request.headers.try_emplace(in_lower_case(field.name_string()), field.value());
-      if (!added)
-        entry->second.append(entry->first == "cookie" ? "; " : ", ").append(field.value());
-    }
+    copy_headers(message, request);
     if (peer_.is_encrypted) request.headers["x-forwarded-proto"] = "https";
     const bool has_target = parse_target(message.target(), request);
     plan_ = service_.handler.plan_body(request);

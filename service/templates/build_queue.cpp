@@ -10,6 +10,7 @@
 #include "service/sandboxes/network_checks.hpp"
 #include "service/templates/build_sandbox.hpp"
 #include "service/templates/image_builder.hpp"
+#include "service/templates/kept_builders.hpp"
 #include "service/templates/template_rules.hpp"
 #include "service/templates/template_store.hpp"
 
@@ -82,7 +83,7 @@ struct BuildQueue::Job {
 
 BuildQueue::BuildQueue(const RequestContext& context)
     : context_(context),
-      kept_builders_(context),
+      kept_builders_(std::make_unique<KeptBuilders>(context)),
       admitting_(context.services.runtime.io, 1),
       jobs_changed_(context.services.runtime.io) {}
 
@@ -99,12 +100,14 @@ bool BuildQueue::is_outage(const Error& error) const {
   return !own_node().empty() && error.code == Errc::service_unavailable;
 }
 
+BuildQueue::~BuildQueue() = default;
+
 Task<void> BuildQueue::recover() {
   const auto is_cut_short = [this](const BuildRecord& build) {
     return !build.ended() && (own_node().empty() || build.node == own_node());
   };
   const auto settle = [&]() -> Task<void> {
-    co_await kept_builders_.recover(recovery_timeout);
+    co_await kept_builders_->recover(recovery_timeout);
     std::vector<TemplateKey> unsettled;
     for (const auto& [key, found] : catalog().records()) {
       if (std::ranges::any_of(found.builds, is_cut_short)) unsettled.push_back(key);
@@ -241,8 +244,8 @@ Task<void> BuildQueue::build_and_publish(Job& job) {
   co_await context_.template_store.change(job.cause, job.key, [&](TemplateRecord& record) {
     build_in(record, job.id).state = BuildState::running;
   });
-  const RunningBuild build{context_, catalog(),        kept_builders_, job.key.tenant,
-                           job.id,   job.request.plan, job.log,        job.layers};
+  const RunningBuild build{context_, catalog(),        *kept_builders_, job.key.tenant,
+                           job.id,   job.request.plan, job.log,         job.layers};
   const TemplateImage image = co_await build_image(build, job.stage);
   job.stage = last_build_stage;
   co_await clean_up(job);
@@ -326,7 +329,7 @@ Task<std::vector<LogLine>> BuildQueue::read_lines(std::string id, std::uint64_t 
 }
 
 Task<void> BuildQueue::clear_cache(std::string tenant) {
-  co_await kept_builders_.clear(tenant);
+  co_await kept_builders_->clear(tenant);
   co_await catalog().layers().forget_cache_of(tenant);
   catalog().request_collection();
 }

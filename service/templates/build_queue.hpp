@@ -4,9 +4,10 @@
 #include "images/build/build_plan.hpp"
 #include "service/request_context.hpp"
 #include "service/templates/build_log.hpp"
-#include "service/templates/kept_builders.hpp"
 
 namespace airlock {
+
+class KeptBuilders;
 
 class TemplateCatalog;
 
@@ -26,6 +27,7 @@ struct StartedBuild {
 class BuildQueue {
  public:
   explicit BuildQueue(const RequestContext& context);
+  ~BuildQueue();
 
   /// Settles the builds that the previous server left unfinished.
   Task<void> recover();
@@ -59,7 +61,7 @@ class BuildQueue {
   Task<void> clean_up(const Job& job);
 
   RequestContext context_;
-  KeptBuilders kept_builders_;
+  std::unique_ptr<KeptBuilders> kept_builders_;
   Semaphore admitting_;
   Condition jobs_changed_;
   std::vector<std::shared_ptr<Job>> jobs_;  ///< Oldest first.

@@ -17,7 +17,8 @@ GENERATOR = TOOLS / "python/openapi_generator_cli/openapi-generator.jar"
 # Each creates a sandbox and a command, and prints the command's stream.
 PYTHON = """
 import os, sys
-from openapi_client import ApiClient, Configuration, CreateCommandRequest, CreateSandboxRequest, DefaultApi
+from openapi_client import ApiClient, Configuration, DefaultApi
+from openapi_client import CreateCommandRequest, CreateSandboxRequest
 
 def client(token):
     return DefaultApi(ApiClient(Configuration(os.environ["URL"], access_token=token)))
@@ -26,7 +27,8 @@ api, key = client(os.environ["TOKEN"]), os.environ["KEY"]
 made = api.create_sandbox(key, CreateSandboxRequest(template="seed"), prefer="wait=90")
 assert api.get_sandbox(made.sandbox_id).state == "running"
 command = api.create_command(key, made.sandbox_id, CreateCommandRequest(command=["echo", "hello"]))
-stream = client(command.attach.token).stream_session_events_without_preload_content(command.session_id)
+attached = client(command.attach.token)
+stream = attached.stream_session_events_without_preload_content(command.session_id)
 sys.stdout.buffer.write(stream.read())
 api.delete_sandbox(key, made.sandbox_id)
 """
@@ -65,18 +67,22 @@ func as(token string) context.Context {
 func main() {
     settings := sdk.NewConfiguration()
     settings.Servers = sdk.ServerConfigurations{{URL: os.Getenv("URL")}}
-    api, key, caller := sdk.NewAPIClient(settings).DefaultAPI, os.Getenv("KEY"), as(os.Getenv("TOKEN"))
+    api := sdk.NewAPIClient(settings).DefaultAPI
+    key, caller := os.Getenv("KEY"), as(os.Getenv("TOKEN"))
     request := sdk.NewCreateSandboxRequest()
     request.SetTemplate("seed")
-    made, _, err := api.CreateSandbox(caller).IdempotencyKey(key).Prefer("wait=90").CreateSandboxRequest(*request).Execute()
+    made, _, err := api.CreateSandbox(caller).IdempotencyKey(key).Prefer("wait=90").
+        CreateSandboxRequest(*request).Execute()
     must(err)
     sandbox, _, err := api.GetSandbox(caller, made.SandboxId).Execute()
     must(err)
     if sandbox.State != "running" { panic(sandbox.State) }
-    command, _, err := api.CreateCommand(caller, made.SandboxId).IdempotencyKey(key).CreateCommandRequest(*sdk.NewCreateCommandRequest([]string{"echo", "hello"})).Execute()
+    command, _, err := api.CreateCommand(caller, made.SandboxId).IdempotencyKey(key).
+        CreateCommandRequest(*sdk.NewCreateCommandRequest([]string{"echo", "hello"})).Execute()
     must(err)
     // The client decodes no event stream, but leaves its body readable.
-    _, stream, _ := api.StreamSessionEvents(as(command.GetAttach().Token), command.SessionId).Execute()
+    _, stream, _ := api.StreamSessionEvents(as(command.GetAttach().Token), command.SessionId).
+        Execute()
     _, err = io.Copy(os.Stdout, stream.Body)
     must(err)
     _, _, err = api.DeleteSandbox(caller, made.SandboxId).IdempotencyKey(key).Execute()

@@ -217,7 +217,7 @@ void add_template_command(CLI::App& app, Action& chosen) {
           if (name != options->reference)
             throw Failure(Errc::invalid_request,
                           "a template is shared with all its tags, so give only its name");
-          client.call({"PATCH", operator_api + "/templates/" + name, {{"shared", shares}}});
+          client.call({"PATCH", (operator_api + "/templates/").append(name), {{"shared", shares}}});
           return 0;
         })
         .add_option("template", options->reference, "NAME")

@@ -38,7 +38,8 @@ def test_base_has_python_node_and_a_compiler(new_sandbox):
 
 
 def test_base_has_the_usual_tools_and_a_user_can_ping(new_sandbox):
-    script = "ping -c1 localhost >/dev/null && for p in ssh mount nano vi fusermount3 rsync; do command -v $p; done"
+    programs = "ssh mount nano vi fusermount3 rsync"
+    script = f"ping -c1 localhost >/dev/null && for p in {programs}; do command -v $p; done"
     assert len(new_sandbox(template="base").output_of(script).split()) == 6
 
 

@@ -41,9 +41,11 @@ def template_command(server, module_workspace):
 def changed(api):
     """Each step is a layer, and there are more than a VM has drives."""
     commands = [
-        "echo 1 >/a; ln /a /twin; mkdir -p /d/deep /b; touch /d/deep/file /b/old /brief; sleep 999 &",
+        "echo 1 >/a; ln /a /twin; mkdir -p /d/deep /b; "
+        "touch /d/deep/file /b/old /brief; sleep 999 &",
         "mv /d /moved && rm /brief /bin/vi && mv /home /people && rm -r /b && mkdir /b",
-        "! pidof sleep && touch /b/new && chmod 4711 /b/new && mkdir /run/daemon && chown app /run/daemon",
+        "! pidof sleep && touch /b/new && chmod 4711 /b/new "
+        "&& mkdir /run/daemon && chown app /run/daemon",
         *(f"echo {number} >>/count" for number in range(8)),
     ]
     Template(api, "changed").build(BASE, *map(run, commands))

@@ -19,7 +19,12 @@ ALLOWED = {
     "guest": (),
     "storage": ("events/",),
     "vmm-adapter": ("events/", "storage/", "guest/protocol/"),
-    "images": ("events/", "guest/protocol/", "vmm-adapter/"),
+    "images": (
+        "events/",
+        "guest/protocol/record.hpp",
+        "guest/protocol/image_settings.hpp",
+        "vmm-adapter/",
+    ),
     "network": ("events/", "guest/protocol/", "vmm-adapter/"),
     "actors": ("events/", "projections/", "guest/protocol/", "vmm-adapter/", "images/", "network/"),
     "service": (

@@ -104,6 +104,7 @@ Task<void> StepTaker::take_due_step() {
   // What this leaves, the next start of the server sweeps.
   const auto clear_up = [&]() -> Task<void> {
     if (may_be_recorded) co_return;
+    copied_.clear();  // The step may be taken again, and work must wait for that.
     co_await error_from(services_.vmm.remove(draft_));
     co_await error_from(services_.vmm.remove(services_.data.snapshots() / report.snapshot));
   };

@@ -119,7 +119,7 @@ Task<std::string> FileToolCall::finish() {
   std::string answer;
   for (std::string part; !(part = co_await read()).empty(); answer += part) {
     if (answer.size() + part.size() <= tool_answer_bytes_max) continue;
-    throw Failure(Errc::invalid_request, "the answer would be over 16 MiB; ask for less");
+    throw Failure(Errc::invalid_request, "the answer would be over 48 MiB; ask for less");
   }
   co_await step(pipe_->result());
   co_return answer;

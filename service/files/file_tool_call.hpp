@@ -78,7 +78,7 @@ Record only_record(std::string_view answer) {
 
 template <class Record>
 std::vector<Record> records_from(std::string_view lines) {
-  constexpr std::size_t records_max = 20'000;
+  constexpr std::size_t records_max = 100'000;
   std::vector<Record> records;
   while (!lines.empty()) {
     if (records.size() == records_max) throw malformed_answer();

@@ -276,7 +276,10 @@ Task<std::vector<std::string>> FakeHost::list(Path parent) {
 
 Task<Release> FakeHost::resolve(TemplateReference reference) {
   co_await step("resolve", reference.name, [] {});
-  co_return Release{.name = reference.name, .digest = "sha256:0", .default_size = {1, 256, 1024}};
+  co_return Release{.name = reference.name,
+                    .tag = "latest",
+                    .digest = "sha256:0",
+                    .default_size = {1, 256, 1024}};
 }
 
 Task<Path> FakeHost::base_image(Release /*release*/, MachineSize /*size*/) {

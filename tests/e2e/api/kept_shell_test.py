@@ -72,7 +72,7 @@ def test_it_follows_rewinds_and_forks(shell, new_sandbox):
     ("body", "field"),
     [
         ({"shell": "../x", "command": "true"}, "shell"),
-        ({"shell": "a", "command": ["true"]}, "command"),
+        ({"shell": "a", "command": ["echo", "a"]}, "command"),
     ],
 )
 def test_bad_requests_name_their_field(sandbox, body, field):

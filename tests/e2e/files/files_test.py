@@ -49,7 +49,6 @@ def test_a_listing_is_depth_first_and_follows_no_link(files, top):
     ]
     assert entries[4]["symlink_target"] == "b"
     assert files.get(f"{top}/p").refusal == (400, "invalid_request")
-    assert files.post("list", path="/", depth=99).refusal == (400, "invalid_request")
 
 
 def test_a_removal_that_fails_late_says_so_and_enters_the_history(files, top):

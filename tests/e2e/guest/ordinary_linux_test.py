@@ -47,3 +47,16 @@ def test_a_large_folder_is_watched_and_listed(api, new_sandbox):
     assert sandbox.output_of(["python3", "-c", WATCH_MANY], cwd=folder) == "12000"
     listed = api.post(f"{sandbox.path}/files:list", {"path": folder}).expect(200)
     assert len(listed["entries"]) == 12000
+
+
+@pytest.mark.slow
+def test_a_listing_has_up_to_100_000_entries(new_sandbox):
+    sandbox = new_sandbox()
+    files = Files(sandbox)
+    folder = files.new_folder()
+    # Links are the quickest to make, and a file can have 65,000.
+    script = "import os\nfor n in range(2, 100_000): os.link(str(n % 2), str(n))"
+    sandbox.output_of(["sh", "-c", 'touch 0 1; python3 -c "$0"', script], cwd=folder)
+    assert files.post("list", path=folder).body.count(b'"file_type"') == 100_000
+    sandbox.output_of("touch more", cwd=folder)
+    assert files.post("list", path=folder).refusal == (400, "invalid_request")

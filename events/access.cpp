@@ -12,6 +12,10 @@ void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at) {
     tenant.takes_steps = set->takes_steps;
     tenant.records_input = set->records_input;
   }
+  if (const auto* added = std::get_if<WebhookAdded>(&fact))
+    tenant.webhooks.push_back(added->webhook);
+  if (const auto* removed = std::get_if<WebhookRemoved>(&fact))
+    std::erase_if(tenant.webhooks, [&](const Webhook& one) { return one.id == removed->webhook; });
 }
 
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at) {

@@ -49,9 +49,38 @@ struct TenantDefaultsSet {
 };
 BOOST_DESCRIBE_STRUCT(TenantDefaultsSet, (), (name, takes_steps, records_input))
 
+/// Where a tenant's events are sent. Its signing secret is derived from its id.
+struct Webhook {
+  std::string id;
+  std::string origin;              ///< The URL's scheme, host and port.
+  std::string sealed_url;          ///< Encrypted, since a path or a query often holds a credential.
+  std::vector<std::string> types;  ///< Empty: all.
+  std::map<std::string, std::string> labels;
+  std::string created_by;  ///< It ends with that token.
+  Instant created_at;
+  std::string key;  ///< A keyed hash of the idempotency key that made it.
+};
+BOOST_DESCRIBE_STRUCT(Webhook, (),
+                      (id, origin, sealed_url, types, labels, created_by, created_at, key))
+
+struct WebhookAdded {
+  static constexpr std::string_view type = "tenant.webhook_added";
+  std::string name;
+  Webhook webhook;
+};
+BOOST_DESCRIBE_STRUCT(WebhookAdded, (), (name, webhook))
+
+struct WebhookRemoved {
+  static constexpr std::string_view type = "tenant.webhook_removed";
+  std::string name;
+  std::string webhook;
+};
+BOOST_DESCRIBE_STRUCT(WebhookRemoved, (), (name, webhook))
+
 /// A cluster keeps it in etcd too, so its field names are a stored format.
 struct Tenant {
-  using Fact = std::variant<TenantCreated, TenantLimitsSet, TenantDefaultsSet>;
+  using Fact =
+      std::variant<TenantCreated, TenantLimitsSet, TenantDefaultsSet, WebhookAdded, WebhookRemoved>;
 
   std::string id;
   std::string name;
@@ -59,10 +88,15 @@ struct Tenant {
   std::optional<Instant> changed_at;
   bool takes_steps = false;  ///< For sandboxes whose create and template do not say.
   bool records_input = false;
+  std::vector<Webhook> webhooks;
 
   [[nodiscard]] bool exists() const { return !name.empty(); }
+  [[nodiscard]] bool has_webhook(const std::string& wanted) const {
+    return std::ranges::count(webhooks, wanted, &Webhook::id) != 0;
+  }
 };
-BOOST_DESCRIBE_STRUCT(Tenant, (), (id, name, limits, changed_at, takes_steps, records_input))
+BOOST_DESCRIBE_STRUCT(Tenant, (),
+                      (id, name, limits, changed_at, takes_steps, records_input, webhooks))
 
 /// `first` is derived from the data directory's key, `given` comes from a file and is never stored,
 /// and `console` is what a browser gets for a link.

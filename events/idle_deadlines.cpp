@@ -37,6 +37,12 @@ struct Limit {
   Requester by;
 };
 
+std::optional<Instant> hard_deadline(const Sandbox& sandbox) {
+  const std::optional<std::int64_t>& lifetime = sandbox.spec.lifetime.hard_ms;
+  if (!lifetime || !sandbox.exists() || sandbox.phase == SandboxPhase::deleting) return {};
+  return sandbox.created_at + Duration(*lifetime);
+}
+
 /// The idle stages and the lifetime's deadline, as far as they would change the sandbox.
 std::vector<Limit> limits_of(const Sandbox& sandbox, bool watches_guest) {
   std::vector<Limit> limits;
@@ -48,6 +54,8 @@ std::vector<Limit> limits_of(const Sandbox& sandbox, bool watches_guest) {
                       Requester::idle_policy});
   }
   if (sandbox.deadline) limits.push_back({*sandbox.deadline, {}, Requester::timeout});
+  if (const std::optional<Instant> end = hard_deadline(sandbox))
+    limits.push_back({{*end, IdleAction::remove}, {}, Requester::timeout});
   std::erase_if(limits, [&](const Limit& limit) {
     return !sandbox.exists() || limit.deadline.action <= severity_reached(sandbox.phase);
   });
@@ -67,10 +75,11 @@ std::optional<Instant> idle_deadline(const Sandbox& sandbox) {
 
 std::optional<Instant> idle_check_time(const Sandbox& sandbox, bool watches_guest) {
   const std::vector<Limit> limits = limits_of(sandbox, watches_guest);
-  if (limits.empty() || !has_settled(sandbox)) return std::nullopt;
-  const Instant due = due_time(std::ranges::min(limits, {}, due_time));
-  return sandbox.policy_failed_at ? std::max(due, *sandbox.policy_failed_at + failed_stage_rest)
-                                  : due;
+  const std::optional<Instant> end = hard_deadline(sandbox);
+  if (limits.empty() || !has_settled(sandbox)) return end;
+  Instant due = due_time(std::ranges::min(limits, {}, due_time));
+  if (sandbox.policy_failed_at) due = std::max(due, *sandbox.policy_failed_at + failed_stage_rest);
+  return std::min(due, end.value_or(due));
 }
 
 std::optional<DueAction> idle_action_due(const Sandbox& sandbox, Instant now, bool watches_guest) {

@@ -10,8 +10,10 @@ struct Lifetime {
   IdleAction action = IdleAction::remove;  ///< What the timeout does.
   /// How long it is kept once it is paused, suspended or stopped.
   std::optional<std::int64_t> retention_ms;
+  /// It is deleted this long after its creation, in whatever state. Nothing puts that off.
+  std::optional<std::int64_t> hard_ms;
 };
-BOOST_DESCRIBE_STRUCT(Lifetime, (), (timeout_ms, action, retention_ms))
+BOOST_DESCRIBE_STRUCT(Lifetime, (), (timeout_ms, action, retention_ms, hard_ms))
 
 /// A sandbox with a timeout gets that again when it wakes, but no less than this.
 inline constexpr Duration timeout_after_wake_min = std::chrono::minutes(5);

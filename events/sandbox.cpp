@@ -198,7 +198,20 @@ void apply(Sandbox& /*sandbox*/, const SideBranchFound& /*found*/, Instant /*at*
 
 void apply(Sandbox& /*sandbox*/, const FilesAccessed& /*accessed*/, Instant /*at*/) {}
 
-void apply(Sandbox& /*sandbox*/, const NetworkObserved& /*observed*/, Instant /*at*/) {}
+void apply(Sandbox& sandbox, const NetworkObserved& observed, Instant at) {
+  const auto add = [&totals = sandbox.usage.of_network](const auto& row) {
+    totals.sent_bytes += static_cast<std::int64_t>(row.sent_bytes);
+    totals.received_bytes += static_cast<std::int64_t>(row.received_bytes);
+  };
+  std::ranges::for_each(observed.attempts, add);
+  std::ranges::for_each(observed.other_hosts, add);
+  sandbox.usage.book_at(at);
+}
+
+void apply(Sandbox& sandbox, const UsageMeasured& measured, Instant /*at*/) {
+  sandbox.usage.of_vms = measured;
+  sandbox.usage.book_at(measured.since);
+}
 
 void apply(Sandbox& sandbox, const RecordExtended& extended, Instant /*at*/) {
   GuestRecord& record = sandbox.record;
@@ -268,7 +281,8 @@ std::optional<Snapshot> Sandbox::source_of(const OperationQueued& operation) con
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at) {
   std::visit([&](const auto& alternative) { apply(sandbox, alternative, at); }, fact);
   if (!holds_one_of<SandboxUsed, FilesAccessed, NetworkObserved, SideBranchFound, StepDue,
-                    StepTaken, RecordExtended, RecordInterrupted, RecordErased>(fact)) {
+                    StepTaken, RecordExtended, RecordInterrupted, RecordErased, UsageMeasured>(
+          fact)) {
     sandbox.updated_at = at;
   }
 }

@@ -8,6 +8,7 @@
 #include "events/operation.hpp"
 #include "events/sandbox_spec.hpp"
 #include "events/steps.hpp"
+#include "events/usage.hpp"
 
 namespace airlock {
 
@@ -33,6 +34,13 @@ struct SandboxCreated {
   std::optional<Ancestry> ancestry;
 };
 BOOST_DESCRIBE_STRUCT(SandboxCreated, (), (tenant, spec, incarnation, ancestry))
+
+/// What sets a child of a fork apart from its parent.
+struct ChildSettings {
+  std::optional<std::string> name;
+  Json metadata = Json::object();  ///< Laid over the parent's.
+};
+BOOST_DESCRIBE_STRUCT(ChildSettings, (), (name, metadata))
 
 struct OperationQueued {
   static constexpr std::string_view type = "sandbox.operation_queued";
@@ -64,12 +72,17 @@ struct OperationQueued {
   std::string undo;
   bool disk_only = false;  ///< A fork of a step, or a rollback, boots the image's disk.
   std::optional<bool> children_take_steps;  ///< Empty: as their parent does.
+
+  std::vector<ChildSettings> child_settings;     ///< One for each child, or none.
+  std::optional<std::int64_t> children_hard_ms;  ///< Their lifetime. Empty: that of their parent.
+  /// The secret store has the children's own variables, under the operation's id.
+  bool sets_variables = false;
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
                        snapshot_name, children_timeout_ms, keeps_environment, reason, timeout_ms,
-                       cleanup, deletes_failed_children, step, undo, disk_only,
-                       children_take_steps))
+                       cleanup, deletes_failed_children, step, undo, disk_only, children_take_steps,
+                       child_settings, children_hard_ms, sets_variables))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";
@@ -157,7 +170,7 @@ struct Sandbox {
                    SnapshotDeleted, PortChanged, FilesAccessed, NetworkObserved, TimeoutSet,
                    RetentionSet, SandboxMoved, SideBranchFound, StepDue, StepTaken, StepSkipped,
                    StepPinned, StepsDropped, StepPolicySet, RecordExtended, RecordInterrupted,
-                   RecordErased>;
+                   RecordErased, UsageMeasured>;
 
   std::string id;
   std::string tenant;
@@ -179,6 +192,7 @@ struct Sandbox {
   std::vector<Snapshot> snapshots;  ///< Oldest first.
   Steps steps;
   GuestRecord record;
+  SandboxUsage usage;
   std::vector<Exposure> ports;
   Instant accessed_at;
   Instant commanded_at;
@@ -209,7 +223,7 @@ BOOST_DESCRIBE_STRUCT(Sandbox, (),
                       (id, tenant, spec, ancestry, provision, phase, origin, suspended_while_paused,
                        step, reason, operations, incarnation, inherits, incarnation_end, snapshots,
                        steps, ports, accessed_at, commanded_at, busy_at, policy_failed_at, deadline,
-                       loss, created_at, updated_at, record))
+                       loss, created_at, updated_at, record, usage))
 
 void evolve(Sandbox& sandbox, const Sandbox::Fact& fact, Instant at);
 

@@ -12,6 +12,13 @@ namespace airlock {
 /// Variables by name. Their values may be secrets, so no event holds one.
 using Environment = std::map<std::string, std::string>;
 
+inline std::vector<std::string> names_in(const Environment& env) {
+  std::vector<std::string> names;
+  names.reserve(env.size());
+  for (const auto& [name, value] : env) names.push_back(name);
+  return names;
+}
+
 /// What a client asked for. The template supplies the rest.
 struct RequestedSize {
   std::optional<int> vcpu;
@@ -93,12 +100,15 @@ struct Snapshot {
   std::optional<std::string> name;
   std::optional<StoredBytes> bytes;  ///< Empty if they were not recorded.
   std::optional<StepImage> step;
+  /// Those of its sandbox when it was taken. Only the snapshot's own projection has them.
+  Json metadata = Json::object();
+  std::optional<NetworkPolicy> network;
 
   [[nodiscard]] bool is_listed() const { return !step || step->tier; }
   [[nodiscard]] bool is_disk_only() const { return step && step->disk_only; }
 };
 BOOST_DESCRIBE_STRUCT(Snapshot, (),
                       (id, sandbox, label, template_reference, provision, created_at, name, bytes,
-                       step))
+                       step, metadata, network))
 
 }  // namespace airlock

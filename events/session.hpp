@@ -53,14 +53,23 @@ BOOST_DESCRIBE_STRUCT(CommandSpec, (),
 /// Where a masked command's `argv` is among its environment values. No variable can have this name.
 inline constexpr const char* unmasked_argv_name = "=argv";
 
+/// Of a command with its descendants, as the guest has counted.
+struct ProcessUsage {
+  std::uint64_t cpu_ms = 0;
+  std::uint64_t peak_memory_bytes = 0;
+  bool operator==(const ProcessUsage&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ProcessUsage, (), (cpu_ms, peak_memory_bytes))
+
 struct ProcessEnd {
   ExitStatus status = ExitStatus::unknown;
   int exit_code = 1;
   std::optional<int> signal;
   std::optional<Reason> reason;
+  std::optional<ProcessUsage> usage;
   bool operator==(const ProcessEnd&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(ProcessEnd, (), (status, exit_code, signal, reason))
+BOOST_DESCRIBE_STRUCT(ProcessEnd, (), (status, exit_code, signal, reason, usage))
 
 /// A process that had another session: in the guest that this one is a copy of, or until it exited.
 struct Inheritance {

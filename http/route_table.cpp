@@ -135,7 +135,8 @@ const std::vector<MountedRoute>& route_table() {
         all, Mount::native_v1,
         {sandbox_routes, command_routes, operation_routes, lifecycle_routes, session_routes,
          process_routes, file_routes, snapshot_routes, template_routes, history_routes,
-         network_routes, port_routes, caller_routes, disk_routes, secret_routes, step_routes});
+         network_routes, port_routes, caller_routes, disk_routes, secret_routes, step_routes,
+         usage_routes, event_routes});
     mount_routes<native::Call>(
         all, Mount::native_root,
         {service_routes, log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,

@@ -103,6 +103,7 @@ template std::string pack(const ApiToken&);
 template std::string pack(const TemplateRecord&);
 template std::string pack(const PoolSetting&);
 template std::string pack(const Secret&);
+template std::string pack(const UsageTotals&);
 template Sandbox unpack(std::string_view);
 template Session unpack(std::string_view);
 template Operation unpack(std::string_view);
@@ -113,6 +114,7 @@ template ApiToken unpack(std::string_view);
 template TemplateRecord unpack(std::string_view);
 template PoolSetting unpack(std::string_view);
 template Secret unpack(std::string_view);
+template UsageTotals unpack(std::string_view);
 
 std::uint64_t packed_shape() {
   static const std::uint64_t shape = [] {

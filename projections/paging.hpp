@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "events/sandbox.hpp"
+#include "events/selection.hpp"
 
 namespace airlock {
 
@@ -22,6 +22,7 @@ struct SandboxFilter {
   bool oldest_first = false;
   std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
   bool includes_deleted = false;                ///< Then the newest always comes first.
+  SandboxSelection selection;
 };
 
 }  // namespace airlock

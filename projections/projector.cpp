@@ -10,13 +10,14 @@
 #include "events/template.hpp"
 #include "events/warm_pool.hpp"
 #include "projections/packing.hpp"
+#include "projections/selection_index.hpp"
 #include "projections/tables.hpp"
 
 namespace airlock {
 namespace {
 
 // Raise it whenever a table or a fold changes; the next start then rebuilds.
-constexpr std::uint64_t tables_version = 8;
+constexpr std::uint64_t tables_version = 9;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 
@@ -44,7 +45,11 @@ void index_image(Transaction& transaction, const Sandbox& owner, const Snapshot&
 void index_images(Transaction& transaction, const Sandbox& with, const Sandbox& without,
                   bool member) {
   for (const Snapshot& snapshot : with.snapshots) {
-    if (without.snapshot(snapshot.id) == nullptr) index_image(transaction, with, snapshot, member);
+    if (without.snapshot(snapshot.id) != nullptr) continue;
+    Snapshot with_settings = snapshot;
+    with_settings.metadata = with.spec.metadata;
+    with_settings.network = with.spec.network;
+    index_image(transaction, with, with_settings, member);
   }
   for (const Step& step : with.steps.kept) {
     const Step* other = without.steps.numbered(step.number);
@@ -53,9 +58,27 @@ void index_images(Transaction& transaction, const Sandbox& with, const Sandbox& 
   }
 }
 
+std::string ordinal_of(Instant instant) {
+  return encode_ordinal(instant.time_since_epoch().count());
+}
+
+std::string usage_key(const Sandbox& sandbox, Instant hour) {
+  return table::hourly_usage_of(sandbox.tenant) + ordinal_of(hour) + sandbox.id;
+}
+
+void add_hourly_usage(Transaction& transaction, const Sandbox& before, const Sandbox& after) {
+  UsageTotals used = after.usage.totals() - before.usage.totals();
+  if (used == UsageTotals{}) return;
+  std::string key = usage_key(after, after.usage.hour);
+  if (const auto stored = transaction.get(key)) used = used + unpack<UsageTotals>(*stored);
+  transaction.put(std::move(key), pack(used));
+}
+
 void update_indexes(Transaction& transaction, const Sandbox& before, const Sandbox& after) {
   index_images(transaction, before, after, false);
   index_images(transaction, after, before, true);
+  update_selection_index(transaction, before, after);
+  add_hourly_usage(transaction, before, after);
   if (before.phase == SandboxPhase::deleted) transaction.erase(table::deleted_sandbox(before));
   if (after.phase == SandboxPhase::deleted)
     transaction.put(table::deleted_sandbox(after), after.id);
@@ -74,10 +97,6 @@ void update_indexes(Transaction& transaction, const Sandbox& before, const Sandb
                  after.id, after.exists());
   set_membership(transaction, std::string(table::live_sandboxes) + after.id, after.id,
                  after.exists());
-}
-
-std::string ordinal_of(Instant instant) {
-  return encode_ordinal(instant.time_since_epoch().count());
 }
 
 std::string output_key(const Session& session) {
@@ -132,6 +151,10 @@ void erase_from_indexes(Transaction& transaction, const Sandbox& sandbox) {
   gone.steps = {};
   update_indexes(transaction, sandbox, gone);
   transaction.erase(table::all_of_tenant(sandbox.tenant) + table::place_in_listing(sandbox));
+  for (Instant hour = sandbox.usage.first_hour.value_or(Instant::max());
+       hour <= sandbox.usage.last_hour; hour += std::chrono::hours(1)) {
+    transaction.erase(usage_key(sandbox, hour));
+  }
 }
 
 void erase_from_indexes(Transaction& transaction, const Session& session) {

@@ -32,6 +32,16 @@ inline std::string all_of_tenant(std::string_view tenant) {
   return std::string("view/all/").append(tenant) + '/';
 }
 
+/// See selection_index.hpp.
+inline std::string selections_of(std::string_view tenant) {
+  return std::string("view/selection/").append(tenant) + '/';
+}
+
+/// What each of a tenant's sandboxes has used in each hour: by the hour, and then by id.
+inline std::string hourly_usage_of(std::string_view tenant) {
+  return std::string("view/usage/").append(tenant) + '/';
+}
+
 /// The deleted sandboxes of all tenants, in the order of their last change: their deletion, or
 /// that of a snapshot.
 inline constexpr std::string_view deleted_sandboxes = "view/deleted/";

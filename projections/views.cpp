@@ -2,6 +2,7 @@
 
 #include "events/ids.hpp"
 #include "projections/packing.hpp"
+#include "projections/selection_index.hpp"
 #include "projections/tables.hpp"
 
 namespace airlock {
@@ -10,13 +11,13 @@ namespace {
 // An index can name what has changed since the scan began, so `listed` tests each state again.
 // An index that is newest first is read only as far back as `since`.
 template <class State, class Predicate>
-Page<State> read_page(const KeyValueStore& store, const std::string& index,
-                      const PageRequest& request, Predicate listed,
-                      Instant since = Instant::min()) {
+Page<State> fill_page(const KeyValueStore& store,
+                      const std::function<void(const KeyValueStore::Visitor&)>& scan,
+                      const PageRequest& request, Predicate listed, Instant since) {
   Page<State> page;
   std::string last_place;
   std::size_t bytes = 0;
-  store.scan(index, request.after, [&](std::string_view place, std::string_view id) {
+  scan([&](std::string_view place, std::string_view id) {
     const std::string stored = store.get(table::state(id)).value_or("");
     auto state = stored.empty() ? State{} : unpack<State>(stored);
     if (state.created_at <= since) return false;
@@ -33,6 +34,15 @@ Page<State> read_page(const KeyValueStore& store, const std::string& index,
   return page;
 }
 
+template <class State, class Predicate>
+Page<State> read_page(const KeyValueStore& store, const std::string& index,
+                      const PageRequest& request, Predicate listed,
+                      Instant since = Instant::min()) {
+  return fill_page<State>(
+      store, [&](const auto& visit) { store.scan(index, request.after, visit); }, request, listed,
+      since);
+}
+
 std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view index) {
   std::vector<std::string> ids;
   store.scan(index, "", [&](std::string_view /*place*/, std::string_view id) {
@@ -46,12 +56,32 @@ std::vector<std::string> ids_in(const KeyValueStore& store, std::string_view ind
 
 Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& page,
                                const SandboxFilter& filter) const {
-  std::string index = filter.oldest_first ? table::reverse_listing(tenant) : table::listing(tenant);
+  const auto is_listed = [&](const Sandbox& sandbox) {
+    return (filter.includes_deleted ? !sandbox.id.empty() : sandbox.exists()) &&
+           filter.selection.has(sandbox) && (!filter.accepts || filter.accepts(sandbox));
+  };
+  const bool is_reversed = filter.oldest_first && !filter.includes_deleted;
+  if (!is_reversed && filter.selection != SandboxSelection{}) {
+    const auto scan = [&](const auto& visit) {
+      scan_selection_index(store_, tenant, filter, page.after, visit);
+    };
+    return fill_page<Sandbox>(store_, scan, page, is_listed, Instant::min());
+  }
+  std::string index = is_reversed ? table::reverse_listing(tenant) : table::listing(tenant);
   if (filter.includes_deleted) index = table::all_of_tenant(tenant);
-  return read_page<Sandbox>(store_, index, page, [&](const Sandbox& sandbox) {
-    const bool is_listed = filter.includes_deleted ? !sandbox.id.empty() : sandbox.exists();
-    return is_listed && (!filter.accepts || filter.accepts(sandbox));
-  });
+  return read_page<Sandbox>(store_, index, page, is_listed);
+}
+
+void Views::for_each_hour_of_usage(const std::string& tenant, Instant since, Instant until,
+                                   const UsageVisitor& visit) const {
+  const std::string start = encode_ordinal(since.time_since_epoch().count());
+  store_.scan(table::hourly_usage_of(tenant), start,
+              [&](std::string_view key, std::string_view used) {
+                const Instant hour{Duration(decode_ordinal(key))};
+                if (hour < until)
+                  visit(hour, std::string(key.substr(ordinal_bytes)), unpack<UsageTotals>(used));
+                return hour < until;
+              });
 }
 
 Page<Session> Views::processes(const std::string& sandbox, const PageRequest& page) const {

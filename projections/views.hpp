@@ -58,6 +58,11 @@ class Views {
   [[nodiscard]] Page<Session> sessions(const std::string& sandbox, std::optional<SessionKind> kind,
                                        Instant since, const PageRequest& page) const;
 
+  using UsageVisitor =
+      std::function<void(Instant hour, const std::string& sandbox, const UsageTotals&)>;
+  void for_each_hour_of_usage(const std::string& tenant, Instant since, Instant until,
+                              const UsageVisitor& visit) const;
+
   [[nodiscard]] std::optional<Snapshot> snapshot(const std::string& id) const;
   /// `owner` is a tenant or a sandbox.
   [[nodiscard]] Page<Snapshot> snapshots(const std::string& owner, const PageRequest& page) const;

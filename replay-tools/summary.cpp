@@ -74,6 +74,11 @@ std::string tell(const SandboxUsed& fact) {
   return fact.busy_at ? "was busy, and so not idle" : "was used (" + name_of(fact.activity) + ")";
 }
 
+std::string tell(const UsageMeasured& fact) {
+  return fmt::format("has used {} ms of CPU in {} s", fact.totals.cpu_us / 1000,
+                     fact.totals.vm_ms / 1000);
+}
+
 std::string tell(const SnapshotTaken& fact) { return "took snapshot " + fact.snapshot.id; }
 
 std::string tell(const SnapshotDeleted& fact) { return "deleted snapshot " + fact.snapshot; }
@@ -298,6 +303,12 @@ std::string tell(const TenantDefaultsSet& fact) {
   return fmt::format("set the defaults of {}: steps {}, the text of input {}recorded", fact.name,
                      fact.takes_steps ? "on" : "off", fact.records_input ? "" : "not ");
 }
+
+std::string tell(const WebhookAdded& fact) {
+  return fmt::format("made the webhook {} to {}", fact.webhook.id, fact.webhook.origin);
+}
+
+std::string tell(const WebhookRemoved& fact) { return "removed the webhook " + fact.webhook; }
 
 std::string tell(const TokenCreated& fact) {
   return fmt::format("made the token {}, {} of {}{}", fact.token, name_of(fact.role), fact.tenant,

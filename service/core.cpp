@@ -16,6 +16,9 @@
 #include "service/core_surroundings.hpp"
 #include "service/files/file_requests.hpp"
 #include "service/files/viewers.hpp"
+#include "service/fleet/usage_requests.hpp"
+#include "service/fleet/webhook_requests.hpp"
+#include "service/fleet/webhook_senders.hpp"
 #include "service/history/history_requests.hpp"
 #include "service/history/record_requests.hpp"
 #include "service/history/redaction_requests.hpp"
@@ -96,6 +99,10 @@ struct Core::Parts final : StateObserver {
         ports(context),
         steps(context),
         record(context),
+        usage(context),
+        events(services),
+        webhook_senders(services, events, dialer, around.store, around.log_executor, around.secret),
+        webhooks(context, tenants, webhook_senders),
         pools(services, pool, sandboxes, pool_store),
         templates(context, pools),
         node_services(services, chain_transfer, dialer,
@@ -107,17 +114,20 @@ struct Core::Parts final : StateObserver {
     pool_store.load(views);
     vault_store.load(views);
     vault.on_change = [this](const std::string& tenant) { runners.note_secrets_of(tenant); };
+    access.on_tenant = [this](const Tenant& tenant) { webhook_senders.observe(tenant); };
   }
 
   void observe(const Sandbox& sandbox, ActorHold hold) override {
     runners.observe(sandbox, std::move(hold));
     disk_watch.observe(sandbox);
     memory_watch.note_sandbox();
+    events.note_change(sandbox.tenant);
   }
 
   void observe(const Session& session, ActorHold hold) override {
     runners.observe(session, std::move(hold));
     disk_watch.observe(session);
+    if (!session.in_guest()) events.note_change(session.tenant);
   }
 
   void observe(const Operation& operation, ActorHold hold) override {
@@ -168,6 +178,10 @@ struct Core::Parts final : StateObserver {
   PortRequests ports;
   StepRequests steps;
   RecordRequests record;
+  UsageRequests usage;
+  FleetEvents events;
+  WebhookSenders webhook_senders;
+  WebhookRequests webhooks;
   PoolRequests pools;
   TemplateRequests templates;
   NodeServices node_services;
@@ -219,12 +233,14 @@ Task<void> Core::recover() {
   spawn(services.runtime.io,
         services.vmm.collect({services.data.sandboxes(), services.data.snapshots()}));
   parts_->pools.start();
+  parts_->webhook_senders.start();
 }
 
 Task<void> Core::drain(bool suspend) {
   Services& services = parts_->services;
   services.draining = true;
   co_await parts_->pools.drain();
+  co_await parts_->webhook_senders.stop();
   if (suspend) co_await suspend_all(services, parts_->runners);
 }
 
@@ -262,6 +278,9 @@ const StepRequests& Core::steps() const { return parts_->steps; }
 TenantRequests& Core::tenants() const { return parts_->tenants; }
 const TokenRequests& Core::tokens() const { return parts_->tokens; }
 const FleetRequests& Core::fleet() const { return parts_->fleet; }
+const FleetEvents& Core::events() const { return parts_->events; }
+const UsageRequests& Core::usage() const { return parts_->usage; }
+const WebhookRequests& Core::webhooks() const { return parts_->webhooks; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 
 std::string Core::node_name() const {

@@ -12,6 +12,7 @@ namespace airlock {
 class BackupRequests;
 class DiskUseRequests;
 class FileRequests;
+class FleetEvents;
 class FleetRequests;
 class GuestRequests;
 class HistoryRequests;
@@ -26,6 +27,8 @@ class StepRequests;
 class TemplateRequests;
 class TenantRequests;
 class TokenRequests;
+class UsageRequests;
+class WebhookRequests;
 struct CoreSettings;
 struct CoreSurroundings;
 
@@ -75,6 +78,9 @@ class Core {
   [[nodiscard]] TenantRequests& tenants() const;
   [[nodiscard]] const TokenRequests& tokens() const;
   [[nodiscard]] const FleetRequests& fleet() const;
+  [[nodiscard]] const FleetEvents& events() const;
+  [[nodiscard]] const UsageRequests& usage() const;
+  [[nodiscard]] const WebhookRequests& webhooks() const;
   [[nodiscard]] const Runtime& runtime() const;
   /// This node's name in its cluster, or `local` on a single host.
   [[nodiscard]] std::string node_name() const;

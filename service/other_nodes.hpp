@@ -2,6 +2,8 @@
 
 #include "projections/paging.hpp"
 #include "service/caller.hpp"
+#include "service/fleet/fleet_events.hpp"
+#include "service/fleet/usage_requests.hpp"
 #include "service/history/history_requests.hpp"
 #include "service/history/redaction_requests.hpp"
 #include "service/host/fleet_requests.hpp"
@@ -25,6 +27,10 @@ class OtherNodes {
   virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
   /// Adds what the tenants use of the other nodes.
   virtual Task<void> add_usage(UsageByTenant& usage) = 0;
+
+  /// These two leave this node out. fleet_events() also leaves out those that do not answer.
+  virtual Task<std::vector<UsageReport>> usage_reports(UsageQuery query) = 0;
+  virtual Task<FleetEvents::Pages> fleet_events(FleetEventFilter filter, FleetCursor cursor) = 0;
 
   /// snapshot() and remove_snapshot() go to the snapshot's node, which may be this one.
   virtual Task<Snapshot> snapshot(Caller caller, std::string id) = 0;

@@ -7,6 +7,7 @@
 #include "storage/collector.hpp"
 #include "vmm-adapter/firecracker/firecracker_machine.hpp"
 #include "vmm-adapter/machine_folder.hpp"
+#include "vmm-adapter/memory_gauge.hpp"
 #include "vmm-adapter/memory_image.hpp"
 #include "vmm-adapter/qemu/qemu_machine.hpp"
 #include "vmm-adapter/rollback.hpp"
@@ -159,6 +160,10 @@ Task<std::shared_ptr<Machine>> FolderVmm::adopt(Path folder) {
 
 Task<std::optional<EgressSockets>> FolderVmm::open_egress_sockets(Path folder) {
   co_return co_await blocking(runtime_.pool, [&] { return jail_->open_egress_sockets(folder); });
+}
+
+Task<std::optional<VmReading>> FolderVmm::measure(Path folder) {
+  co_return co_await blocking(runtime_.pool, [&] { return read_counters(folder); });
 }
 
 Task<void> FolderVmm::halt(Path folder) {

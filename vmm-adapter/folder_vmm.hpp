@@ -23,6 +23,7 @@ class FolderVmm final : public Vmm {
   Task<std::shared_ptr<Machine>> restore(Path folder) override;
   Task<std::shared_ptr<Machine>> adopt(Path folder) override;
   Task<std::optional<EgressSockets>> open_egress_sockets(Path folder) override;
+  Task<std::optional<VmReading>> measure(Path folder) override;
   Task<void> halt(Path folder) override;
   Task<void> clone(Path image, Path to) override;
   Task<void> copy_disk(Path folder, Path to) override;

@@ -22,8 +22,12 @@ std::optional<std::int64_t> leading_number(const std::string& text) {
   return std::istringstream(text) >> number ? std::optional(number) : std::nullopt;
 }
 
+std::int64_t proc_number(const std::string& text, std::string_view name) {
+  return leading_number(proc_field(text, name)).value_or(0);
+}
+
 std::int64_t proc_field_mib(const std::string& text, std::string_view name) {
-  return leading_number(proc_field(text, name)).value_or(0) / 1024;
+  return proc_number(text, name) / 1024;
 }
 
 /// Empty unless the cgroup has a limit below `host_mib`.
@@ -76,10 +80,34 @@ MemoryLevel MemoryGauge::read() const {
 }
 
 std::int64_t resident_mib(const Path& folder) {
-  const std::optional<Process> process = Process::find(folder / machine_file::process_record);
-  if (!process) return 0;
-  const std::string status = kernel_text("/proc/" + std::to_string(process->pid()) + "/status");
-  return proc_field_mib(status, "RssAnon") + proc_field_mib(status, "RssShmem");
+  return read_counters(folder).value_or(VmReading{}).memory_bytes >> 20;
+}
+
+std::optional<VmReading> read_counters(const Path& folder) {
+  const Path record = folder / machine_file::process_record;
+  const std::optional<Process> process = Process::find(record);
+  const std::optional<std::int64_t> cpu_us = process ? cpu_us_of(process->pid()) : std::nullopt;
+  if (!cpu_us) return std::nullopt;
+  const Path files = "/proc/" + std::to_string(process->pid());
+  const std::string status = kernel_text(files / "status");
+  const std::string transfers = kernel_text(files / "io");
+  // By now the pid may be another's.
+  if (process->has_ended()) return std::nullopt;
+  return VmReading{
+      .process = Process::name_in(record).value_or(""),
+      .cpu_us = *cpu_us,
+      .memory_bytes = (proc_number(status, "RssAnon") + proc_number(status, "RssShmem")) * 1024,
+      .disk_read_bytes = proc_number(transfers, "read_bytes"),
+      .disk_written_bytes = proc_number(transfers, "write_bytes"),
+      .pid = process->pid()};
+}
+
+std::optional<std::int64_t> cpu_us_of(int pid) {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+    return std::nullopt;
+  return time.tv_sec * 1'000'000 + time.tv_nsec / 1000;
 }
 
 }  // namespace airlock

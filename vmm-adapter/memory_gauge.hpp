@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "events/usage.hpp"
 
 /// Measures free memory and VMs' use of it. Calls may block, and any thread may make them.
 namespace airlock {
@@ -29,5 +30,11 @@ class MemoryGauge {
 
 /// The memory that ending the folder's VMM process would free; 0 if there is no process.
 std::int64_t resident_mib(const Path& folder);
+
+/// Empty if the folder has no VMM process.
+std::optional<VmReading> read_counters(const Path& folder);
+
+/// The CPU time of a process, in microseconds. It does not block.
+std::optional<std::int64_t> cpu_us_of(int pid);
 
 }  // namespace airlock

@@ -2,6 +2,7 @@
 
 #include "base/files.hpp"
 #include "events/machine.hpp"
+#include "events/usage.hpp"
 #include "vmm-adapter/link/guest.hpp"
 
 namespace airlock {
@@ -124,6 +125,9 @@ class Vmm {
 
   /// Opens the VM's gate; close earlier sockets first. Returns nullopt if the VM has no network.
   virtual Task<std::optional<EgressSockets>> open_egress_sockets(Path folder) = 0;
+
+  /// The counters of the folder's process, if it has one. The reading's time is left to the caller.
+  virtual Task<std::optional<VmReading>> measure(Path /*folder*/) { co_return std::nullopt; }
 
   /// Kills the folder's process, if it has one, and waits until it is gone.
   virtual Task<void> halt(Path folder) = 0;

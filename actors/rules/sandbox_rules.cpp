@@ -314,11 +314,19 @@ Refusal consider(SandboxDraft& draft, const Revive& revive) {
                                     has_moved ? Requester::move : Requester::server_shutdown}});
 }
 
+Refusal consider(SandboxDraft& draft, const UsageMeasured& measured) {
+  const Sandbox& sandbox = draft.sandbox();
+  if (sandbox.phase == SandboxPhase::absent) return no_such_sandbox(sandbox.id);
+  if (measured.totals - sandbox.usage.of_vms.totals != UsageTotals{}) draft.record(measured);
+  return std::nullopt;
+}
+
 bool serves_transition(const Sandbox& sandbox, std::uint64_t step) {
   return sandbox.step == step && !is_settled(sandbox.phase);
 }
 
 Refusal consider(SandboxDraft& draft, const ReportDone& report) {
+  if (report.usage) consider(draft, *report.usage);
   if (serves_transition(draft.sandbox(), report.step)) complete_transition(draft, report);
   return std::nullopt;
 }
@@ -337,11 +345,13 @@ Refusal fail_and_clean_up(SandboxDraft& draft, const std::function<void()>& fail
 }
 
 Refusal consider(SandboxDraft& draft, const ReportAbandoned& report) {
+  if (report.usage) consider(draft, *report.usage);
   if (!serves_transition(draft.sandbox(), report.step)) return std::nullopt;
   return fail_and_clean_up(draft, [&] { abandon_transition(draft, report.error); });
 }
 
 Refusal consider(SandboxDraft& draft, const ReportDeath& report) {
+  if (report.usage) consider(draft, *report.usage);
   if (draft.sandbox().step != report.step) return std::nullopt;
   return fail_and_clean_up(draft, [&] { record_death(draft, report.reason); });
 }

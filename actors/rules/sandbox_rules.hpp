@@ -105,15 +105,18 @@ struct ReportDone {
   std::vector<InheritedProcess> inherited;
   std::optional<StoredBytes> stored;         ///< By a checkpoint, or as a step by a rollback.
   std::vector<FailedChild> failed_children;  ///< Of a fork.
+  std::optional<UsageMeasured> usage;        ///< In this and the next two: if the VM has ended.
 };
 /// The effect failed, and has left the sandbox as it was.
 struct ReportAbandoned {
   std::uint64_t step = 0;
   Error error;
+  std::optional<UsageMeasured> usage;
 };
 struct ReportDeath {
   std::uint64_t step = 0;
   Reason reason;
+  std::optional<UsageMeasured> usage;
 };
 
 /// The outcome of the steps that were due, up to the one with `snapshot`.
@@ -131,7 +134,7 @@ using SandboxCommand =
                  FilesAccessed, NetworkObserved, DeleteSnapshot, ApplyIdlePolicy, Revive,
                  SideBranchFound, ReportDone, ReportAbandoned, ReportDeath, SetSnapshotInterval,
                  StepCause, EndCommand, StepPinned, ThinStep, ReportStep, RecordExtended,
-                 RecordInterrupted, RecordErased>;
+                 RecordInterrupted, RecordErased, UsageMeasured>;
 
 Result<Decision<Sandbox>> decide(const Sandbox& sandbox, const SandboxCommand& command,
                                  Instant now);

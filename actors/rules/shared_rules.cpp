@@ -72,8 +72,16 @@ EntityChanges<Tenant> changes_between(const Tenant& before, const Tenant& after,
   std::vector<Tenant::Fact> facts;
   if (!before.exists() && after.name != default_tenant)
     facts.emplace_back(TenantCreated{after.name});
+  const std::size_t earlier_facts = facts.size();
+  for (const Webhook& webhook : before.webhooks) {
+    if (!after.has_webhook(webhook.id)) facts.emplace_back(WebhookRemoved{after.name, webhook.id});
+  }
+  for (const Webhook& webhook : after.webhooks) {
+    if (!before.has_webhook(webhook.id)) facts.emplace_back(WebhookAdded{after.name, webhook});
+  }
   // Setting the same limits again is recorded too, since it replaces a damaged file of 0.1.0's.
-  if (after.changed_at > before.changed_at || Json(after.limits) != Json(before.limits))
+  const bool is_set_again = after.changed_at > before.changed_at && facts.size() == earlier_facts;
+  if (is_set_again || Json(after.limits) != Json(before.limits))
     facts.emplace_back(TenantLimitsSet{after.name, after.limits});
   if (after.takes_steps != before.takes_steps || after.records_input != before.records_input)
     facts.emplace_back(TenantDefaultsSet{after.name, after.takes_steps, after.records_input});

@@ -8,19 +8,29 @@ namespace {
 
 constexpr std::size_t sessions_per_search = 256;
 
+/// Stores the child's variables, and returns their names.
+Task<std::vector<std::string>> pass_on_environment(const Services& services, const Sandbox& parent,
+                                                   std::string child, Environment own) {
+  if (!parent.spec.env_names.empty())
+    own.merge(
+        co_await services.on_pool([&] { return services.secrets.get(parent.id, parent.id); }));
+  if (!own.empty()) co_await services.on_pool([&] { services.secrets.put(child, child, own); });
+  co_return names_in(own);
+}
+
 Task<void> create_child(const Services& services, const Sandbox& parent, const Path& image,
-                        const std::string& id) {
+                        std::size_t number, Environment own) {
+  const OperationQueued& fork = parent.operations.front();
+  const std::string& id = fork.children[number];
   const Path start_image = services.data.start_images() / id;
   co_await services.vmm.remove(start_image);
   co_await services.vmm.share(image, start_image);
-  co_await copy_environment(services, parent, id);
   if (const auto& network = parent.spec.network; network && network->private_part) {
     const std::string& file = network->private_part->id;
     co_await services.on_pool(
         [&] { services.secrets.put(id, file, services.secrets.get(parent.id, file)); });
   }
 
-  const OperationQueued& fork = parent.operations.front();
   SandboxCreated created{parent.tenant, parent.spec, services.new_id(""),
                          co_await ancestry_from(services, parent.id, *parent.provision)};
   if (const std::optional<Snapshot> step = parent.source_of(fork)) {
@@ -30,9 +40,14 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   }
   if (fork.children_take_steps) created.spec.steps.follows_work = *fork.children_take_steps;
   if (fork.children_take_steps == false) created.spec.steps.interval_ms = 0;
-  created.spec.name.reset();
-  for (const Exposure& own : parent.ports) {
-    if (created.spec.ingress && !own.is_public) created.spec.ingress->closed.push_back(own.port);
+  const ChildSettings settings =
+      fork.child_settings.empty() ? ChildSettings{} : fork.child_settings.at(number);
+  created.spec.name = settings.name;
+  created.spec.metadata.update(settings.metadata);
+  created.spec.env_names = co_await pass_on_environment(services, parent, id, std::move(own));
+  if (fork.children_hard_ms) created.spec.lifetime.hard_ms = fork.children_hard_ms;
+  for (const Exposure& open : parent.ports) {
+    if (created.spec.ingress && !open.is_public) created.spec.ingress->closed.push_back(open.port);
   }
   if (fork.children_timeout_ms) created.spec.lifetime.timeout_ms = fork.children_timeout_ms;
   CreateSandbox create{std::move(created), services.new_id_within(id, id_prefix::operation)};
@@ -122,11 +137,19 @@ Task<Ancestry> ancestry_from(const Services& services, std::string parent, Provi
 }
 
 Task<void> create_children(const Services& services, Sandbox parent, Path image) {
-  const std::vector<std::string>& children = parent.operations.front().children;
+  const OperationQueued& fork = parent.operations.front();
+  const std::vector<std::string>& children = fork.children;
   const auto create_all = [&]() -> Task<void> {
-    for (const std::string& id : children) {
+    Environment stored;
+    if (fork.sets_variables)
+      stored = co_await services.on_pool(
+          [&] { return services.secrets.get(parent.id, fork.operation); });
+    for (std::size_t number = 0; number < children.size(); ++number) {
+      const std::string& id = children[number];
       if (co_await was_created(services, id)) continue;
-      co_await finally(create_child(services, parent, image, id),
+      auto own =
+          fork.sets_variables ? Json::parse(stored.at(id)).get<Environment>() : Environment();
+      co_await finally(create_child(services, parent, image, number, std::move(own)),
                        clear_unless_created(services, id));
     }
   };
@@ -135,6 +158,25 @@ Task<void> create_children(const Services& services, Sandbox parent, Path image)
   if (!error || co_await all_children_exist(services, children)) co_return;
   co_await undo_fork(services, children, image);
   throw Failure(*error);
+}
+
+Task<void> store_variables_of_children(const Services& services, std::string parent,
+                                       const OperationQueued& fork,
+                                       const std::vector<Environment>& variables) {
+  Environment by_child;
+  for (std::size_t number = 0; number < variables.size(); ++number)
+    by_child[fork.children.at(number)] = to_text(variables[number]);
+  co_await services.on_pool([&] { services.secrets.put(parent, fork.operation, by_child); });
+}
+
+Task<void> erase_variables_of_children(const Services& services, std::string parent,
+                                       std::string fork) {
+  Watchers::Watch watch(services.watchers, fork);
+  for (;; co_await watch.next_change()) {
+    const auto operation = co_await services.read<Operation>(fork);
+    if (!operation.exists() || operation.ended()) break;
+  }
+  co_await services.on_pool([&] { services.secrets.erase(parent, fork); });
 }
 
 Task<bool> fork_has_begun(const Services& services, std::vector<std::string> children, Path image) {

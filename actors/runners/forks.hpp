@@ -35,4 +35,12 @@ void for_each_session(const Views& views, const std::string& sandbox,
 Task<std::vector<InheritedProcess>> inherited_processes(const Services& services, Sandbox sandbox,
                                                         std::shared_ptr<Guest> guest);
 
+/// Call it before the fork is committed. `variables` has an entry for each child.
+Task<void> store_variables_of_children(const Services& services, std::string parent,
+                                       const OperationQueued& fork,
+                                       const std::vector<Environment>& variables);
+/// Waits for the fork's end, if it has been committed.
+Task<void> erase_variables_of_children(const Services& services, std::string parent,
+                                       std::string fork);
+
 }  // namespace airlock

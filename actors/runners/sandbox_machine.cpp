@@ -59,6 +59,7 @@ SandboxMachine::SandboxMachine(const Services& services, Capacity& capacity, War
       id_(sandbox.id),
       tenant_(sandbox.tenant),
       folder_(services.data.sandboxes() / sandbox.id),
+      meter_(std::make_shared<UsageMeter>(services, sandbox)),
       became_urgent_(services.runtime.io),
       turns_(services.runtime.io, 1) {
   if (holds_machine(sandbox)) lease_ = capacity.count(tenant_, sandbox.provision->size);
@@ -379,6 +380,7 @@ Task<void> SandboxMachine::roll_back(Rollback& prepared) {
 Task<void> SandboxMachine::halt() {
   let_go();
   co_await pool_.give_up(id_);
+  co_await meter_->close();
   co_await services_.vmm.halt(folder_);
   lease_.reset();
   pool_.note_halt(id_);

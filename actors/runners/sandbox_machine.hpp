@@ -3,6 +3,7 @@
 #include "actors/runners/capacity/capacity.hpp"
 #include "actors/runners/pool/warm_pool.hpp"
 #include "actors/runners/sandbox_network.hpp"
+#include "actors/runners/usage_meter.hpp"
 #include "projections/usage_history.hpp"
 
 namespace airlock {
@@ -21,6 +22,8 @@ class SandboxMachine {
   [[nodiscard]] std::shared_ptr<Guest> guest() const;
 
   [[nodiscard]] UsageHistory& usage_history() { return usage_history_; }
+  /// A reader can outlast the machine.
+  [[nodiscard]] const std::shared_ptr<UsageMeter>& meter() const { return meter_; }
 
   /// Takes over the VM that a warm pool made for the sandbox, running and linked. False if there
   /// is none of that kind.
@@ -114,6 +117,7 @@ class SandboxMachine {
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Guest> guest_;
   UsageHistory usage_history_;
+  std::shared_ptr<UsageMeter> meter_;
   bool is_urgent_ = false;
   Condition became_urgent_;
   Semaphore turns_;

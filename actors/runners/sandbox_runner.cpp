@@ -105,6 +105,7 @@ void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
   sandbox_ = std::move(sandbox);
   hold_ = std::move(hold);
   network_.observe(sandbox_);
+  machine_.meter()->observe(sandbox_);
   steps_.note_update();
   machine_.set_urgent(has_imposed_operation(sandbox_));
   if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
@@ -169,7 +170,12 @@ Task<void> SandboxRunner::serve_phase(Sandbox sandbox) {
                     failure_from({"operation_deadline_exceeded", "the operation took too long"})
                         .error()));
   if (!error) report_isolation(sandbox, done);
-  const SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
+  SandboxCommand outcome = error ? co_await recover_from(sandbox, *error) : std::move(done);
+  std::visit(
+      [this](auto& report) {
+        if constexpr (requires { report.usage; }) report.usage = machine_.meter()->remainder();
+      },
+      outcome);
 
   // The effect has happened, so only the report is tried again.
   while (co_await error_from(discard(services_.entities.submit(sandbox.id, outcome, {})))) {
@@ -194,10 +200,11 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       done.provision->platform = services_.vmm.platform();
       co_return co_await machine_.boot(done.provision->size, identity);
     case Phase::running:
-      co_return co_await either(either(machine_.keep_running(identity), activity_.run()),
-                                either(steps_.run(), record_->run(machine_)));
+      co_return co_await either(
+          either(machine_.keep_running(identity), activity_.run()),
+          either(either(steps_.run(), record_->run(machine_)), machine_.meter()->run()));
     case Phase::pausing: co_return co_await machine_.pause(identity);
-    case Phase::paused: co_return co_await machine_.watch_paused();
+    case Phase::paused: co_return co_await either(machine_.watch_paused(), machine_.meter()->run());
     case Phase::resuming:
       co_await services_.require_disk_share(sandbox.tenant, DiskClaim::run);
       co_return co_await machine_.run(identity);

@@ -39,6 +39,7 @@ class SandboxRunner {
     network_.open_to(std::move(registries));
   }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
+  [[nodiscard]] std::shared_ptr<UsageMeter> meter() const { return machine_.meter(); }
   /// Stores what the guest has for the record, if it runs. The runner need not outlive the task.
   [[nodiscard]] Task<void> catch_up_record() const;
 

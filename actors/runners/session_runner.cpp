@@ -32,6 +32,7 @@ ProcessEnd end_from(const protocol::Exit& exit) {
     end.reason = {"out_of_memory",
                   "the guest ran out of memory and killed a process of the command"};
   }
+  if (exit.has_usage) end.usage = {exit.cpu_microseconds / 1000, exit.peak_memory_bytes};
   return end;
 }
 

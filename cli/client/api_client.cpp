@@ -115,6 +115,23 @@ class RetryPolicy {
 
 }  // namespace
 
+std::string url_escaped(const std::string& text) {
+  const std::unique_ptr<char, void (*)(void*)> made(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  return made.get();
+}
+
+std::string& acting_tenant() {
+  static std::string tenant;
+  return tenant;
+}
+
+std::vector<std::string> caller_headers(const Endpoint& server) {
+  std::vector headers{"Authorization: Bearer " + server.token};
+  if (!acting_tenant().empty()) headers.push_back("Airlock-Tenant: " + acting_tenant());
+  return headers;
+}
+
 std::string request_text(const Json& body) try {
   return body.dump();
 } catch (const Json::type_error&) {
@@ -212,12 +229,12 @@ Json ApiClient::call_once(ApiRequest request) {
 }
 
 void ApiClient::add_usual_headers(ApiRequest& request) const {
-  request.headers.insert(
-      request.headers.end(),
-      {"Authorization: Bearer " + endpoint_.token, "Idempotency-Key: " + to_hex(random_bytes(16)),
-       request.upload != nullptr ? "Content-Type: application/octet-stream"
-                                 : "Content-Type: application/json",
-       "Expect:"});
+  std::ranges::move(caller_headers(endpoint_), std::back_inserter(request.headers));
+  request.headers.insert(request.headers.end(),
+                         {"Idempotency-Key: " + to_hex(random_bytes(16)),
+                          request.upload != nullptr ? "Content-Type: application/octet-stream"
+                                                    : "Content-Type: application/json",
+                          "Expect:"});
 }
 
 std::string ApiClient::call_for_bytes(ApiRequest request) {
@@ -248,17 +265,16 @@ std::vector<Json> ApiClient::list(const std::string& path) {
 }
 
 void ApiClient::download(const std::string& path, const Receiver& receive) {
-  transfer(endpoint_.api_url + path,
-           {.method = "GET", .headers = {"Authorization: Bearer " + endpoint_.token}}, receive);
+  transfer(endpoint_.api_url + path, {.method = "GET", .headers = caller_headers(endpoint_)},
+           receive);
 }
 
 void ApiClient::follow(const std::string& path, const std::string& token,
                        const std::string& last_event_id, const EventHandler& handle) {
   EventStreamReader reader(handle);
-  const ApiRequest request{
-      .method = "GET",
-      .headers = {"Authorization: Bearer " + token, "Accept: text/event-stream",
-                  "Last-Event-ID: " + last_event_id}};
+  ApiRequest request{.method = "GET", .headers = caller_headers({.token = token})};
+  request.headers.insert(request.headers.end(),
+                         {"Accept: text/event-stream", "Last-Event-ID: " + last_event_id});
   transfer(endpoint_.data_plane_url + path, request,
            [&](std::string_view part) { reader.take(part); });
 }

@@ -19,6 +19,14 @@ struct ApiRequest {
 /// Throws `invalid_request` if `body` holds text that is not UTF-8.
 std::string request_text(const Json& body);
 
+/// Percent-encodes a part of a URL.
+std::string url_escaped(const std::string& text);
+
+/// The tenant for which an operator makes all requests of this process. Empty: the token's own.
+std::string& acting_tenant();
+/// The headers that say who makes a request, and for whom.
+std::vector<std::string> caller_headers(const Endpoint& server);
+
 /// Sets the URL, TLS and proxy options that every request needs on a libcurl handle.
 void aim_transfer(void* handle, const Endpoint& server, const std::string& url);
 

@@ -15,10 +15,11 @@ constexpr long transfer_buffer_bytes = 256L * 1024;
 ArchiveTransfer::ArchiveTransfer(const Endpoint& server, Direction direction, const Place& place)
     : server_url_(server.api_url) {
   std::string url = server.api_url + "/v1/sandboxes/" + place.sandbox +
-                    "/files?format=tar&path=" + escaped(place.path);
-  if (place.user) url += "&user=" + escaped(*place.user);
-  if (place.step) url += "&step=" + escaped(*place.step);
-  headers_.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + server.token).c_str()));
+                    "/files?format=tar&path=" + url_escaped(place.path);
+  if (place.user) url += "&user=" + url_escaped(*place.user);
+  if (place.step) url += "&step=" + url_escaped(*place.step);
+  for (const std::string& header : caller_headers(server))
+    headers_.reset(curl_slist_append(headers_.release(), header.c_str()));
 
   CURL* handle = handle_.get();
   aim_transfer(handle, server, url);
@@ -92,12 +93,6 @@ long ArchiveTransfer::status() const {
   long code = 0;
   curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
   return code;
-}
-
-std::string ArchiveTransfer::escaped(const std::string& text) const {
-  const std::unique_ptr<char, void (*)(void*)> made(
-      curl_easy_escape(handle_.get(), text.data(), static_cast<int>(text.size())), curl_free);
-  return made.get();
 }
 
 std::size_t ArchiveTransfer::on_bytes(char* bytes, std::size_t /*one*/, std::size_t count,

@@ -39,7 +39,6 @@ class ArchiveTransfer {
   void run_until(Predicate done);
   void conclude();
   [[nodiscard]] long status() const;
-  [[nodiscard]] std::string escaped(const std::string& text) const;
   static std::size_t on_bytes(char* bytes, std::size_t one, std::size_t count, void* self);
   static std::size_t on_room(char* room, std::size_t one, std::size_t count, void* self);
 

@@ -41,9 +41,9 @@ struct ClientCommand {
 
   /// Takes one or more sandboxes. Those after the first are read as extra arguments, since CLI11
   /// would split a name such as [a,b] into a list.
-  void add_sandboxes() {
-    add("sandbox", "SANDBOX", options->sandboxes, sandbox_help)->required();
+  CLI::Option* add_sandboxes() {
     app.allow_extras();
+    return add("sandbox", "SANDBOX", options->sandboxes, sandbox_help)->required();
   }
 
   CLI::Option* add_json() { return app.add_flag("--json", options->json, "Print JSON"); }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/suggestion.hpp"
+#include "cli/client/api_client.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/flags/reference.hpp"
 #include "cli/flags/route_reference.hpp"
@@ -10,6 +11,7 @@
 #include "cli/terminal/terminal.hpp"
 #include "cluster/membership/watchdog.hpp"
 #include "server/endpoint.hpp"
+#include "service/access/tenant_requests.hpp"
 
 namespace airlock::cli {
 namespace {
@@ -25,6 +27,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run.add_option("--timeout", options.timeout, "Kill it after this long, such as 30s or 5m")
       ->type_name("DURATION");
   add_run_options(run, options);
+  add_size_flags(run, options.size);
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
@@ -83,14 +86,38 @@ ExitNow report_parse_error(const CLI::App& app, const CLI::ParseError& error, in
   return {usage_status};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): commands have one level below them.
+void add_tenant_flag(CLI::App& command) {
+  for (CLI::App* below : command.get_subcommands({})) add_tenant_flag(*below);
+  if (command.get_option_no_throw("--data-dir") == nullptr) return;
+  command.add_option("--tenant", acting_tenant(), "For an operator: act for this tenant")
+      ->type_name("NAME")
+      ->transform([](const std::string& name) {
+        auto checked = attempt([&] { return tenant_name_from(name); });
+        if (checked.error() != nullptr) throw CLI::ValidationError(checked.error()->message);
+        return checked.value();
+      });
+}
+
+/// The others read the data directory, or are not about one tenant.
+void add_tenant_flags(CLI::App& app) {
+  const std::set<std::string> others{"serve",  "env",    "doctor", "console", "token",
+                                     "tenant", "df",     "node",   "backup",  "restore",
+                                     "log",    "replay", "audit"};
+  for (CLI::App* command : app.get_subcommands({})) {
+    if (!others.contains(command->get_name())) add_tenant_flag(*command);
+  }
+}
+
 void group_commands(CLI::App& app) {
   const std::vector<std::pair<const char*, std::set<std::string>>> groups{
       {"Sandboxes", {"create", "ls", "inspect", "rm"}},
-      {"Work in a sandbox", {"run", "exec", "shell", "logs", "cp", "port-forward", "mcp"}},
+      {"Work in a sandbox", {"run", "exec", "job", "shell", "logs", "cp", "port-forward", "mcp"}},
       {"Lifecycle",
        {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
         "rollback"}},
       {"Steps", {"steps", "diff", "rewind", "bisect"}},
+      {"Fleets", {"stats", "usage", "webhook"}},
       {"History", {"log", "replay", "record", "audit", "redact"}},
       {"Server",
        {"serve", "env", "doctor", "console", "token", "tenant", "secret", "df", "purge", "node",
@@ -148,6 +175,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_diff_command(app, chosen);
   add_record_command(app, chosen);
   add_bisect_command(app, chosen, tail);
+  add_job_command(app, chosen);
+  add_usage_commands(app, chosen);
+  add_webhook_command(app, chosen);
 
   ServeOptions serve_options;
   std::string config;
@@ -201,6 +231,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_audit_command(app, chosen);
 
   add_completion_command(app, chosen);
+  add_tenant_flags(app);
   group_commands(app);
   if (argc > 2 && argv[1] == complete_word) {
     return complete_command_line(app, {argv + 2, argv + argc});

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/flags/network_flags.hpp"
+#include "cli/flags/sandbox_flags.hpp"
 #include "network/egress_settings.hpp"
 #include "server/options.hpp"
 
@@ -22,6 +23,7 @@ struct RunOptions {
   VmmSettings host;
   EgressSettings egress;  ///< Only for a temporary server.
   NetworkFlags network;
+  SizeFlags size;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;
   std::optional<std::string> user;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/clock.hpp"
+#include "base/curl_client.hpp"
 #include "cluster/clients/coordinator.hpp"
-#include "cluster/clients/curl_client.hpp"
 
 namespace airlock::cluster {
 

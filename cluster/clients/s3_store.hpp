@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "cluster/clients/curl_client.hpp"
+#include "base/curl_client.hpp"
 #include "cluster/clients/object_store.hpp"
 
 namespace airlock::cluster {

@@ -115,9 +115,15 @@ Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Acce
 Task<Page<Sandbox>> ClusterLists::sandboxes(std::string tenant, PageRequest page,
                                             SandboxFilter filter) {
   const bool oldest_first = filter.oldest_first && !filter.includes_deleted;
-  Parts parts = co_await gather(
-      {tenant, page.limit, to_hex(page.after), oldest_first, filter.includes_deleted},
-      filter.accepts);
+  ListQuery query{tenant, page.limit, to_hex(page.after), oldest_first, filter.includes_deleted};
+  query.selection = filter.selection;
+  // Neither a node of 0.1.0 nor a list of departures applies the selection.
+  const auto accepts = [filter](const Sandbox& sandbox) {
+    return filter.selection.has(sandbox) && (!filter.accepts || filter.accepts(sandbox));
+  };
+  Parts parts =
+      co_await gather(query, filter.selection == SandboxSelection{} ? filter.accepts
+                                                                    : OwnListing::Accepts(accepts));
   co_return merge_parts<Sandbox>({page, oldest_first}, std::move(parts), &ListPart::sandboxes);
 }
 

@@ -7,6 +7,8 @@ namespace airlock::cluster {
 namespace {
 
 constexpr const char* usage_verb = "tell usage";
+constexpr const char* usage_report_verb = "report usage";
+constexpr const char* events_verb = "tell events";
 constexpr const char* pools_verb = "require no pool";
 constexpr const char* snapshot_verb = "reach snapshot";
 
@@ -30,6 +32,9 @@ OtherNodesOverPeers::OtherNodesOverPeers(const NodeSurroundings& around,
       lists_(around, neighbours),
       audit_(around, neighbours, lists_) {
   around.peers.serve(usage_verb, std::bind_front(&OtherNodesOverPeers::answer_usage, this));
+  around.peers.serve(usage_report_verb,
+                     std::bind_front(&OtherNodesOverPeers::answer_usage_report, this));
+  around.peers.serve(events_verb, std::bind_front(&OtherNodesOverPeers::answer_events, this));
   around.peers.serve(pools_verb, std::bind_front(&OtherNodesOverPeers::answer_pools, this));
   around.peers.serve(snapshot_verb, std::bind_front(&OtherNodesOverPeers::reach_snapshot, this));
 }
@@ -59,6 +64,42 @@ Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
       sum.load.memory_mib += part.at("memory_mib").get<std::int64_t>();
     }
   });
+}
+
+Task<Json> OtherNodesOverPeers::answer_usage_report(Json asked) const {
+  co_return Json{{"report", co_await core_.usage().report_of_this_node(asked.get<UsageQuery>())}};
+}
+
+Task<std::vector<UsageReport>> OtherNodesOverPeers::usage_reports(UsageQuery query) {
+  std::vector<UsageReport> reports;
+  co_await neighbours_.ask_owners([&](Member member) -> Task<void> {
+    const Json answer = co_await neighbours_.peers().call(member, usage_report_verb, query,
+                                                          Neighbours::full_timeout);
+    reports.push_back(answer.at("report").get<UsageReport>());
+  });
+  co_return reports;
+}
+
+Task<Json> OtherNodesOverPeers::answer_events(Json asked) const {
+  co_return Json(co_await core_.events().on_this_node(asked.at("filter").get<FleetEventFilter>(),
+                                                      asked.at("after")));
+}
+
+Task<FleetEvents::Pages> OtherNodesOverPeers::fleet_events(FleetEventFilter filter,
+                                                           FleetCursor cursor) {
+  FleetEvents::Pages pages;
+  const auto ask = [&](Member member) -> Task<void> {
+    const Json asked{{"filter", filter}, {"after", cursor.of(member.name)}};
+    const Json answer =
+        co_await neighbours_.peers().call(member, events_verb, asked, Neighbours::brief_timeout);
+    pages[member.name] = answer.get<FleetEventPage>();
+  };
+  std::vector<Task<void>> calls;
+  for (const Member& member : neighbours_.all()) {
+    if (member.offer) calls.push_back(discard(error_from(ask(member))));
+  }
+  co_await all_at_once(std::move(calls));
+  co_return pages;
 }
 
 Task<Json> OtherNodesOverPeers::reach_snapshot(Json asked) const {

@@ -35,12 +35,16 @@ class OtherNodesOverPeers final : public OtherNodes {
   }
 
   Task<void> add_usage(UsageByTenant& usage) override;
+  Task<std::vector<UsageReport>> usage_reports(UsageQuery query) override;
+  Task<FleetEvents::Pages> fleet_events(FleetEventFilter filter, FleetCursor cursor) override;
   Task<Snapshot> snapshot(Caller caller, std::string id) override;
   Task<void> remove_snapshot(Caller caller, Snapshot snapshot) override;
   [[nodiscard]] bool has_old_nodes() const override;
 
  private:
   Task<Json> answer_usage(Json asked) const;
+  Task<Json> answer_usage_report(Json asked) const;
+  Task<Json> answer_events(Json asked) const;
   /// Only nodes of 0.1.0 ask, since they do not see the pools in etcd.
   Task<Json> answer_pools(Json asked) const;
   /// Gets, or removes, a snapshot on whichever node has it, and returns it.

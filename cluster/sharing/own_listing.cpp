@@ -31,7 +31,8 @@ ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) co
   const PageRequest page{query.limit, from_hex(query.after_hex).value()};
   if (!query.of_snapshots) {
     part.sandboxes = items_of(
-        views.sandboxes(query.tenant, page, {query.oldest_first, accepts, query.includes_deleted}));
+        views.sandboxes(query.tenant, page,
+                        {query.oldest_first, accepts, query.includes_deleted, query.selection}));
   } else if (query.snapshot_name) {
     part.snapshots = items_of(views.snapshots_named(query.tenant, *query.snapshot_name, page));
   } else {

@@ -16,10 +16,11 @@ struct ListQuery {
   std::optional<std::string> snapshot_name;
   Revision began_at = 0;
   std::vector<std::string> arriving;  ///< The tenant's sandboxes that were between nodes then.
+  SandboxSelection selection;
 };
 BOOST_DESCRIBE_STRUCT(ListQuery, (),
                       (tenant, limit, after_hex, oldest_first, includes_deleted, of_snapshots,
-                       snapshot_name, began_at, arriving))
+                       snapshot_name, began_at, arriving, selection))
 
 /// One node's page of a list, followed by the items that it has just handed to other nodes.
 struct ListPart {

@@ -47,11 +47,13 @@ Cgroup::Cgroup(EventLoop& loop, std::string path) : loop_(loop), path_(std::move
   folder_ = open_file(path_, O_RDONLY | O_DIRECTORY);
   memory_events_ = open_file(path_ + "/memory.events", O_RDONLY);
   memory_use_ = open_file(path_ + "/memory.current", O_RDONLY);
+  memory_peak_ = open_file(path_ + "/memory.peak", O_RDWR);
+  cpu_use_ = open_file(path_ + "/cpu.stat", O_RDONLY);
   events_ = open_file(path_ + "/cgroup.events", O_RDONLY);
 }
 
 // A command that runs as root can leave its cgroup and remove it. The cgroup then counts as empty,
-// with nothing to kill or report, so the next five methods never throw.
+// with nothing to kill or report, so the methods that follow never throw.
 
 void Cgroup::kill() {
   const Descriptor control(openat(folder_.number(), "cgroup.kill", O_WRONLY | O_CLOEXEC));
@@ -64,6 +66,24 @@ bool Cgroup::saw_out_of_memory_kill() const {
   } catch (const std::system_error&) {
     return false;
   }
+}
+
+void Cgroup::restart_usage() try {
+  earlier_cpu_microseconds_ = number_after("usage_usec ", read_whole(cpu_use_));
+  earlier_memory_bytes_ = number_after("", read_whole(memory_use_));
+  check(write(memory_peak_.number(), "0", 1), "reset the peak of", path_);
+} catch (const std::system_error& error) {
+  report(error.what());
+}
+
+void Cgroup::add_usage_to(protocol::Exit& exit) const try {
+  const std::uint64_t peak = number_after("", read_whole(memory_peak_));
+  exit.peak_memory_bytes = peak - std::min(peak, earlier_memory_bytes_);
+  exit.cpu_microseconds =
+      number_after("usage_usec ", read_whole(cpu_use_)) - earlier_cpu_microseconds_;
+  exit.has_usage = true;
+} catch (const std::system_error&) {
+  exit.has_usage = false;
 }
 
 bool Cgroup::holds_little_memory() const {
@@ -147,6 +167,7 @@ void Cgroups::tidy() {
     place = retired_.erase(place);
     if (!spare_ && is_reusable(*cgroup)) {
       spare_ = std::move(cgroup);
+      spare_->restart_usage();
     } else {
       cgroup->remove();
     }

@@ -8,6 +8,7 @@
 
 #include "guest/agent/access_watch.hpp"
 #include "guest/agent/event_loop.hpp"
+#include "guest/protocol/messages.hpp"
 
 namespace airlock::guest {
 
@@ -20,6 +21,9 @@ class Cgroup {
   const std::string& path() const { return path_; }
   void kill();
   bool saw_out_of_memory_kill() const;
+  /// Has add_usage_to() leave out what earlier commands have used.
+  void restart_usage();
+  void add_usage_to(protocol::Exit& exit) const;
   /// Whether files and caches that earlier commands left count for little against its limit.
   bool holds_little_memory() const;
   /// Whether a thread runs, waits for the disk, or is frozen and so cannot tell.
@@ -35,6 +39,10 @@ class Cgroup {
   Descriptor folder_;
   Descriptor memory_events_;
   Descriptor memory_use_;
+  Descriptor memory_peak_;  ///< Writing to it starts a new peak, for this descriptor alone.
+  Descriptor cpu_use_;
+  std::uint64_t earlier_cpu_microseconds_ = 0;
+  std::uint64_t earlier_memory_bytes_ = 0;
   Descriptor events_;
   std::optional<Watch> events_watch_;
   bool populated_ = true;

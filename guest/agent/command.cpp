@@ -207,6 +207,7 @@ void Command::end() {
                          .timed_out = timed_out_,
                          .out_of_memory = cgroup_->saw_out_of_memory_kill(),
                          .has_late_output = is_late_};
+  cgroup_->add_usage_to(*exit_);
   if (!is_late_) context_.cgroups.retire(std::move(cgroup_));
 }
 
@@ -236,7 +237,7 @@ bool Command::send_next() {
   }
   if (!exit_ || (wants_late && is_late_)) return false;
   protocol::Exit exit = *exit_;
-  if (wants_late) exit.has_late_output = false;
+  if (wants_late) exit.has_late_output = exit.has_usage = false;
   context_.link.succeed(follower_->stream, exit);
   follower_.reset();
   return true;

@@ -163,9 +163,13 @@ struct Exit {
   bool timed_out = false;
   bool out_of_memory = false;    ///< The kernel killed one of the command's processes for memory.
   bool has_late_output = false;  ///< More may come: follow it, or send Forget.
+  bool has_usage = false;        ///< The next two are set. 0.1.0's agent sends none.
+  std::uint64_t cpu_microseconds = 0;
+  std::uint64_t peak_memory_bytes = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Exit, code, signal, timed_out, out_of_memory,
-                                                has_late_output)
+                                                has_late_output, has_usage, cpu_microseconds,
+                                                peak_memory_bytes)
 
 /// The bytes after the request are the process's input from `offset` on; those that it already has
 /// are skipped. Each incarnation counts from 0. Answered once all are in the pipe. Refused with

@@ -124,13 +124,15 @@ Task<SandboxFilter> read_filter(const Call& call, const char* states_by_default)
     const std::optional<Snapshot> snapshot = co_await find_snapshot(call, *origin);
     origin = snapshot ? hex_digits_of(snapshot->id) : TemplateName::parse(*origin).name;
   }
-  co_return SandboxFilter{order == "asc", [=](const Sandbox& sandbox) {
+  co_return SandboxFilter{order == "asc",
+                          [=](const Sandbox& sandbox) {
                             return is_visible(sandbox) &&
                                    (is_running(sandbox) ? running : paused) &&
                                    sandbox.created_at >= earliest &&
-                                   (!origin || template_id_of(sandbox) == origin) &&
-                                   std::ranges::includes(metadata_as_text(sandbox), metadata);
-                          }};
+                                   (!origin || template_id_of(sandbox) == origin);
+                          },
+                          false,
+                          {metadata}};
 }
 
 Task<Response> list_filtered(const Call& call, const char* states_by_default) {

@@ -29,14 +29,6 @@ Task<Sandbox> visible_sandbox(const Call& call) {
   co_return sandbox;
 }
 
-std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox) {
-  std::map<std::string, std::string> texts;
-  for (const auto& [key, value] : sandbox.spec.metadata.items()) {
-    texts.emplace(key, value.is_string() ? value.get<std::string>() : to_text(value));
-  }
-  return texts;
-}
-
 Json describe_connection(const Call& call, const Sandbox& sandbox) {
   Json described = describe_identity(sandbox);
   described["domain"] = port_domain(call.request, call.site.domain);
@@ -57,7 +49,7 @@ Json describe_listed(const Sandbox& sandbox) {
                     {"startedAt", sandbox.created_at},
                     {"endAt", runs ? deadline : sandbox.updated_at},
                     {"diskSizeMB", sandbox.provision->size.disk_mib},
-                    {"metadata", metadata_as_text(sandbox)},
+                    {"metadata", labels_of(sandbox)},
                     {"pausedRetentionSeconds", retention ? Json(*retention / 1000) : Json()},
                     {"expiresAt", !runs && sandbox.deadline ? deadline : std::nullopt}});
   if (described["endAt"].is_null()) described["endAt"] = never;

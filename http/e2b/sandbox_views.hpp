@@ -8,8 +8,6 @@ namespace airlock::http::e2b {
 /// The sandbox that the path's `{sandbox}` names. Throws `not_found` unless is_visible().
 Task<Sandbox> visible_sandbox(const Call& call);
 
-std::map<std::string, std::string> metadata_as_text(const Sandbox& sandbox);
-
 /// The JSON that a client needs to connect to the sandbox.
 Json describe_connection(const Call& call, const Sandbox& sandbox);
 Json describe_listed(const Sandbox& sandbox);

@@ -74,6 +74,8 @@ std::vector<Route> secret_routes();
 std::vector<Route> session_routes();
 std::vector<Route> caller_routes();
 std::vector<Route> disk_routes();
+std::vector<Route> usage_routes();
+std::vector<Route> event_routes();
 
 /// The routes outside /v1.
 std::vector<Route> backup_routes();

@@ -86,6 +86,10 @@ Duration read_whole_seconds(const Field& field) {
   return time;
 }
 
+std::optional<std::int64_t> read_lifetime(const Field& field) {
+  return field ? std::optional(read_idle_time(field).count()) : std::nullopt;
+}
+
 std::optional<IdlePolicy> read_initial_policy(const Field& body) {
   const Field timeout = body["idle_timeout"];
   const Field action = body["idle_action"];
@@ -135,6 +139,8 @@ Json describe_idle_policy(const IdlePolicy& policy) {
 
 void add_idle_fields(JsonObject& described, const Sandbox& sandbox) {
   described.add("expires_at", idle_deadline(sandbox));
+  if (const std::optional<std::int64_t>& lifetime = sandbox.spec.lifetime.hard_ms)
+    described.add("lifetime_ends_at", Instant(sandbox.created_at + Duration(*lifetime)));
   if (const IdleStage* stage = sandbox.spec.policy.plain_timeout()) {
     described.add("idle_timeout", std::to_string((stage->after_ms + 999) / 1000) + 's')
         .add("idle_action", stage->action == IdleAction::suspend ? "suspend" : "delete");

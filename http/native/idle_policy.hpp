@@ -25,4 +25,7 @@ void add_idle_fields(JsonObject& described, const Sandbox& sandbox);
 IdlePolicy read_idle_policy(const Field& field);
 Json describe_idle_policy(const IdlePolicy& policy);
 
+/// In milliseconds.
+std::optional<std::int64_t> read_lifetime(const Field& field);
+
 }  // namespace airlock::http::native

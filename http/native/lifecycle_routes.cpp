@@ -15,6 +15,8 @@ Task<Response> request_action(const Call& call, OperationRequest asked) {
   Json meaning{asked.children, asked.snapshot, asked.restart};
   if (asked.step || asked.children_take_steps)
     meaning.push_back({asked.step, asked.disk_only, asked.children_take_steps});
+  if (!asked.child_settings.empty() || !asked.child_variables.empty() || asked.children_hard_ms)
+    meaning.push_back({asked.child_settings, asked.child_variables, asked.children_hard_ms});
   const Idempotency idempotency = call.idempotency(meaning);
   co_return co_await accepted_response(
       call,
@@ -32,12 +34,41 @@ std::string read_label(const Field& field) {
   return label;
 }
 
+/// What the body gives for all children, under what it gives for each.
+void read_children(const Field& body, OperationRequest& asked) {
+  const Field children = body["children"];
+  const Json::array_t each = children ? children.array() : Json::array_t(asked.children);
+  if (each.empty() || std::ssize(each) > SandboxRequests::fork_children_max)
+    children.refuse("must have from 1 to 100 entries");
+  if (body["count"] && std::ssize(each) != asked.children)
+    body["count"].refuse("must be the number of children");
+  asked.children = static_cast<int>(each.size());
+  const Json metadata = read_metadata(body["metadata"]);
+  const Environment variables = read_environment(body["env"]);
+  for (const Json& entry : each) {
+    const Field child = children.part(entry);
+    ChildSettings& settings =
+        asked.child_settings.emplace_back(ChildSettings{.metadata = metadata});
+    if (child["name"]) settings.name = child["name"].text(sandbox_name_bytes_max);
+    settings.metadata.update(read_metadata(child["metadata"]));
+    asked.child_variables.emplace_back(read_environment(child["env"]))
+        .insert(variables.begin(), variables.end());
+  }
+  const auto has_settings = [](const ChildSettings& one) {
+    return one.name || !one.metadata.empty();
+  };
+  if (std::ranges::none_of(asked.child_settings, has_settings)) asked.child_settings.clear();
+  if (std::ranges::all_of(asked.child_variables, std::ranges::empty)) asked.child_variables.clear();
+  asked.children_hard_ms = read_lifetime(body["lifetime"]);
+}
+
 Task<Response> fork_action(const Call& call) {
   const Json json = call.optional_json_body();
   const Field body(json);
   OperationRequest asked{OperationKind::fork_sandbox, 1};
   if (const Field count = body["count"])
     asked.children = static_cast<int>(count.integer(1, SandboxRequests::fork_children_max));
+  read_children(body, asked);
   if (body["at"]) asked.step = read_step_number(body["at"]);
   if (body["steps"]) asked.children_take_steps = body["steps"].boolean();
   asked.disk_only = body["disk_only"] && body["disk_only"].boolean();

@@ -9,6 +9,7 @@ std::string_view openapi_backups();
 std::string_view openapi_core();
 std::string_view openapi_disk();
 std::string_view openapi_files();
+std::string_view openapi_fleets();
 std::string_view openapi_history();
 std::string_view openapi_network();
 std::string_view openapi_nodes();
@@ -63,8 +64,8 @@ const std::string& openapi_document() {
     Json document = Json::object();
     for (const auto part :
          {openapi_access, openapi_backups, openapi_core, openapi_disk, openapi_files,
-          openapi_history, openapi_network, openapi_nodes, openapi_pools, openapi_secrets,
-          openapi_sessions, openapi_steps, openapi_record, openapi_templates}) {
+          openapi_fleets, openapi_history, openapi_network, openapi_nodes, openapi_pools,
+          openapi_secrets, openapi_sessions, openapi_steps, openapi_record, openapi_templates}) {
       document.update(Json::parse(part()), true);
     }
     return to_text(document);

@@ -161,6 +161,7 @@ Json describe_process(const Session& session) {
                   {"exit_status", session.end->status},
                   {"ended_at", session.updated_at}});
   if (session.end->signal) process["signal"] = *session.end->signal;
+  if (session.end->usage) process["usage"] = *session.end->usage;
   return process;
 }
 

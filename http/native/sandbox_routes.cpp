@@ -1,18 +1,15 @@
-#include <boost/algorithm/string/split.hpp>
-
 #include "http/authentication.hpp"
 #include "http/native/errors.hpp"
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/native/representations.hpp"
+#include "http/native/selection.hpp"
 #include "http/native/step_fields.hpp"
 #include "service/sandboxes/guest_requests.hpp"
 #include "service/sandboxes/network_requests.hpp"
 
 namespace airlock::http::native {
 namespace {
-
-constexpr std::size_t sandbox_name_bytes_max = 256;
 
 // Takes any integer: the core checks the ranges.
 std::optional<int> read_quantity(const Field& field) {
@@ -47,7 +44,20 @@ SandboxSpec read_sandbox_spec(const Field& body) {
   if (body["network_policy"]) spec.network = read_network_policy(body["network_policy"]);
   spec.secrets = read_attached_secrets(body["secrets"]);
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
+  spec.lifetime.hard_ms = read_lifetime(body["lifetime"]);
   return spec;
+}
+
+void read_kept_settings(const Field& body, CreateOptions& options) {
+  const Field keep = body["keep"];
+  if (!keep) return;
+  if (!options.snapshot) keep.refuse("needs snapshot");
+  for (const Json& name : keep.array()) {
+    const bool is_metadata = keep.part(name).choice({"metadata", "network_policy"}) == "metadata";
+    (is_metadata ? options.keeps_metadata : options.keeps_network) = true;
+  }
+  if (options.keeps_network && body["network_policy"])
+    body["network_policy"].refuse("cannot be both given and kept");
 }
 
 /// Drops the fields that 0.1.0 lacked where they are not set, so that a request which is repeated
@@ -92,19 +102,22 @@ Task<Response> create_sandbox(const Call& call) {
   if (disk_only) meaning.push_back("disk_only");
   const StepChanges steps = read_step_changes(body);
   meaning[0].erase("steps");
+  if (!spec.lifetime.hard_ms) meaning[0]["lifetime"].erase("hard_ms");
   meaning[0].erase("is_recorded");
   spec.is_recorded = !body["record"] || body["record"].boolean();
   if (!spec.is_recorded) meaning.push_back("no_record");
   if (steps != StepChanges{}) meaning.push_back(steps);
+  CreateOptions options{.snapshot = snapshot, .disk_only = disk_only, .steps = steps};
+  read_kept_settings(body, options);
+  if (body["keep"]) meaning.push_back({options.keeps_metadata, options.keeps_network});
   // Only now, so that a repeat still counts as the same if the template has changed.
   if (!snapshot && !read_initial_policy(body)) {
     spec.policy =
         call.core.sandboxes().idle_policy_of_template(call.caller, spec.template_reference);
   }
   co_return co_await accepted_response(
-      call, co_await call.core.sandboxes().create(
-                call.caller, call.idempotency(meaning), spec, env,
-                {.snapshot = snapshot, .disk_only = disk_only, .steps = steps}));
+      call, co_await call.core.sandboxes().create(call.caller, call.idempotency(meaning), spec, env,
+                                                  options));
 }
 
 Task<Response> update_sandbox(const Call& call) {
@@ -139,33 +152,13 @@ Task<Response> update_sandbox(const Call& call) {
                                                   call.sandbox_id(), changes, {}, steps));
 }
 
-// A blank is refused too: it comes from a script's unset variable, and must not mean "all".
-std::vector<SandboxPhase> read_states(const std::string& text) {
-  std::vector<std::string> names;
-  boost::algorithm::split(names, text, [](char letter) { return letter == ','; });
-  std::vector<SandboxPhase> states;
-  for (const std::string& name : names) {
-    const Json asked = name;
-    std::ignore = Field(asked, "state")
-                      .choice({"creating", "starting", "running", "pausing", "paused", "resuming",
-                               "suspending", "suspended", "restoring", "stopping", "stopped",
-                               "failed", "deleting", "deleted"});
-    states.push_back(asked.get<SandboxPhase>());
-  }
-  return states;
-}
-
 SandboxFilter read_sandbox_filter(const Request& request) {
   const Json asked = request.parameter("include_deleted").value_or("false");
   SandboxFilter filter{.includes_deleted =
                            Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
-  const auto given = request.query.find("state");
-  if (given == request.query.end()) return filter;
-  const std::vector<SandboxPhase> states = read_states(given->second);
-  if (std::ranges::count(states, SandboxPhase::deleted) != 0) filter.includes_deleted = true;
-  filter.accepts = [states](const Sandbox& sandbox) {
-    return std::ranges::count(states, public_phase(sandbox)) != 0;
-  };
+  filter.selection = read_selection(request);
+  if (std::ranges::count(filter.selection.states, SandboxPhase::deleted) != 0)
+    filter.includes_deleted = true;
   return filter;
 }
 

@@ -62,6 +62,7 @@ SessionEvent exit_event(const Session& session, bool truncated) {
       .add("output_truncated", truncated);
   if (end.signal) event.add("signal", *end.signal);
   if (end.reason) event.add("reason", end.reason->code);
+  if (end.usage) event.add("usage", *end.usage);
   if (session.late_session) event.add("late_session_id", *session.late_session);
   return event.finish();
 }

@@ -119,6 +119,7 @@ ApiToken AccessRecords::draft_first_token(std::string id) const {
 void AccessRecords::remember(const Tenant& tenant) {
   tenants_[tenant.name] = tenant;
   unknown_limits_.erase(tenant.name);
+  if (on_tenant) on_tenant(tenant);
 }
 
 void AccessRecords::remember(ApiToken token) {

@@ -30,6 +30,9 @@ class AccessRecords {
   void on_first_token(std::function<void(const std::string&)> publish);
   [[nodiscard]] ApiToken draft_first_token(std::string id) const;
 
+  /// Called with each new state of a tenant.
+  std::function<void(const Tenant&)> on_tenant;
+
   [[nodiscard]] EntityTable<Tenant>& tenant_entities() { return tenant_entities_; }
   [[nodiscard]] EntityTable<ApiToken>& token_entities() { return token_entities_; }
 

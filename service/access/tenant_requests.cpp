@@ -58,10 +58,8 @@ const Tenant& TenantRequests::get(const std::string& name) const {
 Task<Tenant> TenantRequests::update(Cause cause, std::string name,
                                     std::function<void(Tenant&)> change) {
   co_return co_await records_.tenant_entities().put(std::move(cause), [&] {
-    Tenant tenant{.name = name,
-                  .limits = limits_of(name),
-                  .takes_steps = settings_of(name).takes_steps,
-                  .records_input = settings_of(name).records_input};
+    Tenant tenant = settings_of(name);
+    tenant.name = name;
     change(tenant);
     return tenant;
   });

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "actors/runners/runners.hpp"
 #include "events/log/record_parts.hpp"
 #include "service/internals.hpp"
 

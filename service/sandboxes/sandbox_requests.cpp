@@ -12,6 +12,7 @@
 #include "service/host/limit_operations.hpp"
 #include "service/internals.hpp"
 #include "service/other_nodes.hpp"
+#include "service/sandboxes/copy_settings.hpp"
 #include "service/sandboxes/network_checks.hpp"
 
 namespace airlock {
@@ -77,13 +78,6 @@ Task<void> resolve_into(std::shared_ptr<Resolution> resolution, Templates& templ
 }
 
 }  // namespace
-
-std::vector<std::string> names_in(const Environment& env) {
-  std::vector<std::string> names;
-  names.reserve(env.size());
-  for (const auto& [name, value] : env) names.push_back(name);
-  return names;
-}
 
 Error guest_not_ready() { return {Errc::not_ready, "the guest has not answered yet; try again"}; }
 
@@ -188,6 +182,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   require_network_for(spec.network, spec.secrets);
   summarize_into(spec.network, options.private_network, services_);
   spec.env_names = names_in(env);
+  if (spec.lifetime.hard_ms) require_upgraded_nodes(services_, "lifetimes");
 
   const Semaphore::Guard permit =
       co_await gate_.queue().acquire(caller.tenant, CommitQueue::Urgency::new_sandbox);
@@ -239,6 +234,8 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.ancestry->snapshot = source.id;
     command.created.ancestry->disk_only = options.disk_only || source.is_disk_only();
     if (source.step) command.created.ancestry->step = source.step->number;
+    co_await keep_settings_of(services_, source, options, command.created.spec);
+    require_network_for(command.created.spec.network, {});
   }
   SandboxSpec& spec = command.created.spec;
   const TemplateRecord* record =
@@ -286,22 +283,34 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
   co_return Accepted{claim.sandbox, claim.made};
 }
 
+Task<Accepted> SandboxRequests::fork(Caller caller, std::optional<Idempotency> idempotency,
+                                     std::string sandbox, OperationRequest asked) const {
+  if (asked.children_take_steps.value_or(false)) require_steps_possible();
+  const OperationQueued operation = plan_fork(services_, sandbox, asked);
+  const auto prepare = [&]() -> Task<void> {
+    co_await require_fitting_children(services_, co_await get(caller, sandbox), asked);
+    if (operation.sets_variables)
+      co_await store_variables_of_children(services_, sandbox, operation, asked.child_variables);
+  };
+  Accepted accepted;
+  const auto submit = [&]() -> Task<void> {
+    accepted = co_await submit_once(caller, idempotency, sandbox, operation.operation,
+                                    RequestOperation{operation}, prepare);
+  };
+  const std::optional<Error> error = co_await error_from(submit());
+  if (operation.sets_variables && (!error || !may_have_been_stored(*error)))
+    spawn(services_.runtime.io,
+          erase_variables_of_children(services_, sandbox, operation.operation));
+  if (error) throw Failure(*error);
+  co_return accepted;
+}
+
 Task<Accepted> SandboxRequests::request(Caller caller, std::optional<Idempotency> idempotency,
                                         std::string sandbox, OperationRequest asked) const {
+  if (asked.kind == OperationKind::fork_sandbox)
+    co_return co_await fork(caller, idempotency, sandbox, std::move(asked));
   OperationQueued operation{services_.new_id_within(sandbox, id_prefix::operation), asked.kind};
-  if (asked.kind == OperationKind::fork_sandbox) {
-    if (asked.children < 1 || asked.children > fork_children_max) {
-      throw Failure(Errc::invalid_request,
-                    fmt::format("count must be from 1 to {}", fork_children_max),
-                    {{"field", "count"}});
-    }
-    operation.deletes_failed_children = asked.deletes_failed_children;
-    operation.children_timeout_ms = asked.children_timeout_ms;
-    operation.children_take_steps = asked.children_take_steps;
-    if (asked.children_take_steps.value_or(false)) require_steps_possible();
-    while (std::ssize(operation.children) < asked.children)
-      operation.children.push_back(services_.new_id(id_prefix::sandbox));
-  } else if (asked.kind == OperationKind::checkpoint_sandbox) {
+  if (asked.kind == OperationKind::checkpoint_sandbox) {
     if (is_id(asked.snapshot.value_or(""), id_prefix::snapshot)) {
       throw Failure(Errc::invalid_request, "a label may not look like an id", {{"field", "label"}});
     }

@@ -31,6 +31,10 @@ struct OperationRequest {
   bool keeps_present = false;         ///< A rollback first makes a step of what it would lose.
   bool disk_only = false;
   std::optional<bool> children_take_steps;
+  std::vector<ChildSettings>
+      child_settings;  ///< This and the next have one for each child, or none.
+  std::vector<Environment> child_variables;
+  std::optional<std::int64_t> children_hard_ms;
 };
 
 struct CreateOptions {
@@ -39,6 +43,8 @@ struct CreateOptions {
   bool deletes_on_failure = false;      ///< For a client that learns the id only on success.
   PrivateNetwork private_network;       ///< It completes `spec.network`.
   StepChanges steps;                    ///< What it leaves open, the template or the tenant says.
+  bool keeps_metadata = false;          ///< The snapshot's lies under the spec's.
+  bool keeps_network = false;
 };
 
 struct ConnectRequest {
@@ -141,6 +147,8 @@ class SandboxRequests {
   Task<std::optional<Accepted>> if_queued(Accepted accepted) const;
   Task<void> commit_creation(Caller caller, std::string id, CreateSandbox command, Environment env,
                              CreateOptions options, Events claim) const;
+  Task<Accepted> fork(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
+                      OperationRequest asked) const;
   void require_steps_possible() const;
   void require_network_for(const std::optional<NetworkPolicy>& policy,
                            const std::vector<AttachedSecret>& secrets) const;
@@ -159,7 +167,5 @@ class SandboxRequests {
 };
 
 Error guest_not_ready();
-
-std::vector<std::string> names_in(const Environment& env);
 
 }  // namespace airlock

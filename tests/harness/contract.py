@@ -65,6 +65,11 @@ def check_event(name, data):
     if "link" in data:
         check_schema("HistoryEvent", data)
         assert data["type"] == name
+    elif name in _COMPONENTS["schemas"]["FleetEventType"]["enum"]:
+        check_schema("FleetEvent", data)
+        assert data["type"] == name
+    elif name == "ready":
+        assert data == {}
     elif name == "metrics":
         check_schema("Stats", data)
     elif name == "error" and "type" not in data:

@@ -78,6 +78,10 @@ LISTS = [
     listing("GET /v1/audit", "sandbox_id", "?output=true"),
     listing("GET /v1/audit", "sandbox_id", "?format=csv"),
     listing("GET /v1/snapshots", "snapshot_id"),
+    listing("GET /v1/sandboxes", "sandbox_id", "?template={name}"),
+    listing("GET /v1/usage", "sandbox_id", "?group_by=sandbox"),
+    listing("GET /v1/webhooks", "webhook_id"),
+    Case("GET /v1/events", stranger_gets=200),
     listing("GET /v1/templates", "name"),
     listing(f"GET {TEMPLATES}", "name"),
     listing(f"GET {RELEASES}", "release_id"),
@@ -95,7 +99,7 @@ LISTS = [
 READS = [
     *bare("GET", SANDBOX, "", "/stats", "/lifecycle-events", "/history", "/network-policy"),
     *bare("GET", SANDBOX, "/snapshots", "/snapshots/{snapshot_id}", "/processes", "/ports"),
-    *bare("GET", SANDBOX, "/metrics-stream", "/record", "/steps", "/steps/{step}"),
+    *bare("GET", SANDBOX, "/metrics-stream", "/usage", "/record", "/steps", "/steps/{step}"),
     *bare("GET", "", f"{SANDBOX}/sessions", SESSION, PROCESS, "/v1/templates/{name}"),
     *bare("GET", SANDBOX, "/state", "/audit", "/sessions/{session_id}/output"),
     *bare("GET", "/v1/operations/{operation_id}", "", "/events"),
@@ -223,6 +227,8 @@ SECRETS = [
 
 # Of two routes that delete the same thing, each takes one of its own.
 DELETES = [
+    Case("POST /v1/webhooks", {"url": "none"}, stranger_gets=400, owner_gets=400),
+    Case("DELETE /v1/webhooks/{webhook_id}"),
     Case(f"POST {SANDBOX}/output:purge"),
     Case("POST /v1/output:purge", stranger_gets=200),
     Case(f"DELETE {SANDBOX}/snapshots/{{snapshot_id}}"),

@@ -82,8 +82,11 @@ def make_things(api, layout):
     api.post(f"{sandbox.path}/ports/{PORT}/open", key=unique()).expect(200)
     token = api.post(TOKENS, {"role": "member"}).expect(201)
     secret = set_secret(api, unique(), "value", "a.test")["name"]
+    # No sandbox has the label, so nothing is sent. The server must allow 127.0.0.1.
+    webhook = {"url": api.settings["SPACE_API_URL"], "labels": {"absent": "label"}}
     return sandbox, {
         "secret": secret,
+        "webhook_id": api.post("/v1/webhooks", webhook, key=unique()).expect(201)["id"],
         "secret_id": e2b(api, "POST", "/secrets", {"name": unique(), "value": "value"})["secretID"],
         "reference_id": refer_to(api, secret),
         "sandbox_id": sandbox.id,

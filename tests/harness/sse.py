@@ -14,7 +14,7 @@ OUTPUT_START = 2**52
 class Event:
     name: str
     data: dict
-    id: int | None
+    id: int | str | None
 
     @property
     def output(self):
@@ -110,4 +110,5 @@ def _parse_event(lines):
     assert len(fields) == len(lines), "a field is repeated"
     data = json.loads(fields["data"])
     contract.check_event(fields["event"], data)
-    return Event(fields["event"], data, int(fields["id"]) if "id" in fields else None)
+    given = fields.get("id")
+    return Event(fields["event"], data, int(given) if given and given.isdigit() else given)

@@ -20,22 +20,14 @@ void add_create(CLI::App& app, Action& chosen) {
   create.add("-e,--env", "NAME=VALUE", options.env,
              "Set a variable for all commands, or pass yours on with NAME alone; repeatable");
   create.add("-l,--label", "KEY=VALUE", options.labels, "Add to its metadata; repeatable");
-  create.add("--vcpu,--cpus", "N", options.vcpu, "How many processors it has");
-  CLI::Option* mebibytes = create.add("--memory-mib", "MIB", options.memory_mib, "Its memory");
+  create.app.add_flag("--keep-labels", options.keeps_labels, "Give it the snapshot's labels too")
+      ->needs(snapshot);
   create.app
-      .add_option_function<std::uint64_t>(
-          "-m,--memory",
-          [&options](std::uint64_t bytes) {
-            if (bytes % 0x100000 != 0) {
-              throw CLI::ValidationError("--memory", "give whole MiB with a unit, such as 512m");
-            }
-            options.memory_mib = bytes / 0x100000;
-          },
-          "Its memory with a unit, such as 512m or 2g")
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->type_name("SIZE")
-      ->excludes(mebibytes);
-  create.add("--disk-mib", "MIB", options.disk_mib, "Its disk");
+      .add_flag("--keep-network", options.keeps_network, "Give it the snapshot's network policy")
+      ->needs(snapshot);
+  add_size_flags(create.app, options.size);
+  create.add("--lifetime", "DURATION", options.lifetime,
+             "Delete it after this long, such as 2h, whatever it is doing");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,
              "Suspend it after this long unused and idle, such as 5m, and wake it on use");
   create.app.add_flag("--steps,!--no-steps", options.steps,
@@ -55,6 +47,7 @@ void add_listings(CLI::App& app, Action& chosen) {
   list.app.add_flag("--deleted", list.options->deleted, "All, and also those that were deleted");
   CLI::Option* quiet = list.app.add_flag("-q,--quiet", list.options->quiet, "Print only whole ids");
   list.app.add_flag("--no-trunc", list.options->whole_ids, "Show whole ids in the table");
+  add_filter_flags(list.app, list.options->filter);
   list.add_json()->excludes(quiet);
 
   ClientCommand<Selection> inspect(app, chosen, "inspect", "Describe sandboxes in JSON",
@@ -65,9 +58,16 @@ void add_listings(CLI::App& app, Action& chosen) {
 
 ClientCommand<ActionOptions> add_action(CLI::App& app, Action& chosen, const char* name,
                                         const char* help) {
-  ClientCommand<ActionOptions> command(app, chosen, name, help, act_on_sandboxes);
+  const auto require_one_way = [](CLI::App& /*command*/, ActionOptions& options) {
+    if (options.sandboxes.empty() && options.filter.is_empty())
+      throw CLI::RequiredError("A sandbox or a filter");
+    if (!options.sandboxes.empty() && !options.filter.is_empty())
+      throw CLI::ValidationError("give sandboxes or a filter, not both");
+  };
+  ClientCommand<ActionOptions> command(app, chosen, name, help, act_on_sandboxes, require_one_way);
   command.options->action = name;
-  command.add_sandboxes();
+  command.add_sandboxes()->required(false);
+  add_filter_flags(command.app, command.options->filter);
   command.add_json();
   return command;
 }
@@ -173,7 +173,16 @@ void add_copying(CLI::App& app, Action& chosen) {
   fork.app
       .add_flag("--disk-only", fork.options->disk_only, "Boot the step's disk, without its memory")
       ->needs(step);
+  fork.add("--name", "NAME", fork.options->name, "A name for each; it must be free");
+  fork.add("-l,--label", "KEY=VALUE", fork.options->labels, "Add to their metadata; repeatable");
+  fork.add("-e,--env", "NAME=VALUE", fork.options->env,
+           "Set a variable for their new commands; repeatable");
+  fork.add("--lifetime", "DURATION", fork.options->lifetime,
+           "Delete each after this long, whatever it is doing");
   fork.add_json();
+  fork.app.footer(
+      "In a name, a label or a variable, {n} is the copy's number, from 1.\n"
+      "Example: airlock fork web -n 10 --name 'try-{n}' -l run=7 -e 'SEED={n}'");
 
   Command take(app, chosen, "snapshot", "Save a sandbox's memory and disk, and print the id",
                take_snapshot, [](CLI::App& command, CopyingOptions& /*options*/) {

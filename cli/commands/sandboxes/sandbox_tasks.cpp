@@ -40,16 +40,13 @@ Json create_request(const CreateOptions& options) {
     const char* usual = std::getenv("SPACE_TEMPLATE");
     request["template"] = usual != nullptr && *usual != 0 ? usual : RunOptions().template_reference;
   }
-  for (const std::string& label : options.labels) {
-    const std::size_t equals = label.find('=');
-    request["metadata"][label.substr(0, equals)] =
-        equals == std::string::npos ? "" : label.substr(equals + 1);
-  }
+  if (!options.labels.empty()) request["metadata"] = metadata_from_flags(options.labels);
+  if (options.lifetime) request["lifetime"] = *options.lifetime;
+  if (options.keeps_labels) request["keep"].push_back("metadata");
+  if (options.keeps_network) request["keep"].push_back("network_policy");
   if (options.steps) request["steps"] = *options.steps;
   if (options.has_no_record) request["record"] = false;
-  if (options.vcpu) request["resources"]["vcpu"] = *options.vcpu;
-  if (options.memory_mib) request["resources"]["memory_mib"] = *options.memory_mib;
-  if (options.disk_mib) request["resources"]["disk_mib"] = *options.disk_mib;
+  request.update(size_fields(options.size));
   return request;
 }
 
@@ -68,6 +65,12 @@ TableRow row_of_sandbox(const Json& sandbox, bool whole_id) {
           machine.is_null() ? "" : machine.at("memory_mib").dump() + " MiB",
           time_since(sandbox.at("created_at")),
           sandbox_name(sandbox)};
+}
+
+std::string listing_path(ApiClient& client, const FilterFlags& filter, bool with_deleted) {
+  SandboxNames names(client, SandboxNames::Among::deleted_too);
+  return fmt::format("/v1/sandboxes?include_deleted={}{}", with_deleted,
+                     filter_query(filter, names));
 }
 
 /// An action on one of several sandboxes.
@@ -96,15 +99,19 @@ int list_sandboxes(const ListOptions& options) {
   std::vector<TableRow> rows{{"ID", "TEMPLATE", "STATE", "VCPU", "MEMORY", "CREATED", "NAME"}};
   const auto show = [&](const Json& sandbox) {
     const bool has_ended = sandbox.at("state") == "stopped" || sandbox.at("state") == "failed";
-    if (has_ended && !options.all && !options.deleted) return;
+    if (has_ended && !options.all && !options.deleted && options.filter.states.empty()) return;
     if (options.quiet) return print_line(sandbox.at("id").get<std::string>());
     if (options.json) return described.push_back(sandbox);
     rows.push_back(row_of_sandbox(sandbox, options.whole_ids));
   };
-  client.for_each(options.deleted ? "/v1/sandboxes?include_deleted=true" : "/v1/sandboxes", show);
+  client.for_each(listing_path(client, options.filter, options.deleted), show);
   if (options.json) print_json(described);
   if (!options.json && !options.quiet) print_table(std::move(rows));
   return 0;
+}
+
+std::vector<Json> list_selected(ApiClient& client, const FilterFlags& filter) {
+  return client.list(listing_path(client, filter, false));
 }
 
 int inspect_sandboxes(const Selection& selection) {
@@ -128,14 +135,22 @@ int act_on_sandboxes(const ActionOptions& options) {
   SandboxNames names(client);
   int status = 0;
   const auto report = [&](const std::string& reference, const Failure& failure) {
-    if (options.ignores_missing && failure.code() == Errc::not_found) return;
+    // One that a filter has found may have reached the end of its lifetime since.
+    if ((options.ignores_missing || !options.filter.is_empty()) &&
+        failure.code() == Errc::not_found)
+      return;
     complain(fmt::format("cannot {} {}: {}", options.action, reference, failure.what()));
     status = 1;
   };
 
   // Request every action before waiting for any, so that they run at the same time.
   std::vector<BegunAction> begun;
-  for (const std::string& reference : options.sandboxes) {
+  std::vector<std::string> references = options.sandboxes;
+  if (!options.filter.is_empty()) {
+    for (const Json& sandbox : list_selected(client, options.filter))
+      references.push_back(sandbox.at("id"));
+  }
+  for (const std::string& reference : references) {
     try {
       begun.push_back({reference, begin_action(client, names.resolve(reference), options.action)});
     } catch (const Failure& failure) {

@@ -9,10 +9,13 @@
 /// The commands that act on sandboxes. Each returns its exit status, or throws.
 namespace airlock::cli {
 
+class ApiClient;
+
 /// Which sandboxes a command acts on, and how it answers.
 struct Selection {
   std::string data_dir;
   std::vector<std::string> sandboxes;  ///< Names, ids or the starts of ids.
+  FilterFlags filter;
   bool json = false;
 };
 
@@ -23,9 +26,10 @@ struct CreateOptions : Selection {
   bool disk_only = false;
   std::vector<std::string> env;
   std::vector<std::string> labels;
-  std::optional<int> vcpu;
-  std::optional<std::uint64_t> memory_mib;
-  std::optional<int> disk_mib;
+  SizeFlags size;
+  std::optional<std::string> lifetime;
+  bool keeps_labels = false;
+  bool keeps_network = false;
   std::optional<std::string> idle_timeout;
   std::optional<bool> steps;
   bool has_no_record = false;
@@ -41,6 +45,9 @@ struct ListOptions : Selection {
 };
 int list_sandboxes(const ListOptions& options);
 
+/// The sandboxes that the filter selects.
+std::vector<Json> list_selected(ApiClient& client, const FilterFlags& filter);
+
 int inspect_sandboxes(const Selection& selection);
 
 struct ActionOptions : Selection {
@@ -55,6 +62,10 @@ struct CopyingOptions : Selection {
   int count = 1;                      ///< How many forks to make.
   std::optional<std::uint32_t> step;  ///< The step to fork at.
   bool disk_only = false;
+  std::optional<std::string> name;  ///< This and the next three are for forks.
+  std::vector<std::string> labels;
+  std::vector<std::string> env;
+  std::optional<std::string> lifetime;
   std::optional<std::string> label;    ///< The label of a new snapshot.
   std::vector<std::string> snapshots;  ///< The snapshots to roll back to, or to delete.
 };

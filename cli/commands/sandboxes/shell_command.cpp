@@ -55,6 +55,7 @@ void add_shell_command(CLI::App& app, Action& chosen) {
       ->type_name("SANDBOX")
       ->check([](const std::string& reference) { return reference.empty() ? "is empty" : ""; });
   add_run_options(shell, *options);
+  add_size_flags(shell, options->size);
   shell.footer(
       "It reconnects by itself. To leave a shell that hangs, type Enter, ~ and a full stop.\n"
       "The exit status is the shell's, or 125 if Airlock failed.");
@@ -63,9 +64,10 @@ void add_shell_command(CLI::App& app, Action& chosen) {
     const char* usual = std::getenv("SPACE_TEMPLATE");
     const bool names_template =
         shell.count("--template") > 0 && (usual == nullptr || options->template_reference != usual);
-    if (!options->sandbox.empty() && (names_template || options->network != NetworkFlags{})) {
+    if (!options->sandbox.empty() &&
+        (names_template || options->size != SizeFlags{} || options->network != NetworkFlags{})) {
       throw CLI::ValidationError(
-          "--template, --internet, --allow and --secret are for a new sandbox");
+          "a size, --template, --internet, --allow and --secret are for a new sandbox");
     }
     options->needs_server = shell.count("--data-dir") > 0;
     chosen = [options] { return run_shell(*options); };

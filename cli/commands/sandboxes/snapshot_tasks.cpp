@@ -1,4 +1,7 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include "cli/client/operations.hpp"
+#include "cli/client/remote_command.hpp"
 #include "cli/client/sandbox_names.hpp"
 #include "cli/commands/sandboxes/sandbox_tasks.hpp"
 #include "cli/terminal/progress.hpp"
@@ -13,12 +16,41 @@ std::string snapshot_path(const std::string& sandbox, const std::string& snapsho
   return sandbox_path(sandbox) + "/snapshots/" + snapshot;
 }
 
+Json settings_of_child(const CopyingOptions& options, int number) {
+  const auto numbered = [&](std::vector<std::string> texts) {
+    for (std::string& text : texts) boost::replace_all(text, "{n}", std::to_string(number));
+    return texts;
+  };
+  Json child{{"metadata", metadata_from_flags(numbered(options.labels))},
+             {"env", environment_from_flags(numbered(options.env))}};
+  if (options.name) child["name"] = numbered({*options.name}).front();
+  return child;
+}
+
+void require_free_names(ApiClient& client, const Json& children) {
+  std::set<std::string> taken;
+  client.for_each("/v1/sandboxes",
+                  [&](const Json& sandbox) { taken.insert(sandbox_name(sandbox)); });
+  for (const Json& child : children) {
+    const std::string name = child.at("name");
+    if (name.empty() || taken.insert(name).second) continue;
+    throw Failure(Errc::conflict, "two sandboxes would have the name '" + name +
+                                      "'; choose another, or put {n} in it");
+  }
+}
+
 }  // namespace
 
 int fork_sandbox(const CopyingOptions& options) {
   ApiClient client(locate_server(options.data_dir), nullptr);
   const std::string parent = SandboxNames(client).resolve(options.sandbox);
   Json request{{"count", options.count}};
+  if (options.name || !options.labels.empty() || !options.env.empty()) {
+    for (int number = 1; number <= options.count; ++number)
+      request["children"].push_back(settings_of_child(options, number));
+  }
+  if (options.name) require_free_names(client, request["children"]);
+  if (options.lifetime) request["lifetime"] = *options.lifetime;
   if (options.step) request.update({{"at", options.step}, {"disk_only", options.disk_only}});
   const std::vector<Json> children =
       with_progress("Forking", [&] { return fork_children(client, parent, request); });

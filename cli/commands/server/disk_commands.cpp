@@ -13,7 +13,6 @@ namespace {
 struct DiskOptions {
   std::string data_dir;
   std::optional<std::string> sandbox;
-  std::optional<std::string> tenant;
   bool lists_sandboxes = false;
   bool json = false;
 };
@@ -73,8 +72,6 @@ int purge_stored_output(const DiskOptions& options) {
         SandboxNames(client, SandboxNames::Among::deleted_too).resolve(*options.sandbox));
   }
   request.path += "/output:purge";
-  if (options.tenant)
-    request.headers.push_back("Airlock-Tenant: " + tenant_name_from(*options.tenant));
   const Json purged = client.call(request);
   if (options.json) {
     print_json(purged);
@@ -107,8 +104,6 @@ void add_disk_commands(CLI::App& app, Action& chosen) {
       .add_option("sandbox", options->sandbox,
                   "Only this one's finished commands, even if it exists")
       ->type_name("SANDBOX");
-  purge.add_option("--tenant", options->tenant, "For an operator: another tenant than your own")
-      ->type_name("NAME");
 }
 
 }  // namespace airlock::cli

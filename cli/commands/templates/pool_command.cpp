@@ -14,7 +14,6 @@ constexpr const char* pool_policies_path = "/admin/api/v1/warm-pool-policies";
 struct PoolOptions {
   std::string data_dir;
   bool as_json = false;
-  std::optional<std::string> tenant;
   std::string template_name;
   int ready_min = 0;
   std::optional<int> ready_max;
@@ -24,11 +23,6 @@ struct PoolOptions {
 };
 
 using PoolWork = void (*)(ApiClient&, const PoolOptions&);
-
-Json call_for_tenant(ApiClient& client, const PoolOptions& options, ApiRequest request) {
-  if (options.tenant) request.headers.push_back("Airlock-Tenant: " + *options.tenant);
-  return client.call(std::move(request));
-}
 
 void print_pools(ApiClient& client, const PoolOptions& options) {
   const Json pools = client.call({"GET", pools_path});
@@ -52,8 +46,7 @@ void print_pools(ApiClient& client, const PoolOptions& options) {
 /// The size that a sandbox gets if its create names none.
 Json default_resources(ApiClient& client, const PoolOptions& options) {
   const std::string& name = options.template_name;
-  const Json variants =
-      call_for_tenant(client, options, {"GET", "/v1/templates/" + name}).at("variants");
+  const Json variants = client.call({"GET", "/v1/templates/" + name}).at("variants");
   for (const Json& variant : variants) {
     if (variant.at("reference") == name + ":latest") return variant.at("resources");
   }
@@ -73,12 +66,12 @@ void set_pool_policy(ApiClient& client, const PoolOptions& options) {
       {"min_ready_slots", options.ready_min},
       {"max_ready_slots", options.ready_max.value_or(options.ready_min)},
       {"retain_releases", options.releases}};
-  call_for_tenant(client, options, {"PUT", pool_policies_path, policy});
+  client.call({"PUT", pool_policies_path, policy});
   print_pools(client, options);
 }
 
 void disable_pools(ApiClient& client, const PoolOptions& options) {
-  const Json tenant = call_for_tenant(client, options, {"GET", "/v1/caller"}).at("tenant");
+  const Json tenant = client.call({"GET", "/v1/caller"}).at("tenant");
   const auto is_meant = [&](const Json& setting) {
     return setting.at("enabled") == true && setting.at("template_name") == options.template_name &&
            (setting.at("tenant").is_null() || setting.at("tenant") == tenant) &&
@@ -91,7 +84,7 @@ void disable_pools(ApiClient& client, const PoolOptions& options) {
     found = true;
     policy.erase("tenant");
     policy["enabled"] = false;
-    call_for_tenant(client, options, {"PUT", pool_policies_path, policy});
+    client.call({"PUT", pool_policies_path, policy});
   }
   for (const Json& pool : client.call({"GET", pools_path})) {
     if (!is_meant(pool) || pool.at("managed_by") != "manual") continue;
@@ -126,7 +119,6 @@ void add_pool_command(CLI::App& app, Action& chosen) {
     command.add_option("template", options->template_name, "The template's name")
         ->required()
         ->transform(plain_template_name);
-    command.add_option("--tenant", options->tenant, "Whose template it is")->type_name("NAME");
     command.add_option("--vcpu,--cpus", options->vcpu, "The VMs' vCPUs")->type_name("N");
     command.add_option("--memory-mib", options->memory_mib, "The VMs' memory")->type_name("MIB");
     return command;

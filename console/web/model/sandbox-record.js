@@ -8,7 +8,7 @@ import { narrate } from "./narrate.js";
 
 const entriesMax = 100_000;
 const entriesDroppedAtOnce = 10_000;
-const leavesSandboxAlone = /^(?!sandbox\.)|files_accessed|network_observed|record_/;
+const leavesSandboxAlone = /^(?!sandbox\.)|files_accessed|network_observed|usage_|record_/;
 const changesSteps = /^sandbox\.(step_pinned|steps_dropped|snapshot_deleted|moved)$/;
 
 /** Also of one that is deleted. @param {string} id @param {AbortSignal} signal

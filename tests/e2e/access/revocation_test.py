@@ -66,7 +66,7 @@ def test_every_derived_credential_and_open_request_ends_with_its_token(server):
 
 
 def test_no_route_takes_a_revoked_token(workspace):
-    server = workspace.serve()
+    server = workspace.serve(allow_private="127.0.0.1")
     operator = api_for(server, "default", "administrator")
     layers = [images.busybox_layer(), images.tar(images.folder("tmp", 0o1777))]
     _, things = make_things(operator, images.write_layout(workspace.root / "small", layers))

@@ -18,7 +18,7 @@ OWNER = f"owner-{unique()}"
 
 @pytest.fixture(scope="module")
 def server(module_workspace):
-    return module_workspace.serve()
+    return module_workspace.serve(allow_private="127.0.0.1")
 
 
 @pytest.fixture(scope="module")

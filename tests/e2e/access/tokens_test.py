@@ -35,6 +35,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         job_id=unknown_id("job"),
         release_id=unknown_id("rel"),
         pool_id=unknown_id("pool"),
+        webhook_id=unknown_id("hook"),
         tag="latest",
         node="local",
         reference_id=uuid.uuid4(),

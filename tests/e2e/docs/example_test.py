@@ -1,8 +1,11 @@
-"""The example in plain Python works as written."""
+"""The examples in plain Python work as written."""
 
+import os
+import random
 import sys
 
 from harness.contract import ROOT
+from harness.workspace import BINARY
 
 EXAMPLE = ROOT / "examples/first_sandbox.py"
 
@@ -26,3 +29,15 @@ def test_the_example_reports_a_failure_and_cleans_up(workspace, server):
     assert b"no-such-program" in done.stderr
     assert b"Traceback" not in done.stderr
     assert server.api.sandbox_ids() == before
+
+
+def test_the_rollouts_differ_and_are_heard_of_counted_and_removed(workspace):
+    server = workspace.serve(allow_private="127.0.0.1")
+    env = server.settings | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+    done = workspace.run(ROOT / "examples/rollouts.py", program=sys.executable, env=env)
+    assert done.returncode == 0, done.stderr
+    lines = done.stdout.decode().splitlines()
+    for seed in "123":
+        assert lines.pop(0).startswith(f"seed {seed}: {random.Random(seed).random()}, in ")
+    assert [line.split()[:2] for line in lines[1:]] == [[seed, "1"] for seed in "123"]
+    assert server.api.sandbox_ids() == []

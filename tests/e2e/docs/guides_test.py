@@ -9,6 +9,7 @@ RUN = [
     "README.md",
     "docs/guides/first-sandbox.md",
     "docs/guides/rewind.md",
+    "docs/guides/rollouts.md",
     "docs/guides/python-sdk.md",
     "docs/guides/http-api.md",
     "docs/guides/team.md",

@@ -146,6 +146,15 @@ def test_bytes_arrive_whole_in_both_directions(guest):
     assert guest.api.get(f"{guest.path}/stats").expect(200)["network_rx_bytes"] >= 2 * len(LARGE)
 
 
+def test_usage_has_what_has_passed_the_gateway(island_server):
+    sandbox = island_server.api.create(network_policy=policy(MIRROR))
+    sandbox.output_of("curl -s -o /dev/null mirror.test/large")
+    sandbox.delete()
+    usage = sandbox.api.get(f"{sandbox.path}/usage").expect(200)["usage"]
+    assert len(LARGE) < usage["network_received_bytes"] < len(LARGE) + 4096
+    assert 0 < usage["network_sent_bytes"] < 4096
+
+
 def test_a_connection_is_cut_when_its_permission_goes(guest):
     set_policy(guest, policy(MIRROR))
     script = f"exec 3<>/dev/tcp/mirror.test/{ECHO_PORT}; echo open >&3; cat <&3"

@@ -1,4 +1,4 @@
-#include "cluster/clients/curl_client.hpp"
+#include "base/curl_client.hpp"
 
 #include <curl/curl.h>
 
@@ -6,7 +6,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <mutex>
 
-namespace airlock::cluster {
+namespace airlock {
 
 struct CurlTransfer : std::enable_shared_from_this<CurlTransfer> {
   CurlTransfer(Executor home, CurlRequest wanted)
@@ -15,7 +15,7 @@ struct CurlTransfer : std::enable_shared_from_this<CurlTransfer> {
   CurlTransfer& operator=(const CurlTransfer&) = delete;
   ~CurlTransfer() {
     curl_easy_cleanup(handle);
-    curl_slist_free_all(headers);
+    for (curl_slist* list : {headers, proxy_headers, addresses}) curl_slist_free_all(list);
   }
 
   /// Hands the part of the reply that has arrived so far to the I/O thread.
@@ -35,6 +35,8 @@ struct CurlTransfer : std::enable_shared_from_this<CurlTransfer> {
   CurlRequest request;
   CURL* handle = curl_easy_init();
   curl_slist* headers = nullptr;
+  curl_slist* proxy_headers = nullptr;
+  curl_slist* addresses = nullptr;
   CurlCall* call = nullptr;  ///< For the I/O thread only. The members below are the curl thread's.
   CurlReply gathered;
   std::array<char, CURL_ERROR_SIZE> complaint{};
@@ -73,7 +75,7 @@ constexpr int idle_poll_ms = 60000;
 
 std::size_t on_curl_body(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
   CurlTransfer& transfer = *static_cast<CurlTransfer*>(context);
-  transfer.gathered.body.append(bytes, count);
+  if (!transfer.request.wants_only_status) transfer.gathered.body.append(bytes, count);
   if (transfer.request.is_stream) transfer.deliver();
   return count;
 }
@@ -112,6 +114,29 @@ void apply_curl_settings(CURL* handle, const CurlSettings& settings) {
   set_if_given(CURLOPT_PASSWORD, settings.secret_key);
 }
 
+std::string in_brackets_if_ipv6(const std::string& host) {
+  return host.find(':') == std::string::npos ? host : '[' + host + ']';
+}
+
+void apply_curl_route(CurlTransfer& transfer) {
+  CURL* handle = transfer.handle;
+  const CurlRequest& request = transfer.request;
+  if (!request.address.empty()) {
+    const std::string rule = "::" + in_brackets_if_ipv6(request.address) + ':';
+    transfer.addresses = curl_slist_append(nullptr, rule.c_str());
+    curl_easy_setopt(handle, CURLOPT_CONNECT_TO, transfer.addresses);
+  }
+  if (!request.tunnel) return;
+  curl_easy_setopt(handle, CURLOPT_PROXY, in_brackets_if_ipv6(request.tunnel->host).c_str());
+  curl_easy_setopt(handle, CURLOPT_PROXYPORT, long{request.tunnel->port});
+  curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
+  curl_easy_setopt(handle, CURLOPT_HTTPPROXYTUNNEL, 1L);
+  if (request.tunnel->authorization.empty()) return;
+  transfer.proxy_headers =
+      curl_slist_append(nullptr, boost::trim_copy(request.tunnel->authorization).c_str());
+  curl_easy_setopt(handle, CURLOPT_PROXYHEADER, transfer.proxy_headers);
+}
+
 void apply_curl_request(CurlTransfer& transfer) {
   CURL* handle = transfer.handle;
   const CurlRequest& request = transfer.request;
@@ -133,8 +158,10 @@ void apply_curl_request(CurlTransfer& transfer) {
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer.complaint.data());
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_curl_body);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_curl_header);
-  curl_easy_setopt(handle, CURLOPT_HEADERDATA, &transfer);
+  if (!request.wants_only_status) {
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_curl_header);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, &transfer);
+  }
   curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, before_curl_sends);
   curl_easy_setopt(handle, CURLOPT_PREREQDATA, &transfer);
 }
@@ -178,6 +205,23 @@ void run_transfers(CurlQueue& queue) {
 
 }  // namespace
 
+std::optional<UrlParts> parse_http_url(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return std::nullopt;
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+    return std::string(text != nullptr ? text : "");
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") return std::nullopt;
+  const std::string host = boost::to_lower_copy(part(CURLUPART_HOST));
+  const std::string port = part(CURLUPART_PORT);
+  return UrlParts{scheme + "://" + host + ':' + port,
+                  host.starts_with('[') ? host.substr(1, host.size() - 2) : host, std::stoi(port)};
+}
+
 CurlCall::CurlCall(const Executor& io, std::shared_ptr<CurlQueue> queue,
                    std::shared_ptr<CurlTransfer> transfer)
     : changed(io), queue_(std::move(queue)), transfer_(std::move(transfer)) {
@@ -207,6 +251,7 @@ std::unique_ptr<CurlCall> CurlClient::begin(CurlRequest request) {
   auto transfer = std::make_shared<CurlTransfer>(io_, std::move(request));
   apply_curl_settings(transfer->handle, settings_);
   apply_curl_request(*transfer);
+  apply_curl_route(*transfer);
   return std::make_unique<CurlCall>(io_, queue_, std::move(transfer));
 }
 
@@ -216,4 +261,4 @@ Task<CurlReply> CurlClient::send(CurlRequest request) {
   co_return std::move(call->reply);
 }
 
-}  // namespace airlock::cluster
+}  // namespace airlock

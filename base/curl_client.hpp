@@ -5,7 +5,7 @@
 #include "base/async.hpp"
 #include "base/time.hpp"
 
-namespace airlock::cluster {
+namespace airlock {
 
 /// PEM files. Without `authority`, the system's authorities are trusted.
 struct TlsFiles {
@@ -21,6 +21,22 @@ struct CurlSettings {
   std::string secret_key;
 };
 
+struct UrlParts {
+  std::string origin;  ///< The scheme, the host and the port.
+  std::string host;    ///< With no brackets.
+  int port = 0;
+};
+
+/// As a request will read it. Empty unless it is an http or https URL.
+std::optional<UrlParts> parse_http_url(const std::string& url);
+
+/// An HTTP proxy, for CONNECT.
+struct CurlTunnel {
+  std::string host;
+  int port = 0;
+  std::string authorization;  ///< A whole header line, or empty.
+};
+
 struct CurlRequest {
   std::string method;
   std::string url;
@@ -31,6 +47,9 @@ struct CurlRequest {
   Duration silence_max{0};  ///< How long no byte may pass. Zero: no limit.
   bool may_repeat = true;   ///< Whether it may be sent again when a kept connection breaks.
   bool is_stream = false;   ///< Whether the body is wanted as it arrives.
+  bool wants_only_status = false;
+  std::string address;  ///< To connect to, in place of the URL's host.
+  std::optional<CurlTunnel> tunnel;
 };
 
 struct CurlReply {
@@ -64,7 +83,8 @@ class CurlCall {
 };
 
 /// HTTP/1.1 over kept connections, on a thread of its own. No request waits for another. It uses no
-/// proxy, and follows no redirect. For the I/O thread only, and it must end before that does.
+/// proxy unasked, and follows no redirect. For the I/O thread only, and it must end before that
+/// does.
 class CurlClient {
  public:
   CurlClient(Executor io, CurlSettings settings);
@@ -83,4 +103,4 @@ class CurlClient {
   std::thread thread_;
 };
 
-}  // namespace airlock::cluster
+}  // namespace airlock

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/json.hpp"
+
+namespace CLI {
+class App;
+}
+
+/// Flags that describe sandboxes, and that several commands share.
+namespace airlock::cli {
+
+class SandboxNames;
+
+struct SizeFlags {
+  std::optional<int> vcpu;
+  std::optional<std::uint64_t> memory_mib;
+  std::optional<int> disk_mib;
+  bool operator==(const SizeFlags&) const = default;
+};
+void add_size_flags(CLI::App& command, SizeFlags& flags);
+/// For a create's body.
+Json size_fields(const SizeFlags& flags);
+
+/// Each is KEY=VALUE, or KEY for an empty value.
+Json metadata_from_flags(const std::vector<std::string>& labels);
+
+struct FilterFlags {
+  std::vector<std::string> labels;
+  std::vector<std::string> states;
+  std::optional<std::string> template_name;
+  std::optional<std::string> parent;
+
+  [[nodiscard]] bool is_empty() const {
+    return labels.empty() && states.empty() && !template_name && !parent;
+  }
+};
+void add_filter_flags(CLI::App& command, FilterFlags& flags, bool with_states = true);
+/// Query parameters, each after an ampersand.
+std::string filter_query(const FilterFlags& flags, SandboxNames& names);
+std::string list_parameter(const char* name, const std::vector<std::string>& items);
+
+}  // namespace airlock::cli

@@ -119,8 +119,8 @@ struct Semaphore::Waiter {
 };
 
 Task<Semaphore::Guard> Semaphore::acquire(std::string party) {
-  if (free_ > 0) {
-    --free_;
+  if (taken_ < places_) {
+    ++taken_;
     co_return Guard(this, release);
   }
   Waiter waiter(*this, std::move(party));
@@ -128,20 +128,27 @@ Task<Semaphore::Guard> Semaphore::acquire(std::string party) {
   co_return std::move(waiter.guard);
 }
 
+void Semaphore::resize(int places) {
+  places_ = places;
+  serve_waiters();
+}
+
 void Semaphore::release(Semaphore* semaphore) {
-  auto& queues = semaphore->queues_;
-  if (queues.empty()) {
-    ++semaphore->free_;
-    return;
+  --semaphore->taken_;
+  semaphore->serve_waiters();
+}
+
+void Semaphore::serve_waiters() {
+  for (; taken_ < places_ && !queues_.empty(); ++taken_) {
+    auto next = queues_.upper_bound(served_last_);
+    if (next == queues_.end()) next = queues_.begin();
+    served_last_ = next->first;
+    Waiter& waiter = *next->second.front();
+    waiter.leave_queue();
+    waiter.is_served = true;
+    waiter.guard.reset(this);
+    waiter.changed.notify();
   }
-  auto next = queues.upper_bound(semaphore->served_last_);
-  if (next == queues.end()) next = queues.begin();
-  semaphore->served_last_ = next->first;
-  Waiter& waiter = *next->second.front();
-  waiter.leave_queue();
-  waiter.is_served = true;
-  waiter.guard.reset(semaphore);
-  waiter.changed.notify();
 }
 
 std::size_t Semaphore::waiting_of(const std::string& party) const {

@@ -104,20 +104,23 @@ class Semaphore {
  public:
   using Guard = std::unique_ptr<Semaphore, void (*)(Semaphore*)>;
 
-  Semaphore(Executor executor, int places) : executor_(std::move(executor)), free_(places) {}
+  Semaphore(Executor executor, int places) : executor_(std::move(executor)), places_(places) {}
 
   Task<Guard> acquire(std::string party = {});
+  /// Those who hold a place keep it.
+  void resize(int places);
 
   [[nodiscard]] std::size_t waiting_of(const std::string& party) const;
-  [[nodiscard]] std::size_t parties_waiting() const { return queues_.size(); }
 
  private:
   struct Waiter;
 
   static void release(Semaphore* semaphore);
+  void serve_waiters();
 
   Executor executor_;
-  int free_;
+  int places_;
+  int taken_ = 0;
   std::map<std::string, std::list<Waiter*>> queues_;  ///< Waiters by party; no list is empty.
   std::string served_last_;
 };

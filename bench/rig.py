@@ -26,6 +26,7 @@ class Sizes:
     quiet_seconds: float = 30
     written_mib: int = 1024
     checkpoints: int = 100
+    rollouts: int = 1000
 
     @property
     def long_rounds(self) -> int:
@@ -49,6 +50,7 @@ QUICK = Sizes(
     quiet_seconds=3,
     written_mib=128,
     checkpoints=20,
+    rollouts=200,
 )
 
 
@@ -82,13 +84,14 @@ class Rig:
         data_dir: Path | None = None,
         program: Path = AIRLOCK,
         more: Sequence[object] = (),
+        room: Sequence[object] = ROOMY,
     ) -> Server:
-        flags = (*self.host_flags, *ROOMY, "--warm", warm, "--boot-timeout", round(60 * TIME_SCALE))
+        flags = (*self.host_flags, *room, "--warm", warm, "--boot-timeout", round(60 * TIME_SCALE))
         command = (program, "serve", *flags, *more)
         return Server(command, data_dir or self.new_path())
 
-    def fake_server(self) -> Server:
-        command = (BUILD / "airlock-fake-server", *ROOMY, "--warm", 0, "--on-exit", "keep")
+    def fake_server(self, build: Path = BUILD) -> Server:
+        command = (build / "airlock-fake-server", *ROOMY, "--warm", 0, "--on-exit", "keep")
         return Server(command, self.new_path())
 
     @contextlib.contextmanager

@@ -186,9 +186,12 @@ const NodeSettings& Node::settings() const { return parts_->context.settings; }
 int Node::format() const { return parts_->context.format; }
 
 Task<bool> Node::owns_any(std::string node) {
-  const Outcome outcome =
-      co_await parts_->context.coordinator.take({.reads = {{key::held_by(node), true, "", 1}}});
-  co_return !outcome.found[0].empty();
+  constexpr int read_max = 256;
+  const Outcome outcome = co_await parts_->context.coordinator.take(
+      {.reads = {{key::held_by(node), true, "", read_max}}});
+  const std::vector<Entry>& held = outcome.found[0];
+  co_return held.size() == read_max ||
+      std::ranges::count(held, held_for_builds, &Entry::value) < std::ssize(held);
 }
 
 std::optional<std::string> Node::obstacle() const {

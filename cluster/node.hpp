@@ -89,7 +89,7 @@ class Node {
   Task<void> refresh_members();
   /// The cluster's format version, which may be as old as members().
   [[nodiscard]] int format() const;
-  /// Whether `node` owns any sandbox. Listings can skip a node that owns none.
+  /// Whether `node` owns any tenant's sandbox. Listings can skip a node that owns none.
   Task<bool> owns_any(std::string node);
   /// Why this node takes no new sandbox, if it takes none.
   [[nodiscard]] std::optional<std::string> obstacle() const;

@@ -1,5 +1,7 @@
 #include "cluster/records.hpp"
 
+#include "images/catalog/template_catalog.hpp"
+
 namespace airlock::cluster {
 
 OwnerEntry owner_entry_in(const Entry& entry) {
@@ -15,7 +17,7 @@ void change_owner(Step& step, const std::string& sandbox, const OwnerRecord* fro
   }
   if (to != nullptr) {
     values[key::owner(sandbox)] = to_text(*to);
-    values[key::held_by(to->node) + sandbox] = "";
+    values[key::held_by(to->node) + sandbox] = to->tenant == builder_tenant ? held_for_builds : "";
     if (to->state == OwnershipState::arriving || to->is_lost)
       values[key::arriving_at(to->node) + sandbox] = to_text(*to);
   }

@@ -34,6 +34,9 @@ inline std::string last_part(const std::string& key) { return key.substr(key.rfi
 
 }  // namespace key
 
+/// The value under key::held_by() of a sandbox that no list shows. That of others is empty.
+inline constexpr std::string_view held_for_builds = "builds";
+
 struct ClusterRecord {
   int version = cluster_format::newest;  ///< The cluster's format.
   std::string id;

@@ -1,6 +1,7 @@
 # What `cmake --install` puts in place. package.cmake makes a .deb of the same files.
 install(TARGETS airlock DESTINATION bin)
 install(PROGRAMS scripts/install-firecracker DESTINATION share/airlock/scripts)
+install(DIRECTORY deploy/monitoring DESTINATION share/airlock)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/airlock)
 install(FILES LICENSE DESTINATION share/doc/airlock RENAME copyright)
 install(FILES third_party/xterm/LICENSE DESTINATION share/doc/airlock RENAME copyright.xterm)

@@ -4,6 +4,12 @@
 
 namespace airlock {
 
+const Volume* Tenant::volume(std::string_view wanted) const {
+  const auto found = std::ranges::find_if(
+      volumes, [&](const Volume& one) { return one.id == wanted || one.name == wanted; });
+  return found == volumes.end() ? nullptr : &*found;
+}
+
 void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at) {
   tenant.name = std::visit([](const auto& either) { return either.name; }, fact);
   tenant.changed_at = at;
@@ -16,6 +22,9 @@ void evolve(Tenant& tenant, const Tenant::Fact& fact, Instant at) {
     tenant.webhooks.push_back(added->webhook);
   if (const auto* removed = std::get_if<WebhookRemoved>(&fact))
     std::erase_if(tenant.webhooks, [&](const Webhook& one) { return one.id == removed->webhook; });
+  if (const auto* added = std::get_if<VolumeAdded>(&fact)) tenant.volumes.push_back(added->volume);
+  if (const auto* removed = std::get_if<VolumeRemoved>(&fact))
+    std::erase_if(tenant.volumes, [&](const Volume& one) { return one.id == removed->volume; });
 }
 
 void evolve(ApiToken& token, const ApiToken::Fact& fact, Instant at) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "events/event.hpp"
+#include "events/volume.hpp"
 
 /// Who may use a server. A tenant's events form one chain with those of its tokens, templates
 /// and pools. That chain is never removed.
@@ -77,10 +78,24 @@ struct WebhookRemoved {
 };
 BOOST_DESCRIBE_STRUCT(WebhookRemoved, (), (name, webhook))
 
+struct VolumeAdded {
+  static constexpr std::string_view type = "tenant.volume_added";
+  std::string name;
+  Volume volume;
+};
+BOOST_DESCRIBE_STRUCT(VolumeAdded, (), (name, volume))
+
+struct VolumeRemoved {
+  static constexpr std::string_view type = "tenant.volume_removed";
+  std::string name;
+  std::string volume;
+};
+BOOST_DESCRIBE_STRUCT(VolumeRemoved, (), (name, volume))
+
 /// A cluster keeps it in etcd too, so its field names are a stored format.
 struct Tenant {
-  using Fact =
-      std::variant<TenantCreated, TenantLimitsSet, TenantDefaultsSet, WebhookAdded, WebhookRemoved>;
+  using Fact = std::variant<TenantCreated, TenantLimitsSet, TenantDefaultsSet, WebhookAdded,
+                            WebhookRemoved, VolumeAdded, VolumeRemoved>;
 
   std::string id;
   std::string name;
@@ -89,14 +104,17 @@ struct Tenant {
   bool takes_steps = false;  ///< For sandboxes whose create and template do not say.
   bool records_input = false;
   std::vector<Webhook> webhooks;
+  std::vector<Volume> volumes;
 
   [[nodiscard]] bool exists() const { return !name.empty(); }
   [[nodiscard]] bool has_webhook(const std::string& wanted) const {
     return std::ranges::count(webhooks, wanted, &Webhook::id) != 0;
   }
+  /// By its id or its name. Null if there is none.
+  [[nodiscard]] const Volume* volume(std::string_view wanted) const;
 };
 BOOST_DESCRIBE_STRUCT(Tenant, (),
-                      (id, name, limits, changed_at, takes_steps, records_input, webhooks))
+                      (id, name, limits, changed_at, takes_steps, records_input, webhooks, volumes))
 
 /// `first` is derived from the data directory's key, `given` comes from a file and is never stored,
 /// and `console` is what a browser gets for a link.

@@ -21,6 +21,7 @@ inline constexpr std::string_view snapshot = "snap_";
 inline constexpr std::string_view request = "req_";
 inline constexpr std::string_view token = "tok_";
 inline constexpr std::string_view webhook = "hook_";
+inline constexpr std::string_view volume = "vol_";
 }  // namespace id_prefix
 
 /// Returns that many random bytes. A seam, so that tests can be seeded.

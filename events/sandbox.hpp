@@ -77,12 +77,14 @@ struct OperationQueued {
   std::optional<std::int64_t> children_hard_ms;  ///< Their lifetime. Empty: that of their parent.
   /// The secret store has the children's own variables, under the operation's id.
   bool sets_variables = false;
+  bool children_only_read_volumes = false;
 };
 BOOST_DESCRIBE_STRUCT(OperationQueued, (),
                       (operation, kind, by, incarnation, children, snapshot, label, restart,
                        snapshot_name, children_timeout_ms, keeps_environment, reason, timeout_ms,
                        cleanup, deletes_failed_children, step, undo, disk_only, children_take_steps,
-                       child_settings, children_hard_ms, sets_variables))
+                       child_settings, children_hard_ms, sets_variables,
+                       children_only_read_volumes))
 
 struct OperationSettled {
   static constexpr std::string_view type = "sandbox.operation_settled";

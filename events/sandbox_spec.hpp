@@ -6,6 +6,7 @@
 #include "events/machine.hpp"
 #include "events/network_policy.hpp"
 #include "events/step_policy.hpp"
+#include "events/volume.hpp"
 
 namespace airlock {
 
@@ -47,10 +48,13 @@ struct SandboxSpec {
   std::optional<std::string> builds_for;  ///< Of a build's sandbox: whose secrets it uses.
   StepPolicy steps;
   bool is_recorded = true;
+  std::vector<VolumeMount> volumes;
+  bool keeps_volume = false;  ///< Its tenant pays for it, but knows it only as that volume.
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
                       (template_reference, name, metadata, size, env_names, policy, network,
-                       lifetime, ingress, secrets, egress_profiles, builds_for, steps, is_recorded))
+                       lifetime, ingress, secrets, egress_profiles, builds_for, steps, is_recorded,
+                       volumes, keeps_volume))
 
 /// The template release, size and platform that a sandbox actually got.
 struct Provision {

@@ -19,7 +19,8 @@ bool SandboxSelection::has(const Sandbox& sandbox) const {
   return (labels.empty() || std::ranges::includes(labels_of(sandbox), labels)) &&
          (states.empty() || std::ranges::count(states, public_phase(sandbox)) != 0) &&
          (!template_name || template_name == template_name_of(sandbox)) &&
-         (!parent || (sandbox.ancestry && sandbox.ancestry->parent == parent));
+         (!parent || (sandbox.ancestry && sandbox.ancestry->parent == parent)) &&
+         (!volume || std::ranges::count(sandbox.spec.volumes, *volume, &VolumeMount::volume) != 0);
 }
 
 }  // namespace airlock

@@ -19,10 +19,11 @@ struct SandboxSelection {
   std::vector<SandboxPhase> states;  ///< Any one of them, as clients know it.
   std::optional<std::string> template_name;
   std::optional<std::string> parent;
+  std::optional<std::string> volume;  ///< The id of one that it mounts.
 
   [[nodiscard]] bool has(const Sandbox& sandbox) const;
   bool operator==(const SandboxSelection&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(SandboxSelection, (), (labels, states, template_name, parent))
+BOOST_DESCRIBE_STRUCT(SandboxSelection, (), (labels, states, template_name, parent, volume))
 
 }  // namespace airlock

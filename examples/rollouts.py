@@ -1,9 +1,11 @@
-"""Forks rollouts with different seeds, hears by webhook as each ends, and prints what each cost.
+"""Forks rollouts with different seeds, which read one dataset and share a cache of packages. It
+hears by webhook as each ends, prints what each cost, and removes the run by its label.
 
 It needs `airlock`, and a server on this host that was started with `--allow-private 127.0.0.1`.
 """
 
 import base64
+import contextlib
 import hmac
 import http.server
 import json
@@ -12,7 +14,21 @@ import uuid
 from typing import Any
 
 ROLLOUTS = 3
-TASK = "import os, random; random.seed(os.environ['SEED']); print(random.random())"
+TASK = """
+import os, random, sys, zipfile
+# The first to need the package puts it into the cache, as pip would with PIP_CACHE_DIR=/cache.
+seed, package = os.environ["SEED"], "/cache/scoring.zip"
+if not os.path.exists(package):
+    with zipfile.ZipFile(package + seed, "w") as draft:
+        draft.writestr("scoring.py", "def score(line): return int(line) ** 2")
+    try:
+        os.link(package + seed, package)
+    except FileExistsError:
+        pass
+sys.path.append(package)
+from scoring import score
+print(score(random.Random(seed).choice(open("/data/numbers").readlines())))
+"""
 
 
 def airlock(*arguments: str) -> str:
@@ -42,6 +58,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
 
 
+def prepare(run: str, clean_up: contextlib.ExitStack) -> str:
+    dataset, cache = f"dataset-{run}", f"cache-{run}"
+    for volume in (dataset, cache):
+        airlock("volume", "create", volume)
+        clean_up.callback(airlock, "volume", "rm", volume)
+    airlock("run", "-v", f"{dataset}:/data", "--", "sh", "-c", "seq 1000 > /data/numbers")
+    mounts = ["-v", f"{dataset}:/data:ro", "-v", f"{cache}:/cache"]
+    prepared = airlock("create", *mounts, "--lifetime", "10m")
+    clean_up.callback(airlock, "rm", prepared)
+    return prepared
+
+
 def run_rollouts(prepared: str, label: str, receiver: Receiver) -> None:
     settings = ["-l", label, "-l", "seed={n}", "-e", "SEED={n}", "--lifetime", "10m"]
     rollouts = airlock("fork", prepared, "-n", str(ROLLOUTS), *settings).split()
@@ -56,19 +84,18 @@ def run_rollouts(prepared: str, label: str, receiver: Receiver) -> None:
 
 
 def main() -> None:
-    label = f"run={uuid.uuid4()}"
+    run = uuid.uuid4().hex
+    label = f"run={run}"
     with Receiver() as receiver:
         url = f"http://127.0.0.1:{receiver.server_port}/"
         made = airlock("webhook", "create", url, "--type=command.exited", "-l", label, "--json")
         webhook = json.loads(made)
         receiver.key = base64.b64decode(webhook["secret"].removeprefix("whsec_"))
-        prepared = airlock("create", "--lifetime", "10m")
-        try:
+        with contextlib.ExitStack() as clean_up:
+            clean_up.callback(airlock, "webhook", "rm", webhook["id"])
+            prepared = prepare(run, clean_up)
+            clean_up.callback(airlock, "rm", "-l", label)
             run_rollouts(prepared, label, receiver)
-        finally:
-            airlock("webhook", "rm", webhook["id"])
-            airlock("rm", "-l", label)
-            airlock("rm", prepared)
     print(airlock("usage", "-l", label, "--by", "label:seed"))
 
 

@@ -24,10 +24,6 @@ void require_access(const Caller& caller, Access access) {
 [[noreturn]] void refuse_unknown_route(const Request& request, const Match& match) {
   const std::vector<std::string>& path = request.path;
   if (match.dialect == Dialect::e2b) {
-    const std::string first = path.empty() ? "" : path.front();
-    if (first == "volumes" || first == "volumecontent")
-      throw e2b::unsupported("Volumes are", "keep files in a snapshot or a template");
-
     throw e2b::unsupported(fmt::format("{} /{} is", request.method, fmt::join(path, "/")));
   }
   if (!match.methods.empty()) throw InvalidRequest(405, "this route takes " + match.methods);
@@ -103,6 +99,7 @@ Task<Response> Api::serve_route(const Request& request, const Match& match, Serv
 
   Caller caller = authenticate(request, match);
   caller.cause.request_id = served.cause.request_id;
+  caller.on_begun = request.on_begun;
   if (!caller.tenant.empty()) {
     served.tenant = caller.tenant;
     served.cause = caller.cause;

@@ -104,8 +104,7 @@ const ApiToken& Credentials::token_of(const Caller& caller) const {
 std::string Credentials::handle(Handle kind, std::string_view sandbox,
                                 const ApiToken& source) const {
   const std::string sealed =
-      to_hex(TokenTable::tag_of(source) + seal(kind == Handle::access ? "access" : "traffic",
-                                               std::string(sandbox) + source.sha256,
+      to_hex(TokenTable::tag_of(source) + seal(name_of(kind), std::string(sandbox) + source.sha256,
                                                credential_bytes - TokenTable::tag_bytes));
   // Some SDKs send nothing else that says which sandbox they mean.
   return kind == Handle::access ? (sealed + '.').append(sandbox) : sealed;

@@ -26,8 +26,9 @@ struct AttachmentToken {
   Instant expires_at;
 };
 
-/// What a sandbox's own tokens open, in E2B's API: its commands and files, or its ports.
-enum class Handle { access, traffic };
+/// What a sandbox's own tokens open, in E2B's API: its commands and files, its ports, or the volume
+/// that it keeps.
+BOOST_DEFINE_ENUM_CLASS(Handle, access, traffic, volume)
 
 /// Checks API tokens, and derives other credentials from them and the data directory's key. Each
 /// of those names the token that has asked for it, and is good only while that is.

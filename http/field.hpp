@@ -55,6 +55,7 @@ struct MapLimits {
 inline constexpr MapLimits environment_limits{256, 128, 8192, 65536};
 inline constexpr MapLimits metadata_limits{64, 128, 1024, 16384};
 inline constexpr std::size_t sandbox_name_bytes_max = 256;
+inline constexpr std::size_t mount_path_bytes_max = 1024;
 
 Environment read_environment(const Field& field, const MapLimits& limits = environment_limits);
 Json read_metadata(const Field& field, const MapLimits& limits = metadata_limits);

@@ -13,6 +13,7 @@
 #include <unordered_map>
 
 #include "service/access/tenant_requests.hpp"
+#include "service/fleet/webhook_requests.hpp"
 #include "service/host/fleet_requests.hpp"
 #include "service/host/pool_requests.hpp"
 
@@ -123,6 +124,9 @@ Task<std::string> Metrics::report(const Core& core, bool is_ready) const {
   for (const PoolStatus& pool : core.pools().pools()) now.add_pool(pool);
   for (const auto& [name, tenant] : core.tenants().all()) {
     now.add_tenant(name, core.fleet().of_tenant(name));
+    const auto is_failing = [](const WebhookView& view) { return !view.has_ended && view.failure; };
+    now.set("airlock_webhooks_failing", "Webhooks whose next event is not getting through.",
+            std::ranges::count_if(core.webhooks().list({name}), is_failing), {{"tenant", name}});
   }
   co_return co_await blocking(core.runtime().pool, [&] {
     now.add_process();

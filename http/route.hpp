@@ -45,8 +45,10 @@ struct RouteFor {
   Routing routing = Routing::by_key;
 
   /// The parameter, of the path or else of the query, that routing goes by. Unless a route says
-  /// otherwise, it is the first in the path that names a sandbox, an operation or a session.
-  std::string key = pattern.first_of({"sandbox_id", "sandbox", "operation_id", "session_id"});
+  /// otherwise, it is the first in the path that names a sandbox, an operation, a session or a
+  /// volume.
+  std::string key =
+      pattern.first_of({"sandbox_id", "sandbox", "operation_id", "session_id", "volume_id"});
 
   [[nodiscard]] RouteFor routed(Routing how, const char* by = nullptr) && {
     routing = how;

@@ -112,11 +112,7 @@ Match match_route(const Request& request) {
     return match;
   }
 
-  if (is_meant_for_e2b(request)) {
-    // The SDKs send a volume's own token there.
-    return {.dialect = Dialect::e2b,
-            .access = starts_in(request, {"volumecontent"}) ? Access::anyone : Access::reader};
-  }
+  if (is_meant_for_e2b(request)) return {.dialect = Dialect::e2b, .access = Access::reader};
   for (const MountedRoute& entry : route_table()) {
     if (entry.mount == Mount::e2b || !match_path(entry, request, match)) continue;
     match.methods += (match.methods.empty() ? "" : ", ") + entry.route.method +
@@ -136,14 +132,15 @@ const std::vector<MountedRoute>& route_table() {
         {sandbox_routes, command_routes, operation_routes, lifecycle_routes, session_routes,
          process_routes, file_routes, snapshot_routes, template_routes, history_routes,
          network_routes, port_routes, caller_routes, disk_routes, secret_routes, step_routes,
-         usage_routes, event_routes});
+         usage_routes, event_routes, volume_routes});
     mount_routes<native::Call>(
         all, Mount::native_root,
         {service_routes, log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,
          token_routes, backup_routes, node_routes});
-    mount_routes<e2b::Call>(all, Mount::e2b,
-                            {e2b::template_routes, e2b::sandbox_routes, e2b::lifecycle_routes,
-                             e2b::snapshot_routes, e2b::secret_routes, e2b::log_routes});
+    mount_routes<e2b::Call>(
+        all, Mount::e2b,
+        {e2b::template_routes, e2b::sandbox_routes, e2b::lifecycle_routes, e2b::snapshot_routes,
+         e2b::secret_routes, e2b::log_routes, e2b::volume_routes});
     return all;
   }();
   return table;
@@ -171,6 +168,7 @@ std::string Match::routing_id(const Request& request) const {
     id = named != parameters.end() ? named->second : request.parameter(route->key).value_or("");
     if (route->routing == Routing::build)
       return dialect == Dialect::e2b ? std::string(build_id_prefix) + id : id;
+    if (is_id(id, id_prefix::volume)) return keeper_of(id);
     if (dialect == Dialect::e2b) id = id_from_hex_digits(id_prefix::sandbox, id).value_or(id);
   }
   return is_id(id, id_prefix::sandbox) || is_id(id, id_prefix::operation) || is_session_id(id) ? id

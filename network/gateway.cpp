@@ -1,10 +1,24 @@
 #include "network/gateway.hpp"
 
 #include <boost/asio/post.hpp>
+#include "base/socket_stream.hpp"
 #include "network/tcp/connections.hpp"
 #include "network/udp_flows.hpp"
 
 namespace airlock {
+
+namespace {
+
+Gateway::VolumeAcceptor called_on(const Executor& io, Gateway::VolumeAcceptor accept) {
+  if (!accept) return {};
+  return [io, accept = std::move(accept)](int port, asio::ip::tcp::socket guest) {
+    asio::post(io, [accept, port, moved = moved_to(io, guest)]() mutable {
+      accept(port, std::move(moved));
+    });
+  };
+}
+
+}  // namespace
 
 /// The part on the I/O thread: it takes events from the recorder when they are due.
 class Gateway::Reports {
@@ -50,8 +64,10 @@ class Gateway::Reports {
 class Gateway::Worker : public std::enable_shared_from_this<Worker> {
  public:
   Worker(const Executor& thread, Dialer& dialer, std::shared_ptr<net::Recorder> recorder,
-         EgressSockets sockets)
-      : context_(thread, dialer, std::move(recorder), std::move(sockets)) {}
+         EgressSockets sockets, VolumeAcceptor accept_volume)
+      : context_(thread, dialer, std::move(recorder), std::move(sockets)) {
+    context_.accept_volume = std::move(accept_volume);
+  }
 
   void start() {
     context_.tasks.set_owner(weak_from_this());
@@ -85,11 +101,12 @@ class Gateway::Worker : public std::enable_shared_from_this<Worker> {
 };
 
 Gateway::Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets,
-                 GatewayConfig config, Reporter report)
+                 GatewayConfig config, Reporter report, VolumeAcceptor accept_volume)
     : io_(runtime.io),
       thread_(runtime.data_thread()),
       reports_(Reports::make(runtime, std::move(report))),
-      worker_(std::make_shared<Worker>(thread_, dialer, reports_->recorder, std::move(sockets))),
+      worker_(std::make_shared<Worker>(thread_, dialer, reports_->recorder, std::move(sockets),
+                                       called_on(io_, std::move(accept_volume)))),
       config_(std::move(config)) {
   post(thread_, [worker = worker_, first = config_] {
     worker->configure(first);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/asio/ip/tcp.hpp>
+
 #include "base/clock.hpp"
 #include "base/usage.hpp"
 #include "events/network_record.hpp"
@@ -17,9 +19,11 @@ class Dialer;
 class Gateway {
  public:
   using Reporter = std::function<void(NetworkObserved)>;
+  /// Takes a connection to one of the ports of volumes, which no policy binds.
+  using VolumeAcceptor = std::function<void(int port, asio::ip::tcp::socket guest)>;
 
   Gateway(const Runtime& runtime, Dialer& dialer, EgressSockets sockets, GatewayConfig config,
-          Reporter report);
+          Reporter report, VolumeAcceptor accept_volume = {});
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();

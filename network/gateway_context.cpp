@@ -1,4 +1,6 @@
 #include "network/gateway_context.hpp"
+#include "guest/protocol/network.hpp"
+#include "guest/protocol/volumes.hpp"
 
 namespace airlock::net {
 
@@ -26,6 +28,12 @@ bool GatewayContext::is_name_server(const SocketAddress& remote) const {
   return dialer.uses_proxy() || !rules.lists(remote.address(), dns_port) ||
          names.permission({.addresses = {remote.address()}, .port = dns_port}, "") !=
              Permission::open;
+}
+
+bool GatewayContext::is_volume(const SocketAddress& remote) const {
+  const int number = remote.port() - protocol::volume_port_first;
+  return accept_volume && number >= 0 && number < protocol::volume_ports &&
+         remote.address() == asio::ip::make_address(protocol::gateway_address);
 }
 
 Task<std::string> GatewayContext::answer(DnsQuery query) {

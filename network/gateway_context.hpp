@@ -23,6 +23,7 @@ struct GatewayContext {
   [[nodiscard]] Permission admission(const EgressRoute& route, const std::string& name) const;
   /// Whether the gateway answers in the place of `remote`, as the guest's DNS server.
   [[nodiscard]] bool is_name_server(const SocketAddress& remote) const;
+  [[nodiscard]] bool is_volume(const SocketAddress& remote) const;
   /// Answers a query, and records it.
   Task<std::string> answer(DnsQuery query);
 
@@ -37,6 +38,7 @@ struct GatewayContext {
   NameService names{executor, dialer, config, rules};
   Bandwidth upload;
   Bandwidth download;
+  std::function<void(int port, TcpSocket guest)> accept_volume;
   /// Bytes of HTTP/2 bodies that wait for their reader.
   std::size_t buffered_bytes = 0;
 };

@@ -23,6 +23,7 @@ struct SandboxFilter {
   std::function<bool(const Sandbox&)> accepts;  ///< If set. It is called on any thread.
   bool includes_deleted = false;                ///< Then the newest always comes first.
   SandboxSelection selection;
+  bool hides_keepers = false;  ///< Those of volumes.
 };
 
 }  // namespace airlock

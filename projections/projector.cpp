@@ -17,7 +17,7 @@ namespace airlock {
 namespace {
 
 // Raise it whenever a table or a fold changes; the next start then rebuilds.
-constexpr std::uint64_t tables_version = 9;
+constexpr std::uint64_t tables_version = 10;
 
 constexpr std::size_t rebuild_batch_keys = 4096;
 

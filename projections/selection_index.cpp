@@ -26,13 +26,14 @@ std::string label_trait(const Labels::value_type& label) {
 std::string index_of_trait(const std::string& tenant, const std::string& trait, bool is_deleted) {
   constexpr std::size_t hash_bytes = 16;
   return table::selections_of(tenant) + (is_deleted ? 'd' : 'e') +
-         sha256(trait).substr(0, hash_bytes);
+         sha256(trait).substr(0, hash_bytes) + '/';
 }
 
 std::set<std::string> indexes_with(const Sandbox& sandbox) {
   if (sandbox.phase == SandboxPhase::absent) return {};
   Traits traits{state_trait(public_phase(sandbox)), "template " + template_name_of(sandbox)};
   if (sandbox.ancestry) traits.insert("parent " + sandbox.ancestry->parent);
+  for (const VolumeMount& mount : sandbox.spec.volumes) traits.insert("volume " + mount.volume);
   for (const auto& label : labels_of(sandbox)) traits.insert(label_trait(label));
   std::set<std::string> indexes;
   for (const std::string& trait : traits)
@@ -45,6 +46,7 @@ std::vector<Traits> conditions_in(const SandboxSelection& selection) {
   std::vector<Traits> conditions;
   for (const auto& label : selection.labels) conditions.push_back({label_trait(label)});
   if (selection.parent) conditions.push_back({"parent " + *selection.parent});
+  if (selection.volume) conditions.push_back({"volume " + *selection.volume});
   if (selection.template_name) conditions.push_back({"template " + *selection.template_name});
   if (!selection.states.empty()) conditions.emplace_back();
   for (const SandboxPhase state : selection.states) conditions.back().insert(state_trait(state));

@@ -58,7 +58,8 @@ Page<Sandbox> Views::sandboxes(const std::string& tenant, const PageRequest& pag
                                const SandboxFilter& filter) const {
   const auto is_listed = [&](const Sandbox& sandbox) {
     return (filter.includes_deleted ? !sandbox.id.empty() : sandbox.exists()) &&
-           filter.selection.has(sandbox) && (!filter.accepts || filter.accepts(sandbox));
+           !(filter.hides_keepers && sandbox.spec.keeps_volume) && filter.selection.has(sandbox) &&
+           (!filter.accepts || filter.accepts(sandbox));
   };
   const bool is_reversed = filter.oldest_first && !filter.includes_deleted;
   if (!is_reversed && filter.selection != SandboxSelection{}) {

@@ -310,6 +310,12 @@ std::string tell(const WebhookAdded& fact) {
 
 std::string tell(const WebhookRemoved& fact) { return "removed the webhook " + fact.webhook; }
 
+std::string tell(const VolumeAdded& fact) {
+  return fmt::format("made the volume {}, {}", fact.volume.name, fact.volume.id);
+}
+
+std::string tell(const VolumeRemoved& fact) { return "removed the volume " + fact.volume; }
+
 std::string tell(const TokenCreated& fact) {
   return fmt::format("made the token {}, {} of {}{}", fact.token, name_of(fact.role), fact.tenant,
                      fact.expires_at ? " until " + format_instant(*fact.expires_at) : "");

@@ -152,10 +152,34 @@ unpack_service_unlocked() {
     mv -- "$draft" "$folder"
 }
 
+first_release=$build/airlock-0.1.0
+
+# build_first_release TARGET: builds a program of Airlock 0.1.0, in $first_release/build.
+build_first_release() {
+  local commit=8f60460
+  install_packages git
+  if [[ ! -d $first_release ]]; then
+    if ! git -C "$root" cat-file -e "$commit^{commit}" 2>/dev/null; then
+      echo "0.1.0 is commit $commit, which is not here. Run: git fetch --unshallow" >&2
+      return 1
+    fi
+    rm -rf -- "$first_release.draft"
+    mkdir -p -- "$first_release.draft"
+    git -C "$root" archive "$commit" | tar -xC "$first_release.draft"
+    mv -- "$first_release.draft" "$first_release"
+  fi
+  # Its own scripts know what it needs.
+  bash -euo pipefail -c 'source "$0/scripts/setup.sh"
+    install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
+    configure AIRLOCK_TESTS
+    build_targets "$1"' "$first_release" "$1"
+}
+
 # Builds every target, and the images for software emulation, which tests use.
 build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
   unpack_service docker-registry registry
+  unpack_service prometheus prometheus
   configure AIRLOCK_TESTS
   build_targets all
   "$build/airlock" doctor --build-images --template seed --template docker-host --accel tcg \

@@ -33,6 +33,7 @@ struct ServeOptions {
   std::string advertised_url;  ///< Empty: that of each listener.
   std::string log_format = "text";
   std::string logged_requests = "changes";
+  std::string otlp_endpoint;  ///< Empty: no traces.
   VmmSettings host;
   EgressSettings egress;
   std::string egress_profiles;  ///< In JSON.

@@ -15,6 +15,7 @@
 #include "http/field.hpp"
 #include "http/native/network_policy.hpp"
 #include "http/observer.hpp"
+#include "http/tracing/tracer.hpp"
 #include "http/transport/listener.hpp"
 #include "images/catalog/template_catalog.hpp"
 #include "server/cluster_node.hpp"
@@ -182,7 +183,10 @@ struct Server::Parts {
         credentials(credentials_of(core, data, options)),
         api(core, credentials, options.domain, metrics),
         cluster_node(node_for(options)),
-        observer(cluster_node ? cluster_node->router() : api, metrics, logged_requests_of(options)),
+        tracer(options.otlp_endpoint.empty()
+                   ? nullptr
+                   : std::make_unique<http::Tracer>(router(), core, options.otlp_endpoint)),
+        observer(tracer ? *tracer : router(), metrics, logged_requests_of(options)),
         connection_limits(runtime, connections_that_fit(options)),
         service{observer, runtime.clock, std::chrono::seconds(options.request_timeout_seconds),
                 connection_limits},
@@ -207,6 +211,8 @@ struct Server::Parts {
     return std::make_unique<ClusterNode>(
         *settings, ClusterNode::Host{options, data, core, *catalog, credentials, api});
   }
+
+  http::Handler& router() { return cluster_node ? cluster_node->router() : api; }
 
   void request_stop() {
     stopping = true;
@@ -280,6 +286,7 @@ struct Server::Parts {
   Task<void> close() {
     co_await api.site().sockets.close_all();
     co_await core.drain(suspends_on_exit);
+    if (tracer) co_await tracer->flush();
   }
 
   DataDirectory data;
@@ -296,6 +303,7 @@ struct Server::Parts {
   http::Metrics metrics;
   http::Api api;
   std::unique_ptr<ClusterNode> cluster_node;  ///< Null on a single host.
+  std::unique_ptr<http::Tracer> tracer;       ///< Null with no collector.
   http::Observer observer;
   http::ConnectionLimits connection_limits;
   http::Service service;

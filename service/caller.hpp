@@ -11,6 +11,10 @@ struct Caller {
   Cause cause;
   Role role = Role::member;
   bool operates = false;
+  bool sees_keepers =
+      false;  ///< Only on behalf of a volume. To clients, its keeper does not exist.
+  /// If set, it gets the id of each operation and session that the request begins.
+  std::function<void(const std::string& tenant, const std::string& id)> on_begun;
 
   /// Whether they administer the server itself, whichever tenant they act for.
   [[nodiscard]] bool is_operator() const { return operates; }

@@ -1,32 +1,45 @@
 #pragma once
 
-#include "base/async.hpp"
+#include "base/clock.hpp"
 
 namespace airlock {
 
 /// Lets only so many clients' changes into the actors and the log at once, so that the queues there
 /// stay short for everyone. The rest wait here, where tenants take turns, or are refused.
 class CommitQueue {
+  struct Party;
+
  public:
-  /// Under load, new sandboxes are refused first: other requests finish work or free resources.
-  enum class Urgency { new_sandbox, existing_sandbox };
+  struct Permit {
+    std::shared_ptr<Party> party;
+    std::shared_ptr<Semaphore> lane;
+    Semaphore::Guard in_lane;
+    Semaphore::Guard of_tenant;
+    Semaphore::Guard of_host;
+  };
 
-  CommitQueue(const Executor& executor, int length) : permits_(executor, places), length_(length) {}
+  CommitQueue(const Runtime& runtime, int length);
 
-  /// `rate_limited`, if the tenant's share of the queue is full.
-  [[nodiscard]] std::optional<Error> refusal(const std::string& tenant, Urgency urgency) const;
+  /// `rate_limited`, if the tenant's share of the queue is full. With no `sandbox`, it is asked for
+  /// a new one. Those are refused first, since other requests finish work or free resources.
+  [[nodiscard]] std::optional<Error> refusal(const std::string& tenant,
+                                             const std::string& sandbox = {}) const;
 
   /// Waits for permission to commit; hold the result while committing. Throws refusal(), if any.
-  Task<Semaphore::Guard> acquire(const std::string& tenant,
-                                 Urgency urgency = Urgency::existing_sandbox);
+  Task<Permit> acquire(std::string tenant, std::string sandbox = {});
 
  private:
-  /// Enough to fill the log's batches, and well below the 128 socket events that Asio handles at a
-  /// time. Otherwise the backlog would stay in the sockets, with no fairness and no refusals.
-  static constexpr int places = 48;
+  std::shared_ptr<Party> party_of(const std::string& tenant);
+  /// Notes the request, and returns whether another tenant has just made one.
+  bool has_company(const std::string& tenant);
 
+  Runtime runtime_;
   Semaphore permits_;
   std::size_t length_;
+  std::map<std::string, std::shared_ptr<Party>> parties_;
+  std::string latest_tenant_;
+  Instant latest_at_;
+  Instant other_at_;  ///< Of the latest request that was not `latest_tenant_`'s.
 };
 
 }  // namespace airlock

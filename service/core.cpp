@@ -41,6 +41,7 @@
 #include "service/secrets/vault_store.hpp"
 #include "service/templates/template_requests.hpp"
 #include "service/templates/template_store.hpp"
+#include "service/volumes/volume_requests.hpp"
 
 namespace airlock {
 
@@ -103,10 +104,12 @@ struct Core::Parts final : StateObserver {
         events(services),
         webhook_senders(services, events, dialer, around.store, around.log_executor, around.secret),
         webhooks(context, tenants, webhook_senders),
+        volumes(context, tenants),
         pools(services, pool, sandboxes, pool_store),
         templates(context, pools),
         node_services(services, chain_transfer, dialer,
                       {access, template_store, pool_store, vault_store}) {
+    services.volumes = &volumes.keepers();
     log.keep_text_apart(around.random);
     catch_up_projections(around.store, log);
     access.load(views);
@@ -182,6 +185,7 @@ struct Core::Parts final : StateObserver {
   FleetEvents events;
   WebhookSenders webhook_senders;
   WebhookRequests webhooks;
+  VolumeRequests volumes;
   PoolRequests pools;
   TemplateRequests templates;
   NodeServices node_services;
@@ -281,6 +285,7 @@ const FleetRequests& Core::fleet() const { return parts_->fleet; }
 const FleetEvents& Core::events() const { return parts_->events; }
 const UsageRequests& Core::usage() const { return parts_->usage; }
 const WebhookRequests& Core::webhooks() const { return parts_->webhooks; }
+VolumeRequests& Core::volumes() const { return parts_->volumes; }
 TemplateRequests& Core::templates() const { return parts_->templates; }
 
 std::string Core::node_name() const {

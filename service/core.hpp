@@ -28,6 +28,7 @@ class TemplateRequests;
 class TenantRequests;
 class TokenRequests;
 class UsageRequests;
+class VolumeRequests;
 class WebhookRequests;
 struct CoreSettings;
 struct CoreSurroundings;
@@ -80,6 +81,7 @@ class Core {
   [[nodiscard]] const FleetRequests& fleet() const;
   [[nodiscard]] const FleetEvents& events() const;
   [[nodiscard]] const UsageRequests& usage() const;
+  [[nodiscard]] VolumeRequests& volumes() const;
   [[nodiscard]] const WebhookRequests& webhooks() const;
   [[nodiscard]] const Runtime& runtime() const;
   /// This node's name in its cluster, or `local` on a single host.

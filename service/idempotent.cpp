@@ -6,9 +6,13 @@ namespace airlock {
 
 Task<KeyClaimed> IdempotencyGate::once(Caller caller, std::optional<Idempotency> idempotency,
                                        KeyClaimed proposal, Commit commit) const {
+  const auto begun = [&] {
+    if (caller.on_begun) caller.on_begun(caller.tenant, proposal.made);
+    return std::move(proposal);
+  };
   if (!idempotency) {
     co_await commit({});
-    co_return proposal;
+    co_return begun();
   }
   const std::string stream = stream_of(caller.tenant, idempotency->scoped_key);
   proposal.fingerprint = to_hex(hmac_sha256(secret_, "request\n" + idempotency->request));
@@ -24,7 +28,7 @@ Task<KeyClaimed> IdempotencyGate::once(Caller caller, std::optional<Idempotency>
     }
     encode_fact(IdempotencyKey::Fact{proposal}, claim);
     const std::optional<Error> error = co_await error_from(commit({claim}));
-    if (!error) co_return proposal;
+    if (!error) co_return begun();
     // A concurrent request that won the key explains any refusal, even `not_found` after a delete.
     const std::uint64_t claims_before = key.claims;
     key = co_await services_.read<IdempotencyKey>(stream);

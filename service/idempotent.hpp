@@ -16,7 +16,7 @@ class IdempotencyGate {
   IdempotencyGate(const Services& services, std::string secret)
       : services_(services),
         secret_(std::move(secret)),
-        queue_(services.runtime.io, services.settings.request_queue_length) {}
+        queue_(services.runtime, services.settings.request_queue_length) {}
 
   /// Returns `proposal` if it was committed, or else what the key's first request made.
   /// Throws `idempotency_conflict` if that request was a different one.

@@ -36,6 +36,8 @@ void NodeServices::attach(SharedQuotas* quotas, OtherNodes* other_nodes) {
   services_.other_nodes = other_nodes;
 }
 
+void NodeServices::attach(VolumeAccess& volumes) { services_.volumes = &volumes; }
+
 bool NodeServices::is_draining() const { return services_.draining; }
 
 bool NodeServices::has_recovered() const { return services_.recovered; }

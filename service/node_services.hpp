@@ -12,6 +12,7 @@ class OtherNodes;
 class PoolStore;
 class TemplateStore;
 class VaultStore;
+class VolumeAccess;
 struct Services;
 
 /// The entities that all nodes share.
@@ -38,6 +39,8 @@ class NodeServices : public HostServices {
   /// Each attach() makes the core use that part of the cluster. Passing null detaches it.
   void attach(SandboxRegistry* registry);
   void attach(SharedQuotas* quotas, OtherNodes* other_nodes);
+  /// Unlike the others, this one takes the place of the host's own.
+  void attach(VolumeAccess& volumes);
 
   [[nodiscard]] bool is_draining() const;
 

@@ -79,6 +79,13 @@ EntityChanges<Tenant> changes_between(const Tenant& before, const Tenant& after,
   for (const Webhook& webhook : after.webhooks) {
     if (!before.has_webhook(webhook.id)) facts.emplace_back(WebhookAdded{after.name, webhook});
   }
+  for (const Volume& volume : before.volumes) {
+    if (after.volume(volume.id) == nullptr)
+      facts.emplace_back(VolumeRemoved{after.name, volume.id});
+  }
+  for (const Volume& volume : after.volumes) {
+    if (before.volume(volume.id) == nullptr) facts.emplace_back(VolumeAdded{after.name, volume});
+  }
   // Setting the same limits again is recorded too, since it replaces a damaged file of 0.1.0's.
   const bool is_set_again = after.changed_at > before.changed_at && facts.size() == earlier_facts;
   if (is_set_again || Json(after.limits) != Json(before.limits))

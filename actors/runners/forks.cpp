@@ -46,6 +46,8 @@ Task<void> create_child(const Services& services, const Sandbox& parent, const P
   created.spec.metadata.update(settings.metadata);
   created.spec.env_names = co_await pass_on_environment(services, parent, id, std::move(own));
   if (fork.children_hard_ms) created.spec.lifetime.hard_ms = fork.children_hard_ms;
+  for (VolumeMount& mount : created.spec.volumes)
+    mount.is_read_only |= fork.children_only_read_volumes;
   for (const Exposure& open : parent.ports) {
     if (created.spec.ingress && !open.is_public) created.spec.ingress->closed.push_back(open.port);
   }

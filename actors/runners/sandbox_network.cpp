@@ -18,6 +18,7 @@ NetworkGrant grant_of(const Sandbox& sandbox, const EgressSettings& settings) {
 }
 
 void SandboxNetwork::observe(const Sandbox& sandbox) {
+  incarnation_ = sandbox.incarnation;
   NetworkGrant grant = grant_of(sandbox, services_.settings.egress);
   if (grant == grant_) return;
   if (const auto& summary = grant.policy.private_part; summary != grant_.policy.private_part)
@@ -68,16 +69,20 @@ Task<void> SandboxNetwork::open(Path folder) {
 }
 
 void SandboxNetwork::open(EgressSockets sockets) {
-  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), config_,
-                   [&services = services_, id = id_](NetworkObserved observed) {
-                     spawn(services.runtime.io,
-                           discard(services.entities.submit(id, std::move(observed), {})));
-                   });
+  const auto report = [&services = services_, id = id_](NetworkObserved observed) {
+    spawn(services.runtime.io, discard(services.entities.submit(id, std::move(observed), {})));
+  };
+  const auto accept_volume = [weak = std::weak_ptr(volumes_), incarnation = incarnation_](
+                                 int port, asio::ip::tcp::socket guest) {
+    if (const auto volumes = weak.lock()) volumes->accept(incarnation, port, std::move(guest));
+  };
+  gateway_.emplace(services_.runtime, dialer_, std::move(sockets), config_, report, accept_volume);
 }
 
 void SandboxNetwork::close() {
   if (gateway_) gateway_->flush();
   gateway_.reset();
+  volumes_->cut_all();
 }
 
 std::optional<Traffic> SandboxNetwork::traffic() const {

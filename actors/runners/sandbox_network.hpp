@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/runners/sandbox_volumes.hpp"
 #include "actors/runners/services.hpp"
 #include "actors/runners/vault.hpp"
 #include "events/sandbox_status.hpp"
@@ -16,7 +17,11 @@ NetworkGrant grant_of(const Sandbox& sandbox, const EgressSettings& settings);
 class SandboxNetwork {
  public:
   SandboxNetwork(const Services& services, Dialer& dialer, const Sandbox& sandbox)
-      : services_(services), dialer_(dialer), id_(sandbox.id), tenant_(served_tenant(sandbox)) {
+      : services_(services),
+        dialer_(dialer),
+        id_(sandbox.id),
+        tenant_(served_tenant(sandbox)),
+        volumes_(std::make_shared<SandboxVolumes>(services, sandbox)) {
     observe(sandbox);
   }
 
@@ -38,6 +43,7 @@ class SandboxNetwork {
   [[nodiscard]] bool intercepts() const { return config_.intercepts(); }
   /// The certificate of the gateway's authority, in PEM.
   [[nodiscard]] const std::string& authority() const { return dialer_.authority().certificate(); }
+  [[nodiscard]] const SandboxVolumes& volumes() const { return *volumes_; }
   /// Empty unless the gateway is open.
   [[nodiscard]] std::optional<Traffic> traffic() const;
 
@@ -48,6 +54,8 @@ class SandboxNetwork {
   Dialer& dialer_;
   std::string id_;
   std::string tenant_;  ///< Whose secrets it uses.
+  std::string incarnation_;
+  std::shared_ptr<SandboxVolumes> volumes_;
   NetworkGrant grant_;
   std::vector<Destination> registries_;
   Vault::SharedNetwork private_part_;

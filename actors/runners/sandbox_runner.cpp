@@ -75,6 +75,15 @@ void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
   }
 }
 
+/// Whether a new guest's mounts can differ from its sandbox's. A fork's child has its parent's.
+Task<bool> may_lack_mounts(const Services& services, const Sandbox& sandbox) {
+  const std::optional<Ancestry>& ancestry = sandbox.ancestry;
+  if (!ancestry || ancestry->disk_only) co_return !sandbox.spec.volumes.empty();
+  if (!ancestry->snapshot) co_return false;
+  co_return !sandbox.spec.volumes.empty() ||
+      !(co_await services.read<Sandbox>(ancestry->parent)).spec.volumes.empty();
+}
+
 Task<void> install_trust(std::shared_ptr<GuestTrust> trust, std::shared_ptr<Guest> guest) {
   Environment none;
   co_await error_from(trust->provide(std::move(guest), none));  // A command tries again.
@@ -192,19 +201,26 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
   if (stops_running_guest(sandbox)) co_await record_->finish(machine_.guest());
   switch (sandbox.phase) {
     case Phase::creating:
+      co_await network_.volumes().wake();
       co_await create(sandbox, done);
+      if (co_await may_lack_mounts(services_, sandbox))
+        co_await network_.volumes().mount_in(machine_.guest());
       co_return co_await claim_processes(sandbox, done);
     case Phase::starting:
       done.provision = sandbox.provision;
       done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
       done.provision->platform = services_.vmm.platform();
-      co_return co_await machine_.boot(done.provision->size, identity);
+      co_await network_.volumes().wake();
+      co_await machine_.boot(done.provision->size, identity);
+      if (!sandbox.spec.volumes.empty()) co_await network_.volumes().mount_in(machine_.guest());
+      co_return;
     case Phase::running:
       co_return co_await either(
           either(machine_.keep_running(identity), activity_.run()),
-          either(either(steps_.run(), record_->run(machine_)), machine_.meter()->run()));
+          either(either(steps_.run(), record_->run(machine_)), while_it_has_a_vm(sandbox)));
     case Phase::pausing: co_return co_await machine_.pause(identity);
-    case Phase::paused: co_return co_await either(machine_.watch_paused(), machine_.meter()->run());
+    case Phase::paused:
+      co_return co_await either(machine_.watch_paused(), while_it_has_a_vm(sandbox));
     case Phase::resuming:
       co_await services_.require_disk_share(sandbox.tenant, DiskClaim::run);
       co_return co_await machine_.run(identity);
@@ -231,6 +247,11 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
     case Phase::failed:
     case Phase::deleted: co_return;
   }
+}
+
+Task<void> SandboxRunner::while_it_has_a_vm(const Sandbox& sandbox) {
+  if (sandbox.spec.volumes.empty()) return machine_.meter()->run();
+  return either(machine_.meter()->run(), network_.volumes().keep_awake());
 }
 
 // A VMM that has just started has this server's isolation, whatever the sandbox had before.

@@ -47,6 +47,7 @@ class SandboxRunner {
   // Effects get their own copy of the state, since a commit can change the runner's at any wait.
   Task<void> serve_phase(Sandbox sandbox);
   Task<void> carry_out(const Sandbox& sandbox, ReportDone& done);
+  Task<void> while_it_has_a_vm(const Sandbox& sandbox);
   void report_isolation(const Sandbox& sandbox, ReportDone& done) const;
   Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
 

@@ -17,6 +17,7 @@ class OtherNodes;
 class SandboxRegistry;
 class SharedQuotas;
 class Vault;
+class VolumeAccess;
 
 /// What a tenant wants room on the disk for.
 enum class DiskClaim {
@@ -44,8 +45,10 @@ struct Services : HostServices {
   SandboxRegistry* registry = nullptr;
   SharedQuotas* quotas = nullptr;
   OtherNodes* other_nodes = nullptr;
-  DiskAccounts* disk = nullptr;  ///< Null until Core::watch_host().
-  bool recovered = false;        ///< All sandboxes of the previous server are recovered.
+
+  VolumeAccess* volumes = nullptr;  ///< The Core sets it.
+  DiskAccounts* disk = nullptr;     ///< Null until Core::watch_host().
+  bool recovered = false;           ///< All sandboxes of the previous server are recovered.
   bool draining = false;
   mutable HostRoom last_room;
   mutable Instant last_room_at;

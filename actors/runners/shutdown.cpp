@@ -22,10 +22,12 @@ Task<void> suspend_for_shutdown(const Services& services, std::string id) {
 }
 
 Task<void> suspend_one_by_one(const Services& services, const Runners& runners,
-                              std::set<std::string>& taken) {
+                              std::set<std::string>& taken, bool of_keepers) {
   // Looks again after each pass, since a fork that was under way adds sandboxes.
   for (bool found = true; std::exchange(found, false);) {
     for (const std::string& id : runners.busy_sandboxes()) {
+      const SandboxRunner* runner = runners.sandbox_runner(id);
+      if (runner == nullptr || runner->sandbox().spec.keeps_volume != of_keepers) continue;
       if (!taken.insert(id).second) continue;
       found = true;
       if (const std::optional<Error> error =
@@ -37,10 +39,10 @@ Task<void> suspend_one_by_one(const Services& services, const Runners& runners,
 }
 
 Task<void> suspend_in_parallel(const Services& services, const Runners& runners,
-                               std::set<std::string>& taken, int lanes) {
+                               std::set<std::string>& taken, bool of_keepers, int lanes) {
   if (lanes == 0) co_return;
-  co_await together(suspend_one_by_one(services, runners, taken),
-                    suspend_in_parallel(services, runners, taken, lanes - 1));
+  co_await together(suspend_one_by_one(services, runners, taken, of_keepers),
+                    suspend_in_parallel(services, runners, taken, of_keepers, lanes - 1));
 }
 
 }  // namespace
@@ -55,7 +57,11 @@ Task<bool> suspend_for(Requester requester, const Services& services, std::strin
 
 Task<void> suspend_all(const Services& services, const Runners& runners) {
   std::set<std::string> taken;
-  co_await suspend_in_parallel(services, runners, taken, services.settings.starts_at_once);
+  // The keepers of volumes go last, since the others flush to them.
+  for (const bool of_keepers : {false, true}) {
+    co_await suspend_in_parallel(services, runners, taken, of_keepers,
+                                 services.settings.starts_at_once);
+  }
 }
 
 }  // namespace airlock

@@ -13,6 +13,7 @@ from groups import (
     idle,
     network,
     pressure,
+    rollouts,
     starts,
     steps,
     streams,
@@ -27,15 +28,17 @@ TABLES = {
     "pressure": "Under pressure",
     "store": "The store",
     "steps": "Steps",
+    "rollouts": "Rollouts and volumes",
     "network": "Network",
     "more": "More",
 }
 
-# What scripts/bench must provide: programs to build, Debian packages, E2B's SDK, the
-# tools of the cluster's tests, and those of the network's rows.
+# What scripts/bench must provide: programs to build, Debian packages, E2B's SDK, 0.1.0's
+# fake server, the tools of the cluster's tests, and those of the network's rows.
 VMS = ("airlock", "airlock-floor")
 FAKE = ("airlock", "airlock-fake-server")
 LOAD = (*FAKE, "airlock-load")
+OLD = (*LOAD, "0.1.0")
 SERVER = ("airlock",)
 HISTORY = ("airlock", "airlock-history")
 
@@ -60,10 +63,12 @@ GROUPS = (
     Group("boot", "vms", "Cold boot to first exit", starts.from_disk, VMS, True),
     Group("get", "control", "GET a sandbox", control.gets, (*FAKE, "wrk"), True),
     Group("lives", "control", "Whole lives", control.lives, (*LOAD, "airlock-log-rate")),
+    Group("gain", "control", "Lives against 0.1.0", control.lives_against_first_release, OLD),
     Group("stored", "control", "With many sandboxes stored", control.with_many_stored, LOAD),
     Group("streams", "control", "Open SSE streams", streams.open_streams, FAKE),
     Group("overload", "pressure", "Ten times the peak", pressure.overload, LOAD),
     Group("flood", "pressure", "Beside a tenant's flood", pressure.beside_flood, LOAD),
+    Group("crowd", "pressure", "Beside a crowded sandbox", pressure.beside_crowded_sandbox, LOAD),
     Group("endless", "pressure", "Beside endless output", pressure.beside_endless_output, VMS),
     Group("quiet", "pressure", "An idle server's CPU", pressure.quiet_server, FAKE),
     Group("bytes", "store", "Bytes stored by a checkpoint", checkpoints.new_bytes, SERVER),
@@ -75,6 +80,9 @@ GROUPS = (
     Group("tracking", "store", "A guest's own work", tracking.guest_work, SERVER),
     Group("task", "steps", "A coding task with steps", steps.coding_task, SERVER),
     Group("compile", "steps", "Compiling with the record", steps.compiling, SERVER),
+    Group("sharing", "rollouts", "Memory that forks share", rollouts.memory_of_forks, SERVER),
+    Group("thousand", "rollouts", "A thousand rollouts", rollouts.many_rollouts, SERVER),
+    Group("volume", "rollouts", "Reading from a volume", rollouts.reading_a_volume, SERVER),
     Group("network", "network", "Guests' bytes", network.guests_bytes, ("airlock", "proxies")),
     Group("lifecycle", "more", "First start, wake and forks", starts.lifecycle, VMS, True),
     Group("files", "more", "Large files", commands.files, VMS, True),

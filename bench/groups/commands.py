@@ -37,7 +37,7 @@ def round_trip(rig: Rig) -> Iterator[Row]:
         ours, bare = take_turns(
             2 * rig.sizes.short_rounds, lambda: client.round_trip(sandbox), subject.bare("run")
         )
-    yield Row("Command round trip over HTTP", "ms", ours, bare, "the bare link", Target(1.2))
+    yield Row("Command round trip over HTTP", "ms", ours, bare, "the bare link", Target(1.15))
 
 
 def output(rig: Rig) -> Iterator[Row]:

@@ -86,6 +86,22 @@ def lives(rig: Rig) -> Iterator[Row]:
     )
 
 
+def lives_against_first_release(rig: Rig) -> Iterator[Row]:
+    row = Row(f"Whole lives from {CLIENTS} clients", "lives/s", against="0.1.0")
+    row.target = Target(1.5, at_least=True)
+
+    def rate(server: Server) -> float:
+        load = run_load(server.client, "--clients", CLIENTS, "--seconds", rig.sizes.load_seconds)
+        row.faults += faults_of(load)
+        return float(load["lives_per_second"])
+
+    with rig.fake_server() as new, rig.fake_server(BUILD / "airlock-0.1.0/build") as old:
+        row.samples, row.floor = take_turns(
+            rig.sizes.long_rounds, lambda: rate(new), lambda: rate(old)
+        )
+    yield row
+
+
 def fill(server: Server, count: int) -> list[str]:
     """Stores that many suspended sandboxes, and returns their ids."""
     print(f"  storing {count:,} sandboxes...", file=sys.stderr)

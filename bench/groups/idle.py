@@ -17,10 +17,10 @@ CREATORS = 4
 
 
 @contextlib.contextmanager
-def idle_sandboxes(client: Client, count: int) -> Iterator[None]:
+def idle_sandboxes(client: Client, count: int, **fields: object) -> Iterator[None]:
     def create(number: int) -> None:
         for _ in range(number, count, CREATORS):
-            creators[number].create_used()
+            creators[number].create_used(**fields)
 
     with contextlib.ExitStack() as stack:
         creators = [stack.enter_context(Client(client.url, client.token)) for _ in range(CREATORS)]

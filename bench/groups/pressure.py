@@ -20,6 +20,7 @@ from rig import Rig
 from rows import Row, Target
 
 OVERLOAD = 10
+CROWD = 500
 # The load client's clock and the server's do not start and end quite together.
 OVERLOAD_TOLERANCE = 0.95
 FLOOD_CLIENTS_MAX = 8000
@@ -119,6 +120,7 @@ def spaced_round_trips(client: Client, sandbox: str, seconds: float) -> list[flo
 def beside_flood(rig: Rig) -> Iterator[Row]:
     seconds = rig.sizes.load_seconds
     row = Row("A command beside another tenant's flood", "ms", against="with no flood")
+    row.target = Target(5)
     with (
         rig.fake_server() as server,
         server.client.for_tenant("loud") as loud,
@@ -135,6 +137,28 @@ def beside_flood(rig: Rig) -> Iterator[Row]:
     if calm.refusals:
         row.faults.append(f"the calm tenant was refused {calm.refusals} times")
     yield row
+
+
+def beside_crowded_sandbox(rig: Rig) -> Iterator[Row]:
+    seconds = rig.sizes.load_seconds
+    with (
+        rig.fake_server() as server,
+        server.client.for_tenant("loud") as loud,
+        server.client.for_tenant("calm") as calm,
+        ThreadPoolExecutor(1) as background,
+    ):
+        crowd = ("--sandbox", loud.create_used(), "--clients", CROWD, "--seconds", seconds + 2)
+        for whose, client in (("another tenant's", calm), ("the same tenant's", loud)):
+            sandbox = client.create_used()
+            quiet = spaced_round_trips(client, sandbox, seconds / 2)
+            load = background.submit(run_load, loud, *crowd)
+            time.sleep(1)
+            beside = spaced_round_trips(client, sandbox, seconds)
+            name = f"A command beside {CROWD} in flight to {whose} sandbox"
+            row = Row(name, "ms", beside, quiet, "with none", Target(3))
+            row.notes = [f"that one ran {load.result()['lives_per_second']:,.0f} a second"]
+            row.faults = faults_of(load.result())
+            yield row
 
 
 def beside_endless_output(rig: Rig) -> Iterator[Row]:

@@ -109,6 +109,10 @@ class Lives {
 
   Task<bool> live(LoadClient& client) {
     const double start = elapsed();
+    if (!plan_.sandbox.empty()) {
+      const Answer ran = co_await take(client, command_step, '/' + plan_.sandbox);
+      co_return count_end(start, went_well(command_step, ran));
+    }
     const Answer created = co_await take(client, create_step, "");
     const std::string sandbox = created.status == 202 ? sandbox_named_in(created.body) : "";
     bool is_whole = !is_refusal(created) && went_well(create_step, created);
@@ -122,13 +126,17 @@ class Lives {
     if (is_whole) is_whole = went_well(work, co_await take(client, work, path));
     if (!plan_.suspends && !went_well(delete_step, co_await take(client, delete_step, path)))
       is_whole = false;
+    co_return count_end(start, is_whole);
+  }
+
+  bool count_end(double start, bool is_whole) {
     if (is_whole) {
       milliseconds_.push_back((elapsed() - start) * 1000);
       if (elapsed() <= plan_.seconds) ++whole_in_time_;
     } else {
       ++failed_;
     }
-    co_return is_whole;
+    return is_whole;
   }
 
   /// After a refusal, waits as long as it is told to and sends the same again.

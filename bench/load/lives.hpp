@@ -15,6 +15,7 @@ struct LoadPlan {
   /// ends its life. With 0, each client begins a life when its last one has ended.
   double rate = 0;
   bool suspends = false;  ///< In place of the command and the delete.
+  std::string sandbox;    ///< If set, a life is only a command, in this sandbox.
 };
 
 struct LoadOutcome {

@@ -58,6 +58,7 @@ int run_load(int argc, char** argv) {
                  "not sent again")
       ->check(CLI::Range(0.01, 1e7));
   app.add_flag("--suspend", plan.suspends, "Only create and suspend, to fill the store");
+  app.add_option("--sandbox", plan.sandbox, "Only run commands, all in this sandbox");
   app.add_option("--accepted", accepted_path, "A file for the id of each accepted create");
   CLI11_PARSE(app, argc, argv);
   plan.server = loopback_endpoint(required_variable("SPACE_API_URL"));

@@ -25,6 +25,8 @@ class SandboxNames {
   /// The sandboxes that are not deleted, newest first.
   const std::vector<Json>& existing();
 
+  [[nodiscard]] ApiClient& client() const { return client_; }
+
  private:
   ApiClient& client_;
   Among among_;

@@ -28,6 +28,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->type_name("DURATION");
   add_run_options(run, options);
   add_size_flags(run, options.size);
+  add_volume_flag(run, options.volumes);
   run.prefix_command()->footer(
       "Example: airlock run -- python3 -c 'print(6*7)'\n\n"
       "It uses the server at SPACE_API_URL, or else the one on the data directory, or else runs\n"
@@ -117,7 +118,7 @@ void group_commands(CLI::App& app) {
        {"pause", "resume", "suspend", "wake", "stop", "kill", "start", "fork", "snapshot",
         "rollback"}},
       {"Steps", {"steps", "diff", "rewind", "bisect"}},
-      {"Fleets", {"stats", "usage", "webhook"}},
+      {"Fleets", {"volume", "stats", "usage", "webhook"}},
       {"History", {"log", "replay", "record", "audit", "redact"}},
       {"Server",
        {"serve", "env", "doctor", "console", "token", "tenant", "secret", "df", "purge", "node",
@@ -177,6 +178,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_bisect_command(app, chosen, tail);
   add_job_command(app, chosen);
   add_usage_commands(app, chosen);
+  add_volume_command(app, chosen);
   add_webhook_command(app, chosen);
 
   ServeOptions serve_options;

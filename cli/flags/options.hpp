@@ -24,6 +24,7 @@ struct RunOptions {
   EgressSettings egress;  ///< Only for a temporary server.
   NetworkFlags network;
   SizeFlags size;
+  Json volumes;
   std::string template_reference = "seed:latest";
   std::vector<std::string> env;
   std::optional<std::string> user;

@@ -1,6 +1,10 @@
 #include "cli/flags/sandbox_flags.hpp"
 
+#include <boost/algorithm/string/predicate.hpp>
+#include <regex>
+
 #include "cli/client/sandbox_names.hpp"
+#include "cli/client/volumes.hpp"
 #include "cli/flags/subcommand.hpp"
 
 namespace airlock::cli {
@@ -33,6 +37,28 @@ Json size_fields(const SizeFlags& flags) {
   return fields;
 }
 
+void add_volume_flag(CLI::App& command, Json& mounts) {
+  const auto read = [&mounts](const std::vector<std::string>& given) {
+    static const std::regex form(R"(\s*([^:/\s]+)\s*:\s*(/[^:]*?)\s*(?::\s*(ro|rw)\s*)?)",
+                                 std::regex::icase);
+    for (const std::string& text : given) {
+      std::smatch parts;
+      if (text.size() > PATH_MAX || !std::regex_match(text, parts, form)) {
+        throw CLI::ValidationError(
+            "--volume", "give NAME:/path or NAME:/path:ro; a folder of the host cannot be mounted");
+      }
+      mounts.push_back({{"volume", parts.str(1)},
+                        {"path", parts.str(2)},
+                        {"read_only", boost::iequals(parts.str(3), "ro")}});
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>("-v,--volume", read,
+                                                     "Mount a volume; repeatable")
+      ->type_name("NAME:/PATH[:ro]")
+      ->allow_extra_args(false);
+}
+
 Json metadata_from_flags(const std::vector<std::string>& labels) {
   Json metadata = Json::object();
   for (const std::string& label : labels) {
@@ -56,6 +82,7 @@ void add_filter_flags(CLI::App& command, FilterFlags& flags, bool with_states) {
   command.add_option("--template", flags.template_name, "Those of this template")
       ->type_name("NAME");
   command.add_option("--parent", flags.parent, "The copies of this sandbox")->type_name("SANDBOX");
+  command.add_option("--volume", flags.volume, "Those that mount this volume")->type_name("VOLUME");
 }
 
 std::string list_parameter(const char* name, const std::vector<std::string>& items) {
@@ -73,6 +100,7 @@ std::string filter_query(const FilterFlags& flags, SandboxNames& names) {
   std::string query = list_parameter("label", flags.labels) + list_parameter("state", flags.states);
   if (flags.template_name) query += "&template=" + url_escaped(*flags.template_name);
   if (flags.parent) query += "&parent=" + names.resolve(*flags.parent);
+  if (flags.volume) query += "&volume=" + volume_id(names.client(), *flags.volume);
   return query;
 }
 

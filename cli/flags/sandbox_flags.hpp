@@ -21,6 +21,9 @@ void add_size_flags(CLI::App& command, SizeFlags& flags);
 /// For a create's body.
 Json size_fields(const SizeFlags& flags);
 
+/// `mounts` gets the entries of a create's `volumes`, and stays null without the flag.
+void add_volume_flag(CLI::App& command, Json& mounts);
+
 /// Each is KEY=VALUE, or KEY for an empty value.
 Json metadata_from_flags(const std::vector<std::string>& labels);
 
@@ -29,9 +32,10 @@ struct FilterFlags {
   std::vector<std::string> states;
   std::optional<std::string> template_name;
   std::optional<std::string> parent;
+  std::optional<std::string> volume;
 
   [[nodiscard]] bool is_empty() const {
-    return labels.empty() && states.empty() && !template_name && !parent;
+    return labels.empty() && states.empty() && !template_name && !parent && !volume;
   }
 };
 void add_filter_flags(CLI::App& command, FilterFlags& flags, bool with_states = true);

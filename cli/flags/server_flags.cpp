@@ -77,6 +77,9 @@ void add_sharing_options(CLI::App& serve, ServeOptions& options) {
               "Which requests are logged; changes is all but reads that succeed, and 429s")
       ->transform(CLI::IsMember({"none", "changes", "all"}, CLI::ignore_case))
       ->group(group);
+  add_setting(serve, "otlp-endpoint", "URL", options.otlp_endpoint,
+              "Send traces to this OpenTelemetry collector, by OTLP/HTTP")
+      ->group(group);
 }
 
 }  // namespace

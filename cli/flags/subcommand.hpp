@@ -49,6 +49,7 @@ void add_diff_command(CLI::App& app, Action& chosen);
 void add_record_command(CLI::App& app, Action& chosen);
 void add_job_command(CLI::App& app, Action& chosen);
 void add_usage_commands(CLI::App& app, Action& chosen);
+void add_volume_command(CLI::App& app, Action& chosen);
 void add_webhook_command(CLI::App& app, Action& chosen);
 void add_bisect_command(CLI::App& app, Action& chosen, Tail tail);
 void add_completion_command(CLI::App& app, Action& chosen);

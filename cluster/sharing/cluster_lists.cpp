@@ -117,6 +117,7 @@ Task<Page<Sandbox>> ClusterLists::sandboxes(std::string tenant, PageRequest page
   const bool oldest_first = filter.oldest_first && !filter.includes_deleted;
   ListQuery query{tenant, page.limit, to_hex(page.after), oldest_first, filter.includes_deleted};
   query.selection = filter.selection;
+  query.hides_keepers = filter.hides_keepers;
   // Neither a node of 0.1.0 nor a list of departures applies the selection.
   const auto accepts = [filter](const Sandbox& sandbox) {
     return filter.selection.has(sandbox) && (!filter.accepts || filter.accepts(sandbox));

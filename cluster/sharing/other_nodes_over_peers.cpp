@@ -30,7 +30,8 @@ OtherNodesOverPeers::OtherNodesOverPeers(const NodeSurroundings& around,
     : core_(around.core),
       neighbours_(neighbours),
       lists_(around, neighbours),
-      audit_(around, neighbours, lists_) {
+      audit_(around, neighbours, lists_),
+      volumes_(around, neighbours) {
   around.peers.serve(usage_verb, std::bind_front(&OtherNodesOverPeers::answer_usage, this));
   around.peers.serve(usage_report_verb,
                      std::bind_front(&OtherNodesOverPeers::answer_usage_report, this));

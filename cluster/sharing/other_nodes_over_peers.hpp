@@ -3,6 +3,7 @@
 #include "cluster/sharing/cluster_audit.hpp"
 #include "cluster/sharing/cluster_lists.hpp"
 #include "cluster/sharing/cluster_redactions.hpp"
+#include "cluster/sharing/cluster_volumes.hpp"
 #include "service/other_nodes.hpp"
 
 namespace airlock::cluster {
@@ -54,6 +55,7 @@ class OtherNodesOverPeers final : public OtherNodes {
   const Neighbours& neighbours_;
   ClusterLists lists_;
   ClusterAudit audit_;
+  ClusterVolumes volumes_;
   ClusterRedactions redactions_{core_, neighbours_, lists_};
 };
 

@@ -30,9 +30,9 @@ ListPart OwnListing::read_log(const ListQuery& query, const Accepts& accepts) co
   };
   const PageRequest page{query.limit, from_hex(query.after_hex).value()};
   if (!query.of_snapshots) {
-    part.sandboxes = items_of(
-        views.sandboxes(query.tenant, page,
-                        {query.oldest_first, accepts, query.includes_deleted, query.selection}));
+    part.sandboxes = items_of(views.sandboxes(query.tenant, page,
+                                              {query.oldest_first, accepts, query.includes_deleted,
+                                               query.selection, query.hides_keepers}));
   } else if (query.snapshot_name) {
     part.snapshots = items_of(views.snapshots_named(query.tenant, *query.snapshot_name, page));
   } else {
@@ -52,6 +52,7 @@ void OwnListing::add_departed(const ListQuery& query, ListPart& part) const {
     if (sandbox.tenant != query.tenant) continue;
     if (departure.revision <= query.began_at && !arriving.contains(id)) continue;
     part.accounted.push_back(id);
+    if (query.hides_keepers && sandbox.spec.keeps_volume) continue;
     if (query.of_snapshots) {
       std::ranges::copy_if(sandbox.images(), std::back_inserter(part.snapshots), is_wanted);
     } else if (query.includes_deleted || sandbox.exists()) {

@@ -17,10 +17,11 @@ struct ListQuery {
   Revision began_at = 0;
   std::vector<std::string> arriving;  ///< The tenant's sandboxes that were between nodes then.
   SandboxSelection selection;
+  bool hides_keepers = false;
 };
 BOOST_DESCRIBE_STRUCT(ListQuery, (),
                       (tenant, limit, after_hex, oldest_first, includes_deleted, of_snapshots,
-                       snapshot_name, began_at, arriving, selection))
+                       snapshot_name, began_at, arriving, selection, hides_keepers))
 
 /// One node's page of a list, followed by the items that it has just handed to other nodes.
 struct ListPart {

@@ -30,6 +30,7 @@ class KeyValueStore : public KeyLookup {
   using Visitor = std::function<bool(std::string_view key, std::string_view value)>;
 
   /// Visits in order the keys that start with `prefix` and come after `prefix + after`.
+  /// The prefix must end in an ASCII character.
   virtual void scan(std::string_view prefix, std::string_view after,
                     const Visitor& visit) const = 0;
 

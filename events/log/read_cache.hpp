@@ -45,7 +45,7 @@ class ReadCache {
 
  private:
   static constexpr std::size_t slot_count = 8192;
-  static constexpr std::size_t value_bytes_max = 1024;
+  static constexpr std::size_t value_bytes_max = 2048;  ///< A usual sandbox's state fits.
 
   struct Slot {
     void keep(const Value& latest) {

@@ -9,6 +9,7 @@
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "base/error.hpp"
 #include "events/log/disk_reserve.hpp"
@@ -88,7 +89,8 @@ class RocksReader : public Interface {
   void scan(std::string_view prefix, std::string_view after,
             const KeyValueStore::Visitor& visit) const override {
     std::string end(prefix);
-    ++end.back();  // Prefixes end in an ASCII character.
+    assert(isascii(end.back()));
+    ++end.back();
     const rocksdb::Slice bound(end);
     rocksdb::ReadOptions options;
     options.iterate_upper_bound = &bound;

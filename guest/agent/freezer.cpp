@@ -10,6 +10,7 @@
 
 #include "guest/agent/free_space.hpp"
 #include "guest/agent/refusal.hpp"
+#include "guest/agent/volume_mounts.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr std::size_t waiting_freezes_max = 1024;
 // A process that takes longer is inside the kernel, and stops before it runs its own code again.
 constexpr std::chrono::milliseconds freeze_wait_max{500};
+// But every copy of the guest would finish its call to a volume.
+constexpr std::chrono::milliseconds freeze_wait_max_with_volumes{10'000};
 constexpr std::chrono::milliseconds freeze_poll_interval{1};
 
 nlohmann::json require_success(int error, const char* action) {
@@ -31,7 +34,8 @@ Freezer::Freezer(EventLoop& loop, Link& link, const Descriptor& disk)
 
 void Freezer::freeze(StreamId stream) {
   freezes_.push_back(admit(stream));
-  freeze_deadline_ = Clock::now() + freeze_wait_max;
+  freeze_deadline_ =
+      Clock::now() + (has_had_volumes() ? freeze_wait_max_with_volumes : freeze_wait_max);
   holds_processes_ = true;
 }
 
@@ -42,10 +46,12 @@ void Freezer::stop_processes() {
 
 Clock::time_point Freezer::advance() {
   if (freezes_.empty()) return never;
+  std::shared_ptr<VolumeFlush> volumes;
   try {
     // The second call saves a sleep if all processes stopped at once.
     const bool has_stopped = processes_.freeze() || processes_.freeze();
     if (!has_stopped && Clock::now() < freeze_deadline_) return Clock::now() + freeze_poll_interval;
+    volumes = std::make_shared<VolumeFlush>();
   } catch (const std::exception&) {
     for (const Ticket ticket : std::exchange(freezes_, {})) {
       answer(ticket, []() -> nlohmann::json { throw; });
@@ -54,12 +60,15 @@ Clock::time_point Freezer::advance() {
   }
   // Not sync(): a filesystem that a frozen process serves would never answer. What a failure leaves
   // unwritten is in the memory that is about to be saved.
-  worker_.post([this] { return syncfs(disk_.number()); },
-               [this, tickets = std::exchange(freezes_, {})](int /*outcome*/) {
-                 for (const Ticket ticket : tickets) {
-                   answer(ticket, [] { return nlohmann::json::object(); });
-                 }
-               });
+  const auto write_out = [this, volumes] {
+    volumes->run();
+    return syncfs(disk_.number());
+  };
+  worker_.post(write_out, [this, tickets = std::exchange(freezes_, {})](int /*outcome*/) {
+    for (const Ticket ticket : tickets) {
+      answer(ticket, [] { return nlohmann::json::object(); });
+    }
+  });
   return never;
 }
 

@@ -26,8 +26,21 @@ union SocketAddress {
   sockaddr any;
 };
 
+void bind_source(const Descriptor& socket, const protocol::Connect& request) {
+  // With a reset, the port is free for the next connection at once.
+  const linger resets{.l_onoff = 1};
+  setsockopt(socket.number(), SOL_SOCKET, SO_LINGER, &resets, sizeof resets);
+  SocketAddress source{.v4 = {.sin_family = AF_INET,
+                              .sin_port = htons(request.from_port),
+                              .sin_addr = {inet_addr(request.from.c_str())}}};
+  if (bind(socket.number(), &source.any, sizeof source) == 0) return;
+  source.v4.sin_port = 0;
+  check(bind(socket.number(), &source.any, sizeof source), "connect from", request.from);
+}
+
 /// Starts a non-blocking connect. Returns a closed descriptor if it has failed already.
-Descriptor begin_connecting(const char* host, std::uint16_t port) {
+Descriptor begin_connecting(const char* host, const protocol::Connect& request) {
+  const std::uint16_t port = request.port;
   SocketAddress address{};
   if (inet_pton(AF_INET6, host, &address.v6.sin6_addr) == 1) {
     address.v6.sin6_family = AF_INET6;
@@ -39,6 +52,7 @@ Descriptor begin_connecting(const char* host, std::uint16_t port) {
   if (!socket.is_open() && errno == EAFNOSUPPORT) return {};
   const int on = 1;
   setsockopt(check(socket.number(), "make a socket"), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (!request.from.empty()) bind_source(socket, request);
   if (connect(socket.number(), &address.any, sizeof address) < 0 && errno != EINPROGRESS) return {};
   return socket;
 }
@@ -59,7 +73,7 @@ void PortDialer::dial(StreamId stream, const protocol::Connect& request) {
     throw Refused("exhausted", "too many connections are waiting to be accepted");
   }
   attempts_.erase(stream);
-  attempts_[stream].port = request.port;
+  attempts_[stream].request = request;
   proceed(stream);
 }
 
@@ -94,8 +108,9 @@ bool PortDialer::try_addresses(StreamId stream, Attempt& attempt) {
     pipes_.add(stream, std::move(attempt.socket));
     return false;
   }
-  while (attempt.addresses_tried < own_addresses.size()) {
-    attempt.socket = begin_connecting(own_addresses[attempt.addresses_tried++], attempt.port);
+  const std::size_t addresses = attempt.request.from.empty() ? own_addresses.size() : 1;
+  while (attempt.addresses_tried < addresses) {
+    attempt.socket = begin_connecting(own_addresses[attempt.addresses_tried++], attempt.request);
     if (!attempt.socket.is_open()) continue;
     attempt.watch.emplace(loop_, attempt.socket, EPOLLOUT, [this, stream] { proceed(stream); });
     return true;
@@ -107,7 +122,7 @@ bool PortDialer::try_addresses(StreamId stream, Attempt& attempt) {
     return true;
   }
   throw Refused("not_found",
-                "nothing in the guest listens on port " + std::to_string(attempt.port));
+                "nothing in the guest listens on port " + std::to_string(attempt.request.port));
 }
 
 }  // namespace airlock::guest

@@ -23,7 +23,7 @@ class PortDialer {
 
  private:
   struct Attempt {
-    std::uint16_t port = 0;
+    protocol::Connect request;
     std::size_t addresses_tried = 0;
     Clock::time_point retry_at = never;
     Descriptor socket;

@@ -10,6 +10,7 @@
 
 #include "guest/agent/refusal.hpp"
 #include "guest/protocol/framing.hpp"
+#include "guest/protocol/volumes.hpp"
 
 namespace airlock::guest {
 namespace {
@@ -35,7 +36,7 @@ struct FoundTool {
 };
 
 FoundTool find_tool(const std::string& name) {
-  for (const auto list : {file_tools, image_tools, root_file_tools}) {
+  for (const auto list : {file_tools, image_tools, volume_tools, root_file_tools}) {
     const ToolTable table = list();
     if (table.contains(name)) return {table.at(name), list == root_file_tools};
   }
@@ -57,6 +58,10 @@ void send_report(const Json& report) {
   closefrom(is_root ? disk_descriptor + 1 : disk_descriptor);
   try {
     try {
+      if (request.value("in_volume", false)) {
+        check(chroot(protocol::volume_folder), "enter the volume");
+        check(chdir("/"), "enter the volume");
+      }
       if (!found.on_behalf) become(account);
       const Tool tool{request,
                       account,

@@ -26,7 +26,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(InputLength, process)
 struct Connect {
   static constexpr std::string_view op = "connect";
   std::uint16_t port = 0;
+  std::string from;             ///< If set, the loopback address to connect from.
+  std::uint16_t from_port = 0;  ///< Another is taken if this one is in use.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connect, port)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connect, port, from, from_port)
 
 }  // namespace airlock::protocol

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include "base/crypto.hpp"
+#include "base/run_on.hpp"
+#include "base/socket_stream.hpp"
 #include "http/transport/answer_reader.hpp"
+#include "http/transport/wire.hpp"
 
 namespace airlock::http {
 namespace {
@@ -20,6 +23,13 @@ std::string to_cbor(const Json& json) {
 std::string node_request_head(std::string_view method, std::string_view token) {
   return fmt::format("{} /cluster/v1/calls HTTP/1.1\r\nhost: airlock\r\n{}: {}\r\n", method,
                      node_token_header, token);
+}
+
+Task<bool> hand_to_joiner(cluster::Peers::Joiner joiner, Json arguments, Wire& caller) {
+  probe_when_quiet(caller.socket());
+  co_await SocketStream(caller.socket()).write("HTTP/1.1 101 Switching Protocols\r\n\r\n");
+  co_await error_from(joiner(std::move(arguments), caller.socket()));
+  co_return false;
 }
 
 }  // namespace
@@ -46,11 +56,34 @@ Task<Json> HttpPeers::call(cluster::Member node, std::string verb, Json argument
   co_return std::move(outcome["result"]);
 }
 
-Task<Json> HttpPeers::exchange(const cluster::Member& node, std::string body) {
+Task<std::shared_ptr<PeerLink>> HttpPeers::send(const cluster::Member& node, std::string body) {
   std::shared_ptr<PeerLink> link = co_await links_.take(node.url);
   co_await link->write(fmt::format("{}{}: {}\r\ncontent-type: {}\r\ncontent-length: {}\r\n\r\n{}",
                                    node_request_head("POST", token_), addressee_header, node.name,
                                    call_media_type, body.size(), body));
+  co_return link;
+}
+
+Task<void> HttpPeers::join(cluster::Member node, std::string verb, Json arguments,
+                           asio::ip::tcp::socket& client) {
+  const std::shared_ptr<PeerLink> link =
+      co_await send(node, to_cbor({{"verb", verb}, {"arguments", std::move(arguments)}}));
+  AnswerReader answer(*link, false);
+  co_await answer.read_head();
+  if (answer.status() != switching_protocols)
+    throw Failure(Errc::service_unavailable, "node " + node.name + " does not take " + verb);
+  const auto carry = [&](asio::ip::tcp::socket socket) -> Task<void> {
+    socket.set_option(asio::ip::tcp::no_delay(true));
+    SocketStream stream(socket);
+    co_await stream.write(answer.take_unparsed());
+    co_await either(pump(stream, *link), pump(*link, stream));
+  };
+  const Executor thread = links_.data_thread();
+  co_await run_on(thread, link->borrow_for(carry(moved_to(thread, client))));
+}
+
+Task<Json> HttpPeers::exchange(const cluster::Member& node, std::string body) {
+  std::shared_ptr<PeerLink> link = co_await send(node, std::move(body));
   AnswerReader answer(*link, false);
   co_await answer.read_head();
   if (answer.status() != 200 || answer.header("content-type") != call_media_type) {
@@ -75,6 +108,11 @@ Task<Response> HttpPeers::receive(Request request) const {
     for (std::string part; !(part = co_await request.read_body()).empty();) bytes += part;
     Json asked = Json::from_cbor(bytes);
     response.served.route = asked.at("verb").get<std::string>();
+    if (const Joiner* found = joiner(response.served.route)) {
+      response.status = switching_protocols;
+      response.take_over = std::bind_front(hand_to_joiner, *found, asked.at("arguments"));
+      co_return response;
+    }
     Json result = co_await answer(response.served.route, std::move(asked.at("arguments")));
     outcome["result"] = std::move(result);
   } catch (const std::exception& exception) {

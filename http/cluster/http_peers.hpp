@@ -19,6 +19,8 @@ class HttpPeers final : public cluster::Peers {
 
   Task<Json> call(cluster::Member node, std::string verb, Json arguments,
                   Duration timeout) override;
+  Task<void> join(cluster::Member node, std::string verb, Json arguments,
+                  asio::ip::tcp::socket& client) override;
   void drop_idle_connections(const std::string& url) override { links_.drop_idle(url); }
 
   /// Whether the request has the nodes' token.
@@ -32,6 +34,7 @@ class HttpPeers final : public cluster::Peers {
   PeerLinks& links() { return links_; }
 
  private:
+  Task<std::shared_ptr<PeerLink>> send(const cluster::Member& node, std::string body);
   Task<Json> exchange(const cluster::Member& node, std::string body);
 
   Clock& clock_;

@@ -49,7 +49,8 @@ RoutedRequest::RoutedRequest(RouterDependencies& dependencies, Request request)
 Task<Response> RoutedRequest::from_client() {
   const Routing routing = match_.routing();
   const bool is_route = match_.target == Match::Target::route;
-  const bool needs_no_token = match_.access == Access::anyone && routing != Routing::build;
+  const bool needs_no_token =
+      match_.access == Access::anyone && routing != Routing::build && id_.empty();
   if (is_route && needs_no_token) co_return co_await serve_here({});
 
   co_await identify_caller();
@@ -57,7 +58,7 @@ Task<Response> RoutedRequest::from_client() {
     if (caller_ && !caller_->is_operator())
       co_await dependencies_.rates.count_request(caller_->tenant);
     if (routing == Routing::build) co_return co_await build();
-    if (!caller_) co_return co_await serve_here({});
+    if (!caller_ && match_.access != Access::anyone) co_return co_await serve_here({});
   }
   if (routing == Routing::create) co_return co_await create();
   if (match_.target == Match::Target::signed_url)
@@ -107,6 +108,7 @@ bool RoutedRequest::is_vouched_for(const std::string& id) const {
                                  request_.header("x-access-token").value_or("")) != nullptr;
   }
   if (caller_) return true;
+  if (credentials.source_of(Handle::volume, id, bearer_token(request_)) != nullptr) return true;
   if (const auto shown = request_.header(traffic_token_header)) {
     return credentials.source_of(Handle::traffic, id, *shown) != nullptr;
   }

@@ -45,5 +45,6 @@ std::vector<Route> lifecycle_routes();
 std::vector<Route> secret_routes();
 std::vector<Route> snapshot_routes();
 std::vector<Route> template_routes();
+std::vector<Route> volume_routes();
 
 }  // namespace airlock::http::e2b

@@ -143,7 +143,8 @@ Task<Response> Envd::serve(const Request& request, Sandbox sandbox, const ApiTok
   const ApiToken* source = signer != nullptr ? signer : co_await authorize(request, sandbox);
   served.cause.principal = bind_to_token(core_, request, *source);
   served.tenant = sandbox.tenant;
-  const Caller caller{sandbox.tenant, served.cause};
+  const Caller caller{
+      .tenant = sandbox.tenant, .cause = served.cause, .on_begun = request.on_begun};
 
   Response refusal;
   try {

@@ -11,7 +11,7 @@ Response error_response(int status, const std::string& message);
 /// For whatever a route of the control plane, or a plain one of envd, has thrown.
 Response error_response(const std::exception& exception);
 
-/// A part of E2B's API that Airlock lacks. `what` starts a sentence, as in "Volumes are".
+/// A part of E2B's API that Airlock lacks. `what` starts a sentence, as in "Teams are".
 InvalidRequest unsupported(const std::string& what, const std::string& instead = {});
 
 /// The response for a sandbox that is unknown, killed or paused. The SDKs match on its text.

@@ -31,9 +31,10 @@ std::optional<int> read_disk_label(const Field& metadata) {
 
 SandboxSpec read_new_sandbox(const Call& call, const Field& body) {
   // As on E2B, a sandbox is always `secure`, and the SDK itself starts the gateway for `mcp`.
-  refuse_other_members(body, {"templateID", "timeout", "metadata", "envVars", "network", "secure",
-                              "mcp", "allow_internet_access", "autoPause", "autoPauseMemory",
-                              "autoResume", "pausedRetentionSeconds", "cpuCount", "memoryMB"});
+  refuse_other_members(body,
+                       {"templateID", "timeout", "metadata", "envVars", "network", "secure", "mcp",
+                        "allow_internet_access", "autoPause", "autoPauseMemory", "autoResume",
+                        "pausedRetentionSeconds", "cpuCount", "memoryMB", "volumeMounts"});
   const Field network = body["network"];
   refuse_other_members(network, {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost",
                                  "exposeLocalhostPorts", "rules", "egressProxy", "dnsServers"});
@@ -52,6 +53,17 @@ StepChanges read_steps_label(const Field& metadata) {
   if (!label) return {};
   const Json word = boost::to_lower_copy(boost::trim_copy(label.text(SIZE_MAX)));
   return {.follows_work = label.part(word).choice({"true", "false"}) == "true"};
+}
+
+std::optional<std::vector<VolumeMount>> read_volume_mounts(const Field& field) {
+  if (!field || field.array().empty()) return std::nullopt;
+  std::vector<VolumeMount> mounts;
+  for (const Json& entry : field.array()) {
+    const Field mount = field.part(entry);
+    refuse_other_members(mount, {"name", "path"});
+    mounts.push_back({mount["name"].text(SIZE_MAX), mount["path"].text(mount_path_bytes_max)});
+  }
+  return mounts;
 }
 
 /// Returns the snapshot to start from, or else sets the template.
@@ -87,7 +99,8 @@ Task<Response> create_and_connect(const Call& call) {
                                 {.snapshot = snapshot,
                                  .deletes_on_failure = true,
                                  .private_network = private_network,
-                                 .steps = read_steps_label(body["metadata"])});
+                                 .steps = read_steps_label(body["metadata"]),
+                                 .volumes = read_volume_mounts(body["volumeMounts"])});
   co_await sandboxes.outcome(call.caller, accepted);
   // Describe the sandbox even if a short timeout has ended it already.
   co_return json_response(

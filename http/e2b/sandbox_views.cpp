@@ -52,6 +52,8 @@ Json describe_listed(const Sandbox& sandbox) {
                     {"metadata", labels_of(sandbox)},
                     {"pausedRetentionSeconds", retention ? Json(*retention / 1000) : Json()},
                     {"expiresAt", !runs && sandbox.deadline ? deadline : std::nullopt}});
+  for (const VolumeMount& mount : sandbox.spec.volumes)
+    described["volumeMounts"].push_back({{"name", mount.name}, {"path", mount.path}});
   if (described["endAt"].is_null()) described["endAt"] = never;
   return described;
 }

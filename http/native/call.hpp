@@ -76,6 +76,7 @@ std::vector<Route> caller_routes();
 std::vector<Route> disk_routes();
 std::vector<Route> usage_routes();
 std::vector<Route> event_routes();
+std::vector<Route> volume_routes();
 
 /// The routes outside /v1.
 std::vector<Route> backup_routes();

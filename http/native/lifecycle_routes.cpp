@@ -17,6 +17,7 @@ Task<Response> request_action(const Call& call, OperationRequest asked) {
     meaning.push_back({asked.step, asked.disk_only, asked.children_take_steps});
   if (!asked.child_settings.empty() || !asked.child_variables.empty() || asked.children_hard_ms)
     meaning.push_back({asked.child_settings, asked.child_variables, asked.children_hard_ms});
+  if (asked.children_only_read_volumes) meaning.push_back("volumes_read_only");
   const Idempotency idempotency = call.idempotency(meaning);
   co_return co_await accepted_response(
       call,
@@ -73,6 +74,8 @@ Task<Response> fork_action(const Call& call) {
   if (body["steps"]) asked.children_take_steps = body["steps"].boolean();
   asked.disk_only = body["disk_only"] && body["disk_only"].boolean();
   if (asked.disk_only && !asked.step) body["disk_only"].refuse("needs at");
+  asked.children_only_read_volumes =
+      body["volumes_read_only"] && body["volumes_read_only"].boolean();
   return request_action(call, asked);
 }
 

@@ -78,6 +78,14 @@ const char* session_state(const Session& session) {
   std::abort();
 }
 
+JsonObject describe_mount(const VolumeMount& mount) {
+  return JsonObject()
+      .add("volume", mount.volume)
+      .add("name", mount.name)
+      .add("path", mount.path)
+      .add("read_only", mount.is_read_only);
+}
+
 JsonObject describe_isolation(const Provision& provision) {
   std::vector<std::string_view> measures;
   boost::mp11::mp_for_each<FieldsOf<Isolation>>([&](auto measure) {
@@ -118,6 +126,8 @@ JsonObject describe_sandbox(const Sandbox& sandbox) {
   if (!spec.egress_profiles.empty())
     described.add("egress_profiles",
                   std::views::transform(spec.egress_profiles, &EgressProfile::name));
+  if (!spec.volumes.empty())
+    described.add("volumes", std::views::transform(spec.volumes, describe_mount));
   add_idle_fields(described, sandbox);
   add_step_fields(described, sandbox);
   return described;

@@ -48,6 +48,17 @@ SandboxSpec read_sandbox_spec(const Field& body) {
   return spec;
 }
 
+std::optional<std::vector<VolumeMount>> read_mounts(const Field& volumes) {
+  if (!volumes) return std::nullopt;
+  std::vector<VolumeMount> mounts;
+  for (const Json& entry : volumes.array()) {
+    const Field mount = volumes.part(entry);
+    mounts.push_back({mount["volume"].text(SIZE_MAX), mount["path"].text(mount_path_bytes_max),
+                      mount["read_only"] && mount["read_only"].boolean()});
+  }
+  return mounts;
+}
+
 void read_kept_settings(const Field& body, CreateOptions& options) {
   const Field keep = body["keep"];
   if (!keep) return;
@@ -69,7 +80,7 @@ void drop_unset_network_fields(Json& settings) {
       if (found != object.end() && (found->empty() || *found == false)) object.erase(found);
     }
   };
-  drop(settings, {"egress_profiles", "builds_for"});
+  drop(settings, {"egress_profiles", "builds_for", "volumes", "keeps_volume"});
   if (settings.contains("template_reference") || settings["secrets"].is_null())
     drop(settings, {"secrets"});
   Json& policy = settings["network"];
@@ -109,6 +120,8 @@ Task<Response> create_sandbox(const Call& call) {
   if (steps != StepChanges{}) meaning.push_back(steps);
   CreateOptions options{.snapshot = snapshot, .disk_only = disk_only, .steps = steps};
   read_kept_settings(body, options);
+  options.volumes = read_mounts(body["volumes"]);
+  if (options.volumes) meaning.push_back({{"volumes", *options.volumes}});
   if (body["keep"]) meaning.push_back({options.keeps_metadata, options.keeps_network});
   // Only now, so that a repeat still counts as the same if the template has changed.
   if (!snapshot && !read_initial_policy(body)) {

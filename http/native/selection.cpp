@@ -60,6 +60,11 @@ SandboxSelection read_selection(const Request& request) {
       refuse_in_query("parent", "must be a sandbox's id");
     selection.parent = given->second;
   }
+  if (const auto given = request.query.find("volume"); given != request.query.end()) {
+    if (!is_id(given->second, id_prefix::volume))
+      refuse_in_query("volume", "must be a volume's id");
+    selection.volume = given->second;
+  }
   return selection;
 }
 

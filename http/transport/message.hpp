@@ -47,6 +47,8 @@ struct Request {
   /// `rate_limited` if that has too many.
   std::function<void(const std::string& tenant)> charge_to = [](const std::string& /*tenant*/) {};
 
+  std::function<void(const std::string& tenant, const std::string& id)> on_begun;  ///< See Caller.
+
   /// A query parameter. Empty if it is absent or blank.
   [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const {
     const auto found = query.find(name);

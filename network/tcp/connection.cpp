@@ -31,6 +31,7 @@ bool pass_servers_bytes(Stream& server, Stream& guest, bool& has_server_spoken) 
 
 Task<void> Connection::run() {
   if (context_.is_name_server(syn_.flow.remote)) co_return co_await serve_look_ups();
+  if (context_.is_volume(syn_.flow.remote)) co_return co_await accept();
   EgressRoute route{.addresses = {syn_.flow.remote.address()}, .port = syn_.flow.remote.port()};
   const auto find_route = [&]() -> Task<void> {
     route = co_await context_.names.route_to(syn_.flow.remote);
@@ -73,18 +74,23 @@ Task<void> Connection::accept() {
   is_admitted_ = true;
   context_.gate.admit(syn_);
   return wakeup_.run_within(accept_time_max,
-                            [this] { return guest_ ? Progress::done : Progress::blocked; });
+                            [this] { return is_accepted_ ? Progress::done : Progress::blocked; });
 }
 
 void Connection::take_repeated_syn() {
-  if (is_admitted_ && !guest_) context_.gate.admit(syn_);
+  if (is_admitted_ && !is_accepted_) context_.gate.admit(syn_);
 }
 
 void Connection::take_socket(TcpSocket socket) {
-  if (!is_admitted_ || guest_) return;
-  guest_.emplace(std::move(socket), wakeup_,
-                 Toll{meter_ ? &meter_->sent_bytes : nullptr, &context_.upload},
-                 Toll{meter_ ? &meter_->received_bytes : nullptr, &context_.download});
+  if (!is_admitted_ || is_accepted_) return;
+  if (context_.is_volume(syn_.flow.remote)) {
+    context_.accept_volume(syn_.flow.remote.port(), std::move(socket));
+  } else {
+    guest_.emplace(std::move(socket), wakeup_,
+                   Toll{meter_ ? &meter_->sent_bytes : nullptr, &context_.upload},
+                   Toll{meter_ ? &meter_->received_bytes : nullptr, &context_.download});
+  }
+  is_accepted_ = true;
   wakeup_.notify();
 }
 

@@ -41,6 +41,7 @@ class Connection {
   std::optional<Meter> meter_;
   Outbound outbound_{context_, wakeup_};
   bool is_admitted_ = false;
+  bool is_accepted_ = false;
   std::optional<TcpStream> guest_;
 
   Protocol protocol_ = Protocol::undecided;

@@ -85,6 +85,13 @@ Task<FileEntry> FileRequests::stat(FileScope scope, std::string path) const {
                           : entry_from(only_record<FileInfo>(answer));
 }
 
+Task<FileEntry> FileRequests::set_attributes(FileScope scope, std::string path,
+                                             FileAttributes attributes) const {
+  Json fields = attributes;
+  fields["path"] = path;
+  co_return only_record<FileEntry>(co_await run(scope, {"set_attributes", {path}}, fields));
+}
+
 Task<std::vector<FileEntry>> FileRequests::list(FileScope scope, std::string path,
                                                 int depth) const {
   const std::string answer =

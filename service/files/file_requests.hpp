@@ -60,6 +60,10 @@ class FileRequests {
   Task<void> remove(FileScope scope, std::optional<Idempotency> idempotency, std::string path,
                     bool recursive);
 
+  /// Only as root. The owner is that of a symbolic link itself.
+  Task<FileEntry> set_attributes(FileScope scope, std::string path,
+                                 FileAttributes attributes) const;
+
   /// Each user has one tracker. With the same spec, it carries on.
   Task<TrackingState> enable_tracking(FileScope scope, TrackingSpec spec) const;
   Task<void> disable_tracking(FileScope scope) const;

@@ -44,6 +44,7 @@ Task<std::shared_ptr<FileToolCall>> FileToolCall::open(const RequestContext& con
                                                        Json fields, ChangeAttempt* change) {
   Sandbox sandbox = co_await context.sandboxes.get(scope.caller, scope.sandbox);
   fields["tool"] = scope.as_root ? "root_" + tool : tool;
+  if (sandbox.spec.keeps_volume) fields["in_volume"] = true;
   if (scope.step || (scope.reads_resting_disk && !is_running(sandbox))) {
     if (scope.step && sandbox.steps.numbered(scope.step) == nullptr)
       sandbox = co_await context.sandboxes.with_steps_taken(scope.caller, scope.sandbox);

@@ -116,8 +116,18 @@ struct FileEntry {
   std::string owner;
   std::string group;
   FileMetadata metadata;
+  std::int64_t accessed_ms = 0;
+  std::int64_t changed_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(FileEntry, (), (own, target, owner, group, metadata))
+BOOST_DESCRIBE_STRUCT(FileEntry, (), (own, target, owner, group, metadata, accessed_ms, changed_ms))
+
+/// An empty field leaves that as it is.
+struct FileAttributes {
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<std::uint32_t> mode;
+};
+BOOST_DESCRIBE_STRUCT(FileAttributes, (), (uid, gid, mode))
 
 /// Files that arrive one after another.
 struct FileSequence {

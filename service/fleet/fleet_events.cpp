@@ -89,7 +89,7 @@ FleetEventPage read_fleet_events(const Services& services, const FleetEventFilte
       const auto [entry, is_new] = wanted.try_emplace(std::string(member_of(record, "sandbox")));
       if (is_new) {
         auto sandbox = services.views.find<Sandbox>(entry->first);
-        if (sandbox.tenant == filter.tenant && selection.has(sandbox))
+        if (sandbox.tenant == filter.tenant && !sandbox.spec.keeps_volume && selection.has(sandbox))
           entry->second = std::move(sandbox);
       }
       if (auto event = entry->second

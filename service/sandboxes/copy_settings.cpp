@@ -57,7 +57,8 @@ OperationQueued plan_fork(const Services& services, const std::string& parent,
                        .children_take_steps = asked.children_take_steps,
                        .child_settings = asked.child_settings,
                        .children_hard_ms = asked.children_hard_ms,
-                       .sets_variables = !asked.child_variables.empty()};
+                       .sets_variables = !asked.child_variables.empty(),
+                       .children_only_read_volumes = asked.children_only_read_volumes};
   while (std::ssize(fork.children) < asked.children)
     fork.children.push_back(services.new_id(id_prefix::sandbox));
   return fork;

@@ -119,7 +119,7 @@ Task<Exposure> PortRequests::change(Caller caller, std::optional<Idempotency> id
     services.require_serving();
     co_await services.entities.submit(sandbox, wanted, caller.cause, std::move(claim));
   };
-  const Semaphore::Guard permit = co_await context_.gate.queue().acquire(caller.tenant);
+  const CommitQueue::Permit permit = co_await context_.gate.queue().acquire(caller.tenant, sandbox);
   co_await context_.gate.once(caller, std::move(idempotency), {.sandbox = sandbox}, commit);
   const auto state = co_await services.read<Sandbox>(sandbox);
   const Exposure* found = exposure_of(state, wanted.port);

@@ -14,6 +14,7 @@
 #include "service/other_nodes.hpp"
 #include "service/sandboxes/copy_settings.hpp"
 #include "service/sandboxes/network_checks.hpp"
+#include "service/volumes/volume_mounts.hpp"
 
 namespace airlock {
 namespace {
@@ -134,7 +135,7 @@ Task<void> SandboxRequests::erase_private_network(std::string sandbox, std::stri
 }
 
 std::optional<Error> SandboxRequests::overload(const Caller& caller) const {
-  return gate_.queue().refusal(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  return gate_.queue().refusal(caller.tenant);
 }
 
 std::string SandboxRequests::key_stream(const Caller& caller, const std::string& scoped_key) const {
@@ -184,11 +185,12 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   spec.env_names = names_in(env);
   if (spec.lifetime.hard_ms) require_upgraded_nodes(services_, "lifetimes");
 
-  const Semaphore::Guard permit =
-      co_await gate_.queue().acquire(caller.tenant, CommitQueue::Urgency::new_sandbox);
+  const CommitQueue::Permit permit = co_await gate_.queue().acquire(caller.tenant);
   std::unique_ptr<WarmPool::Offer> warm;
-  if (!snapshot) warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
-  const std::string id = warm ? warm->sandbox() : services_.new_id(id_prefix::sandbox);
+  if (!snapshot && !options.id)
+    warm = co_await pool_.offer(caller.tenant, spec.template_reference, spec.size);
+  if (warm) options.id = warm->sandbox();
+  const std::string id = options.id ? *options.id : services_.new_id(id_prefix::sandbox);
   const std::string incarnation = warm ? warm->incarnation() : services_.new_id("");
   const CreateSandbox command{
       {caller.tenant, std::move(spec), incarnation},
@@ -236,8 +238,12 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     if (source.step) command.created.ancestry->step = source.step->number;
     co_await keep_settings_of(services_, source, options, command.created.spec);
     require_network_for(command.created.spec.network, {});
+    if (!options.volumes)
+      options.volumes = (co_await services_.read<Sandbox>(source.sandbox)).spec.volumes;
   }
   SandboxSpec& spec = command.created.spec;
+  if (options.volumes)
+    spec.volumes = co_await resolve_mounts(services_, caller.tenant, std::move(*options.volumes));
   const TemplateRecord* record =
       record_of_template(services_, caller.tenant, spec.template_reference);
   StepPolicy usual{services_.tenants.settings_of(caller.tenant).takes_steps};
@@ -277,7 +283,7 @@ Task<Accepted> SandboxRequests::submit_once(Caller caller, std::optional<Idempot
         co_await reserve_sandboxes(services_, caller.tenant, children);
     co_await services_.entities.submit(sandbox, command, caller.cause, std::move(claim));
   };
-  const Semaphore::Guard permit = co_await gate_.queue().acquire(caller.tenant);
+  const CommitQueue::Permit permit = co_await gate_.queue().acquire(caller.tenant, sandbox);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = operation}, commit);
   co_return Accepted{claim.sandbox, claim.made};
@@ -464,7 +470,10 @@ Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::stri
 
 Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
   auto sandbox = co_await services_.read<Sandbox>(id);
-  if (!sandbox.exists() || sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
+  if (!sandbox.exists() || sandbox.tenant != caller.tenant ||
+      (sandbox.spec.keeps_volume && !caller.sees_keepers)) {
+    throw Failure(no_such_sandbox(id));
+  }
   co_return sandbox;
 }
 
@@ -485,6 +494,7 @@ Task<Sandbox> SandboxRequests::with_steps_taken(Caller caller, std::string id) c
 
 Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
                                           SandboxFilter filter) const {
+  filter.hides_keepers = true;
   // A build's sandboxes never leave their node, so only this node's are listed.
   if (services_.other_nodes != nullptr && caller.tenant != builder_tenant) {
     co_return co_await services_.other_nodes->sandboxes(caller.tenant, page, filter);

@@ -35,6 +35,7 @@ struct OperationRequest {
       child_settings;  ///< This and the next have one for each child, or none.
   std::vector<Environment> child_variables;
   std::optional<std::int64_t> children_hard_ms;
+  bool children_only_read_volumes = false;
 };
 
 struct CreateOptions {
@@ -45,6 +46,9 @@ struct CreateOptions {
   StepChanges steps;                    ///< What it leaves open, the template or the tenant says.
   bool keeps_metadata = false;          ///< The snapshot's lies under the spec's.
   bool keeps_network = false;
+  /// Empty: none, or those of the snapshot's sandbox.
+  std::optional<std::vector<VolumeMount>> volumes;
+  std::optional<std::string> id;  ///< Of a volume's keeper. No warm pool serves it.
 };
 
 struct ConnectRequest {

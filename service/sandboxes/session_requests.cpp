@@ -133,7 +133,7 @@ Task<Session> SessionRequests::admit(Caller caller, std::optional<Idempotency> i
     }
     throw Failure(*error);
   };
-  const Semaphore::Guard permit = co_await gate_.queue().acquire(caller.tenant);
+  const CommitQueue::Permit permit = co_await gate_.queue().acquire(caller.tenant, sandbox);
   const KeyClaimed claim = co_await gate_.once(caller, std::move(idempotency),
                                                {.sandbox = sandbox, .made = admit.session}, commit);
   auto session = co_await services_.read<Session>(claim.made);

@@ -11,7 +11,6 @@ from e2b import (
     SandboxException,
     SandboxQuery,
     SandboxState,
-    Volume,
 )
 
 from harness.api import unique
@@ -212,7 +211,7 @@ def test_both_apis_share_sandboxes_and_their_history(api):
         ({"template": "absent"}, "there is no template 'absent'"),
         ({"template": "seed:absent"}, "there is no release 'seed:absent'"),
         ({"template": None, "mcp": {"time": {}}}, "there is no template 'mcp-gateway'"),
-        ({"volume_mounts": {"/data": "name"}}, "volumeMounts is not supported by Airlock"),
+        ({"volume_mounts": {"/data": "name"}}, "there is no volume name"),
         ({"network": {"rules": {"*": []}}}, "network.rules needs a domain"),
         ({"network": {"egress_proxy": {"address": "proxy.test"}}}, "must be HOST:PORT"),
         ({"network": {"allow_out": ["a.test"]}}, "limits nothing unless denyOut has 0.0.0.0/0"),
@@ -226,11 +225,6 @@ def test_a_create_that_cannot_be_served_says_why(create, api, options, sentence)
     with pytest.raises(SandboxException, match=sentence):
         create(**options)
     assert api.sandbox_ids() == before
-
-
-def test_volumes_are_refused_in_a_sentence():
-    with pytest.raises(Exception, match="Volumes are not supported by Airlock"):
-        Volume.create("name")
 
 
 def test_a_wrong_key_is_refused():

@@ -36,6 +36,15 @@ WITH_OTHER_TOKENS = [
     Case("GET /v1/sessions/{session_id}/events", stranger_gets=400, owner_gets=400),
     Case("GET /v1/sessions/{session_id}/attach", stranger_gets=400, owner_gets=400),
     Case("E2B PUT /templates/uploads/{hash}", "content", stranger_gets=401, owner_gets=401),
+    *(
+        Case(f"E2B {method} /volumecontent/{{volume_id}}/{kind}", stranger_gets=401, owner_gets=401)
+        for kind, methods in [
+            ("file", "GET PUT"),
+            ("dir", "GET POST"),
+            ("path", "GET PATCH DELETE"),
+        ]
+        for method in methods.split()
+    ),
 ]
 
 TENANCY = [
@@ -81,6 +90,10 @@ LISTS = [
     listing("GET /v1/sandboxes", "sandbox_id", "?template={name}"),
     listing("GET /v1/usage", "sandbox_id", "?group_by=sandbox"),
     listing("GET /v1/webhooks", "webhook_id"),
+    listing("GET /v1/volumes", "volume_id"),
+    listing("E2B GET /volumes", "volume_id"),
+    Case("GET /v1/volumes/{volume_id}"),
+    Case("E2B GET /volumes/{volume_id}"),
     Case("GET /v1/events", stranger_gets=200),
     listing("GET /v1/templates", "name"),
     listing(f"GET {TEMPLATES}", "name"),
@@ -229,6 +242,10 @@ SECRETS = [
 DELETES = [
     Case("POST /v1/webhooks", {"url": "none"}, stranger_gets=400, owner_gets=400),
     Case("DELETE /v1/webhooks/{webhook_id}"),
+    Case("POST /v1/volumes", {"name": ""}, stranger_gets=400, owner_gets=400),
+    Case("E2B POST /volumes", {"name": ""}, stranger_gets=400, owner_gets=400),
+    Case("DELETE /v1/volumes/{volume_id}"),
+    Case("E2B DELETE /volumes/{volume_id}", owner_gets=404),
     Case(f"POST {SANDBOX}/output:purge"),
     Case("POST /v1/output:purge", stranger_gets=200),
     Case(f"DELETE {SANDBOX}/snapshots/{{snapshot_id}}"),

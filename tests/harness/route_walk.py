@@ -11,6 +11,7 @@ from harness import contract, images
 from harness.api import WAIT, bearer, idle_policy, unique
 from harness.tenants import TOKENS
 from harness.vault import refer_to, set_secret
+from harness.volumes import Volume
 from harness.waiting import DEADLINE_SECONDS
 
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -86,6 +87,7 @@ def make_things(api, layout):
     webhook = {"url": api.settings["SPACE_API_URL"], "labels": {"absent": "label"}}
     return sandbox, {
         "secret": secret,
+        "volume_id": Volume(api).id,
         "webhook_id": api.post("/v1/webhooks", webhook, key=unique()).expect(201)["id"],
         "secret_id": e2b(api, "POST", "/secrets", {"name": unique(), "value": "value"})["secretID"],
         "reference_id": refer_to(api, secret),

@@ -45,7 +45,8 @@ std::vector<Json> line_of_steps(const std::vector<Json>& steps, const BisectOpti
 bool passes_at(const Endpoint& server, const std::string& sandbox, const Json& step,
                const BisectOptions& options) {
   const std::string name = "step " + step.at("number").dump();
-  const ScopedSandbox fork(server, sandbox, {{"at", step["number"]}, {"steps", false}});
+  const ScopedSandbox fork(server, sandbox,
+                           {{"at", step["number"]}, {"steps", false}, {"volumes_read_only", true}});
   const Json child = ApiClient(server, &interruption()).call({"GET", sandbox_path(fork.id())});
   if (child.at("state") != "running")
     throw Failure(Errc::operation_failed,

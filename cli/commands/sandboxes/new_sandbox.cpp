@@ -8,8 +8,9 @@
 namespace airlock::cli {
 
 std::optional<Endpoint> configured_server(const RunOptions& options) {
-  // A temporary server would have no secrets, and no other tenant.
-  if (options.needs_server || !acting_tenant().empty() || !options.network.secrets.empty())
+  // A temporary server would have no secrets, no volumes, and no other tenant.
+  if (options.needs_server || !acting_tenant().empty() || !options.network.secrets.empty() ||
+      !options.volumes.is_null())
     return locate_server(options.data_dir);
   if (std::optional<Endpoint> named = server_from_environment()) return named;
   return options.data_dir.empty() ? std::nullopt : find_server(DataDirectory(options.data_dir));
@@ -28,6 +29,7 @@ int in_new_sandbox(const RunOptions& options,
   Json request = network_fields(options.network);
   request["template"] = options.template_reference;
   request.update(size_fields(options.size));
+  if (!options.volumes.is_null()) request["volumes"] = options.volumes;
   std::ignore = interruption();
   std::optional<TemporaryServer> own;
   std::optional<Endpoint> server = configured_server(options);

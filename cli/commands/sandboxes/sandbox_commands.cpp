@@ -26,6 +26,7 @@ void add_create(CLI::App& app, Action& chosen) {
       .add_flag("--keep-network", options.keeps_network, "Give it the snapshot's network policy")
       ->needs(snapshot);
   add_size_flags(create.app, options.size);
+  add_volume_flag(create.app, options.volumes);
   create.add("--lifetime", "DURATION", options.lifetime,
              "Delete it after this long, such as 2h, whatever it is doing");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,

@@ -47,6 +47,7 @@ Json create_request(const CreateOptions& options) {
   if (options.steps) request["steps"] = *options.steps;
   if (options.has_no_record) request["record"] = false;
   request.update(size_fields(options.size));
+  if (!options.volumes.is_null()) request["volumes"] = options.volumes;
   return request;
 }
 

@@ -27,6 +27,7 @@ struct CreateOptions : Selection {
   std::vector<std::string> env;
   std::vector<std::string> labels;
   SizeFlags size;
+  Json volumes;
   std::optional<std::string> lifetime;
   bool keeps_labels = false;
   bool keeps_network = false;

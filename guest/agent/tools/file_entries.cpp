@@ -25,14 +25,17 @@ const char* type_of(mode_t mode) {
   return S_ISLNK(mode) ? "symlink" : "other";
 }
 
-Json basic_entry(const std::string& path, const struct stat& status) {
+std::int64_t milliseconds_of(const timespec& time) {
   constexpr std::int64_t seconds_max = 253'402'300'799;  // The end of the year 9999.
-  const std::int64_t seconds = std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, seconds_max);
+  return std::clamp<std::int64_t>(time.tv_sec, 0, seconds_max) * 1000 + time.tv_nsec / 1'000'000;
+}
+
+Json basic_entry(const std::string& path, const struct stat& status) {
   Json entry{{"path", name_to_text(without_final_slash(path))},
              {"type", type_of(status.st_mode)},
              {"size_bytes", status.st_size},
              {"mode", status.st_mode & ALLPERMS},
-             {"modified_ms", seconds * 1000 + status.st_mtim.tv_nsec / 1'000'000},
+             {"modified_ms", milliseconds_of(status.st_mtim)},
              {"owner_uid", status.st_uid},
              {"owner_gid", status.st_gid},
              {"link_count", status.st_nlink}};
@@ -108,7 +111,9 @@ Json FileEntries::describe(const std::string& path, const struct stat& status) c
   Json entry{{"own", basic_entry(path, status)},
              {"owner", name_or_number(users_, status.st_uid)},
              {"group", name_or_number(groups_, status.st_gid)},
-             {"metadata", read_metadata(path)}};
+             {"metadata", read_metadata(path)},
+             {"accessed_ms", milliseconds_of(status.st_atim)},
+             {"changed_ms", milliseconds_of(status.st_ctim)}};
   struct stat target{};
   if (S_ISLNK(status.st_mode) && stat(path.c_str(), &target) == 0) {
     std::error_code error;  // /proc has links to pipes and sockets, which have no path.

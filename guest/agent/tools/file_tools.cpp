@@ -45,6 +45,7 @@ ToolTable root_file_tools() {
           {"root_mkdir", make_folder_for_user},
           {"root_remove", remove_path},
           {"root_rename", rename_path},
+          {"root_set_attributes", set_attributes},
           {"root_watch", stream_folder_events},
           {"root_watcher_start", start_watcher},
           {"root_watcher_poll", poll_watcher},

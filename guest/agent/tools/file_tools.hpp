@@ -16,6 +16,7 @@ nlohmann::json receive_sequence(const Tool& tool);
 nlohmann::json make_folder(const Tool& tool);
 nlohmann::json make_folder_for_user(const Tool& tool);
 nlohmann::json remove_path(const Tool& tool);
+nlohmann::json set_attributes(const Tool& tool);
 nlohmann::json rename_path(const Tool& tool);
 
 nlohmann::json watch_path(const Tool& tool);

@@ -150,6 +150,20 @@ Json remove_path(const Tool& tool) {
   return Json::object();
 }
 
+// Sets those of `uid`, `gid` and `mode` that are not null, and sends the entry.
+Json set_attributes(const Tool& tool) {
+  const std::string path = without_final_slash(path_from(tool, tool.request.at("path")));
+  const auto id = [&](const char* name) {
+    return tool.request.at(name).is_null() ? static_cast<id_t>(-1) : tool.request[name].get<id_t>();
+  };
+  check(lchown(path.c_str(), id("uid"), id("gid")), "set the owner of", in_quotes(path));
+  if (const Json& mode = tool.request.at("mode"); !mode.is_null())
+    check(chmod(path.c_str(), mode.get<mode_t>()), "set the mode of", in_quotes(path));
+  sync_filesystem_of(parent_of(path));
+  send_entry(tool, path);
+  return Json::object();
+}
+
 Json rename_path(const Tool& tool) {
   await_end_of_input(tool);
   const std::string from = entry_from(tool, tool.request.at("path"));

@@ -30,6 +30,7 @@ using ToolTable = std::map<std::string, ToolFunction>;
 
 ToolTable file_tools();
 ToolTable image_tools();
+ToolTable volume_tools();
 /// The file tools that run as root, with Tool::on_behalf set.
 ToolTable root_file_tools();
 

@@ -36,6 +36,7 @@ def test_management_takes_only_the_api_token(api, sandbox, command, method, temp
         release_id=unknown_id("rel"),
         pool_id=unknown_id("pool"),
         webhook_id=unknown_id("hook"),
+        volume_id=unknown_id("vol"),
         tag="latest",
         node="local",
         reference_id=uuid.uuid4(),

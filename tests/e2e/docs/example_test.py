@@ -4,6 +4,8 @@ import os
 import random
 import sys
 
+import pytest
+
 from harness.contract import ROOT
 from harness.workspace import BINARY
 
@@ -31,6 +33,8 @@ def test_the_example_reports_a_failure_and_cleans_up(workspace, server):
     assert server.api.sandbox_ids() == before
 
 
+@pytest.mark.slow
+@pytest.mark.lab
 def test_the_rollouts_differ_and_are_heard_of_counted_and_removed(workspace):
     server = workspace.serve(allow_private="127.0.0.1")
     env = server.settings | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
@@ -38,6 +42,7 @@ def test_the_rollouts_differ_and_are_heard_of_counted_and_removed(workspace):
     assert done.returncode == 0, done.stderr
     lines = done.stdout.decode().splitlines()
     for seed in "123":
-        assert lines.pop(0).startswith(f"seed {seed}: {random.Random(seed).random()}, in ")
+        score = random.Random(seed).choice(range(1, 1001)) ** 2
+        assert lines.pop(0).startswith(f"seed {seed}: {score}, in ")
     assert [line.split()[:2] for line in lines[1:]] == [[seed, "1"] for seed in "123"]
-    assert server.api.sandbox_ids() == []
+    assert server.api.sandbox_ids() == server.api.get("/v1/volumes").json["data"] == []

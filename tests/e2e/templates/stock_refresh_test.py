@@ -74,6 +74,8 @@ def entries_of(server):
 
 def test_a_refresh_replaces_the_parts_that_have_updates(workspace):
     server = workspace.serve(warm=1)
+    own = Template(server.api, "own", snapshot=False)
+    own.build(from_template("seed"), {"run": {"command": "echo own > /tmp/file"}})
     mirror = Mirror(workspace, server)
     server.stop()
     server.start(mirror.env)
@@ -86,13 +88,12 @@ def test_a_refresh_replaces_the_parts_that_have_updates(workspace):
     modules, root = drives_of(old)
     old.output_of("echo kept > /dev/shm/file")
     snapshot = old.checkpoint()
-    own = Template(server.api, "own", snapshot=False)
-    own.build(from_template("seed"), {"run": {"command": "echo own > /tmp/file"}})
-    before = entries_of(server)
+    before = {name for name in entries_of(server) if name.startswith(("kernel", "seed"))}
     status, said = refresh()
-    assert (status, said.count("is up to date"), mirror.built()) == (0, 2, [])
+    assert (status, said.count("is up to date"), mirror.built()) == (0, 3, [])
 
-    mirror.publish("curl")
+    # The builders' root, which is of Debian 13, has neither this nor libssl3.
+    mirror.publish("libcurl4")
     mirror.publish("linux-image-cloud-amd64")
     status, said = refresh("--check")
     assert (status, said.count("has updates"), said.count("-> 9:99")) == (0, 2, 2)
@@ -113,10 +114,7 @@ def test_a_refresh_replaces_the_parts_that_have_updates(workspace):
     new = create_from_pool(server)
     assert drives_of(new) == (modules + 1, root + 1)
     assert new.read()["template_digest"] != old.read()["template_digest"]
-    wait_until(
-        lambda: all(name.startswith("initramfs") for name in before & entries_of(server)),
-        "the old parts are gone",
-    )
+    wait_until(lambda: not before & entries_of(server), "the old parts are gone")
 
     on_old_root = server.api.create(template="own")
     assert on_old_root.output_of("cat /tmp/file") == "own"
@@ -129,7 +127,7 @@ def test_a_refresh_replaces_the_parts_that_have_updates(workspace):
     assert drives_of(server.api.create()) == (modules + 1, root + 1)
 
     # Only the root is rebuilt, and since it does not boot, it is not used.
-    mirror.publish("git")
+    mirror.publish("libssl3")
     (mirror.folder / "seed-is-broken").touch()
     assert refresh()[0] != 0
     assert mirror.built()[3:] == ["template seed"]

@@ -173,9 +173,12 @@ def test_an_image_with_no_shell_runs_its_entrypoint(api, tmp_path):
         sandbox.do("stop")
         sandbox.do("start")
 
-    idle = images.from_layout(api, images.write_layout(tmp_path / "other", [layer]))
-    assert "no ENTRYPOINT and no CMD" in template.attempt(idle, start=start)["error"]
-    failed = template.attempt(idle, systemd=True, build_config=images.SMALL)
+    idle = images.write_layout(tmp_path / "other", [layer])
+    failed = template.attempt(images.from_layout(api, idle), start=start)
+    assert "no ENTRYPOINT and no CMD" in failed["error"]
+    failed = template.attempt(
+        images.from_layout(api, idle), systemd=True, build_config=images.SMALL
+    )
     assert "the image has no systemd" in failed["error"]
 
 

@@ -16,6 +16,10 @@ class FakePeers final : public cluster::Peers {
   FakePeers(Fleet& fleet, Site& site) : fleet_(fleet), site_(site) {}
   Task<Json> call(cluster::Member node, std::string verb, Json arguments,
                   Duration timeout) override;
+  Task<void> join(cluster::Member /*node*/, std::string /*verb*/, Json /*arguments*/,
+                  asio::ip::tcp::socket& /*client*/) override {
+    throw Failure(Errc::internal, "simulated guests have no sockets");
+  }
 
  private:
   Fleet& fleet_;

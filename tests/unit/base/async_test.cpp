@@ -54,7 +54,6 @@ TEST_CASE("a semaphore serves parties in turn, each in order, and passes over on
     for (const char* name : {"a1", "a2", "a3", "b1", "c1", "b2"}) spawn(runtime.io, pass(name));
     CHECK(!co_await runtime.clock.finishes_within(Duration(1), pass("d1")));
     CHECK(semaphore.waiting_of("a") == 3);
-    CHECK(semaphore.parties_waiting() == 3);
     first.reset();
     co_await pass("a4");
   };

@@ -185,8 +185,7 @@ TEST_CASE("a request with no route keeps its dialect, and learns the methods of 
       {"GET /nothing", e2b, reader, "", {{"x-api-key", "a"}}},
       {"HEAD /sandboxes", e2b, reader},
       {"PUT /sandboxes/<digits>", e2b, reader},
-      {"GET /volumes", e2b, reader},
-      {"GET /volumecontent/a", e2b, anyone}};
+      {"GET /volumecontent/a", e2b, reader}};
   std::ranges::for_each(cases, check_miss);
 }
 

@@ -1,5 +1,7 @@
 #include <catch2/catch.hpp>
 
+#include "base/crypto.hpp"
+#include "events/log/rocks_store.hpp"
 #include "projections/expiry.hpp"
 #include "projections/projector.hpp"
 #include "projections/tables.hpp"
@@ -97,6 +99,19 @@ TEST_CASE("a selection reads no sandbox that lacks one of its traits") {
     if (std::ranges::count(wanted, id) == 0) fleet.store.write({{table::state(id), "unreadable"}});
   }
   CHECK(fleet.listed({.selection = selection}) == wanted);
+}
+
+TEST_CASE("RocksDB finds a label whose hash ends in the highest byte") {
+  const TemporaryFolder folder;
+  const auto store = open_rocks_store(folder.path / "log");
+  EventLog log(*store, project);
+  SandboxCreated created{"ours", {.metadata = {{"which", "first"}}}};
+  const std::string id = make_id(id_prefix::sandbox, some_time, random_bytes);
+  const Events events{event_of<Sandbox>(id, 1, id, created, some_time)};
+  log.commit({&events, 1}).front().value();
+  REQUIRE(sha256("label 5 whichfirst")[15] == '\xff');
+  const SandboxFilter filter{.selection = {{{"which", "first"}}}};
+  CHECK(Views(*store).sandboxes("ours", {1}, filter).items.size() == 1);
 }
 
 TEST_CASE("usage is booked to the hour in which it began, and goes with its history") {

@@ -27,7 +27,7 @@ TEST_CASE("no text spells a NUL, or a second form of a slash") {
 TEST_CASE("a guest's listing of the wrong shape is a clean error") {
   CHECK(records_from<FileInfo>("{\"path\":\"/a\",\"later\":1}\n").at(0).path == "/a");
   std::string endless;
-  for (int count = 0; count < 30'000; ++count) endless += "{}\n";
+  for (int count = 0; count <= 100'000; ++count) endless += "{}\n";
   const std::vector<std::string> answers{
       "{}",   "\n", "[]\n", "{\"path\":1}\n", "{\"type\":\"door\"}\n", std::string(999, '[') + '\n',
       endless};

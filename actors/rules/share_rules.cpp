@@ -47,17 +47,17 @@ const ResidentVm* choose_vm_to_suspend(std::span<const ResidentVm> vms, std::int
 }
 
 Failure too_much_memory(std::int64_t limit_mib, std::int64_t used_mib) {
-  return {
-      Errc::quota_exceeded,
-      fmt::format("the tenant's VMs may have {} MiB of memory, and have {}; suspend or delete some",
-                  limit_mib, used_mib),
-      {{"reason", "quota_exceeded"}}};
+  return {Errc::quota_exceeded,
+          fmt::format("the tenant's VMs, with those of volumes in use, may have {} MiB of memory, "
+                      "and have {}; suspend or delete some",
+                      limit_mib, used_mib),
+          {{"reason", "quota_exceeded"}}};
 }
 
 Failure too_many_sandboxes(std::int64_t limit, std::int64_t taken) {
-  return {Errc::quota_exceeded,
-          fmt::format("the tenant's limit on sandboxes is {}, and it has {}; delete some", limit,
-                      taken)};
+  return {Errc::quota_exceeded, fmt::format("the tenant's limit on sandboxes is {}, and it has {}; "
+                                            "delete some. A volume counts as one",
+                                            limit, taken)};
 }
 
 }  // namespace airlock

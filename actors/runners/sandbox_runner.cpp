@@ -201,19 +201,14 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
   if (stops_running_guest(sandbox)) co_await record_->finish(machine_.guest());
   switch (sandbox.phase) {
     case Phase::creating:
-      co_await network_.volumes().wake();
+      co_await network_.volumes().wake([](const Error& /*error*/) { return true; });
       co_await create(sandbox, done);
-      if (co_await may_lack_mounts(services_, sandbox))
-        co_await network_.volumes().mount_in(machine_.guest());
+      if (co_await may_lack_mounts(services_, sandbox)) {
+        if (const auto error = co_await network_.volumes().mount_in(machine_.guest()))
+          throw Failure(*error);
+      }
       co_return co_await claim_processes(sandbox, done);
-    case Phase::starting:
-      done.provision = sandbox.provision;
-      done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
-      done.provision->platform = services_.vmm.platform();
-      co_await network_.volumes().wake();
-      co_await machine_.boot(done.provision->size, identity);
-      if (!sandbox.spec.volumes.empty()) co_await network_.volumes().mount_in(machine_.guest());
-      co_return;
+    case Phase::starting: co_return co_await boot(sandbox, done);
     case Phase::running:
       co_return co_await either(
           either(machine_.keep_running(identity), activity_.run()),
@@ -229,6 +224,10 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
                              !is_for_host(sandbox.operations.front()));
       co_return co_await machine_.halt();
     case Phase::restoring:
+      // It must not take the room that its volumes need. Else its programs can wait for them.
+      co_await network_.volumes().wake([&](const Error& error) {
+        return is_lack_of_room(error) && !is_system_requester(sandbox.operations.front().by);
+      });
       co_await machine_.wake(sandbox.provision->size, priority_of_wake(sandbox), identity);
       co_return co_await claim_processes(sandbox, done);
     case Phase::stopping: co_return co_await stop(sandbox);
@@ -321,6 +320,19 @@ Task<void> SandboxRunner::create(const Sandbox& sandbox, ReportDone& done) {
   }
   co_await machine_.create(image, done.provision->size, identity_in(sandbox),
                            sandbox.ancestry && sandbox.ancestry->disk_only);
+}
+
+// Neither a volume that is gone nor a file in its place may keep a user from the sandbox's disk.
+Task<void> SandboxRunner::boot(const Sandbox& sandbox, ReportDone& done) {
+  done.provision = sandbox.provision;
+  done.provision->size = sandbox.spec.size.over(sandbox.provision->size);
+  done.provision->platform = services_.vmm.platform();
+  co_await network_.volumes().wake(
+      [](const Error& error) { return error.code != Errc::not_found; });
+  co_await machine_.boot(done.provision->size, identity_in(sandbox));
+  if (sandbox.spec.volumes.empty()) co_return;
+  if (const std::optional<Error> error = co_await network_.volumes().mount_in(machine_.guest()))
+    spdlog::warn("{} starts without a volume: {}", sandbox.id, error->message);
 }
 
 Task<void> SandboxRunner::claim_processes(const Sandbox& sandbox, ReportDone& done) {

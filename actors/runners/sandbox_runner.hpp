@@ -52,6 +52,7 @@ class SandboxRunner {
   Task<SandboxCommand> recover_from(const Sandbox& sandbox, Error error);
 
   Task<void> create(const Sandbox& sandbox, ReportDone& done);
+  Task<void> boot(const Sandbox& sandbox, ReportDone& done);
   Task<void> claim_processes(const Sandbox& sandbox, ReportDone& done);
   Task<void> stop(const Sandbox& sandbox);
   Task<StoredBytes> capture(const Sandbox& sandbox, CapturePurpose purpose);

@@ -6,6 +6,7 @@
 #include <boost/asio/write.hpp>
 #include <boost/endian/conversion.hpp>
 
+#include "actors/runners/tool_call.hpp"
 #include "base/run_on.hpp"
 #include "base/socket_stream.hpp"
 #include "guest/protocol/volumes.hpp"
@@ -74,35 +75,34 @@ Task<void> SandboxVolumes::serve(std::optional<VolumeClient> client,
   co_await run_on(thread, fail_nfs_calls(moved_to(thread, guest)));
 }
 
-Task<void> SandboxVolumes::wake() const {
+Task<void> SandboxVolumes::wake(std::function<bool(const Error&)> matters) const {
   for (const VolumeMount& mount : mounts_) {
     std::optional<Error> error =
         co_await error_from(services_.volumes->wake({tenant_, mount.volume}));
-    if (!error) continue;
+    if (!error || !matters(*error)) continue;
     error->message = "the volume " + mount.name + " is out of reach: " + error->message;
     throw Failure(*error);
   }
 }
 
 Task<void> SandboxVolumes::keep_awake() const {
-  for (;; co_await services_.runtime.clock.sleep(volume_wake_interval)) {
-    for (const VolumeMount& mount : mounts_)
-      co_await error_from(services_.volumes->wake({tenant_, mount.volume}));
-  }
+  for (;; co_await services_.runtime.clock.sleep(volume_wake_interval))
+    co_await wake([](const Error& /*error*/) { return false; });
 }
 
-Task<void> SandboxVolumes::mount_in(std::shared_ptr<Guest> guest) const {
+Task<std::optional<Error>> SandboxVolumes::mount_in(std::shared_ptr<Guest> guest) const {
   if (!guest) throw Failure(Errc::link_lost, "the link to the guest was cut");
   std::vector<protocol::VolumeMount> wanted;
   wanted.reserve(mounts_.size());
   for (const VolumeMount& mount : mounts_)
     wanted.push_back({mount.volume, mount.name, mount.path, mount.is_read_only, mount.port});
-  const std::unique_ptr<GuestPipe> tool = guest->open_pipe(
-      protocol::tool_op, {{"tool", protocol::mount_volumes_tool}, {"mounts", wanted}});
-  co_await tool->finish();
-  co_await services_.runtime.clock.within(
-      services_.settings.boot_timeout, discard(tool->result()),
+  const Json result = co_await services_.runtime.clock.within(
+      services_.settings.boot_timeout,
+      call_tool(*guest, {{"tool", protocol::mount_volumes_tool}, {"mounts", wanted}}),
       {Errc::operation_failed, "the guest has not mounted its volumes in time"});
+  const std::string trouble = result.at("trouble");
+  co_return trouble.empty() ? std::nullopt
+                            : std::optional(Error{Errc::failed_precondition, trouble});
 }
 
 }  // namespace airlock

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/runners/services.hpp"
-#include "actors/runners/volume_access.hpp"
+#include "events/volume_access.hpp"
 #include "network/task_set.hpp"
 
 namespace airlock {
@@ -15,11 +15,13 @@ class SandboxVolumes : public std::enable_shared_from_this<SandboxVolumes> {
   void accept(std::string incarnation, int port, asio::ip::tcp::socket guest);
   void cut_all();
 
-  Task<void> wake() const;
+  /// Wakes them all, and throws the first error that `matters`.
+  Task<void> wake(std::function<bool(const Error&)> matters) const;
   /// Keeps the volumes awake until it is cancelled, so that they keep their room on their hosts.
   Task<void> keep_awake() const;
   /// A guest's memory may come with mounts, which it keeps only if the sandbox has them too.
-  Task<void> mount_in(std::shared_ptr<Guest> guest) const;
+  /// Returns why the guest could not make one, if so.
+  Task<std::optional<Error>> mount_in(std::shared_ptr<Guest> guest) const;
 
  private:
   Task<void> serve(std::optional<VolumeClient> client, asio::ip::tcp::socket guest) const;

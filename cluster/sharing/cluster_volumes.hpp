@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/runners/volume_access.hpp"
 #include "cluster/sharing/neighbours.hpp"
+#include "events/volume_access.hpp"
 
 namespace airlock::cluster {
 

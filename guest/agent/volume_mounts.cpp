@@ -55,13 +55,30 @@ unsigned long flags_of(const protocol::VolumeMount& volume) {
   return MS_NOSUID | MS_NODEV | MS_NOATIME | (volume.is_read_only ? MS_RDONLY : 0);
 }
 
+/// New folders above it get the owner of their parent. The mount point takes no user's files, which
+/// would be missed if the volume is ever not there.
+void make_mount_point(const std::filesystem::path& path) {
+  std::filesystem::path made;
+  struct stat status{};
+  for (const std::filesystem::path& part : path) {
+    const struct stat parent = status;
+    made /= part;
+    if (mkdir(made.c_str(), made == path ? 0555 : 0755) == 0 && made != path)
+      check(chown(made.c_str(), parent.st_uid, parent.st_gid), "give away",
+            in_quotes(made.native()));
+    check(stat(made.c_str(), &status), "make", in_quotes(made.native()));
+    if (!S_ISDIR(status.st_mode))
+      throw Refused("invalid", in_quotes(made.native()) + " is not a folder");
+  }
+}
+
 void mount_volume(const protocol::VolumeMount& volume) {
-  std::filesystem::create_directories(volume.path);
+  make_mount_point(volume.path);
   const nfs_mount_data options =
       binary_options(volume.port, protocol::filesystem_id_of(volume.volume));
   const std::string source = volume.name + ":/" + volume.volume;
   check(mount(source.c_str(), volume.path.c_str(), "nfs", flags_of(volume), &options),
-        "mount a volume on", in_quotes(volume.path));
+        "mount it on", in_quotes(volume.path));
   struct stat status{};
   check(stat(volume.path.c_str(), &status), "reach", in_quotes(volume.path));
   write_setting("/sys/class/bdi/0:" + std::to_string(minor(status.st_dev)) + "/read_ahead_kb",
@@ -88,6 +105,37 @@ std::vector<protocol::VolumeMount> mounted_volumes() {
 void remount(const protocol::VolumeMount& volume) {
   const nfs_mount_data ignored = binary_options(protocol::nfs_port, 0);
   mount(nullptr, volume.path.c_str(), nullptr, MS_REMOUNT | flags_of(volume), &ignored);
+}
+
+std::string resolved(const std::string& path) {
+  std::error_code error;
+  const std::string result = std::filesystem::weakly_canonical(path, error);
+  return error ? path : result;
+}
+
+/// Returns the volumes that stay. The first mount of each is the agent's, and later ones are binds.
+std::set<std::string> detach_all_but(const std::vector<protocol::VolumeMount>& wanted) {
+  std::map<std::string, bool> stays;
+  for (const protocol::VolumeMount& old : mounted_volumes()) {
+    const bool is_wanted = std::ranges::any_of(wanted, [&](const protocol::VolumeMount& volume) {
+      return volume.volume == old.volume && volume.path == old.path;
+    });
+    if (!stays.emplace(old.volume, is_wanted).first->second) umount2(old.path.c_str(), MNT_DETACH);
+  }
+  std::set<std::string> kept;
+  for (const auto& [volume, is_kept] : stays) {
+    if (is_kept) kept.insert(volume);
+  }
+  return kept;
+}
+
+/// The host has checked the paths' text, but not where symbolic links lead.
+void require_apart(const std::string& path, const std::vector<std::string>& taken) {
+  for (const std::string& other : taken) {
+    if (path == "/" || (path + '/').starts_with(other + '/') || other.starts_with(path + '/'))
+      throw Refused("invalid", "its path leads to " + in_quotes(path) + ", which overlaps " +
+                                   in_quotes(other));
+  }
 }
 
 /// It asks no server. Zero if there is no such file.
@@ -125,24 +173,22 @@ std::vector<Descriptor> files_open_in(const std::vector<protocol::VolumeMount>& 
 
 bool has_had_volumes() { return access("/sys/module/nfsv3", F_OK) == 0; }
 
-void mount_volumes(const std::vector<protocol::VolumeMount>& wanted) {
-  for (const protocol::VolumeMount& old : mounted_volumes()) {
-    if (std::ranges::count(wanted, old.volume, &protocol::VolumeMount::volume) == 0)
-      umount2(old.path.c_str(), MNT_DETACH);
-  }
-  const std::vector<protocol::VolumeMount> mounted = mounted_volumes();
+std::string mount_volumes(std::vector<protocol::VolumeMount> wanted) {
+  for (protocol::VolumeMount& volume : wanted) volume.path = resolved(volume.path);
+  const std::set<std::string> kept = detach_all_but(wanted);
+  std::string trouble;
+  std::vector<std::string> taken{"/dev", "/proc", "/sys"};
   for (const protocol::VolumeMount& volume : wanted) {
-    const bool is_there = std::ranges::any_of(mounted, [&](const protocol::VolumeMount& old) {
-      return old.volume == volume.volume &&
-             old.path == std::filesystem::weakly_canonical(volume.path);
-    });
-    if (is_there) {
-      // A file that is open for writing keeps the mount writable, and then the server refuses.
-      remount(volume);
-    } else {
-      mount_volume(volume);
+    try {
+      require_apart(volume.path, taken);
+      // A file that is open for writing keeps a mount writable, and then the server refuses.
+      kept.contains(volume.volume) ? remount(volume) : mount_volume(volume);
+      taken.push_back(volume.path);
+    } catch (const std::exception& error) {
+      trouble = "the volume " + volume.name + " cannot be mounted: " + error.what();
     }
   }
+  return trouble;
 }
 
 VolumeFlush::VolumeFlush() : volumes_(mounted_volumes()) {

@@ -9,7 +9,8 @@ namespace airlock::guest {
 bool has_had_volumes();
 
 /// Mounts those that are missing, and detaches all other volumes. It waits for their servers.
-void mount_volumes(const std::vector<protocol::VolumeMount>& wanted);
+/// Returns why one could not be mounted, or nothing.
+std::string mount_volumes(std::vector<protocol::VolumeMount> wanted);
 
 /// Makes a frozen guest fit to be copied: it then has nothing to write to its volumes, and trusts
 /// nothing that it has cached of them. With nothing to write, it needs no server.

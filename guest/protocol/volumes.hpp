@@ -24,6 +24,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(VolumeMount, volume, name, path,
 /// A tool that starts to serve the guest's disk as `volume`, unless it does already.
 inline constexpr const char* serve_volume_tool = "serve_volume";
 inline constexpr std::uint16_t nfs_port = 2049;
+/// A tool that makes the volume refuse to grow while `is_full`. Files can still be deleted.
+inline constexpr const char* limit_volume_tool = "limit_volume";
 /// Where the serving guest has the volume. A file tool with `in_volume` sees it as its root.
 inline constexpr const char* volume_folder = "/volume";
 

@@ -70,11 +70,6 @@ struct VolumePlace {
   std::string path;
 
   [[nodiscard]] Task<FileEntry> stat() const { return files.stat(scope, path); }
-  [[nodiscard]] Task<bool> exists() const {
-    const std::optional<Error> error = co_await error_from(discard(stat()));
-    if (error && error->code != Errc::not_found) throw Failure(*error);
-    co_return !error;
-  }
 };
 
 Task<VolumePlace> open_place(const Call& call) {
@@ -145,13 +140,12 @@ Task<Response> write_volume_file(const Call& call) {
   const FileAttributes attributes = attributes_in_query(call);
   const bool replaces = is_forced(call, true);
   const VolumePlace place = co_await open_place(call);
-  if (!replaces && co_await place.exists()) throw Failure(Errc::conflict, "the file exists");
   std::optional<std::string> unsent = place.path;
   const auto next_path = [&]() -> Task<std::optional<std::string>> {
     co_return std::exchange(unsent, std::nullopt);
   };
   try {
-    co_await place.files.upload(place.scope, {next_path, call.request.read_body}, {});
+    co_await place.files.upload(place.scope, {next_path, call.request.read_body}, {}, replaces);
   } catch (const Failure& failure) {
     if (!says_disk_full(failure.error())) throw;
     co_return error_response(507, failure.error().message);

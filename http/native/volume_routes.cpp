@@ -35,7 +35,10 @@ Task<Response> create_volume(const Call& call) {
 
 Task<Response> get_volume(const Call& call) {
   const std::string id = call.id("volume_id", id_prefix::volume);
-  co_return json_response(200, describe_volume(co_await call.core.volumes().get(call.caller, id)));
+  const Volume volume = co_await call.core.volumes().get(call.caller, id);
+  Json described = describe_volume(volume);
+  described["stored_bytes"] = co_await call.core.volumes().stored_bytes(volume);
+  co_return json_response(200, described);
 }
 
 Task<Response> delete_volume(const Call& call) {
@@ -46,11 +49,10 @@ Task<Response> delete_volume(const Call& call) {
 }  // namespace
 
 std::vector<Route> volume_routes() {
-  return {
-      {"GET", "/volumes", list_volumes, Access::reader},
-      {"POST", "/volumes", create_volume},
-      Route{"GET", "/volumes/{volume_id}", get_volume, Access::reader}.routed(Routing::by_key, ""),
-      {"DELETE", "/volumes/{volume_id}", delete_volume}};
+  return {{"GET", "/volumes", list_volumes, Access::reader},
+          {"POST", "/volumes", create_volume},
+          {"GET", "/volumes/{volume_id}", get_volume, Access::reader},
+          {"DELETE", "/volumes/{volume_id}", delete_volume}};
 }
 
 }  // namespace airlock::http::native

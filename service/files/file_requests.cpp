@@ -144,9 +144,9 @@ Task<std::uint64_t> FileRequests::upload(FileScope scope, std::string path, File
 }
 
 Task<std::vector<std::string>> FileRequests::upload(FileScope scope, FileSequence files,
-                                                    FileMetadata metadata) const {
-  const auto call =
-      co_await FileToolCall::open(context_, std::move(scope), "write", {{"metadata", metadata}});
+                                                    FileMetadata metadata, bool replaces) const {
+  const auto call = co_await FileToolCall::open(context_, std::move(scope), "write",
+                                                {{"metadata", metadata}, {"replaces", replaces}});
   co_await call->opened();
   FilesAccessed access{"write"};
   std::string answer;

@@ -45,8 +45,8 @@ class FileRequests {
                              NextBytes body, bool replaces = true) const;
 
   /// Writes several files as root, in place, so a failure leaves a part. Returns their full paths.
-  Task<std::vector<std::string>> upload(FileScope scope, FileSequence files,
-                                        FileMetadata metadata) const;
+  Task<std::vector<std::string>> upload(FileScope scope, FileSequence files, FileMetadata metadata,
+                                        bool replaces = true) const;
 
   // write(), rename(), make_folder() and remove() take effect once per idempotency key. As root,
   // rename() and make_folder() return the new entry, unless the folder existed already.

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/runners/runners.hpp"
+#include "actors/runners/tool_call.hpp"
+#include "guest/protocol/volumes.hpp"
 #include "service/host/limit_operations.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 
@@ -11,6 +13,8 @@ namespace {
 
 // A guest that writes less than this is left running, so that its user can look and tidy up.
 constexpr std::int64_t tolerated_write_bytes = 16 * bytes_per_mib;
+// A keeper goes on to write what it has in its memory.
+constexpr std::int64_t tolerated_keeper_bytes = 256 * bytes_per_mib;
 // With less, any guest's next write fails or freezes it.
 constexpr std::int64_t exhausted_disk_mib = 2;
 // A paused guest only waits for room, so it is looked at as seldom as one that has this much.
@@ -25,6 +29,8 @@ void DiskWatch::observe(const Sandbox& sandbox) {
   if (is_new) place->second.tenant = served_tenant(sandbox);
   if (is_new && sandbox.phase == SandboxPhase::creating) place->second.disk_bytes = 0;
   if (sandbox.origin != SandboxPhase::running) place->second.overdrawn = 0;
+  place->second.keeps_volume = sandbox.spec.keeps_volume;
+  if (!is_running(sandbox)) place->second.is_full.reset();
   if (!is_new && sandbox.phase != SandboxPhase::resuming) return;
   has_arrival_ = true;
   arrival_.notify();
@@ -123,7 +129,8 @@ void DiskWatch::book_writes() {
     const std::int64_t bytes = std::exchange(writer.unbooked, 0);
     accounts_.add(writer.tenant, bytes);
     // The write that crosses the limit is not overdraft, but counts towards pausing the writer.
-    if (over_.contains(writer.tenant)) accounts_.overdraw(writer.tenant, bytes);
+    if (over_.contains(writer.tenant) && !writer.keeps_volume)
+      accounts_.overdraw(writer.tenant, bytes);
     writer.overdrawn = std::max<std::int64_t>(writer.overdrawn + bytes, 0);
   }
   std::erase_if(writers_, [this](const auto& writer) {
@@ -144,9 +151,16 @@ Task<std::int64_t> DiskWatch::look() {
     const DiskRoom room = place->second;
     const Sandbox& sandbox = runners_.sandbox_runner(id)->sandbox();
     if (room.bytes > 0) writer.overdrawn = 0;
+    if (const bool is_full = room.bytes <= 0; writer.keeps_volume && writer.is_full != is_full) {
+      if (const std::shared_ptr<Guest> guest = runners_.sandbox_runner(id)->guest()) {
+        writer.is_full = is_full;
+        spawn(services_.runtime.io, limit_volume(id, guest, is_full));
+      }
+    }
     if (room.bytes <= 0 || is_paused_for_disk(sandbox)) to_judge.emplace_back(id, room);
     const std::int64_t room_mib = room.bytes / bytes_per_mib;
-    const bool is_paused = sandbox.phase == SandboxPhase::paused;
+    // Nor does a full volume grow.
+    const bool is_paused = sandbox.phase == SandboxPhase::paused || writer.is_full == true;
     least_mib = std::min(least_mib, is_paused ? std::max(room_mib, paused_room_mib) : room_mib);
   }
   over_.clear();
@@ -161,6 +175,15 @@ Task<std::int64_t> DiskWatch::look() {
   std::ranges::sort(to_judge, {}, [](const auto& entry) { return entry.second.bytes; });
   for (const auto& [id, room] : to_judge) co_await judge(id, room, host);
   co_return least_mib;
+}
+
+Task<void> DiskWatch::limit_volume(std::string keeper, std::shared_ptr<Guest> guest, bool is_full) {
+  const std::optional<Error> error = co_await error_from(services_.runtime.clock.within(
+      services_.settings.boot_timeout,
+      discard(call_tool(*guest, {{"tool", protocol::limit_volume_tool}, {"is_full", is_full}})),
+      {Errc::not_ready, "it has not answered"}));
+  if (const auto writer = writers_.find(keeper); error && writer != writers_.end())
+    writer->second.is_full.reset();
 }
 
 Task<void> DiskWatch::judge(std::string id, DiskRoom room, HostRoom host) {
@@ -178,10 +201,10 @@ Task<void> DiskWatch::judge(std::string id, DiskRoom room, HostRoom host) {
                               {"disk_available", "the tenant has room on the disk again"});
   }
   if (room.bytes > 0 || sandbox.origin != SandboxPhase::running) co_return;
-  const std::int64_t tolerated =
-      accounts_.has_spent_overdraft(writer.tenant, DiskClaim::boot)
-          ? 0
-          : std::min(tolerated_write_bytes, host.disk_mib * bytes_per_mib / 2);
+  std::int64_t tolerated =
+      accounts_.has_spent_overdraft(writer.tenant, DiskClaim::boot) ? 0 : tolerated_write_bytes;
+  if (writer.keeps_volume) tolerated = tolerated_keeper_bytes;
+  tolerated = std::min(tolerated, host.disk_mib * bytes_per_mib / 2);
   if (writer.overdrawn <= tolerated && host.disk_mib >= exhausted_disk_mib) co_return;
   co_await impose(services_, sandbox, {OperationKind::pause_sandbox},
                   accounts_.shortage(writer.tenant, room));

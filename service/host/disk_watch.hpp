@@ -5,9 +5,11 @@
 namespace airlock {
 
 class Runners;
+class Guest;
 
 /// Follows what guests write to their disks and print. It pauses those that go on when their
-/// tenant's room is gone, and resumes them when there is some again.
+/// tenant's room is gone, and resumes them when there is some again. A volume is made
+/// to act as full instead, since nobody could free room on one that is paused.
 class DiskWatch {
  public:
   DiskWatch(const Services& services, const Runners& runners, DiskAccounts& accounts)
@@ -30,6 +32,8 @@ class DiskWatch {
     bool has_written = false;    ///< Whether its disk has changed since the last look.
     std::int64_t unbooked = 0;   ///< Written since the last look.
     std::int64_t overdrawn = 0;  ///< Written since the room was gone, or since its last pause.
+    bool keeps_volume = false;
+    std::optional<bool> is_full;  ///< What a keeper has been told since it began to run.
   };
 
   struct Printer {
@@ -44,6 +48,7 @@ class DiskWatch {
   void blame_rewrites(const HostRoom& host);
   void book_writes();
   Task<void> judge(std::string id, DiskRoom room, HostRoom host);
+  Task<void> limit_volume(std::string keeper, std::shared_ptr<Guest> guest, bool is_full);
 
   const Services& services_;
   const Runners& runners_;

@@ -1,6 +1,7 @@
 #include "service/volumes/volume_keepers.hpp"
 
 #include "actors/runners/runners.hpp"
+#include "actors/runners/tool_call.hpp"
 #include "base/crypto.hpp"
 #include "base/run_on.hpp"
 #include "base/socket_stream.hpp"
@@ -72,9 +73,10 @@ Task<std::shared_ptr<Guest>> VolumeKeepers::run(const VolumeClient& client) {
     throw Failure(Errc::not_found,
                   "its disk was never made, or has been lost with a node; remove the volume");
   }
+  if (is_paused_for_disk(state)) throw Failure(Errc::quota_exceeded, state.reason->message);
   if (!runs_or_will_run(state)) {
     const std::optional<Error> error = co_await error_from(bring_up(caller, keeper, true));
-    if (error && has_lost_memory(state)) throw Failure(*error);
+    if (error && (has_lost_memory(state) || is_lack_of_room(*error))) throw Failure(*error);
     // Nothing in its memory is needed: clients send again what they have not had synced.
     if (error) co_await bring_up(caller, keeper, false);
   }
@@ -83,10 +85,9 @@ Task<std::shared_ptr<Guest>> VolumeKeepers::run(const VolumeClient& client) {
   const GuestAccess access = co_await context_.runners.guest_of(keeper);
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   if (served_[client.volume] != access.sandbox.incarnation) {
-    const std::unique_ptr<GuestPipe> tool = access.guest->open_pipe(
-        protocol::tool_op, {{"tool", protocol::serve_volume_tool}, {"volume", client.volume}});
-    co_await tool->finish();
-    co_await services.runtime.clock.within(services.settings.boot_timeout, discard(tool->result()),
+    const Json request{{"tool", protocol::serve_volume_tool}, {"volume", client.volume}};
+    co_await services.runtime.clock.within(services.settings.boot_timeout,
+                                           discard(call_tool(*access.guest, request)),
                                            guest_not_ready());
     served_[client.volume] = access.sandbox.incarnation;
   }

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "actors/runners/volume_access.hpp"
 #include "base/keyed_mutex.hpp"
+#include "events/volume_access.hpp"
 #include "service/request_context.hpp"
 
 namespace airlock {

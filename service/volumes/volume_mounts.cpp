@@ -52,7 +52,16 @@ Task<std::vector<VolumeMount>> resolve_mounts(const Services& services, std::str
   }
   for (const VolumeMount& asked : mounts) {
     const std::string path = normal_mount_path(asked.path);
-    const Volume volume = co_await find_volume(services, tenant, asked.volume);
+    Volume volume;
+    try {
+      volume = co_await find_volume(services, tenant, asked.volume);
+    } catch (const Failure& failure) {
+      if (failure.code() != Errc::not_found || asked.name.empty()) throw;
+      throw Failure(Errc::failed_precondition,
+                    "the snapshot mounts the volume " + asked.name +
+                        ", which has been removed; give other volumes, or --no-volumes, which is "
+                        "\"volumes\": [] in the API");
+    }
     for (const VolumeMount& other : resolved) {
       if (other.volume == volume.id) refuse_mounts("the volume " + volume.name + " is given twice");
       if (is_at_or_below(path, other.path) || is_at_or_below(other.path, path))

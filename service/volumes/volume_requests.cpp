@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "actors/runners/capacity/disk_count.hpp"
 #include "guest/protocol/volumes.hpp"
 #include "service/access/access_records.hpp"
 #include "service/access/tenant_requests.hpp"
 #include "service/internals.hpp"
 #include "service/sandboxes/network_checks.hpp"
 #include "service/volumes/volume_mounts.hpp"
+#include "vmm-adapter/machine_folder.hpp"
 
 namespace airlock {
 namespace {
@@ -104,6 +106,11 @@ Task<Volume> VolumeRequests::create(Caller caller, std::string scoped_key, std::
   }
   co_await services.volumes->wake({caller.tenant, volume.id});
   co_return volume;
+}
+
+Task<std::int64_t> VolumeRequests::stored_bytes(const Volume& volume) const {
+  const Path disk = context_.services.data.sandboxes() / keeper_of(volume.id) / machine_file::disk;
+  return context_.services.on_pool([disk] { return allocated_bytes(disk); });
 }
 
 Task<void> VolumeRequests::remove(Caller caller, std::string id) {

@@ -22,8 +22,10 @@ class VolumeRequests {
   /// A repeat with the same `scoped_key`, unless that is empty, gets the same volume.
   Task<Volume> create(Caller caller, std::string scoped_key, std::string name, int size_mib);
 
-  // In a cluster, these two are for the node that has the volume.
+  // In a cluster, these three are for the node that has the volume.
 
+  /// What it takes of the host's disk.
+  Task<std::int64_t> stored_bytes(const Volume& volume) const;
   /// Refused while a sandbox mounts it.
   Task<void> remove(Caller caller, std::string id);
   /// Wakes the volume, and returns the scope in which its files are the only ones.

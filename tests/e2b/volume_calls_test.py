@@ -1,5 +1,7 @@
 """Volumes, as the SDK sees them."""
 
+import contextlib
+
 import e2b
 import pytest
 
@@ -7,6 +9,7 @@ from harness.api import bearer, unique
 from harness.route_walk import e2b as call
 from harness.route_walk import send
 from harness.tenants import TOKENS, api_for, api_with
+from harness.waiting import at_once
 from sdk import needs_new_sdk
 
 pytestmark = needs_new_sdk
@@ -52,6 +55,15 @@ def test_its_content_is_written_read_changed_and_removed(volume):
     for missing in (volume.remove, volume.read_file, volume.list, volume.update_metadata):
         with pytest.raises(e2b.NotFoundException):
             missing("/a")
+
+
+def test_of_several_writes_without_force_one_succeeds(volume):
+    def write(text):
+        with contextlib.suppress(e2b.VolumeException):
+            return volume.write_file("/once", text * 100_000, force=False) and text
+
+    (winner,) = filter(None, at_once(write, "abcd"))
+    assert volume.read_file("/once") == winner * 100_000
 
 
 def test_a_sandbox_mounts_it_and_a_link_stays_inside(volume, create):

@@ -23,10 +23,19 @@ void create_volume(ApiClient& client, const VolumeOptions& options) {
 }
 
 void list_volumes(ApiClient& client, const VolumeOptions& options) {
-  const Json volumes = client.call({"GET", "/v1/volumes"}).at("data");
-  std::vector<TableRow> rows{{"NAME", "ID", "SIZE", "CREATED"}};
-  for (const Json& volume : volumes) {
-    rows.push_back({volume.at("name"), volume.at("id"), volume.at("size_mib").dump() + " MiB",
+  Json volumes = client.call({"GET", "/v1/volumes"}).at("data");
+  std::vector<TableRow> rows{{"NAME", "ID", "USED", "SIZE", "CREATED"}};
+  for (Json& volume : volumes) {
+    // Its node may be down, or it may just have been removed.
+    std::ignore = attempt([&] {
+      return volume =
+                 client.call_once({"GET", "/v1/volumes/" + volume.at("id").get<std::string>()});
+    });
+    const std::string used =
+        volume.contains("stored_bytes")
+            ? std::to_string(volume["stored_bytes"].get<std::int64_t>() >> 20) + " MiB"
+            : "-";
+    rows.push_back({volume.at("name"), volume.at("id"), used, volume.at("size_mib").dump() + " MiB",
                     volume.at("created_at")});
   }
   options.as_json ? print_json(volumes) : print_table(std::move(rows));

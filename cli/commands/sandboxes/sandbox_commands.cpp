@@ -27,6 +27,12 @@ void add_create(CLI::App& app, Action& chosen) {
       ->needs(snapshot);
   add_size_flags(create.app, options.size);
   add_volume_flag(create.app, options.volumes);
+  create.app
+      .add_flag_callback(
+          "--no-volumes", [&options] { options.volumes = Json::array(); },
+          "Leave out the snapshot's volumes")
+      ->needs(snapshot)
+      ->excludes("--volume");
   create.add("--lifetime", "DURATION", options.lifetime,
              "Delete it after this long, such as 2h, whatever it is doing");
   create.add("--idle-timeout", "DURATION", options.idle_timeout,

@@ -103,6 +103,7 @@ Json receive_sequence(const Tool& tool) {
       path = path_from(tool, line["path"]);
       prepare_place(tool, path);
       write.emplace(path, false, &tool.account);
+      if (!tool.request.value("replaces", true)) write->require_new();
       answer += json_line({{"path", protocol::name_to_text(path)}});
     }
     for (std::size_t left = line.value("size", std::size_t{0}); left > 0;) {

@@ -6,6 +6,8 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -102,15 +104,31 @@ Json serve_volume(const Tool& tool) {
   return Json::object();
 }
 
-Json set_mounts(const Tool& tool) {
-  mount_volumes(tool.request.at("mounts"));
+// ext4 gives nobody its reserved blocks, not even root.
+Json limit_volume(const Tool& tool) {
+  struct statvfs disk{};
+  struct stat status{};
+  check(fstatvfs(tool.disk, &disk), "measure the disk");
+  check(fstat(tool.disk, &status), "find the disk");
+  const std::filesystem::path device =
+      std::filesystem::read_symlink("/sys/dev/block/" + std::to_string(major(status.st_dev)) + ':' +
+                                    std::to_string(minor(status.st_dev)));
+  const fsblkcnt_t usual = std::min<fsblkcnt_t>(disk.f_blocks / 50, 4096);
+  write_setting("/sys/fs/ext4" / device.filename() / "reserved_clusters",
+                std::to_string(tool.request.at("is_full") ? disk.f_blocks : usual));
   return Json::object();
+}
+
+Json set_mounts(const Tool& tool) {
+  return {{"trouble", mount_volumes(tool.request.at("mounts"))}};
 }
 
 }  // namespace
 
 ToolTable volume_tools() {
-  return {{protocol::serve_volume_tool, serve_volume}, {protocol::mount_volumes_tool, set_mounts}};
+  return {{protocol::serve_volume_tool, serve_volume},
+          {protocol::limit_volume_tool, limit_volume},
+          {protocol::mount_volumes_tool, set_mounts}};
 }
 
 }  // namespace airlock::guest

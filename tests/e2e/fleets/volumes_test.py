@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.api import unique
+from harness.api import failure_of, unique
 from harness.files import Files
 from harness.island import policy
 from harness.tenants import api_for, set_limits
@@ -238,6 +238,59 @@ def test_a_volume_is_its_tenants_and_counts_against_its_limits(server, volume):
     wait_until(lambda: used_bytes() > 24 * 2**20, "the volume is counted")
     own.remove().expect(204)
     wait_until(lambda: used_bytes() < 2**20, "its room is free")
+
+
+@pytest.mark.lab
+def test_at_the_disk_limit_a_volume_is_full_until_files_are_deleted(workspace):
+    server = workspace.serve()
+    volume = Volume(server.api)
+    sandbox = server.api.create(volumes=[volume.at()])
+    used = server.api.get("/v1/disk").expect(200)["tenants"][0]["size_bytes"]
+    set_limits(server, "default", disk_mib=used // 2**20 + 16)
+    fill = "for n in $(seq 99); do yes | head -c 4M | dd of=/data/$n conv=fsync || exit 1; done"
+    assert "No space" in refusal_of(sandbox, fill)
+    assert server.api.get(volume.path).expect(200)["stored_bytes"] > 12 * 2**20
+    assert sandbox.output_of("head -n 1 /data/1; rm /data/*") == "y"
+    wait_until(lambda: sandbox.run("echo a > /data/a && sync /data/a").ending[1] == 0, "room")
+
+
+def test_a_wake_leaves_room_for_the_keeper(workspace):
+    server = workspace.serve()
+    volume = Volume(server.api)
+    sandbox = server.api.create(volumes=[volume.at()])
+    sandbox.do("suspend")
+    kill_each(server.vm_pids(volume.keeper))
+    wait_until(lambda: b"\nairlock_vms 0" in server.api.get("/metrics").body, "it is missed")
+    set_limits(server, "default", memory_mib=600)
+    assert failure_of(sandbox.attempt("wake"))[0] == "quota_exceeded"
+    set_limits(server, "default", memory_mib=768)
+    sandbox.do("wake")
+    sandbox.output_of("touch /data/file")
+
+
+def test_what_is_at_a_mounts_path(api, volume, new_sandbox):
+    other = Volume(api, size_mib=64)
+    for mounts, said in [
+        ([volume.at("/etc/passwd")], "is not a folder"),
+        ([volume.at("/var/run/a"), other.at("/run/a")], "overlaps"),
+    ]:
+        assert said in api.begin_create(volumes=mounts).await_create()["terminal_error"]["message"]
+
+    sandbox = new_sandbox(volumes=[other.at("/home/user/project/cache")])
+    snapshot = sandbox.checkpoint()
+    moved = new_sandbox(snapshot=snapshot, volumes=[other.at("/elsewhere")])
+    assert moved.output_of("awk '/ nfs / {print $2}' /proc/mounts") == "/elsewhere"
+    sandbox.output_of("touch project/own; mv project old; echo file > project")
+    sandbox.do("stop")
+    sandbox.do("start")
+    assert sandbox.output_of("cat project") == "file"
+
+    sandbox.delete()
+    moved.delete()
+    other.remove().expect(204)
+    refused = api.post("/v1/sandboxes", {"snapshot": snapshot}, key=unique())
+    assert f"{other.name}, which has been removed" in refused.error["message"]
+    assert "nfs" not in new_sandbox(snapshot=snapshot, volumes=[]).output_of("cat /proc/mounts")
 
 
 def test_a_create_takes_effect_once_and_bad_input_is_refused(api, volume):

@@ -16,6 +16,10 @@ struct VolumeClient {
 };
 BOOST_DESCRIBE_STRUCT(VolumeClient, (), (tenant, volume, is_read_only, incarnation))
 
+inline bool is_lack_of_room(const Error& error) {
+  return error.code == Errc::quota_exceeded || error.code == Errc::capacity_unavailable;
+}
+
 /// How sandboxes reach volumes. For the I/O thread only.
 class VolumeAccess {
  public:

@@ -1,6 +1,7 @@
 """Many forks of one prepared sandbox, and the volumes that they share."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -50,12 +51,19 @@ def memory_of_forks(rig: Rig) -> Iterator[Row]:
         parent = client.create(resources=FILLED_SIZE)
         shell(client, parent, FILL)
         others = descendants(server.pid)
-        for child in client.fork(parent, count):
+        children = client.fork(parent, count)
+        for child in children:
+            client.run(child)
+        time.sleep(SETTLE_SECONDS)
+        unread = mib_each(server, others, count)
+        for child in children:
             client.run(child, ("dd", "if=/dev/shm/filled", "of=/dev/null", "bs=64k"))
         time.sleep(SETTLE_SECONDS)
         forks = mib_each(server, others, count)
     name = f"Host memory (PSS) for each of {count} forks that have read {FILLED_MIB} MiB"
-    yield Row(name, "MiB", [forks], [clones], "idle clones of the template", Target(1.25))
+    row = Row(name, "MiB", [forks], [clones], "idle clones of the template", Target(1.25))
+    row.notes.append(f"before reading it, each had {unread:.1f} MiB")
+    yield row
 
 
 def many_rollouts(rig: Rig) -> Iterator[Row]:
@@ -83,10 +91,10 @@ def many_rollouts(rig: Rig) -> Iterator[Row]:
             list(threads.map(finish, [child["sandbox_id"] for child in made]))
             ends.append(time.monotonic())
         results = int(shell(client, parent, "cat /data/out/* | grep -c dataset"))
-    span = 100 // AT_A_TIME
+    hundreds = [end - start for start, end in itertools.pairwise(ends[:: 100 // AT_A_TIME])]
     name = f"The last hundred of {count:,} rollouts, {AT_A_TIME} at a time"
-    first_hundred, last_hundred = ends[span] - ends[0], ends[-1] - ends[-1 - span]
-    row = Row(name, "s", [last_hundred], [first_hundred], "the first hundred", Target(1.1))
+    row = Row(name, "s", hundreds[-1:], hundreds[:1], "the first hundred", Target(1.1))
+    row.notes.append("the hundreds took " + ", ".join(f"{each:.1f}" for each in hundreds))
     (row.notes if results == count else row.faults).append(f"{results:,} have left their result")
     yield row
 

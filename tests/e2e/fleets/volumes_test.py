@@ -274,7 +274,9 @@ def test_what_is_at_a_mounts_path(api, volume, new_sandbox):
         ([volume.at("/etc/passwd")], "is not a folder"),
         ([volume.at("/var/run/a"), other.at("/run/a")], "overlaps"),
     ]:
-        assert said in api.begin_create(volumes=mounts).await_create()["terminal_error"]["message"]
+        failed = api.begin_create(volumes=mounts)
+        assert said in failed.await_create()["terminal_error"]["message"]
+        failed.delete()
 
     sandbox = new_sandbox(volumes=[other.at("/home/user/project/cache")])
     snapshot = sandbox.checkpoint()

@@ -13,7 +13,7 @@ Json otlp_attributes(const Json& values) {
   for (const auto& [key, value] : values.items()) {
     if (value.is_number_integer()) {
       attributes.push_back({{"key", key}, {"value", {{"intValue", value.dump()}}}});
-    } else if (value.is_string() && value != "") {
+    } else if (value.is_string() && !value.get_ref<const std::string&>().empty()) {
       attributes.push_back({{"key", key}, {"value", {{"stringValue", value}}}});
     }
   }
@@ -45,8 +45,8 @@ std::optional<SpanContext> parse_traceparent(std::string_view header) {
     return std::nullopt;
   if (header.size() > form.size() && (header.starts_with("00") || header[form.size()] != '-'))
     return std::nullopt;
-  const SpanContext context{std::string(header.substr(3, 32)), std::string(header.substr(36, 16)),
-                            std::stoi(std::string(header.substr(53, 2)), nullptr, 16) % 2 == 1};
+  SpanContext context{std::string(header.substr(3, 32)), std::string(header.substr(36, 16)),
+                      std::stoi(std::string(header.substr(53, 2)), nullptr, 16) % 2 == 1};
   if (context.trace == form.substr(3, 32) || context.span == form.substr(36, 16))
     return std::nullopt;
   return context;

@@ -90,6 +90,7 @@ int show_stats(const StatsOptions& options) try {
   ApiClient client(locate_server(options.data_dir), &interruption());
   SandboxNames names(client, SandboxNames::Among::deleted_too);
   std::vector<std::string> ids;
+  ids.reserve(options.sandboxes.size());
   for (const std::string& reference : options.sandboxes) ids.push_back(names.resolve(reference));
   for (StatsSample sample = sample_stats(client, ids, options.filter, {});;) {
     interruption().wait(-1, 0, stats_interval_ms);

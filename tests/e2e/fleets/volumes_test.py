@@ -51,13 +51,6 @@ def api(server):
     return server.api
 
 
-@pytest.fixture
-def new_sandbox(api):
-    yield api.create
-    for each in api.sandbox_ids():
-        api.request("DELETE", f"/v1/sandboxes/{each}", key=unique(), headers={"Prefer": "wait=30"})
-
-
 @pytest.fixture(scope="module")
 def volume(api):
     return Volume(api)

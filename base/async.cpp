@@ -2,12 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/deferred.hpp>
 #include <boost/asio/experimental/parallel_group.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/redirect_error.hpp>
 
 namespace airlock {
 
@@ -85,12 +85,16 @@ Task<void> finally(Task<void> task, Task<void> clean_up) {
 }
 
 Task<void> Condition::wait() {
-  boost::system::error_code always_aborted;
-  co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, always_aborted));
-  const asio::cancellation_state state = co_await asio::this_coro::cancellation_state;
-  if (state.cancelled() != asio::cancellation_type::none) {
-    throw boost::system::system_error(asio::error::operation_aborted);
-  }
+  return until([has_waited = false]() mutable { return std::exchange(has_waited, true); });
+}
+
+Task<std::tuple<boost::system::error_code>> Condition::notified() {
+  return timer_.async_wait(asio::as_tuple(asio::use_awaitable));
+}
+
+void Condition::require_wanted(asio::cancellation_state state) {
+  if (state.cancelled() == asio::cancellation_type::none) return;
+  throw boost::system::system_error(asio::error::operation_aborted);
 }
 
 struct Semaphore::Waiter {
@@ -124,7 +128,7 @@ Task<Semaphore::Guard> Semaphore::acquire(std::string party) {
     co_return Guard(this, release);
   }
   Waiter waiter(*this, std::move(party));
-  while (!waiter.is_served) co_await waiter.changed.wait();
+  co_await waiter.changed.until([&] { return waiter.is_served; });
   co_return std::move(waiter.guard);
 }
 
@@ -158,30 +162,40 @@ std::size_t Semaphore::waiting_of(const std::string& party) const {
 
 namespace {
 
-template <class Ending>
-Task<void> run_group(Task<void> first, Task<void> second, Ending ending) {
+template <std::size_t count, class Ending>
+Task<void> run_group(std::array<Task<void>, count> tasks, Ending ending) {
   const Executor executor = co_await asio::this_coro::executor;
-  auto group = asio::experimental::make_parallel_group(
-      asio::co_spawn(executor, std::move(first), asio::deferred),
-      asio::co_spawn(executor, std::move(second), asio::deferred));
-  const auto [order, first_error, second_error] =
-      co_await group.async_wait(ending, asio::use_awaitable);
-  const std::array errors{first_error, second_error};
-  if (errors[order[0]]) std::rethrow_exception(errors[order[0]]);
-  if (std::same_as<Ending, asio::experimental::wait_for_one_error> && errors[order[1]]) {
-    std::rethrow_exception(errors[order[1]]);
-  }
+  auto group = std::apply(
+      [&](auto&... each) {
+        return asio::experimental::make_parallel_group(
+            asio::co_spawn(executor, std::move(each), asio::deferred)...);
+      },
+      tasks);
+  const auto rethrow = [](const auto& order, const auto&... thrown) {
+    const std::array errors{thrown...};
+    for (const std::size_t index : order) {
+      if (errors[index]) std::rethrow_exception(errors[index]);
+      if (std::same_as<Ending, asio::experimental::wait_for_one>) return;
+    }
+  };
+  std::apply(rethrow, co_await group.async_wait(ending, asio::use_awaitable));
 }
 
 }  // namespace
 
 Task<void> both(Task<void> first, Task<void> second) {
-  return run_group(std::move(first), std::move(second), asio::experimental::wait_for_one_error());
+  return run_group(std::array{std::move(first), std::move(second)},
+                   asio::experimental::wait_for_one_error());
 }
 
-Task<void> either(Task<void> first, Task<void> second) {
-  return run_group(std::move(first), std::move(second), asio::experimental::wait_for_one());
+template <std::size_t count>
+Task<void> first_of(std::array<Task<void>, count> tasks) {
+  return run_group(std::move(tasks), asio::experimental::wait_for_one());
 }
+
+template Task<void> first_of(std::array<Task<void>, 2>);
+template Task<void> first_of(std::array<Task<void>, 3>);
+template Task<void> first_of(std::array<Task<void>, 5>);
 
 Task<void> together(Task<void> first, Task<void> second) {
   const Executor executor = co_await asio::this_coro::executor;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/awaitable.hpp>
 #include <boost/asio/cancellation_signal.hpp>
@@ -89,12 +90,19 @@ class Condition {
   /// Waits for notify(). May wake spuriously, so recheck the condition. Throws if cancelled.
   Task<void> wait();
 
+  // A cancellation is thrown anew in each coroutine that it leaves, so this calls no other.
   template <class Predicate>
   Task<void> until(Predicate holds) {
-    while (!holds()) co_await wait();
+    while (!holds()) {
+      co_await notified();
+      require_wanted(co_await asio::this_coro::cancellation_state);
+    }
   }
 
  private:
+  Task<std::tuple<boost::system::error_code>> notified();
+  static void require_wanted(asio::cancellation_state state);
+
   asio::steady_timer timer_;
 };
 
@@ -132,7 +140,14 @@ Task<void> together(Task<void> first, Task<void> second);
 /// cancels both.
 Task<void> both(Task<void> first, Task<void> second);
 
-/// Runs both tasks until one ends, cancels the other, and passes on the outcome of the first.
-Task<void> either(Task<void> first, Task<void> second);
+/// It exists for two, three and five tasks, since each kind takes long to compile.
+template <std::size_t count>
+Task<void> first_of(std::array<Task<void>, count> tasks);
+
+/// Runs the tasks until one ends, cancels the others, and passes on the outcome of that one.
+template <std::same_as<Task<void>>... Tasks>
+Task<void> either(Tasks... tasks) {
+  return first_of(std::array{std::move(tasks)...});
+}
 
 }  // namespace airlock

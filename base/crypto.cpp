@@ -2,7 +2,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <openssl/rand.h>
+#include <unistd.h>
 
 #include <boost/algorithm/hex.hpp>
 
@@ -80,19 +80,14 @@ std::string hmac_sha256(std::string_view key, std::string_view message) {
   return code;
 }
 
+// The kernel's generator takes less time than OpenSSL's, which is seldom in the CPU's caches.
 std::string random_bytes(std::size_t count) {
-  const auto draw = [](std::size_t wanted) {
-    std::string bytes(wanted, 0);
-    require_openssl(RAND_bytes(output_bytes(bytes), static_cast<int>(wanted)) == 1);
-    return bytes;
-  };
-  // Short requests (ids) come from a buffer, as one draw costs the same for 100. Keys never do.
-  constexpr std::size_t few_bytes = 12;
-  if (count > few_bytes) return draw(count);
-  thread_local std::string stock;
-  if (stock.size() < count) stock = draw(100 * few_bytes);
-  std::string bytes = stock.substr(stock.size() - count);
-  stock.resize(stock.size() - count);
+  constexpr std::size_t draw_bytes_max = 256;
+  std::string bytes(count, 0);
+  for (std::size_t start = 0; start < count; start += draw_bytes_max) {
+    if (getentropy(&bytes[start], std::min(count - start, draw_bytes_max)) != 0)
+      throw Failure(Errc::internal, "the kernel gives no random bytes");
+  }
   return bytes;
 }
 

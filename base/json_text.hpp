@@ -27,6 +27,10 @@ class JsonObject {
 void append_json_string(std::string& text, std::string_view value);
 void append_json_tree(std::string& text, const Json& value);
 
+/// A Json tree has its fields in this order.
+template <class One, class Other>
+using IsNamedBefore = std::bool_constant<(std::string_view(One::name) < Other::name)>;
+
 template <class Value>
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): one flat branch for each kind.
 void append_json(std::string& text, const Value& value) {
@@ -34,6 +38,8 @@ void append_json(std::string& text, const Value& value) {
     text += value.text();
   } else if constexpr (std::same_as<Value, Json>) {
     append_json_tree(text, value);
+  } else if constexpr (requires { value.append_to(text); }) {
+    value.append_to(text);
   } else if constexpr (std::same_as<Value, std::nullptr_t>) {
     text += "null";
   } else if constexpr (std::same_as<Value, bool>) {
@@ -49,7 +55,14 @@ void append_json(std::string& text, const Value& value) {
     append_json_string(text, boost::describe::enum_to_string(value, "unknown"));
   } else if constexpr (requires { value.has_value(); }) {
     value ? append_json(text, *value) : append_json(text, nullptr);
-  } else if constexpr (std::ranges::range<Value>) {
+  } else if constexpr (boost::describe::has_describe_members<Value>::value) {
+    text += '{';
+    boost::mp11::mp_for_each<boost::mp11::mp_sort<FieldsOf<Value>, IsNamedBefore>>([&](auto field) {
+      text.append(text.back() == '{' ? "\"" : ",\"").append(field.name).append("\":");
+      append_json(text, value.*field.pointer);
+    });
+    text += '}';
+  } else if constexpr (std::ranges::range<Value> && !requires { typename Value::mapped_type; }) {
     text += '[';
     for (const auto& item : value) {
       if (text.back() != '[') text += ',';
@@ -57,10 +70,7 @@ void append_json(std::string& text, const Value& value) {
     }
     text += ']';
   } else {
-    JsonObject object;
-    boost::mp11::mp_for_each<FieldsOf<Value>>(
-        [&](auto field) { object.add(field.name, value.*field.pointer); });
-    text += object.text();
+    append_json_tree(text, Json(value));
   }
 }
 

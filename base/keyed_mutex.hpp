@@ -4,15 +4,15 @@
 
 namespace airlock {
 
-/// Lets one coroutine at a time work on each key.
+/// Lets one coroutine at a time work on each key, or as many as the key has places.
 class KeyedMutex {
  public:
   using Lock = SharedGuard<KeyedMutex>;
 
   explicit KeyedMutex(Executor executor) : executor_(std::move(executor)) {}
 
-  Task<Lock> lock(std::string key) {
-    auto held = std::make_shared<Held>(queue_of(key));
+  Task<Lock> lock(std::string key, int places = 1) {
+    auto held = std::make_shared<Held>(queue_of(key, places));
     held->guard = co_await held->queue->acquire();
     co_return Lock(held);
   }
@@ -24,12 +24,13 @@ class KeyedMutex {
     std::optional<Semaphore::Guard> guard;
   };
 
-  std::shared_ptr<Semaphore> queue_of(const std::string& key) {
+  std::shared_ptr<Semaphore> queue_of(const std::string& key, int places) {
     if (std::shared_ptr<Semaphore> known = queues_[key].lock()) return known;
-    std::shared_ptr<Semaphore> queue(new Semaphore(executor_, 1), [this, key](Semaphore* unused) {
-      queues_.erase(key);
-      delete unused;
-    });
+    std::shared_ptr<Semaphore> queue(new Semaphore(executor_, places),
+                                     [this, key](Semaphore* unused) {
+                                       queues_.erase(key);
+                                       delete unused;
+                                     });
     queues_[key] = queue;
     return queue;
   }

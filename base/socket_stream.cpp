@@ -37,4 +37,11 @@ Task<void> SocketStream::finish() {
   co_return;
 }
 
+Task<void> carry_calls(asio::ip::tcp::socket socket, ByteStream& server, std::string first_answer) {
+  socket.set_option(asio::ip::tcp::no_delay(true));
+  SocketStream client(socket);
+  if (!first_answer.empty()) co_await client.write(std::move(first_answer));
+  co_await either(pump(client, server), pump(server, client));
+}
+
 }  // namespace airlock

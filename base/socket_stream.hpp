@@ -25,4 +25,9 @@ class SocketStream final : public ByteStream {
   std::string unread_;
 };
 
+/// Carries small calls and their answers between `socket` and `server`, until either closes.
+/// `first_answer` is what has been read from the server already.
+Task<void> carry_calls(asio::ip::tcp::socket socket, ByteStream& server,
+                       std::string first_answer = {});
+
 }  // namespace airlock

@@ -23,7 +23,7 @@ class Watchers {
 
     /// Returns once there has been a change since the last call.
     Task<void> next_change() {
-      while (!std::exchange(pending_, false)) co_await changed_.wait();
+      return changed_.until([this] { return std::exchange(pending_, false); });
     }
 
    private:

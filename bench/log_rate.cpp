@@ -46,7 +46,7 @@ double appends_per_second(const Path& folder, Seconds limit, EventLog::Projector
 }
 
 Json measure_log(const Path& scratch, Seconds each) {
-  const auto unprojected = [](Transaction&, const Event&, std::uint64_t) {};
+  const auto unprojected = [](Transaction&, std::span<const Event>, std::uint64_t) {};
   create_directories(scratch);
   return {
       {"events_per_life", one_life(present()).size()},

@@ -21,6 +21,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-missing-field-initializers)
 add_compile_definitions(_GLIBCXX_ASSERTIONS AIRLOCK_VERSION="${PROJECT_VERSION}")
+# Asio keeps two spare coroutine frames, which seldom fit. jemalloc's cache has every size.
+add_compile_definitions(BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
 

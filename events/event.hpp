@@ -16,6 +16,15 @@ struct Cause {
   bool operator==(const Cause&) const = default;
 };
 
+/// A fact on its way from an actor to the log, which writes its text and folds it. To build, read
+/// and free a Json tree for that would take a tenth of the server's time.
+class PendingFact {
+ public:
+  virtual ~PendingFact() = default;
+  virtual void append_to(std::string& text) const = 0;
+  [[nodiscard]] virtual Json tree() const = 0;
+};
+
 /// One entry of one stream.
 struct Event {
   std::string stream;          ///< The id of the entity.
@@ -26,6 +35,7 @@ struct Event {
   std::string type;
   int version = 1;  ///< Of `data`, for this type.
   Json data;
+  std::shared_ptr<const PendingFact> pending;  ///< Instead of `data`; see pending_fact.hpp.
   bool operator==(const Event&) const = default;
 };
 

@@ -29,6 +29,8 @@ class Field {
   [[nodiscard]] const Json::object_t& object() const;
   /// Must be one of `choices`.
   [[nodiscard]] std::string choice(std::initializer_list<std::string_view> choices) const;
+  /// The word `true` or `false`, as a query or a label has it.
+  [[nodiscard]] bool flag() const { return choice({"true", "false"}) == "true"; }
 
   /// A member or element, whose faults are reported under this field's name.
   [[nodiscard]] Field part(const Json& value) const { return Field(value, name_); }

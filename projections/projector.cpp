@@ -5,6 +5,7 @@
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/ids.hpp"
+#include "events/pending_fact.hpp"
 #include "events/secret.hpp"
 #include "events/session.hpp"
 #include "events/template.hpp"
@@ -121,16 +122,20 @@ void update_indexes(Transaction& transaction, const Session& before, const Sessi
 }
 
 template <class State>
-void project_state(Transaction& transaction, const Event& event) {
-  std::string key = table::state(event.stream);
+void project_state(Transaction& transaction, std::span<const Event> events) {
+  std::string key = table::state(events.front().stream);
   const std::optional<std::string> stored = transaction.get(key);
-  const State before = stored ? unpack<State>(*stored) : State{};
-  State after = before;
-  fold(after, event);
-  transaction.put(std::move(key), pack(after) + encode_ordinal(event.sequence));
-  if constexpr (requires { update_indexes(transaction, before, after); }) {
-    update_indexes(transaction, before, after);
+  State state = stored ? unpack<State>(*stored) : State{};
+  for (const Event& event : events) {
+    if constexpr (requires { update_indexes(transaction, state, state); }) {
+      const State before = state;
+      fold_pending(state, event);
+      update_indexes(transaction, before, state);
+    } else {
+      fold_pending(state, event);
+    }
   }
+  transaction.put(std::move(key), pack(state) + encode_ordinal(events.back().sequence));
 }
 
 // Earlier claims may have gone with other chains, so the state rests on the latest alone.
@@ -140,7 +145,7 @@ void project_claim(Transaction& transaction, const Event& event) {
     if (stored && unpack<IdempotencyKey>(*stored).claims > event.sequence) return;
   }
   IdempotencyKey key{.claims = event.sequence - 1};
-  fold(key, event);
+  fold_pending(key, event);
   transaction.put(table::state(event.stream), pack(key) + encode_ordinal(event.sequence));
 }
 
@@ -206,7 +211,7 @@ void project_after(std::uint64_t position, KeyValueStore& store, const EventLog&
   log.scan(position, [&](const Record& record) {
     const Event event = record.event();
     if (std::ranges::count(going, event.sandbox) > 0) return true;
-    project(writes.next(), event, record.position);
+    project(writes.next(), {&event, 1}, record.position);
     position = record.position;
     return true;
   });
@@ -217,26 +222,29 @@ void project_after(std::uint64_t position, KeyValueStore& store, const EventLog&
 
 }  // namespace
 
-void project(Transaction& transaction, const Event& event, std::uint64_t position) {
-  if (event.stream.starts_with(id_prefix::sandbox)) {
-    project_state<Sandbox>(transaction, event);
-  } else if (event.stream.starts_with(id_prefix::operation)) {
-    project_state<Operation>(transaction, event);
-  } else if (event.stream.starts_with(tenant_stream_prefix)) {
-    project_state<Tenant>(transaction, event);
-  } else if (event.stream.starts_with(id_prefix::token)) {
-    project_state<ApiToken>(transaction, event);
-  } else if (event.stream.starts_with(template_stream_prefix)) {
-    project_state<TemplateRecord>(transaction, event);
-  } else if (event.stream.starts_with(pool_stream_prefix)) {
-    project_state<PoolSetting>(transaction, event);
-  } else if (event.stream.starts_with(secret_stream_prefix)) {
-    project_state<Secret>(transaction, event);
-  } else if (event.stream.starts_with(key_stream_prefix)) {
-    project_claim(transaction, event);
-    transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));
+void project(Transaction& transaction, std::span<const Event> events, std::uint64_t position) {
+  const std::string& stream = events.front().stream;
+  if (stream.starts_with(id_prefix::sandbox)) {
+    project_state<Sandbox>(transaction, events);
+  } else if (stream.starts_with(id_prefix::operation)) {
+    project_state<Operation>(transaction, events);
+  } else if (stream.starts_with(tenant_stream_prefix)) {
+    project_state<Tenant>(transaction, events);
+  } else if (stream.starts_with(id_prefix::token)) {
+    project_state<ApiToken>(transaction, events);
+  } else if (stream.starts_with(template_stream_prefix)) {
+    project_state<TemplateRecord>(transaction, events);
+  } else if (stream.starts_with(pool_stream_prefix)) {
+    project_state<PoolSetting>(transaction, events);
+  } else if (stream.starts_with(secret_stream_prefix)) {
+    project_state<Secret>(transaction, events);
+  } else if (stream.starts_with(key_stream_prefix)) {
+    for (const Event& event : events) {
+      project_claim(transaction, event);
+      transaction.put(table::last_claim_of(event.sandbox), ordinal_of(event.time));
+    }
   } else {
-    project_state<Session>(transaction, event);
+    project_state<Session>(transaction, events);
   }
   transaction.put(std::string(table::progress), progress_at(position));
 }

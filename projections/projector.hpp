@@ -4,8 +4,8 @@
 
 namespace airlock {
 
-/// Folds one event into the projections, in the transaction that stores it.
-void project(Transaction& transaction, const Event& event, std::uint64_t position);
+/// Folds events of one stream into the projections, in the transaction that stores them.
+void project(Transaction& transaction, std::span<const Event> events, std::uint64_t position);
 
 /// Takes out what an event has put into the projections, in the transaction that erases it. All
 /// events of a sandbox must pass through here, oldest first.

@@ -17,10 +17,10 @@ constexpr int places_for_one_sandbox = 2;
 }  // namespace
 
 struct CommitQueue::Party {
-  explicit Party(const Executor& executor) : permits(executor, commit_places) {}
+  explicit Party(const Executor& executor) : permits(executor, commit_places), lanes(executor) {}
 
   Semaphore permits;
-  std::map<std::string, std::weak_ptr<Semaphore>> lanes;  ///< By sandbox. Creates share one.
+  KeyedMutex lanes;  ///< By sandbox. Creates share one.
   std::size_t waiting = 0;
 };
 
@@ -59,22 +59,13 @@ Task<CommitQueue::Permit> CommitQueue::acquire(std::string tenant, std::string s
   if (std::optional<Error> error = refusal(tenant, sandbox)) throw Failure(std::move(*error));
   std::shared_ptr<Party> party = party_of(tenant);
   party->permits.resize(has_company(tenant) ? places_in_company : commit_places);
-  std::shared_ptr<Semaphore> lane = party->lanes[sandbox].lock();
-  if (!lane) {
-    lane.reset(
-        new Semaphore(runtime_.io, sandbox.empty() ? places_for_creates : places_for_one_sandbox),
-        [party, sandbox](Semaphore* unused) {
-          party->lanes.erase(sandbox);
-          delete unused;
-        });
-    party->lanes[sandbox] = lane;
-  }
   ++party->waiting;
   const ScopeExit served([party] { --party->waiting; });
-  Semaphore::Guard in_lane = co_await lane->acquire();
+  KeyedMutex::Lock in_lane = co_await party->lanes.lock(
+      sandbox, sandbox.empty() ? places_for_creates : places_for_one_sandbox);
   Semaphore::Guard of_tenant = co_await party->permits.acquire();
   Semaphore::Guard of_host = co_await permits_.acquire(tenant);
-  co_return Permit{party, lane, std::move(in_lane), std::move(of_tenant), std::move(of_host)};
+  co_return Permit{party, std::move(in_lane), std::move(of_tenant), std::move(of_host)};
 }
 
 }  // namespace airlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/clock.hpp"
+#include "base/keyed_mutex.hpp"
 
 namespace airlock {
 
@@ -12,8 +13,7 @@ class CommitQueue {
  public:
   struct Permit {
     std::shared_ptr<Party> party;
-    std::shared_ptr<Semaphore> lane;
-    Semaphore::Guard in_lane;
+    KeyedMutex::Lock in_lane;
     Semaphore::Guard of_tenant;
     Semaphore::Guard of_host;
   };

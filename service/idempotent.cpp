@@ -1,6 +1,7 @@
 #include "service/idempotent.hpp"
 
 #include "base/crypto.hpp"
+#include "events/pending_fact.hpp"
 
 namespace airlock {
 
@@ -26,7 +27,7 @@ Task<KeyClaimed> IdempotencyGate::once(Caller caller, std::optional<Idempotency>
       claim.sequence =
           std::max<std::uint64_t>(claim.sequence, now.time_since_epoch() / idempotency_window);
     }
-    encode_fact(IdempotencyKey::Fact{proposal}, claim);
+    attach_fact(IdempotencyKey::Fact{proposal}, claim);
     const std::optional<Error> error = co_await error_from(commit({claim}));
     if (!error) co_return begun();
     // A concurrent request that won the key explains any refusal, even `not_found` after a delete.

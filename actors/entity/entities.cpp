@@ -39,7 +39,7 @@ struct Entities::System final : ActorHost {
 
   template <class State>
   Task<State> ask(std::string id, std::vector<CommandOf<State>> commands, PendingAppend pending) {
-    co_return co_await await_callback<State>([&](Callback<State> reply) {
+    co_return *co_await await_callback<SharedState<State>>([&](Callback<SharedState<State>> reply) {
       send<State>(id, {std::move(commands), std::move(pending), std::move(reply)});
     });
   }
@@ -122,6 +122,10 @@ Task<Sandbox> Entities::submit(std::string id, SandboxCommand command, Cause cau
 
 Task<Session> Entities::submit(std::string id, SessionCommand command, Cause cause) {
   return system_->ask<Session>(std::move(id), {std::move(command)}, {std::move(cause)});
+}
+
+Task<Session> Entities::submit_together(std::string id, std::vector<SessionCommand> commands) {
+  return system_->ask<Session>(std::move(id), std::move(commands), {});
 }
 
 template <class State>

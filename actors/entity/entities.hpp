@@ -46,6 +46,7 @@ class Entities {
   /// `companions` are committed in the same append.
   Task<Sandbox> submit(std::string id, SandboxCommand command, Cause cause, Events companions = {});
   Task<Session> submit(std::string id, SessionCommand command, Cause cause);
+  Task<Session> submit_together(std::string id, std::vector<SessionCommand> commands);
   /// For the entities of shared_rules.hpp. With no facts, it only loads the state.
   template <class State>
   Task<State> record(std::string id, EntityChange<State> change);

@@ -8,6 +8,7 @@
 #include "actors/rules/operation_rules.hpp"
 #include "actors/rules/session_rules.hpp"
 #include "actors/rules/shared_rules.hpp"
+#include "events/pending_fact.hpp"
 
 namespace airlock {
 
@@ -79,7 +80,7 @@ class EntityActor final : public EntityHandle<State>::base {
   }
 
   void begin_with(Folded<State> folded) {
-    state_ = std::move(folded.state);
+    state_ = std::make_shared<State>(std::move(folded.state));
     sequence_ = folded.sequence;
     if (sequence_ > 0) publish();
   }
@@ -105,16 +106,18 @@ class EntityActor final : public EntityHandle<State>::base {
   PendingAppend decide_on(Submit<State>& submit) {
     const Instant now = submit.pending.time.value_or(host_.surroundings().runtime.clock.now());
     PendingAppend pending = std::move(submit.pending);
-    proposed_ = *state_;
+    proposed_.reset();
     proposed_sequence_ = sequence_;
     for (const CommandOf<State>& command : submit.commands) {
-      Decision<State> decision = std::move(decide(proposed_, command, now).value());
-      for (const typename State::Fact& fact : decision.facts) {
+      Decision<State> decision =
+          std::move(decide(proposed_ ? *proposed_ : *state_, command, now).value());
+      for (typename State::Fact& fact : decision.facts) {
         Event event{
             .stream = id_, .sequence = ++proposed_sequence_, .time = now, .cause = pending.cause};
-        encode_fact(fact, event);
-        apply_fact(proposed_, fact, now, pending.cause);
-        event.sandbox = chain_of(proposed_);
+        if (!proposed_) proposed_ = std::make_shared<State>(*state_);
+        apply_fact(*proposed_, fact, now, pending.cause);
+        event.sandbox = chain_of(*proposed_);
+        attach_fact(std::move(fact), event);
         pending.events.push_back(std::move(event));
       }
       std::ranges::move(decision.delegations, std::back_inserter(pending.delegations));
@@ -129,9 +132,12 @@ class EntityActor final : public EntityHandle<State>::base {
       answer(*error);
       load();  // Reload at once: if it was stored, a runner has to hear of it.
     } else {
-      state_ = std::move(proposed_);
-      if (std::exchange(sequence_, proposed_sequence_) != proposed_sequence_) publish();
-      answer(*state_);
+      if (proposed_) {
+        state_ = std::move(proposed_);
+        sequence_ = proposed_sequence_;
+        publish();
+      }
+      answer(state_);
     }
     proceed();
   }
@@ -140,15 +146,15 @@ class EntityActor final : public EntityHandle<State>::base {
     // Only sandboxes, sessions and operations have effects, and so an observer.
     if constexpr (requires(StateObserver& observer) { observer.observe(*state_, ActorHold()); }) {
       const Entities::Surroundings& around = host_.surroundings();
-      post(around.runtime.io, [&observer = around.observer, state = *state_,
+      post(around.runtime.io, [&observer = around.observer, state = state_,
                                hold = ActorHold(std::make_shared<EntityHandle<State>>(handle()))] {
-        observer.observe(state, hold);
+        observer.observe(*state, hold);
       });
     }
   }
 
-  void answer(Result<State> result) {
-    const Callback<State> reply = std::move(backlog_.front().reply);
+  void answer(Result<SharedState<State>> result) {
+    const Callback<SharedState<State>> reply = std::move(backlog_.front().reply);
     backlog_.pop_front();
     reply(std::move(result));
   }
@@ -170,9 +176,9 @@ class EntityActor final : public EntityHandle<State>::base {
 
   ActorHost& host_;
   std::string id_;
-  std::optional<State> state_;
+  SharedState<State> state_;
   std::uint64_t sequence_ = 0;
-  State proposed_;
+  std::shared_ptr<State> proposed_;  ///< Null unless the append has events of this stream.
   std::uint64_t proposed_sequence_ = 0;
   std::list<Submit<State>> backlog_;  ///< The first is the one being handled.
   bool waiting_ = false;

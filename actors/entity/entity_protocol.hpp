@@ -20,12 +20,16 @@ struct PendingAppend {
   std::optional<Instant> time;          ///< If it has happened earlier, or on another node.
 };
 
+/// A sandbox's state takes microseconds to copy, or even to move.
+template <class State>
+using SharedState = std::shared_ptr<const State>;
+
 template <class State>
 struct Submit {
   std::vector<CommandOf<State>> commands;
   PendingAppend pending;
   /// A callback and not a CAF response, because the asker is mostly a coroutine.
-  Callback<State> reply;
+  Callback<SharedState<State>> reply;
 };
 
 template <class State>

@@ -170,7 +170,7 @@ Task<void> SandboxMachine::link(Identity identity) {
     std::shared_ptr<Guest> linked;
     const auto resume_and_connect = [&]() -> Task<void> {
       // The watchdog takes a moment to find a process that is new.
-      while (co_await services_.on_pool([this] { return is_fenced(services_.data); })) {
+      while (co_await is_fenced_now(services_)) {
         co_await services_.runtime.clock.sleep(handshake_retry_delay);
       }
       co_await machine->resume();
@@ -407,9 +407,8 @@ Task<void> SandboxMachine::await_answer(Identity identity) {
   for (int silences = 0; silences < 2;) {
     if (co_await services_.runtime.clock.finishes_within(time_limit, ping(identity))) co_return;
     // A guest that a full disk, a backup or the fence has frozen is not to blame.
-    const bool excused = co_await services_.on_pool([this] {
-      return services_.host_room().disk_mib < 2 * disk_floor_mib ||
-             is_frozen(services_.data, id_) || is_fenced(services_.data);
+    const bool excused = co_await is_fenced_now(services_) || co_await services_.on_pool([this] {
+      return services_.host_room().disk_mib < 2 * disk_floor_mib || is_frozen(services_.data, id_);
     });
     silences = excused ? 0 : silences + 1;
   }

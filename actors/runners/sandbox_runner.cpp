@@ -108,10 +108,10 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
 
 bool SandboxRunner::has_work(const Sandbox& sandbox) { return !is_at_rest(sandbox); }
 
-void SandboxRunner::observe(Sandbox sandbox, ActorHold hold) {
+void SandboxRunner::observe(const Sandbox& sandbox, ActorHold hold) {
   const bool moved_on = sandbox.step != sandbox_.step;
   if (sandbox.spec.policy.stages != sandbox_.spec.policy.stages) activity_.note_update();
-  sandbox_ = std::move(sandbox);
+  sandbox_ = sandbox;
   hold_ = std::move(hold);
   network_.observe(sandbox_);
   machine_.meter()->observe(sandbox_);
@@ -210,9 +210,8 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
       co_return co_await claim_processes(sandbox, done);
     case Phase::starting: co_return co_await boot(sandbox, done);
     case Phase::running:
-      co_return co_await either(
-          either(machine_.keep_running(identity), activity_.run()),
-          either(either(steps_.run(), record_->run(machine_)), while_it_has_a_vm(sandbox)));
+      co_return co_await either(machine_.keep_running(identity), activity_.run(), steps_.run(),
+                                record_->run(machine_), while_it_has_a_vm(sandbox));
     case Phase::pausing: co_return co_await machine_.pause(identity);
     case Phase::paused:
       co_return co_await either(machine_.watch_paused(), while_it_has_a_vm(sandbox));

@@ -26,7 +26,7 @@ class SandboxRunner {
   Task<void> run();
 
   /// A change of phase cancels the effect in progress.
-  void observe(Sandbox sandbox, ActorHold hold);
+  void observe(const Sandbox& sandbox, ActorHold hold);
 
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
   /// Null unless commands can run now. Watchers of the sandbox hear of each new link.

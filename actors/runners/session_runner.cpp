@@ -43,8 +43,8 @@ protocol::Signal last_signal_of(const Session& session) {
           session.last_signal.descendants};
 }
 
-void SessionRunner::observe(Session session, ActorHold hold) {
-  session_ = std::move(session);
+void SessionRunner::observe(const Session& session, ActorHold hold) {
+  session_ = session;
   hold_ = std::move(hold);
 }
 
@@ -90,23 +90,35 @@ Task<void> SessionRunner::follow_on_one_link() {
   if (const std::optional<Error> refusal = co_await error_from(start())) {
     co_return co_await report_refusal(*refusal);
   }
-  if (session_.phase == SessionPhase::starting)
-    co_await report(SessionStarted{pid, request.is_recorded && access.guest->keeps_record()});
+  if (session_.phase == SessionPhase::starting) {
+    const SessionStarted started{pid, request.is_recorded && access.guest->keeps_record()};
+    // A command that is over already saves a commit. Secrets must be erased between the two.
+    if (stream->has_only_exit() && !session_.command.has_secrets() && !ends_step())
+      co_return co_await report_exit(co_await store_output(*stream), started);
+    co_await report(started);
+  }
   co_await erase_secrets();
   // A crash may have come between its event and its delivery. The agent ignores a repeat.
   if (session_.signals_sent > 0) co_await access.guest->call(last_signal_of(session_));
   co_await report_exit(co_await store_output(*stream));
 }
 
-Task<void> SessionRunner::report_exit(protocol::Exit exit) {
+// A process that a step holds would otherwise end a new step after every rewind to that one.
+bool SessionRunner::ends_step() const {
+  const SandboxRunner* owner = runners_.sandbox_runner(session_.sandbox);
+  return owner != nullptr && owner->sandbox().spec.steps.follows_work && !session_.inheritance;
+}
+
+Task<void> SessionRunner::report_exit(protocol::Exit exit,
+                                      std::optional<SessionStarted> unreported) {
   SessionExited exited{end_from(exit), writer_->summary()};
   // A guest must not be able to make sessions without end.
   if (exit.has_late_output && !session_.is_late()) {
     exited.late_session = services_.new_id_within(session_.sandbox, id_prefix::process);
   }
-  // A process that a step holds would otherwise end a new step after every rewind to that one.
-  const SandboxRunner* owner = runners_.sandbox_runner(session_.sandbox);
-  if (owner != nullptr && owner->sandbox().spec.steps.follows_work && !session_.inheritance) {
+  if (unreported) {
+    co_await services_.entities.submit_together(session_.id, {*unreported, exited});
+  } else if (ends_step()) {
     co_await services_.entities.submit(session_.sandbox,
                                        EndCommand{session_.id, session_.incarnation, exited}, {});
   } else {

@@ -22,7 +22,7 @@ class SessionRunner {
   static bool has_work(const Session& session) { return session.in_guest(); }
 
   Task<void> run();
-  void observe(Session session, ActorHold hold);
+  void observe(const Session& session, ActorHold hold);
   /// Call it when the sandbox has moved: another node follows the command from now on.
   void leave() { has_left_ = true; }
 
@@ -35,7 +35,8 @@ class SessionRunner {
   Task<void> erase_secrets();
   Task<protocol::Run> request_for(Sandbox sandbox);
   Task<protocol::Exit> store_output(ProcessStream& stream);
-  Task<void> report_exit(protocol::Exit exit);
+  [[nodiscard]] bool ends_step() const;
+  Task<void> report_exit(protocol::Exit exit, std::optional<SessionStarted> unreported = {});
   Task<void> report_refusal(Error refusal);
   Task<void> report_end(ProcessEnd end);
   Task<void> report(SessionCommand outcome);

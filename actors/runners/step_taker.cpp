@@ -43,8 +43,8 @@ Path StepTaker::image_of(const Step& step) const {
 }
 
 Task<void> StepTaker::run() {
-  const bool never = false;
-  co_await serve(never);
+  static constexpr bool never = false;
+  return serve(never);
 }
 
 Task<void> StepTaker::run_beside(Task<void> task) {

@@ -55,6 +55,10 @@ class InstantStream final : public ProcessStream {
     co_return process().pid;
   }
 
+  [[nodiscard]] bool has_only_exit() const override {
+    return process().exit && sent_ == sendable();
+  }
+
   Task<ProcessProgress> next() override {
     co_await link_.vm->changed.until([this] { return sent_ < sendable() || process().exit; });
     const InstantProcess& source = process();

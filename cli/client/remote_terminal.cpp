@@ -56,8 +56,7 @@ class RemoteTerminal {
   Task<void> watch_user() {
     // A request for a token runs in another thread, which only this can end.
     const auto stop_requests = [this]() -> Task<void> { co_return stop_.raise(); };
-    co_await finally(either(read_keys(), either(watch_window(), watch_interruption())),
-                     stop_requests());
+    co_await finally(either(read_keys(), watch_window(), watch_interruption()), stop_requests());
   }
 
   Task<void> read_keys() {
@@ -133,7 +132,7 @@ class RemoteTerminal {
     size_is_news_ = true;
     unanswered_heartbeats_ = 0;
     attached_ = false;
-    co_await either(receive_frames(), either(send_frames(), send_heartbeats()));
+    co_await either(receive_frames(), send_frames(), send_heartbeats());
   }
 
   Task<void> send(const Json& frame) { return socket_->send({to_text(frame)}); }

@@ -2,6 +2,7 @@
 
 #include "base/crypto.hpp"
 #include "base/json_text.hpp"
+#include "base/shared_guard.hpp"
 #include "events/access.hpp"
 #include "events/idempotency.hpp"
 #include "events/log/log_keys.hpp"
@@ -15,6 +16,8 @@ namespace {
 constexpr int log_format_version = 2;
 constexpr int log_format_with_text_inside = 1;
 constexpr std::size_t typed_text_salt_bytes = 16;
+constexpr std::size_t remembered_tails = 4096;
+constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 constexpr const char* text_digest_member = "text_sha256";
 
 constexpr const char* log_format_key = "log/format";
@@ -33,11 +36,7 @@ void drop_typed_text(Transaction& transaction, const std::string& stream, std::u
   }
 }
 
-/// `append` is what has been staged of the event's append, which saves most look-ups.
-bool is_next_in_stream(const KeyLookup& stored, std::span<const Event> append, const Event& event) {
-  if (!append.empty() && append.back().stream == event.stream) {
-    return event.sequence == append.back().sequence + 1;
-  }
+bool is_next_in_stream(const KeyLookup& stored, const Event& event) {
   const std::string prefix = log_key::stream(event.stream);
   const auto holds = [&](std::uint64_t sequence) {
     return stored.get(prefix + encode_ordinal(sequence)).has_value();
@@ -52,10 +51,12 @@ std::string head_in(const KeyLookup& stored, const std::string& sandbox) {
       .value_or(encode_ordinal(0) + std::string(sha256_bytes, 0));
 }
 
+Json data_of(const Event& event) { return event.pending ? event.pending->tree() : event.data; }
+
 std::string stored_bytes(const Event& event, std::uint64_t link, std::uint64_t epoch,
                          std::string_view typed_text = {}) {
   JsonObject stored;
-  stored.add("data", event.data)
+  (event.pending ? stored.add("data", *event.pending) : stored.add("data", event.data))
       .add("epoch", epoch)
       .add("link", link)
       .add("principal", event.cause.principal)
@@ -103,7 +104,7 @@ Event Record::event() const {
 }
 
 EventLog::EventLog(KeyValueStore& store, Projector projector)
-    : store_(store), projector_(std::move(projector)) {
+    : store_(store), projector_(std::move(projector)), tails_(remembered_tails) {
   if (const auto format = store_.get(log_format_key)) {
     require_known_version("the event log", std::stoi(*format), log_format_version);
   } else {
@@ -126,51 +127,100 @@ std::vector<Result<Done>> EventLog::commit(std::span<const Events> appends) {
   for (const Events& append : appends) {
     results.push_back(attempt([&] {
       Transaction whole(static_cast<const KeyLookup&>(batch));
-      for (std::size_t index = 0; index < append.size(); ++index) {
-        stage(whole, std::span(append).first(index), append[index]);
-      }
+      stage(whole, append);
       batch.absorb(std::move(whole));
       return Done{};
     }));
+    if (results.back().error() != nullptr) forget_tails();
   }
   try {
     if (!batch.changes().empty()) store_.write(batch.changes());
   } catch (const std::exception& exception) {
     // Conflicts get this error too: they may have been with events of the batch that failed.
     results.assign(appends.size(), error_of(exception));
+    forget_tails();
   }
   return results;
 }
 
-void EventLog::stage(Transaction& transaction, std::span<const Event> before,
-                     const Event& event) const {
-  if (!is_next_in_stream(transaction, before, event)) {
-    throw Failure(Errc::version_conflict, "another request changed " + event.stream + " first");
+EventLog::Tail& EventLog::tail_slot(std::string_view stream) const {
+  return tails_[std::hash<std::string_view>()(stream) % remembered_tails];
+}
+
+void EventLog::forget_tails() const {
+  for (Tail& tail : tails_) tail.stream.clear();
+}
+
+// A key's claims can come from other nodes, and so in any order.
+bool EventLog::may_extend(const KeyLookup& stored, const Event& event) const {
+  const Tail& tail = tail_slot(event.stream);
+  const bool follows_tail = tail.stream == event.stream && tail.sequence + 1 == event.sequence &&
+                            !event.stream.starts_with(key_stream_prefix);
+  return follows_tail || is_next_in_stream(stored, event);
+}
+
+void EventLog::stage(Transaction& transaction, std::span<const Event> append) {
+  while (!append.empty()) {
+    const auto last = std::ranges::adjacent_find(append, [](const Event& one, const Event& next) {
+      return next.stream != one.stream || next.sequence != one.sequence + 1;
+    });
+    const std::size_t count = last == append.end() ? append.size() : last - append.begin() + 1;
+    stage_run(transaction, append.first(count));
+    append = append.subspan(count);
   }
+}
+
+// `run` has events of one stream, with no gap.
+void EventLog::stage_run(Transaction& transaction, std::span<const Event> run) {
+  const std::string& stream = run.front().stream;
+  if (!may_extend(transaction, run.front()))
+    throw Failure(Errc::version_conflict, "another request changed " + stream + " first");
+  Events altered;
+  std::uint64_t position = 0;
+  for (std::size_t index = 0; index < run.size(); ++index) {
+    const Event& event = run[index];
+    const std::string head = head_in(transaction, event.sandbox);
+    const Record record = record_of(transaction, event, head);
+    position = store_link(transaction, event, head, record);
+    if (event.type == SessionRedacted::type)
+      transaction.put(std::string(log_key::redactions) + stream, event.sandbox);
+    // Storing has replaced any invalid UTF-8, and a rebuild must fold the same as this does.
+    if (record.bytes.find(replacement_character) != std::string::npos ||
+        record.typed_text.find(replacement_character) != std::string::npos) {
+      if (altered.empty()) altered.assign(run.begin(), run.end());
+      altered[index] = record.event();
+    }
+  }
+  projector_(transaction, altered.empty() ? run : altered, position);
+  Tail& tail = tail_slot(stream);
+  tail.stream = stream;
+  tail.sequence = run.back().sequence;
+}
+
+Record EventLog::record_of(const KeyLookup& stored, const Event& event,
+                           std::string_view head) const {
   if (closed_.contains(event.sandbox)) {
     throw Failure(Errc::service_unavailable,
                   event.sandbox + " is moving to another node; try again");
   }
-  const std::string head = head_in(transaction, event.sandbox);
   const std::uint64_t link = decode_ordinal(head) + 1;
-  if (link == 1 && transaction.get(removing_prefix + event.sandbox)) {
+  if (link == 1 && stored.get(removing_prefix + event.sandbox)) {
     throw Failure(Errc::not_found, "the history of " + event.sandbox + " has expired");
   }
   const std::uint64_t epoch = event.type == SandboxMoved::type
-                                  ? event.data.at("epoch").get<std::uint64_t>()
-                                  : epoch_in(transaction, event.sandbox);
+                                  ? data_of(event).at("epoch").get<std::uint64_t>()
+                                  : epoch_in(stored, event.sandbox);
   Record record;
   if (may_have_typed_text(event) && keeps_text_apart()) {
     Event bare = event;
+    bare.data = data_of(event);
+    bare.pending.reset();
     record.typed_text = take_typed_text(bare, salts_(typed_text_salt_bytes));
     record.bytes = stored_bytes(bare, link, epoch, record.typed_text);
   } else {
     record.bytes = stored_bytes(event, link, epoch);
   }
-  store_link(transaction, event, head, record);
-  if (event.type == SessionRedacted::type) {
-    transaction.put(std::string(log_key::redactions) + event.stream, event.sandbox);
-  }
+  return record;
 }
 
 void EventLog::import_chain(const std::string& sandbox, std::span<const Record> records,
@@ -178,20 +228,21 @@ void EventLog::import_chain(const std::string& sandbox, std::span<const Record> 
   if (store_.get(log_key::head(sandbox)) || store_.get(removing_prefix + sandbox)) {
     throw Failure(Errc::conflict, "the log holds " + sandbox + " already");
   }
+  const ScopeExit forget([this] { forget_tails(); });  // The write may fail.
   Transaction transaction(store_);
   for (const Record& record : records) {
     const Event event = record.event();
     const std::string head = head_in(transaction, sandbox);
-    if (event.sandbox != sandbox || !is_next_in_stream(transaction, {}, event) ||
+    if (event.sandbox != sandbox || !is_next_in_stream(transaction, event) ||
         sha256(head.substr(ordinal_bytes) + record.bytes) != record.hash ||
         !record.has_true_text()) {
       throw Failure(Errc::failed_precondition, "the history of " + sandbox +
                                                    " is damaged at link " +
                                                    std::to_string(decode_ordinal(head) + 1));
     }
-    store_link(transaction, event, head, record);
+    projector_(transaction, {&event, 1}, store_link(transaction, event, head, record));
   }
-  for (const Event& event : more) stage(transaction, {}, event);
+  stage(transaction, more);
   store_.write(transaction.changes());
 }
 
@@ -213,8 +264,8 @@ std::uint64_t EventLog::epoch_of(const std::string& sandbox) const {
   return store_.get(log_key::head(sandbox)) ? epoch_in(store_, sandbox) : 0;
 }
 
-void EventLog::store_link(Transaction& transaction, const Event& event, std::string_view head,
-                          const Record& record) const {
+std::uint64_t EventLog::store_link(Transaction& transaction, const Event& event,
+                                   std::string_view head, const Record& record) {
   if (event.type == SessionRedacted::type) {
     drop_typed_text(transaction, event.stream, event.sequence);
   }
@@ -226,7 +277,7 @@ void EventLog::store_link(Transaction& transaction, const Event& event, std::str
   }
   if (event.type == SandboxMoved::type) {
     has_moved_chains_ = true;
-    transaction.put(log_key::epoch(event.sandbox), encode_ordinal(event.data.at("epoch")));
+    transaction.put(log_key::epoch(event.sandbox), encode_ordinal(data_of(event).at("epoch")));
   }
   const std::uint64_t link = decode_ordinal(head) + 1;
   const std::string hash = sha256(std::string(head.substr(ordinal_bytes)) + record.bytes);
@@ -235,15 +286,12 @@ void EventLog::store_link(Transaction& transaction, const Event& event, std::str
 
   std::string stored = hash + record.bytes;
   if (!record.typed_text.empty()) stored.append("\n").append(record.typed_text);
-  const bool is_altered = stored.find("\xEF\xBF\xBD", sha256_bytes) != std::string::npos;
   transaction.put(log_key::record(position), std::move(stored));
   transaction.put(log_key::stream(event.stream) + encode_ordinal(event.sequence), position_bytes);
   transaction.put(log_key::chain(event.sandbox) + encode_ordinal(link), position_bytes);
   transaction.put(log_key::head(event.sandbox), encode_ordinal(link) + hash);
   transaction.put(last_position_key, position_bytes);
-  // Storing has replaced any invalid UTF-8, and a rebuild must fold the same as this does.
-  if (!is_altered) return projector_(transaction, event, position);
-  projector_(transaction, record.event(), position);
+  return position;
 }
 
 std::vector<Record> EventLog::read_index(const std::string& prefix, std::uint64_t after,
@@ -311,6 +359,7 @@ void EventLog::begin_removal(Transaction& transaction, const std::string& sandbo
 
 Events EventLog::remove_events(Transaction& transaction, const std::string& sandbox,
                                std::size_t limit) const {
+  forget_tails();
   // The mark says how far the removal has come, so that no step wades through erased keys.
   std::uint64_t link = decode_ordinal(transaction.get(removing_prefix + sandbox).value());
   Events events;

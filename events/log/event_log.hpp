@@ -35,8 +35,10 @@ struct Record {
 /// Any thread may read; one thread at a time may commit. Calls wait for the disk.
 class EventLog {
  public:
-  /// Adds what follows from an event to the transaction that stores it.
-  using Projector = std::function<void(Transaction&, const Event&, std::uint64_t position)>;
+  /// Adds what follows from events of one stream to the transaction that stores them. `position` is
+  /// that of the last.
+  using Projector =
+      std::function<void(Transaction&, std::span<const Event>, std::uint64_t position)>;
 
   /// Throws if the store holds a log of a newer format.
   EventLog(KeyValueStore& store, Projector projector);
@@ -103,9 +105,22 @@ class EventLog {
                                                 std::string_view stream) const;
 
  private:
-  void stage(Transaction& transaction, std::span<const Event> before, const Event& event) const;
-  void store_link(Transaction& transaction, const Event& event, std::string_view head,
-                  const Record& record) const;
+  /// The latest event that a stream has had staged.
+  struct Tail {
+    std::string stream;
+    std::uint64_t sequence = 0;
+  };
+
+  void stage(Transaction& transaction, std::span<const Event> append);
+  void stage_run(Transaction& transaction, std::span<const Event> run);
+  [[nodiscard]] bool may_extend(const KeyLookup& stored, const Event& event) const;
+  [[nodiscard]] Record record_of(const KeyLookup& stored, const Event& event,
+                                 std::string_view head) const;
+  /// Returns the position.
+  std::uint64_t store_link(Transaction& transaction, const Event& event, std::string_view head,
+                           const Record& record);
+  [[nodiscard]] Tail& tail_slot(std::string_view stream) const;
+  void forget_tails() const;
   [[nodiscard]] std::uint64_t epoch_in(const KeyLookup& stored, const std::string& sandbox) const;
   [[nodiscard]] std::vector<Record> read_index(const std::string& prefix, std::uint64_t after,
                                                std::size_t limit) const;
@@ -115,7 +130,9 @@ class EventLog {
   RandomSource salts_;
   std::atomic<bool> may_keep_text_apart_ = true;
   std::set<std::string> closed_;
-  mutable std::atomic<bool> has_moved_chains_ = false;  ///< Saves a single host a look-up.
+  /// By hash. They spare most appends two searches of the store.
+  mutable std::vector<Tail> tails_;
+  std::atomic<bool> has_moved_chains_ = false;  ///< Saves a single host a look-up.
 };
 
 }  // namespace airlock

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-#include "events/log/key_value.hpp"
+#include "events/log/log_keys.hpp"
 
 namespace airlock {
 
@@ -16,6 +16,7 @@ class ReadCache {
   /// `read` asks the store, and may return nothing if it cannot tell.
   template <class Read>
   std::optional<Value> get(std::string_view key, Read read) {
+    if (is_seldom_read(key)) return read();
     Slot& slot = slot_of(key);
     std::unique_lock lock(slot.mutex);
     if (slot.is_filled && slot.key == key) return std::make_optional(slot.value);
@@ -34,6 +35,7 @@ class ReadCache {
   /// Call it after each write and before that is answered, even if it has failed.
   void note_write(const Changes& changes, bool succeeded) {
     for (const auto& [key, value] : changes) {
+      if (is_seldom_read(key)) continue;
       Slot& slot = slot_of(key);
       const std::lock_guard lock(slot.mutex);
       ++slot.writes;
@@ -59,6 +61,11 @@ class ReadCache {
     std::string key;
     Value value;
   };
+
+  static bool is_seldom_read(std::string_view key) {
+    return key.starts_with(log_key::records) || key.starts_with(log_key::streams) ||
+           key.starts_with(log_key::chains);
+  }
 
   Slot& slot_of(std::string_view key) {
     return slots_[std::hash<std::string_view>()(key) % slot_count];

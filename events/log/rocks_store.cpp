@@ -4,6 +4,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/listener.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
@@ -46,6 +47,18 @@ struct SilentLogger final : rocksdb::Logger {
   void Logv(const char* /*format*/, va_list /*arguments*/) override {}
 };
 
+// Ids and positions grow with time, so a table's next key goes close to its last. RocksDB starts
+// its search there for the keys of one prefix: two names, and two bytes that tell ids' kinds apart.
+struct TablePrefix final : rocksdb::SliceTransform {
+  [[nodiscard]] const char* Name() const override { return "airlock.TablePrefix"; }
+  [[nodiscard]] bool InDomain(const rocksdb::Slice& /*key*/) const override { return true; }
+  [[nodiscard]] rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
+    const std::string_view text = key.ToStringView();
+    const std::size_t slash = text.find('/', text.find('/') + 1);
+    return text.substr(0, slash == std::string_view::npos ? slash : slash + 3);
+  }
+};
+
 rocksdb::Options rocks_options() {
   rocksdb::Options options;
   options.info_log = std::make_shared<SilentLogger>();
@@ -66,6 +79,7 @@ rocksdb::Options rocks_options() {
   options.max_bytes_for_level_base = 32 * 1024 * 1024;
   options.target_file_size_base = 16 * 1024 * 1024;
   options.allow_concurrent_memtable_write = false;  // There is one writer.
+  options.memtable_insert_with_hint_prefix_extractor = std::make_shared<TablePrefix>();
   // Every append looks up keys that must not exist yet.
   options.memtable_prefix_bloom_size_ratio = 0.02;
   options.memtable_whole_key_filtering = true;

@@ -72,14 +72,9 @@ Task<void> HttpPeers::join(cluster::Member node, std::string verb, Json argument
   co_await answer.read_head();
   if (answer.status() != switching_protocols)
     throw Failure(Errc::service_unavailable, "node " + node.name + " does not take " + verb);
-  const auto carry = [&](asio::ip::tcp::socket socket) -> Task<void> {
-    socket.set_option(asio::ip::tcp::no_delay(true));
-    SocketStream stream(socket);
-    co_await stream.write(answer.take_unparsed());
-    co_await either(pump(stream, *link), pump(*link, stream));
-  };
   const Executor thread = links_.data_thread();
-  co_await run_on(thread, link->borrow_for(carry(moved_to(thread, client))));
+  co_await run_on(thread, link->borrow_for(carry_calls(moved_to(thread, client), *link,
+                                                       answer.take_unparsed())));
 }
 
 Task<Json> HttpPeers::exchange(const cluster::Member& node, std::string body) {

@@ -93,7 +93,7 @@ class ServerStream {
     const SendMessages send = [this](std::vector<std::string> messages) {
       return send_messages(std::move(messages));
     };
-    Task<void> work = either(produce_(send), either(await_halt(), break_silences()));
+    Task<void> work = either(produce_(send), await_halt(), break_silences());
     const std::optional<Error> error = co_await error_from(
         deadline_ ? core_.runtime().clock.within(*deadline_, std::move(work), deadline_exceeded())
                   : std::move(work));

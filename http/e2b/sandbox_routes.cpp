@@ -52,7 +52,7 @@ StepChanges read_steps_label(const Field& metadata) {
   const Field label = metadata["airlock.steps"];
   if (!label) return {};
   const Json word = boost::to_lower_copy(boost::trim_copy(label.text(SIZE_MAX)));
-  return {.follows_work = label.part(word).choice({"true", "false"}) == "true"};
+  return {.follows_work = label.part(word).flag()};
 }
 
 std::optional<std::vector<VolumeMount>> read_volume_mounts(const Field& field) {

@@ -55,7 +55,7 @@ Task<Response> update_secret(const Call& call) {
 Task<Response> get_secret(const Call& call) {
   const bool may_write = call.caller.role >= Role::member;
   const Json asked = call.query("includePlaceholder").value_or(may_write ? "true" : "false");
-  const bool shows = Field(asked, "includePlaceholder").choice({"true", "false"}) == "true";
+  const bool shows = Field(asked, "includePlaceholder").flag();
   if (shows && !may_write) throw Failure(Errc::forbidden, "an auditor gets no placeholder");
   const SecretView view = call.core.secrets().get(call.caller, call.parameters.at("secret"));
   co_return json_response(200, describe_secret(view, shows));

@@ -118,7 +118,7 @@ FileAttributes attributes_in_query(const Call& call) {
 
 bool is_forced(const Call& call, bool by_default) {
   const Json word = call.query("force").value_or(by_default ? "true" : "false");
-  return Field(word, "force").choice({"true", "false"}) == "true";
+  return Field(word, "force").flag();
 }
 
 Task<Response> respond_with_attributes(const VolumePlace& place, int status,

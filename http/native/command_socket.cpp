@@ -149,7 +149,7 @@ Task<const char*> drive_command_over(WebSocket& socket, const Core& core, Cause 
     reason = co_await follow_command(core, std::move(progress),
                                      {.offset = offset, .for_socket = true}, send_events);
   };
-  co_await either(send_output(), either(command.take_frames(), command.feed_command()));
+  co_await either(send_output(), command.take_frames(), command.feed_command());
   co_return reason;
 }
 

@@ -32,7 +32,7 @@ DiffQuery read_diff_query(const Request& request) {
   const Field asked(json);
   DiffQuery query{.from = read_step_number(asked["from"]),
                   .path = Path(read_file_path(asked["path"])).lexically_normal(),
-                  .names_only = asked["names_only"].choice({"true", "false"}) == "true"};
+                  .names_only = asked["names_only"].flag()};
   if (asked["to"]) query.to = read_step_number(asked["to"]);
   if (!query.path.starts_with('/')) asked["path"].refuse("must start with /");
   if (query.path.size() > 1 && query.path.ends_with('/')) query.path.pop_back();

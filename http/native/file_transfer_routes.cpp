@@ -19,7 +19,7 @@ Transfer read_transfer(const Call& call) {
   const Field query(json);
   return {read_scope_for_reading(call, query), read_file_path(query["path"]),
           query["format"].choice({"raw", "tar"}) == "tar" ? FileFormat::tar : FileFormat::raw,
-          query["parents"].choice({"true", "false"}) == "true"};
+          query["parents"].flag()};
 }
 
 Task<Response> download(const Call& call) {
@@ -42,7 +42,7 @@ Task<Response> download(const Call& call) {
 Task<Response> upload(const Call& call) {
   const auto [scope, path, format, parents] = read_transfer(call);
   const Json replace = call.request.parameter("replace").value_or("true");
-  const bool replaces = Field(replace, "replace").choice({"true", "false"}) == "true";
+  const bool replaces = Field(replace, "replace").flag();
   if (!replaces && format == FileFormat::tar)
     throw InvalidRequest(400, "an archive always replaces files");
   // Taken as it is, each of these would silently store something other than what was meant.

@@ -167,8 +167,7 @@ Task<Response> update_sandbox(const Call& call) {
 
 SandboxFilter read_sandbox_filter(const Request& request) {
   const Json asked = request.parameter("include_deleted").value_or("false");
-  SandboxFilter filter{.includes_deleted =
-                           Field(asked, "include_deleted").choice({"true", "false"}) == "true"};
+  SandboxFilter filter{.includes_deleted = Field(asked, "include_deleted").flag()};
   filter.selection = read_selection(request);
   if (std::ranges::count(filter.selection.states, SandboxPhase::deleted) != 0)
     filter.includes_deleted = true;

@@ -45,7 +45,7 @@ Task<Response> get_session_output(const Call& call) {
   OutputCursor cursor = cursor_after(call.last_event_id());
   // Revoking ends the session's own tokens and streams, and hides nothing from its tenant.
   const bool was_revoked = std::exchange(progress.session.revoked, false);
-  cursor.follows = Field(follows, "follow").choice({"true", "false"}) == "true" && !was_revoked;
+  cursor.follows = Field(follows, "follow").flag() && !was_revoked;
   co_return stream_response(200, std::bind_front(stream_session, std::cref(call.core),
                                                  std::move(progress), cursor, std::string()));
 }

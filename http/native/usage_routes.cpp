@@ -38,7 +38,7 @@ UsageQuery read_usage_query(const Call& call) {
             .choice({"tenant", "sandbox", "template", "label:KEY", "hour", "day", "month"});
   }
   const Json all = call.request.parameter("all_tenants").value_or("false");
-  if (Field(all, "all_tenants").choice({"true", "false"}) == "true") {
+  if (Field(all, "all_tenants").flag()) {
     require_operator(call.caller);
     query.tenants.clear();
     for (const auto& [name, tenant] : call.core.tenants().all()) query.tenants.push_back(name);

@@ -318,17 +318,19 @@ class Connection final : public Wire {
       }
       return outbox->await_room();
     };
+    const auto produce = [&]() -> Task<void> {
+      co_await response.stream(write);
+      if (framing.is_chunked) outbox->add({"0\r\n\r\n"});  // It shares the last bytes' packet.
+    };
     // While the request's own body is coming, its reader is the one to notice a hang-up.
-    const std::optional<Error> error =
-        co_await error_from(parser_->is_done() ? either(response.stream(write), watch_for_hang_up())
-                                               : response.stream(write));
+    const std::optional<Error> error = co_await error_from(
+        parser_->is_done() ? either(produce(), watch_for_hang_up()) : produce());
     if (error) {
       deadline_.set(linger_time, [this] { close(); });
       co_await error_from(outbox->await_all_sent());
       if (response.resets_if_cut) reset_on_close();
       throw Failure(*error);
     }
-    if (framing.is_chunked) outbox->add({"0\r\n\r\n"});
     co_await outbox->await_all_sent();
     co_return framing.keeps_alive && !has_lost_input_ &&
         written == response.stream_bytes.value_or(written);

@@ -11,9 +11,9 @@
 #include "service/access/tenant_requests.hpp"
 #include "service/host/limit_operations.hpp"
 #include "service/internals.hpp"
-#include "service/other_nodes.hpp"
 #include "service/sandboxes/copy_settings.hpp"
 #include "service/sandboxes/network_checks.hpp"
+#include "service/sandboxes/network_settings.hpp"
 #include "service/volumes/volume_mounts.hpp"
 
 namespace airlock {
@@ -21,8 +21,6 @@ namespace {
 
 constexpr int vcpu_max = 32;
 constexpr int disk_mib_max = 128 * 1024;
-
-constexpr std::size_t lifecycle_links_per_read = 512;
 
 void require_quantity(const char* name, std::optional<int> value, int least, int most) {
   if (!value || (*value >= least && *value <= most)) return;
@@ -37,19 +35,6 @@ Task<SandboxCounts::Reservation> reserve_sandboxes(const Services& services, std
   if (services.quotas != nullptr && count > 0)
     co_await services.quotas->confirm_sandboxes(tenant, count);
   co_return places;
-}
-
-/// Notes in `policy` what the log may know of its private part.
-void summarize_into(std::optional<NetworkPolicy>& policy, const PrivateNetwork& settings,
-                    const Services& services) {
-  if (settings.is_empty()) return;
-  PrivateNetworkSummary summary{services.new_id("network_")};
-  for (const HeaderRules& rules : settings.rules) summary.rule_hosts.push_back(rules.host);
-  if (const std::optional<SocksProxy>& proxy = settings.proxy) {
-    summary.proxy = parse_destination(proxy->host).value();
-    summary.proxy->ports = {proxy->port};
-  }
-  policy.value().private_part = std::move(summary);
 }
 
 /// Null for a stock template, or an unknown one.
@@ -89,49 +74,10 @@ void SandboxRequests::require_in_range(const RequestedSize& size) const {
   require_quantity("disk_mib", size.disk_mib, 1, disk_mib_max);
 }
 
-void SandboxRequests::require_network_for(const std::optional<NetworkPolicy>& policy,
-                                          const std::vector<AttachedSecret>& secrets) const {
-  const std::optional<std::string> obstacle = services_.vmm.why_no_network();
-  const bool allows = policy && (policy->allows_by_default || !policy->allow.empty());
-  if (!obstacle || (!allows && secrets.empty())) return;
-  throw Failure(Errc::failed_precondition, "this server's guests have no network: " + *obstacle);
-}
-
 void SandboxRequests::require_steps_possible() const {
   if (services_.log.keeps_text_apart()) return;
   throw Failure(Errc::failed_precondition,
                 "steps and periodic snapshots need all nodes upgraded from Airlock 0.1.0");
-}
-
-Task<Vault::SharedNetwork> SandboxRequests::prepare_network(Sandbox sandbox, NetworkGrant asked,
-                                                            PrivateNetwork private_network) const {
-  const SandboxSpec& spec = sandbox.spec;
-  for (const AttachedSecret& secret : spec.secrets) {
-    if (std::ranges::count(spec.env_names, secret.variable) == 0) continue;
-    throw Failure(Errc::invalid_request,
-                  "the variable " + secret.variable + " is given both a value and a secret",
-                  {{"field", "secrets"}});
-  }
-  const std::string& tenant = served_tenant(sandbox);
-  require_grantable(services_, tenant, asked, &private_network);
-  require_intercepted(resolve_gateway(grant_of(sandbox, services_.settings.egress),
-                                      &private_network, services_.vault.secrets_of(tenant)));
-  co_await require_public_servers(runners_.dialer(), asked.policy);
-  if (private_network.is_empty()) co_return nullptr;
-  const std::string& id = asked.policy.private_part.value().id;
-  // The offer comes first, since it also keeps another update from erasing the file.
-  Vault::SharedNetwork offer = services_.vault.offer(id, std::move(private_network));
-  co_await services_.on_pool([&] { services_.vault.write(sandbox.id, id, *offer); });
-  co_return offer;
-}
-
-Task<void> SandboxRequests::erase_private_network(std::string sandbox, std::string id) const {
-  const auto state = co_await services_.read<Sandbox>(sandbox);
-  // A fork that is under way still copies it. It then goes at the next update.
-  if (state.phase == SandboxPhase::capturing) co_return;
-  const std::optional<NetworkPolicy>& policy = state.spec.network;
-  if (state.exists() && policy && policy->private_part && policy->private_part->id == id) co_return;
-  co_await error_from(services_.on_pool([&] { services_.secrets.erase(sandbox, id); }));
 }
 
 std::optional<Error> SandboxRequests::overload(const Caller& caller) const {
@@ -180,7 +126,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   const std::optional<std::string>& snapshot = options.snapshot;
   if (!snapshot) std::ignore = TemplateReference::parse(spec.template_reference);
   require_in_range(spec.size);
-  require_network_for(spec.network, spec.secrets);
+  require_network_for(services_, spec.network, spec.secrets);
   summarize_into(spec.network, options.private_network, services_);
   spec.env_names = names_in(env);
   if (spec.lifetime.hard_ms) require_upgraded_nodes(services_, "lifetimes");
@@ -237,7 +183,7 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
     command.created.ancestry->disk_only = options.disk_only || source.is_disk_only();
     if (source.step) command.created.ancestry->step = source.step->number;
     co_await keep_settings_of(services_, source, options, command.created.spec);
-    require_network_for(command.created.spec.network, {});
+    require_network_for(services_, command.created.spec.network, {});
     if (!options.volumes)
       options.volumes = (co_await services_.read<Sandbox>(source.sandbox)).spec.volumes;
   }
@@ -255,7 +201,7 @@ Task<void> SandboxRequests::commit_creation(Caller caller, std::string id, Creat
   if (!spec.network && !future.ancestry && !spec.secrets.empty() && record != nullptr)
     future.spec.network = record->network;
   const Vault::SharedNetwork offer = co_await prepare_network(
-      std::move(future),
+      services_, runners_.dialer(), std::move(future),
       {spec.network.value_or(NetworkPolicy{}), spec.secrets, spec.egress_profiles},
       std::move(options.private_network));
   if (!env.empty()) co_await services_.on_pool([&] { services_.secrets.put(id, id, env); });
@@ -346,15 +292,16 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
                   {{"field", "resources.disk_mib"}});
   require_in_range(changes.size);
   const auto secrets = changes.secrets.value_or(std::vector<AttachedSecret>{});
-  require_network_for(changes.network, secrets);
+  require_network_for(services_, changes.network, secrets);
   summarize_into(changes.network, private_network, services_);
   Vault::SharedNetwork offer;
   const auto prepare = [&]() -> Task<void> {
     if (!changes.network && !changes.inherits_network && !changes.secrets) co_return;
     Sandbox future = co_await get(caller, sandbox);
     evolve(future, changes, future.updated_at);
-    offer = co_await prepare_network(
-        std::move(future), {changes.network.value_or(NetworkPolicy{}), secrets}, private_network);
+    offer = co_await prepare_network(services_, runners_.dialer(), std::move(future),
+                                     {changes.network.value_or(NetworkPolicy{}), secrets},
+                                     private_network);
   };
   const std::string operation = services_.new_id_within(sandbox, id_prefix::operation);
   const Accepted accepted = co_await submit_once(caller, idempotency, sandbox, operation,
@@ -365,7 +312,7 @@ Task<Accepted> SandboxRequests::update(Caller caller, std::optional<Idempotency>
   const Path folder = services_.data.secrets() / sandbox;
   for (const std::string& file : co_await services_.on_pool([&] { return list_folder(folder); })) {
     if (is_id(file, "network_") && !services_.vault.offered(file))
-      co_await erase_private_network(sandbox, file);
+      co_await erase_private_network(services_, sandbox, file);
   }
   co_return accepted;
 }
@@ -424,14 +371,6 @@ Task<void> SandboxRequests::set_retention(Caller caller, std::string sandbox,
   co_await services_.entities.submit(sandbox, retention, caller.cause);
 }
 
-Task<Operation> SandboxRequests::outcome(Caller caller, Accepted accepted) const {
-  Operation found;
-  while (!found.ended())
-    found = co_await operation(caller, accepted.operation, std::chrono::hours(1));
-  if (found.error) throw Failure(*found.error);
-  co_return found;
-}
-
 Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity activity) const {
   services_.require_serving();
   const auto before = co_await services_.read<Sandbox>(sandbox);
@@ -442,106 +381,6 @@ Task<Sandbox> SandboxRequests::use(Cause cause, std::string sandbox, Activity ac
       guest_timeout, runners_.guest_of(sandbox), guest_not_ready());
   if (!access.guest) throw Failure(sandbox_not_running(access.sandbox));
   co_return std::move(access.sandbox);
-}
-
-Task<LifecycleEvents> SandboxRequests::lifecycle_events(Caller caller, std::string sandbox,
-                                                        std::uint64_t link,
-                                                        Duration time_limit) const {
-  LifecycleEvents found{.last_link = link};
-  co_await watch(sandbox, time_limit, [&] {
-    return services_.on_pool([&] {
-      const auto state = services_.views.find<Sandbox>(sandbox);
-      if (state.tenant != caller.tenant) throw Failure(no_such_sandbox(sandbox));
-      const std::vector<Record> records =
-          services_.log.read_chain(sandbox, found.last_link, lifecycle_links_per_read);
-      for (const Record& record : records) {
-        Event event = record.event();
-        ++found.last_link;
-        if (event.stream.starts_with(id_prefix::operation))
-          found.events.emplace_back(found.last_link, std::move(event));
-      }
-      const bool read_all = records.size() < lifecycle_links_per_read;
-      found.ended = read_all && !state.exists();
-      return found.ended || !read_all || !found.events.empty();
-    });
-  });
-  co_return found;
-}
-
-Task<Sandbox> SandboxRequests::get(Caller caller, std::string id) const {
-  auto sandbox = co_await services_.read<Sandbox>(id);
-  if (!sandbox.exists() || sandbox.tenant != caller.tenant ||
-      (sandbox.spec.keeps_volume && !caller.sees_keepers)) {
-    throw Failure(no_such_sandbox(id));
-  }
-  co_return sandbox;
-}
-
-Task<Sandbox> SandboxRequests::with_steps_taken(Caller caller, std::string id) const {
-  Sandbox sandbox;
-  std::optional<std::uint64_t> awaited;
-  // As long as a guest may take to freeze and to answer, after which the step is skipped.
-  co_await watch(id, 2 * services_.settings.boot_timeout, [&]() -> Task<bool> {
-    sandbox = co_await services_.read<Sandbox>(id);
-    if (sandbox.tenant != caller.tenant) throw Failure(no_such_sandbox(id));
-    const Steps& steps = sandbox.steps;
-    if (!awaited) awaited = steps.ever_due;
-    co_return steps.ever_due - steps.due.size() >= *awaited ||
-        public_phase(sandbox) != SandboxPhase::running;
-  });
-  co_return sandbox;
-}
-
-Task<Page<Sandbox>> SandboxRequests::list(Caller caller, PageRequest page,
-                                          SandboxFilter filter) const {
-  filter.hides_keepers = true;
-  // A build's sandboxes never leave their node, so only this node's are listed.
-  if (services_.other_nodes != nullptr && caller.tenant != builder_tenant) {
-    co_return co_await services_.other_nodes->sandboxes(caller.tenant, page, filter);
-  }
-  co_return co_await services_.on_pool(
-      [&] { return services_.views.sandboxes(caller.tenant, page, filter); });
-}
-
-Task<Operation> SandboxRequests::read_operation(const Caller& caller, const std::string& id) const {
-  auto found = co_await services_.read<Operation>(id);
-  if (!found.exists() || found.tenant != caller.tenant) {
-    throw Failure(Errc::not_found, "there is no operation " + id);
-  }
-  co_return found;
-}
-
-Task<Operation> SandboxRequests::operation(Caller caller, std::string id,
-                                           Duration time_limit) const {
-  Operation found;
-  co_await watch(id, time_limit, [&]() -> Task<bool> {
-    found = co_await read_operation(caller, id);
-    co_return found.ended();
-  });
-  co_return found;
-}
-
-Task<Events> SandboxRequests::operation_events(Caller caller, std::string id,
-                                               std::uint64_t sequence, Duration time_limit) const {
-  Events events;
-  co_await watch(id, time_limit, [&]() -> Task<bool> {
-    const bool ended = (co_await read_operation(caller, id)).ended();
-    events = co_await services_.on_pool([&] { return services_.log.read_stream(id, sequence); });
-    co_return ended || !events.empty();
-  });
-  co_return events;
-}
-
-Task<void> SandboxRequests::watch(std::string id, Duration time_limit,
-                                  std::function<Task<bool>()> look) const {
-  Watchers::Watch changes(services_.watchers, id);
-  if (co_await look() || time_limit <= Duration::zero()) co_return;
-  const auto keep_looking = [&]() -> Task<void> {
-    do {
-      co_await changes.next_change();
-    } while (!co_await look());
-  };
-  co_await services_.runtime.clock.finishes_within(time_limit, keep_looking());
 }
 
 }  // namespace airlock

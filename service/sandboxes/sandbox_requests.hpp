@@ -15,7 +15,6 @@ class IdempotencyGate;
 class Runners;
 class WarmPool;
 struct CreateSandbox;
-struct NetworkGrant;
 struct Services;
 
 struct OperationRequest {
@@ -154,13 +153,6 @@ class SandboxRequests {
   Task<Accepted> fork(Caller caller, std::optional<Idempotency> idempotency, std::string sandbox,
                       OperationRequest asked) const;
   void require_steps_possible() const;
-  void require_network_for(const std::optional<NetworkPolicy>& policy,
-                           const std::vector<AttachedSecret>& secrets) const;
-  /// Checks what is `asked` of `sandbox`, which is as it will be, and stores the private part.
-  /// Keep the result until the event that names that part is committed.
-  Task<std::shared_ptr<const PrivateNetwork>> prepare_network(Sandbox sandbox, NetworkGrant asked,
-                                                              PrivateNetwork private_network) const;
-  Task<void> erase_private_network(std::string sandbox, std::string id) const;
   Task<Operation> read_operation(const Caller& caller, const std::string& id) const;
 
   const Services& services_;

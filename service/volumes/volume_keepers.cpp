@@ -30,12 +30,6 @@ protocol::Connect connection_for(const VolumeClient& client) {
       static_cast<std::uint16_t>(port_first + (byte(1) * 256 + byte(2)) % (65536 - port_first))};
 }
 
-Task<void> carry_nfs(asio::ip::tcp::socket guest, GuestPipe& server) {
-  guest.set_option(asio::ip::tcp::no_delay(true));
-  SocketStream stream(guest);
-  co_await either(pump(stream, server), pump(server, stream));
-}
-
 }  // namespace
 
 VolumeKeepers::VolumeKeepers(const RequestContext& context)
@@ -118,7 +112,7 @@ Task<void> VolumeKeepers::serve(VolumeClient client, asio::ip::tcp::socket& gues
             co_await error_from(run_on(server.thread, discard(server.pipe->opened())))) {
       throw Failure(Errc::service_unavailable, error->message);
     }
-    co_await run_on(server.thread, carry_nfs(moved_to(server.thread, guest), *server.pipe));
+    co_await run_on(server.thread, carry_calls(moved_to(server.thread, guest), *server.pipe));
   };
   co_await interruptible(cut, join());
 }

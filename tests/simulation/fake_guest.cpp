@@ -22,8 +22,11 @@ class FakeStream final : public ProcessStream {
                              request_.process);
     process().credited = sent_;
     co_await wire_.travel();
+    is_over_at_once_ = process().length == 0 && !request_.follows_late_output;
     co_return process().pid;
   }
+
+  [[nodiscard]] bool has_only_exit() const override { return is_over_at_once_; }
 
   Task<ProcessProgress> next() override {
     co_await wire_.travel(Duration(process().pace_ms));
@@ -73,6 +76,7 @@ class FakeStream final : public ProcessStream {
   Wire wire_;
   protocol::Run request_;
   std::uint64_t sent_;
+  bool is_over_at_once_ = false;
 };
 
 class FakeGuest final : public Guest {

@@ -19,6 +19,8 @@ class ProcessStream {
   virtual ~ProcessStream() = default;
   /// Returns the pid, or throws why the process could not start.
   virtual Task<int> started() = 0;
+  /// Whether the exit has arrived, with no output left to take.
+  [[nodiscard]] virtual bool has_only_exit() const = 0;
   /// Waits for more, and returns all that has arrived.
   virtual Task<ProcessProgress> next() = 0;
   /// Lets the agent drop the output below `offset`, and send more.

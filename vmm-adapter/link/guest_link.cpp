@@ -53,6 +53,7 @@ class LinkStream final : public ProcessStream {
   ~LinkStream() override;
 
   Task<int> started() override;
+  [[nodiscard]] bool has_only_exit() const override { return inbox_.has_only_exit(); }
   Task<ProcessProgress> next() override;
   void acknowledge(std::uint64_t offset) override;
   Task<Json> answer();

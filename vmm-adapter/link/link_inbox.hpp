@@ -25,6 +25,7 @@ class LinkInbox {
   [[nodiscard]] std::optional<int> pid() const { return pid_; }
   [[nodiscard]] bool has_output() const { return !chunks_.empty(); }
   [[nodiscard]] bool ended() const { return result_.has_value(); }
+  [[nodiscard]] bool has_only_exit() const { return exit_ && chunks_.empty(); }
   /// About how much memory the output takes.
   [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
 

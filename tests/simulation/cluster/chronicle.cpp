@@ -16,7 +16,8 @@ void Chronicle::enter(const FleetNode& node, const Record& record) {
 
   if (entry.type == SandboxMoved::type) note_move(record.event());
   if (entry.type == SideBranchFound::type) world_.note("a side branch is recorded", sandbox);
-  if (entry.type == StateReached::type && stored.at("data").at("state") == "deleted") {
+  // E2B's requests do not find a sandbox once its deletion has begun.
+  if (entry.type == TransitionBegan::type && stored.at("data").at("state") == "deleting") {
     deleted_.insert(sandbox);
   }
   const std::string key = stored.at("request_id");

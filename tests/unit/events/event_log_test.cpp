@@ -13,7 +13,8 @@
 namespace airlock::testing {
 namespace {
 
-void project_nothing(Transaction& /*transaction*/, const Event& /*event*/, std::uint64_t /*at*/) {}
+void project_nothing(Transaction& /*transaction*/, std::span<const Event> /*events*/,
+                     std::uint64_t /*at*/) {}
 
 Event note(const char* stream, std::uint64_t sequence, const char* sandbox = "sbx_a") {
   return event_of<Sandbox>(stream, sequence, sandbox, OperationSettled{"op_é"});
@@ -98,6 +99,34 @@ TEST_CASE("a failed write fails every append in it, and the log goes on afterwar
   store.before_write = nullptr;
   CHECK(commit_all(log, {{note("sbx_a", 1)}}).front() == "none");
   CHECK(log.read_chain("sbx_a").size() == 1);
+}
+
+TEST_CASE("no event can follow one that was staged and then not stored") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  REQUIRE(commit_all(log, {{note("sbx_a", 1)}}).front() == "none");
+  SECTION("since its append was refused") {
+    CHECK(commit_all(log, {{note("sbx_a", 2), note("sbx_a", 4)}}).front() == "version_conflict");
+  }
+  SECTION("since the write failed") {
+    store.before_write = [] { throw Failure(Errc::capacity_unavailable, "the disk is full"); };
+    CHECK(commit_all(log, {{note("sbx_a", 2)}}).front() == "capacity_unavailable");
+    store.before_write = nullptr;
+  }
+  CHECK(commit_all(log, {{note("sbx_a", 3)}, {note("sbx_a", 2)}, {note("sbx_a", 2)}}) ==
+        std::vector<std::string>{"version_conflict", "none", "version_conflict"});
+}
+
+TEST_CASE("no event can follow one that has been removed") {
+  MemoryStore store;
+  EventLog log(store, project_nothing);
+  REQUIRE(commit_all(log, {{note("sbx_a", 1), note("op_1", 1)}}).front() == "none");
+  Transaction removal(store);
+  EventLog::begin_removal(removal, "sbx_a");
+  log.remove_events(removal, "sbx_a", 2);
+  EventLog::end_removal(removal, "sbx_a");
+  store.write(removal.changes());
+  CHECK(commit_all(log, {{note("key_1", 1), note("op_1", 2)}}).front() == "version_conflict");
 }
 
 TEST_CASE("all that waits is committed with one sync, and answered after it") {

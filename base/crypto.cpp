@@ -58,6 +58,14 @@ std::string sha256(std::string_view bytes) {
   return digest;
 }
 
+std::string md5(std::string_view bytes) {
+  std::string digest(16, 0);
+  // The query admits it on a host that is in FIPS mode.
+  require_openssl(EVP_Q_digest(nullptr, "MD5", "-fips", bytes.data(), bytes.size(),
+                               output_bytes(digest), nullptr) == 1);
+  return digest;
+}
+
 std::string hmac_sha256(std::string_view key, std::string_view message) {
   std::string code(sha256_bytes, 0);
   // One context per thread: setting it up takes longer than signing a short message.

@@ -24,6 +24,8 @@ class Sha256 {
 };
 
 std::string sha256(std::string_view bytes);
+/// Only for protocols that ask for it as a checksum.
+std::string md5(std::string_view bytes);
 std::string hmac_sha256(std::string_view key, std::string_view message);
 std::string random_bytes(std::size_t count);
 bool equal_in_constant_time(std::string_view left, std::string_view right);

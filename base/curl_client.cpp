@@ -105,13 +105,17 @@ void apply_curl_settings(CURL* handle, const CurlSettings& settings) {
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   // Otherwise cancelling a request waits for its DNS lookup, and stalls all other requests.
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-  if (!settings.tls.authority.empty()) curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  // The system's bundle has the same authorities as its folder. While a folder is set, libcurl
+  // parses the bundle anew for each connection.
+  curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  // So that a connection that has died shows within 15 s, even if nothing is expected on it.
+  curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, 5L);
+  curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, 1L);
   set_if_given(CURLOPT_CAINFO, settings.tls.authority);
   set_if_given(CURLOPT_SSLCERT, settings.tls.certificate);
   set_if_given(CURLOPT_SSLKEY, settings.tls.key);
   set_if_given(CURLOPT_AWS_SIGV4, settings.signature_scope);
-  set_if_given(CURLOPT_USERNAME, settings.key_id);
-  set_if_given(CURLOPT_PASSWORD, settings.secret_key);
 }
 
 std::string in_brackets_if_ipv6(const std::string& host) {
@@ -149,6 +153,10 @@ void apply_curl_request(CurlTransfer& transfer) {
   if (request.method == "POST" || request.method == "PUT") {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t{std::ssize(request.body)});
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.data());
+  }
+  if (!request.key_id.empty()) {
+    curl_easy_setopt(handle, CURLOPT_USERNAME, request.key_id.c_str());
+    curl_easy_setopt(handle, CURLOPT_PASSWORD, request.secret_key.c_str());
   }
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, request.timeout.count());
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout.count());

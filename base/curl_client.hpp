@@ -17,8 +17,6 @@ struct TlsFiles {
 struct CurlSettings {
   TlsFiles tls;
   std::string signature_scope;  ///< As CURLOPT_AWS_SIGV4 takes it. Empty: requests are not signed.
-  std::string key_id;
-  std::string secret_key;
 };
 
 struct UrlParts {
@@ -50,6 +48,8 @@ struct CurlRequest {
   bool wants_only_status = false;
   std::string address;  ///< To connect to, in place of the URL's host.
   std::optional<CurlTunnel> tunnel;
+  std::string key_id;  ///< This and the next sign it, if the client has a `signature_scope`.
+  std::string secret_key;
 };
 
 struct CurlReply {

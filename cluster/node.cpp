@@ -12,6 +12,7 @@
 namespace airlock::cluster {
 namespace {
 
+constexpr const char* out_of_touch = "out of touch with etcd";
 constexpr const char* status_verb = "status";
 constexpr const char* draining_verb = "draining";
 constexpr const char* arrived_verb = "arrived";
@@ -195,9 +196,14 @@ Task<bool> Node::owns_any(std::string node) {
 }
 
 std::optional<std::string> Node::obstacle() const {
+  if (!parts_->is_draining && !parts_->membership.in_touch_since()) return out_of_touch;
+  return obstacle_to_traffic();
+}
+
+std::optional<std::string> Node::obstacle_to_traffic() const {
   if (parts_->is_draining) return "draining";
-  if (parts_->membership.is_fenced() || !parts_->membership.in_touch_since())
-    return "out of touch with etcd";
+  if (parts_->membership.is_fenced() || !parts_->membership.has_been_in_touch())
+    return out_of_touch;
   return parts_->context.core.obstacle();
 }
 

@@ -93,6 +93,9 @@ class Node {
   Task<bool> owns_any(std::string node);
   /// Why this node takes no new sandbox, if it takes none.
   [[nodiscard]] std::optional<std::string> obstacle() const;
+  /// Like obstacle(), but empty in an outage of etcd through which the sandboxes go on. Such an
+  /// outage would otherwise take every node out of a load balancer.
+  [[nodiscard]] std::optional<std::string> obstacle_to_traffic() const;
 
   /// Finds the owner of a sandbox, session, operation or snapshot, and waits while it moves. etcd
   /// is asked only if the id is not here, and its owner is not cached or `afresh` is set.

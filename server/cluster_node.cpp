@@ -6,6 +6,7 @@
 #include "base/crypto.hpp"
 #include "base/threads.hpp"
 #include "cluster/membership/identity.hpp"
+#include "server/service_manager.hpp"
 #include "service/node_services.hpp"
 
 namespace airlock {
@@ -19,8 +20,13 @@ bool agree_with_cluster(const ClusterSettings& settings, const DataDirectory& da
   bool has_met = false;
   const auto meet = [&]() -> Task<void> {
     co_await detached(cluster::agree_on_identity(runtime, etcd, data, settings.node.name));
+    tell_service_manager("STATUS=");
     has_met = true;
   };
+  // Otherwise a restart of the service, as by an upgrade of the package, would wait as long.
+  constexpr std::chrono::seconds patience{5};
+  const Alarm waiting = runtime.clock.after(
+      patience, [] { tell_service_manager("READY=1\nSTATUS=waiting for etcd"); });
   // Pending coroutines must be destroyed before the objects that they refer to.
   const std::shared_ptr<Threads> shutting_down(&threads, std::mem_fn(&Threads::shut_down));
   threads.run(either(meet(), discard(signals.async_wait(asio::use_awaitable))));

@@ -13,8 +13,11 @@ struct ClusterOptions {
   std::string etcd_authority;
   std::string etcd_certificate;
   std::string etcd_key;
+  std::string etcd_user;
+  std::string etcd_password_file;
   std::string object_store;
   std::string object_store_url;
+  std::string object_store_addressing = "path";
   std::string node_name;
   std::string takeover = "manual";
   int lease_seconds = 30;

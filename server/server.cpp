@@ -1,12 +1,12 @@
 #include "server/server.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
 #include <boost/asio/signal_set.hpp>
 
 #include "base/concurrency.hpp"
 #include "base/crypto.hpp"
+#include "base/descriptor_limit.hpp"
 #include "base/threads.hpp"
 #include "cluster/membership/identity.hpp"
 #include "events/log/access_files.hpp"
@@ -138,14 +138,6 @@ http::Listener guarded_listener(const Runtime& runtime, const std::string& addre
   throw Failure(Errc::invalid_request, "on " + address +
                                            " tokens would cross the network in the clear; give "
                                            "--tls-cert and --tls-key, or --allow-plain-http");
-}
-
-// Each VM and each stream takes descriptors, and the usual soft limit is 1024.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // A quarter of the descriptors is kept for the log and the VMs.
@@ -315,7 +307,7 @@ struct Server::Parts {
 };
 
 Server::Server(const ServeOptions& options, ServerRole role, const BackendFactory& substitute) {
-  raise_descriptor_limit();
+  raise_descriptor_limit();  // Each VM and each stream takes some.
   parts_ = std::make_unique<Parts>(options, role, substitute);
   const Vmm& vmm = parts_->backend->vmm();
   if (role == ServerRole::standalone) {

@@ -30,13 +30,18 @@ void add_cluster_options(CLI::App& serve, ClusterOptions& options) {
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
   add("etcd-key", "FILE", options.etcd_key, "The private key of --etcd-cert")
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
+  add("etcd-user", "NAME", options.etcd_user, "The user to sign in to etcd as");
+  add("etcd-password-file", "FILE", options.etcd_password_file, "That user's password")
+      ->check(CLI::Validator(CLI::ExistingFile).description(""));
   add("object-store", "s3://BUCKET[/PREFIX]", options.object_store,
-      "The cluster's bucket; it uses AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN "
-      "and AWS_REGION")
+      "The cluster's bucket. Its region is AWS_REGION, and its key is found as by AWS's own tools")
       ->check(require_bucket_url);
   add("object-store-url", "URL", options.object_store_url,
       "The bucket's S3 server, if it is not AWS")
       ->transform(origin_such_as("https://s3.example.com"));
+  add("object-store-addressing", "", options.object_store_addressing,
+      "Whether that server has the bucket in the path, or in a virtual host's name")
+      ->transform(CLI::IsMember({"path", "virtual"}, CLI::ignore_case));
   add("node-name", "NAME", options.node_name, "This node's name, if not the host's");
   add("takeover", "", options.takeover,
       "Whether others take a silent node's sandboxes; with auto, an etcd outage freezes all VMs")

@@ -205,7 +205,8 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options, std::string& config) {
   serve.footer(
       "A flag beats its variable, which beats the file. In the file, a list is an array or a\n"
       "string with commas. SIGUSR2 exits and keeps the VMs running for the next server to adopt.\n"
-      "The exit status is 78 if the host cannot meet --require-isolation.\n"
+      "The exit status is 78 if the host cannot meet --require-isolation, or a cluster's "
+      "settings are wrong.\n"
       "Then: eval \"$(airlock env)\"");
   return &serve;
 }

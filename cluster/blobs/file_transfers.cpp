@@ -33,7 +33,7 @@ Task<std::string> FileTransfers::get_checked(std::string name, std::string sha25
   std::optional<std::string> bytes = co_await objects_.get(name);
   const auto matches = [&] { return to_hex(sha256(*bytes)) == sha256_expected; };
   if (bytes && co_await blocking(runtime_.pool, matches)) co_return std::move(*bytes);
-  throw Failure(Errc::failed_precondition, "the object " + name + " in the object store (S3) is " +
+  throw Failure(Errc::failed_precondition, "the object " + objects_.address_of(name) + " is " +
                                                (bytes ? "damaged" : "missing"));
 }
 

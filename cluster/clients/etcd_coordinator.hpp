@@ -9,6 +9,8 @@ namespace airlock::cluster {
 struct EtcdSettings {
   std::vector<std::string> urls;  ///< Of the members, with no path.
   TlsFiles tls;
+  std::string user;  ///< Empty: etcd asks for none.
+  std::string password;
 };
 
 /// Talks to etcd through its JSON gateway, using one etcd member until that member fails.
@@ -27,17 +29,25 @@ class EtcdCoordinator final : public Coordinator {
     std::size_t member = 0;
     std::uint64_t failures_before = 0;
     Revision delivered = 0;
+    bool is_broken = false;
   };
 
   [[nodiscard]] CurlRequest request_to(std::size_t member, const std::string& path,
                                        std::string body) const;
   void note_failure_of(std::size_t member);
   Task<Json> call(std::string path, Json message, bool may_repeat, Duration timeout);
+  Task<Json> call_members(std::string path, Json message, bool may_repeat, Duration timeout);
+  /// Does nothing if there is a token, or no user.
+  Task<void> sign_in();
   Task<Watch> open_watch(std::string prefix, Revision revision);
   Task<std::optional<Json>> next_result(Watch& watch, Duration timeout);
 
   Runtime runtime_;
   std::vector<std::string> urls_;
+  std::string user_;
+  std::string password_;
+  std::string token_;
+  Semaphore signing_in_;
   CurlClient client_;
   Semaphore steps_;  ///< Limits concurrent transactions. Leases and watches bypass it.
   std::size_t preferred_ = 0;

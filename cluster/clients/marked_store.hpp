@@ -5,6 +5,7 @@
 #include "cluster/clients/object_store.hpp"
 #include "cluster/membership/identity.hpp"
 #include "cluster/records.hpp"
+#include "cluster/wrong_settings.hpp"
 
 namespace airlock::cluster {
 
@@ -26,6 +27,9 @@ class MarkedStore final : public ObjectStore {
     if (error) spdlog::warn("nothing can be uploaded yet: {}", error->message);
   }
 
+  [[nodiscard]] std::string address_of(const std::string& name) const override {
+    return objects_.address_of(name);
+  }
   Task<void> put(std::string name, std::string bytes) override {
     co_await check();
     co_await objects_.put(std::move(name), std::move(bytes));
@@ -55,9 +59,8 @@ class MarkedStore final : public ObjectStore {
     const std::optional<Entry> chosen = co_await coordinator_.get(key::bucket);
     is_right_ = chosen && co_await objects_.get(mark_ + '/' + chosen->value);
     if (is_right_) co_return;
-    throw Failure(Errc::conflict,
-                  "this is not the cluster's object store, which has objects below " + mark_ +
-                      "; give every node the same --object-store");
+    throw wrong_settings("this is not the cluster's object store, which has objects below " +
+                         mark_ + "; give every node the same --object-store");
   }
 
   static constexpr std::size_t claim_bytes = 8;

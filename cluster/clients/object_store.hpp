@@ -12,6 +12,9 @@ class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
 
+  /// The object as the store's own tools name it, for a person.
+  [[nodiscard]] virtual std::string address_of(const std::string& name) const = 0;
+
   virtual Task<void> put(std::string name, std::string bytes) = 0;
   /// Returns nothing if there is no such object. Throws `failed_precondition` if the object does
   /// not match the digest that was stored with it.

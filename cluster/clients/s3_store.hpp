@@ -1,7 +1,6 @@
 #pragma once
 
-#include "base/clock.hpp"
-#include "base/curl_client.hpp"
+#include "cluster/clients/aws_keys.hpp"
 #include "cluster/clients/object_store.hpp"
 
 namespace airlock::cluster {
@@ -11,10 +10,9 @@ struct S3Settings {
   std::string bucket;
   std::string prefix;  ///< Empty, or it ends with a slash.
   std::string region;
-  std::string key_id;
-  std::string secret_key;
-  std::string session_token;   ///< May be empty.
-  std::string authority_file;  ///< Empty: the system's authorities are trusted.
+  AwsKeySource key_source;
+  bool has_bucket_in_host = false;  ///< At `endpoint`. Otherwise it begins the path.
+  std::string authority_file;       ///< Empty: the system's authorities are trusted.
 };
 
 /// A bucket of S3, or of a server that speaks its protocol. Each object's SHA-256 is signed on the
@@ -25,6 +23,7 @@ class S3Store final : public ObjectStore {
 
   [[nodiscard]] const std::string& bucket_url() const { return bucket_url_; }
 
+  [[nodiscard]] std::string address_of(const std::string& name) const override;
   Task<void> put(std::string name, std::string bytes) override;
   Task<std::optional<std::string>> get(std::string name) override;
   Task<std::vector<std::string>> list(std::string prefix) override;
@@ -32,13 +31,14 @@ class S3Store final : public ObjectStore {
 
  private:
   [[nodiscard]] std::string url_of(const std::string& name) const;
-  Task<std::string> digest_of(const std::string& bytes);
   /// Returns a 2xx or NoSuchKey reply. Throws `service_unavailable` for any other.
   Task<CurlReply> send(CurlRequest request);
+  Task<CurlReply> sign_and_send(CurlRequest request);
 
   Runtime runtime_;
   S3Settings settings_;
   std::string bucket_url_;
+  AwsKeys keys_;
   CurlClient client_;
   Semaphore requests_;
 };

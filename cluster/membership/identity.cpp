@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "cluster/records.hpp"
+#include "cluster/wrong_settings.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -19,13 +20,12 @@ std::string way_out_of_cluster(const DataDirectory& data) {
 void require_same_node(const DataDirectory& data, const NodeIdentity& own, const std::string& name,
                        const std::optional<Entry>& cluster_record) {
   if (!cluster_record || decode_record<ClusterRecord>(*cluster_record).id != own.cluster) {
-    throw Failure(Errc::conflict, "this etcd does not hold the cluster that " +
-                                      data.root().string() + " belongs to; check --etcd, and " +
-                                      way_out_of_cluster(data));
+    throw wrong_settings("this etcd does not hold the cluster that " + data.root().string() +
+                         " belongs to; check --etcd, and " + way_out_of_cluster(data));
   }
   if (own.name != name) {
-    throw Failure(Errc::conflict, data.root().string() + " belongs to the node " + own.name +
-                                      "; give --node-name " + own.name);
+    throw wrong_settings(data.root().string() + " belongs to the node " + own.name +
+                         "; give --node-name " + own.name);
   }
 }
 
@@ -33,17 +33,17 @@ void require_no_backup_of(const std::string& cluster, const DataDirectory& data)
   const Path file = data.root() / "backed-up-node.json";
   const std::optional<std::string> text = read_file(file);
   if (!text || decode_versioned<NodeIdentity>(file.string(), *text).cluster != cluster) return;
-  throw Failure(Errc::conflict, data.root().string() +
-                                    " is a backup of a node of this cluster, which has gone on "
-                                    "since; serve it alone, or in a new cluster");
+  throw wrong_settings(data.root().string() +
+                       " is a backup of a node of this cluster, which has gone on "
+                       "since; serve it alone, or in a new cluster");
 }
 
 void take_cluster_key(const DataDirectory& data, const std::string& key) {
   if (key == data.read_key()) return;
   if (exists(data.log())) {
-    throw Failure(Errc::conflict, data.root().string() +
-                                      " has served with a key of its own, so it can only be a "
-                                      "cluster's first node; join with an empty data directory");
+    throw wrong_settings(data.root().string() +
+                         " has served with a key of its own, so it can only be a "
+                         "cluster's first node; join with an empty data directory");
   }
   replace_file(data.root() / "key", key);
 }
@@ -63,8 +63,8 @@ void write_identity(const DataDirectory& data, const NodeIdentity& identity) {
 
 void require_no_membership(const DataDirectory& data) {
   if (const std::optional<NodeIdentity> own = read_identity(data); own && own->has_joined) {
-    throw Failure(Errc::conflict, data.root().string() + " belongs to the node " + own->name +
-                                      " of a cluster; give --etcd, or " + way_out_of_cluster(data));
+    throw wrong_settings(data.root().string() + " belongs to the node " + own->name +
+                         " of a cluster; give --etcd, or " + way_out_of_cluster(data));
   }
 }
 

@@ -73,6 +73,7 @@ Task<void> Membership::beat() {
     throw Failure(*error);
   }
   if (!in_touch_since_) in_touch_since_ = context_.fence.now();
+  has_been_in_touch_ = true;
   if (has_watchdog_) {
     co_await context_.fence.allow_until(leased_at_ + safe_part_of(context_.settings.lease));
   }

@@ -28,6 +28,7 @@ class Membership {
   [[nodiscard]] bool is_fenced() const;
   /// Since when, by Fence::now(), every heartbeat has succeeded. Empty if the last one failed.
   [[nodiscard]] std::optional<Duration> in_touch_since() const { return in_touch_since_; }
+  [[nodiscard]] bool has_been_in_touch() const { return has_been_in_touch_; }
   Task<void> expulsion();
 
  private:
@@ -46,6 +47,7 @@ class Membership {
   bool is_offer_in_doubt_ = false;
   Duration leased_at_{};  ///< No later than etcd began the lease's current term.
   std::optional<Duration> in_touch_since_;
+  bool has_been_in_touch_ = false;
   bool has_watchdog_ = false;
   bool is_expelled_ = false;
 };

@@ -33,7 +33,7 @@ Task<void> SandboxDownload::run() {
   throw Failure(error->code,
                 error->message +
                     "; put it back, or give the sandbox's data up by making the empty object " +
-                    waiver());
+                    context_.objects.address_of(waiver()));
 }
 
 std::string SandboxDownload::waiver() const {
@@ -120,7 +120,7 @@ Task<void> SandboxDownload::fetch_typed_text() {
             arrival_.move.loss ? arrival_.move.loss : chain_.sandbox.loss;
         const auto link = static_cast<std::uint64_t>(wanted[index].first - records_.data()) + 1;
         if (!text && (!loss || link > loss->after_link))
-          throw damage(wanted[index].second + " is missing");
+          throw damage(context_.objects.address_of(wanted[index].second) + " is missing");
         wanted[index].first->typed_text = text.value_or("");
       });
 }
@@ -276,7 +276,7 @@ void SandboxDownload::store_secrets() const {
 
 Task<std::string> SandboxDownload::get(std::string name) const {
   std::optional<std::string> bytes = co_await context_.objects.get(name);
-  if (!bytes) throw damage("the object " + name + " is missing");
+  if (!bytes) throw damage("the object " + context_.objects.address_of(name) + " is missing");
   co_return std::move(*bytes);
 }
 

@@ -14,6 +14,9 @@ constexpr std::chrono::seconds shared_tidying_interval{30};
 // etcd takes 1.5 MiB. The rest is left for the builds that are under way to end.
 constexpr std::size_t shared_template_bytes_max = 1024 * 1024;
 
+// Each takes a guard and a change, and by default etcd allows a transaction 128 of those.
+constexpr std::size_t releases_imported_at_once = 8;
+
 Instant last_built(const TemplateRecord& record) {
   Instant last = record.created_at;
   // Not by its releases, or deleting one would make a record look older.
@@ -112,11 +115,16 @@ Task<void> ClusterCatalog::import_with_files() {
       const TemplateRecord& kept = is_newer ? record : theirs;
       return EntityUpdate<TemplateRecord>{kept, changes_between(theirs, kept, {})};
     };
-    const std::set<std::string> whole = co_await releases_with_layers(own);
-    const auto is_whole = [&whole](const ReleaseRecord& release, const TemplateRecord& /*edited*/) {
-      return whole.contains(release.id);
-    };
-    co_await upload_and_store(keep_newer, is_whole);
+    std::set<std::string> left = co_await releases_with_layers(own);
+    do {
+      std::set<std::string> batch;
+      while (!left.empty() && batch.size() < releases_imported_at_once)
+        batch.insert(left.extract(left.begin()));
+      const auto is_due = [&batch](const ReleaseRecord& release, const TemplateRecord& /*edited*/) {
+        return batch.contains(release.id);
+      };
+      co_await upload_and_store(keep_newer, is_due);
+    } while (!left.empty());
 
     const TemplateRecord brought = stored(own);
     for (const ReleaseRecord& release : brought.releases) {

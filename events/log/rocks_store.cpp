@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "base/descriptor_limit.hpp"
 #include "base/error.hpp"
 #include "events/log/disk_reserve.hpp"
 #include "events/log/read_cache.hpp"
@@ -240,7 +241,10 @@ rocksdb::Options follower_options() {
 // only if they stayed the same while it was taken.
 class RocksFollower final : public RocksReader<StoreFollower> {
  public:
-  explicit RocksFollower(Path folder) : folder_(std::move(folder)) { reopen(); }
+  explicit RocksFollower(Path folder) : folder_(std::move(folder)) {
+    raise_descriptor_limit();  // It holds every table open.
+    reopen();
+  }
 
   void catch_up() override {
     const auto is_unchanged = [this] { return list_folder(folder_) == names_; };

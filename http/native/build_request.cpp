@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "base/byte_order_mark.hpp"
 #include "base/crypto.hpp"
 #include "events/masking.hpp"
 #include "http/native/errors.hpp"
@@ -208,7 +209,7 @@ BuildRequest read_dockerfile(const Field& field) {
   origin.target = text_or_empty(field["target"]);
   std::string& text = origin.reference = filled_text(field["text"], dockerfile_bytes_max);
   // BuildKit would keep a carriage return in a here-document, and see no lines with only those.
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  text = without_byte_order_mark(std::move(text));
   boost::replace_all(text, "\r\n", "\n");
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   return {{origin}};

@@ -18,7 +18,8 @@ std::optional<std::string> obstacle_to_creates(const Call& call) {
 }
 
 Task<Response> get_readiness(const Call& call) {
-  const std::optional<std::string> obstacle = obstacle_to_creates(call);
+  const std::optional<std::string> obstacle =
+      call.site.node != nullptr ? call.site.node->obstacle_to_traffic() : call.core.obstacle();
   co_return text_response(obstacle ? 503 : 200, obstacle.value_or("ok"));
 }
 

@@ -22,6 +22,7 @@ from harness.cluster_checks import (
     under_load,
     whereabouts,
 )
+from harness.cluster_site import BUCKET
 from harness.guest import Counter
 from harness.waiting import at_once, wait_until
 
@@ -206,6 +207,8 @@ def test_commands_go_on_while_etcd_is_down(cluster, create):
         refused = a.api.post("/v1/sandboxes", {"template": TEMPLATE}, key=key)
         assert refused.status == 503
         assert "etcd" in refused.error["message"]
+        wait_until(lambda: "airlock_ready 0" in a.api.get("/metrics").body.decode(), "it notices")
+        assert a.api.get("/readyz").status == 200
         sandbox.do("suspend")
         sandbox.do("wake")
     cluster.await_all_up()
@@ -245,7 +248,7 @@ def test_a_damaged_object_is_named_and_never_run(cluster, create):
     cluster.write_object(name, parts[name].replace(word.encode(), unique().encode()))
 
     moving = b.api.post(f"/admin/api/v1/sandboxes/{sandbox.id}:move", {"node": b.name})
-    assert f"{name} in the object store (S3) is damaged" in moving.error["message"]
+    assert f"s3://{BUCKET}/{cluster.prefix}/{name} is damaged" in moving.error["message"]
     assert not b.vm_folder(sandbox).exists()
 
     cluster.write_object(name, parts[name])
@@ -274,5 +277,7 @@ def test_a_sandbox_whose_manifest_has_gone_waits_until_it_is_given_up(cluster, c
 
     message = b.api.get(sandbox.path).error["message"]
     assert "its manifest is missing" in message
-    cluster.write_object(message.split()[-1], b"")
+    bucket, _, waiver = message.split()[-1].partition(f"/{cluster.prefix}/")
+    assert bucket == f"s3://{BUCKET}"
+    cluster.write_object(waiver, b"")
     assert await_arrival(sandbox)["state"] == "failed"

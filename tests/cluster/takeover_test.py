@@ -106,6 +106,7 @@ def test_an_outage_of_etcd_pauses_the_fleet(cluster):
 
     with cluster.etcd.outage():
         wait_until(lambda: is_frozen(vm), "the VM is frozen")
+        wait_until(lambda: a.api.get("/readyz").status == 503, "the node asks for no requests")
     wait_until(lambda: not is_frozen(vm), "the VM goes on")
 
     cluster.await_all_up()

@@ -52,8 +52,7 @@ struct RealServices {
                     .bucket = "airlock",
                     .prefix = own,
                     .region = "us-east-1",
-                    .key_id = required_variable("AWS_ACCESS_KEY_ID"),
-                    .secret_key = required_variable("AWS_SECRET_ACCESS_KEY")};
+                    .key_source = find_aws_key_source("us-east-1")};
   S3Store s3{threads.runtime(), bucket};
   BlobFolderStore folder_store{threads.runtime(), etcd, s3, folder.path / "here", random_bytes};
   BlobFolderStore far_folder_store{threads.runtime(), etcd, s3, folder.path / "there",
@@ -119,7 +118,7 @@ TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several page
   CHECK(run(s3.list("none/")).empty());
 
   S3Settings wrong = bucket;
-  wrong.secret_key += 'x';
+  std::get<AwsKey>(wrong.key_source).secret += 'x';
   CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])),
                     Contains("SignatureDoesNotMatch"));
   wrong = bucket;

@@ -7,8 +7,8 @@
 #include "base/untrusted_json.hpp"
 #include "cli/client/event_stream_reader.hpp"
 #include "cluster/blobs/file_parts.hpp"
+#include "cluster/clients/aws_documents.hpp"
 #include "cluster/clients/etcd_json.hpp"
-#include "cluster/clients/s3_documents.hpp"
 #include "http/e2b/file_call.hpp"
 #include "http/ports/port_headers.hpp"
 #include "http/ports/port_redirects.hpp"
@@ -115,7 +115,7 @@ void as_etcd_answer(const std::string& input) {
 }
 
 void as_s3_answer(const std::string& input) {
-  cluster::read_s3_refusal(input);
+  cluster::read_aws_refusal(input);
   cluster::read_s3_listing(input);
 }
 

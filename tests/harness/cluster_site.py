@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import json
+import os
+import re
 import subprocess
 import threading
 import urllib.request
@@ -15,6 +17,7 @@ from harness.island import own_network, run_ip, unshare_network
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 TOOLS = ROOT / "build/cluster-tools/bin"
+ETCD = os.environ.get("AIRLOCK_TEST_ETCD_BINARY", TOOLS / "etcd")
 CLIENT = f"{CLUSTER_NETWORK}1"
 SERVICES = f"{CLUSTER_NETWORK}2"
 BUCKET = "airlock"
@@ -58,6 +61,11 @@ class Site:
 
     def new_host(self):
         return Host(self, next(self._addresses), self._stack.enter_context(ThreadPoolExecutor(1)))
+
+    def loopback_flags(self):
+        """For a node that is alone, and so needs no host."""
+        address = f"127.0.0.1:{self.new_port()}"
+        return {"listen": address, "advertise": f"http://{address}", "node_name": "a"}
 
     def new_port(self):
         return next(self._ports)
@@ -121,7 +129,7 @@ class Etcd:
                 *("--listen-peer-urls", self.peer_url),
                 *("--initial-advertise-peer-urls", self.peer_url),
                 *self._arguments,
-                program=TOOLS / "etcd",
+                program=ETCD,
                 stdout=log,
                 stderr=log,
             )
@@ -147,10 +155,16 @@ class Etcd:
             self.launch()
             self.await_ready()
 
-    def call(self, path, **message):
+    def call(self, path, headers=None, **message):
         body = json.dumps(message).encode()
-        with self._opener.open(f"{self.url}/v3/{path}", body, DEADLINE_SECONDS) as answer:
+        request = urllib.request.Request(f"{self.url}/v3/{path}", body, headers or {})
+        with self._opener.open(request, timeout=DEADLINE_SECONDS) as answer:
             return json.load(answer)
+
+    def watches_begun(self):
+        with self._opener.open(f"{self.url}/metrics", timeout=DEADLINE_SECONDS) as answer:
+            counter = rb'grpc_server_started_total\{grpc_method="Watch".* (\d+)'
+            return int(re.search(counter, answer.read())[1])
 
     def _range(self, prefix):
         first = f"airlock/{prefix}".encode()

@@ -52,6 +52,8 @@ class Workspace:
             "AIRLOCK_VMM": VMM,
             "AIRLOCK_ACCEL": ACCEL,
             "AIRLOCK_WARM": "0",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_SHARED_CREDENTIALS_FILE": str(self.root / "aws-credentials"),
             "TMPDIR": str(self.temp),
             "XDG_DATA_HOME": str(self.root / "share"),
         }

@@ -72,6 +72,8 @@ class MemoryCoordinator final : public cluster::Coordinator {
 /// A bucket that counts the files that go in and out, by their indexes.
 class MemoryBucket final : public cluster::ObjectStore {
  public:
+  [[nodiscard]] std::string address_of(const std::string& name) const override { return name; }
+
   Task<void> put(std::string name, std::string bytes) override {
     if (name.ends_with("/index") && ++files_put == failing_file) {
       throw Failure(Errc::service_unavailable, "the bucket is out of reach");

@@ -6,6 +6,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "base/byte_order_mark.hpp"
 #include "cli/flags/api_subcommand.hpp"
 #include "cli/terminal/raw_terminal.hpp"
 #include "cli/terminal/stop_signal.hpp"
@@ -74,7 +75,7 @@ std::string read_piped_value() {
                                                        SecretRequests::value_bytes_max));
     }
   }
-  if (value.starts_with("\xef\xbb\xbf")) value.erase(0, 3);  // Editors on Windows write it.
+  value = without_byte_order_mark(std::move(value));
   if (value.ends_with('\n')) value.resize(value.size() - (value.ends_with("\r\n") ? 2 : 1));
   return value;
 }

@@ -2,6 +2,7 @@
 #include <sysexits.h>
 
 #include "cli/commands/commands.hpp"
+#include "cluster/wrong_settings.hpp"
 #include "server/cluster_node.hpp"
 #include "server/server.hpp"
 #include "server/server_log.hpp"
@@ -33,11 +34,14 @@ int execute(const ServeOptions& options) try {
   spdlog::info("stopped");
   return 0;
 } catch (const Failure& failure) {
-  if (reason_from(failure.error(), "").code != "isolation_unavailable") throw;
+  const std::string reason = reason_from(failure.error(), "").code;
+  std::string advice = failure.error().message;
+  if (reason == "isolation_unavailable") {
+    advice += ". To serve only code that you trust without it, set require-isolation = false";
+  } else if (reason != cluster::wrong_settings_reason) {
+    throw;
+  }
   // A distinct exit status, so that systemd does not restart the server.
-  const std::string advice = failure.error().message +
-                             ". To serve only code that you trust without it, set "
-                             "require-isolation = false";
   complain(advice);
   tell_service_manager("STATUS=" + advice);
   return EX_CONFIG;

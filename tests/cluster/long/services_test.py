@@ -2,12 +2,14 @@
 
 import ssl
 import subprocess
+import time
 
 import pytest
 
+from harness import images
 from harness.cluster import Cluster
 from harness.cluster_checks import in_memory, remember, require_one_chain, under_load
-from harness.cluster_site import SERVICES, Etcd
+from harness.cluster_site import BUCKET, SERVICES, Etcd
 from harness.contract import ROOT
 from harness.waiting import DEADLINE_SECONDS
 
@@ -45,6 +47,37 @@ def test_a_cluster_outlives_each_member_of_an_etcd_behind_tls(site, workspace):
             cluster.await_all_up()
             cluster.nodes[1].api.create().delete()
     assert in_memory(sandbox) == word
+
+
+def test_a_quiet_watch_is_kept_and_still_delivers(new_cluster):
+    cluster = new_cluster(2)
+    before = cluster.etcd.watches_begun()
+    time.sleep(20)  # Longer than one wait for a change.
+    assert cluster.etcd.watches_begun() == before > 0
+    a, b = cluster.nodes
+    b.stop()
+    cluster.await_down(b, seen_by=a)
+
+
+def test_a_host_brings_more_releases_than_one_transaction_takes(site, workspace):
+    operations_max = 12
+    alone = workspace.serve()
+    template = images.Template(alone.api, "app", snapshot=False)
+    for number in range(operations_max + 1):
+        layers = [images.busybox_layer(), images.tar(images.entry("number", b"%d" % number))]
+        layout = images.write_layout(workspace.root / f"oci-{number}", layers)
+        origin = images.from_layout(alone.api, layout)
+        template.build(origin, build_config=images.SMALL, publish_tags=[f"v{number}"])
+    alone.stop()
+
+    etcd = Etcd(site, workspace, f"--max-txn-ops={operations_max}")
+    etcd.launch()
+    etcd.await_ready()
+    services = {"etcd": etcd.url, "object_store": f"s3://{BUCKET}/many"}
+    services |= {"object_store_url": site.s3.url, **site.loopback_flags()}
+    node = workspace.serve(env=site.s3.env, **services)
+    assert "lacks layers" not in node.log.read_text()
+    assert node.api.create(template="app:v0").output_of("cat /number") == "0"
 
 
 @pytest.mark.timeout(900)

@@ -16,6 +16,8 @@ class FakeObjectStore final : public cluster::ObjectStore {
   FakeObjectStore(Site& site, Network& network, Bucket& bucket)
       : site_(site), network_(network), bucket_(bucket) {}
 
+  [[nodiscard]] std::string address_of(const std::string& name) const override { return name; }
+
   Task<void> put(std::string name, std::string bytes) override {
     const auto sender = std::make_shared<Done>();
     co_await network_.ask(site_, s3_name, [this, name, bytes, waiting = std::weak_ptr(sender)] {

@@ -1,5 +1,7 @@
 #include "events/log/event_log.hpp"
 
+#include <sys/resource.h>
+
 #include <catch2/catch.hpp>
 
 #include "base/crypto.hpp"
@@ -44,6 +46,17 @@ TEST_CASE("events come back unchanged from a log that was opened again") {
   CHECK(commit_all(log, {{note("sbx_a", 2)}, {note("sbx_a", 3)}}) ==
         std::vector<std::string>{"version_conflict", "none"});
   CHECK(log.read_chain("sbx_a").back().position == 4);
+}
+
+TEST_CASE("a log can be followed though its files outnumber the soft limit on descriptors") {
+  const TemporaryFolder folder;
+  open_rocks_store(folder.path)->write({{"key", "value"}});
+  rlimit usual{};
+  REQUIRE(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+  const ScopeExit restore([&] { setrlimit(RLIMIT_NOFILE, &usual); });
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &none) == 0);
+  CHECK(follow_rocks_store(folder.path)->get("key") == "value");
 }
 
 TEST_CASE("an append is stored whole or not at all, whatever its neighbours in the batch do") {

@@ -27,6 +27,7 @@ FLOOD_CLIENTS_MAX = 8000
 # The bound that docs/reference/limits.md states.
 BASE_MEMORY_MIB = 150
 CONNECTION_MEMORY_KIB = 32
+SANDBOX_MEMORY_KIB = 48
 IDLE_CPU_PERCENT_MAX = 0.1
 SECONDS_BETWEEN_COMMANDS = 0.02
 NONE = Target(0, of_ratio=False)
@@ -96,8 +97,11 @@ def overload(rig: Rig) -> Iterator[Row]:
 
     # A client opens a second connection only after a refusal for too many, so these were all open.
     connections = max(patient["connections"], min(load["connections"], FLOOD_CLIENTS_MAX))
-    bound = Target(BASE_MEMORY_MIB + connections * CONNECTION_MEMORY_KIB // 1024, of_ratio=False)
-    name = f"The server's peak memory then, with {connections:,} connections"
+    # Those whose lives had not ended with the flood.
+    sandboxes = load["whole"] - round(load["lives_per_second"] * load["seconds"])
+    more_kib = connections * CONNECTION_MEMORY_KIB + sandboxes * SANDBOX_MEMORY_KIB
+    bound = Target(BASE_MEMORY_MIB + more_kib // 1024, of_ratio=False)
+    name = f"The server's peak memory, with {connections:,} connections and {sandboxes:,} sandboxes"
     yield Row(name, "MiB", [most_mib], target=bound)
 
     accepted = set(ids.read_text().split())

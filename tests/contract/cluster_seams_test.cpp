@@ -57,6 +57,13 @@ struct RealServices {
   BlobFolderStore folder_store{threads.runtime(), etcd, s3, folder.path / "here", random_bytes};
   BlobFolderStore far_folder_store{threads.runtime(), etcd, s3, folder.path / "there",
                                    random_bytes};
+
+  void compact_etcd(Revision revision) {
+    CurlClient client(threads.runtime().io, {});
+    run(client.send({.method = "POST",
+                     .url = required_variable("AIRLOCK_TEST_ETCD") + "/v3/kv/compaction",
+                     .body = to_text({{"revision", revision}})}));
+  }
 };
 
 TEST_CASE_METHOD(RealServices,
@@ -96,11 +103,18 @@ TEST_CASE_METHOD(RealServices, "a watch misses nothing, and a key goes with its 
   CHECK(!run(threads.runtime().clock.finishes_within(
       50ms, discard(etcd.next_changes(own, seen[1].revision)))));
 
-  CurlClient client(threads.runtime().io, {});
-  run(client.send({.method = "POST",
-                   .url = required_variable("AIRLOCK_TEST_ETCD") + "/v3/kv/compaction",
-                   .body = to_text({{"revision", seen[1].revision}})}));
+  compact_etcd(seen[1].revision);
   CHECK_THROWS_WITH(run(etcd.next_changes(own, made - 1)), Contains("no longer keeps"));
+}
+
+TEST_CASE_METHOD(RealServices, "a quiet watch outlasts a compaction of where it began") {
+  const std::string quiet = own + "quiet/";
+  const Revision began = run(etcd.take({})).revision;
+  CHECK(run(etcd.next_changes(quiet, began)).empty());
+  run(etcd.take({.changes = {{own + "other", "1"}}}));
+  compact_etcd(run(etcd.take({.changes = {{own + "other", "2"}}})).revision);
+  run(etcd.take({.changes = {{quiet + "a", "1"}}}));
+  CHECK(run(etcd.next_changes(quiet, began)).at(0).key == quiet + "a");
 }
 
 TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several pages") {

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import os
-import re
 import subprocess
 import threading
 import urllib.request
@@ -160,11 +159,6 @@ class Etcd:
         request = urllib.request.Request(f"{self.url}/v3/{path}", body, headers or {})
         with self._opener.open(request, timeout=DEADLINE_SECONDS) as answer:
             return json.load(answer)
-
-    def watches_begun(self):
-        with self._opener.open(f"{self.url}/metrics", timeout=DEADLINE_SECONDS) as answer:
-            counter = rb'grpc_server_started_total\{grpc_method="Watch".* (\d+)'
-            return int(re.search(counter, answer.read())[1])
 
     def _range(self, prefix):
         first = f"airlock/{prefix}".encode()

@@ -2,7 +2,6 @@
 
 import ssl
 import subprocess
-import time
 
 import pytest
 
@@ -47,16 +46,6 @@ def test_a_cluster_outlives_each_member_of_an_etcd_behind_tls(site, workspace):
             cluster.await_all_up()
             cluster.nodes[1].api.create().delete()
     assert in_memory(sandbox) == word
-
-
-def test_a_quiet_watch_is_kept_and_still_delivers(new_cluster):
-    cluster = new_cluster(2)
-    before = cluster.etcd.watches_begun()
-    time.sleep(20)  # Longer than one wait for a change.
-    assert cluster.etcd.watches_begun() == before > 0
-    a, b = cluster.nodes
-    b.stop()
-    cluster.await_down(b, seen_by=a)
 
 
 def test_a_host_brings_more_releases_than_one_transaction_takes(site, workspace):

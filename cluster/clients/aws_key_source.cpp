@@ -1,10 +1,11 @@
 #include "cluster/clients/aws_key_source.hpp"
 
+#include <unistd.h>
+
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/ip/address.hpp>
-#include <boost/property_tree/ini_parser.hpp>
 #include <sstream>
 
 #include "base/byte_order_mark.hpp"
@@ -58,7 +59,10 @@ std::optional<AwsProfile> find_profile() {
   AwsProfile profile{
       aws_variable("AWS_SHARED_CREDENTIALS_FILE", aws_variable("HOME") + "/.aws/credentials"),
       named.empty() ? "default" : named};
-  if (read_aws_profile(profile)) return profile;
+  std::error_code absent;
+  const bool is_readable =
+      is_regular_file(profile.file, absent) && access(profile.file.c_str(), R_OK) == 0;
+  if (is_readable && read_aws_profile(profile)) return profile;
   if (named.empty()) return std::nullopt;
   throw wrong_settings(fmt::format("{} has no key for the profile {}, which AWS_PROFILE names",
                                    profile.file.string(), named));
@@ -74,19 +78,20 @@ std::string aws_variable(const char* name, const std::string& fallback) {
 }
 
 std::optional<AwsKey> read_aws_profile(const AwsProfile& profile) {
-  std::istringstream input(without_byte_order_mark(read_file(profile.file).value_or("")));
-  boost::property_tree::ptree sections;
-  try {
-    read_ini(input, sections);
-  } catch (const boost::property_tree::ini_parser_error& error) {
-    throw wrong_settings(
-        fmt::format("{}, line {}: {}", profile.file.string(), error.line(), error.message()));
-  }
-  const auto section = sections.find(profile.name);
-  if (section == sections.not_found()) return std::nullopt;
+  // Boost's parser refuses what AWS's tools take: colons, and names that recur in nested blocks.
+  std::istringstream lines(without_byte_order_mark(read_file(profile.file).value_or("")));
   std::map<std::string, std::string> values;
-  for (const auto& [name, value] : section->second)
-    values[boost::to_lower_copy(name)] = value.data();
+  bool is_in_profile = false;
+  for (std::string line; std::getline(lines, line);) {
+    boost::trim(line);
+    if (line.starts_with('[')) {
+      is_in_profile = boost::trim_copy(line.substr(1, line.find(']') - 1)) == profile.name;
+    } else if (const std::size_t end = line.find_first_of("=:");
+               is_in_profile && end != std::string::npos) {
+      values[boost::to_lower_copy(boost::trim_copy(line.substr(0, end)))] =
+          boost::trim_copy(line.substr(end + 1));
+    }
+  }
   AwsKey key{values["aws_access_key_id"], values["aws_secret_access_key"],
              values["aws_session_token"]};
   if (key.id.empty() && key.secret.empty()) return std::nullopt;

@@ -50,8 +50,9 @@ bool AwsKeys::has_good_key() const {
 // While the key is good, only the caller that renews it waits for the source.
 Task<AwsKey> AwsKeys::current() {
   if (!has_good_key() || runtime_.clock.now() >= renew_at_) co_await renew();
-  if (!has_good_key()) refuse_key("there is no key for it: " + trouble_);
-  co_return *key_;
+  // S3 may still take a key that seems to have expired, as when EC2 has no newer one.
+  if (!has_good_key() && trouble_) refuse_key("there is no key for it: " + trouble_->message);
+  co_return key_.value();
 }
 
 Task<void> AwsKeys::renew() {
@@ -65,13 +66,12 @@ Task<void> AwsKeys::renew() {
   // One that has waited for another's try shares its outcome.
   if (tries_ == tries_before) {
     const std::optional<Error> error = co_await error_from(fetch_key());
-    trouble_ = error ? error->message : "the one from its source has expired";
-    has_failed_ = error.has_value();
+    trouble_ = error;
     tried_at_ = clock.now();
     ++tries_;
   }
   renew_at_ = tried_at_ + key_retry_delay;
-  if (has_failed_ || !key_) co_return;
+  if (trouble_ || !key_) co_return;
   if (!key_->expires_at) {
     renew_at_ = Instant::max();
   } else {
@@ -84,7 +84,7 @@ Task<void> AwsKeys::renew() {
 void AwsKeys::distrust() { renew_at_ = std::min(renew_at_, tried_at_ + key_retry_delay); }
 
 Task<std::string> AwsKeys::ask(CurlRequest request) {
-  const std::string url = request.url;
+  const std::string url = parse_http_url(request.url).value().origin;  // With no password.
   request.timeout = key_source_timeout;
   CurlReply reply = co_await client_.send(std::move(request));
   if (!reply.failure.empty()) refuse_key(url + ": " + reply.failure);

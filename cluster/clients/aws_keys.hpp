@@ -33,11 +33,10 @@ class AwsKeys {
   CurlClient client_;
   Semaphore renewing_;
   std::optional<AwsKey> key_;
-  std::string trouble_;  ///< Why the latest try failed.
+  std::optional<Error> trouble_;  ///< Of the latest try.
   Instant renew_at_;
   Instant tried_at_;  ///< When the latest try ended.
   std::uint64_t tries_ = 0;
-  bool has_failed_ = false;
 };
 
 }  // namespace airlock::cluster

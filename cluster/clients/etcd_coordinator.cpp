@@ -11,6 +11,7 @@ constexpr int etcd_steps_at_once = 32;
 constexpr Duration etcd_timeout{4000};  // For each member.
 constexpr Duration renewal_timeout_min{1000};
 constexpr Duration watch_wait_max{15000};
+constexpr int quiet_waits_max = 8;
 constexpr std::size_t quoted_answer_bytes_max = 200;
 constexpr const char* sign_in_path = "/v3/auth/authenticate";
 constexpr Duration watch_check_interval{500};
@@ -66,6 +67,7 @@ CurlRequest EtcdCoordinator::request_to(std::size_t member, const std::string& p
   return request;
 }
 
+// Only once etcd has asked for it, so that authentication can be turned on while nodes run.
 Task<void> EtcdCoordinator::sign_in() {
   if (user_.empty() || !token_.empty()) co_return;
   const Semaphore::Guard alone = co_await runtime_.clock.within(
@@ -84,7 +86,6 @@ void EtcdCoordinator::note_failure_of(std::size_t member) {
 Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat,
                                  Duration timeout) {
   for (bool is_first_try = true;; is_first_try = false) {
-    co_await sign_in();
     const std::string used = token_;
     try {
       co_return co_await call_members(path, message, may_repeat, timeout);
@@ -92,6 +93,7 @@ Task<Json> EtcdCoordinator::call(std::string path, Json message, bool may_repeat
       if (user_.empty() || !is_first_try || !is_refused_token(failure.error().message)) throw;
     }
     if (token_ == used) token_.clear();
+    co_await sign_in();
   }
 }
 
@@ -167,7 +169,6 @@ Task<std::optional<Json>> EtcdCoordinator::next_result(Watch& watch, Duration ti
 
 Task<EtcdCoordinator::Watch> EtcdCoordinator::open_watch(std::string prefix, Revision revision) {
   for (std::size_t tried = 0; tried < urls_.size(); ++tried) {
-    co_await sign_in();
     CurlRequest request =
         request_to(preferred_, "/v3/watch", to_text(etcd::watch_of(prefix, revision)));
     request.is_stream = true;
@@ -176,6 +177,7 @@ Task<EtcdCoordinator::Watch> EtcdCoordinator::open_watch(std::string prefix, Rev
     if (created && !created->value("canceled", false)) co_return watch;
     if (created) {
       token_.clear();
+      co_await sign_in();
       throw etcd_unavailable("it has refused a watch: " + created->value("cancel_reason", ""));
     }
     if (watch.failures_before == failures_) note_failure_of(watch.member);
@@ -194,9 +196,11 @@ Task<std::vector<Entry>> EtcdCoordinator::next_changes(std::string prefix, Revis
   const std::optional<Json> result = co_await next_result(watch, watch_wait_max);
   if (!result) {
     // One that is only quiet is kept, since etcd may have compacted away where it began. A member
-    // that hangs fails the lease's renewals, and a dead connection fails TCP's keep-alive.
-    if (!watch.is_broken && !watch.call->reply.has_ended && watch.failures_before == failures_)
-      idle_watches_[prefix] = std::move(watch);
+    // that hangs fails the lease's renewals, and a dead connection fails TCP's keep-alive. But a
+    // proxy can hide both, so it is not kept for ever.
+    const bool is_open =
+        !watch.is_broken && !watch.call->reply.has_ended && watch.failures_before == failures_;
+    if (is_open && ++watch.quiet_waits < quiet_waits_max) idle_watches_[prefix] = std::move(watch);
     co_return std::vector<Entry>{};
   }
   if (etcd::number_in(*result, "compact_revision") != 0) {
@@ -204,6 +208,7 @@ Task<std::vector<Entry>> EtcdCoordinator::next_changes(std::string prefix, Revis
   }
   if (result->value("canceled", false)) throw etcd_unavailable("it has ended a watch");
   std::vector<Entry> entries = etcd::entries_of_events(*result);
+  watch.quiet_waits = 0;
   if (!entries.empty()) watch.delivered = entries.back().revision;
   idle_watches_[prefix] = std::move(watch);
   co_return entries;

@@ -29,6 +29,7 @@ class EtcdCoordinator final : public Coordinator {
     std::size_t member = 0;
     std::uint64_t failures_before = 0;
     Revision delivered = 0;
+    int quiet_waits = 0;
     bool is_broken = false;
   };
 

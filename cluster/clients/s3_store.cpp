@@ -109,7 +109,8 @@ Task<CurlReply> S3Store::send(CurlRequest request) {
       throw wrong_settings(fmt::format("the bucket {} is in {}, and not in {}; set AWS_REGION",
                                        settings_.bucket, region, settings_.region));
     }
-    if (is_refused_key(refusal)) keys_.distrust();
+    // A role whose sessions have been revoked gets the second.
+    if (is_refused_key(refusal) || refusal.code == "AccessDenied") keys_.distrust();
     if (attempts == s3_attempts_max ||
         !(is_passing_trouble(reply, refusal) || is_refused_key(refusal))) {
       throw s3_unavailable(!reply.failure.empty()

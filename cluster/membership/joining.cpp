@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cluster/wrong_settings.hpp"
 #include "events/sandbox_status.hpp"
 
 namespace airlock::cluster {
@@ -29,12 +30,10 @@ Task<void> Joining::enrol() {
         throw Failure(Errc::service_unavailable,
                       "others are taking the sandboxes of the last " + name);
       if (!seen.found[1].empty() || !seen.found[2].empty()) {
-        throw Failure(
-            Errc::conflict,
-            fmt::format(
-                "the cluster has a node {0} with another data directory; give another --node-name "
-                "or, if that one is lost for good, run `airlock node forget {0}`",
-                name));
+        throw wrong_settings(fmt::format(
+            "the cluster has a node {0} with another data directory; give another --node-name "
+            "or, if that one is lost for good, run `airlock node forget {0}`",
+            name));
       }
     }
     if (co_await with_.membership.enrol(before)) co_return;
@@ -68,10 +67,9 @@ Task<bool> Joining::is_own(std::string sandbox) {
   const std::uint64_t epoch = co_await context_.epoch_of(sandbox);
   if (const std::optional<OwnerEntry> owner_entry = co_await context_.owner_entry_of(sandbox)) {
     if (!context_.identity.has_joined && epoch > owner_entry->owner.epoch) {
-      throw Failure(Errc::conflict,
-                    "the node " + owner_entry->owner.node + " has brought an older copy of " +
-                        sandbox +
-                        " into this cluster; form it anew, and start this node before that one");
+      throw wrong_settings("the node " + owner_entry->owner.node +
+                           " has brought an older copy of " + sandbox +
+                           " into this cluster; form it anew, and start this node before that one");
     }
     co_return owner_entry->owner.node == context_.settings.name &&
         owner_entry->owner.epoch == epoch;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "cluster/sharing/shared_value.hpp"
+#include "cluster/wrong_settings.hpp"
 #include "events/log/json_file.hpp"
 #include "service/templates/template_store.hpp"
 
@@ -72,10 +73,10 @@ Task<void> ClusterCatalog::require_importable() const {
     }
     if (!entry || from_shared_value<SharedTemplate>(*entry).record.created_at == record.created_at)
       continue;
-    throw Failure(Errc::failed_precondition,
-                  fmt::format("the template '{}' of the tenant '{}' has the name of one in the "
-                              "cluster; delete it on this host, started without --etcd",
-                              key.name, key.tenant));
+    throw wrong_settings(
+        fmt::format("the template '{}' of the tenant '{}' has the name of one in the "
+                    "cluster; delete it on this host, started without --etcd",
+                    key.name, key.tenant));
   }
 }
 

@@ -13,7 +13,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} takes no creates. Its /readyz says why."
+          summary: "{{ $labels.instance }} takes no creates. Its /readyz or its log says why."
       - alert: AirlockFailsRequests
         expr: sum by (instance) (rate(airlock_http_requests_total{status="500"}[10m])) > 0.01
         for: 5m

@@ -36,8 +36,15 @@ def written(workspace, text):
 
 
 def profile_with(key):
-    lines = ["\ufeff# A comment", "[default]", "", " [work] ", f"AWS_Access_Key_ID={key.id} "]
-    return "\r\n".join([*lines, "aws_secret_access_key = secret", f"aws_session_token={key.token}"])
+    lines = [
+        "\ufeff# A comment",
+        "[default]",
+        *["s3 =", "  max_concurrent_requests = 1"] * 2,
+        "",
+        " [work] ",
+        f"AWS_Access_Key_ID={key.id} ",
+    ]
+    return "\r\n".join([*lines, "aws_secret_access_key: secret", f"aws_session_token={key.token}"])
 
 
 def by_variables(workspace, aws):
@@ -115,6 +122,18 @@ def test_a_profile_is_read_again_when_its_key_is_refused(workspace, aws, flags):
     wait_until(lambda: "InvalidAccessKeyId" in log.read_text(), "it says why it waits")
     written(workspace, profile_with(aws.issue()))
     wait_until(lambda: aws.objects, "it uses the new key")
+
+
+def test_a_revoked_key_is_replaced(workspace, aws, flags):
+    aws.upsets = [error(403, "AccessDenied")]
+    workspace.serve(env=by_agent(workspace, aws), **flags)
+    assert aws.used_keys[-1] != next(iter(aws.keys))
+
+
+def test_a_key_that_seems_to_have_expired_is_still_tried(workspace, aws, flags):
+    aws.lifetime = timedelta(hours=-1)
+    workspace.serve(env=by_instance(workspace, aws), **flags)
+    assert aws.objects
 
 
 def test_a_node_says_why_it_gets_no_key(workspace, aws, flags):

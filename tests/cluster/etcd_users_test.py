@@ -15,7 +15,7 @@ PASSWORD = "a pass word"
 
 @pytest.fixture
 def etcd(site, workspace):
-    """Its user `airlock` may use only the keys below airlock/."""
+    """Once authentication is on, its user `airlock` may use only the keys below airlock/."""
     member = Etcd(site, workspace, "--bcrypt-cost=4")
     member.launch()
     member.await_ready()
@@ -26,7 +26,6 @@ def etcd(site, workspace):
     first, end = (base64.b64encode(key).decode() for key in (b"airlock/", b"airlock0"))
     permission = {"permType": "READWRITE", "key": first, "range_end": end}
     member.call("auth/role/grant", name="airlock", perm=permission)
-    member.call("auth/enable")
     return member
 
 
@@ -35,9 +34,11 @@ def sign_in_flags(workspace, password):
     return {"etcd_user": "airlock", "etcd_password_file": file}
 
 
-def test_nodes_sign_in_and_do_so_again_when_their_tokens_end(site, workspace, etcd):
+def test_nodes_sign_in_once_etcd_asks_and_again_when_their_tokens_end(site, workspace, etcd):
     cluster = Cluster(site, workspace, 2, [etcd], **sign_in_flags(workspace, PASSWORD))
     a, b = cluster.nodes
+    etcd.call("auth/enable")
+    assert api_with(b, api_for(a, "red").token).get("/v1/caller").status == 200
     root = etcd.call("auth/authenticate", name="root", password=PASSWORD)["token"]
     etcd.call("auth/user/changepw", {"Authorization": root}, name="airlock", password=PASSWORD)
     token = api_for(a, "blue").token
@@ -47,6 +48,7 @@ def test_nodes_sign_in_and_do_so_again_when_their_tokens_end(site, workspace, et
 
 
 def test_a_wrong_password_is_named_and_not_shown(site, workspace, etcd):
+    etcd.call("auth/enable")
     flags = {"etcd": etcd.url, "object_store": "s3://airlock", "object_store_url": site.s3.url}
     flags |= site.loopback_flags() | sign_in_flags(workspace, "mistyped")
     log = workspace.root / "server-waiting.log"

@@ -42,7 +42,7 @@ WHOLE = {
         ({}, NO_KEY, "needs a key"),
         ({}, NO_KEY | {"AWS_ROLE_ARN": "arn"}, "AWS_WEB_IDENTITY_TOKEN_FILE"),
         ({}, NO_KEY | {"AWS_PROFILE": "work"}, "has no key for the profile work"),
-        ({}, NO_KEY | {"AWS_SHARED_CREDENTIALS_FILE": __file__}, "settings_test.py, line 1"),
+        ({}, NO_KEY | {"AWS_SHARED_CREDENTIALS_FILE": "/"}, "needs a key"),
         ({}, NO_KEY | {"AWS_CONTAINER_CREDENTIALS_FULL_URI": S3.url}, "must be https"),
         ({}, {"AWS_REGION": "eu west"}, "AWS_REGION"),
     ],

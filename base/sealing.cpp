@@ -38,24 +38,32 @@ bool run_gcm(bool encrypts, std::string_view key, std::string_view nonce, std::s
 
 }  // namespace
 
-std::string seal(std::string_view key, std::string_view context, std::string_view plain) {
+std::string seal_bytes(std::string_view key, std::string_view context, std::string_view plain) {
   const std::string nonce = random_bytes(gcm_nonce_bytes);
   std::string text(plain);
   std::string tag(gcm_tag_bytes, 0);
   if (!run_gcm(true, key, nonce, context, text, tag))
     throw Failure(Errc::internal, "OpenSSL cannot encrypt");
-  return to_base64(nonce + tag + text);
+  return nonce + tag + text;
+}
+
+std::optional<std::string> unseal_bytes(std::string_view key, std::string_view context,
+                                        std::string_view sealed) {
+  if (sealed.size() < gcm_nonce_bytes + gcm_tag_bytes) return std::nullopt;
+  std::string tag(sealed.substr(gcm_nonce_bytes, gcm_tag_bytes));
+  std::string text(sealed.substr(gcm_nonce_bytes + gcm_tag_bytes));
+  if (!run_gcm(false, key, sealed.substr(0, gcm_nonce_bytes), context, text, tag))
+    return std::nullopt;
+  return text;
+}
+
+std::string seal(std::string_view key, std::string_view context, std::string_view plain) {
+  return to_base64(seal_bytes(key, context, plain));
 }
 
 std::optional<std::string> unseal(std::string_view key, std::string_view context,
                                   std::string_view sealed) {
-  const std::string bytes = from_base64(sealed).value_or("");
-  if (bytes.size() < gcm_nonce_bytes + gcm_tag_bytes) return std::nullopt;
-  std::string tag = bytes.substr(gcm_nonce_bytes, gcm_tag_bytes);
-  std::string text = bytes.substr(gcm_nonce_bytes + gcm_tag_bytes);
-  if (!run_gcm(false, key, bytes.substr(0, gcm_nonce_bytes), context, text, tag))
-    return std::nullopt;
-  return text;
+  return unseal_bytes(key, context, from_base64(sealed).value_or(""));
 }
 
 }  // namespace airlock

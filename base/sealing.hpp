@@ -14,4 +14,9 @@ std::string seal(std::string_view key, std::string_view context, std::string_vie
 std::optional<std::string> unseal(std::string_view key, std::string_view context,
                                   std::string_view sealed);
 
+/// The same without base64: the nonce, the tag and the encrypted bytes.
+std::string seal_bytes(std::string_view key, std::string_view context, std::string_view plain);
+std::optional<std::string> unseal_bytes(std::string_view key, std::string_view context,
+                                        std::string_view sealed);
+
 }  // namespace airlock

@@ -37,7 +37,9 @@ struct Node::Parts final : SandboxRegistry {
         shipper(context, ledger, membership,
                 [this](std::string id) { return inbound_moves.clear_away(std::move(id)); }),
         inbound_moves(context, ledger, shipper, gate),
-        outbound_moves(context, {roster, placement, ledger, shipper, gate}),
+        uploads(context, ledger, shipper),
+        prefetches(context),
+        outbound_moves(context, {roster, placement, ledger, shipper, gate, uploads, prefetches}),
         failover(context, roster, placement, membership),
         locator(context, roster, gate, inbound_moves, membership),
         side_branches(context, locator),
@@ -81,8 +83,8 @@ struct Node::Parts final : SandboxRegistry {
     });
     // Report a sandbox until etcd has confirmed that none is on its way here.
     if (is_draining && !is_drained) now.sandboxes = std::max<std::int64_t>(now.sandboxes, 1);
-    for (const auto& trouble :
-         {shipper.trouble(), inbound_moves.trouble(), is_draining ? drain_trouble : std::nullopt}) {
+    for (const auto& trouble : {uploads.trouble(), shipper.trouble(), inbound_moves.trouble(),
+                                is_draining ? drain_trouble : std::nullopt}) {
       if (trouble) now.trouble = trouble;
     }
     co_return now;
@@ -106,6 +108,8 @@ struct Node::Parts final : SandboxRegistry {
   Enrolment enrolment;
   Shipper shipper;
   InboundMoves inbound_moves;
+  ContinuousUploads uploads;
+  Prefetches prefetches;
   OutboundMoves outbound_moves;
   Failover failover;
   Locator locator;
@@ -152,6 +156,7 @@ Task<void> Node::join() {
 Task<void> Node::start() {
   Parts* parts = parts_.get();
   parts->shipper.start();
+  parts->uploads.start();
   parts->inbound_moves.start();
   parts->failover.start();
   parts->side_branches.start();
@@ -249,6 +254,14 @@ Task<void> Node::find_room_for(std::string sandbox) {
           co_await error_from(detached(parts.outbound_moves.move(sandbox, "")))) {
     spdlog::warn("{} waits for room here: {}", sandbox, error->message);
   }
+}
+
+Task<UploadStatus> Node::upload_status(std::string sandbox) {
+  return parts_->uploads.status_of(std::move(sandbox));
+}
+
+Task<void> Node::upload(std::string sandbox, bool steps_only) {
+  return detached(parts_->uploads.upload(std::move(sandbox), steps_only));
 }
 
 Task<Whereabouts> Node::whereabouts(std::string sandbox) {

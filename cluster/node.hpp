@@ -18,6 +18,8 @@ struct NodeSettings {
   std::chrono::seconds lease{30};
   Duration trust_tokens_for = std::chrono::minutes(15);  ///< Without reaching etcd.
   Duration upload_delay{1000};  ///< How long changes gather before they are uploaded.
+  /// Between two recovery points of a sandbox. Zero: they are taken only on request.
+  Duration upload_interval = std::chrono::minutes(1);
 };
 
 /// A node's external dependencies, which tests can replace. All must outlive the node.
@@ -52,6 +54,18 @@ struct Whereabouts {
 BOOST_DESCRIBE_STRUCT(Whereabouts, (),
                       (node, epoch, links, uploaded_links, uploaded_disk_from, is_wholly_uploaded,
                        loss))
+
+/// How much of a sandbox's work the loss of its node would take now.
+struct UploadStatus {
+  std::uint64_t links = 0;
+  std::uint64_t uploaded_links = 0;
+  std::optional<Instant> safe_at;          ///< All that the guest had done by then is uploaded.
+  std::int64_t lag_ms = 0;                 ///< Since then, or else since it was created.
+  std::optional<std::uint64_t> safe_step;  ///< The latest that is uploaded.
+  std::optional<std::string> trouble;
+};
+BOOST_DESCRIBE_STRUCT(UploadStatus, (),
+                      (links, uploaded_links, safe_at, lag_ms, safe_step, trouble))
 
 /// One server's part in a cluster: who owns what, and the moving of sandboxes. For the I/O thread
 /// only. Refusals are thrown. It ends as a Core does: after the I/O thread's pending work.
@@ -111,7 +125,10 @@ class Node {
   /// If the sandbox is here with no VM, and only another node has room for one, moves it there.
   Task<void> find_room_for(std::string sandbox);
 
-  /// Both need the sandbox to be on this node. An empty `to` stands for the best node.
+  /// These four need the sandbox to be on this node. An empty `to` stands for the best node.
+  Task<UploadStatus> upload_status(std::string sandbox);
+  /// Returns once the sandbox as it is now, or only its steps, would survive the loss of this node.
+  Task<void> upload(std::string sandbox, bool steps_only);
   Task<Whereabouts> whereabouts(std::string sandbox);
   Task<void> move(std::string sandbox, std::string to);
 

@@ -11,10 +11,17 @@ struct Loss {
   std::uint64_t after_link = 0;       ///< Whatever happened after this event is missing.
   std::optional<Instant> after_time;  ///< That event's. Empty if none had been uploaded.
   std::optional<Instant> disk_from;   ///< When the disk was as it is now. Empty: none was uploaded.
-  bool kept_memory = false;           ///< It is suspended, as it was at `disk_from`.
+  bool kept_memory = false;           ///< Its memory and processes too are as at `disk_from`.
   std::vector<std::string> snapshots;  ///< Those that had not been uploaded.
+  /// The history has the events after this one, but the guest has lost their effects.
+  std::optional<std::uint64_t> undone_after_link;
 };
-BOOST_DESCRIBE_STRUCT(Loss, (), (node, after_link, after_time, disk_from, kept_memory, snapshots))
+BOOST_DESCRIBE_STRUCT(Loss, (),
+                      (node, after_link, after_time, disk_from, kept_memory, snapshots,
+                       undone_after_link))
+
+/// The code of a sandbox whose VM went with a node that was given up.
+inline constexpr std::string_view node_lost = "node_lost";
 
 /// The first event of a new owner. From it on, the chain's events carry its epoch.
 struct SandboxMoved {

@@ -93,7 +93,8 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   if (died) sandbox.incarnation_end = *reached.reason;
 
   // Neither a death, nor the server's restart, nor a move, nor a limit gives it more time.
-  const bool moved = !went_back && !died && !is_system_requester(by) && !is_imposed;
+  const bool awaits_wake = reached.reason && reached.reason->code == name_of(Requester::move);
+  const bool moved = !went_back && !died && !is_system_requester(by) && !is_imposed && !awaits_wake;
   if (moved || left == SandboxPhase::creating) {
     restart_lifetime(sandbox, left, at);
   } else if (died && sandbox.spec.lifetime.action != IdleAction::remove) {
@@ -107,7 +108,12 @@ void apply(Sandbox& sandbox, const SandboxProvisioned& provisioned, Instant /*at
 
 void apply(Sandbox& sandbox, const IncarnationBegan& began, Instant /*at*/) {
   sandbox.incarnation = began.incarnation;
-  sandbox.inherits = began.snapshot && !began.disk_only;
+  sandbox.inherits = began.is_recovered || (began.snapshot && !began.disk_only);
+  if (began.is_recovered) {
+    sandbox.incarnation_end = {std::string(node_lost), "the sandbox's node was lost"};
+    sandbox.suspended_while_paused = false;
+    sandbox.steps.skip(sandbox.steps.due.size());
+  }
   if (!began.snapshot) return;
   sandbox.incarnation_end = {"rolled_back", "the sandbox was rolled back"};
   sandbox.steps.go_back_to(*began.snapshot);

@@ -119,8 +119,9 @@ struct IncarnationBegan {
   std::string incarnation;
   std::optional<std::string> snapshot;  ///< What it was rolled back to. Otherwise it boots.
   bool disk_only = false;               ///< It boots from the disk of that snapshot.
+  bool is_recovered = false;  ///< It does not boot, but has the memory that a lost node uploaded.
 };
-BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot, disk_only))
+BOOST_DESCRIBE_STRUCT(IncarnationBegan, (), (incarnation, snapshot, disk_only, is_recovered))
 
 /// An empty field leaves that setting as it is.
 struct SandboxUpdated {

@@ -49,12 +49,13 @@ struct SandboxSpec {
   StepPolicy steps;
   bool is_recorded = true;
   std::vector<VolumeMount> volumes;
-  bool keeps_volume = false;  ///< Its tenant pays for it, but knows it only as that volume.
+  bool keeps_volume = false;      ///< Its tenant pays for it, but knows it only as that volume.
+  bool wakes_after_loss = false;  ///< It goes on by itself from the memory that a lost node left.
 };
 BOOST_DESCRIBE_STRUCT(SandboxSpec, (),
                       (template_reference, name, metadata, size, env_names, policy, network,
                        lifetime, ingress, secrets, egress_profiles, builds_for, steps, is_recorded,
-                       volumes, keeps_volume))
+                       volumes, keeps_volume, wakes_after_loss))
 
 /// The template release, size and platform that a sandbox actually got.
 struct Provision {

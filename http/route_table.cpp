@@ -130,9 +130,9 @@ const std::vector<MountedRoute>& route_table() {
     mount_routes<native::Call>(
         all, Mount::native_v1,
         {sandbox_routes, command_routes, operation_routes, lifecycle_routes, session_routes,
-         process_routes, file_routes, snapshot_routes, template_routes, history_routes,
-         network_routes, port_routes, caller_routes, disk_routes, secret_routes, step_routes,
-         usage_routes, event_routes, volume_routes});
+         process_routes, file_routes,    snapshot_routes,  template_routes,  history_routes,
+         network_routes, port_routes,    caller_routes,    disk_routes,      secret_routes,
+         step_routes,    upload_routes,  usage_routes,     event_routes,     volume_routes});
     mount_routes<native::Call>(
         all, Mount::native_root,
         {service_routes, log_routes, operator_routes, pool_routes, stock_routes, tenant_routes,

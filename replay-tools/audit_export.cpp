@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/join.hpp>
 #include "base/crypto.hpp"
 #include "events/access.hpp"
 #include "replay-tools/stored_output.hpp"
@@ -31,6 +32,7 @@ Json AuditRequest::header(Instant now) const {
              {"until", period.until},
              {"output", with_output}};
   if (node) scope["node"] = *node;
+  if (!missing_nodes.empty()) scope["missing_nodes"] = boost::join(missing_nodes, ",");
   return {{"format", audit_format_name},
           {"version", audit_format_version},
           {"exported_at", now},

@@ -90,6 +90,7 @@ class AuditVerifier {
                          return depth <= 2;
                        }).value("scope", Json());
     if (scope.contains("node")) report_.node = scope.at("node");
+    if (scope.contains("missing_nodes")) report_.missing_nodes = scope.at("missing_nodes");
   }
 
   [[nodiscard]] std::string bytes_of(std::string_view hex, std::size_t size) const {

@@ -15,8 +15,9 @@ struct AuditReport {
   std::uint64_t partial_chains = 0;  ///< Those of which a period has left events out.
   std::uint64_t events = 0;
   std::string exported_at;
-  std::string node;        ///< Set if it was made from the log of one node of a cluster.
-  std::string public_key;  ///< The one that signed. Anyone can make a key, so compare it.
+  std::string node;           ///< Set if it was made from the log of one node of a cluster.
+  std::string missing_nodes;  ///< Those of a cluster that did not answer, with commas.
+  std::string public_key;     ///< The one that signed. Anyone can make a key, so compare it.
 };
 
 /// Throws Failure, with the number of the first bad line, unless the export is whole and unchanged

@@ -37,7 +37,8 @@ struct AuditRequest {
   Period period;
   bool with_output = false;
   bool as_csv = false;
-  std::optional<std::string> node;  ///< Says that it lacks the sandboxes of all other nodes.
+  std::optional<std::string> node;         ///< Says that it lacks the sandboxes of all other nodes.
+  std::vector<std::string> missing_nodes;  ///< Says that it lacks the sandboxes of these.
 
   [[nodiscard]] std::unique_ptr<AuditEncoder> encoder(std::string private_key) const;
   /// The fields of the first line. Throws `invalid_request`.

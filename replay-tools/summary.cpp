@@ -57,6 +57,7 @@ std::string tell(const SandboxProvisioned& fact) {
 }
 
 std::string tell(const IncarnationBegan& fact) {
+  if (fact.is_recovered) return "went back to its last uploaded memory";
   return fact.snapshot ? "went back to " + *fact.snapshot : "boots afresh";
 }
 
@@ -200,8 +201,11 @@ std::string tell(const RetentionSet& fact) {
 std::string tell(const SandboxMoved& fact) {
   std::string text = fmt::format("moved from {} to {} (epoch {})", fact.from, fact.to, fact.epoch);
   if (!fact.loss) return text;
-  return fmt::format("{}, without what {} did after link {}", text, fact.loss->node,
-                     fact.loss->after_link);
+  text +=
+      fmt::format(", without what {} did after link {}", fact.loss->node, fact.loss->after_link);
+  if (fact.loss->undone_after_link)
+    text += fmt::format("; the guest is as it was at link {}", *fact.loss->undone_after_link);
+  return text;
 }
 
 std::string tell(const SideBranchFound& fact) {

@@ -5,7 +5,7 @@
 #include "cluster/membership/watchdog_fence.hpp"
 #include "cluster/sharing/sharing.hpp"
 #include "http/cluster/cluster_router.hpp"
-#include "server/cluster_settings.hpp"
+#include "server/cluster_stores.hpp"
 
 namespace airlock {
 
@@ -13,7 +13,7 @@ namespace airlock {
 /// False if a signal has ended the wait for etcd.
 bool agree_with_cluster(const ClusterSettings& settings, const DataDirectory& data);
 
-/// The components that a server has only when it is a node of a cluster, wired together.
+/// The components that a server has only as a node of a cluster, which may be one of one.
 class ClusterNode {
  public:
   /// The rest of the server, which outlives this.
@@ -30,6 +30,8 @@ class ClusterNode {
 
   /// Await it before Core::recover(). It waits for as long as a service is out of reach.
   Task<void> join();
+  /// Await it after Core::drain().
+  Task<void> leave();
 
   cluster::Node& node() { return node_; }
   http::Handler& router() { return router_; }
@@ -39,9 +41,7 @@ class ClusterNode {
   Task<void> keep_services_reserved();
 
   Runtime runtime_;
-  std::vector<std::string> etcd_urls_;
-  cluster::EtcdCoordinator etcd_;
-  cluster::S3Store s3_;
+  ClusterStores stores_;
   cluster::MarkedStore objects_;
   cluster::BlobFolderStore folder_store_;
   http::HttpPeers peers_;

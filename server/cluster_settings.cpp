@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/ip/host_name.hpp>
 #include <regex>
+#include "cluster/sealing/keyring.hpp"
 
 namespace airlock {
 namespace {
@@ -74,13 +75,26 @@ cluster::NodeSettings node_settings_of(const ServeOptions& serve) {
           .takeover =
               options.takeover == "auto" ? cluster::Takeover::automatic : cluster::Takeover::manual,
           .lease = std::chrono::seconds(options.lease_seconds),
-          .trust_tokens_for = std::chrono::seconds(options.trust_tokens_seconds)};
+          .trust_tokens_for = std::chrono::seconds(options.trust_tokens_seconds),
+          .upload_interval = std::chrono::seconds(options.upload_interval_seconds)};
 }
 
-void require_no_cluster_flags(const ClusterOptions& options) {
-  if (options == ClusterOptions{}) return;
-  throw wrong_settings(
-      "--object-store, --node-name and the other settings of a cluster need --etcd");
+ClusterSettings settings_of_lone_host(const ClusterOptions& options) {
+  const ClusterOptions possible{.object_store = options.object_store,
+                                .object_store_url = options.object_store_url,
+                                .object_store_addressing = options.object_store_addressing,
+                                .encryption_key_file = options.encryption_key_file,
+                                .upload_interval_seconds = options.upload_interval_seconds,
+                                .restores = options.restores,
+                                .lease_seconds = options.lease_seconds};
+  if (options != possible)
+    throw wrong_settings("--node-name, --takeover and the other settings of a cluster need --etcd");
+  if (options.encryption_key_file.empty()) throw missing_encryption_key();
+  return {.node = {.lease = std::chrono::seconds(options.lease_seconds),
+                   .upload_interval = std::chrono::seconds(options.upload_interval_seconds)},
+          .s3 = s3_settings_of(options),
+          .key_file = options.encryption_key_file,
+          .restores = options.restores};
 }
 
 }  // namespace
@@ -92,13 +106,24 @@ std::optional<std::pair<std::string, std::string>> split_bucket_url(const std::s
   return std::pair(parts.str(1), (parts.str(2) + '/').substr(1));
 }
 
+Failure missing_encryption_key() {
+  return wrong_settings(
+      "uploads are encrypted, so give --encryption-key-file, the same on every node; "
+      "`openssl rand -hex 32` prints a new key");
+}
+
 std::optional<ClusterSettings> cluster_settings(const ServeOptions& options) {
-  if (options.cluster.etcd.empty()) {
-    require_no_cluster_flags(options.cluster);
-    return std::nullopt;
-  }
-  return ClusterSettings{node_settings_of(options), etcd_settings_of(options.cluster),
-                         s3_settings_of(options.cluster)};
+  const ClusterOptions& given = options.cluster;
+  if (given == ClusterOptions{}) return std::nullopt;
+  if (given.etcd.empty() && given.object_store.empty())
+    throw wrong_settings("the settings of uploads and of a cluster need --object-store");
+  if (!given.encryption_key_file.empty()) cluster::read_encryption_keys(given.encryption_key_file);
+  if (given.etcd.empty()) return settings_of_lone_host(given);
+  if (given.restores)
+    throw wrong_settings(
+        "--restore is for a host with no --etcd; a cluster has `airlock node forget`");
+  return ClusterSettings{node_settings_of(options), etcd_settings_of(given), s3_settings_of(given),
+                         given.encryption_key_file};
 }
 
 }  // namespace airlock

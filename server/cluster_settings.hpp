@@ -9,11 +9,15 @@ namespace airlock {
 
 struct ClusterSettings {
   cluster::NodeSettings node;
-  cluster::EtcdSettings etcd;
+  std::optional<cluster::EtcdSettings> etcd;  ///< Empty for a host that is alone.
   cluster::S3Settings s3;
+  Path key_file;  ///< Only a cluster that Airlock 0.1.0 has founded has none.
+  bool restores = false;
 };
 
-/// From the flags and the AWS_* variables. Empty for a single host. Throws if they are partial.
+Failure missing_encryption_key();
+
+/// From the flags and the AWS_* variables. Empty with no bucket. Throws if they are partial.
 std::optional<ClusterSettings> cluster_settings(const ServeOptions& options);
 
 /// The bucket and the prefix, which is empty or ends with a slash.

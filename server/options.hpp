@@ -18,6 +18,9 @@ struct ClusterOptions {
   std::string object_store;
   std::string object_store_url;
   std::string object_store_addressing = "path";
+  std::string encryption_key_file;
+  int upload_interval_seconds = 60;
+  bool restores = false;
   std::string node_name;
   std::string takeover = "manual";
   int lease_seconds = 30;

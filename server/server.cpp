@@ -97,7 +97,7 @@ class RealBackend final : public Backend {
 
 File claim_for_new_server(const DataDirectory& data, const ServeOptions& options) {
   File claim = data.claim();
-  if (options.cluster.etcd.empty()) cluster::require_no_membership(data);
+  if (options.cluster.object_store.empty()) cluster::require_no_membership(data);
   remove_path(data.addresses());
   return claim;
 }
@@ -255,7 +255,7 @@ struct Server::Parts {
     if (!stopping) co_return;
     const auto close_and_leave = [](Parts& parts) -> Task<void> {
       co_await parts.close();
-      co_await parts.cluster_node->node().leave();
+      co_await parts.cluster_node->leave();
     };
     const auto give_up = [&]() -> Task<void> {
       co_await node.fencing();

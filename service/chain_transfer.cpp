@@ -1,9 +1,11 @@
 #include "service/chain_transfer.hpp"
 
+#include "actors/rules/transitions.hpp"
 #include "actors/runners/runners.hpp"
 #include "actors/runners/shutdown.hpp"
 #include "events/log/log_keys.hpp"
 #include "events/sandbox_status.hpp"
+#include "images/catalog/template_catalog.hpp"
 #include "projections/expiry.hpp"
 
 namespace airlock {
@@ -57,6 +59,29 @@ Task<void> ChainTransfer::reopen(std::string id) {
        co_await services_.on_pool([&] { return services_.views.live_session_ids(id); })) {
     co_await services_.entities.recall_session(std::move(session));
   }
+}
+
+std::map<std::string, std::uint64_t> ChainTransfer::sandboxes_with_vm() const {
+  std::map<std::string, std::uint64_t> found;
+  for (const std::string& id : runners_.busy_sandboxes()) {
+    const Sandbox& sandbox = runners_.sandbox_runner(id)->sandbox();
+    if (holds_machine(sandbox) && sandbox.tenant != builder_tenant) found[id] = sandbox.step;
+  }
+  return found;
+}
+
+Task<bool> ChainTransfer::has_changed_since_copy(std::string id) const {
+  const SandboxRunner* runner = runners_.sandbox_runner(id);
+  if (runner == nullptr) co_return true;
+  Task<bool> asking = runner->recovery_points()->has_changed();
+  co_return co_await std::move(asking);
+}
+
+Task<Sandbox> ChainTransfer::copy(std::string id, Path image) const {
+  const SandboxRunner* runner = runners_.sandbox_runner(id);
+  if (runner == nullptr) throw Failure(in_transition());
+  const std::shared_ptr<RecoveryPoints> points = runner->recovery_points();
+  co_return co_await points->take(std::move(image));
 }
 
 // The chain stays closed, so that an actor that still knows the sandbox cannot begin another.

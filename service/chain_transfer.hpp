@@ -24,6 +24,12 @@ class ChainTransfer {
   /// Undoes close(): the log takes the sandbox's events again, and it is woken if it was running.
   Task<void> reopen(std::string id);
 
+  /// Those that are running or paused, or on their way from there, each with its count of phases.
+  [[nodiscard]] std::map<std::string, std::uint64_t> sandboxes_with_vm() const;
+  /// See RecoveryPoints. A sandbox with no VM has changed, and cannot be copied.
+  Task<bool> has_changed_since_copy(std::string id) const;
+  Task<Sandbox> copy(std::string id, Path image) const;
+
   /// Removes the chain, and then all files. The sandbox must be closed, or not yet recovered.
   Task<void> remove(std::string id);
   /// Removes the files of a sandbox that is not in the log, and those of its `snapshots`.

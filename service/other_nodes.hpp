@@ -11,7 +11,8 @@
 namespace airlock {
 
 /// What the core asks of all nodes of a cluster. Answers cover this node too. A node that is needed
-/// and does not answer makes a call throw `service_unavailable`. For the I/O thread only.
+/// and does not answer makes a call throw `service_unavailable`, unless the answer can name it. For
+/// the I/O thread only.
 class OtherNodes {
  public:
   virtual ~OtherNodes() = default;
@@ -21,10 +22,9 @@ class OtherNodes {
   /// Lists the tenant's snapshots, or only those that have been given `name`.
   virtual Task<Page<Snapshot>> snapshots(std::string tenant, std::optional<std::string> name,
                                          PageRequest page) = 0;
-  /// Like snapshots(), but skips the nodes that do not answer instead of failing.
-  virtual Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) = 0;
-  /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly.
-  virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) = 0;
+  /// The relayed lines of all of the tenant's sandboxes: see AuditAssembly. It fills in the
+  /// request's `missing_nodes`.
+  virtual Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest& request) = 0;
   /// Adds what the tenants use of the other nodes.
   virtual Task<void> add_usage(UsageByTenant& usage) = 0;
 

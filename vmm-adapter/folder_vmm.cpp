@@ -9,6 +9,7 @@
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_gauge.hpp"
 #include "vmm-adapter/memory_image.hpp"
+#include "vmm-adapter/packed_folder.hpp"
 #include "vmm-adapter/qemu/qemu_machine.hpp"
 #include "vmm-adapter/rollback.hpp"
 
@@ -227,6 +228,19 @@ Task<void> FolderVmm::share(Path image, Path to) {
     link_image(image, to);
     storage::link_if_present(image / machine_file::disk, to / machine_file::disk);
     for (const Path& path : {to, to.parent_path()}) sync_path(path);
+  });
+}
+
+Task<void> FolderVmm::unpack(Path folder, Path earlier) {
+  co_await blocking(runtime_.bulk, [&] { unpack_folder(folder, earlier); });
+  co_await remove(earlier);
+}
+
+Task<void> FolderVmm::cache_memory(Path image) {
+  co_await blocking(runtime_.bulk, [&] {
+    if (!has_memory_image(image)) return;
+    const storage::ImageRecord record = open_memory_image(image);
+    if (record.memory.pages != 0) store_.memories.provide(image, record, 0);
   });
 }
 

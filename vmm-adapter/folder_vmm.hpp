@@ -31,6 +31,8 @@ class FolderVmm final : public Vmm {
   Task<std::unique_ptr<Capture>> capture(Path folder, CapturePurpose purpose) override;
   Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                    bool must_wake) override;
+  Task<void> unpack(Path folder, Path earlier) override;
+  Task<void> cache_memory(Path image) override;
   Task<void> collect(std::vector<Path> parents) override;
   Task<std::int64_t> bytes_beyond(Path image, Path base) override;
   Task<bool> has_image(Path folder) override;

@@ -22,6 +22,8 @@ inline constexpr const char* kept_jailer = "jailer";
 
 // Files that each folder has for itself.
 inline constexpr const char* disk = "disk.ext4";
+/// Stands in for the flat disk on the way to another host: see packed_folder.hpp.
+inline constexpr const char* disk_changes = "disk.changes";
 inline constexpr const char* process_record = "vmm.process";
 inline constexpr const char* vmm_log = "vmm.log";
 inline constexpr const char* control_socket = "control.sock";

@@ -154,6 +154,12 @@ class Vmm {
   virtual Task<std::unique_ptr<Rollback>> prepare_rollback(Path image, Path folder, Path draft,
                                                            bool must_wake) = 0;
 
+  /// Durably gives a folder that another host has uploaded its flat disk. It takes what it can use
+  /// from `earlier`, an unpacked image of the same guest, and removes that folder, if it exists.
+  virtual Task<void> unpack(Path /*folder*/, Path earlier) { return remove(std::move(earlier)); }
+  /// Does ahead of time what the first restore of an image would take longest over.
+  virtual Task<void> cache_memory(Path /*image*/) { co_return; }
+
   /// Runs the garbage collector, which frees stored pages that no folder in `parents` needs. It may
   /// never return, so run it in the background.
   virtual Task<void> collect(std::vector<Path> /*parents*/) { co_return; }

@@ -14,14 +14,25 @@ void record_loss(SandboxDraft& draft, const Arrival& arrival) {
   for (const std::string& snapshot : loss.snapshots) drop_image(draft, snapshot);
   if (arrival.is_whole || !sandbox.exists() || sandbox.phase == SandboxPhase::deleting) return;
 
-  const char* left = "it has no disk";
+  StateReached reached{SandboxPhase::failed, Reason{std::string(node_lost), "it has no disk"}};
+  std::string& advice = reached.reason->message;
   if (arrival.disk) {
     draft.record(SandboxProvisioned{*arrival.disk});
-    left = loss.disk_from ? "start it to go on from its last uploaded disk"
-                          : "no disk had been uploaded, so a start begins with its template's";
+    reached.state = SandboxPhase::stopped;
+    advice = loss.disk_from ? "start it to go on from its last uploaded disk"
+                            : "no disk had been uploaded, so a start begins with its template's";
   }
-  const Reason reason{std::string(node_lost), "the node " + loss.node + " was lost; " + left};
-  draft.record(StateReached{arrival.disk ? SandboxPhase::stopped : SandboxPhase::failed, reason});
+  if (!arrival.incarnation.empty()) {
+    draft.record(IncarnationBegan{.incarnation = arrival.incarnation, .is_recovered = true});
+    reached.state = SandboxPhase::suspended;
+    advice = "wake it to go on from its last uploaded memory, which may repeat what it did since";
+  }
+  advice.insert(0, "the node " + loss.node + " was lost; ");
+  const Reason reason = *reached.reason;
+  // With this reason it is revived, as after any other move.
+  if (!arrival.incarnation.empty() && sandbox.spec.wakes_after_loss && is_running(sandbox))
+    reached.reason = {name_of(Requester::move), "it has moved from a node that was lost"};
+  draft.record(reached);
   draft.settle_all(OperationFailed{failure_from(reason).error()});
 }
 

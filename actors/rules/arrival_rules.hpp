@@ -8,9 +8,6 @@
 
 namespace airlock {
 
-/// The code of a sandbox whose VM went with a node that was given up.
-inline constexpr std::string_view node_lost = "node_lost";
-
 /// The states of a sandbox, its sessions and its operations, folded from another node's chain.
 struct FoldedChain {
   Sandbox sandbox;
@@ -23,9 +20,9 @@ struct FoldedChain {
 
 struct Arrival {
   SandboxMoved move;
-  /// Whether the fetched files match the end of the history. If not, the sandbox loses its memory.
-  bool is_whole = true;
-  std::optional<Provision> disk;  ///< The substitute disk that it gets then, if any.
+  bool is_whole = true;           ///< Whether the fetched files match the end of the history.
+  std::optional<Provision> disk;  ///< The earlier disk that it gets otherwise, if any.
+  std::string incarnation;        ///< Set if that disk comes with its memory.
 };
 
 /// The events with which a new owner takes the chain up. They commit together with the chain, so

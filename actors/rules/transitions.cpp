@@ -160,6 +160,12 @@ bool is_system_suspended(const Sandbox& sandbox) {
           sandbox.reason->code == name_of(Requester::move));
 }
 
+bool is_in_transit(const Sandbox& sandbox) {
+  if (!sandbox.operations.empty() && sandbox.operations.front().by == Requester::move) return true;
+  return is_system_suspended(sandbox) && sandbox.reason->code == name_of(Requester::move) &&
+         !sandbox.suspended_while_paused;
+}
+
 void advance(SandboxDraft& draft) {
   const Sandbox& sandbox = draft.sandbox();
   while (is_settled(sandbox.phase) && !sandbox.operations.empty() && !awaits_step(sandbox)) {

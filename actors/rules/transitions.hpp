@@ -10,6 +10,11 @@ inline constexpr std::size_t snapshots_per_sandbox_max = 100;
 
 /// Whether it is suspended only because of the server's shutdown or a move.
 bool is_system_suspended(const Sandbox& sandbox);
+/// The refusal of what can be done again once a sandbox has settled.
+inline Error in_transition() { return {Errc::conflict, "the sandbox is changing its state"}; }
+
+/// Whether it stands still only for a move, and will run again by itself.
+bool is_in_transit(const Sandbox& sandbox);
 
 /// Starts queued operations until one needs an effect, or none is left.
 void advance(SandboxDraft& draft);

@@ -47,7 +47,7 @@ Instant ActivityWatch::next_look() const {
 }
 
 Task<void> ActivityWatch::look() {
-  const bool is_busy = co_await has_command() || co_await uses_cpu();
+  const bool is_busy = co_await has_command(services_, sandbox_.id) || co_await uses_cpu();
   const Instant now = services_.runtime.clock.now();
   // Work that has ended since the last look may have ended just now.
   if (is_busy || was_busy_) busy_at_ = now;
@@ -57,15 +57,13 @@ Task<void> ActivityWatch::look() {
   co_await services_.entities.submit(sandbox_.id, apply, {});
 }
 
-// A terminal does not count: its shell may have been left open, with nothing to do. Nor does a
-// daemon that only holds the output of a command that has ended.
-Task<bool> ActivityWatch::has_command() const {
-  const std::string id = sandbox_.id;
-  co_return co_await services_.on_pool([&] {
-    return std::ranges::any_of(services_.views.live_session_ids(id), [&](const std::string& each) {
-      const auto session = services_.views.find<Session>(each);
-      return session.in_guest() && session.kind == SessionKind::process && !session.is_late();
-    });
+Task<bool> has_command(const Services& services, std::string sandbox) {
+  co_return co_await services.on_pool([&] {
+    return std::ranges::any_of(
+        services.views.live_session_ids(sandbox), [&](const std::string& id) {
+          const auto session = services.views.find<Session>(id);
+          return session.in_guest() && session.kind == SessionKind::process && !session.is_late();
+        });
   });
 }
 

@@ -4,6 +4,11 @@
 
 namespace airlock {
 
+/// Whether a command runs in the sandbox. A terminal does not count: its shell may have been left
+/// open, with nothing to do. Nor does a daemon that only holds the output of a command that has
+/// ended.
+Task<bool> has_command(const Services& services, std::string sandbox);
+
 /// Applies the idle stages that spare a busy guest, while its sandbox runs. A guest is busy while
 /// it has a command, or uses a tenth of a CPU. IdleTimers applies all other stages.
 class ActivityWatch {
@@ -24,7 +29,6 @@ class ActivityWatch {
  private:
   [[nodiscard]] Instant next_look() const;
   Task<void> look();
-  Task<bool> has_command() const;
   Task<bool> uses_cpu();
   /// Empty if the guest does not answer.
   Task<std::optional<UsageSample>> sample() const;

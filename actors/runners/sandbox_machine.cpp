@@ -436,8 +436,12 @@ Task<void> SandboxMachine::watch_link() {
 }
 
 Task<void> SandboxMachine::watch_paused() {
-  const std::shared_ptr<Machine> machine = co_await process();
-  co_await machine->pause();
+  std::shared_ptr<Machine> machine;
+  {
+    const Semaphore::Guard turn = co_await take_turn();
+    machine = co_await process();
+    co_await machine->pause();
+  }
   throw failure_from(co_await machine->death());
 }
 

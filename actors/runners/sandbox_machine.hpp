@@ -52,7 +52,7 @@ class SandboxMachine {
                                  std::function<void()> on_copied);
   /// Captures a running guest, and leaves it paused.
   Task<StoredBytes> capture_and_stay(Path image, Identity identity);
-  /// keep_running() leaves the VM alone while the result is kept.
+  /// keep_running() and watch_paused() leave the VM alone while the result is kept.
   Task<Semaphore::Guard> take_turn() { return turns_.acquire(); }
 
   /// Pauses the VM, if there is one. With a size, it also takes the room for a wake, and keeps that

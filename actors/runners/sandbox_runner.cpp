@@ -56,6 +56,13 @@ bool is_for_host(const OperationQueued& operation) {
   return is_system_requester(operation.by) || operation.reason.has_value();
 }
 
+/// Whether a transition must not wait for a guest, which may hang.
+bool cannot_wait(const Sandbox& sandbox) {
+  const bool kills = sandbox.phase == Phase::stopping && !stops_gracefully(sandbox);
+  const bool discards = sandbox.phase == Phase::rolling_back;
+  return kills || discards || sandbox.phase == Phase::deleting || has_imposed_operation(sandbox);
+}
+
 /// What a VMM says of a memory image that it cannot use ends in advice for a suspended sandbox.
 void advise_on_snapshot(const Sandbox& sandbox, Error& error) {
   if (!code_in<ImageFault>(error)) return;
@@ -100,6 +107,7 @@ SandboxRunner::SandboxRunner(const Services& services, SharedHost host, Sandbox 
       machine_(services, host.capacity, host.pool, network_, sandbox_),
       activity_(services, sandbox_, machine_),
       steps_(services, sandbox_, machine_),
+      points_(std::make_shared<RecoveryPoints>(services, sandbox_, machine_, network_)),
       record_(std::make_shared<RecordCollector>(services, sandbox_.id)),
       start_image_(services.data.start_images() / sandbox_.id),
       scratch_(services.data.scratch() / sandbox_.id) {
@@ -117,7 +125,12 @@ void SandboxRunner::observe(const Sandbox& sandbox, ActorHold hold) {
   machine_.meter()->observe(sandbox_);
   steps_.note_update();
   machine_.set_urgent(has_imposed_operation(sandbox_));
-  if (moved_on) interrupt_.emit(asio::cancellation_type::terminal);
+  // A recovery point is finished first, and then ends the phase itself.
+  is_interrupt_due_ = is_interrupt_due_ || moved_on;
+  if (is_interrupt_due_ && (!points_->is_copying() || cannot_wait(sandbox_))) {
+    is_interrupt_due_ = false;
+    interrupt_.emit(asio::cancellation_type::terminal);
+  }
   // Ahead of any command, for the processes that run already. A build has none.
   if (sandbox_.tenant == builder_tenant) return;
   if (const std::shared_ptr<GuestTrust> before = trust_; guest() && trust() && trust_ != before) {
@@ -156,6 +169,7 @@ Task<void> SandboxRunner::run() {
       continue;
     }
     const std::uint64_t step = sandbox_.step;
+    is_interrupt_due_ = false;
     const std::optional<Error> error =
         co_await error_from(interruptible(interrupt_, serve_phase(sandbox_)));
     if (!error || sandbox_.step != step) continue;
@@ -248,8 +262,8 @@ Task<void> SandboxRunner::carry_out(const Sandbox& sandbox, ReportDone& done) {
 }
 
 Task<void> SandboxRunner::while_it_has_a_vm(const Sandbox& sandbox) {
-  if (sandbox.spec.volumes.empty()) return machine_.meter()->run();
-  return either(machine_.meter()->run(), network_.volumes().keep_awake());
+  if (sandbox.spec.volumes.empty()) return either(machine_.meter()->run(), points_->run());
+  return either(machine_.meter()->run(), points_->run(), network_.volumes().keep_awake());
 }
 
 // A VMM that has just started has this server's isolation, whatever the sandbox had before.

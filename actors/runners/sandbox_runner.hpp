@@ -3,6 +3,7 @@
 #include "actors/runners/activity_watch.hpp"
 #include "actors/runners/guest_trust.hpp"
 #include "actors/runners/record_collector.hpp"
+#include "actors/runners/recovery_points.hpp"
 #include "actors/runners/step_taker.hpp"
 
 namespace airlock {
@@ -40,6 +41,7 @@ class SandboxRunner {
   }
   [[nodiscard]] UsageHistory& usage_history() { return machine_.usage_history(); }
   [[nodiscard]] std::shared_ptr<UsageMeter> meter() const { return machine_.meter(); }
+  [[nodiscard]] std::shared_ptr<RecoveryPoints> recovery_points() const { return points_; }
   /// Stores what the guest has for the record, if it runs. The runner need not outlive the task.
   [[nodiscard]] Task<void> catch_up_record() const;
 
@@ -73,12 +75,14 @@ class SandboxRunner {
   SandboxMachine machine_;
   ActivityWatch activity_;
   StepTaker steps_;
+  std::shared_ptr<RecoveryPoints> points_;
   std::shared_ptr<RecordCollector> record_;  ///< A reader can outlast the runner.
   std::shared_ptr<GuestTrust> trust_;
   Path start_image_;
   Path scratch_;  ///< For an image that is being made from the VM, or is to replace it.
   std::optional<std::string> unreported_snapshot_;  ///< Kept as a delete can overtake its report.
   asio::cancellation_signal interrupt_;
+  bool is_interrupt_due_ = false;
 };
 
 }  // namespace airlock

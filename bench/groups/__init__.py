@@ -88,6 +88,7 @@ GROUPS = (
     Group("files", "more", "Large files", commands.files, VMS, True),
     Group("sdk", "more", "E2B's Python SDK", commands.through_sdk, (*VMS, "sdk")),
     Group("cluster", "more", "Through another node", cluster.two_nodes, ("airlock", "cluster")),
+    Group("moves", "more", "Moves", cluster.moves, ("airlock", "cluster")),
     Group("replay", "more", "Replay", history.replay, (*HISTORY, "airlock-scan")),
     Group("start-up", "more", "Start-up with history", history.start_up, HISTORY),
     Group("live-start-up", "more", "Start-up with live history", history.live_start_up, HISTORY),

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include <boost/algorithm/string/join.hpp>
 #include "base/crypto.hpp"
 #include "base/untrusted_json.hpp"
 #include "cli/client/event_stream_reader.hpp"
@@ -248,19 +249,27 @@ std::string ApiClient::call_for_bytes(ApiRequest request) {
   return answer;
 }
 
-void ApiClient::for_each(const std::string& path, const std::function<void(const Json&)>& visit) {
+void ApiClient::for_each(const std::string& path, const std::function<void(const Json&)>& visit,
+                         std::string* lack) {
   const std::string first = path + (path.find('?') == std::string::npos ? '?' : '&') + "limit=1000";
   for (std::string next = first; !next.empty();) {
     const Json page = call({"GET", next});
+    if (page.contains("missing_nodes")) {
+      const auto nodes = page.at("missing_nodes").get<std::vector<std::string>>();
+      const std::string words =
+          "the list lacks what is on nodes that are down: " + boost::join(nodes, ", ");
+      if (lack == nullptr) throw Failure(Errc::service_unavailable, words);
+      *lack = words;
+    }
     for (const Json& item : page.at("data")) visit(item);
     const Json& cursor = page.at("next_cursor");
     next = cursor.is_null() ? "" : first + "&cursor=" + cursor.get<std::string>();
   }
 }
 
-std::vector<Json> ApiClient::list(const std::string& path) {
+std::vector<Json> ApiClient::list(const std::string& path, std::string* lack) {
   std::vector<Json> items;
-  for_each(path, [&](const Json& item) { items.push_back(item); });
+  for_each(path, [&](const Json& item) { items.push_back(item); }, lack);
   return items;
 }
 

@@ -50,9 +50,12 @@ class ApiClient {
   /// As call(), for an answer that is not JSON.
   std::string call_for_bytes(ApiRequest request);
 
-  /// Hands over the items of a paged list, or returns them all.
-  void for_each(const std::string& path, const std::function<void(const Json&)>& visit);
-  std::vector<Json> list(const std::string& path);
+  /// Hands over the items of a paged list, or returns them all. A list that lacks a node is
+  /// refused, since a name could then seem to mean another sandbox. With `lack`, that gets the
+  /// words instead.
+  void for_each(const std::string& path, const std::function<void(const Json&)>& visit,
+                std::string* lack = nullptr);
+  std::vector<Json> list(const std::string& path, std::string* lack = nullptr);
 
   /// Hands over the answer to a GET as it arrives.
   void download(const std::string& path, const Receiver& receive);

@@ -34,7 +34,8 @@ void add_cluster_options(CLI::App& serve, ClusterOptions& options) {
   add("etcd-password-file", "FILE", options.etcd_password_file, "That user's password")
       ->check(CLI::Validator(CLI::ExistingFile).description(""));
   add("object-store", "s3://BUCKET[/PREFIX]", options.object_store,
-      "The cluster's bucket. Its region is AWS_REGION, and its key is found as by AWS's own tools")
+      "The bucket for uploads. Its region is AWS_REGION, and its key is found as by AWS's own "
+      "tools")
       ->check(require_bucket_url);
   add("object-store-url", "URL", options.object_store_url,
       "The bucket's S3 server, if it is not AWS")
@@ -42,6 +43,17 @@ void add_cluster_options(CLI::App& serve, ClusterOptions& options) {
   add("object-store-addressing", "", options.object_store_addressing,
       "Whether that server has the bucket in the path, or in a virtual host's name")
       ->transform(CLI::IsMember({"path", "virtual"}, CLI::ignore_case));
+  add("encryption-key-file", "FILE", options.encryption_key_file,
+      "The keys that encrypt what goes to the bucket and to etcd. The first is to be in use")
+      ->check(CLI::Validator(CLI::ExistingFile).description(""));
+  add("upload-interval", "SECONDS", options.upload_interval_seconds,
+      "How often a running sandbox's changes are uploaded; 0 for only on request")
+      ->check(CLI::Range(0, 86'400).description(""));
+  serve
+      .add_flag("--restore", options.restores,
+                "Take the place of the lost host that has uploaded to the bucket, with no --etcd")
+      ->envname("AIRLOCK_RESTORE")
+      ->group("Many hosts");
   add("node-name", "NAME", options.node_name, "This node's name, if not the host's");
   add("takeover", "", options.takeover,
       "Whether others take a silent node's sandboxes; with auto, an etcd outage freezes all VMs")

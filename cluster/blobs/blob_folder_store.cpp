@@ -7,6 +7,7 @@
 #include "base/crypto.hpp"
 #include "vmm-adapter/machine_folder.hpp"
 #include "vmm-adapter/memory_image.hpp"
+#include "vmm-adapter/packed_folder.hpp"
 
 namespace airlock::cluster {
 namespace {
@@ -20,7 +21,12 @@ static_assert(uploads_per_batch <= FileLedger::published_files_max);
 constexpr std::size_t blob_nonce_bytes = 8;
 constexpr std::chrono::minutes blob_tidy_interval{1};
 
-bool is_read_only_file(const Path& file) { return file.filename() != machine_file::disk; }
+constexpr const char* list_file = "files.list";
+constexpr std::chrono::hours cached_list_time{24};
+
+bool is_read_only_file(const Path& file) {
+  return file.filename() != machine_file::disk && file.filename() != machine_file::disk_changes;
+}
 
 bool is_uploaded_file(const Path& file) {
   const std::string name = file.filename();
@@ -59,6 +65,7 @@ BlobFolderStore::BlobFolderStore(const Runtime& runtime, Coordinator& coordinato
     : runtime_(runtime),
       random_(std::move(random)),
       work_(folder / "work"),
+      lists_(folder / "lists"),
       ledger_(coordinator),
       transfers_(runtime, objects),
       local_(folder / "files"),
@@ -66,6 +73,8 @@ BlobFolderStore::BlobFolderStore(const Runtime& runtime, Coordinator& coordinato
       file_locks_(runtime.io) {
   remove_path(work_);
   make_folder(work_);
+  remove_path(lists_);
+  make_folder(lists_);
 }
 
 Task<void> BlobFolderStore::in_new_folder(std::function<Task<void>(Path)> work) {
@@ -91,26 +100,25 @@ Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string>
   locks.reserve(digests.size());
   for (const std::string& digest : digests) locks.push_back(co_await file_locks_.lock(digest));
   const FileLedger::Records records = co_await ledger_.hold(holder, digests);
-  FileLedger::Objects fresh;
-  for (const std::string& digest : digests) {
-    if (records.contains(digest)) continue;
-    fresh[digest] = "files/" + digest + '-' + to_hex(random_(blob_nonce_bytes));
-  }
-  Revision announced = 0;
-  if (!fresh.empty()) announced = co_await ledger_.announce(holder, fresh);
+  std::vector<std::string> lacking = digests;
+  std::erase_if(lacking, [&](const std::string& digest) { return records.contains(digest); });
+  Transfers transfers = co_await begin_transfers(holder, lacking);
 
-  FileLedger::Objects uploaded;
+  std::map<Revision, FileLedger::Objects> uploaded;
   const auto upload_one = [&](std::size_t number) -> Task<void> {
     const std::string& digest = digests[number];
     Upload& upload = uploads.at(digest);
-    if (const auto object = fresh.find(digest); object != fresh.end()) {
-      co_await transfers_.upload(upload.file, upload.index, object->second);
-      uploaded.insert(*object);
+    if (const auto found = transfers.find(digest); found != transfers.end()) {
+      Transfer& transfer = found->second;
+      co_await transfers_.upload(upload.file, upload.index, transfer.object, transfer.sent_parts);
+      uploaded[transfer.announced][digest] = transfer.object;
+      transfers.erase(found);
       co_return;
     }
     const FileLedger::Record& record = records.at(digest);
     if (record.is_damaged) {
-      co_await transfers_.upload(upload.file, upload.index, record.object);
+      std::set<std::size_t> sent_parts;
+      co_await transfers_.upload(upload.file, upload.index, record.object, sent_parts);
       co_await ledger_.set_damaged(digest, record.object, false);
     }
     upload.object = record.object;
@@ -118,10 +126,70 @@ Task<void> BlobFolderStore::upload_batch(Holder holder, std::vector<std::string>
   // Publish the uploads that succeeded even if one failed, so that they are not sent again.
   const std::optional<Error> error =
       co_await error_from(for_each_concurrently(digests.size(), lanes_per_folder, upload_one));
-  for (const auto& [digest, object] : co_await ledger_.publish(holder, uploaded, announced)) {
-    uploads.at(digest).object = object;
+  if (!transfers.empty()) unfinished_[holder.name].merge(transfers);
+  for (const auto& [announced, objects] : uploaded) {
+    const FileLedger::Objects published = co_await ledger_.publish(holder, objects, announced);
+    for (const auto& [digest, object] : published) uploads.at(digest).object = object;
   }
   if (error) throw Failure(*error);
+}
+
+// If an unfinished object has been condemned meanwhile, it cannot be published, and is sent anew.
+Task<BlobFolderStore::Transfers> BlobFolderStore::begin_transfers(
+    Holder holder, std::vector<std::string> digests) {
+  Transfers transfers;
+  FileLedger::Objects fresh;
+  for (const std::string& digest : digests) {
+    const auto earlier = unfinished_.find(holder.name);
+    if (earlier != unfinished_.end() &&
+        transfers.insert(earlier->second.extract(digest)).inserted &&
+        co_await ledger_.is_loose(holder.name, transfers[digest].object,
+                                  transfers[digest].announced)) {
+      continue;
+    }
+    fresh[digest] = fmt::format("files/{}-{}", digest, to_hex(random_(blob_nonce_bytes)));
+  }
+  if (fresh.empty()) co_return transfers;
+  const Revision announced = co_await ledger_.announce(holder, fresh);
+  for (const auto& [digest, object] : fresh) transfers[digest] = {object, announced};
+  co_return transfers;
+}
+
+Task<StoredFolder> BlobFolderStore::put_list(Holder holder, StoredFolder files) {
+  StoredFolder list;
+  co_await in_new_folder([&](Path stage) -> Task<void> {
+    co_await blocking(runtime_.pool, [&] {
+      File(stage / list_file, O_WRONLY | O_CREAT).write_at(0, to_text(files));
+    });
+    list = co_await put_files(holder, stage);
+    co_await blocking(runtime_.pool, [&] { rename(stage / list_file, lists_ / list[0].sha256); });
+  });
+  co_return list;
+}
+
+Task<StoredFolder> BlobFolderStore::expand(StoredFolder stored) {
+  StoredFolder all;
+  for (const StoredFile& file : stored) {
+    if (file.name != list_file) {
+      all.push_back(file);
+      continue;
+    }
+    require_plain_names(file);
+    const Path cached = lists_ / file.sha256;
+    std::optional<std::string> text =
+        co_await blocking(runtime_.pool, [&] { return read_file(cached); });
+    if (!text) {
+      co_await in_new_folder([&](Path draft) -> Task<void> {
+        co_await get_file(file, draft / list_file);
+        co_await blocking(runtime_.pool, [&] {
+          text = read_file(draft / list_file);
+          rename(draft / list_file, cached);
+        });
+      });
+    }
+    std::ranges::move(Json::parse(text.value()).get<StoredFolder>(), std::back_inserter(all));
+  }
+  co_return all;
 }
 
 Task<StoredFolder> BlobFolderStore::put_files(Holder holder, Path stage) {
@@ -165,10 +233,11 @@ Task<std::optional<StoredFolder>> BlobFolderStore::put(Holder holder, Path folde
         co_await error_from(blocking(runtime_.pool, [&] { stage_folder(folder, stage); }));
     if (!co_await is_unchanged()) co_return;
     if (error) throw Failure(*error);
-    if (layout == ImageLayout::whole) {
-      co_await blocking(runtime_.bulk, [&] { export_whole_image(stage); });
-    }
+    co_await blocking(runtime_.bulk, [&] {
+      layout == ImageLayout::whole ? export_whole_image(stage) : pack_folder(stage);
+    });
     stored = co_await put_files(holder, stage);
+    if (layout == ImageLayout::listed) stored = co_await put_list(holder, *stored);
   };
   co_await in_new_folder(stage_and_store);
   co_return stored;
@@ -201,6 +270,7 @@ Task<void> BlobFolderStore::get_file(StoredFile stored, Path file) {
 }
 
 Task<void> BlobFolderStore::get(StoredFolder stored, Path folder) {
+  stored = co_await expand(std::move(stored));
   const auto fetch_and_move = [&](Path draft) -> Task<void> {
     co_await for_each_concurrently(stored.size(), lanes_per_folder, [&](std::size_t number) {
       return get_file(stored[number], draft / stored[number].name);
@@ -215,9 +285,13 @@ Task<void> BlobFolderStore::get(StoredFolder stored, Path folder) {
 }
 
 Task<void> BlobFolderStore::keep_only(Holder holder, std::vector<StoredFile> kept) {
+  unfinished_.erase(holder.name);
+  const StoredFolder listed = co_await expand(kept);
+  std::set<std::string> needed;
+  for (const StoredFile& file : kept) needed.insert(file.sha256);
+  for (const StoredFile& file : listed) needed.insert(file.sha256);
   for (const std::string& digest : co_await ledger_.held_by(holder.name)) {
-    if (std::ranges::find(kept, digest, &StoredFile::sha256) != kept.end()) continue;
-    co_await ledger_.release(holder, digest);
+    if (!needed.contains(digest)) co_await ledger_.release(holder, digest);
   }
   for (const std::string& object : co_await ledger_.condemn_loose(holder)) {
     co_await transfers_.remove(object);
@@ -227,7 +301,14 @@ Task<void> BlobFolderStore::keep_only(Holder holder, std::vector<StoredFile> kep
 
 Task<void> BlobFolderStore::collect_garbage() {
   for (;; co_await runtime_.clock.sleep(blob_tidy_interval)) {
-    if (const auto error = co_await error_from(blocking(runtime_.pool, [&] { local_.prune(); }))) {
+    const auto prune = [&] {
+      local_.prune();
+      const auto long_ago = std::filesystem::file_time_type::clock::now() - cached_list_time;
+      for (const std::string& name : list_folder(lists_)) {
+        if (last_write_time(lists_ / name) < long_ago) remove(lists_ / name);
+      }
+    };
+    if (const auto error = co_await error_from(blocking(runtime_.pool, prune))) {
       spdlog::warn("unused files could not be removed: {}", error->message);
     }
   }

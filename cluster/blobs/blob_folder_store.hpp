@@ -31,6 +31,14 @@ class BlobFolderStore final : public FolderStore {
   };
   using Uploads = std::map<std::string, Upload>;  ///< By digest.
 
+  /// A file on its way up. After a failure, the holder's next try sends only the other parts.
+  struct Transfer {
+    std::string object;
+    Revision announced = 0;
+    std::set<std::size_t> sent_parts;
+  };
+  using Transfers = std::map<std::string, Transfer>;  ///< By digest.
+
   /// Runs `work` in a temporary folder, which is removed afterwards.
   Task<void> in_new_folder(std::function<Task<void>(Path)> work);
   Task<FileIndex> index_of(Path file);
@@ -38,15 +46,21 @@ class BlobFolderStore final : public FolderStore {
   /// Tries once to upload the files with these digests, which must be sorted (the lock order).
   Task<void> upload_batch(Holder holder, std::vector<std::string> digests, Uploads& uploads);
   Task<void> get_file(StoredFile stored, Path file);
+  Task<Transfers> begin_transfers(Holder holder, std::vector<std::string> digests);
+  Task<StoredFolder> put_list(Holder holder, StoredFolder files);
+  /// The files that a list names. Any other file stands for itself.
+  Task<StoredFolder> expand(StoredFolder stored);
 
   Runtime runtime_;
   RandomSource random_;
   Path work_;
+  Path lists_;  ///< A cache of lists, by digest.
   FileLedger ledger_;
   FileTransfers transfers_;
   LocalFiles local_;
   Semaphore hashing_;
-  KeyedMutex file_locks_;  ///< Files, by name or by digest.
+  KeyedMutex file_locks_;                        ///< Files, by name or by digest.
+  std::map<std::string, Transfers> unfinished_;  ///< By holder.
 };
 
 }  // namespace airlock::cluster

@@ -127,6 +127,12 @@ Task<Revision> FileLedger::announce(Holder holder, Objects objects) {
   co_return (co_await take_as(holder, std::move(step))).revision;
 }
 
+Task<bool> FileLedger::is_loose(std::string holder, std::string object, Revision announced) {
+  const std::optional<Entry> entry =
+      co_await coordinator_.get(loose_objects_prefix(holder) + object);
+  co_return entry && entry->revision == announced;
+}
+
 Task<FileLedger::Objects> FileLedger::publish(Holder holder, Objects objects, Revision announced) {
   if (objects.empty()) co_return objects;
   Step step;

@@ -38,6 +38,8 @@ class FileLedger {
 
   /// Records the objects as loose before they are uploaded. Pass the result to publish().
   Task<Revision> announce(Holder holder, Objects objects);
+  /// Whether the object is still as announce() has left it.
+  Task<bool> is_loose(std::string holder, std::string object, Revision announced);
   /// Records uploaded files as stored and held, and returns them. A file that another holder stored
   /// first is left out, and its objects stay loose.
   Task<Objects> publish(Holder holder, Objects objects, Revision announced);

@@ -18,12 +18,15 @@ std::string part_object(const std::string& object, std::size_t number) {
 FileTransfers::FileTransfers(const Runtime& runtime, ObjectStore& objects)
     : runtime_(runtime), objects_(objects), parts_(runtime.io, parts_at_once) {}
 
-Task<void> FileTransfers::upload(Path path, FileIndex index, std::string object) {
+Task<void> FileTransfers::upload(Path path, FileIndex index, std::string object,
+                                 std::set<std::size_t>& sent) {
   const auto upload_part = [&](std::size_t number) -> Task<void> {
+    if (sent.contains(number)) co_return;
     const Semaphore::Guard lock = co_await parts_.acquire(object);
     std::string bytes = co_await blocking(
         runtime_.pool, [&] { return read_file_part(File(path, O_RDONLY), index.parts[number]); });
     co_await objects_.put(part_object(object, number), std::move(bytes));
+    sent.insert(number);
   };
   co_await for_each_concurrently(index.parts.size(), lanes_per_file, upload_part);
   co_await objects_.put(object + "/index", to_text(index));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include "base/clock.hpp"
 #include "cluster/blobs/file_parts.hpp"
 #include "cluster/blobs/folder_store.hpp"
@@ -12,7 +13,8 @@ class FileTransfers {
  public:
   FileTransfers(const Runtime& runtime, ObjectStore& objects);
 
-  Task<void> upload(Path path, FileIndex index, std::string object);
+  /// Leaves out the parts in `sent`, and adds each to it once that is stored.
+  Task<void> upload(Path path, FileIndex index, std::string object, std::set<std::size_t>& sent);
   /// Downloads to `path`, durably. Throws `failed_precondition` for a missing or damaged object.
   Task<FileIndex> download(StoredFile stored, Path path);
   Task<void> remove(std::string object);

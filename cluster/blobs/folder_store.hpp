@@ -18,7 +18,8 @@ using StoredFolder = std::vector<StoredFile>;
 /// How a folder's memory and disk are uploaded.
 enum class ImageLayout {
   as_stored,
-  whole,  ///< As flat files with no packs, which is all that nodes of cluster format 1 read.
+  listed,  ///< The same, but the result is one file that lists the others, and so stays small.
+  whole,   ///< As flat files with no packs, which is all that nodes of cluster format 1 read.
 };
 
 /// Keeps the folders of VMs that do not run, and of snapshots, where every node can get them. Equal

@@ -13,6 +13,7 @@ inline constexpr int whole_images = 1;
 inline constexpr int packs = 2;
 inline constexpr int text_apart = 2;
 inline constexpr int rotated_tokens = 2;
+inline constexpr int recovery_points = 2;
 inline constexpr int newest = packs;
 
 }  // namespace cluster_format

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "cluster/alone/host_mirror.hpp"
 #include "cluster/records.hpp"
 #include "cluster/wrong_settings.hpp"
 
@@ -63,6 +64,11 @@ void write_identity(const DataDirectory& data, const NodeIdentity& identity) {
 
 void require_no_membership(const DataDirectory& data) {
   if (const std::optional<NodeIdentity> own = read_identity(data); own && own->has_joined) {
+    if (exists(HostMirror::folder_in(data))) {
+      throw wrong_settings(data.root().string() +
+                           " is uploaded to a bucket; give --object-store, or remove " +
+                           data.cluster().string() + " to end that for good");
+    }
     throw wrong_settings(data.root().string() + " belongs to the node " + own->name +
                          " of a cluster; give --etcd, or " + way_out_of_cluster(data));
   }

@@ -52,6 +52,18 @@ std::vector<std::string> names_of_secrets(const Manifest& manifest) {
   return names;
 }
 
+std::uint64_t end_of(const std::vector<OpenSegment>& pieces) {
+  return pieces.empty() ? 0 : pieces.back().place + pieces.back().bytes;
+}
+
+/// Leaves the pieces that need not be sent again, of a file that now has `size`. Each is over twice
+/// as large as the next, so there are few, and no byte is sent often.
+void drop_pieces_to_merge(std::vector<OpenSegment>& pieces, std::uint64_t size, bool appends) {
+  if (size == end_of(pieces)) return;
+  if (!appends || size < end_of(pieces)) pieces.clear();
+  while (!pieces.empty() && pieces.back().bytes <= 2 * (size - end_of(pieces))) pieces.pop_back();
+}
+
 bool has_unmasked_arguments(const std::string& secrets) {
   return secrets.find(fmt::format(R"("{}":)", unmasked_argv_name)) != std::string::npos;
 }
@@ -77,6 +89,7 @@ Task<bool> HistoryUpload::run(LedgerEntry& entry, UploadReason reason) {
   const std::string name = new_name(object::manifest_suffix);
   co_await put(name, to_text(next));
   entry.name = name;
+  entry.written_at = context_.clock.now();
   entry.secrets = names_of_secrets(next);
   entry.manifest = std::move(next);
   entry.is_confirmed = false;
@@ -105,23 +118,29 @@ Task<std::vector<OpenSegment>> HistoryUpload::upload_segments(std::string sessio
   for (const std::uint64_t offset :
        co_await services.on_pool([&] { return segment::list(folder); })) {
     // After a crash or a move, a file may have been cut and have grown to the same size again.
-    const auto known = std::ranges::find(before, offset, &OpenSegment::offset);
-    const bool is_ours = known != before.end() && known->object.starts_with(prefix_);
-    std::optional<std::string> bytes;
+    std::vector<OpenSegment> pieces;
+    std::ranges::copy_if(before, std::back_inserter(pieces), [&](const OpenSegment& known) {
+      return known.offset == offset && known.object.starts_with(prefix_);
+    });
+    const bool appends = context_.format >= cluster_format::recovery_points;
+    std::string bytes;
     const bool is_there = co_await services.on_pool([&] {
       const auto file = File::open_if_present(segment::path_of(folder, offset), O_RDONLY);
-      if (file && (!is_ours || file->size() != known->bytes))
-        bytes = file->read_at(0, file->size());
-      return file.has_value();
+      if (!file) return false;
+      const std::uint64_t size = file->size();
+      drop_pieces_to_merge(pieces, size, appends);
+      bytes = file->read_at(end_of(pieces), size - end_of(pieces));
+      return true;
     });
     if (!is_there) {
       segments.clear();  // The output cap has removed this segment, and so all older ones.
-    } else if (bytes) {
-      segments.push_back({offset, bytes->size(), new_name(".out")});
-      co_await put(segments.back().object, std::move(*bytes));
-    } else {
-      segments.push_back(*known);
+      continue;
     }
+    if (!bytes.empty()) {
+      pieces.push_back({offset, bytes.size(), new_name(".out"), end_of(pieces)});
+      co_await put(pieces.back().object, std::move(bytes));
+    }
+    segments.insert(segments.end(), pieces.begin(), pieces.end());
   }
   co_return segments;
 }

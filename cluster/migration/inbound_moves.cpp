@@ -94,6 +94,7 @@ Task<void> InboundMoves::take_in(OwnerEntry owner_entry) {
       spdlog::info("{} has arrived from {}", id, owner_entry.owner.from);
     }
     co_await context_.chain_transfer.reopen(id);
+    shipper_.note_change(id);
   }
   // A template build's sandbox is useless here: the build was lost with the previous node.
   if (owner_entry.owner.tenant == builder_tenant &&

@@ -15,9 +15,10 @@ struct LedgerEntry {
   /// The sandbox was still this node's after the manifest was written, and older objects are gone.
   bool is_confirmed = false;
   std::vector<std::string> secrets;  ///< The names of those in the manifest. Files never change.
+  Instant written_at;                ///< When the manifest was.
 };
 BOOST_DESCRIBE_STRUCT(LedgerEntry, (),
-                      (version, name, manifest, has_spare_files, is_confirmed, secrets))
+                      (version, name, manifest, has_spare_files, is_confirmed, secrets, written_at))
 
 /// Stores a LedgerEntry per sandbox. One may outlive the sandbox's chain, until its files are gone.
 class Ledger {

@@ -14,6 +14,8 @@ constexpr std::chrono::seconds settling_timeout{30};
 constexpr std::chrono::seconds announcement_timeout{5};
 constexpr int hand_over_attempts_max = 4;
 constexpr std::size_t drain_lanes = 4;
+constexpr int rounds_ahead_max = 3;
+constexpr std::chrono::seconds short_round_time{3};
 
 Task<void> call_for_arrivals(Peers& peers, Member node) {
   co_await error_from(
@@ -55,11 +57,16 @@ Task<void> OutboundMoves::hand_off(std::string sandbox, std::string to) {
       state.tenant == builder_tenant && state.phase == SandboxPhase::stopped) {
     co_return co_await context_.services.delete_sandbox(sandbox);
   }
-  PlacementRequest placement_request = placement_request_of(co_await once_movable(sandbox));
+  const Sandbox settled = co_await once_movable(sandbox);
+  PlacementRequest placement_request = placement_request_of(settled);
   placement_request.avoided = {context_.settings.name};
   // Throws if etcd is down, as ship_history() does if S3 is, before the sandbox is suspended.
   holder_of(context_, co_await context_.owner_entry_of(sandbox));
   Member target = co_await target_for(placement_request, to);
+  if (holds_machine(settled) && context_.format >= cluster_format::recovery_points) {
+    if (const std::optional<Error> error = co_await error_from(send_ahead(sandbox, target)))
+      spdlog::warn("{} will stand still for all of its move: {}", sandbox, error->message);
+  }
   co_await with_.shipper.ship_history(sandbox);
 
   const MigrationGate::Pass closed = co_await with_.gate.close(sandbox);
@@ -77,6 +84,19 @@ Task<void> OutboundMoves::hand_off(std::string sandbox, std::string to) {
   announce_arrivals(context_, target);
   spdlog::info("{} has left for {}", sandbox, target.name);
   co_await remove_here(sandbox, handed_at);
+}
+
+// Each round sends what has changed during the one before, so a short one leaves little.
+Task<void> OutboundMoves::send_ahead(std::string sandbox, Member target) {
+  for (int round = 0; round < rounds_ahead_max; ++round) {
+    const Instant began_at = context_.clock.now();
+    co_await with_.uploads.catch_up(sandbox);
+    co_await with_.prefetches.ask(target, sandbox, (co_await with_.ledger.read(sandbox)).manifest);
+    if (context_.clock.now() - began_at < short_round_time ||
+        !co_await context_.chain_transfer.has_changed_since_copy(sandbox)) {
+      co_return;
+    }
+  }
 }
 
 Task<Sandbox> OutboundMoves::once_movable(std::string sandbox) const {

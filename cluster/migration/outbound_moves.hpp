@@ -1,7 +1,8 @@
 #pragma once
 
+#include "cluster/migration/continuous_uploads.hpp"
 #include "cluster/migration/migration_gate.hpp"
-#include "cluster/migration/shipper.hpp"
+#include "cluster/migration/prefetches.hpp"
 #include "cluster/routing/placement.hpp"
 
 namespace airlock::cluster {
@@ -21,6 +22,8 @@ class OutboundMoves {
     const Ledger& ledger;
     Shipper& shipper;
     MigrationGate& gate;
+    ContinuousUploads& uploads;
+    Prefetches& prefetches;
   };
 
   OutboundMoves(Context& context, Helpers helpers) : context_(context), with_(helpers) {}
@@ -37,6 +40,7 @@ class OutboundMoves {
   Task<void> hand_off(std::string sandbox, std::string to);
   Task<Sandbox> once_movable(std::string sandbox) const;
   Task<Member> target_for(PlacementRequest placement_request, std::string to);
+  Task<void> send_ahead(std::string sandbox, Member target);
   Task<Revision> hand_over(std::string sandbox, PlacementRequest placement_request, std::string to,
                            Member& target);
   Task<void> remove_here(std::string sandbox, Revision handed_at);

@@ -1,8 +1,10 @@
 #include "cluster/migration/sandbox_download.hpp"
 
 #include "base/concurrency.hpp"
+#include "cluster/migration/prefetches.hpp"
 #include "events/log/output_segment.hpp"
 #include "events/log/record_parts.hpp"
+#include "events/sandbox_status.hpp"
 #include "images/catalog/template_catalog.hpp"
 
 namespace airlock::cluster {
@@ -68,8 +70,7 @@ Task<void> SandboxDownload::fetch_all() {
     events.push_back(std::move(event));
   }
   if (manifest_.folder) manifest_.folder->step = arrived.step;
-  co_await ledger_.write(owner_entry_.sandbox, {.manifest = manifest_,
-                                                .has_spare_files = arrival_.move.loss.has_value()});
+  co_await ledger_.write(owner_entry_.sandbox, {.manifest = manifest_, .has_spare_files = true});
   co_await context_.chain_transfer.take_in(owner_entry_.sandbox, std::move(records_),
                                            std::move(events));
 }
@@ -95,10 +96,35 @@ Task<void> SandboxDownload::fetch_history() {
   if (links.empty() || links.size() != manifest_.links) throw damage("its history has a gap");
   co_await context_.services.on_pool([&] {
     for (; !links.empty(); links.pop_front()) {
-      chain_.add(records_.emplace_back(record_of(links.front())).event());
+      const Event event = records_.emplace_back(record_of(links.front())).event();
+      chain_.add(event);
+      note_link(event);
     }
   });
   if (arrival_.move.loss) arrival_.move.loss->after_time = records_.back().event().time;
+}
+
+void SandboxDownload::note_link(const Event& event) {
+  const Sandbox& sandbox = chain_.sandbox;
+  const std::uint64_t link = records_.size();
+  if (manifest_.folder && manifest_.folder->step == sandbox.step && is_at_rest(sandbox))
+    link_of_folder_ = link;
+  // A command's exit follows the step that it makes due, in the same commit.
+  if (const std::vector<StepDue>& due = sandbox.steps.due;
+      event.type == StepDue::type || (event.type == SessionExited::type && !due.empty() &&
+                                      due.back().cause.subject == event.stream)) {
+    links_of_images_[due.back().snapshot] = link;
+  }
+  if (event.type == IncarnationBegan::type) {
+    // After a rollback, the snapshot is the guest as it is then.
+    if (const auto snapshot = event.data.get<IncarnationBegan>().snapshot)
+      links_of_images_[*snapshot] = link;
+  }
+  if (event.type == TransitionBegan::type && sandbox.phase == SandboxPhase::capturing) {
+    const OperationQueued& operation = sandbox.operations.front();
+    const bool rolls_back = operation.kind == OperationKind::rollback_sandbox;
+    links_of_images_[rolls_back ? operation.undo : operation.snapshot] = link;
+  }
 }
 
 Task<void> SandboxDownload::fetch_typed_text() {
@@ -142,8 +168,12 @@ Task<void> SandboxDownload::fetch_snapshots() {
   for (const Snapshot& snapshot : sandbox.images()) {
     if (const auto stored = manifest_.snapshots.find(snapshot.id);
         stored != manifest_.snapshots.end()) {
-      co_await context_.folder_store.get(stored->second,
-                                         context_.services.data.snapshots() / snapshot.id);
+      const NodeServices& services = context_.services;
+      const Path ahead = prefetched(services.data, snapshot.id);
+      const Path image = services.data.snapshots() / snapshot.id;
+      const bool is_here = co_await services.vmm.has_image(ahead);
+      co_await (is_here ? services.vmm.move(ahead, image)
+                        : context_.folder_store.get(stored->second, image));
     } else if (arrival_.move.loss) {
       arrival_.move.loss->snapshots.push_back(snapshot.id);
     } else {
@@ -166,35 +196,56 @@ Task<void> SandboxDownload::fetch_disk() {
     co_return co_await fetch_substitute_disk();
   }
   if (manifest_.folder->files.empty()) co_return;
-  co_await context_.folder_store.get(manifest_.folder->files,
-                                     context_.services.data.sandboxes() / sandbox.id);
+  co_await fetch_folder();
   if (!loss) co_return;
   loss->disk_from = manifest_.folder->since;
   loss->kept_memory = sandbox.phase == SandboxPhase::suspended;
 }
 
-// Uses the newest uploaded disk, or the template's. The guest has run since, so memory is dropped.
+Task<void> SandboxDownload::fetch_folder() {
+  const NodeServices& services = context_.services;
+  const Path folder = services.data.sandboxes() / owner_entry_.sandbox;
+  co_await context_.folder_store.get(manifest_.folder->files, folder);
+  co_await services.vmm.unpack(folder, prefetched(services.data, owner_entry_.sandbox));
+}
+
+// Uses the newest of all that was uploaded, or else the template's disk.
 Task<void> SandboxDownload::fetch_substitute_disk() {
-  const Path folder = context_.services.data.sandboxes() / owner_entry_.sandbox;
-  std::optional<RestingFolder>& newest = manifest_.folder;
+  const NodeServices& services = context_.services;
+  const Sandbox& sandbox = chain_.sandbox;
+  const Path folder = services.data.sandboxes() / sandbox.id;
+  Loss& loss = *arrival_.move.loss;
+  std::optional<UploadedFolder>& newest = manifest_.folder;
   if (newest && newest->files.empty()) newest.reset();
+  if (newest && newest->link == 0) newest->link = link_of_folder_;
   for (const auto& [id, files] : manifest_.snapshots) {
-    const Snapshot snapshot = chain_.sandbox.image(id).value();
-    if (snapshot.step && !chain_.sandbox.steps.leads_to_current(snapshot.step->number)) continue;
-    if (!newest || snapshot.created_at > newest->since)
-      newest = {0, snapshot.created_at, snapshot.provision, files};
+    const Snapshot snapshot = sandbox.image(id).value();
+    if (snapshot.step && !sandbox.steps.leads_to_current(snapshot.step->number)) continue;
+    const std::uint64_t link = links_of_images_[id];
+    if (!newest || link > newest->link)
+      newest = {0, snapshot.created_at, snapshot.provision, files, link, snapshot.is_disk_only()};
   }
 
   if (newest) {
-    co_await context_.folder_store.get(newest->files, folder);
+    co_await fetch_folder();
     arrival_.disk = newest->provision;
-    arrival_.move.loss->disk_from = newest->since;
+    loss.disk_from = newest->since;
+    loss.undone_after_link = newest->link;
+    // A keeper boots, so that its clients learn of the loss, and send again what was not synced.
+    loss.kept_memory = context_.format >= cluster_format::recovery_points &&
+                       !newest->is_disk_only && !has_lost_memory(sandbox) &&
+                       !sandbox.spec.keeps_volume && co_await services.vmm.has_image(folder);
+    newest->is_disk_only = !loss.kept_memory;
   } else if (const std::optional<Error> error = co_await error_from(make_disk_from_template())) {
     if (error->code != Errc::not_found && error->code != Errc::failed_precondition)
       throw Failure(*error);
     co_return;
   }
-  co_await context_.services.vmm.discard_image(folder);
+  if (loss.kept_memory) {
+    arrival_.incarnation = services.new_id("");
+  } else {
+    co_await services.vmm.discard_image(folder);
+  }
 }
 
 Task<void> SandboxDownload::make_disk_from_template() {
@@ -226,12 +277,13 @@ Task<void> SandboxDownload::make_disk_from_template() {
 Task<void> SandboxDownload::fetch_output() {
   const NodeServices& services = context_.services;
   const std::vector<std::string> stored = co_await context_.objects.list(root_ + "output/");
-  std::vector<std::pair<std::string, Path>> wanted;
+  std::map<Path, std::vector<std::string>>
+      wanted;  // Each file, with the objects that it is made of.
   for (const auto& [id, session] : chain_.sessions) {
     const Path folder = services.data.output(owner_entry_.sandbox, id);
     if (session.phase == SessionPhase::running && manifest_.open_output.contains(id)) {
       for (const OpenSegment& open : manifest_.open_output.at(id)) {
-        wanted.emplace_back(root_ + open.object, segment::path_of(folder, open.offset));
+        wanted[segment::path_of(folder, open.offset)].push_back(root_ + open.object);
       }
     }
     if (!session.has_finished_output()) continue;
@@ -239,8 +291,7 @@ Task<void> SandboxDownload::fetch_output() {
     const std::size_t before = wanted.size();
     for (auto name = std::ranges::lower_bound(stored, prefix);
          name != stored.end() && name->starts_with(prefix); ++name) {
-      wanted.emplace_back(*name,
-                          segment::path_of(folder, std::stoull(name->substr(prefix.size()))));
+      wanted[segment::path_of(folder, std::stoull(name->substr(prefix.size())))] = {*name};
     }
     // A lost node may have expired the output, and failed before uploading that event.
     if (wanted.size() == before && !arrival_.move.loss)
@@ -250,18 +301,20 @@ Task<void> SandboxDownload::fetch_output() {
     for (const std::string& name : co_await context_.objects.list(root_ + object::record)) {
       const std::optional<PartName> part = PartName::parse(Path(name).filename().string());
       if (part && part->is_kept_by(chain_.sandbox.record))
-        wanted.emplace_back(name, services.data.record(owner_entry_.sandbox) / part->text());
+        wanted[services.data.record(owner_entry_.sandbox) / part->text()] = {name};
     }
   }
 
-  co_await for_each_concurrently(wanted.size(), output_download_lanes,
-                                 [&](std::size_t index) -> Task<void> {
-                                   const std::string bytes = co_await get(wanted[index].first);
-                                   co_await services.on_pool([&] {
-                                     make_folder(wanted[index].second.parent_path());
-                                     replace_file(wanted[index].second, bytes);
-                                   });
-                                 });
+  const auto fetch_next = [&](std::size_t /*index*/) -> Task<void> {
+    const auto file = wanted.extract(wanted.begin());
+    std::string bytes;
+    for (const std::string& name : file.mapped()) bytes += co_await get(name);
+    co_await services.on_pool([&] {
+      make_folder(file.key().parent_path());
+      replace_file(file.key(), bytes);
+    });
+  };
+  co_await for_each_concurrently(wanted.size(), output_download_lanes, fetch_next);
 }
 
 void SandboxDownload::store_secrets() const {

@@ -28,6 +28,8 @@ class SandboxDownload {
   Task<void> fetch_snapshots();
   Task<void> fetch_disk();
   Task<void> fetch_substitute_disk();
+  Task<void> fetch_folder();
+  void note_link(const Event& event);
   Task<void> make_disk_from_template();
   Task<void> fetch_output();
   void store_secrets() const;
@@ -42,6 +44,9 @@ class SandboxDownload {
   Manifest manifest_;
   std::vector<Record> records_;
   FoldedChain chain_;
+  /// The last event that the guest in each image, and in the manifest's folder, is sure to show.
+  std::map<std::string, std::uint64_t> links_of_images_;
+  std::uint64_t link_of_folder_ = 0;
   Arrival arrival_;
 };
 

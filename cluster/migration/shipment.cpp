@@ -11,12 +11,12 @@ bool has_resting_folder(const Sandbox& sandbox) {
   return sandbox.exists() && sandbox.provision && is_at_rest(sandbox);
 }
 
-std::vector<std::string> images_to_upload(const Sandbox& sandbox) {
+std::vector<std::string> images_to_upload(const Sandbox& sandbox, bool with_all_steps) {
   std::vector<std::string> ids;
   std::ranges::transform(sandbox.snapshots, std::back_inserter(ids), &Snapshot::id);
   const bool is_going = sandbox.phase == SandboxPhase::deleting;
   for (const airlock::Step& step : sandbox.steps.kept) {
-    if (step.pinned || (step.is_periodic && !is_going) || is_at_rest(sandbox))
+    if (step.pinned || ((step.is_periodic || with_all_steps) && !is_going) || is_at_rest(sandbox))
       ids.push_back(step.snapshot);
   }
   return ids;
@@ -26,13 +26,13 @@ bool Manifest::has_folder_of(const Sandbox& sandbox) const {
   return has_resting_folder(sandbox) && folder && folder->step == sandbox.step;
 }
 
-bool Manifest::has_files_of(const Sandbox& sandbox) const {
+bool Manifest::has_files_of(const Sandbox& sandbox, bool with_all_steps) const {
   if (has_resting_folder(sandbox) && !has_folder_of(sandbox)) return false;
   if (folder && !sandbox.exists()) return false;
   const auto is_there = [&](const auto& stored) { return sandbox.has_image(stored.first); };
   const auto is_stored = [&](const std::string& id) { return snapshots.contains(id); };
   return std::ranges::all_of(snapshots, is_there) &&
-         std::ranges::all_of(images_to_upload(sandbox), is_stored);
+         std::ranges::all_of(images_to_upload(sandbox, with_all_steps), is_stored);
 }
 
 std::vector<StoredFile> Manifest::files() const {

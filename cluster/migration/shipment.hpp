@@ -16,25 +16,29 @@ struct HistoryPart {
 };
 BOOST_DESCRIBE_STRUCT(HistoryPart, (), (version, previous, events))
 
+/// A piece of a segment that still grows. In the cluster's format 1 it is always the whole.
 struct OpenSegment {
-  std::uint64_t offset = 0;
+  std::uint64_t offset = 0;  ///< The segment's.
   std::uint64_t bytes = 0;
   std::string object;
+  std::uint64_t place = 0;  ///< Where the piece begins in the segment's file.
   bool operator==(const OpenSegment&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(OpenSegment, (), (offset, bytes, object))
+BOOST_DESCRIBE_STRUCT(OpenSegment, (), (offset, bytes, object, place))
 
 /// The output so far of the commands that have not ended, by session.
 using OpenOutput = std::map<std::string, std::vector<OpenSegment>>;
 
-/// A sandbox's folder, uploaded while it had no VM.
-struct RestingFolder {
+/// A sandbox's folder as it was with no VM, or a recovery point: an image of it as it ran.
+struct UploadedFolder {
   std::uint64_t step = 0;
   Instant since;
   Provision provision;
-  StoredFolder files;  ///< None if the sandbox has no disk.
+  StoredFolder files;      ///< None if the sandbox has no disk.
+  std::uint64_t link = 0;  ///< Of an image: the last event that it is sure to show.
+  bool is_disk_only = false;
 };
-BOOST_DESCRIBE_STRUCT(RestingFolder, (), (step, since, provision, files))
+BOOST_DESCRIBE_STRUCT(UploadedFolder, (), (step, since, provision, files, link, is_disk_only))
 
 /// The index of all that has been uploaded of a sandbox. The last manifest by name is current.
 struct Manifest {
@@ -49,13 +53,13 @@ struct Manifest {
   std::vector<std::string> expired_output;  ///< Sessions whose objects may still be there.
   std::vector<std::string> redacted;        ///< Sessions whose typed text may still be there.
   std::vector<std::string> erased_record;   ///< By hash, the erasures whose parts may still be.
-  std::optional<RestingFolder> folder;
+  std::optional<UploadedFolder> folder;
   std::map<std::string, StoredFolder> snapshots;
 
   /// Whether `folder` is the sandbox's as it is now.
   [[nodiscard]] bool has_folder_of(const Sandbox& sandbox) const;
   /// Whether it has all files of the sandbox that can be uploaded now, and no others.
-  [[nodiscard]] bool has_files_of(const Sandbox& sandbox) const;
+  [[nodiscard]] bool has_files_of(const Sandbox& sandbox, bool with_all_steps = false) const;
   [[nodiscard]] std::vector<StoredFile> files() const;
 };
 BOOST_DESCRIBE_STRUCT(Manifest, (),
@@ -86,7 +90,8 @@ Record record_of(const ChainLink& link);
 /// Whether a folder of the sandbox's own can be uploaded now.
 bool has_resting_folder(const Sandbox& sandbox);
 
-/// Its snapshots, and the steps that are listed with them. Other steps wait until it is at rest.
-std::vector<std::string> images_to_upload(const Sandbox& sandbox);
+/// Its snapshots, and the steps that are listed with them. Other steps wait for its next recovery
+/// point, or until it is at rest.
+std::vector<std::string> images_to_upload(const Sandbox& sandbox, bool with_all_steps = false);
 
 }  // namespace airlock::cluster

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int history_lanes = 16;
 constexpr int folder_lanes = 2;
+// Each manifest replaces the last, which in a versioned bucket leaves a version and a marker.
+constexpr int upload_delays_per_output = 10;
 
 // A command's secrets are removed with no event, so a crash can leave one in a manifest.
 bool is_secret_of_command(const std::string& name) {
@@ -85,14 +87,18 @@ Task<void> Shipper::serve_history(std::string sandbox) {
   if (co_await context_.epoch_of(sandbox) == 0) co_return co_await clear_away_(sandbox);
   const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
   const LedgerEntry entry = co_await ledger_.read(sandbox);
-  if (!co_await pass(sandbox, entry, UploadReason::news)) note_change(sandbox);
+  const bool may_wait = !entry.manifest.open_output.empty() &&
+                        abs(context_.clock.now() - entry.written_at) <
+                            upload_delays_per_output * context_.settings.upload_delay &&
+                        entry.manifest.links == co_await context_.chain_transfer.links_of(sandbox);
+  if (may_wait || !co_await pass(sandbox, entry, UploadReason::news)) note_change(sandbox);
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   if (entry.has_spare_files || !entry.manifest.has_files_of(state)) add(folder_queue_, sandbox);
 }
 
 Task<void> Shipper::serve_folders(std::string sandbox) {
   const KeyedMutex::Lock lock = co_await folders_.lock(sandbox);
-  co_await ship_folders(sandbox);
+  co_await ship_folders(sandbox, {});
 }
 
 /// Runs one HistoryUpload. The caller holds the sandbox's lock in `manifests_`.
@@ -109,19 +115,33 @@ Task<bool> Shipper::pass(std::string sandbox, LedgerEntry entry, UploadReason re
 
 Task<void> Shipper::ship_history(std::string sandbox) {
   const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
-  co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
+  for (bool is_whole = false; !is_whole;)
+    is_whole = co_await pass(sandbox, co_await ledger_.read(sandbox), UploadReason::news);
+}
+
+// The history goes first, so that no manifest has a point that is ahead of its events.
+Task<void> Shipper::ship_present(std::string sandbox, std::optional<RecoveryPoint> point) {
+  const KeyedMutex::Lock lock = co_await folders_.lock(sandbox);
+  co_await ship_history(sandbox);
+  co_await ship_folders(sandbox, {.with_all_steps = true, .point = std::move(point)});
 }
 
 /// The caller holds the sandbox's lock in `folders_`.
-Task<void> Shipper::ship_folders(std::string sandbox) {
+Task<void> Shipper::ship_folders(std::string sandbox, FolderPass wanted) {
   const auto state = co_await context_.services.read<Sandbox>(sandbox);
   LedgerEntry uploaded = co_await ledger_.read(sandbox);
   if (state.phase == SandboxPhase::absent || state.tenant == builder_tenant) co_return;
-  if (uploaded.manifest.has_files_of(state) && !uploaded.has_spare_files) co_return;
+  const std::optional<UploadedFolder>& last = uploaded.manifest.folder;
+  if (wanted.point && (!state.exists() || (last && last->step > wanted.point->folder.step)))
+    wanted.point.reset();
+  if (uploaded.manifest.has_files_of(state, wanted.with_all_steps) && !uploaded.has_spare_files &&
+      !wanted.point) {
+    co_return;
+  }
 
   const FolderStore::Holder holder = holder_of(context_, co_await context_.owner_entry_of(sandbox));
   co_await record_spare_files(sandbox, true);  // An interrupted upload leaves files held.
-  co_await put_folders(state, holder, uploaded.manifest);
+  co_await put_folders(state, holder, wanted, uploaded.manifest);
   {
     const KeyedMutex::Lock lock = co_await manifests_.lock(sandbox);
     LedgerEntry entry = co_await ledger_.read(sandbox);
@@ -129,6 +149,7 @@ Task<void> Shipper::ship_folders(std::string sandbox) {
     entry.manifest.snapshots = uploaded.manifest.snapshots;
     if (!co_await pass(sandbox, std::move(entry), UploadReason::amendment)) note_change(sandbox);
   }
+  if (wanted.keeps_spare_files) co_return;
   co_await context_.folder_store.keep_only(holder, uploaded.manifest.files());
   co_await record_spare_files(sandbox, false);
 }
@@ -141,11 +162,18 @@ Task<void> Shipper::record_spare_files(std::string sandbox, bool may_have_some) 
 }
 
 // A transition is logged before it touches the folder, so the same step means the same files.
-Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Manifest& manifest) {
+Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, FolderPass wanted,
+                                Manifest& manifest) {
   const NodeServices& services = context_.services;
   const ImageLayout layout =
       context_.format >= cluster_format::packs ? ImageLayout::as_stored : ImageLayout::whole;
   if (!sandbox.exists()) manifest.folder.reset();
+  if (wanted.point) {
+    const auto stays = []() -> Task<bool> { co_return true; };
+    wanted.point->folder.files =
+        (co_await context_.folder_store.put(holder, wanted.point->image, layout, stays)).value();
+    manifest.folder = wanted.point->folder;
+  }
   if (has_resting_folder(sandbox) && !manifest.has_folder_of(sandbox)) {
     const std::optional<StoredFolder> files = co_await context_.folder_store.put(
         holder, services.data.sandboxes() / sandbox.id, layout, [&]() -> Task<bool> {
@@ -156,12 +184,13 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Man
 
   std::erase_if(manifest.snapshots,
                 [&](const auto& stored) { return !sandbox.has_image(stored.first); });
-  for (const std::string& id : images_to_upload(sandbox)) {
+  for (const std::string& id : images_to_upload(sandbox, wanted.with_all_steps)) {
     if (manifest.snapshots.contains(id)) continue;
     const std::optional<StoredFolder> files = co_await context_.folder_store.put(
-        holder, services.data.snapshots() / id, layout, [&]() -> Task<bool> {
+        holder, services.data.snapshots() / id,
+        layout == ImageLayout::whole ? layout : ImageLayout::listed, [&]() -> Task<bool> {
           const auto now = co_await services.read<Sandbox>(sandbox.id);
-          co_return std::ranges::count(images_to_upload(now), id) > 0;
+          co_return std::ranges::count(images_to_upload(now, wanted.with_all_steps), id) > 0;
         });
     if (files) manifest.snapshots[id] = *files;
   }
@@ -169,7 +198,9 @@ Task<void> Shipper::put_folders(Sandbox sandbox, FolderStore::Holder holder, Man
 
 Task<Shipper::Seal> Shipper::ship_all(std::string sandbox) {
   Seal seal{co_await folders_.lock(sandbox)};
-  co_await ship_folders(sandbox);
+  // The guest stands still, so the next owner lets go of what is no longer needed.
+  co_await ship_folders(sandbox,
+                        {.keeps_spare_files = context_.format >= cluster_format::recovery_points});
   seal[1] = co_await manifests_.lock(sandbox);
   // If the move fails, the next pass removes the secrets that only a move needs.
   note_change(sandbox);
@@ -271,6 +302,13 @@ std::int64_t Shipper::backlog() const {
 std::optional<Error> Shipper::trouble() const {
   for (const Queue* queue : {&history_queue_, &folder_queue_}) {
     if (!queue->failures.empty()) return queue->failures.begin()->second;
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> Shipper::trouble_of(const std::string& sandbox) const {
+  for (const Queue* queue : {&history_queue_, &folder_queue_}) {
+    if (queue->failures.contains(sandbox)) return queue->failures.at(sandbox);
   }
   return std::nullopt;
 }

@@ -14,6 +14,11 @@ class Shipper {
   using Seal = std::array<KeyedMutex::Lock, 2>;
   using Remover = std::function<Task<void>(std::string sandbox)>;
 
+  struct RecoveryPoint {
+    Path image;
+    UploadedFolder folder;  ///< Without its files.
+  };
+
   /// `clear_away` is called for a sandbox that has changed, and is not in the log.
   Shipper(Context& context, const Ledger& ledger, Membership& membership, Remover clear_away);
 
@@ -23,6 +28,9 @@ class Shipper {
 
   /// Uploads the history as it is now.
   Task<void> ship_history(std::string sandbox);
+  /// Uploads the history and all files that can be now, with every step, and with `point` unless a
+  /// later folder is there already.
+  Task<void> ship_present(std::string sandbox, std::optional<RecoveryPoint> point);
   /// Uploads everything of a sandbox that is closed for a move, and returns its upload locks.
   Task<Seal> ship_all(std::string sandbox);
   /// Takes the sandbox's upload locks, without uploading anything.
@@ -32,6 +40,7 @@ class Shipper {
 
   [[nodiscard]] std::int64_t backlog() const;
   [[nodiscard]] std::optional<Error> trouble() const;
+  [[nodiscard]] std::optional<Error> trouble_of(const std::string& sandbox) const;
 
  private:
   /// Sandboxes that wait for the same kind of work. Each has one coroutine.
@@ -43,6 +52,12 @@ class Shipper {
     std::map<std::string, Error> failures;
   };
 
+  struct FolderPass {
+    bool with_all_steps = false;
+    bool keeps_spare_files = false;
+    std::optional<RecoveryPoint> point;
+  };
+
   void add(Queue& queue, const std::string& sandbox);
   Task<void> work_off(Queue& queue, std::string sandbox);
   Task<void> find_backlog();
@@ -50,9 +65,10 @@ class Shipper {
   Task<void> serve_history(std::string sandbox);
   Task<void> serve_folders(std::string sandbox);
   Task<bool> pass(std::string sandbox, LedgerEntry entry, UploadReason reason);
-  Task<void> ship_folders(std::string sandbox);
+  Task<void> ship_folders(std::string sandbox, FolderPass wanted);
   Task<void> record_spare_files(std::string sandbox, bool may_have_some);
-  Task<void> put_folders(Sandbox sandbox, FolderStore::Holder holder, Manifest& manifest);
+  Task<void> put_folders(Sandbox sandbox, FolderStore::Holder holder, FolderPass wanted,
+                         Manifest& manifest);
 
   Task<void> tidy();
   Task<void> remove_old_objects(std::string sandbox, LedgerEntry entry);

@@ -26,19 +26,22 @@ ClusterAudit::ClusterAudit(const NodeSurroundings& around, const Neighbours& nei
   around.peers.serve(audit_verb, std::bind_front(&ClusterAudit::answer, this));
 }
 
-Task<HistoryRequests::Pieces> ClusterAudit::relay(replay::AuditRequest request) {
+Task<HistoryRequests::Pieces> ClusterAudit::relay(replay::AuditRequest& request) {
   const auto progress = std::make_shared<Export>();
   progress->request = {{"tenant", request.tenant},
                        {"since", request.period.since},
                        {"until", request.period.until},
                        {"output", request.with_output}};
+  std::set<std::string> missing;
   for (std::optional<std::string> after = ""; after;) {
     const Page<Sandbox> page = co_await lists_.sandboxes(
-        request.tenant.value(), {audited_per_page, *after}, {.includes_deleted = true});
+        request.tenant.value(), {audited_per_page, *after, true}, {.includes_deleted = true});
     for (std::size_t at = 0; at < page.items.size(); ++at)
       progress->remaining[page.items[at].id] = page.nodes[at];
+    missing.insert(page.missing_nodes.begin(), page.missing_nodes.end());
     after = page.next;
   }
+  request.missing_nodes.assign(missing.begin(), missing.end());
   progress->remaining[tenant_stream(*request.tenant)] = neighbours_.node().name();
   co_return HistoryRequests::Pieces([this, progress] { return next_piece(progress); });
 }

@@ -10,7 +10,7 @@ class ClusterAudit {
  public:
   ClusterAudit(const NodeSurroundings& around, const Neighbours& neighbours, ClusterLists& lists);
 
-  Task<HistoryRequests::Pieces> relay(replay::AuditRequest request);
+  Task<HistoryRequests::Pieces> relay(replay::AuditRequest& request);
 
  private:
   struct Export;

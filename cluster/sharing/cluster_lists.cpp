@@ -28,17 +28,20 @@ Failure still_arriving(const std::string& sandbox) {
   return {Errc::service_unavailable, sandbox + " is still on its way to another node; try again"};
 }
 
+}  // namespace
+
 template <class Item>
-Page<Item> merge_parts(MergedPage<Item> merged, std::map<std::string, ListPart> parts,
-                       std::vector<Item> ListPart::* items) {
-  for (auto& [node, part] : parts) {
+Page<Item> ClusterLists::merge(const PageRequest& page, bool oldest_first, Parts parts,
+                               std::vector<Item> ListPart::* items) {
+  MergedPage<Item> merged(page, oldest_first);
+  for (auto& [node, part] : parts.by_node) {
     for (Item& item : part.*items) merged.add(std::move(item), node);
     if (part.next_hex) merged.end_by(from_hex(*part.next_hex).value());
   }
-  return std::move(merged).finish();
+  Page<Item> whole = std::move(merged).finish();
+  whole.missing_nodes.assign(parts.missing_nodes.begin(), parts.missing_nodes.end());
+  return whole;
 }
-
-}  // namespace
 
 ClusterLists::ClusterLists(const NodeSurroundings& around, const Neighbours& neighbours)
     : clock_(around.core.runtime().clock),
@@ -72,7 +75,8 @@ Task<ListPart> ClusterLists::ask(Member member, ListQuery query, OwnListing::Acc
   co_return whole;
 }
 
-Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Accepts accepts) {
+Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Accepts accepts,
+                                                bool may_lack_nodes) {
   Node& node = neighbours_.node();
   co_await node.refresh_members();
   if (!node.members().contains(node.name())) {
@@ -84,30 +88,43 @@ Task<ClusterLists::Parts> ClusterLists::ask_all(ListQuery query, OwnListing::Acc
     ListPart part = co_await own_.part(query, accepts);
     // Filters the moved-out ones.
     if (accepts) std::erase_if(part.sandboxes, std::not_fn(accepts));
-    parts[node.name()] = std::move(part);
+    parts.by_node[node.name()] = std::move(part);
   };
   const auto ask_other = [&](Member member) -> Task<void> {
     ListPart part = co_await ask(member, query, accepts);
-    parts[member.name] = std::move(part);
+    parts.by_node[member.name] = std::move(part);
   };
-  co_await both(ask_own(), neighbours_.ask_owners(ask_other));
+  co_await both(ask_own(),
+                neighbours_.ask_owners(ask_other, may_lack_nodes ? &parts.missing_nodes : nullptr));
   co_return parts;
 }
 
 // Repeats until some node reports each sandbox in transit. Its old node may have forgotten it.
-Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Accepts accepts) {
+Task<ClusterLists::Parts> ClusterLists::gather(ListQuery query, OwnListing::Accepts accepts,
+                                               bool may_lack_nodes) {
   for (int polls = 0;; ++polls) {
     const Outcome began = co_await coordinator_.take({.reads = {{key::arriving, true}}});
     query.began_at = began.revision;
     query.arriving = arrivals_of(query.tenant, began.found[0]);
-    Parts parts = co_await ask_all(query, accepts);
+    Parts parts = co_await ask_all(query, accepts, may_lack_nodes);
 
-    std::set<std::string> missing(query.arriving.begin(), query.arriving.end());
-    for (const auto& [node, part] : parts) {
-      for (const std::string& id : part.accounted) missing.erase(id);
+    std::map<std::string, std::string> awaited;  // Each sandbox, with the node that is to get it.
+    for (const Entry& entry : began.found[0]) {
+      const OwnerEntry arrival = owner_entry_in(entry);
+      if (std::ranges::count(query.arriving, arrival.sandbox) > 0 &&
+          !parts.missing_nodes.contains(arrival.owner.node)) {
+        awaited[arrival.sandbox] = arrival.owner.node;
+      }
     }
-    if (missing.empty()) co_return parts;
-    if (polls == arrival_polls_max) throw still_arriving(*missing.begin());
+    for (const auto& [node, part] : parts.by_node) {
+      for (const std::string& id : part.accounted) awaited.erase(id);
+    }
+    if (awaited.empty()) co_return parts;
+    if (polls == arrival_polls_max) {
+      if (!may_lack_nodes) throw still_arriving(awaited.begin()->first);
+      for (const auto& [id, node] : awaited) parts.missing_nodes.insert(node);
+      co_return parts;
+    }
     co_await clock_.sleep(arrival_poll_interval);
   }
 }
@@ -122,10 +139,10 @@ Task<Page<Sandbox>> ClusterLists::sandboxes(std::string tenant, PageRequest page
   const auto accepts = [filter](const Sandbox& sandbox) {
     return filter.selection.has(sandbox) && (!filter.accepts || filter.accepts(sandbox));
   };
-  Parts parts =
-      co_await gather(query, filter.selection == SandboxSelection{} ? filter.accepts
-                                                                    : OwnListing::Accepts(accepts));
-  co_return merge_parts<Sandbox>({page, oldest_first}, std::move(parts), &ListPart::sandboxes);
+  Parts parts = co_await gather(
+      query, filter.selection == SandboxSelection{} ? filter.accepts : OwnListing::Accepts(accepts),
+      page.may_lack_nodes);
+  co_return merge(page, oldest_first, std::move(parts), &ListPart::sandboxes);
 }
 
 Task<Page<Snapshot>> ClusterLists::snapshots(std::string tenant, std::optional<std::string> name,
@@ -135,36 +152,8 @@ Task<Page<Snapshot>> ClusterLists::snapshots(std::string tenant, std::optional<s
                         .after_hex = to_hex(page.after),
                         .of_snapshots = true,
                         .snapshot_name = name};
-  co_return merge_parts<Snapshot>({page, false}, co_await gather(query, {}), &ListPart::snapshots);
-}
-
-Task<Page<Snapshot>> ClusterLists::reachable_snapshots(std::string tenant, PageRequest page) {
-  const Outcome began = co_await coordinator_.take({.reads = {{key::arriving, true}}});
-  const ListQuery query{.tenant = tenant,
-                        .limit = page.limit,
-                        .after_hex = to_hex(page.after),
-                        .of_snapshots = true,
-                        .began_at = began.revision,
-                        .arriving = arrivals_of(tenant, began.found[0])};
-  Node& node = neighbours_.node();
-  co_await node.refresh_members();
-  Parts parts;
-  const auto ask_if_reachable = [&](Member member) -> Task<void> {
-    try {
-      ListPart part = co_await ask(member, query, {});
-      parts[member.name] = std::move(part);
-    } catch (const Failure& failure) {
-      if (failure.code() != Errc::service_unavailable) throw;
-    }
-  };
-  std::vector<Task<void>> calls;
-  for (const Member& member : neighbours_.all()) {
-    if (member.offer) calls.push_back(ask_if_reachable(member));
-  }
-  co_await all_at_once(std::move(calls));
-  ListPart own = co_await own_.part(query);
-  parts[node.name()] = std::move(own);
-  co_return merge_parts<Snapshot>({page, false}, std::move(parts), &ListPart::snapshots);
+  co_return merge(page, false, co_await gather(query, {}, page.may_lack_nodes),
+                  &ListPart::snapshots);
 }
 
 Task<void> ClusterLists::await_arrivals(std::string tenant) {

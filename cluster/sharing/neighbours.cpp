@@ -41,19 +41,22 @@ Task<void> Neighbours::tell(std::vector<Member> members, std::string verb, Json 
   co_await all_at_once(std::move(calls));
 }
 
-Task<void> Neighbours::ask_owner(Member member, std::function<Task<void>(Member)> ask) const {
+Task<void> Neighbours::ask_owner(Member member, std::function<Task<void>(Member)> ask,
+                                 std::set<std::string>* missing) const {
   std::optional<Error> error = node_is_down(
       member.name, ", and has sandboxes; start it, or give it up with `airlock node forget`");
   if (member.offer) error = co_await error_from(ask(member));
   if (!error) co_return;
-  if (error->code != Errc::service_unavailable || co_await node_.owns_any(member.name)) {
-    throw Failure(*error);
-  }
+  if (error->code != Errc::service_unavailable) throw Failure(*error);
+  if (!co_await node_.owns_any(member.name)) co_return;
+  if (missing == nullptr) throw Failure(*error);
+  missing->insert(member.name);
 }
 
-Task<void> Neighbours::ask_owners(std::function<Task<void>(Member)> ask) const {
+Task<void> Neighbours::ask_owners(std::function<Task<void>(Member)> ask,
+                                  std::set<std::string>* missing) const {
   std::vector<Task<void>> calls;
-  for (const Member& member : all()) calls.push_back(ask_owner(member, ask));
+  for (const Member& member : all()) calls.push_back(ask_owner(member, ask, missing));
   co_await all_at_once(std::move(calls));
 }
 

@@ -30,12 +30,14 @@ class Neighbours {
   Task<void> tell(std::vector<Member> members, std::string verb, Json arguments) const;
 
   /// Runs `ask` for all other nodes concurrently. Throws `service_unavailable`, naming the node, if
-  /// one that owns a sandbox is down.
-  Task<void> ask_owners(std::function<Task<void>(Member)> ask) const;
+  /// one that owns a sandbox is down. With `missing`, it adds the node to that instead.
+  Task<void> ask_owners(std::function<Task<void>(Member)> ask,
+                        std::set<std::string>* missing = nullptr) const;
 
  private:
   Task<void> tell_one(Member member, std::string verb, Json arguments) const;
-  Task<void> ask_owner(Member member, std::function<Task<void>(Member)> ask) const;
+  Task<void> ask_owner(Member member, std::function<Task<void>(Member)> ask,
+                       std::set<std::string>* missing) const;
 
   Node& node_;
   Peers& peers_;

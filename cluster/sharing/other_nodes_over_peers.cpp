@@ -54,7 +54,7 @@ Task<Json> OtherNodesOverPeers::answer_usage(Json asked) const {
 Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
   Json asked{{"tenants", Json::array()}};
   for (const auto& entry : usage) asked["tenants"].push_back(entry.first);
-  co_await neighbours_.ask_owners([&](Member member) -> Task<void> {
+  const auto add = [&](Member member) -> Task<void> {
     const Json answer =
         co_await neighbours_.peers().call(member, usage_verb, asked, Neighbours::full_timeout);
     for (auto& [tenant, sum] : usage) {
@@ -64,7 +64,10 @@ Task<void> OtherNodesOverPeers::add_usage(UsageByTenant& usage) {
       sum.load.machines += part.at("machines").get<int>();
       sum.load.memory_mib += part.at("memory_mib").get<std::int64_t>();
     }
-  });
+  };
+  std::set<std::string> missing;
+  co_await neighbours_.ask_owners(add, &missing);
+  for (auto& [tenant, sum] : usage) sum.missing_nodes.assign(missing.begin(), missing.end());
 }
 
 Task<Json> OtherNodesOverPeers::answer_usage_report(Json asked) const {

@@ -21,15 +21,12 @@ class OtherNodesOverPeers final : public OtherNodes {
                                  PageRequest page) override {
     return lists_.snapshots(std::move(tenant), std::move(name), std::move(page));
   }
-  Task<Page<Snapshot>> reachable_snapshots(std::string tenant, PageRequest page) override {
-    return lists_.reachable_snapshots(std::move(tenant), std::move(page));
-  }
   Task<void> redact_copies(Caller caller, std::string process,
                            std::vector<Redaction>& done) override {
     return redactions_.redact(std::move(caller), std::move(process), done);
   }
-  Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest request) override {
-    return audit_.relay(std::move(request));
+  Task<HistoryRequests::Pieces> relay_audit(replay::AuditRequest& request) override {
+    return audit_.relay(request);
   }
   void note_departure(const Sandbox& sandbox, Revision revision) override {
     lists_.own().note_departure(sandbox, revision);

@@ -71,6 +71,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
         node_(std::move(node)),
         dialect_(relay.match_.dialect),
         is_for_port_(relay.match_.target == Match::Target::port),
+        resumes_(!is_for_port_ && relay.request_.header(resumes_header)),
         request_id_(relay.request_id_) {}
 
   /// Returns with the head of an answer, or with an invitation to send the body.
@@ -99,7 +100,8 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
       co_return carried_by(std::bind_front(&Leg::carry_upgrade, this));
     }
     Response response = co_await read_answer();
-    if (!response.stream || response.stream_bytes.value_or(UINT64_MAX) <= whole_body_bytes_max) {
+    if (!response.stream || resumes_ ||
+        response.stream_bytes.value_or(UINT64_MAX) <= whole_body_bytes_max) {
       co_return response;
     }
     co_return carried_by([response](Wire& client) { return client.send_ordinary(response); },
@@ -214,6 +216,7 @@ class Relay::Leg : public std::enable_shared_from_this<Leg> {
   std::string node_;
   Dialect dialect_;
   bool is_for_port_;
+  bool resumes_;  ///< The answer goes into a stream that has begun, so it cannot take the wire.
   std::string request_id_;
   bool is_uploading_ = false;
   bool is_lent_ = false;

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "cluster/membership/format.hpp"
+#include "http/cluster/moving_stream.hpp"
 #include "http/e2b/envd.hpp"
 #include "http/ports/port_headers.hpp"
 #include "http/transport/common_headers.hpp"
@@ -14,24 +16,21 @@ namespace {
 constexpr int owners_tried_max = 6;
 constexpr Duration owner_retry_delay{50};
 
-Task<void> write_nothing() { co_return; }
+Task<Response> route_again(RouterDependencies& dependencies, Request request) {
+  RoutedRequest routed(dependencies, std::move(request));
+  co_return co_await routed.from_client();
+}
 
-/// When the sandbox moves away, cuts the stream between two writes, as a restart would: its own
-/// ending would be wrong. The guard lets a short command end first, as not every client can resume.
-Task<void> stream_until_departure(std::function<Task<void>(BodyWriter)> stream,
-                                  std::function<Task<void>()> await_departure,
-                                  [[maybe_unused]] cluster::Node::RequestGuard request_guard,
-                                  BodyWriter write) {
-  bool has_left = false;
-  const auto cut = [&]() -> Task<void> {
-    co_await await_departure();
-    has_left = true;
-  };
-  const auto write_while_here = [&](std::string bytes) {
-    return has_left ? write_nothing() : write(std::move(bytes));
-  };
-  co_await either(stream(write_while_here), cut());
-  if (has_left) throw Failure(Errc::link_lost, "the sandbox has moved");
+/// The request without its body, or what refers to that.
+Request head_of(const Request& request) {
+  return {.method = request.method,
+          .target = request.target,
+          .path = request.path,
+          .query = request.query,
+          .headers = request.headers,
+          .connection = request.connection,
+          .client_address = request.client_address,
+          .allow_stalls = [] {}};
 }
 
 }  // namespace
@@ -179,10 +178,17 @@ Task<Response> RoutedRequest::serve_here(OwnerLocation location) {
     return node.departure_of(sandbox);
   };
   request.await_departure = await_departure;
+  Request head = match_.target == Match::Target::port ? Request() : head_of(request);
   Response response = co_await dependencies_.local.handle(std::move(request));
-  if (response.stream) {
-    response.stream = std::bind_front(stream_until_departure, std::move(response.stream),
-                                      await_departure, location.request_guard);
+  if (response.resume && dependencies_.node.format() >= cluster::cluster_format::recovery_points) {
+    follow_move(response, await_departure, std::move(head),
+                std::bind_front(route_again, std::ref(dependencies_)));
+  } else if (response.stream) {
+    // The guard lets a short stream end before the move.
+    follow_move(
+        response,
+        [await_departure, request_guard = location.request_guard] { return await_departure(); }, {},
+        {});
   } else if (response.take_over && match_.target == Match::Target::port) {
     response.take_over = [serve = std::move(response.take_over),
                           request_guard = location.request_guard](Wire& client) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/join.hpp>
 #include "base/untrusted_json.hpp"
 #include "http/e2b/names.hpp"
 #include "http/ports/port_address.hpp"
@@ -43,15 +44,18 @@ std::string Call::origin() const {
 PageRequest Call::page_request(std::string_view list) const {
   const std::uint64_t limit = query_number("limit").value_or(items_per_page_max);
   if (limit == 0) throw Failure(Errc::invalid_request, "limit must be at least 1");
-  PageRequest page{.limit = std::min(limit, items_per_page_max)};
+  PageRequest page{.limit = std::min(limit, items_per_page_max), .may_lack_nodes = true};
   if (const auto token = query("nextToken")) page.after = credentials.read_cursor(list, *token);
   return page;
 }
 
 Response Call::page_response(std::string_view list, const Json& items,
-                             const std::optional<std::string>& next) const {
+                             const std::optional<std::string>& next,
+                             const std::vector<std::string>& missing_nodes) const {
   Response response = json_response(200, items);
   if (next) response.headers.emplace_back("X-Next-Token", credentials.cursor(list, *next));
+  if (!missing_nodes.empty())
+    response.headers.emplace_back("Airlock-Missing-Nodes", boost::join(missing_nodes, ","));
   return response;
 }
 

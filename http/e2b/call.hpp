@@ -29,7 +29,8 @@ struct Call : http::Call {
   /// From `limit` and `nextToken`. A token fits only the `list` that it was made for.
   [[nodiscard]] PageRequest page_request(std::string_view list) const;
   [[nodiscard]] Response page_response(std::string_view list, const Json& items,
-                                       const std::optional<std::string>& next) const;
+                                       const std::optional<std::string>& next,
+                                       const std::vector<std::string>& missing_nodes = {}) const;
 };
 
 /// Refuses a member of `object` that is set and is not among `known`, so that no setting of a newer

@@ -200,6 +200,8 @@ Error deadline_exceeded() {
   return ConnectError("deadline_exceeded", "the call's timeout has passed").error();
 }
 
+std::string message_frame(std::string_view json) { return frame(message_flags, json); }
+
 Response stream_response(const EnvdCall& call, std::string keep_alive,
                          std::function<Task<void>(SendMessages)> produce) {
   const auto stream =

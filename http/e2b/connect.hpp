@@ -46,6 +46,9 @@ using SendMessages = std::function<Task<void>(std::vector<std::string>)>;
 Response stream_response(const EnvdCall& call, std::string keep_alive,
                          std::function<Task<void>(SendMessages)> produce);
 
+/// One message of a stream, as it is sent.
+std::string message_frame(std::string_view json);
+
 /// The answer to a client's stream.
 Response single_message_response(const Json& message);
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/crypto.hpp"
+#include "http/transport/syntax.hpp"
 #include "service/sandboxes/output_follower.hpp"
 
 namespace airlock::http::e2b {
@@ -45,14 +46,20 @@ std::vector<std::string> data_events(const OutputPage& page, bool is_terminal) {
   return events;
 }
 
+/// What one client has had.
+struct StreamPlace {
+  std::uint64_t offset = 0;
+  bool has_begun = false;
+};
+
 Task<void> send_process_events(const Core& core, SessionProgress progress, SentOutput& sent,
-                               SendMessages send) {
-  const std::uint64_t from = sent.of(progress.session.id);
-  OutputFollower output = core.sessions().follow(std::move(progress), from);
+                               std::shared_ptr<StreamPlace> place, SendMessages send) {
+  OutputFollower output = core.sessions().follow(std::move(progress), place->offset);
   const Session& session = output.session();
-  co_await send({process_event("start", {{"pid", session.pid}})});
+  co_await send({place->has_begun ? process_event("keepalive", Json::object())
+                                  : process_event("start", {{"pid", session.pid}})});
   std::vector<std::string> events;
-  bool is_first = true;
+  bool is_first = !std::exchange(place->has_begun, true);
   const auto encode = [&](const OutputPage& page) {
     if (!std::exchange(is_first, false) && page.skipped_to) {
       throw ConnectError("data_loss", "the output was read too slowly, and some is gone");
@@ -64,7 +71,7 @@ Task<void> send_process_events(const Core& core, SessionProgress progress, SentO
     switch (co_await output.next(encode)) {
       case Step::output:
         co_await send(std::exchange(events, {}));
-        sent.advance(session.id, output.offset());
+        sent.advance(session.id, place->offset = output.offset());
         break;
       case Step::caught_up: co_await output.wait(); break;
       case Step::ended: co_return co_await send({end_event(session.end.value())});
@@ -93,11 +100,25 @@ void SentOutput::advance(const std::string& session, std::uint64_t offset) {
 
 Response process_stream(const EnvdCall& call, SessionProgress progress,
                         std::shared_ptr<SentOutput> sent) {
-  return stream_response(call, process_event("keepalive", Json::object()),
-                         [&core = call.core, progress = std::move(progress),
-                          sent = std::move(sent)](SendMessages send) {
-                           return send_process_events(core, progress, *sent, std::move(send));
-                         });
+  const auto resumed = parse_unsigned(call.request.header(resumes_header).value_or(""));
+  const auto place = std::make_shared<StreamPlace>(StreamPlace{
+      resumed ? std::min(*resumed, progress.output_length) : sent->of(progress.session.id),
+      resumed.has_value()});
+  const Json selector{{"process", {{"pid", progress.session.pid}}}};
+  Response response =
+      stream_response(call, process_event("keepalive", Json::object()),
+                      [&core = call.core, progress = std::move(progress), sent = std::move(sent),
+                       place](SendMessages send) {
+                        return send_process_events(core, progress, *sent, place, std::move(send));
+                      });
+  response.resume = [place, selector](Request& request) {
+    request.path = {"process.Process", "Connect"};
+    request.target = "/process.Process/Connect";
+    request.body = message_frame(to_text(selector));
+    if (place->has_begun)
+      request.headers[std::string(resumes_header)] = std::to_string(place->offset);
+  };
+  return response;
 }
 
 }  // namespace airlock::http::e2b

@@ -155,7 +155,7 @@ Task<Response> list_filtered(const Call& call, const char* states_by_default) {
       co_await call.core.sandboxes().list(call.caller, call.page_request(list), std::move(filter));
   Json items = Json::array();
   for (const Sandbox& sandbox : page.items) items.push_back(describe_listed(sandbox));
-  co_return call.page_response(list, items, page.next);
+  co_return call.page_response(list, items, page.next, page.missing_nodes);
 }
 
 Task<Response> replace_egress(const Call& call) {

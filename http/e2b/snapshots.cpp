@@ -79,7 +79,7 @@ Task<Response> list_snapshots_as_templates(const Call& call) {
   }
   Json items = Json::array();
   for (const Snapshot& snapshot : page.items) items.push_back(describe_as_template(snapshot));
-  co_return call.page_response(list, items, page.next);
+  co_return call.page_response(list, items, page.next, page.missing_nodes);
 }
 
 Task<Response> delete_snapshot_or_template(const Call& call) {

@@ -11,13 +11,15 @@ namespace {
 Json describe_tenant(const Core& core, const std::string& name, const TenantUsage& usage) {
   std::int64_t sandboxes = 0;
   for (const auto& [phase, count] : usage.sandboxes) sandboxes += count;
-  return {{"name", name},
-          {"sandboxes", sandboxes},
-          {"running", usage.load.machines},
-          {"memory_mib", usage.load.memory_mib},
-          {"limits", usage.limits},
-          {"default_steps", core.tenants().settings_of(name).takes_steps},
-          {"record_input", core.tenants().settings_of(name).records_input}};
+  Json described{{"name", name},
+                 {"sandboxes", sandboxes},
+                 {"running", usage.load.machines},
+                 {"memory_mib", usage.load.memory_mib},
+                 {"limits", usage.limits},
+                 {"default_steps", core.tenants().settings_of(name).takes_steps},
+                 {"record_input", core.tenants().settings_of(name).records_input}};
+  if (!usage.missing_nodes.empty()) described["missing_nodes"] = usage.missing_nodes;
+  return described;
 }
 
 Task<Json> report_tenant(const Core& core, std::string name) {

@@ -105,7 +105,7 @@ Response Call::with_timeout_applied(Response response) const {
 }
 
 PageRequest Call::page_request() const {
-  PageRequest page{.limit = page_size_default};
+  PageRequest page{.limit = page_size_default, .may_lack_nodes = true};
   if (const auto limit = request.query.find("limit"); limit != request.query.end()) {
     const std::optional<std::uint64_t> number = parse_unsigned(limit->second);
     if (!number || *number > UINT16_MAX) {

@@ -42,6 +42,7 @@ struct Call : http::Call {
         page.next ? std::optional(credentials.cursor(scope(), *page.next)) : std::nullopt;
     JsonObject body;
     body.add("data", items).add("next_cursor", cursor);
+    if (!page.missing_nodes.empty()) body.add("missing_nodes", Json(page.missing_nodes));
     return json_response(200, std::move(body));
   }
 
@@ -62,6 +63,7 @@ std::vector<Route> sandbox_routes();
 std::vector<Route> lifecycle_routes();
 std::vector<Route> snapshot_routes();
 std::vector<Route> step_routes();
+std::vector<Route> upload_routes();
 std::vector<Route> operation_routes();
 std::vector<Route> command_routes();
 std::vector<Route> process_routes();

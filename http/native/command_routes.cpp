@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/join.hpp>
 #include "http/field.hpp"
 #include "http/native/representations.hpp"
 #include "http/native/session_stream.hpp"
@@ -107,13 +108,9 @@ Environment read_command_environment(const Field& field) {
   return env;
 }
 
-Task<Response> attach_stream(const Call& call, std::string session,
-                             std::optional<std::uint64_t> last_event_id, int status,
-                             std::string lead) {
+Task<Response> attach_stream(const Call& call, std::string session, int status, std::string lead) {
   SessionProgress progress = co_await call.core.sessions().start(call.caller.cause, session, false);
-  co_return stream_response(
-      status, std::bind_front(stream_session, std::cref(call.core), std::move(progress),
-                              cursor_after(last_event_id), std::move(lead)));
+  co_return session_response(call, std::move(progress), status, true, std::move(lead));
 }
 
 Task<Response> create_command(const Call& call) {
@@ -125,7 +122,7 @@ Task<Response> create_command(const Call& call) {
     body["pty"].refuse("needs a WebSocket to start it; leave out Accept: text/event-stream");
   }
   const Environment env = read_command_environment(body["env"]);
-  const auto last_event_id = call.accepts_event_stream() ? call.last_event_id() : std::nullopt;
+  if (call.accepts_event_stream()) std::ignore = call.last_event_id();  // A bad one starts nothing.
   const Session session = co_await call.core.sessions().create(
       call.caller, call.idempotency(meaning_of_command(spec, env)), sandbox, spec, env,
       SessionKind::process,
@@ -134,10 +131,17 @@ Task<Response> create_command(const Call& call) {
   const JsonObject command = describe_command(call, session);
   if (!call.accepts_event_stream()) co_return json_response(201, command);
   try {
-    co_return co_await attach_stream(
-        call, session.id, last_event_id, 201,
+    Response response = co_await attach_stream(
+        call, session.id, 201,
         stream_event("command",
                      JsonObject().add("type", "command").add("command", command).text()));
+    response.resume = [sandbox, id = session.id](Request& request) {
+      request.method = "GET";
+      request.path = {"v1", "sandboxes", sandbox, "sessions", id, "output"};
+      request.target = '/' + boost::join(request.path, "/");
+      request.query.clear();
+    };
+    co_return response;
   } catch (const Failure&) {
     // The command exists all the same, and attaching to it tells why it did not start.
     co_return json_response(201, command);
@@ -158,7 +162,7 @@ Task<Response> create_session(const Call& call) {
 }
 
 Task<Response> get_session_events(const Call& call) {
-  const std::optional<std::uint64_t> last_event_id = call.last_event_id();
+  std::ignore = call.last_event_id();  // A bad one starts nothing.
   const Session session = co_await call.core.sessions().attach(call.session_id());
   call.request.charge_to(session.tenant);
   if (session.kind == SessionKind::file_watch) co_return co_await watch_response(call, session);
@@ -169,7 +173,7 @@ Task<Response> get_session_events(const Call& call) {
   if (session.command.terminal && session.phase == SessionPhase::pending) {
     throw Failure(Errc::invalid_request, "a command with a pty needs a WebSocket to start it");
   }
-  co_return co_await attach_stream(call, session.id, last_event_id, 200, {});
+  co_return co_await attach_stream(call, session.id, 200, {});
 }
 
 }  // namespace

@@ -48,8 +48,9 @@ Task<Response> get_history(const Call& call) {
                                  describe_history_event);
   }
   co_await history.state_at(call.caller, sandbox, {});
-  co_return stream_response(200, std::bind_front(follow_history, std::cref(call.core), call.caller,
-                                                 sandbox, call.last_event_id().value_or(0)));
+  co_return resumable(
+      stream_response(200, std::bind_front(follow_history, std::cref(call.core), call.caller,
+                                           sandbox, call.last_event_id().value_or(0))));
 }
 
 std::optional<Instant> time_in_query(const Call& call, std::string_view name) {

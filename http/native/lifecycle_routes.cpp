@@ -179,8 +179,8 @@ Task<Response> get_lifecycle_events(const Call& call) {
   const std::string id = call.sandbox_id();
   LifecycleEvents first = co_await call.core.sandboxes().lifecycle_events(
       call.caller, id, call.last_event_id().value_or(0));
-  co_return stream_response(200, std::bind_front(follow_lifecycle, std::cref(call.core),
-                                                 call.caller, id, std::move(first)));
+  co_return resumable(stream_response(200, std::bind_front(follow_lifecycle, std::cref(call.core),
+                                                           call.caller, id, std::move(first))));
 }
 
 }  // namespace

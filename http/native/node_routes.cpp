@@ -35,7 +35,7 @@ Json describe_member(const Call& call, const cluster::Member& member) {
   const char* live_state = offer && offer->is_draining ? "draining" : "up";
   const cluster::Node* node = call.site.node;
   return {{"name", member.name},
-          {"url", member.url},
+          {"url", member.url.empty() ? Json() : Json(member.url)},
           {"state", offer ? live_state : "down"},
           {"self", member.name == call.core.node_name()},
           {"free_memory_mib", offer ? Json(offer->free_memory_mib) : Json()},
@@ -69,7 +69,6 @@ Task<Json> describe_single_host(const Call& call) {
   }
   const cluster::Offer offer{host.platform, host.free.memory_mib};
   Json described = describe_node(call, {.name = call.core.node_name(), .offer = offer}, status);
-  described["url"] = nullptr;
   co_return described;
 }
 

@@ -19,6 +19,7 @@ std::string_view openapi_secrets();
 std::string_view openapi_sessions();
 std::string_view openapi_steps();
 std::string_view openapi_templates();
+std::string_view openapi_uploads();
 std::string_view openapi_volumes();
 
 }  // namespace airlock::embedded
@@ -63,10 +64,11 @@ const std::string& openapi_document() {
   static const std::string text = [] {
     using namespace embedded;
     Json document = Json::object();
-    for (const auto part : {openapi_access, openapi_backups, openapi_core, openapi_disk,
-                            openapi_files, openapi_fleets, openapi_history, openapi_network,
-                            openapi_nodes, openapi_pools, openapi_secrets, openapi_sessions,
-                            openapi_steps, openapi_record, openapi_templates, openapi_volumes}) {
+    for (const auto part :
+         {openapi_access, openapi_backups, openapi_core, openapi_disk, openapi_files,
+          openapi_fleets, openapi_history, openapi_network, openapi_nodes, openapi_pools,
+          openapi_secrets, openapi_sessions, openapi_steps, openapi_record, openapi_templates,
+          openapi_uploads, openapi_volumes}) {
       document.update(Json::parse(part()), true);
     }
     return to_text(document);

@@ -119,6 +119,7 @@ JsonObject describe_sandbox(const Sandbox& sandbox) {
       .add("parent_id", part_of(ancestry, &Ancestry::parent))
       .add("snapshot_id", ancestry ? ancestry->snapshot : std::nullopt)
       .add("loss", sandbox.loss)
+      .add("wake_after_loss", sandbox.spec.wakes_after_loss)
       .add("created_at", sandbox.created_at)
       .add("updated_at", sandbox.updated_at);
   const SandboxSpec& spec = sandbox.spec;

@@ -45,6 +45,7 @@ SandboxSpec read_sandbox_spec(const Field& body) {
   spec.secrets = read_attached_secrets(body["secrets"]);
   if (body["name"]) spec.name = body["name"].text(sandbox_name_bytes_max);
   spec.lifetime.hard_ms = read_lifetime(body["lifetime"]);
+  spec.wakes_after_loss = body["wake_after_loss"] && body["wake_after_loss"].boolean();
   return spec;
 }
 
@@ -80,7 +81,7 @@ void drop_unset_network_fields(Json& settings) {
       if (found != object.end() && (found->empty() || *found == false)) object.erase(found);
     }
   };
-  drop(settings, {"egress_profiles", "builds_for", "volumes", "keeps_volume"});
+  drop(settings, {"egress_profiles", "builds_for", "volumes", "keeps_volume", "wakes_after_loss"});
   if (settings.contains("template_reference") || settings["secrets"].is_null())
     drop(settings, {"secrets"});
   Json& policy = settings["network"];

@@ -42,12 +42,10 @@ Task<Response> get_session_output(const Call& call) {
   }
   SessionProgress progress = co_await sessions.progress(session.id);
   const Json follows = call.request.parameter("follow").value_or("true");
-  OutputCursor cursor = cursor_after(call.last_event_id());
   // Revoking ends the session's own tokens and streams, and hides nothing from its tenant.
   const bool was_revoked = std::exchange(progress.session.revoked, false);
-  cursor.follows = Field(follows, "follow").flag() && !was_revoked;
-  co_return stream_response(200, std::bind_front(stream_session, std::cref(call.core),
-                                                 std::move(progress), cursor, std::string()));
+  co_return session_response(call, std::move(progress), 200,
+                             Field(follows, "follow").flag() && !was_revoked);
 }
 
 Task<Response> revoke_session(const Call& call) {

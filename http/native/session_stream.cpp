@@ -81,7 +81,7 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
 
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send) {
-  if (progress.session.pid) co_await send({started_event(progress.session)});
+  if (progress.session.pid && !cursor.resumes) co_await send({started_event(progress.session)});
   if (cursor.offset > progress.output_length)
     cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
   OutputFollower output =
@@ -109,9 +109,13 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
   }
 }
 
+namespace {
+
 Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
                           std::string lead, BodyWriter write) {
-  co_await write(lead + as_sse(attached_event(progress.session.id, core.node_name())));
+  co_await write(cursor.resumes
+                     ? keep_alive_comment
+                     : lead + as_sse(attached_event(progress.session.id, core.node_name())));
   // By value, so that they are gone before a slow reader is waited for.
   const auto send = [&](SessionEvents events) {
     std::string text = events.empty() ? keep_alive_comment : "";
@@ -126,6 +130,18 @@ Task<void> stream_session(const Core& core, SessionProgress progress, OutputCurs
     last = stream_error_event(error_of(exception));
   }
   co_await write(as_sse(last));
+}
+
+}  // namespace
+
+Response session_response(const Call& call, SessionProgress progress, int status, bool follows,
+                          std::string lead) {
+  OutputCursor cursor = cursor_after(call.last_event_id());
+  cursor.follows = follows;
+  cursor.resumes = call.request.header(resumes_header).has_value();
+  return resumable(
+      stream_response(status, std::bind_front(stream_session, std::cref(call.core),
+                                              std::move(progress), cursor, std::move(lead))));
 }
 
 }  // namespace airlock::http::native

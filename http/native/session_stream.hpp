@@ -10,6 +10,7 @@ struct OutputCursor {
   const char* resync_reason = nullptr;  ///< Why the client's own cursor was no use.
   bool for_socket = false;  ///< Events carry their offset, and count from 1 on each socket.
   bool follows = true;      ///< If false, the events end with the current output.
+  bool resumes = false;     ///< The reader has had the events that open a stream.
 };
 
 OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id);
@@ -19,8 +20,9 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id);
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send);
 
-/// Writes `lead`, and then a started command's events from `cursor` on.
-Task<void> stream_session(const Core& core, SessionProgress progress, OutputCursor cursor,
-                          std::string lead, BodyWriter write);
+/// Streams `lead`, and then a started command's events from the call's Last-Event-ID on. The same
+/// request resumes it.
+Response session_response(const Call& call, SessionProgress progress, int status,
+                          bool follows = true, std::string lead = {});
 
 }  // namespace airlock::http::native

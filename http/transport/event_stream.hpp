@@ -35,4 +35,10 @@ inline Response stream_response(int status, std::function<Task<void>(BodyWriter)
       .stream = std::move(stream)};
 }
 
+/// For a stream that goes on from any of its ids, if the same request names that.
+inline Response resumable(Response stream) {
+  stream.resume = [](Request& /*same*/) {};
+  return stream;
+}
+
 }  // namespace airlock::http

@@ -25,6 +25,9 @@ struct Wire;
 /// How the names of headers were written, by their lower case.
 using Spellings = std::map<std::string, std::string, std::less<>>;
 
+/// Marks the request for the rest of a stream, which leaves out the events that open one.
+inline constexpr std::string_view resumes_header = "airlock-resumes";
+
 struct Request {
   std::string method;
   std::string target;             ///< As it was sent.
@@ -83,6 +86,9 @@ struct Response {
   std::function<Task<void>(BodyWriter)> stream;
   std::optional<std::uint64_t> stream_bytes;  ///< The stream's length, if known in advance.
   bool resets_if_cut = false;  ///< Otherwise a stream that fails just closes the connection.
+  /// Set if another node can go on with the stream once its sandbox has moved there. It turns a
+  /// copy of the request into the one for the rest. Server-sent events get a Last-Event-ID besides.
+  std::function<void(Request&)> resume;
   /// How long the connection may then be idle, if that is longer than the server's timeout.
   std::chrono::seconds idle_time{};
   /// If set, it answers in place of all of the above. It returns whether it has left the

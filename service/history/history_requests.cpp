@@ -116,10 +116,15 @@ Task<HistoryRequests::Pieces> HistoryRequests::export_audit(Caller caller,
   request.tenant = caller.tenant;
   const Runtime& runtime = services_.runtime;
   if (services_.other_nodes != nullptr && !request.sandbox) {
+    Pieces relayed = co_await services_.other_nodes->relay_audit(request);
+    if (request.as_csv && !request.missing_nodes.empty()) {
+      throw Failure(Errc::service_unavailable,
+                    "the node " + request.missing_nodes.front() +
+                        " is down, and a table cannot say so; ask for the format jsonl");
+    }
     const auto whole =
         std::make_shared<replay::AuditAssembly>(request, audit_key_, runtime.clock.now());
-    co_return std::bind_front(next_assembled_piece, runtime.pool, whole,
-                              co_await services_.other_nodes->relay_audit(request));
+    co_return std::bind_front(next_assembled_piece, runtime.pool, whole, std::move(relayed));
   }
   co_return std::bind_front(
       next_audit_piece, runtime.pool,

@@ -14,6 +14,7 @@ struct TenantUsage {
   PhaseCounts sandboxes;
   MachineLoad load;
   TenantLimits limits;
+  std::vector<std::string> missing_nodes;  ///< They have sandboxes, and are not counted.
 };
 
 using UsageByTenant = std::map<std::string, TenantUsage>;

@@ -1,5 +1,6 @@
 #include "service/sandboxes/guest_requests.hpp"
 
+#include "actors/rules/transitions.hpp"
 #include "actors/runners/runners.hpp"
 #include "events/sandbox_status.hpp"
 #include "service/internals.hpp"
@@ -75,7 +76,9 @@ Task<void> GuestRequests::halt(std::string sandbox) const {
   Watchers::Watch watch(context_.services.watchers, sandbox);
   for (;; co_await watch.next_change()) {
     const SandboxRunner* runner = context_.runners.sandbox_runner(sandbox);
-    if (runner == nullptr || !is_running(runner->sandbox())) co_return;
+    if (runner != nullptr && is_running(runner->sandbox())) continue;
+    const auto state = co_await context_.services.read<Sandbox>(sandbox);
+    if (!is_running(state) && !is_in_transit(state)) co_return;
   }
 }
 

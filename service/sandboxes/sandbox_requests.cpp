@@ -130,6 +130,7 @@ Task<Accepted> SandboxRequests::create(Caller caller, std::optional<Idempotency>
   summarize_into(spec.network, options.private_network, services_);
   spec.env_names = names_in(env);
   if (spec.lifetime.hard_ms) require_upgraded_nodes(services_, "lifetimes");
+  if (spec.wakes_after_loss) require_upgraded_nodes(services_, "wake_after_loss");
 
   const CommitQueue::Permit permit = co_await gate_.queue().acquire(caller.tenant);
   std::unique_ptr<WarmPool::Offer> warm;

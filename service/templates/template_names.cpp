@@ -1,7 +1,6 @@
 #include "service/templates/template_names.hpp"
 
 #include "service/internals.hpp"
-#include "service/other_nodes.hpp"
 #include "service/templates/template_store.hpp"
 
 namespace airlock {
@@ -19,12 +18,9 @@ bool is_template_name(const RequestContext& context, const TemplateKey& key) {
 Task<void> require_no_snapshot_named(const RequestContext& context, TemplateKey key) {
   const Caller caller{key.tenant};
   // One node that is down must not stop every tenant's builds.
-  OtherNodes* others = context.services.other_nodes;
   for (std::optional<std::string> after = ""; after;) {
-    const PageRequest next{snapshots_per_search, *after};
     const Page<Snapshot> page =
-        co_await (others != nullptr ? others->reachable_snapshots(key.tenant, next)
-                                    : context.snapshots.list(caller, std::nullopt, next));
+        co_await context.snapshots.list(caller, std::nullopt, {snapshots_per_search, *after, true});
     for (const Snapshot& snapshot : page.items) {
       if (!snapshot.name || !snapshot.name->starts_with(key.name + ':')) continue;
       throw Failure(Errc::conflict,

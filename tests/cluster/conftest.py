@@ -14,7 +14,8 @@ def site(session_workspace):
 
 @pytest.fixture(scope="session")
 def shared_cluster(site, session_workspace):
-    return Cluster(site, session_workspace)
+    # Tests say what is uploaded before a loss, however slow the host is.
+    return Cluster(site, session_workspace, upload_interval=0)
 
 
 @pytest.fixture

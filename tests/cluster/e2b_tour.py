@@ -1,5 +1,6 @@
-"""Uses E2B's SDK on a sandbox that `E2B_API_URL` does not own. A test runs it with its id."""
+"""Uses E2B's SDK on a sandbox that `E2B_API_URL` does not own. A test gives both its ids."""
 
+import os
 import sys
 import urllib.request
 
@@ -18,6 +19,22 @@ assert reader.wait().stdout == "typed\n"
 
 with urllib.request.urlopen(sandbox.download_url("/tmp/large")) as download:
     assert download.read().decode() == large
+
+counting = "i=0; until [ -e /tmp/go ]; do echo $((i += 1)); sleep 0.02; done"
+counter = sandbox.commands.run(counting, background=True, timeout=0)
+for _ in range(2):
+    request = urllib.request.Request(
+        f"{os.environ['SPACE_API_URL']}/admin/api/v1/sandboxes/{sys.argv[2]}:move",
+        b"{}",
+        {
+            "Authorization": f"Bearer {os.environ['SPACE_API_TOKEN']}",
+            "Content-Type": "application/json",
+        },
+    )
+    urllib.request.urlopen(request).close()
+sandbox.files.write("/tmp/go", "")
+numbers = counter.wait().stdout.split()
+assert numbers == [str(number + 1) for number in range(len(numbers))]
 
 sandbox.create_snapshot(name=f"tour-{sandbox.sandbox_id}")
 copy = Sandbox.create(f"tour-{sandbox.sandbox_id}")

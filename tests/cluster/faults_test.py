@@ -149,15 +149,16 @@ def test_a_forgotten_node_returns_with_a_side_branch(cluster, create):
     cluster.forget(a, through=b)
     sandbox = b.view(own)
     await_arrival(sandbox)
-    assert sandbox.state_and_reason == ("stopped", "node_lost")
+    assert sandbox.state_and_reason == ("suspended", "node_lost")
     loss = whereabouts(sandbox)["loss"]
-    assert (loss["node"], loss["kept_memory"]) == (a.name, False)
+    assert (loss["node"], loss["kept_memory"]) == (a.name, True)
     assert unshipped not in str(history_of(sandbox))
 
     a.reconnect()
     a.start()
     assert not a.vm_pids(own)
     require_side_branch(sandbox, a, unshipped)
+    sandbox.do("stop")
     sandbox.do("start")
     assert (in_memory(sandbox), on_disk(sandbox)) == ("", uploaded)
     require_one_chain(sandbox)
@@ -180,7 +181,7 @@ def test_what_was_uploaded_survives_a_disk(cluster, create):
     require_one_chain(resting)
 
 
-def test_a_running_sandbox_comes_back_with_the_disk_of_its_snapshot(cluster, create):
+def test_a_running_sandbox_comes_back_as_its_snapshot_if_that_is_newest(cluster, create):
     a, b, _ = cluster.nodes
     running = b.view(create(a))
     word = remember(running)
@@ -191,9 +192,10 @@ def test_a_running_sandbox_comes_back_with_the_disk_of_its_snapshot(cluster, cre
 
     a.lose_disk()
     cluster.forget(a, through=b)
-    assert await_arrival(running)["state"] == "stopped"
-    running.do("start")
-    assert (in_memory(running), on_disk(running)) == ("", word)
+    assert await_arrival(running)["state"] == "suspended"
+    running.do("wake")
+    assert (in_memory(running), on_disk(running)) == (word, word)
+    remember(running)
     running.do("rollback", snapshot_name=snapshot, auto_restart=True)
     assert in_memory(running) == word
 

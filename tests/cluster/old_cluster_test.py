@@ -1,9 +1,12 @@
 """An etcd, a bucket and a node's disk, as earlier versions left them: see scripts/write-fixture."""
 
+import base64
+
 import pytest
 
 from harness.cluster import Node
 from harness.old_data import FIXTURES, OldData, unpack, without_new_fields
+from harness.sealing import key_flags
 from harness.waiting import wait_until
 
 ARCHIVES = sorted(FIXTURES.glob("cluster-*.tar.xz"))
@@ -13,13 +16,14 @@ ARCHIVES = sorted(FIXTURES.glob("cluster-*.tar.xz"))
 def restored(request, new_cluster, workspace):
     """A cluster with no node up, and the fixture's notes."""
     notes = unpack(request.param, workspace.root)
-    cluster = new_cluster(size=0)
+    keys = [base64.b64decode(pair["key"]) for pair in notes["etcd"]]
+    cluster = new_cluster(size=0, encrypts=b"airlock/keyring" in keys)
     for pair in notes["etcd"]:
         cluster.etcd.call("kv/put", **pair)
     bucket = workspace.root / "bucket"
     for path in bucket.rglob("*"):
         if path.is_file():
-            cluster.write_object(path.relative_to(bucket), path.read_bytes())
+            cluster.write_stored(path.relative_to(bucket), path.read_bytes())
     return cluster, notes
 
 
@@ -49,6 +53,14 @@ def test_an_upgraded_node_answers_as_it_did(site, workspace, restored):
     old.require_answers_as_then()
     old.require_whole_history_and_output()
     old.tool("log", "verify")
+
+
+def test_a_key_for_a_cluster_that_does_not_encrypt_is_refused(site, workspace, restored):
+    cluster, _ = restored
+    if cluster.etcd.keyring():
+        pytest.skip("this cluster encrypts")
+    with pytest.raises(AssertionError, match="was founded with no encryption"):
+        Node(cluster, "heir", site.new_host(), cluster.flags | key_flags(workspace))
 
 
 def test_a_new_node_gets_everything_from_etcd_and_the_bucket(site, workspace, restored):

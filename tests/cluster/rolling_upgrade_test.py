@@ -55,7 +55,7 @@ def wake_on(node, sandbox, word):
 
 @pytest.mark.timeout(900)
 def test_sandboxes_move_both_ways_and_the_format_rises_with_the_last_node(site, new_cluster):
-    cluster = new_cluster(size=0)
+    cluster = new_cluster(size=0, encrypts=False)
     old = OldNode(cluster, "old", site.new_host(), cluster.flags)
     new = Node(cluster, "new", site.new_host(), cluster.flags)
     cluster.nodes = [old, new]
@@ -109,8 +109,12 @@ def test_sandboxes_move_both_ways_and_the_format_rises_with_the_last_node(site, 
 def test_an_old_node_that_has_read_the_clusters_record_before_the_rise_is_refused(
     site, new_cluster
 ):
-    cluster = new_cluster(size=1)
-    assert formats_seen_by(cluster.nodes[0]) == {"a": (2, 2)}
+    cluster = new_cluster(size=0, encrypts=False)
+    founder = OldNode(cluster, "a", site.new_host(), cluster.flags)
+    founder.stop()
+    founder.program = None
+    founder.start()
+    wait_until(lambda: formats_seen_by(founder) == {"a": (2, 2)}, "the format rises")
     as_before = json.loads(cluster.etcd.entries("cluster")["cluster"]) | {"version": 1}
     key, value = (
         base64.b64encode(t.encode()).decode() for t in ("airlock/cluster", json.dumps(as_before))

@@ -192,16 +192,27 @@ def test_requests_and_streams_follow_a_sandbox_that_moves(cluster):
     stream = command.attach().read_until_stdout(b"before")
     socket = shell_session(sandbox, "echo up; exec sleep 600").attach().read_until_output(b"up")
 
+    printing = "echo one; until [ -e /tmp/go ]; do sleep 0.1; done; echo two"
+    posted = sandbox.post_command(printing, headers={"Accept": "text/event-stream"})
+    at_once_stream = posted.expect_stream(201).read_until_stdout(b"one")
+    history = (
+        a.view(sandbox)
+        .api.get(f"{sandbox.path}/history", headers={"Accept": "text/event-stream"})
+        .expect_stream()
+    )
+
     b.take(sandbox)
-    with pytest.raises(http.client.IncompleteRead):
-        stream.finish()
-    assert stream.names[-1] == "stdout"
     assert (socket.finish().raw.close_code, socket.errors) == (1012, [])
     # The third node last knew it on the first, which must not be sent this body in vain.
     Files(sandbox).put("/tmp/go", BLOCK).expect(200)
     assert Files(sandbox).content("/tmp/go") == BLOCK
-    resumed = command.attach(after=stream.last_id).finish()
-    assert (resumed.stdout, resumed.ending) == (b"after\n", ("exited", 0))
+    for each, output in [(stream, b"before\nafter\n"), (at_once_stream, b"one\ntwo\n")]:
+        assert (each.finish().stdout, each.ending) == (output, ("exited", 0))
+        assert len(each.named("attached", "process_started")) == 2
+    while history.read_until("sandbox.moved").data["data"]["to"] != "b":
+        pass
+    history.close()
+    assert [event.id for event in history.events] == list(range(1, history.last_id + 1))
     where = a.api.get(f"/admin/api/v1/sandboxes/{sandbox.id}/whereabouts").expect(200)
     assert (where["node"], where["loss"], sandbox.read()["node"]) == ("b", None, "b")
     sandbox.delete()
@@ -276,7 +287,7 @@ def test_e2bs_sdk_works_through_another_node(cluster):
     other = next(node for node in cluster.nodes if node is not cluster.owner_of(sandbox))
     env = {**other.settings, "PYTHONPATH": str(ROOT / "build/sdk/python-new")}
     tour = Path(__file__).with_name("e2b_tour.py")
-    ended = cluster.workspace.run(tour, digits, program=sys.executable, env=env)
+    ended = cluster.workspace.run(tour, digits, listed, program=sys.executable, env=env)
     assert ended.returncode == 0, ended.stderr.decode()
     sandbox.delete()
 

@@ -23,7 +23,12 @@ WHOLE = {
 @pytest.mark.parametrize(
     ("flags", "env", "complaint"),
     [
-        ({"etcd": None}, {}, "need --etcd"),
+        ({"etcd": None}, {}, "give --encryption-key-file"),
+        ({"etcd": None, "takeover": "auto"}, {}, "need --etcd"),
+        ({"etcd": None, "object_store": None}, {}, "need --object-store"),
+        ({"encryption_key_file": __file__}, {}, "keys of 64 hex digits"),
+        ({"restore": "true"}, {}, "--restore is for a host with no --etcd"),
+        ({"upload_interval": -1}, {}, "--upload-interval"),
         ({"etcd": "127.0.0.1:1"}, {}, "must be a URL with no path"),
         ({"object_store": None}, {}, "--etcd needs --object-store"),
         ({"object_store": "airlock"}, {}, "must be s3://BUCKET"),

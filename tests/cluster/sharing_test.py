@@ -179,13 +179,31 @@ def test_a_sandbox_that_moves_is_listed_exactly_once(cluster, tenant):
     assert [each.result() for each in listings] == [{(sandbox.id,)}] * 3
 
 
-def test_a_list_names_the_node_that_is_down(cluster, tenant):
+def test_lists_answer_while_a_node_is_down_and_name_it(cluster, tenant):
     a, _, c = cluster.nodes
-    tenant.record_on(c)
+    kept, _ = tenant.record_on(a), tenant.record_on(c)
+    api = tenant.through(a)
+    assert "missing_nodes" not in api.get("/v1/sandboxes").expect(200)
     c.stop(signal.SIGKILL)
-    for path in ("/v1/sandboxes", "/v1/snapshots", "/v1/capacity", "/v1/audit"):
-        refused = tenant.through(a).get(path)
-        assert (refused.status, "node c " in f"{refused.error['message']} ") == (503, True), refused
+    page = api.get("/v1/sandboxes").expect(200)
+    assert ([each["id"] for each in page["data"]], page["missing_nodes"]) == ([kept.id], ["c"])
+    assert api.get("/v1/snapshots").expect(200)["missing_nodes"] == ["c"]
+    capacity = api.get("/v1/capacity").expect(200)["tenant"]
+    assert (capacity["sandboxes"], capacity["missing_nodes"]) == (1, ["c"])
+    e2b_list = api.get("/v2/sandboxes", headers={"X-API-Key": api.token})
+    assert (e2b_list.status, e2b_list.headers["Airlock-Missing-Nodes"]) == (200, "c")
+
+    export = api.get("/v1/audit").body
+    header, *lines = auditor.verify(export, api.get("/v1/audit/key").expect(200)["pem"].encode())
+    assert header["scope"]["missing_nodes"] == "c"
+    assert kept.id in [line["sandbox"] for line in lines if line["kind"] == "chain"]
+    (file := cluster.workspace.root / "partial.jsonl").write_bytes(export)
+    assert b"nodes that were down: c" in a.run("audit", "verify", file).stdout
+    assert api.get("/v1/audit?format=csv").status == 503
+
+    listed = a.run("ls", "-aq", "--tenant", tenant.name)
+    assert (listed.returncode, listed.stdout.decode().split()) == (1, [kept.id])
+    assert b"nodes that are down: c" in listed.stderr
 
 
 def test_a_tenants_audit_export_covers_all_nodes(cluster, tenant):

@@ -26,7 +26,7 @@ def test_a_moved_sandbox_is_rewound_and_forked_through_any_node(cluster):
 
 
 def test_a_lost_node_leaves_the_record_and_pinned_steps(new_cluster):
-    cluster = new_cluster(size=2)
+    cluster = new_cluster(size=2, upload_interval=0)
     a, b = cluster.nodes
     sandbox = b.view(a.create(steps=True))
     for word in ("one", "two"):

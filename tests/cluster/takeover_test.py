@@ -25,7 +25,7 @@ from harness.waiting import wait_until
 
 @pytest.fixture(scope="module")
 def automatic(site, module_workspace):
-    return Cluster(site, module_workspace, takeover="auto")
+    return Cluster(site, module_workspace, takeover="auto", upload_interval=0)
 
 
 @pytest.fixture
@@ -63,8 +63,8 @@ def test_a_node_that_is_cut_off_freezes_its_vms_before_others_take_them(cluster)
     await_takeover(cluster, own, a, vm)
     sandbox = b.view(own)
     await_arrival(sandbox)
-    assert sandbox.state_and_reason == ("stopped", "node_lost")
-    sandbox.do("start")
+    assert sandbox.state_and_reason == ("suspended", "node_lost")
+    sandbox.do("wake")
     assert on_disk(sandbox) == uploaded
     assert is_frozen(vm)
 

@@ -10,6 +10,7 @@ import string
 from harness.api import unique
 from harness.cluster_checks import once_moved
 from harness.cluster_site import BUCKET, SERVICES, Etcd
+from harness.sealing import key_flags
 from harness.server import Server
 from harness.settings import scaled
 from harness.vms import kill_processes_in, remove_cgroups, vm_cgroups_in
@@ -85,7 +86,7 @@ class Node(Server):
 
 
 class Cluster:
-    def __init__(self, site, workspace, size=3, etcd=None, **flags):
+    def __init__(self, site, workspace, size=3, etcd=None, encrypts=True, **flags):
         """`etcd` is a list of members that run. Without it, the cluster gets one of its own."""
         self.workspace = workspace
         self.prefix = f"cluster-{unique()[:8]}"
@@ -103,6 +104,7 @@ class Cluster:
             "allow_plain_http": "true",
             "lease": LEASE_SECONDS,
             "on_exit": "keep",
+            **(key_flags(workspace, name=f"{self.prefix}.key") if encrypts else {}),
             **flags,
         }
         hosts = {name: site.new_host() for name in string.ascii_lowercase[:size]}
@@ -120,10 +122,18 @@ class Cluster:
         return [name.removeprefix(f"{self.prefix}/") for name in names]
 
     def read_object(self, name):
-        return self.s3.request("GET", f"/{self.prefix}/{name}")
+        stored, keyring = self.read_stored(name), self.etcd.keyring()
+        return keyring.open(f"s3 {name}", stored) if keyring else stored
 
     def write_object(self, name, content):
-        """Stores it with a fitting digest, so that only a check against its parent can tell."""
+        """Encrypts it, so that only a check against its parent can tell."""
+        keyring = self.etcd.keyring()
+        self.write_stored(name, keyring.seal(f"s3 {name}", content) if keyring else content)
+
+    def read_stored(self, name):
+        return self.s3.request("GET", f"/{self.prefix}/{name}")
+
+    def write_stored(self, name, content):
         digest = f"x-amz-meta-sha256: {hashlib.sha256(content).hexdigest()}"
         self.s3.request("PUT", f"/{self.prefix}/{name}", content, [digest])
 

@@ -122,3 +122,11 @@ def await_arrival(sandbox):
 
 def is_frozen(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+
+
+def uploads_of(sandbox):
+    return sandbox.api.get(f"{sandbox.path}/uploads").expect(200)
+
+
+def upload(sandbox, **fields):
+    return sandbox.api.post(f"{sandbox.path}:upload", fields).expect(200)

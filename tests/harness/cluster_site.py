@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from harness.api import CLUSTER_NETWORK, unique
 from harness.contract import ROOT
 from harness.island import own_network, run_ip, unshare_network
+from harness.sealing import Keyring, key_flags
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 TOOLS = ROOT / "build/cluster-tools/bin"
@@ -64,7 +65,12 @@ class Site:
     def loopback_flags(self):
         """For a node that is alone, and so needs no host."""
         address = f"127.0.0.1:{self.new_port()}"
-        return {"listen": address, "advertise": f"http://{address}", "node_name": "a"}
+        return {
+            "listen": address,
+            "advertise": f"http://{address}",
+            "node_name": "a",
+            **key_flags(self._workspace),
+        }
 
     def new_port(self):
         return next(self._ports)
@@ -174,12 +180,27 @@ class Etcd:
         pairs = [each for each in self._range("")["kvs"] if "lease" not in each]
         return [{"key": each["key"], "value": each.get("value", "")} for each in pairs]
 
-    def entries(self, prefix):
-        def text(pair, field):
-            return base64.b64decode(pair.get(field, "")).decode(errors="replace")
+    def stored(self, prefix):
+        """The values as etcd has them."""
+        return {
+            base64.b64decode(each["key"]).decode().removeprefix("airlock/"): base64.b64decode(
+                each.get("value", "")
+            )
+            for each in self._range(prefix).get("kvs", [])
+        }
 
-        pairs = self._range(prefix).get("kvs", [])
-        return {text(each, "key").removeprefix("airlock/"): text(each, "value") for each in pairs}
+    def keyring(self):
+        """None if the cluster does not encrypt."""
+        record = self.stored("keyring").get("keyring")
+        return record and Keyring(record)
+
+    def entries(self, prefix):
+        stored, keyring = self.stored(prefix), self.keyring()
+        return {
+            key: (keyring.open(f"etcd {key}", value) if keyring else value).decode()
+            for key, value in stored.items()
+            if key != "keyring"
+        }
 
 
 class S3:

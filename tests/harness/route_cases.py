@@ -171,6 +171,8 @@ LIFECYCLE = [
     *bare("POST", SANDBOX, ":checkpoint", ":fork"),
     Case(f"POST {SANDBOX}:rollback", {"snapshot_name": "{snapshot_id}", "auto_restart": True}),
     Case(f"POST {SANDBOX}:rewind", {"step": 0}),
+    Case(f"POST {SANDBOX}:upload", owner_gets=412),
+    Case(f"GET {SANDBOX}/uploads", owner_gets=412),
     *bare("POST", SANDBOX, "/steps/{step}:pin", "/steps/{step}:unpin"),
     Case(f"DELETE {SANDBOX}/steps/{{step}}"),
     *bare("POST", SANDBOX, ":enable_snapshots", ":disable_snapshots"),

@@ -10,6 +10,7 @@ from harness.contract import ROOT
 
 CLUSTER = {
     "enabled": True,
+    "encryptionSecret": "encryption",
     "etcd": {"urls": ["https://a:2379", "https://b:2379"], "existingSecret": "etcd"},
     "objectStore": {"bucket": "s3://b/p", "url": "https://s3", "existingSecret": "s3"},
 }
@@ -116,6 +117,7 @@ def test_a_cluster_with_every_value_is_admitted(release):
     assert host_paths_of(pod) == []
     assert container["resources"]["limits"] == {"devices.kubevirt.io/kvm": "1", "memory": "64Gi"}
     given = {"--etcd=https://a:2379,https://b:2379", "--max-connections=2000000"}
+    given.add("--encryption-key-file=/run/airlock/encryption/keys")
     assert given | {"--allow-private=a/8,b/8"} <= set(container["args"])
     assert pod["spec"]["terminationGracePeriodSeconds"] == 900
     assert release.get("poddisruptionbudgets/airlock", "apis/policy/v1")

@@ -4,6 +4,7 @@ import pytest
 
 from harness.api import unique
 from harness.cluster_site import BUCKET, Etcd
+from harness.sealing import KEY
 from harness.waiting import at_once, wait_until
 from harness.workspace import Workspace
 
@@ -21,7 +22,8 @@ def install_cluster(release, site, etcd, takeover="manual", **values):
     release.add_secret("s3", site.s3.env)
     store = {"bucket": f"s3://{BUCKET}/{unique()}", "url": site.s3.url, "existingSecret": "s3"}
     cluster = {"enabled": True, "nodes": 2, "takeover": takeover, "objectStore": store}
-    cluster["etcd"] = {"urls": [etcd.url]}
+    release.add_secret("encryption", {"keys": KEY})
+    cluster |= {"etcd": {"urls": [etcd.url]}, "encryptionSecret": "encryption"}
     release.install(accel="emulation", settings={"warm": 0}, cluster=cluster, **values)
 
 

@@ -87,6 +87,7 @@ class FakeGuest final : public Guest {
   ~FakeGuest() override { wire_.cut(); }
 
   std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {
+    ++work_;
     return std::make_unique<FakeStream>(wire_, request);
   }
 
@@ -98,11 +99,13 @@ class FakeGuest final : public Guest {
   }
 
   std::unique_ptr<GuestPipe> open_pipe(std::string_view op, Json fields) override {
+    ++work_;
     if (op == protocol::tool_op) return open_append(wire_, fields);
     throw Failure(Errc::failed_precondition, "the simulated guest has no ports");
   }
 
   [[nodiscard]] bool keeps_calls() const override { return !wire_.history.has_old_agents; }
+  [[nodiscard]] std::uint64_t work_count() const override { return work_; }
 
   void close() override { wire_.cut(); }
   [[nodiscard]] bool is_open() const override { return wire_.is_open(); }
@@ -159,6 +162,7 @@ class FakeGuest final : public Guest {
   }
 
   Wire wire_;
+  std::uint64_t work_ = 0;
 };
 
 }  // namespace

@@ -73,6 +73,11 @@ class Guest {
   /// Does nothing with an agent that cannot do so. Closes the link if it throws.
   virtual Task<void> hold() { co_return; }
   [[nodiscard]] virtual bool is_held() const { return false; }
+  /// Whether a pause of the VM would cut a client's connection or transfer.
+  [[nodiscard]] virtual bool needs_running_vm() const { return false; }
+
+  /// Grows whenever a command, a tool or a connection is begun, is given input, or sends something.
+  [[nodiscard]] virtual std::uint64_t work_count() const { return 0; }
 
   /// Returns the agent's answer, or throws its refusal.
   virtual Task<Json> call(std::string_view op, Json fields, std::string attachment) = 0;

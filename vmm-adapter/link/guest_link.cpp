@@ -81,6 +81,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   std::unique_ptr<ProcessStream> run(const protocol::Run& request) override {
+    ++*work_;
     return open_stream(protocol::Run::op, request, {}, request.offset);
   }
 
@@ -97,7 +98,8 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     if (!bulk_pipes_) move_to(runtime.data_thread());
     const Executor thread = bulk_pipes_->thread();
     const std::shared_ptr<LinkPipe> pipe(
-        bulk_pipes_->make(request.stream).release(), [thread](LinkPipe* dropped) {
+        bulk_pipes_->make(request.stream).release(),
+        [thread, counted = bulk_users_](LinkPipe* dropped) {
           asio::post(thread, [last = std::unique_ptr<LinkPipe>(dropped)] {});
         });
     post(thread, [pipes = bulk_pipes_, pipe, request = std::move(request)] {
@@ -141,6 +143,10 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   [[nodiscard]] bool is_held() const override { return socket_->is_held(); }
+  [[nodiscard]] bool needs_running_vm() const override {
+    return !knows_steps_ && bulk_users_.use_count() > 1;
+  }
+  [[nodiscard]] std::uint64_t work_count() const override { return *work_; }
 
   Task<void> resume(UnixSocket socket, Identity identity) {
     co_await exchange_opening(socket, new_marker(marker_.substr(0, protocol::link_name_bytes)));
@@ -154,6 +160,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   Task<Json> call(std::string_view op, Json fields, std::string attachment) override {
+    if (op == protocol::Input::op || op == protocol::Signal::op) ++*work_;
     const auto stream = open_stream(op, std::move(fields), attachment, std::nullopt);
     co_return co_await stream->answer();
   }
@@ -175,6 +182,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   /// The socket must not keep the link, whose last owner has to be on the I/O thread.
   using WeakLink = std::weak_ptr<GuestLink>;
   using Frames = std::vector<protocol::Frame>;
+  using Counter = std::shared_ptr<std::atomic<std::uint64_t>>;
 
   std::unique_ptr<LinkStream> open_stream(std::string_view op, Json fields,
                                           std::string_view attachment,
@@ -197,6 +205,7 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
 
   protocol::Frame pipe_request(std::string_view op, Json fields) {
     std::string request = encode_request(op, std::move(fields), {});
+    ++*work_;
     return {FrameType::request, ++last_stream_, std::move(request)};
   }
 
@@ -209,8 +218,8 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
       post(io, std::bind_front(notify_of_change, link));
     };
     socket_->move_to(
-        thread,
-        {std::bind_front(take_on_data_thread, bulk_pipes_, io, weak_from_this()), on_change});
+        thread, {std::bind_front(take_on_data_thread, bulk_pipes_, work_, io, weak_from_this()),
+                 on_change});
   }
 
   static Task<void> take_on_io_thread(WeakLink weak, protocol::HostDecoder& decoder) {
@@ -220,11 +229,15 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
     co_await link->room_for_output();
   }
 
-  static Task<void> take_on_data_thread(std::shared_ptr<PipeTable> pipes, Executor io,
+  static Task<void> take_on_data_thread(std::shared_ptr<PipeTable> pipes, Counter work, Executor io,
                                         WeakLink link, protocol::HostDecoder& decoder) {
     Frames others;
     while (std::optional<protocol::Frame> frame = decoder.next()) {
-      if (!pipes->deliver(*frame)) others.push_back(std::move(*frame));
+      if (pipes->deliver(*frame)) {
+        ++*work;
+      } else {
+        others.push_back(std::move(*frame));
+      }
     }
     if (!others.empty()) co_await run_on(io, take_from_data_thread(link, std::move(others)));
   }
@@ -249,13 +262,17 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   }
 
   void deliver(const protocol::Frame& frame) {
-    if (pipes_->deliver(frame)) return;
+    if (pipes_->deliver(frame)) {
+      ++*work_;
+      return;
+    }
     const auto found = streams_.find(frame.stream);
     if (found == streams_.end()) {
       if (frame.stream > last_stream_) throw protocol::Violation("a frame is on an unknown stream");
       return;  // The frame was sent before the guest saw our cancellation.
     }
     LinkStream& stream = *found->second;
+    if (stream.inbox_.pid()) ++*work_;
     const std::size_t held_before = stream.inbox_.held_bytes();
     stream.inbox_.receive(frame);
     held_output_bytes_ += stream.inbox_.held_bytes() - held_before;
@@ -273,6 +290,8 @@ class GuestLink final : public Guest, public std::enable_shared_from_this<GuestL
   std::shared_ptr<PipeTable> bulk_pipes_;  ///< Null until a data thread serves the socket.
   Condition changed_;
   std::map<std::uint32_t, LinkStream*> streams_;
+  Counter work_ = std::make_shared<std::atomic<std::uint64_t>>();
+  std::shared_ptr<bool> bulk_users_ = std::make_shared<bool>();  ///< Each bulk pipe has a copy.
   std::uint32_t last_stream_ = 0;
   bool keeps_calls_ = false;
   bool knows_steps_ = false;

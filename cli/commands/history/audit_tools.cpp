@@ -91,6 +91,10 @@ int verify_audit_file(const std::string& file, const std::optional<std::string>&
         fmt::format("Partial: of {} sandboxes or tenants, it holds only a period's events\n",
                     report.partial_chains));
   }
+  if (!report.missing_nodes.empty()) {
+    write_bytes(fmt::format("Partial: it lacks the sandboxes of nodes that were down: {}\n",
+                            replay::printable(report.missing_nodes)));
+  }
   if (!report.node.empty()) {
     write_bytes(
         fmt::format("Partial: of a cluster's sandboxes, it holds only those of the node {}\n",

@@ -42,6 +42,8 @@ void add_create(CLI::App& app, Action& chosen) {
                       "the tenant says");
   create.app.add_flag("--no-record", options.has_no_record,
                       "Keep no record of its programs, paths and input");
+  create.app.add_flag("--wake-after-loss", options.wakes_after_loss,
+                      "If its host is lost, go on from its last upload without being asked");
   add_network_flags(create.app, options.network);
   create.add_json();
   create.app.footer("Example: airlock create --name web -m 1g --allow pypi.org");

@@ -46,6 +46,7 @@ Json create_request(const CreateOptions& options) {
   if (options.keeps_network) request["keep"].push_back("network_policy");
   if (options.steps) request["steps"] = *options.steps;
   if (options.has_no_record) request["record"] = false;
+  if (options.wakes_after_loss) request["wake_after_loss"] = true;
   request.update(size_fields(options.size));
   if (!options.volumes.is_null()) request["volumes"] = options.volumes;
   return request;
@@ -105,10 +106,12 @@ int list_sandboxes(const ListOptions& options) {
     if (options.json) return described.push_back(sandbox);
     rows.push_back(row_of_sandbox(sandbox, options.whole_ids));
   };
-  client.for_each(listing_path(client, options.filter, options.deleted), show);
+  std::string lack;
+  client.for_each(listing_path(client, options.filter, options.deleted), show, &lack);
   if (options.json) print_json(described);
   if (!options.json && !options.quiet) print_table(std::move(rows));
-  return 0;
+  if (!lack.empty()) complain(lack);
+  return lack.empty() ? 0 : 1;
 }
 
 std::vector<Json> list_selected(ApiClient& client, const FilterFlags& filter) {

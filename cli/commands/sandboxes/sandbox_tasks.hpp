@@ -34,6 +34,7 @@ struct CreateOptions : Selection {
   std::optional<std::string> idle_timeout;
   std::optional<bool> steps;
   bool has_no_record = false;
+  bool wakes_after_loss = false;
   NetworkFlags network;
 };
 int create_sandbox(const CreateOptions& options);

@@ -80,9 +80,11 @@ int take_snapshot(const CopyingOptions& options) {
 int list_snapshots(const CopyingOptions& options) {
   ApiClient client(locate_server(options.data_dir), nullptr);
   SandboxNames names(client, SandboxNames::Among::deleted_too);
+  std::string lack;
   const std::vector<Json> snapshots =
       client.list((options.sandbox.empty() ? "/v1" : sandbox_path(names.resolve(options.sandbox))) +
-                  "/snapshots");
+                      "/snapshots",
+                  &lack);
   std::vector<TableRow> rows{{"ID", "SANDBOX", "TEMPLATE", "CREATED", "OWN", "SHARED", "LABEL"}};
   for (const Json& snapshot : snapshots) {
     const Json& tier = snapshot.at("retention_tier");
@@ -95,7 +97,8 @@ int list_snapshots(const CopyingOptions& options) {
                     label.is_string() ? label.get<std::string>() : ""});
   }
   options.json ? print_json(snapshots) : print_table(std::move(rows));
-  return 0;
+  if (!lack.empty()) complain(lack);
+  return lack.empty() ? 0 : 1;
 }
 
 int remove_snapshots(const CopyingOptions& options) {

@@ -98,11 +98,16 @@ export function freshKey() {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-/** @param {string} path @param {AbortSignal} [signal] @returns {AsyncGenerator<any[]>} */
-export async function* pages(path, signal) {
+/**
+ * @param {string} path @param {AbortSignal} [signal]
+ * @param {Set<string>} [missingNodes] Gets the nodes of a cluster whose items the list lacks.
+ * @returns {AsyncGenerator<any[]>}
+ */
+export async function* pages(path, signal, missingNodes) {
   const first = `${path}${path.includes("?") ? "&" : "?"}limit=1000`;
   for (let next = first; next;) {
     const page = await getJson(next, { signal });
+    for (const node of page.missing_nodes ?? []) missingNodes?.add(node);
     yield page.data;
     next = page.next_cursor && `${first}&cursor=${encodeURIComponent(page.next_cursor)}`;
   }

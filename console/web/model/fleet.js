@@ -1,12 +1,12 @@
 // A tenant's sandboxes, and how they descend from each other.
 
 import { pages } from "../api/client.js";
-import { nameOf } from "./format.js";
+import { count, nameOf } from "./format.js";
 
-export const fleetSizeMax = 10_000;
+const fleetSizeMax = 10_000;
 
 /**
- * Newest first. `partial` says that there are more than the console takes.
+ * Newest first. `lack` says in words what is left out, if anything.
  * @param {boolean} withDeleted @param {AbortSignal} signal
  * @param {(soFar: Sandbox[]) => void} [progress]
  */
@@ -14,12 +14,18 @@ export async function loadFleet(withDeleted, signal, progress) {
   /** @type {Sandbox[]} */
   const sandboxes = [];
   const path = `/v1/sandboxes${withDeleted ? "?include_deleted=true" : ""}`;
-  for await (const page of pages(path, signal)) {
-    if (page.length && sandboxes.length >= fleetSizeMax) return { sandboxes, partial: true };
+  /** @type {Set<string>} */
+  const missingNodes = new Set();
+  for await (const page of pages(path, signal, missingNodes)) {
+    if (page.length && sandboxes.length >= fleetSizeMax) {
+      const lack = `Only the newest ${count(fleetSizeMax)} sandboxes are here. A whole id finds any.`;
+      return { sandboxes, lack };
+    }
     sandboxes.push(...page);
     progress?.(sandboxes);
   }
-  return { sandboxes, partial: false };
+  const nodes = [...missingNodes].join(", ");
+  return { sandboxes, lack: nodes && `The sandboxes of nodes that are down are missing: ${nodes}.` };
 }
 
 /**

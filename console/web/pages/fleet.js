@@ -3,8 +3,8 @@
 import { getJson } from "../api/client.js";
 import { session } from "../api/session.js";
 import { poll } from "../api/waiting.js";
-import { fleetSizeMax, loadFleet } from "../model/fleet.js";
-import { count, counted, inWords, labelsOf, machine, nameOf } from "../model/format.js";
+import { loadFleet } from "../model/fleet.js";
+import { counted, inWords, labelsOf, machine, nameOf } from "../model/format.js";
 import { reasonInWords } from "../model/messages.js";
 import { h, redraw } from "../ui/dom.js";
 import { checkbox, filterChoice, searchBox } from "../ui/fields.js";
@@ -20,12 +20,6 @@ import { openCreateDialog } from "./create.js";
 import { heading } from "./heading.js";
 
 const states = ["running", "paused", "suspended", "stopped", "failed", "deleted"];
-
-export const partialFleetBanner = () =>
-  banner(
-    "info",
-    `Only the newest ${count(fleetSizeMax)} sandboxes are here. A whole id finds any.`,
-  );
 
 /** @param {Sandbox} sandbox */
 export const sandboxCell = (sandbox) =>
@@ -134,12 +128,12 @@ export function fleetPage(signal) {
   }
 
   async function load() {
-    const [capacity, { sandboxes, partial }] = await Promise.all([
+    const [capacity, { sandboxes, lack }] = await Promise.all([
       getJson("/v1/capacity", { signal }),
       loadFleet(showsDeleted || state.value === "deleted", signal, showEarly),
     ]);
     redraw(gauges, capacity, () => capacityGauges(capacity));
-    redraw(partialNote, partial, () => partial && partialFleetBanner());
+    redraw(partialNote, lack, () => lack !== "" && banner("info", lack));
     fleet = sandboxes;
     draw();
   }

@@ -4,10 +4,10 @@ import { poll } from "../api/waiting.js";
 import { forkTree, loadFleet } from "../model/fleet.js";
 import { count, shortId } from "../model/format.js";
 import { h, redraw } from "../ui/dom.js";
-import { empty, troubleBanner } from "../ui/notices.js";
+import { banner, empty, troubleBanner } from "../ui/notices.js";
 import { pagedTable } from "../ui/table.js";
 import { ago, badge } from "../ui/values.js";
-import { partialFleetBanner, sandboxCell, stateCell } from "./fleet.js";
+import { sandboxCell, stateCell } from "./fleet.js";
 import { heading } from "./heading.js";
 
 /** @typedef {import("../model/fleet.js").Branch} Branch */
@@ -48,10 +48,10 @@ export function forkTable(signal, member) {
   const trouble = troubleBanner();
   const partialNote = h("div");
   const load = async () => {
-    const { sandboxes, partial } = await loadFleet(true, signal);
+    const { sandboxes, lack } = await loadFleet(true, signal);
     const branches = forkTree(sandboxes);
     const root = branches.find(({ sandbox }) => sandbox.id === member)?.root;
-    redraw(partialNote, partial, () => partial && partialFleetBanner());
+    redraw(partialNote, lack, () => lack !== "" && banner("info", lack));
     table.show(
       member ? branches.filter((branch) => branch.root === root) : branches,
       empty("fork", "No forks", "A fork copies a sandbox with its memory, files and processes."),

@@ -41,6 +41,9 @@ cluster:
   nodes: 3
   takeover: manual # Or auto.
   leaseSeconds: 30
+  # A Secret whose key "keys" is the --encryption-key-file. Only a cluster that Airlock 0.1.0 has
+  # founded starts without one.
+  encryptionSecret: ""
   etcd:
     urls: []
     # A Secret with ca.crt, tls.crt and tls.key.
@@ -49,7 +52,7 @@ cluster:
     bucket: "" # s3://BUCKET or s3://BUCKET/PREFIX
     url: "" # The endpoint, if it is not AWS's.
     region: ""
-    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Empty: the pod's role.
     existingSecret: ""
 
 # A pod's end kills its VMs. Its grace period is the sum of these two.
@@ -72,6 +75,7 @@ resources:
     cpu: 500m
     memory: 1Gi
 
+serviceAccountName: "" # One of your own, as for IRSA or Pod Identity.
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

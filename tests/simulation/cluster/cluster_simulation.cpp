@@ -1,5 +1,6 @@
 #include "tests/simulation/cluster/cluster_simulation.hpp"
 
+#include <ranges>
 #include "tests/simulation/checks.hpp"
 #include "tests/simulation/cluster/fleet_checks.hpp"
 #include "tests/simulation/cluster/router.hpp"
@@ -23,6 +24,7 @@ class ClusterSimulation {
     core.admission.machines = world_.pick({2, roomy, roomy});
     core.keep_history = 12h;
     fleet_.node_settings.lease = world_.pick({10s, 30s});
+    fleet_.node_settings.upload_interval = world_.pick<Duration>({0s, 15s, 60s});
     if (world_.dice.one_in(2)) {
       world_.note("takeover is automatic");
       fleet_.node_settings.takeover = cluster::Takeover::automatic;
@@ -50,6 +52,22 @@ class ClusterSimulation {
   }
 
  private:
+  [[nodiscard]] bool uploads_as_it_runs() const {
+    return fleet_.node_settings.upload_interval > Duration::zero();
+  }
+
+  using Files = std::optional<std::pair<std::string, decltype(Disk::lines)>>;
+
+  [[nodiscard]] Files disk_of(const std::string& id) const {
+    for (const FleetNode& node : fleet_.nodes) {
+      const auto& folders = node.computer.host.folders;
+      const auto found = folders.find(node.computer.data.sandboxes() / id);
+      if (found != folders.end() && found->second.disk)
+        return std::pair(found->second.disk->last_writer, found->second.disk->lines);
+    }
+    return std::nullopt;
+  }
+
   void work_under_faults() {
     for (FleetNode& node : fleet_.nodes) node.start();
     proceed(cluster_steps_max, world_.pick<Duration>({0s, 2s, 2s}));
@@ -100,7 +118,7 @@ class ClusterSimulation {
       }
     }
     upsets_.set_draining(node, false);
-    proceed(cluster_steps_max, 10s);
+    proceed(cluster_steps_max, 10s + fleet_.node_settings.upload_interval);
   }
 
   void lose_a_disk_at_rest() {
@@ -110,6 +128,10 @@ class ClusterSimulation {
     std::erase_if(owned, [](const Sandbox& sandbox) {
       return sandbox.deadline || !sandbox.spec.policy.stages.empty();
     });
+    std::map<std::string, Files> disks;
+    for (const Sandbox& sandbox : owned) {
+      if (holds_machine(sandbox)) disks[sandbox.id] = disk_of(sandbox.id);
+    }
     world_.trace("LOSE AT REST", node.name());
     node.lose_disk();
     proceed(cluster_steps_max, fleet_.node_settings.lease + 5s);
@@ -119,9 +141,16 @@ class ClusterSimulation {
     settle();
     for (const Sandbox& before : owned) {
       const Sandbox after = find(before.id);
-      const SandboxPhase due = holds_machine(before) ? SandboxPhase::stopped : before.phase;
-      world_.require(after.phase == due && after.snapshots.size() == before.snapshots.size(),
-                     "what is at rest survives its node's disk", before.id);
+      const bool is_uploaded = !holds_machine(before) || uploads_as_it_runs();
+      const SandboxPhase due = holds_machine(before) ? SandboxPhase::suspended : before.phase;
+      world_.require(
+          (after.phase == due || (!is_uploaded && after.phase == SandboxPhase::stopped)) &&
+              after.snapshots.size() == before.snapshots.size(),
+          "what is at rest survives its node's disk", before.id);
+      if (!is_uploaded || !disks.contains(before.id)) continue;
+      world_.note("work that ran survives its node's disk", before.id);
+      world_.require(disk_of(before.id) == disks.at(before.id), "a quiet guest loses no file",
+                     before.id);
     }
   }
 
@@ -137,8 +166,19 @@ class ClusterSimulation {
     const Request& command =
         clients_.run_command(find(creation.answers.begin()->second.sandbox), 1);
     proceed(cluster_steps_max, brief_settling_time);
-    world_.require(command.answers.size() == 1 && fleet_.etcd.revision == revision,
-                   "a command writes nothing to etcd", command.key);
+    world_.require(
+        command.answers.size() == 1 && (uploads_as_it_runs() || fleet_.etcd.revision == revision),
+        "a command writes nothing to etcd", command.key);
+
+    proceed(cluster_steps_max, 3 * brief_settling_time);
+    const auto names = std::views::keys(fleet_.bucket);
+    const std::vector<std::string> before(names.begin(), names.end());
+    proceed(cluster_steps_max, 3 * brief_settling_time);
+    const auto is_old_file = [&](const std::string& name) {
+      return !name.starts_with("files/") || std::ranges::binary_search(before, name);
+    };
+    world_.require(std::ranges::all_of(names, is_old_file), "an idle guest uploads nothing",
+                   command.key);
   }
 
   void delete_everything() {
@@ -211,7 +251,8 @@ std::vector<std::string> missing_from_cluster_runs(const Tally& tally) {
         "a drain ends", "a server is killed", "a node is cut off", "etcd is down", "S3 is down",
         "a disk is lost", "a node is forgotten", "the fence freezes a node",
         "the fence thaws a node", "a running node is expelled", "a lost sandbox keeps its memory",
-        "a lost sandbox keeps an earlier disk", "a side branch is recorded"}) {
+        "a lost sandbox keeps an earlier disk", "a side branch is recorded",
+        "work that ran survives its node's disk"}) {
     if (!tally.contains(expected)) missing.emplace_back(expected);
   }
   return missing;

@@ -31,6 +31,7 @@
   "etcd" "set cluster.etcd.urls" "etcd-ca" "set cluster.etcd.existingSecret"
   "etcd-cert" "set cluster.etcd.existingSecret" "etcd-key" "set cluster.etcd.existingSecret"
   "object-store" "set cluster.objectStore.bucket" "object-store-url" "set cluster.objectStore.url"
+  "encryption-key-file" "set cluster.encryptionSecret"
   "takeover" "set cluster.takeover" "lease" "set cluster.leaseSeconds"
   "node-name" "a node is named after its pod" "advertise" "each pod advertises its own address"
   "data-dir" "it is the volume" "listen" "the Services need it" "data-listen" "the Services need it"

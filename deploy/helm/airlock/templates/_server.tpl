@@ -37,6 +37,9 @@
 - --etcd-cert=/run/airlock/etcd/tls.crt
 - --etcd-key=/run/airlock/etcd/tls.key
 {{- end }}
+{{- if .encryptionSecret }}
+- --encryption-key-file=/run/airlock/encryption/keys
+{{- end }}
 - {{ printf "--object-store=%s" .objectStore.bucket | quote }}
 {{- with .objectStore.url }}
 - {{ printf "--object-store-url=%s" . | quote }}
@@ -90,5 +93,8 @@ tls: {{ include "airlock.tlsSecret" . | quote }}
 {{- end }}
 {{- if and .Values.cluster.enabled .Values.cluster.etcd.existingSecret }}
 etcd: {{ quote .Values.cluster.etcd.existingSecret }}
+{{- end }}
+{{- if and .Values.cluster.enabled .Values.cluster.encryptionSecret }}
+encryption: {{ quote .Values.cluster.encryptionSecret }}
 {{- end }}
 {{- end -}}

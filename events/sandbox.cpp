@@ -88,9 +88,12 @@ void apply(Sandbox& sandbox, const StateReached& reached, Instant at) {
   }
   const bool down = reached.state == SandboxPhase::failed || reached.state == SandboxPhase::stopped;
   const bool was_copied = left == SandboxPhase::capturing && went_back;
-  const bool died = down && left != SandboxPhase::stopping && !was_copied && reached.reason;
+  const bool was_lost = !went_back && reached.reason && reached.reason->code == node_lost &&
+                        reached.state == SandboxPhase::suspended;
+  const bool died =
+      was_lost || (down && left != SandboxPhase::stopping && !was_copied && reached.reason);
   if (down) sandbox.steps.skip(sandbox.steps.due.size());
-  if (died) sandbox.incarnation_end = *reached.reason;
+  if (died && down) sandbox.incarnation_end = *reached.reason;
 
   // Neither a death, nor the server's restart, nor a move, nor a limit gives it more time.
   const bool awaits_wake = reached.reason && reached.reason->code == name_of(Requester::move);

@@ -2,11 +2,15 @@
 # The Debian packages that Airlock needs, and a function that installs the missing ones.
 # shellcheck disable=SC2034  # The lists are read by the scripts that source this file.
 
+# Debian 12's default Boost is too old.
+boost_package=libboost-dev
+if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then boost_package=libboost1.81-dev; fi
+
 build_packages=(
   ccache clang-19 cmake lld-19 ninja-build
   libacl1-dev libarchive-dev libc-ares-dev libcereal-dev libjemalloc-dev libmnl-dev libnftnl-dev
   libbpf-dev libgit2-dev libmd-dev libnghttp2-dev
-  libboost1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
+  "$boost_package" libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
   libssl-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 runtime_packages=(
@@ -29,7 +33,7 @@ lint_packages=(clang-format-19 clang-tidy-22 git libclang-rt-22-dev python3 pyth
 install_packages() {
   local package missing=() as_root=()
   if ! command -v dpkg-query >/dev/null; then
-    echo "Airlock's scripts need Debian 12. Elsewhere, install the likes of: $*" >&2
+    echo "Airlock's scripts need Debian 12 or 13. Elsewhere, install the likes of: $*" >&2
     return 1
   fi
   for package in "$@"; do

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/concurrency.hpp"
 #include "cluster/membership/identity.hpp"
 #include "cluster/records.hpp"
 #include "cluster/wrong_settings.hpp"
@@ -10,6 +11,7 @@ namespace airlock {
 namespace {
 
 constexpr int checks_per_lease = 6;
+constexpr std::chrono::seconds last_flush_timeout{30};
 
 }  // namespace
 
@@ -20,15 +22,15 @@ ClusterStores::ClusterStores(const Runtime& runtime, const ClusterSettings& sett
   if (settings.etcd) {
     etcd_.emplace(runtime, *settings.etcd);
     if (settings.key_file.empty()) return;
-    sealed_etcd_.emplace(*etcd_, keyring_.emplace(runtime, *etcd_, settings.key_file));
+    sealed_etcd_.emplace(*etcd_,
+                         keyring_.emplace(runtime, *etcd_, settings.key_file, settings.node.name));
     sealed_bucket_.emplace(runtime, s3_, *keyring_);
     return;
   }
   if (!exists(alone)) cluster::require_no_membership(data);
   local_.emplace(runtime, alone / "records");
   keyring_.emplace(runtime, *local_, settings.key_file);
-  mirror_.emplace(runtime, data, *local_, *keyring_, s3_,
-                  Duration(settings.node.lease) / checks_per_lease);
+  mirror_.emplace(runtime, data, *local_, *keyring_, s3_);
   sealed_bucket_.emplace(runtime, *mirror_, *keyring_);
 }
 
@@ -78,8 +80,11 @@ Task<void> ClusterStores::start() {
 
 Task<void> ClusterStores::flush() {
   if (!mirror_) co_return;
-  if (const std::optional<Error> error = co_await error_from(mirror_->flush()))
+  if (const std::optional<Error> error = co_await error_from(
+          runtime_.clock.within(last_flush_timeout, detached(mirror_->flush()),
+                                {Errc::service_unavailable, "S3 does not answer"}))) {
     spdlog::warn("some changes are on this host alone until its next start: {}", error->message);
+  }
 }
 
 std::vector<std::string> ClusterStores::urls() const {

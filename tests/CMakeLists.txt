@@ -1,4 +1,4 @@
-find_package(Catch2 2 REQUIRED)
+find_package(Catch2 REQUIRED)
 
 add_library(airlock_test_main STATIC unit/main.cpp)
 target_link_libraries(airlock_test_main PUBLIC Catch2::Catch2)
@@ -10,7 +10,7 @@ add_library(airlock_test_precompiled STATIC ${precompiled_source})
 target_link_libraries(airlock_test_precompiled PUBLIC airlock_precompiled Catch2::Catch2)
 target_compile_options(airlock_test_precompiled PRIVATE -O0)
 target_precompile_headers(airlock_test_precompiled
-  PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp <catch2/catch.hpp>)
+  PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp ${PROJECT_SOURCE_DIR}/tests/support/catch.hpp)
 
 function(airlock_catch_test name)
   add_executable(${name} ${ARGN})

@@ -72,11 +72,14 @@ void pack_folder(const Path& folder) {
 }
 
 void unpack_folder(const Path& folder, const Path& earlier) {
-  storage::link_flat_memory(earlier, folder);
-  if (exists(folder / machine_file::disk)) return;
-  const std::optional<storage::ImageRecord> record =
-      storage::read_record(folder / storage::image_file);
+  const bool has_disk = exists(folder / machine_file::disk);
+  auto read = attempt([&] { return storage::read_record(folder / storage::image_file); });
+  if (has_disk && read.error() != nullptr) return;  // It can still be booted.
+  const std::optional<storage::ImageRecord>& record = read.value();
+  // In an image of whole files, the flat memory is no cache.
   if (!record) return;
+  storage::link_flat_memory(earlier, folder);
+  if (has_disk) return;
   const Path draft = folder / (std::string(machine_file::disk) + ".new");
   const File disk = flatten_disk(draft, folder, record->disk, earlier);
   if (const auto changes = File::open_if_present(folder / machine_file::disk_changes, O_RDONLY))

@@ -3,10 +3,18 @@
 #include "actors/rules/operation_rules.hpp"
 #include "actors/rules/sandbox_draft.hpp"
 #include "actors/rules/step_rules.hpp"
+#include "actors/rules/transitions.hpp"
 #include "events/ids.hpp"
 
 namespace airlock {
 namespace {
+
+/// Whether it runs, or only the server has suspended it.
+bool is_meant_to_run(const Sandbox& sandbox) {
+  if (sandbox.operations.empty() || !is_system_requester(sandbox.operations.front().by))
+    return is_running(sandbox) || (is_system_suspended(sandbox) && !sandbox.suspended_while_paused);
+  return sandbox.origin != SandboxPhase::paused;
+}
 
 void record_loss(SandboxDraft& draft, const Arrival& arrival) {
   const Sandbox& sandbox = draft.sandbox();
@@ -22,6 +30,8 @@ void record_loss(SandboxDraft& draft, const Arrival& arrival) {
     advice = loss.disk_from ? "start it to go on from its last uploaded disk"
                             : "no disk had been uploaded, so a start begins with its template's";
   }
+  const bool wakes =
+      !arrival.incarnation.empty() && sandbox.spec.wakes_after_loss && is_meant_to_run(sandbox);
   if (!arrival.incarnation.empty()) {
     draft.record(IncarnationBegan{.incarnation = arrival.incarnation, .is_recovered = true});
     reached.state = SandboxPhase::suspended;
@@ -30,8 +40,7 @@ void record_loss(SandboxDraft& draft, const Arrival& arrival) {
   advice.insert(0, "the node " + loss.node + " was lost; ");
   const Reason reason = *reached.reason;
   // With this reason it is revived, as after any other move.
-  if (!arrival.incarnation.empty() && sandbox.spec.wakes_after_loss && is_running(sandbox))
-    reached.reason = {name_of(Requester::move), "it has moved from a node that was lost"};
+  if (wakes) reached.reason = {name_of(Requester::move), "it has moved from a node that was lost"};
   draft.record(reached);
   draft.settle_all(OperationFailed{failure_from(reason).error()});
 }

@@ -156,16 +156,16 @@ Refusal consider(SandboxDraft& draft, const UseSandbox& use) {
   const Sandbox& sandbox = draft.sandbox();
   if (!sandbox.exists()) return no_such_sandbox(sandbox.id);
   const bool needs_waking = !runs_or_will_run(sandbox);
-  if (needs_waking &&
-      !(is_or_will_be_asleep(sandbox) && wakes_on(sandbox.spec.policy, use.activity))) {
-    return sandbox_not_running(sandbox);
-  }
   // Old memory can repeat a push or a payment, so only a request for that wakes it.
   if (needs_waking && sandbox.reason && sandbox.reason->code == node_lost &&
       !sandbox.spec.wakes_after_loss) {
     Error refusal = sandbox_not_running(sandbox);
     refusal.message = sandbox.reason->message;
     return refusal;
+  }
+  if (needs_waking &&
+      !(is_or_will_be_asleep(sandbox) && wakes_on(sandbox.spec.policy, use.activity))) {
+    return sandbox_not_running(sandbox);
   }
   if (is_worth_recording(sandbox, use.activity, draft.now()))
     draft.record(SandboxUsed{use.activity});

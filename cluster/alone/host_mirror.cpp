@@ -27,9 +27,15 @@ constexpr const char* claim_key = "claim";
 constexpr std::size_t host_id_bytes = 8;
 constexpr std::size_t changes_per_whole = 500;
 constexpr std::chrono::seconds mirror_interval{1};
+// Not a setting, since a restore must know that of the last host.
+constexpr std::chrono::seconds claim_check_interval{2};
 constexpr int flushes_per_expiry = 600;
 
 int number_of_claim(const std::string& claim) { return std::stoi(key::last_part(claim)); }
+
+std::string name_of_records(const std::string& claim, Revision revision) {
+  return fmt::format("{}{:08}-{:016}", records_prefix, number_of_claim(claim), revision);
+}
 
 std::string text_of_records(const LocalCoordinator::Records& records) {
   MirroredRecords mirrored;
@@ -41,15 +47,20 @@ std::string text_of_records(const LocalCoordinator::Records& records) {
 }  // namespace
 
 HostMirror::HostMirror(Runtime runtime, DataDirectory data, LocalCoordinator& records,
-                       Keyring& keyring, ObjectStore& bucket, Duration check_interval)
+                       Keyring& keyring, ObjectStore& bucket)
     : runtime_(std::move(runtime)),
       data_(std::move(data)),
       records_(records),
       keyring_(keyring),
       bucket_(bucket),
       sealed_(runtime_, bucket, keyring),
-      check_interval_(check_interval),
-      flushing_(runtime_.io, 1) {}
+      flushing_(runtime_.io, 1),
+      unchecked_revision_(records.stored_revision()) {
+  // The operator may drop the old key as soon as the rotation is logged.
+  keyring.before_rotation = [this](std::string record) {
+    return put(keyring_object, std::move(record));
+  };
+}
 
 Task<std::string> HostMirror::own_id() {
   co_return co_await blocking(runtime_.pool, [this] {
@@ -91,7 +102,7 @@ Task<std::string> HostMirror::take_bucket(bool restores) {
   if (number_of_claim(own) == 1) {
     co_await keyring_.found();
   } else {
-    co_await runtime_.clock.sleep(2 * check_interval_);
+    co_await runtime_.clock.sleep(3 * claim_check_interval);
     co_await fetch_records();
     for (const Entry& entry : co_await records_.list(key::nodes)) {
       if (entry.key == format_mark_key) continue;
@@ -143,22 +154,44 @@ Task<void> HostMirror::check_claim() {
     throw wrong_settings("another host has been restored from " + bucket_.address_of("") +
                          ", and has this one's sandboxes");
   }
+  if (const std::optional<Revision> revision = unchecked_revision_) {
+    const std::vector<std::string> names = co_await bucket_.list(records_prefix);
+    if (unchecked_revision_ && !names.empty() &&
+        names.back() > name_of_records(own, *revision + 1)) {
+      throw wrong_settings(
+          bucket_.address_of("") +
+          " has newer uploads than this data directory knows of; give --restore and an empty one");
+    }
+    unchecked_revision_.reset();
+  }
   checked_at_ = asked_at;
 }
 
 Task<void> HostMirror::check_claim_if_due() {
-  if (!checked_at_ || abs(runtime_.clock.now() - *checked_at_) >= check_interval_)
+  if (!checked_at_ || abs(runtime_.clock.now() - *checked_at_) >= claim_check_interval)
     co_await check_claim();
 }
 
-// A write that got no answer may land later. That is harmless: the next one has its changes too.
 Task<void> HostMirror::flush() {
   const Revision needed = records_.stored_revision();
   if (sent_revision_ >= needed) co_return;
+  const std::uint64_t failures_before = failures_;
   const Semaphore::Guard alone = co_await flushing_.acquire();
   if (sent_revision_ >= needed) co_return;
+  // Those who have waited for an attempt share its failure, which may have taken long.
+  if (failures_ == failures_before) {
+    last_failure_ = co_await error_from(send_records());
+    if (!last_failure_) co_return;
+    ++failures_;
+  }
+  throw Failure(
+      last_failure_.value_or(Error{Errc::service_unavailable, "an upload has just failed"}));
+}
+
+// A write that got no answer may land later. That is harmless: the next one has its changes too.
+Task<void> HostMirror::send_records() {
   co_await check_claim_if_due();
-  const int number = number_of_claim((co_await records_.get(claim_key)).value().value);
+  const std::string own = (co_await records_.get(claim_key)).value().value;
 
   const bool is_whole = sent_revision_ == 0 || changes_since_whole_ >= changes_per_whole;
   const Revision revision = records_.stored_revision();
@@ -168,8 +201,8 @@ Task<void> HostMirror::flush() {
   const Entry keyring = (co_await records_.get(Keyring::record_key)).value();
   if (keyring.revision != sent_keyring_) co_await bucket_.put(keyring_object, keyring.value);
   sent_keyring_ = keyring.revision;
-  const std::string name = fmt::format("{}{:08}-{:016}{}", records_prefix, number, revision,
-                                       is_whole ? whole_suffix : ".changes");
+  const std::string name =
+      name_of_records(own, revision).append(is_whole ? whole_suffix : ".changes");
   co_await bucket_.put(name, co_await blocking(runtime_.pool, [&] {
                          return keys->seal(SealedStore::context_of(name), text_of_records(changed));
                        }));

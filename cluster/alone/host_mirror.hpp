@@ -15,15 +15,15 @@ class HostMirror final : public ObjectStore {
   /// The folder that tells a lone host's data directory from that of a cluster's node.
   static Path folder_in(const DataDirectory& data) { return data.cluster() / "alone"; }
 
-  /// `bucket` must not encrypt. A restore stops the uploads of the last host within
-  /// `check_interval`.
+  /// `bucket` must not encrypt.
   HostMirror(Runtime runtime, DataDirectory data, LocalCoordinator& records, Keyring& keyring,
-             ObjectStore& bucket, Duration check_interval);
+             ObjectStore& bucket);
 
   /// Makes the bucket this host's, unless it is already. With `restores`, it takes the bucket and
   /// the records over from the last host. Returns this host's name as a node. It can be repeated.
   Task<std::string> claim(bool restores);
-  /// Throws wrong_settings() if another host has taken the bucket over.
+  /// Throws wrong_settings() if another host has taken the bucket over, or if that has newer
+  /// records.
   Task<void> check_claim();
 
   /// Uploads the records that have changed.
@@ -49,6 +49,7 @@ class HostMirror final : public ObjectStore {
   Task<void> open_last_keyring();
   Task<void> fetch_records();
   Task<void> check_claim_if_due();
+  Task<void> send_records();
 
   Runtime runtime_;
   DataDirectory data_;
@@ -56,12 +57,15 @@ class HostMirror final : public ObjectStore {
   Keyring& keyring_;
   ObjectStore& bucket_;
   SealedStore sealed_;
-  Duration check_interval_;
   Semaphore flushing_;
   std::optional<Instant> checked_at_;
   Revision sent_revision_ = 0;
   Revision sent_keyring_ = 0;
   std::size_t changes_since_whole_ = 0;
+  std::optional<Revision>
+      unchecked_revision_;  ///< That at the start, until the bucket has been seen.
+  std::uint64_t failures_ = 0;
+  std::optional<Error> last_failure_;
 };
 
 }  // namespace airlock::cluster

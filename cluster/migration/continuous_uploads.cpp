@@ -69,14 +69,19 @@ Task<void> ContinuousUploads::run_round(std::string sandbox) {
   tracked.due_at = std::min(tracked.due_at, context_.clock.now() + delay);
 }
 
-Task<void> ContinuousUploads::catch_up(std::string sandbox) {
+SharedGuard<ContinuousUploads> ContinuousUploads::hold(const std::string& sandbox) {
   Tracked& tracked = track(sandbox);
   ++tracked.rounds;
+  return SharedGuard<ContinuousUploads>([&tracked] { --tracked.rounds; });
+}
+
+Task<void> ContinuousUploads::catch_up(std::string sandbox, bool forces) {
+  const auto held = hold(sandbox);
+  Tracked& tracked = track(sandbox);
   const KeyedMutex::Lock turn = co_await turns_.lock(sandbox);
   const Path image = context_.services.data.scratch() / (sandbox + ".point");
-  const std::optional<Error> error = co_await error_from(copy_and_ship(sandbox, tracked));
+  const std::optional<Error> error = co_await error_from(copy_and_ship(sandbox, tracked, forces));
   co_await error_from(context_.services.vmm.remove(image));  // Else the next round does.
-  --tracked.rounds;
   if (!error) {
     tracked.trouble.reset();
     co_return;
@@ -86,13 +91,14 @@ Task<void> ContinuousUploads::catch_up(std::string sandbox) {
   throw Failure(*error);
 }
 
-Task<void> ContinuousUploads::copy_and_ship(std::string sandbox, Tracked& tracked) {
+Task<void> ContinuousUploads::copy_and_ship(std::string sandbox, Tracked& tracked, bool forces) {
   const NodeServices& services = context_.services;
   const Semaphore::Guard lane =
       co_await lanes_.acquire((co_await services.read<Sandbox>(sandbox)).tenant);
   Instant began_at = context_.clock.now();
   std::optional<Shipper::RecoveryPoint> point;
-  if (!tracked.is_uploaded || co_await context_.chain_transfer.has_changed_since_copy(sandbox)) {
+  if (forces || !tracked.is_uploaded ||
+      co_await context_.chain_transfer.has_changed_since_copy(sandbox)) {
     co_await shipper_.ship_history(sandbox);  // If the store is down, the guest is left alone.
     const Path image = services.data.scratch() / (sandbox + ".point");
     co_await services.vmm.remove(image);
@@ -118,8 +124,8 @@ Task<void> ContinuousUploads::upload(std::string sandbox, bool steps_only) {
       throw Failure(Errc::service_unavailable, sandbox + " has moved; try again");
     if (!before.exists()) throw Failure(no_such_sandbox(sandbox));
     const bool copies = holds_machine(before) && !steps_only;
-    const std::optional<Error> error =
-        co_await error_from(copies ? catch_up(sandbox) : shipper_.ship_present(sandbox, {}));
+    const std::optional<Error> error = co_await error_from(
+        copies ? catch_up(sandbox, is_running(before)) : shipper_.ship_present(sandbox, {}));
     if (error && *error != in_transition()) throw Failure(*error);
     if (error) continue;
     const Manifest uploaded = (co_await ledger_.read(sandbox)).manifest;

@@ -13,7 +13,10 @@ class ContinuousUploads {
   void start();
   /// Uploads a sandbox that has a VM as it is now. Throws in_transition() if that is in one. It
   /// must not be cancelled.
-  Task<void> catch_up(std::string sandbox);
+  /// With `forces`, it copies even a guest that seems idle, whose writes may be in its own cache.
+  Task<void> catch_up(std::string sandbox, bool forces = false);
+  /// While the result is kept, the sandbox gets no point but by catch_up().
+  [[nodiscard]] SharedGuard<ContinuousUploads> hold(const std::string& sandbox);
 
   /// Both implement the functions of Node.
   Task<UploadStatus> status_of(std::string sandbox);
@@ -24,7 +27,7 @@ class ContinuousUploads {
  private:
   struct Tracked {
     Instant due_at;
-    int rounds = 0;            ///< Those that run or wait.
+    int rounds = 0;            ///< Those that run or wait, and holds.
     bool is_uploaded = false;  ///< Its last copy is.
     std::optional<Instant> safe_at;
     /// When it was last seen with no VM, and its count of phases just afterwards.
@@ -35,7 +38,7 @@ class ContinuousUploads {
   [[nodiscard]] bool is_possible() const;
   Task<void> look();
   Task<void> run_round(std::string sandbox);
-  Task<void> copy_and_ship(std::string sandbox, Tracked& tracked);
+  Task<void> copy_and_ship(std::string sandbox, Tracked& tracked, bool forces);
   Tracked& track(const std::string& sandbox);
 
   Context& context_;

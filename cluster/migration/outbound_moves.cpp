@@ -88,6 +88,7 @@ Task<void> OutboundMoves::hand_off(std::string sandbox, std::string to) {
 
 // Each round sends what has changed during the one before, so a short one leaves little.
 Task<void> OutboundMoves::send_ahead(std::string sandbox, Member target) {
+  const auto held = with_.uploads.hold(sandbox);  // A newer point would remove what is fetched.
   for (int round = 0; round < rounds_ahead_max; ++round) {
     const Instant began_at = context_.clock.now();
     co_await with_.uploads.catch_up(sandbox);

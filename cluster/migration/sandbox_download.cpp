@@ -119,6 +119,7 @@ void SandboxDownload::note_link(const Event& event) {
     // After a rollback, the snapshot is the guest as it is then.
     if (const auto snapshot = event.data.get<IncarnationBegan>().snapshot)
       links_of_images_[*snapshot] = link;
+    if (!sandbox.inherits) link_of_last_boot_ = link;
   }
   if (event.type == TransitionBegan::type && sandbox.phase == SandboxPhase::capturing) {
     const OperationQueued& operation = sandbox.operations.front();
@@ -233,8 +234,9 @@ Task<void> SandboxDownload::fetch_substitute_disk() {
     loss.undone_after_link = newest->link;
     // A keeper boots, so that its clients learn of the loss, and send again what was not synced.
     loss.kept_memory = context_.format >= cluster_format::recovery_points &&
-                       !newest->is_disk_only && !has_lost_memory(sandbox) &&
-                       !sandbox.spec.keeps_volume && co_await services.vmm.has_image(folder);
+                       !newest->is_disk_only && newest->link > link_of_last_boot_ &&
+                       !has_lost_memory(sandbox) && !sandbox.spec.keeps_volume &&
+                       co_await services.vmm.has_image(folder);
     newest->is_disk_only = !loss.kept_memory;
   } else if (const std::optional<Error> error = co_await error_from(make_disk_from_template())) {
     if (error->code != Errc::not_found && error->code != Errc::failed_precondition)

@@ -47,6 +47,7 @@ class SandboxDownload {
   /// The last event that the guest in each image, and in the manifest's folder, is sure to show.
   std::map<std::string, std::uint64_t> links_of_images_;
   std::uint64_t link_of_folder_ = 0;
+  std::uint64_t link_of_last_boot_ = 0;
   Arrival arrival_;
 };
 

@@ -5,6 +5,7 @@
 #include <boost/algorithm/string.hpp>
 #include <boost/endian/conversion.hpp>
 
+#include <set>
 #include "base/byte_order_mark.hpp"
 #include "base/crypto.hpp"
 #include "base/sealing.hpp"
@@ -27,6 +28,8 @@ constexpr std::size_t key_number_bytes = 4;
 constexpr std::size_t sealing_salt_bytes = 16;
 constexpr std::size_t sealed_head_bytes = 1 + key_number_bytes + sealing_salt_bytes;
 constexpr std::size_t key_file_bytes_max = 64 * 1024;
+// By node, the digests of the keys in its file.
+constexpr const char* known_keys_prefix = "known-keys/";
 
 std::optional<std::uint32_t> key_number_in(std::string_view sealed) {
   if (sealed.size() < sealed_head_bytes || sealed[0] != sealed_format) return std::nullopt;
@@ -117,17 +120,46 @@ Task<void> Keyring::read(bool rotates) {
                            " is the one that the uploads are encrypted with");
     }
     if (!keys_ || keys->data.size() > keys_->data.size()) keys_ = std::make_shared<Keys>(*keys);
+    if (!rotates) co_return;
+    co_await publish(given);
     // A node whose file still begins with the old key must not rotate back to that.
-    if (!rotates || fitting == given.begin() ||
-        std::ranges::count(keys->retired, digest_of_key(given[0])) > 0)
+    if (fitting == given.begin() ||
+        std::ranges::count(keys->retired, digest_of_key(given[0])) > 0 ||
+        !co_await is_on_all_nodes(given[0])) {
       co_return;
+    }
     keys->retired.push_back(digest_of_key(*fitting));
     keys->data.push_back(random_bytes(sha256_bytes));
-    const Outcome outcome =
-        co_await records_.take({.guards = {{record_key, entry->revision}},
-                                .changes = {{record_key, keyring_record(*keys, given[0])}}});
+    const std::string next = keyring_record(*keys, given[0]);
+    if (before_rotation) co_await before_rotation(next);
+    const Outcome outcome = co_await records_.take(
+        {.guards = {{record_key, entry->revision}}, .changes = {{record_key, next}}});
     if (outcome.held) spdlog::info("the encryption key has been rotated");
   }
+}
+
+Task<void> Keyring::publish(std::vector<std::string> given) {
+  std::ranges::transform(given, given.begin(), digest_of_key);
+  if (node_.empty() || published_ == given) co_return;
+  const std::string name = known_keys_prefix + node_;
+  co_await records_.take(
+      {.changes = {{name, keys_->seal(context_of_record(name), to_text(given))}}});
+  published_ = given;
+}
+
+Task<bool> Keyring::is_on_all_nodes(std::string key) const {
+  if (node_.empty()) co_return true;
+  const Outcome seen =
+      co_await records_.take({.reads = {{key::alive, true}, {known_keys_prefix, true}}});
+  std::set<std::string> holders;
+  for (const Entry& known : seen.found[1]) {
+    const std::string digests = keys_->open(context_of_record(known.key), known.value).value_or("");
+    if (digests.find(digest_of_key(key)) != std::string::npos)
+      holders.insert(key::last_part(known.key));
+  }
+  co_return std::ranges::all_of(seen.found[0], [&](const Entry& alive) {
+    return holders.contains(key::last_part(alive.key));
+  });
 }
 
 Task<void> Keyring::follow(Duration interval) {

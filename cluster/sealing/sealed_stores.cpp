@@ -5,7 +5,7 @@ namespace airlock::cluster {
 Task<Outcome> SealedCoordinator::take(Step step) {
   for (Change& change : step.changes) {
     if (change.value)
-      change.value = (co_await keyring_.keys())->seal("etcd " + change.key, *change.value);
+      change.value = (co_await keyring_.keys())->seal(context_of_record(change.key), *change.value);
   }
   Outcome outcome = co_await plain_.take(std::move(step));
   for (std::vector<Entry>& found : outcome.found) co_await open(found);
@@ -22,7 +22,7 @@ Task<void> SealedCoordinator::open(std::vector<Entry>& entries) {
   for (Entry& entry : entries) {
     if (entry.is_removed) continue;
     const Keyring::SharedKeys keys = co_await keyring_.keys_for(entry.value);
-    std::optional<std::string> plain = keys->open("etcd " + entry.key, entry.value);
+    std::optional<std::string> plain = keys->open(context_of_record(entry.key), entry.value);
     if (!plain) throw Failure(Errc::failed_precondition, "etcd's key " + entry.key + " is damaged");
     entry.value = std::move(*plain);
   }

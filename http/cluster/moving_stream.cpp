@@ -16,6 +16,7 @@ struct MovingStream {
   std::function<void(Request&)> resume;
   std::function<Task<Response>(Request)> route;
   bool has_events = false;
+  std::function<bool()> is_ending;
 
   /// Returns false if the sandbox has left first. Then it has stopped between two writes.
   Task<bool> run_here(const BodyWriter& write) {
@@ -24,6 +25,7 @@ struct MovingStream {
     bool is_writing = false;
     const auto cut = [&]() -> Task<void> {
       co_await await_departure();
+      if (is_ending) co_await changed.until([&] { return !is_ending(); });
       has_left = true;
       if (route) co_await changed.until([&] { return !is_writing; });
     };
@@ -35,9 +37,14 @@ struct MovingStream {
       is_writing = false;
       changed.notify();
     };
-    const std::optional<Error> error = co_await error_from(either(stream(write_while_here), cut()));
+    bool has_ended = false;
+    const auto run = [&]() -> Task<void> {
+      co_await stream(write_while_here);
+      has_ended = true;
+    };
+    const std::optional<Error> error = co_await error_from(either(run(), cut()));
     if (error && (!has_left || is_writing)) throw Failure(*error);
-    co_return !has_left;
+    co_return has_ended || !has_left;
   }
 
   void note_last_id(std::string_view events) {
@@ -77,9 +84,10 @@ void follow_move(Response& response, std::function<Task<void>()> await_departure
                             return header.second == event_stream_type;
                           });
   response.stream = std::bind_front(
-      run_moving_stream, std::make_shared<MovingStream>(MovingStream{
-                             std::move(response.stream), std::move(await_departure),
-                             std::move(request), response.resume, std::move(route), has_events}));
+      run_moving_stream,
+      std::make_shared<MovingStream>(
+          MovingStream{std::move(response.stream), std::move(await_departure), std::move(request),
+                       response.resume, std::move(route), has_events, response.is_ending}));
 }
 
 }  // namespace airlock::http

@@ -50,6 +50,7 @@ std::vector<std::string> data_events(const OutputPage& page, bool is_terminal) {
 struct StreamPlace {
   std::uint64_t offset = 0;
   bool has_begun = false;
+  bool is_ending = false;
 };
 
 Task<void> send_process_events(const Core& core, SessionProgress progress, SentOutput& sent,
@@ -74,7 +75,9 @@ Task<void> send_process_events(const Core& core, SessionProgress progress, SentO
         sent.advance(session.id, place->offset = output.offset());
         break;
       case Step::caught_up: co_await output.wait(); break;
-      case Step::ended: co_return co_await send({end_event(session.end.value())});
+      case Step::ended:
+        place->is_ending = true;
+        co_return co_await send({end_event(session.end.value())});
       case Step::expired:
         throw ConnectError("data_loss", "the command's output is older than this server keeps it");
       case Step::revoked: throw Failure(Errc::forbidden, "the command's session has been revoked");
@@ -111,7 +114,13 @@ Response process_stream(const EnvdCall& call, SessionProgress progress,
                        place](SendMessages send) {
                         return send_process_events(core, progress, *sent, place, std::move(send));
                       });
-  response.resume = [place, selector](Request& request) {
+  response.is_ending = [place] { return place->is_ending; };
+  Clock& clock = call.core.runtime().clock;
+  response.resume = [place, selector, &clock, began_at = clock.now()](Request& request) {
+    if (const std::optional<Duration> deadline = deadline_of(request)) {
+      const Duration left = std::max(*deadline - (clock.now() - began_at), Duration(1));
+      request.headers["connect-timeout-ms"] = std::to_string(left.count());
+    }
     request.path = {"process.Process", "Connect"};
     request.target = "/process.Process/Connect";
     request.body = message_frame(to_text(selector));

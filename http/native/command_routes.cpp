@@ -135,7 +135,8 @@ Task<Response> create_command(const Call& call) {
         call, session.id, 201,
         stream_event("command",
                      JsonObject().add("type", "command").add("command", command).text()));
-    response.resume = [sandbox, id = session.id](Request& request) {
+    response.resume = [sandbox, id = session.id, amend = response.resume](Request& request) {
+      amend(request);
       request.method = "GET";
       request.path = {"v1", "sandboxes", sandbox, "sessions", id, "output"};
       request.target = '/' + boost::join(request.path, "/");

@@ -13,7 +13,8 @@ namespace {
 constexpr std::size_t node_name_bytes_max = 256;
 
 cluster::Node& cluster_of(const Call& call) {
-  if (call.site.node != nullptr) return *call.site.node;
+  // A host that only uploads is a node too, but one that no other can reach.
+  if (call.site.node != nullptr && !call.site.node->settings().url.empty()) return *call.site.node;
   throw Failure(Errc::failed_precondition,
                 "this server is not part of a cluster; `airlock serve --etcd` starts one that is");
 }
@@ -23,7 +24,7 @@ Failure no_such_node(const std::string& name) {
 }
 
 Task<cluster::Member> member_named(const Call& call, std::string name) {
-  cluster::Node& node = cluster_of(call);
+  cluster::Node& node = call.site.node != nullptr ? *call.site.node : cluster_of(call);
   // Ask etcd only for an unknown node, so that known ones can be reached while etcd is down.
   if (!node.members().contains(name)) co_await node.refresh_members();
   if (!node.members().contains(name)) throw no_such_node(name);

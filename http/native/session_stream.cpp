@@ -9,11 +9,14 @@ namespace {
 // An id is this plus an offset. Smaller numbers are then no ids, and every real id exceeds them,
 // as SPACE's clients expect.
 constexpr std::uint64_t output_id_base = std::uint64_t{1} << 52;
+constexpr std::string_view truncated_mark = "truncated";
 
 class OutputEvents {
  public:
   explicit OutputEvents(const OutputCursor& cursor)
-      : resync_reason_(cursor.resync_reason), for_socket_(cursor.for_socket) {}
+      : resync_reason_(cursor.resync_reason),
+        for_socket_(cursor.for_socket),
+        truncated_(cursor.told->is_truncated) {}
 
   /// With an empty page, it tells only a reader that has to start over.
   SessionEvents of(const OutputPage& page) {
@@ -51,8 +54,8 @@ class OutputEvents {
 
   const char* resync_reason_;  ///< Set until the reader has been told that it starts over.
   bool for_socket_;
+  bool truncated_;
   std::uint64_t chunks_sent_ = 0;
-  bool truncated_ = false;
 };
 
 /// Waits for `progress`, or until there is something else to send: that the guest sleeps or runs
@@ -83,7 +86,8 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
                                  std::function<Task<void>(SessionEvents)> send) {
   if (progress.session.pid && !cursor.resumes) co_await send({started_event(progress.session)});
   if (cursor.offset > progress.output_length)
-    cursor = {0, "cursor_out_of_window", cursor.for_socket, cursor.follows};
+    cursor = {0,          "cursor_out_of_window", cursor.for_socket, cursor.follows, cursor.resumes,
+              cursor.told};
   OutputFollower output =
       core.sessions().follow(std::move(progress), cursor.offset, cursor.follows);
   OutputEvents encoder(cursor);
@@ -98,6 +102,7 @@ Task<const char*> follow_command(const Core& core, SessionProgress progress, Out
     if (step == Step::caught_up || step == Step::ended) events = encoder.of({});
     const bool has_exited = step == Step::ended && output.session().end;
     if (has_exited) events.push_back(exit_event(output.session(), encoder.truncated()));
+    *cursor.told = {encoder.truncated(), has_exited};
     if (!events.empty()) co_await send(std::move(events));
 
     if (has_exited) co_return "backend_closed";
@@ -139,9 +144,15 @@ Response session_response(const Call& call, SessionProgress progress, int status
   OutputCursor cursor = cursor_after(call.last_event_id());
   cursor.follows = follows;
   cursor.resumes = call.request.header(resumes_header).has_value();
-  return resumable(
+  cursor.told->is_truncated = call.request.header(resumes_header) == truncated_mark;
+  Response response =
       stream_response(status, std::bind_front(stream_session, std::cref(call.core),
-                                              std::move(progress), cursor, std::move(lead))));
+                                              std::move(progress), cursor, std::move(lead)));
+  response.resume = [told = cursor.told](Request& request) {
+    if (told->is_truncated) request.headers[std::string(resumes_header)] = truncated_mark;
+  };
+  response.is_ending = [told = cursor.told] { return told->has_exit; };
+  return response;
 }
 
 }  // namespace airlock::http::native

@@ -89,6 +89,8 @@ struct Response {
   /// Set if another node can go on with the stream once its sandbox has moved there. It turns a
   /// copy of the request into the one for the rest. Server-sent events get a Last-Event-ID besides.
   std::function<void(Request&)> resume;
+  /// Whether such a stream has begun its last events, which need nothing more of the sandbox.
+  std::function<bool()> is_ending;
   /// How long the connection may then be idle, if that is longer than the server's timeout.
   std::chrono::seconds idle_time{};
   /// If set, it answers in place of all of the above. It returns whether it has left the

@@ -30,9 +30,18 @@ def test_nothing_is_stored_in_the_clear_and_the_key_can_be_rotated(site, workspa
 
     new, file = secrets.token_hex(32), f"{cluster.prefix}.key"
     record = cluster.etcd.stored("keyring")["keyring"]
+    b.set_flags(**key_flags(workspace, name="second"))
+    b.crash_and_restart()
     key_flags(workspace, "\ufeff# The new one\r", f" {new.upper()} \r", "\r", KEY, name=file)
+    wait_until(
+        lambda: "," in cluster.etcd.entries("known-keys/")["known-keys/a"], "one node has it"
+    )
+    a.crash_and_restart()
+    assert cluster.etcd.stored("keyring")["keyring"] == record
+    key_flags(workspace, KEY, new, name="second")
     wait_until(lambda: cluster.etcd.stored("keyring")["keyring"] != record, "it is rotated")
-    key_flags(workspace, new, name=file)
+    for name in (file, "second"):
+        key_flags(workspace, new, name=name)
     assert len(Keyring(cluster.etcd.stored("keyring")["keyring"], new).keys) == 2
 
     b.crash_and_restart()

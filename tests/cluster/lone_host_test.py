@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -10,9 +11,10 @@ from harness import images
 from harness.api import Sandbox, unique
 from harness.cluster_checks import await_arrival, in_memory, on_disk, remember, upload
 from harness.cluster_site import BUCKET
-from harness.sealing import key_flags
+from harness.sealing import KEY, key_flags
 from harness.tenants import TOKENS, api_for, api_with
 from harness.vms import kill_processes_in, remove_cgroups, vm_cgroups_in
+from harness.waiting import wait_until
 
 
 @pytest.fixture
@@ -50,8 +52,13 @@ def test_a_host_is_restored_from_its_bucket(site, workspace, serve, tmp_path):
     words = {each.id: remember(each) for each in (sandbox, made_offline)}
     for each in (sandbox, made_offline):
         upload(each)
+    assert first.api.post("/admin/api/v1/nodes/local:drain").status == 412
+    key = secrets.token_hex(32)
+    key_flags(workspace, key, KEY)
+    wait_until(lambda: "has been rotated" in first.log.read_text(), "the key is rotated")
     token = first.api.token
     destroy(first)
+    key_flags(workspace, key)
 
     with pytest.raises(AssertionError, match="has the uploads of another host"):
         serve(data_dir="second")
@@ -87,3 +94,14 @@ def test_only_a_restore_with_the_right_key_takes_the_bucket_from_a_host(workspac
         first.start()
     with pytest.raises(AssertionError, match="is uploaded to a bucket; give --object-store"):
         workspace.serve(data_dir="first")
+
+
+def test_a_data_directory_that_is_older_than_its_bucket_is_refused(workspace, serve):
+    server = serve(data_dir="first")
+    server.stop(signal.SIGTERM)
+    subprocess.run(["cp", "-a", server.data_dir, workspace.root / "older"], check=True)
+    server.start()
+    api_for(server, "blue")
+    server.stop(signal.SIGTERM)
+    with pytest.raises(AssertionError, match="has newer uploads"):
+        serve(data_dir="older")

@@ -20,6 +20,12 @@ from harness.sealing import HEAD_BYTES
 from harness.volumes import Volume
 from harness.waiting import wait_until
 
+WAKES_ON_USE = {
+    "wake": {"on": ["access"]},
+    "condition_sets": {"guest_activity": {"kind": "guest_activity"}},
+    "stages": [{"condition_set": "guest_activity", "at": "1h", "action": "suspend"}],
+}
+
 
 @pytest.fixture(scope="module")
 def eager(site, module_workspace):
@@ -74,7 +80,7 @@ def test_running_and_paused_guests_and_volumes_survive_their_disk_with_no_reques
     a, b = eager.nodes
     volume = Volume(a.api)
     a.take(volume.keeper)
-    busy = b.view(a.create(volumes=[volume.at()]))
+    busy = b.view(a.create(volumes=[volume.at()], auto_lifecycle=WAKES_ON_USE))
     paused, eager_one = b.view(a.create()), b.view(a.create(wake_after_loss=True))
     words = {each: remember(each) for each in (busy, paused, eager_one)}
     busy.output_of(f"echo {words[busy]} >/data/word")
@@ -95,7 +101,7 @@ def test_running_and_paused_guests_and_volumes_survive_their_disk_with_no_reques
     busy.do("wake")
     assert busy.output_of("cat /data/word") == words[busy]
     wait_until(counter.command.has_exited, "the old session has ended")
-    (going_on,) = (each for each in busy.processes() if each["state"] == "running")
+    (going_on,) = busy.processes()
     counter.gate.open()
     assert (
         first_of_count(busy.existing_command(going_on["process_id"]).attach().finish().stdout) > 1
@@ -135,3 +141,26 @@ def test_a_client_waits_for_a_step_and_the_history_says_what_came_after(new_clus
     assert (in_memory(sandbox), on_disk(sandbox)) == (second, second)
     sandbox.do("rewind", step=step - 1)
     assert in_memory(sandbox) == first
+
+
+def test_an_upload_copies_even_a_quiet_guest_and_a_boot_ends_old_memory(new_cluster):
+    cluster = new_cluster(2, upload_interval=0)
+    a, b = cluster.nodes
+    quiet, rebooted = b.view(a.create()), b.view(a.create())
+    word = remember(rebooted)
+    for each in (quiet, rebooted):
+        upload(each)
+    before = set(cluster.objects("files/"))
+    upload(quiet)
+    assert set(cluster.objects("files/")) - before
+    rebooted.do("stop")
+    rebooted.do("start")
+    await_history_upload(rebooted)
+
+    lose(cluster, a)
+    assert (await_arrival(rebooted)["state"], rebooted.read()["loss"]["kept_memory"]) == (
+        "stopped",
+        False,
+    )
+    rebooted.do("start")
+    assert (in_memory(rebooted), on_disk(rebooted)) == ("", word)

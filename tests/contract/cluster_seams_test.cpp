@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/concurrency.hpp"
 #include "base/crypto.hpp"
@@ -16,7 +16,6 @@ namespace airlock::cluster {
 namespace {
 
 using namespace std::chrono_literals;
-using Catch::Contains;
 
 std::string required_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -99,12 +98,13 @@ TEST_CASE_METHOD(RealServices, "a watch misses nothing, and a key goes with its 
   }
   CHECK((seen[0].value == "1" && !seen[0].is_removed && seen[1].is_removed));
   CHECK(!run(etcd.renew_lease(lease)));
-  CHECK_THROWS_WITH(run(etcd.take({.changes = {{own + "a", "1", lease}}})), Contains("has ended"));
+  CHECK_THROWS_WITH(run(etcd.take({.changes = {{own + "a", "1", lease}}})),
+                    ContainsSubstring("has ended"));
   CHECK(!run(threads.runtime().clock.finishes_within(
       50ms, discard(etcd.next_changes(own, seen[1].revision)))));
 
   compact_etcd(seen[1].revision);
-  CHECK_THROWS_WITH(run(etcd.next_changes(own, made - 1)), Contains("no longer keeps"));
+  CHECK_THROWS_WITH(run(etcd.next_changes(own, made - 1)), ContainsSubstring("no longer keeps"));
 }
 
 TEST_CASE_METHOD(RealServices, "a quiet watch outlasts a compaction of where it began") {
@@ -134,10 +134,11 @@ TEST_CASE_METHOD(RealServices, "objects are signed, and listed over several page
   S3Settings wrong = bucket;
   std::get<AwsKey>(wrong.key_source).secret += 'x';
   CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])),
-                    Contains("SignatureDoesNotMatch"));
+                    ContainsSubstring("SignatureDoesNotMatch"));
   wrong = bucket;
   wrong.bucket = "absent";
-  CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])), Contains("NoSuchBucket"));
+  CHECK_THROWS_WITH(run(S3Store(threads.runtime(), wrong).get(names[1])),
+                    ContainsSubstring("NoSuchBucket"));
 }
 
 Path make_machine_folder(const Path& path) {
@@ -173,7 +174,7 @@ TEST_CASE_METHOD(RealServices, "files are stored once, mended by a holder, and g
   const std::vector<std::string> objects = run(s3.list(""));
   run(s3.remove(stored[0].object + "/1"));
   CHECK_THROWS_WITH(run(far_folder_store.get(stored, folder.path / "copy")),
-                    Contains("is missing"));
+                    ContainsSubstring("is missing"));
   CHECK(!exists(folder.path / "copy"));
   put(far_folder_store, "a/b", source);
   run(folder_store.keep_only(holder_named("a"), {}));
@@ -181,7 +182,8 @@ TEST_CASE_METHOD(RealServices, "files are stored once, mended by a holder, and g
 
   FolderStore::Holder deposed = holder_named("a/b");
   deposed.guard.revision = 1;
-  CHECK_THROWS_WITH(run(folder_store.keep_only(deposed, {})), Contains("no longer this node's"));
+  CHECK_THROWS_WITH(run(folder_store.keep_only(deposed, {})),
+                    ContainsSubstring("no longer this node's"));
   run(folder_store.keep_only(holder_named("a/b"), {stored[0]}));
   run(far_folder_store.get({stored[0]}, folder.path / "copy"));
   run(folder_store.keep_only(holder_named("a/b"), {}));

@@ -79,6 +79,7 @@ class MemoryBucket final : public cluster::ObjectStore {
       throw Failure(Errc::service_unavailable, "the bucket is out of reach");
     }
     objects[name] = std::move(bytes);
+    ++puts;
     co_return;
   }
   Task<std::optional<std::string>> get(std::string name) override {
@@ -98,6 +99,7 @@ class MemoryBucket final : public cluster::ObjectStore {
   }
 
   std::map<std::string, std::string> objects;
+  int puts = 0;
   int files_put = 0;
   int files_got = 0;
   int failing_file = 0;  ///< The value of `files_put` at which a put fails.

@@ -9,6 +9,7 @@
 #include "cli/commands/history/history.hpp"
 #include "cli/commands/history/open_archive.hpp"
 #include "cli/terminal/terminal.hpp"
+#include "cluster/alone/host_mirror.hpp"
 #include "cluster/membership/identity.hpp"
 #include "replay-tools/audit_export.hpp"
 #include "replay-tools/audit_verifier.hpp"
@@ -55,7 +56,8 @@ int export_audit(const AuditExportOptions& options) {
   }
   const OpenArchive opened(options.data_dir);
   if (options.sandbox) request.sandbox = opened.archive.find_sandbox(*options.sandbox);
-  if (const auto node = cluster::read_identity(opened.data); node && !options.sandbox) {
+  if (const auto node = cluster::read_identity(opened.data);
+      node && !options.sandbox && !exists(cluster::HostMirror::folder_in(opened.data))) {
     request.node = node->name;
     complain("this holds only the sandboxes of the node " + node->name +
              "; GET /v1/audit has the whole cluster's");

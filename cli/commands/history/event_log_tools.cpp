@@ -5,6 +5,7 @@
 #include "cli/client/api_client.hpp"
 #include "cli/commands/history/history.hpp"
 #include "cli/commands/history/open_archive.hpp"
+#include "cluster/alone/host_mirror.hpp"
 #include "cluster/membership/identity.hpp"
 #include "events/log/log_folder.hpp"
 #include "projections/projector.hpp"
@@ -32,6 +33,13 @@ std::uint64_t rebuild_without_server(const DataDirectory& data) {
 void require_no_loss_in_cluster(const DataDirectory& data, const replay::SalvagedLog& salvaged) {
   const std::optional<cluster::NodeIdentity> node = cluster::read_identity(data);
   if (!node || !node->has_joined || (salvaged.events_lost == 0 && salvaged.events_kept > 0)) return;
+  if (exists(cluster::HostMirror::folder_in(data))) {
+    throw Failure(
+        Errc::conflict,
+        "the log has lost events, and the bucket has copies; keep this directory, end its VMs, "
+        "and serve an empty one with --restore. If the bucket is gone for good, remove " +
+            data.cluster().string() + " and repair again");
+  }
   throw Failure(
       Errc::conflict,
       fmt::format("the log has lost events, and the cluster has copies of this node's "

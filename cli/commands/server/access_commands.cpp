@@ -100,6 +100,8 @@ void print_tenant_rows(const Json& tenants) {
 void print_tenants(ApiClient& client, const AccessOptions& options) {
   const Json tenants = client.call({"GET", tenants_path}).at("data");
   options.as_json ? fmt::print("{}\n", to_text(tenants)) : print_tenant_rows(tenants);
+  if (!tenants.empty() && tenants[0].contains("missing_nodes"))
+    complain("the counts lack nodes that are down: " + to_text(tenants[0].at("missing_nodes")));
 }
 
 void change_tenant(ApiClient& client, const AccessOptions& options) {
@@ -108,7 +110,7 @@ void change_tenant(ApiClient& client, const AccessOptions& options) {
     if (!text.empty()) limits[limit] = text == "none" ? Json() : Json(std::stoll(text));
   }
   const std::string name = tenant_name_from(options.tenant.value());
-  // The list fails while a node does not answer, and limits can be set all the same.
+  // Limits can be set even if the list fails.
   Result<bool> is_new = attempt([&] {
     const Json known = client.call_once({"GET", tenants_path}).at("data");
     return std::ranges::none_of(known, [&](const Json& each) { return each.at("name") == name; });

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "actors/rules/shared_rules.hpp"
 #include "actors/runners/vault.hpp"
@@ -125,7 +125,7 @@ TEST_CASE("an attached secret is substituted, and follows each change") {
   NetworkGrant grant = attaching(R"({"name": "T", "path_prefix": "/a/", "methods": ["get"]})");
   grant.policy.allow = hosts_from({"own.test"});
   const auto resolved = [&] { return resolve_gateway(grant, nullptr, red.all()); };
-  CHECK_THROWS_WITH(require_resolvable(grant, {}, red.all()), Catch::Contains("no secret T"));
+  CHECK_THROWS_WITH(require_resolvable(grant, {}, red.all()), ContainsSubstring("no secret T"));
 
   red.set("T", {"a.test"}, "Bearer first-value");
   const Credential expected{"T",
@@ -203,7 +203,7 @@ TEST_CASE("a credential rule is held to the binding of the secret behind it") {
   RedVault red;
   const NetworkGrant grant = grant_from(space_policy("a.test"));
   const auto check = [&](const NetworkGrant& one) { require_resolvable(one, {}, red.all()); };
-  CHECK_THROWS_WITH(check(grant), Catch::Contains("no credential reference"));
+  CHECK_THROWS_WITH(check(grant), ContainsSubstring("no credential reference"));
 
   red.set("T", {"*.test:443"});
   CHECK_NOTHROW(check(grant));
@@ -211,12 +211,12 @@ TEST_CASE("a credential rule is held to the binding of the secret behind it") {
   CHECK(lines_of(config) == Lines{"a.test:443/v1 authorization=v4lue"});
   CHECK(config.credentials.at(0).injection == Injection::overwrite);
   CHECK(config.policy.allow.empty());
-  CHECK_THROWS_WITH(check(grant_from(space_policy("a.example"))), Catch::Contains("widen"));
-  CHECK_THROWS_WITH(check(grant_from(space_policy("a.test", "X-Key"))), Catch::Contains("widen"));
+  CHECK_THROWS_WITH(check(grant_from(space_policy("a.example"))), ContainsSubstring("widen"));
+  CHECK_THROWS_WITH(check(grant_from(space_policy("a.test", "X-Key"))), ContainsSubstring("widen"));
 
   NetworkGrant exempting = grant;
   exempting.profiles = {{.interception_exemptions = hosts_from({"a.test"})}};
-  CHECK_THROWS_WITH(check(exempting), Catch::Contains("a.test is exempt"));
+  CHECK_THROWS_WITH(check(exempting), ContainsSubstring("a.test is exempt"));
 
   for (const Lines& hosts : {Lines{"b.test"}, Lines{}}) {
     red.set("T", hosts);
@@ -293,7 +293,7 @@ TEST_CASE("E2B's placeholders are filled in, within a secret's binding") {
   CHECK(exchanged.secrets == Lines{"three"});
 
   const PrivateNetwork widening = e2b_rules({{"b.test", {{"K", "${e2b.secrets.bound}"}}}});
-  CHECK_THROWS_WITH(require_resolvable({}, &widening, red.all()), Catch::Contains("widen"));
+  CHECK_THROWS_WITH(require_resolvable({}, &widening, red.all()), ContainsSubstring("widen"));
 }
 
 TEST_CASE("E2B's rules and proxies that cannot work are refused") {

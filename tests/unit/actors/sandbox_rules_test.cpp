@@ -1,7 +1,7 @@
 #include "actors/rules/sandbox_rules.hpp"
 
-#include <catch2/catch.hpp>
 #include <sstream>
+#include "tests/support/catch.hpp"
 
 #include "actors/rules/operation_rules.hpp"
 #include "events/idle_deadlines.hpp"

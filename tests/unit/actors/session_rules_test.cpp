@@ -1,6 +1,6 @@
 #include "actors/rules/session_rules.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "tests/support/helpers.hpp"
 

@@ -1,6 +1,6 @@
 #include "actors/rules/share_rules.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "actors/rules/sandbox_rules.hpp"
 #include "tests/support/helpers.hpp"

@@ -1,5 +1,5 @@
-#include <catch2/catch.hpp>
 #include <thread>
+#include "tests/support/catch.hpp"
 
 #include "base/threads.hpp"
 

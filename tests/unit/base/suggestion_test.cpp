@@ -1,6 +1,6 @@
 #include "base/suggestion.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 namespace airlock::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "projections/expiry.hpp"
 #include "projections/projector.hpp"

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/crypto.hpp"
 #include "base/threads.hpp"
@@ -103,6 +103,31 @@ TEST_CASE_METHOD(TwoShelves, "an upload that fails keeps the files that got thro
   CHECK(testing::refusal_of([&] { return put(here, "a", source); }) == "service_unavailable");
   put(here, "a", source);
   CHECK(bucket.files_put == bucket.failing_file + 1);
+}
+
+TEST_CASE_METHOD(TwoShelves, "an upload that fails sends no part twice") {
+  const Path source = folder.path / "large";
+  make_folder(source);
+  replace_file(source / "disk.ext4", std::string(10 << 20, 'x'));
+  bucket.failing_file = 1;
+  CHECK(testing::refusal_of([&] { return put(here, "a", source); }) == "service_unavailable");
+  const std::size_t parts = bucket.objects.size();
+  const StoredFolder stored = put(here, "a", source);
+  CHECK(bucket.puts == std::ssize(bucket.objects));
+  CHECK(bucket.objects.size() == parts + 1);
+  threads.run(there.get(stored, folder.path / "copy"));
+  CHECK((read_file(folder.path / "copy/disk.ext4") == read_file(source / "disk.ext4")));
+}
+
+TEST_CASE_METHOD(TwoShelves, "a listed folder is one file, which keeps the others") {
+  const Path source = snapshot_after(3);
+  const StoredFolder stored = put(here, "a", source, ImageLayout::listed);
+  REQUIRE(stored.size() == 1);
+  threads.run(there.keep_only({"a", {"fenced"}}, stored));
+  threads.run(there.get(stored, folder.path / "copy"));
+  CHECK(list_folder(folder.path / "copy") == list_folder(source));
+  threads.run(there.keep_only({"a", {"fenced"}}, {}));
+  CHECK(bucket.objects.empty());
 }
 
 TEST_CASE_METHOD(TwoShelves, "a whole image is uploaded with a flat disk and no packs") {

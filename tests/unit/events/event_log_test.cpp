@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/crypto.hpp"
 #include "base/event_loop.hpp"
@@ -162,14 +162,14 @@ TEST_CASE("all that waits is committed with one sync, and answered after it") {
 TEST_CASE("what a newer Airlock wrote is refused") {
   MemoryStore store;
   store.entries["log/format"] = "3";
-  CHECK_THROWS_WITH(EventLog(store, project_nothing), Catch::Contains("use a newer Airlock"));
+  CHECK_THROWS_WITH(EventLog(store, project_nothing), ContainsSubstring("use a newer Airlock"));
 
   Event event = note("sbx_a", 1);
   event.version = 2;
-  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), Catch::Contains("use a newer Airlock"));
+  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), ContainsSubstring("use a newer Airlock"));
   event.version = 1;
   event.type = "sandbox.teleported";
-  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), Catch::Contains("use a newer Airlock"));
+  CHECK_THROWS_WITH(decode_fact<Sandbox::Fact>(event), ContainsSubstring("use a newer Airlock"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "events/masking.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 namespace airlock::testing {
 namespace {

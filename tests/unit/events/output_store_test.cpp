@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "events/log/output_reader.hpp"
 #include "events/log/output_segment.hpp"
@@ -122,7 +122,7 @@ TEST_CASE("damaged output is an error, never wrong bytes") {
     file.write_at(11, "\x02");
     complaint = "use a newer Airlock";
   }
-  CHECK_THROWS_WITH(read_from({folder.path, 0}, 8), Catch::Contains(complaint));
+  CHECK_THROWS_WITH(read_from({folder.path, 0}, 8), ContainsSubstring(complaint));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "events/pending_fact.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "events/access.hpp"
 #include "events/idempotency.hpp"

@@ -1,10 +1,10 @@
 #include "guest/protocol/framing.hpp"
 
 #include <algorithm>
-#include <catch2/catch.hpp>
 #include <random>
 #include <string>
 #include <vector>
+#include "tests/support/catch.hpp"
 
 namespace airlock::protocol {
 namespace {

@@ -1,5 +1,5 @@
-#include <catch2/catch.hpp>
 #include <set>
+#include "tests/support/catch.hpp"
 
 #include "http/native/openapi.hpp"
 #include "http/route_table.hpp"

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/crypto.hpp"
 #include "base/json_text.hpp"
@@ -85,15 +85,15 @@ TEST_CASE("untrusted JSON is limited in depth, and never quoted") {
     return std::string(depth, '[') + std::string(depth, ']');
   };
   CHECK(parse_untrusted_json(nested(json_depth_max)).is_array());
-  CHECK_THROWS_WITH(parse_untrusted_json(nested(json_depth_max + 1)), Catch::Contains("nested"));
-  CHECK_THROWS_WITH(parse_untrusted_json(R"({"KEY": "hunter2)"), !Catch::Contains("hunter2"));
+  CHECK_THROWS_WITH(parse_untrusted_json(nested(json_depth_max + 1)), ContainsSubstring("nested"));
+  CHECK_THROWS_WITH(parse_untrusted_json(R"({"KEY": "hunter2)"), !ContainsSubstring("hunter2"));
   CHECK_THROWS_AS(parse_untrusted_json(std::string("{}\0{", 4)), Failure);
 }
 
 TEST_CASE("every kind of value counts towards the limit of untrusted JSON") {
   const char* text = R"([null, true, -1, 1, 0.5, "a", {}, []])";
   CHECK(parse_untrusted_json(text, 9) == Json::parse(text));
-  CHECK_THROWS_WITH(parse_untrusted_json(text, 8), Catch::Contains("at most 8 values"));
+  CHECK_THROWS_WITH(parse_untrusted_json(text, 8), ContainsSubstring("at most 8 values"));
 }
 
 #ifdef __clang__  // g++ has no flag that defines these casts.
@@ -134,19 +134,19 @@ TEST_CASE("a configuration file reads the same however it was typed and saved") 
   const std::map<std::string, std::string> expected{{"data-dir", "/a #1, b"}, {"warm", "4"}};
   CHECK(read("data-dir = \"/a #1, b\"\nwarm = 4\n") == expected);
   CHECK(read("\xef\xbb\xbf\r\n  Data_Dir='/a #1, b'  # here\r\n\r\n\tWARM\t=\t4") == expected);
-  CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), Catch::Contains("set twice"));
-  CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), Catch::Contains("line 2"));
-  CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), Catch::Contains("outside any table"));
+  CHECK_THROWS_WITH(read("warm = 1\nWarm = 2"), ContainsSubstring("set twice"));
+  CHECK_THROWS_WITH(read("warm = 1\nvmm = qemu"), ContainsSubstring("line 2"));
+  CHECK_THROWS_WITH(read("[serve]\nwarm = 1"), ContainsSubstring("outside any table"));
   for (const char* table : {"[[[a", "[=]", "[.a]", "a = é"}) {
-    CHECK_THROWS_WITH(read(table), Catch::Contains("line 1"));
+    CHECK_THROWS_WITH(read(table), ContainsSubstring("line 1"));
   }
   std::string deep_key = "a";
   for (int depth = 1; depth <= 200'000; ++depth) {
     deep_key += ".a";
     if (depth == 8192)
-      CHECK_THROWS_WITH(read(deep_key + "=1"), Catch::Contains("outside any table"));
+      CHECK_THROWS_WITH(read(deep_key + "=1"), ContainsSubstring("outside any table"));
   }
-  CHECK_THROWS_WITH(read(deep_key + "=1"), Catch::Contains("cannot be nested"));
+  CHECK_THROWS_WITH(read(deep_key + "=1"), ContainsSubstring("cannot be nested"));
 }
 
 TEST_CASE("JSON that is written directly reads as the tree's does") {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "http/native/idle_policy.hpp"
 #include "http/native/network_policy.hpp"
@@ -151,7 +151,7 @@ TEST_CASE("a bad idle policy is refused, in a create and in an update") {
         lifecycle_of_length(101), undefined_set,
         Json::parse(R"({"condition_sets": {"guest_activity": {"kind": "inactivity"}}})")}) {
     CAPTURE(policy.dump());
-    const auto refused = Catch::StartsWith("400 invalid_request auto_lifecycle");
+    const auto refused = StartsWith("400 invalid_request auto_lifecycle");
     CHECK_THAT(answer_to_idle_fields(map_with("auto_lifecycle", policy)), refused);
     CHECK_THAT(answer_to_idle_change(policy), refused);
   }

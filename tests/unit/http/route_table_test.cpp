@@ -1,7 +1,7 @@
 #include "http/route_table.hpp"
 
-#include <catch2/catch.hpp>
 #include <regex>
+#include "tests/support/catch.hpp"
 
 #include "http/transport/target.hpp"
 

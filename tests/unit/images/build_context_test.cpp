@@ -1,6 +1,6 @@
 #include "cli/commands/templates/build_context.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "images/build/words.hpp"
 #include "tests/support/helpers.hpp"
@@ -14,8 +14,8 @@ TEST_CASE("only variables expand in a value") {
   };
   CHECK(expanded(R"($A/${A}x "q" 'r' \n \$A $ $B)") == R"(a b/a bx "q" 'r' \n $A $ )");
   CHECK(expanded("${EMPTY:-${A}}|${EMPTY-x}|${A:+y}|${B+z}") == "a b||y|");
-  CHECK_THROWS_WITH(expanded("${A%x}"), Catch::Contains("only ${NAME}"));
-  CHECK_THROWS_WITH(expanded("${B:-x"), Catch::Contains("closing }"));
+  CHECK_THROWS_WITH(expanded("${A%x}"), ContainsSubstring("only ${NAME}"));
+  CHECK_THROWS_WITH(expanded("${B:-x"), ContainsSubstring("closing }"));
 }
 
 TEST_CASE("a context's key covers its names, modes and bytes, but not its times") {
@@ -51,10 +51,10 @@ TEST_CASE(".dockerignore applies however it was saved, or is refused") {
     CHECK(cli::IgnoreRules(text).excludes(".env"));
   }
   CHECK(cli::IgnoreRules("\\[a").excludes("[a"));
-  CHECK_THROWS_WITH(cli::IgnoreRules("\xFF\xFE.\0e\0"s), Catch::Contains("UTF-16"));
+  CHECK_THROWS_WITH(cli::IgnoreRules("\xFF\xFE.\0e\0"s), ContainsSubstring("UTF-16"));
   CHECK_THROWS_WITH(cli::IgnoreRules("a\r\ncl\xE9s"), "line 2 is not UTF-8");
-  CHECK_THROWS_WITH(cli::IgnoreRules("secrets\\key"), Catch::Contains("backslash"));
-  CHECK_THROWS_WITH(cli::IgnoreRules("[ab"), Catch::Contains("no ]"));
+  CHECK_THROWS_WITH(cli::IgnoreRules("secrets\\key"), ContainsSubstring("backslash"));
+  CHECK_THROWS_WITH(cli::IgnoreRules("[ab"), ContainsSubstring("no ]"));
 }
 
 TEST_CASE("a Dockerfile's own ignore file takes the place of the context's") {
@@ -67,7 +67,7 @@ TEST_CASE("a Dockerfile's own ignore file takes the place of the context's") {
   CHECK(rules().excludes("common"));
   const Path own = folder.path / "Dockerfile.dockerignore";
   std::filesystem::create_symlink("target", own);
-  CHECK_THROWS_WITH(rules(), Catch::Contains("Dockerfile.dockerignore: it is a link to nothing"));
+  CHECK_THROWS_WITH(rules(), ContainsSubstring("Dockerfile.dockerignore: it is a link to nothing"));
   replace_file(folder.path / "target", "own");
   CHECK(rules().excludes("own"));
   CHECK_FALSE(rules().excludes("common"));

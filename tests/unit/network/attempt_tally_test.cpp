@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "network/attempt_tally.hpp"
 #include "tests/support/helpers.hpp"
@@ -22,7 +22,7 @@ TEST_CASE("a day's flood is counted in full, in about one small event a minute")
     counted += event.other_denied + AttemptTally::rows_max;
   }
   CHECK(counted == made);
-  CHECK(events == Approx(24 * 60 + AttemptTally::burst).margin(2));
+  CHECK(std::abs(events - (24 * 60 + AttemptTally::burst)) <= 2);
 }
 
 TEST_CASE("a burst keeps its names, and what could not be named is not allowed") {

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "network/dns/dns_message.hpp"
 #include "tests/unit/network/destinations.hpp"

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/threads.hpp"
 #include "network/dialer.hpp"

@@ -5,8 +5,8 @@
 #include <boost/asio/read.hpp>
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/write.hpp>
-#include <catch2/catch.hpp>
 #include <thread>
+#include "tests/support/catch.hpp"
 
 #include <boost/asio/read_until.hpp>
 #include <boost/asio/redirect_error.hpp>
@@ -164,8 +164,8 @@ TEST_CASE("gateways carry bytes on their threads while the control thread reads 
       const std::string answer = co_await fetch_as_guest(
           co_await connect_as_guest(networks.at(index), listener.local_endpoint()),
           dialer.authority().certificate());
-      CHECK_THAT(answer, Catch::StartsWith("HTTP/1.0 200") &&
-                             Catch::Contains("Authorization: ***************\r\n"));
+      CHECK_THAT(answer, StartsWith("HTTP/1.0 200") &&
+                             ContainsSubstring("Authorization: ***************\r\n"));
     });
     // This one is still open when its gateway goes.
     const tcp::socket idle =

@@ -1,5 +1,5 @@
 #include <openssl/ssl.h>
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "network/owned.hpp"
 #include "network/tcp/greeting.hpp"

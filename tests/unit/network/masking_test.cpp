@@ -1,5 +1,5 @@
 #include <zlib.h>
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "network/http/body_mask.hpp"
 #include "tests/support/helpers.hpp"
@@ -77,7 +77,7 @@ TEST_CASE("no part of a compressed secret passes, nor does a bomb") {
   };
   // Level 0 stores the text as it is.
   CHECK_THAT(passed_so_far(net::BodyMask::Kind::gzip, compressed("key: real-value-1234\n", 0)),
-             Catch::EndsWith("key: "));
+             EndsWith("key: "));
   const std::string bomb = compressed(std::string(24 << 20, 0), 9);
   CHECK(passed_so_far(net::BodyMask::Kind::gzip, bomb).size() < bomb.size() - 1000);
 }

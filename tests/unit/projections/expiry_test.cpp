@@ -1,6 +1,6 @@
 #include "projections/expiry.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "events/ids.hpp"
 #include "projections/projector.hpp"

@@ -1,5 +1,5 @@
-#include <catch2/catch.hpp>
 #include <set>
+#include "tests/support/catch.hpp"
 
 #include "events/ids.hpp"
 #include "projections/projector.hpp"

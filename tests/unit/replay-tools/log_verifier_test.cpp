@@ -1,6 +1,6 @@
 #include "replay-tools/log_verifier.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/crypto.hpp"
 #include "events/log/log_keys.hpp"
@@ -80,7 +80,7 @@ TEST_CASE("verify notices any changed byte and any missing key of the log") {
       REQUIRE(fault != "none");
       if (key.starts_with(log_key::records)) {
         const auto position = decode_ordinal(key.substr(log_key::records.size()));
-        REQUIRE_THAT(fault, Catch::Contains("position " + std::to_string(position)));
+        REQUIRE_THAT(fault, ContainsSubstring("position " + std::to_string(position)));
       }
       logged.store.entries[key] = value;
     }
@@ -98,12 +98,12 @@ TEST_CASE("verify names the event that an index lacks, or that is gone") {
        {log_key::record(5), "position 5"}}));
   ParentAndChild logged;
   logged.store.entries.erase(key);
-  CHECK_THAT(logged.fault(), Catch::Contains(named));
+  CHECK_THAT(logged.fault(), ContainsSubstring(named));
 }
 
 TEST_CASE("verify holds a copy to the hash that it cites") {
   CHECK_THAT(ParentAndChild(false).fault(),
-             Catch::Contains("position 3") && Catch::Contains("cites"));
+             ContainsSubstring("position 3") && ContainsSubstring("cites"));
 }
 
 TEST_CASE("verify accepts each step of retention, but no chain that went without it") {
@@ -121,7 +121,7 @@ TEST_CASE("verify accepts each step of retention, but no chain that went without
   step([](Transaction& changes) { EventLog::end_removal(changes, "sbx_parent"); });
   CHECK(logged.verify().citations_of_removed == 1);
   logged.store.entries.erase("log/removed");
-  CHECK_THAT(logged.fault(), Catch::Contains("it has taken 5 events, but 2"));
+  CHECK_THAT(logged.fault(), ContainsSubstring("it has taken 5 events, but 2"));
 }
 
 TEST_CASE("mending restores wrong, missing and stray projections") {

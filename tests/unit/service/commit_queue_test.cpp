@@ -1,6 +1,6 @@
 #include "service/commit_queue.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/threads.hpp"
 

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "service/files/file_tool_call.hpp"
 #include "tests/support/helpers.hpp"

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/crypto.hpp"
 #include "events/log/data_directory.hpp"
@@ -18,7 +18,7 @@ TEST_CASE("a data directory has one server at a time, and keeps its key") {
   std::optional<File> claim = data.claim();
   const std::string key = data.read_key();
   CHECK(data.is_claimed());
-  CHECK_THROWS_WITH(data.claim(), Catch::Contains("already"));
+  CHECK_THROWS_WITH(data.claim(), ContainsSubstring("already"));
   CHECK(status(data.root() / "key").permissions() == std::filesystem::perms(0600));
   claim.reset();
   CHECK_FALSE(data.is_claimed());
@@ -30,11 +30,11 @@ TEST_CASE("a directory of a newer Airlock, or of somebody else, is refused and l
   const TemporaryFolder folder;
   SECTION("newer") {
     replace_file(folder.path / "airlock.json", R"({"version": 2})");
-    CHECK_THROWS_WITH(DataDirectory(folder.path).claim(), Catch::Contains("use a newer Airlock"));
+    CHECK_THROWS_WITH(DataDirectory(folder.path).claim(), ContainsSubstring("use a newer Airlock"));
   }
   SECTION("foreign") {
     make_folder(folder.path / "images");
-    CHECK_THROWS_WITH(DataDirectory(folder.path).claim(), Catch::Contains("not an Airlock data"));
+    CHECK_THROWS_WITH(DataDirectory(folder.path).claim(), ContainsSubstring("not an Airlock data"));
   }
   CHECK_FALSE(exists(folder.path / "key"));
 }

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "tests/support/helpers.hpp"
 #include "vmm-adapter/link/link_inbox.hpp"

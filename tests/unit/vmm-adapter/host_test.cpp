@@ -1,7 +1,7 @@
 #include "vmm-adapter/host.hpp"
 
-#include <catch2/catch.hpp>
 #include <csignal>
+#include "tests/support/catch.hpp"
 
 #include "base/threads.hpp"
 #include "tests/support/helpers.hpp"

@@ -1,5 +1,5 @@
-#include <catch2/catch.hpp>
 #include <span>
+#include "tests/support/catch.hpp"
 
 #include "tests/support/pipe_rig.hpp"
 

@@ -1,6 +1,6 @@
 // A link on real threads. Catch's checks are for the main thread, which is the I/O thread here.
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "base/concurrency.hpp"
 #include "base/run_on.hpp"

@@ -1,4 +1,4 @@
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "tests/support/helpers.hpp"
 #include "vmm-adapter/firecracker/install.hpp"
@@ -66,7 +66,8 @@ TEST_CASE("the installed Firecracker wakes an image if it reads the format, else
           (read_file(kept) == "kept" ? row.booted : row.installed));
     if (std::string_view(row.wakes) == "kept") {
       remove_path(kept);
-      CHECK_THROWS_WITH(install_to_wake(installed, folder.path), Catch::Contains("cannot read it"));
+      CHECK_THROWS_WITH(install_to_wake(installed, folder.path),
+                        ContainsSubstring("cannot read it"));
     }
   }
 }

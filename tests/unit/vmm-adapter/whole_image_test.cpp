@@ -1,6 +1,6 @@
 #include "vmm-adapter/whole_image.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/support/catch.hpp"
 
 #include "tests/support/helpers.hpp"
 

@@ -18,6 +18,9 @@
 {{- if not .objectStore.bucket -}}
 {{- fail "a cluster needs cluster.objectStore.bucket, such as s3://sandboxes" -}}
 {{- end -}}
+{{- if and $.Release.IsInstall (not .encryptionSecret) -}}
+{{- fail "a new cluster needs cluster.encryptionSecret, a Secret whose key \"keys\" holds 64 hex digits" -}}
+{{- end -}}
 {{- else if or .etcd.urls .objectStore.bucket -}}
 {{- fail "etcd and the object store are of no use without cluster.enabled=true" -}}
 {{- end -}}

@@ -1,5 +1,6 @@
 airlock_library(airlock_http)
-target_link_libraries(airlock_http PUBLIC airlock_cluster PRIVATE OpenSSL::SSL ${PROMETHEUS_CORE} ZLIB::ZLIB)
+target_link_libraries(airlock_http PUBLIC airlock_cluster ${BOOST_URL}
+  PRIVATE OpenSSL::SSL ${PROMETHEUS_CORE} ZLIB::ZLIB)
 foreach(part access backups core disk files fleets history network nodes pools record secrets sessions
     steps templates uploads volumes)
   airlock_embed(airlock_http openapi_${part} ${CMAKE_CURRENT_SOURCE_DIR}/native/openapi/${part}.json)

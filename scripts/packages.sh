@@ -2,15 +2,21 @@
 # The Debian packages that Airlock needs, and a function that installs the missing ones.
 # shellcheck disable=SC2034  # The lists are read by the scripts that source this file.
 
-# Debian 12's default Boost is too old.
-boost_package=libboost-dev
-if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then boost_package=libboost1.81-dev; fi
+debian_codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release 2>/dev/null || true)
+boost=1.83
+# h2load, and the libraries of HAProxy.
+proxy_packages=(liblua5.4-0 libopentracing-c-wrapper0t64 nghttp2-client)
+if [[ $debian_codename == bookworm ]]; then
+  boost=1.81
+  proxy_packages=(liblua5.3-0 libopentracing-c-wrapper0 nghttp2-client)
+fi
 
 build_packages=(
   ccache clang-19 cmake lld-19 ninja-build
   libacl1-dev libarchive-dev libc-ares-dev libcereal-dev libjemalloc-dev libmnl-dev libnftnl-dev
-  libbpf-dev libgit2-dev libmd-dev libnghttp2-dev
-  "$boost_package" libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
+  libbpf-dev libgit2-dev libmd-dev libnghttp2-dev libzstd-dev
+  "libboost$boost-dev" "libboost-url$boost-dev"
+  libcaf-dev libcli11-dev libcurl4-openssl-dev librocksdb-dev libspdlog-dev
   libssl-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 runtime_packages=(
@@ -25,8 +31,6 @@ packaging_packages=(dpkg-dev file)
 image_packages=(jq umoci)
 client_packages=(default-jre-headless)
 bench_packages=(runc wrk)
-# h2load, and the libraries of HAProxy.
-proxy_packages=(liblua5.3-0 libopentracing-c-wrapper0 nghttp2-client)
 lab_packages=(libeatmydata1 util-linux xz-utils)
 lint_packages=(clang-format-19 clang-tidy-22 git libclang-rt-22-dev python3 python3-venv shellcheck)
 

@@ -152,6 +152,24 @@ unpack_service_unlocked() {
     mv -- "$draft" "$folder"
 }
 
+# bundle_default_template AIRLOCK FOLDER: puts the parts of the default template into FOLDER.
+# A new data directory gets exactly those that this version uses. The snapshot of the booted guest
+# stays out: it fits only the CPU and accelerator that made it.
+bundle_default_template() (
+  data=$(mktemp -d "$build/template.XXXXXX")
+  "$1" serve --data-dir "$data" --listen 127.0.0.1:0 --data-listen 127.0.0.1:0 --warm 0 \
+    --vmm qemu --accel tcg --log-requests none &
+  server=$!
+  trap '{ kill "$server" && wait "$server"; } || true; rm -rf -- "$data"' EXIT
+  until "$1" env --data-dir "$data" &>/dev/null; do
+    kill -0 "$server"
+    sleep 0.2
+  done
+  "$1" run --data-dir "$data" --template seed -- true
+  mkdir -p -- "$2"
+  cp -al -- "$data"/images/{kernel,initramfs,seed}-* "$2"
+)
+
 first_release=$build/airlock-0.1.0
 
 # build_first_release TARGET: builds a program of Airlock 0.1.0, in $first_release/build.

@@ -6,6 +6,7 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/write.hpp>
 
+#include <sys/auxv.h>
 #include "cluster/membership/watchdog.hpp"
 #include "vmm-adapter/process.hpp"
 #include "vmm-adapter/unix_socket.hpp"
@@ -17,6 +18,13 @@ constexpr Duration watchdog_timeout{10000};
 constexpr Duration watchdog_check_interval{500};
 
 Task<void> reap_watchdog(Process watchdog) { co_await watchdog.ended(); }
+
+// From the portable archive, this process is the bundled loader, which bin/airlock has started.
+Path own_program() {
+  const Path self = "/proc/self/exe";
+  return getauxval(AT_BASE) != 0 ? self
+                                 : read_symlink(self).parent_path().parent_path() / "bin/airlock";
+}
 
 }  // namespace
 
@@ -72,7 +80,7 @@ Task<void> WatchdogFence::start_watchdog(Duration deadline) {
     make_folder(data_.cluster());
     const File log(data_.cluster() / "watchdog.log", O_WRONLY | O_CREAT | O_APPEND);
     const Descriptor listener = listen_at(socket_);
-    return Process::start({.program = "/proc/self/exe",
+    return Process::start({.program = own_program(),
                            .argv = {"airlock", std::string(watchdog_word), data_.root(),
                                     std::to_string(deadline.count())},
                            .folder = data_.cluster(),

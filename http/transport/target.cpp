@@ -1,7 +1,6 @@
 #include "http/transport/target.hpp"
 
 #include <boost/url/parse.hpp>
-#include <boost/url/src.hpp>
 
 namespace airlock::http {
 

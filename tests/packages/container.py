@@ -33,6 +33,16 @@ def bind(source, destination):
     return {"type": "bind", "source": str(source), "destination": destination, "options": ["bind"]}
 
 
+def clean_debian(scratch, codename):
+    """Returns an archive of a root with little but apt."""
+    archive = scratch / f"{codename}.tar"
+    mirror = os.environ.get("AIRLOCK_DEBIAN_MIRROR", "").split()
+    options = ["--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io"]
+    if not archive.exists():
+        subprocess.run(["mmdebstrap", *options, codename, archive, *mirror], check=True)
+    return archive
+
+
 class Container:
     """`bundle` holds the folder rootfs, which outlasts each start."""
 

@@ -5,13 +5,14 @@ The tests follow one installation through its life, so each goes on from the one
 
 import json
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 
 import pytest
 
-from container import Container, bind
+from container import Container, bind, clean_debian
 from harness.contract import ROOT
 from harness.waiting import wait_until
 
@@ -25,11 +26,8 @@ SLEEPER = "airlock exec web sh -c 'cut -d \" \" -f 1,22 /proc/$(pgrep -x sleep)/
 
 @pytest.fixture(scope="module")
 def debian(scratch):
-    archive = scratch / "debian.tar"
-    mirror = os.environ.get("AIRLOCK_DEBIAN_MIRROR", "").split()
-    options = ["--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io"]
-    subprocess.run(["mmdebstrap", *options, "bookworm", archive, *mirror], check=True)
-    return archive
+    """The package is for the release that has built it."""
+    return clean_debian(scratch, platform.freedesktop_os_release()["VERSION_CODENAME"])
 
 
 def offer_package(host, package):

@@ -152,13 +152,31 @@ Task<std::shared_ptr<Guest>> QemuMachine::connect(Identity identity) {
   co_return guest;
 }
 
+// `file:` takes a descriptor from QEMU 9.1 on, and from then on `fd:` is deprecated for plain
+// files.
+Task<void> QemuMachine::begin_migration(std::string command, const File& stream) {
+  const Json version = (co_await execute("query-version")).at("qemu");
+  if (std::pair<int, int>(version.at("major"), version.at("minor")) < std::pair(9, 1)) {
+    co_await execute("getfd", {{"fdname", "stream"}}, stream.descriptor());
+    co_await execute(std::move(command), {{"uri", "fd:stream"}});
+    co_return;
+  }
+  // QEMU picks from a set the descriptor that has exactly the mode which it wants.
+  const File reopened("/proc/self/fd/" + std::to_string(stream.descriptor()),
+                      command == "migrate" ? O_WRONLY : O_RDONLY);
+  const int set =
+      (co_await execute("add-fd", Json::object(), reopened.descriptor())).at("fdset-id");
+  const Json target{{"uri", "file:/dev/fdset/" + std::to_string(set)}};
+  co_await finally(discard(execute(std::move(command), target)),
+                   discard(execute("remove-fd", {{"fdset-id", set}})));
+}
+
 Task<void> QemuMachine::migrate(std::string command, const File& stream, bool without_ram) {
   const Json capabilities =
       Json::array({{{"capability", "events"}, {"state", true}},
                    {{"capability", "x-ignore-shared"}, {"state", without_ram}}});
   co_await execute("migrate-set-capabilities", {{"capabilities", capabilities}});
-  co_await execute("getfd", {{"fdname", "stream"}}, stream.descriptor());
-  co_await execute(std::move(command), {{"uri", "fd:stream"}});
+  co_await begin_migration(std::move(command), stream);
   const Json outcome = co_await migration_outcome();
   if (outcome.value("status", "") == "completed") co_return;
   const std::string cause = outcome.value("error-desc", "no reason given");

@@ -40,6 +40,7 @@ class QemuMachine final : public VmmProcess, public std::enable_shared_from_this
   Task<Json> execute(std::string command, Json arguments = Json::object(), int descriptor = -1);
   Task<void> migrate(std::string command, const File& stream, bool without_ram);
   Task<void> throw_death();
+  Task<void> begin_migration(std::string command, const File& stream);
   Task<Json> migration_outcome();
   Task<void> resume_once_disk_has_room();
 

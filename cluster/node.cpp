@@ -190,6 +190,7 @@ Task<void> Node::refresh_members() { return parts_->roster.refresh(); }
 
 const NodeSettings& Node::settings() const { return parts_->context.settings; }
 int Node::format() const { return parts_->context.format; }
+bool Node::streams_can_resume() const { return format() >= cluster_format::recovery_points; }
 
 Task<bool> Node::owns_any(std::string node) {
   constexpr int read_max = 256;

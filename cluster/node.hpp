@@ -103,6 +103,8 @@ class Node {
   Task<void> refresh_members();
   /// The cluster's format version, which may be as old as members().
   [[nodiscard]] int format() const;
+  /// Whether every member can take up a stream where another left off.
+  [[nodiscard]] bool streams_can_resume() const;
   /// Whether `node` owns any tenant's sandbox. Listings can skip a node that owns none.
   Task<bool> owns_any(std::string node);
   /// Why this node takes no new sandbox, if it takes none.

@@ -197,7 +197,12 @@ build_first_release() {
 build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
   unpack_service docker-registry registry
-  unpack_service prometheus prometheus
+  # Debian 13 has promtool in a package of its own.
+  if grep -qx VERSION_CODENAME=bookworm /etc/os-release; then
+    unpack_service prometheus prometheus
+  else
+    unpack_service promtool prometheus
+  fi
   configure AIRLOCK_TESTS
   build_targets all
   "$build/airlock" doctor --build-images --template seed --template docker-host --accel tcg \

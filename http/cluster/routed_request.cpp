@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "cluster/membership/format.hpp"
 #include "http/cluster/moving_stream.hpp"
 #include "http/e2b/envd.hpp"
 #include "http/ports/port_headers.hpp"
@@ -180,7 +179,7 @@ Task<Response> RoutedRequest::serve_here(OwnerLocation location) {
   request.await_departure = await_departure;
   Request head = match_.target == Match::Target::port ? Request() : head_of(request);
   Response response = co_await dependencies_.local.handle(std::move(request));
-  if (response.resume && dependencies_.node.format() >= cluster::cluster_format::recovery_points) {
+  if (response.resume && dependencies_.node.streams_can_resume()) {
     follow_move(response, await_departure, std::move(head),
                 std::bind_front(route_again, std::ref(dependencies_)));
   } else if (response.stream) {

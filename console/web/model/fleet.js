@@ -25,7 +25,10 @@ export async function loadFleet(withDeleted, signal, progress) {
     progress?.(sandboxes);
   }
   const nodes = [...missingNodes].join(", ");
-  return { sandboxes, lack: nodes && `The sandboxes of nodes that are down are missing: ${nodes}.` };
+  return {
+    sandboxes,
+    lack: nodes && `The sandboxes of nodes that are down are missing: ${nodes}.`,
+  };
 }
 
 /**

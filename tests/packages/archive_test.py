@@ -1,6 +1,7 @@
 """The portable archive, in clean roots that have no compiler and none of its libraries."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -46,9 +47,15 @@ def test_a_user_with_no_vmm_is_a_client_of_a_remote_server(host):
         assert host.run(exports + script, user="ada").split() == ["sent", "ran"]
 
 
-def test_with_qemu_alone_it_takes_a_sandbox_through_its_life(host):
+def test_qemu_alone_runs_a_sandbox_and_the_doctor_names_the_rest(host):
     host.run("apt-get update -qq")
     host.run("apt-get install -y -qq --no-install-recommends e2fsprogs qemu-system-x86")
     host.start()
     assert host.run("airlock run -- python3 -c 'print(6*7)'", user="ada") == "42"
+
+    findings = host.attempt("airlock doctor --accel tcg").stdout
+    host.start(online=True)
+    packages = re.search("Image tools +run: sudo apt-get install (.+)", findings)[1]
+    host.run(f"apt-get install -y -qq --no-install-recommends {packages}")
+    host.start()
     host.run("airlock doctor --self-test --accel tcg")

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-from subprocess import CalledProcessError
 
 from harness.api import unique
 from harness.cluster_checks import await_history_upload, history_of
@@ -12,11 +11,7 @@ from harness.waiting import wait_until
 
 
 def is_uploaded(text, cluster, sandbox):
-    names = [name for name in cluster.objects("sandboxes/") if sandbox.id in name]
-    try:
-        return any(text.encode() in cluster.read_object(name) for name in names)
-    except CalledProcessError:  # A newer manifest has just replaced one.
-        return is_uploaded(text, cluster, sandbox)
+    return any(text.encode() in content for content in cluster.read_uploads(sandbox).values())
 
 
 def await_removal(text, cluster, sandbox):

@@ -34,9 +34,8 @@ def formats_seen_by(node):
 
 def uploaded_names(cluster, sandbox):
     """Of the files of its folder and its snapshots."""
-    names = [name for name in cluster.objects("sandboxes/") if sandbox.id in name]
-    newest = max(name for name in names if name.endswith(".manifest"))
-    manifest = json.loads(cluster.read_object(newest))
+    uploads = cluster.read_uploads(sandbox)
+    manifest = json.loads(uploads[max(name for name in uploads if name.endswith(".manifest"))])
     folders = [manifest["folder"]["files"], *manifest["snapshots"].values()]
     return {file["name"] for files in folders for file in files}
 

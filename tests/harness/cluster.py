@@ -6,6 +6,7 @@ import json
 import shutil
 import signal
 import string
+from subprocess import CalledProcessError
 
 from harness.api import unique
 from harness.cluster_checks import once_moved
@@ -124,6 +125,20 @@ class Cluster:
     def read_object(self, name):
         stored, keyring = self.read_stored(name), self.etcd.keyring()
         return keyring.open(f"s3 {name}", stored) if keyring else stored
+
+    def read_uploads(self, sandbox):
+        """Its manifests and history, by name. A newer manifest may replace one at any time."""
+
+        def listed():
+            return {name for name in self.objects("sandboxes/") if sandbox.id in name}
+
+        while True:
+            names = listed()
+            try:
+                return {name: self.read_object(name) for name in names}
+            except CalledProcessError:
+                if names <= listed():
+                    raise
 
     def write_object(self, name, content):
         """Encrypts it, so that only a check against its parent can tell."""

@@ -30,6 +30,7 @@ def host(request, scratch, archive):
         )
         shutil.copy(archive.strip(), host.path("/srv/airlock.tar.gz"))
         host.start(online=True)
+        host.run("apt-get update -qq && apt-get install -y -qq passwd")
         host.run("tar -xf /srv/airlock.tar.gz -C /opt")
         host.run("ln -s /opt/airlock/bin/airlock /usr/local/bin/ && useradd --create-home ada")
         yield host
@@ -48,7 +49,6 @@ def test_a_user_with_no_vmm_is_a_client_of_a_remote_server(host):
 
 
 def test_qemu_alone_runs_a_sandbox_and_the_doctor_names_the_rest(host):
-    host.run("apt-get update -qq")
     host.run("apt-get install -y -qq --no-install-recommends e2fsprogs qemu-system-x86")
     host.start()
     assert host.run("airlock run -- python3 -c 'print(6*7)'", user="ada") == "42"

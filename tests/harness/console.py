@@ -40,10 +40,10 @@ class Console:
     def type(self, text):
         os.write(self._outer, text.encode())
 
-    def expect(self, text):
+    def expect(self, text, seconds=DEADLINE_SECONDS):
         """Returns what was shown between the last expected text and this one."""
         while (found := self.shown.find(text.encode(), self._unread)) < 0:
-            assert select.select([self._outer], [], [], DEADLINE_SECONDS)[0], self.shown[-2000:]
+            assert select.select([self._outer], [], [], seconds)[0], self.shown[-2000:]
             self.shown += os.read(self._outer, 65536)
         start, self._unread = self._unread, found + len(text.encode())
         return self.shown[start:found].decode()

@@ -11,8 +11,9 @@ import pytest
 from harness.console import Console
 from harness.contract import ROOT
 from harness.island import PUBLIC, Island, give_names
+from harness.settings import scaled
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def make_index(folder):
@@ -41,7 +42,8 @@ def test_an_agent_can_work_in_a_sandbox(workspace):
         workspace.binary = ROOT / "examples/workspace/run"
         env = {**server.settings, "PATH": path}
         console = Console(workspace, "results", "http://mirror.test/", env=env)
-        console.expect("<h1>Hello From A Sandbox</h1>")
+        # With an empty cache, the builder's root is built first, in silence.
+        console.expect("<h1>Hello From A Sandbox</h1>", seconds=scaled(600))
         console.expect("$ ")
         console.type("tty > results/terminal.txt; exit\r")
         assert console.wait() == 0, console.shown

@@ -118,7 +118,7 @@ Task<std::string> HostMirror::take_bucket(bool restores) {
 Task<void> HostMirror::open_last_keyring() {
   const std::optional<std::string> text = co_await bucket_.get(keyring_object);
   if (!text) throw wrong_settings(bucket_.address_of(keyring_object) + " is missing");
-  co_await records_.take({.changes = {{Keyring::record_key, *text}}});
+  co_await records_.take({.changes = {{Keyring::record_key, text}}});
   co_await keyring_.load();
 }
 

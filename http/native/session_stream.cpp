@@ -58,6 +58,14 @@ class OutputEvents {
   std::uint64_t chunks_sent_ = 0;
 };
 
+/// A reader that claims to be past the end starts over.
+OutputCursor within_output(OutputCursor cursor, std::uint64_t length) {
+  if (cursor.offset <= length) return cursor;
+  cursor.offset = 0;
+  cursor.resync_reason = "cursor_out_of_window";
+  return cursor;
+}
+
 /// Waits for `progress`, or until there is something else to send: that the guest sleeps or runs
 /// again, or else a sign of life. `told` is the guest's state as the client knows it.
 Task<std::optional<SessionEvents>> await_progress(const Core& core, const Session& session,
@@ -85,9 +93,7 @@ OutputCursor cursor_after(std::optional<std::uint64_t> last_event_id) {
 Task<const char*> follow_command(const Core& core, SessionProgress progress, OutputCursor cursor,
                                  std::function<Task<void>(SessionEvents)> send) {
   if (progress.session.pid && !cursor.resumes) co_await send({started_event(progress.session)});
-  if (cursor.offset > progress.output_length)
-    cursor = {0,          "cursor_out_of_window", cursor.for_socket, cursor.follows, cursor.resumes,
-              cursor.told};
+  cursor = within_output(std::move(cursor), progress.output_length);
   OutputFollower output =
       core.sessions().follow(std::move(progress), cursor.offset, cursor.follows);
   OutputEvents encoder(cursor);

@@ -17,6 +17,8 @@ chmod u=rwx,go=rx,a-st "$work/modules"
 (
   cd -- "$work"
   touch -d @0 init modules modules/*
+  # QEMU 10 loads this as high in memory as it fits, over the ACPI tables in the last page.
+  # A whole number of pages ends one page lower.
   printf '%s\n' init modules modules/* |
-    cpio --quiet --create --format=newc --reproducible --owner=+0:+0
+    cpio --quiet --create --format=newc --reproducible --owner=+0:+0 --io-size=4096
 ) >"$out/initramfs"

@@ -11,6 +11,11 @@ def test_the_default_template_is_listed(api, sandbox):
     assert api.get("/v1/templates/absent").refusal == (404, "not_found")
 
 
+def test_the_initramfs_stays_clear_of_the_acpi_tables(server, sandbox):
+    (initramfs,) = server.data_dir.glob(f"sandboxes/{sandbox.id}/initramfs")
+    assert initramfs.stat().st_size % 4096 == 0
+
+
 def test_a_bare_name_and_a_digest_prefix_name_the_same_release(sandbox, new_sandbox):
     digest = sandbox.read()["template_digest"]
     for reference in ("seed", f"seed@{digest[: len('sha256:') + 12]}"):

@@ -1,6 +1,8 @@
 """What is not one sandbox's holds across the nodes: tokens, lists, quotas and templates."""
 
+import contextlib
 import hashlib
+import http.client
 import json
 import signal
 import threading
@@ -16,7 +18,7 @@ from harness.pools import POLICIES
 from harness.route_walk import e2b, hex_digits_of
 from harness.tenants import TOKENS, api_for, api_with, set_limits
 from harness.vault import secret_path, secrets_of, set_secret
-from harness.waiting import at_once, wait_until
+from harness.waiting import DEADLINE_SECONDS, at_once, wait_until
 
 
 class Tenant:
@@ -190,7 +192,9 @@ def test_lists_answer_while_a_node_is_down_and_name_it(cluster, tenant):
     assert api.get("/v1/snapshots").expect(200)["missing_nodes"] == ["c"]
     capacity = api.get("/v1/capacity").expect(200)["tenant"]
     assert (capacity["sandboxes"], capacity["missing_nodes"]) == (1, ["c"])
-    e2b_list = api.get("/v2/sandboxes", headers={"X-API-Key": api.token})
+    with contextlib.closing(http.client.HTTPConnection(*api.address(), DEADLINE_SECONDS)) as link:
+        link.request("GET", "/v2/sandboxes", headers={"X-API-Key": api.token})
+        e2b_list = link.getresponse()
     assert (e2b_list.status, e2b_list.headers["Airlock-Missing-Nodes"]) == (200, "c")
 
     export = api.get("/v1/audit").body

@@ -61,8 +61,7 @@ def test_limits_can_be_set_while_a_node_does_not_answer(cluster):
     c.take(sandbox)
     c.stop()
     wait_until(lambda: cluster.states_seen_by(a).get(c.name) == "down", "it is down")
-    # The command line retries any other 503 without end.
-    assert a.api.get("/v1/sandboxes").details["node"] == c.name
+    assert a.api.get("/v1/sandboxes").expect(200)["missing_nodes"] == [c.name]
     done = a.run("tenant", "set", tenant, "--max-sandboxes", "3", "--json")
     c.start()
     cluster.await_all_up()

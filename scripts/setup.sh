@@ -198,7 +198,7 @@ build_everything() {
   install_packages "${build_packages[@]}" "${runtime_packages[@]}" "${test_packages[@]}"
   unpack_service docker-registry registry
   # Debian 13 has promtool in a package of its own.
-  if grep -qx VERSION_CODENAME=bookworm /etc/os-release; then
+  if [[ $debian_codename == bookworm ]]; then
     unpack_service prometheus prometheus
   else
     unpack_service promtool prometheus
